@@ -1,0 +1,13 @@
+"""The errors that madlinq adds to those of Python and NumPy."""
+
+
+class InputError(ValueError):
+    """A file or source array cannot be read, or changed after it was first read."""
+
+
+class JobFailed(RuntimeError):
+    """The cluster gave up on a job."""
+
+
+class FaultDetected(JobFailed):
+    """A check failed, and computing the blocks again did not, or was not allowed to, mend it."""

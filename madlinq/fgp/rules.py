@@ -1,0 +1,48 @@
+"""The two equations, and the rules for freeing, overwriting and generations that follow."""
+
+from collections.abc import Iterable
+
+
+def members(blocks: int) -> list[int]:
+    """The indices of the blocks in a set, in rising order."""
+    if blocks < 2:
+        return [0] if blocks else []
+    return [index for index, bit in enumerate(bin(blocks)[:1:-1]) if bit == "1"]
+
+
+def need(dep_future: int, in_: int) -> int:
+    """What a vertex must still be sent: what its future depends on, less what its node has."""
+    return dep_future & ~in_
+
+
+def children_need(needs: Iterable[int]) -> int:
+    """The blocks that at least one reader, be it a vertex or a sink, has yet to use."""
+    union = 0
+    for blocks in needs:
+        union |= blocks
+    return union
+
+
+def future(children_need: int, all_: int, out: int) -> int:
+    """What a vertex must still compute: its own blocks that are needed and exist nowhere."""
+    return children_need & all_ & ~out
+
+
+def freeable(out: int, children_need: int) -> int:
+    """The blocks that may be dropped.
+
+    ``children_need`` must be closed: it has to count the vertices that have not started and those
+    that a loss has just woken. Freeing by the needs declared so far is safe but can redo work
+    without bound.
+    """
+    return out & ~children_need
+
+
+def overwritable(mine: int, others_need: int) -> int:
+    """The blocks that a reader may destroy, because it is the last. The need must be closed."""
+    return mine & ~others_need
+
+
+def accepts(generation: int, current: int) -> bool:
+    """Whether a copy counts. One from before the block was last condemned does not."""
+    return generation >= current
