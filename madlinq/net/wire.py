@@ -1,0 +1,195 @@
+"""What a message may hold, and how it maps to msgpack plus raw buffers.
+
+A field is ``None``, a ``bool``, an ``int`` of any size, a ``float``, ``complex``, ``str`` or
+``bytes``, a sequence (which arrives as a tuple), a ``dict``, another message, a numeric array or an
+:class:`Opaque`. NumPy scalars arrive as Python's. Unpacking builds registered classes only, and
+never unpickles.
+"""
+
+import dataclasses
+import operator
+import pickle
+import struct
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar, dataclass_transform
+
+import msgpack
+import numpy as np
+from numpy.typing import NDArray
+
+T = TypeVar("T")
+Buffer = NDArray[np.uint8]
+
+# msgpack's extension codes. A composite value is a map of one entry, from a tag to its fields,
+# so that msgpack's own loop does all the nesting, and bounds it.
+_TAG, _INT, _COMPLEX = range(3)
+_TWO_FLOATS = struct.Struct("<dd")
+_NUMERIC_KINDS = "biufc"
+_UNOPENED: Any = object()
+
+
+class Opaque:
+    """A user's function or value: by reference in memory, pickled on the wire.
+
+    One that was received holds only bytes until it is opened, and is forwarded as those bytes.
+    """
+
+    __slots__ = ("_lock", "_sealed", "_value")
+
+    def __init__(self, value: Any) -> None:
+        self._value = value
+        self._sealed: bytes | None = None
+        self._lock = threading.Lock()
+
+    @classmethod
+    def from_sealed(cls, sealed: bytes) -> "Opaque":
+        """The unopened counterpart of the one whose :meth:`seal` gave these bytes."""
+        opaque = cls(_UNOPENED)
+        opaque._sealed = sealed
+        return opaque
+
+    def seal(self) -> bytes:
+        """Pickle the value, once."""
+        if self._sealed is None:
+            import cloudpickle
+
+            with self._lock:
+                if self._sealed is None:
+                    self._sealed = bytes(cloudpickle.dumps(self._value))
+        return self._sealed
+
+    def open(self) -> Any:
+        """The value, unpickled once if it came over the wire."""
+        if self._value is _UNOPENED:
+            with self._lock:
+                if self._value is _UNOPENED:
+                    self._value = pickle.loads(self.seal())
+        return self._value
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Opaque.from_sealed, (self.seal(),)
+
+    def __repr__(self) -> str:
+        return "Opaque(<sealed>)" if self._value is _UNOPENED else f"Opaque({self._value!r})"
+
+
+class _Kind:
+    """A composite type: its tag, how to take a value apart, and how to build one."""
+
+    __slots__ = ("build", "fields", "tag")
+
+    def __init__(self, name: str, build: Any, fields: Sequence[str] = ()) -> None:
+        self.tag = msgpack.ExtType(_TAG, name.encode())
+        self.build = build
+        self.fields: Callable[[Any], Any]
+        if len(fields) > 1:
+            self.fields = operator.attrgetter(*fields)
+        else:
+            self.fields = lambda value: [getattr(value, field) for field in fields]
+
+
+def _build_array(buffer: Buffer, dtype_name: str, shape: tuple[int, ...]) -> NDArray[Any]:
+    dtype = np.dtype(dtype_name)
+    if dtype.kind not in _NUMERIC_KINDS:
+        raise ValueError(f"an array of dtype {dtype} is not numeric")
+    return buffer.view(dtype).reshape(shape)
+
+
+# No class can have these names.
+_ARRAY = _Kind("#", _build_array)
+_OPAQUE = _Kind("?", lambda buffer: Opaque.from_sealed(buffer.tobytes()))
+_BY_NAME = {kind.tag.data: kind for kind in (_ARRAY, _OPAQUE)}
+_BY_CLASS: dict[type, _Kind] = {}
+
+
+@dataclass_transform(field_specifiers=(dataclasses.field,))
+def message(cls: type[T]) -> type[T]:
+    """Make a class a dataclass with slots, and register it as a wire type under its name.
+
+    The receiving process must have imported the class too.
+    """
+    made = dataclasses.dataclass(slots=True)(cls)
+    fields = dataclasses.fields(made)  # type: ignore[arg-type]
+    if any(field.kw_only or not field.init for field in fields):
+        raise TypeError(f"every field of message {cls.__name__} must be a positional argument")
+    kind = _Kind(cls.__name__, made, [field.name for field in fields])
+    taken = _BY_NAME.get(kind.tag.data)
+    # The same module may define it again: that is a reload.
+    if taken is not None and taken.build.__module__ != cls.__module__:
+        raise TypeError(f"{taken.build.__module__} already has a message named {cls.__name__}")
+    _BY_NAME[kind.tag.data] = _BY_CLASS[made] = kind
+    return made
+
+
+def pack(value: Any) -> tuple[bytes, list[memoryview]]:
+    """Split a value into msgpack and flat views of its arrays, copying only non-contiguous ones."""
+    buffers: list[memoryview] = []
+
+    def lower(item: Any) -> Any:
+        kind = _BY_CLASS.get(type(item))
+        if kind is not None:
+            return {kind.tag: kind.fields(item)}
+        if isinstance(item, int):
+            size = item.bit_length() // 8 + 1
+            return msgpack.ExtType(_INT, item.to_bytes(size, "little", signed=True))
+        if isinstance(item, np.ndarray):
+            if item.dtype.kind not in _NUMERIC_KINDS:
+                raise TypeError(f"a message cannot hold an array of dtype {item.dtype}")
+            buffers.append(np.ascontiguousarray(item).reshape(-1).view(np.uint8).data)
+            return {_ARRAY.tag: (item.dtype.str, item.shape)}
+        if isinstance(item, Opaque):
+            buffers.append(memoryview(item.seal()))
+            return {_OPAQUE.tag: ()}
+        if isinstance(item, complex | np.complex64):
+            return msgpack.ExtType(_COMPLEX, _TWO_FLOATS.pack(item.real, item.imag))
+        if isinstance(item, np.bool_ | np.integer | np.float16 | np.float32):
+            return item.item()
+        raise TypeError(f"a message cannot hold a {type(item).__qualname__}")
+
+    # File names that are not UTF-8 reach Python as strings with lone surrogates.
+    packer = msgpack.Packer(default=lower, unicode_errors="surrogatepass")
+    return packer.pack(value), buffers
+
+
+def unpack(packed: bytes | memoryview, buffers: Sequence[Buffer]) -> Any:
+    """Invert :func:`pack`. Arrays are views of ``buffers``, which are used in order, once each."""
+    open_tags = used = 0
+
+    def extension(code: int, data: bytes) -> Any:
+        nonlocal open_tags
+        if code == _TAG:
+            open_tags += 1
+            if data not in _BY_NAME:
+                raise ValueError(f"unknown message type {data[:80].decode(errors='replace')!r}")
+            return _BY_NAME[data]
+        if code == _INT:
+            return int.from_bytes(data, "little", signed=True)
+        if code == _COMPLEX:
+            return complex(*_TWO_FLOATS.unpack(data))
+        raise ValueError(f"unknown extension type {code}")
+
+    def lift(mapping: dict[Any, Any]) -> Any:
+        nonlocal open_tags, used
+        if len(mapping) != 1:
+            return mapping
+        ((kind, fields),) = mapping.items()
+        if type(kind) is not _Kind:
+            return mapping
+        open_tags -= 1
+        if kind is _ARRAY or kind is _OPAQUE:
+            used += 1
+            return kind.build(buffers[used - 1], *fields)
+        return kind.build(*fields)
+
+    value = msgpack.unpackb(
+        packed,
+        use_list=False,
+        strict_map_key=False,
+        ext_hook=extension,
+        object_hook=lift,
+        unicode_errors="surrogatepass",
+    )
+    if open_tags or used != len(buffers):
+        raise ValueError("a tag or a buffer belongs to no value")
+    return value
