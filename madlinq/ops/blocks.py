@@ -1,0 +1,73 @@
+"""Blocks: the arrays that kernels work on, each a 2-D ndarray or a ``csr_array``.
+
+No two blocks share memory. A kernel may change a block only if it is writeable, which the engine
+allows when the kernel is the block's last reader.
+"""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+import numpy as np
+import xxhash
+from numpy.typing import DTypeLike, NDArray
+
+Block = Any
+Dense = NDArray[Any]
+
+
+def is_sparse(block: Block) -> bool:
+    """Whether this is a SciPy sparse array or matrix; dense programs never import that module."""
+    if isinstance(block, np.ndarray):
+        return False
+    sparse = sys.modules.get("scipy.sparse")
+    return sparse is not None and bool(sparse.issparse(block))
+
+
+def csr(*args: Any, **kwargs: Any) -> Block:
+    from scipy.sparse import csr_array
+
+    return csr_array(*args, **kwargs)
+
+
+def dense(block: Block) -> Dense:
+    array: Dense = block if isinstance(block, np.ndarray) else block.toarray()
+    return array
+
+
+def own(block: Block, dtype: DTypeLike | None = None) -> Dense:
+    """The block as a dense C-ordered array that the caller may change: itself, if it may."""
+    array = dense(block)
+    if array.flags.writeable:
+        return np.asarray(array, dtype, order="C")
+    return np.array(array, dtype, order="C")
+
+
+def buffers(block: Block) -> tuple[Dense, ...]:
+    if isinstance(block, np.ndarray):
+        return (block,)
+    return block.data, block.indices, block.indptr
+
+
+def nbytes(block: Block) -> int:
+    if isinstance(block, np.ndarray):
+        return block.nbytes
+    return sum(buffer.nbytes for buffer in buffers(block))
+
+
+def digest(block: Block) -> int:
+    hasher = xxhash.xxh3_64()
+    for buffer in buffers(block):
+        hasher.update(buffer.reshape(-1).view(np.uint8).data)
+    return hasher.intdigest()
+
+
+def pack(block: Block) -> tuple[Any, ...]:
+    """A block as its shape and plain arrays, for the wire and the disk."""
+    return (block.shape, *buffers(block))
+
+
+def unpack(packed: tuple[Any, ...]) -> Block:
+    shape, *arrays = packed
+    return arrays[0] if len(arrays) == 1 else csr(tuple(arrays), shape=tuple(shape))

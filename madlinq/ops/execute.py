@@ -1,0 +1,117 @@
+"""Running one step: from stored blocks to a kernel's arguments, and its results back to blocks."""
+
+from __future__ import annotations
+
+from collections.abc import Container, Sequence
+from typing import TYPE_CHECKING, Any, cast
+
+import numpy as np
+
+from madlinq.ops import blocks
+from madlinq.ops.blocks import Block
+from madlinq.plan.forms import Form
+from madlinq.plan.symbols import Origin
+from madlinq.plan.tiling import CONJUGATED, TRANSPOSED
+from madlinq.plan.tracer import Call
+
+if TYPE_CHECKING:
+    from madlinq.ops.operation import Operation
+
+
+def execute(
+    call: Call, inputs: Sequence[Block], donated: Container[int], origin: Origin
+) -> list[Block]:
+    """Call a kernel on the blocks of its non-zero arguments. It may destroy the ``donated`` ones."""
+    op = cast("Operation", call.op)
+    params = {**call.params, "origin": origin} if op.positional else call.params
+    # Overflow and NaN follow IEEE rules quietly: a warning on a node would reach nobody.
+    with np.errstate(all="ignore"):
+        returned = op.kernel(*arguments(call, inputs, donated), **params)
+        values = (returned,) if call.single else returned
+        if not isinstance(values, tuple | list) or len(values) != len(call.results):
+            raise ValueError(f"{op.name} must return a tuple of {len(call.results)} arrays")
+        taken = [block for place, block in enumerate(inputs) if place not in donated]
+        results = []
+        for value, form in zip(values, call.results, strict=True):
+            results.append(_to_block(op, value, form, taken))
+            taken.append(results[-1])
+    return results
+
+
+def arguments(call: Call, inputs: Sequence[Block], donated: Container[int] = ()) -> list[Block]:
+    """The inputs as the kernel sees them: through their views, and read-only unless donated."""
+    op = cast("Operation", call.op)
+    values = []
+    place = 0
+    for form in call.forms:
+        if form.zero:
+            sparse = op.sparse and form.sparse
+            block = blocks.csr(form.shape, dtype=form.dtype) if sparse else _zeros(form, op)
+        else:
+            block = _viewed(inputs[place], form.view, op, place in donated)
+            place += 1
+        values.append(block)
+    return values
+
+
+def _zeros(form: Form, op: Operation) -> Block:
+    """Zeros that take no memory; a kernel that writes gets its own through ``own``."""
+    if op.token is None:
+        zeros = np.zeros(form.shape, form.dtype)
+        zeros.flags.writeable = False
+        return zeros
+    return np.broadcast_to(np.zeros((), form.dtype), form.shape)
+
+
+def _viewed(block: Block, view: int, op: Operation, donated: bool) -> Block:
+    if not isinstance(block, np.ndarray):
+        if op.sparse:
+            # SciPy sorts and merges in place, even when only asked to read.
+            block = block if op.token else block.copy()
+            block = block.conj() if view & CONJUGATED else block
+            return block.T if view & TRANSPOSED else block
+        block, donated = block.toarray(), op.token is not None
+    if view & CONJUGATED:
+        block = block.conj()
+    block = block.T if view & TRANSPOSED else block.view()
+    block.flags.writeable = donated
+    return block
+
+
+def _to_block(op: Operation, value: Any, form: Form, taken: Sequence[Block]) -> Block:
+    sparse = blocks.is_sparse(value)
+    if not sparse:
+        value = np.asarray(value)
+        if value.ndim < 2 and value.size == form.size and 1 in form.shape:
+            value = value.reshape(form.shape)
+    if value.shape != form.shape:
+        raise ValueError(
+            f"{op.name} returned shape {value.shape} where {form.shape} was expected; "
+            "declare other shapes with out="
+        )
+    if value.dtype != form.dtype and not np.can_cast(value.dtype, form.dtype, "same_kind"):
+        raise TypeError(
+            f"{op.name} returned {value.dtype} where {form.dtype} was expected; "
+            "declare it with dtype="
+        )
+    if sparse:
+        block = blocks.csr(value, dtype=form.dtype)
+        if op.token is None or _overlaps(block, taken):
+            block = block.copy()
+        block.sum_duplicates()
+        return block
+    # A view would keep its whole base alive, and a user's function may keep what it returns.
+    base = value.base
+    whole = base is None or getattr(base, "nbytes", 0) <= value.nbytes + 4096
+    if op.token and value.flags.writeable and whole and not _overlaps(value, taken):
+        return np.asarray(value, form.dtype, order="C")
+    return np.array(value, form.dtype, order="C")
+
+
+def _overlaps(block: Block, others: Sequence[Block]) -> bool:
+    return any(
+        np.may_share_memory(mine, theirs)
+        for other in others
+        for theirs in blocks.buffers(other)
+        for mine in blocks.buffers(block)
+    )

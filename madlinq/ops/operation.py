@@ -1,0 +1,77 @@
+"""An operation: a kernel on blocks, and how it runs over the blocks of a tile."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, TypedDict, Unpack
+
+from madlinq.plan.forms import Form
+from madlinq.plan.symbols import Grid
+from madlinq.plan.tracer import Call, Op, Repeat
+
+Blockwise = Literal["elements", "rows", "columns"]
+
+FLOPS_PER_ENTRY = 30.0
+"""BLAS does about this many flops in the time that it takes to read or write one entry."""
+
+
+class Settings(TypedDict, total=False):
+    name: str
+    infer: Callable[..., Form | tuple[Form, ...]]
+    """``infer(*forms, **params)``; by default the result is like argument ``like``."""
+    like: int
+    flops: Callable[..., float]
+    """``flops(*forms, **params)``; by default, the cost of touching every entry."""
+    blocks: Callable[..., Any]
+    """The block program, ``blocks(*grids, **params)``."""
+    blockwise: Blockwise | None
+    """Without a block program: the kernel works on each block, or row or column of blocks, alone.
+    Without this too it gets whole tiles, and the vertex is staged."""
+    overwrites: tuple[int, ...]
+    """The arguments whose memory the kernel can reuse; see ``blocks.own``."""
+    positional: bool
+    """The kernel takes ``origin=``: where argument ``like`` starts in its matrix."""
+    sparse: bool
+    """The kernel takes sparse blocks as they are."""
+    repeat: Repeat
+    check: Any
+
+
+class Operation(Op):
+    def __init__(self, kernel: Callable[..., Any], **settings: Unpack[Settings]) -> None:
+        super().__init__(kernel, settings.get("name"))
+        self.kernel = kernel
+        self.like = settings.get("like", 0)
+        self.overwrites = settings.get("overwrites", ())
+        self.positional = settings.get("positional", False)
+        self.sparse = settings.get("sparse", False)
+        self.repeat = settings.get("repeat", "same" if self.token else "may differ")
+        self.check = settings.get("check")
+        self.blockwise = settings.get("blockwise")
+        self._infer = settings.get("infer")
+        self._flops = settings.get("flops")
+        self._blocks = settings.get("blocks")
+
+    def infer(self, forms: Sequence[Form], params: dict[str, Any]) -> Form | tuple[Form, ...]:
+        if self._infer is not None:
+            return self._infer(*forms, **params)
+        like = forms[self.like]
+        return like.fresh(sparse=like.sparse and self.sparse)
+
+    def flops(self, call: Call) -> float:
+        entries = sum(form.size for form in call.forms + call.results if not form.zero)
+        arithmetic = self._flops(*call.forms, **call.params) if self._flops else 0.0
+        return max(arithmetic, FLOPS_PER_ENTRY * entries)
+
+    def over_blocks(self, call: Call, grids: Sequence[Any]) -> Sequence[Grid[Any]]:
+        if self._blocks is None:
+            from madlinq.ops.staging import by_parts
+
+            return by_parts(self, call, grids)
+        returned = self._blocks(*grids, **call.params)
+        return (returned,) if isinstance(returned, Grid) else tuple(returned)
+
+
+def operation(**settings: Unpack[Settings]) -> Callable[[Callable[..., Any]], Operation]:
+    """Make an operation of a kernel, ``kernel(*blocks, **params)``."""
+    return lambda kernel: Operation(kernel, **settings)

@@ -1,0 +1,90 @@
+"""Choosing a tiling where the user gives none."""
+
+from __future__ import annotations
+
+import math
+import operator
+from typing import Any
+
+import numpy as np
+
+from madlinq.plan.tiling import Axis
+
+MAX_BLOCKS = 4096
+"""The most blocks that one tile may have."""
+
+_LARGEST_EDGE = 1024  # BLAS is at its full rate here, and larger blocks leave cores idle.
+_SMALLEST_EDGE = 384  # Below this, the cost of a step shows beside its arithmetic.
+_BLOCKS_A_SIDE = 6  # Enough to keep several cores busy on a small matrix.
+_ALIGNMENT = 32
+_TILES_A_SIDE = 32  # Tiles grow beyond this, since the graph grows with the cube.
+
+Size = int | tuple[int, int] | None
+
+
+def choose_axes(
+    shape: tuple[int, int],
+    dtype: np.dtype[Any],
+    tile: Size = None,
+    block: Size = None,
+    block_limit_bytes: int | None = None,
+) -> tuple[Axis, Axis]:
+    """Cut a matrix as asked, and well where nothing is asked.
+
+    ``block_limit_bytes`` bounds the blocks that are chosen here, so that a step fits in memory.
+    """
+    tiles, blocks = _pair("tile", tile), _pair("block", block)
+    if blocks is None:
+        within = (min(shape[0], tiles[0]), min(shape[1], tiles[1])) if tiles else shape
+        blocks = _choose_block(within, dtype, block_limit_bytes, spread=tiles is None)
+    if tiles is None:
+        tiles = _choose_tile(shape[0], blocks[0]), _choose_tile(shape[1], blocks[1])
+    rows, cols = (
+        (length, size, min(edge, size))
+        for length, size, edge in zip(shape, tiles, blocks, strict=True)
+    )
+    count = math.prod(-(-min(length, size) // edge) for length, size, edge in (rows, cols))
+    if count > MAX_BLOCKS:
+        raise ValueError(
+            f"tile={tiles} and block={blocks} put {count:,} blocks in a tile, "
+            f"which may have {MAX_BLOCKS:,}; use larger blocks or smaller tiles"
+        )
+    return Axis.regular(*rows), Axis.regular(*cols)
+
+
+def _pair(name: str, size: Any) -> tuple[int, int] | None:
+    if size is None:
+        return None
+    try:
+        parts = [operator.index(part) for part in (size if np.ndim(size) else (size,))]
+    except (TypeError, ValueError):
+        parts = []
+    if len(parts) not in (1, 2) or min(parts) < 1:
+        raise ValueError(f"{name} must be a positive integer or a pair of them, not {size!r}")
+    return parts[0], parts[-1]
+
+
+def _choose_block(
+    shape: tuple[int, int], dtype: np.dtype[Any], limit_bytes: int | None, spread: bool
+) -> tuple[int, int]:
+    rows, cols = max(shape[0], 1), max(shape[1], 1)
+    edge = _LARGEST_EDGE
+    if spread:
+        edge = min(edge, max(_SMALLEST_EDGE, math.isqrt(rows * cols) // _BLOCKS_A_SIDE))
+    if limit_bytes is not None:
+        edge = min(edge, max(1, math.isqrt(limit_bytes // max(dtype.itemsize, 8))))
+    # A thin matrix gets long blocks, of the same area.
+    height, width = (max(edge, edge * edge // other) for other in (cols, rows))
+    return _even(rows, height), _even(cols, width)
+
+
+def _even(length: int, most: int) -> int:
+    """The size, no more than ``most``, that cuts ``length`` into the most equal parts."""
+    size = -(-length // -(-length // most))
+    aligned = -(-size // _ALIGNMENT) * _ALIGNMENT
+    return aligned if aligned <= most and size < length else size
+
+
+def _choose_tile(length: int, block: int) -> int:
+    blocks = -(-length // block)
+    return block * (1 if blocks < 8 else min(8, max(2, -(-blocks // _TILES_A_SIDE))))

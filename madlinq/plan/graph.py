@@ -1,0 +1,107 @@
+"""A stage's expansion, packed in integer arrays at about 40 bytes a vertex."""
+
+from __future__ import annotations
+
+from array import array
+from bisect import bisect_right
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from madlinq.plan.symbols import ZERO
+from madlinq.plan.template import Template
+from madlinq.plan.tracer import Trace
+
+_CHUNK = 1 << 18
+
+
+class Graph:
+    """Vertices in program order, and the tiles between them, numbered as in the trace."""
+
+    def __init__(self, trace: Trace, results: Sequence[int]) -> None:
+        self.templates = [Template(call, trace.grid_type) for call in trace.calls]
+        self.call_of = trace.call_of
+        self.origins = trace.origins
+        self.first_made = trace.first_made
+        """Tiles below this, but for ``ZERO``, are those of the stage's inputs, in order."""
+        self.tiles = trace.next_id
+        self.results = array("i", results)
+        """The tile at each position of the stage's outputs."""
+        self.position = {tile: place for place, tile in enumerate(results) if tile != ZERO}
+        self._inputs = trace.inputs
+        self._input_starts = self._starts([len(call.forms) for call in trace.calls], 0)
+        self._outputs = self._starts([len(call.results) for call in trace.calls], self.first_made)
+        self._readers, self._reader_starts = self._invert()
+        self.path = self._critical_paths()
+        """The flops on the longest path from each vertex to the end of the stage."""
+        self.span = max(self.path, default=0.0)
+
+    def __len__(self) -> int:
+        return len(self.call_of)
+
+    def template(self, vertex: int) -> Template:
+        return self.templates[self.call_of[vertex]]
+
+    def inputs(self, vertex: int) -> Sequence[int]:
+        return self._inputs[self._input_starts[vertex] : self._input_starts[vertex + 1]]
+
+    def outputs(self, vertex: int) -> range:
+        return range(self._outputs[vertex], self._outputs[vertex + 1])
+
+    def producer(self, tile: int) -> int:
+        return bisect_right(self._outputs, tile) - 1
+
+    def readers(self, tile: int) -> Sequence[int]:
+        """The vertices that read a tile, in program order; one that reads it twice comes twice."""
+        return self._readers[self._reader_starts[tile] : self._reader_starts[tile + 1]]
+
+    def next_reader(self, tile: int, after: int) -> int | None:
+        end = self._reader_starts[tile + 1]
+        place = bisect_right(self._readers, after, self._reader_starts[tile], end)
+        return self._readers[place] if place < end else None
+
+    def _starts(self, lengths: list[int], first: int) -> array[int]:
+        starts = array("i", [first]) * (len(self) + 1)
+        each = np.array(lengths, np.int32)[_view(self.call_of)]
+        np.cumsum(each, out=_view(starts)[1:])
+        _view(starts)[1:] += first
+        return starts
+
+    def _invert(self) -> tuple[array[int], array[int]]:
+        """Sort the edges by tile, in place and by chunks, to keep the peak of memory low."""
+        inputs, input_starts = _view(self._inputs), _view(self._input_starts)
+        edges = np.empty(len(inputs), np.int64)
+        for first in range(0, len(self), _CHUNK):
+            starts = input_starts[first : first + _CHUNK + 1]
+            vertices = np.repeat(np.arange(first, first + len(starts) - 1), np.diff(starts))
+            part = slice(starts[0], starts[-1])
+            edges[part] = inputs[part].astype(np.int64) << 32 | vertices
+        edges.sort()
+        readers = array("i", [0]) * len(edges)
+        np.bitwise_and(edges, 0x7FFFFFFF, out=_view(readers), casting="unsafe")
+        reader_starts = array("i", [0]) * (self.tiles + 1)
+        for first in range(0, self.tiles + 1, _CHUNK):
+            tiles = np.arange(first, min(first + _CHUNK, self.tiles + 1), dtype=np.int64)
+            _view(reader_starts)[first : first + _CHUNK] = np.searchsorted(edges, tiles << 32)
+        return readers, reader_starts
+
+    def _critical_paths(self) -> array[float]:
+        costs = [template.plan(template.all).flops for template in self.templates]
+        inputs, input_starts, outputs = self._inputs, self._input_starts, self._outputs
+        call_of = self.call_of
+        after = array("d", [0]) * self.tiles
+        path = array("f", [0]) * len(self)
+        for vertex in range(len(self) - 1, -1, -1):
+            first, end = outputs[vertex], outputs[vertex + 1]
+            length = after[first] if end == first + 1 else max(after[first:end])
+            path[vertex] = length = length + costs[call_of[vertex]]
+            for tile in inputs[input_starts[vertex] : input_starts[vertex + 1]]:
+                if after[tile] < length:
+                    after[tile] = length
+        return path
+
+
+def _view(numbers: array[int]) -> NDArray[Any]:
+    return np.frombuffer(numbers, np.int32)

@@ -1,0 +1,170 @@
+"""A job is a small graph of stages; an expression is one output of one of them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Generator, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+from madlinq.plan.identity import digest, fresh_token, token
+from madlinq.plan.recipe import Program, Recipe
+from madlinq.plan.tiling import CONJUGATED, Layout
+
+
+@dataclass(frozen=True, eq=False)
+class Upload:
+    """A matrix that the client holds, and sends block by block whenever a node asks."""
+
+    cut: Callable[[slice, slice], Any]
+    """Makes a block from these rows and columns, sharing no memory with the user's array."""
+    digests: dict[tuple[int, int], int] = field(default_factory=dict)
+    """The hash of each block when it was first read."""
+
+
+class Fetch(NamedTuple):
+    """Yielded by an iteration, which is sent the values, each in two dimensions."""
+
+    exprs: tuple[Expr, ...]
+
+
+class Hold(NamedTuple):
+    """Yielded by an iteration, which is sent the same matrices, persisted."""
+
+    exprs: tuple[Expr, ...]
+    copies: int = 2
+
+
+Rounds = Generator[Fetch | Hold, tuple[Any, ...], tuple[Any, ...]]
+
+
+@dataclass(frozen=True, eq=False)
+class Iteration:
+    """An algorithm that must see values to go on. The client drives it, within one job."""
+
+    name: str
+    rounds: Callable[..., Rounds]
+    """Called with the stage's inputs. Returns expressions with exactly the stage's layouts. It is
+    closed if the job fails or is cancelled."""
+
+
+@dataclass(frozen=True, eq=False, slots=True, weakref_slot=True, repr=False)
+class Stage:
+    """One matrix-level operation. Two stages with one id compute the same blocks."""
+
+    id: int
+    body: Recipe | Upload | Iteration
+    inputs: tuple[Expr, ...]
+    layouts: tuple[Layout, ...]
+    lease: object | None = None
+    """Keeps the outputs on the nodes for as long as this object lives."""
+
+    @classmethod
+    def call(
+        cls,
+        program: Program,
+        inputs: Sequence[Expr],
+        params: dict[str, Any] | None = None,
+        out: Sequence[Layout] | None = None,
+    ) -> Stage:
+        """A call of a program, which is traced now unless ``out`` declares its results."""
+        stored = [(expr.stored, expr.view) for expr in inputs]
+        recipe = Recipe.make(program, params or {}, stored, out)
+        name = token((program, recipe.params, recipe.outputs, _names(inputs)))
+        return cls(digest(name), recipe, tuple(inputs), recipe.outputs)
+
+    @classmethod
+    def unique(
+        cls, body: Upload | Iteration, inputs: Sequence[Expr], layouts: Sequence[Layout]
+    ) -> Stage:
+        return cls(digest(fresh_token()), body, tuple(inputs), tuple(layouts))
+
+    @property
+    def name(self) -> str:
+        if isinstance(self.body, Recipe):
+            return self.body.program.name
+        return self.body.name if isinstance(self.body, Iteration) else "from_array"
+
+    def __repr__(self) -> str:
+        return f"<Stage {self.name} {self.id:016x}>"
+
+    def exprs(self) -> tuple[Expr, ...]:
+        return tuple(Expr(self, output) for output in range(len(self.layouts)))
+
+    def with_inputs(self, inputs: Sequence[Expr]) -> Stage:
+        """The same operation on other inputs, which must look the same through their views."""
+        if all(new == old for new, old in zip(inputs, self.inputs, strict=True)):
+            return self
+        body = self.body
+        stored = tuple((expr.stored, expr.view) for expr in inputs)
+        if isinstance(body, Recipe) and stored != body.inputs:
+            body = replace(body, inputs=stored, fingerprint=None)
+        name = token((self.id, _names(inputs)))
+        return Stage(digest(name), body, tuple(inputs), self.layouts)
+
+
+class Expr(NamedTuple):
+    """A lazy matrix: one output of a stage, read through a view."""
+
+    stage: Stage
+    output: int = 0
+    view: int = 0
+
+    @property
+    def stored(self) -> Layout:
+        return self.stage.layouts[self.output]
+
+    @property
+    def layout(self) -> Layout:
+        return self.stored.viewed(self.view)
+
+    def viewed(self, view: int) -> Expr:
+        if self.stored.dtype.kind != "c":
+            view &= ~CONJUGATED
+        return Expr(self.stage, self.output, self.view ^ view)
+
+
+def _names(exprs: Iterable[Expr]) -> list[tuple[int, int, int]]:
+    return [(expr.stage.id, expr.output, expr.view) for expr in exprs]
+
+
+def lineage(exprs: Iterable[Expr], leaf: Callable[[Stage], bool]) -> list[Stage]:
+    """The stages behind some expressions, each once and after its inputs.
+
+    The walk does not go behind a ``leaf``. It uses no recursion, for chains may be very long.
+    """
+    order: list[Stage] = []
+    seen: set[Stage] = set()
+    stack = [(expr.stage, False) for expr in reversed(list(exprs))]
+    while stack:
+        stage, visited = stack.pop()
+        if visited:
+            order.append(stage)
+        elif stage not in seen:
+            seen.add(stage)
+            stack.append((stage, True))
+            if not leaf(stage):
+                stack.extend((expr.stage, False) for expr in reversed(stage.inputs))
+    return order
+
+
+def is_persisted(stage: Stage) -> bool:
+    return stage.lease is not None
+
+
+def transform(exprs: Sequence[Expr], rule: Callable[[Stage], Sequence[Expr] | None]) -> list[Expr]:
+    """Rebuild a plan from its sources up, replacing each stage for which ``rule`` gives outputs.
+
+    The rule sees a stage whose inputs are already rebuilt. Persisted stages are left alone.
+    """
+    rebuilt: dict[Stage, Sequence[Expr]] = {}
+
+    def resolve(expr: Expr) -> Expr:
+        return rebuilt[expr.stage][expr.output].viewed(expr.view)
+
+    for stage in lineage(exprs, is_persisted):
+        if is_persisted(stage):
+            rebuilt[stage] = stage.exprs()
+        else:
+            new = stage.with_inputs([resolve(expr) for expr in stage.inputs])
+            rebuilt[stage] = rule(new) or new.exprs()
+    return [resolve(expr) for expr in exprs]

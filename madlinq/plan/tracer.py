@@ -1,0 +1,156 @@
+"""The one tracer. Over tiles it records a stage's vertices; over blocks, a vertex's steps."""
+
+from __future__ import annotations
+
+from array import array
+from collections.abc import Callable, Iterable, Sequence
+from contextvars import ContextVar
+from typing import Any, Literal
+
+from madlinq.plan.forms import Form
+from madlinq.plan.identity import Named, token
+from madlinq.plan.symbols import ZERO, Grid, Origin, Symbol
+from madlinq.plan.tiling import Layout
+
+Repeat = Literal["same", "may differ", "must not differ"]
+"""What to expect of computing a block a second time. A kernel whose result is unique gives the
+``same``, up to rounding. User code and choices of pivots or signs ``may differ``, and then old and
+new blocks must not mix. A file ``must not differ``."""
+
+current: ContextVar[Trace] = ContextVar("trace")
+
+
+class TooLarge(ValueError):
+    """A program has more operations than its trace may hold."""
+
+
+class Op(Named):
+    """An operation, as far as the tracer needs to know it. Calling it on symbols records it."""
+
+    like = 0
+    """The argument whose place in the matrix the results take."""
+    positional = False
+    """Whether the kernel must be told that place."""
+    repeat: Repeat = "same"
+
+    def infer(self, forms: Sequence[Form], params: dict[str, Any]) -> Form | tuple[Form, ...]:
+        """The forms of the results. Raises if the arguments do not fit."""
+        raise NotImplementedError
+
+    def flops(self, call: Call) -> float:
+        """The cost of one kernel call, as the flops that BLAS would do in that time."""
+        raise NotImplementedError
+
+    def over_blocks(self, call: Call, grids: Sequence[Any]) -> Sequence[Grid[Any]]:
+        """Run the operation's own program over the blocks of its arguments."""
+        raise NotImplementedError
+
+    def __call__(self, *tiles: Any, **params: Any) -> Any:
+        # This runs millions of times for one large stage; every line in it counts.
+        trace = current.get(None)
+        if trace is None:
+            raise TypeError(f"{self.name} works on tiles, inside a @madlinq.program")
+        parts: list[Any] = [self, token(params, _by_identity) if params else None]
+        ids = []
+        try:
+            for tile in tiles:
+                if tile.trace is not trace:
+                    raise ValueError(f"{self.name} was given a tile of another program")
+                parts.append(tile.form)
+                ids.append(tile.id)
+        except AttributeError:
+            raise TypeError(f"{self.name} takes tiles, not {type(tile).__name__}") from None
+        key = tuple(parts)
+        call = trace.known.get(key)
+        if call is None:
+            call = trace.known[key] = Call(len(trace.calls), self, params, tuple(parts[2:]))
+            trace.calls.append(call)
+        origin = tiles[self.like].origin
+        if self.positional:
+            trace.origins[len(trace.call_of)] = origin
+        trace.call_of.append(call.index)
+        trace.inputs.fromlist(ids)
+        first = trace.next_id
+        if first > trace.last_id:
+            raise TooLarge
+        if call.single:
+            trace.next_id = first + 1
+            return trace.symbol(trace, first, call.results[0], origin)
+        trace.next_id = first + len(call.results)
+        return tuple(
+            trace.symbol(trace, first + k, form, origin) for k, form in enumerate(call.results)
+        )
+
+
+def _by_identity(value: object) -> str:
+    # The first call with this value keeps it alive, so the id is not reused within the trace.
+    return f"@{id(value)}"
+
+
+class Call:
+    """An operation with its parameters and the forms of its arguments; many vertices share one."""
+
+    __slots__ = ("forms", "index", "op", "params", "results", "single")
+
+    def __init__(self, index: int, op: Op, params: dict[str, Any], forms: tuple[Form, ...]) -> None:
+        self.index = index
+        self.op = op
+        self.params = params
+        self.forms = forms
+        results = op.infer(forms, params)
+        self.single = isinstance(results, Form)
+        self.results = (results,) if isinstance(results, Form) else results
+
+
+class Trace:
+    """The record of one run of a program.
+
+    Values are numbered: ``ZERO``, then the tiles of the arguments, then each result as it is made.
+    """
+
+    def __init__(self, grid_type: type[Grid[Any]], layouts: Iterable[Layout], limit: int) -> None:
+        self.grid_type = grid_type
+        self.symbol: type[Symbol] = grid_type.symbol
+        self.calls: list[Call] = []
+        self.known: dict[tuple[Any, ...], Call] = {}
+        self.call_of = array("i")
+        self.inputs = array("i")
+        self.origins: dict[int, Origin] = {}
+        self.arguments: list[Grid[Any]] = []
+        self.next_id = ZERO + 1
+        for layout in layouts:
+            self.arguments.append(grid_type.stored(self, layout, self.next_id))
+            self.next_id += layout.tiles
+        self.first_made = self.next_id
+        self.last_id = self.next_id + limit
+
+    def run(self, function: Callable[[], Any]) -> Any:
+        reset = current.set(self)
+        try:
+            return function()
+        finally:
+            current.reset(reset)
+
+    def results(self, grids: Sequence[Grid[Any]], layouts: Sequence[Layout]) -> list[int]:
+        """The id of each result tile, in order; ``ZERO`` where the layout has an empty one.
+
+        Each is a value of its own, stored as the layout says. An argument, a view, a zero or a tile
+        that is used twice gets a copy, which is free wherever it may take over its input.
+        """
+        ids: list[int] = []
+        taken: set[int] = set()
+        for grid, layout in zip(grids, layouts, strict=True):
+            for i, j in grid.indices():
+                tile = grid[i, j]
+                if layout.is_empty(i, j):
+                    if not tile.is_zero:
+                        raise ValueError(f"tile {(i, j)} was declared empty, but is computed")
+                    ids.append(ZERO)
+                    continue
+                form = Form(layout.rows.cuts[i], layout.cols.cuts[j], layout.dtype, layout.sparse)
+                fits = tile.form is form or tile.form is form.fresh(sparse=not form.sparse)
+                if not fits or tile.id < self.first_made or tile.id in taken:
+                    tile = tile.copied(form)
+                taken.add(tile.id)
+                ids.append(tile.id)
+        return ids
