@@ -1,0 +1,35 @@
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+
+.PHONY: run test lint soak bench
+
+run: $(VENV)/.has-base
+	$(BIN)/madlinq demo
+
+test: $(VENV)/.has-dev
+	$(BIN)/pytest -n 2
+
+lint: $(VENV)/.has-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+soak: $(VENV)/.has-dev
+	$(BIN)/pytest -m soak --timeout 0
+
+bench: $(VENV)/.has-bench
+	$(BIN)/python -m benchmarks
+
+# The target is pip, not python: a Python without ensurepip leaves a half-made environment behind.
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \
+	"madlinq needs Python 3.11 or later; name one with: make PYTHON=python3.12")'
+	$(PYTHON) -m venv $(VENV)
+
+# One stamp for each extra, so that a repeat installs nothing.
+$(VENV)/.has-%: pyproject.toml | $(BIN)/pip
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check \
+	--editable '.$(if $(filter-out base,$*),[$*])'
+	@touch $@
