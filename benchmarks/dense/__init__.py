@@ -1,0 +1,1 @@
+"""The dense problems, and each contestant's way of solving them."""

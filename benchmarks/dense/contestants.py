@@ -1,0 +1,122 @@
+"""The contestants that run in Python.
+
+Each puts its input in place, times the operation alone, leaves the result where it was computed,
+and verifies it there. Each imports its own library, so that a missing peer costs only its own row.
+"""
+
+import operator
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from threadpoolctl import threadpool_info, threadpool_limits
+
+from benchmarks.dense.problems import Array, Problem, entries
+from benchmarks.harness import CORES, Timing, require
+
+
+def madlinq(problem: Problem, **client_settings: int) -> Timing:
+    import madlinq as ml
+
+    operation = ml.linalg.cholesky if problem.operation == "cholesky" else operator.matmul
+    with ml.Client(**client_settings):
+        for p in (problem.warm_up, problem):
+            operands = [ml.from_function(entries(s), (p.n, p.n)).persist() for s in p.slopes]
+            start = time.perf_counter()
+            result = operation(*operands).persist()
+            seconds = time.perf_counter() - start
+        problem.verify(result, lambda vector: vector.compute())
+        return Timing(seconds, problem.flops, f"tile {result.tile}, block {result.block}")
+
+
+def scipy_cholesky(problem: Problem, lower: bool) -> Timing:
+    """LAPACK in place on a Fortran array, which spares SciPy its usual copy and checks."""
+    from scipy.linalg.lapack import dpotrf
+
+    for p in (problem.warm_up, problem):
+        (a,) = p.arrays()
+        start = time.perf_counter()
+        factor, _ = dpotrf(a.T, lower=lower, overwrite_a=True, clean=False)
+        seconds = time.perf_counter() - start
+    result = factor if lower else factor.T
+    for j in range(problem.n):
+        result[:j, j] = 0
+    problem.verify(result)
+    return Timing(seconds, problem.flops, _blas_names())
+
+
+def numpy_matmul(problem: Problem, repeats: int = 1) -> Timing:
+    """BLAS on all cores, into memory that is already resident."""
+    for p in (problem.warm_up, problem):
+        (a, b), c = p.arrays(), np.ones((p.n, p.n))
+        start = time.perf_counter()
+        for _ in range(repeats):
+            np.matmul(a, b, out=c)
+        seconds = time.perf_counter() - start
+    problem.verify(c)
+    return Timing(seconds, repeats * problem.flops, _blas_names())
+
+
+def dgemm(order: int) -> Timing:
+    """The machine's limit, over several seconds so that it meets the same noise as the others."""
+    return numpy_matmul(Problem("matmul", order), repeats=max(1, round(2 * (5000 / order) ** 3)))
+
+
+def dask_threads(problem: Problem, **settings: Any) -> Timing:
+    require("dask")
+    import dask
+    import scipy.linalg  # noqa: F401  (loads its BLAS in time to be limited)
+
+    with threadpool_limits(1), dask.config.set(scheduler="threads", num_workers=CORES):
+        return _dask(problem, lambda _: None, **settings)
+
+
+def dask_distributed(problem: Problem, **settings: Any) -> Timing:
+    require("dask", "distributed")
+    from distributed import Client, LocalCluster, wait
+
+    # Workers get one BLAS thread by default. Without a memory limit they never pause or spill.
+    cluster = LocalCluster(
+        n_workers=CORES,
+        threads_per_worker=1,
+        memory_limit=0,
+        host="127.0.0.1",
+        dashboard_address="127.0.0.1:0",
+        worker_dashboard_address="127.0.0.1:0",
+        scheduler_kwargs={"dashboard": False},
+    )
+    with cluster, Client(cluster):
+        return _dask(problem, wait, **settings)
+
+
+def _dask(problem: Problem, wait: Callable[[Any], Any], parts: int, panels: bool = False) -> Timing:
+    """Cut each axis into `parts` chunks; with `panels`, leave a product's inner axis whole."""
+    import dask.array as da
+
+    def operand(n: int, slope: float, inner_axis: int) -> Any:
+        # Cholesky needs equal chunks, so an order that `parts` does not divide gets fewer.
+        chunks = [n // max(d for d in range(1, parts + 1) if n % d == 0)] * 2
+        if panels:
+            chunks[inner_axis] = n
+        i, j = (da.arange(n, chunks=size, dtype=float) for size in chunks)
+        return entries(slope)(i[:, None], j[None, :]).persist()
+
+    def cholesky(a: Array) -> Any:
+        return da.linalg.cholesky(a, lower=False).T
+
+    for p in (problem.warm_up, problem):
+        operands = [operand(p.n, slope, 1 - position) for position, slope in enumerate(p.slopes)]
+        wait(operands)
+        start = time.perf_counter()
+        result = (cholesky if p.operation == "cholesky" else da.matmul)(*operands).persist()
+        wait(result)
+        seconds = time.perf_counter() - start
+    problem.verify(result, lambda vector: vector.compute())
+    return Timing(seconds, problem.flops, f"chunks {operands[0].chunksize}")
+
+
+def _blas_names() -> str:
+    found = (info for info in threadpool_info() if info["user_api"] == "blas")
+    names = {f"{info['internal_api']} {info.get('architecture', '')}".strip() for info in found}
+    return ", ".join(sorted(names))

@@ -1,0 +1,101 @@
+"""The ScaLAPACK contestant: builds scalapack.c and runs it under Open MPI, one rank a core.
+
+On Debian it needs libscalapack-openmpi-dev, libopenmpi-dev and libopenblas-dev.
+"""
+
+import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from benchmarks.dense.problems import Problem
+from benchmarks.harness import CORES, Skipped, Timing
+from benchmarks.harness.machine import cpu_info
+
+GRID_ROWS = [rows for rows in range(1, CORES + 1) if CORES % rows == 0]
+WIDE_GRID_ROWS = max(rows for rows in GRID_ROWS if rows * rows <= CORES)
+
+_LIBRARIES = ["-lscalapack-openmpi", "-lopenblas", "-lm"]
+_TRANSPORTS = {"shm": "self,vader", "tcp": "self,tcp"}
+
+# By CPU flag, widest first: OpenBLAS's kernels that use it, and first the one to ask for.
+_KERNELS = {
+    "avx512f": ("SkylakeX", "Cooperlake", "SapphireRapids"),
+    "avx2": ("Haswell", "Zen"),
+}
+
+
+def scalapack(
+    problem: Problem, transport: Literal["shm", "tcp"], grid_rows: int, nb: int, uplo: str = "L"
+) -> Timing:
+    with tempfile.TemporaryDirectory(prefix="scalapack-") as name:
+        driver, vector = _build(Path(name)), Path(name, "vector")
+        x = problem.probe()
+        x.tofile(vector)
+        environment = {
+            **os.environ,
+            **_kernel_override(driver),
+            "OPENBLAS_NUM_THREADS": "1",
+            "OMPI_MCA_pml": "ob1",
+            "OMPI_MCA_btl": _TRANSPORTS[transport],
+            "OMPI_MCA_btl_tcp_if_include": "127.0.0.0/8",
+            "OMPI_MCA_oob_tcp_if_include": "127.0.0.0/8",
+        }
+        launcher = ["mpirun", "--allow-run-as-root", "--use-hwthread-cpus", "-n", CORES]
+        arguments = [vector, problem.n, grid_rows, nb, uplo, *problem.slopes]
+        command = [*_private_network(), *launcher, driver, *arguments]
+        seconds, kernel = _output(command, environment).split()
+        problem.verify_image(x, np.fromfile(vector))
+    note = f"grid {grid_rows}×{CORES // grid_rows}, openblas {kernel}"
+    return Timing(float(seconds), problem.flops, note)
+
+
+def _build(directory: Path) -> Path:
+    if not (shutil.which("mpicc") and shutil.which("mpirun")):
+        raise Skipped("Open MPI is not installed")
+    driver, empty = directory / "driver", directory / "empty.c"
+    # Linking an empty program tells a missing library from a fault in the driver.
+    empty.write_text("int main(void) { return 0; }\n")
+    if subprocess.run(["mpicc", empty, "-o", driver, *_LIBRARIES], capture_output=True).returncode:
+        raise Skipped("ScaLAPACK or OpenBLAS is not installed")
+    _output(["mpicc", "-O2", Path(__file__).with_suffix(".c"), "-o", driver, *_LIBRARIES])
+    return driver
+
+
+def _private_network() -> list[str]:
+    """A command prefix that hides all but loopback: Open MPI listens on every interface it sees."""
+    if os.environ.get("BENCHMARKS_EXPOSE_MPI") == "1":
+        return []
+    prefix = ["unshare", "--net", "--map-root-user"]
+    prefix += ["sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
+    try:
+        _output([*prefix, "true"])
+    except (OSError, RuntimeError):
+        raise Skipped(
+            "cannot confine MPI to loopback with unshare and ip; "
+            "BENCHMARKS_EXPOSE_MPI=1 lets it listen on all interfaces"
+        ) from None
+    return prefix
+
+
+def _kernel_override(driver: Path) -> dict[str, str]:
+    """An OpenBLAS older than the CPU falls back to SSE kernels, at a fraction of the speed."""
+    flags = cpu_info("flags").split()
+    fitting = next((kernels for flag, kernels in _KERNELS.items() if flag in flags), ())
+    if not fitting or _output([driver]).strip() in fitting:
+        return {}
+    return {"OPENBLAS_CORETYPE": fitting[0]}
+
+
+def _output(command: list[object], environment: dict[str, str] | None = None) -> str:
+    words = list(map(str, command))
+    done = subprocess.run(
+        words, env=environment, stdin=subprocess.DEVNULL, capture_output=True, text=True
+    )
+    if done.returncode:
+        raise RuntimeError(f"{words[0]} ended with status {done.returncode}\n{done.stderr}")
+    return done.stdout
