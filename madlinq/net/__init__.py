@@ -1,0 +1,1 @@
+"""Messages, frames, transports, and the shell that hosts an actor's core."""
