@@ -64,6 +64,8 @@ class Connection(Link, asyncio.BufferedProtocol):
         self._dialling = None
         if task.cancelled():
             self.end("dialling was cancelled")
+            # The loop has closed any socket that it made, and uvloop does so without a word.
+            self._socket = None
         elif (error := task.exception()) is not None:
             self.end(f"cannot connect: {error}", fatal=not isinstance(error, OSError))
         self._settle()
