@@ -25,7 +25,11 @@ Buffer = NDArray[np.uint8]
 # so that msgpack's own loop does all the nesting, and bounds it.
 _TAG, _INT, _COMPLEX = range(3)
 _TWO_FLOATS = struct.Struct("<dd")
-_NUMERIC_KINDS = "biufc"
+_DTYPES = {
+    dtype.str: dtype
+    for code in "?" + np.typecodes["AllInteger"] + np.typecodes["AllFloat"]
+    for dtype in [np.dtype(np.dtype(code).newbyteorder(order).str) for order in ("<", ">")]
+}
 _UNOPENED: Any = object()
 
 
@@ -90,10 +94,9 @@ class _Kind:
 
 
 def _build_array(buffer: Buffer, dtype_name: str, shape: tuple[int, ...]) -> NDArray[Any]:
-    dtype = np.dtype(dtype_name)
-    if dtype.kind not in _NUMERIC_KINDS:
-        raise ValueError(f"an array of dtype {dtype} is not numeric")
-    return buffer.view(dtype).reshape(shape)
+    if dtype_name not in _DTYPES:
+        raise ValueError(f"{dtype_name!r:.80} is not a numeric dtype")
+    return buffer.view(_DTYPES[dtype_name]).reshape(shape)
 
 
 # No class can have these names.
@@ -134,7 +137,7 @@ def pack(value: Any) -> tuple[bytes, list[memoryview]]:
             size = item.bit_length() // 8 + 1
             return msgpack.ExtType(_INT, item.to_bytes(size, "little", signed=True))
         if isinstance(item, np.ndarray):
-            if item.dtype.kind not in _NUMERIC_KINDS:
+            if item.dtype.str not in _DTYPES:
                 raise TypeError(f"a message cannot hold an array of dtype {item.dtype}")
             buffers.append(np.ascontiguousarray(item).reshape(-1).view(np.uint8).data)
             return {_ARRAY.tag: (item.dtype.str, item.shape)}
