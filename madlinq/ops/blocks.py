@@ -36,6 +36,13 @@ def dense(block: Block) -> Dense:
     return array
 
 
+def is_zero(block: Block) -> bool:
+    """Whether this stands for a zero tile: an empty sparse array, or one zero stretched."""
+    if isinstance(block, np.ndarray):
+        return block.strides == (0, 0) and not block[0, 0]
+    return not block.nnz
+
+
 def own(block: Block, dtype: DTypeLike | None = None) -> Dense:
     """The block as a dense C-ordered array that the caller may change: itself, if it may."""
     array = dense(block)

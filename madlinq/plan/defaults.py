@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import math
 import operator
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
-from madlinq.plan.tiling import Axis
+from madlinq.plan.tiling import Axis, Layout
 
 MAX_BLOCKS = 4096
 """The most blocks that one tile may have."""
@@ -50,6 +51,34 @@ def choose_axes(
             f"which may have {MAX_BLOCKS:,}; use larger blocks or smaller tiles"
         )
     return Axis.regular(*rows), Axis.regular(*cols)
+
+
+def find_axis(length: int, layouts: Iterable[Layout]) -> Axis:
+    """The first axis of this length among ``layouts``, or else a default one."""
+    for layout in layouts:
+        for axis in (layout.rows, layout.cols):
+            if axis.length == length:
+                return axis
+    return choose_axes((length, length), np.dtype(float))[0]
+
+
+def as_shape(shape: Any) -> tuple[int, ...]:
+    """An integer or up to two of them, as a tuple."""
+    try:
+        lengths = tuple(map(operator.index, shape if np.iterable(shape) else (shape,)))
+    except TypeError:
+        raise TypeError(f"a shape is an integer or a tuple of them, not {shape!r}") from None
+    if len(lengths) > 2:
+        raise ValueError(f"a matrix has at most 2 dimensions, but the shape is {lengths}")
+    if any(length < 0 for length in lengths):
+        raise ValueError(f"negative dimensions are not allowed: {lengths}")
+    return lengths
+
+
+def as_plane(shape: tuple[int, ...]) -> tuple[int, int]:
+    """The shape in two dimensions, in which a vector is one column."""
+    rows, cols, *_ = (*shape, 1, 1)
+    return rows, cols
 
 
 def _pair(name: str, size: Any) -> tuple[int, int] | None:

@@ -35,7 +35,8 @@ def token(value: Any, unknown: Callable[[Any], str] = lambda _: fresh_token()) -
     if kind in _PLAIN or kind is Axis:
         return repr(value)
     if kind is tuple or kind is list:
-        return f"({','.join([token(item, unknown) for item in value])})"
+        items = ",".join([token(item, unknown) for item in value])
+        return f"({items})" if kind is tuple else f"[{items}]"
     if kind is dict:
         return "{" + token(list(value.items()), unknown) + "}"
     if kind is Layout:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from itertools import product
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar, cast
 
@@ -69,6 +70,8 @@ class Symbol:
         return self.viewed(CONJUGATED)
 
     def viewed(self, view: int) -> Self:
+        if not view:
+            return self
         row, col = self.origin
         origin = (col, row) if view & TRANSPOSED else self.origin
         return cast("Self", self.trace.symbol(self.trace, self.id, self.form.viewed(view), origin))
@@ -121,6 +124,10 @@ class Grid(Generic[S]):
 
         return cls(trace, rows, cols, dtype, sparse, make)
 
+    def blank(self, layout: Layout) -> Self:
+        """A new grid of zero tiles in the same trace."""
+        return self.stored(self.trace, replace(layout, empty="all"), ZERO)
+
     @property
     def grid(self) -> tuple[int, int]:
         """The number of tiles down and across."""
@@ -165,6 +172,10 @@ class Grid(Generic[S]):
         if tile.origin is not old.origin:
             tile = cast("S", self.symbol(tile.trace, tile.id, tile.form, old.origin))
         self._tiles[index] = tile
+
+    def broadcast(self, i: int, j: int) -> S:
+        """The tile at ``(i, j)``, where a single row or column of tiles stands for every one."""
+        return self[i if self.rows.count > 1 else 0, j if self.cols.count > 1 else 0]
 
     def _position(self, index: Any) -> tuple[int, int]:
         rows, cols = self.grid

@@ -116,9 +116,10 @@ class Trace:
         self.call_of = array("i")
         self.inputs = array("i")
         self.origins: dict[int, Origin] = {}
+        self.layouts = tuple(layouts)
         self.arguments: list[Grid[Any]] = []
         self.next_id = ZERO + 1
-        for layout in layouts:
+        for layout in self.layouts:
             self.arguments.append(grid_type.stored(self, layout, self.next_id))
             self.next_id += layout.tiles
         self.first_made = self.next_id

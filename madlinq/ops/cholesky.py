@@ -1,0 +1,69 @@
+"""The Cholesky factorisation: one loop serves for the tiles of a matrix and the blocks of a tile."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from madlinq.ops import blas, blocks
+from madlinq.ops.blocks import Dense
+from madlinq.ops.copying import recut
+from madlinq.ops.dtypes import inexact
+from madlinq.ops.operation import operation
+from madlinq.ops.products import gemm, multiply_adds, syrk
+from madlinq.ops.triangular import trsm
+from madlinq.plan.forms import Form
+from madlinq.plan.symbols import Origin
+
+if TYPE_CHECKING:
+    from madlinq.ops.tile import Tile, Tiles
+
+
+def factor(A: Tiles) -> Tiles:
+    """``L`` such that ``A = L Lᴴ``, from the lower triangle of ``A``."""
+    n = A.grid[0]
+    for k in range(n):
+        # Lₖₖ Lₖₖᴴ = Aₖₖ
+        A[k, k] = potrf(A[k, k])
+        for i in range(k + 1, n):
+            # Lᵢₖ = Aᵢₖ Lₖₖ⁻ᴴ
+            A[i, k] = trsm(A[k, k], A[i, k])
+        for j in range(k + 1, n):
+            # Aᵢⱼ −= Lᵢₖ Lⱼₖᴴ
+            A[j, j] = syrk(A[j, k], A[j, j])
+            for i in range(j + 1, n):
+                A[i, j] = gemm(A[i, k], A[j, k], A[i, j])
+    return A.lower()
+
+
+def potrf(a: Tile, lower: bool = True) -> Tile:
+    """``L`` such that ``a = L Lᴴ``, from the lower triangle; or ``Lᴴ``, from the upper.
+
+    The other triangle of the result is zero.
+    """
+    result: Tile = _potrf(a) if lower else _potrf(a.H).H
+    return result
+
+
+def _infer(a: Form) -> Form:
+    if a.shape[0] != a.shape[1]:
+        raise ValueError(f"potrf takes a square tile, not one of shape {a.shape}")
+    return a.fresh(dtype=inexact(a.dtype), sparse=False)
+
+
+@operation(
+    infer=_infer,
+    flops=lambda a: multiply_adds(a.shape[0] ** 3 / 6, a),
+    blocks=lambda A: recut(factor(recut(A, A.rows, A.rows)), A.rows, A.cols),
+    overwrites=(0,),
+    positional=True,
+)
+def _potrf(a: Dense, origin: Origin) -> Dense:
+    a = blocks.own(a, inexact(a.dtype))
+    if order := blas.potrf(a):
+        raise np.linalg.LinAlgError(
+            f"{origin[0] + order}-th leading minor of the array is not positive definite"
+        )
+    np.copyto(a, 0, where=~np.tri(len(a), dtype=bool))
+    return a

@@ -1,0 +1,143 @@
+"""Moving entries: copies, slices, changes of tiling, and the joins and splits of staged vertices."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections.abc import Callable, Iterable, Iterator
+from itertools import accumulate
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+
+from madlinq.ops import blocks
+from madlinq.ops.blocks import Block
+from madlinq.ops.operation import operation
+from madlinq.plan.forms import Form
+from madlinq.plan.template import block_layout
+from madlinq.plan.tiling import Axis, Layout
+
+if TYPE_CHECKING:
+    from madlinq.ops.tile import Tile, Tiles
+
+K = TypeVar("K")
+Ranges = tuple[range, ...]
+
+
+@operation(
+    infer=lambda x, dtype, sparse: x.fresh(dtype=dtype, sparse=sparse),
+    blockwise="elements",
+    overwrites=(0,),
+    sparse=True,
+)
+def _copy(x: Block, dtype: np.dtype[Any], sparse: bool) -> Block:
+    # `execute` casts the result, and copies it unless the input was given up.
+    return x if sparse else blocks.dense(x)
+
+
+def _extract_blocks(*grids: Tiles, rows: Ranges, cols: Ranges, form: Form) -> Tiles:
+    width = len(cols)
+    down = [
+        ((i, block), part)
+        for i, wanted in enumerate(rows)
+        for block, part in pieces(grids[i * width].rows, wanted)
+    ]
+    across = [
+        ((j, block), part)
+        for j, wanted in enumerate(cols)
+        for block, part in pieces(grids[j].cols, wanted)
+    ]
+    out = grids[0].blank(block_layout(form))
+    return _gather(lambda r, c: grids[r[0] * width + c[0]][r[1], c[1]], down, across, out)
+
+
+@operation(infer=lambda *_, rows, cols, form: form, blocks=_extract_blocks, sparse=True)
+def _extract(*tiles: Block, rows: Ranges, cols: Ranges, form: Form) -> Block:
+    """Join a rectangle of tiles, given row by row, taking from each the rows and columns named."""
+    parts = [
+        [tiles[i * len(cols) + j][_slice(r), _slice(c)] for j, c in enumerate(cols)]
+        for i, r in enumerate(rows)
+    ]
+    if form.sparse:
+        from scipy.sparse import block_array
+
+        return block_array([[blocks.csr(part) for part in row] for row in parts], format="csr")
+    out = np.empty(form.shape, form.dtype)
+    lefts = list(accumulate(map(len, cols), initial=0))
+    for top, row in zip(accumulate(map(len, rows), initial=0), parts, strict=False):
+        for left, part in zip(lefts, row, strict=False):
+            out[top : top + part.shape[0], left : left + part.shape[1]] = blocks.dense(part)
+    return out
+
+
+def copied(tile: Tile, form: Form) -> Tile:
+    """A newly computed tile with the same entries and exactly this form."""
+    result: Tile
+    if tile.form.cut == form.cut:
+        result = _copy(tile, dtype=form.dtype, sparse=form.sparse)
+    else:
+        height, width = form.shape
+        result = _extract(tile, rows=(range(height),), cols=(range(width),), form=form)
+    return result
+
+
+def selected(A: Tiles, rows: range, cols: range, layout: Layout) -> Tiles:
+    """These rows and columns of ``A``, cut as ``layout`` says."""
+    down, across = pieces(A.rows, rows), pieces(A.cols, cols)
+    return _gather(lambda i, j: A[i, j], down, across, A.blank(layout))
+
+
+def recut(A: Tiles, rows: Axis, cols: Axis) -> Tiles:
+    """``A`` with other axes: itself, if it has them."""
+    if (A.rows, A.cols) == (rows, cols):
+        return A
+    layout = Layout(rows, cols, A.dtype, A.sparse)
+    return selected(A, range(rows.length), range(cols.length), layout)
+
+
+def pieces(axis: Axis, wanted: range) -> Iterator[tuple[int, range]]:
+    """Each tile that ``wanted`` touches, in its order, with the indices inside that tile."""
+    while wanted:
+        tile = bisect_right(axis.starts, wanted[0]) - 1
+        start, end = axis.starts[tile : tile + 2]
+        count = len(range(wanted[0], end if wanted.step > 0 else start - 1, wanted.step))
+        part, wanted = wanted[:count], wanted[count:]
+        yield tile, range(part.start - start, part.stop - start, part.step)
+
+
+def deal(parts: Iterable[tuple[K, range]], axis: Axis) -> list[list[tuple[K, range]]]:
+    """Share pieces out among the tiles of ``axis``, splitting those that straddle two."""
+    shares: list[list[tuple[K, range]]] = [[] for _ in range(axis.count)]
+    done = 0
+    for key, part in parts:
+        for tile, room in pieces(axis, range(done, done + len(part))):
+            shares[tile].append((key, part[: len(room)]))
+            part = part[len(room) :]
+            done += len(room)
+    return shares
+
+
+def _gather(
+    source: Callable[[K, K], Tile],
+    down: Iterable[tuple[K, range]],
+    across: Iterable[tuple[K, range]],
+    out: Tiles,
+) -> Tiles:
+    columns = deal(across, out.cols)
+    for i, row in enumerate(deal(down, out.rows)):
+        rows = tuple(part for _, part in row)
+        for j, column in enumerate(columns):
+            tiles = [source(r, c) for r, _ in row for c, _ in column]
+            if all(tile.is_zero for tile in tiles):
+                continue
+            cols = tuple(part for _, part in column)
+            form = out[i, j].form.fresh()
+            forwards = rows[0].step > 0 and cols[0].step > 0
+            if len(tiles) == 1 and forwards and tiles[0].form.fresh() is form:
+                out[i, j] = tiles[0]
+            else:
+                out[i, j] = _extract(*tiles, rows=rows, cols=cols, form=form)
+    return out
+
+
+def _slice(indices: range) -> slice:
+    return slice(indices.start, indices.stop if indices.stop >= 0 else None, indices.step)

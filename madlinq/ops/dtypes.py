@@ -1,0 +1,32 @@
+"""Which dtypes a matrix may have, and which of them LAPACK works in."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from madlinq.ops import blas
+
+
+def numeric(dtype: DTypeLike) -> np.dtype[Any]:
+    """The dtype in this machine's byte order. Raises unless it holds numbers or booleans."""
+    found = np.dtype(dtype)
+    if found.kind not in "biufc":
+        raise TypeError(f"a matrix holds numbers or booleans, not {found}")
+    # By way of its string, so that aliases such as long and long long become one dtype.
+    return np.dtype(found.newbyteorder("=").str)
+
+
+def inexact(*dtypes: np.dtype[Any]) -> np.dtype[Any]:
+    """The dtype in which operands are factored or solved; integers count as float64."""
+    dtype = np.result_type(np.float32, *(d if d.kind in "fc" else np.float64 for d in dtypes))
+    if dtype not in blas.DTYPES:
+        raise TypeError(f"linear algebra works in single or double precision, not in {dtype}")
+    return dtype
+
+
+def storable_sparse(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """The dtype, widened if SciPy's sparse arrays cannot hold it."""
+    return np.dtype(np.float32) if dtype == np.float16 else dtype

@@ -1,0 +1,168 @@
+"""Element-wise work: one operation evaluates any straight-line formula of ufuncs."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from madlinq.ops import blocks
+from madlinq.ops.blocks import Block, Dense
+from madlinq.ops.dtypes import numeric, storable_sparse
+from madlinq.ops.operation import FLOPS_PER_ENTRY, operation
+from madlinq.plan.forms import Form
+from madlinq.plan.identity import digest, token
+from madlinq.plan.tiling import Layout
+
+Function = np.ufunc | tuple[np.ufunc, int] | np.dtype[Any] | str
+"""A ufunc, one output of a ufunc, a dtype to cast to, ``"real"`` or ``"imag"``."""
+
+Term = tuple[Function, tuple[int | tuple[Any], ...]]
+"""A function and its operands. A constant is in a tuple of its own. An integer is a register: the
+formula's arguments come first, then the value of each term."""
+
+SCALARS = (bool, int, float, complex, np.generic)
+
+_ZERO_IF_ANY_IS = (np.multiply, np.logical_and, np.bitwise_and)
+_ZERO_IF_FIRST_IS = (np.divide, np.floor_divide)
+
+
+class Formula:
+    """Terms over arguments of known dtypes. The last term is the result."""
+
+    def __init__(
+        self,
+        dtypes: Sequence[np.dtype[Any]],
+        terms: Sequence[Term],
+        support: tuple[int, ...] = (),
+        name: str | None = None,
+    ) -> None:
+        self.arity = len(dtypes)
+        self.terms = tuple(terms)
+        self.support = support
+        """If there are any, the result is sparse: zero wherever all these arguments are."""
+        self.token = f"formula{digest(name or token((tuple(dtypes), self.terms, support)))}"
+        self._last_use = {
+            operand: place
+            for place, (_, operands) in enumerate(self.terms)
+            for operand in operands
+            if isinstance(operand, int)
+        }
+        # A trial on zeros gives NumPy's dtypes, and raises NumPy's errors at the call.
+        values = [np.zeros(1, dtype) for dtype in dtypes]
+        with np.errstate(all="ignore"):
+            for function, operands in self.terms:
+                values.append(_apply(function, _fetch(operands, values)))
+        self.dtypes = [numeric(value.dtype) for value in values]
+        self.dtype = storable_sparse(self.dtypes[-1]) if support else self.dtypes[-1]
+        self.at_zero = values[-1][0]
+
+    @classmethod
+    def of(cls, function: Function, operands: Sequence[Form | Layout | complex]) -> Formula:
+        """One function of tiles or matrices, and of scalars."""
+        arrays = [x for x in operands if isinstance(x, Form | Layout)]
+        registers = iter(range(len(arrays)))
+        term = tuple(next(registers) if isinstance(x, Form | Layout) else (x,) for x in operands)
+        dtypes = [x.dtype for x in arrays]
+        formula = cls(dtypes, [(function, term)])
+        sparse = tuple(k for k, x in enumerate(arrays) if x.sparse)
+        if len(sparse) == len(arrays):
+            support = sparse if formula.at_zero == 0 else ()
+        elif isinstance(function, np.ufunc) and (
+            function in _ZERO_IF_ANY_IS or (function in _ZERO_IF_FIRST_IS and sparse == (0,))
+        ):
+            support = sparse
+        else:
+            support = ()
+        return cls(dtypes, formula.terms, support) if support else formula
+
+    @property
+    def keeps_zero(self) -> bool:
+        """Whether zeros give zero. Minus zero will not do, for dividing by it shows its sign."""
+        parts = np.array([self.at_zero.real, self.at_zero.imag])
+        return not (parts.any() or np.signbit(parts).any())
+
+    def __call__(self, arguments: Sequence[Dense]) -> Dense:
+        """Evaluate, reusing the memory of writeable arguments and of spent terms."""
+        values: list[Any] = list(arguments)
+        for place, (function, operands) in enumerate(self.terms):
+            given = _fetch(operands, values)
+            shape = np.broadcast_shapes(*map(np.shape, given))
+            dtype, out = self.dtypes[self.arity + place], None
+            for operand, x in zip(operands, given, strict=True):
+                if isinstance(operand, int) and self._last_use[operand] == place:
+                    values[operand] = None
+                    if x.flags.writeable and (x.shape, x.dtype) == (shape, dtype):
+                        out = x
+            if isinstance(function, np.dtype) and function.kind in "iuf":
+                given = [given[0].real]  # NumPy has warned of this already, at the call.
+            values.append(_apply(function, given, out))
+        result: Dense = values[-1]
+        return result
+
+
+def _fetch(operands: Sequence[int | tuple[Any]], values: Sequence[Any]) -> list[Any]:
+    return [values[x] if isinstance(x, int) else x[0] for x in operands]
+
+
+def _apply(function: Function, given: Sequence[Any], out: Dense | None = None) -> Any:
+    if isinstance(function, np.ufunc):
+        return function(*given, out=out)
+    if isinstance(function, tuple):
+        return function[0](*given)[function[1]]
+    if isinstance(function, str):
+        return getattr(given[0], function).copy()
+    return given[0].astype(function)
+
+
+def broadcast_form(*forms: Form) -> Form:
+    """The first form, stretched as NumPy's broadcasting would stretch it beside the others."""
+    try:
+        height, width = np.broadcast_shapes(*(form.shape for form in forms))
+    except ValueError:
+        shapes = " and ".join(str(form.shape) for form in forms)
+        raise ValueError(f"tiles of shapes {shapes} cannot be broadcast together") from None
+    rows = next(form.rows for form in forms if form.shape[0] == height)
+    cols = next(form.cols for form in forms if form.shape[1] == width)
+    return forms[0].fresh(rows=rows, cols=cols)
+
+
+def _infer(*forms: Form, formula: Formula) -> Form:
+    return broadcast_form(*forms).fresh(dtype=formula.dtype, sparse=bool(formula.support))
+
+
+def _flops(*forms: Form, formula: Formula) -> float:
+    return FLOPS_PER_ENTRY * len(formula.terms) * max(form.size for form in forms)
+
+
+@operation(
+    name="elementwise",
+    infer=_infer,
+    flops=_flops,
+    blockwise="elements",
+    overwrites=(0,),
+    sparse=True,
+)
+def evaluate(*tiles: Block, formula: Formula) -> Block:
+    if not formula.support:
+        return formula([blocks.dense(tile) for tile in tiles])
+    shape = np.broadcast_shapes(*(tile.shape for tile in tiles))
+    if len(tiles) == 1:
+        pattern = blocks.csr(tiles[0], copy=True)
+        arguments = [pattern.data]
+    else:
+        full = [
+            tile if tile.shape == shape else np.broadcast_to(blocks.dense(tile), shape)
+            for tile in tiles
+        ]
+        pattern = reduce(lambda a, b: a + b, (blocks.csr(full[k] != 0) for k in formula.support))
+        if not pattern.nnz:
+            return blocks.csr(shape, dtype=formula.dtype)
+        rows = np.repeat(np.arange(shape[0]), np.diff(pattern.indptr))
+        arguments = [tile[rows, pattern.indices] for tile in full]
+    data = formula(arguments).astype(formula.dtype, copy=False)
+    result = blocks.csr((data, pattern.indices, pattern.indptr), shape=shape)
+    result.eliminate_zeros()
+    return result

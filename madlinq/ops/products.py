@@ -1,0 +1,221 @@
+"""Products of tiles: ``gemm`` and ``syrk``."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+
+from madlinq.ops import blas, blocks
+from madlinq.ops.blocks import Block, Dense
+from madlinq.ops.copying import recut
+from madlinq.ops.operation import operation
+from madlinq.plan.forms import Form
+from madlinq.plan.tiling import CONJUGATED, TRANSPOSED
+
+if TYPE_CHECKING:
+    from madlinq.ops.tile import Tile, Tiles
+
+Trans = Literal["N", "T", "C"]
+
+_VIEWS = {"N": 0, "T": TRANSPOSED, "C": TRANSPOSED | CONJUGATED}
+
+
+def view_of(trans: str) -> int:
+    if trans not in _VIEWS:
+        raise ValueError(f"a transposition is 'N', 'T' or 'C', not {trans!r}")
+    return _VIEWS[trans]
+
+
+def multiply_adds(count: float, *forms: Form) -> float:
+    """The flops in so many multiplications and additions of these tiles' entries."""
+    return count * (8 if any(form.dtype.kind == "c" for form in forms) else 2)
+
+
+def gemm(
+    a: Tile,
+    b: Tile,
+    c: Tile,
+    alpha: complex = -1,
+    beta: complex = 1,
+    trans_a: Trans = "N",
+    trans_b: Trans = "C",
+) -> Tile:
+    """``beta c + alpha op(a) op(b)``; by default ``c − a bᴴ``.
+
+    ``op`` is ``"N"`` for the tile itself, ``"T"`` for its transpose, ``"C"`` for its conjugate
+    transpose. As in BLAS, ``c`` is not read if ``beta`` is 0.
+    """
+    try:
+        vanishes = a.form.zero or b.form.zero
+    except AttributeError:
+        raise TypeError("gemm works on tiles, inside a @madlinq.program") from None
+    if alpha == -1 and beta == 1 and trans_a == "N" and trans_b == "C" and not vanishes:
+        return _downdate(a, b, c)  # type: ignore[no-any-return]
+    return accumulate(a.viewed(view_of(trans_a)), b.viewed(view_of(trans_b)), c, alpha, beta)
+
+
+def accumulate(a: Tile, b: Tile, c: Tile, alpha: complex = 1, beta: complex = 1) -> Tile:
+    """``beta c + alpha a b``, which is no operation at all if ``a`` or ``b`` is zero."""
+    if beta == 0:
+        c, beta = c.zeroed(), 1
+    params = {} if alpha == 1 and beta == 1 else {"alpha": alpha, "beta": beta}
+    if a.form.zero or b.form.zero:
+        return _scaled(c, beta, product_form(a.form, b.form, c.form, alpha, beta))
+    result: Tile = _gemm(a, b, c, **params)
+    return result
+
+
+def syrk(
+    a: Tile, c: Tile, alpha: float = -1, beta: float = 1, trans: Trans = "N", lower: bool = True
+) -> Tile:
+    """One triangle of ``beta c + alpha op(a) op(a)ᴴ``; by default the lower one of ``c − a aᴴ``.
+
+    The other triangle is that of ``c``, unchanged.
+    """
+    if not hasattr(a, "form"):
+        raise TypeError("syrk works on tiles, inside a @madlinq.program")
+    if np.iscomplexobj(alpha) or np.iscomplexobj(beta):
+        raise TypeError(f"syrk takes real factors, not alpha={alpha} and beta={beta}")
+    a = a.viewed(view_of(trans))
+    if a.is_zero and beta == 1:
+        return _scaled(c, 1, _syrk_form(a.form, c.form, alpha, beta, lower))
+    result: Tile = _syrk(a, c, alpha=alpha, beta=beta, lower=lower)
+    return result
+
+
+def product_form(a: Form, b: Form, c: Form, alpha: complex = 1, beta: complex = 1) -> Form:
+    if a.shape[1] != b.shape[0]:
+        raise ValueError(f"tiles of shapes {a.shape} and {b.shape} cannot be multiplied")
+    if c.shape != (a.shape[0], b.shape[1]):
+        raise ValueError(f"cannot add {a.shape} @ {b.shape} to a tile of shape {c.shape}")
+    sparse = a.sparse and b.sparse and (c.sparse or c.zero)
+    return c.fresh(dtype=_promoted(a, b, c, alpha=alpha, beta=beta), sparse=sparse)
+
+
+def _promoted(*operands: Any, alpha: complex, beta: complex) -> np.dtype[Any]:
+    # A factor of 1 is never applied, so that booleans stay booleans.
+    factors = [factor for factor in (alpha, beta) if factor != 1]
+    return np.result_type(*(operand.dtype for operand in operands), *factors)
+
+
+def _scaled(c: Tile, beta: complex, form: Form) -> Tile:
+    if c.is_zero:
+        return c.zeroed(form)
+    c = c if c.dtype == form.dtype else c.copied(c.form.fresh(dtype=form.dtype))
+    return c if beta == 1 else c * beta
+
+
+def _gemm_flops(a: Form, b: Form, c: Form, **_: complex) -> float:
+    return multiply_adds(a.size * c.shape[1], a, b)
+
+
+def _gemm_blocks(A: Tiles, B: Tiles, C: Tiles, alpha: complex = 1, beta: complex = 1) -> Tiles:
+    A, B = recut(A, C.rows, A.cols), recut(B, A.cols, C.cols)
+    for i, j in C.indices():
+        for k in range(A.grid[1]):
+            C[i, j] = accumulate(A[i, k], B[k, j], C[i, j], alpha, 1 if k else beta)
+    return C
+
+
+@operation(
+    infer=product_form, flops=_gemm_flops, blocks=_gemm_blocks, like=2, overwrites=(2,), sparse=True
+)
+def _gemm(a: Block, b: Block, c: Block, alpha: complex = 1, beta: complex = 1) -> Block:
+    dtype = _promoted(a, b, c, alpha=alpha, beta=beta)
+    sparse = blocks.is_sparse(a) or blocks.is_sparse(b)
+    if dtype in blas.DTYPES and not sparse:
+        c, beta = _accumulator(c, beta, dtype)
+        blas.gemm(alpha, a.astype(dtype, copy=False), b.astype(dtype, copy=False), beta, c)
+        return c
+    # Booleans multiply as booleans, and small integers wrap, before they meet a wider c.
+    inner = np.result_type(a.dtype, b.dtype)
+    product = _exact_product(a.astype(inner, copy=False), b.astype(inner, copy=False))
+    product = product.astype(dtype, copy=False)
+    if blocks.is_sparse(product) and not (blocks.is_sparse(c) or blocks.is_zero(c)):
+        product = product.toarray()
+    if blocks.is_zero(c):
+        return product if alpha == 1 else alpha * product
+    c = (c if blocks.is_sparse(product) else blocks.dense(c)).astype(dtype, copy=False)
+    c = c if beta == 1 else beta * c
+    return c - product if alpha == -1 else c + (product if alpha == 1 else alpha * product)
+
+
+def _exact_product(a: Block, b: Block) -> Block:
+    """``a @ b``. NumPy's integer loop is slow, so use BLAS where every sum fits in a double."""
+    if a.dtype.kind in "biu" and isinstance(a, np.ndarray) and isinstance(b, np.ndarray):
+        most = [max(-int(x.min()), int(x.max())) for x in (a, b)]
+        if most[0] * most[1] * a.shape[1] < 2**53:
+            return (a.astype(float) @ b.astype(float)).astype(np.int64).astype(a.dtype)
+    return a @ b
+
+
+def _accumulator(c: Block, beta: Any, dtype: np.dtype[Any]) -> tuple[Dense, Any]:
+    if blocks.is_zero(c):
+        return np.empty(c.shape, dtype), 0
+    return blocks.own(c, dtype), beta
+
+
+@operation(
+    name="gemm",
+    infer=lambda a, b, c: product_form(a, b.viewed(TRANSPOSED), c, alpha=-1),
+    flops=_gemm_flops,
+    blocks=lambda A, B, C: _gemm_blocks(A, B.H, C, alpha=-1),
+    like=2,
+    overwrites=(2,),
+    sparse=True,
+)
+def _downdate(a: Block, b: Block, c: Block) -> Block:
+    """``c − a bᴴ``. With no parameters to name and no view to make, it is quick to trace."""
+    return _gemm.kernel(a, (b.conj() if b.dtype.kind == "c" else b).T, c, alpha=-1)
+
+
+def _syrk_form(a: Form, c: Form, alpha: float, beta: float, lower: bool) -> Form:
+    return product_form(a, a.viewed(TRANSPOSED), c, alpha, beta).fresh(sparse=False)
+
+
+def _syrk_blocks(A: Tiles, C: Tiles, alpha: float, beta: float, lower: bool) -> Tiles:
+    cols = C.cols
+    A, C = recut(A, C.rows, A.cols), recut(C, C.rows, C.rows)
+    for i, j in C.indices():
+        for k in range(A.grid[1]):
+            scale = 1 if k else beta
+            if i == j:
+                C[i, i] = syrk(A[i, k], C[i, i], alpha, scale, lower=lower)
+            elif (i > j) == lower:
+                C[i, j] = gemm(A[i, k], A[j, k], C[i, j], alpha, scale)
+    return recut(C, C.rows, cols)
+
+
+@operation(
+    infer=_syrk_form,
+    flops=lambda a, c, **_: multiply_adds(a.size * c.shape[1] / 2, a),
+    blocks=_syrk_blocks,
+    like=1,
+    overwrites=(1,),
+)
+def _syrk(a: Dense, c: Dense, alpha: float, beta: float, lower: bool) -> Dense:
+    dtype = _promoted(a, c, alpha=alpha, beta=beta)
+    c = blocks.own(c, dtype)
+    if dtype in blas.DTYPES:
+        blas.herk(alpha, a.astype(dtype, copy=False), beta, c, lower)
+    else:
+        whole = _gemm.kernel(a, a.T.conj() if dtype.kind == "c" else a.T, c, alpha, beta)
+        triangle = np.tri(len(c), dtype=bool)
+        np.copyto(c, whole, where=triangle if lower else triangle.T)
+    return c
+
+
+def _mirror_blocks(A: Tiles) -> Tiles:
+    for i, j in A.indices():
+        if i <= j:
+            A[i, j] = mirror(A[i, i]) if i == j else A[j, i].H
+    return A
+
+
+@operation(blocks=_mirror_blocks, overwrites=(0,))
+def mirror(a: Dense) -> Dense:
+    """The Hermitian tile that has the lower triangle of ``a``."""
+    a = blocks.own(a)
+    np.copyto(a, a.T.conj(), where=~np.tri(len(a), dtype=bool))
+    return a

@@ -1,0 +1,55 @@
+"""The block program of an operation that gives none."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import product
+from typing import TYPE_CHECKING
+
+from madlinq.ops.copying import recut
+from madlinq.plan.template import block_layout
+from madlinq.plan.tiling import Axis
+from madlinq.plan.tracer import Call
+
+if TYPE_CHECKING:
+    from madlinq.ops.operation import Operation
+    from madlinq.ops.tile import Tiles
+
+
+def by_parts(op: Operation, call: Call, grids: Sequence[Tiles]) -> list[Tiles]:
+    """Join blocks into the parts that the kernel can work on alone, call it, and split again.
+
+    A part is a block, a row or a column of blocks, or the whole tile. An argument of another
+    length than the result is given whole to every part, which is also how broadcasting works.
+    """
+    layouts = [block_layout(form) for form in call.results]
+    first = layouts[0]
+    blockwise = op.blockwise
+    height, width = grids[op.like].shape
+    if blockwise != "elements" and len(grids) > 1 and height == width:
+        # Beside a square tile, shapes cannot tell f(x, y), which pairs rows, from x @ y.
+        blockwise = None
+    down = blockwise in ("elements", "rows")
+    across = blockwise in ("elements", "columns")
+
+    def axes(shape: tuple[int, int]) -> tuple[Axis, Axis]:
+        return (
+            first.rows if down and shape[0] == first.rows.length else _whole(shape[0]),
+            first.cols if across and shape[1] == first.cols.length else _whole(shape[1]),
+        )
+
+    parts = [recut(grid, *axes(grid.shape)) for grid in grids]
+    outs = []
+    for layout in layouts:
+        rows, cols = axes(layout.shape)
+        outs.append(grids[0].blank(replace(layout, rows=rows, cols=cols)))
+    for i, j in product(*map(range, outs[0].grid)):
+        results = op(*(part.broadcast(i, j) for part in parts), **call.params)
+        for out, result in zip(outs, (results,) if call.single else results, strict=True):
+            out[i, j] = result
+    return [recut(out, to.rows, to.cols) for out, to in zip(outs, layouts, strict=True)]
+
+
+def _whole(length: int) -> Axis:
+    return Axis.regular(length, length, length)
