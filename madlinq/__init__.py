@@ -1,0 +1,92 @@
+"""NumPy-style linear algebra for dense and sparse matrices that outgrow a machine.
+
+Names load on first use, so a supervisor process or ``--help`` never pays for importing SciPy.
+"""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from madlinq import linalg, ops, sim
+    from madlinq.client import AsyncClient, Client, Job
+    from madlinq.errors import FaultDetected, InputError, JobFailed
+    from madlinq.matrix import (
+        Matrix,
+        compute,
+        eye,
+        from_array,
+        from_function,
+        ones,
+        program,
+        random,
+        read,
+        tile_op,
+        zeros,
+    )
+    from madlinq.node import Node
+    from madlinq.ops.tile import Tile, Tiles
+    from madlinq.scheduler import Scheduler
+
+    __version__: str
+
+__all__ = [
+    "AsyncClient",
+    "Client",
+    "FaultDetected",
+    "InputError",
+    "Job",
+    "JobFailed",
+    "Matrix",
+    "Node",
+    "Scheduler",
+    "Tile",
+    "Tiles",
+    "__version__",
+    "compute",
+    "eye",
+    "from_array",
+    "from_function",
+    "linalg",
+    "ones",
+    "ops",
+    "program",
+    "random",
+    "read",
+    "sim",
+    "tile_op",
+    "zeros",
+]
+
+_PACKAGES = ("linalg", "ops", "sim")
+_HOMES = {
+    **dict.fromkeys(("AsyncClient", "Client", "Job"), "client"),
+    **dict.fromkeys(("FaultDetected", "InputError", "JobFailed"), "errors"),
+    **dict.fromkeys(("Tile", "Tiles"), "ops.tile"),
+    "Node": "node",
+    "Scheduler": "scheduler",
+}
+"""Where each name is defined, if not in ``matrix``."""
+
+
+def _load(name: str) -> object:
+    if name not in __all__:
+        raise AttributeError(f"module 'madlinq' has no attribute {name!r}")
+    value: object
+    if name == "__version__":
+        value = importlib.import_module("importlib.metadata").version("madlinq")
+    elif name in _PACKAGES:
+        value = importlib.import_module(f"madlinq.{name}")
+    else:
+        value = getattr(importlib.import_module(f"madlinq.{_HOMES.get(name, 'matrix')}"), name)
+    globals()[name] = value
+    return value
+
+
+if not TYPE_CHECKING:  # Type checkers would take it as leave for any name at all.
+    __getattr__ = _load
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -1,0 +1,9 @@
+"""Factorisations, solvers and norms, under NumPy's and SciPy's names. Every result is lazy."""
+
+from madlinq.linalg.norms import norm
+from madlinq.linalg.positive import cho_solve, cholesky
+from madlinq.linalg.products import matmul
+from madlinq.linalg.systems import solve
+from madlinq.linalg.triangular import solve_triangular
+
+__all__ = ["cho_solve", "cholesky", "matmul", "norm", "solve", "solve_triangular"]

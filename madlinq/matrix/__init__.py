@@ -1,0 +1,24 @@
+"""The lazy ``Matrix``, its constructors, and the decorators that make algorithms of functions."""
+
+from madlinq.matrix.constructors import eye, from_array, from_function, ones, random, read, zeros
+from madlinq.matrix.iterating import iterative, keep
+from madlinq.matrix.matrix import Matrix, as_matrix, compute
+from madlinq.matrix.programs import program
+from madlinq.matrix.tile_ops import tile_op
+
+__all__ = [
+    "Matrix",
+    "as_matrix",
+    "compute",
+    "eye",
+    "from_array",
+    "from_function",
+    "iterative",
+    "keep",
+    "ones",
+    "program",
+    "random",
+    "read",
+    "tile_op",
+    "zeros",
+]

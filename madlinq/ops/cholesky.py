@@ -1,4 +1,4 @@
-"""The Cholesky factorisation: one loop serves for the tiles of a matrix and the blocks of a tile."""
+"""The Cholesky factorisation: one loop, for the tiles of a matrix and the blocks of a tile."""
 
 from __future__ import annotations
 

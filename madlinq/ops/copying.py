@@ -1,4 +1,4 @@
-"""Moving entries: copies, slices, changes of tiling, and the joins and splits of staged vertices."""
+"""Moving entries: copies, slices, changes of tiling, and the joins of staged vertices."""
 
 from __future__ import annotations
 

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 def execute(
     call: Call, inputs: Sequence[Block], donated: Container[int], origin: Origin
 ) -> list[Block]:
-    """Call a kernel on the blocks of its non-zero arguments. It may destroy the ``donated`` ones."""
+    """Call a kernel on the blocks of its non-zero arguments. It may destroy those ``donated``."""
     op = cast("Operation", call.op)
     params = {**call.params, "origin": origin} if op.positional else call.params
     # Overflow and NaN follow IEEE rules quietly: a warning on a node would reach nobody.
@@ -89,7 +89,7 @@ def _to_block(op: Operation, value: Any, form: Form, taken: Sequence[Block]) -> 
             f"{op.name} returned shape {value.shape} where {form.shape} was expected; "
             "declare other shapes with out="
         )
-    if value.dtype != form.dtype and not np.can_cast(value.dtype, form.dtype, "same_kind"):
+    if value.dtype != form.dtype and not _fits(value, form.dtype):
         raise TypeError(
             f"{op.name} returned {value.dtype} where {form.dtype} was expected; "
             "declare it with dtype="
@@ -106,6 +106,14 @@ def _to_block(op: Operation, value: Any, form: Form, taken: Sequence[Block]) -> 
     if op.token and value.flags.writeable and whole and not _overlaps(value, taken):
         return np.asarray(value, form.dtype, order="C")
     return np.array(value, form.dtype, order="C")
+
+
+def _fits(value: Block, dtype: np.dtype[Any]) -> bool:
+    """Whether a cast would lose no more than precision."""
+    if value.dtype.kind in "iu" and dtype.kind in "iu":
+        limits = np.iinfo(dtype)
+        return bool(limits.min <= int(value.min()) and int(value.max()) <= limits.max)
+    return bool(np.can_cast(value.dtype, dtype, "same_kind"))
 
 
 def _overlaps(block: Block, others: Sequence[Block]) -> bool:

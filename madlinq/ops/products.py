@@ -123,22 +123,22 @@ def _gemm_blocks(A: Tiles, B: Tiles, C: Tiles, alpha: complex = 1, beta: complex
 )
 def _gemm(a: Block, b: Block, c: Block, alpha: complex = 1, beta: complex = 1) -> Block:
     dtype = _promoted(a, b, c, alpha=alpha, beta=beta)
-    sparse = blocks.is_sparse(a) or blocks.is_sparse(b)
-    if dtype in blas.DTYPES and not sparse:
+    a, b = a.astype(dtype, copy=False), b.astype(dtype, copy=False)
+    if dtype in blas.DTYPES and not (blocks.is_sparse(a) or blocks.is_sparse(b)):
         c, beta = _accumulator(c, beta, dtype)
-        blas.gemm(alpha, a.astype(dtype, copy=False), b.astype(dtype, copy=False), beta, c)
+        blas.gemm(alpha, a, b, beta, c)
         return c
-    # Booleans multiply as booleans, and small integers wrap, before they meet a wider c.
-    inner = np.result_type(a.dtype, b.dtype)
-    product = _exact_product(a.astype(inner, copy=False), b.astype(inner, copy=False))
-    product = product.astype(dtype, copy=False)
-    if blocks.is_sparse(product) and not (blocks.is_sparse(c) or blocks.is_zero(c)):
-        product = product.toarray()
+    product = _times(alpha, _exact_product(a, b))
     if blocks.is_zero(c):
-        return product if alpha == 1 else alpha * product
-    c = (c if blocks.is_sparse(product) else blocks.dense(c)).astype(dtype, copy=False)
-    c = c if beta == 1 else beta * c
-    return c - product if alpha == -1 else c + (product if alpha == 1 else alpha * product)
+        return product
+    if not (blocks.is_sparse(product) and blocks.is_sparse(c)):
+        product, c = blocks.dense(product), blocks.dense(c)
+    return _times(beta, c.astype(dtype, copy=False)) + product
+
+
+def _times(factor: complex, x: Block) -> Block:
+    # Unsigned integers can be negated, but not multiplied by -1.
+    return x if factor == 1 else -x if factor == -1 else factor * x
 
 
 def _exact_product(a: Block, b: Block) -> Block:

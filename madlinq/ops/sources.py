@@ -67,7 +67,7 @@ def generate(op: Op, layout: Layout, /, **params: Any) -> Expr:
 
 
 def remake(stage: Stage, layout: Layout) -> Expr | None:
-    """The same source with another tiling; ``None`` if it is no source, or might come out changed."""
+    """The same source in another tiling; ``None`` if it is no source, or might come out changed."""
     body = stage.body
     if is_persisted(stage) or not isinstance(body, Recipe):
         return None

@@ -87,6 +87,11 @@ def _is_deferred(tile: object) -> TypeGuard[_Product]:
     return isinstance(tile, _Product) and tile.made is None
 
 
+def _fuses(tile: Tile, dtype: np.dtype[Any]) -> TypeGuard[_Product]:
+    """A ``gemm`` widens first, but a product of booleans or integers saturates or wraps first."""
+    return _is_deferred(tile) and (tile.dtype == dtype or tile.dtype.kind in "fc")
+
+
 def _product(a: Tile, b: Tile) -> Tile:
     product = _Product(a, b, 1)
     return product.zeroed() if a.is_zero or b.is_zero else product
@@ -96,9 +101,9 @@ def _sum(ufunc: np.ufunc, x: Any, y: Any) -> Tile:
     if isinstance(x, Tile) and isinstance(y, Tile) and x.shape == y.shape:
         adding = ufunc is np.add
         dtype = np.result_type(x.dtype, y.dtype)
-        if _is_deferred(y) and (adding or dtype.kind in "ifc"):
+        if _fuses(y, dtype) and (adding or dtype.kind != "b"):
             return accumulate(y.a, y.b, x, y.alpha if adding else -y.alpha)
-        if _is_deferred(x) and adding:
+        if _fuses(x, dtype) and adding:
             return accumulate(x.a, x.b, y, x.alpha)
         if y.is_zero and x.dtype == dtype:
             return x

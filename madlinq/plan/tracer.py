@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterable, Sequence
 from contextvars import ContextVar
 from typing import Any, Literal
 
+import numpy as np
+
 from madlinq.plan.forms import Form
 from madlinq.plan.identity import Named, token
 from madlinq.plan.symbols import ZERO, Grid, Origin, Symbol
@@ -150,6 +152,10 @@ class Trace:
                     continue
                 form = Form(layout.rows.cuts[i], layout.cols.cuts[j], layout.dtype, layout.sparse)
                 fits = tile.form is form or tile.form is form.fresh(sparse=not form.sparse)
+                if not fits and not np.can_cast(tile.dtype, layout.dtype, "same_kind"):
+                    raise TypeError(
+                        f"tile {(i, j)} is {tile.dtype}, but the result was declared {layout.dtype}"
+                    )
                 if not fits or tile.id < self.first_made or tile.id in taken:
                     tile = tile.copied(form)
                 taken.add(tile.id)

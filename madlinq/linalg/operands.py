@@ -1,0 +1,47 @@
+"""What factorisations and solvers ask of their operands."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from madlinq.matrix import Matrix, as_matrix
+from madlinq.ops.dtypes import inexact
+from madlinq.ops.finite import Part, require_finite
+from madlinq.ops.retiling import align, conform
+
+
+def square(A: Any) -> Matrix:
+    """``A`` as a square matrix whose diagonal runs through square tiles."""
+    matrix = as_matrix(A)
+    if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
+        raise ValueError(f"expected a square matrix, but the shape is {matrix.shape}")
+    return matrix._with(align([matrix._expr])[0])
+
+
+def system(A: Any, b: Any, check_finite: bool) -> tuple[Matrix, Matrix]:
+    """A square matrix, and right-hand sides that fit it, checked and in the solution's dtype."""
+    left, right = square(A), as_matrix(b)
+    if right.shape[:1] != left.shape[:1]:
+        raise ValueError(f"shapes {left.shape} and {right.shape} do not make a linear system")
+    left, right = map(Matrix._with, (left, right), align([left._expr, right._expr]))
+    if (layout := right._expr.layout).empty != "none":
+        # Zero tiles would skip their divisions, and with them the test for a singular matrix.
+        right = right._with(conform(right._expr, replace(layout, empty="none")))
+    return left, prepared(right, inexact(left.dtype, right.dtype), "b", check_finite)
+
+
+def prepared(
+    A: Matrix,
+    dtype: np.dtype[Any],
+    name: str,
+    check_finite: bool,
+    part: Part = "all",
+    mirrored: bool = False,
+) -> Matrix:
+    """``A`` as ``dtype``, of which ``part`` is fit for LAPACK and the rest must not be read."""
+    if not check_finite:
+        return A.astype(dtype)
+    return A._with(require_finite(A._expr, dtype, name, A.ndim, part, mirrored))

@@ -1,0 +1,58 @@
+"""Hermitian positive definite matrices: the Cholesky factor, and solving with it."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+from madlinq.linalg.operands import prepared, square, system
+from madlinq.matrix import Matrix, program
+from madlinq.ops.cholesky import factor
+from madlinq.ops.dtypes import inexact
+from madlinq.ops.tile import Tiles
+from madlinq.ops.triangular import substitute
+
+
+@program(out=lambda A: replace(A, empty="above"))
+def _cholesky(A: Tiles) -> Tiles:
+    return factor(A)
+
+
+@program(out=lambda L, B: B)
+def _cho_solve(L: Tiles, B: Tiles) -> Tiles:
+    # L Y = B, then Lᴴ X = Y
+    Y = substitute(L, B, left=True, lower=True, unit=False)
+    return substitute(L.H, Y, left=True, lower=False, unit=False)
+
+
+def cholesky(A: Any, lower: bool = True, *, check_finite: bool = True) -> Matrix:
+    """The lower triangular ``L`` with ``A = L Lᴴ``, from the lower triangle of ``A`` alone.
+
+    With ``lower=False`` it is ``Lᴴ``, from the upper triangle. Computing it raises ``LinAlgError``,
+    with the order of a leading minor that fails, if ``A`` is not positive definite.
+    """
+    A = square(A)
+    A = prepared(A, inexact(A.dtype), "A", check_finite, "lower" if lower else "upper")
+    result: Matrix = _cholesky(A) if lower else _cholesky(A.H).H
+    return result
+
+
+def cho_solve(L: Any, b: Any, *, check_finite: bool = True) -> Matrix:
+    """Solve ``L Lᴴ x = b``, reading the lower triangle of ``L``.
+
+    SciPy's pair ``(factor, lower)`` may stand for ``L``.
+    """
+    paired = isinstance(L, tuple) and len(L) == 2 and not hasattr(L[1], "__len__")
+    L, lower = L if paired else (L, True)
+    L, b = system(L, b, check_finite)
+    L = prepared(L, b.dtype, "L", check_finite, "lower" if lower else "upper")
+    result: Matrix = _cho_solve(L if lower else L.H, b)
+    return result
+
+
+def solve_positive(A: Any, b: Any, lower: bool, check_finite: bool) -> Matrix:
+    """Solve ``A x = b`` from one triangle of ``A``. As in SciPy, both must be finite."""
+    A, b = system(A, b, check_finite)
+    A = prepared(A, b.dtype, "A", check_finite, "lower" if lower else "upper", mirrored=True)
+    result: Matrix = _cho_solve(_cholesky(A if lower else A.H), b)
+    return result

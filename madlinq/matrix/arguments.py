@@ -1,0 +1,106 @@
+"""Calling a user's function: its plain values, and what it declares about its results."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from madlinq.matrix.matrix import Matrix
+from madlinq.ops import blocks
+from madlinq.ops.dtypes import numeric
+from madlinq.plan.defaults import as_plane, as_shape, find_axis
+from madlinq.plan.forms import Form
+from madlinq.plan.identity import fresh_token, token
+from madlinq.plan.symbols import Grid, Symbol
+from madlinq.plan.tiling import Layout
+
+
+class Arguments:
+    """The plain values of a call as they were then, and the places of the operands among them."""
+
+    def __init__(self, args: Sequence[Any], kwargs: dict[str, Any], operand: type) -> None:
+        values: dict[int | str, Any] = {**dict(enumerate(args)), **kwargs}
+        self.count = len(args)
+        self.places = tuple(place for place, x in values.items() if isinstance(x, operand))
+        self.plain = {
+            place: _guarded(x, copy=True) for place, x in values.items() if place not in self.places
+        }
+        self.token = token((self.places, self.plain), _name)
+
+    def operands(self, args: Sequence[Any], kwargs: dict[str, Any]) -> list[Any]:
+        return [args[place] if isinstance(place, int) else kwargs[place] for place in self.places]
+
+    def call(self, function: Callable[..., Any], operands: Sequence[Any], /, **extra: Any) -> Any:
+        values: dict[Any, Any] = {place: _guarded(x, copy=False) for place, x in self.plain.items()}
+        values.update(zip(self.places, operands, strict=True))
+        args = [values.pop(place) for place in range(self.count)]
+        return function(*args, **values, **extra)
+
+
+def _guarded(value: Any, copy: bool) -> Any:
+    """The value, in a form through which the original cannot be changed."""
+    if isinstance(value, np.ndarray):
+        value = value.copy() if copy else value.view()
+        value.flags.writeable = False
+        return value
+    if type(value) in (tuple, list, set):
+        return type(value)(_guarded(item, copy) for item in value)
+    if type(value) is dict:
+        return {key: _guarded(item, copy) for key, item in value.items()}
+    if isinstance(value, Matrix | Grid | Symbol):
+        raise TypeError(
+            f"a {type(value).__name__} cannot be a plain value here: pass each matrix to a "
+            "program, or each tile to an operation, as an argument of its own"
+        )
+    return value.copy() if blocks.is_sparse(value) else value
+
+
+def _name(value: Any) -> str:
+    if type(value) is np.ndarray and value.dtype.kind in "biufc":
+        return f"array{value.dtype.str}{value.shape}{blocks.digest(value)}"
+    return fresh_token()
+
+
+def several(declared: Any) -> bool:
+    """Whether ``out=`` gave a sequence of shapes rather than one."""
+    return isinstance(declared, tuple | list) and any(
+        isinstance(item, tuple | list | Layout | Form | Matrix) for item in declared
+    )
+
+
+def each_dtype(dtype: Any, count: int) -> list[np.dtype[Any]]:
+    """What ``dtype=`` says of each of ``count`` results."""
+    dtypes = dtype if isinstance(dtype, tuple | list) else [dtype] * count
+    if len(dtypes) != count:
+        raise ValueError(f"dtype= names {len(dtypes)} results, but out= names {count}")
+    return [numeric(item) for item in dtypes]
+
+
+def declared_results(
+    declared: Any, dtype: Any, operands: Sequence[Layout]
+) -> list[tuple[Layout, int | None]]:
+    """The layout of each result, and its number of dimensions where that is declared too.
+
+    A result is declared by a shape, whose lengths are tiled like the operands', or by a matrix or
+    a layout that it resembles.
+    """
+    results: list[tuple[Layout, int | None]] = []
+    for item in declared if several(declared) else [declared]:
+        if isinstance(item, Layout):
+            results.append((item, None))
+        elif isinstance(item, Matrix):
+            results.append((replace(item._expr.layout, empty="none"), item.ndim))
+        else:
+            shape = as_shape(item)
+            rows, cols = (find_axis(length, operands) for length in as_plane(shape))
+            common = np.result_type(*[layout.dtype for layout in operands] or [float])
+            results.append((Layout(rows, cols, common), len(shape)))
+    if dtype is None:
+        return results
+    return [
+        (replace(layout, dtype=each), ndim)
+        for (layout, ndim), each in zip(results, each_dtype(dtype, len(results)), strict=True)
+    ]

@@ -1,0 +1,120 @@
+"""Making matrices.
+
+Each constructor takes ``tile=`` and ``block=``, an integer or a pair. Tiles are scheduled, and the
+blocks inside them are computed and sent. Whichever is left out is chosen from the shape.
+"""
+
+from __future__ import annotations
+
+import operator
+import os
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from madlinq import client, io
+from madlinq.matrix.matrix import Matrix, wrap
+from madlinq.ops import generators
+from madlinq.ops.dtypes import numeric
+from madlinq.ops.sources import generate
+from madlinq.plan.defaults import Size, as_plane, as_shape, choose_axes
+from madlinq.plan.tiling import Layout
+
+Shape = int | tuple[int, ...]
+
+
+def from_array(x: Any, tile: Size = None, block: Size = None) -> Matrix:
+    """A matrix from an ndarray, a nested list or any ``scipy.sparse`` array.
+
+    ``x`` is never changed, and is not copied: it is read block by block when a job needs it, so
+    leave it as it is while the matrix is in use.
+    """
+    if isinstance(x, Matrix):
+        return x if tile is None and block is None else x.retile(tile, block)
+    return wrap(x, tile, block)
+
+
+def from_function(
+    f: Callable[..., Any],
+    shape: Shape,
+    dtype: DTypeLike = float,
+    tile: Size = None,
+    block: Size = None,
+) -> Matrix:
+    """The matrix of ``f(i, j)``, or the vector of ``f(i)``.
+
+    ``f`` runs on the nodes, once a block, on index arrays that broadcast against each other.
+    """
+    if not callable(f):
+        raise TypeError(f"from_function takes a function, not {type(f).__name__}")
+    layout, ndim = _layout(shape, dtype, tile, block)
+    return Matrix(generate(generators.tabulate, layout, function=f, ndim=ndim), ndim)
+
+
+def zeros(shape: Shape, dtype: DTypeLike = float, tile: Size = None, block: Size = None) -> Matrix:
+    """A matrix of zeros, whose tiles are never computed or stored."""
+    layout, ndim = _layout(shape, dtype, tile, block)
+    return Matrix(generate(generators.full, replace(layout, empty="all"), value=0), ndim)
+
+
+def ones(shape: Shape, dtype: DTypeLike = float, tile: Size = None, block: Size = None) -> Matrix:
+    """A matrix of ones."""
+    layout, ndim = _layout(shape, dtype, tile, block)
+    return Matrix(generate(generators.full, layout, value=1), ndim)
+
+
+def eye(
+    n: int,
+    m: int | None = None,
+    k: int = 0,
+    dtype: DTypeLike = float,
+    tile: Size = None,
+    block: Size = None,
+) -> Matrix:
+    """The ``n`` × ``m`` matrix with ones at ``[i, i + k]``; by default, the identity."""
+    layout, _ = _layout((n, n if m is None else m), dtype, tile, block)
+    k = operator.index(k)
+    rows, cols = np.array(layout.rows.starts)[:, None] + k, np.array(layout.cols.starts)
+    layout = layout.with_empty((rows[1:] <= cols[:-1]) | (cols[1:] <= rows[:-1]))
+    return Matrix(generate(generators.eye, layout, offset=k), 2)
+
+
+def random(
+    shape: Shape,
+    seed: int | None = None,
+    density: float | None = None,
+    dtype: DTypeLike = float,
+    tile: Size = None,
+    block: Size = None,
+) -> Matrix:
+    """Entries uniform on [0, 1), which depend on the seed and the shape but not on the tiling.
+
+    With a ``density`` the matrix is sparse, and each entry is present with that probability.
+    Without a seed one is drawn now, so the matrix is the same each time that it is computed.
+    """
+    layout, ndim = _layout(shape, dtype, tile, block)
+    if layout.dtype not in (np.float32, np.float64):
+        raise TypeError(f"random makes float32 or float64, not {layout.dtype}")
+    key, gap_key = map(int, np.random.SeedSequence(seed).generate_state(2, np.uint64))
+    params = {"key": key, "width": layout.shape[1]}
+    if density is None:
+        return Matrix(generate(generators.uniform, layout, **params), ndim)
+    if not 0 <= density <= 1:
+        raise ValueError(f"density must be between 0 and 1, not {density}")
+    layout = replace(layout, sparse=ndim == 2, empty="none" if density else "all")
+    expr = generate(generators.scattered, layout, gap_key=gap_key, density=float(density), **params)
+    return Matrix(expr, ndim)
+
+
+def read(path: str | os.PathLike[str], tile: Size = None, block: Size = None) -> Matrix:
+    """The matrix in a file, whose name ends in ``.mtx``, ``.mtx.gz``, ``.npy`` or ``.zarr``."""
+    return Matrix(*io.read(path, tile, block, client.block_limit_bytes()))
+
+
+def _layout(shape: Shape, dtype: DTypeLike, tile: Size, block: Size) -> tuple[Layout, int]:
+    lengths, dtype = as_shape(shape), numeric(dtype)
+    axes = choose_axes(as_plane(lengths), dtype, tile, block, client.block_limit_bytes())
+    return Layout(*axes, dtype), len(lengths)

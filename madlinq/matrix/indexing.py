@@ -1,0 +1,52 @@
+"""Basic indexing, as NumPy defines it: integers, slices, ``...`` and ``None``."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+from madlinq.ops.retiling import select
+from madlinq.plan.stage import Expr
+from madlinq.plan.tiling import TRANSPOSED
+
+
+def index(expr: Expr, ndim: int, key: Any) -> tuple[Expr, int]:
+    """``matrix[key]``, and its number of dimensions."""
+    parts = list(key) if isinstance(key, tuple) else [key]
+    given = sum(part is not None and part is not ... for part in parts)
+    if given > ndim:
+        raise IndexError(f"too many indices: the matrix has {ndim} dimensions, not {given}")
+    ellipses = [place for place, part in enumerate(parts) if part is ...]
+    if len(ellipses) > 1:
+        raise IndexError("an index can only have a single ellipsis ('...')")
+    at = ellipses[0] if ellipses else len(parts)
+    parts[at : at + 1] = [slice(None)] * (ndim - given)
+
+    wanted = [range(length) for length in expr.layout.shape]
+    sources: list[int | None] = []  # For each axis of the result, the stored one that it shows.
+    axis = 0
+    for part in parts:
+        if part is None:
+            sources.append(None)
+            continue
+        if isinstance(part, slice):
+            wanted[axis] = wanted[axis][part]
+            sources.append(axis)
+        else:
+            wanted[axis] = _single(part, axis, len(wanted[axis]))
+        axis += 1
+    if len(sources) > 2:
+        raise IndexError(f"a matrix has at most 2 dimensions, but this index gives {len(sources)}")
+    flipped = sources[:1] == [1] or sources[1:] == [0]
+    return select(expr, *wanted).viewed(TRANSPOSED if flipped else 0), len(sources)
+
+
+def _single(part: Any, axis: int, length: int) -> range:
+    if isinstance(part, bool) or not hasattr(part, "__index__") or getattr(part, "ndim", 0):
+        raise IndexError(
+            f"a Matrix is indexed by integers, slices, ... and None, not by {type(part).__name__}"
+        )
+    place = operator.index(part)
+    if not -length <= place < length:
+        raise IndexError(f"index {place} is out of bounds for axis {axis} with size {length}")
+    return range(place % length, place % length + 1)

@@ -1,0 +1,106 @@
+"""Algorithms that must see values to know when to stop, as lazy matrices that run in one job."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Generator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from functools import wraps
+from typing import Any
+
+import numpy as np
+
+from madlinq.matrix.arguments import Arguments, declared_results, several
+from madlinq.matrix.matrix import Matrix, as_matrix
+from madlinq.ops.retiling import conform
+from madlinq.plan.defaults import as_plane
+from madlinq.plan.stage import Expr, Fetch, Hold, Iteration, Rounds, Stage
+from madlinq.plan.tiling import Layout
+
+Algorithm = Callable[..., Generator[Any, Any, Any]]
+
+
+@dataclass(frozen=True, eq=False)
+class keep:
+    """Yield this to be sent the same matrix, or tuple of them, persisted.
+
+    Keeping each iterate stops the plan from growing with every round.
+    """
+
+    matrices: Matrix | tuple[Matrix, ...]
+    copies: int = 2
+
+
+def iterative(*, out: Any, dtype: Any = None) -> Callable[[Algorithm], Callable[..., Any]]:
+    """Turn a generator into a function that returns lazy matrices.
+
+    The generator yields a Matrix, or a tuple of them, and is sent the values; or it yields
+    ``keep(...)``. It returns its results, which ``out`` and ``dtype`` declare as for ``program``,
+    except that a function given as ``out`` sees the matrices themselves.
+    """
+
+    def decorate(algorithm: Algorithm) -> Callable[..., Any]:
+        name = algorithm.__name__.lstrip("_")
+
+        @wraps(algorithm)
+        def start(*args: Any, **kwargs: Any) -> Any:
+            arguments = Arguments(args, kwargs, Matrix)
+            matrices = arguments.operands(args, kwargs)
+            exprs, ndims = [x._expr for x in matrices], [x.ndim for x in matrices]
+            arguments.call(algorithm, matrices).close()  # Wrong arguments fail now, not in the job.
+            declared = arguments.call(out, matrices) if callable(out) else out
+            results = declared_results(declared, dtype, [expr.layout for expr in exprs])
+            layouts, single = [layout for layout, _ in results], not several(declared)
+
+            def rounds(*inputs: Expr) -> Rounds:
+                generator = arguments.call(algorithm, list(map(Matrix, inputs, ndims)))
+                returned = yield from _translated(name, generator)
+                return _fitted(name, (returned,) if single else returned, layouts)
+
+            stage = Stage.unique(Iteration(name, rounds), exprs, layouts)
+            made = tuple(
+                Matrix(expr, 2 if ndim is None else ndim)
+                for expr, (_, ndim) in zip(stage.exprs(), results, strict=True)
+            )
+            return made[0] if single else made
+
+        return start
+
+    return decorate
+
+
+def _translated(
+    name: str, generator: Generator[Any, Any, Any]
+) -> Generator[Fetch | Hold, Any, Any]:
+    """Pass on the generator's requests as expressions, and the answers as what users get."""
+    answer = None
+    with closing(generator):
+        while True:
+            try:
+                request = generator.send(answer)
+            except StopIteration as stop:
+                return stop.value
+            wanted = request.matrices if isinstance(request, keep) else request
+            matrices = wanted if isinstance(wanted, tuple) else (wanted,)
+            if not all(isinstance(x, Matrix) for x in matrices):
+                raise TypeError(f"{name} must yield matrices or keep(matrices), not {wanted!r}")
+            exprs = tuple(x._expr for x in matrices)
+            if isinstance(request, keep):
+                answer = tuple(map(Matrix._with, matrices, (yield Hold(exprs, request.copies))))
+            else:
+                answer = tuple(map(Matrix._value, matrices, (yield Fetch(exprs))))
+            answer = answer if isinstance(wanted, tuple) else answer[0]
+
+
+def _fitted(name: str, returned: Any, layouts: Sequence[Layout]) -> tuple[Expr, ...]:
+    if not isinstance(returned, tuple | list) or len(returned) != len(layouts):
+        raise TypeError(f"{name} must return a tuple of {len(layouts)} matrices")
+    exprs = []
+    for value, layout in zip(returned, layouts, strict=True):
+        matrix = as_matrix(value)
+        if as_plane(matrix.shape) != layout.shape:
+            raise ValueError(f"{name} returned shape {matrix.shape}, but declared {layout.shape}")
+        if not np.can_cast(matrix.dtype, layout.dtype, "same_kind"):
+            raise TypeError(f"{name} returned {matrix.dtype}, but declared {layout.dtype}")
+        exprs.append(conform(matrix._expr, layout))
+    return tuple(exprs)

@@ -1,0 +1,306 @@
+"""The lazy matrix. Each operation adds a stage to its plan, and nothing runs until it is asked to."""
+
+from __future__ import annotations
+
+import math
+import operator
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from madlinq import client, io
+from madlinq.matrix import indexing, reducing
+from madlinq.matrix.reducing import Axes
+from madlinq.ops import blocks, retiling
+from madlinq.ops.dtypes import numeric
+from madlinq.ops.elementwise import elementwise
+from madlinq.ops.formula import SCALARS
+from madlinq.ops.matmul import matmul
+from madlinq.ops.operators import Operators
+from madlinq.ops.sources import upload
+from madlinq.plan.defaults import Size, as_plane, as_shape, choose_axes
+from madlinq.plan.stage import Expr
+from madlinq.plan.tiling import CONJUGATED, TRANSPOSED
+
+_COPIED_BYTES = 16 << 20
+
+
+class Matrix(Operators):
+    """A lazy, immutable, tiled array of 0, 1 or 2 dimensions that follows NumPy's rules."""
+
+    __slots__ = ("__weakref__", "_expr", "_ndim")
+
+    def __init__(self, expr: Expr, ndim: int) -> None:
+        """Not for direct use: see ``from_array``, ``read`` and the other constructors."""
+        self._expr = expr
+        self._ndim = ndim
+
+    def __repr__(self) -> str:
+        kind = "sparse Matrix" if self.sparse else "Matrix"
+        return f"<{kind} {self.shape} {self.dtype}, tile={self.tile}, block={self.block}>"
+
+    def _with(self, expr: Expr) -> Matrix:
+        return Matrix(expr, self._ndim)
+
+    def _value(self, gathered: Any) -> Any:
+        """What the user gets for the computed matrix, which is given in two dimensions."""
+        if self._ndim == 2:
+            return gathered
+        return blocks.dense(gathered)[:, 0] if self._ndim else gathered[0, 0]
+
+    def _sides(self, rows: int, cols: int) -> tuple[int, ...]:
+        return ((cols, rows) if self._expr.view & TRANSPOSED else (rows, cols))[: self._ndim]
+
+    @property
+    def ndim(self) -> int:
+        return self._ndim
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._sides(*self._expr.stored.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self._expr.stored.dtype
+
+    @property
+    def sparse(self) -> bool:
+        """Whether the matrix computes to a ``scipy.sparse.csr_array``."""
+        return self._expr.stored.sparse
+
+    @property
+    def tile(self) -> tuple[int, ...]:
+        """The shape of the largest tile, which is the unit of scheduling."""
+        stored = self._expr.stored
+        return self._sides(stored.rows.tile or 1, stored.cols.tile or 1)
+
+    @property
+    def block(self) -> tuple[int, ...]:
+        """The shape of the largest block, which is the unit of computing and sending."""
+        stored = self._expr.stored
+        return self._sides(stored.rows.block or 1, stored.cols.block or 1)
+
+    @property
+    def T(self) -> Matrix:
+        return self._with(self._expr.viewed(TRANSPOSED)) if self._ndim == 2 else self
+
+    @property
+    def H(self) -> Matrix:
+        """The conjugate transpose."""
+        return self.T.conj()
+
+    def conj(self) -> Matrix:
+        return self._with(self._expr.viewed(CONJUGATED))
+
+    @property
+    def real(self) -> Matrix:
+        return self._with(elementwise("real", [self._expr])) if self.dtype.kind == "c" else self
+
+    @property
+    def imag(self) -> Matrix:
+        return self._with(elementwise("imag", [self._expr]))
+
+    def astype(self, dtype: DTypeLike) -> Matrix:
+        dtype = numeric(dtype)
+        return self if dtype == self.dtype else self._with(elementwise(dtype, [self._expr]))
+
+    def retile(self, tile: Size = None, block: Size = None) -> Matrix:
+        """The same matrix, cut as a constructor would cut it."""
+        shape, limit = as_plane(self.shape), client.block_limit_bytes()
+        axes = choose_axes(shape, self.dtype, tile, block, limit)
+        return self._with(retiling.retile(self._expr, *axes))
+
+    def diagonal(self, offset: int = 0) -> Matrix:
+        """The vector of the entries ``[i, i + offset]``."""
+        if self._ndim != 2:
+            raise ValueError(f"a diagonal needs two dimensions, but the shape is {self.shape}")
+        return Matrix(retiling.diagonal(self._expr, operator.index(offset)), 1)
+
+    def __getitem__(self, key: Any) -> Matrix:
+        return Matrix(*indexing.index(self._expr, self._ndim, key))
+
+    def __len__(self) -> int:
+        if not self._ndim:
+            raise TypeError("a Matrix of no dimensions has no length")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Matrix]:
+        return (self[i] for i in range(len(self)))
+
+    def sum(
+        self,
+        axis: Axes = None,
+        dtype: DTypeLike | None = None,
+        out: None = None,
+        keepdims: bool = False,
+    ) -> Matrix:
+        return reducing.reduce(self, np.add, axis, dtype, out, keepdims)
+
+    def mean(
+        self,
+        axis: Axes = None,
+        dtype: DTypeLike | None = None,
+        out: None = None,
+        keepdims: bool = False,
+    ) -> Matrix:
+        return reducing.mean(self, axis, dtype, out, keepdims)
+
+    def min(self, axis: Axes = None, out: None = None, keepdims: bool = False) -> Matrix:
+        return reducing.reduce(self, np.minimum, axis, None, out, keepdims)
+
+    def max(self, axis: Axes = None, out: None = None, keepdims: bool = False) -> Matrix:
+        return reducing.reduce(self, np.maximum, axis, None, out, keepdims)
+
+    def any(self, axis: Axes = None, out: None = None, keepdims: bool = False) -> Matrix:
+        return reducing.reduce(self, np.logical_or, axis, None, out, keepdims)
+
+    def all(self, axis: Axes = None, out: None = None, keepdims: bool = False) -> Matrix:
+        return reducing.reduce(self, np.logical_and, axis, None, out, keepdims)
+
+    def argmin(self, axis: int | None = None, out: None = None, keepdims: bool = False) -> Matrix:
+        return reducing.locate(self, False, axis, out, keepdims)
+
+    def argmax(self, axis: int | None = None, out: None = None, keepdims: bool = False) -> Matrix:
+        return reducing.locate(self, True, axis, out, keepdims)
+
+    def count_nonzero(self, axis: Axes = None, keepdims: bool = False) -> Matrix:
+        return self.astype(bool).sum(axis, np.intp, keepdims=keepdims)
+
+    def compute(self, **options: Any) -> Any:
+        """Run the plan. Gives an ndarray, a NumPy scalar, or a ``csr_array`` if it is sparse."""
+        return client.current_client().compute(self, **options)
+
+    def persist(self, copies: int = 1, **options: Any) -> Matrix:
+        """Run the plan and leave the result on the nodes, until its last reference goes."""
+        persisted: Matrix = client.current_client().persist(self, copies=copies, **options)
+        return persisted
+
+    def write(self, path: str | os.PathLike[str], **options: Any) -> None:
+        """Run the plan and write the result, atomically, in the format that the name ends in."""
+        Matrix(io.write(self._expr, self._ndim, path), 0).compute(**options)
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        if _asked_by_sparse_operator():
+            return np.empty((), object)
+        if copy is False:
+            raise ValueError("a Matrix must be computed, so it cannot be an array without a copy")
+        value = self.compute()
+        return np.asarray(value.toarray() if self.sparse else value, dtype)
+
+    def item(self) -> Any:
+        """Compute a matrix of one entry, as a Python number."""
+        if self.size != 1:
+            raise TypeError(f"a Matrix of shape {self.shape} is not a single number")
+        return np.asarray(self).item()
+
+    def __bool__(self) -> bool:
+        if self.size != 1:
+            raise ValueError(
+                f"the truth value of a Matrix of shape {self.shape} is ambiguous; "
+                "use .any() or .all()"
+            )
+        return bool(self.item())
+
+    def __int__(self) -> int:
+        return int(self.item())
+
+    def __float__(self) -> float:
+        return float(self.item())
+
+    def __complex__(self) -> complex:
+        return complex(self.item())
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
+        if method != "__call__":
+            return NotImplemented
+        if kwargs:
+            hint = "; write x = x + A, not x += A" if "out" in kwargs else ""
+            raise TypeError(f"a ufunc of a Matrix takes no {next(iter(kwargs))}={hint}")
+        return self._apply(ufunc, *inputs)
+
+    def _apply(self, ufunc: np.ufunc, *operands: Any) -> Any:
+        if not all(map(_is_operand, operands)):
+            return NotImplemented
+        if ufunc is np.matmul:
+            return _multiply(*map(as_matrix, operands))
+        if ufunc.signature is not None:
+            return NotImplemented
+        values = [x[()] if isinstance(x, np.ndarray) and not x.ndim else x for x in operands]
+        values = [x if isinstance(x, SCALARS) else as_matrix(x) for x in values]
+        exprs, ndim = for_broadcasting([x for x in values if isinstance(x, Matrix)])
+        arguments = [exprs.pop(0) if isinstance(x, Matrix) else x for x in values]
+        functions = [ufunc] if ufunc.nout == 1 else [(ufunc, k) for k in range(ufunc.nout)]
+        limit = client.block_limit_bytes()
+        results = tuple(Matrix(elementwise(f, arguments, limit), ndim) for f in functions)
+        return results if ufunc.nout > 1 else results[0]
+
+
+def compute(*matrices: Any, **options: Any) -> tuple[Any, ...]:
+    """Compute several matrices in one job, so that they share the work that they have in common."""
+    if not matrices:
+        return ()
+    return tuple(client.current_client().compute(tuple(map(as_matrix, matrices)), **options))
+
+
+def wrap(x: Any, tile: Size = None, block: Size = None) -> Matrix:
+    """A Matrix that will read ``x`` when it is computed."""
+    if isinstance(x, np.ma.MaskedArray):
+        raise TypeError("a Matrix has no mask; pass x.filled(value)")
+    if not (blocks.is_sparse(x) and x.ndim == 2):
+        x = x.toarray() if blocks.is_sparse(x) else np.asarray(x)
+    dtype, ndim, shape = numeric(x.dtype), x.ndim, as_plane(as_shape(x.shape))
+    axes = choose_axes(shape, dtype, tile, block, client.block_limit_bytes())
+    return Matrix(upload(x if ndim == 2 else x.reshape(shape), *axes), ndim)
+
+
+def as_matrix(x: Any) -> Matrix:
+    """An operand as a Matrix. A small array is copied, for it may be a buffer that is used again."""
+    if isinstance(x, Matrix):
+        return x
+    if (isinstance(x, np.ndarray) and x.nbytes <= _COPIED_BYTES) or (blocks.is_sparse(x) and x.nnz * x.dtype.itemsize <= _COPIED_BYTES):
+        x = x.copy()
+    return wrap(x)
+
+
+def for_broadcasting(matrices: Sequence[Matrix]) -> tuple[list[Expr], int]:
+    """The operands' expressions, with vectors turned into rows if they meet a matrix."""
+    try:
+        ndim = len(np.broadcast_shapes(*(x.shape for x in matrices)))
+    except ValueError:
+        shapes = " and ".join(str(x.shape) for x in matrices)
+        raise ValueError(f"shapes {shapes} cannot be broadcast together") from None
+    return [x._expr.viewed(TRANSPOSED if 0 < x.ndim < ndim else 0) for x in matrices], ndim
+
+
+def _multiply(A: Matrix, B: Matrix) -> Matrix:
+    if not (A.ndim and B.ndim) or A.shape[-1] != B.shape[0]:
+        raise ValueError(f"shapes {A.shape} and {B.shape} cannot be multiplied as matrices")
+    turn = TRANSPOSED if A.ndim == 1 else 0
+    product = matmul(A._expr.viewed(turn), B._expr, client.block_limit_bytes())
+    return Matrix(product.viewed(turn), A.ndim + B.ndim - 2)
+
+
+def _is_operand(x: Any) -> bool:
+    return isinstance(x, (Matrix, np.ndarray, list, tuple, *SCALARS)) or blocks.is_sparse(x)
+
+
+def _asked_by_sparse_operator() -> bool:
+    """Whether ``__array__`` is being called for the right operand of a SciPy sparse operator.
+
+    Those ignore ``__array_ufunc__``. They defer to their operand only if it turns into an object
+    array of no dimensions; else ``S @ A`` would compute ``A`` here and now.
+    """
+    caller = sys._getframe(1).f_back
+    return (
+        caller is not None
+        and caller.f_globals.get("__name__", "").startswith("scipy.sparse._")
+        and caller.f_code.co_name in ("multiply", "_matmul_dispatch", "_divide", "_comparison")
+    )

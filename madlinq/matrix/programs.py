@@ -1,0 +1,115 @@
+"""``@program``: a sequential function over tiles becomes an operation on lazy matrices."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial, update_wrapper
+from typing import Any, overload
+
+from madlinq.matrix.arguments import Arguments, declared_results, several
+from madlinq.matrix.matrix import Matrix, as_matrix
+from madlinq.ops.retiling import align, conform
+from madlinq.ops.tile import Tiles
+from madlinq.plan.recipe import Program, Recipe
+from madlinq.plan.stage import Expr, Stage
+from madlinq.plan.tracer import current
+
+
+class TileProgram:
+    """Called with matrices, it gives lazy ones; called inside a program, it runs in line."""
+
+    def __init__(self, function: Callable[..., Any], out: Any, dtype: Any) -> None:
+        if not callable(function):
+            raise TypeError(f"@program decorates a function, not {type(function).__name__}")
+        if dtype is not None and out is None:
+            raise TypeError("a program's dtype= goes with out=; without both, it is traced")
+        update_wrapper(self, function)
+        self._function = function
+        self._out = out
+        self._dtype = dtype
+        self._program = Program(function, Tiles)
+        self._program.function = partial(_run, function)
+
+    def __repr__(self) -> str:
+        return f"<program {self._program.name}>"
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if current.get(None) is not None:
+            args = tuple(map(_unshared, args))
+            return self._function(*args, **{name: _unshared(x) for name, x in kwargs.items()})
+        args, kwargs = _with_matrices(self._function, args, kwargs)
+        arguments = Arguments(args, kwargs, Matrix)
+        matrices = arguments.operands(args, kwargs)
+        exprs = align([matrix._expr for matrix in matrices])
+        params = {"arguments": arguments}
+        ndims: list[int | None]
+        if self._out is None:
+            stage = Stage.call(self._program, exprs, params)
+            ndims = [None] * len(stage.layouts)
+            single = isinstance(stage.body, Recipe) and stage.body.single
+        else:
+            layouts = [replace(expr.layout, sparse=False, empty="none") for expr in exprs]
+            declared = arguments.call(self._out, layouts) if callable(self._out) else self._out
+            results = declared_results(declared, self._dtype, layouts)
+            stage = Stage.call(self._program, exprs, params, [layout for layout, _ in results])
+            ndims, single = [ndim for _, ndim in results], not several(declared)
+        vectors = any(matrix.ndim == 1 for matrix in matrices)
+        made = tuple(map(partial(_result, vectors), stage.exprs(), ndims))
+        return made[0] if single else made
+
+
+@overload
+def program(function: Callable[..., Any], /) -> TileProgram: ...
+@overload
+def program(
+    *, out: Any = None, dtype: Any = None
+) -> Callable[[Callable[..., Any]], TileProgram]: ...
+def program(
+    function: Callable[..., Any] | None = None, /, *, out: Any = None, dtype: Any = None
+) -> Any:
+    """Turn a function over ``Tiles`` into one over lazy matrices.
+
+    Each ``Matrix`` argument arrives as ``Tiles``, retiled so that axes of equal length agree, and
+    so does an array given for a parameter that is annotated ``Tiles``. Other values arrive as they
+    are. The function returns ``Tiles`` or a tuple of them, and must depend on its arguments alone.
+
+    It is traced at the call, to learn the results' shapes and report mistakes, unless ``out``
+    declares them: a shape or a list of shapes, or a function that gives them from the program's own
+    arguments, of which each matrix has only ``shape``, ``grid`` and ``dtype``. The results then
+    have ``dtype``, by default the arguments' common one.
+    """
+    decorate = partial(TileProgram, out=out, dtype=dtype)
+    return decorate if function is None else decorate(function)
+
+
+def _run(function: Callable[..., Any], /, *grids: Tiles, arguments: Arguments) -> Any:
+    return arguments.call(function, grids)
+
+
+def _unshared(x: Any) -> Any:
+    return x.copy() if isinstance(x, Tiles) else x
+
+
+def _with_matrices(
+    function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    """The arguments, with a Matrix for each array whose parameter is annotated ``Tiles``."""
+    signature = inspect.signature(function)
+    bound = signature.bind(*args, **kwargs)
+    for name, value in bound.arguments.items():
+        parameter = signature.parameters[name]
+        annotation = getattr(parameter.annotation, "__name__", str(parameter.annotation))
+        if annotation.rpartition(".")[2] == "Tiles" and value is not None:
+            variadic = parameter.kind is parameter.VAR_POSITIONAL
+            bound.arguments[name] = tuple(map(as_matrix, value)) if variadic else as_matrix(value)
+    return bound.args, bound.kwargs
+
+
+def _result(vectors: bool, expr: Expr, ndim: int | None) -> Matrix:
+    """Tiles are always two-dimensional; a column comes out as a vector if a vector went in."""
+    layout = expr.layout
+    if ndim is None:
+        ndim = 1 if vectors and layout.shape[1] == 1 else 2
+    return Matrix(expr if ndim == 2 else conform(expr, replace(layout, sparse=False)), ndim)

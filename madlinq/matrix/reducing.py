@@ -1,0 +1,90 @@
+"""NumPy's conventions for reductions: ``axis``, ``keepdims``, dtypes and empty input."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+from numpy.typing import DTypeLike
+
+from madlinq.ops import reductions
+from madlinq.ops.dtypes import numeric
+from madlinq.plan.stage import Expr
+from madlinq.plan.tiling import TRANSPOSED
+
+if TYPE_CHECKING:
+    from madlinq.matrix.matrix import Matrix
+
+Axes = int | tuple[int, ...] | None
+
+
+def axes_of(A: Matrix, axis: Axes) -> tuple[int, ...]:
+    return tuple(range(A.ndim)) if axis is None else normalize_axis_tuple(axis, A.ndim)
+
+
+def along(
+    A: Matrix,
+    axis: Axes,
+    keepdims: bool,
+    stage: Callable[[Expr, int | None], Expr],
+    eager: Callable[..., Any],
+) -> Matrix:
+    """Reduce ``A`` by ``stage``. If it is empty, NumPy's ``eager`` has the answer or the error."""
+    from madlinq.matrix.matrix import Matrix, as_matrix
+
+    axes = axes_of(A, axis)
+    if not A.size:
+        return as_matrix(eager(np.empty(A.shape, A.dtype), axis=axis, keepdims=keepdims))
+    if A.ndim and not axes:
+        raise ValueError("axis=() reduces nothing")
+    plane_axis = None if len(axes) == A.ndim else axes[0]
+    expr = stage(A._expr, plane_axis)
+    if keepdims:
+        return Matrix(expr, A.ndim)
+    return Matrix(expr.viewed(TRANSPOSED if plane_axis == 0 else 0), A.ndim - len(axes))
+
+
+def reduce(
+    A: Matrix,
+    ufunc: np.ufunc,
+    axis: Axes,
+    dtype: DTypeLike | None = None,
+    out: None = None,
+    keepdims: bool = False,
+) -> Matrix:
+    _refuse(out)
+    result = numeric(ufunc.reduce(np.zeros(1, A.dtype), dtype=dtype).dtype)
+    return along(
+        A,
+        axis,
+        keepdims,
+        lambda expr, axis: reductions.reduce(expr, ufunc, axis, result),
+        lambda x, **options: ufunc.reduce(x, dtype=result, **options),
+    )
+
+
+def mean(A: Matrix, axis: Axes, dtype: DTypeLike | None, out: None, keepdims: bool) -> Matrix:
+    result = numeric(np.zeros(1, A.dtype).mean(dtype=dtype).dtype)
+    working = np.float32 if result == np.float16 else result
+    count = math.prod(A.shape[k] for k in axes_of(A, axis))
+    return (reduce(A, np.add, axis, working, out, keepdims) / count).astype(result)
+
+
+def locate(A: Matrix, largest: bool, axis: int | None, out: None, keepdims: bool) -> Matrix:
+    _refuse(out)
+    return along(
+        A,
+        axis,
+        keepdims,
+        lambda expr, axis: reductions.locate(expr, largest, axis),
+        np.argmax if largest else np.argmin,
+    )
+
+
+def _refuse(out: object) -> None:
+    # NumPy's functions pass out=None on to the methods, so the methods must take it.
+    if out is not None:
+        raise TypeError("a Matrix is lazy, so out= is not supported")

@@ -1,0 +1,252 @@
+"""``@tile_op``: a NumPy function becomes an operation on tiles, which also maps over matrices."""
+
+from __future__ import annotations
+
+import inspect
+import operator
+import secrets
+from collections.abc import Callable, Sequence
+from functools import partial, update_wrapper
+from typing import Any, TypedDict, Unpack, get_args, overload
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from madlinq import client
+from madlinq.matrix import trial
+from madlinq.matrix.arguments import Arguments, each_dtype, several
+from madlinq.matrix.matrix import Matrix, for_broadcasting
+from madlinq.ops.elementwise import broadcast
+from madlinq.ops.formula import broadcast_form
+from madlinq.ops.mapping import map_tiles
+from madlinq.ops.operation import Blockwise, Operation
+from madlinq.ops.tile import Tile, Tiles
+from madlinq.plan.defaults import as_plane, as_shape
+from madlinq.plan.forms import Form
+from madlinq.plan.symbols import Origin
+from madlinq.plan.tiling import Cut
+from madlinq.plan.tracer import Trace
+
+Dtypes = np.dtype[Any] | tuple[np.dtype[Any], ...]
+"""The dtype of an operation's one result, or those of its tuple of results."""
+
+Seed = tuple[int, ...] | None
+
+_tried: WeakKeyDictionary[Trace, dict[tuple[Any, ...], Dtypes]] = WeakKeyDictionary()
+
+
+class Declarations(TypedDict, total=False):
+    out: Any
+    dtype: Any
+    blockwise: Blockwise | None
+    blocks: Callable[..., Any] | None
+    sparse: bool
+    seed: int | None
+
+
+class TileOp:
+    """On tiles it is recorded, over a Matrix it is mapped, and on arrays it is the function."""
+
+    def __init__(self, function: Callable[..., Any], **declared: Unpack[Declarations]) -> None:
+        _validate(function, declared)
+        update_wrapper(self, function, updated=())
+        self._function = function
+        self._out = declared.get("out")
+        self._dtype = declared.get("dtype")
+        self._blocks = declared.get("blocks")
+        self._seed = declared.get("seed")
+        self._entropy = secrets.randbits(128)
+        parameters = _parameters(function)
+        self._takes_rng = "rng" in parameters
+        self._takes_seed = "seed" in parameters
+        self._operation = Operation(
+            function,
+            infer=self._infer,
+            blockwise=declared.get("blockwise"),
+            sparse=declared.get("sparse", False),
+            positional=self._takes_rng or self._blocks is not None,
+            **({"blocks": self._over_blocks} if self._blocks else {}),  # type: ignore[arg-type]
+        )
+        self._operation.kernel = self._kernel
+
+    def __repr__(self) -> str:
+        return f"<tile_op {self._operation.name}>"
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        given = (*args, *kwargs.values())
+        if any(isinstance(x, Tiles) for x in given):
+            raise TypeError(f"{self._operation.name} takes single tiles, as in A[i, j], not Tiles")
+        kind = next((type(x) for x in given if isinstance(x, Tile | Matrix)), None)
+        if kind is None:
+            return self._function(*args, **kwargs)
+        seed = self._take_seed(kwargs)
+        arguments = Arguments(args, kwargs, Matrix if kind is Matrix else Tile)
+        operands = arguments.operands(args, kwargs)
+        return (self._map if kind is Matrix else self._record)(operands, arguments, seed)
+
+    def _take_seed(self, kwargs: dict[str, Any]) -> Seed:
+        if not self._takes_rng:
+            return None
+        if "rng" in kwargs:
+            raise TypeError(f"{self._operation.name} is given its own rng; pass seed= instead")
+        seed = (kwargs.get if self._takes_seed else kwargs.pop)("seed", None)
+        seed = self._seed if seed is None else seed
+        if seed is None:
+            return None
+        seeds = tuple(map(operator.index, seed if isinstance(seed, tuple) else (seed,)))
+        if min(seeds) < 0:
+            raise ValueError(f"a seed is not negative, but this one is {seed}")
+        return seeds
+
+    def _record(self, tiles: Sequence[Tile], arguments: Arguments, seed: Seed) -> Any:
+        trace = tiles[0].trace
+        forms = [tile.form for tile in tiles]
+        tried = _tried.setdefault(trace, {})
+        key = (self, arguments.token, *((form.dtype, form.sparse) for form in forms))
+        if key not in tried:
+            tried[key] = self._dtypes(forms, arguments)
+        if seed is None and self._takes_rng:
+            # A program is traced more than once, so its calls are told apart by their order.
+            seed = (self._entropy, len(trace.call_of))
+        return self._operation(*tiles, arguments=arguments, dtypes=tried[key], seed=seed)
+
+    def _map(self, matrices: Sequence[Matrix], arguments: Arguments, seed: Seed) -> Any:
+        exprs, ndim = for_broadcasting(matrices)
+        exprs, _, _ = broadcast(exprs, client.block_limit_bytes())
+        forms = [
+            Form((x.rows.tile or 1,), (x.cols.tile or 1,), x.dtype, x.sparse)
+            for x in (expr.layout for expr in exprs)
+        ]
+        if seed is None and self._takes_rng:
+            seed = (secrets.randbits(128),)
+        params = {"arguments": arguments, "dtypes": self._dtypes(forms, arguments), "seed": seed}
+        made = map_tiles(self._operation, exprs, params)
+        results = tuple(Matrix(expr, max(ndim, _least_ndim(expr.layout.shape))) for expr in made)
+        return results if isinstance(params["dtypes"], tuple) else results[0]
+
+    def _dtypes(self, forms: Sequence[Form], arguments: Arguments) -> Dtypes:
+        dtype = self._dtype
+        if dtype is None and trial.only_computes((self._function, *_leaves(arguments.plain))):
+            dtype = trial.try_dtypes(
+                lambda samples: self._kernel(*samples, arguments=arguments, seed=(0,)),
+                forms,
+                self._operation.sparse,
+            )
+        if dtype is None:
+            dtype = np.result_type(*(form.dtype for form in forms))
+        shapes = self._shapes(forms, arguments)
+        if several(shapes):
+            return tuple(each_dtype(dtype, len(shapes)))
+        if isinstance(dtype, tuple | list):
+            return tuple(each_dtype(dtype, len(dtype)))
+        return each_dtype(dtype, 1)[0]
+
+    def _shapes(self, forms: Sequence[Form], arguments: Arguments) -> Any:
+        if self._out is None:
+            return broadcast_form(*forms) if self._operation.blockwise == "elements" else forms[0]
+        return arguments.call(self._out, forms) if callable(self._out) else self._out
+
+    def _infer(
+        self, *forms: Form, arguments: Arguments, dtypes: Dtypes, seed: Seed
+    ) -> Form | tuple[Form, ...]:
+        each = dtypes if isinstance(dtypes, tuple) else (dtypes,)
+        shapes = self._shapes(forms, arguments)
+        sparse = self._operation.sparse and forms[0].sparse
+        results = []
+        for shape, dtype in zip(
+            shapes if several(shapes) else [shapes] * len(each), each, strict=True
+        ):
+            height, width = as_plane(as_shape(shape.shape if isinstance(shape, Form) else shape))
+            if not (height and width):
+                raise ValueError(f"{self._operation.name} declares an empty result, {shape}")
+            results.append(Form(_cut(height, forms, 0), _cut(width, forms, 1), dtype, sparse))
+        self._check_parts(forms, results)
+        return tuple(results) if isinstance(dtypes, tuple) else results[0]
+
+    def _check_parts(self, forms: Sequence[Form], results: Sequence[Form]) -> None:
+        blockwise = self._operation.blockwise
+        whole = broadcast_form(*forms) if blockwise == "elements" else forms[0]
+        for side in {"elements": (0, 1), "rows": (0,), "columns": (1,), None: ()}[blockwise]:
+            for result in results:
+                if result.shape[side] != whole.shape[side]:
+                    raise ValueError(
+                        f"{self._operation.name} works by {blockwise}, so a tile of shape "
+                        f"{whole.shape} cannot give one of shape {result.shape}"
+                    )
+
+    def _kernel(
+        self,
+        *values: Any,
+        arguments: Arguments,
+        seed: Seed,
+        dtypes: Dtypes | None = None,
+        origin: Origin = (0, 0),
+    ) -> Any:
+        if not self._takes_rng:
+            return arguments.call(self._function, values)
+        rng = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=origin))
+        return arguments.call(self._function, values, rng=rng)
+
+    def _over_blocks(self, *grids: Tiles, arguments: Arguments, dtypes: Dtypes, seed: Seed) -> Any:
+        extra = {"seed": seed} if self._takes_rng and "seed" not in arguments.plain else {}
+        return arguments.call(self._blocks, grids, **extra)  # type: ignore[arg-type]
+
+
+@overload
+def tile_op(function: Callable[..., Any], /, **declared: Unpack[Declarations]) -> TileOp: ...
+@overload
+def tile_op(**declared: Unpack[Declarations]) -> Callable[[Callable[..., Any]], TileOp]: ...
+def tile_op(function: Callable[..., Any] | None = None, /, **declared: Unpack[Declarations]) -> Any:
+    """Turn a function of read-only 2-D arrays and plain values into an operation on tiles.
+
+    Called with a ``Matrix``, the operation maps over its tiles. It may declare:
+
+    - ``out``: the result's shape or a list of several, or a function that gives them from the
+      operation's own arguments, of which each tile has only ``shape`` and ``dtype``. By default
+      the result is shaped like the first tile.
+    - ``dtype``: one, or one for each result. By default the function is tried on small arrays, if
+      it refers to nothing but numerical code; if not, the result has the tiles' common dtype.
+    - ``blockwise``: ``"elements"``, ``"rows"`` or ``"columns"``, if the function can work on each
+      of those alone. It then starts before its whole tile has arrived.
+    - ``blocks``: instead, a program that does the same over the blocks of the tiles.
+    - ``sparse``: true, to be given sparse blocks as SciPy arrays.
+    - ``seed``: for a function with an ``rng`` parameter, which gets a NumPy generator seeded by
+      this and by its position in the matrix. A call may pass its own ``seed=``.
+    """
+    return partial(TileOp, **declared) if function is None else TileOp(function, **declared)
+
+
+def _validate(function: Any, declared: Declarations) -> None:
+    if not callable(function):
+        raise TypeError(f"@tile_op decorates a function, not {type(function).__name__}")
+    if unknown := sorted(declared.keys() - Declarations.__annotations__.keys()):
+        raise TypeError(f"@tile_op takes no {unknown[0]}=")
+    blockwise = declared.get("blockwise")
+    if blockwise not in (None, *get_args(Blockwise)):
+        raise ValueError(f"blockwise is one of {get_args(Blockwise)}, not {blockwise!r}")
+    if blockwise and declared.get("blocks"):
+        raise ValueError("a tile_op gives blockwise= or blocks=, not both")
+
+
+def _parameters(function: Callable[..., Any]) -> set[str]:
+    try:
+        return set(inspect.signature(function).parameters)
+    except (TypeError, ValueError):  # Some compiled functions have no signature.
+        return set()
+
+
+def _leaves(value: Any) -> list[Any]:
+    """The plain values, out of their containers; those are private copies, so sharing is no issue."""
+    if type(value) not in (dict, list, tuple, set):
+        return [value]
+    return [leaf for x in (value.values() if type(value) is dict else value) for leaf in _leaves(x)]
+
+
+def _cut(length: int, forms: Sequence[Form], side: int) -> Cut:
+    """The blocks of an argument's side of this length, or else one block."""
+    cuts = (form.cut[k] for k in (side, 1 - side) for form in forms)
+    return next((cut for cut in cuts if sum(cut) == length), (length,))
+
+
+def _least_ndim(shape: tuple[int, int]) -> int:
+    return 2 if shape[1] > 1 else int(shape[0] != 1)

@@ -1,0 +1,65 @@
+"""The stages that multiply matrices."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from madlinq.ops.products import mirror, syrk
+from madlinq.ops.retiling import retile, within_reason
+from madlinq.ops.tile import Tiles
+from madlinq.plan.recipe import Program
+from madlinq.plan.stage import Expr, Stage
+from madlinq.plan.tiling import Layout
+
+
+def _matmul(A: Tiles, B: Tiles) -> Tiles:
+    C = Tiles.of(Layout(A.rows, B.cols, np.result_type(A.dtype, B.dtype), A.sparse and B.sparse))
+    for i, j, k in _order(A.grid[0], B.grid[1], A.grid[1]):
+        if not (A[i, k].is_zero or B[k, j].is_zero):
+            C[i, j] += A[i, k] @ B[k, j]
+    return C
+
+
+def _gram(A: Tiles) -> Tiles:
+    """``A Aᴴ`` in half the work: the lower triangle, and then its mirror image."""
+    n = A.grid[0]
+    C = Tiles.of(Layout(A.rows, A.rows, A.dtype))
+    for i, j, k in _order(n, n, A.grid[1]):
+        if i == j:
+            C[i, i] = syrk(A[i, k], C[i, i], alpha=1)
+        elif i > j:
+            C[i, j] += A[i, k] @ A[j, k].H
+    for i, j in C.indices():
+        if i <= j and not C[j, i].is_zero:
+            C[i, j] = mirror(C[i, i]) if i == j else C[j, i].H
+    return C
+
+
+def _order(rows: int, cols: int, inner: int) -> Iterable[tuple[int, ...]]:
+    """Every ``(i, j, k)``. A long inner dimension goes outermost, so that it streams past."""
+    if inner > max(rows, cols):
+        return ((i, j, k) for k, i, j in product(range(inner), range(rows), range(cols)))
+    return product(range(rows), range(cols), range(inner))
+
+
+MATMUL = Program(_matmul, Tiles)
+GRAM = Program(_gram, Tiles, name="matmul")
+
+
+def matmul(a: Expr, b: Expr, limit_bytes: int | None = None) -> Expr:
+    """The product of two matrices whose shapes fit."""
+    left, right = a.layout, b.layout
+    inner = left.cols if left.shape[0] >= right.shape[1] else right.rows
+    rows, cols = within_reason(left.rows, right.cols, [left, right], limit_bytes)
+    a, b = retile(a, rows, inner), retile(b, inner, cols)
+    left, right = a.layout, b.layout
+    dtype: np.dtype[Any] = np.result_type(left.dtype, right.dtype)
+    layout = Layout(rows, cols, dtype, left.sparse and right.sparse)
+    if (left.empty, right.empty) != ("none", "none") or not inner.length:
+        terms = (~left.empty_mask()).astype(np.float32) @ (~right.empty_mask()).astype(np.float32)
+        layout = layout.with_empty(terms == 0)
+    return Expr(Stage.call(MATMUL, [a, b], out=[layout]))

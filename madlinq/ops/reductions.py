@@ -1,0 +1,163 @@
+"""Reductions: a partial result for each tile or block, combined in a tree that is fixed in advance."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from itertools import chain, product
+from typing import Any
+
+import numpy as np
+
+from madlinq.ops import blocks
+from madlinq.ops.blocks import Block, Dense
+from madlinq.ops.operation import operation
+from madlinq.ops.retiling import ONE
+from madlinq.ops.tile import Tile, Tiles
+from madlinq.plan.forms import Form
+from madlinq.plan.recipe import Program
+from madlinq.plan.stage import Expr, Stage
+from madlinq.plan.symbols import Origin
+from madlinq.plan.tiling import Axis, Layout
+
+How = np.ufunc | float
+"""A ufunc to reduce with, or the finite order of a vector norm. Either one also combines its own
+partial results: the norm of the parts' norms is the norm of the whole."""
+
+_FAN_IN = 8
+_INDEX = np.dtype(np.intp)
+
+
+def reduce(expr: Expr, how: How, axis: int | None, dtype: np.dtype[Any]) -> Expr:
+    """Reduce a matrix that is not empty, leaving 1 as the length of each axis that is reduced."""
+    layout = Layout(*_kept(expr.layout, axis), dtype)
+    return Expr(Stage.call(REDUCE, [expr], {"how": how, "axis": axis, "dtype": dtype}, [layout]))
+
+
+def locate(expr: Expr, largest: bool, axis: int | None) -> Expr:
+    """Likewise, find the index of the first largest or smallest entry, or of the first NaN."""
+    layout = Layout(*_kept(expr.layout, axis), _INDEX)
+    params = {"largest": largest, "axis": axis, "width": expr.layout.shape[1]}
+    return Expr(Stage.call(LOCATE, [expr], params, [layout]))
+
+
+def _kept(A: Tiles | Layout, axis: int | None) -> tuple[Axis, Axis]:
+    return A.rows if axis == 1 else ONE, A.cols if axis == 0 else ONE
+
+
+def _partial_form(x: Form, axis: int | None, dtype: np.dtype[Any]) -> Form:
+    return Form(x.rows if axis == 1 else (1,), x.cols if axis == 0 else (1,), dtype)
+
+
+def _fold(
+    A: Tiles,
+    axis: int | None,
+    dtypes: Sequence[np.dtype[Any]],
+    start: Callable[[Tile], Sequence[Tile]],
+    merge: Callable[..., Sequence[Tile]],
+    skip_zeros: bool = False,
+) -> list[Tiles]:
+    """A partial result is one tile for each of ``dtypes``; ``merge`` gets several, end to end."""
+    outs = [A.blank(Layout(*_kept(A, axis), dtype)) for dtype in dtypes]
+    for i, j in outs[0].indices():
+        rows = [i] if axis == 1 else range(A.grid[0])
+        cols = [j] if axis == 0 else range(A.grid[1])
+        level = [start(A[at]) for at in product(rows, cols) if not (skip_zeros and A[at].is_zero)]
+        while len(level) > 1:
+            groups = [level[k : k + _FAN_IN] for k in range(0, len(level), _FAN_IN)]
+            level = [merge(*chain(*group)) if len(group) > 1 else group[0] for group in groups]
+        for out, tile in zip(outs, level[0] if level else (), strict=False):
+            out[i, j] = tile
+    return outs
+
+
+def _reduce(A: Tiles, how: How, axis: int | None, dtype: np.dtype[Any]) -> Tiles:
+    return _fold(
+        A,
+        axis,
+        [dtype],
+        lambda tile: [_reduce_tile(tile, how=how, axis=axis, dtype=dtype)],
+        lambda *parts: [_combine(*parts, how=how)],
+        skip_zeros=how in (np.add, np.logical_or) if isinstance(how, np.ufunc) else how > 0,
+    )[0]
+
+
+@operation(
+    name="reduce",
+    infer=lambda x, how, axis, dtype: _partial_form(x, axis, dtype),
+    blocks=_reduce,
+    sparse=True,
+)
+def _reduce_tile(x: Block, how: How, axis: int | None, dtype: np.dtype[Any]) -> Dense:
+    if blocks.is_sparse(x):
+        if axis is None:
+            # One zero stands for all those that are not stored.
+            x = np.append(x.data, np.zeros(int(x.nnz < x.shape[0] * x.shape[1]), x.dtype))[None]
+        elif how is np.add:
+            return np.asarray(x.astype(dtype).sum(axis=axis), dtype)
+        else:
+            x = x.toarray()
+    if isinstance(how, np.ufunc):
+        return np.asarray(how.reduce(x, axis, dtype, keepdims=True))
+    return _norm(np.abs(x).astype(dtype, copy=False), how, axis)
+
+
+@operation(blockwise="elements")
+def _combine(*parts: Dense, how: How) -> Dense:
+    stack = np.stack(parts)
+    if isinstance(how, np.ufunc):
+        return np.asarray(how.reduce(stack, 0, stack.dtype))
+    return np.asarray(_norm(stack, how, 0)[0])
+
+
+def _norm(sizes: Dense, order: float, axis: int | None) -> Dense:
+    """``(Σ sizesᵖ)^(1/p)``, scaled by the dominant entry so that no power overflows. In place."""
+    scale = (sizes.max if order > 0 else sizes.min)(axis, keepdims=True)
+    scale[~np.isfinite(scale) | (scale == 0)] = 1
+    sizes /= scale
+    sizes **= order
+    total = sizes.sum(axis, np.promote_types(sizes.dtype, float), keepdims=True)
+    return np.asarray(scale * total ** (1 / order), sizes.dtype)
+
+
+def _locate_both(A: Tiles, largest: bool, axis: int | None, width: int) -> list[Tiles]:
+    return _fold(
+        A,
+        axis,
+        [A.dtype, _INDEX],
+        lambda tile: _locate_in_tile(tile, largest=largest, axis=axis, width=width),
+        lambda *pairs: _choose(*pairs, largest=largest),
+    )
+
+
+def _locate(A: Tiles, largest: bool, axis: int | None, width: int) -> Tiles:
+    return _locate_both(A, largest, axis, width)[1]
+
+
+@operation(
+    name="locate",
+    infer=lambda x, axis, **_: (_partial_form(x, axis, x.dtype), _partial_form(x, axis, _INDEX)),
+    blocks=_locate_both,
+    positional=True,
+)
+def _locate_in_tile(
+    x: Dense, largest: bool, axis: int | None, width: int, origin: Origin
+) -> tuple[Any, Any]:
+    at = (np.argmax if largest else np.argmin)(x, axis, keepdims=True)
+    if axis is not None:
+        return np.take_along_axis(x, at, axis), at + origin[axis]
+    i, j = np.divmod(at, x.shape[1])
+    return x[i, j], (i + origin[0]) * width + j + origin[1]
+
+
+@operation(infer=lambda *pairs, largest: (pairs[0].fresh(), pairs[1].fresh()), blockwise="elements")
+def _choose(*pairs: Dense, largest: bool) -> tuple[Dense, Dense]:
+    values, indices = np.stack(pairs[::2]), np.stack(pairs[1::2])
+    # Once the candidates are in the order of their indices, NumPy settles ties and NaNs itself.
+    order = np.argsort(indices, axis=0)
+    values, indices = (np.take_along_axis(x, order, 0) for x in (values, indices))
+    best = (np.argmax if largest else np.argmin)(values, 0, keepdims=True)
+    return np.take_along_axis(values, best, 0)[0], np.take_along_axis(indices, best, 0)[0]
+
+
+REDUCE = Program(_reduce, Tiles, "light")
+LOCATE = Program(_locate, Tiles, "light")

@@ -1,0 +1,140 @@
+"""Stages that move entries: slices, changes of tiling, and diagonals."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from madlinq.ops.blocks import Block
+from madlinq.ops.copying import deal, pieces, recut, selected
+from madlinq.ops.operation import operation
+from madlinq.ops.tile import Tiles
+from madlinq.plan.defaults import choose_axes
+from madlinq.plan.recipe import Program
+from madlinq.plan.stage import Expr, Stage
+from madlinq.plan.tiling import TRANSPOSED, Axis, Layout
+
+ONE = Axis.regular(1, 1, 1)
+
+_ROOMY_BYTES = 32 << 20
+
+
+def _retile(A: Tiles, layout: Layout) -> Tiles:
+    return selected(A, range(A.shape[0]), range(A.shape[1]), layout)
+
+
+RETILE = Program(_retile, Tiles, "map")
+SLICE = Program(selected, Tiles, "map", name="slice")
+
+
+def retile(expr: Expr, rows: Axis, cols: Axis) -> Expr:
+    """The same matrix with these axes: itself, if it has them."""
+    if expr.view & TRANSPOSED:
+        rows, cols = cols, rows
+    old = expr.stored
+    if (old.rows, old.cols) == (rows, cols):
+        return expr
+    layout = _layout_of_part(old, range(rows.length), range(cols.length), rows, cols)
+    return conform(Expr(expr.stage, expr.output), layout).viewed(expr.view)
+
+
+def conform(expr: Expr, layout: Layout) -> Expr:
+    """The same matrix, stored exactly as ``layout`` says."""
+    if not expr.view and expr.stored == layout:
+        return expr
+    return Expr(Stage.call(RETILE, [expr], {"layout": layout}, [layout]))
+
+
+def select(expr: Expr, rows: range, cols: range) -> Expr:
+    """Some rows and columns, in tiles and blocks of the same sizes as before."""
+    old = expr.layout
+    if (rows, cols) == tuple(map(range, old.shape)):
+        return expr
+    axes = (
+        axis if len(wanted) == axis.length else Axis.regular(len(wanted), axis.tile, axis.block)
+        for wanted, axis in ((rows, old.rows), (cols, old.cols))
+    )
+    layout = _layout_of_part(old, rows, cols, *axes)
+    return Expr(Stage.call(SLICE, [expr], {"rows": rows, "cols": cols, "layout": layout}, [layout]))
+
+
+def _layout_of_part(old: Layout, rows: range, cols: range, down: Axis, across: Axis) -> Layout:
+    layout = Layout(down, across, old.dtype, old.sparse)
+    if old.empty == "none":
+        return layout
+
+    def merged(
+        empty: NDArray[np.bool_], source: Axis, wanted: range, to: Axis
+    ) -> NDArray[np.bool_]:
+        shares = deal(pieces(source, wanted), to)
+        found = [empty[[tile for tile, _ in share]].all(axis=0) for share in shares]
+        return np.array(found, bool).reshape(to.count, empty.shape[1])
+
+    by_rows = merged(old.empty_mask(), old.rows, rows, down)
+    return layout.with_empty(merged(by_rows.T, old.cols, cols, across).T)
+
+
+def commonest(length: int, layouts: Sequence[Layout], side: int | None = None) -> Axis:
+    """How the largest matrix that has an axis of this length cuts it, so that the least is moved.
+
+    ``side`` is 0 to consider rows alone, and 1 for columns.
+    """
+    return next(
+        axis
+        for layout in sorted(layouts, key=lambda layout: -layout.shape[0] * layout.shape[1])
+        for place, axis in enumerate((layout.rows, layout.cols))
+        if axis.length == length and side in (None, place)
+    )
+
+
+def align(exprs: Sequence[Expr]) -> list[Expr]:
+    """The matrices, retiled so that all axes of one length are cut alike."""
+    layouts = [expr.layout for expr in exprs]
+    return [
+        retile(expr, *(commonest(length, layouts) for length in layout.shape))
+        for expr, layout in zip(exprs, layouts, strict=True)
+    ]
+
+
+def within_reason(
+    rows: Axis, cols: Axis, operands: Sequence[Layout], limit_bytes: int | None
+) -> tuple[Axis, Axis]:
+    """These axes, unless they pair the long blocks of two thin operands into huge ones."""
+    dtype = np.result_type(*(layout.dtype for layout in operands))
+    largest = max(layout.rows.block * layout.cols.block for layout in operands)
+    if rows.block * cols.block <= max(largest, (limit_bytes or _ROOMY_BYTES) // dtype.itemsize):
+        return rows, cols
+    return choose_axes((rows.length, cols.length), dtype, block_limit_bytes=limit_bytes)
+
+
+def _diagonal(A: Tiles) -> Tiles:
+    A = recut(A, A.rows, A.rows)
+    out = A.blank(Layout(A.rows, ONE, A.dtype))
+    for k in range(A.grid[0]):
+        if not A[k, k].is_zero:
+            out[k] = _take_diagonal(A[k, k])
+    return out
+
+
+@operation(
+    name="diagonal", infer=lambda a: a.fresh(cols=(1,), sparse=False), blocks=_diagonal, sparse=True
+)
+def _take_diagonal(a: Block) -> Block:
+    return a.diagonal()
+
+
+DIAGONAL = Program(_diagonal, Tiles, "map")
+
+
+def diagonal(expr: Expr, offset: int) -> Expr:
+    """The entries ``(i, i + offset)``, as a column."""
+    height, width = expr.layout.shape
+    rows, cols = range(max(-offset, 0), height), range(max(offset, 0), width)
+    length = min(len(rows), len(cols))
+    square = select(expr, rows[:length], cols[:length])
+    axis = square.layout.rows
+    layout = replace(square.layout, cols=ONE, sparse=False, empty="none")
+    return Expr(Stage.call(DIAGONAL, [retile(square, axis, axis)], out=[layout]))

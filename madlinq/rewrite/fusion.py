@@ -1,0 +1,83 @@
+"""Fusing chains of element-wise stages, so that no intermediate matrix is stored or sent."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from madlinq.ops.elementwise import ELEMENTWISE, formula_stage
+from madlinq.ops.formula import Formula, Term
+from madlinq.plan.recipe import Recipe
+from madlinq.plan.stage import Expr, Stage, is_persisted, lineage
+from madlinq.plan.tiling import CONJUGATED
+
+_MAX_TERMS = 32  # Bounds the work of each fusion, so that a long chain takes linear time.
+_MAX_INPUTS = 4  # A step holds all its inputs at once.
+
+
+def fuse(exprs: Sequence[Expr]) -> list[Expr]:
+    stages = lineage(exprs, is_persisted)
+    readers: defaultdict[int, set[int | None]] = defaultdict(set)
+    for expr in exprs:
+        readers[expr.stage.id].add(None)
+    for stage in stages:
+        for expr in () if is_persisted(stage) else stage.inputs:
+            readers[expr.stage.id].add(stage.id)
+
+    rebuilt: dict[Stage, Stage] = {}
+
+    def resolve(expr: Expr) -> Expr:
+        return expr._replace(stage=rebuilt[expr.stage])
+
+    for stage in stages:
+        new = stage
+        if not is_persisted(stage):
+            new = stage.with_inputs([resolve(expr) for expr in stage.inputs])
+            for expr in dict.fromkeys(stage.inputs):
+                # A stage with another reader, or read through another view, would be done twice.
+                views = {other.view for other in stage.inputs if other.stage.id == expr.stage.id}
+                if len(readers[expr.stage.id]) == 1 == len(views):
+                    new = _absorb(new, resolve(expr)) or new
+        rebuilt[stage] = new
+    return [resolve(expr) for expr in exprs]
+
+
+def _formula(stage: Stage) -> Formula | None:
+    """The formula of an element-wise stage that may be fused; sparse ones skip their zeros."""
+    body = stage.body
+    if is_persisted(stage) or not isinstance(body, Recipe) or body.program is not ELEMENTWISE:
+        return None
+    formula: Formula = body.params["formula"]
+    return None if formula.support else formula
+
+
+def _absorb(stage: Stage, operand: Expr) -> Stage | None:
+    """One stage that does the work of ``stage`` and of its ``operand``, if that is a gain."""
+    outer, inner = _formula(stage), _formula(operand.stage)
+    if outer is None or inner is None or operand.view & CONJUGATED:
+        return None
+    if operand.layout.shape != stage.layouts[0].shape:
+        return None  # It is broadcast, so it is cheaper to compute once.
+    inner_inputs = [expr.viewed(operand.view) for expr in operand.stage.inputs]
+    inputs = list(dict.fromkeys(inner_inputs + [x for x in stage.inputs if x != operand]))
+    if len(inner.terms) + len(outer.terms) > _MAX_TERMS or len(inputs) > _MAX_INPUTS:
+        return None
+
+    terms: list[Term] = []
+
+    def append(formula: Formula, registers: list[int]) -> int:
+        """Add a formula whose arguments are in these registers, and give that of its result."""
+        for function, operands in formula.terms:
+            terms.append(
+                (function, tuple(registers[x] if isinstance(x, int) else x for x in operands))
+            )
+            registers.append(len(inputs) + len(terms) - 1)
+        return registers[-1]
+
+    inner_registers = [inputs.index(x) for x in inner_inputs]
+    result = append(inner, inner_registers)
+    outer_registers = [result if x == operand else inputs.index(x) for x in stage.inputs]
+    append(outer, outer_registers)
+    name = f"{inner.token}{inner_registers}{outer.token}{outer_registers}"
+    formula = Formula([x.stored.dtype for x in inputs], terms, name=name)
+    return formula_stage(formula, inputs, stage.layouts[0]).stage

@@ -1,0 +1,42 @@
+"""Rewrites that replace one stage, looking no further than its inputs."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from madlinq.ops.matmul import GRAM, MATMUL
+from madlinq.ops.retiling import RETILE
+from madlinq.ops.sources import remake
+from madlinq.plan.recipe import Recipe
+from madlinq.plan.stage import Expr, Stage
+from madlinq.plan.tiling import CONJUGATED, TRANSPOSED
+
+
+def simplify(stage: Stage) -> list[Expr] | None:
+    program = stage.body.program if isinstance(stage.body, Recipe) else None
+    better = _retiled_source(stage) if program is RETILE else None
+    better = _gram(stage) if program is MATMUL else better
+    return None if better is None else [better]
+
+
+def _retiled_source(stage: Stage) -> Expr | None:
+    """Make a source in the tiling that is wanted, rather than make it and then move it."""
+    (source,), (layout,) = stage.inputs, stage.layouts
+    old = source.stored
+    if (
+        source.view
+        or replace(old, rows=layout.rows, cols=layout.cols, empty=layout.empty) != layout
+    ):
+        return None
+    return remake(source.stage, layout)
+
+
+def _gram(stage: Stage) -> Expr | None:
+    """``A @ A.H`` is Hermitian, so half of it is enough."""
+    (a, b), (layout,) = stage.inputs, stage.layouts
+    adjoint = a.viewed(TRANSPOSED | CONJUGATED)
+    if (b.stage.id, b.output, b.view) != (a.stage.id, a.output, adjoint.view):
+        return None
+    if layout.sparse or layout.dtype.kind not in "fc" or layout.shape == (1, 1):
+        return None
+    return Expr(Stage.call(GRAM, [a], out=[layout]))
