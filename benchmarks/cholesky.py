@@ -15,15 +15,15 @@ SMALL_SIZE = 2048
 def run(options: Options) -> bool:
     problem = Problem("cholesky", options.size or SIZE)
     chunkings = grid(parts=(3, 4, 6, 8, 12, 16))
-    layouts = grid(grid_rows=GRID_ROWS, nb=(96, 128, 192, 256, 384, 512), uplo="LU")
-    layout = {"grid_rows": WIDE_GRID_ROWS, "nb": 256, "uplo": "L"}
+    layouts = grid(grid_rows=GRID_ROWS, nb=(64, 96, 128, 192, 256, 512), uplo="LU")
+    layout = {"grid_rows": WIDE_GRID_ROWS, "nb": 96, "uplo": "L"}
     peers = [
         Contestant("scalapack-shm", partial(scalapack, problem, "shm"), layout, layouts),
         Contestant("scalapack-tcp", partial(scalapack, problem, "tcp"), layout, layouts),
         Contestant("dask-distributed", partial(dask_distributed, problem), {"parts": 8}, chunkings),
-        Contestant("dask-threads", partial(dask_threads, problem), {"parts": 8}, chunkings),
+        Contestant("dask-threads", partial(dask_threads, problem), {"parts": 12}, chunkings),
         Contestant(
-            "scipy", partial(scipy_cholesky, problem), {"lower": True}, grid(lower=(True, False))
+            "scipy", partial(scipy_cholesky, problem), {"lower": False}, grid(lower=(True, False))
         ),
     ]
     n = problem.n

@@ -99,8 +99,7 @@ def _dask(problem: Problem, wait: Callable[[Any], Any], parts: int, panels: bool
         chunks = [n // max(d for d in range(1, parts + 1) if n % d == 0)] * 2
         if panels:
             chunks[inner_axis] = n
-        i, j = (da.arange(n, chunks=size, dtype=float) for size in chunks)
-        return entries(slope)(i[:, None], j[None, :]).persist()
+        return da.fromfunction(entries(slope), tuple(chunks), (n, n), float).persist()
 
     def cholesky(a: Array) -> Any:
         return da.linalg.cholesky(a, lower=False).T
