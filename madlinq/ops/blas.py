@@ -4,6 +4,9 @@ Everything is in NumPy's terms. An operand may be row- or column-major with any 
 so transposes and rectangular views cost nothing. An input is copied only if its strides are of
 another kind or it overlaps the output. All operands of a call have the same dtype, one of `DTYPES`.
 As in BLAS, `beta=0` means that the output is not read, so it may be uninitialised.
+
+Rows that lie a multiple of 4096 bytes apart compete for cache sets, which costs gemm about 5%.
+A leading dimension one cache line longer avoids that.
 """
 
 import ctypes
