@@ -7,6 +7,7 @@ allows when the kernel is the block's last reader.
 from __future__ import annotations
 
 import sys
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -63,10 +64,19 @@ def nbytes(block: Block) -> int:
     return sum(buffer.nbytes for buffer in buffers(block))
 
 
+def raw(array: Dense) -> memoryview:
+    """The bytes of a contiguous array."""
+    return array.reshape(-1).view(np.uint8).data
+
+
 def digest(block: Block) -> int:
+    return digest_buffers(buffers(block))
+
+
+def digest_buffers(arrays: Iterable[Dense]) -> int:
     hasher = xxhash.xxh3_64()
-    for buffer in buffers(block):
-        hasher.update(buffer.reshape(-1).view(np.uint8).data)
+    for array in arrays:
+        hasher.update(raw(array))
     return hasher.intdigest()
 
 

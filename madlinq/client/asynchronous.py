@@ -1,0 +1,73 @@
+"""The client for asyncio programs."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from types import TracebackType
+from typing import Any, Self
+
+from madlinq.client import defaults
+from madlinq.client.job import Job, Lazy
+from madlinq.client.session import Session
+from madlinq.net.messages import NodeInfo
+
+
+class AsyncClient:
+    """Like ``Client``, on the caller's loop: ``async with AsyncClient() as client``.
+
+    It starts no loop, and sets no loop policy, signal handler or logging configuration.
+    """
+
+    def __init__(
+        self,
+        address: str | None = None,
+        *,
+        nodes: int | None = None,
+        threads: int | None = None,
+        memory: int | str | None = None,
+        spill_dir: str | os.PathLike[str] | None = None,
+        token: str | None = None,
+    ) -> None:
+        self._session = Session(address, nodes, threads, memory, spill_dir, token)
+
+    @property
+    def address(self) -> str:
+        return self._session.address
+
+    async def submit(self, x: Lazy | Sequence[Lazy], **options: Any) -> Job:
+        """Start computing a matrix, or a tuple of them. To cancel a wait for it cancels the job."""
+        return self._session.submit(x, options)
+
+    async def compute(self, x: Lazy | Sequence[Lazy], **options: Any) -> Any:
+        return await self._session.submit(x, options)
+
+    async def persist(self, x: Lazy | Sequence[Lazy], copies: int = 1, **options: Any) -> Any:
+        return await self._session.submit(x, options, copies)
+
+    def nodes(self) -> list[NodeInfo]:
+        return list(self._session.nodes)
+
+    async def scale(self, nodes: int) -> None:
+        await self._session.scale(nodes)
+
+    async def start(self) -> Self:
+        await self._session.start()
+        return self
+
+    async def close(self) -> None:
+        await self._session.close()
+
+    async def __aenter__(self) -> Self:
+        await self.start()
+        defaults.sessions.enter(self._session)
+        return self
+
+    async def __aexit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        defaults.sessions.exit(self._session)
+        await self.close()

@@ -1,0 +1,141 @@
+"""The blocking client. Its loop has a thread of its own, so it works inside another loop too."""
+
+from __future__ import annotations
+
+import asyncio
+import atexit
+import os
+import threading
+from collections.abc import Coroutine, Sequence
+from types import TracebackType
+from typing import Any, Self
+
+import uvloop
+
+from madlinq.client import defaults
+from madlinq.client.job import Job, Lazy
+from madlinq.client.session import Session
+from madlinq.net.messages import NodeInfo
+
+_entered: defaults.Entered[Client] = defaults.Entered("clients")
+
+
+class Client:
+    """Runs jobs. ``with client:`` makes it the default for ``compute()``, and closes it after.
+
+    With no arguments it is embedded: it uses all the cores of this process (or the cluster in
+    ``MADLINQ_ADDRESS``). ``nodes=`` starts that many node processes on this machine, and
+    ``address`` connects to a running cluster. ``threads`` and ``memory`` are for each node.
+    """
+
+    def __init__(
+        self,
+        address: str | None = None,
+        *,
+        nodes: int | None = None,
+        threads: int | None = None,
+        memory: int | str | None = None,
+        spill_dir: str | os.PathLike[str] | None = None,
+        token: str | None = None,
+    ) -> None:
+        self._session = Session(address, nodes, threads, memory, spill_dir, token)
+        self._pid = os.getpid()
+        self._closing = threading.Lock()
+        self._loop = uvloop.new_event_loop()
+        self._thread = threading.Thread(target=self._loop.run_forever, name="madlinq", daemon=True)
+        self._thread.start()
+        atexit.register(self.close)
+        try:
+            self._run(self._session.start())
+        except BaseException:
+            self.close()
+            raise
+
+    def __repr__(self) -> str:
+        state = "closed" if self._session.closed else f"{len(self._session.nodes)} node(s)"
+        return f"<Client of {self.address}, {state}>"
+
+    @property
+    def address(self) -> str:
+        """The scheduler's address, at which other nodes and clients can join a local cluster."""
+        return self._session.address
+
+    def submit(self, x: Lazy | Sequence[Lazy], **options: Any) -> Job:
+        """Start computing a matrix, or a tuple of them, and return at once."""
+        return self._session.submit(x, options)
+
+    def compute(self, x: Lazy | Sequence[Lazy], **options: Any) -> Any:
+        return self._session.submit(x, options).result()
+
+    def persist(self, x: Lazy | Sequence[Lazy], copies: int = 1, **options: Any) -> Any:
+        """Compute ``x`` and keep it on the nodes, until the matrix returned is dropped."""
+        return self._session.submit(x, options, copies).result()
+
+    def nodes(self) -> list[NodeInfo]:
+        """A record of each node: ``name``, ``address``, ``pid``, ``threads`` and ``memory``."""
+        return list(self._session.nodes)
+
+    def scale(self, nodes: int) -> None:
+        """Start or stop nodes until there are this many. Those that go hand their blocks over."""
+        self._run(self._session.scale(nodes))
+
+    def close(self) -> None:
+        """Cancel this client's jobs, and stop whatever it started."""
+        if os.getpid() != self._pid:
+            return
+        with self._closing:
+            if self._loop.is_closed():
+                return
+            self._run(self._wind_up())
+            self._loop.call_soon_threadsafe(self._loop.stop)
+            self._thread.join()
+            self._loop.close()
+            atexit.unregister(self.close)
+
+    def __enter__(self) -> Self:
+        _entered.enter(self)
+        defaults.sessions.enter(self._session)
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        defaults.sessions.exit(self._session)
+        if _entered.exit(self):
+            self.close()
+
+    async def _wind_up(self) -> None:
+        # A start that Ctrl-C interrupted may still be cleaning up.
+        await self._session.close()
+        await asyncio.gather(
+            *asyncio.all_tasks() - {asyncio.current_task()}, return_exceptions=True
+        )
+
+    def _run(self, coroutine: Coroutine[Any, Any, None]) -> None:
+        if self._loop.is_closed():
+            coroutine.close()
+            raise RuntimeError("the client is closed")
+        future = asyncio.run_coroutine_threadsafe(coroutine, self._loop)
+        try:
+            future.result()
+        finally:
+            future.cancel()
+
+
+_fallback: Client | None = None
+_fallback_lock = threading.Lock()
+
+
+def current_client() -> Client:
+    """The client of the innermost ``with``; without one, a ``Client()`` made on first use."""
+    global _fallback
+    client = _entered.innermost()
+    if client is not None:
+        return client
+    with _fallback_lock:
+        if _fallback is None or _fallback._pid != os.getpid() or _fallback._session.closed:
+            _fallback = Client()
+        return _fallback

@@ -1,0 +1,319 @@
+"""The client's synchronous core: it drives jobs round by round, and holds their sinks.
+
+It remembers all that it has asked for, so that it can ask a restarted scheduler again.
+"""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from madlinq.client.driver import Abandon, Advance, Answer, Prepared, describe_stages, drive
+from madlinq.client.gather import Gather, Paste
+from madlinq.client.leases import leased
+from madlinq.client.records import JobReport, Options
+from madlinq.client.transfers import Cut, Downloads, Uploads
+from madlinq.net import messages as m
+from madlinq.net.core import Core, Task
+from madlinq.net.failures import revive
+from madlinq.net.uplink import Uplink
+from madlinq.ops import blocks
+from madlinq.plan.stage import Expr, Fetch, Hold, Iteration, is_persisted, lineage
+
+logger = logging.getLogger("madlinq.client")
+
+_SMALL_STAGES = 32
+_NO_SCHEDULER = "the scheduler cannot be reached"
+_QUIET_TICKS = 4
+"""A job that has waited for this long says so in the log."""
+
+
+class JobState:
+    """One job. Other threads may read ``share``, ``waiting`` and ``report``."""
+
+    def __init__(self, request: Fetch | Hold, options: Options) -> None:
+        self.options = options
+        self.share = 0.0
+        self.waiting = ""
+        self.report = JobReport()
+        self.rounds = drive(request)
+        stages = lineage(request.exprs, is_persisted)
+        self.iterates = any(isinstance(stage.body, Iteration) for stage in stages)
+        self.small = not self.iterates and len(stages) <= _SMALL_STAGES
+        self.started_s = 0.0
+        self.share_before = 0.0
+        self.waited_ticks = 0
+        self.round: _Round | None = None
+        self.error: BaseException | None = None
+
+
+@dataclass(slots=True)
+class JobEnded:
+    """A notice. Without an ``error`` there are values: arrays, or persisted expressions."""
+
+    job: JobState
+    values: tuple[Any, ...]
+    error: BaseException | None
+
+
+@dataclass(slots=True)
+class NodesChanged:
+    """A notice, first given when the scheduler has been reached."""
+
+    nodes: tuple[m.NodeInfo, ...]
+
+
+@dataclass(slots=True)
+class Unreached:
+    """A notice: the link to the scheduler failed. If ``fatal``, it always will."""
+
+    reason: str
+    fatal: bool
+
+
+class _Round:
+    def __init__(self, id: int, job: JobState, prepared: Prepared, sinks: list[int]) -> None:
+        self.id = id
+        self.pipelined = job.options.pipelined
+        self.copies = prepared.copies
+        self.sinks: dict[int, Expr] = dict(zip(sinks, prepared.bare, strict=True))
+        # Until it ends.
+        self.job: JobState | None = job
+        self.prepared: Prepared | None = prepared
+        self.gathers: dict[int, Gather] = dict(zip(sinks, prepared.gathers, strict=False))
+
+
+class ClientCore(Core):
+    def __init__(
+        self, name: str, scheduler: str, *, embedded: bool = False, pickles: bool = True
+    ) -> None:
+        super().__init__()
+        self.name = m.CLIENT_PREFIX + name
+        self.nodes: tuple[m.NodeInfo, ...] = ()
+        self.jobs: dict[JobState, None] = {}
+        self.post: Callable[[Callable[[], object]], None] = lambda action: None
+        """Set by the host: has an action called between events, from any thread or finalizer."""
+        self.uplink = Uplink(self.outbox, scheduler, self._greet)
+        self.downloads = Downloads(self.outbox, self.uplink)
+        self.uploads = Uploads(self.outbox, self.uplink, self.name)
+        self._embedded = embedded
+        self._seal = pickles and not embedded
+        self._rounds: dict[int, _Round] = {}
+        self._ids = 0
+
+    def start(self, job: JobState) -> None:
+        job.started_s = self.outbox.now_s
+        self.jobs[job] = None
+        self._advance(job, None)
+
+    def abort(self, job: JobState, error: BaseException) -> None:
+        """Cancel or fail a job. It ends once its generator has cleaned up."""
+        if job not in self.jobs or job.error is not None:
+            return
+        job.error = error
+        if job.round is not None:
+            round = job.round
+            self._conclude(round)
+            self._release(round, list(round.sinks))
+            self.outbox.run(Abandon(job, job.rounds))
+
+    def say_goodbye(self) -> None:
+        self.uplink.send(m.Goodbye())
+
+    def on_start(self, address: str) -> None:
+        self.uplink.dial()
+
+    def on_message(self, link: int, message: Any) -> None:
+        if link == self.uplink.link:
+            self.uplink.heard()
+            for news in message.messages if isinstance(message, m.Batch) else [message]:
+                self._hear(news)
+            return
+        self.downloads.fetcher.heard(link)
+        if isinstance(message, m.Want):
+            self.uploads.ask(link, message.keys)
+        elif isinstance(message, m.Push):
+            gathers = self.downloads.pushed(link, message)
+            for job in () if self._embedded else self._jobs_of(gathers):
+                job.report.bytes_sent += blocks.nbytes(blocks.unpack(message.packed))
+
+    def on_receiving(self, link: int) -> None:
+        self.downloads.fetcher.heard(link)
+
+    def on_closed(self, link: int, reason: str, fatal: bool) -> None:
+        if link != self.uplink.link:
+            self.downloads.fetcher.closed(link)
+            self.uploads.closed(link)
+            return
+        self.uplink.broke()
+        self.outbox.notify(Unreached(reason, fatal))
+        for job in list(self.jobs):
+            job.waiting = _NO_SCHEDULER
+            if fatal:
+                self.abort(job, ConnectionError(f"cannot use {self.uplink.address}: {reason}"))
+
+    def on_finished(self, task: Task, result: Any, error: BaseException | None) -> None:
+        match task:
+            case Advance():
+                self._advanced(task.job, result, error)
+            case Abandon():
+                self._end(task.job, ())
+            case Paste():
+                self.downloads.pasted(task, ok=error is None)
+                for job in self._jobs_of([item[0] for item in task.items]) if error else ():
+                    self.abort(job, error or RuntimeError())
+            case Cut():
+                self.uploads.cut(task, result)
+                for job in list(self.jobs) if error else ():
+                    bare = job.round.sinks.values() if job.round else ()
+                    if any(stage.id == task.stage.id for stage in lineage(bare, is_persisted)):
+                        self.abort(job, error or RuntimeError())
+
+    def on_tick(self) -> None:
+        self.uploads.tick()
+        if not self._embedded:
+            self.uplink.tick()
+            self.uploads.offer(self.nodes)
+        for complaint in self.downloads.fetcher.tick(patient=self._embedded):
+            self.uplink.send(complaint)
+        for job in self.jobs:
+            job.report.seconds = self.outbox.now_s - job.started_s
+            job.waited_ticks = job.waited_ticks + 1 if job.waiting else 0
+            if job.waited_ticks == _QUIET_TICKS:
+                logger.warning("a job is waiting: %s", job.waiting)
+
+    def on_idle(self) -> None:
+        self.downloads.pump()
+
+    def _greet(self) -> None:
+        self.downloads.reset()
+        sinks = tuple(sink for round in self._rounds.values() for sink in round.sinks)
+        names = tuple(node.name for node in self.nodes)
+        self.uplink.send(m.Hello(self.name, self.uplink.epoch, sinks, names))
+
+    def _resubmit(self) -> None:
+        sent: set[int] = set()
+        for round in self._rounds.values():
+            stages = lineage(round.sinks.values(), lambda stage: stage.id in sent)
+            stages = [stage for stage in stages if stage.id not in sent]
+            sent.update(stage.id for stage in stages)
+            self._send(round, describe_stages(stages, self._seal))
+
+    def _hear(self, news: Any) -> None:
+        match news:
+            case m.Located():
+                self.downloads.locate(news)
+            case m.Progress() | m.Ended() if news.round in self._rounds:
+                round = self._rounds[news.round]
+                if round.job is not None:
+                    round.job.report.add(news.tally)
+                    if isinstance(news, m.Ended):
+                        self._ended(round, round.job, news.failure)
+                    else:
+                        _note_progress(round.job, news)
+            case m.Nodes():
+                self.nodes = news.nodes
+                self.uploads.offer(self.nodes)
+                self.outbox.notify(NodesChanged(self.nodes))
+            case m.Departed():
+                self.downloads.fetcher.departed(news.address)
+                self.uploads.departed(news.address)
+            case m.Welcome():
+                self.uplink.welcome(news.epoch)
+                for job in self.jobs:
+                    job.waiting = ""
+                self._resubmit()
+
+    def _advance(self, job: JobState, last: Callable[[], tuple[Any, ...]] | None) -> None:
+        small = job.small and not self._seal
+        self.outbox.run(Advance(job, job.rounds, last, self, self._seal, small))
+
+    def _advanced(self, job: JobState, result: Any, error: BaseException | None) -> None:
+        job.error = job.error or error
+        if job.error is not None:
+            self.outbox.run(Abandon(job, job.rounds))
+        elif isinstance(result, Answer):
+            self._end(job, result.values)
+        else:
+            self._submit(job, result)
+
+    def _submit(self, job: JobState, prepared: Prepared) -> None:
+        first, self._ids = self._ids + 1, self._ids + 1 + len(prepared.exprs)
+        sinks = list(range(first + 1, self._ids + 1))
+        round = job.round = self._rounds[first] = _Round(first, job, prepared, sinks)
+        for sink, gather in round.gathers.items():
+            gather.sink = sink
+            job.small &= not gather.layout.sparse and gather.layout.nbytes < 1 << 20
+            self.downloads.open(gather)
+        self.uploads.add(prepared.stages)
+        self.uploads.offer(self.nodes)
+        if not sinks:
+            self._ended(round, job, None)
+        elif self.uplink.welcomed:
+            self._send(round, prepared.specs, resumed=False)
+        else:
+            job.waiting = _NO_SCHEDULER
+
+    def _send(self, round: _Round, specs: list[m.StageSpec], resumed: bool = True) -> None:
+        sinks = tuple(
+            m.SinkSpec(
+                id,
+                expr.stage.id,
+                expr.output,
+                round.copies,
+                tuple(round.gathers[id].have.values()) if id in round.gathers else (),
+            )
+            for id, expr in round.sinks.items()
+        )
+        self.uplink.send(m.Submit(round.id, tuple(specs), sinks, round.pipelined, resumed))
+
+    def _ended(self, round: _Round, job: JobState, failure: m.Failure | None) -> None:
+        if failure is not None:
+            self.abort(job, revive(failure))
+            return
+        gathers = list(round.gathers.values())
+        self._conclude(round)
+        job.share_before, job.waiting = job.share, ""
+        if round.copies and round.sinks:
+            held = tuple(
+                leased(expr, self, partial(self.post, partial(self._release, round, [sink])))
+                for sink, expr in round.sinks.items()
+            )
+            self._advance(job, lambda: held)
+        else:
+            self._release(round, list(round.sinks))
+            self._advance(job, lambda: tuple(gather.value() for gather in gathers))
+
+    def _conclude(self, round: _Round) -> None:
+        for gather in round.gathers.values():
+            self.downloads.close(gather)
+        if round.job is not None:
+            round.job.round = None
+        round.job, round.prepared, round.gathers = None, None, {}
+
+    def _release(self, round: _Round, sinks: list[int]) -> None:
+        for sink in sinks:
+            del round.sinks[sink]
+        if not round.sinks:
+            del self._rounds[round.id]
+        self.uplink.send(m.Release(tuple(sinks)))
+
+    def _end(self, job: JobState, values: tuple[Any, ...]) -> None:
+        del self.jobs[job]
+        job.report.seconds = self.outbox.now_s - job.started_s
+        job.share, job.waiting = (job.share if job.error else 1.0), ""
+        self.outbox.notify(JobEnded(job, values, job.error))
+
+    def _jobs_of(self, gathers: list[Gather]) -> list[JobState]:
+        sinks = {gather.sink for gather in gathers}
+        return [job for job in self.jobs if job.round and not sinks.isdisjoint(job.round.sinks)]
+
+
+def _note_progress(job: JobState, progress: m.Progress) -> None:
+    # How many rounds are to come is unknown, so each goes a part of the way that is left.
+    reach = (1 - job.share_before) * (0.25 if job.iterates else 0.999)
+    job.share = max(job.share, job.share_before + reach * progress.share)
+    job.waiting = progress.waiting

@@ -1,0 +1,156 @@
+"""A job as a series of rounds: the iterations in its plan first, in order, and then the plan."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
+
+from madlinq.client.gather import Gather
+from madlinq.client.leases import is_held_by, without_leases
+from madlinq.net.core import Task
+from madlinq.net.messages import StageSpec
+from madlinq.net.wire import Opaque
+from madlinq.plan.recipe import Recipe
+from madlinq.plan.stage import (
+    Expr,
+    Fetch,
+    Hold,
+    Iteration,
+    Rounds,
+    Stage,
+    is_persisted,
+    lineage,
+    transform,
+)
+from madlinq.rewrite import rewrite
+
+_PULLED_DEPTH = 8
+"""A chain of maps from a source is pulled as one, up to this length."""
+
+_sealed: WeakKeyDictionary[Recipe, bytes] = WeakKeyDictionary()
+
+
+def drive(request: Fetch | Hold) -> Rounds:
+    """Yield only requests that hold no iteration, and return the answer to this one."""
+    exprs: Sequence[Expr] = request.exprs
+    while found := [s for s in lineage(exprs, is_persisted) if isinstance(s.body, Iteration)]:
+        exprs = _substitute(exprs, found[0], (yield from _iterate(found[0])))
+    answer: tuple[Any, ...] = yield request._replace(exprs=tuple(exprs))
+    return answer
+
+
+def _substitute(exprs: Sequence[Expr], old: Stage, results: Sequence[Expr]) -> list[Expr]:
+    return transform(exprs, lambda stage: results if stage.id == old.id else None)
+
+
+def _iterate(stage: Stage) -> Rounds:
+    if not isinstance(stage.body, Iteration):
+        raise TypeError(f"{stage} is no iteration")
+    rounds = stage.body.rounds(*stage.inputs)
+    try:
+        request = next(rounds)
+        while True:
+            request = rounds.send((yield from drive(request)))
+    except StopIteration as stop:
+        results: tuple[Any, ...] = stop.value
+    finally:
+        rounds.close()
+    if tuple(expr.layout for expr in results) != stage.layouts:
+        raise ValueError(f"{stage.name} did not return the matrices that it declared")
+    return results
+
+
+class Prepared(NamedTuple):
+    """A round, ready to submit."""
+
+    exprs: list[Expr]
+    """Rewritten. They keep their persisted inputs alive while the round runs."""
+    bare: list[Expr]
+    stages: list[Stage]
+    specs: list[StageSpec]
+    copies: int
+    gathers: list[Gather]
+
+
+class Answer(NamedTuple):
+    values: tuple[Any, ...]
+
+
+@dataclass(slots=True, eq=False)
+class Advance(Task):
+    """Send a job's generator the last round's values, and prepare its next round."""
+
+    pool = "plan"
+    job: Any
+    rounds: Rounds
+    last: Callable[[], tuple[Any, ...]] | None
+    holder: object
+    seal: bool
+    small: bool
+
+    @property
+    def trivial(self) -> bool:
+        return self.small
+
+    def run(self) -> Prepared | Answer:
+        try:
+            request = next(self.rounds) if self.last is None else self.rounds.send(self.last())
+        except StopIteration as stop:
+            return Answer(stop.value)
+        exprs = rewrite(request.exprs)
+        copies = request.copies if isinstance(request, Hold) else 0
+        gathers = [] if copies else [Gather(expr) for expr in exprs]
+        stages = lineage(exprs, lambda stage: is_held_by(stage, self.holder))
+        stages = [stage for stage in stages if not is_held_by(stage, self.holder)]
+        specs = describe_stages(stages, self.seal)
+        return Prepared(exprs, without_leases(exprs), stages, specs, copies, gathers)
+
+
+@dataclass(slots=True, eq=False)
+class Abandon(Task):
+    """Close the generator of a job that has failed or was cancelled, so that it cleans up."""
+
+    pool = "plan"
+    job: Any
+    rounds: Rounds
+
+    def run(self) -> None:
+        self.rounds.close()
+
+
+def describe_stages(stages: Sequence[Stage], seal: bool) -> list[StageSpec]:
+    """What the scheduler must know of stages, which come after those of their inputs not held."""
+    specs: dict[int, StageSpec] = {}
+    depth: dict[int, int] = {}
+    for stage in stages:
+        if stage.id in specs:
+            continue
+        recipe = stage.body if isinstance(stage.body, Recipe) else None
+        weight = recipe.program.weight if recipe else "map"
+        depths = [depth.get(expr.stage.id, _PULLED_DEPTH) for expr in stage.inputs]
+        depth[stage.id] = 1 + max(depths, default=0) if weight == "map" else _PULLED_DEPTH + 1
+        specs[stage.id] = StageSpec(
+            id=stage.id,
+            name=stage.name,
+            recipe=None if recipe is None else _opaque(recipe, seal),
+            inputs=tuple((expr.stage.id, expr.output) for expr in stage.inputs),
+            layouts=tuple(layout.plain() for layout in stage.layouts),
+            light=weight != "heavy",
+            pulled=depth[stage.id] <= _PULLED_DEPTH,
+        )
+    return list(specs.values())
+
+
+def _opaque(recipe: Recipe, seal: bool) -> Opaque:
+    """Pickled once, so that a scheduler that restarts is sent the program that it had before."""
+    if not seal:
+        return Opaque(recipe)
+    if recipe not in _sealed:
+        try:
+            _sealed[recipe] = Opaque(recipe).seal()
+        except Exception as error:
+            error.add_note(f"{recipe.program.name} must be picklable to run on other processes.")
+            raise
+    return Opaque.from_sealed(_sealed[recipe])

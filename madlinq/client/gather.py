@@ -1,0 +1,99 @@
+"""Putting a result together on the client, block by block as they come."""
+
+from __future__ import annotations
+
+import mmap
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from madlinq.net.core import Task
+from madlinq.net.messages import Key
+from madlinq.node.resources import format_bytes, machine_bytes
+from madlinq.ops import blocks
+from madlinq.ops.blocks import Block
+from madlinq.plan.stage import Expr
+from madlinq.plan.tiling import CONJUGATED, TRANSPOSED, Layout
+
+_LARGE_BYTES = 32 << 20
+_TRIVIAL_BYTES = 256 << 10
+
+Place = tuple[int, int]
+"""A block whatever its generation: (tile, index)."""
+
+
+class Gather:
+    def __init__(self, expr: Expr) -> None:
+        self.sink = 0
+        self.stage = expr.stage.id
+        self.layout = expr.stored
+        self.first = sum(layout.tiles for layout in expr.stage.layouts[: expr.output])
+        self.expected: dict[Place, Key] = {}
+        self.have: dict[Place, Key] = {}
+        self._view = expr.view
+        self._pieces: dict[Place, Block] = {}
+        self._array = None if self.layout.sparse else _allocate(self.layout)
+
+    def covers(self, key: Key) -> bool:
+        return 0 <= key[1] - self.first < self.layout.tiles
+
+    def region(self, place: Place) -> tuple[slice, slice]:
+        return self.layout.region(place[0] - self.first, place[1])
+
+    def paste(self, place: Place, block: Block) -> None:
+        if self._array is None:
+            self._pieces[place] = blocks.csr(block).tocoo()
+        else:
+            self._array[self.region(place)] = blocks.dense(block)
+
+    def value(self) -> Block:
+        whole = self._array if self._array is not None else self._join_pieces()
+        if self._view & CONJUGATED:
+            whole = whole.conj()
+        if self._view & TRANSPOSED:
+            whole = whole.T if self._array is not None else whole.T.tocsr()
+        return whole
+
+    def _join_pieces(self) -> Block:
+        layout = self.layout
+        if not self._pieces:
+            return blocks.csr(layout.shape, dtype=layout.dtype)
+        placed = [(self.region(place), piece) for place, piece in self._pieces.items()]
+        rows = np.concatenate([p.row.astype(np.int64) + r.start for (r, _), p in placed])
+        cols = np.concatenate([p.col.astype(np.int64) + c.start for (_, c), p in placed])
+        data = np.concatenate([piece.data for _, piece in placed])
+        return blocks.csr((data, (rows, cols)), shape=layout.shape)
+
+
+def _allocate(layout: Layout) -> Any:
+    if layout.nbytes < _LARGE_BYTES:
+        return np.zeros(layout.shape, layout.dtype)
+    if layout.nbytes > 0.8 * machine_bytes():
+        raise MemoryError(
+            f"the result takes {format_bytes(layout.nbytes)}, and this machine has "
+            f"{format_bytes(machine_bytes())}; use write() to stream it to a file, "
+            "or persist() to leave it on the nodes"
+        )
+    if layout.empty == "none":
+        return np.zeros(layout.shape, layout.dtype)
+    # NumPy asks for huge pages, each of which would span filled and empty tiles and so be backed.
+    pages = mmap.mmap(-1, layout.nbytes, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
+    return np.frombuffer(pages, layout.dtype).reshape(layout.shape)
+
+
+@dataclass(slots=True, eq=False)
+class Paste(Task):
+    """Only one runs at a time, so a condemned block cannot land on top of its replacement."""
+
+    pool = "disk"
+    items: list[tuple[Gather, Key, Block]]
+
+    @property
+    def trivial(self) -> bool:
+        small = sum(blocks.nbytes(block) for _, _, block in self.items) < _TRIVIAL_BYTES
+        return small and not any(gather.layout.sparse for gather, _, _ in self.items)
+
+    def run(self) -> None:
+        for gather, key, block in self.items:
+            gather.paste(key[1:3], block)

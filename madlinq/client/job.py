@@ -1,0 +1,117 @@
+"""A job as its owner sees it."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+from collections.abc import Callable, Generator, Sequence
+from concurrent.futures import CancelledError, Future, wait
+from typing import Any, Protocol, Self
+
+from madlinq.client import progress
+from madlinq.client.core import JobState
+from madlinq.client.records import JobReport, Options
+from madlinq.node import steps
+from madlinq.node.resources import count
+from madlinq.plan.stage import Expr, Fetch, Hold
+
+_CLEAN_UP_S = 2.0
+
+
+class Lazy(Protocol):
+    """What a client needs of a ``Matrix``."""
+
+    @property
+    def _expr(self) -> Expr: ...
+
+    def _value(self, gathered: Any, /) -> Any: ...
+
+    def _with(self, expr: Expr, /) -> Self: ...
+
+
+def make_job(
+    x: Lazy | Sequence[Lazy], options: dict[str, Any], copies: int | None = None
+) -> tuple[JobState, Callable[[tuple[Any, ...]], Any]]:
+    """The job that computes ``x`` or, given ``copies``, persists it; and how to shape its result."""
+    several = isinstance(x, tuple | list)
+    matrices: list[Any] = list(x) if isinstance(x, tuple | list) else [x]
+    for matrix in matrices:
+        if not hasattr(matrix, "_expr"):
+            raise TypeError(f"expected a Matrix or a tuple of them, not {type(matrix).__name__}")
+    exprs = tuple(matrix._expr for matrix in matrices)
+    request = Fetch(exprs) if copies is None else Hold(exprs, count("copies", copies, 1))
+
+    def shape(values: tuple[Any, ...]) -> Any:
+        results = tuple(
+            matrix._value(value) if copies is None else matrix._with(value)
+            for matrix, value in zip(matrices, values, strict=True)
+        )
+        return results if several else results[0]
+
+    return JobState(request, Options.parse(options)), shape
+
+
+class Job:
+    """A job that has been submitted. Wait with ``result()``, or ``await`` it."""
+
+    def __init__(self, state: JobState, future: Future[Any], abort: Callable[[], None]) -> None:
+        self._state = state
+        self._future = future
+        self._abort = abort
+        self._cancelled = False
+
+    @property
+    def progress(self) -> float:
+        """From 0 to 1. It never falls, even when lost work has to be redone."""
+        return self._state.share
+
+    @property
+    def waiting(self) -> str:
+        """Why the job cannot go on at the moment; empty if it can."""
+        return self._state.waiting
+
+    @property
+    def report(self) -> JobReport:
+        return self._state.report
+
+    def done(self) -> bool:
+        return self._cancelled or self._future.done()
+
+    def cancel(self) -> bool:
+        """Stop the job, unless it has ended; say whether it is cancelled. Other jobs go on."""
+        if not self._future.done():
+            self._cancelled = True
+            self._abort()
+        return self._cancelled
+
+    def result(self, timeout: float | None = None) -> Any:
+        """Wait for the result. After a ``TimeoutError`` the job goes on; Ctrl-C cancels it."""
+        if steps.inside_kernel():
+            raise RuntimeError("a tile operation cannot wait for a job; pass it the matrix instead")
+        try:
+            progress.wait(self._future, self._state, timeout)
+        except KeyboardInterrupt:
+            self.cancel()
+            wait([self._future], _CLEAN_UP_S)
+            raise
+        if self._cancelled:
+            raise CancelledError("the job was cancelled")
+        return self._future.result(0)
+
+    def __await__(self) -> Generator[Any, None, Any]:
+        return self._wait().__await__()
+
+    async def _wait(self) -> Any:
+        loop, ended = asyncio.get_running_loop(), asyncio.Event()
+
+        def wake(_: object) -> None:
+            with contextlib.suppress(RuntimeError):  # The loop may have closed meanwhile.
+                loop.call_soon_threadsafe(ended.set)
+
+        self._future.add_done_callback(wake)
+        try:
+            await progress.wait_async(ended, self._state)
+        except asyncio.CancelledError:
+            self.cancel()
+            raise
+        return self.result(0)

@@ -1,0 +1,90 @@
+"""Waiting for a job, with a progress bar if it takes a while and somebody is watching."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import math
+import sys
+import time
+from collections.abc import Callable, Iterator
+from concurrent import futures
+from typing import Any
+
+from madlinq.client.core import JobState
+
+_DELAY_S = 0.3
+"""A job shorter than this shows no bar, and does not pay for loading one."""
+_REFRESH_S = 0.1
+
+
+def wait(future: futures.Future[Any], job: JobState, timeout_s: float | None) -> None:
+    deadline_s = math.inf if timeout_s is None else time.monotonic() + timeout_s
+
+    def ended_within(seconds: float) -> bool:
+        left_s = deadline_s - time.monotonic()
+        if future.done() or futures.wait([future], max(0.0, min(seconds, left_s))).done:
+            return True
+        if left_s <= seconds:
+            raise TimeoutError(f"the job is still running after {timeout_s} s")
+        return False
+
+    if not ended_within(_DELAY_S):
+        with _bar(job) as draw:
+            while not ended_within(_REFRESH_S):
+                draw()
+
+
+async def wait_async(ended: asyncio.Event, job: JobState) -> None:
+    async def ended_within(seconds: float) -> bool:
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(ended.wait(), seconds)
+        return ended.is_set()
+
+    # A service's terminal is its log, so there a bar is drawn only on request.
+    if not (job.options.progress or (job.options.progress is None and _in_notebook())):
+        await ended.wait()
+    elif not await ended_within(_DELAY_S):
+        with _bar(job) as draw:
+            while not await ended_within(_REFRESH_S):
+                draw()
+
+
+def _in_notebook() -> bool:
+    return "ipykernel" in sys.modules
+
+
+@contextlib.contextmanager
+def _bar(job: JobState) -> Iterator[Callable[[], None]]:
+    wanted = job.options.progress
+    if wanted is None:
+        wanted = _in_notebook() or (sys.stderr is not None and sys.stderr.isatty())
+    if not wanted:
+        yield lambda: None
+        return
+    from rich import progress
+    from rich.console import Console
+
+    columns = (
+        progress.BarColumn(),
+        progress.TaskProgressColumn(),
+        progress.TimeElapsedColumn(),
+        progress.TextColumn("{task.description}", markup=False),
+    )
+    console = Console(stderr=True)
+    with progress.Progress(
+        *columns,
+        console=console,
+        auto_refresh=False,
+        transient=console.is_terminal,
+        redirect_stdout=False,
+        redirect_stderr=False,
+    ) as bar:
+        task = bar.add_task("", total=1.0)
+
+        def draw() -> None:
+            note = f"waiting: {job.waiting}" if job.waiting else ""
+            bar.update(task, completed=job.share, description=note, refresh=True)
+
+        yield draw
+        draw()

@@ -1,0 +1,230 @@
+"""A client's connection to its cluster: what the blocking and the asyncio client share."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import os
+import secrets
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import CancelledError, Future
+from typing import Any
+
+from madlinq.client.clusters import Embedded, Local, NodeSize
+from madlinq.client.core import ClientCore, JobEnded, JobState, NodesChanged, Unreached
+from madlinq.client.job import Job, Lazy, make_job
+from madlinq.errors import JobFailed
+from madlinq.net.actor import Actor
+from madlinq.net.auth import resolve_token
+from madlinq.net.messages import Leave, NodeInfo
+from madlinq.net.tcp import TcpTransport, split_address
+from madlinq.net.transport import Transport
+from madlinq.node import resources
+from madlinq.plan.identity import fresh_token
+
+_CONNECT_S = 5.0
+_JOIN_S = 120.0
+_CLEAN_UP_S = 2.0
+_POLL_S = 0.05
+_BLOCKS_A_THREAD = 12
+"""Default blocks are small enough that each thread has room for this many."""
+
+
+class Session:
+    """It lives on one loop; ``submit`` and the attributes may be used from any thread."""
+
+    def __init__(
+        self,
+        address: str | None,
+        nodes: int | None,
+        threads: int | None,
+        memory: int | str | None,
+        spill_dir: str | os.PathLike[str] | None,
+        token: str | None,
+    ) -> None:
+        sized = any(value is not None for value in (nodes, threads, memory, spill_dir))
+        if address is not None and sized:
+            raise ValueError(
+                "nodes, threads, memory and spill_dir describe nodes that the client starts, "
+                "so they cannot go with the address of a running cluster"
+            )
+        self.address = address or (None if sized else os.environ.get("MADLINQ_ADDRESS")) or ""
+        self.nodes: tuple[NodeInfo, ...] = ()
+        self._cluster: Embedded | Local | None = None
+        self._transport: Transport
+        self._wanted_nodes = 0 if nodes is None else resources.count("nodes", nodes, 0)
+        if self.address:
+            split_address(self.address)
+            self._transport = TcpTransport(resolve_token(token))
+        else:
+            sharing = max(1, self._wanted_nodes)
+            threads = resources.threads_for(threads, sharing)
+            size = NodeSize(threads, resources.memory_for(memory, sharing), spill_dir)
+            if nodes is None:
+                self._cluster = Embedded(size)
+                self._transport = self._cluster.transport
+            else:
+                token = resolve_token(token) if token is not None else _default_token()
+                self._cluster = Local(size, token)
+                self._transport = TcpTransport(token)
+        self._running: tuple[ClientCore, Actor] | None = None
+        self._jobs: dict[JobState, tuple[Future[Any], Callable[[tuple[Any, ...]], Any]]] = {}
+        self._lock = threading.Lock()
+        self._closed = ""
+        self._news = asyncio.Event()
+        self._reached = False
+        self._unreached: Unreached | None = None
+
+    @property
+    def closed(self) -> bool:
+        return bool(self._closed)
+
+    @property
+    def block_limit_bytes(self) -> int | None:
+        shares = (node.memory // (_BLOCKS_A_THREAD * node.threads) for node in self.nodes)
+        return min(shares, default=None)
+
+    async def start(self) -> None:
+        cluster = self._cluster
+        try:
+            if cluster is not None:
+                await cluster.start()
+                self.address = cluster.address
+            core = ClientCore(fresh_token(), self.address, embedded=isinstance(cluster, Embedded))
+            actor = Actor(core, self._transport, on_notice=self._hear)
+            core.post = actor.request
+            self._running = core, actor
+            await actor.start()
+            for each in [actor, *(cluster.actors if cluster else ())]:
+                each.stopped.add_done_callback(self._halted)
+            await self._connect()
+            if isinstance(cluster, Local):
+                await self.scale(self._wanted_nodes)
+            elif cluster is not None:
+                await self._until(lambda: bool(self.nodes), _JOIN_S)
+        except BaseException:
+            await self.close()
+            raise
+
+    async def close(self) -> None:
+        with self._lock:
+            self._closed = self._closed or "the client is closed"
+        if self._running is not None:
+            core, actor = self._running
+            for job in list(self._jobs):
+                self._abort(job)
+            await self._until(lambda: not self._jobs, _CLEAN_UP_S)
+            self._running = None
+            actor.request(core.say_goodbye)
+            await actor.close()
+        self._fail_jobs(CancelledError(self._closed))
+        cluster, self._cluster, self.nodes = self._cluster, None, ()
+        if cluster is not None:
+            await cluster.close()
+
+    def submit(
+        self, x: Lazy | Sequence[Lazy], options: dict[str, Any], copies: int | None = None
+    ) -> Job:
+        job, shape = make_job(x, options, copies)
+        future: Future[Any] = Future()
+        with self._lock:
+            core, actor = self._open()
+            self._jobs[job] = future, shape
+            actor.request(lambda: core.start(job))
+        return Job(job, future, lambda: self._abort(job))
+
+    async def scale(self, nodes: int) -> None:
+        """Start local nodes, or send some away, and wait until there are this many."""
+        core, actor = self._open()
+        nodes = resources.count("the number of nodes", nodes, 0)
+        local = self._cluster if isinstance(self._cluster, Local) else None
+        joined = [node.name for node in self.nodes]
+        names = list(dict.fromkeys([*joined, *(local.living() if local else ())]))
+        if isinstance(self._cluster, Embedded) and nodes != 1:
+            raise ValueError("an embedded client has one node; use Client(nodes=...) to scale")
+        if local is None and nodes > len(names):
+            raise ValueError(
+                f"this client cannot start nodes for {self.address}; "
+                f"run python -m madlinq.node --join {self.address}"
+            )
+        if local is not None:
+            for _ in range(nodes - len(names)):
+                local.spawn()
+            started = set(local.living()) - set(joined)
+
+            def all_in() -> bool:
+                if dead := started - set(local.living()):
+                    raise RuntimeError(f"node {dead.pop()} exited before it joined")
+                return started <= {node.name for node in self.nodes}
+
+            if not await self._until(all_in, _JOIN_S):
+                raise TimeoutError(f"the nodes did not join within {_JOIN_S:.0f} s")
+        if leaving := set(names[nodes:]):
+            actor.request(lambda: core.uplink.send(Leave(tuple(names[nodes:]))))
+            await self._until(lambda: leaving.isdisjoint(n.name for n in self.nodes), None)
+            await self._until(lambda: not local or leaving.isdisjoint(local.living()), _CONNECT_S)
+
+    def _open(self) -> tuple[ClientCore, Actor]:
+        if self._closed or self._running is None:
+            raise RuntimeError(self._closed or "the client has not been started")
+        return self._running
+
+    async def _connect(self) -> None:
+        def settled() -> bool:
+            return self._reached or (self._unreached is not None and self._unreached.fatal)
+
+        await self._until(settled, _CONNECT_S)
+        if not self._reached:
+            reason = self._unreached.reason if self._unreached else "it does not answer"
+            raise ConnectionError(f"cannot reach a scheduler at {self.address}: {reason}")
+
+    async def _until(self, condition: Callable[[], bool], timeout_s: float | None) -> bool:
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(timeout_s):
+                while not condition() and self._running is not None:
+                    self._news.clear()
+                    with contextlib.suppress(TimeoutError):
+                        async with asyncio.timeout(_POLL_S):
+                            await self._news.wait()
+        return condition()
+
+    def _abort(self, job: JobState) -> None:
+        if self._running is not None:
+            core, actor = self._running
+            actor.request(lambda: core.abort(job, CancelledError("the job was cancelled")))
+
+    def _hear(self, notice: JobEnded | NodesChanged | Unreached) -> None:
+        self._news.set()
+        if isinstance(notice, NodesChanged):
+            self.nodes, self._reached = notice.nodes, True
+        elif isinstance(notice, Unreached):
+            self._unreached = notice
+        elif notice.job in self._jobs:
+            future, shape = self._jobs.pop(notice.job)
+            if notice.error is None:
+                future.set_result(shape(notice.values))
+            else:
+                future.set_exception(notice.error)
+
+    def _halted(self, stopped: asyncio.Future[None]) -> None:
+        """One of our own actors has met a bug. Nobody must be left waiting for it."""
+        error = None if stopped.cancelled() else stopped.exception()
+        if error is not None:
+            with self._lock:
+                self._closed = f"madlinq stopped on an internal error: {error!r}"
+            failure = JobFailed(self._closed)
+            failure.__cause__ = error
+            self._fail_jobs(failure)
+
+    def _fail_jobs(self, error: BaseException) -> None:
+        while self._jobs:
+            self._jobs.popitem()[1][0].set_exception(error)
+
+
+def _default_token() -> str:
+    """The user's token, so that their other processes can join; without a home, a made-up one."""
+    try:
+        return resolve_token(None)
+    except OSError:
+        return secrets.token_hex(32)

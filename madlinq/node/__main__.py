@@ -1,0 +1,3 @@
+from madlinq.cli.node import main
+
+raise SystemExit(main())

@@ -1,0 +1,43 @@
+"""A page of memory that an engine shares with its supervisor, and that outlives a crash."""
+
+from __future__ import annotations
+
+import mmap
+import os
+import tempfile
+from collections.abc import MutableSequence
+from enum import IntEnum
+from typing import cast
+
+
+class Phase(IntEnum):
+    STARTING = 0
+    WORKING = 1
+    LEFT = 2
+    """It ended on purpose. An exit status would not tell: user code can exit with any."""
+
+
+class Board:
+    def __init__(self, handle: int) -> None:
+        self.handle = handle
+        self._words = memoryview(mmap.mmap(handle, 0)).cast("q")
+        self.lanes = cast("MutableSequence[int]", self._words[1:])
+        """The attempt that each thread is working on, or 0."""
+
+    @classmethod
+    def create(cls, threads: int) -> Board:
+        with tempfile.TemporaryFile() as file:
+            file.truncate(8 * (1 + threads))
+            return cls(os.dup(file.fileno()))
+
+    @property
+    def phase(self) -> Phase:
+        return Phase(self._words[0])
+
+    @phase.setter
+    def phase(self, phase: Phase) -> None:
+        self._words[0] = phase
+
+    def clear(self) -> None:
+        for word in range(len(self._words)):
+            self._words[word] = 0

@@ -1,0 +1,289 @@
+"""A node's synchronous core: the daemon, which speaks for the store and the engine.
+
+It registers with the scheduler, carries out its orders in turn, and reports what changed in one
+batch whenever the mailbox is empty. The three share a mailbox, because a report must describe all
+of them at one moment. If the link breaks, the node drops its work and joins anew with its blocks.
+"""
+
+from __future__ import annotations
+
+import logging
+from collections import deque
+from collections.abc import MutableSequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from madlinq.errors import JobFailed
+from madlinq.net import messages as m
+from madlinq.net.core import Core, Task
+from madlinq.net.failures import describe
+from madlinq.net.fetcher import SPARE, Fetcher, Wanted
+from madlinq.net.uplink import Uplink
+from madlinq.net.wire import Opaque
+from madlinq.node.disk import Disk
+from madlinq.node.engine import Engine
+from madlinq.node.serving import Server
+from madlinq.node.steps import Compute, Execute
+from madlinq.node.store import PRIVATE, Store
+from madlinq.ops import blocks
+from madlinq.ops.execute import execute
+from madlinq.plan.template import Template
+
+logger = logging.getLogger("madlinq.node")
+
+
+@dataclass(slots=True)
+class Joined:
+    """A notice: the scheduler has taken this node on."""
+
+
+@dataclass(slots=True)
+class Stopped:
+    """A notice: the node has left the cluster or, for the ``reason`` given, can never join it."""
+
+    reason: str = ""
+
+
+@dataclass(slots=True, eq=False)
+class Unseal(Task):
+    """Unpickling a user's operation may import anything, so it is kept off the loop."""
+
+    pool = "plan"
+    id: int
+    template: Opaque
+
+    def run(self) -> Any:
+        return self.template.open()
+
+
+class NodeCore(Core):
+    def __init__(
+        self,
+        scheduler: str,
+        info: m.NodeInfo,
+        disk: Disk,
+        *,
+        embedded: bool = False,
+        execute: Execute = execute,
+        lanes: MutableSequence[int] | None = None,
+    ) -> None:
+        super().__init__()
+        self.info = info
+        self.uplink = Uplink(self.outbox, scheduler, self._join)
+        self.store = Store(self.outbox, info.memory, disk)
+        self.fetcher = Fetcher(
+            self.outbox, self.uplink.dial_peer, self._reserve, self.store.unreserve
+        )
+        self.server = Server(self.outbox, self.store)
+        lanes = [0] * info.threads if lanes is None else lanes
+        self.engine = Engine(self.outbox, info.name, self.store, self.fetcher, execute, lanes)
+        self.store.on_lost = self.engine.lost
+        self.store.on_full = self._cannot_spill
+        self._embedded = embedded
+        self._orders: deque[Any] = deque()
+        self._templates: dict[int, Template | BaseException] = {}
+        self._unsealing: Unseal | None = None
+        self._received_bytes = 0
+        self._block_bytes = 0
+        self._leaving = False
+
+    def leave(self) -> None:
+        """Hand the blocks over, then give notice."""
+        self._leaving = True
+        if self.uplink.welcomed:
+            self.uplink.send(m.Leave((self.info.name,)))
+        else:
+            self.outbox.notify(Stopped())
+
+    def on_start(self, address: str) -> None:
+        self.info = replace(self.info, address=address)
+        self.uplink.dial()
+
+    def on_message(self, link: int, message: Any) -> None:
+        if link == self.uplink.link:
+            self.uplink.heard()
+            self._orders.extend(message.messages if isinstance(message, m.Batch) else [message])
+            self._obey()
+            return
+        self.fetcher.heard(link)
+        if isinstance(message, m.Want):
+            self.server.ask(link, message.keys)
+        elif isinstance(message, m.Offer):
+            self.fetcher.offered(link, message.name)
+        elif isinstance(message, m.Push) and self.fetcher.pushed(link, message):
+            entry = self.store.put(message.key, blocks.unpack(message.packed), message.digest)
+            self._block_bytes = entry.nbytes
+            self._received_bytes += 0 if self._embedded else entry.nbytes
+            self.engine.arrived(message.key)
+
+    def on_receiving(self, link: int) -> None:
+        self.fetcher.heard(link)
+        if link == self.uplink.link:
+            self.uplink.heard()
+
+    def on_closed(self, link: int, reason: str, fatal: bool) -> None:
+        if link != self.uplink.link:
+            self.fetcher.closed(link)
+            self.server.closed(link)
+        elif fatal:
+            self.outbox.notify(Stopped(f"cannot join {self.uplink.address}: {reason}"))
+        else:
+            if self.uplink.welcomed:
+                logger.info("lost the scheduler at %s: %s", self.uplink.address, reason)
+            self.uplink.broke()
+            self._drop_work()
+
+    def on_sent(self, token: Any) -> None:
+        self.server.sent(token)
+
+    def on_finished(self, task: Task, result: Any, error: BaseException | None) -> None:
+        if isinstance(task, Compute):
+            self.engine.finished(task, result, error)
+            self.engine.pump()
+        elif task is self._unsealing:
+            self._templates[task.id] = result if error is None else error
+            self._unsealing = None
+            self._obey()
+        else:
+            self.store.finished(task, result, error)
+
+    def on_tick(self) -> None:
+        self.store.tick()
+        if self._embedded:
+            self.fetcher.tick(patient=True)
+            return
+        if self.uplink.tick():
+            self._drop_work()
+        self.server.tick()
+        for complaint in self.fetcher.tick():
+            self.uplink.send(complaint)
+
+    def on_idle(self) -> None:
+        self.server.pump(self.engine.idle)
+        self.engine.pump()
+        self.fetcher.pump()
+        self._report()
+
+    def _join(self) -> None:
+        self._take_report()
+        held = [e for e in self.store.entries.values() if e.key[0] != PRIVATE and not e.doomed]
+        for entry in held:
+            entry.droppable = False
+        self.uplink.send(
+            m.Join(self.info, self.uplink.epoch, tuple((e.key, e.digest) for e in held))
+        )
+
+    def _drop_work(self) -> None:
+        for vertex in list(self.engine.vertices.values()):
+            self.engine.stop(vertex)
+        self.fetcher.reset()
+        self._orders.clear()
+        self._templates.clear()
+        self._unsealing = None
+        if self._leaving:
+            self.outbox.notify(Stopped())
+
+    def _obey(self) -> None:
+        store = self.store
+        while self._orders and self._unsealing is None:
+            match order := self._orders.popleft():
+                case m.Place():
+                    self._place(order)
+                case m.Located():
+                    self._locate(order)
+                case m.Free():
+                    for key in order.keys:
+                        store.discard(key)
+                case m.Define():
+                    self._define(order)
+                case m.Cache():
+                    for key in order.keys:
+                        if key in store.entries:
+                            store.entries[key].droppable = order.droppable
+                case m.Abort() if order.attempt in self.engine.vertices:
+                    self.engine.stop(self.engine.vertices[order.attempt])
+                case m.Departed():
+                    self.fetcher.departed(order.address)
+                case m.Welcome():
+                    self.uplink.welcome(order.epoch)
+                    self.outbox.notify(Joined())
+                case m.Dismiss():
+                    self.outbox.notify(Stopped())
+
+    def _define(self, order: m.Define) -> None:
+        if order.template is None:
+            del self._templates[order.id]
+        elif self._embedded:
+            self._templates[order.id] = order.template.open()
+        else:
+            self._unsealing = Unseal(order.id, order.template)
+            self.outbox.run(self._unsealing)
+
+    def _place(self, order: m.Place) -> None:
+        template = self._templates[order.template]
+        if isinstance(template, Template):
+            self.engine.place(order, template)
+        else:
+            failure = describe(template, f"loading an operation on {self.info.name}")
+            self.engine.failures.append((order.attempt, failure))
+
+    def _locate(self, order: m.Located) -> None:
+        for key in order.keys:
+            if order.keep and key in self.store.entries:
+                self.store.keep(self.store.entries[key])
+            elif order.keep:
+                self.fetcher.want(key, SPARE, self._block_bytes or 1 << 20).kept = True
+            self.fetcher.locate(key, order.source)
+
+    def _reserve(self, wanted: Wanted) -> bool:
+        """Find room for a block to fetch: after the steps, and never at the cost of a sooner one."""
+        store, asked_bytes = self.store, self.fetcher.asked_bytes
+        if self.engine.short_of_memory:
+            return False
+        if asked_bytes and asked_bytes + wanted.nbytes > store.limit_bytes // 4:
+            return False
+        if self.engine.idle and not asked_bytes:
+            return store.reserve(wanted.nbytes, force=True)
+        return store.reserve(wanted.nbytes, before=wanted.rank[0])
+
+    def _cannot_spill(self, error: OSError) -> None:
+        failure = JobFailed(
+            f"{self.info.name} {error}; free some space, or set spill_dir= or memory="
+        )
+        logger.error("%s", failure)
+        for vertex in list(self.engine.vertices.values()):
+            self.engine.fail(vertex, failure)
+
+    def _report(self) -> None:
+        engine = self.engine
+        if self.store.changes or engine.moved or engine.failures:
+            self.uplink.send(self._take_report())
+
+    def _take_report(self) -> m.Report:
+        store, engine = self.store, self.engine
+        progress = []
+        for vertex in engine.moved:
+            progress.append(
+                (
+                    vertex.order.attempt,
+                    vertex.left,
+                    vertex.reads,
+                    tuple(vertex.done),
+                    vertex.seconds,
+                )
+            )
+            vertex.done, vertex.seconds = [], 0.0
+        report = m.Report(
+            held=tuple([key for key, held in store.changes.items() if held]),
+            gone=tuple([key for key, held in store.changes.items() if not held]),
+            digests=tuple(engine.digests),
+            progress=tuple(progress),
+            failures=tuple(engine.failures),
+            received_bytes=self._received_bytes,
+            spilled_bytes=store.spilled_bytes,
+            peak_bytes=store.peak_bytes,
+        )
+        store.changes, store.spilled_bytes, store.peak_bytes = {}, 0, store.used_bytes
+        engine.moved, engine.digests, engine.failures = {}, [], []
+        self._received_bytes = 0
+        return report

@@ -1,0 +1,299 @@
+"""The engine: each thread takes the best ready step of any resident vertex.
+
+A vertex that waits for input holds no thread and no memory. A step is first *admitted*, which pins
+its inputs and reserves its outputs at once, and starts when they are all in memory.
+"""
+
+from __future__ import annotations
+
+from collections.abc import MutableSequence
+from heapq import heappop, heappush
+from typing import Any, cast
+
+from madlinq import fgp
+from madlinq.errors import JobFailed
+from madlinq.net.core import Outbox
+from madlinq.net.failures import describe
+from madlinq.net.fetcher import Fetcher
+from madlinq.net.messages import Failure, Key, Place
+from madlinq.node.resources import format_bytes
+from madlinq.node.steps import Compute, Execute, Outcome
+from madlinq.node.store import PRIVATE, Entry, Store
+from madlinq.node.vertex import Vertex
+from madlinq.ops.operation import Operation
+from madlinq.plan.forms import Form
+from madlinq.plan.template import Template
+
+_SPARSE_GUESS_BYTES = 1 << 20
+"""What is reserved for a sparse block whose size is not known yet."""
+
+
+class Admission:
+    __slots__ = ("entries", "lane", "reserved_bytes", "step", "vertex")
+
+    def __init__(self, vertex: Vertex, step: int, entries: list[Entry], nbytes: int) -> None:
+        self.vertex = vertex
+        self.step = step
+        self.entries = entries
+        self.reserved_bytes = nbytes
+        self.lane = 0
+
+
+class Engine:
+    def __init__(
+        self,
+        outbox: Outbox,
+        name: str,
+        store: Store,
+        fetcher: Fetcher,
+        execute: Execute,
+        lanes: MutableSequence[int],
+    ) -> None:
+        """``lanes`` shows the attempt that each thread works on, or 0, to a supervisor."""
+        self.vertices: dict[int, Vertex] = {}
+        self.running: dict[Admission, None] = {}
+        self.short_of_memory = False
+        # For the next report.
+        self.moved: dict[Vertex, None] = {}
+        self.failures: list[tuple[int, Failure]] = []
+        self.digests: list[tuple[Key, int]] = []
+        self._outbox = outbox
+        self._name = name
+        self._store = store
+        self._fetcher = fetcher
+        self._execute = execute
+        self._lanes = lanes
+        self._free_lanes = list(range(len(lanes)))
+        self._ready: dict[int, list[tuple[Any, int, int, Vertex]]] = {}
+        self._admitted: list[Admission] = []
+        self._serial = 0
+
+    @property
+    def idle(self) -> bool:
+        return not self.running and not self._admitted
+
+    def place(self, order: Place, template: Template) -> None:
+        self._serial += 1
+        vertex = self.vertices[order.attempt] = Vertex(order, template, self._serial)
+        store, flow = self._store, template.flow
+        for step in [step for step, waits in vertex.waits.items() if not waits]:
+            del vertex.waits[step]
+            self._enqueue(vertex, step)
+        here = 0
+        for slot in vertex.readers:
+            key = vertex.key(slot)
+            store.add_reader(key, (vertex, slot), order.priority)
+            if slot < flow.inputs and key in store.entries:
+                here |= 1 << slot
+                for step in vertex.arrived(slot):
+                    self._enqueue(vertex, step)
+        for slot in fgp.members(fgp.need(vertex.reads, here)):
+            # Ask first for what the earliest step reads.
+            step = vertex.readers[slot][0]
+            forms = [form for form in template.steps[step].call.forms if not form.zero]
+            nbytes = _expected_bytes(forms[flow.reads[step].index(slot)], _SPARSE_GUESS_BYTES)
+            self._fetcher.want(vertex.key(slot), (order.priority, order.attempt, step), nbytes)
+
+    def arrived(self, key: Key) -> None:
+        self._fetcher.cancel(key)
+        for vertex, slot in self._store.readers.get(key, ()):
+            if slot < vertex.template.flow.inputs:
+                for step in vertex.arrived(slot):
+                    self._enqueue(vertex, step)
+
+    def lost(self, key: Key) -> None:
+        """A block that vertices here counted on is gone. The scheduler will place them anew."""
+        for vertex in list(self.vertices.values()):
+            reads = any((vertex, slot) in self._store.readers.get(key, ()) for slot in vertex.uses)
+            if reads or key in map(vertex.key, vertex.held_back):
+                self.stop(vertex)
+
+    def fail(self, vertex: Vertex, error: BaseException, where: str = "") -> None:
+        self.failures.append((vertex.order.attempt, describe(error, where)))
+        self.stop(vertex)
+
+    def stop(self, vertex: Vertex) -> None:
+        """End an attempt. Steps that are running finish, and their results are dropped."""
+        vertex.alive = False
+        vertex.left = vertex.reads = 0
+        del self.vertices[vertex.order.attempt]
+        self.moved[vertex] = None
+        for admission in [a for a in self._admitted if a.vertex is vertex]:
+            self._admitted.remove(admission)
+            self._dismiss(admission)
+        for slot in [*vertex.uses, *vertex.held_back]:
+            if vertex.key(slot)[0] == PRIVATE:
+                self._store.discard(vertex.key(slot))
+        for slot in vertex.uses:
+            key = vertex.key(slot)
+            if self._store.remove_reader(key, (vertex, slot)):
+                wanted = self._fetcher.wants.get(key)
+                if wanted is not None and not wanted.kept:
+                    self._fetcher.cancel(key)
+        vertex.uses.clear()
+
+    def pump(self) -> None:
+        self.short_of_memory = False
+        # Out of core, admit the next steps early, so that the disk works while the threads do.
+        ahead = len(self._lanes) if self._store.on_disk else 0
+        while True:
+            if self._admitted:
+                self._start_admitted()
+            if len(self._admitted) >= len(self._free_lanes) + ahead or not self._admit_next():
+                return
+
+    def finished(self, task: Compute, outcome: Outcome, error: BaseException | None) -> None:
+        admission: Admission = task.admission
+        vertex, flow = admission.vertex, admission.vertex.template.flow
+        del self.running[admission]
+        self._lanes[admission.lane] = 0
+        self._free_lanes.append(admission.lane)
+        self._dismiss(admission)
+        if not vertex.alive:
+            return
+        if error is not None:
+            self.fail(vertex, error, f"{task.step.call.op.name} on {self._name}")
+            return
+        vertex.done.append(admission.step)
+        vertex.seconds += outcome.seconds
+        self.moved[vertex] = None
+        for slot in flow.reads[admission.step]:
+            if slot in vertex.uses:
+                self._end_use(vertex, slot)
+        results = zip(flow.writes[admission.step], outcome.blocks, outcome.digests, strict=True)
+        for slot, block, digest in results:
+            self._store_result(vertex, slot, block, digest)
+        vertex.steps_left -= 1
+        if not vertex.steps_left:
+            for slot in vertex.held_back:
+                operand, index = vertex.output(vertex.outputs[slot])
+                entry = self._store.entries[vertex.key(slot)]
+                self._publish(vertex, slot, self._store.rename(entry, operand.key(index)))
+            self.stop(vertex)
+
+    def _enqueue(self, vertex: Vertex, step: int) -> None:
+        order = vertex.order
+        heappush(
+            self._ready.setdefault(order.job, []), (order.priority, order.attempt, step, vertex)
+        )
+
+    def _admit_next(self) -> bool:
+        """Admit the best step of the job whose turn it is. Say whether anything changed."""
+        if not self._ready:
+            return False
+        job, heap = next(iter(self._ready.items()))
+        _, _, step, vertex = heap[0]
+        if vertex.alive:
+            template, store = vertex.template, self._store
+            entries = [store.entries[vertex.key(slot)] for slot in template.flow.reads[step]]
+            input_bytes = sum(entry.nbytes for entry in dict.fromkeys(entries))
+            results = template.steps[step].call.results
+            nbytes = sum(_expected_bytes(form, input_bytes) for form in results)
+            if input_bytes + nbytes > store.limit_bytes:
+                self.fail(vertex, _too_large(vertex, step, input_bytes + nbytes, store.limit_bytes))
+            elif store.admit(entries, nbytes):
+                self._admitted.append(Admission(vertex, step, entries, nbytes))
+            else:
+                self.short_of_memory = True
+                return False
+        heappop(heap)
+        del self._ready[job]
+        if heap:
+            self._ready[job] = heap
+        return True
+
+    def _start_admitted(self) -> None:
+        for admission in list(self._admitted):
+            if not self._free_lanes or any(a.vertex.order.alone for a in self.running):
+                return
+            if admission.vertex.order.alone and self.running:
+                return
+            if all(entry.block is not None for entry in admission.entries):
+                self._admitted.remove(admission)
+                self._start(admission)
+
+    def _start(self, admission: Admission) -> None:
+        vertex, template = admission.vertex, admission.vertex.template
+        step = template.steps[admission.step]
+        inputs = [entry.block for entry in admission.entries]
+        donated = self._donate(admission)
+        results = template.flow.results if template.repeat != "same" else ()
+        hashed = [slot in results for slot in template.flow.writes[admission.step]]
+        origin = (vertex.order.origin[0] + step.origin[0], vertex.order.origin[1] + step.origin[1])
+        admission.lane = self._free_lanes.pop()
+        self._lanes[admission.lane] = vertex.order.attempt
+        self.running[admission] = None
+        self._outbox.run(Compute(admission, self._execute, step, inputs, donated, origin, hashed))
+
+    def _donate(self, admission: Admission) -> list[int]:
+        """Give the kernel the inputs that nobody else can read. They leave ``out`` first."""
+        vertex, store = admission.vertex, self._store
+        call = vertex.template.steps[admission.step].call
+        slots = vertex.template.flow.reads[admission.step]
+        donated = []
+        for argument in cast("Operation", call.op).overwrites:
+            if argument >= len(call.forms) or call.forms[argument].zero:
+                continue
+            place = argument - sum(form.zero for form in call.forms[:argument])
+            slot, entry = slots[place], admission.entries[place]
+            last = vertex.uses.get(slot) == 1 and len(store.readers[entry.key]) == 1
+            if last and vertex.owns(slot) and entry.pins == 1 and not entry.busy:
+                store.take(entry)
+                admission.reserved_bytes += entry.nbytes
+                self._end_use(vertex, slot)
+                self.moved[vertex] = None
+                donated.append(place)
+        return donated
+
+    def _dismiss(self, admission: Admission) -> None:
+        self._store.unreserve(admission.reserved_bytes)
+        for entry in admission.entries:
+            self._store.unpin(entry)
+
+    def _end_use(self, vertex: Vertex, slot: int) -> None:
+        vertex.uses[slot] -= 1
+        if vertex.uses[slot]:
+            return
+        del vertex.uses[slot]
+        key = vertex.key(slot)
+        if slot < vertex.template.flow.inputs:
+            vertex.reads &= ~(1 << slot)
+            if key in self._store.entries:
+                self._store.entries[key].next_use = vertex.input(slot)[0].next_use
+        if self._store.remove_reader(key, (vertex, slot)) and vertex.owns(slot):
+            self._store.discard(key)
+
+    def _store_result(self, vertex: Vertex, slot: int, block: Any, digest: int | None) -> None:
+        if digest is not None:
+            operand, index = vertex.output(vertex.template.flow.results.index(slot))
+            self.digests.append((operand.key(index), digest))
+        if slot not in vertex.uses and slot not in vertex.outputs:
+            return
+        entry = self._store.put(vertex.key(slot), block, digest)
+        for step in vertex.arrived(slot):
+            self._enqueue(vertex, step)
+        if slot in vertex.outputs:
+            if vertex.order.pipelined:
+                self._publish(vertex, slot, entry)
+            else:
+                vertex.held_back.append(slot)
+
+    def _publish(self, vertex: Vertex, slot: int, entry: Entry) -> None:
+        block = vertex.outputs[slot]
+        entry.next_use = vertex.output(block)[0].next_use
+        vertex.left &= ~(1 << block)
+        self.arrived(entry.key)
+
+
+def _expected_bytes(form: Form, sparse_bytes: int) -> int:
+    return min(form.nbytes, sparse_bytes) if form.sparse else form.nbytes
+
+
+def _too_large(vertex: Vertex, step: int, nbytes: int, limit_bytes: int) -> JobFailed:
+    call = vertex.template.steps[step].call
+    edge = max(max(form.shape) for form in call.forms + call.results)
+    smaller = max(1, int(edge * (limit_bytes / nbytes / 2) ** 0.5))
+    return JobFailed(
+        f"one step of {vertex.template.name} needs {format_bytes(nbytes)} at once, and a node's "
+        f"memory limit is {format_bytes(limit_bytes)}; raise memory=, or use tile={smaller} or less"
+    )

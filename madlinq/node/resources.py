@@ -1,0 +1,84 @@
+"""How many threads and how much memory a node takes."""
+
+import math
+import operator
+import os
+import re
+from pathlib import Path
+
+_SAFE_SHARE = 0.6
+"""The rest is for the user's own arrays, the interpreter, kernels' scratch and the page cache."""
+
+_SIZE = re.compile(r"\s*(\d+\.?\d*|\.\d+)\s*(?:([kmgt])(i?))?b?\s*", re.IGNORECASE)
+
+
+def parse_bytes(size: int | float | str) -> int:
+    """A size such as ``"300MB"``, ``"1.5 GiB"`` or a number of bytes."""
+    number = math.nan
+    if isinstance(size, str):
+        if match := _SIZE.fullmatch(size):
+            power = " kmgt".index((match[2] or " ").lower())
+            number = float(match[1]) * (1024 if match[3] else 1000) ** power
+    elif not isinstance(size, bool):
+        number = float(size)
+    if not 1 <= number < math.inf:
+        raise ValueError(f'memory must be a size such as "8GB" or "512MiB", not {size!r}')
+    return int(number)
+
+
+def format_bytes(size: float) -> str:
+    power = min(5, int(math.log10(max(size, 1)) // 3))
+    return f"{size / 1000**power:.3g} {('B', 'kB', 'MB', 'GB', 'TB', 'PB')[power]}"
+
+
+def count(name: str, value: int, least: int) -> int:
+    try:
+        if operator.index(value) >= least:
+            return operator.index(value)
+    except TypeError:
+        pass
+    raise ValueError(f"{name} must be a whole number, {least} or more, not {value!r}")
+
+
+def threads_for(threads: int | None, sharing: int = 1) -> int:
+    """The threads of one of ``sharing`` nodes on this machine."""
+    if threads is not None:
+        return count("threads", threads, 1)
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    quotas = [math.ceil(int(f[0]) / int(f[1])) for f in _cgroup_fields("cpu.max") if len(f) == 2]
+    return max(1, min([cores or 1, *quotas]) // sharing)
+
+
+def memory_for(memory: int | float | str | None, sharing: int = 1) -> int:
+    """The memory limit of one of ``sharing`` nodes on this machine."""
+    if memory is not None:
+        return parse_bytes(memory)
+    return int(_SAFE_SHARE * machine_bytes() / sharing)
+
+
+def machine_bytes() -> int:
+    """The memory of this machine or, if that is less, of this process's control group."""
+    total = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    names = ("memory.max", "memory.high", "memory.limit_in_bytes")
+    return min([total, *(int(fields[0]) for name in names for fields in _cgroup_fields(name))])
+
+
+def _cgroup_fields(name: str, root: Path = Path("/")) -> list[list[str]]:
+    """The numeric settings of this name in our control groups and in all their parents."""
+    found = []
+    for line in _read(root / "proc/self/cgroup").splitlines():
+        _, controller, group = line.split(":", 2)
+        if controller in ("", name.partition(".")[0]):
+            relative = Path(group.lstrip("/"))
+            for folder in (relative, *relative.parents):
+                fields = _read(root / "sys/fs/cgroup" / controller / folder / name).split()
+                if fields and fields[0].isdigit():
+                    found.append(fields)
+    return found
+
+
+def _read(path: Path) -> str:
+    try:
+        return path.read_text()
+    except OSError:
+        return ""

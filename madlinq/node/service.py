@@ -1,0 +1,132 @@
+"""A node as a part of an asyncio program."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import os
+import socket
+from collections.abc import MutableSequence
+from types import TracebackType
+from typing import Self
+
+from madlinq.net.actor import Actor
+from madlinq.net.auth import resolve_token
+from madlinq.net.messages import NodeInfo
+from madlinq.net.tcp import TcpTransport, join_address, split_address
+from madlinq.net.uplink import LOOPBACK_FOR
+from madlinq.node import resources
+from madlinq.node.daemon import Joined, NodeCore, Stopped
+from madlinq.node.disk import SpillFolder
+from madlinq.node.naming import fresh_name
+
+_HANDOVER_S = 60.0
+
+
+class Node:
+    """A node of the cluster at ``address``, on the caller's loop: ``async with Node(address)``.
+
+    Entering waits until the scheduler has taken it on; leaving hands its blocks over first. It has
+    no supervisor, so a kernel that crashes takes the program with it, and one that holds the GIL
+    for long has the node taken for dead until it is back.
+    """
+
+    def __init__(
+        self,
+        address: str,
+        *,
+        threads: int | None = None,
+        memory: int | str | None = None,
+        spill_dir: str | os.PathLike[str] | None = None,
+        token: str | None = None,
+        name: str | None = None,
+    ) -> None:
+        host, port = split_address(address)
+        # Beside a scheduler that listens on all addresses, do likewise, so that all can reach us.
+        self._host = host if host in LOOPBACK_FOR else None
+        self.name = name or fresh_name()
+        self._scheduler = join_address(LOOPBACK_FOR.get(host, host), port)
+        self._threads = resources.threads_for(threads)
+        self._memory = resources.memory_for(memory)
+        self._transport = TcpTransport(resolve_token(token))
+        self._disk = SpillFolder(spill_dir)
+        self._lanes: MutableSequence[int] | None = None
+        self._running: tuple[NodeCore, Actor] | None = None
+        self._joined = asyncio.Event()
+        self._stopped = asyncio.Event()
+        self._failure = ""
+
+    async def start(self) -> Self:
+        """Join the cluster, waiting for as long as its scheduler takes to appear."""
+        try:
+            listen = join_address(self._host or await _address_towards(self._scheduler), 0)
+            info = NodeInfo(self.name, "", os.getpid(), self._threads, self._memory)
+            core = NodeCore(self._scheduler, info, self._disk, lanes=self._lanes)
+            actor = Actor(
+                core, self._transport, listen=listen, threads=self._threads, on_notice=self._hear
+            )
+            self._running = core, actor
+            await actor.start()
+            actor.stopped.add_done_callback(self._halted)
+            await self._joined.wait()
+            if self._failure:
+                raise ConnectionError(self._failure)
+        except BaseException:
+            await self.close(hand_over=False)
+            raise
+        return self
+
+    async def wait(self) -> None:
+        """Return once the node has been dismissed; raise if it stopped for another reason."""
+        await self._stopped.wait()
+        if self._failure:
+            raise ConnectionError(self._failure)
+
+    async def close(self, hand_over: bool = True) -> None:
+        try:
+            if self._running is not None and hand_over and not self._stopped.is_set():
+                core, actor = self._running
+                actor.request(core.leave)
+                with contextlib.suppress(TimeoutError):
+                    await asyncio.wait_for(self._stopped.wait(), _HANDOVER_S)
+        finally:
+            if self._running is not None:
+                await self._running[1].close()
+            self._disk.close()
+
+    async def __aenter__(self) -> Self:
+        return await self.start()
+
+    async def __aexit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        await self.close(hand_over=kind is None)
+
+    def _hear(self, notice: Joined | Stopped) -> None:
+        self._joined.set()
+        if isinstance(notice, Stopped):
+            self._failure = self._failure or notice.reason
+            self._stopped.set()
+
+    def _halted(self, stopped: asyncio.Future[None]) -> None:
+        error = None if stopped.cancelled() else stopped.exception()
+        self._hear(Stopped(f"the node stopped on an error: {error!r}" if error else ""))
+
+
+async def _address_towards(scheduler: str) -> str:
+    """This machine's address on the way to the scheduler, which its peers can then reach too."""
+    host, port = split_address(scheduler)
+
+    def route() -> str:
+        family, kind, _, _, target = socket.getaddrinfo(host, port, type=socket.SOCK_DGRAM)[0]
+        with socket.socket(family, kind) as probe:
+            probe.connect(target)  # This only picks a route; nothing is sent.
+            return str(probe.getsockname()[0])
+
+    try:
+        return await asyncio.to_thread(route)
+    except OSError as error:
+        raise ConnectionError(f"cannot find a way to {scheduler}: {error}") from None

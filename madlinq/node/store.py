@@ -1,0 +1,267 @@
+"""The blocks of one node, in memory or on disk, within a limit.
+
+The limit covers blocks, partial results, and the room reserved for outputs and for blocks on their
+way in. Only a pin keeps a block in memory, and pins are taken all at once, by ``admit``.
+"""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from madlinq.net.core import Outbox, Task
+from madlinq.net.messages import Key, Priority
+from madlinq.node.disk import Disk
+from madlinq.node.spill import Delete, Read, Spilled, Write
+from madlinq.ops import blocks
+from madlinq.ops.blocks import Block
+
+logger = logging.getLogger("madlinq.node")
+
+PRIVATE = 0
+"""The stage in the key of a partial result, of which the scheduler never hears."""
+
+_EVICTION_BATCH = 64
+"""A shortage frees a 64th of the limit more than it must, so small blocks go many to a scan."""
+
+
+class Entry:
+    __slots__ = (
+        "block",
+        "busy",
+        "digest",
+        "doomed",
+        "droppable",
+        "key",
+        "nbytes",
+        "next_use",
+        "pins",
+        "spilled",
+    )
+
+    def __init__(self, key: Key, block: Block, digest: int | None) -> None:
+        self.key = key
+        self.block: Block | None = block
+        self.nbytes = blocks.nbytes(block)
+        self.digest = digest
+        self.spilled: Spilled | None = None
+        self.busy = False
+        """It is being written to disk, or read back."""
+        self.pins = 0
+        self.doomed = False
+        """The scheduler no longer counts it, and it goes with its last reader here."""
+        self.droppable = False
+        self.next_use: Priority | None = None
+
+
+class Store:
+    def __init__(self, outbox: Outbox, limit_bytes: int, disk: Disk) -> None:
+        self.limit_bytes = limit_bytes
+        self.used_bytes = 0
+        self.entries: dict[Key, Entry] = {}
+        self.readers: dict[Key, dict[Any, Priority]] = {}
+        """The resident vertices that have yet to read each block, whether or not it is here."""
+        self.on_disk = 0
+        self.on_lost: Callable[[Key], None] = lambda key: None
+        self.on_full: Callable[[OSError], None] = lambda error: None
+        # For the next report.
+        self.changes: dict[Key, bool] = {}
+        self.peak_bytes = 0
+        self.spilled_bytes = 0
+        self._outbox = outbox
+        self._disk = disk
+        self._in_memory: dict[Entry, None] = {}
+        self._writing_bytes = 0
+        self._files = 0
+        self._broken = False
+
+    def put(self, key: Key, block: Block, digest: int | None = None) -> Entry:
+        """Take a block in. Its room should have been reserved, and given back just now."""
+        entry = self.entries.get(key)
+        if entry is None:
+            entry = self.entries[key] = Entry(key, block, digest)
+            self._in_memory[entry] = None
+            self._use(entry.nbytes)
+        self.keep(entry)
+        return entry
+
+    def keep(self, entry: Entry) -> None:
+        entry.doomed = entry.droppable = False
+        if entry.key[0] != PRIVATE:
+            self.changes[entry.key] = True
+
+    def rename(self, entry: Entry, key: Key) -> Entry:
+        """Publish a partial result."""
+        if key in self.entries:
+            self.discard(entry.key)
+            entry = self.entries[key]
+        else:
+            self.entries[key] = self.entries.pop(entry.key)
+            entry.key = key
+        self.keep(entry)
+        return entry
+
+    def discard(self, key: Key) -> None:
+        """Let a block go, as soon as nothing here uses it."""
+        entry = self.entries.get(key)
+        if entry is not None:
+            entry.doomed = True
+            if key[0] != PRIVATE:
+                self.changes[key] = False
+            self._reap(entry)
+
+    def take(self, entry: Entry) -> None:
+        """Hand a pinned block to the kernel that will destroy it; its room is now that step's."""
+        entry.block = None
+        del self._in_memory[entry]
+        self._forget(entry)
+
+    def add_reader(self, key: Key, reader: Any, priority: Priority) -> None:
+        self.readers.setdefault(key, {})[reader] = priority
+
+    def remove_reader(self, key: Key, reader: Any) -> bool:
+        """Say whether that was the last."""
+        readers = self.readers[key]
+        del readers[reader]
+        if readers:
+            return False
+        del self.readers[key]
+        if key in self.entries:
+            self._reap(self.entries[key])
+        return True
+
+    def admit(self, entries: Iterable[Entry], extra_bytes: int, force: bool = False) -> bool:
+        """Pin these blocks, start reading those on disk, and reserve more room: all or nothing."""
+        entries = list(entries)
+        absent = [e for e in dict.fromkeys(entries) if e.block is None and not e.busy]
+        for entry in entries:
+            entry.pins += 1
+        if not self.reserve(extra_bytes + sum(entry.nbytes for entry in absent), force=force):
+            for entry in entries:
+                entry.pins -= 1
+            return False
+        for entry in absent:
+            if entry.spilled is not None:
+                entry.busy = True
+                self._outbox.run(Read(self._disk, entry, entry.spilled))
+        return True
+
+    def unpin(self, entry: Entry) -> None:
+        entry.pins -= 1
+        self._reap(entry)
+
+    def reserve(self, nbytes: int, before: Priority | None = None, force: bool = False) -> bool:
+        """Take room if there is any, and otherwise start making it.
+
+        With ``before``, evict nothing that is read sooner than that. With ``force``, go over the
+        limit rather than wait for room that nothing is making.
+        """
+        if self.used_bytes + nbytes > self.limit_bytes:
+            self._evict(self.used_bytes + nbytes - self.limit_bytes, before)
+            over = self.used_bytes + nbytes > self.limit_bytes
+            if over and (self._writing_bytes or not force):
+                return False
+        self._use(nbytes)
+        return True
+
+    def unreserve(self, nbytes: int) -> None:
+        self.used_bytes -= nbytes
+
+    def tick(self) -> None:
+        self._broken = False
+
+    def finished(self, task: Task, result: Any, error: BaseException | None) -> None:
+        if isinstance(task, Write):
+            self._written(task, result, error)
+        elif isinstance(task, Read):
+            self._read(task.entry, result, error)
+
+    def _use(self, nbytes: int) -> None:
+        self.used_bytes += nbytes
+        if self.used_bytes > self.peak_bytes:
+            self.peak_bytes = self.used_bytes
+
+    def _lateness(self, entry: Entry) -> tuple[Any, ...]:
+        """Larger for a block that is better evicted: cache first, then by next use."""
+        readers = self.readers.get(entry.key)
+        if readers:
+            return 0, min(readers.values())
+        if entry.droppable:
+            return (3,)
+        return (2,) if entry.next_use is None else (1, entry.next_use)
+
+    def _evict(self, short_bytes: int, before: Priority | None) -> None:
+        short_bytes -= self._writing_bytes
+        if short_bytes <= 0:
+            return
+        ranked = [(self._lateness(e), e) for e in self._in_memory if not e.pins and not e.busy]
+        ranked.sort(key=lambda pair: pair[0], reverse=True)
+        spare_bytes = self.limit_bytes // _EVICTION_BATCH
+        for lateness, entry in ranked:
+            if short_bytes <= 0 and (not lateness[0] or entry.nbytes > short_bytes + spare_bytes):
+                break
+            if before is not None and lateness <= (0, before):
+                break
+            if lateness == (3,):
+                self.discard(entry.key)
+            elif entry.spilled is not None:
+                self._unload(entry)
+            elif self._broken:
+                continue
+            else:
+                entry.busy = True
+                self._writing_bytes += entry.nbytes
+                self._files += 1
+                self._outbox.run(Write(self._disk, entry, self._files, entry.block))
+            short_bytes -= entry.nbytes
+
+    def _unload(self, entry: Entry) -> None:
+        entry.block = None
+        del self._in_memory[entry]
+        self.used_bytes -= entry.nbytes
+
+    def _written(self, task: Write, spilled: Spilled, error: BaseException | None) -> None:
+        entry = task.entry
+        entry.busy = False
+        self._writing_bytes -= entry.nbytes
+        if error is not None:
+            self._outbox.run(Delete(self._disk, task.file))
+            self._broken = True
+            reason = getattr(error, "strerror", None) or error
+            self.on_full(OSError(f"cannot spill to {self._disk.location}: {reason}"))
+        else:
+            entry.spilled = spilled
+            self.on_disk += 1
+            self.spilled_bytes += entry.nbytes
+            if not entry.pins:
+                self._unload(entry)
+        self._reap(entry)
+
+    def _read(self, entry: Entry, block: Block, error: BaseException | None) -> None:
+        entry.busy = False
+        if error is None:
+            entry.block = block
+            self._in_memory[entry] = None
+            self._reap(entry)
+        else:
+            logger.warning("a spilled block is lost, and will be made again: %s", error)
+            self.used_bytes -= entry.nbytes
+            self._forget(entry)
+            self.on_lost(entry.key)
+
+    def _reap(self, entry: Entry) -> None:
+        unused = not entry.pins and not entry.busy and entry.key not in self.readers
+        if entry.doomed and unused and self.entries.get(entry.key) is entry:
+            if entry.block is not None:
+                self._unload(entry)
+            self._forget(entry)
+
+    def _forget(self, entry: Entry) -> None:
+        del self.entries[entry.key]
+        if entry.key[0] != PRIVATE and not entry.doomed:
+            self.changes[entry.key] = False
+        if entry.spilled is not None:
+            self._outbox.run(Delete(self._disk, entry.spilled.file))
+            entry.spilled = None
+            self.on_disk -= 1

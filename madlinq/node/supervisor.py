@@ -1,0 +1,145 @@
+"""The small process that heartbeats for a node, and starts its engine again when that dies.
+
+It runs no user code, so it can tell an engine that merely holds the GIL from one that is stopped.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import json
+import logging
+import os
+import signal
+import sys
+from dataclasses import asdict, dataclass
+
+import psutil
+
+from madlinq.net.actor import Actor
+from madlinq.net.core import TICK_S
+from madlinq.net.messages import Crashed, Watch
+from madlinq.net.tcp import TcpTransport, join_address, split_address
+from madlinq.net.uplink import LOOPBACK_FOR
+from madlinq.node.board import Board, Phase
+from madlinq.node.disk import spill_parent, sweep
+from madlinq.node.lifeline import Lifeline
+from madlinq.node.watch import Refused, WatchCore
+
+logger = logging.getLogger("madlinq.node")
+
+LOG_FORMAT = "%(asctime)s %(name)s: %(message)s"
+_QUIT_S = 2.0
+_FAILED_STARTS = 3
+
+_ENGINE_ENVIRONMENT = {
+    # The engine has a thread a core already.
+    "OPENBLAS_NUM_THREADS": "1",
+    "MKL_NUM_THREADS": "1",
+    "OMP_NUM_THREADS": "1",
+}
+
+
+@dataclass(frozen=True)
+class Settings:
+    address: str
+    name: str
+    threads: int
+    memory: int
+    spill_dir: str | None
+
+
+class Supervisor:
+    def __init__(self, settings: Settings, token: str, lifeline: Lifeline) -> None:
+        self._settings = settings
+        self._token = token
+        self._lifeline = lifeline
+        self._board = Board.create(settings.threads)
+        host, port = split_address(settings.address)
+        self._core = WatchCore(join_address(LOOPBACK_FOR.get(host, host), port))
+        self._actor = Actor(self._core, TcpTransport(token), on_notice=self._refused)
+        self._failure = ""
+
+    async def run(self) -> None:
+        """Keep an engine running until the node leaves. Raises if it cannot join at all."""
+        await self._actor.start()
+        failed_starts = 0
+        try:
+            while not (self._lifeline.quit.is_set() or self._lifeline.leave.is_set()):
+                status = await self._run_engine()
+                if self._board.phase == Phase.LEFT:
+                    break
+                on_its_own = self._board.phase == Phase.STARTING and status >= 0
+                failed_starts = failed_starts + 1 if on_its_own else 0
+                if failed_starts == _FAILED_STARTS:
+                    self._failure = self._failure or "the engine cannot start"
+                    break
+        finally:
+            await self._actor.close()
+            sweep(spill_parent(self._settings.spill_dir))
+        if self._failure:
+            raise ConnectionError(self._failure)
+
+    async def _run_engine(self) -> int:
+        board, lifeline = self._board, self._lifeline
+        board.clear()
+        extras = {"board": board.handle, "log_level": logger.getEffectiveLevel()}
+        arguments = {**asdict(self._settings), **extras, "log_format": LOG_FORMAT}
+        engine = await asyncio.create_subprocess_exec(
+            *(sys.executable, "-m", "madlinq.node.worker", json.dumps(arguments)),
+            stdin=asyncio.subprocess.PIPE,
+            pass_fds=[board.handle],
+            env={**_ENGINE_ENVIRONMENT, **os.environ, "MADLINQ_TOKEN": self._token},
+        )
+        helpers = [asyncio.create_task(job) for job in (self._vouch(engine), self._relay(engine))]
+        await engine.wait()
+        for helper in helpers:
+            helper.cancel()
+        status = engine.returncode or 0
+        if board.phase != Phase.LEFT and not lifeline.quit.is_set():
+            cause = _cause(status)
+            logger.warning("the engine of %s %s", self._settings.name, cause)
+            attempts = tuple(attempt for attempt in board.lanes if attempt)
+            self._tell(Crashed(self._settings.name, engine.pid, cause, attempts))
+        return status
+
+    async def _vouch(self, engine: asyncio.subprocess.Process) -> None:
+        with contextlib.suppress(psutil.Error):
+            process = psutil.Process(engine.pid)
+            while True:
+                halted = (psutil.STATUS_STOPPED, psutil.STATUS_TRACING_STOP, psutil.STATUS_ZOMBIE)
+                stopped = process.status() in halted
+                cpu_s = sum(process.cpu_times()[:2])
+                name = self._settings.name
+                self._tell(Watch(name, engine.pid, "stopped" if stopped else "running", cpu_s))
+                await asyncio.sleep(TICK_S)
+
+    async def _relay(self, engine: asyncio.subprocess.Process) -> None:
+        """Pass a request to leave on to the engine, and see to it that a request to quit works."""
+
+        async def leave() -> None:
+            await self._lifeline.leave.wait()
+            engine.terminate()
+
+        leaving = asyncio.create_task(leave())
+        try:
+            await self._lifeline.quit.wait()
+            if engine.stdin is not None:
+                engine.stdin.close()
+            await asyncio.sleep(_QUIT_S)
+            engine.kill()
+        finally:
+            leaving.cancel()
+
+    def _tell(self, news: Watch | Crashed) -> None:
+        self._actor.request(lambda: self._core.tell(news))
+
+    def _refused(self, notice: Refused) -> None:
+        self._failure = notice.reason
+        self._lifeline.quit.set()
+
+
+def _cause(status: int) -> str:
+    if status >= 0:
+        return f"exited with status {status}"
+    return f"was killed by signal {-status} ({signal.strsignal(-status)})"

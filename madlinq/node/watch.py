@@ -1,0 +1,37 @@
+"""The supervisor's synchronous core: it vouches for its engine, and reports its death."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from madlinq.net.core import Core
+from madlinq.net.messages import Crashed, Watch
+
+
+@dataclass(slots=True)
+class Refused:
+    """A notice: the scheduler will never have us."""
+
+    reason: str
+
+
+class WatchCore(Core):
+    def __init__(self, scheduler: str) -> None:
+        super().__init__()
+        self._scheduler = scheduler
+        self._link: int | None = None
+
+    def tell(self, news: Watch | Crashed) -> None:
+        """Pass on what the host has seen of the engine's process."""
+        if self._link is None:
+            self._link = self.outbox.dial(self._scheduler)
+        self.outbox.send(self._link, news)
+
+    def on_message(self, link: int, message: Any) -> None:
+        """The scheduler has nothing to say to a supervisor."""
+
+    def on_closed(self, link: int, reason: str, fatal: bool) -> None:
+        self._link = None
+        if fatal:
+            self.outbox.notify(Refused(f"cannot join {self._scheduler}: {reason}"))

@@ -1,0 +1,57 @@
+"""The supervised process, which holds a node's store and engine."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import logging
+import os
+import sys
+
+import uvloop
+
+from madlinq.node.board import Board, Phase
+from madlinq.node.lifeline import Lifeline
+from madlinq.node.service import Node
+
+logger = logging.getLogger("madlinq.node")
+
+
+async def work(node: Node, board: Board) -> None:
+    lifeline = Lifeline(watch_stdin=True)
+    node._lanes = board.lanes
+
+    async def serve() -> None:
+        await node.start()
+        board.phase = Phase.WORKING
+        await node.wait()
+
+    async def hand_over() -> None:
+        await lifeline.leave.wait()
+        await node.close()
+
+    tasks = [asyncio.create_task(job) for job in (serve(), hand_over(), lifeline.quit.wait())]
+    done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    await node.close(hand_over=False)
+    for task in done:
+        task.result()
+    board.phase = Phase.LEFT
+
+
+def main() -> None:
+    settings = json.loads(sys.argv[1])
+    logging.basicConfig(level=settings.pop("log_level"), format=settings.pop("log_format"))
+    board = Board(settings.pop("board"))
+    status = 0
+    try:
+        uvloop.run(work(Node(**settings), board))
+    except (ConnectionError, ValueError) as error:
+        logger.error("%s", error)
+        status = 1
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(status)  # A kernel may still be running, and must not see the libraries torn down.
+
+
+if __name__ == "__main__":
+    main()

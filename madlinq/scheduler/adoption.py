@@ -1,0 +1,80 @@
+"""Taking in the blocks of a node that comes back, to this scheduler or to its successor."""
+
+from __future__ import annotations
+
+from madlinq.net.messages import Free, Join, Key
+from madlinq.scheduler import tiles, whereabouts
+from madlinq.scheduler.state import Node, StageState, State
+
+
+def adopt(state: State, node: Node, join: Join) -> None:
+    """Count the blocks that can be trusted to fit those made meanwhile, and free the others."""
+    refused: list[Key] = []
+    repeatable: dict[StageState, bool] = {}
+    for key, digest in join.blocks:
+        stage = state.stages.get(key[0])
+        state.number(above=key[3])
+        if join.epoch == state.epoch:
+            trusted = stage is not None and _is_repeatable(stage, repeatable)
+        else:
+            trusted = stage is None or stage.spec is None
+            if trusted:
+                stage = state.stages.setdefault(key[0], stage or StageState(key[0]))
+                state.orphaned_ticks = 0
+                _advance(state, stage, key[3])
+        grouped, stale = whereabouts.by_tile(state, [key]) if trusted else ({}, [key])
+        refused += stale
+        for tile, blocks in grouped.items():
+            whereabouts.add_copies(state, tile, node, blocks)
+            if digest is not None and join.epoch != state.epoch:
+                tile.stage.digests = tile.stage.digests or {}
+                tile.stage.digests[key[1], key[2]] = digest
+    if refused:
+        state.post(node, Free(tuple(refused)))
+
+
+def claim_orphans(
+    state: State, stage: StageState, generation: int, delivered: list[Key] | None
+) -> None:
+    """Settle the generation of a stage that has just been described.
+
+    Which blocks an earlier scheduler condemned is lost, but descendants inherit generations. So
+    whatever is older than the newest block of the stage, or of a stage before it, is dropped.
+    """
+    survivors = bool(stage.tiles or delivered)
+    seen = [key[3] for key in delivered or ()] + [source.evidence for source, _ in stage.inputs]
+    _advance(state, stage, max(seen, default=0))
+    state.number(above=stage.evidence)
+    if not survivors:
+        stage.generation = max(generation, stage.evidence + 1)
+        state.number(above=stage.generation)
+    if survivors or delivered is not None:
+        stage.doubted = {}
+    for name, tile in stage.tiles.items():
+        if name >= 0:
+            tile.all = stage.all_of(name)
+        state.unsettled[tile] = None
+        tile.missing = 0
+
+
+def _advance(state: State, stage: StageState, generation: int) -> None:
+    if generation > stage.evidence:
+        for name in list(stage.tiles):
+            whereabouts.free(state, tiles.named(stage, name), -1)
+        stage.digests = None
+        stage.generation = stage.evidence = generation
+
+
+def _is_repeatable(stage: StageState, known: dict[StageState, bool]) -> bool:
+    """Whether a stage, and all before it, are known to give the same blocks every time."""
+    if stage not in known:
+        stack, seen = [stage], {stage}
+        verdict = True
+        while stack and verdict:
+            current = stack.pop()
+            verdict = known.get(current, current.uploaded or bool(current.repeatable))
+            if current not in known:
+                stack.extend(source for source, _ in current.inputs if source not in seen)
+                seen.update(source for source, _ in current.inputs)
+        known[stage] = verdict
+    return known[stage]

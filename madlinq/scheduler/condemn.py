@@ -1,0 +1,201 @@
+"""Distrusting blocks, and all that was computed from them.
+
+A condemned block gets a later generation, and so does its forward slice. Copies under the old one,
+wherever they still lie or travel, then count for nothing.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from heapq import heappop, heappush
+
+from madlinq import fgp
+from madlinq.net.messages import Key
+from madlinq.plan.graph import Graph
+from madlinq.scheduler import needs, tiles, whereabouts
+from madlinq.scheduler.state import EVERYTHING, Sink, StageState, State
+
+Doomed = dict[int, int] | None
+"""By name, the condemned blocks of each of a stage's tiles; ``None`` for the whole stage."""
+
+_WHOLE = 1 << 62  # Stands for all the tiles of a stage; no tile has this name.
+
+
+def condemn(state: State, stage: StageState, doomed: Doomed) -> None:
+    state.losses += 1
+    _sweep(state, stage, doomed, once=False)
+
+
+def outputs_of(stage: StageState, graph: Graph, vertex: int, blocks: int) -> dict[int, int]:
+    each = zip(graph.outputs(vertex), graph.template(vertex).by_output(blocks), strict=True)
+    return {tiles.name_of(stage, graph, number)[1]: part for number, part in each if part}
+
+
+def compare_digests(state: State, digests: Iterable[tuple[Key, int]]) -> list[StageState]:
+    """Record the hashes of blocks that need not repeat, and act where one has not.
+
+    Returns the stages whose source changed, for which there is no remedy.
+    """
+    changed = []
+    for (stage_id, name, index, generation), digest in digests:
+        stage = state.stages.get(stage_id)
+        if stage is None or generation != stage.generation_of(name, index):
+            continue
+        stage.digests = stage.digests or {}
+        if stage.digests.setdefault((name, index), digest) == digest:
+            continue
+        graph = stage.graph
+        if graph is None:
+            condemn(state, stage, None)
+            continue
+        vertex = graph.producer(graph.results[name] if name >= 0 else -name)
+        template = graph.template(vertex)
+        if template.repeat == "must not differ":
+            changed.append(stage)
+            condemn(state, stage, None)
+        else:
+            condemn(state, stage, outputs_of(stage, graph, vertex, template.all))
+    return changed
+
+
+def clear_for_running(state: State, stage: StageState, graph: Graph, vertex: int) -> bool:
+    """Before a vertex that may differ runs, condemn whatever a hash could not vouch for.
+
+    Says whether nothing had to be, so that it can be placed at once.
+    """
+    template = graph.template(vertex)
+    known = 0
+    for number, start in zip(graph.outputs(vertex), template.output_starts, strict=False):
+        name = tiles.name_of(stage, graph, number)[1]
+        for index in range(template.output_starts[number - graph.outputs(vertex)[0] + 1] - start):
+            known |= (stage.digests is not None and (name, index) in stage.digests) << start + index
+    unknown = stage.unplaced[vertex] & ~known
+    for placement in stage.placements.get(vertex, ()):
+        known |= placement.left
+    # New blocks would come from a second run of steps that older blocks also came from.
+    if known and not set(template.plan(unknown).steps).isdisjoint(template.plan(known).steps):
+        condemn(state, stage, outputs_of(stage, graph, vertex, template.all))
+        return False
+    if stage.doubted is not None and unknown:
+        # It may have run under an earlier scheduler, whose hashes are lost.
+        return not _sweep(state, stage, outputs_of(stage, graph, vertex, unknown), once=True)
+    return True
+
+
+def _sweep(state: State, first: StageState, doomed: Doomed, once: bool) -> bool:
+    """Condemn a forward slice, stage by stage; with ``once``, skip what was so swept before."""
+    generation = state.number()
+    direct: dict[StageState, Doomed] = {first: doomed}
+    through_inputs: dict[StageState, dict[int, int]] = {}
+    due = [(first.order, first.id)]
+    swept = False
+    while due:
+        stage = state.stages[heappop(due)[1]]
+        doomed = direct.get(stage, {})
+        if stage.graph is None and stage is not first:
+            doomed = None
+        memory = stage.doubted if once else None
+        if memory is not None and memory.get(_WHOLE):
+            continue
+        if doomed is not None and stage.graph is not None:
+            tainted = through_inputs.get(stage, {})
+            doomed = _forward(stage, stage.graph, doomed, tainted, memory)
+        elif memory is not None:
+            memory[_WHOLE] = EVERYTHING
+        if doomed == {}:
+            continue
+        swept = True
+        _raise(state, stage, doomed, generation)
+        for consumer in stage.consumers:
+            if consumer not in through_inputs:
+                through_inputs[consumer] = {}
+                heappush(due, (consumer.order, consumer.id))
+        names = range(stage.starts[-1]) if doomed is None else [n for n in doomed if n >= 0]
+        for name in names:
+            for consumer, _, number in tiles.appearances(stage, name):
+                if consumer is not stage:
+                    blocks = stage.all_of(name) if doomed is None else doomed[name]
+                    through_inputs[consumer][number] = blocks
+    return swept
+
+
+def _forward(
+    stage: StageState,
+    graph: Graph,
+    doomed: dict[int, int],
+    tainted: dict[int, int],
+    memory: dict[int, int] | None,
+) -> dict[int, int]:
+    """The forward slice, within one stage, of some of its own blocks and some of its inputs'."""
+    found: dict[int, int] = {}
+    due: list[int] = []
+
+    def reach(number: int) -> None:
+        for reader in graph.readers(number):
+            heappush(due, reader)
+
+    def taint(name: int, blocks: int) -> None:
+        if memory is not None:
+            blocks &= ~memory.get(name, 0)
+            memory[name] = memory.get(name, 0) | blocks
+        if blocks:
+            number = graph.results[name] if name >= 0 else -name
+            found[name] = tainted[number] = tainted.get(number, 0) | blocks
+            reach(number)
+
+    for number in tainted:
+        reach(number)
+    for name, blocks in doomed.items():
+        taint(name, blocks)
+    previous = -1
+    while due:
+        vertex = heappop(due)
+        if vertex != previous:
+            previous, template = vertex, graph.template(vertex)
+            inputs = zip(graph.inputs(vertex), template.input_starts, strict=False)
+            bad = sum(tainted.get(number, 0) << start for number, start in inputs)
+            spoilt = fgp.forward_slice(template.flow, bad)
+            if spoilt and template.repeat == "may differ":
+                spoilt = template.all
+            for name, blocks in outputs_of(stage, graph, vertex, spoilt).items():
+                taint(name, blocks)
+    return found
+
+
+def _raise(state: State, stage: StageState, doomed: Doomed, generation: int) -> None:
+    """Give blocks a new generation, after dropping their copies and all attempts that use them."""
+    affected = dict.fromkeys(stage.tiles, EVERYTHING) if doomed is None else doomed
+    stopped = [p for placements in stage.placements.values() for p in placements]
+    if doomed is not None and stage.graph is not None:
+        graph = stage.graph
+        stopped = [
+            placement
+            for placement in stopped
+            if any(name in doomed for name in outputs_of(stage, graph, placement.vertex, -1))
+        ]
+    for name, blocks in affected.items():
+        tile = stage.tiles.get(name)
+        if tile is None:
+            continue
+        for claim in list(tile.claims):
+            if not isinstance(claim.owner, Sink) and claim.blocks & blocks:
+                needs.end_placement(state, claim.owner, abort=True)
+        whereabouts.free(state, tile, blocks)
+    for placement in stopped:
+        needs.end_placement(state, placement, abort=True)
+    if doomed is None:
+        stage.generation, stage.generations, stage.digests = generation, None, None
+    else:
+        stage.generations = stage.generations or {}
+        for name, blocks in doomed.items():
+            for index in fgp.members(blocks):
+                stage.generations.setdefault(name, {})[index] = generation
+                if stage.digests:
+                    stage.digests.pop((name, index), None)
+    for sink in stage.sinks:
+        for name, claim in sink.claims.items():
+            again = stage.all_of(name) if doomed is None else doomed.get(name, 0)
+            if again:
+                claim.tile = tiles.named(stage, name)
+                needs.set_claim(state, claim, claim.blocks | again)
+                sink.pending.add(name)

@@ -1,0 +1,203 @@
+"""The scheduler's synchronous core.
+
+Messages only change the state. Everything is decided when the mailbox is empty, in one order:
+close the need, free, expand, place, report. No block passes through here.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from madlinq.net import messages as m
+from madlinq.net.core import Core, Task
+from madlinq.net.failures import describe
+from madlinq.scheduler import expansion, jobs, needs, placing, whereabouts
+from madlinq.scheduler.members import Members
+from madlinq.scheduler.state import Client, Node, State
+
+LEASE_TICKS = 40
+"""A client's sinks last this long after its connection closes, and a node's blocks this long
+while no client claims them."""
+_SILENT_CLIENT_TICKS = 240
+_REGROUP_TICKS = 6
+_WORK_A_TURN = 5000
+
+
+class SchedulerCore(Core):
+    def __init__(self, epoch: str, *, embedded: bool = False, pickles: bool = True) -> None:
+        """``epoch`` tells this scheduler from earlier ones at its address.
+
+        An ``embedded`` one shares its loop with its one node and client, which cannot fail apart.
+        """
+        super().__init__()
+        self.state = State(self.outbox, epoch, embedded)
+        self.members = Members(self.state)
+        self._pickles = pickles and not embedded
+        self._peers: dict[int, Node | Client] = {}
+        self._ticked = False
+
+    def on_message(self, link: int, message: Any) -> None:
+        peer = self._peers.get(link)
+        if peer is None:
+            self._from_stranger(link, message)
+        elif peer.link != link:
+            del self._peers[link]
+        else:
+            peer.silent_ticks = 0
+            if isinstance(message, m.Leave):
+                for name in message.names:
+                    self.members.leave(name)
+            elif isinstance(message, m.Unreachable):
+                self.members.unreachable(peer, message)
+            elif isinstance(peer, Client):
+                self._from_client(peer, message)
+            elif isinstance(message, m.Report):
+                self.members.report(peer, message)
+
+    def _from_stranger(self, link: int, message: Any) -> None:
+        match message:
+            case m.Join():
+                self._peers[link] = self.members.join(link, message)
+            case m.Hello():
+                self._peers[link] = self._greet(link, message)
+            case m.Watch():
+                self.members.watch(link, message)
+            case m.Crashed():
+                self.members.crashed(message)
+
+    def _greet(self, link: int, hello: m.Hello) -> Client:
+        state = self.state
+        client = state.clients.setdefault(hello.name, Client(hello.name, link))
+        if client.link not in (None, link):
+            self.outbox.hangup(client.link or 0)
+        client.link, client.silent_ticks = link, 0
+        client.mail.clear()
+        client.deferred.clear()
+        # After a restart, wait for the nodes to list their blocks before deciding what is missing.
+        client.expected_nodes = hello.nodes if hello.epoch not in ("", state.epoch) else ()
+        client.deferred_ticks = 0
+        jobs.release(state, client, [id for id in client.sinks if id not in set(hello.sinks)])
+        state.post(client, m.Welcome(state.epoch))
+        self.members.introduce(client)
+        return client
+
+    def _from_client(self, client: Client, message: Any) -> None:
+        if isinstance(message, m.Goodbye):
+            self._expire(client)
+        elif client.expected_nodes:
+            client.deferred.append(message)
+        elif isinstance(message, m.Submit):
+            jobs.submit(self.state, client, message)
+        elif isinstance(message, m.Delivered) and message.sink in client.sinks:
+            jobs.deliver(self.state, client.sinks[message.sink], message.keys)
+        elif isinstance(message, m.Release):
+            jobs.release(self.state, client, message.sinks)
+
+    def _expire(self, client: Client) -> None:
+        jobs.release(self.state, client, list(client.sinks))
+        if client.link is not None:
+            self.outbox.hangup(client.link)
+        client.link = None
+        del self.state.clients[client.name]
+
+    def on_receiving(self, link: int) -> None:
+        if link in self._peers:
+            self._peers[link].silent_ticks = 0
+
+    def on_closed(self, link: int, reason: str, fatal: bool) -> None:
+        peer = self._peers.pop(link, None)
+        if peer is None:
+            self.members.unwatch(link)
+        elif isinstance(peer, Node):
+            self.members.lose(peer, reason, inquest=True)
+        elif peer.link == link:
+            peer.link, peer.silent_ticks = None, 0
+
+    def on_finished(self, task: Task, result: Any, error: BaseException | None) -> None:
+        if not isinstance(task, expansion.Expand):
+            return
+        task.round.expanding = None
+        stage = task.stage
+        if self.state.stages.get(stage.id) is not stage or not stage.wanted:
+            return
+        if error is None:
+            expansion.install(self.state, task, result)
+        else:
+            jobs.fail(self.state, stage, describe(error, f"the program {stage.name}"))
+
+    def on_tick(self) -> None:
+        state = self.state
+        self._ticked = True
+        if state.embedded:
+            return
+        self.members.tick()
+        for client in list(state.clients.values()):
+            client.silent_ticks += 1
+            client.deferred_ticks += 1
+            if client.silent_ticks > (LEASE_TICKS if client.link is None else _SILENT_CLIENT_TICKS):
+                self._expire(client)
+        state.orphaned_ticks += 1
+        if state.orphaned_ticks == LEASE_TICKS:
+            for stage in [stage for stage in state.stages.values() if stage.spec is None]:
+                jobs.forget(state, stage)
+        self._peers = {link: peer for link, peer in self._peers.items() if peer.link == link}
+        for peer in self._peers.values():
+            state.post(peer, m.Heartbeat())
+
+    def on_idle(self) -> None:
+        state = self.state
+        for client in list(state.clients.values()):
+            if client.expected_nodes:
+                self._regroup(client)
+        if not self._decide():
+            self.outbox.again()
+        for peer in state.take_mail():
+            if peer.link is not None and peer.mail:
+                self.outbox.send(peer.link, m.Batch(peer.mail))
+            peer.mail = []
+
+    def _regroup(self, client: Client) -> None:
+        back = all(name in self.state.nodes for name in client.expected_nodes)
+        if back or client.deferred_ticks > _REGROUP_TICKS:
+            deferred, client.deferred, client.expected_nodes = client.deferred, [], ()
+            for message in deferred:
+                self._from_client(client, message)
+
+    def _decide(self) -> bool:
+        """Say whether all is decided; if not, other events get their turn first."""
+        state = self.state
+        if not self._close():
+            return False
+        for _ in range(min(len(state.changed), _WORK_A_TURN)):
+            whereabouts.tend(state, state.changed.popitem()[0])
+        while state.quiet:
+            stage = state.quiet.popitem()[0]
+            if stage.graph is not None and not stage.busy:
+                expansion.retire(state, stage)
+        for round in state.rounds:
+            expansion.expand_next(state, round, self._pickles)
+        vertices = list(state.unexamined)
+        state.unexamined = dict.fromkeys(vertices[_WORK_A_TURN:])
+        for stage, vertex in vertices[:_WORK_A_TURN]:
+            placing.examine(state, stage, vertex)
+        if state.changed or state.unexamined:
+            return False
+        for round in list(state.rounds):
+            jobs.report(state, round, self._ticked)
+        self._ticked = False
+        self.members.dismiss_drained()
+        if state.unsettled or not placing.dispatch(state):
+            return False
+        return not (state.unsettled or state.unreviewed or state.changed or state.unexamined)
+
+    def _close(self) -> bool:
+        """Close the need, and stop the attempts whose blocks nobody wants any more."""
+        state = self.state
+        while needs.close(state):
+            if not state.unwanted:
+                return True
+            placement = state.unwanted.popitem()[0]
+            stage, graph = placement.stage, placement.stage.graph
+            if graph and not placement.left & needs.future_of(stage, graph, placement.vertex):
+                needs.end_placement(state, placement, abort=True)
+        return False

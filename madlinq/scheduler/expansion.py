@@ -1,0 +1,217 @@
+"""Expanding a stage when the frontier comes near, and dropping the graph when it is done."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from madlinq import fgp
+from madlinq.net.core import Task
+from madlinq.net.messages import Define
+from madlinq.net.wire import Opaque
+from madlinq.plan.graph import Graph
+from madlinq.plan.recipe import Recipe
+from madlinq.scheduler import needs, tiles
+from madlinq.scheduler.state import Round, StageState, State
+
+_AHEAD_STAGES = (3, 16)
+"""A round has at least the first, and at most the second, number of stages expanded."""
+_AHEAD_VERTICES = 200_000
+_CACHED_STAGES = 8
+_TRIVIAL_BLOCKS = 16
+
+
+class Expanded(NamedTuple):
+    graph: Graph
+    templates: list[Opaque]
+    futures: list[int]
+    input_needs: dict[int, Counter[int]]
+    roots: list[int]
+    """The vertices that wait for no other vertex of the stage."""
+    busy: int
+    flops: float
+
+
+@dataclass(slots=True, eq=False)
+class Expand(Task):
+    """Trace a stage, and close the need over it as it stood when the task was made."""
+
+    pool = "plan"
+    stage: StageState
+    round: Round
+    recipe: Opaque
+    wanted: dict[int, int] | None
+    """By name, the blocks needed of each result tile; ``None`` for all."""
+    out: dict[int, int]
+    seal: bool
+    small: bool
+
+    @property
+    def trivial(self) -> bool:
+        return self.small
+
+    def run(self) -> Expanded:
+        recipe: Recipe = self.recipe.open()
+        graph = recipe.expand()
+        templates = [Opaque(template) for template in graph.templates]
+        if self.seal:
+            for template in templates:
+                template.seal()
+
+        def number(name: int) -> int:
+            return graph.results[name] if name >= 0 else -name
+
+        wanted = [0] * graph.tiles
+        for tile, name in graph.position.items():
+            wanted[tile] = -1 if self.wanted is None else self.wanted.get(name, 0)
+        out = {number(name): blocks for name, blocks in self.out.items()}
+        return _close(graph, templates, wanted, out)
+
+
+def _close(
+    graph: Graph, templates: list[Opaque], wanted: list[int], out: dict[int, int]
+) -> Expanded:
+    """The two equations in one backward pass."""
+    futures = [0] * len(graph)
+    input_needs: dict[int, Counter[int]] = defaultdict(Counter)
+    roots = []
+    first_made, call_of, inputs_of = graph.first_made, graph.call_of, graph.inputs
+    # For each template: its outputs, last first, as (ALL, offset); and the plans met so far.
+    outputs = [
+        list(zip(t.by_output(t.all), t.output_starts, strict=False))[::-1] for t in graph.templates
+    ]
+    plans: list[dict[int, tuple[int, tuple[int, ...], float]]] = [{} for _ in graph.templates]
+    busy, flops = 0, 0.0
+    made = graph.tiles
+    for vertex in range(len(graph) - 1, -1, -1):
+        call = call_of[vertex]
+        future = 0
+        for all_, start in outputs[call]:
+            made -= 1
+            future |= fgp.future(wanted[made], all_, out.get(made, 0) if out else 0) << start
+        if not future:
+            continue
+        known = plans[call].get(future)
+        if known is None:
+            plan = graph.templates[call].plan(future)
+            known = plans[call][future] = (future, plan.reads_each, plan.flops)
+        futures[vertex], reads, cost = known  # Equal futures share one integer object.
+        busy += 1
+        flops += cost
+        root = True
+        for tile, blocks in zip(inputs_of(vertex), reads, strict=False):
+            if not blocks:
+                continue
+            if tile < first_made:
+                input_needs[tile][blocks] += 1
+                continue
+            if root and tile not in out:
+                root = False
+            if wanted[tile] is not blocks:
+                wanted[tile] = wanted[tile] | blocks if wanted[tile] else blocks
+        if root:
+            roots.append(vertex)
+    return Expanded(graph, templates, futures, input_needs, roots, busy, flops)
+
+
+def expand_next(state: State, round: Round, seal: bool) -> None:
+    """Start a round's next expansion, if one is due."""
+    if round.expanding is not None or not round.unexpanded:
+        return
+    if round.urgent:
+        # Consumers first: each narrows what is asked of the stages before it.
+        stage = max(round.urgent, key=lambda stage: stage.order)
+    else:
+        live = [stage for stage in round.live if not stage.pulled]
+        fewest, most = _AHEAD_STAGES
+        vertices = sum(len(stage.unplaced) for stage in live)
+        if len(live) >= (most if vertices < _AHEAD_VERTICES else fewest):
+            return
+        due = [s for s in round.unexpanded if not s.pulled or s.sinks]
+        if not due:
+            return
+        stage = min(due, key=lambda stage: stage.order)
+    if stage.spec is None or stage.spec.recipe is None:
+        raise RuntimeError(f"{stage.name} is wanted, but has no program")
+    known = stage.tiles.values()
+    wanted = None if stage.blankets else {t.name: t.wanted for t in known if t.name >= 0}
+    out = {tile.name: tile.out for tile in known if tile.out}
+    round.expanding = stage
+    small = state.embedded and _is_small(stage.spec.recipe.open())
+    state.outbox.run(Expand(stage, round, stage.spec.recipe, wanted, out, seal, small))
+
+
+def _is_small(recipe: Recipe) -> bool:
+    layouts = [*recipe.outputs, *(layout for layout, _ in recipe.inputs)]
+    return (
+        recipe.fingerprint is None
+        and recipe.program.token is not None
+        and all(
+            layout.tiles <= _TRIVIAL_BLOCKS
+            and sum(map(len, layout.rows.cuts)) * sum(map(len, layout.cols.cuts)) <= _TRIVIAL_BLOCKS
+            for layout in layouts
+        )
+    )
+
+
+def install(state: State, task: Expand, expanded: Expanded) -> None:
+    """Swap a stage's blanket need for the exact needs of its vertices."""
+    stage, graph = task.stage, expanded.graph
+    stage.graph = graph
+    stage.templates = [(state.number(), template) for template in expanded.templates]
+    stage.unplaced = expanded.futures
+    again = stage.losses_at_end is not None and stage.losses_at_end != state.losses
+    stage.steps_seen = [-1 if again else 0] * len(graph)
+    stage.busy = expanded.busy
+    stage.unplaced_flops = expanded.flops
+    stage.repeatable = all(template.repeat != "may differ" for template in graph.templates)
+    for tile in stage.tiles.values():
+        tiles.count_inner_needs(tile, graph)
+    for number, counts in expanded.input_needs.items():
+        tile = tiles.numbered(stage, graph, number)
+        for blocks, readers in counts.items():
+            tile.needs[blocks] = tile.needs.get(blocks, 0) + readers
+        state.unsettled[tile] = None
+    # Needs and blocks may have changed while the task ran.
+    assumed = graph.position.values() if task.wanted is None else task.wanted
+    for name in dict.fromkeys([*assumed, *task.out, *stage.tiles]):
+        if name >= 0 or -name < graph.tiles:
+            state.unsettled[tiles.named(stage, name)] = None
+            needs.rethink_later(stage, name)
+    if stage.blankets:
+        for name in graph.position.values():
+            state.unsettled[tiles.named(stage, name)] = None
+            needs.rethink_later(stage, name)
+    needs.set_wanted(state, stage, False)
+    needs.assign(state, stage)
+    for source, _ in stage.inputs:
+        state.unreviewed[source] = None
+    state.unexamined.update(dict.fromkeys((stage, vertex) for vertex in expanded.roots))
+    state.quiet[stage] = None
+
+
+def retire(state: State, stage: StageState) -> None:
+    """Drop the graph of a stage that has nothing left to do. It is made again if need be."""
+    for id, _ in stage.templates:
+        for node in state.nodes.values():
+            if id in node.templates:
+                node.templates.remove(id)
+                state.post(node, Define(id, None))
+    stage.graph = None
+    stage.templates, stage.unplaced, stage.steps_seen = [], [], []
+    stage.losses_at_end = state.losses
+    round = stage.round
+    if round is not None:
+        round.live.pop(stage, None)
+        round.retired += 1
+        if stage.keeps_cache and stage not in round.cached:
+            round.cached.append(stage)
+            if len(round.cached) > _CACHED_STAGES:
+                drop_cache(state, round.cached.popleft())
+
+
+def drop_cache(state: State, stage: StageState) -> None:
+    if stage.keeps_cache:
+        stage.keeps_cache = False
+        state.changed.update(dict.fromkeys(stage.tiles.values()))

@@ -1,0 +1,239 @@
+"""The life of a round: submitted, progressing, then done, failed or cancelled."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from madlinq.net.messages import (
+    Ended,
+    Failure,
+    Free,
+    Key,
+    Progress,
+    SinkSpec,
+    StageSpec,
+    Submit,
+    Tally,
+)
+from madlinq.scheduler import adoption, expansion, needs, tiles, whereabouts
+from madlinq.scheduler.state import Claim, Client, Round, Sink, StageState, State
+
+_PROGRESS_EVERY_S = 0.05
+
+
+def submit(state: State, client: Client, order: Submit) -> None:
+    round = client.rounds.get(order.round)
+    if round is not None:
+        _resume(state, round, order)
+        return
+    round = client.rounds[order.round] = Round(order.round, state.number(), client, order.pipelined)
+    round.service = min((other.service for other in state.rounds if other.active), default=0.0)
+    state.rounds[round] = None
+    generation = state.number()
+    for spec in order.stages:
+        delivered = [key for sink in order.sinks if sink.stage == spec.id for key in sink.delivered]
+        _add_stage(state, round, spec, generation, delivered if order.resumed else None)
+    for spec_of_sink in order.sinks:
+        _add_sink(state, round, spec_of_sink)
+
+
+def _add_stage(
+    state: State, round: Round, spec: StageSpec, generation: int, delivered: list[Key] | None
+) -> None:
+    stage = state.stages.get(spec.id)
+    if stage is None:
+        stage = state.stages[spec.id] = StageState(spec.id)
+    if stage.spec is None:
+        inputs = [(state.stages[id], output) for id, output in spec.inputs]
+        stage.describe(spec, inputs, state.number())
+        adoption.claim_orphans(state, stage, generation, delivered)
+    if stage.graph is None and not stage.wanted:
+        stage.round = round
+        stage.keeps_cache = not (state.embedded or spec.light or spec.pulled)
+
+
+def _add_sink(state: State, round: Round, spec: SinkSpec) -> None:
+    stage = state.stages[spec.stage]
+    sink = round.client.sinks[spec.id] = Sink(spec.id, round, stage, spec.copies)
+    round.sinks[sink] = stage.sinks[sink] = None
+    for name in range(stage.starts[spec.output], stage.starts[spec.output + 1]):
+        if stage.all_of(name):
+            claim = sink.claims[name] = Claim(tiles.named(stage, name), sink)
+            needs.set_claim(state, claim, claim.tile.all)
+            state.unsettled[claim.tile] = None
+            sink.pending.add(name)
+            if stage.graph is not None:
+                state.unexamined[stage, stage.graph.producer(stage.graph.results[name])] = None
+    _catch_up(state, sink, spec.delivered)
+
+
+def _catch_up(state: State, sink: Sink, delivered: Iterable[Key]) -> None:
+    if not sink.copies:
+        deliver(state, sink, delivered)
+        for claim in sink.claims.values():
+            whereabouts.locate(state, claim, claim.blocks)
+
+
+def _resume(state: State, round: Round, order: Submit) -> None:
+    """The client's connection broke, and it may have missed anything."""
+    if not round.active:
+        state.post(round.client, Ended(round.id, Tally(), round.failure))
+        return
+    for spec in order.sinks:
+        _catch_up(state, round.client.sinks[spec.id], spec.delivered)
+
+
+def deliver(state: State, sink: Sink, keys: Iterable[Key]) -> None:
+    for tile, blocks in whereabouts.by_tile(state, keys)[0].items():
+        state.unsettled[tile] = None
+        claim = sink.claims.get(tile.name)
+        if claim is not None and claim.blocks:
+            needs.set_claim(state, claim, claim.blocks & ~blocks)
+            if not claim.blocks:
+                sink.pending.discard(tile.name)
+
+
+def report(state: State, round: Round, tick: bool) -> None:
+    """Tell the client that a round is done, or how far it has come."""
+    if not round.active:
+        if not (round.live or round.unexpanded or round.placements or round.expanding):
+            del state.rounds[round]
+        return
+    if not any(sink.pending for sink in round.sinks):
+        _end(state, round, None)
+        return
+    now_s = state.outbox.now_s
+    if now_s - round.told_s >= _PROGRESS_EVERY_S or tick:
+        news = (_share(round), round.trouble if state.working_nodes() else "there are no nodes")
+        if news != round.told or round.tally != Tally():
+            round.told, round.told_s = news, now_s
+            state.post(round.client, Progress(round.id, *news, round.tally))
+            round.tally = Tally()
+
+
+def _share(round: Round) -> float:
+    left = sum(stage.unplaced_flops for stage in round.live)
+    left += sum(placement.flops for placement in round.placements)
+    known = round.done_flops + left
+    left += known * len(round.unexpanded) / max(1, round.retired + len(round.live))
+    return round.done_flops / (round.done_flops + left) if round.done_flops else 0.0
+
+
+def _end(state: State, round: Round, failure: Failure | None) -> None:
+    round.active = False
+    round.failure = failure
+    state.post(round.client, Ended(round.id, round.tally, failure))
+    round.tally = Tally()
+    _drop_caches(state, round)
+
+
+def _drop_caches(state: State, round: Round) -> None:
+    for stage in [*round.cached, *round.live]:
+        if stage.round is round:
+            expansion.drop_cache(state, stage)
+    round.cached.clear()
+
+
+def fail(state: State, stage: StageState, failure: Failure) -> None:
+    """Fail every round that is waiting for a stage, and no other."""
+    stack, seen = [stage], {stage}
+    doomed: dict[Sink, None] = {}
+    while stack:
+        current = stack.pop()
+        doomed.update((sink, None) for sink in current.sinks if sink.pending)
+        for consumer in current.consumers:
+            if consumer not in seen and (consumer.wanted or consumer.busy):
+                seen.add(consumer)
+                stack.append(consumer)
+    for sink in doomed:
+        round = sink.round
+        if round.active:
+            _end(state, round, failure)
+            for each in list(round.sinks):
+                _withdraw(state, each)
+        else:
+            # A persisted matrix that cannot be rebuilt: its next reader will meet the error.
+            _withdraw(state, sink)
+    stage.strikes = None
+
+
+def release(state: State, client: Client, sink_ids: Iterable[int]) -> None:
+    """Drop sinks. To release one of a round that is still running cancels it."""
+    for id in sink_ids:
+        sink = client.sinks.pop(id, None)
+        if sink is None:
+            continue
+        round = sink.round
+        if round.active:
+            round.active = False
+            _drop_caches(state, round)
+        _withdraw(state, sink)
+        del round.sinks[sink], sink.stage.sinks[sink]
+        if not round.sinks:
+            del client.rounds[round.id]
+        _collect(state, sink.stage)
+        if not round.sinks:
+            _hand_on(state, round)
+
+
+def _withdraw(state: State, sink: Sink) -> None:
+    """Take away a sink's need. Its stages stay known until the client releases it."""
+    for claim in sink.claims.values():
+        if claim.blocks:
+            needs.set_claim(state, claim, 0)
+    sink.claims.clear()
+    sink.pending.clear()
+
+
+def _hand_on(state: State, round: Round) -> None:
+    """Give a dead round's stages, where another round needs them too, to that round."""
+    for placement in list(round.placements):
+        needs.end_placement(state, placement, abort=True)
+    state.unexamined.update(dict.fromkeys([*round.queue.clear(), *round.pulls]))
+    stages = [*round.live, *round.unexpanded]
+    for table in (round.live, round.unexpanded, round.urgent, round.pulls):
+        table.clear()
+    for stage in stages:
+        needs.assign(state, stage)
+
+
+def _collect(state: State, stage: StageState) -> None:
+    """Forget the stages that no sink depends on any more, with all their blocks."""
+    stack = [stage]
+    while stack:
+        stage = stack.pop()
+        if stage.sinks or stage.consumers or state.stages.get(stage.id) is not stage:
+            continue
+        forget(state, stage)
+        for source, _ in stage.inputs:
+            source.consumers.pop(stage, None)
+            stack.append(source)
+
+
+def forget(state: State, stage: StageState) -> None:
+    for placements in list(stage.placements.values()):
+        for placement in list(placements):
+            needs.end_placement(state, placement, abort=True)
+    if stage.graph is not None:
+        _withdraw_input_needs(state, stage)
+        expansion.retire(state, stage)
+    needs.set_wanted(state, stage, False)
+    for tile in stage.tiles.values():
+        for node, held in tile.holders.items():
+            state.post(node, Free(tile.keys(held)))
+            del node.tiles[tile]
+    stage.tiles.clear()
+    del state.stages[stage.id]
+
+
+def _withdraw_input_needs(state: State, stage: StageState) -> None:
+    graph = stage.graph
+    if graph is None or not stage.busy:
+        return
+    for argument, (source, _) in enumerate(stage.inputs):
+        if not source.sinks and len(source.consumers) == 1:
+            continue  # It is about to be forgotten too.
+        for number in range(*stage.input_starts[argument : argument + 2]):
+            for reader in graph.readers(number):
+                if stage.unplaced[reader]:
+                    needs.set_unplaced(state, stage, graph, reader, 0)

@@ -1,0 +1,71 @@
+"""How busy each node is. A placement that waits for input holds no slot."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from madlinq.plan.template import Template
+from madlinq.scheduler.state import Claim, Node, Placement, State
+
+_QUEUED_S = 0.01
+"""Short vertices are queued on a node for this long a thread, to hide the scheduler's latency."""
+_OVERHEAD_S = 1e-4
+_TIMINGS_KEPT = 4096
+
+
+def has_room(node: Node) -> bool:
+    """Whether a node should get a vertex: each thread has one to run, and the next preloaded."""
+    threads = node.info.threads
+    if node.width < 2 * threads:
+        return True
+    return node.backlog_s < _QUEUED_S * threads and node.backlog_bytes < node.info.memory // 8
+
+
+def busyness(node: Node) -> tuple[float, int]:
+    return node.width / node.info.threads, node.starved
+
+
+def feed(state: State, claim: Claim) -> None:
+    """Note whether a placement's claim waits for blocks that nothing has made yet."""
+    tile, placement = claim.tile, claim.owner
+    if isinstance(placement, Placement):
+        starved = bool(claim.blocks & ~tile.out) and not tile.stage.pulled
+        if starved != claim.starved:
+            claim.starved = starved
+            placement.starved += 1 if starved else -1
+            recount(state, placement)
+
+
+def recount(state: State, placement: Placement) -> None:
+    """Bring a placement's share of its node's load up to date."""
+    node = placement.node
+    if not placement.left:
+        counted = (0, 0.0, 0, 0)
+    elif placement.starved:
+        counted = (0, 0.0, 0, 1)
+    else:
+        # Until an operation has been timed, take it to be slow.
+        seconds = state.step_seconds.get(_kind(placement.template), 1.0) + _OVERHEAD_S
+        width = 0 if placement.pulled else min(placement.left.bit_count(), node.info.threads)
+        counted = (width, seconds, placement.nbytes, 0)
+    old, placement.counted = placement.counted, counted
+    node.width += counted[0] - old[0]
+    node.backlog_s += counted[1] - old[1]
+    node.backlog_bytes += counted[2] - old[2]
+    node.starved += counted[3] - old[3]
+    state.roomy[node] = None
+
+
+def note_time(state: State, placement: Placement) -> None:
+    if len(state.step_seconds) > _TIMINGS_KEPT:
+        state.step_seconds.clear()
+    kind = _kind(placement.template)
+    # Quick to rise and slow to fall, since queueing slow vertices deeply unbalances the nodes.
+    known = state.step_seconds.get(kind, 0.0)
+    state.step_seconds[kind] = max(placement.seconds, 0.8 * known + 0.2 * placement.seconds)
+
+
+def _kind(template: Template) -> Any:
+    call = template.call
+    op = call.op.token or id(call.op)
+    return op, template.plan(template.all).flops

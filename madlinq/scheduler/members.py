@@ -1,0 +1,243 @@
+"""The nodes: joining, reporting, leaving, and being given up for dead."""
+
+from __future__ import annotations
+
+import logging
+from functools import lru_cache
+
+from madlinq.errors import InputError, JobFailed
+from madlinq.net.failures import describe
+from madlinq.net.messages import (
+    Crashed,
+    Departed,
+    Dismiss,
+    Free,
+    Join,
+    Nodes,
+    Report,
+    Unreachable,
+    Watch,
+    Welcome,
+)
+from madlinq.scheduler import adoption, condemn, jobs, load, needs, whereabouts
+from madlinq.scheduler.state import Node, Peer, Placement, State, Tile
+
+logger = logging.getLogger("madlinq.scheduler")
+
+SILENCE_TICKS = 12
+"""A node is dead after this long with no word from it, or for it from its supervisor."""
+TRIES = 3
+"""An operation that was running at this many crashes fails its job."""
+_INQUEST_TICKS = 3
+
+
+class Members:
+    def __init__(self, state: State) -> None:
+        self._state = state
+        self._supervisors: dict[str, int] = {}
+        self._inquests: dict[Node, int] = {}
+        """Nodes that are gone, whose work waits a moment for the supervisor to say why."""
+
+    def join(self, link: int, join: Join) -> Node:
+        state = self._state
+        old = state.nodes.get(join.info.name)
+        if old is not None:
+            self.lose(old, "it joined again")
+        node = state.nodes[join.info.name] = Node(join.info, link)
+        logger.info("node %s joined from %s", node.name, node.info.address)
+        state.roomy[node] = None
+        state.post(node, Welcome(state.epoch))
+        adoption.adopt(state, node, join)
+        self._changed()
+        return node
+
+    def lose(self, node: Node, reason: str, inquest: bool = False) -> None:
+        state = self._state
+        if node.link is None:
+            return
+        logger.info("node %s is gone: %s", node.name, reason)
+        state.outbox.hangup(node.link)
+        node.link = None
+        del state.nodes[node.name]
+        state.losses += 1
+        for peer in [*state.nodes.values(), *state.clients.values()]:
+            state.post(peer, Departed(node.info.address))
+        if inquest and node.name in self._supervisors and node.placements:
+            self._inquests[node] = _INQUEST_TICKS
+        else:
+            self._bury(node)
+        for tile in list(node.tiles):
+            whereabouts.drop_copies(state, tile, node, -1)
+        self._changed()
+
+    def _bury(self, node: Node) -> None:
+        self._inquests.pop(node, None)
+        for placement in list(node.placements.values()):
+            needs.end_placement(self._state, placement)
+
+    def _changed(self) -> None:
+        state = self._state
+        for client in state.clients.values():
+            self.introduce(client)
+        # How many copies a block can have, and who was making them, may both have changed.
+        for node in state.nodes.values():
+            for tile in node.tiles:
+                tile.copying = None
+                state.changed[tile] = None
+
+    def introduce(self, client: Peer) -> None:
+        self._state.post(client, Nodes(tuple(node.info for node in self._state.nodes.values())))
+
+    def watch(self, link: int, watch: Watch) -> None:
+        self._supervisors[watch.name] = link
+        node = self._state.nodes.get(watch.name)
+        if node is not None and node.info.pid == watch.pid and watch.state == "running":
+            node.unvouched_ticks = 0
+
+    def unwatch(self, link: int) -> None:
+        for name in [name for name, known in self._supervisors.items() if known == link]:
+            del self._supervisors[name]
+            for node in [node for node in self._inquests if node.name == name]:
+                self._bury(node)
+
+    def crashed(self, crash: Crashed) -> None:
+        """Blame the steps that were running. Each runs alone next time, to clear the innocent."""
+        state = self._state
+        for node in [*state.nodes.values(), *self._inquests]:
+            if (node.name, node.info.pid) != (crash.name, crash.pid):
+                continue
+            for attempt in dict.fromkeys(crash.attempts):
+                if attempt in node.placements:
+                    self._strike(node.placements[attempt], crash.cause)
+            self.lose(node, f"its engine {crash.cause}")
+            self._bury(node)
+
+    def _strike(self, placement: Placement, cause: str) -> None:
+        stage = placement.stage
+        strikes = stage.strikes = stage.strikes or {}
+        strikes[placement.vertex] = strikes.get(placement.vertex, 0) + 1
+        if strikes[placement.vertex] >= TRIES:
+            error = JobFailed(
+                f"{placement.template.name} (in {stage.name}) was running each of the {TRIES} "
+                f"times that a node's engine died; the last one {cause}"
+            )
+            jobs.fail(self._state, stage, describe(error))
+
+    def tick(self) -> None:
+        for node in list(self._inquests):
+            self._inquests[node] -= 1
+            if not self._inquests[node]:
+                self._bury(node)
+        for node in list(self._state.nodes.values()):
+            node.silent_ticks += 1
+            node.unvouched_ticks += 1
+            if min(node.silent_ticks, node.unvouched_ticks) > SILENCE_TICKS:
+                self.lose(node, "it fell silent")
+
+    def leave(self, name: str) -> None:
+        state = self._state
+        node = state.nodes.get(name)
+        if node is not None and not node.leaving:
+            node.leaving = True
+            self._changed()
+
+    def dismiss_drained(self) -> None:
+        """Let a leaving node go once it runs nothing, and holds no needed block alone."""
+        state = self._state
+        for node in [node for node in state.nodes.values() if node.leaving]:
+            if state.working_nodes():
+                for placement in [p for p in node.placements.values() if p.starved]:
+                    needs.end_placement(state, placement, abort=True)
+                if node.placements or any(self._holds_alone(node, tile) for tile in node.tiles):
+                    continue
+            if node.link is not None:
+                state.outbox.send(node.link, Dismiss())
+            self.lose(node, "it left")
+
+    @staticmethod
+    def _holds_alone(node: Node, tile: Tile) -> bool:
+        blocks = 0 if tile.stage.uploaded else tile.holders[node] & tile.wanted
+        for holder, held in tile.holders.items():
+            blocks &= -1 if holder.leaving else ~held
+        return bool(blocks)
+
+    def unreachable(self, complainer: Peer, complaint: Unreachable) -> None:
+        """A copy that cannot be reached stops counting, unless its node is merely slow to speak."""
+        state = self._state
+        holder = next((n for n in state.nodes.values() if n.info.address == complaint.source), None)
+        for tile, blocks in whereabouts.by_tile(state, complaint.keys)[0].items():
+            state.unsettled[tile] = None
+            for claim in tile.claims:
+                claim.owner.round.trouble = f"{complainer.name} cannot reach {complaint.source}"
+            if holder is not None and holder.silent_ticks <= 2:
+                state.losses += 1
+                whereabouts.free(state, tile, blocks, [holder])
+
+    def report(self, node: Node, report: Report) -> None:
+        state = self._state
+        for stage in condemn.compare_digests(state, report.digests):
+            error = InputError(f"the source of {stage.name} has changed since it was first read")
+            jobs.fail(state, stage, describe(error))
+        held, stale = whereabouts.by_tile(state, report.held)
+        if stale:
+            state.post(node, Free(tuple(stale)))
+        for tile, blocks in held.items():
+            whereabouts.add_copies(state, tile, node, blocks)
+        for attempt, failure in report.failures:
+            if attempt in node.placements:
+                jobs.fail(state, node.placements[attempt].stage, failure)
+                needs.end_placement(state, node.placements[attempt])
+        for attempt, left, reads, steps, seconds in report.progress:
+            placement = node.placements.get(attempt)
+            if placement is not None:
+                _advance(state, placement, left, reads, steps, seconds)
+        for stage_id, name, index, generation in report.gone:
+            owner = state.stages.get(stage_id)
+            if owner and name in owner.tiles and generation == owner.generation_of(name, index):
+                whereabouts.drop_copies(state, owner.tiles[name], node, 1 << index)
+        for round in state.rounds:
+            tally = round.tally
+            tally.bytes_sent += report.received_bytes
+            tally.bytes_spilled += report.spilled_bytes
+            tally.peak_memory = max(tally.peak_memory, report.peak_bytes)
+
+
+def _advance(
+    state: State,
+    placement: Placement,
+    left: int,
+    reads: int,
+    steps: tuple[int, ...],
+    seconds: float,
+) -> None:
+    stage, round, template = placement.stage, placement.round, placement.template
+    if steps:
+        done = sum(1 << step for step in steps)
+        seen = stage.steps_seen[placement.vertex]
+        flops = sum(template.steps[step].flops for step in steps)
+        stage.steps_seen[placement.vertex] = seen | done if left else _shared(seen | done)
+        round.tally.steps += len(steps)
+        round.tally.steps_redone += (seen & done).bit_count()
+        round.done_flops += flops
+        round.trouble = ""
+        placement.flops -= flops
+        placement.seconds += seconds
+    if not left:
+        if steps:
+            round.tally.vertices += 1
+            load.note_time(state, placement)
+        needs.end_placement(state, placement)
+        return
+    for claim, blocks in zip(placement.claims, template.by_input(reads), strict=True):
+        if claim is not None and claim.blocks != blocks:
+            needs.set_claim(state, claim, blocks)
+    if left != placement.left and stage.graph is not None:
+        placement.left = left
+        load.recount(state, placement)
+        needs.rethink(state, stage, stage.graph, placement.vertex)
+
+
+@lru_cache(maxsize=1024)
+def _shared(steps: int) -> int:
+    """One object for equal sets, of which a large stage keeps millions."""
+    return steps

@@ -1,0 +1,283 @@
+"""Which vertex runs where, and when: by critical path, near its inputs, fairly between jobs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from heapq import heapify, heappop, heappush
+
+from madlinq import fgp
+from madlinq.net.messages import Define, Operand, Place, Priority
+from madlinq.plan.graph import Graph
+from madlinq.scheduler import condemn, load, needs, tiles, whereabouts
+from madlinq.scheduler.queue import Ready
+from madlinq.scheduler.state import Claim, Node, Placement, Round, StageState, State, Tile
+
+Vertex = tuple[StageState, int]
+Chooser = Callable[[Round, Node], Ready[Node, Vertex] | None]
+
+_STARVED_A_NODE = 2
+"""How many vertices a node takes on before their inputs are whole."""
+_WORTH_STEALING = 3
+"""A busy node preloads from another's queue only if that is at least this long."""
+_PLACED_A_TURN = 2000
+
+
+def priority(stage: StageState, graph: Graph, vertex: int) -> Priority:
+    """Light stages first, and of those the last, since they free memory; then the critical path."""
+    if stage.spec is not None and stage.spec.light:
+        return 0, -stage.order, -graph.path[vertex]
+    return 1, stage.order, -graph.path[vertex]
+
+
+def examine(state: State, stage: StageState, vertex: int) -> None:
+    """Queue a vertex if it can start. A source starts only for a reader that is waiting."""
+    graph, round = stage.graph, stage.round
+    if graph is None or round is None or not stage.unplaced[vertex]:
+        return
+    if stage.pulled:
+        claim = _first_claim(stage, graph, vertex)
+        if claim is None:
+            round.queue.discard((stage, vertex))
+            return
+        if isinstance(claim.owner, Placement) and claim.owner.node.working:
+            round.pulls[stage, vertex] = claim
+            return
+    ready = _readiness(stage, graph, vertex, round.pipelined)
+    queued = round.queue.entries.get((stage, vertex))
+    if ready is None:
+        round.queue.discard((stage, vertex))
+    elif queued is None or (queued.fed, queued.home) != (ready.fed, ready.home):
+        round.queue.push(ready)
+
+
+def _first_claim(stage: StageState, graph: Graph, vertex: int) -> Claim | None:
+    each = graph.template(vertex).by_output(stage.unplaced[vertex])
+    for number, blocks in zip(graph.outputs(vertex), each, strict=True):
+        tile = stage.tiles.get(tiles.name_of(stage, graph, number)[1])
+        for claim in tile.claims if tile is not None else ():
+            if claim.blocks & blocks:
+                return claim
+    return None
+
+
+def _readiness(
+    stage: StageState, graph: Graph, vertex: int, pipelined: bool
+) -> Ready[Node, Vertex] | None:
+    template = graph.template(vertex)
+    reads = template.plan(stage.unplaced[vertex]).reads_each
+    fed = True
+    pull: dict[Node, float] = {}
+    for number, blocks, form in zip(graph.inputs(vertex), reads, template.call.forms, strict=True):
+        if not blocks:
+            continue
+        source, name = tiles.name_of(stage, graph, number)
+        tile = source.tiles.get(name)
+        there = 0 if tile is None else tile.out & blocks
+        if there != blocks and not source.pulled:
+            if not there or not pipelined:
+                return None
+            fed = False
+        if tile is not None and there:
+            # A tile with many readers has to travel anyway, so it pulls each of them less.
+            weight = form.nbytes / form.blocks / sum(tile.needs.values())
+            for node, held in tile.holders.items():
+                if node.working:
+                    pull[node] = pull.get(node, 0.0) + weight * (held & blocks).bit_count()
+    home = max(pull, key=pull.__getitem__, default=None)
+    return Ready((stage, vertex), priority(stage, graph, vertex), home, fed)
+
+
+def dispatch(state: State) -> bool:
+    """Fill the nodes that have room. Says whether that is done, or needs another turn."""
+    rounds = [round for round in state.rounds if not round.blocked]
+    for round in rounds:
+        while round.pulls:
+            (stage, vertex), claim = round.pulls.popitem()
+            if claim.blocks and isinstance(claim.owner, Placement):
+                _pull(state, claim.tile, claim.owner)
+            else:
+                state.unexamined[stage, vertex] = None
+    rounds = [round for round in rounds if round.queue]
+    if not rounds:
+        return True
+    for node in [node for node in state.roomy if not (node.working and load.has_room(node))]:
+        del state.roomy[node]
+    for chooser in (_at_home, _stolen, _early_at_home, _early_stolen):
+        if not _fill(state, rounds, list(state.roomy), chooser):
+            return False
+    # A job with nothing running does not wait for another job's long vertices to end.
+    for round in rounds:
+        ready = None if round.placements else round.queue.best(fed=True)
+        if ready is not None and (nodes := state.working_nodes()):
+            home = ready.home if ready.home is not None and ready.home.working else None
+            _start(state, round, ready, home or min(nodes, key=load.busyness))
+    return not any(round.queue.best(fed=True) and not round.placements for round in rounds) or (
+        not state.working_nodes()
+    )
+
+
+def _at_home(round: Round, node: Node) -> Ready[Node, Vertex] | None:
+    return round.queue.best_for(node, fed=True)
+
+
+def _stolen(round: Round, node: Node) -> Ready[Node, Vertex] | None:
+    ready = round.queue.best(fed=True)
+    if ready is None or ready.home is None or not ready.home.working:
+        return ready
+    idle = node.width < node.info.threads
+    return ready if idle or round.queue.waiting_at[ready.home] >= _WORTH_STEALING else None
+
+
+def _early_at_home(round: Round, node: Node) -> Ready[Node, Vertex] | None:
+    spare = node.width < node.info.threads and node.starved < _STARVED_A_NODE
+    return round.queue.best_for(node, fed=False) if spare else None
+
+
+def _early_stolen(round: Round, node: Node) -> Ready[Node, Vertex] | None:
+    spare = node.width < node.info.threads and node.starved < _STARVED_A_NODE
+    return round.queue.best(fed=False) if spare else None
+
+
+def _fill(state: State, rounds: list[Round], nodes: list[Node], choose: Chooser) -> bool:
+    """Hand out vertices one at a time: to the least busy node, from the least served job."""
+    if not any(round.queue for round in rounds):
+        return True
+    heap = [(load.busyness(node), order, node) for order, node in enumerate(nodes)]
+    heapify(heap)
+    for _ in range(_PLACED_A_TURN):
+        if not heap:
+            return True
+        _, order, node = heappop(heap)
+        if not (node.working and load.has_room(node)):
+            continue
+        if len(rounds) > 1:
+            rounds.sort(key=lambda round: round.service)
+        for round in rounds:
+            ready = choose(round, node)
+            if ready is not None:
+                if not _start(state, round, ready, node):
+                    return False
+                heappush(heap, (load.busyness(node), order, node))
+                break
+    return False
+
+
+def _start(state: State, round: Round, ready: Ready[Node, Vertex], node: Node) -> bool:
+    """Place a queued vertex if it is still ready. Says whether the need is still closed."""
+    stage, vertex = ready.vertex
+    round.queue.discard(ready.vertex)
+    graph = stage.graph
+    if graph is None or stage.round is not round or not stage.unplaced[vertex]:
+        return True
+    now = _readiness(stage, graph, vertex, round.pipelined)
+    if now is None or now.fed != ready.fed:
+        examine(state, stage, vertex)
+        return True
+    return _place(state, stage, graph, vertex, node, round, ready.priority, pulled=False)
+
+
+def _pull(state: State, tile: Tile, reader: Placement) -> bool:
+    stage, graph = tile.stage, tile.stage.graph
+    if graph is None:
+        return True
+    vertex = graph.producer(tiles.number_of(tile, graph))
+    if not stage.unplaced[vertex]:
+        return True
+    return _place(state, stage, graph, vertex, reader.node, reader.round, reader.priority, True)
+
+
+def _place(
+    state: State,
+    stage: StageState,
+    graph: Graph,
+    vertex: int,
+    node: Node,
+    round: Round,
+    rank: Priority,
+    pulled: bool,
+) -> bool:
+    template = graph.template(vertex)
+    if template.repeat == "may differ" and not condemn.clear_for_running(
+        state, stage, graph, vertex
+    ):
+        state.unexamined[stage, vertex] = None
+        return False
+    future = stage.unplaced[vertex]
+    placement = Placement(state.number(), stage, vertex, template, node, round, rank, future)
+    placement.pulled = pulled
+    placement.nbytes = sum(form.nbytes for form in template.call.results)
+    node.placements[placement.attempt] = placement
+    round.placements[placement] = None
+    round.started = True
+    round.service += placement.flops
+    stage.placements.setdefault(vertex, []).append(placement)
+    stage.busy += 1
+
+    reads = template.plan(future).reads_each
+    for number, blocks in zip(graph.inputs(vertex), reads, strict=True):
+        claim = Claim(tiles.numbered(stage, graph, number), placement) if blocks else None
+        placement.claims.append(claim)
+        if claim is not None:
+            needs.set_claim(state, claim, blocks)
+    needs.set_unplaced(state, stage, graph, vertex, 0)
+    load.recount(state, placement)
+    state.post(node, _order(state, placement, graph))
+    claims = [claim for claim in placement.claims if claim is not None]
+    for claim in claims:
+        whereabouts.locate(state, claim, claim.blocks)
+    for claim in claims:
+        absent = claim.tile.stage.pulled and claim.blocks & ~claim.tile.out
+        if absent and not _pull(state, claim.tile, placement):
+            # Something was condemned. Let the remaining sources find their reader afterwards.
+            needs.end_placement(state, placement, abort=True)
+            return False
+    return True
+
+
+def _order(state: State, placement: Placement, graph: Graph) -> Place:
+    stage, vertex, node = placement.stage, placement.vertex, placement.node
+    id, sealed = stage.templates[graph.call_of[vertex]]
+    if id not in node.templates:
+        node.templates.add(id)
+        state.post(node, Define(id, sealed))
+    granted = 0
+    inputs: list[Operand | None] = []
+    starts = placement.template.input_starts
+    for claim, number, start in zip(placement.claims, graph.inputs(vertex), starts, strict=False):
+        if claim is None:
+            inputs.append(None)
+            continue
+        tile = claim.tile
+        inputs.append(_operand(tile.stage, tile.name, _next_use(stage, graph, number, vertex)))
+        if tile.needs[claim.blocks] == 1 and not whereabouts.is_cached(tile):
+            others = fgp.children_need(blocks for blocks in tile.needs if blocks != claim.blocks)
+            if tile.name < 0 or not tile.stage.blankets:
+                granted |= fgp.overwritable(claim.blocks, others) << start
+    outputs = []
+    for number in graph.outputs(vertex):
+        name = graph.position.get(number, -number)
+        uses = (_next_use(*seen, -1) for seen in tiles.appearances(stage, name))
+        outputs.append(_operand(stage, name, min(filter(None, uses), default=None)))
+    return Place(
+        attempt=placement.attempt,
+        job=placement.round.number,
+        priority=placement.priority,
+        template=id,
+        origin=graph.origins.get(vertex, (0, 0)),
+        inputs=tuple(inputs),
+        outputs=tuple(outputs),
+        future=placement.left,
+        granted=granted,
+        pipelined=placement.round.pipelined,
+        alone=stage.strikes is not None and vertex in stage.strikes,
+    )
+
+
+def _operand(stage: StageState, name: int, next_use: Priority | None) -> Operand:
+    later = stage.generations and stage.generations.get(name)
+    return Operand(stage.id, name, stage.generation, dict(later) if later else None, next_use)
+
+
+def _next_use(stage: StageState, graph: Graph, number: int, after: int) -> Priority | None:
+    reader = graph.next_reader(number, after)
+    return None if reader is None else priority(stage, graph, reader)

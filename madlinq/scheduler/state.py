@@ -1,0 +1,337 @@
+"""All that the scheduler knows. It can be rebuilt from what clients and nodes tell it.
+
+Python objects exist for the frontier only: the tiles that exist or are claimed, and the vertices
+that are ready or placed. Every other vertex is one integer, its ``unplaced`` future.
+
+Sets of objects are dicts throughout, so that a run repeats exactly under simulation.
+"""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections import deque
+from itertools import accumulate
+from typing import Any
+
+from madlinq import fgp
+from madlinq.net.core import Outbox
+from madlinq.net.messages import Failure, Key, NodeInfo, Priority, StageSpec, Tally
+from madlinq.net.wire import Opaque
+from madlinq.plan.graph import Graph
+from madlinq.plan.template import Template
+from madlinq.plan.tiling import Layout
+from madlinq.scheduler.queue import ReadyQueue
+
+EVERYTHING = -1
+"""The set of all blocks, however many there are."""
+
+
+class Peer:
+    def __init__(self, name: str, link: int) -> None:
+        self.name = name
+        self.link: int | None = link
+        self.mail: list[Any] = []
+        self.silent_ticks = 0
+
+
+class Node(Peer):
+    """One incarnation of a node: a node that comes back is a new object."""
+
+    def __init__(self, info: NodeInfo, link: int) -> None:
+        super().__init__(info.name, link)
+        self.info = info
+        self.placements: dict[int, Placement] = {}
+        self.tiles: dict[Tile, None] = {}
+        self.templates: set[int] = set()
+        self.unvouched_ticks = 0
+        self.leaving = False
+        self.barred = False
+        # What its placements add up to. Those that wait for input count only as `starved`.
+        self.width = 0
+        self.backlog_s = 0.0
+        self.backlog_bytes = 0
+        self.starved = 0
+
+    @property
+    def working(self) -> bool:
+        return self.link is not None and not self.leaving and not self.barred
+
+
+class Client(Peer):
+    def __init__(self, name: str, link: int) -> None:
+        super().__init__(name, link)
+        self.sinks: dict[int, Sink] = {}
+        self.rounds: dict[int, Round] = {}
+        self.expected_nodes: tuple[str, ...] = ()
+        self.deferred: list[Any] = []
+        self.deferred_ticks = 0
+
+
+class Round:
+    """One submission. It outlives its end while it holds sinks, whose repair it then pays for."""
+
+    def __init__(self, id: int, number: int, client: Client, pipelined: bool) -> None:
+        self.id = id
+        self.number = number
+        self.client = client
+        self.pipelined = pipelined
+        self.sinks: dict[Sink, None] = {}
+        self.active = True
+        self.failure: Failure | None = None
+        self.queue: ReadyQueue[Node, tuple[StageState, int]] = ReadyQueue()
+        self.placements: dict[Placement, None] = {}
+        self.pulls: dict[tuple[StageState, int], Claim] = {}
+        """Sources whose reader is placed already."""
+        self.started = False
+        self.service = 0.0
+        # Its stages that have work to do, by how far their expansion has come.
+        self.unexpanded: dict[StageState, None] = {}
+        self.urgent: dict[StageState, None] = {}
+        self.expanding: StageState | None = None
+        self.live: dict[StageState, None] = {}
+        self.cached: deque[StageState] = deque()
+        self.tally = Tally()
+        self.done_flops = 0.0
+        self.retired = 0
+        self.told_s = 0.0
+        self.told: tuple[float, str] = (0.0, "")
+        self.trouble = ""
+
+    @property
+    def blocked(self) -> bool:
+        """Whether what it needs is known too roughly to act on."""
+        return bool(self.urgent) or (self.expanding is not None and not self.started)
+
+
+class Sink:
+    """A client's need for one output of a stage."""
+
+    def __init__(self, id: int, round: Round, stage: StageState, copies: int) -> None:
+        self.id = id
+        self.round = round
+        self.stage = stage
+        self.copies = copies
+        self.claims: dict[int, Claim] = {}
+        self.pending: set[int] = set()
+
+
+class Tile:
+    """Where a tile's blocks are, and who needs them."""
+
+    __slots__ = (
+        "all",
+        "cached",
+        "claims",
+        "copying",
+        "holders",
+        "missing",
+        "name",
+        "needs",
+        "out",
+        "stage",
+    )
+
+    def __init__(self, stage: StageState, name: int, all_: int) -> None:
+        self.stage = stage
+        self.name = name
+        self.all = all_
+        self.needs: dict[int, int] = {}
+        """How many readers, placed or not, need each set of blocks."""
+        self.claims: dict[Claim, None] = {}
+        self.holders: dict[Node, int] = {}
+        self.out = 0
+        self.missing = 0
+        """Its share of its vertex's future, when the need was last closed."""
+        self.cached = 0
+        self.copying: dict[Node, int] | None = None
+
+    @property
+    def wanted(self) -> int:
+        """``children.need``. Stages that are not expanded yet may need anything."""
+        stage = self.stage
+        if self.name >= 0:
+            unknown = stage.blankets or stage.spec is None
+        else:
+            unknown = stage.graph is None and (stage.wanted or stage.spec is None)
+        return self.all if unknown else fgp.children_need(self.needs)
+
+    def keys(self, blocks: int) -> tuple[Key, ...]:
+        stage, name = self.stage, self.name
+        return tuple(
+            [(stage.id, name, i, stage.generation_of(name, i)) for i in fgp.members(blocks)]
+        )
+
+
+class Claim:
+    """The need of a placed vertex or a sink: one that has somewhere for the blocks to go."""
+
+    __slots__ = ("blocks", "owner", "starved", "tile")
+
+    def __init__(self, tile: Tile, owner: Placement | Sink) -> None:
+        self.tile = tile
+        self.owner = owner
+        self.blocks = 0
+        self.starved = False
+
+
+class Placement:
+    """One attempt to compute some of a vertex's blocks on one node."""
+
+    __slots__ = (
+        "attempt",
+        "claims",
+        "counted",
+        "flops",
+        "left",
+        "nbytes",
+        "node",
+        "priority",
+        "pulled",
+        "round",
+        "seconds",
+        "stage",
+        "starved",
+        "template",
+        "vertex",
+    )
+
+    def __init__(
+        self,
+        attempt: int,
+        stage: StageState,
+        vertex: int,
+        template: Template,
+        node: Node,
+        round: Round,
+        priority: Priority,
+        left: int,
+    ) -> None:
+        self.attempt = attempt
+        self.stage = stage
+        self.vertex = vertex
+        self.template = template
+        self.node = node
+        self.round = round
+        self.priority = priority
+        self.left = left
+        self.claims: list[Claim | None] = []
+        self.flops = template.plan(left).flops
+        self.pulled = False
+        """It was placed to feed another placement, whose slot it shares."""
+        self.nbytes = 0
+        self.seconds = 0.0
+        self.starved = 0
+        self.counted = (0, 0.0, 0, 0)
+
+
+class StageState:
+    """A stage. Until its ``spec`` comes it is only a name that some node's blocks carry."""
+
+    def __init__(self, id: int) -> None:
+        self.id = id
+        self.spec: StageSpec | None = None
+        self.order = 0
+        self.layouts: tuple[Layout, ...] = ()
+        self.starts: tuple[int, ...] = (0,)
+        self.inputs: list[tuple[StageState, int]] = []
+        self.input_starts: tuple[int, ...] = (1,)
+        self.consumers: dict[StageState, None] = {}
+        self.sinks: dict[Sink, None] = {}
+        self.tiles: dict[int, Tile] = {}
+        self.round: Round | None = None
+        self.wanted = False
+        """It has work to do but no graph, so it holds a *blanket* need for all its inputs."""
+        self.blankets = 0
+        self.keeps_cache = False
+        # Distrust: see condemn.py.
+        self.generation = 0
+        self.generations: dict[int, dict[int, int]] | None = None
+        self.digests: dict[tuple[int, int], int] | None = None
+        self.repeatable: bool | None = None
+        self.evidence = 0
+        self.doubted: dict[int, int] | None = None
+        self.strikes: dict[int, int] | None = None
+        self.losses_at_end: int | None = None
+        """How many losses there had been when it last ran out of work, if it ever has."""
+        # While it is expanded.
+        self.graph: Graph | None = None
+        self.templates: list[tuple[int, Opaque]] = []
+        self.unplaced: list[int] = []
+        self.steps_seen: list[int] = []
+        self.placements: dict[int, list[Placement]] = {}
+        self.busy = 0
+        self.unplaced_flops = 0.0
+
+    def describe(self, spec: StageSpec, inputs: list[tuple[StageState, int]], order: int) -> None:
+        self.spec = spec
+        self.order = order
+        self.layouts = tuple(Layout.from_plain(layout) for layout in spec.layouts)
+        self.starts = tuple(accumulate((layout.tiles for layout in self.layouts), initial=0))
+        self.inputs = inputs
+        sizes = (stage.layouts[output].tiles for stage, output in inputs)
+        self.input_starts = tuple(accumulate(sizes, initial=1))
+        for stage, _ in inputs:
+            stage.consumers[self] = None
+
+    @property
+    def name(self) -> str:
+        return self.spec.name if self.spec else "an unknown stage"
+
+    @property
+    def uploaded(self) -> bool:
+        return self.spec is not None and self.spec.recipe is None
+
+    @property
+    def pulled(self) -> bool:
+        return self.spec is not None and self.spec.pulled
+
+    def all_of(self, position: int) -> int:
+        """``ALL`` for the result tile at a position."""
+        output = bisect_right(self.starts, position) - 1
+        return (1 << self.layouts[output].blocks(position - self.starts[output])) - 1
+
+    def generation_of(self, name: int, index: int) -> int:
+        later = self.generations and self.generations.get(name)
+        return later.get(index, self.generation) if later else self.generation
+
+
+class State:
+    def __init__(self, outbox: Outbox, epoch: str, embedded: bool) -> None:
+        self.outbox = outbox
+        self.epoch = epoch
+        self.embedded = embedded
+        self.nodes: dict[str, Node] = {}
+        self.clients: dict[str, Client] = {}
+        self.stages: dict[int, StageState] = {}
+        self.rounds: dict[Round, None] = {}
+        """Those that have stages to work on, or a client waiting."""
+        self.losses = 0
+        self.orphaned_ticks = 0
+        self.step_seconds: dict[Any, float] = {}
+        self._counter = 0
+        self._mailed: dict[Peer, None] = {}
+        # Work left for the next idle moment.
+        self.unsettled: dict[Tile, None] = {}
+        self.unreviewed: dict[StageState, None] = {}
+        self.changed: dict[Tile, None] = {}
+        self.unexamined: dict[tuple[StageState, int], None] = {}
+        self.unwanted: dict[Placement, None] = {}
+        self.quiet: dict[StageState, None] = {}
+        self.roomy: dict[Node, None] = {}
+
+    def number(self, above: int = 0) -> int:
+        """A number larger than any before: for attempts, generations and the order of stages."""
+        self._counter = max(self._counter, above) + 1
+        return self._counter
+
+    def post(self, peer: Peer, message: Any) -> None:
+        if peer.link is not None:
+            peer.mail.append(message)
+            self._mailed[peer] = None
+
+    def take_mail(self) -> list[Peer]:
+        peers, self._mailed = list(self._mailed), {}
+        return peers
+
+    def working_nodes(self) -> list[Node]:
+        return [node for node in self.nodes.values() if node.working]

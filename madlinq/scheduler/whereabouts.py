@@ -1,0 +1,178 @@
+"""Where each block is: recording copies, telling readers, making spares and freeing."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from madlinq import fgp
+from madlinq.net.messages import Cache, Free, Key, Located
+from madlinq.scheduler import load, tiles
+from madlinq.scheduler.state import Claim, Node, Peer, Placement, Sink, State, Tile
+
+
+def by_tile(state: State, keys: Iterable[Key]) -> tuple[dict[Tile, int], list[Key]]:
+    """Group blocks by tile, apart from those that are stale or of no known stage."""
+    grouped: dict[Tile, int] = {}
+    stale = []
+    for key in keys:
+        stage_id, name, index, generation = key
+        stage = state.stages.get(stage_id)
+        current = None if stage is None else stage.generation_of(name, index)
+        # A later generation than ours was given by another scheduler, for reasons now unknown.
+        if stage is None or current is None or generation > current:
+            stale.append(key)
+        elif fgp.accepts(generation, current):
+            tile = tiles.named(stage, name)
+            grouped[tile] = grouped.get(tile, 0) | 1 << index
+        else:
+            stale.append(key)
+    return grouped, stale
+
+
+def add_copies(state: State, tile: Tile, node: Node, blocks: int) -> None:
+    tile.holders[node] = tile.holders.get(node, 0) | blocks
+    node.tiles[tile] = None
+    state.unsettled[tile] = None
+    new = blocks & ~tile.out
+    if not new:
+        return
+    tile.out |= new
+    for claim in tile.claims:
+        if claim.blocks & new:
+            locate(state, claim, new)
+            load.feed(state, claim)
+    if not tile.stage.uploaded:
+        for stage, graph, number in tiles.appearances(tile.stage, tile.name):
+            for reader in graph.readers(number):
+                if stage.unplaced[reader]:
+                    state.unexamined[stage, reader] = None
+
+
+def drop_copies(state: State, tile: Tile, node: Node, blocks: int) -> None:
+    """Shrink ``out``. Loss, freeing, overwriting and a bad checksum all come to this."""
+    state.unsettled[tile] = None
+    tile.copying = None
+    held = tile.holders.get(node, 0)
+    blocks &= held
+    if not blocks:
+        return
+    if blocks == held:
+        del tile.holders[node]
+        del node.tiles[tile]
+    else:
+        tile.holders[node] = held & ~blocks
+    tile.out = fgp.children_need(tile.holders.values())
+    tile.cached &= tile.out
+    for claim in tile.claims:
+        if claim.blocks & blocks:
+            locate(state, claim, blocks)
+            load.feed(state, claim)
+
+
+def free(state: State, tile: Tile, blocks: int, nodes: Iterable[Node] | None = None) -> None:
+    for node in list(tile.holders if nodes is None else nodes):
+        doomed = tile.holders.get(node, 0) & blocks
+        if doomed:
+            state.post(node, Free(tile.keys(doomed)))
+            drop_copies(state, tile, node, doomed)
+
+
+def locate(state: State, claim: Claim, blocks: int) -> None:
+    """Tell a reader where to fetch those of these blocks that it needs and that exist."""
+    tile, owner = claim.tile, claim.owner
+    peer: Peer
+    if isinstance(owner, Placement):
+        peer = owner.node
+        blocks = fgp.need(claim.blocks & blocks, tile.holders.get(owner.node, 0))
+    elif owner.copies:
+        return
+    else:
+        peer = owner.round.client
+        blocks &= claim.blocks
+    if tile.stage.uploaded:
+        if blocks:
+            state.post(peer, Located(tile.keys(blocks), owner.round.client.name))
+    else:
+        _name_sources(state, peer, tile, blocks, keep=False)
+
+
+def _name_sources(state: State, peer: Peer, tile: Tile, blocks: int, keep: bool) -> None:
+    if not blocks & tile.out:
+        return
+    holders = list(tile.holders.items())
+    # Start anywhere, so that the readers of a popular tile spread over its copies.
+    first = state.number() % len(holders) if len(holders) > 1 else 0
+    for node, held in holders[first:] + holders[:first]:
+        if blocks & held and node is not peer:
+            state.post(peer, Located(tile.keys(blocks & held), node.info.address, keep))
+            blocks &= ~held
+
+
+def tend(state: State, tile: Tile) -> None:
+    """Act on a tile's closed need: free or cache what is not needed, and make spares."""
+    stage = tile.stage
+    if stage.tiles.get(tile.name) is not tile:
+        return
+    wanted = tile.wanted
+    spare = fgp.freeable(tile.out, wanted)
+    if is_cached(tile):
+        _mark_cache(state, tile, spare & ~tile.cached, True)
+    elif spare:
+        free(state, tile, spare)
+        del state.unsettled[tile]  # Nothing needs these blocks, so no future changes.
+    if tile.cached & wanted:
+        _mark_cache(state, tile, tile.cached & wanted, False)
+    if tile.holders or tile.claims:
+        _replicate(state, tile, wanted & tile.out)
+    elif not tile.needs or (tile.name < 0 and _is_cheap_to_recount(tile)):
+        del stage.tiles[tile.name]
+
+
+def is_cached(tile: Tile) -> bool:
+    """Whether a tile outlives its readers, so that a later loss need not go behind it."""
+    return tile.name >= 0 and tile.stage.keeps_cache
+
+
+def _is_cheap_to_recount(tile: Tile) -> bool:
+    graph = tile.stage.graph
+    return graph is not None and len(graph.readers(-tile.name)) <= 2
+
+
+def _mark_cache(state: State, tile: Tile, blocks: int, droppable: bool) -> None:
+    tile.cached ^= blocks
+    for node, held in tile.holders.items():
+        if held & blocks:
+            state.post(node, Cache(tile.keys(held & blocks), droppable))
+
+
+def _replicate(state: State, tile: Tile, blocks: int) -> None:
+    """Give each needed block as many copies, on nodes that are staying, as it should have."""
+    keepers = [c.owner for c in tile.claims if isinstance(c.owner, Sink) and c.owner.copies]
+    copies = max((sink.copies for sink in keepers), default=1)
+    staying = {node: held for node, held in tile.holders.items() if not node.leaving}
+    if (copies > 1 or len(staying) < len(tile.holders)) and not tile.stage.uploaded:
+        nodes = state.working_nodes()
+        copies = max(1, min(copies, len(nodes)))
+        planned = tile.copying = tile.copying or {}
+        for node in sorted(nodes, key=lambda node: (node not in planned, len(node.tiles))):
+            soon = [staying.get(n, 0) | planned.get(n, 0) for n in {**staying, **planned}]
+            short = blocks & ~_held_at_least(soon, copies)
+            short &= ~(staying.get(node, 0) | planned.get(node, 0))
+            if short:
+                planned[node] = planned.get(node, 0) | short
+                _name_sources(state, node, tile, short, keep=True)
+    for sink in keepers:
+        enough = _held_at_least(tile.holders.values(), min(sink.copies, copies))
+        if tile.all & ~enough:
+            sink.pending.add(tile.name)
+        else:
+            sink.pending.discard(tile.name)
+
+
+def _held_at_least(holdings: Iterable[int], copies: int) -> int:
+    """The blocks that are in at least this many of the sets."""
+    levels = [-1] + [0] * copies
+    for held in holdings:
+        for level in range(copies, 0, -1):
+            levels[level] |= levels[level - 1] & held
+    return levels[copies]
