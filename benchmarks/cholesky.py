@@ -16,10 +16,10 @@ def run(options: Options) -> bool:
     problem = Problem("cholesky", options.size or SIZE)
     chunkings = grid(parts=(3, 4, 6, 8, 12, 16))
     layouts = grid(grid_rows=GRID_ROWS, nb=(64, 96, 128, 192, 256, 512), uplo="LU")
-    layout = {"grid_rows": WIDE_GRID_ROWS, "nb": 96, "uplo": "L"}
+    shm, tcp = ({"grid_rows": WIDE_GRID_ROWS, "nb": nb, "uplo": "L"} for nb in (96, 256))
     peers = [
-        Contestant("scalapack-shm", partial(scalapack, problem, "shm"), layout, layouts),
-        Contestant("scalapack-tcp", partial(scalapack, problem, "tcp"), layout, layouts),
+        Contestant("scalapack-shm", partial(scalapack, problem, "shm"), shm, layouts),
+        Contestant("scalapack-tcp", partial(scalapack, problem, "tcp"), tcp, layouts),
         Contestant("dask-distributed", partial(dask_distributed, problem), {"parts": 8}, chunkings),
         Contestant("dask-threads", partial(dask_threads, problem), {"parts": 12}, chunkings),
         Contestant(
