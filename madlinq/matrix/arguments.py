@@ -22,7 +22,7 @@ class Arguments:
     """The plain values of a call as they were then, and the places of the operands among them."""
 
     def __init__(self, args: Sequence[Any], kwargs: dict[str, Any], operand: type) -> None:
-        values: dict[int | str, Any] = {**dict(enumerate(args)), **kwargs}
+        values: dict[Any, Any] = {**dict(enumerate(args)), **kwargs}
         self.count = len(args)
         self.places = tuple(place for place, x in values.items() if isinstance(x, operand))
         self.plain = {
@@ -96,7 +96,7 @@ def declared_results(
         else:
             shape = as_shape(item)
             rows, cols = (find_axis(length, operands) for length in as_plane(shape))
-            common = np.result_type(*[layout.dtype for layout in operands] or [float])
+            common = np.result_type(*[layout.dtype for layout in operands] or [np.dtype(float)])
             results.append((Layout(rows, cols, common), len(shape)))
     if dtype is None:
         return results

@@ -38,11 +38,12 @@ def index(expr: Expr, ndim: int, key: Any) -> tuple[Expr, int]:
     if len(sources) > 2:
         raise IndexError(f"a matrix has at most 2 dimensions, but this index gives {len(sources)}")
     flipped = sources[:1] == [1] or sources[1:] == [0]
-    return select(expr, *wanted).viewed(TRANSPOSED if flipped else 0), len(sources)
+    part = select(expr, wanted[0], wanted[1], dense=len(sources) < 2)
+    return part.viewed(TRANSPOSED if flipped else 0), len(sources)
 
 
 def _single(part: Any, axis: int, length: int) -> range:
-    if isinstance(part, bool) or not hasattr(part, "__index__") or getattr(part, "ndim", 0):
+    if isinstance(part, bool) or not hasattr(part, "__index__") or getattr(part, "shape", None):
         raise IndexError(
             f"a Matrix is indexed by integers, slices, ... and None, not by {type(part).__name__}"
         )

@@ -73,7 +73,7 @@ def _translated(
     name: str, generator: Generator[Any, Any, Any]
 ) -> Generator[Fetch | Hold, Any, Any]:
     """Pass on the generator's requests as expressions, and the answers as what users get."""
-    answer = None
+    answer: Any = None
     with closing(generator):
         while True:
             try:

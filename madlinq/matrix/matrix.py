@@ -1,4 +1,4 @@
-"""The lazy matrix. Each operation adds a stage to its plan, and nothing runs until it is asked to."""
+"""The lazy matrix. Each operation adds a stage to its plan, and nothing runs until asked."""
 
 from __future__ import annotations
 
@@ -236,7 +236,7 @@ class Matrix(Operators):
         values = [x[()] if isinstance(x, np.ndarray) and not x.ndim else x for x in operands]
         values = [x if isinstance(x, SCALARS) else as_matrix(x) for x in values]
         exprs, ndim = for_broadcasting([x for x in values if isinstance(x, Matrix)])
-        arguments = [exprs.pop(0) if isinstance(x, Matrix) else x for x in values]
+        arguments: list[Any] = [exprs.pop(0) if isinstance(x, Matrix) else x for x in values]
         functions = [ufunc] if ufunc.nout == 1 else [(ufunc, k) for k in range(ufunc.nout)]
         limit = client.block_limit_bytes()
         results = tuple(Matrix(elementwise(f, arguments, limit), ndim) for f in functions)
@@ -262,10 +262,12 @@ def wrap(x: Any, tile: Size = None, block: Size = None) -> Matrix:
 
 
 def as_matrix(x: Any) -> Matrix:
-    """An operand as a Matrix. A small array is copied, for it may be a buffer that is used again."""
+    """An operand as a Matrix. A small array is copied, in case its owner writes to it again."""
     if isinstance(x, Matrix):
         return x
-    if (isinstance(x, np.ndarray) and x.nbytes <= _COPIED_BYTES) or (blocks.is_sparse(x) and x.nnz * x.dtype.itemsize <= _COPIED_BYTES):
+    is_array = isinstance(x, np.ndarray) or blocks.is_sparse(x)
+    # The size of a sparse array is the number of entries that it stores.
+    if is_array and x.size * x.dtype.itemsize <= _COPIED_BYTES:
         x = x.copy()
     return wrap(x)
 

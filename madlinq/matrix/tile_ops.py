@@ -236,7 +236,7 @@ def _parameters(function: Callable[..., Any]) -> set[str]:
 
 
 def _leaves(value: Any) -> list[Any]:
-    """The plain values, out of their containers; those are private copies, so sharing is no issue."""
+    """The plain values, out of their containers; those are private copies."""
     if type(value) not in (dict, list, tuple, set):
         return [value]
     return [leaf for x in (value.values() if type(value) is dict else value) for leaf in _leaves(x)]

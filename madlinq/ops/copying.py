@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from itertools import accumulate
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -71,12 +72,12 @@ def _extract(*tiles: Block, rows: Ranges, cols: Ranges, form: Form) -> Block:
 
 def copied(tile: Tile, form: Form) -> Tile:
     """A newly computed tile with the same entries and exactly this form."""
-    result: Tile
-    if tile.form.cut == form.cut:
-        result = _copy(tile, dtype=form.dtype, sparse=form.sparse)
-    else:
-        height, width = form.shape
-        result = _extract(tile, rows=(range(height),), cols=(range(width),), form=form)
+    height, width = form.shape
+    result: Tile = (
+        _copy(tile, dtype=form.dtype, sparse=form.sparse)
+        if tile.form.cut == form.cut
+        else _extract(tile, rows=(range(height),), cols=(range(width),), form=form)
+    )
     return result
 
 
@@ -90,7 +91,7 @@ def recut(A: Tiles, rows: Axis, cols: Axis) -> Tiles:
     """``A`` with other axes: itself, if it has them."""
     if (A.rows, A.cols) == (rows, cols):
         return A
-    layout = Layout(rows, cols, A.dtype, A.sparse)
+    layout = replace(A.layout(), rows=rows, cols=cols, empty="none")
     return selected(A, range(rows.length), range(cols.length), layout)
 
 

@@ -56,8 +56,8 @@ def tabulate(zero: Dense, function: Callable[..., Any], ndim: int, origin: Origi
 def uniform(zero: Dense, key: int, width: int, origin: Origin) -> Dense:
     """Each entry is a hash of its index in the whole matrix, so the tiling cannot matter."""
     out = np.empty(zero.shape, zero.dtype)
-    down = _state(_row_starts(origin[0], len(out), width), key)
-    across = np.arange(origin[1], origin[1] + out.shape[1], dtype=np.uint64) * _GOLDEN
+    down = _state(_row_starts(origin[0], zero.shape[0], width), key)
+    across = np.arange(origin[1], origin[1] + zero.shape[1], dtype=np.uint64) * _GOLDEN
     rows = max(1, _CHUNK // len(across))
     for top in range(0, len(down), rows):
         for left in range(0, len(across), _CHUNK):

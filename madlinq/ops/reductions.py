@@ -1,4 +1,4 @@
-"""Reductions: a partial result for each tile or block, combined in a tree that is fixed in advance."""
+"""Reductions: a partial result for each tile or block, combined in a fixed tree."""
 
 from __future__ import annotations
 

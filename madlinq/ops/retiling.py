@@ -48,16 +48,16 @@ def conform(expr: Expr, layout: Layout) -> Expr:
     return Expr(Stage.call(RETILE, [expr], {"layout": layout}, [layout]))
 
 
-def select(expr: Expr, rows: range, cols: range) -> Expr:
+def select(expr: Expr, rows: range, cols: range, dense: bool = False) -> Expr:
     """Some rows and columns, in tiles and blocks of the same sizes as before."""
     old = expr.layout
-    if (rows, cols) == tuple(map(range, old.shape)):
+    if (rows, cols) == tuple(map(range, old.shape)) and not (dense and old.sparse):
         return expr
     axes = (
         axis if len(wanted) == axis.length else Axis.regular(len(wanted), axis.tile, axis.block)
         for wanted, axis in ((rows, old.rows), (cols, old.cols))
     )
-    layout = _layout_of_part(old, rows, cols, *axes)
+    layout = replace(_layout_of_part(old, rows, cols, *axes), sparse=old.sparse and not dense)
     return Expr(Stage.call(SLICE, [expr], {"rows": rows, "cols": cols, "layout": layout}, [layout]))
 
 

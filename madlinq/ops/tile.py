@@ -148,7 +148,9 @@ class Tiles(Grid[Tile]):
                 side if isinstance(side, Axis) else find_axis(length, trace.layouts)
                 for side, length in zip((*sides, 1, 1), as_plane(lengths), strict=False)
             )
-            default = np.result_type(*[layout.dtype for layout in trace.layouts] or [float])
+            default = np.result_type(
+                *[layout.dtype for layout in trace.layouts] or [np.dtype(float)]
+            )
             # It stays sparse only if every tile that is assigned to it is.
             sparse = bool(trace.layouts) and all(layout.sparse for layout in trace.layouts)
         return cls.of(Layout(rows, cols, numeric(default if dtype is None else dtype), sparse))

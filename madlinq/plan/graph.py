@@ -14,7 +14,7 @@ from madlinq.plan.symbols import ZERO
 from madlinq.plan.template import Template
 from madlinq.plan.tracer import Trace
 
-_CHUNK = 1 << 18
+_CHUNK = 1 << 14
 
 
 class Graph:

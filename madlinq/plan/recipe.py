@@ -91,7 +91,8 @@ class Recipe:
                 f"{self.program.name} did not do the same operations as when it was called; "
                 "a program must depend on its arguments alone"
             )
-        del returned, grids, trace.arguments[:]
+        # The symbols go before packing starts, to lower the peak of memory.
+        returned, grids, trace.arguments = None, (), []
         return Graph(trace, results)
 
     def _trace(self) -> tuple[Trace, Any]:
