@@ -1,0 +1,188 @@
+"""What the formats share: naming a failure's cause, noticing a change, replacing atomically."""
+
+from __future__ import annotations
+
+import ctypes
+import errno
+import os
+import shutil
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from madlinq.errors import InputError
+from madlinq.ops.dtypes import numeric
+from madlinq.plan.defaults import Size, choose_axes
+from madlinq.plan.identity import fresh_token
+from madlinq.plan.recipe import MAX_VERTICES
+from madlinq.plan.tiling import Layout
+
+SHARED = "every node must see the same file system at this path"
+
+_AT_FDCWD, _RENAME_EXCHANGE = -100, 2
+
+
+def unreadable(path: str, cause: object) -> InputError:
+    return InputError(f"cannot read {path}: {getattr(cause, 'strerror', None) or cause}")
+
+
+def unwritable(path: str, cause: object) -> InputError:
+    return InputError(f"cannot write {path}: {getattr(cause, 'strerror', None) or cause}")
+
+
+class Tiling(NamedTuple):
+    """How the caller asked for a file's matrix to be cut."""
+
+    tile: Size
+    block: Size
+    block_limit_bytes: int | None
+
+    def layout(self, path: str, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Layout:
+        """The layout of an array that a header describes, if it is a matrix of a sane size."""
+        if len(shape) > 2:
+            raise unreadable(path, f"it has {len(shape)} dimensions, and a matrix has at most 2")
+        if dtype.kind not in "biufc":
+            raise unreadable(path, f"its entries are of type {dtype}, which is not a number")
+        rows, cols = as_matrix(shape)
+        if min(rows, cols) < 0 or max(rows, cols) > sys.maxsize:
+            raise unreadable(path, f"its header gives the impossible shape {shape}")
+        layout = Layout(*choose_axes((rows, cols), dtype, *self), numeric(dtype))
+        if max(layout.tiles, *layout.grid) > MAX_VERTICES:
+            raise unreadable(
+                path,
+                f"its shape {shape} makes over {MAX_VERTICES:,} tiles; "
+                "if that shape is right, ask for larger ones with tile=",
+            )
+        return layout
+
+
+def as_matrix(shape: tuple[int, ...]) -> tuple[int, int]:
+    """A vector is one column, and a scalar one entry."""
+    rows, cols, *_ = (*shape, 1, 1)
+    return rows, cols
+
+
+Stamp = tuple[int, int]
+
+
+def stamp_of(file: str | int) -> Stamp:
+    status = os.stat(file)
+    return status.st_size, status.st_mtime_ns
+
+
+@contextmanager
+def reading_on_node(path: str, file: str, stamp: Stamp) -> Iterator[None]:
+    """Read part of ``path``, whose ``file`` must be as it was when ``read`` was called."""
+
+    def check() -> None:
+        if stamp_of(file) != stamp:
+            raise unreadable(path, "it has changed since read() was called; read it again")
+
+    try:
+        check()
+        try:
+            yield
+        finally:
+            check()  # A change is also the likeliest cause of any other failure.
+    except FileNotFoundError:
+        raise unreadable(path, f"it is gone, or a node cannot see it; {SHARED}") from None
+    except OSError as error:
+        raise unreadable(path, error) from None
+
+
+@contextmanager
+def writing_on_node(path: str) -> Iterator[None]:
+    try:
+        yield
+    except FileNotFoundError:
+        raise unwritable(path, f"a node cannot see the temporary beside it; {SHARED}") from None
+    except OSError as error:
+        raise _failed(path, error) from None
+
+
+def _failed(path: str, error: OSError) -> OSError:
+    return OSError(error.errno, f"cannot write {path}: {error.strerror or error}")
+
+
+def check_directory(path: str) -> None:
+    """Raise unless a file can be made beside ``path``."""
+    directory = os.path.dirname(os.path.realpath(path))
+    if not os.path.isdir(directory):
+        raise unwritable(path, f"there is no directory {directory}")
+    if not os.access(directory, os.W_OK | os.X_OK):
+        raise unwritable(path, f"the directory {directory} is not writeable")
+
+
+def check_file_target(path: str) -> None:
+    check_directory(path)
+    if os.path.exists(path) and not os.path.isfile(path):
+        raise unwritable(path, "it exists, and is not a regular file")
+
+
+def check_room(path: str, need_bytes: int) -> None:
+    usage = shutil.disk_usage(os.path.dirname(path))
+    if usage.total and usage.free < need_bytes:  # Some network file systems report no size.
+        raise OSError(
+            errno.ENOSPC, f"it takes {need_bytes:,} bytes, and the disk has {usage.free:,} free"
+        )
+
+
+@contextmanager
+def replacing(path: str) -> Iterator[str]:
+    """Name a temporary, file or directory, which takes the place of ``path`` if all goes well."""
+    target = os.path.realpath(path)  # Writing through a link keeps the link.
+    directory, name = os.path.split(target)
+    temporary = os.path.join(directory, f".{name[:40]}.{fresh_token()}.tmp")
+    try:
+        yield temporary
+        sync(temporary)
+        with suppress(FileNotFoundError):
+            shutil.copymode(target, temporary)
+        if os.path.isdir(temporary) and os.path.isdir(target):
+            _exchange(temporary, target)
+        else:
+            os.replace(temporary, target)
+        with suppress(OSError):  # The file is in place; not every file system syncs a directory.
+            sync(directory)
+    except OSError as error:
+        raise _failed(path, error) from None
+    finally:
+        remove(temporary)
+
+
+def sync(path: str) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def remove(path: str) -> None:
+    with suppress(OSError):
+        if not os.path.isdir(path):
+            os.unlink(path)
+            return
+        # Under another name, steps that are still running cannot add to it.
+        os.rename(path, path + "~")
+        shutil.rmtree(path + "~", ignore_errors=True)
+
+
+def _exchange(new: str, old: str) -> None:
+    """Swap two directories, since a rename cannot replace one that has files."""
+    swap = getattr(ctypes.CDLL(None), "renameat2", None)
+    if swap and not swap(
+        _AT_FDCWD, os.fsencode(new), _AT_FDCWD, os.fsencode(old), _RENAME_EXCHANGE
+    ):
+        return
+    aside = new + ".old"
+    os.rename(old, aside)
+    try:
+        os.rename(new, old)
+    except BaseException:
+        os.rename(aside, old)
+        raise
+    os.rename(aside, new)

@@ -1,0 +1,160 @@
+"""NumPy's .npy files, whose blocks the nodes read and write where they lie.
+
+They use plain reads and writes: mapped pages would count against a node's memory limit, and a
+full disk or a shortened file would kill the node with SIGBUS.
+"""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Iterator
+from typing import Any, BinaryIO
+
+import numpy as np
+from numpy.lib import format as npy_format
+
+from madlinq.io import files
+from madlinq.io.files import Stamp, Tiling
+from madlinq.io.streaming import Writing, block_writer, filled_entries, stream
+from madlinq.ops.blocks import Dense
+from madlinq.ops.operation import operation
+from madlinq.ops.sources import generate
+from madlinq.plan.identity import fresh_token
+from madlinq.plan.stage import Expr
+from madlinq.plan.symbols import Origin
+
+_GAP_BYTES = 16 << 10  # Reading past a gap up to this size is cheaper than another system call.
+_SCRATCH_BYTES = 256 << 10
+
+check_target = files.check_file_target
+
+
+def read(path: str, tiling: Tiling) -> tuple[Expr, int]:
+    try:
+        with open(path, "rb") as file:
+            stamp = files.stamp_of(file.fileno())
+            shape, fortran, dtype = _header(file)
+            start = file.tell()
+    except Exception as error:  # NumPy evaluates the header, which can fail in many ways.
+        raise files.unreadable(path, error) from None
+    need_bytes = start + math.prod(shape) * dtype.itemsize
+    if stamp[0] < need_bytes and not dtype.hasobject:
+        raise files.unreadable(
+            path, f"it is cut short: shape {shape} takes {need_bytes:,} bytes, not {stamp[0]:,}"
+        )
+    layout = tiling.layout(path, shape, dtype)
+    expr = generate(
+        read_npy,
+        layout,
+        path=path,
+        stamp=stamp,
+        start=start,
+        stored=dtype.str,
+        fortran=fortran,
+        width=layout.shape[0 if fortran else 1],
+        source=fresh_token(),
+    )
+    return expr, len(shape)
+
+
+def _header(file: BinaryIO) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+    magic = file.read(npy_format.MAGIC_LEN)
+    if magic[:-2] != npy_format.MAGIC_PREFIX:
+        raise ValueError("it is not a .npy file" if magic else "it is empty")
+    if magic[-2] not in (1, 2, 3):
+        raise ValueError(f"it is in version {magic[-2]} of the .npy format, which is unknown")
+    # Version 3 differs from 2 only in the encoding of field names, which no matrix has.
+    parse = npy_format.read_array_header_1_0 if magic[-2] == 1 else npy_format.read_array_header_2_0
+    try:
+        return parse(file)
+    except Exception as error:
+        raise ValueError(f"its header is damaged ({str(error)[:100]})") from None
+
+
+@operation(blockwise="elements", positional=True, repeat="must not differ")
+def read_npy(
+    like: Dense,
+    *,
+    origin: Origin,
+    path: str,
+    stamp: Stamp,
+    start: int,
+    stored: str,
+    fortran: bool,
+    width: int,
+    source: str,
+) -> Dense:
+    # A file in Fortran order holds the transpose in C order.
+    shape, (row, col) = (like.shape[::-1], origin[::-1]) if fortran else (like.shape, origin)
+    block = np.empty(shape, stored)
+    with files.reading_on_node(path, path, stamp), open(path, "rb", buffering=0) as file:
+        offset = start + (row * width + col) * block.itemsize
+        _read_rows(file.fileno(), _as_bytes(block), offset, width * block.itemsize)
+    if not block.dtype.isnative:
+        block = block.byteswap(inplace=True).view(like.dtype)
+    return block.T if fortran else block
+
+
+def _as_bytes(block: Dense) -> Dense:
+    return block.reshape(-1).view(np.uint8).reshape(len(block), -1)
+
+
+def _runs(rows: Dense, offset: int, stride: int) -> Iterator[tuple[memoryview, int]]:
+    """The parts of a block that are contiguous in the file, and where each starts."""
+    data = rows.reshape(-1).data
+    length = len(data) if rows.shape[1] == stride else rows.shape[1]
+    for k in range(len(data) // length):
+        yield data[k * length : (k + 1) * length], offset + k * stride
+
+
+def _read_rows(descriptor: int, rows: Dense, offset: int, stride: int) -> None:
+    length = rows.shape[1]
+    together = _SCRATCH_BYTES // stride
+    if together < 2 or not 0 < stride - length <= _GAP_BYTES:
+        for run, place in _runs(rows, offset, stride):
+            _fill(descriptor, run, place)
+        return
+    scratch = np.empty((together, stride), np.uint8)
+    for first in range(0, len(rows), together):
+        part = rows[first : first + together]
+        span = scratch.reshape(-1).data[: (len(part) - 1) * stride + length]
+        _fill(descriptor, span, offset + first * stride)
+        part[:] = scratch[: len(part), :length]
+
+
+def _fill(descriptor: int, buffer: memoryview, offset: int) -> None:
+    while buffer:
+        count = os.preadv(descriptor, [buffer], offset)
+        if not count:
+            raise OSError("it ends early")
+        buffer, offset = buffer[count:], offset + count
+
+
+def write(expr: Expr, ndim: int, path: str, temporary: str) -> Writing:
+    layout = expr.layout
+    files.check_room(temporary, filled_entries(layout) * layout.dtype.itemsize)
+    shape = layout.shape if ndim == 2 else (math.prod(layout.shape),) * ndim
+    with open(temporary, "xb") as file:
+        npy_format.write_array_header_1_0(
+            file, {"descr": layout.dtype.str, "fortran_order": False, "shape": shape}
+        )
+        start = file.tell()
+        file.truncate(start + layout.nbytes)  # What is never written reads as zeros.
+    yield from stream(
+        expr, write_npy, path=path, temporary=temporary, start=start, width=layout.shape[1]
+    )
+
+
+@block_writer
+def write_npy(
+    block: Dense, *, origin: Origin, path: str, temporary: str, start: int, width: int
+) -> int:
+    rows = _as_bytes(np.ascontiguousarray(block))
+    offset = start + (origin[0] * width + origin[1]) * block.itemsize
+    with files.writing_on_node(path), open(temporary, "r+b", buffering=0) as file:
+        for run, place in _runs(rows, offset, width * block.itemsize):
+            while run:
+                count = os.pwrite(file.fileno(), run, place)
+                run, place = run[count:], place + count
+    return block.size
