@@ -1,0 +1,3 @@
+from madlinq.cli import main
+
+main()

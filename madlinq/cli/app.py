@@ -1,0 +1,41 @@
+"""The ``madlinq`` command and its subcommands."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+import typer
+
+from madlinq.cli.demo import demo
+from madlinq.cli.jobs import job_command
+from madlinq.cli.multiply import multiply
+from madlinq.cli.solve import solve
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        typer.echo(f"madlinq {version('madlinq')}")
+        raise typer.Exit
+
+
+@app.callback()
+def madlinq(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """Linear algebra for dense and sparse matrices that outgrow a machine."""
+
+
+for command in (demo, solve, multiply):
+    app.command()(job_command(command))

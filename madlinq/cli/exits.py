@@ -1,0 +1,53 @@
+"""How a command ends: a status, and for a failure one line that names the cause."""
+
+from __future__ import annotations
+
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NoReturn
+
+import typer
+
+FAILED, BAD_INPUT, INTERRUPTED, TERMINATED = 1, 2, 130, 143
+
+
+def leave(status: int, message: str) -> NoReturn:
+    # A file's name or contents may be in the message, and must not steer the terminal.
+    line = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in message.replace("\n", " "))
+    typer.echo(f"madlinq: {line}", err=True)
+    raise typer.Exit(status)
+
+
+class _Terminated(KeyboardInterrupt):
+    """Cleans up as Ctrl-C does."""
+
+
+def _terminate(*_: object) -> NoReturn:
+    raise _Terminated
+
+
+@contextmanager
+def reported() -> Iterator[None]:
+    """Turn whatever goes wrong into an exit status."""
+    main = threading.current_thread() is threading.main_thread()
+    previous = signal.signal(signal.SIGTERM, _terminate) if main else None
+    try:
+        yield
+    except (typer.Exit, BrokenPipeError):
+        raise
+    except _Terminated:
+        leave(TERMINATED, "terminated")
+    except KeyboardInterrupt:
+        leave(INTERRUPTED, "interrupted")
+    except ValueError as error:  # Shapes, files and LinAlgError: running it again will not help.
+        leave(BAD_INPUT, str(error))
+    except (OSError, RuntimeError, MemoryError) as error:
+        plain = isinstance(error, OSError) and error.filename is None and error.strerror
+        leave(FAILED, str(plain or error) or type(error).__name__)
+    except Exception as error:
+        leave(FAILED, f"{type(error).__name__}: {error}")
+    finally:
+        if previous is not None:
+            signal.signal(signal.SIGTERM, previous)

@@ -1,0 +1,81 @@
+"""What every command that runs a job shares: its options, its client and its exit status."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+import typer
+
+import madlinq as ml
+from madlinq.cli.exits import reported
+
+
+def _option(metavar: str, help: str, **limits: Any) -> Any:
+    return typer.Option(
+        metavar=metavar, help=help, show_default=False, rich_help_panel="Where and how", **limits
+    )
+
+
+@dataclass(frozen=True)
+class Cluster:
+    """Each field is an option of every job command."""
+
+    address: Annotated[
+        str | None, _option("HOST:PORT", "Use a running cluster; also MADLINQ_ADDRESS.")
+    ] = None
+    nodes: Annotated[int | None, _option("N", "Start node processes on this machine.", min=1)] = (
+        None
+    )
+    threads: Annotated[int | None, _option("N", "Threads on each node.", min=1)] = None
+    memory: Annotated[str | None, _option("SIZE", "Memory for each node, such as 8GB.")] = None
+    spill_dir: Annotated[str | None, _option("DIR", "Where blocks go when memory is full.")] = None
+    check: Annotated[
+        str | None, _option("SHARE", "The budget for checks: a share of the job, 0 or 'all'.")
+    ] = None
+
+    @contextmanager
+    def open(self) -> Iterator[dict[str, Any]]:
+        """Make the cluster the default, and give the options to run jobs with."""
+        options = {} if self.check is None else {"check": _budget(self.check)}
+        with ml.Client(
+            self.address,
+            nodes=self.nodes,
+            threads=self.threads,
+            memory=self.memory,
+            spill_dir=self.spill_dir,
+        ):
+            yield options
+
+
+def _budget(text: str) -> float | str:
+    if text == "all":
+        return text
+    try:
+        share = float(text)
+    except ValueError:
+        share = math.nan
+    if not 0 <= share < math.inf:
+        raise ValueError(f"--check takes a share such as 0.05, or 'all', not {text!r}")
+    return share
+
+
+def job_command(function: Callable[..., None]) -> Callable[..., None]:
+    """Make a command of ``function(cluster, ...)``, with the fields of ``Cluster`` as options."""
+    _, *own = inspect.signature(function, eval_str=True).parameters.values()
+    shared = inspect.signature(Cluster, eval_str=True).parameters
+    parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in (*own, *shared.values())]
+
+    @functools.wraps(function)
+    def command(**values: Any) -> None:
+        with reported():
+            function(Cluster(**{name: values.pop(name) for name in shared}), **values)
+
+    command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    command.__annotations__ = {p.name: p.annotation for p in parameters}
+    return command

@@ -1,0 +1,31 @@
+"""``madlinq multiply``."""
+
+from __future__ import annotations
+
+import time
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import madlinq as ml
+from madlinq.cli.jobs import Cluster
+from madlinq.cli.summary import describe, show
+
+
+def multiply(
+    cluster: Cluster,
+    a: Annotated[Path, typer.Argument(metavar="A", help="The left factor.")],
+    b: Annotated[Path, typer.Argument(metavar="B", help="The right factor.")],
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="C", help="Where to write C.")],
+) -> None:
+    """Write the product C = A B. Files are .mtx, .mtx.gz, .npy or .zarr."""
+    from madlinq.io import check_target
+
+    check_target(output)
+    with cluster.open() as options:
+        C = ml.read(a) @ ml.read(b)
+        start = time.perf_counter()
+        C.write(output, **options)
+        show("time", f"{time.perf_counter() - start:.2f} s")
+        show("C", f"{describe(C)}, written to {output}")
