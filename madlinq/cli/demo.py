@@ -23,7 +23,7 @@ def demo(
         ),
     ] = None,
 ) -> None:
-    """Build a large positive definite system on the nodes, then factor and solve it."""
+    """Build, factor and solve a large positive definite system."""
     from madlinq.client import current_client
 
     with cluster.open() as options:

@@ -19,7 +19,10 @@ def multiply(
     b: Annotated[Path, typer.Argument(metavar="B", help="The right factor.")],
     output: Annotated[Path, typer.Option("--output", "-o", metavar="C", help="Where to write C.")],
 ) -> None:
-    """Write the product C = A B. Files are .mtx, .mtx.gz, .npy or .zarr."""
+    """Write the product C = A B.
+
+    Files are .mtx, .mtx.gz, .npy or .zarr.
+    """
     from madlinq.io import check_target
 
     check_target(output)

@@ -20,13 +20,16 @@ def solve(
     cluster: Cluster,
     a: Annotated[Path, typer.Argument(metavar="A", help="A Hermitian positive definite matrix.")],
     b: Annotated[
-        Path | None, typer.Argument(metavar="[B]", help="Right-hand sides; ones if left out.")
+        Path | None, typer.Argument(metavar="B", help="Right-hand sides; ones if left out.")
     ] = None,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="X", help="Where to write x.")
     ] = None,
 ) -> None:
-    """Solve A x = B by Cholesky factorisation. Files are .mtx, .mtx.gz, .npy or .zarr."""
+    """Solve A x = B by Cholesky factorisation.
+
+    Files are .mtx, .mtx.gz, .npy or .zarr.
+    """
     from madlinq.io import check_target
 
     if output is not None:
