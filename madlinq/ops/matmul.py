@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from madlinq.ops.products import mirror, syrk
+from madlinq.ops.products import accumulate, gemm, mirror, syrk
 from madlinq.ops.retiling import retile, within_reason
 from madlinq.ops.tile import Tiles
 from madlinq.plan.recipe import Program
@@ -19,8 +19,10 @@ from madlinq.plan.tiling import Layout
 def _matmul(A: Tiles, B: Tiles) -> Tiles:
     C = Tiles.of(Layout(A.rows, B.cols, np.result_type(A.dtype, B.dtype), A.sparse and B.sparse))
     for i, j, k in _order(A.grid[0], B.grid[1], A.grid[1]):
-        if not (A[i, k].is_zero or B[k, j].is_zero):
-            C[i, j] += A[i, k] @ B[k, j]
+        a, b = A[i, k], B[k, j]
+        if not (a.is_zero or b.is_zero):
+            # Cᵢⱼ += Aᵢₖ Bₖⱼ
+            C[i, j] = accumulate(a, b, C[i, j])
     return C
 
 
@@ -32,7 +34,7 @@ def _gram(A: Tiles) -> Tiles:
         if i == j:
             C[i, i] = syrk(A[i, k], C[i, i], alpha=1)
         elif i > j:
-            C[i, j] += A[i, k] @ A[j, k].H
+            C[i, j] = gemm(A[i, k], A[j, k], C[i, j], alpha=1)
     for i, j in C.indices():
         if i <= j and not C[j, i].is_zero:
             C[i, j] = mirror(C[i, i]) if i == j else C[j, i].H

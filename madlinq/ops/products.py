@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -47,11 +48,11 @@ def gemm(
     transpose. As in BLAS, ``c`` is not read if ``beta`` is 0.
     """
     try:
-        vanishes = a.form.zero or b.form.zero
+        vanishes, _ = a.form.zero or b.form.zero, c.form
     except AttributeError:
         raise TypeError("gemm works on tiles, inside a @madlinq.program") from None
     if alpha == -1 and beta == 1 and trans_a == "N" and trans_b == "C" and not vanishes:
-        return _downdate(a, b, c)  # type: ignore[no-any-return]
+        return _downdate.update(a, b, c)  # type: ignore[no-any-return]
     return accumulate(a.viewed(view_of(trans_a)), b.viewed(view_of(trans_b)), c, alpha, beta)
 
 
@@ -62,7 +63,7 @@ def accumulate(a: Tile, b: Tile, c: Tile, alpha: complex = 1, beta: complex = 1)
     params = {} if alpha == 1 and beta == 1 else {"alpha": alpha, "beta": beta}
     if a.form.zero or b.form.zero:
         return _scaled(c, beta, product_form(a.form, b.form, c.form, alpha, beta))
-    result: Tile = _gemm(a, b, c, **params)
+    result: Tile = _gemm(a, b, c, **params) if params else _gemm.update(a, b, c)
     return result
 
 
@@ -84,6 +85,7 @@ def syrk(
     return result
 
 
+@lru_cache(maxsize=256, typed=True)
 def product_form(a: Form, b: Form, c: Form, alpha: complex = 1, beta: complex = 1) -> Form:
     if a.shape[1] != b.shape[0]:
         raise ValueError(f"tiles of shapes {a.shape} and {b.shape} cannot be multiplied")

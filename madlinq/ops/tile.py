@@ -40,6 +40,11 @@ class Tile(Symbol, Operators):
     def _apply(self, ufunc: np.ufunc, *operands: Any) -> Any:
         # NumPy turns a scalar on the left of a comparison into an array of no dimensions.
         operands = tuple(x[()] if isinstance(x, np.ndarray) else x for x in operands)
+        if any(isinstance(x, np.ndarray) for x in operands):
+            raise TypeError(
+                "a tile cannot meet an array: pass the array to the program as a Matrix, "
+                "or to a @madlinq.tile_op as a plain value"
+            )
         if not all(isinstance(x, (Tile, *SCALARS)) for x in operands):
             return NotImplemented
         if ufunc is np.matmul and all(isinstance(x, Tile) for x in operands):
@@ -153,7 +158,10 @@ class Tiles(Grid[Tile]):
             )
             # It stays sparse only if every tile that is assigned to it is.
             sparse = bool(trace.layouts) and all(layout.sparse for layout in trace.layouts)
-        return cls.of(Layout(rows, cols, numeric(default if dtype is None else dtype), sparse))
+        zeros = cls.of(Layout(rows, cols, numeric(default if dtype is None else dtype), sparse))
+        if dtype is not None:
+            zeros.least = zeros.dtype
+        return zeros
 
     @classmethod
     def of(cls, layout: Layout) -> Tiles:
@@ -162,7 +170,7 @@ class Tiles(Grid[Tile]):
 
     def astype(self, dtype: DTypeLike) -> Tiles:
         other = self.copy()
-        other.dtype = numeric(dtype)
+        other.dtype = other.least = numeric(dtype)
         for index in self.indices():
             other[index] = self[index].astype(dtype)
         return other

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from madlinq.plan.recipe import MAX_VERTICES
 from madlinq.plan.tiling import Axis, Layout
 
 MAX_BLOCKS = 4096
@@ -50,7 +51,14 @@ def choose_axes(
             f"tile={tiles} and block={blocks} put {count:,} blocks in a tile, "
             f"which may have {MAX_BLOCKS:,}; use larger blocks or smaller tiles"
         )
-    return Axis.regular(*rows), Axis.regular(*cols)
+    down, across = Axis.regular(*rows), Axis.regular(*cols)
+    if (count := down.count * across.count) > MAX_VERTICES:
+        factor = (count / MAX_VERTICES) ** (0.5 if min(down.count, across.count) > 1 else 1)
+        raise ValueError(
+            f"tile={tiles} cuts shape {shape} into {count:,} tiles, and a matrix may have "
+            f"{MAX_VERTICES:,}; use tile={math.ceil(max(tiles) * factor * 1.05)} or more"
+        )
+    return down, across
 
 
 def find_axis(length: int, layouts: Iterable[Layout]) -> Axis:

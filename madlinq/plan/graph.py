@@ -72,19 +72,24 @@ class Graph:
     def _invert(self) -> tuple[array[int], array[int]]:
         """Sort the edges by tile, in place and by chunks, to keep the peak of memory low."""
         inputs, input_starts = _view(self._inputs), _view(self._input_starts)
-        edges = np.empty(len(inputs), np.int64)
+        readers = array("i", [0]) * (2 * len(inputs))
+        edges = np.frombuffer(readers, np.int64)
         for first in range(0, len(self), _CHUNK):
             starts = input_starts[first : first + _CHUNK + 1]
             vertices = np.repeat(np.arange(first, first + len(starts) - 1), np.diff(starts))
             part = slice(starts[0], starts[-1])
             edges[part] = inputs[part].astype(np.int64) << 32 | vertices
         edges.sort()
-        readers = array("i", [0]) * len(edges)
-        np.bitwise_and(edges, 0x7FFFFFFF, out=_view(readers), casting="unsafe")
         reader_starts = array("i", [0]) * (self.tiles + 1)
         for first in range(0, self.tiles + 1, _CHUNK):
             tiles = np.arange(first, min(first + _CHUNK, self.tiles + 1), dtype=np.int64)
             _view(reader_starts)[first : first + _CHUNK] = np.searchsorted(edges, tiles << 32)
+        # Keep only the vertices, moved down into the first half of the same memory.
+        for first in range(0, len(inputs), _CHUNK):
+            part = slice(first, min(first + _CHUNK, len(inputs)))
+            _view(readers)[part] = edges[part] & 0x7FFFFFFF
+        del edges
+        del readers[len(inputs) :]
         return readers, reader_starts
 
     def _critical_paths(self) -> array[float]:

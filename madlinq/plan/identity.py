@@ -47,8 +47,8 @@ def token(value: Any, unknown: Callable[[Any], str] = lambda _: fresh_token()) -
         return f"dtype{value.str}"
     if isinstance(value, np.generic):
         return f"{value.dtype.str}{value.tobytes().hex()}"
-    if isinstance(value, np.ufunc) and getattr(np, value.__name__, None) is value:
-        return f"np.{value.__name__}"
+    if isinstance(value, np.ufunc) and vars(np).get(name := value.__name__) is value:
+        return f"np.{name}"
     own = getattr(value, "token", None) if kind.__module__.startswith("madlinq.") else None
     return own if isinstance(own, str) else unknown(value)
 

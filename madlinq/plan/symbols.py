@@ -92,7 +92,7 @@ S = TypeVar("S", bound=Symbol)
 class Grid(Generic[S]):
     """The tiles of a matrix (or the blocks of a tile), which a program reads and assigns."""
 
-    __slots__ = ("_make", "_tiles", "cols", "dtype", "rows", "sparse", "trace")
+    __slots__ = ("_make", "_tiles", "cols", "dtype", "least", "rows", "sparse", "trace")
     symbol: ClassVar[type[Symbol]]
 
     def __init__(
@@ -108,6 +108,8 @@ class Grid(Generic[S]):
         self.rows = rows
         self.cols = cols
         self.dtype = dtype
+        self.least: np.dtype[Any] = np.dtype(bool)
+        """The narrowest dtype that the matrix may end with, whatever tiles are assigned."""
         self.sparse = sparse
         self._make = make
         self._tiles: dict[Any, S] = {}
@@ -192,6 +194,7 @@ class Grid(Generic[S]):
         """The same tiles in a grid that can be assigned to apart from this one."""
         other = type(self)(self.trace, self.rows, self.cols, self.dtype, self.sparse, self._make)
         other._tiles.update(self._tiles)
+        other.least = self.least
         return other
 
     @property
@@ -212,13 +215,15 @@ class Grid(Generic[S]):
             return tile.id, tile.form.viewed(view)
 
         rows, cols = (self.cols, self.rows) if view & TRANSPOSED else (self.rows, self.cols)
-        return type(self)(self.trace, rows, cols, self.dtype, self.sparse, make)
+        other = type(self)(self.trace, rows, cols, self.dtype, self.sparse, make)
+        other.least = self.least
+        return other
 
     def layout(self) -> Layout:
         """The layout of the matrix that the tiles now make up."""
         forms = [self[index].form for index in self.indices()]
         filled = {form for form in forms if not form.zero}
-        dtype = np.result_type(*{form.dtype for form in filled}) if filled else self.dtype
+        dtype = np.result_type(self.least, *{form.dtype for form in filled} or [self.dtype])
         sparse = self.sparse and all(form.sparse for form in filled)
         empty = np.array([form.zero for form in forms], bool).reshape(self.grid)
         return Layout(self.rows, self.cols, dtype, sparse).with_empty(empty)

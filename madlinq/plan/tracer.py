@@ -83,6 +83,23 @@ class Op(Named):
             trace.symbol(trace, first + k, form, origin) for k, form in enumerate(call.results)
         )
 
+    def update(self, a: Symbol, b: Symbol, c: Symbol) -> Any:
+        """``self(a, b, c)`` with less overhead, for the operation that most vertices are.
+
+        It must have one result, which takes the place of ``c``, and not be positional.
+        """
+        trace = c.trace
+        call = trace.known.get((self, None, a.form, b.form, c.form))
+        if call is None or not a.trace is b.trace is trace is current.get(None):
+            return self(a, b, c)
+        trace.inputs.fromlist([a.id, b.id, c.id])
+        trace.call_of.append(call.index)
+        first = trace.next_id
+        if first > trace.last_id:
+            raise TooLarge
+        trace.next_id = first + 1
+        return trace.symbol(trace, first, call.results[0], c.origin)
+
 
 def _by_identity(value: object) -> str:
     # The first call with this value keeps it alive, so the id is not reused within the trace.

@@ -1,0 +1,153 @@
+"""Random probes: testing ``M₁ M₂ … = R`` by applying both sides to one vector.
+
+A *probe* is an array of two columns: the vector so far, and a bound on the size of the terms that
+were summed into each of its entries. Rounding is judged against that bound, which is made from the
+norms of rows, so neither cancellation nor ill conditioning looks like a fault.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import numpy as np
+
+from madlinq.ops import blocks
+from madlinq.ops.blocks import Block, Dense
+
+Part = Literal["all", "lower", "upper", "unit lower", "unit upper", "hermitian"]
+"""How a matrix is read. A Hermitian one is read from its lower triangle."""
+
+Unknown = Literal["product", "factors", "solution"]
+"""What was computed: ``R`` from finite factors, factors from a finite ``R``, or one factor from the
+rest. Only the last may overflow where its inputs are far from doing so."""
+
+_STRIP = 128
+_HEADROOM = 1e-10
+
+
+def adjoint(part: Part) -> Part:
+    swapped: dict[Part, Part] = {
+        "lower": "upper",
+        "upper": "lower",
+        "unit lower": "unit upper",
+        "unit upper": "unit lower",
+    }
+    return swapped.get(part, part)
+
+
+def triangle(lower: bool, unit: bool = False) -> Part:
+    if unit:
+        return "unit lower" if lower else "unit upper"
+    return "lower" if lower else "upper"
+
+
+def vector(length: int, dtype: np.dtype[Any], seed: Sequence[int]) -> Dense:
+    """Entries of either sign and of size 1 to 2, so that no column's error can hide."""
+    draws = np.random.default_rng(list(seed)).uniform(-1, 1, length)
+    return np.asarray(draws + np.copysign(1, draws), dtype)
+
+
+def times(m: Block, x: Dense, part: Part = "all") -> Dense:
+    """``m x``. A triangle is taken in strips, which is several times quicker than masking it."""
+    if part == "all":
+        return np.asarray(m @ x)
+    m, y = blocks.dense(m), np.zeros(m.shape[0], np.result_type(m.dtype, x.dtype))
+    for first in range(0, len(m), _STRIP):
+        rows = slice(first, first + _STRIP)
+        rest = slice(rows.stop, None) if part.endswith("upper") else slice(0, first)
+        y[rows] += _masked(m[rows, rows], part) @ x[rows] + m[rows, rest] @ x[rest]
+        if part == "hermitian":
+            y[rest] += (x[rows].conj() @ m[rows, rest]).conj()
+    return y
+
+
+def apply(m: Block, probe: Dense, part: Part, first: bool, guard: bool = False) -> Dense:
+    """Take a probe through one matrix. With ``guard``, a bound near overflow becomes NaN."""
+    m = m.astype(probe.dtype, copy=False)
+    if part != "all":
+        m = _masked(blocks.dense(m), part)
+    limits = np.finfo(probe.dtype)
+    floor = float(limits.tiny) * m.shape[1]  # Underflow loses an absolute amount.
+    # The random signs of the first vector keep its sums near the norms of the rows.
+    size = 2.0 if first else _row_norms(probe[:, 1].real[None, :])[0]
+    bound = (_row_norms(m) + floor) * size + floor
+    if guard:
+        bound[bound > limits.max * _HEADROOM] = np.nan
+    return np.stack([m @ probe[:, 0], bound], axis=1, dtype=probe.dtype)
+
+
+def tolerance(dtype: np.dtype[Any], inner: int) -> float:
+    """The share of the bound that rounding may reach, in sums of ``inner`` terms.
+
+    Errors add up in step for as long as BLAS sums one panel, and at random from there on.
+    """
+    return float(np.finfo(dtype).eps) * (16 + min(inner, 256) / 2 + 2 * math.sqrt(inner))
+
+
+def excess(left: Dense, right: Dense, unknown: Unknown, inner: int) -> Dense | None:
+    """For each row, how far two probes differ over how far they may; ``None`` if nobody can say."""
+    given = {"product": [left], "factors": [right], "solution": [left, right]}[unknown]
+    limit = np.finfo(left.dtype).max * _HEADROOM
+    if not all((probe[:, 1].real < limit).all() and np.isfinite(probe).all() for probe in given):
+        return None
+    floor = float(np.finfo(left.dtype).tiny)
+    allowed = tolerance(left.dtype, inner) * (left[:, 1].real + right[:, 1].real + floor)
+    ratio = np.abs(left[:, 0] - right[:, 0]) / allowed
+    return np.where(np.isfinite(allowed) & ~np.isnan(ratio), ratio, np.inf)
+
+
+def holds(
+    factors: Sequence[tuple[Block, Part]], result: tuple[Block, Part], x: Dense, unknown: Unknown
+) -> bool | None:
+    """Whether the product of ``factors`` is ``result``, up to rounding."""
+    y = x
+    for m, part in reversed(factors):
+        y = times(m, y, part)
+    if plainly_equal(y, times(result[0], x, result[1])):
+        return True
+    inner = max(m.shape[1] for m, _ in factors)
+    ratio = excess(through(factors, x, unknown), through([result], x, unknown), unknown, inner)
+    return None if ratio is None else bool((ratio <= 1).all())
+
+
+def through(factors: Sequence[tuple[Block, Part]], x: Dense, unknown: Unknown) -> Dense:
+    probe = np.stack([x, x], axis=1)
+    for done, (m, part) in enumerate(reversed(factors)):
+        probe = apply(m, probe, part, first=not done, guard=unknown == "solution")
+    return probe
+
+
+def plainly_equal(left: Dense, right: Dense) -> bool:
+    """Whether two vectors agree so well that no norms need to be taken. Most do."""
+    size = float(np.abs(left).max())
+    return bool(np.abs(left - right).max() <= 32 * np.finfo(left.dtype).eps * size < math.inf)
+
+
+def _masked(m: Dense, part: Part) -> Dense:
+    m = np.triu(m) if part.endswith("upper") else np.tril(m)
+    if part.startswith("unit"):
+        np.fill_diagonal(m, 1)
+    elif part == "hermitian":
+        diagonal = m.diagonal().real.copy()
+        m = m + m.conj().T
+        np.fill_diagonal(m, diagonal)
+    return m
+
+
+def _row_norms(m: Block) -> Dense:
+    """At least the 2-norm of each row, also where its squares would overflow or underflow."""
+    if blocks.is_sparse(m):
+        return np.asarray(abs(m).sum(axis=1), float).reshape(-1)
+    parts = (m.real, m.imag) if m.dtype.kind == "c" else (m,)
+    if m.flags.c_contiguous:
+        squares = np.vecdot(m, m).real
+    else:
+        squares = np.add.reduce([np.einsum("ij,ij->i", part, part) for part in parts])
+    limits = np.finfo(m.dtype)
+    norms: Dense = np.sqrt(squares, dtype=float)
+    unsafe = ~((squares > limits.tiny / limits.eps) & (squares < limits.max))
+    if unsafe.any() and m.any():
+        norms[unsafe] = np.abs(m[unsafe]).sum(axis=1, dtype=float)
+    return norms

@@ -1,0 +1,50 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import madlinq as ml
+from tests.strategies import assert_same, examples, matrices, seeds, tilings
+
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+
+NAMES = ["sum", "mean", "min", "max", "argmin", "argmax", "any", "all"]
+axes = st.sampled_from([None, 0, 1, -1])
+
+
+@examples(300)
+@given(matrices(), st.sampled_from(NAMES), axes, st.booleans())
+def test_reductions(pair, name, axis, keepdims):
+    A, x = pair
+    axis = axis if x.ndim else None
+    try:
+        expected = getattr(x, name)(axis=axis, keepdims=keepdims)
+    except ValueError as error:
+        with pytest.raises(type(error)):
+            getattr(A, name)(axis=axis, keepdims=keepdims)
+    else:
+        assert_same(getattr(np, name)(A, axis=axis, keepdims=keepdims), expected, name == "mean")
+
+
+@examples(80)
+@given(seeds, tilings, st.sampled_from(NAMES), axes)
+def test_nans_infinities_and_ties(seed, tiling, name, axis):
+    values = [np.nan, np.inf, -np.inf, 0, 1]
+    x = np.random.default_rng(seed).choice(values, (6, 7), p=[0.05, 0.1, 0.1, 0.4, 0.35])
+    assert_same(getattr(ml.from_array(x, **tiling), name)(axis), getattr(x, name)(axis), True)
+
+
+@examples(30)
+@given(matrices((5, 7)), axes)
+def test_count_nonzero(pair, axis):
+    assert_same(pair[0].count_nonzero(axis), np.count_nonzero(pair[1], axis))
+
+
+def test_a_half_precision_mean_does_not_overflow():
+    x = np.full(100, 60000, np.float16)
+    assert_same(ml.from_array(x, tile=30).mean(), x.mean())
+
+
+def test_generated_tiles_are_summed():
+    A = ml.from_function(lambda i, j: i // 256, (200 * 256, 256), tile=256)
+    assert A.sum().compute() == 1_304_166_400
