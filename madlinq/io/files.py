@@ -49,13 +49,12 @@ class Tiling(NamedTuple):
         rows, cols = as_matrix(shape)
         if min(rows, cols) < 0 or max(rows, cols) > sys.maxsize:
             raise unreadable(path, f"its header gives the impossible shape {shape}")
-        layout = Layout(*choose_axes((rows, cols), dtype, *self), numeric(dtype))
-        if max(layout.tiles, *layout.grid) > MAX_VERTICES:
-            raise unreadable(
-                path,
-                f"its shape {shape} makes over {MAX_VERTICES:,} tiles; "
-                "if that shape is right, ask for larger ones with tile=",
-            )
+        try:
+            layout = Layout(*choose_axes((rows, cols), dtype, *self), numeric(dtype))
+        except ValueError as error:
+            raise unreadable(path, error) from None
+        if max(layout.grid) > MAX_VERTICES:  # With a length of 0 beside it, this makes no tile.
+            raise unreadable(path, f"its shape {shape} has over {MAX_VERTICES:,} tiles on one side")
         return layout
 
 

@@ -95,6 +95,7 @@ def test_however_it_was_saved(read, content, name):
         (REAL + "2 2\n", "rows, columns and entries"),
         (REAL + "2 2 999999999999999\n1 1 1\n", "cut short"),
         (REAL + "999999999999 999999999999 1\n1 1 1\n", "tiles"),
+        (REAL + f"{10**18} 0 0\n", "tiles"),
         (REAL + f"{10**25} 1 0\n", "impossible shape"),
         (BANNER + "array real general\n900000 900000\n1\n", "cut short"),
         (BANNER + "array real symmetric\n2 2\n1\n2\n", "2 of the 3"),
