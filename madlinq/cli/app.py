@@ -9,6 +9,7 @@ import typer
 from madlinq.cli.demo import demo
 from madlinq.cli.jobs import job_command
 from madlinq.cli.multiply import multiply
+from madlinq.cli.simulate import simulate
 from madlinq.cli.solve import solve
 
 app = typer.Typer(
@@ -39,3 +40,4 @@ def madlinq(
 
 for command in (demo, solve, multiply):
     app.command()(job_command(command))
+app.command()(simulate)

@@ -1,0 +1,71 @@
+"""The properties that hold throughout a run, one checker each.
+
+After an event only the actor that handled it is checked; the scheduler, once it has settled.
+"""
+
+from __future__ import annotations
+
+from madlinq.net import core as c
+from madlinq.net import messages as m
+from madlinq.node.daemon import NodeCore
+from madlinq.scheduler.core import SchedulerCore
+from madlinq.sim.invariants.equations import Equations
+from madlinq.sim.invariants.generations import Generations
+from madlinq.sim.invariants.memory import Memory
+from madlinq.sim.invariants.vertices import Future, Reads
+from madlinq.sim.process import Process
+
+_BEATS = (m.Heartbeat, m.Watch)
+
+
+class _OnScheduler:
+    def __init__(self, core: SchedulerCore) -> None:
+        self._equations = Equations(core.state)
+        self._generations = Generations(core.state)
+        self._stirred = False
+
+    def check(self, event: c.Event, commands: list[c.Command]) -> None:
+        if not isinstance(event, c.Idle):
+            self._stirred |= not _is_beat(event)
+            if isinstance(event, c.Received):
+                self._generations.hear(event.link, event.message)
+        elif self._stirred and not any(isinstance(command, c.Again) for command in commands):
+            self._stirred = False
+            self._equations.check()
+            self._generations.check()
+
+
+class _OnNode:
+    def __init__(self, core: NodeCore) -> None:
+        self._memory = Memory(core)
+        self._reads = Reads(core)
+        self._future = Future(core)
+
+    def check(self, event: c.Event, commands: list[c.Command]) -> None:
+        if commands or not _is_beat(event):
+            self._memory.check()
+            self._future.check(commands)
+            self._reads.check()
+
+
+class Invariants:
+    def __init__(self) -> None:
+        self._checkers: dict[Process, _OnScheduler | _OnNode] = {}
+
+    def __call__(self, process: Process, event: c.Event, commands: list[c.Command]) -> None:
+        checker = self._checkers.get(process)
+        if checker is not None:
+            checker.check(event, commands)
+        elif isinstance(process.core, SchedulerCore):
+            self._checkers[process] = _OnScheduler(process.core)
+        elif isinstance(process.core, NodeCore):
+            self._checkers[process] = _OnNode(process.core)
+
+
+def _is_beat(event: c.Event) -> bool:
+    if not isinstance(event, c.Received):
+        return False
+    message = event.message
+    if isinstance(message, m.Batch) and len(message.messages) == 1:
+        message = message.messages[0]
+    return isinstance(message, _BEATS)

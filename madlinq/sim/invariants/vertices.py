@@ -1,0 +1,73 @@
+"""A resident vertex reads exactly ``dep(future)``, and runs no step outside its future."""
+
+from __future__ import annotations
+
+from madlinq import fgp
+from madlinq.net.core import Command, Run
+from madlinq.node.daemon import NodeCore
+from madlinq.node.steps import Compute
+from madlinq.node.vertex import Vertex
+from madlinq.sim.invariants.violation import Violation, lowest
+
+
+class Reads:
+    def __init__(self, core: NodeCore) -> None:
+        self._core = core
+        self._checked: dict[Vertex, tuple[int, ...]] = {}
+
+    def check(self) -> None:
+        for vertex in self._core.engine.vertices.values():
+            state = (vertex.left, vertex.reads, vertex.steps_left, len(vertex.uses))
+            if self._checked.get(vertex) == state:
+                continue
+            self._checked[vertex] = state
+            flow = vertex.template.flow
+            partials, taken = _partials(self._core, vertex)
+            reads = fgp.dep(flow, vertex.left, partials) & ~taken
+            if reads != vertex.reads:
+                raise Violation(
+                    "reads = dep(future)",
+                    f"attempt {vertex.order.attempt} ({vertex.template.name}) on "
+                    f"{self._core.info.name} has yet to read {reads:#b}, "
+                    f"but counts {vertex.reads:#b}",
+                    vertex.key(lowest(reads ^ vertex.reads))[:3],
+                )
+
+
+class Future:
+    def __init__(self, core: NodeCore) -> None:
+        self._core = core
+
+    def check(self, commands: list[Command]) -> None:
+        for command in commands:
+            if not (isinstance(command, Run) and isinstance(command.task, Compute)):
+                continue
+            vertex, step = command.task.admission.vertex, command.task.admission.step
+            if not vertex.alive:
+                continue
+            future = vertex.left & vertex.order.future
+            partials, _ = _partials(self._core, vertex)
+            if step not in fgp.backward_slice(vertex.template.flow, future, partials).steps:
+                operand, index = vertex.output(lowest(future))
+                raise Violation(
+                    "no step outside the future",
+                    f"{self._core.info.name} runs step {step} of attempt {vertex.order.attempt} "
+                    f"({vertex.template.name}), which its future {future:#b} does not depend on",
+                    operand.key(index)[:3],
+                )
+
+
+def _partials(core: NodeCore, vertex: Vertex) -> tuple[set[int], int]:
+    """The slots of the partial results that exist, and the inputs that running steps took over."""
+    flow, entries = vertex.template.flow, core.store.entries
+    made = [slot for slot in vertex.uses if slot >= flow.inputs and slot not in vertex.absent]
+    partials = {slot for slot in (*made, *vertex.held_back) if vertex.key(slot) in entries}
+    taken = 0
+    for admission in core.engine.running:
+        if admission.vertex is vertex:
+            for slot, entry in zip(flow.reads[admission.step], admission.entries, strict=True):
+                if slot >= flow.inputs:
+                    partials.add(slot)
+                elif entry.block is None:
+                    taken |= 1 << slot
+    return partials, taken

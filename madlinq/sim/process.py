@@ -1,0 +1,180 @@
+"""The simulated counterpart of ``net.actor.Actor``: it feeds a core and obeys its commands."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable
+from typing import Any
+
+from madlinq.net import core as c
+from madlinq.net.pool import execute
+from madlinq.node.steps import Outcome
+from madlinq.sim.network import End, Network
+
+Observer = Callable[["Process", c.Event, list[c.Command]], None]
+"""Called after a core has handled an event, and before its commands are carried out."""
+
+_IDLE, _TICK = c.Idle(), c.Tick()
+_CUT_SHORT = 0.25
+"""The share of batches that end before the mailbox is empty."""
+
+
+class Process:
+    def __init__(
+        self,
+        network: Network,
+        machine: str,
+        core: c.Core,
+        observe: Observer,
+        *,
+        name: str = "",
+        address: str = "",
+        threads: int = 1,
+        on_notice: Callable[[Any], None] = lambda notice: None,
+    ) -> None:
+        self.machine = machine
+        self.name = name or machine
+        self.core = core
+        self.address = address
+        self.alive = True
+        self.pauses = 0
+        self._network = network
+        self._clock = network.clock
+        self._observe = observe
+        self._on_notice = on_notice
+        self._mailbox: deque[c.Event] = deque()
+        self._awake = False
+        self._again = False
+        self._links: dict[int, End] = {}
+        self._accepted = 0
+        self._free = {"kernel": threads, "disk": 2, "plan": 2}
+        self._waiting: dict[str, deque[c.Task]] = {pool: deque() for pool in self._free}
+        if address:
+            network.listeners[address] = self
+        self.post(c.Start(address))
+        self._clock.after(c.TICK_S * (1 + 0.1 * network.rng.random()), self._tick)
+
+    def post(self, event: c.Event) -> None:
+        if self.alive:
+            self._mailbox.append(event)
+            if not self._awake:
+                self._wake()
+
+    def request(self, action: Callable[[], object]) -> None:
+        self.post(c.Request(action))
+
+    def accept(self, remote: str) -> End:
+        self._accepted -= 1
+        end = self._links[self._accepted] = End(self._network, self, self._accepted, remote)
+        return end
+
+    def pause(self) -> None:
+        self.pauses += 1
+
+    def resume(self) -> None:
+        self.pauses -= 1
+        if not self._awake:
+            self._wake()
+
+    def end(self, close: Callable[[End], None]) -> None:
+        """Stop for good, and ``close`` each link."""
+        if self.alive:
+            self.alive = False
+            self._network.listeners.pop(self.address, None)
+            self._mailbox.clear()
+            for end in self._links.values():
+                close(end)
+
+    def _wake(self) -> None:
+        self._awake = True
+        self._clock.after(self._network.timing.wake_s(), self._turn)
+
+    def _tick(self) -> None:
+        for number, end in self._links.items():
+            if end.is_receiving():
+                self.post(c.Receiving(number))
+        self.post(_TICK)
+
+    def _turn(self) -> None:
+        if self.pauses or not self.alive:
+            self._awake = False
+            return
+        mailbox, random = self._mailbox, self._network.rng.random
+        self._again = False
+        cut_short = random() < _CUT_SHORT
+        while mailbox:
+            self._handle(mailbox.popleft())
+            if cut_short and random() < 0.5:
+                break
+        self._handle(_IDLE)
+        self._awake = False
+        if mailbox or self._again:
+            self._wake()
+
+    def _handle(self, event: c.Event) -> None:
+        if isinstance(event, (c.Received, c.Receiving, c.Closed)):
+            if event.link not in self._links:
+                return
+            if isinstance(event, c.Closed):
+                del self._links[event.link]
+        elif event is _TICK:
+            self._clock.after(c.TICK_S, self._tick)
+        try:
+            commands = self.core.handle(event, self._clock.now_s)
+        except Exception as error:
+            raise CoreFailed(self, event) from error
+        self._observe(self, event, commands)
+        for command in commands:
+            self._obey(command)
+
+    def _obey(self, command: c.Command) -> None:
+        match command:
+            case c.Send():
+                end = self._links.get(command.link)
+                if end is not None and end.open:
+                    end.send(command.message, command.token)
+                elif command.token is not None:
+                    self.post(c.Sent(command.token))
+            case c.Run():
+                task = command.task
+                # A small job's kernels are all trivial, but stand for those of a large one.
+                if task.pool != "kernel" and task.trivial:
+                    self.post(execute(task))
+                else:
+                    self._waiting[task.pool].append(task)
+                    self._start_next(task.pool)
+            case c.Notify():
+                self._on_notice(command.notice)
+            case c.Again():
+                self._again = True
+            case c.Dial():
+                self._links[command.link] = self._network.dial(self, command.link, command.address)
+            case c.Hangup():
+                if (end := self._links.pop(command.link, None)) is not None:
+                    end.hangup()
+
+    def _start_next(self, pool: str) -> None:
+        if self._free[pool] and self._waiting[pool]:
+            self._free[pool] -= 1
+            task = self._waiting[pool].popleft()
+            seconds = self._network.timing.task_s(task)
+            self._clock.after(seconds, self._finish, task, seconds)
+
+    def _finish(self, task: c.Task, seconds: float) -> None:
+        """A task runs at its last moment, so it shows any change to its inputs meanwhile."""
+        if self.alive:
+            finished = execute(task)
+            if isinstance(finished.result, Outcome):
+                finished.result = finished.result._replace(seconds=seconds)
+            self.post(finished)
+            self._free[task.pool] += 1
+            self._start_next(task.pool)
+
+
+class CoreFailed(Exception):
+    """A core raised its ``__cause__`` on an event."""
+
+    def __init__(self, process: Process, event: c.Event) -> None:
+        super().__init__(f"{process.name} raised an exception on {type(event).__name__}")
+        self.process = process
+        self.event = event

@@ -1,0 +1,80 @@
+"""One seed of a sweep: it picks a job, a cluster and faults, and the result must keep its bits."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+from random import Random
+from typing import Any, NamedTuple
+
+from madlinq.sim.faults import Faults, spread
+from madlinq.sim.jobs import BLOCK, JOBS
+from madlinq.sim.machines import Size
+from madlinq.sim.simulation import Run, Simulation, SimulationError
+
+_TIGHT_BYTES = 12 * 8 * BLOCK**2
+_ROOMY_BYTES = 1 << 30
+
+
+class Case(NamedTuple):
+    job: str
+    uploaded: bool
+    pipelined: bool
+    tight: bool
+    nodes: int
+    threads: int
+
+    @classmethod
+    def random(cls, seed: int) -> Case:
+        rng = Random(f"case {seed}")
+        uploaded, pipelined, tight = (rng.random() < chance for chance in (0.5, 0.7, 0.4))
+        nodes, threads = rng.choice(((1, 2), (2, 1), (3, 2), (4, 1)))
+        return cls(rng.choice(list(JOBS)), uploaded, pipelined, tight, nodes, threads)
+
+    @property
+    def size(self) -> Size:
+        return Size(self.nodes, self.threads, _TIGHT_BYTES if self.tight else _ROOMY_BYTES)
+
+    def __str__(self) -> str:
+        return (
+            f"{self.job}, {'from_array' if self.uploaded else 'generated'} input, "
+            f"{'pipelined' if self.pipelined else 'staged'}, "
+            f"{'tight' if self.tight else 'roomy'} memory, {self.nodes} × {self.threads} threads"
+        )
+
+
+def run_seed(seed: int, case: Case | None = None, faults: Faults | None = None) -> Run:
+    """Raise ``SimulationError`` unless the job gives the same bits as it does without faults."""
+    case, faults = case or Case.random(seed), faults or Faults.random(seed)
+    x, options = _matrices(case.job, case.uploaded), {"pipelined": case.pipelined}
+    try:
+        expected, events = _rehearsal(case)
+        run = Simulation(x, case.size, seed, spread(faults, seed, events), options).run()
+    except SimulationError:
+        raise
+    except Exception as error:
+        notes = "".join(f"\n{note}" for note in getattr(error, "__notes__", ()))
+        raise SimulationError(f"the job failed: {error!r}{notes}") from error
+    if _bits(run.result) != expected:
+        injected = "".join(f"\n  {fault}" for fault in run.injected)
+        raise SimulationError(
+            f"the result differs from that without faults\nSimulated with seed {seed}.\n"
+            f"Faults injected:{injected}"
+        )
+    return run
+
+
+@lru_cache
+def _matrices(job: str, uploaded: bool) -> Any:
+    return JOBS[job](uploaded)
+
+
+@lru_cache(maxsize=1024)
+def _rehearsal(case: Case) -> tuple[list[bytes], int]:
+    """One serves all the seeds of a case, whose runs differ little in length."""
+    x = _matrices(case.job, case.uploaded)
+    run = Simulation(x, case.size, 0, (), {"pipelined": case.pipelined}).run()
+    return _bits(run.result), run.events
+
+
+def _bits(result: Any) -> list[bytes]:
+    return [array.tobytes() for array in (result if isinstance(result, tuple) else (result,))]
