@@ -32,8 +32,8 @@ def freeable(out: int, children_need: int) -> int:
     """The blocks that may be dropped.
 
     ``children_need`` must be closed: it has to count the vertices that have not started and those
-    that a loss has just woken. Freeing by the needs declared so far is safe but can redo work
-    without bound.
+    that a loss has just woken. Freeing by the needs declared so far gives no wrong block, but
+    can redo work for ever.
     """
     return out & ~children_need
 

@@ -44,7 +44,7 @@ def dep(flow: Flow, future: int, partials: Container[int] = ()) -> int:
 
 
 def forward_slice(flow: Flow, condemned: int) -> int:
-    """The output blocks that are computed from any of the ``condemned`` input blocks."""
+    """The output blocks that are computed from any of the ``condemned`` slots."""
     tainted = set(members(condemned))
     for reads, writes in zip(flow.reads, flow.writes, strict=True):
         if not tainted.isdisjoint(reads):

@@ -14,19 +14,27 @@ class RemoteTraceback(Exception):
 
 
 def describe(error: BaseException, where: str = "") -> Failure:
-    summary = f"{type(error).__name__}: {error}"
+    summary = f"{type(error).__name__}: {_text(error)}"
     text = "".join(traceback.format_exception(error)) if error.__traceback__ else ""
     # SystemExit from a user's function must fail its job, not end the user's program.
     return Failure(summary, text, where, _seal(error) if isinstance(error, Exception) else None)
 
 
+def _text(error: BaseException) -> str:
+    try:
+        return str(error)
+    except Exception:
+        return "<unprintable>"
+
+
 def _seal(error: Exception) -> Opaque | None:
     """Pickle an exception as faithfully as it allows; many cannot be rebuilt from their args."""
     kind = type(error)
-    for form in (error, _Bare(kind, error.args, vars(error)), _Bare(kind, (str(error),), {})):
+    text = _text(error)
+    for form in (error, _Bare(kind, error.args, vars(error)), _Bare(kind, (text,), {})):
         try:
             sealed = Opaque(form).seal()
-            if str(Opaque.from_sealed(sealed).open()) == str(error):
+            if _text(Opaque.from_sealed(sealed).open()) == text:
                 return Opaque.from_sealed(sealed)
         except Exception:
             continue

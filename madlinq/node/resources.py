@@ -27,6 +27,7 @@ def parse_bytes(size: int | float | str) -> int:
 
 
 def format_bytes(size: float) -> str:
+    size = float(f"{size:.3g}")
     power = min(5, int(math.log10(max(size, 1)) // 3))
     return f"{size / 1000**power:.3g} {('B', 'kB', 'MB', 'GB', 'TB', 'PB')[power]}"
 
