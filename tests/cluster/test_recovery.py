@@ -224,3 +224,11 @@ def _restart_under_a_job(processes, head, client, gate, kind):
     assert_factor(job.result(PATIENCE_S))
     assert job.report.steps - steps_before < 0.3 * clean.report.steps, kind
     return head
+
+
+def test_a_node_that_has_just_left_can_be_replaced_at_once(cluster):
+    leaver = min(pids(cluster))
+    psutil.Process(leaver).parent().terminate()
+    until(lambda: leaver not in pids(cluster))
+    cluster.scale(2)
+    assert len(pids(cluster) - {leaver}) == 2
