@@ -22,7 +22,7 @@ def _source(shape: int | tuple[int, int], seed: int, uploaded: bool) -> Matrix:
 
 def cholesky(uploaded: bool) -> Any:
     """Factor and solve. Only the lower triangle is read, so only the diagonal needs raising."""
-    n = 9
+    n = 7
     A = _source((n, n), 0, uploaded)
     L = linalg.cholesky(A + n * eye(n, tile=TILE, block=BLOCK))
     return linalg.cho_solve(L, _source(n, 1, uploaded))

@@ -152,7 +152,7 @@ class Simulation:
                 clock.step()
             if self.cluster.client_core._rounds and not collected:
                 collected = True
-                _clear_frames(self.cluster.ended and self.cluster.ended.error)
+                _clear_frames(self.cluster.ended.error if self.cluster.ended else None)
                 gc.collect(0)  # Leases in cycles. All that the run made is in this generation.
 
     def _observe(self, process: Process, event: c.Event, commands: list[c.Command]) -> None:

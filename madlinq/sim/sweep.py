@@ -11,7 +11,7 @@ from madlinq.sim.jobs import BLOCK, JOBS
 from madlinq.sim.machines import Size
 from madlinq.sim.simulation import Run, Simulation, SimulationError
 
-_TIGHT_BYTES = 12 * 8 * BLOCK**2
+_TIGHT_BYTES = 8 * 8 * BLOCK**2
 _ROOMY_BYTES = 1 << 30
 
 

@@ -1,0 +1,95 @@
+"""Each invariant can fail: break the product, and see the right one say so."""
+
+import pytest
+
+from madlinq import fgp, sim
+from madlinq.node.engine import Engine
+from madlinq.node.serving import Server
+from madlinq.node.store import Store
+from madlinq.plan.template import Template
+from madlinq.scheduler import needs, whereabouts
+from madlinq.sim.jobs import JOBS
+
+
+def failure(match, job="matmul", **settings):
+    with pytest.raises(sim.SimulationError, match=match) as caught:
+        sim.run(JOBS[job](False), seed=3, **settings)
+    assert "seed 3" in str(caught.value)
+    return caught.value
+
+
+def test_a_future_that_ignores_out(monkeypatch):
+    monkeypatch.setattr(fgp, "future", lambda need, all_, out: need & all_)
+    assert "History of block" in str(failure(r"^future = "))
+
+
+def test_a_need_that_is_never_withdrawn(monkeypatch):
+    shift = needs.shift
+    monkeypatch.setattr(needs, "shift", lambda state, tile, old, new: shift(state, tile, 0, new))
+    failure(r"^need = ")
+
+
+def test_reads_that_never_shrink(monkeypatch):
+    end_use = Engine._end_use
+
+    def forgetful(self, vertex, slot):
+        reads = vertex.reads
+        end_use(self, vertex, slot)
+        vertex.reads = reads
+
+    monkeypatch.setattr(Engine, "_end_use", forgetful)
+    failure(r"^reads = dep")
+
+
+def test_steps_outside_the_future(monkeypatch):
+    plan = Template.plan
+    monkeypatch.setattr(Template, "plan", lambda self, future: plan(self, future and self.all))
+    monkeypatch.setattr("madlinq.sim.invariants.vertices.Reads.check", lambda self: None)
+    with pytest.raises(sim.SimulationError, match=r"^no step outside the future"):
+        sim.run(JOBS["cholesky"](False))
+
+
+def test_room_that_is_never_given_back(monkeypatch):
+    monkeypatch.setattr(Store, "unreserve", lambda self, nbytes: None)
+    failure(r"^memory accounting")
+
+
+def test_a_limit_that_is_ignored(monkeypatch):
+    monkeypatch.setattr(Store, "reserve", lambda self, n, before, force: self._use(n) or True)
+    failure(r"^memory limit", memory=256)
+
+
+def test_a_copy_that_outlives_its_generation(monkeypatch):
+    add_copies = whereabouts.add_copies
+
+    def add_and_raise(state, tile, node, blocks):
+        add_copies(state, tile, node, blocks)
+        tile.stage.generation += 1
+
+    monkeypatch.setattr(whereabouts, "add_copies", add_and_raise)
+    failure(r"^generations")
+
+
+def test_spill_files_that_are_left(monkeypatch):
+    monkeypatch.setattr("madlinq.node.spill.Delete.run", lambda self: None)
+    failure(r"^nothing is left: spill files on node", memory=256)
+
+
+def test_pins_that_are_left(monkeypatch):
+    monkeypatch.setattr(Server, "sent", lambda self, entry: None)
+    failure(r"^nothing is left: .*pins on node")
+
+
+def test_a_stuck_job_names_a_block_and_who_waits(monkeypatch):
+    monkeypatch.setattr(whereabouts, "locate", lambda state, claim, blocks: None)
+    text = str(failure(r"^the job ends", faults=sim.Fault("join", event=50)))
+    assert "waits for it" in text
+    assert "join of node-5" in text
+    assert "Place of attempt" in text
+
+
+def test_an_exception_in_a_core_is_the_cause(monkeypatch):
+    monkeypatch.setattr(Server, "ask", lambda self, link, keys: {}[keys[0]])
+    error = failure(r"^node-\d raised an exception on Received: KeyError")
+    assert isinstance(error.__cause__, KeyError)
+    assert "made it" in str(error)
