@@ -1,0 +1,1 @@
+"""Checking the arithmetic: what to check within a budget, how, and what a failure means."""

@@ -11,7 +11,16 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from madlinq.client.driver import Abandon, Advance, Answer, Prepared, describe_stages, drive
+from madlinq.checks.budget import Calibration
+from madlinq.client.driver import (
+    Abandon,
+    Advance,
+    Answer,
+    Prepared,
+    describe_stages,
+    drive,
+    in_order,
+)
 from madlinq.client.gather import Gather, Paste
 from madlinq.client.leases import leased
 from madlinq.client.records import JobReport, Options
@@ -75,11 +84,18 @@ class Unreached:
 
 
 class _Round:
-    def __init__(self, id: int, job: JobState, prepared: Prepared, sinks: list[int]) -> None:
+    def __init__(
+        self, id: int, job: JobState, prepared: Prepared, sinks: list[int], calibration: float
+    ) -> None:
         self.id = id
-        self.pipelined = job.options.pipelined
+        self.options = job.options
         self.copies = prepared.copies
-        self.sinks: dict[int, Expr] = dict(zip(sinks, prepared.bare, strict=True))
+        self.covers = prepared.covers
+        self.spent = prepared.spent
+        self.share = max(0.0, job.options.budget - prepared.spent * calibration)
+        self.guard_s = self.work_s = 0.0
+        exprs = prepared.bare + prepared.verdicts
+        self.sinks: dict[int, Expr] = dict(zip(sinks, exprs, strict=True))
         # Until it ends.
         self.job: JobState | None = job
         self.prepared: Prepared | None = prepared
@@ -103,6 +119,7 @@ class ClientCore(Core):
         self._seal = pickles and not embedded
         self._rounds: dict[int, _Round] = {}
         self._ids = 0
+        self._calibration = Calibration()
 
     def start(self, job: JobState) -> None:
         job.started_s = self.outbox.now_s
@@ -200,7 +217,9 @@ class ClientCore(Core):
             stages = lineage(round.sinks.values(), lambda stage: stage.id in sent)
             stages = [stage for stage in stages if stage.id not in sent]
             sent.update(stage.id for stage in stages)
-            self._send(round, describe_stages(stages, self._seal))
+            guards = [stage for stage in stages if stage.id in round.covers]
+            stages = in_order([s for s in stages if s.id not in round.covers], guards, round.covers)
+            self._send(round, describe_stages(stages, round.covers, self._seal))
 
     def _hear(self, news: Any) -> None:
         match news:
@@ -210,6 +229,8 @@ class ClientCore(Core):
                 round = self._rounds[news.round]
                 if round.job is not None:
                     round.job.report.add(news.tally)
+                    round.guard_s += news.tally.guard_s
+                    round.work_s += news.tally.work_s
                     if isinstance(news, m.Ended):
                         self._ended(round, round.job, news.failure)
                     else:
@@ -229,7 +250,19 @@ class ClientCore(Core):
 
     def _advance(self, job: JobState, last: Callable[[], tuple[Any, ...]] | None) -> None:
         small = job.small and not self._seal
-        self.outbox.run(Advance(job, job.rounds, last, self, self._seal, small))
+        self.outbox.run(
+            Advance(
+                job,
+                job.rounds,
+                last,
+                self,
+                self._seal,
+                small,
+                job.options.budget,
+                self._calibration.factor,
+                self._ids,
+            )
+        )
 
     def _advanced(self, job: JobState, result: Any, error: BaseException | None) -> None:
         job.error = job.error or error
@@ -241,9 +274,11 @@ class ClientCore(Core):
             self._submit(job, result)
 
     def _submit(self, job: JobState, prepared: Prepared) -> None:
-        first, self._ids = self._ids + 1, self._ids + 1 + len(prepared.exprs)
+        first, self._ids = self._ids + 1, self._ids + 1 + len(prepared.bare + prepared.verdicts)
         sinks = list(range(first + 1, self._ids + 1))
-        round = job.round = self._rounds[first] = _Round(first, job, prepared, sinks)
+        round = job.round = self._rounds[first] = _Round(
+            first, job, prepared, sinks, self._calibration.factor
+        )
         for sink, gather in round.gathers.items():
             gather.sink = sink
             job.small &= not gather.layout.sparse and gather.layout.nbytes < 1 << 20
@@ -263,12 +298,16 @@ class ClientCore(Core):
                 id,
                 expr.stage.id,
                 expr.output,
-                round.copies,
+                1 if expr.stage.id in round.covers else round.copies,
                 tuple(round.gathers[id].have.values()) if id in round.gathers else (),
             )
             for id, expr in round.sinks.items()
         )
-        self.uplink.send(m.Submit(round.id, tuple(specs), sinks, round.pipelined, resumed))
+        options = round.options
+        checks = (options.budget, round.share, options.on_fault)
+        self.uplink.send(
+            m.Submit(round.id, tuple(specs), sinks, options.pipelined, resumed, *checks)
+        )
 
     def _ended(self, round: _Round, job: JobState, failure: m.Failure | None) -> None:
         if failure is not None:
@@ -277,6 +316,11 @@ class ClientCore(Core):
         gathers = list(round.gathers.values())
         self._conclude(round)
         job.share_before, job.waiting = job.share, ""
+        if round.covers:
+            self._calibration.observe(round.spent * round.work_s, round.guard_s)
+            self._release(
+                round, [id for id, x in round.sinks.items() if x.stage.id in round.covers]
+            )
         if round.copies and round.sinks:
             held = tuple(
                 leased(expr, self, partial(self.post, partial(self._release, round, [sink])))

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
+from madlinq.checks.placing import add_checks
 from madlinq.client.gather import Gather
 from madlinq.client.leases import is_held_by, without_leases
 from madlinq.net.core import Task
@@ -72,6 +73,10 @@ class Prepared(NamedTuple):
     specs: list[StageSpec]
     copies: int
     gathers: list[Gather]
+    verdicts: list[Expr]
+    covers: dict[int, tuple[int, ...]]
+    """For each guard, the stages that it checks."""
+    spent: float
 
 
 class Answer(NamedTuple):
@@ -89,6 +94,9 @@ class Advance(Task):
     holder: object
     seal: bool
     small: bool
+    budget: float
+    calibration: float
+    seed: int
 
     @property
     def trivial(self) -> bool:
@@ -104,8 +112,14 @@ class Advance(Task):
         gathers = [] if copies else [Gather(expr) for expr in exprs]
         stages = lineage(exprs, lambda stage: is_held_by(stage, self.holder))
         stages = [stage for stage in stages if not is_held_by(stage, self.holder)]
-        specs = describe_stages(stages, self.seal)
-        return Prepared(exprs, without_leases(exprs), stages, specs, copies, gathers)
+        guards, spent = add_checks(exprs, stages, self.budget, self.calibration, self.seed)
+        covers = {guard.stage.id: tuple(s.id for s in guard.covers) for guard in guards}
+        specs = describe_stages(
+            in_order(stages, [guard.stage for guard in guards], covers), covers, self.seal
+        )
+        bare = without_leases([*exprs, *(Expr(guard.stage) for guard in guards)])
+        results, verdicts = bare[: len(exprs)], bare[len(exprs) :]
+        return Prepared(exprs, results, stages, specs, copies, gathers, verdicts, covers, spent)
 
 
 @dataclass(slots=True, eq=False)
@@ -120,7 +134,20 @@ class Abandon(Task):
         self.rounds.close()
 
 
-def describe_stages(stages: Sequence[Stage], seal: bool) -> list[StageSpec]:
+def in_order(
+    stages: Sequence[Stage], guards: Sequence[Stage], covers: dict[int, tuple[int, ...]]
+) -> list[Stage]:
+    """Each guard right after the stage that it checks, so that the two are expanded together."""
+    after: dict[int, list[Stage]] = {}
+    for guard in guards:
+        after.setdefault(covers[guard.id][-1], []).append(guard)
+    ordered = [each for stage in stages for each in (stage, *after.pop(stage.id, ()))]
+    return ordered + [guard for rest in after.values() for guard in rest]
+
+
+def describe_stages(
+    stages: Sequence[Stage], covers: dict[int, tuple[int, ...]], seal: bool
+) -> list[StageSpec]:
     """What the scheduler must know of stages, which come after those of their inputs not held."""
     specs: dict[int, StageSpec] = {}
     depth: dict[int, int] = {}
@@ -139,6 +166,7 @@ def describe_stages(stages: Sequence[Stage], seal: bool) -> list[StageSpec]:
             layouts=tuple(layout.plain() for layout in stage.layouts),
             light=weight != "heavy",
             pulled=depth[stage.id] <= _PULLED_DEPTH,
+            covers=covers.get(stage.id, ()),
         )
     return list(specs.values())
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import warnings
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import CancelledError, Future, wait
 from typing import Any, Protocol, Self
@@ -59,6 +60,7 @@ class Job:
         self._future = future
         self._abort = abort
         self._cancelled = False
+        self._warned = False
 
     @property
     def progress(self) -> float:
@@ -96,7 +98,13 @@ class Job:
             raise
         if self._cancelled:
             raise CancelledError("the job was cancelled")
-        return self._future.result(0)
+        result = self._future.result(0)
+        if self.report.faults and not self._warned:
+            self._warned = True
+            first, *others = self.report.faults
+            more = f", and {len(others)} more (see job.report.faults)" if others else ""
+            warnings.warn(f"madlinq repaired a fault: {first}{more}", RuntimeWarning, stacklevel=2)
+        return result
 
     def __await__(self) -> Generator[Any, None, Any]:
         return self._wait().__await__()

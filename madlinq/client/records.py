@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal
 
-from madlinq.net.messages import Tally
+from madlinq.net.messages import Fault, Tally
 
 
 @dataclass(frozen=True)
 class Options:
     pipelined: bool = True
     check: float | Literal["all"] = 0.05
+    on_fault: Literal["repair", "raise"] = "repair"
     progress: bool | None = None
 
     @classmethod
@@ -24,7 +26,13 @@ class Options:
         check = options.check
         if check != "all" and not (isinstance(check, int | float) and check >= 0):
             raise ValueError(f'check must be a share such as 0.05, or "all", not {check!r}')
+        if options.on_fault not in ("repair", "raise"):
+            raise ValueError(f'on_fault must be "repair" or "raise", not {options.on_fault!r}')
         return options
+
+    @property
+    def budget(self) -> float:
+        return math.inf if self.check == "all" else float(self.check)
 
 
 @dataclass
@@ -42,8 +50,14 @@ class JobReport:
     peak_memory: int = 0
     """The most bytes that any one node held."""
     check_coverage: float = 0.0
+    """The share of the job's flops that were under a check that passed."""
     check_cost: float = 0.0
-    faults: list[Any] = field(default_factory=list)
+    """The time that checks took, as a share of that of the job's own steps."""
+    unchecked: dict[str, float] = field(default_factory=dict)
+    """The operations that were not wholly checked, each with the share of its flops that was not."""
+    faults: list[Fault] = field(default_factory=list)
+    _seconds: tuple[float, float] = field(default=(0.0, 0.0), repr=False)
+    _flops: dict[str, tuple[float, float]] = field(default_factory=dict, repr=False)
 
     def add(self, tally: Tally) -> None:
         self.vertices += tally.vertices
@@ -52,3 +66,20 @@ class JobReport:
         self.bytes_sent += tally.bytes_sent
         self.bytes_spilled += tally.bytes_spilled
         self.peak_memory = max(self.peak_memory, tally.peak_memory)
+        self.faults += tally.faults
+        work_s, check_s = self._seconds = (
+            self._seconds[0] + tally.work_s,
+            self._seconds[1] + tally.check_s,
+        )
+        self.check_cost = check_s / work_s if work_s else 0.0
+        for name, flops, covered in tally.coverage:
+            before = self._flops.get(name, (0.0, 0.0))
+            self._flops[name] = (before[0] + flops, before[1] + covered)
+        if total := sum(flops for flops, _ in self._flops.values()):
+            missed = {
+                name: 1 - done / flops for name, (flops, done) in self._flops.items() if flops
+            }
+            self.unchecked = {name: share for name, share in missed.items() if share > 1e-9}
+            self.check_coverage = (
+                1 - sum(s * self._flops[n][0] for n, s in self.unchecked.items()) / total
+            )

@@ -139,6 +139,11 @@ class Session:
         core, actor = self._open()
         nodes = resources.count("the number of nodes", nodes, 0)
         local = self._cluster if isinstance(self._cluster, Local) else None
+        # A local node that is not in the cluster is starting again, or is on its way out.
+        if local is not None:
+            await self._until(
+                lambda: set(local.living()) <= {n.name for n in self.nodes}, _CONNECT_S
+            )
         joined = [node.name for node in self.nodes]
         names = list(dict.fromkeys([*joined, *(local.living() if local else ())]))
         if isinstance(self._cluster, Embedded) and nodes != 1:
@@ -177,7 +182,9 @@ class Session:
         await self._until(settled, _CONNECT_S)
         if not self._reached:
             reason = self._unreached.reason if self._unreached else "it does not answer"
-            raise ConnectionError(f"cannot reach a scheduler at {self.address}: {reason}")
+            raise ConnectionError(
+                f"cannot reach a scheduler at {self.address}: {reason.rpartition(f'{self.address}: ')[2]}"
+            )
 
     async def _until(self, condition: Callable[[], bool], timeout_s: float | None) -> bool:
         with contextlib.suppress(TimeoutError):

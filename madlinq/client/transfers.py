@@ -131,7 +131,7 @@ class Cut(Task):
                 f"columns {cols.start}:{cols.stop} since it was first read; "
                 "call from_array again to use its new values"
             )
-        return Push(self.key, blocks.pack(block), None)
+        return Push(self.key, blocks.pack(block), digest)
 
 
 class Uploads:

@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Iterator
+from functools import partial
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -18,6 +19,7 @@ from madlinq.io import files
 from madlinq.io.files import Stamp, Tiling
 from madlinq.io.streaming import Writing, block_writer, filled_entries, stream
 from madlinq.ops.blocks import Dense
+from madlinq.ops.claims import RECOMPUTE
 from madlinq.ops.operation import operation
 from madlinq.ops.sources import generate
 from madlinq.plan.identity import fresh_token
@@ -72,7 +74,7 @@ def _header(file: BinaryIO) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
         raise ValueError(f"its header is damaged ({str(error)[:100]})") from None
 
 
-@operation(blockwise="elements", positional=True, repeat="must not differ")
+@operation(blockwise="elements", positional=True, repeat="must not differ", check=RECOMPUTE)
 def read_npy(
     like: Dense,
     *,
@@ -146,7 +148,17 @@ def write(expr: Expr, ndim: int, path: str, temporary: str) -> Writing:
     )
 
 
-@block_writer
+def _read_back(
+    block: Dense, *, origin: Origin, path: str, temporary: str, start: int, width: int
+) -> Dense:
+    found = np.empty(block.shape, block.dtype)
+    offset = start + (origin[0] * width + origin[1]) * block.itemsize
+    with files.writing_on_node(path), open(temporary, "rb", buffering=0) as file:
+        _read_rows(file.fileno(), _as_bytes(found), offset, width * block.itemsize)
+    return found
+
+
+@partial(block_writer, read_back=_read_back)
 def write_npy(
     block: Dense, *, origin: Origin, path: str, temporary: str, start: int, width: int
 ) -> int:

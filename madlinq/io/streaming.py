@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from madlinq.errors import JobFailed
+from madlinq.ops.claims import RECOMPUTE, StepCheck
 from madlinq.ops.operation import Operation
 from madlinq.ops.tile import Tiles
 from madlinq.plan.forms import Form
@@ -21,11 +22,12 @@ Writing = Generator[Fetch, tuple[Any, ...], None]
 _COUNT = np.dtype(np.int64)
 
 
-def block_writer(kernel: Callable[..., int]) -> Operation:
+def block_writer(kernel: Callable[..., int], read_back: Callable[..., Any]) -> Operation:
     """The operation for ``kernel(block, origin=, **params)``, which counts the entries it wrote.
 
     A step may run twice, or late on a node that was taken for dead. So a kernel must be idempotent,
-    and must never create the temporary.
+    and must never create the temporary. ``read_back`` takes the same arguments, and gives what the
+    file now holds in the block's place.
     """
 
     def infer(form: Form, **params: Any) -> Form:
@@ -34,7 +36,11 @@ def block_writer(kernel: Callable[..., int]) -> Operation:
     def over_blocks(tile: Tiles, **params: Any) -> Tiles:
         return _write(tile, op, params)
 
-    op = Operation(kernel, infer=infer, blocks=over_blocks, positional=True)
+    def test(results: Any, block: Any, seed: Any, **params: Any) -> bool:
+        same = np.array_equal(read_back(block, **params), block, equal_nan=block.dtype.kind in "fc")
+        return same and results[0].item() == block.size
+
+    op = Operation(kernel, infer=infer, blocks=over_blocks, positional=True, check=StepCheck(test))
     return op
 
 
@@ -51,7 +57,7 @@ def _write(A: Tiles, op: Operation, params: dict[str, Any]) -> Tiles:
     return counts
 
 
-_WRITE = Program(_write, Tiles, "light")
+_WRITE = Program(_write, Tiles, "light", check=RECOMPUTE)
 
 
 def filled_entries(layout: Layout) -> int:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import os
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,8 +14,10 @@ from madlinq.io import files
 from madlinq.io.files import Stamp, Tiling
 from madlinq.io.streaming import Writing, block_writer, stream
 from madlinq.ops.blocks import Dense
+from madlinq.ops.claims import RECOMPUTE
 from madlinq.ops.copying import recut
 from madlinq.ops.operation import operation
+from madlinq.ops.retiling import unmoved
 from madlinq.ops.sources import generate
 from madlinq.ops.tile import Tiles
 from madlinq.plan.identity import fresh_token
@@ -86,7 +89,7 @@ def _whole_chunks(
     return (height, width) if fits else None
 
 
-@operation(blockwise="elements", positional=True, repeat="must not differ")
+@operation(blockwise="elements", positional=True, repeat="must not differ", check=RECOMPUTE)
 def read_zarr(
     like: Dense, *, origin: Origin, path: str, metadata: str, stamp: Stamp, source: str
 ) -> Dense:
@@ -133,7 +136,7 @@ def write(expr: Expr, ndim: int, path: str, temporary: str) -> Writing:
     files.remove(os.path.join(temporary, _UNFINISHED))
 
 
-_CUT_INTO_CHUNKS = Program(recut, Tiles, "map", "cut_into_chunks")
+_CUT_INTO_CHUNKS = Program(recut, Tiles, "map", "cut_into_chunks", check=unmoved)
 
 
 def _regular(expr: Expr) -> Expr:
@@ -177,7 +180,17 @@ def _put(directory: str, key: str, buffer: Any) -> None:
     os.replace(unfinished, os.path.join(directory, key))
 
 
-@block_writer
+def _read_back(block: Dense, *, origin: Origin, path: str, temporary: str, spec: Any) -> Any:
+    stored: dict[str, Any] = {}
+    array = _create(stored, *spec)
+    chunk = tuple(start // length for start, length in zip(origin, array.chunks, strict=False))
+    key = array.metadata.encode_chunk_key(chunk)
+    with files.writing_on_node(path), open(os.path.join(temporary, key), "rb") as file:
+        stored[key] = type(stored["zarr.json"]).from_bytes(file.read())
+    return np.reshape(array[_region(origin, block.shape)[: array.ndim]], block.shape)
+
+
+@partial(block_writer, read_back=_read_back)
 def write_zarr(block: Dense, *, origin: Origin, path: str, temporary: str, spec: Any) -> int:
     stored: dict[str, Any] = {}
     array = _create(stored, *spec)

@@ -5,19 +5,23 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
+from madlinq.linalg import equations
 from madlinq.linalg.operands import prepared, square, system
 from madlinq.matrix import Matrix, program
+from madlinq.matrix.programs import solves
 from madlinq.ops.cholesky import factor
 from madlinq.ops.dtypes import inexact
 from madlinq.ops.tile import Tiles
 from madlinq.ops.triangular import substitute
 
 
+@solves(equations.cholesky)
 @program(out=lambda A: replace(A, empty="above"))
 def _cholesky(A: Tiles) -> Tiles:
     return factor(A)
 
 
+@solves(equations.cho_solve)
 @program(out=lambda L, B: B)
 def _cho_solve(L: Tiles, B: Tiles) -> Tiles:
     # L Y = B, then Lᴴ X = Y

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
+from madlinq.linalg import equations
 from madlinq.linalg.operands import prepared, system
 from madlinq.matrix import Matrix, program
+from madlinq.matrix.programs import solves
 from madlinq.ops.finite import Part
 from madlinq.ops.tile import Tiles
 from madlinq.ops.triangular import substitute
@@ -13,6 +15,7 @@ from madlinq.ops.triangular import substitute
 _TRANS: dict[int | str, str] = {0: "N", 1: "T", 2: "C", "N": "N", "T": "T", "C": "C"}
 
 
+@solves(equations.solve_triangular)
 @program(out=lambda A, B, lower, unit: B)
 def _solve_triangular(A: Tiles, B: Tiles, lower: bool, unit: bool) -> Tiles:
     return substitute(A, B, True, lower, unit)

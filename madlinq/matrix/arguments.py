@@ -40,6 +40,10 @@ class Arguments:
         return function(*args, **values, **extra)
 
 
+def read_only(value: Any) -> Any:
+    return _guarded(value, copy=False)
+
+
 def _guarded(value: Any, copy: bool) -> Any:
     """The value, in a form through which the original cannot be changed."""
     if isinstance(value, np.ndarray):

@@ -10,6 +10,7 @@ from typing import Any, overload
 
 from madlinq.matrix.arguments import Arguments, declared_results, several
 from madlinq.matrix.matrix import Matrix, as_matrix
+from madlinq.ops.claims import RECOMPUTE, Equation
 from madlinq.ops.retiling import align, conform
 from madlinq.ops.tile import Tiles
 from madlinq.plan.recipe import Program, Recipe
@@ -29,7 +30,7 @@ class TileProgram:
         self._function = function
         self._out = out
         self._dtype = dtype
-        self._program = Program(function, Tiles)
+        self._program = Program(function, Tiles, check=RECOMPUTE, reads=lambda _: "some")
         self._program.function = partial(_run, function)
 
     def __repr__(self) -> str:
@@ -82,6 +83,23 @@ def program(
     """
     decorate = partial(TileProgram, out=out, dtype=dtype)
     return decorate if function is None else decorate(function)
+
+
+def solves(equation: Callable[..., Equation]) -> Callable[[TileProgram], TileProgram]:
+    """Give a program its stage check: ``equation(result, *arguments)``, over expressions."""
+
+    def claim(stage: Stage) -> Equation:
+        made: Equation = stage.params["arguments"].call(
+            partial(equation, Expr(stage)), stage.inputs
+        )
+        return made
+
+    def decorate(program: TileProgram) -> TileProgram:
+        program._program.check = claim
+        program._program.reads = lambda _: "all"
+        return program
+
+    return decorate
 
 
 def _run(function: Callable[..., Any], /, *grids: Tiles, arguments: Arguments) -> Any:

@@ -14,8 +14,9 @@ import numpy as np
 
 from madlinq import client
 from madlinq.matrix import trial
-from madlinq.matrix.arguments import Arguments, each_dtype, several
+from madlinq.matrix.arguments import Arguments, each_dtype, read_only, several
 from madlinq.matrix.matrix import Matrix, for_broadcasting
+from madlinq.ops.claims import RECOMPUTE, StepCheck
 from madlinq.ops.elementwise import broadcast
 from madlinq.ops.formula import broadcast_form
 from madlinq.ops.mapping import map_tiles
@@ -42,6 +43,7 @@ class Declarations(TypedDict, total=False):
     blocks: Callable[..., Any] | None
     sparse: bool
     seed: int | None
+    check: Callable[..., Any] | None
 
 
 class TileOp:
@@ -68,6 +70,8 @@ class TileOp:
             **({"blocks": self._over_blocks} if self._blocks else {}),  # type: ignore[arg-type]
         )
         self._operation.kernel = self._kernel
+        self._check = declared.get("check")
+        self._operation.check = StepCheck(self._test) if self._check else RECOMPUTE
 
     def __repr__(self) -> str:
         return f"<tile_op {self._operation.name}>"
@@ -187,6 +191,13 @@ class TileOp:
         rng = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=origin))
         return arguments.call(self._function, values, rng=rng)
 
+    def _test(
+        self, results: list[Any], *values: Any, arguments: Arguments, dtypes: Dtypes, **_: Any
+    ) -> bool:
+        shown = tuple(map(read_only, results))
+        result = shown if isinstance(dtypes, tuple) else shown[0]
+        return bool(np.all(arguments.call(partial(self._check or bool, result), values)))
+
     def _over_blocks(self, *grids: Tiles, arguments: Arguments, dtypes: Dtypes, seed: Seed) -> Any:
         extra = {"seed": seed} if self._takes_rng and "seed" not in arguments.plain else {}
         return arguments.call(self._blocks, grids, **extra)  # type: ignore[arg-type]
@@ -212,6 +223,8 @@ def tile_op(function: Callable[..., Any] | None = None, /, **declared: Unpack[De
     - ``sparse``: true, to be given sparse blocks as SciPy arrays.
     - ``seed``: for a function with an ``rng`` parameter, which gets a NumPy generator seeded by
       this and by its position in the matrix. A call may pass its own ``seed=``.
+    - ``check``: a cheaper test of a result, ``check(result, *arguments)``, true if it is right.
+      Without one, a sample of the blocks is computed again, on another node where there is one.
     """
     return partial(TileOp, **declared) if function is None else TileOp(function, **declared)
 
@@ -221,6 +234,8 @@ def _validate(function: Any, declared: Declarations) -> None:
         raise TypeError(f"@tile_op decorates a function, not {type(function).__name__}")
     if unknown := sorted(declared.keys() - Declarations.__annotations__.keys()):
         raise TypeError(f"@tile_op takes no {unknown[0]}=")
+    if not (declared.get("check") is None or callable(declared["check"])):
+        raise TypeError("check= takes a function, check(result, *arguments)")
     blockwise = declared.get("blockwise")
     if blockwise not in (None, *get_args(Blockwise)):
         raise ValueError(f"blockwise is one of {get_args(Blockwise)}, not {blockwise!r}")

@@ -4,7 +4,9 @@ import traceback
 from dataclasses import dataclass
 from typing import Any
 
-from madlinq.errors import JobFailed
+from numpy.linalg import LinAlgError
+
+from madlinq.errors import FaultDetected, JobFailed
 from madlinq.net.messages import Failure
 from madlinq.net.wire import Opaque
 
@@ -17,7 +19,10 @@ def describe(error: BaseException, where: str = "") -> Failure:
     summary = f"{type(error).__name__}: {_text(error)}"
     text = "".join(traceback.format_exception(error)) if error.__traceback__ else ""
     # SystemExit from a user's function must fail its job, not end the user's program.
-    return Failure(summary, text, where, _seal(error) if isinstance(error, Exception) else None)
+    failure = Failure(summary, text, where, _seal(error) if isinstance(error, Exception) else None)
+    if isinstance(error, LinAlgError | FaultDetected):
+        failure.kind = "numerical" if isinstance(error, LinAlgError) else "fault"
+    return failure
 
 
 def _text(error: BaseException) -> str:

@@ -33,6 +33,25 @@ class Failure:
     traceback: str
     where: str
     error: Opaque | None
+    kind: Literal["", "numerical", "step", "stage", "inconclusive", "fault"] = ""
+    """Marks a ``LinAlgError``, the verdicts of checks, and the error that they end in."""
+
+
+@message
+class Fault:
+    """Something that a check caught. ``node`` is empty if the check could not tell which."""
+
+    operation: str
+    block: str
+    node: str
+    caught_by: Literal["step check", "stage check", "audit", "memory"]
+
+    def __str__(self) -> str:
+        what = "a stored block of" if self.caught_by == "memory" else "the result of"
+        place = (f" at {self.block}" if self.block else "") + (
+            f" on {self.node}" if self.node else ""
+        )
+        return f"{what} {self.operation} was wrong{place}"
 
 
 # Between a node and the scheduler.
@@ -86,6 +105,20 @@ class Define:
 
 
 @message
+class Checking:
+    """How closely to check a vertex."""
+
+    share: float
+    """What checks of its steps may cost, as a share of the steps' own; infinite to check all."""
+    sealed: bool
+    """Hash every block that it makes, and verify every block that it reads."""
+    hash_outputs: bool
+    sketch: bool
+    replica: bool
+    """Report the sketch of its outputs, and drop them."""
+
+
+@message
 class Place:
     """Compute ``future``. The input blocks in ``granted`` have no other reader, now or later."""
 
@@ -100,6 +133,7 @@ class Place:
     granted: int
     pipelined: bool
     alone: bool
+    checking: Checking | None = None
 
 
 @message
@@ -135,19 +169,31 @@ class Departed:
 
 
 @message
-class Report:
-    """What changed on a node, as of one moment.
+class Advanced:
+    """What an attempt has done since the last report."""
 
-    ``progress`` has, for each attempt that moved: its number, the outputs it has yet to make (none
-    once it has ended, well or not), the inputs it has yet to read, the steps that it finished since
-    the last report, and the seconds that they took.
-    """
+    attempt: int
+    left: int
+    """The outputs that it has yet to make; none once it has ended, well or not."""
+    reads: int
+    steps: tuple[int, ...]
+    seconds: float
+    completed: bool
+    failure: Failure | None = None
+    checked: tuple[int, ...] = ()
+    check_s: float = 0.0
+    sketch: tuple[float, float, float, int] | None = None
+
+
+@message
+class Report:
+    """What changed on a node, as of one moment."""
 
     held: tuple[Key, ...]
     gone: tuple[Key, ...]
     digests: tuple[tuple[Key, int], ...]
-    progress: tuple[tuple[int, int, int, tuple[int, ...], float], ...]
-    failures: tuple[tuple[int, Failure], ...]
+    progress: tuple[Advanced, ...]
+    damaged: tuple[Key, ...]
     received_bytes: int
     spilled_bytes: int
     peak_bytes: int
@@ -223,6 +269,8 @@ class StageSpec:
     layouts: tuple[Any, ...]
     light: bool
     pulled: bool
+    covers: tuple[int, ...] = ()
+    """The stages that this one checks."""
 
 
 @message
@@ -245,6 +293,11 @@ class Submit:
     sinks: tuple[SinkSpec, ...]
     pipelined: bool
     resumed: bool
+    budget: float = 0.0
+    """The share of its cost that may go on checks; infinite for all of them."""
+    share: float = 0.0
+    """What the guards among its stages leave of that."""
+    on_fault: str = "repair"
 
 
 @message
@@ -273,6 +326,12 @@ class Tally:
     bytes_sent: int = 0
     bytes_spilled: int = 0
     peak_memory: int = 0
+    work_s: float = 0.0
+    check_s: float = 0.0
+    guard_s: float = 0.0
+    faults: tuple[Fault, ...] = ()
+    coverage: tuple[tuple[str, float, float], ...] = ()
+    """At the end: each operation's flops, and how many of them were under a check."""
 
 
 @message

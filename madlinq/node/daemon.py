@@ -86,6 +86,7 @@ class NodeCore(Core):
         self._received_bytes = 0
         self._block_bytes = 0
         self._leaving = False
+        self._refusals: list[m.Advanced] = []
 
     def leave(self) -> None:
         """Hand the blocks over, then give notice."""
@@ -225,7 +226,7 @@ class NodeCore(Core):
             self.engine.place(order, template)
         else:
             failure = describe(template, f"loading an operation on {self.info.name}")
-            self.engine.failures.append((order.attempt, failure))
+            self._refusals.append(m.Advanced(order.attempt, 0, 0, (), 0.0, False, failure))
 
     def _locate(self, order: m.Located) -> None:
         for key in order.keys:
@@ -252,38 +253,25 @@ class NodeCore(Core):
         )
         logger.error("%s", failure)
         for vertex in list(self.engine.vertices.values()):
-            self.engine.fail(vertex, failure)
+            self.engine.fail(vertex, describe(failure))
 
     def _report(self) -> None:
-        engine = self.engine
-        if self.store.changes or engine.moved or engine.failures:
+        if self.store.changes or self.engine.moved or self._refusals:
             self.uplink.send(self._take_report())
 
     def _take_report(self) -> m.Report:
         store, engine = self.store, self.engine
-        progress = []
-        for vertex in engine.moved:
-            progress.append(
-                (
-                    vertex.order.attempt,
-                    vertex.left,
-                    vertex.reads,
-                    tuple(vertex.done),
-                    vertex.seconds,
-                )
-            )
-            vertex.done, vertex.seconds = [], 0.0
         report = m.Report(
             held=tuple([key for key, held in store.changes.items() if held]),
             gone=tuple([key for key, held in store.changes.items() if not held]),
             digests=tuple(engine.digests),
-            progress=tuple(progress),
-            failures=tuple(engine.failures),
+            progress=(*[vertex.news() for vertex in engine.moved], *self._refusals),
+            damaged=tuple(store.damaged),
             received_bytes=self._received_bytes,
             spilled_bytes=store.spilled_bytes,
             peak_bytes=store.peak_bytes,
         )
         store.changes, store.spilled_bytes, store.peak_bytes = {}, 0, store.used_bytes
-        engine.moved, engine.digests, engine.failures = {}, [], []
+        engine.moved, engine.digests, store.damaged, self._refusals = {}, [], [], []
         self._received_bytes = 0
         return report

@@ -11,11 +11,14 @@ from heapq import heappop, heappush
 from typing import Any, cast
 
 from madlinq import fgp
+from madlinq.checks.steps import spares_inputs
+from madlinq.checks.verdicts import Damaged
 from madlinq.errors import JobFailed
 from madlinq.net.core import Outbox
 from madlinq.net.failures import describe
 from madlinq.net.fetcher import Fetcher
 from madlinq.net.messages import Failure, Key, Place
+from madlinq.node.inspector import Inspector, failure_of
 from madlinq.node.resources import format_bytes
 from madlinq.node.steps import Compute, Execute, Outcome
 from madlinq.node.store import PRIVATE, Entry, Store
@@ -29,7 +32,7 @@ _SPARSE_GUESS_BYTES = 1 << 20
 
 
 class Admission:
-    __slots__ = ("entries", "lane", "reserved_bytes", "step", "vertex")
+    __slots__ = ("charged_s", "entries", "lane", "reserved_bytes", "step", "vertex")
 
     def __init__(self, vertex: Vertex, step: int, entries: list[Entry], nbytes: int) -> None:
         self.vertex = vertex
@@ -37,6 +40,7 @@ class Admission:
         self.entries = entries
         self.reserved_bytes = nbytes
         self.lane = 0
+        self.charged_s = 0.0
 
 
 class Engine:
@@ -55,7 +59,6 @@ class Engine:
         self.short_of_memory = False
         # For the next report.
         self.moved: dict[Vertex, None] = {}
-        self.failures: list[tuple[int, Failure]] = []
         self.digests: list[tuple[Key, int]] = []
         self._outbox = outbox
         self._name = name
@@ -66,6 +69,7 @@ class Engine:
         self._free_lanes = list(range(len(lanes)))
         self._ready: dict[int, list[tuple[Any, int, int, Vertex]]] = {}
         self._admitted: list[Admission] = []
+        self._inspector = Inspector()
         self._serial = 0
 
     @property
@@ -108,8 +112,8 @@ class Engine:
             if reads or key in map(vertex.key, vertex.held_back):
                 self.stop(vertex)
 
-    def fail(self, vertex: Vertex, error: BaseException, where: str = "") -> None:
-        self.failures.append((vertex.order.attempt, describe(error, where)))
+    def fail(self, vertex: Vertex, failure: Failure) -> None:
+        vertex.failure = failure
         self.stop(vertex)
 
     def stop(self, vertex: Vertex) -> None:
@@ -151,11 +155,16 @@ class Engine:
         self._dismiss(admission)
         if not vertex.alive:
             return
-        if error is not None:
-            self.fail(vertex, error, f"{task.step.call.op.name} on {self._name}")
+        if isinstance(error, Damaged):
+            self._store.drop_damaged(admission.entries[error.place])
+            if vertex.alive:
+                self.stop(vertex)
             return
-        vertex.done.append(admission.step)
-        vertex.seconds += outcome.seconds
+        if error is not None:
+            self.fail(vertex, failure_of(error, task.step.call.op.name, self._name))
+            return
+        vertex.note(admission.step, outcome)
+        self._inspector.observe(vertex, task.step, outcome, admission.charged_s)
         self.moved[vertex] = None
         for slot in flow.reads[admission.step]:
             if slot in vertex.uses:
@@ -190,7 +199,8 @@ class Engine:
             results = template.steps[step].call.results
             nbytes = sum(_expected_bytes(form, input_bytes) for form in results)
             if input_bytes + nbytes > store.limit_bytes:
-                self.fail(vertex, _too_large(vertex, step, input_bytes + nbytes, store.limit_bytes))
+                error = _too_large(vertex, step, input_bytes + nbytes, store.limit_bytes)
+                self.fail(vertex, describe(error))
             elif store.admit(entries, nbytes):
                 self._admitted.append(Admission(vertex, step, entries, nbytes))
             else:
@@ -216,14 +226,14 @@ class Engine:
         vertex, template = admission.vertex, admission.vertex.template
         step = template.steps[admission.step]
         inputs = [entry.block for entry in admission.entries]
-        donated = self._donate(admission)
-        results = template.flow.results if template.repeat != "same" else ()
-        hashed = [slot in results for slot in template.flow.writes[admission.step]]
+        care, admission.charged_s = self._inspector.plan(vertex, admission.step, admission.entries)
+        spared = care is not None and care.seed is not None and spares_inputs(step.call)
+        donated = [] if spared else self._donate(admission)
         origin = (vertex.order.origin[0] + step.origin[0], vertex.order.origin[1] + step.origin[1])
         admission.lane = self._free_lanes.pop()
         self._lanes[admission.lane] = vertex.order.attempt
         self.running[admission] = None
-        self._outbox.run(Compute(admission, self._execute, step, inputs, donated, origin, hashed))
+        self._outbox.run(Compute(admission, self._execute, step, inputs, donated, origin, care))
 
     def _donate(self, admission: Admission) -> list[int]:
         """Give the kernel the inputs that nobody else can read. They leave ``out`` first."""
@@ -264,15 +274,18 @@ class Engine:
             self._store.discard(key)
 
     def _store_result(self, vertex: Vertex, slot: int, block: Any, digest: int | None) -> None:
-        if digest is not None:
-            operand, index = vertex.output(vertex.template.flow.results.index(slot))
+        template, checking = vertex.template, vertex.order.checking
+        compared = template.repeat != "same" or (checking is not None and checking.hash_outputs)
+        if digest is not None and compared and slot in template.output_of and not vertex.replica:
+            operand, index = vertex.output(template.output_of[slot])
             self.digests.append((operand.key(index), digest))
-        if slot not in vertex.uses and slot not in vertex.outputs:
+        published = slot in vertex.outputs and not vertex.replica
+        if slot not in vertex.uses and not published:
             return
         entry = self._store.put(vertex.key(slot), block, digest)
         for step in vertex.arrived(slot):
             self._enqueue(vertex, step)
-        if slot in vertex.outputs:
+        if published:
             if vertex.order.pipelined:
                 self._publish(vertex, slot, entry)
             else:

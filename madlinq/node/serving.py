@@ -15,7 +15,7 @@ class Server:
         self._outbox = outbox
         self._store = store
         self._asked: deque[tuple[int, Key]] = deque()
-        self._loading: list[tuple[int, Entry]] = []
+        self._loading: list[tuple[int, Key, Entry]] = []
         self._sending = 0
 
     def ask(self, link: int, keys: tuple[Key, ...]) -> None:
@@ -35,21 +35,21 @@ class Server:
                 self._outbox.send(link, Push(key, None, None))
             elif entry.block is not None:
                 entry.pins += 1
-                self._push(link, entry)
+                self._push(link, key, entry)
             elif store.admit([entry], 0, force):
-                self._loading.append((link, entry))
+                self._loading.append((link, key, entry))
             else:
                 break
             self._asked.popleft()
         if self._loading:
             loading, self._loading = self._loading, []
-            for link, entry in loading:
+            for link, key, entry in loading:
                 if entry.busy:
-                    self._loading.append((link, entry))
+                    self._loading.append((link, key, entry))
                 elif entry.block is None:
-                    self._outbox.send(link, Push(entry.key, None, None))
+                    self._outbox.send(link, Push(key, None, None))
                 else:
-                    self._push(link, entry)
+                    self._push(link, key, entry)
 
     def sent(self, entry: Entry) -> None:
         self._sending -= 1
@@ -57,9 +57,16 @@ class Server:
 
     def tick(self) -> None:
         """Tell those who are waiting that their blocks are slow, not lost."""
-        for link in dict.fromkeys(link for link, _ in [*self._asked, *self._loading]):
+        for link in dict.fromkeys(
+            [item[0] for item in self._asked] + [item[0] for item in self._loading]
+        ):
             self._outbox.send(link, Heartbeat())
 
-    def _push(self, link: int, entry: Entry) -> None:
+    def _push(self, link: int, key: Key, entry: Entry) -> None:
+        if entry.digest is not None and blocks.digest(entry.block) != entry.digest:
+            self._outbox.send(link, Push(key, None, None))
+            self._store.unpin(entry)
+            self._store.drop_damaged(entry)
+            return
         self._sending += 1
-        self._outbox.send(link, Push(entry.key, blocks.pack(entry.block), entry.digest), entry)
+        self._outbox.send(link, Push(key, blocks.pack(entry.block), entry.digest), entry)

@@ -8,6 +8,8 @@ from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from madlinq.checks import steps as checks
+from madlinq.checks.verdicts import Sketch
 from madlinq.net.core import Task
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Block
@@ -29,6 +31,22 @@ class Outcome(NamedTuple):
     blocks: list[Block]
     digests: list[int | None]
     seconds: float
+    check_s: float = 0.0
+    checked: bool = False
+    sketches: tuple[Sketch, ...] = ()
+
+
+class Care(NamedTuple):
+    """What to do around a kernel call."""
+
+    hashed: Sequence[bool]
+    """For each result, whether its digest is wanted."""
+    digests: Sequence[int | None] = ()
+    """Those that the inputs must have."""
+    seed: tuple[int, int] | None = None
+    """For its check, if it is to be checked."""
+    sketched: Sequence[int | None] = ()
+    """For each result that is to be sketched, which output block it is."""
 
 
 @dataclass(slots=True, eq=False)
@@ -40,31 +58,48 @@ class Compute(Task):
     inputs: list[Block]
     donated: Container[int]
     origin: Origin
-    hashed: Sequence[bool]
-    """For each result, whether its digest is wanted."""
+    care: Care | None
 
     @property
     def trivial(self) -> bool:
-        # Only the kernels in ops/ that always repeat are known to run no user code and no I/O.
-        op = self.step.call.op
-        ours = op.repeat == "same" and (op.token or "").startswith("madlinq.ops.")
-        return ours and self.step.flops < _TRIVIAL_FLOPS
+        return self.step.flops < _TRIVIAL_FLOPS and self.step.call.op.pure
 
     def run(self) -> Outcome:
-        started_s = time.perf_counter()
         thread = threading.get_ident()
         single_threaded.acquire()
         running.add(thread)
         try:
-            results = self.execute(self.step.call, self.inputs, self.donated, self.origin)
+            if self.care is not None:
+                return self._run_with(self.care)
+            started_s = time.perf_counter()
+            results = self._call()
+            return Outcome(results, [None] * len(results), time.perf_counter() - started_s)
         finally:
             running.discard(thread)
             single_threaded.release()
+
+    def _call(self) -> list[Block]:
+        return self.execute(self.step.call, self.inputs, self.donated, self.origin)
+
+    def _run_with(self, care: Care) -> Outcome:
+        started_s = time.perf_counter()
+        checks.verify_inputs(self.inputs, care.digests)
+        judge = care.seed and checks.begin(self.step.call, self.inputs, self.origin, care.seed)
+        kernel_s = -time.perf_counter()
+        results = self._call()
+        kernel_s += time.perf_counter()
         digests = [
             blocks.digest(block) if hashed else None
-            for block, hashed in zip(results, self.hashed, strict=True)
+            for block, hashed in zip(results, care.hashed, strict=True)
         ]
-        return Outcome(results, digests, time.perf_counter() - started_s)
+        checked = judge(results, self._call) if judge else False
+        sketches = tuple(
+            checks.sketch(block, index)
+            for block, index in zip(results, care.sketched, strict=False)
+            if index is not None
+        )
+        check_s = time.perf_counter() - started_s - kernel_s
+        return Outcome(results, digests, kernel_s, check_s, checked, sketches)
 
 
 def inside_kernel() -> bool:

@@ -67,6 +67,7 @@ class Store:
         self.on_full: Callable[[OSError], None] = lambda error: None
         # For the next report.
         self.changes: dict[Key, bool] = {}
+        self.damaged: list[Key] = []
         self.peak_bytes = 0
         self.spilled_bytes = 0
         self._outbox = outbox
@@ -110,6 +111,19 @@ class Store:
             if key[0] != PRIVATE:
                 self.changes[key] = False
             self._reap(entry)
+
+    def drop_damaged(self, entry: Entry) -> None:
+        """A block is not what it was. It leaves its name at once, and memory when it is unpinned."""
+        key = entry.key
+        self.damaged.append(key)
+        if self.entries.get(key) is entry:
+            self._files += 1
+            if key[0] != PRIVATE:
+                self.changes[key] = False
+            entry.key = (PRIVATE, -self._files, 0, 0)
+            self.entries[entry.key] = self.entries.pop(key)
+            self.discard(entry.key)
+            self.on_lost(key)
 
     def take(self, entry: Entry) -> None:
         """Hand a pinned block to the kernel that will destroy it; its room is now that step's."""

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from bisect import bisect_right
 
 from madlinq import fgp
-from madlinq.net.messages import Key, Operand, Place
+from madlinq.checks.verdicts import Sketch
+from madlinq.net.messages import Advanced, Failure, Key, Operand, Place
+from madlinq.node.steps import Outcome
 from madlinq.node.store import PRIVATE
 from madlinq.plan.template import Template
 
@@ -17,6 +20,7 @@ class Vertex:
         flow = template.flow
         plan = template.plan(order.future)
         self.alive = True
+        self.failure: Failure | None = None
         self.left = order.future
         """Its future: the output blocks that it has yet to publish."""
         self.reads = plan.reads
@@ -36,9 +40,28 @@ class Vertex:
         self.held_back: list[int] = []
         self._serial = serial
         self._keys: dict[int, Key] = {}
-        # For the next report.
-        self.done: list[int] = []
-        self.seconds = 0.0
+        self.replica = order.checking is not None and order.checking.replica
+        self.sketches: list[Sketch] = []
+        self._news = Advanced(order.attempt, 0, 0, (), 0.0, False)
+
+    def note(self, step: int, outcome: Outcome) -> None:
+        news = self._news
+        news.steps += (step,)
+        news.seconds += outcome.seconds
+        if outcome.check_s:
+            news.check_s += outcome.check_s
+            news.checked += (step,) * outcome.checked
+            self.sketches += outcome.sketches
+
+    def news(self) -> Advanced:
+        """What has happened since this was last asked."""
+        news, self._news = self._news, Advanced(self.order.attempt, 0, 0, (), 0.0, False)
+        news.left, news.reads, news.failure = self.left, self.reads, self.failure
+        news.completed = not self.steps_left
+        if news.completed and self.sketches:
+            real, imaginary, slack, odd = map(math.fsum, zip(*self.sketches, strict=True))
+            news.sketch = (real, imaginary, slack, int(odd))
+        return news
 
     def key(self, slot: int) -> Key:
         """Where a slot's value is stored. Staged, outputs stay private until the vertex ends."""
@@ -47,7 +70,7 @@ class Vertex:
             if slot < self.template.flow.inputs:
                 operand, index = self.input(slot)
                 key = operand.key(index)
-            elif slot in self.outputs and self.order.pipelined:
+            elif slot in self.outputs and self.order.pipelined and not self.replica:
                 operand, index = self.output(self.outputs[slot])
                 key = operand.key(index)
             else:
@@ -72,7 +95,7 @@ class Vertex:
         """Whether this node alone decides when a slot's value may go."""
         if slot < self.template.flow.inputs:
             return bool(self.order.granted >> slot & 1)
-        return slot not in self.outputs
+        return self.replica or slot not in self.outputs
 
     def arrived(self, slot: int) -> list[int]:
         """Note that a slot's value is in the store, and return the steps that are now ready."""

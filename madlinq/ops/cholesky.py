@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from madlinq.ops import blas, blocks
+from madlinq.ops import blas, blas_checks, blocks
 from madlinq.ops.blocks import Dense
 from madlinq.ops.copying import recut
 from madlinq.ops.dtypes import inexact
@@ -58,6 +58,7 @@ def _infer(a: Form) -> Form:
     blocks=lambda A: recut(factor(recut(A, A.rows, A.rows)), A.rows, A.cols),
     overwrites=(0,),
     positional=True,
+    check=blas_checks.POTRF,
 )
 def _potrf(a: Dense, origin: Origin) -> Dense:
     a = blocks.own(a, inexact(a.dtype))

@@ -12,6 +12,7 @@ import numpy as np
 
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Block
+from madlinq.ops.claims import RECOMPUTE
 from madlinq.ops.operation import operation
 from madlinq.plan.forms import Form
 from madlinq.plan.template import block_layout
@@ -29,6 +30,7 @@ Ranges = tuple[range, ...]
     blockwise="elements",
     overwrites=(0,),
     sparse=True,
+    check=RECOMPUTE,
 )
 def _copy(x: Block, dtype: np.dtype[Any], sparse: bool) -> Block:
     # `execute` casts the result, and copies it unless the input was given up.
@@ -51,11 +53,13 @@ def _extract_blocks(*grids: Tiles, rows: Ranges, cols: Ranges, form: Form) -> Ti
     return _gather(lambda r, c: grids[r[0] * width + c[0]][r[1], c[1]], down, across, out)
 
 
-@operation(infer=lambda *_, rows, cols, form: form, blocks=_extract_blocks, sparse=True)
+@operation(
+    infer=lambda *_, rows, cols, form: form, blocks=_extract_blocks, sparse=True, check=RECOMPUTE
+)
 def _extract(*tiles: Block, rows: Ranges, cols: Ranges, form: Form) -> Block:
     """Join a rectangle of tiles, given row by row, taking from each the rows and columns named."""
     parts = [
-        [tiles[i * len(cols) + j][_slice(r), _slice(c)] for j, c in enumerate(cols)]
+        [tiles[i * len(cols) + j][as_slice(r), as_slice(c)] for j, c in enumerate(cols)]
         for i, r in enumerate(rows)
     ]
     if form.sparse:
@@ -140,5 +144,5 @@ def _gather(
     return out
 
 
-def _slice(indices: range) -> slice:
+def as_slice(indices: range) -> slice:
     return slice(indices.start, indices.stop if indices.stop >= 0 else None, indices.step)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from madlinq.ops.claims import RECOMPUTE
 from madlinq.ops.formula import Formula, Function, evaluate
 from madlinq.ops.retiling import commonest, retile, within_reason
 from madlinq.ops.tile import Tiles
@@ -22,7 +23,7 @@ def _elementwise(*operands: Tiles, formula: Formula, layout: Layout) -> Tiles:
     return out
 
 
-ELEMENTWISE = Program(_elementwise, Tiles, "map")
+ELEMENTWISE = Program(_elementwise, Tiles, "map", check=RECOMPUTE)
 
 
 def elementwise(

@@ -4,15 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
 
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Block, Dense
+from madlinq.ops.claims import RECOMPUTE
 from madlinq.ops.operation import operation
+from madlinq.ops.retiling import unmoved
 from madlinq.ops.tile import Tiles
-from madlinq.plan.recipe import Program
+from madlinq.plan.recipe import Program, Reads
 from madlinq.plan.stage import Expr, Stage
 from madlinq.plan.symbols import Origin
 from madlinq.plan.tiling import Layout
@@ -59,7 +62,14 @@ def _check_finite(A: Tiles, layout: Layout, mirrored: bool, **params: Any) -> Ti
     return out
 
 
-CHECK_FINITE = Program(_check_finite, Tiles, "map")
+def _reads(stage: Stage) -> Reads:
+    whole = stage.params["mirrored"] or stage.layouts[0].empty == stage.inputs[0].layout.empty
+    return "all" if whole else "some"
+
+
+CHECK_FINITE = Program(
+    _check_finite, Tiles, "map", check=partial(unmoved, transparent=True), reads=_reads
+)
 
 
 @operation(
@@ -69,6 +79,7 @@ CHECK_FINITE = Program(_check_finite, Tiles, "map")
     overwrites=(0,),
     positional=True,
     sparse=True,
+    check=RECOMPUTE,
 )
 def _finite(
     *tiles: Block, dtype: np.dtype[Any], name: str, ndim: int, part: Part, origin: Origin

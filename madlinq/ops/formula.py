@@ -10,6 +10,7 @@ import numpy as np
 
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Block, Dense
+from madlinq.ops.claims import RECOMPUTE
 from madlinq.ops.dtypes import numeric, storable_sparse
 from madlinq.ops.operation import FLOPS_PER_ENTRY, operation
 from madlinq.plan.forms import Form
@@ -144,6 +145,7 @@ def _flops(*forms: Form, formula: Formula) -> float:
     blockwise="elements",
     overwrites=(0,),
     sparse=True,
+    check=RECOMPUTE,
 )
 def evaluate(*tiles: Block, formula: Formula) -> Block:
     if not formula.support:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Block, Dense
+from madlinq.ops.claims import RECOMPUTE
 from madlinq.ops.operation import operation
 from madlinq.plan.symbols import Origin
 
@@ -21,17 +22,23 @@ _CHUNK = 1 << 15  # Entries hashed at a time, so that all the passes over them s
 _ENTRIES_PER_SEGMENT = 8
 
 
-@operation(blockwise="elements")
+@operation(blockwise="elements", check=RECOMPUTE)
 def full(zero: Dense, value: Any) -> Dense:
     return np.full(zero.shape, value, zero.dtype)
 
 
-@operation(blockwise="elements", positional=True)
+@operation(blockwise="elements", positional=True, check=RECOMPUTE)
 def eye(zero: Dense, offset: int, origin: Origin) -> Dense:
     return np.eye(zero.shape[0], zero.shape[1], offset + origin[0] - origin[1], zero.dtype)
 
 
-@operation(name="from_function", blockwise="elements", positional=True, repeat="may differ")
+@operation(
+    name="from_function",
+    blockwise="elements",
+    positional=True,
+    repeat="may differ",
+    check=RECOMPUTE,
+)
 def tabulate(zero: Dense, function: Callable[..., Any], ndim: int, origin: Origin) -> Dense:
     i, j = (np.arange(start, start + n) for start, n in zip(origin, zero.shape, strict=True))
     indices = (i[:, None], j[None, :]) if ndim == 2 else (i,)[:ndim]
@@ -52,7 +59,7 @@ def tabulate(zero: Dense, function: Callable[..., Any], ndim: int, origin: Origi
     return np.array(values, zero.dtype, order="C").reshape(zero.shape)
 
 
-@operation(name="random", blockwise="elements", positional=True)
+@operation(name="random", blockwise="elements", positional=True, check=RECOMPUTE)
 def uniform(zero: Dense, key: int, width: int, origin: Origin) -> Dense:
     """Each entry is a hash of its index in the whole matrix, so the tiling cannot matter."""
     out = np.empty(zero.shape, zero.dtype)
@@ -66,7 +73,7 @@ def uniform(zero: Dense, key: int, width: int, origin: Origin) -> Dense:
     return out
 
 
-@operation(name="random", blockwise="elements", positional=True, sparse=True)
+@operation(name="random", blockwise="elements", positional=True, sparse=True, check=RECOMPUTE)
 def scattered(
     zero: Block, key: int, gap_key: int, density: float, width: int, origin: Origin
 ) -> Block:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
+from madlinq.ops.claims import RECOMPUTE
 from madlinq.ops.tile import Tiles
 from madlinq.plan.forms import Form
 from madlinq.plan.recipe import Program
@@ -30,7 +31,7 @@ def _map(*operands: Tiles, op: Op, params: dict[str, Any], layouts: list[Layout]
     return outs
 
 
-MAP = Program(_map, Tiles, "map")
+MAP = Program(_map, Tiles, "map", check=RECOMPUTE)
 
 
 def map_tiles(op: Op, exprs: Sequence[Expr], params: dict[str, Any]) -> tuple[Expr, ...]:

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
 from itertools import product
 from typing import Any
 
 import numpy as np
 
-from madlinq.ops.products import accumulate, gemm, mirror, syrk
+from madlinq.ops.claims import Equation, Factor
+from madlinq.ops.products import accumulate, gemm, mirror, multiply_adds, syrk
 from madlinq.ops.retiling import retile, within_reason
 from madlinq.ops.tile import Tiles
 from madlinq.plan.recipe import Program
 from madlinq.plan.stage import Expr, Stage
-from madlinq.plan.tiling import Layout
+from madlinq.plan.tiling import CONJUGATED, TRANSPOSED, Layout
 
 
 def _matmul(A: Tiles, B: Tiles) -> Tiles:
@@ -48,8 +50,18 @@ def _order(rows: int, cols: int, inner: int) -> Iterable[tuple[int, ...]]:
     return product(range(rows), range(cols), range(inner))
 
 
-MATMUL = Program(_matmul, Tiles)
-GRAM = Program(_gram, Tiles, name="matmul")
+def _equation(stage: Stage) -> Equation | None:
+    """``A B = C``. Integers and booleans are left to their step checks, which are exact."""
+    a, c = stage.inputs[0], Expr(stage)
+    b = stage.inputs[1] if len(stage.inputs) > 1 else a.viewed(TRANSPOSED | CONJUGATED)
+    if c.layout.dtype.kind not in "fc":
+        return None
+    count = math.prod(a.layout.shape) * c.layout.shape[1] * len(stage.inputs) / 2
+    return Equation((Factor(a), Factor(b)), Factor(c), "product", multiply_adds(count, c.layout))
+
+
+MATMUL = Program(_matmul, Tiles, check=_equation)
+GRAM = Program(_gram, Tiles, name="matmul", check=_equation)
 
 
 def matmul(a: Expr, b: Expr, limit_bytes: int | None = None) -> Expr:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, TypedDict, Unpack
 
+from madlinq.ops.claims import CheckOfStep
 from madlinq.plan.forms import Form
 from madlinq.plan.symbols import Grid
 from madlinq.plan.tracer import Call, Op, Repeat
@@ -34,7 +35,7 @@ class Settings(TypedDict, total=False):
     sparse: bool
     """The kernel takes sparse blocks as they are."""
     repeat: Repeat
-    check: Any
+    check: CheckOfStep | None
 
 
 class Operation(Op):

@@ -27,16 +27,6 @@ _STRIP = 128
 _HEADROOM = 1e-10
 
 
-def adjoint(part: Part) -> Part:
-    swapped: dict[Part, Part] = {
-        "lower": "upper",
-        "upper": "lower",
-        "unit lower": "unit upper",
-        "unit upper": "unit lower",
-    }
-    return swapped.get(part, part)
-
-
 def triangle(lower: bool, unit: bool = False) -> Part:
     if unit:
         return "unit lower" if lower else "unit upper"

@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from madlinq.ops import blas, blocks
+from madlinq.ops import blas, blas_checks, blocks
 from madlinq.ops.blocks import Block, Dense
+from madlinq.ops.claims import RECOMPUTE
 from madlinq.ops.copying import recut
 from madlinq.ops.operation import operation
 from madlinq.plan.forms import Form
-from madlinq.plan.tiling import CONJUGATED, TRANSPOSED
+from madlinq.plan.tiling import CONJUGATED, TRANSPOSED, Layout
 
 if TYPE_CHECKING:
     from madlinq.ops.tile import Tile, Tiles
@@ -28,7 +29,7 @@ def view_of(trans: str) -> int:
     return _VIEWS[trans]
 
 
-def multiply_adds(count: float, *forms: Form) -> float:
+def multiply_adds(count: float, *forms: Form | Layout) -> float:
     """The flops in so many multiplications and additions of these tiles' entries."""
     return count * (8 if any(form.dtype.kind == "c" for form in forms) else 2)
 
@@ -121,7 +122,13 @@ def _gemm_blocks(A: Tiles, B: Tiles, C: Tiles, alpha: complex = 1, beta: complex
 
 
 @operation(
-    infer=product_form, flops=_gemm_flops, blocks=_gemm_blocks, like=2, overwrites=(2,), sparse=True
+    infer=product_form,
+    flops=_gemm_flops,
+    blocks=_gemm_blocks,
+    like=2,
+    overwrites=(2,),
+    sparse=True,
+    check=blas_checks.GEMM,
 )
 def _gemm(a: Block, b: Block, c: Block, alpha: complex = 1, beta: complex = 1) -> Block:
     dtype = _promoted(a, b, c, alpha=alpha, beta=beta)
@@ -166,6 +173,7 @@ def _accumulator(c: Block, beta: Any, dtype: np.dtype[Any]) -> tuple[Dense, Any]
     like=2,
     overwrites=(2,),
     sparse=True,
+    check=blas_checks.DOWNDATE,
 )
 def _downdate(a: Block, b: Block, c: Block) -> Block:
     """``c − a bᴴ``. With no parameters to name and no view to make, it is quick to trace."""
@@ -195,6 +203,7 @@ def _syrk_blocks(A: Tiles, C: Tiles, alpha: float, beta: float, lower: bool) -> 
     blocks=_syrk_blocks,
     like=1,
     overwrites=(1,),
+    check=blas_checks.SYRK,
 )
 def _syrk(a: Dense, c: Dense, alpha: float, beta: float, lower: bool) -> Dense:
     dtype = _promoted(a, c, alpha=alpha, beta=beta)
@@ -215,7 +224,7 @@ def _mirror_blocks(A: Tiles) -> Tiles:
     return A
 
 
-@operation(blocks=_mirror_blocks, overwrites=(0,))
+@operation(blocks=_mirror_blocks, overwrites=(0,), check=RECOMPUTE)
 def mirror(a: Dense) -> Dense:
     """The Hermitian tile that has the lower triangle of ``a``."""
     a = blocks.own(a)

@@ -10,6 +10,7 @@ import numpy as np
 
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Block, Dense
+from madlinq.ops.claims import RECOMPUTE
 from madlinq.ops.operation import operation
 from madlinq.ops.retiling import ONE
 from madlinq.ops.tile import Tile, Tiles
@@ -86,6 +87,7 @@ def _reduce(A: Tiles, how: How, axis: int | None, dtype: np.dtype[Any]) -> Tiles
     infer=lambda x, how, axis, dtype: _partial_form(x, axis, dtype),
     blocks=_reduce,
     sparse=True,
+    check=RECOMPUTE,
 )
 def _reduce_tile(x: Block, how: How, axis: int | None, dtype: np.dtype[Any]) -> Dense:
     if blocks.is_sparse(x):
@@ -101,7 +103,7 @@ def _reduce_tile(x: Block, how: How, axis: int | None, dtype: np.dtype[Any]) -> 
     return _norm(np.abs(x).astype(dtype, copy=False), how, axis)
 
 
-@operation(blockwise="elements")
+@operation(blockwise="elements", check=RECOMPUTE)
 def _combine(*parts: Dense, how: How) -> Dense:
     stack = np.stack(parts)
     if isinstance(how, np.ufunc):
@@ -138,6 +140,7 @@ def _locate(A: Tiles, largest: bool, axis: int | None, width: int) -> Tiles:
     infer=lambda x, axis, **_: (_partial_form(x, axis, x.dtype), _partial_form(x, axis, _INDEX)),
     blocks=_locate_both,
     positional=True,
+    check=RECOMPUTE,
 )
 def _locate_in_tile(
     x: Dense, largest: bool, axis: int | None, width: int, origin: Origin
@@ -149,7 +152,11 @@ def _locate_in_tile(
     return x[i, j], (i + origin[0]) * width + j + origin[1]
 
 
-@operation(infer=lambda *pairs, largest: (pairs[0].fresh(), pairs[1].fresh()), blockwise="elements")
+@operation(
+    infer=lambda *pairs, largest: (pairs[0].fresh(), pairs[1].fresh()),
+    blockwise="elements",
+    check=RECOMPUTE,
+)
 def _choose(*pairs: Dense, largest: bool) -> tuple[Dense, Dense]:
     values, indices = np.stack(pairs[::2]), np.stack(pairs[1::2])
     # Once the candidates are in the order of their indices, NumPy settles ties and NaNs itself.
@@ -159,5 +166,5 @@ def _choose(*pairs: Dense, largest: bool) -> tuple[Dense, Dense]:
     return np.take_along_axis(values, best, 0)[0], np.take_along_axis(indices, best, 0)[0]
 
 
-REDUCE = Program(_reduce, Tiles, "light")
-LOCATE = Program(_locate, Tiles, "light")
+REDUCE = Program(_reduce, Tiles, "light", check=RECOMPUTE)
+LOCATE = Program(_locate, Tiles, "light", check=RECOMPUTE)

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from madlinq.ops.blocks import Block
+from madlinq.ops.claims import RECOMPUTE, Move
 from madlinq.ops.copying import deal, pieces, recut, selected
 from madlinq.ops.operation import operation
 from madlinq.ops.tile import Tiles
@@ -26,8 +27,18 @@ def _retile(A: Tiles, layout: Layout) -> Tiles:
     return selected(A, range(A.shape[0]), range(A.shape[1]), layout)
 
 
-RETILE = Program(_retile, Tiles, "map")
-SLICE = Program(selected, Tiles, "map", name="slice")
+def unmoved(stage: Stage, transparent: bool = False) -> Move:
+    """The claim of a stage whose output has all the entries of its input."""
+    height, width = stage.layouts[0].shape
+    return Move(range(height), range(width), transparent)
+
+
+def _sliced(stage: Stage) -> Move:
+    return Move(stage.params["rows"], stage.params["cols"])
+
+
+RETILE = Program(_retile, Tiles, "map", check=unmoved)
+SLICE = Program(selected, Tiles, "map", name="slice", check=_sliced, reads=lambda _: "few")
 
 
 def retile(expr: Expr, rows: Axis, cols: Axis) -> Expr:
@@ -120,13 +131,17 @@ def _diagonal(A: Tiles) -> Tiles:
 
 
 @operation(
-    name="diagonal", infer=lambda a: a.fresh(cols=(1,), sparse=False), blocks=_diagonal, sparse=True
+    name="diagonal",
+    infer=lambda a: a.fresh(cols=(1,), sparse=False),
+    blocks=_diagonal,
+    sparse=True,
+    check=RECOMPUTE,
 )
 def _take_diagonal(a: Block) -> Block:
     return a.diagonal()
 
 
-DIAGONAL = Program(_diagonal, Tiles, "map")
+DIAGONAL = Program(_diagonal, Tiles, "map", check=RECOMPUTE, reads=lambda _: "few")
 
 
 def diagonal(expr: Expr, offset: int) -> Expr:

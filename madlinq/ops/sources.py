@@ -12,6 +12,7 @@ import numpy as np
 
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Block
+from madlinq.ops.claims import RECOMPUTE
 from madlinq.ops.dtypes import numeric
 from madlinq.ops.tile import Tiles
 from madlinq.plan.identity import digest, token
@@ -37,8 +38,8 @@ def _generate(layout: Layout, op: Op, params: dict[str, Any]) -> Tiles:
     return A
 
 
-RECEIVE = Program(_receive, Tiles, "map")
-GENERATE = Program(_generate, Tiles, "map")
+RECEIVE = Program(_receive, Tiles, "map", check=RECOMPUTE)
+GENERATE = Program(_generate, Tiles, "map", check=RECOMPUTE)
 
 
 def upload(array: Block, rows: Axis, cols: Axis) -> Expr:

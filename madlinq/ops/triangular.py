@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
-from madlinq.ops import blas, blocks
+from madlinq.ops import blas, blas_checks, blocks
 from madlinq.ops.blocks import Dense
 from madlinq.ops.copying import recut
 from madlinq.ops.dtypes import inexact
@@ -84,6 +84,7 @@ def _blocks(A: Tiles, B: Tiles, left: bool, lower: bool, unit: bool) -> Tiles:
     like=1,
     overwrites=(1,),
     positional=True,
+    check=blas_checks.TRSM,
 )
 def _trsm(a: Dense, b: Dense, left: bool, lower: bool, unit: bool, origin: Origin) -> Dense:
     if not unit and not a.diagonal().all():

@@ -84,6 +84,10 @@ class Stage:
             return self.body.program.name
         return self.body.name if isinstance(self.body, Iteration) else "from_array"
 
+    @property
+    def params(self) -> dict[str, Any]:
+        return self.body.params if isinstance(self.body, Recipe) else {}
+
     def __repr__(self) -> str:
         return f"<Stage {self.name} {self.id:016x}>"
 

@@ -54,10 +54,11 @@ class Template:
             self.steps = [Step(call, (0, 0), call.op.flops(call))]
         else:
             self.flow, self.steps = _trace_blocks(call, grid_type)
-        self.repeat = next(
-            (step.call.op.repeat for step in self.steps if step.call.op.repeat != "same"),
-            call.op.repeat,
-        )
+        self.output_of = {slot: block for block, slot in enumerate(self.flow.results)}
+        self.calls = list(dict.fromkeys(step.call for step in self.steps))
+        repeats = (inner.op.repeat for inner in self.calls if inner.op.repeat != "same")
+        self.repeat = next(repeats, call.op.repeat)
+        self.pure = all(inner.op.pure for inner in self.calls)
         self._plans: dict[int, Plan] = {}
 
     def __getstate__(self) -> dict[str, Any]:

@@ -35,6 +35,12 @@ class Op(Named):
     """Whether the kernel must be told that place."""
     repeat: Repeat = "same"
 
+    @property
+    def pure(self) -> bool:
+        """Whether the kernel is known to run no user code and no I/O."""
+        ours = (self.token or "").startswith(("madlinq.ops.", "madlinq.checks."))
+        return ours and self.repeat == "same"
+
     def infer(self, forms: Sequence[Form], params: dict[str, Any]) -> Form | tuple[Form, ...]:
         """The forms of the results. Raises if the arguments do not fit."""
         raise NotImplementedError

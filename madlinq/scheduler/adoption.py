@@ -41,6 +41,9 @@ def claim_orphans(
     Which blocks an earlier scheduler condemned is lost, but descendants inherit generations. So
     whatever is older than the newest block of the stage, or of a stage before it, is dropped.
     """
+    if stage.covers:
+        _advance(state, stage, stage.evidence + 1)  # Checks run again.
+        stage.tiles.clear()
     survivors = bool(stage.tiles or delivered)
     seen = [key[3] for key in delivered or ()] + [source.evidence for source, _ in stage.inputs]
     _advance(state, stage, max(seen, default=0))

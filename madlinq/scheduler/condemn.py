@@ -23,7 +23,8 @@ _WHOLE = 1 << 62  # Stands for all the tiles of a stage; no tile has this name.
 
 def condemn(state: State, stage: StageState, doomed: Doomed) -> None:
     state.losses += 1
-    _sweep(state, stage, doomed, once=False)
+    if state.stages.get(stage.id) is stage:
+        _sweep(state, stage, doomed, once=False)
 
 
 def outputs_of(stage: StageState, graph: Graph, vertex: int, blocks: int) -> dict[int, int]:

@@ -11,7 +11,7 @@ from typing import Any
 from madlinq.net import messages as m
 from madlinq.net.core import Core, Task
 from madlinq.net.failures import describe
-from madlinq.scheduler import expansion, jobs, needs, placing, whereabouts
+from madlinq.scheduler import expansion, jobs, needs, placing, reports, whereabouts
 from madlinq.scheduler.members import Members
 from madlinq.scheduler.state import Client, Node, State
 
@@ -52,7 +52,7 @@ class SchedulerCore(Core):
             elif isinstance(peer, Client):
                 self._from_client(peer, message)
             elif isinstance(message, m.Report):
-                self.members.report(peer, message)
+                reports.take(self.state, peer, message)
 
     def _from_stranger(self, link: int, message: Any) -> None:
         match message:

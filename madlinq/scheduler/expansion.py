@@ -123,15 +123,15 @@ def expand_next(state: State, round: Round, seal: bool) -> None:
         # Consumers first: each narrows what is asked of the stages before it.
         stage = max(round.urgent, key=lambda stage: stage.order)
     else:
-        live = [stage for stage in round.live if not stage.pulled]
+        live = [stage for stage in round.live if not (stage.pulled or stage.covers)]
         fewest, most = _AHEAD_STAGES
         vertices = sum(len(stage.unplaced) for stage in live)
-        if len(live) >= (most if vertices < _AHEAD_VERTICES else fewest):
-            return
         due = [s for s in round.unexpanded if not s.pulled or s.sinks]
         if not due:
             return
         stage = min(due, key=lambda stage: stage.order)
+        if len(live) >= (most if vertices < _AHEAD_VERTICES else fewest) and not stage.covers:
+            return
     if stage.spec is None or stage.spec.recipe is None:
         raise RuntimeError(f"{stage.name} is wanted, but has no program")
     known = stage.tiles.values()

@@ -15,7 +15,7 @@ from madlinq.net.messages import (
     Submit,
     Tally,
 )
-from madlinq.scheduler import adoption, expansion, needs, tiles, whereabouts
+from madlinq.scheduler import adoption, checking, condemn, expansion, needs, tiles, whereabouts
 from madlinq.scheduler.state import Claim, Client, Round, Sink, StageState, State
 
 _PROGRESS_EVERY_S = 0.05
@@ -26,7 +26,7 @@ def submit(state: State, client: Client, order: Submit) -> None:
     if round is not None:
         _resume(state, round, order)
         return
-    round = client.rounds[order.round] = Round(order.round, state.number(), client, order.pipelined)
+    round = client.rounds[order.round] = Round(state.number(), client, order)
     round.service = min((other.service for other in state.rounds if other.active), default=0.0)
     state.rounds[round] = None
     generation = state.number()
@@ -46,6 +46,10 @@ def _add_stage(
     if stage.spec is None:
         inputs = [(state.stages[id], output) for id, output in spec.inputs]
         stage.describe(spec, inputs, state.number())
+        stage.covers = [state.stages[id] for id in spec.covers]
+        stage.trailing = bool(stage.covers)
+        for covered in stage.covers:
+            covered.scrutiny.guards[stage] = None
         adoption.claim_orphans(state, stage, generation, delivered)
     if stage.graph is None and not stage.wanted:
         stage.round = round
@@ -99,8 +103,9 @@ def report(state: State, round: Round, tick: bool) -> None:
         if not (round.live or round.unexpanded or round.placements or round.expanding):
             del state.rounds[round]
         return
-    if not any(sink.pending for sink in round.sinks):
+    if not any(sink.pending for sink in round.sinks) and all(a.optional for a in round.audits):
         _end(state, round, None)
+        round.work.clear()
         return
     now_s = state.outbox.now_s
     if now_s - round.told_s >= _PROGRESS_EVERY_S or tick:
@@ -122,6 +127,9 @@ def _share(round: Round) -> float:
 def _end(state: State, round: Round, failure: Failure | None) -> None:
     round.active = False
     round.failure = failure
+    round.tally.coverage = checking.coverage(round, passed=failure is None)
+    for audit in list(round.audits):
+        needs.end_placement(state, audit.replica, abort=True)
     state.post(round.client, Ended(round.id, round.tally, failure))
     round.tally = Tally()
     _drop_caches(state, round)
@@ -148,13 +156,21 @@ def fail(state: State, stage: StageState, failure: Failure) -> None:
     for sink in doomed:
         round = sink.round
         if round.active:
-            _end(state, round, failure)
-            for each in list(round.sinks):
-                _withdraw(state, each)
+            fail_round(state, round, failure)
         else:
             # A persisted matrix that cannot be rebuilt: its next reader will meet the error.
-            _withdraw(state, sink)
+            withdraw(state, sink)
     stage.strikes = None
+
+
+def fail_round(state: State, round: Round, failure: Failure) -> None:
+    _end(state, round, failure)
+    for sink in round.sinks:
+        withdraw(state, sink)
+    if failure.kind == "fault":
+        # Another job must not find these blocks ready made, and take them unchecked.
+        for stage in round.work:
+            condemn.condemn(state, stage, None)
 
 
 def release(state: State, client: Client, sink_ids: Iterable[int]) -> None:
@@ -167,7 +183,7 @@ def release(state: State, client: Client, sink_ids: Iterable[int]) -> None:
         if round.active:
             round.active = False
             _drop_caches(state, round)
-        _withdraw(state, sink)
+        withdraw(state, sink)
         del round.sinks[sink], sink.stage.sinks[sink]
         if not round.sinks:
             del client.rounds[round.id]
@@ -176,7 +192,7 @@ def release(state: State, client: Client, sink_ids: Iterable[int]) -> None:
             _hand_on(state, round)
 
 
-def _withdraw(state: State, sink: Sink) -> None:
+def withdraw(state: State, sink: Sink) -> None:
     """Take away a sink's need. Its stages stay known until the client releases it."""
     for claim in sink.claims.values():
         if claim.blocks:
@@ -222,6 +238,9 @@ def forget(state: State, stage: StageState) -> None:
         for node, held in tile.holders.items():
             state.post(node, Free(tile.keys(held)))
             del node.tiles[tile]
+    for covered in stage.covers:
+        covered.scrutiny.guards.pop(stage, None)
+        covered.scrutiny.suspect, covered.scrutiny.avoid = False, ""
     stage.tiles.clear()
     del state.stages[stage.id]
 

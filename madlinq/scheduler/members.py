@@ -1,25 +1,22 @@
-"""The nodes: joining, reporting, leaving, and being given up for dead."""
+"""The nodes: joining, leaving, and being given up for dead."""
 
 from __future__ import annotations
 
 import logging
-from functools import lru_cache
 
-from madlinq.errors import InputError, JobFailed
+from madlinq.errors import JobFailed
 from madlinq.net.failures import describe
 from madlinq.net.messages import (
     Crashed,
     Departed,
     Dismiss,
-    Free,
     Join,
     Nodes,
-    Report,
     Unreachable,
     Watch,
     Welcome,
 )
-from madlinq.scheduler import adoption, condemn, jobs, load, needs, whereabouts
+from madlinq.scheduler import adoption, faults, jobs, needs, whereabouts
 from madlinq.scheduler.state import Node, Peer, Placement, State, Tile
 
 logger = logging.getLogger("madlinq.scheduler")
@@ -79,6 +76,7 @@ class Members:
         state = self._state
         for client in state.clients.values():
             self.introduce(client)
+        faults.review_bars(state)
         # How many copies a block can have, and who was making them, may both have changed.
         for node in state.nodes.values():
             for tile in node.tiles:
@@ -172,72 +170,3 @@ class Members:
             if holder is not None and holder.silent_ticks <= 2:
                 state.losses += 1
                 whereabouts.free(state, tile, blocks, [holder])
-
-    def report(self, node: Node, report: Report) -> None:
-        state = self._state
-        for stage in condemn.compare_digests(state, report.digests):
-            error = InputError(f"the source of {stage.name} has changed since it was first read")
-            jobs.fail(state, stage, describe(error))
-        held, stale = whereabouts.by_tile(state, report.held)
-        if stale:
-            state.post(node, Free(tuple(stale)))
-        for tile, blocks in held.items():
-            whereabouts.add_copies(state, tile, node, blocks)
-        for attempt, failure in report.failures:
-            if attempt in node.placements:
-                jobs.fail(state, node.placements[attempt].stage, failure)
-                needs.end_placement(state, node.placements[attempt])
-        for attempt, left, reads, steps, seconds in report.progress:
-            placement = node.placements.get(attempt)
-            if placement is not None:
-                _advance(state, placement, left, reads, steps, seconds)
-        for stage_id, name, index, generation in report.gone:
-            owner = state.stages.get(stage_id)
-            if owner and name in owner.tiles and generation == owner.generation_of(name, index):
-                whereabouts.drop_copies(state, owner.tiles[name], node, 1 << index)
-        for round in state.rounds:
-            tally = round.tally
-            tally.bytes_sent += report.received_bytes
-            tally.bytes_spilled += report.spilled_bytes
-            tally.peak_memory = max(tally.peak_memory, report.peak_bytes)
-
-
-def _advance(
-    state: State,
-    placement: Placement,
-    left: int,
-    reads: int,
-    steps: tuple[int, ...],
-    seconds: float,
-) -> None:
-    stage, round, template = placement.stage, placement.round, placement.template
-    if steps:
-        done = sum(1 << step for step in steps)
-        seen = stage.steps_seen[placement.vertex]
-        flops = sum(template.steps[step].flops for step in steps)
-        stage.steps_seen[placement.vertex] = seen | done if left else _shared(seen | done)
-        round.tally.steps += len(steps)
-        round.tally.steps_redone += (seen & done).bit_count()
-        round.done_flops += flops
-        round.trouble = ""
-        placement.flops -= flops
-        placement.seconds += seconds
-    if not left:
-        if steps:
-            round.tally.vertices += 1
-            load.note_time(state, placement)
-        needs.end_placement(state, placement)
-        return
-    for claim, blocks in zip(placement.claims, template.by_input(reads), strict=True):
-        if claim is not None and claim.blocks != blocks:
-            needs.set_claim(state, claim, blocks)
-    if left != placement.left and stage.graph is not None:
-        placement.left = left
-        load.recount(state, placement)
-        needs.rethink(state, stage, stage.graph, placement.vertex)
-
-
-@lru_cache(maxsize=1024)
-def _shared(steps: int) -> int:
-    """One object for equal sets, of which a large stage keeps millions."""
-    return steps

@@ -101,6 +101,8 @@ def rethink(state: State, stage: StageState, graph: Graph, vertex: int) -> None:
     """Apply the second equation to one vertex."""
     future = unplaced = future_of(stage, graph, vertex)
     for placement in stage.placements.get(vertex, ()):
+        if placement.replica:
+            continue
         unplaced &= ~placement.left
         if not placement.left & future:
             state.unwanted[placement] = None
@@ -134,6 +136,10 @@ def end_placement(state: State, placement: Placement, abort: bool = False) -> No
         rethink(state, stage, stage.graph, placement.vertex)
     if not stage.busy:
         state.quiet[stage] = None
+    audit = placement.audit
+    if audit and audit in placement.round.audits and placement not in audit.sketches:
+        del placement.round.audits[audit]
+        end_placement(state, audit.replica, abort=True)
 
 
 def set_wanted(state: State, stage: StageState, wanted: bool) -> None:

@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from heapq import heapify, heappop, heappush
 
-from madlinq import fgp
-from madlinq.net.messages import Define, Operand, Place, Priority
+from madlinq.net.messages import Priority
 from madlinq.plan.graph import Graph
-from madlinq.scheduler import condemn, load, needs, tiles, whereabouts
+from madlinq.scheduler import checking, condemn, load, needs, orders, tiles
 from madlinq.scheduler.queue import Ready
 from madlinq.scheduler.state import Claim, Node, Placement, Round, StageState, State, Tile
 
@@ -20,13 +19,6 @@ _STARVED_A_NODE = 2
 _WORTH_STEALING = 3
 """A busy node preloads from another's queue only if that is at least this long."""
 _PLACED_A_TURN = 2000
-
-
-def priority(stage: StageState, graph: Graph, vertex: int) -> Priority:
-    """Light stages first, and of those the last, since they free memory; then the critical path."""
-    if stage.spec is not None and stage.spec.light:
-        return 0, -stage.order, -graph.path[vertex]
-    return 1, stage.order, -graph.path[vertex]
 
 
 def examine(state: State, stage: StageState, vertex: int) -> None:
@@ -73,8 +65,8 @@ def _readiness(
         source, name = tiles.name_of(stage, graph, number)
         tile = source.tiles.get(name)
         there = 0 if tile is None else tile.out & blocks
-        if there != blocks and not source.pulled:
-            if not there or not pipelined:
+        if there != blocks and (stage.trailing or not source.pulled):
+            if not there or not pipelined or stage.trailing:
                 return None
             fed = False
         if tile is not None and there:
@@ -84,7 +76,7 @@ def _readiness(
                 if node.working:
                     pull[node] = pull.get(node, 0.0) + weight * (held & blocks).bit_count()
     home = max(pull, key=pull.__getitem__, default=None)
-    return Ready((stage, vertex), priority(stage, graph, vertex), home, fed)
+    return Ready((stage, vertex), orders.priority(stage, graph, vertex), home, fed)
 
 
 def dispatch(state: State) -> bool:
@@ -97,6 +89,8 @@ def dispatch(state: State) -> bool:
                 _pull(state, claim.tile, claim.owner)
             else:
                 state.unexamined[stage, vertex] = None
+        if not (round.placements or round.queue or round.expanding or state.unexamined):
+            _wake_guards(state, round)
     rounds = [round for round in rounds if round.queue]
     if not rounds:
         return True
@@ -114,6 +108,15 @@ def dispatch(state: State) -> bool:
     return not any(round.queue.best(fed=True) and not round.placements for round in rounds) or (
         not state.working_nodes()
     )
+
+
+def _wake_guards(state: State, round: Round) -> None:
+    """Nothing else is going to pull the sources that a check waits for, so it must do that."""
+    for stage in round.live:
+        if stage.trailing and state.working_nodes():
+            stage.trailing = False
+            waiting = (vertex for vertex, future in enumerate(stage.unplaced) if future)
+            state.unexamined.update(dict.fromkeys((stage, vertex) for vertex in waiting))
 
 
 def _at_home(round: Round, node: Node) -> Ready[Node, Vertex] | None:
@@ -202,29 +205,9 @@ def _place(
     ):
         state.unexamined[stage, vertex] = None
         return False
-    future = stage.unplaced[vertex]
-    placement = Placement(state.number(), stage, vertex, template, node, round, rank, future)
-    placement.pulled = pulled
-    placement.nbytes = sum(form.nbytes for form in template.call.results)
-    node.placements[placement.attempt] = placement
-    round.placements[placement] = None
-    round.started = True
-    round.service += placement.flops
-    stage.placements.setdefault(vertex, []).append(placement)
-    stage.busy += 1
-
-    reads = template.plan(future).reads_each
-    for number, blocks in zip(graph.inputs(vertex), reads, strict=True):
-        claim = Claim(tiles.numbered(stage, graph, number), placement) if blocks else None
-        placement.claims.append(claim)
-        if claim is not None:
-            needs.set_claim(state, claim, blocks)
-    needs.set_unplaced(state, stage, graph, vertex, 0)
-    load.recount(state, placement)
-    state.post(node, _order(state, placement, graph))
+    node = checking.choose_node(state, stage, vertex, node)
+    placement = orders.issue(state, stage, graph, vertex, node, round, rank, pulled)
     claims = [claim for claim in placement.claims if claim is not None]
-    for claim in claims:
-        whereabouts.locate(state, claim, claim.blocks)
     for claim in claims:
         absent = claim.tile.stage.pulled and claim.blocks & ~claim.tile.out
         if absent and not _pull(state, claim.tile, placement):
@@ -232,52 +215,3 @@ def _place(
             needs.end_placement(state, placement, abort=True)
             return False
     return True
-
-
-def _order(state: State, placement: Placement, graph: Graph) -> Place:
-    stage, vertex, node = placement.stage, placement.vertex, placement.node
-    id, sealed = stage.templates[graph.call_of[vertex]]
-    if id not in node.templates:
-        node.templates.add(id)
-        state.post(node, Define(id, sealed))
-    granted = 0
-    inputs: list[Operand | None] = []
-    starts = placement.template.input_starts
-    for claim, number, start in zip(placement.claims, graph.inputs(vertex), starts, strict=False):
-        if claim is None:
-            inputs.append(None)
-            continue
-        tile = claim.tile
-        inputs.append(_operand(tile.stage, tile.name, _next_use(stage, graph, number, vertex)))
-        if tile.needs[claim.blocks] == 1 and not whereabouts.is_cached(tile):
-            others = fgp.children_need(blocks for blocks in tile.needs if blocks != claim.blocks)
-            if tile.name < 0 or not tile.stage.blankets:
-                granted |= fgp.overwritable(claim.blocks, others) << start
-    outputs = []
-    for number in graph.outputs(vertex):
-        name = graph.position.get(number, -number)
-        uses = (_next_use(*seen, -1) for seen in tiles.appearances(stage, name))
-        outputs.append(_operand(stage, name, min(filter(None, uses), default=None)))
-    return Place(
-        attempt=placement.attempt,
-        job=placement.round.number,
-        priority=placement.priority,
-        template=id,
-        origin=graph.origins.get(vertex, (0, 0)),
-        inputs=tuple(inputs),
-        outputs=tuple(outputs),
-        future=placement.left,
-        granted=granted,
-        pipelined=placement.round.pipelined,
-        alone=stage.strikes is not None and vertex in stage.strikes,
-    )
-
-
-def _operand(stage: StageState, name: int, next_use: Priority | None) -> Operand:
-    later = stage.generations and stage.generations.get(name)
-    return Operand(stage.id, name, stage.generation, dict(later) if later else None, next_use)
-
-
-def _next_use(stage: StageState, graph: Graph, number: int, after: int) -> Priority | None:
-    reader = graph.next_reader(number, after)
-    return None if reader is None else priority(stage, graph, reader)

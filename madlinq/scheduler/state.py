@@ -14,12 +14,14 @@ from itertools import accumulate
 from typing import Any
 
 from madlinq import fgp
+from madlinq.checks.budget import Allowance
 from madlinq.net.core import Outbox
-from madlinq.net.messages import Failure, Key, NodeInfo, Priority, StageSpec, Tally
+from madlinq.net.messages import Failure, Key, NodeInfo, Priority, StageSpec, Submit, Tally
 from madlinq.net.wire import Opaque
 from madlinq.plan.graph import Graph
 from madlinq.plan.template import Template
 from madlinq.plan.tiling import Layout
+from madlinq.scheduler.cases import Audit, Scrutiny, Work
 from madlinq.scheduler.queue import ReadyQueue
 
 EVERYTHING = -1
@@ -70,11 +72,17 @@ class Client(Peer):
 class Round:
     """One submission. It outlives its end while it holds sinks, whose repair it then pays for."""
 
-    def __init__(self, id: int, number: int, client: Client, pipelined: bool) -> None:
-        self.id = id
+    def __init__(self, number: int, client: Client, order: Submit) -> None:
+        self.id = order.round
         self.number = number
         self.client = client
-        self.pipelined = pipelined
+        self.pipelined = order.pipelined
+        self.budget = order.budget
+        self.share = order.share
+        self.on_fault = order.on_fault
+        self.allowance = Allowance()
+        self.audits: dict[Audit, None] = {}
+        self.work: dict[StageState, Work] = {}
         self.sinks: dict[Sink, None] = {}
         self.active = True
         self.failure: Failure | None = None
@@ -100,7 +108,8 @@ class Round:
     @property
     def blocked(self) -> bool:
         """Whether what it needs is known too roughly to act on."""
-        return bool(self.urgent) or (self.expanding is not None and not self.started)
+        starting = self.expanding is not None and not (self.started or self.expanding.covers)
+        return starting or bool(self.urgent)
 
 
 class Sink:
@@ -179,19 +188,24 @@ class Placement:
 
     __slots__ = (
         "attempt",
+        "audit",
         "claims",
         "counted",
         "flops",
         "left",
         "nbytes",
         "node",
+        "origin",
         "priority",
         "pulled",
+        "replica",
         "round",
         "seconds",
         "stage",
         "starved",
         "template",
+        "thorough",
+        "unchecked_flops",
         "vertex",
     )
 
@@ -222,6 +236,19 @@ class Placement:
         self.seconds = 0.0
         self.starved = 0
         self.counted = (0, 0.0, 0, 0)
+        self.origin: tuple[int, int] | None = None
+        self.audit: Audit | None = None
+        self.replica = False
+        self.thorough = False
+        self.unchecked_flops = 0.0
+
+    @property
+    def place(self) -> str:
+        """Where in its matrix the vertex works, if it was told; else its number."""
+        if self.origin is None:
+            return f"vertex {self.vertex}"
+        (row, col), (rows, cols) = self.origin, self.template.call.results[0].shape
+        return f"[{row}:{row + rows}, {col}:{col + cols}]"
 
 
 class StageState:
@@ -243,7 +270,12 @@ class StageState:
         """It has work to do but no graph, so it holds a *blanket* need for all its inputs."""
         self.blankets = 0
         self.keeps_cache = False
-        # Distrust: see condemn.py.
+        self.covers: list[StageState] = []
+        """If it is a guard: the stages that it checks, the main one last."""
+        self.trailing = False
+        """A guard reads sources when others pull them, lest it make them all at the start."""
+        # Distrust: see condemn.py and faults.py.
+        self.scrutiny = Scrutiny()
         self.generation = 0
         self.generations: dict[int, dict[int, int]] | None = None
         self.digests: dict[tuple[int, int], int] | None = None
@@ -306,6 +338,8 @@ class State:
         self.rounds: dict[Round, None] = {}
         """Those that have stages to work on, or a client waiting."""
         self.losses = 0
+        self.charges: dict[str, int] = {}
+        """By name, how many faults each node has been found to blame for."""
         self.orphaned_ticks = 0
         self.step_seconds: dict[Any, float] = {}
         self._counter = 0

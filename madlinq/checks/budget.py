@@ -1,0 +1,65 @@
+"""Spending a share of a job's own cost on checks."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Generic, NamedTuple, TypeVar
+
+T = TypeVar("T")
+
+
+class Offer(NamedTuple, Generic[T]):
+    """A check that can be had: its estimated cost, and the work that it would cover."""
+
+    check: T
+    cost: float
+    covers: float
+
+
+def buy(offers: Iterable[Offer[T]], budget: float) -> list[Offer[T]]:
+    """The offers that cover the most within a budget: the best value first, or the best one alone."""
+    affordable = [offer for offer in offers if offer.cost <= budget]
+    bought = []
+    for offer in sorted(affordable, key=lambda offer: offer.cost / max(offer.covers, 1e-300)):
+        if offer.cost <= budget:
+            bought.append(offer)
+            budget -= offer.cost
+    largest = max(affordable, key=lambda offer: offer.covers, default=None)
+    if largest is not None and largest.covers > sum(offer.covers for offer in bought):
+        return [largest]
+    return bought
+
+
+class Allowance:
+    """Pays for samples as the work goes on. It follows measured costs, so estimates may be rough."""
+
+    __slots__ = ("credit",)
+
+    def __init__(self) -> None:
+        self.credit = 0.0
+
+    def earn(self, work: float, share: float) -> None:
+        self.credit += work * share
+
+    def spend(self, estimate: float) -> bool:
+        if estimate > self.credit:
+            return False
+        self.credit -= estimate
+        return True
+
+    def settle(self, estimate: float, measured: float) -> None:
+        self.credit += estimate - measured
+
+
+class Calibration:
+    """How measured costs have compared with their estimates, lately."""
+
+    __slots__ = ("factor",)
+
+    def __init__(self) -> None:
+        self.factor = 1.0
+
+    def observe(self, estimated: float, measured: float) -> None:
+        if estimated > 0 and measured > 0:
+            # One noisy measurement must not switch checking off, or on beyond the budget.
+            self.factor = 0.7 * self.factor + 0.3 * min(4.0, max(0.25, measured / estimated))

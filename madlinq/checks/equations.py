@@ -1,0 +1,127 @@
+"""The stage check of a product, a factorisation or a solve: one probe through whole matrices.
+
+Each tile is probed on its own, as soon as it exists, so a check keeps no tile waiting for another.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from madlinq.checks.verdicts import CheckFailed, Inconclusive
+from madlinq.ops import probes
+from madlinq.ops.blocks import Block, Dense
+from madlinq.ops.claims import RECOMPUTE
+from madlinq.ops.operation import operation
+from madlinq.ops.probes import Part, Unknown
+from madlinq.ops.tile import Tile, Tiles
+from madlinq.plan.forms import Form
+from madlinq.plan.recipe import Program
+from madlinq.plan.symbols import Origin
+from madlinq.plan.tiling import Axis, Layout
+
+_PAIR = Axis.regular(2, 2, 2)
+_ONE = Axis.regular(1, 1, 1)
+_FAN_IN = 16
+_FINDING = Form((1,), (2,), float)
+"""The worst excess of some rows (NaN if inconclusive), and the row that has it."""
+
+VERDICT = Layout(_ONE, _ONE, np.dtype(bool))
+
+
+def _probe(
+    *matrices: Tiles,
+    parts: tuple[Part, ...],
+    unknown: Unknown,
+    dtype: np.dtype[Any],
+    seed: int,
+    side: str,
+) -> Tiles:
+    *factors, R = matrices
+    guard = unknown == "solution"
+    x = Tiles.of(Layout(R.cols, _PAIR, dtype))
+    for j in range(R.grid[1]):
+        x[j] = _draw(x[j], seed=seed)
+    left = x
+    for done, k in enumerate(reversed(range(len(factors)))):
+        left = _times(factors[k], left, parts[k], first=not done, guard=guard)
+    right = _times(R, x, parts[-1], first=True, guard=guard)
+    inner = max(factor.shape[1] for factor in factors)
+    findings = [_compare(left[i], right[i], unknown=unknown, inner=inner) for i in range(R.grid[0])]
+    verdict = Tiles.of(VERDICT)
+    verdict[0] = _conclude(fold(findings, _worst), side=side)
+    return verdict
+
+
+PROBE = Program(_probe, Tiles, "light", name="check", check=RECOMPUTE)
+
+
+def fold(tiles: Sequence[Tile], merge: Callable[..., Tile]) -> Tile:
+    while len(tiles) > 1:
+        groups = [tiles[k : k + _FAN_IN] for k in range(0, len(tiles), _FAN_IN)]
+        tiles = [merge(*group) if len(group) > 1 else group[0] for group in groups]
+    return tiles[0]
+
+
+def _times(M: Tiles, x: Tiles, part: Part, first: bool, guard: bool) -> Tiles:
+    terms: list[list[Tile]] = [[] for _ in range(M.grid[0])]
+    for i, j in M.indices():
+        read: Part = part if i == j else "all"
+        outside = part != "all" and (j < i if part.endswith("upper") else j > i)
+        if outside or (M[i, j].is_zero and not read.startswith("unit")):
+            continue
+        terms[i].append(_apply(M[i, j], x[j], part=read, first=first, guard=guard))
+        if part == "hermitian" and i != j:
+            terms[j].append(_apply(M[i, j].H, x[i], part=read, first=first, guard=guard))
+    y = M.blank(Layout(M.rows, _PAIR, x.dtype))
+    for i, row in enumerate(terms):
+        if row:
+            y[i] = fold(row, _add)
+    return y
+
+
+@operation(name="probe", blockwise="elements", positional=True, check=RECOMPUTE)
+def _draw(zero: Dense, seed: int, origin: Origin) -> Dense:
+    x = probes.vector(len(zero), zero.dtype, (seed, origin[0]))
+    return np.stack([x, x], axis=1)
+
+
+@operation(
+    name="probe",
+    infer=lambda m, x, **_: x.fresh(rows=m.rows),
+    blocks=_times,
+    sparse=True,
+    check=RECOMPUTE,
+)
+def _apply(m: Block, x: Dense, part: Part, first: bool, guard: bool) -> Dense:
+    return probes.apply(m, x, part, first, guard)
+
+
+@operation(name="probe", blockwise="elements", check=RECOMPUTE)
+def _add(*terms: Dense) -> Dense:
+    return np.asarray(np.add.reduce(terms))
+
+
+@operation(name="probe", infer=lambda *_, **__: _FINDING, positional=True, check=RECOMPUTE)
+def _compare(left: Dense, right: Dense, unknown: Unknown, inner: int, origin: Origin) -> Dense:
+    ratios = probes.excess(left, right, unknown, inner)
+    if ratios is None:
+        return np.array([[np.nan, 0]])
+    return np.array([[ratios.max(), origin[0] + ratios.argmax()]])
+
+
+@operation(name="probe", check=RECOMPUTE)
+def _worst(*findings: Dense) -> Dense:
+    return findings[int(np.argmax([finding[0, 0] for finding in findings]))]  # NaN wins.
+
+
+@operation(name="verdict", infer=lambda *_, **__: Form((1,), (1,), bool), check=RECOMPUTE)
+def _conclude(finding: Dense, side: str) -> Dense:
+    ratio, index = finding[0]
+    if np.isnan(ratio):
+        raise Inconclusive
+    if ratio > 1:
+        raise CheckFailed(f"{side} {int(index)}")
+    return np.ones((1, 1), bool)

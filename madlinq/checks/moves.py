@@ -1,0 +1,110 @@
+"""The stage check of a copy, slice, transpose or change of tiling.
+
+Both sides are summed, exactly, with a random weight for each place in the output. The sums do not
+depend on the tiling, and differ if any bit of any entry, or its place, does.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from madlinq.checks.equations import VERDICT, fold
+from madlinq.checks.verdicts import CheckFailed
+from madlinq.ops import blocks
+from madlinq.ops.blocks import Block, Dense
+from madlinq.ops.claims import RECOMPUTE
+from madlinq.ops.copying import as_slice, pieces
+from madlinq.ops.operation import operation
+from madlinq.ops.tile import Tile, Tiles
+from madlinq.plan.forms import Form
+from madlinq.plan.recipe import Program
+from madlinq.plan.tiling import Axis, Layout
+
+_SUM = Form((1,), (1,), np.uint64)
+_ONE = Axis.regular(1, 1, 1)
+
+
+def _compare(source: Tiles, target: Tiles, rows: range, cols: range, seed: int) -> Tiles:
+    params = {"at": (0, 0), "dtype": target.dtype, "seed": seed}
+    height, width = target.shape
+    sums = (
+        _total(source, rows=rows, cols=cols, **params),  # type: ignore[arg-type]
+        _total(target, rows=range(height), cols=range(width), **params),  # type: ignore[arg-type]
+    )
+    verdict = Tiles.of(VERDICT)
+    verdict[0] = _match(sums[0][0], sums[1][0])
+    return verdict
+
+
+COMPARE = Program(_compare, Tiles, "light", name="check", check=RECOMPUTE)
+
+
+def _total(
+    A: Tiles, rows: range, cols: range, at: tuple[int, int], dtype: np.dtype[Any], seed: int
+) -> Tiles:
+    """The weighted sum of these rows and columns, the first of which has the place ``at``."""
+    sums: list[Tile] = []
+    top = at[0]
+    for i, down in pieces(A.rows, rows):
+        left = at[1]
+        for j, across in pieces(A.cols, cols):
+            if not A[i, j].is_zero:
+                place = (top, left)
+                sums.append(
+                    _weigh(A[i, j], rows=down, cols=across, at=place, dtype=dtype, seed=seed)
+                )
+            left += len(across)
+        top += len(down)
+    total = A.blank(Layout(_ONE, _ONE, _SUM.dtype))
+    if sums:
+        total[0] = fold(sums, _add)
+    return total
+
+
+@operation(
+    name="checksum", infer=lambda *_, **__: _SUM, blocks=_total, sparse=True, check=RECOMPUTE
+)
+def _weigh(
+    x: Block, rows: range, cols: range, at: tuple[int, int], dtype: np.dtype[Any], seed: int
+) -> Dense:
+    x = x[as_slice(rows), as_slice(cols)].astype(dtype, copy=False)
+    down = _weights(at[0], len(rows), seed)
+    across = _weights(at[1], len(cols), ~seed)
+    if blocks.is_sparse(x):
+        x = x.tocoo()
+        return np.asarray(_words(x.data) @ (down[x.row] * across[x.col]))
+    return np.asarray(down @ (_words(x) @ across))
+
+
+@operation(name="checksum", check=RECOMPUTE)
+def _add(*sums: Dense) -> Dense:
+    return np.asarray(np.add.reduce(sums))
+
+
+@operation(name="verdict", infer=lambda *_: Form((1,), (1,), bool), check=RECOMPUTE)
+def _match(source: Dense, target: Dense) -> Dense:
+    if source[0, 0] != target[0, 0]:
+        raise CheckFailed("")
+    return np.ones((1, 1), bool)
+
+
+def _words(x: Dense) -> Dense:
+    """Each entry as 64 bits, which are 0 for a zero of either sign, stored or not."""
+    if x.dtype.kind == "c":
+        return np.asarray(_words(x.real) + np.uint64(0x9E3779B97F4A7C15) * _words(x.imag))
+    if x.dtype.kind != "f":
+        return x.astype(np.uint64)
+    words = np.where(np.isnan(x), np.nan, np.add(x, 0.0, dtype=float)).view(np.uint64)
+    # Fold the high bits down, or two wrong signs would cancel modulo 2⁶⁴.
+    return np.asarray(words ^ words >> np.uint64(32))
+
+
+def _weights(first: int, count: int, seed: int) -> Dense:
+    mixed = (
+        np.arange(first, first + count, dtype=np.uint64) + np.uint64(seed % 2**63)
+    ) * np.uint64(0xBF58476D1CE4E5B9)
+    return np.asarray(
+        (mixed ^ mixed >> np.uint64(29)) * np.uint64(0x94D049BB133111EB) | np.uint64(1)
+    )

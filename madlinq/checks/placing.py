@@ -1,0 +1,158 @@
+"""Adding stage checks to a plan that has been rewritten, as far as the budget goes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+from madlinq.checks.budget import Offer, buy
+from madlinq.checks.equations import PROBE, VERDICT
+from madlinq.checks.moves import COMPARE
+from madlinq.checks.steps import CALL_FLOPS
+from madlinq.ops.claims import Equation, Factor, Move
+from madlinq.ops.operation import FLOPS_PER_ENTRY
+from madlinq.plan.identity import digest, fresh_token
+from madlinq.plan.recipe import Recipe
+from madlinq.plan.stage import Expr, Stage, is_persisted
+from madlinq.plan.tiling import Layout
+
+_PROBE_FLOPS_PER_ENTRY = 30.0
+_CHECKSUM_FLOPS_PER_ENTRY = 200.0
+_CALLS_A_BLOCK = 4
+_CALLS_A_CHECK = 20
+
+
+class Guard(NamedTuple):
+    """A stage that checks others. Its one block exists only if they pass."""
+
+    stage: Stage
+    covers: tuple[Stage, ...]
+
+
+class Checks(NamedTuple):
+    guards: list[Guard]
+    spent: float
+    """The share of the plan's cost that the guards are estimated to take, before calibration."""
+
+
+def add_checks(
+    exprs: Sequence[Expr], stages: Sequence[Stage], budget: float, calibration: float, seed: int
+) -> Checks:
+    """Guards for ``stages``, the ones to be run for ``exprs``. An infinite budget buys all."""
+    if not budget:
+        return Checks([], 0.0)
+    whole = _needed_whole(exprs, stages, budget == math.inf)
+    claims = {stage: _claim(stage) for stage in stages}
+    work = {stage: _work(stage, claims[stage]) for stage in stages}
+    offers: list[Offer[tuple[Callable[[], Stage], tuple[Stage, ...]]]] = []
+    # Equal stages may be different objects, but they run once.
+    for stage in {stage.id: stage for stage in stages if stage in whole}.values():
+        claim = claims[stage]
+        if not any(_blocks(layout) for layout in stage.layouts):
+            continue
+        if isinstance(claim, Equation):
+            claim, passed = _look_through(claim, claims)
+            terms = [*claim.factors, claim.result]
+            passes = [(t.expr.layout, 1 + (t.part == "hermitian"), t.part != "all") for t in terms]
+            cost = sum(_cost(x, _PROBE_FLOPS_PER_ENTRY, half) * n for x, n, half in passes)
+            check = partial(_probe, stage, claim, seed), (*passed, stage)
+        elif isinstance(claim, Move) and not claim.transparent:
+            cost = 2 * _cost(stage.layouts[0], _CHECKSUM_FLOPS_PER_ENTRY)
+            check = partial(_compare, stage, claim, seed), (stage,)
+        else:
+            continue
+        cost += _CALLS_A_CHECK * CALL_FLOPS
+        offers.append(Offer(check, cost, sum(work[covered] for covered in check[1])))
+    total = sum(work.values())
+    bought = offers if budget == math.inf else buy(offers, budget * total / calibration)
+    guards = [Guard(offer.check[0](), offer.check[1]) for offer in bought]
+    return Checks(guards, sum(offer.cost for offer in bought) / total if bought else 0.0)
+
+
+def _claim(stage: Stage) -> Equation | Move | None:
+    if isinstance(stage.body, Recipe) and callable(stage.body.program.check):
+        claim: Equation | Move | None = stage.body.program.check(stage)
+        return claim
+    return None
+
+
+def _needed_whole(exprs: Sequence[Expr], stages: Sequence[Stage], lavish: bool) -> set[Stage]:
+    """A check reads all of a stage's output, so it must not be what makes most of it needed."""
+    whole = {expr.stage for expr in exprs}
+    for stage in reversed(stages):
+        if stage in whole and isinstance(stage.body, Recipe):
+            reads = stage.body.program.reads(stage)
+            if reads == "all" or (lavish and reads == "some"):
+                whole.update(expr.stage for expr in stage.inputs)
+    return whole
+
+
+def _look_through(
+    equation: Equation, claims: dict[Stage, Equation | Move | None]
+) -> tuple[Equation, list[Stage]]:
+    """Probe the input of a stage that only passes it on, so that one check covers both stages."""
+    passed: dict[Stage, None] = {}
+
+    def earlier(factor: Factor) -> Factor:
+        stage = factor.expr.stage
+        claim = None if is_persisted(stage) else claims.get(stage)
+        if not (isinstance(claim, Move) and claim.transparent):
+            return factor
+        # Tiles that the stage drops must be among those that the equation does not read.
+        if factor.part == "all" and stage.layouts[0].empty != stage.inputs[0].layout.empty:
+            return factor
+        passed[stage] = None
+        return factor._replace(expr=stage.inputs[0].viewed(factor.expr.view))
+
+    factors = tuple(map(earlier, equation.factors))
+    return equation._replace(factors=factors, result=earlier(equation.result)), list(passed)
+
+
+def _probe(stage: Stage, equation: Equation, seed: int) -> Stage:
+    terms = [*equation.factors, equation.result]
+    params = {
+        "parts": tuple(term.part for term in terms),
+        "unknown": equation.unknown,
+        "dtype": stage.layouts[0].dtype,
+        "seed": seed,
+        "side": "column" if equation.unknown == "solution" else "row",
+    }
+    return _unshared(Stage.call(PROBE, [term.expr for term in terms], params, [VERDICT]))
+
+
+def _compare(stage: Stage, move: Move, seed: int) -> Stage:
+    params = {"rows": move.rows, "cols": move.cols, "seed": seed}
+    return _unshared(Stage.call(COMPARE, [stage.inputs[0], Expr(stage)], params, [VERDICT]))
+
+
+def _unshared(check: Stage) -> Stage:
+    """Another job's verdict may be about blocks that have since been made anew."""
+    return replace(check, id=digest(fresh_token()))
+
+
+def _work(stage: Stage, claim: Equation | Move | None) -> float:
+    if not isinstance(stage.body, Recipe):
+        return 0.0
+    touching = sum(_cost(layout, 2 * FLOPS_PER_ENTRY, calls=1) for layout in stage.layouts)
+    if not isinstance(claim, Equation):
+        return touching
+    block = max(stage.layouts[0].rows.block * stage.layouts[0].cols.block, 1)
+    inner = max(max(factor.expr.layout.cols.block for factor in claim.factors), 1)
+    return max(touching, claim.flops * (1 + CALL_FLOPS / (2 * block * inner)))
+
+
+def _cost(
+    layout: Layout, per_entry: float, triangle: bool = False, calls: int = _CALLS_A_BLOCK
+) -> float:
+    half = triangle or layout.empty in ("above", "below")
+    dense = layout.shape[0] * layout.shape[1] * per_entry * max(1, layout.dtype.itemsize / 8)
+    return (dense + calls * CALL_FLOPS * _blocks(layout)) * (0.5 if half else 1)
+
+
+def _blocks(layout: Layout) -> int:
+    if layout.empty == "all":
+        return 0
+    return math.prod(sum(n * len(cut) for n, cut in x.runs) for x in (layout.rows, layout.cols))

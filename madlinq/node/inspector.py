@@ -1,0 +1,88 @@
+"""Deciding which steps to check on this node, by what steps and checks have cost so far."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from madlinq.checks import steps as checks
+from madlinq.checks.budget import Allowance
+from madlinq.checks.verdicts import CheckFailed, Inconclusive, StepFailed
+from madlinq.net.failures import describe
+from madlinq.net.messages import Failure
+from madlinq.node.steps import Care, Outcome
+from madlinq.node.store import Entry
+from madlinq.node.vertex import Vertex
+from madlinq.plan.template import Step
+
+_FLOPS_A_SECOND = 3e10
+_JOBS_KEPT = 64
+_TIMINGS_KEPT = 4096
+
+
+class Inspector:
+    def __init__(self) -> None:
+        self._allowances: dict[int, Allowance] = {}
+        self._check_seconds: dict[tuple[str, float], float] = {}
+
+    def plan(
+        self, vertex: Vertex, number: int, inputs: Sequence[Entry]
+    ) -> tuple[Care | None, float]:
+        """What to do around a step, and what that has been charged to its job's allowance."""
+        checking, template = vertex.order.checking, vertex.template
+        if checking is None and template.repeat == "same":
+            return None, 0.0
+        writes = template.flow.writes[number]
+        outputs = template.repeat != "same" or (checking is not None and checking.hash_outputs)
+        sealed = checking is not None and checking.sealed
+        care = Care([sealed or (outputs and slot in template.output_of) for slot in writes])
+        if checking is None:
+            return care, 0.0
+        if sealed:
+            care = care._replace(digests=[entry.digest for entry in inputs])
+        if checking.sketch:
+            care = care._replace(sketched=[vertex.outputs.get(slot) for slot in writes])
+        cost_s = self._estimate_s(template.steps[number]) if checking.share < math.inf else 0.0
+        if cost_s and not (checking.share and self._allowance(vertex).spend(cost_s)):
+            return (care if sealed or checking.sketch or any(care.hashed) else None), 0.0
+        return care._replace(seed=(vertex.order.attempt, number)), cost_s
+
+    def observe(self, vertex: Vertex, step: Step, outcome: Outcome, charged_s: float) -> None:
+        checking = vertex.order.checking
+        if checking is None or not 0 < checking.share < math.inf:
+            return
+        allowance = self._allowance(vertex)
+        allowance.earn(outcome.seconds, checking.share)
+        allowance.settle(charged_s, outcome.check_s)
+        if len(self._check_seconds) > _TIMINGS_KEPT:
+            self._check_seconds.clear()
+        guess_s = outcome.seconds * checks.estimate(step)
+        kind = (step.call.op.name, step.flops)
+        known_s = outcome.check_s if charged_s else self._check_seconds.get(kind, guess_s)
+        self._check_seconds[kind] = (known_s + guess_s) / 2 if not charged_s else known_s
+
+    def _estimate_s(self, step: Step) -> float:
+        known_s = self._check_seconds.get((step.call.op.name, step.flops))
+        if known_s:
+            return known_s
+        # A user's operation may take any time at all, so see it run once first.
+        step_s = (step.flops + checks.CALL_FLOPS) / _FLOPS_A_SECOND
+        return step_s * checks.estimate(step) if step.call.op.pure else math.inf
+
+    def _allowance(self, vertex: Vertex) -> Allowance:
+        job = vertex.order.job
+        if job not in self._allowances:
+            if len(self._allowances) == _JOBS_KEPT:
+                del self._allowances[next(iter(self._allowances))]
+            self._allowances[job] = Allowance()
+        return self._allowances[job]
+
+
+def failure_of(error: BaseException, operation: str, node: str) -> Failure:
+    """How to tell the scheduler about an exception from a step."""
+    if isinstance(error, StepFailed):
+        return Failure(str(error), "", operation, None, "step")
+    if isinstance(error, CheckFailed | Inconclusive):
+        kind = "stage" if isinstance(error, CheckFailed) else "inconclusive"
+        return Failure(str(error), "", operation, None, kind)  # type: ignore[arg-type]
+    return describe(error, f"{operation} on {node}")

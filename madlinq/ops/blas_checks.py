@@ -1,0 +1,147 @@
+"""The step checks of the BLAS operations. Each costs O(n²) beside its kernel's O(n³)."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from madlinq.ops import blocks, probes
+from madlinq.ops.blocks import Block, Dense
+from madlinq.ops.claims import StepCheck
+from madlinq.plan.symbols import Origin
+
+Seed = Sequence[int]
+
+
+def _before_gemm(
+    a: Block, b: Block, c: Block, seed: Seed, alpha: complex = 1, beta: complex = 1
+) -> tuple[Dense, Block]:
+    """A vector, and its product with ``beta c``, which the kernel is about to overwrite."""
+    factors = [factor for factor in (alpha, beta) if factor != 1]
+    dtype = np.result_type(a.dtype, b.dtype, c.dtype, *factors)
+    if dtype.kind == "b":
+        return np.ones(0, bool), c.copy()
+    if dtype.kind in "iu":
+        # Integers wrap alike on both sides, and an odd weight hides no error.
+        x = (np.random.default_rng(list(seed)).integers(2**62, size=c.shape[1]) | 1).astype(dtype)
+    else:
+        x = probes.vector(c.shape[1], dtype, seed)
+    return x, np.zeros(c.shape[0], dtype) if blocks.is_zero(c) else _scaled(beta, c @ x)
+
+
+def _test_gemm(
+    results: Sequence[Block],
+    a: Block,
+    b: Block,
+    _: Block,
+    kept: tuple[Dense, Block],
+    seed: Seed,
+    alpha: complex = 1,
+    beta: complex = 1,
+) -> bool | None:
+    """``c' x = beta c x + alpha a (b x)``."""
+    (made,), (x, old) = results, kept
+    if x.dtype.kind == "b":
+        counts = blocks.dense(a.astype(np.float32) @ b.astype(np.float32))
+        return np.array_equal(blocks.dense(made), (counts > 0) | blocks.dense(old))
+    a, b = a.astype(x.dtype, copy=False), b.astype(x.dtype, copy=False)
+    expected, found = old + _scaled(alpha, a @ (b @ x)), made @ x
+    if x.dtype.kind in "iu":
+        return np.array_equal(expected, found)
+    return probes.plainly_equal(expected, found) or _within_rounding(
+        probes.through([(a, "all"), (b, "all")], x, "product"),
+        alpha,
+        np.stack([old, np.abs(old)], axis=1),
+        probes.through([(made, "all")], x, "product"),
+        a.shape[1],
+    )
+
+
+def _scaled(factor: complex, x: Dense) -> Dense:
+    return x if factor == 1 else -x if factor == -1 else factor * x
+
+
+def _within_rounding(
+    product: Dense, alpha: complex, old: Dense, new: Dense, inner: int
+) -> bool | None:
+    left = old + product * np.array([alpha, abs(alpha)], product.dtype)
+    ratios = probes.excess(left, new, "product", inner)
+    return None if ratios is None else bool((ratios <= 1).all())
+
+
+GEMM = StepCheck(_test_gemm, _before_gemm)
+
+DOWNDATE = StepCheck(
+    lambda results, a, b, c, **given: _test_gemm(results, a, _adjoint(b), c, alpha=-1, **given),
+    lambda a, b, c, seed: _before_gemm(a, b, c, seed, alpha=-1),
+)
+
+
+def _adjoint(x: Block) -> Block:
+    return (x.conj() if x.dtype.kind == "c" else x).T
+
+
+def _test_syrk(
+    results: Sequence[Dense], a: Dense, c: Dense, alpha: float, beta: float, lower: bool, seed: Seed
+) -> bool | None:
+    """The Hermitian matrices of the one triangle obey the equation, and the other is as it was."""
+    (made,) = results
+    if made.dtype.kind not in "fc":
+        return None
+    a, c = a.astype(made.dtype, copy=False), c.astype(made.dtype, copy=False)
+    if not lower:
+        c, made = _adjoint(c), _adjoint(made)
+    changed = (made != c) & ~np.tri(len(c), dtype=bool)
+    if changed.any() and not (np.isnan(made[changed]) & np.isnan(c[changed])).all():
+        return False
+    imaginary = made.diagonal().imag
+    if ((imaginary != 0) & (imaginary != c.diagonal().imag)).any():
+        return None
+    x = probes.vector(len(c), made.dtype, seed)
+    old = beta * probes.times(c, x, "hermitian") if beta else np.zeros_like(x)
+    found = probes.times(made, x, "hermitian")
+    if probes.plainly_equal(old + alpha * (a @ (_adjoint(a) @ x)), found):
+        return True
+    return _within_rounding(
+        probes.through([(a, "all"), (_adjoint(a), "all")], x, "product"),
+        alpha,
+        np.stack([old, np.abs(old)], axis=1).astype(x.dtype),
+        probes.through([(made, "hermitian")], x, "product"),
+        a.shape[1],
+    )
+
+
+SYRK = StepCheck(_test_syrk)
+
+
+def _test_trsm(
+    results: Sequence[Dense], a: Dense, b: Dense, left: bool, lower: bool, unit: bool, **given: Any
+) -> bool | None:
+    """``a X = b``, or ``X a = b``: the residual is small, however ill conditioned ``a`` is."""
+    (made,) = results
+    triangle = (a.astype(made.dtype, copy=False), probes.triangle(lower, unit))
+    solution: tuple[Dense, probes.Part] = (made, "all")
+    x = probes.vector(b.shape[1], made.dtype, given["seed"])
+    factors = [triangle, solution] if left else [solution, triangle]
+    return probes.holds(factors, (b.astype(made.dtype, copy=False), "all"), x, "solution")
+
+
+TRSM = StepCheck(_test_trsm)
+
+
+def _test_potrf(results: Sequence[Dense], a: Dense, origin: Origin, seed: Seed) -> bool | None:
+    """``L Lᴴ = a``, and ``L`` is the one such matrix that is lower with a positive diagonal."""
+    (made,) = results
+    x = probes.vector(len(a), made.dtype, seed)
+    hermitian: tuple[Dense, probes.Part] = (a.astype(made.dtype, copy=False), "hermitian")
+    verdict = probes.holds([(made, "all"), (_adjoint(made), "all")], hermitian, x, "factors")
+    diagonal = made.diagonal()
+    if not verdict:
+        return verdict
+    above = (made != 0) & ~np.tri(len(made), dtype=bool)
+    return bool((diagonal.real > 0).all() and not diagonal.imag.any() and not above.any())
+
+
+POTRF = StepCheck(_test_potrf)

@@ -1,0 +1,58 @@
+"""What the scheduler remembers while it checks a stage, and while it suspects one."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from madlinq.checks.verdicts import Run, Sketch
+
+if TYPE_CHECKING:
+    from madlinq.scheduler.state import Placement, StageState
+
+
+@dataclass(eq=False, slots=True)
+class Case:
+    """A vertex that has failed a step check or an audit, and has not come out right since."""
+
+    failed_on: list[str] = field(default_factory=list)
+    runs: list[Run] = field(default_factory=list)
+    blocks: int = 0
+    """The outputs that those runs made."""
+    audits: int = 0
+
+
+@dataclass(eq=False, slots=True)
+class Scrutiny:
+    """The standing of one stage."""
+
+    guards: dict[StageState, None] = field(default_factory=dict)
+    """The checks that cover it, and have not been found inconclusive."""
+    ran_on: dict[str, bool] = field(default_factory=dict)
+    """The nodes that ran its steps, and whether all those steps were checked."""
+    suspect: bool = False
+    """It is running again, with every step check on."""
+    avoid: str = ""
+    erratic: bool = False
+    """It has a user's operation that does not repeat itself, and so cannot be audited."""
+    cases: dict[int, Case] = field(default_factory=dict)
+
+
+@dataclass(eq=False, slots=True)
+class Audit:
+    """One vertex run twice. The replica's outputs are only sketched, and never stored."""
+
+    primary: Placement
+    replica: Placement
+    blocks: int
+    optional: bool
+    """It only fills idle threads: it is charged to no budget, and nothing waits for it."""
+    sketches: dict[Placement, Sketch] = field(default_factory=dict)
+
+
+@dataclass(eq=False, slots=True)
+class Work:
+    """The flops that a round has spent on a stage, and how many of them under a step's own check."""
+
+    flops: float = 0.0
+    checked: float = 0.0

@@ -1,0 +1,88 @@
+"""Taking in a node's report, which describes it at one moment."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+
+from madlinq.errors import InputError
+from madlinq.net.failures import describe
+from madlinq.net.messages import Advanced, Free, Report
+from madlinq.scheduler import checking, condemn, faults, jobs, load, needs, whereabouts
+from madlinq.scheduler.state import Node, Placement, State
+
+
+def take(state: State, node: Node, report: Report) -> None:
+    for stage in condemn.compare_digests(state, report.digests):
+        error = InputError(f"the source of {stage.name} has changed since it was first read")
+        jobs.fail(state, stage, describe(error))
+    held, stale = whereabouts.by_tile(state, report.held)
+    if stale:
+        state.post(node, Free(tuple(stale)))
+    for tile, blocks in held.items():
+        whereabouts.add_copies(state, tile, node, blocks)
+    for stage_id, name, index, generation in report.gone:
+        owner = state.stages.get(stage_id)
+        if owner and name in owner.tiles and generation == owner.generation_of(name, index):
+            whereabouts.drop_copies(state, owner.tiles[name], node, 1 << index)
+    for news in report.progress:
+        placement = node.placements.get(news.attempt)
+        if placement is not None:
+            _count(placement, news)
+            _advance(state, placement, news)
+    for key in report.damaged:
+        faults.damaged(state, node, key)
+    for round in state.rounds:
+        tally = round.tally
+        tally.bytes_sent += report.received_bytes
+        tally.bytes_spilled += report.spilled_bytes
+        tally.peak_memory = max(tally.peak_memory, report.peak_bytes)
+
+
+def _count(placement: Placement, news: Advanced) -> None:
+    stage, round = placement.stage, placement.round
+    flops = sum(placement.template.steps[step].flops for step in news.steps)
+    placement.flops -= flops
+    placement.seconds += news.seconds
+    round.done_flops += flops
+    round.trouble = ""
+    checking.account(placement, flops, news.seconds)
+    if news.check_s:
+        checking.account_checks(placement, news.checked, news.check_s)
+    if not (placement.replica or stage.covers):
+        done = sum(1 << step for step in news.steps)
+        seen = stage.steps_seen[placement.vertex]
+        stage.steps_seen[placement.vertex] = seen | done if news.left else _shared(seen | done)
+        round.tally.steps += len(news.steps)
+        round.tally.steps_redone += (seen & done).bit_count()
+        round.tally.vertices += news.completed
+
+
+def _advance(state: State, placement: Placement, news: Advanced) -> None:
+    stage = placement.stage
+    if news.failure is not None:
+        faults.failed(state, placement, news.failure)
+    elif news.completed:
+        load.note_time(state, placement)
+        audit = faults.sketched(state, placement, news.sketch) if news.sketch else None
+        needs.end_placement(state, placement)
+        if placement.round.budget:
+            faults.succeeded(state, placement)
+        if audit is not None:
+            faults.judge(state, audit)
+    elif not news.left:
+        needs.end_placement(state, placement)
+    else:
+        reads = placement.template.by_input(news.reads)
+        for claim, blocks in zip(placement.claims, reads, strict=True):
+            if claim is not None and claim.blocks != blocks:
+                needs.set_claim(state, claim, blocks)
+        if news.left != placement.left and stage.graph is not None:
+            placement.left = news.left
+            load.recount(state, placement)
+            needs.rethink(state, stage, stage.graph, placement.vertex)
+
+
+@lru_cache(maxsize=1024)
+def _shared(steps: int) -> int:
+    """One object for equal sets, of which a large stage keeps millions."""
+    return steps
