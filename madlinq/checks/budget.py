@@ -17,7 +17,7 @@ class Offer(NamedTuple, Generic[T]):
 
 
 def buy(offers: Iterable[Offer[T]], budget: float) -> list[Offer[T]]:
-    """The offers that cover the most within a budget: the best value first, or the best one alone."""
+    """The offers that cover most within a budget: the best value first, or the largest alone."""
     affordable = [offer for offer in offers if offer.cost <= budget]
     bought = []
     for offer in sorted(affordable, key=lambda offer: offer.cost / max(offer.covers, 1e-300)):
@@ -31,7 +31,7 @@ def buy(offers: Iterable[Offer[T]], budget: float) -> list[Offer[T]]:
 
 
 class Allowance:
-    """Pays for samples as the work goes on. It follows measured costs, so estimates may be rough."""
+    """Pays for samples as the work goes on. It follows measured costs, not estimates."""
 
     __slots__ = ("credit",)
 

@@ -98,7 +98,7 @@ def _same(first: list[Block], second: list[Block]) -> bool:
 
 
 def sketch(block: Block, index: int) -> Sketch:
-    """A few numbers by which another node's version of an output block can be compared with this."""
+    """A few numbers by which to compare an output block with another node's version of it."""
     eps = float(np.finfo(block.dtype if block.dtype.kind in "fc" else float).eps)
     x = block.astype(complex if block.dtype.kind == "c" else float, copy=False)
     odd = 0

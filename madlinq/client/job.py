@@ -33,7 +33,7 @@ class Lazy(Protocol):
 def make_job(
     x: Lazy | Sequence[Lazy], options: dict[str, Any], copies: int | None = None
 ) -> tuple[JobState, Callable[[tuple[Any, ...]], Any]]:
-    """The job that computes ``x`` or, given ``copies``, persists it; and how to shape its result."""
+    """The job that computes ``x`` or, given ``copies``, persists it; and its result's shaper."""
     several = isinstance(x, tuple | list)
     matrices: list[Any] = list(x) if isinstance(x, tuple | list) else [x]
     for matrix in matrices:

@@ -54,7 +54,7 @@ class JobReport:
     check_cost: float = 0.0
     """The time that checks took, as a share of that of the job's own steps."""
     unchecked: dict[str, float] = field(default_factory=dict)
-    """The operations that were not wholly checked, each with the share of its flops that was not."""
+    """The operations that were not wholly checked, and the share of their flops that was not."""
     faults: list[Fault] = field(default_factory=list)
     _seconds: tuple[float, float] = field(default=(0.0, 0.0), repr=False)
     _flops: dict[str, tuple[float, float]] = field(default_factory=dict, repr=False)

@@ -1,6 +1,6 @@
 """The equations that stage checks hold factorisations and solves to.
 
-A solve is probed from the left, as ``Xᴴ Aᴴ = Bᴴ``, so that ``A`` need not be kept until ``X`` is known.
+A solve is probed from the left, as ``Xᴴ Aᴴ = Bᴴ``, so that ``A`` need not wait for ``X``.
 """
 
 from madlinq.ops.claims import Equation, Factor

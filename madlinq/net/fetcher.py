@@ -86,6 +86,14 @@ class Fetcher:
     def cancel(self, key: Key) -> None:
         self.wants.pop(key, None)
 
+    def unread(self, key: Key) -> None:
+        """Nothing here will read a block any more, so it is wanted as a spare or not at all."""
+        wanted = self.wants.get(key)
+        if wanted is not None and wanted.kept and wanted.source is not None:
+            wanted.rank = SPARE
+        else:
+            self.cancel(key)
+
     def locate(self, key: Key, source: str) -> None:
         wanted = self.wants.get(key)
         if wanted is not None:

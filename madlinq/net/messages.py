@@ -143,11 +143,11 @@ class Abort:
 
 @message
 class Located:
-    """Where to ask for blocks. With ``keep``, fetch them though nothing here reads them."""
+    """Where to ask for blocks. With ``keep_bytes``, the size of the largest, fetch them anyway."""
 
     keys: tuple[Key, ...]
     source: str
-    keep: bool = False
+    keep_bytes: int = 0
 
 
 @message

@@ -84,7 +84,6 @@ class NodeCore(Core):
         self._templates: dict[int, Template | BaseException] = {}
         self._unsealing: Unseal | None = None
         self._received_bytes = 0
-        self._block_bytes = 0
         self._leaving = False
         self._refusals: list[m.Advanced] = []
 
@@ -113,7 +112,6 @@ class NodeCore(Core):
             self.fetcher.offered(link, message.name)
         elif isinstance(message, m.Push) and self.fetcher.pushed(link, message):
             entry = self.store.put(message.key, blocks.unpack(message.packed), message.digest)
-            self._block_bytes = entry.nbytes
             self._received_bytes += 0 if self._embedded else entry.nbytes
             self.engine.arrived(message.key)
 
@@ -230,14 +228,14 @@ class NodeCore(Core):
 
     def _locate(self, order: m.Located) -> None:
         for key in order.keys:
-            if order.keep and key in self.store.entries:
+            if order.keep_bytes and key in self.store.entries:
                 self.store.keep(self.store.entries[key])
-            elif order.keep:
-                self.fetcher.want(key, SPARE, self._block_bytes or 1 << 20).kept = True
+            elif order.keep_bytes:
+                self.fetcher.want(key, SPARE, order.keep_bytes).kept = True
             self.fetcher.locate(key, order.source)
 
     def _reserve(self, wanted: Wanted) -> bool:
-        """Find room for a block to fetch: after the steps, and never at the cost of a sooner one."""
+        """Find room for a block to fetch: after the steps, and not at the cost of a sooner one."""
         store, asked_bytes = self.store, self.fetcher.asked_bytes
         if self.engine.short_of_memory:
             return False

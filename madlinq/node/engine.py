@@ -23,12 +23,9 @@ from madlinq.node.resources import format_bytes
 from madlinq.node.steps import Compute, Execute, Outcome
 from madlinq.node.store import PRIVATE, Entry, Store
 from madlinq.node.vertex import Vertex
+from madlinq.ops.blocks import expected_bytes
 from madlinq.ops.operation import Operation
-from madlinq.plan.forms import Form
 from madlinq.plan.template import Template
-
-_SPARSE_GUESS_BYTES = 1 << 20
-"""What is reserved for a sparse block whose size is not known yet."""
 
 
 class Admission:
@@ -95,7 +92,8 @@ class Engine:
             # Ask first for what the earliest step reads.
             step = vertex.readers[slot][0]
             forms = [form for form in template.steps[step].call.forms if not form.zero]
-            nbytes = _expected_bytes(forms[flow.reads[step].index(slot)], _SPARSE_GUESS_BYTES)
+            form = forms[flow.reads[step].index(slot)]
+            nbytes = expected_bytes(form.nbytes, form.sparse)
             self._fetcher.want(vertex.key(slot), (order.priority, order.attempt, step), nbytes)
 
     def arrived(self, key: Key) -> None:
@@ -131,9 +129,7 @@ class Engine:
         for slot in vertex.uses:
             key = vertex.key(slot)
             if self._store.remove_reader(key, (vertex, slot)):
-                wanted = self._fetcher.wants.get(key)
-                if wanted is not None and not wanted.kept:
-                    self._fetcher.cancel(key)
+                self._fetcher.unread(key)
         vertex.uses.clear()
 
     def pump(self) -> None:
@@ -197,7 +193,7 @@ class Engine:
             entries = [store.entries[vertex.key(slot)] for slot in template.flow.reads[step]]
             input_bytes = sum(entry.nbytes for entry in dict.fromkeys(entries))
             results = template.steps[step].call.results
-            nbytes = sum(_expected_bytes(form, input_bytes) for form in results)
+            nbytes = sum(expected_bytes(form.nbytes, form.sparse, input_bytes) for form in results)
             if input_bytes + nbytes > store.limit_bytes:
                 error = _too_large(vertex, step, input_bytes + nbytes, store.limit_bytes)
                 self.fail(vertex, describe(error))
@@ -296,10 +292,6 @@ class Engine:
         entry.next_use = vertex.output(block)[0].next_use
         vertex.left &= ~(1 << block)
         self.arrived(entry.key)
-
-
-def _expected_bytes(form: Form, sparse_bytes: int) -> int:
-    return min(form.nbytes, sparse_bytes) if form.sparse else form.nbytes
 
 
 def _too_large(vertex: Vertex, step: int, nbytes: int, limit_bytes: int) -> JobFailed:

@@ -1,4 +1,4 @@
-"""The store's disk work, which runs off the event loop. A file is raw bytes; its hash stays here."""
+"""The store's disk work, off the event loop. A file is raw bytes; its hash stays here."""
 
 from __future__ import annotations
 

@@ -126,7 +126,7 @@ class Store:
             self.on_lost(key)
 
     def take(self, entry: Entry) -> None:
-        """Hand a pinned block to the kernel that will destroy it; its room is now that step's."""
+        """Hand a pinned block, and its room, to the step that will destroy it."""
         entry.block = None
         del self._in_memory[entry]
         self._forget(entry)

@@ -64,6 +64,11 @@ def nbytes(block: Block) -> int:
     return sum(buffer.nbytes for buffer in buffers(block))
 
 
+def expected_bytes(dense_bytes: int, sparse: bool, guess_bytes: int = 1 << 20) -> int:
+    """What to reserve for a block that is yet to come. A sparse one's size can only be guessed."""
+    return min(dense_bytes, guess_bytes) if sparse else dense_bytes
+
+
 def raw(array: Dense) -> memoryview:
     """The bytes of a contiguous array."""
     return array.reshape(-1).view(np.uint8).data

@@ -19,8 +19,8 @@ class StepCheck:
     """A test of one kernel call: ``test(results, *arguments, seed=, **params)``.
 
     It gives ``None`` where it cannot tell. The kernel may not overwrite its arguments, unless
-    ``before(*arguments, seed=, **params)`` takes what the test needs of them; ``test`` is then given
-    that as ``kept=``.
+    ``before(*arguments, seed=, **params)`` takes what the test needs of them; ``test`` is then
+    given that as ``kept=``.
     """
 
     test: Callable[..., bool | None]

@@ -47,6 +47,8 @@ class Template:
         self.input_starts = tuple(accumulate((form.blocks for form in call.forms), initial=0))
         self.output_starts = tuple(accumulate((form.blocks for form in call.results), initial=0))
         self.all = (1 << self.output_starts[-1]) - 1
+        self.outputs = list(zip(self.by_output(self.all), self.output_starts, strict=False))
+        """For each output tile: all its blocks, and where they start in a set of outputs."""
         if all(form.whole for form in call.forms + call.results):
             inputs = self.input_starts[-1]
             outputs = tuple(range(inputs, inputs + len(call.results)))

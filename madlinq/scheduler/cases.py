@@ -52,7 +52,7 @@ class Audit:
 
 @dataclass(eq=False, slots=True)
 class Work:
-    """The flops that a round has spent on a stage, and how many of them under a step's own check."""
+    """The flops that a round has spent on a stage, and how many of them under step checks."""
 
     flops: float = 0.0
     checked: float = 0.0

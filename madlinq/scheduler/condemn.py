@@ -66,10 +66,10 @@ def clear_for_running(state: State, stage: StageState, graph: Graph, vertex: int
     """
     template = graph.template(vertex)
     known = 0
-    for number, start in zip(graph.outputs(vertex), template.output_starts, strict=False):
+    digests = stage.digests or {}
+    for number, (all_, start) in zip(graph.outputs(vertex), template.outputs, strict=True):
         name = tiles.name_of(stage, graph, number)[1]
-        for index in range(template.output_starts[number - graph.outputs(vertex)[0] + 1] - start):
-            known |= (stage.digests is not None and (name, index) in stage.digests) << start + index
+        known |= sum(1 << index for index in fgp.members(all_) if (name, index) in digests) << start
     unknown = stage.unplaced[vertex] & ~known
     for placement in stage.placements.get(vertex, ()):
         known |= placement.left

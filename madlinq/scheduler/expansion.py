@@ -77,10 +77,7 @@ def _close(
     input_needs: dict[int, Counter[int]] = defaultdict(Counter)
     roots = []
     first_made, call_of, inputs_of = graph.first_made, graph.call_of, graph.inputs
-    # For each template: its outputs, last first, as (ALL, offset); and the plans met so far.
-    outputs = [
-        list(zip(t.by_output(t.all), t.output_starts, strict=False))[::-1] for t in graph.templates
-    ]
+    outputs = [template.outputs[::-1] for template in graph.templates]
     plans: list[dict[int, tuple[int, tuple[int, ...], float]]] = [{} for _ in graph.templates]
     busy, flops = 0, 0.0
     made = graph.tiles

@@ -84,17 +84,14 @@ def set_unplaced(state: State, stage: StageState, graph: Graph, vertex: int, fut
 
 
 def future_of(stage: StageState, graph: Graph, vertex: int) -> int:
+    """A vertex's future as things stand. Its tiles remember it, to notice the next change."""
     template = graph.template(vertex)
     future = 0
-    for number, start in zip(graph.outputs(vertex), template.output_starts, strict=False):
+    for number, (all_, start) in zip(graph.outputs(vertex), template.outputs, strict=True):
         tile = tiles.numbered(stage, graph, number)
-        width = tile.all if tile.name >= 0 else _width(template.output_starts, start)
-        future |= fgp.future(tile.wanted, width, tile.out) << start
+        tile.missing = fgp.future(tile.wanted, tile.all, tile.out)
+        future |= (tile.missing & all_) << start
     return future
-
-
-def _width(starts: tuple[int, ...], start: int) -> int:
-    return (1 << starts[starts.index(start) + 1] - start) - 1
 
 
 def rethink(state: State, stage: StageState, graph: Graph, vertex: int) -> None:

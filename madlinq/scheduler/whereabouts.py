@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 from madlinq import fgp
 from madlinq.net.messages import Cache, Free, Key, Located
+from madlinq.ops.blocks import expected_bytes
 from madlinq.scheduler import load, tiles
 from madlinq.scheduler.state import Claim, Node, Peer, Placement, Sink, State, Tile
 
@@ -93,10 +94,10 @@ def locate(state: State, claim: Claim, blocks: int) -> None:
         if blocks:
             state.post(peer, Located(tile.keys(blocks), owner.round.client.name))
     else:
-        _name_sources(state, peer, tile, blocks, keep=False)
+        _name_sources(state, peer, tile, blocks)
 
 
-def _name_sources(state: State, peer: Peer, tile: Tile, blocks: int, keep: bool) -> None:
+def _name_sources(state: State, peer: Peer, tile: Tile, blocks: int, keep_bytes: int = 0) -> None:
     if not blocks & tile.out:
         return
     holders = list(tile.holders.items())
@@ -104,7 +105,7 @@ def _name_sources(state: State, peer: Peer, tile: Tile, blocks: int, keep: bool)
     first = state.number() % len(holders) if len(holders) > 1 else 0
     for node, held in holders[first:] + holders[:first]:
         if blocks & held and node is not peer:
-            state.post(peer, Located(tile.keys(blocks & held), node.info.address, keep))
+            state.post(peer, Located(tile.keys(blocks & held), node.info.address, keep_bytes))
             blocks &= ~held
 
 
@@ -160,13 +161,22 @@ def _replicate(state: State, tile: Tile, blocks: int) -> None:
             short &= ~(staying.get(node, 0) | planned.get(node, 0))
             if short:
                 planned[node] = planned.get(node, 0) | short
-                _name_sources(state, node, tile, short, keep=True)
+                _name_sources(state, node, tile, short, _largest_block_bytes(tile))
     for sink in keepers:
         enough = _held_at_least(tile.holders.values(), min(sink.copies, copies))
         if tile.all & ~enough:
             sink.pending.add(tile.name)
         else:
             sink.pending.discard(tile.name)
+
+
+def _largest_block_bytes(tile: Tile) -> int:
+    stage, graph = tile.stage, tile.stage.graph
+    sizes = [(x.rows.block * x.cols.block * x.dtype.itemsize, x.sparse) for x in stage.layouts]
+    if tile.name < 0 and graph is not None:
+        forms = graph.template(graph.producer(-tile.name)).call.results
+        sizes = [(max(x.rows) * max(x.cols) * x.dtype.itemsize, x.sparse) for x in forms]
+    return max((expected_bytes(*size) for size in sizes), default=1) or 1
 
 
 def _held_at_least(holdings: Iterable[int], copies: int) -> int:

@@ -6,9 +6,10 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any
 
+from madlinq.checks.steps import estimate
 from madlinq.net import core as c
 from madlinq.net.pool import execute
-from madlinq.node.steps import Outcome
+from madlinq.node.steps import Compute, Outcome
 from madlinq.sim.network import End, Network
 
 Observer = Callable[["Process", c.Event, list[c.Command]], None]
@@ -165,10 +166,17 @@ class Process:
         if self.alive:
             finished = execute(task)
             if isinstance(finished.result, Outcome):
-                finished.result = finished.result._replace(seconds=seconds)
+                check_s = seconds * _check_share(task) if finished.result.check_s else 0.0
+                finished.result = finished.result._replace(seconds=seconds, check_s=check_s)
             self.post(finished)
             self._free[task.pool] += 1
             self._start_next(task.pool)
+
+
+def _check_share(task: c.Task) -> float:
+    """Checks are charged their estimates, since a real clock would make no two runs alike."""
+    checked = isinstance(task, Compute) and task.care is not None and task.care.seed is not None
+    return estimate(task.step) if isinstance(task, Compute) and checked else 0.01
 
 
 class CoreFailed(Exception):

@@ -52,7 +52,7 @@ class Cluster:
     def submit(self, matrix):
         """Persist a matrix. The number returned names both the round and its sink."""
         expr, id = matrix._expr, next(self._numbers)
-        specs = tuple(describe_stages(lineage([expr], is_persisted), seal=False))
+        specs = tuple(describe_stages(lineage([expr], is_persisted), {}, seal=False))
         sink = m.SinkSpec(id, expr.stage.id, expr.output, 1, ())
         self.send("client:x", m.Submit(id, specs, (sink,), True, False))
         return id

@@ -72,10 +72,10 @@ class Equations:
                     future |= (need[name] & all_ & ~out.get(name, 0)) << start
             unplaced = future
             for placement in stage.placements.get(vertex, ()):
-                if not placement.left & future:
+                if not (placement.replica or placement.left & future):
                     text = f"attempt {placement.attempt} goes on, but none of its blocks is wanted"
                     raise Violation(_FUTURE, text, _block(stage, outputs, placement.left))
-                unplaced &= ~placement.left
+                unplaced &= -1 if placement.replica else ~placement.left
                 for (source, name), claim in zip(inputs, placement.claims, strict=True):
                     if claim is not None and claim.blocks:
                         needs[source][name] = needs[source].get(name, 0) | claim.blocks
