@@ -15,7 +15,7 @@ from madlinq.ops import probes
 from madlinq.ops.blocks import Block, Dense
 from madlinq.ops.claims import RECOMPUTE
 from madlinq.ops.operation import operation
-from madlinq.ops.probes import Part, Unknown
+from madlinq.ops.probes import Part, Role, Unknown
 from madlinq.ops.tile import Tile, Tiles
 from madlinq.plan.forms import Form
 from madlinq.plan.recipe import Program
@@ -46,8 +46,8 @@ def _probe(
         x[j] = _draw(x[j], seed=seed)
     left = x
     for done, k in enumerate(reversed(range(len(factors)))):
-        left = _times(factors[k], left, parts[k], first=not done, guard=guard)
-    right = _times(R, x, parts[-1], first=True, guard=guard)
+        left = _times(factors[k], left, parts[k], role="later" if done else "first", guard=guard)
+    right = _times(R, x, parts[-1], role="result", guard=guard)
     inner = max(factor.shape[1] for factor in factors)
     findings = [_compare(left[i], right[i], unknown=unknown, inner=inner) for i in range(R.grid[0])]
     verdict = Tiles.of(VERDICT)
@@ -65,16 +65,16 @@ def fold(tiles: Sequence[Tile], merge: Callable[..., Tile]) -> Tile:
     return tiles[0]
 
 
-def _times(M: Tiles, x: Tiles, part: Part, first: bool, guard: bool) -> Tiles:
+def _times(M: Tiles, x: Tiles, part: Part, role: Role, guard: bool) -> Tiles:
     terms: list[list[Tile]] = [[] for _ in range(M.grid[0])]
     for i, j in M.indices():
         read: Part = part if i == j else "all"
         outside = part != "all" and (j < i if part.endswith("upper") else j > i)
         if outside or (M[i, j].is_zero and not read.startswith("unit")):
             continue
-        terms[i].append(_apply(M[i, j], x[j], part=read, first=first, guard=guard))
+        terms[i].append(_apply(M[i, j], x[j], part=read, role=role, guard=guard))
         if part == "hermitian" and i != j:
-            terms[j].append(_apply(M[i, j].H, x[i], part=read, first=first, guard=guard))
+            terms[j].append(_apply(M[i, j].H, x[i], part=read, role=role, guard=guard))
     y = M.blank(Layout(M.rows, _PAIR, x.dtype))
     for i, row in enumerate(terms):
         if row:
@@ -95,8 +95,8 @@ def _draw(zero: Dense, seed: int, origin: Origin) -> Dense:
     sparse=True,
     check=RECOMPUTE,
 )
-def _apply(m: Block, x: Dense, part: Part, first: bool, guard: bool) -> Dense:
-    return probes.apply(m, x, part, first, guard)
+def _apply(m: Block, x: Dense, part: Part, role: Role, guard: bool) -> Dense:
+    return probes.apply(m, x, part, role, guard)
 
 
 @operation(name="probe", blockwise="elements", check=RECOMPUTE)

@@ -182,9 +182,8 @@ class Session:
         await self._until(settled, _CONNECT_S)
         if not self._reached:
             reason = self._unreached.reason if self._unreached else "it does not answer"
-            raise ConnectionError(
-                f"cannot reach a scheduler at {self.address}: {reason.rpartition(f'{self.address}: ')[2]}"
-            )
+            reason = reason.rpartition(f"{self.address}: ")[2]
+            raise ConnectionError(f"cannot reach a scheduler at {self.address}: {reason}")
 
     async def _until(self, condition: Callable[[], bool], timeout_s: float | None) -> bool:
         with contextlib.suppress(TimeoutError):

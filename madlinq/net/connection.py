@@ -31,7 +31,14 @@ _TURN_BYTES = 4 << 20
 """How much a link writes before it lets the loop do something else."""
 
 # A peer whose machine vanished is given up after a minute, even on a link that is idle.
-_TCP_OPTIONS = {"TCP_NODELAY": 1, "TCP_KEEPIDLE": 30, "TCP_KEEPINTVL": 10, "TCP_KEEPCNT": 3}
+_TCP_OPTIONS = {
+    "TCP_NODELAY": 1,
+    "TCP_KEEPIDLE": 30,
+    "TCP_KEEPINTVL": 10,
+    "TCP_KEEPCNT": 3,
+    # A block on its way to a machine that has silently died stays pinned until the link breaks.
+    "TCP_USER_TIMEOUT": 60_000,
+}
 
 
 class Connection(Link, asyncio.BufferedProtocol):

@@ -113,7 +113,7 @@ class Store:
             self._reap(entry)
 
     def drop_damaged(self, entry: Entry) -> None:
-        """A block is not what it was. It leaves its name at once, and memory when it is unpinned."""
+        """A block is not what it was. It leaves its name at once, and memory once unpinned."""
         key = entry.key
         self.damaged.append(key)
         if self.entries.get(key) is entry:

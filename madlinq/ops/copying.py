@@ -33,6 +33,8 @@ Ranges = tuple[range, ...]
     check=RECOMPUTE,
 )
 def _copy(x: Block, dtype: np.dtype[Any], sparse: bool) -> Block:
+    if blocks.is_zero(x) and not sparse:
+        return np.zeros(x.shape, dtype)  # Its pages are never touched unless they are read.
     # `execute` casts the result, and copies it unless the input was given up.
     return x if sparse else blocks.dense(x)
 

@@ -8,7 +8,7 @@ norms of rows, so neither cancellation nor ill conditioning looks like a fault.
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -22,6 +22,9 @@ Part = Literal["all", "lower", "upper", "unit lower", "unit upper", "hermitian"]
 Unknown = Literal["product", "factors", "solution"]
 """What was computed: ``R`` from finite factors, factors from a finite ``R``, or one factor from the
 rest. Only the last may overflow where its inputs are far from doing so."""
+
+Role = Literal["first", "later", "result"]
+"""Whether a matrix is the first factor that a probe meets, another, or the other side."""
 
 _STRIP = 128
 _HEADROOM = 1e-10
@@ -40,32 +43,50 @@ def vector(length: int, dtype: np.dtype[Any], seed: Sequence[int]) -> Dense:
 
 
 def times(m: Block, x: Dense, part: Part = "all") -> Dense:
-    """``m x``. A triangle is taken in strips, which is several times quicker than masking it."""
+    """``m x``."""
     if part == "all":
         return np.asarray(m @ x)
-    m, y = blocks.dense(m), np.zeros(m.shape[0], np.result_type(m.dtype, x.dtype))
-    for first in range(0, len(m), _STRIP):
-        rows = slice(first, first + _STRIP)
-        rest = slice(rows.stop, None) if part.endswith("upper") else slice(0, first)
-        y[rows] += _masked(m[rows, rows], part) @ x[rows] + m[rows, rest] @ x[rest]
-        if part == "hermitian":
-            y[rest] += (x[rows].conj() @ m[rows, rest]).conj()
+    y = np.zeros(m.shape[0], np.result_type(m.dtype, x.dtype))
+    for rows, cols, piece in _pieces(blocks.dense(m), part):
+        y[rows] += piece @ x[cols]
     return y
 
 
-def apply(m: Block, probe: Dense, part: Part, first: bool, guard: bool = False) -> Dense:
+def apply(m: Block, probe: Dense, part: Part, role: Role, guard: bool = False) -> Dense:
     """Take a probe through one matrix. With ``guard``, a bound near overflow becomes NaN."""
-    m = m.astype(probe.dtype, copy=False)
-    if part != "all":
-        m = _masked(blocks.dense(m), part)
+    m, x = m.astype(probe.dtype, copy=False), np.ascontiguousarray(probe[:, 0])
+    if role == "result":
+        # The factors' bound is at least that of their product, so a second pass can be saved.
+        y = times(m, x, part)
+        return np.stack([y, np.abs(y)], axis=1, dtype=probe.dtype)
+    y, norms = np.zeros(m.shape[0], probe.dtype), np.zeros(m.shape[0])
+    for rows, cols, piece in _pieces(m, part):
+        y[rows] += piece @ x[cols]
+        norms[rows] += _row_norms(piece)
     limits = np.finfo(probe.dtype)
     floor = float(limits.tiny) * m.shape[1]  # Underflow loses an absolute amount.
     # The random signs of the first vector keep its sums near the norms of the rows.
-    size = 2.0 if first else _row_norms(probe[:, 1].real[None, :])[0]
-    bound = (_row_norms(m) + floor) * size + floor
+    size = 2.0 if role == "first" else _row_norms(probe[:, 1].real[None, :])[0]
+    bound = (norms + floor) * size + floor
     if guard:
         bound[bound > limits.max * _HEADROOM] = np.nan
-    return np.stack([m @ probe[:, 0], bound], axis=1, dtype=probe.dtype)
+    return np.stack([y, bound], axis=1, dtype=probe.dtype)
+
+
+def _pieces(m: Block, part: Part) -> Iterator[tuple[slice, slice, Block]]:
+    """The rectangles that make up a matrix. Taking a triangle in strips beats masking it."""
+    if part == "all":
+        yield slice(None), slice(None), m
+        return
+    m = blocks.dense(m)
+    for first in range(0, len(m), _STRIP):
+        rows = slice(first, first + _STRIP)
+        yield rows, rows, _masked(m[rows, rows], part)
+        rest = slice(rows.stop, None) if part.endswith("upper") else slice(0, first)
+        if m[rows, rest].size:
+            yield rows, rest, m[rows, rest]
+            if part == "hermitian":
+                yield rest, rows, m[rows, rest].T.conj()
 
 
 def tolerance(dtype: np.dtype[Any], inner: int) -> float:
@@ -105,7 +126,7 @@ def holds(
 def through(factors: Sequence[tuple[Block, Part]], x: Dense, unknown: Unknown) -> Dense:
     probe = np.stack([x, x], axis=1)
     for done, (m, part) in enumerate(reversed(factors)):
-        probe = apply(m, probe, part, first=not done, guard=unknown == "solution")
+        probe = apply(m, probe, part, "later" if done else "first", guard=unknown == "solution")
     return probe
 
 
@@ -121,7 +142,7 @@ def _masked(m: Dense, part: Part) -> Dense:
         np.fill_diagonal(m, 1)
     elif part == "hermitian":
         diagonal = m.diagonal().real.copy()
-        m = m + m.conj().T
+        m = m + m.T.conj()
         np.fill_diagonal(m, diagonal)
     return m
 
@@ -131,13 +152,13 @@ def _row_norms(m: Block) -> Dense:
     if blocks.is_sparse(m):
         return np.asarray(abs(m).sum(axis=1), float).reshape(-1)
     parts = (m.real, m.imag) if m.dtype.kind == "c" else (m,)
-    if m.flags.c_contiguous:
+    if m.strides[1] == m.itemsize:
         squares = np.vecdot(m, m).real
     else:
         squares = np.add.reduce([np.einsum("ij,ij->i", part, part) for part in parts])
     limits = np.finfo(m.dtype)
     norms: Dense = np.sqrt(squares, dtype=float)
     unsafe = ~((squares > limits.tiny / limits.eps) & (squares < limits.max))
-    if unsafe.any() and m.any():
-        norms[unsafe] = np.abs(m[unsafe]).sum(axis=1, dtype=float)
+    if unsafe.any() and (rows := m if unsafe.all() else m[unsafe]).any():
+        norms[unsafe] = np.abs(rows).sum(axis=1, dtype=float)
     return norms

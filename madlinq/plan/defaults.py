@@ -15,9 +15,9 @@ from madlinq.plan.tiling import Axis, Layout
 MAX_BLOCKS = 4096
 """The most blocks that one tile may have."""
 
-_LARGEST_EDGE = 1024  # BLAS is at its full rate here, and larger blocks leave cores idle.
+_LARGEST_EDGE = 1280  # BLAS is at its full rate here, and larger blocks leave cores idle.
 _SMALLEST_EDGE = 384  # Below this, the cost of a step shows beside its arithmetic.
-_BLOCKS_A_SIDE = 6  # Enough to keep several cores busy on a small matrix.
+_BLOCKS_A_SIDE = 8  # Enough to keep several cores busy on a small matrix.
 _ALIGNMENT = 32
 _TILES_A_SIDE = 32  # Tiles grow beyond this, since the graph grows with the cube.
 
@@ -119,7 +119,9 @@ def _even(length: int, most: int) -> int:
     """The size, no more than ``most``, that cuts ``length`` into the most equal parts."""
     size = -(-length // -(-length // most))
     aligned = -(-size // _ALIGNMENT) * _ALIGNMENT
-    return aligned if aligned <= most and size < length else size
+    size = aligned if aligned <= most and size < length else size
+    # Rows that are a multiple of 4096 bytes apart fight for the same cache sets: gemm loses 5%.
+    return size - _ALIGNMENT if size % 512 == 0 and size < length else size
 
 
 def _choose_tile(length: int, block: int) -> int:

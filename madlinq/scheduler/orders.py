@@ -13,10 +13,24 @@ _LAST: Priority = (2, 0, 0.0)
 
 
 def priority(stage: StageState, graph: Graph, vertex: int) -> Priority:
-    """Light stages first, and of those the last, since they free memory; then the critical path."""
-    if stage.spec is not None and stage.spec.light:
-        return 0, -stage.order, -graph.path[vertex]
-    return 1, stage.order, -graph.path[vertex]
+    """Light stages first, and of those the last, since they free memory; then the critical path.
+
+    A light stage that reads only persisted matrices frees nothing, so it goes just in time.
+    """
+    if stage.spec is None or not stage.spec.light:
+        return 1, stage.order, -graph.path[vertex]
+    if stage.inputs and not stage.covers and all(source.sinks for source, _ in stage.inputs):
+        names = [graph.position[n] for n in graph.outputs(vertex) if n in graph.position]
+        readers = (
+            (reader, its_graph, its_graph.next_reader(number, -1))
+            for name in names
+            for reader, its_graph, number in tiles.appearances(stage, name)
+            if reader.spec is not None and not reader.spec.light
+        )
+        due = [priority(reader, its, first) for reader, its, first in readers if first is not None]
+        if due:
+            return min(due)
+    return 0, -stage.order, -graph.path[vertex]
 
 
 def issue(
