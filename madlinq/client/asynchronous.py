@@ -35,9 +35,11 @@ class AsyncClient:
     def address(self) -> str:
         return self._session.address
 
-    async def submit(self, x: Lazy | Sequence[Lazy], **options: Any) -> Job:
-        """Start computing a matrix, or a tuple of them. To cancel a wait for it cancels the job."""
-        return self._session.submit(x, options)
+    async def submit(
+        self, x: Lazy | Sequence[Lazy], *, persist: bool = False, copies: int = 1, **options: Any
+    ) -> Job:
+        """Like ``Client.submit``. To cancel a wait for the job cancels the job."""
+        return self._session.submit(x, options, copies if persist else None)
 
     async def compute(self, x: Lazy | Sequence[Lazy], **options: Any) -> Any:
         return await self._session.submit(x, options)

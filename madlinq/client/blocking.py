@@ -60,9 +60,11 @@ class Client:
         """The scheduler's address, at which other nodes and clients can join a local cluster."""
         return self._session.address
 
-    def submit(self, x: Lazy | Sequence[Lazy], **options: Any) -> Job:
-        """Start computing a matrix, or a tuple of them, and return at once."""
-        return self._session.submit(x, options)
+    def submit(
+        self, x: Lazy | Sequence[Lazy], *, persist: bool = False, copies: int = 1, **options: Any
+    ) -> Job:
+        """Start computing a matrix, or a tuple of them; with ``persist``, keep it on the nodes."""
+        return self._session.submit(x, options, copies if persist else None)
 
     def compute(self, x: Lazy | Sequence[Lazy], **options: Any) -> Any:
         return self._session.submit(x, options).result()

@@ -41,6 +41,7 @@ sessions: Entered[Session] = Entered("sessions")
 
 
 def block_limit_bytes() -> int | None:
-    """The largest block that suits the memory of the default client's nodes, if it is known."""
+    """The largest block that suits the default client's nodes or, without one, all open ones."""
     session = sessions.innermost()
-    return None if session is None else session.block_limit_bytes
+    limits = (each.block_limit_bytes for each in ([session] if session else list(Session.open)))
+    return min(filter(None, limits), default=None)

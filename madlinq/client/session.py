@@ -9,7 +9,7 @@ import secrets
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError, Future
-from typing import Any
+from typing import Any, ClassVar
 
 from madlinq.client.clusters import Embedded, Local, NodeSize
 from madlinq.client.core import ClientCore, JobEnded, JobState, NodesChanged, Unreached
@@ -33,6 +33,8 @@ _BLOCKS_A_THREAD = 12
 
 class Session:
     """It lives on one loop; ``submit`` and the attributes may be used from any thread."""
+
+    open: ClassVar[dict[Session, None]] = {}
 
     def __init__(
         self,
@@ -87,6 +89,7 @@ class Session:
 
     async def start(self) -> None:
         cluster = self._cluster
+        Session.open[self] = None
         try:
             if cluster is not None:
                 await cluster.start()
@@ -108,6 +111,7 @@ class Session:
             raise
 
     async def close(self) -> None:
+        Session.open.pop(self, None)
         with self._lock:
             self._closed = self._closed or "the client is closed"
         if self._running is not None:

@@ -123,12 +123,13 @@ def expand_next(state: State, round: Round, seal: bool) -> None:
         live = [stage for stage in round.live if not (stage.pulled or stage.covers)]
         fewest, most = _AHEAD_STAGES
         vertices = sum(len(stage.unplaced) for stage in live)
-        due = [s for s in round.unexpanded if not s.pulled or s.sinks]
+        # A guard goes with its stage, or its blanket need would keep all that stage's inputs.
+        due = [g for s in round.live for g in s.scrutiny.guards if g in round.unexpanded]
+        if not due and len(live) < (most if vertices < _AHEAD_VERTICES else fewest):
+            due = [s for s in round.unexpanded if not s.pulled or s.sinks]
         if not due:
             return
         stage = min(due, key=lambda stage: stage.order)
-        if len(live) >= (most if vertices < _AHEAD_VERTICES else fewest) and not stage.covers:
-            return
     if stage.spec is None or stage.spec.recipe is None:
         raise RuntimeError(f"{stage.name} is wanted, but has no program")
     known = stage.tiles.values()
