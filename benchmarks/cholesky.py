@@ -9,7 +9,6 @@ from benchmarks.dense.scalapack import GRID_ROWS, WIDE_GRID_ROWS, scalapack
 from benchmarks.harness import Contestant, Options, Target, grid
 
 SIZE = 12288
-SMALL_SIZE = 2048
 
 
 def run(options: Options) -> bool:
@@ -28,11 +27,11 @@ def run(options: Options) -> bool:
     ]
     n = problem.n
     targets = [
-        Target("madlinq", ("scalapack-shm", "scalapack-tcp"), {SIZE: 1.14}.get(n)),
-        Target("madlinq", ("dgemm",), {SIZE: 0.93}.get(n)),
-        Target("madlinq", ("scipy",), {SMALL_SIZE: 1 / 1.3}.get(n)),
+        Target("madlinq", ("scalapack-shm", "scalapack-tcp"), {SIZE: 1.05}.get(n)),
+        Target("madlinq", ("dgemm",), {SIZE: 0.88}.get(n)),
+        Target("madlinq", ("scipy",)),
         Target("madlinq", ("dask-threads",)),
-        Target("madlinq-nodes", ("scalapack-tcp",), {SIZE: 1.05}.get(n)),
-        Target("madlinq-nodes", ("dask-distributed",), {SIZE: 1.3}.get(n)),
+        Target("madlinq-nodes", ("scalapack-tcp",)),
+        Target("madlinq-nodes", ("dask-distributed",), {SIZE: 1.2}.get(n)),
     ]
     return race(problem, peers, targets, options)

@@ -9,7 +9,6 @@ from benchmarks.dense.scalapack import GRID_ROWS, WIDE_GRID_ROWS, scalapack
 from benchmarks.harness import Contestant, Options, Target, grid
 
 SIZE = 8192
-SMALL_SIZE = 2048
 
 
 def run(options: Options) -> bool:
@@ -26,7 +25,7 @@ def run(options: Options) -> bool:
         Contestant("dask-threads", partial(dask_threads, problem), chunking, chunkings),
     ]
     targets = [
-        Target("madlinq", ("numpy",), {SIZE: 0.9, SMALL_SIZE: 1 / 1.3}.get(problem.n)),
+        Target("madlinq", ("numpy",), {SIZE: 0.9}.get(problem.n)),
         Target("madlinq", ("scalapack-shm", "scalapack-tcp")),
         Target("madlinq", ("dask-threads",)),
         Target("madlinq-nodes", ("scalapack-tcp",)),

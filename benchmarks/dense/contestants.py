@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from benchmarks.dense.problems import Array, Problem, entries
+from benchmarks.dense.problems import Problem, entries
+from benchmarks.dense.systems import dask_cholesky, dask_client, dask_operands, dask_wait
 from benchmarks.harness import CORES, Timing, require
 
 
@@ -73,42 +74,18 @@ def dask_threads(problem: Problem, **settings: Any) -> Timing:
 
 
 def dask_distributed(problem: Problem, **settings: Any) -> Timing:
-    require("dask", "distributed")
-    from distributed import Client, LocalCluster, wait
-
-    # Workers get one BLAS thread by default. Without a memory limit they never pause or spill.
-    cluster = LocalCluster(
-        n_workers=CORES,
-        threads_per_worker=1,
-        memory_limit=0,
-        host="127.0.0.1",
-        dashboard_address="127.0.0.1:0",
-        worker_dashboard_address="127.0.0.1:0",
-        scheduler_kwargs={"dashboard": False},
-    )
-    with cluster, Client(cluster):
-        return _dask(problem, wait, **settings)
+    with dask_client(CORES):
+        return _dask(problem, dask_wait, **settings)
 
 
 def _dask(problem: Problem, wait: Callable[[Any], Any], parts: int, panels: bool = False) -> Timing:
-    """Cut each axis into `parts` chunks; with `panels`, leave a product's inner axis whole."""
     import dask.array as da
 
-    def operand(n: int, slope: float, inner_axis: int) -> Any:
-        # Cholesky needs equal chunks, so an order that `parts` does not divide gets fewer.
-        chunks = [n // max(d for d in range(1, parts + 1) if n % d == 0)] * 2
-        if panels:
-            chunks[inner_axis] = n
-        return da.fromfunction(entries(slope), tuple(chunks), (n, n), float).persist()
-
-    def cholesky(a: Array) -> Any:
-        return da.linalg.cholesky(a, lower=False).T
-
     for p in (problem.warm_up, problem):
-        operands = [operand(p.n, slope, 1 - position) for position, slope in enumerate(p.slopes)]
+        operands = dask_operands(p, parts, panels)
         wait(operands)
         start = time.perf_counter()
-        result = (cholesky if p.operation == "cholesky" else da.matmul)(*operands).persist()
+        result = (dask_cholesky if p.operation == "cholesky" else da.matmul)(*operands).persist()
         wait(result)
         seconds = time.perf_counter() - start
     problem.verify(result, lambda vector: vector.compute())

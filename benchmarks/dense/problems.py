@@ -37,13 +37,13 @@ class Problem:
 
     @property
     def warm_up(self) -> "Problem":
-        """A small run that loads libraries and starts threads before the clock does."""
-        return Problem(self.operation, min(self.n, 1024))
+        """A run that loads libraries and starts threads. It is smaller, or Dask would reuse it."""
+        return Problem(self.operation, min(-(-self.n // 2), 1024))
 
     def arrays(self) -> list[Array]:
         operands = [np.empty((self.n, self.n)) for _ in self.slopes]
         for operand, slope in zip(operands, self.slopes, strict=True):
-            for rows, strip in self._strips(slope):
+            for rows, strip in self.strips(slope):
                 operand[rows] = strip
         return operands
 
@@ -59,12 +59,12 @@ class Problem:
         """Raise unless `image`, which is L Lᵀ x or C x, equals A x or A B x."""
         expected = x
         for slope in reversed(self.slopes):
-            expected = np.concatenate([strip @ expected for _, strip in self._strips(slope)])
+            expected = np.concatenate([strip @ expected for _, strip in self.strips(slope)])
         error = np.linalg.norm(image - expected) / np.linalg.norm(expected)
         if not error <= 30 * np.sqrt(self.n) * np.finfo(float).eps:
             raise ArithmeticError(f"wrong {self.operation} result: relative error {error:.1e}")
 
-    def _strips(self, slope: float) -> Iterator[tuple[slice, Array]]:
+    def strips(self, slope: float) -> Iterator[tuple[slice, Array]]:
         """A few rows at a time, so that temporaries stay in cache and out of the peak memory."""
         index, height = np.arange(float(self.n)), 4
         for start in range(0, self.n, height):

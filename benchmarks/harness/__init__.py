@@ -11,23 +11,38 @@ from benchmarks.harness.contest import (
     require,
     succeeded,
 )
-from benchmarks.harness.machine import CORES, PeakRss, hardware
-from benchmarks.harness.report import Target, Timing, ratio_table, speed_table, table
+from benchmarks.harness.machine import CORES, Footprint, PeakRss, hardware
+from benchmarks.harness.report import (
+    Goal,
+    Target,
+    Timing,
+    figures,
+    publish,
+    ratio_table,
+    ratios,
+    speed_table,
+    table,
+)
 
 __all__ = [
     "CORES",
     "Contestant",
+    "Footprint",
+    "Goal",
     "Options",
     "PeakRss",
     "Record",
     "Skipped",
     "Target",
     "Timing",
+    "figures",
     "grid",
     "hardware",
     "in_subprocess",
     "interleave",
+    "publish",
     "ratio_table",
+    "ratios",
     "require",
     "speed_table",
     "succeeded",

@@ -7,11 +7,14 @@ import re
 import resource
 import sys
 import threading
+from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
 from typing import Self
 
 import psutil
+
+from benchmarks.harness.contest import Skipped
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
@@ -36,6 +39,33 @@ def hardware() -> str:
         f"{psutil.virtual_memory().total / 1e9:.0f} GB of memory; "
         f"{platform.system()}, {', '.join(versions)}."
     )
+
+
+@dataclass(frozen=True)
+class Footprint:
+    """One process's resident memory at rest, and the kernel's record of its peak since it began."""
+
+    pid: int
+    idle_bytes: int
+    peak_bytes: int
+
+    @classmethod
+    def at_rest(cls, pid: int) -> "Footprint":
+        return cls(pid, _status_bytes(pid, "VmRSS"), _status_bytes(pid, "VmHWM"))
+
+    def now(self) -> "Footprint":
+        return Footprint(self.pid, self.idle_bytes, _status_bytes(self.pid, "VmHWM"))
+
+    @property
+    def growth_bytes(self) -> int:
+        return self.peak_bytes - self.idle_bytes
+
+
+def _status_bytes(pid: int, field: str) -> int:
+    if sys.platform != "linux":
+        raise Skipped("peak memory is read from Linux's /proc")
+    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+    return 1024 * int(dict(line.split(":", 1) for line in lines)[field].split()[0])
 
 
 class PeakRss:

@@ -1,10 +1,18 @@
 """Markdown tables of measurements and of the ratios between them."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import math
+import operator
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import median
+from typing import Any
 
-from benchmarks.harness.contest import Record, describe
+from benchmarks.harness.contest import Record, describe, succeeded
+
+Records = Mapping[str, Record[Any]]
+Measure = Callable[[Any], float]
+
+_RELATIONS = {"<": operator.lt, "≤": operator.le, "≥": operator.ge}
 
 
 @dataclass(frozen=True)
@@ -33,6 +41,73 @@ class Target:
     subject: str
     peers: tuple[str, ...]
     least: float | None = None
+
+
+@dataclass(frozen=True)
+class Goal:
+    """A figure, round by round, and a `target` such as "≤ 1.3" that its `summary` should meet."""
+
+    title: str
+    values: Sequence[float]
+    target: str = ""
+    summary: Callable[[Sequence[float]], float] = median
+
+    def row(self, judged: bool) -> list[str]:
+        target = self.target if judged else ""
+        if not self.values:
+            return [self.title, "", "", target, "not measured"]
+        value, verdict = self.summary(self.values), ""
+        if target:
+            relation, bound = target.split()
+            verdict = "met" if _RELATIONS[relation](value, float(bound)) else "MISSED"
+        spread = f"{_number(min(self.values))} to {_number(max(self.values))}"
+        return [self.title, _number(value), spread, target, verdict]
+
+
+def figures(records: Records, name: str, measure: Measure) -> list[float]:
+    """One figure for each round; none if the contestant did not run."""
+    return [measure(sample) for sample in records[name].samples] if name in records else []
+
+
+def ratios(records: Records, above: str, below: str, measure: Measure) -> list[float]:
+    """One contestant's figure over another's in the same round."""
+    pairs = zip(figures(records, above, measure), figures(records, below, measure), strict=False)
+    return [x / y if y else math.inf for x, y in pairs]
+
+
+def publish(
+    title: str,
+    method: str,
+    records: Records,
+    columns: Mapping[str, Measure],
+    goals: Iterable[Goal],
+    judged: bool,
+) -> bool:
+    """Print each contestant's medians, then the goals, and say whether every answer was right.
+
+    Targets are stated for the usual size, so they are shown only if `judged`.
+    """
+    rows = []
+    for name, record in records.items():
+        cells = [
+            _number(median(map(measure, record.samples))) if record.samples else ""
+            for measure in columns.values()
+        ]
+        rows.append([name, *cells, record.excuse or describe(record.settings)])
+    rounds = max((len(record.samples) for record in records.values()), default=0)
+    print(
+        f"\n## {title}",
+        f"{method} Rounds: {rounds}.",
+        table(["Contestant", *columns, "Notes"], rows),
+        table(["Figure", "Value", "By round", "Target", "Verdict"], (g.row(judged) for g in goals)),
+        sep="\n\n",
+        flush=True,
+    )
+    return succeeded(records)
+
+
+def _number(value: float) -> str:
+    return "" if math.isnan(value) else f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
