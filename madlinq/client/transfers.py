@@ -71,6 +71,9 @@ class Downloads:
 
     def pushed(self, link: int, push: Push) -> list[Gather]:
         """Queue a block for pasting, and return the results that it is part of."""
+        hashed = push.packed is not None and push.digest is not None
+        if hashed and blocks.digest(blocks.unpack(push.packed)) != push.digest:
+            push = Push(push.key, None, None)  # Asked again, its node finds the damage too.
         if not self.fetcher.pushed(link, push):
             return []
         key, block = push.key, blocks.unpack(push.packed)

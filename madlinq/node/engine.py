@@ -278,7 +278,9 @@ class Engine:
         published = slot in vertex.outputs and not vertex.replica
         if slot not in vertex.uses and not published:
             return
-        entry = self._store.put(vertex.key(slot), block, digest)
+        # A block that keeps its digest is verified whenever it is sent, which has a price.
+        kept = template.repeat != "same" or (checking is not None and checking.sealed)
+        entry = self._store.put(vertex.key(slot), block, digest if kept else None)
         for step in vertex.arrived(slot):
             self._enqueue(vertex, step)
         if published:

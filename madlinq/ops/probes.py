@@ -92,9 +92,9 @@ def _pieces(m: Block, part: Part) -> Iterator[tuple[slice, slice, Block]]:
 def tolerance(dtype: np.dtype[Any], inner: int) -> float:
     """The share of the bound that rounding may reach, in sums of ``inner`` terms.
 
-    Errors add up in step for as long as BLAS sums one panel, and at random from there on.
+    Errors can add up in step: sparse and thin products sum like terms one by one.
     """
-    return float(np.finfo(dtype).eps) * (16 + min(inner, 256) / 2 + 2 * math.sqrt(inner))
+    return float(np.finfo(dtype).eps) * (32 + min(inner, 256) / 2 + inner / 4)
 
 
 def excess(left: Dense, right: Dense, unknown: Unknown, inner: int) -> Dense | None:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from array import array
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -32,7 +33,9 @@ class Graph:
         self.position = {tile: place for place, tile in enumerate(results) if tile != ZERO}
         self._inputs = trace.inputs
         self._input_starts = self._starts([len(call.forms) for call in trace.calls], 0)
-        self._outputs = self._starts([len(call.results) for call in trace.calls], self.first_made)
+        self.output_starts = self._starts(
+            [len(call.results) for call in trace.calls], self.first_made
+        )
         self._readers, self._reader_starts = self._invert()
         self.path = self._critical_paths()
         """The flops on the longest path from each vertex to the end of the stage."""
@@ -48,10 +51,17 @@ class Graph:
         return self._inputs[self._input_starts[vertex] : self._input_starts[vertex + 1]]
 
     def outputs(self, vertex: int) -> range:
-        return range(self._outputs[vertex], self._outputs[vertex + 1])
+        return range(self.output_starts[vertex], self.output_starts[vertex + 1])
+
+    def backwards(self) -> Iterator[tuple[int, int, Sequence[int]]]:
+        """Each vertex, the last first, with its template's index and its inputs; all in C."""
+        starts = self._input_starts
+        spans = map(slice, islice(reversed(starts), 1, None), reversed(starts))
+        inputs = map(self._inputs.__getitem__, spans)
+        return zip(reversed(range(len(self))), reversed(self.call_of), inputs, strict=True)
 
     def producer(self, tile: int) -> int:
-        return bisect_right(self._outputs, tile) - 1
+        return bisect_right(self.output_starts, tile) - 1
 
     def readers(self, tile: int) -> Sequence[int]:
         """The vertices that read a tile, in program order; one that reads it twice comes twice."""
@@ -94,15 +104,14 @@ class Graph:
 
     def _critical_paths(self) -> array[float]:
         costs = [template.plan(template.all).flops for template in self.templates]
-        inputs, input_starts, outputs = self._inputs, self._input_starts, self._outputs
-        call_of = self.call_of
+        outputs = self.output_starts
         after = array("d", [0]) * self.tiles
         path = array("f", [0]) * len(self)
-        for vertex in range(len(self) - 1, -1, -1):
+        for vertex, call, inputs in self.backwards():
             first, end = outputs[vertex], outputs[vertex + 1]
             length = after[first] if end == first + 1 else max(after[first:end])
-            path[vertex] = length = length + costs[call_of[vertex]]
-            for tile in inputs[input_starts[vertex] : input_starts[vertex + 1]]:
+            path[vertex] = length = length + costs[call]
+            for tile in inputs:
                 if after[tile] < length:
                     after[tile] = length
         return path

@@ -5,6 +5,7 @@ from __future__ import annotations
 from array import array
 from collections.abc import Callable, Iterable, Sequence
 from contextvars import ContextVar
+from operator import is_
 from typing import Any, Literal
 
 import numpy as np
@@ -58,7 +59,7 @@ class Op(Named):
         trace = current.get(None)
         if trace is None:
             raise TypeError(f"{self.name} works on tiles, inside a @madlinq.program")
-        parts: list[Any] = [self, token(params, _by_identity) if params else None]
+        parts: list[Any] = [self, trace.name_params(self, params) if params else None]
         ids = []
         try:
             for tile in tiles:
@@ -138,6 +139,7 @@ class Trace:
         self.symbol: type[Symbol] = grid_type.symbol
         self.calls: list[Call] = []
         self.known: dict[tuple[Any, ...], Call] = {}
+        self._named: dict[Op, tuple[dict[str, Any], str]] = {}
         self.call_of = array("i")
         self.inputs = array("i")
         self.origins: dict[int, Origin] = {}
@@ -149,6 +151,16 @@ class Trace:
             self.next_id += layout.tiles
         self.first_made = self.next_id
         self.last_id = self.next_id + limit
+
+    def name_params(self, op: Op, params: dict[str, Any]) -> str:
+        """A token for the parameters of a call. A loop mostly passes the same objects again."""
+        last, name = self._named.get(op, ({}, ""))
+        if list(last) != list(params) or not all(map(is_, last.values(), params.values())):
+            name = token(params, _by_identity)
+            # What is mutable may have changed by the next call, though it is the same object.
+            if not any(type(value) in (list, dict) for value in params.values()):
+                self._named[op] = params, name
+        return name
 
     def run(self, function: Callable[[], Any]) -> Any:
         reset = current.set(self)

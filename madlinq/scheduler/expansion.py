@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from madlinq import fgp
 from madlinq.net.core import Task
@@ -12,6 +13,7 @@ from madlinq.net.messages import Define
 from madlinq.net.wire import Opaque
 from madlinq.plan.graph import Graph
 from madlinq.plan.recipe import Recipe
+from madlinq.plan.template import Template
 from madlinq.scheduler import needs, tiles
 from madlinq.scheduler.state import Round, StageState, State
 
@@ -72,44 +74,55 @@ class Expand(Task):
 def _close(
     graph: Graph, templates: list[Opaque], wanted: list[int], out: dict[int, int]
 ) -> Expanded:
-    """The two equations in one backward pass."""
+    """The two equations in one backward pass. The loop runs millions of times for a large stage."""
     futures = [0] * len(graph)
     input_needs: dict[int, Counter[int]] = defaultdict(Counter)
     roots = []
-    first_made, call_of, inputs_of = graph.first_made, graph.call_of, graph.inputs
-    outputs = [template.outputs[::-1] for template in graph.templates]
-    plans: list[dict[int, tuple[int, tuple[int, ...], float]]] = [{} for _ in graph.templates]
-    busy, flops = 0, 0.0
-    made = graph.tiles
-    for vertex in range(len(graph) - 1, -1, -1):
-        call = call_of[vertex]
-        future = 0
-        for all_, start in outputs[call]:
-            made -= 1
-            future |= fgp.future(wanted[made], all_, out.get(made, 0) if out else 0) << start
-        if not future:
+    first_made, outputs = graph.first_made, graph.output_starts
+    # Vertices with one template, asked for the same blocks of which none exists, all do the same.
+    known: list[dict[Any, _Share]] = [{} for _ in graph.templates]
+    shares: list[_Share] = []
+    for vertex, call, inputs in graph.backwards():
+        first = outputs[vertex]
+        case: Any = wanted[first]
+        if out or outputs[vertex + 1] != first + 1:
+            case = tuple([(wanted[n], out.get(n, 0)) for n in graph.outputs(vertex)])
+        share = known[call].get(case)
+        if share is None:
+            each = case if isinstance(case, tuple) else [(case, 0)]
+            share = known[call][case] = _Share(graph.templates[call], each)
+            shares.append(share)
+        if not share.future:
             continue
-        known = plans[call].get(future)
-        if known is None:
-            plan = graph.templates[call].plan(future)
-            known = plans[call][future] = (future, plan.reads_each, plan.flops)
-        futures[vertex], reads, cost = known  # Equal futures share one integer object.
-        busy += 1
-        flops += cost
+        futures[vertex] = share.future
+        share.vertices += 1
         root = True
-        for tile, blocks in zip(inputs_of(vertex), reads, strict=False):
-            if not blocks:
-                continue
-            if tile < first_made:
+        for tile, blocks in zip(inputs, share.reads):  # noqa: B905 (a keyword makes zip slow)
+            if tile >= first_made:
+                if wanted[tile] is not blocks:
+                    wanted[tile] = wanted[tile] | blocks if wanted[tile] else blocks
+                if root and blocks and tile not in out:
+                    root = False
+            elif blocks:
                 input_needs[tile][blocks] += 1
-                continue
-            if root and tile not in out:
-                root = False
-            if wanted[tile] is not blocks:
-                wanted[tile] = wanted[tile] | blocks if wanted[tile] else blocks
         if root:
             roots.append(vertex)
+    busy = sum(share.vertices for share in shares)
+    flops = sum(share.vertices * share.flops for share in shares)
     return Expanded(graph, templates, futures, input_needs, roots, busy, flops)
+
+
+class _Share:
+    """The future of some like vertices, given the (needed, existing) blocks of each output."""
+
+    __slots__ = ("flops", "future", "reads", "vertices")
+
+    def __init__(self, template: Template, each: Sequence[tuple[int, int]]) -> None:
+        self.future = 0
+        for (needed, out), (all_, start) in zip(each, template.outputs, strict=True):
+            self.future |= fgp.future(needed, all_, out) << start
+        plan = template.plan(self.future)
+        self.reads, self.flops, self.vertices = plan.reads_each, plan.flops, 0
 
 
 def expand_next(state: State, round: Round, seal: bool) -> None:

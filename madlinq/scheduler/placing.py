@@ -89,7 +89,8 @@ def dispatch(state: State) -> bool:
                 _pull(state, claim.tile, claim.owner)
             else:
                 state.unexamined[stage, vertex] = None
-        if not (round.placements or round.queue or round.expanding or state.unexamined):
+        stalled = all(each.stage.covers and each.starved for each in round.placements)
+        if stalled and not (round.queue or round.expanding or state.unexamined):
             _wake_guards(state, round)
     rounds = [round for round in rounds if round.queue]
     if not rounds:
