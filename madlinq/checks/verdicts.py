@@ -43,7 +43,9 @@ def agree(a: Sketch, b: Sketch) -> bool:
 def majority(runs: Sequence[Run], distrusted: Sequence[str]) -> Sketch | None:
     """The result that has the best support, if one has better than any other.
 
-    Support is counted in trusted nodes first, and then in whether the result ever repeated.
+    Support is counted in trusted nodes first, and then in whether the result ever repeated. One
+    node's word prevails only over nodes that are distrusted or have contradicted themselves: an
+    operation may rightly give each node a result of its own.
     """
 
     def support(run: Run) -> tuple[int, bool]:
@@ -51,7 +53,14 @@ def majority(runs: Sequence[Run], distrusted: Sequence[str]) -> Sketch | None:
         repeats = len(alike) > 1
         return repeats * len({other.node for other in alike} - set(distrusted)), repeats
 
+    def discredited(run: Run) -> bool:
+        own = (other for other in runs if other.node == run.node)
+        return run.node in distrusted or any(not agree(run.sketch, other.sketch) for other in own)
+
     best = max(runs, key=support)
-    rivals = (run for run in runs if run is not best and not agree(run.sketch, best.sketch))
-    wins = support(best)[1] and all(support(run) < support(best) for run in rivals)
+    rivals = [run for run in runs if run is not best and not agree(run.sketch, best.sketch)]
+    seconded = any(run.node != best.node and run not in rivals for run in runs)
+    wins = support(best)[1] and all(
+        support(run) < support(best) and (seconded or discredited(run)) for run in rivals
+    )
     return best.sketch if wins else None

@@ -19,7 +19,8 @@ def simulate(
     seeds: Annotated[int, typer.Option(metavar="K", min=1, help="How many seeds to run.")] = 1,
     nodes: Annotated[int | None, typer.Option(metavar="N", min=1, help="Nodes at first.")] = None,
     job: Annotated[
-        str | None, typer.Option(metavar="NAME", help="cholesky, matmul, iterating or user.")
+        str | None,
+        typer.Option(metavar="NAME", help="cholesky, matmul, iterating, user, factor or product."),
     ] = None,
     crashes: Annotated[int | None, _how_many("Of a machine or of its engine.")] = None,
     blackouts: Annotated[int | None, _how_many("Crashes of all the nodes at once.")] = None,
@@ -29,7 +30,7 @@ def simulate(
     broken_connections: Annotated[int | None, _how_many("Connections that are reset.")] = None,
     scheduler_restarts: Annotated[int | None, _how_many("Crashes of the scheduler.")] = None,
     disk_faults: Annotated[int | None, _how_many("Damaged or deleted spill files.")] = None,
-    corruptions: Annotated[int | None, _how_many("Flipped bits in kernels or memory.")] = None,
+    corruptions: Annotated[int | None, _how_many("Wrong entries; turns every check on.")] = None,
     wire_corruptions: Annotated[int | None, _how_many("Flipped bits on the wire.")] = None,
     joins: Annotated[int | None, _how_many("Nodes that join.")] = None,
     leaves: Annotated[int | None, _how_many("Nodes that hand over and leave.")] = None,
@@ -42,7 +43,7 @@ def simulate(
 
     from madlinq.sim import Faults, SimulationError
     from madlinq.sim.jobs import JOBS
-    from madlinq.sim.sweep import Case, run_seed
+    from madlinq.sim.sweep import Case, faults_of, run_seed
 
     fixed = {name: given[name] for name in Case._fields if name in given}
     counts = {name: given[name] for name in vars(Faults()) if name in given}
@@ -52,7 +53,7 @@ def simulate(
             raise ValueError(f"there is no job {job!r}; there are {', '.join(JOBS)}")
         for each in range(seed, seed + seeds):
             case = Case.random(each)._replace(**fixed)
-            faults = Faults(**counts) if counts else Faults.random(each)
+            faults = Faults(**counts) if counts else faults_of(each)
             if seeds == 1:
                 typer.echo(f"seed {each}: {case}; {faults}")
             try:

@@ -21,6 +21,10 @@ class Case:
     """The outputs that those runs made."""
     audits: int = 0
 
+    def reopen(self) -> None:
+        """The vertex is to get other inputs, so its next runs cannot be compared with these."""
+        self.blocks = self.audits = 0
+
 
 @dataclass(eq=False, slots=True)
 class Scrutiny:
@@ -36,6 +40,10 @@ class Scrutiny:
     erratic: bool = False
     """It has a user's operation that does not repeat itself, and so cannot be audited."""
     cases: dict[int, Case] = field(default_factory=dict)
+    unjudged: dict[Audit, None] = field(default_factory=dict)
+    """Its audits that have had no verdict. Those that their round no longer lists never will."""
+    awaited: dict[int, tuple[int, list[Audit]]] = field(default_factory=dict)
+    """For a vertex that has failed: how many losses there had been, and the audits then open."""
 
 
 @dataclass(eq=False, slots=True)
@@ -54,5 +62,6 @@ class Audit:
 class Work:
     """The flops that a round has spent on a stage, and how many of them under step checks."""
 
+    name: str
     flops: float = 0.0
     checked: float = 0.0

@@ -6,6 +6,7 @@ import math
 
 from madlinq.checks import steps
 from madlinq.net.messages import Checking
+from madlinq.ops.mapping import MAP
 from madlinq.plan.graph import Graph
 from madlinq.plan.template import Template
 from madlinq.scheduler import load
@@ -42,7 +43,8 @@ def choose_auditor(state: State, placement: Placement) -> tuple[Node, bool] | No
     """The node that is to run a vertex a second time, if any, and whether that is optional."""
     stage, round, node = placement.stage, placement.round, placement.node
     scrutiny, template = stage.scrutiny, placement.template
-    if not round.budget or scrutiny.guards or scrutiny.erratic or stage.covers:
+    guarded = (scrutiny.guards or stage.covers) and not scrutiny.suspect
+    if not round.budget or guarded or scrutiny.erratic:
         return None
     case = scrutiny.cases.get(placement.vertex)
     disputed = case is not None and bool(case.runs)
@@ -51,7 +53,8 @@ def choose_auditor(state: State, placement: Placement) -> tuple[Node, bool] | No
         calls = len(template.plan(placement.left).steps) * steps.CALL_FLOPS
         cost = _AUDIT_COST * (placement.flops + 3 * calls)
         round.allowance.earn(placement.flops + calls, round.share)
-        wanted = disputed or round.share == math.inf
+        suspect = scrutiny.suspect or node.name in state.charges
+        wanted = disputed or suspect or round.share == math.inf
         if others and (wanted or round.allowance.spend(cost)):
             tried = [run.node for run in case.runs] if case else []
             return min(others, key=lambda n: (tried.count(n.name), load.busyness(n))), False
@@ -61,7 +64,8 @@ def choose_auditor(state: State, placement: Placement) -> tuple[Node, bool] | No
     entries = sum(form.size for form in template.call.results)
     heavy = placement.flops >= max(_IDLE_FLOPS, _IDLE_FLOPS_PER_ENTRY * entries)
     idle = not round.queue and node.width + 2 * width <= node.info.threads
-    if heavy and idle and round.share < math.inf and template.pure and not placement.pulled:
+    checked = scrutiny.suspect or round.share == math.inf
+    if heavy and idle and template.pure and not (checked or placement.pulled):
         return node, True
     return None
 
@@ -91,6 +95,8 @@ def instructions(state: State, placement: Placement, graph: Graph) -> Checking |
     # other way round. Hashes tell whether the two were the same.
     results = bool(scrutiny.guards) and any(n in graph.position for n in graph.outputs(vertex))
     audited = placement.audit is not None
+    if placement.audit is not None and not placement.audit.optional:
+        scrutiny.unjudged[placement.audit] = None
     if not (share or thorough or results or audited):
         return None
     return Checking(share, thorough, results, audited, placement.replica)
@@ -106,7 +112,9 @@ def account(placement: Placement, flops: float, seconds: float) -> None:
         return
     round.tally.work_s += seconds
     if stage not in round.work:
-        round.work[stage] = Work()
+        # The user knows a mapped operation by its own name.
+        name = placement.template.name if stage.name == MAP.name else stage.name
+        round.work[stage] = Work(name)
     round.work[stage].flops += flops
     placement.unchecked_flops += flops
 
@@ -127,6 +135,6 @@ def coverage(round: Round, passed: bool) -> tuple[tuple[str, float, float], ...]
     totals: dict[str, tuple[float, float]] = {}
     for stage, work in round.work.items():
         covered = work.flops if passed and stage.scrutiny.guards else min(work.flops, work.checked)
-        before = totals.get(stage.name, (0.0, 0.0))
-        totals[stage.name] = (before[0] + work.flops, before[1] + covered)
+        before = totals.get(work.name, (0.0, 0.0))
+        totals[work.name] = (before[0] + work.flops, before[1] + covered)
     return tuple((name, *sums) for name, sums in totals.items())

@@ -155,6 +155,8 @@ def _forward(
             previous, template = vertex, graph.template(vertex)
             inputs = zip(graph.inputs(vertex), template.input_starts, strict=False)
             bad = sum(tainted.get(number, 0) << start for number, start in inputs)
+            if bad and vertex in stage.scrutiny.cases:
+                stage.scrutiny.cases[vertex].reopen()
             spoilt = fgp.forward_slice(template.flow, bad)
             if spoilt and template.repeat == "may differ":
                 spoilt = template.all
@@ -186,6 +188,8 @@ def _raise(state: State, stage: StageState, doomed: Doomed, generation: int) -> 
         needs.end_placement(state, placement, abort=True)
     if doomed is None:
         stage.generation, stage.generations, stage.digests = generation, None, None
+        for case in stage.scrutiny.cases.values():
+            case.reopen()
     else:
         stage.generations = stage.generations or {}
         for name, blocks in doomed.items():

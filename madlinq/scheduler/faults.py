@@ -7,6 +7,7 @@ node is to blame. If it does not, the fault is a bug, and the job fails with not
 from __future__ import annotations
 
 import logging
+import math
 
 from madlinq.checks.verdicts import Run, Sketch, agree, majority
 from madlinq.errors import FaultDetected
@@ -35,6 +36,8 @@ def failed(state: State, placement: Placement, failure: Failure) -> None:
             covered.scrutiny.guards.pop(stage, None)
         for sink in stage.sinks:
             jobs.withdraw(state, sink)
+    elif failure.kind in ("stage", "numerical") and _awaits_audits(state, placement):
+        return
     elif failure.kind == "stage":
         _stage_failed(state, round, stage, failure)
     elif not (failure.kind == "numerical" and _doubt_error(state, round, stage)):
@@ -66,6 +69,11 @@ def succeeded(state: State, placement: Placement) -> None:
             del scrutiny.cases[placement.vertex]
         for culprit in culprits:
             _charge(state, culprit)
+    covers, graph = placement.stage.covers, placement.stage.graph
+    if covers and graph is not None and placement.vertex == len(graph) - 1:  # The verdict.
+        culprit, covers[-1].scrutiny.avoid = covers[-1].scrutiny.avoid, ""
+        if culprit:
+            _charge(state, culprit)
 
 
 def sketched(state: State, placement: Placement, sketch: Sketch) -> Audit | None:
@@ -83,6 +91,7 @@ def judge(state: State, audit: Audit) -> None:
     if audit not in round.audits:
         return
     del round.audits[audit]
+    stage.scrutiny.unjudged.pop(audit, None)
     cases = stage.scrutiny.cases
     case = cases.get(vertex) or Case()
     if case.blocks != audit.blocks:
@@ -92,7 +101,8 @@ def judge(state: State, audit: Audit) -> None:
     right = majority(case.runs, list(state.charges))
     if right is not None and agree(audit.sketches[primary], right):
         cases.pop(vertex, None)
-        round.work[stage].checked += primary.unchecked_flops
+        if stage in round.work:
+            round.work[stage].checked += primary.unchecked_flops
         for run in [run for run in case.runs if not agree(run.sketch, right)]:
             _record(state, round, Fault(primary.template.name, primary.place, run.node, "audit"))
             _charge(state, run.node)
@@ -102,7 +112,7 @@ def judge(state: State, audit: Audit) -> None:
     erratic = not any(
         agree(a.sketch, b.sketch) for n, a in enumerate(case.runs) for b in case.runs[:n]
     )
-    excused = primary.template.repeat == "may differ" and (erratic or round.budget < float("inf"))
+    excused = primary.template.repeat == "may differ" and (erratic or round.budget < math.inf)
     if right is None and case.audits > 1 and excused:
         del cases[vertex]
         stage.scrutiny.erratic = True
@@ -116,25 +126,52 @@ def judge(state: State, audit: Audit) -> None:
         condemn.condemn(state, stage, condemn.outputs_of(stage, stage.graph, vertex, -1))
 
 
+def _awaits_audits(state: State, placement: Placement) -> bool:
+    """Whether a failure may be due to an input that an audit is about to condemn.
+
+    The vertex is then tried again. It waits only for the audits that were open when it first
+    failed, since trying again can open others.
+    """
+    stage, round, vertex = placement.stage, placement.round, placement.vertex
+    losses, audits = stage.scrutiny.awaited.pop(vertex, (-1, []))
+    if losses != state.losses:
+        audits = [
+            audit
+            for audit in round.audits
+            if (audit.primary.stage.order, audit.primary.vertex) < (stage.order, vertex)
+        ]
+    audits = [audit for audit in audits if audit in round.audits and not audit.optional]
+    if audits:
+        stage.scrutiny.awaited[vertex] = state.losses, audits
+    return bool(audits)
+
+
 def _step_failed(state: State, placement: Placement, failure: Failure) -> None:
     """The node never let the block out, so there is nothing to condemn: it is only missing."""
     stage, name = placement.stage, placement.node.name
     state.losses += 1
+    _record(state, placement.round, Fault(failure.where, failure.summary, name, "step check"))
+    audit = placement.audit
+    if audit is not None and audit.primary in audit.sketches and audit.primary.thorough:
+        _charge(state, name)  # The vertex has come out right already.
+        return
     case = stage.scrutiny.cases.setdefault(placement.vertex, Case())
     case.failed_on.append(name)
-    _record(state, placement.round, Fault(failure.where, failure.summary, name, "step check"))
-    if len(case.failed_on) >= REPEATS:
+    untried = any(node.name not in case.failed_on for node in state.working_nodes())
+    if len(set(case.failed_on)) >= REPEATS or (len(case.failed_on) >= REPEATS and not untried):
+        times = len(case.failed_on)
         nodes = ", ".join(dict.fromkeys(case.failed_on))
         _give_up(
             state,
             stage,
-            f"{failure.where} (in {stage.name}) failed its check {REPEATS} times, on {nodes}",
+            f"{failure.where} (in {stage.name}) failed its check {times} times, on {nodes}",
         )
 
 
 def _stage_failed(state: State, round: Round, guard: StageState, failure: Failure) -> None:
     checked = guard.covers[-1]
-    nodes = list(checked.scrutiny.ran_on)
+    # The fault may as well be in the check itself.
+    nodes = list({name: None for stage in (*guard.covers, guard) for name in stage.scrutiny.ran_on})
     again = guard.scrutiny.suspect
     sole = nodes[0] if len(nodes) == 1 else ""
     _record(state, round, Fault(checked.name, failure.summary, sole, "stage check"))
@@ -147,7 +184,7 @@ def _stage_failed(state: State, round: Round, guard: StageState, failure: Failur
 
 def _doubt_error(state: State, round: Round, stage: StageState) -> bool:
     """A wrong product can make a good matrix look indefinite before its guard has had a say."""
-    if round.budget == float("inf") or not stage.scrutiny.guards:
+    if round.budget == math.inf or not stage.scrutiny.guards:
         return False
     guards = [s.stage for s in round.sinks if s.stage.covers and s.pending]
     guards = [g for g in guards if g.covers[-1].order <= stage.order and not g.scrutiny.suspect]
@@ -184,8 +221,25 @@ def _charge(state: State, name: str) -> None:
     if state.charges[name] == CHARGES:
         logger.warning("node %s keeps producing faults, and gets no more work", name)
     review_bars(state)
-    if node is None or not (first or node.barred):
-        return
+    if node is not None and (first or node.barred):
+        _redo_unchecked(state, node)
+    # A node that is always wrong in the same way agrees with itself, so only audits vouch for it.
+    for stage in list(state.stages.values()):
+        for audit in list(stage.scrutiny.unjudged):
+            primary, graph = audit.primary, stage.graph
+            if primary.node.name == name and audit not in primary.round.audits:
+                del stage.scrutiny.unjudged[audit]
+                made = audit.blocks
+                doomed = (
+                    None
+                    if graph is None
+                    else condemn.outputs_of(stage, graph, primary.vertex, made)
+                )
+                condemn.condemn(state, stage, doomed)
+
+
+def _redo_unchecked(state: State, node: Node) -> None:
+    name = node.name
     for placement in list(node.placements.values()):
         if placement.round.budget and (node.barred or not placement.thorough):
             placement.stage.scrutiny.ran_on[name] = placement.thorough

@@ -6,6 +6,7 @@ Such a fault is *armed* at its point, and strikes the next data that passes its 
 from __future__ import annotations
 
 from collections.abc import Callable, Container, Sequence
+from dataclasses import replace
 from random import Random
 from typing import Any
 
@@ -13,13 +14,16 @@ import numpy as np
 
 from madlinq.net import frames
 from madlinq.net.messages import Push
+from madlinq.net.wire import Opaque
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Block
 from madlinq.ops.execute import execute
+from madlinq.plan.recipe import Program, Recipe
 from madlinq.plan.symbols import Origin
-from madlinq.plan.tracer import Call
+from madlinq.plan.tracer import Call, Trace, current
+from madlinq.scheduler.expansion import Expand
 from madlinq.sim.disk import MemoryDisk
-from madlinq.sim.faults import ALL, Fault
+from madlinq.sim.faults import ALL, LASTING, Fault
 from madlinq.sim.network import Route
 
 _BUG_ERROR = 0.01
@@ -32,7 +36,7 @@ def spoil(block: Block, fault: Fault, rng: Random) -> str:
         return ""
     place = rng.randrange(entries.size)
     error = fault.error
-    if error is None and fault.bit is None and fault.kind in ("kernel_bug", "wrong_node"):
+    if error is None and fault.bit is None and fault.kind in LASTING:
         error = _BUG_ERROR
     if error is not None and entries.dtype.kind in "fc":
         entries[place] += error * (np.abs(entries).max() or 1)
@@ -41,6 +45,23 @@ def spoil(block: Block, fault: Fault, rng: Random) -> str:
     bit = rng.randrange(bits) if fault.bit is None else fault.bit % bits
     entries[place : place + 1].view(np.uint8)[bit // 8] ^= 1 << bit % 8
     return f"bit {bit} of entry {place}"
+
+
+def mistake_index(trace: Trace) -> str:
+    """Have a late vertex read a tile that an earlier one of its kind reads, and say which."""
+    earlier: dict[tuple[int, int], int] = {}
+    mistake, start = None, 0
+    for vertex, call in enumerate(trace.call_of):
+        count = len(trace.calls[call].forms)
+        for place, tile in enumerate(trace.inputs[start : start + count]):
+            if earlier.setdefault((call, place), tile) != tile:
+                mistake = vertex, start + place, earlier[call, place]
+        start += count
+    if mistake is None:
+        return ""
+    vertex, position, tile = mistake
+    trace.inputs[position] = tile
+    return f"vertex {vertex} ({trace.calls[trace.call_of[vertex]].op.name}) reads the wrong tile"
 
 
 class Saboteur:
@@ -61,10 +82,27 @@ class Saboteur:
         for fault in self._aimed(machine, "kernel_corruption", "wrong_node", "kernel_bug"):
             if fault.operation in (None, call.op.name):
                 # A bug gives the same wrong answer on every node, every time.
-                rng = Random(0) if fault.kind == "kernel_bug" else self._rng
+                rng = Random(0) if fault.kind == "kernel_bug" or fault.repeats else self._rng
                 if how := spoil(rng.choice(results), fault, rng):
                     self._strike(fault, machine, f"{call.op.name}: {how}")
         return results
+
+    def before_expanding(self, machine: str, task: Expand) -> None:
+        """Swap in a program with a bug. The stage keeps its check, which the client has made."""
+        bugs = [f for f in self._aimed(machine, "program_bug") if f.operation == task.stage.name]
+        if not bugs:
+            return
+        recipe: Recipe = task.recipe.open()
+        right = recipe.program
+
+        def wrong(*grids: Any, **params: Any) -> Any:
+            returned = right.function(*grids, **params)
+            if how := mistake_index(current.get()):
+                self._strike(bugs[0], machine, f"{right.name}: {how}")
+            return returned
+
+        program = Program(wrong, right.grid_type, right.weight, right.name)
+        task.recipe = Opaque(replace(recipe, program=program, fingerprint=None))
 
     def before_read(self, machine: str, disk: MemoryDisk, file: int) -> None:
         for fault in self._aimed(machine, "damaged_spill", "deleted_spill")[:1]:
@@ -95,6 +133,6 @@ class Saboteur:
         return [f for f in self.armed if f.kind in kinds and f.target in (None, ALL, machine)]
 
     def _strike(self, fault: Fault, machine: str, detail: str) -> None:
-        if fault.kind not in ("wrong_node", "kernel_bug"):
+        if fault.kind not in LASTING:
             self.armed.remove(fault)
         self._record(fault, machine, detail)

@@ -29,7 +29,11 @@ Kind = Literal[
     "kernel_corruption",
     "wrong_node",
     "kernel_bug",
+    "program_bug",
 ]
+
+BUGS = ("kernel_bug", "program_bug")
+LASTING = ("wrong_node", *BUGS)
 
 ALL = "all"
 _ENGINE_CRASHES = 2
@@ -49,7 +53,7 @@ class Fault:
     time_s: float | None = None
     progress: float | None = None
     operation: str | None = None
-    """When a step of this name first starts; and the kernel that a corruption strikes."""
+    """When a step of this name first starts; and the kernel or program that is made wrong."""
     target: str | None = None
     """``"node-1"`` and so on, ``"scheduler"``, ``"client"``, or ``"all"`` for every node."""
     peer: str | None = None
@@ -63,6 +67,8 @@ class Fault:
     error: float | None = None
     """Added to one entry, as a share of the block's largest. Without it, a bit is flipped."""
     bit: int | None = None
+    repeats: bool | None = None
+    """Whether a wrong node is wrong in the same way each time, and so agrees with itself."""
 
     def __post_init__(self) -> None:
         if self.kind not in get_args(Kind):
@@ -70,8 +76,8 @@ class Fault:
         points = (self.event, self.time_s, self.progress, self.operation)
         if sum(point is not None for point in points) > 1:
             raise ValueError("a fault takes only one of event, time_s, progress and operation")
-        if self.kind == "kernel_bug" and self.operation is None:
-            raise ValueError("a kernel_bug needs the operation= that it is in")
+        if self.kind in BUGS and self.operation is None:
+            raise ValueError(f"a {self.kind} needs the operation= that it is in")
         if self.error is not None and self.bit is not None:
             raise ValueError("a corruption takes error= or bit=, not both")
         for name in ("event", "time_s", "duration_s", "bit"):
@@ -160,8 +166,11 @@ def needs_rehearsal(faults: Faults) -> bool:
     return any(getattr(faults, name) for name in _KINDS)
 
 
-def spread(faults: Faults, seed: int, events: int) -> list[Fault]:
-    """Give each counted fault its kind, and a point among a faultless run's ``events``."""
+def spread(faults: Faults, seed: int, events: int, error: float | None = None) -> list[Fault]:
+    """Give each counted fault its kind, and a point among a faultless run's ``events``.
+
+    The ``corruptions`` add ``error``, or else flip a bit.
+    """
     rng = Random(f"points {seed}")
     placed = list(faults.chosen)
     for name, kinds in _KINDS.items():
@@ -170,5 +179,6 @@ def spread(faults: Faults, seed: int, events: int) -> list[Fault]:
             if kind == "engine_crash" and sum(f.kind == kind for f in placed) >= _ENGINE_CRASHES:
                 kind = "crash"
             target = ALL if name == "blackouts" else None
-            placed.append(Fault(kind, event=rng.randrange(events), target=target))
+            size = error if name == "corruptions" else None
+            placed.append(Fault(kind, event=rng.randrange(events), target=target, error=size))
     return placed

@@ -8,7 +8,7 @@ from functools import partial
 from random import Random
 
 from madlinq.sim.corruption import spoil
-from madlinq.sim.faults import ALL, Fault
+from madlinq.sim.faults import ALL, BUGS, Fault
 from madlinq.sim.machines import CLIENT, SCHEDULER, Cluster, Machine
 from madlinq.sim.network import Route
 
@@ -40,9 +40,11 @@ class Injector:
         self._by_progress = sorted(
             (f for f in faults if f.progress is not None), key=lambda f: -(f.progress or 0)
         )
-        self._by_operation = [f for f in faults if f.operation is not None]
+        self._by_operation = [f for f in faults if f.operation is not None and f.kind not in BUGS]
         for fault in faults:
-            if (fault.event, fault.progress, fault.operation) == (None, None, None):
+            if fault.kind in BUGS:
+                cluster.saboteur.armed.append(fault)
+            elif (fault.event, fault.progress, fault.operation) == (None, None, None):
                 self._clock.at(fault.time_s or 0.0, self._inject, fault)
 
     def poll(self, progress: float) -> None:
@@ -54,7 +56,7 @@ class Injector:
     def started(self, operation: str, machine: str) -> None:
         for fault in [f for f in self._by_operation if f.operation == operation]:
             self._by_operation.remove(fault)
-            if fault.target is None and fault.kind != "kernel_bug":
+            if fault.target is None:
                 fault = replace(fault, target=machine)
             self._clock.after(0.0, self._inject, fault)
 
@@ -108,6 +110,8 @@ class Injector:
                 return self._strike_memory(fault)
             case "wrong_node":
                 machines = self._machines(fault)
+                if fault.repeats is None:
+                    fault = replace(fault, repeats=self._rng.random() < 0.5)
                 self._cluster.saboteur.armed += [replace(fault, target=m.name) for m in machines]
                 return bool(machines)
             case _:

@@ -70,6 +70,18 @@ def user(uploaded: bool) -> Any:
     return sweep(_source((11, 4), 0, uploaded)).sum(axis=1)
 
 
+def factor(uploaded: bool) -> Any:
+    A = _source((4, 4), 0, uploaded)
+    return linalg.cholesky(A + 4 * eye(4, tile=TILE, block=BLOCK))
+
+
+def product(uploaded: bool) -> Any:
+    return (_source((5, 2), 0, uploaded) @ _source((2, 3), 1, uploaded)).sum(axis=1)
+
+
+SMALL_JOBS = ("factor", "product")
+"""For runs with every check on, which take three times as many events."""
+
 JOBS: dict[str, Callable[[bool], Any]] = {
-    job.__name__: job for job in (cholesky, matmul, iterating, user)
+    job.__name__: job for job in (cholesky, matmul, iterating, user, factor, product)
 }

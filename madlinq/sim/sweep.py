@@ -2,17 +2,30 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import lru_cache
 from random import Random
 from typing import Any, NamedTuple
 
 from madlinq.sim.faults import Faults, spread
-from madlinq.sim.jobs import BLOCK, JOBS
+from madlinq.sim.jobs import BLOCK, JOBS, SMALL_JOBS
 from madlinq.sim.machines import Size
 from madlinq.sim.simulation import Run, Simulation, SimulationError
 
 _TIGHT_BYTES = 8 * 8 * BLOCK**2
 _ROOMY_BYTES = 1 << 30
+_ERROR = 1e-3
+"""Of each corruption. A low bit could pass as rounding, and the result would not keep its bits."""
+
+
+def _corrupts(seed: int) -> bool:
+    return seed % 6 == 1
+
+
+def faults_of(seed: int) -> Faults:
+    """``Faults.random``, to which every sixth seed adds corruptions."""
+    faults = Faults.random(seed)
+    return replace(faults, corruptions=1 + seed // 6 % 3) if _corrupts(seed) else faults
 
 
 class Case(NamedTuple):
@@ -28,7 +41,8 @@ class Case(NamedTuple):
         rng = Random(f"case {seed}")
         uploaded, pipelined, tight = (rng.random() < chance for chance in (0.5, 0.7, 0.4))
         nodes, threads = rng.choice(((1, 2), (2, 1), (3, 2), (4, 1)))
-        return cls(rng.choice(list(JOBS)), uploaded, pipelined, tight, nodes, threads)
+        jobs = [job for job in JOBS if (job in SMALL_JOBS) == _corrupts(seed)]
+        return cls(rng.choice(jobs), uploaded, pipelined, tight, nodes, threads)
 
     @property
     def size(self) -> Size:
@@ -43,12 +57,16 @@ class Case(NamedTuple):
 
 
 def run_seed(seed: int, case: Case | None = None, faults: Faults | None = None) -> Run:
-    """Raise ``SimulationError`` unless the job gives the same bits as it does without faults."""
-    case, faults = case or Case.random(seed), faults or Faults.random(seed)
-    x, options = _matrices(case.job, case.uploaded), {"pipelined": case.pipelined}
+    """Raise ``SimulationError`` unless the job gives the same bits as it does without faults.
+
+    With ``corruptions`` among the faults, it runs with every check on.
+    """
+    case, faults = case or Case.random(seed), faults or faults_of(seed)
+    x, checked = _matrices(case.job, case.uploaded), bool(faults.corruptions)
     try:
-        expected, events = _rehearsal(case)
-        run = Simulation(x, case.size, seed, spread(faults, seed, events), options).run()
+        expected, events = _rehearsal(case, checked)
+        placed = spread(faults, seed, events, _ERROR)
+        run = Simulation(x, case.size, seed, placed, _options(case, checked)).run()
     except SimulationError:
         raise
     except Exception as error:
@@ -63,16 +81,20 @@ def run_seed(seed: int, case: Case | None = None, faults: Faults | None = None) 
     return run
 
 
+def _options(case: Case, checked: bool) -> dict[str, Any]:
+    return {"pipelined": case.pipelined} | ({"check": "all"} if checked else {})
+
+
 @lru_cache
 def _matrices(job: str, uploaded: bool) -> Any:
     return JOBS[job](uploaded)
 
 
 @lru_cache(maxsize=1024)
-def _rehearsal(case: Case) -> tuple[list[bytes], int]:
+def _rehearsal(case: Case, checked: bool = False) -> tuple[list[bytes], int]:
     """One serves all the seeds of a case, whose runs differ little in length."""
     x = _matrices(case.job, case.uploaded)
-    run = Simulation(x, case.size, 0, (), {"pipelined": case.pipelined}).run()
+    run = Simulation(x, case.size, 0, (), _options(case, checked), invariants=False).run()
     return _bits(run.result), run.events
 
 

@@ -45,7 +45,7 @@ class _OnNode:
         if commands or not _is_beat(event):
             self._memory.check()
             self._future.check(commands)
-            self._reads.check()
+            self._reads.check(event)
 
 
 class Invariants:

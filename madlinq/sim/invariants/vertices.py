@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from madlinq import fgp
-from madlinq.net.core import Command, Run
+from madlinq.net.core import Command, Event, Finished, Run
 from madlinq.node.daemon import NodeCore
 from madlinq.node.steps import Compute
 from madlinq.node.vertex import Vertex
@@ -14,8 +14,15 @@ class Reads:
     def __init__(self, core: NodeCore) -> None:
         self._core = core
         self._checked: dict[Vertex, tuple[int, ...]] = {}
+        self._dropped: dict[Vertex, int] = {}
+        """The outputs that each replica has made. It publishes none, so its future keeps them."""
 
-    def check(self) -> None:
+    def check(self, event: Event) -> None:
+        if isinstance(event, Finished) and isinstance(event.task, Compute):
+            vertex, step = event.task.admission.vertex, event.task.admission.step
+            for slot in vertex.template.flow.writes[step] if vertex.replica else ():
+                if slot in vertex.outputs:
+                    self._dropped[vertex] = self._dropped.get(vertex, 0) | 1 << vertex.outputs[slot]
         for vertex in self._core.engine.vertices.values():
             state = (vertex.left, vertex.reads, vertex.steps_left, len(vertex.uses))
             if self._checked.get(vertex) == state:
@@ -23,7 +30,8 @@ class Reads:
             self._checked[vertex] = state
             flow = vertex.template.flow
             partials, taken = _partials(self._core, vertex)
-            reads = fgp.dep(flow, vertex.left, partials) & ~taken
+            future = vertex.left & ~self._dropped.get(vertex, 0)
+            reads = fgp.dep(flow, future, partials) & ~taken
             if reads != vertex.reads:
                 raise Violation(
                     "reads = dep(future)",
