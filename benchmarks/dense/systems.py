@@ -27,8 +27,7 @@ def madlinq_warm_up(problem: Problem = TINY) -> None:
 
 
 def start_persisting(client: Any, x: Any, **options: Any) -> Any:
-    """The job behind `persist`, which itself gives neither a job nor a report."""
-    return client._session.submit(x, options, copies=1)
+    return client.submit(x, persist=True, **options)
 
 
 def madlinq_factor(client: Any, a: Any, **options: Any) -> tuple[Any, float, Any]:

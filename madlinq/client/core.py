@@ -22,7 +22,7 @@ from madlinq.client.driver import (
     in_order,
 )
 from madlinq.client.gather import Gather, Paste
-from madlinq.client.leases import leased
+from madlinq.client.leases import holder_of, leased
 from madlinq.client.records import JobReport, Options
 from madlinq.client.transfers import Cut, Downloads, Uploads
 from madlinq.net import messages as m
@@ -51,6 +51,7 @@ class JobState:
         self.rounds = drive(request)
         stages = lineage(request.exprs, is_persisted)
         self.iterates = any(isinstance(stage.body, Iteration) for stage in stages)
+        self.holders = {id(holder_of(stage)) for stage in stages if is_persisted(stage)}
         self.small = not self.iterates and len(stages) <= _SMALL_STAGES
         self.started_s = 0.0
         self.share_before = 0.0

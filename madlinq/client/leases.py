@@ -26,8 +26,12 @@ def leased(bare: Expr, holder: object, release: Callable[[], None]) -> Expr:
     return bare._replace(stage=replace(bare.stage, lease=Lease(holder, bare.stage, release)))
 
 
+def holder_of(stage: Stage) -> object:
+    return stage.lease.holder if isinstance(stage.lease, Lease) else None
+
+
 def is_held_by(stage: Stage, holder: object) -> bool:
-    return isinstance(stage.lease, Lease) and stage.lease.holder is holder
+    return holder_of(stage) is holder
 
 
 def without_leases(exprs: Sequence[Expr]) -> list[Expr]:

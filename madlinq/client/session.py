@@ -7,6 +7,7 @@ import contextlib
 import os
 import secrets
 import threading
+import warnings
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError, Future
 from typing import Any, ClassVar
@@ -45,6 +46,8 @@ class Session:
         spill_dir: str | os.PathLike[str] | None,
         token: str | None,
     ) -> None:
+        if not isinstance(address, str | None):
+            raise TypeError(f'an address is like "head:7400"; did you mean nodes={address!r}?')
         sized = any(value is not None for value in (nodes, threads, memory, spill_dir))
         if address is not None and sized:
             raise ValueError(
@@ -136,6 +139,12 @@ class Session:
             core, actor = self._open()
             self._jobs[job] = future, shape
             actor.request(lambda: core.start(job))
+        if job.holders - {id(core)}:
+            warnings.warn(
+                "a matrix that another client persisted is computed again, from its sources",
+                RuntimeWarning,
+                stacklevel=3,
+            )
         return Job(job, future, lambda: self._abort(job))
 
     async def scale(self, nodes: int) -> None:

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from xxhash import xxh3_64, xxh3_64_intdigest
 
+from madlinq.net.buffers import empty
 from madlinq.net.wire import Buffer, pack, unpack
 
 MAX_HEADER_BYTES = 256 << 20
@@ -60,7 +61,7 @@ def encode(message: Any) -> list[bytes | memoryview]:
 
 
 def _allocate(size_bytes: int) -> Buffer:
-    raw = np.empty(size_bytes + _ALIGN_BYTES, np.uint8)
+    raw = empty((size_bytes + _ALIGN_BYTES,), np.uint8)
     # Slicing twice moves the address of an empty array too.
     return raw[-raw.ctypes.data % _ALIGN_BYTES :][:size_bytes]
 

@@ -37,11 +37,9 @@ _ENGINE_ENVIRONMENT = {
     "OPENBLAS_NUM_THREADS": "1",
     "MKL_NUM_THREADS": "1",
     "OMP_NUM_THREADS": "1",
-    # With one heap that keeps what is freed, a new block takes the pages of an old one, whichever
-    # thread had it. That saves the page faults, and keeps the process near its memory limit.
-    "MALLOC_ARENA_MAX": "1",
-    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
-    "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
+    # Give large temporaries back to the system, or the process outgrows its memory limit.
+    "MALLOC_MMAP_THRESHOLD_": str(2 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(4 << 20),
 }
 
 

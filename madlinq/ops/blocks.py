@@ -14,6 +14,8 @@ import numpy as np
 import xxhash
 from numpy.typing import DTypeLike, NDArray
 
+from madlinq.net.buffers import copy
+
 Block = Any
 Dense = NDArray[Any]
 
@@ -49,7 +51,7 @@ def own(block: Block, dtype: DTypeLike | None = None) -> Dense:
     array = dense(block)
     if array.flags.writeable:
         return np.asarray(array, dtype, order="C")
-    return np.array(array, dtype, order="C")
+    return copy(array, dtype)
 
 
 def buffers(block: Block) -> tuple[Dense, ...]:

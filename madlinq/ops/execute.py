@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
+from madlinq.net import buffers
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Block
 from madlinq.plan.forms import Form
@@ -105,7 +106,7 @@ def _to_block(op: Operation, value: Any, form: Form, taken: Sequence[Block]) -> 
     whole = base is None or getattr(base, "nbytes", 0) <= value.nbytes + 4096
     if op.token and value.flags.writeable and whole and not _overlaps(value, taken):
         return np.asarray(value, form.dtype, order="C")
-    return np.array(value, form.dtype, order="C")
+    return buffers.copy(value, form.dtype)
 
 
 def _fits(value: Block, dtype: np.dtype[Any]) -> bool:

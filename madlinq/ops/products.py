@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
+from madlinq.net import buffers
 from madlinq.ops import blas, blas_checks, blocks
 from madlinq.ops.blocks import Block, Dense
 from madlinq.ops.claims import RECOMPUTE
@@ -161,7 +162,7 @@ def _exact_product(a: Block, b: Block) -> Block:
 
 def _accumulator(c: Block, beta: Any, dtype: np.dtype[Any]) -> tuple[Dense, Any]:
     if blocks.is_zero(c):
-        return np.empty(c.shape, dtype), 0
+        return buffers.empty(c.shape, dtype), 0
     return blocks.own(c, dtype), beta
 
 

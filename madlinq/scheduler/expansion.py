@@ -54,7 +54,9 @@ class Expand(Task):
         return self.small
 
     def run(self) -> Expanded:
-        recipe: Recipe = self.recipe.open()
+        # The stage keeps only the pickle, which is several times smaller than what it holds.
+        sealed = Opaque.from_sealed(self.recipe.seal()) if self.seal else self.recipe
+        recipe: Recipe = sealed.open()
         graph = recipe.expand()
         templates = [Opaque(template) for template in graph.templates]
         if self.seal:

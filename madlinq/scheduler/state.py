@@ -10,6 +10,8 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections import deque
+from dataclasses import replace
+from functools import lru_cache
 from itertools import accumulate
 from typing import Any
 
@@ -254,6 +256,41 @@ class Placement:
 class StageState:
     """A stage. Until its ``spec`` comes it is only a name that some node's blocks carry."""
 
+    __slots__ = (
+        "blankets",
+        "busy",
+        "consumers",
+        "covers",
+        "digests",
+        "doubted",
+        "evidence",
+        "generation",
+        "generations",
+        "graph",
+        "id",
+        "input_starts",
+        "inputs",
+        "keeps_cache",
+        "layouts",
+        "losses_at_end",
+        "order",
+        "placements",
+        "repeatable",
+        "round",
+        "scrutiny",
+        "sinks",
+        "spec",
+        "starts",
+        "steps_seen",
+        "strikes",
+        "templates",
+        "tiles",
+        "trailing",
+        "unplaced",
+        "unplaced_flops",
+        "wanted",
+    )
+
     def __init__(self, id: int) -> None:
         self.id = id
         self.spec: StageSpec | None = None
@@ -295,9 +332,9 @@ class StageState:
         self.unplaced_flops = 0.0
 
     def describe(self, spec: StageSpec, inputs: list[tuple[StageState, int]], order: int) -> None:
-        self.spec = spec
+        self.layouts = _layouts(spec.layouts)
+        self.spec = replace(spec, inputs=(), layouts=())
         self.order = order
-        self.layouts = tuple(Layout.from_plain(layout) for layout in spec.layouts)
         self.starts = tuple(accumulate((layout.tiles for layout in self.layouts), initial=0))
         self.inputs = inputs
         sizes = (stage.layouts[output].tiles for stage, output in inputs)
@@ -325,6 +362,12 @@ class StageState:
     def generation_of(self, name: int, index: int) -> int:
         later = self.generations and self.generations.get(name)
         return later.get(index, self.generation) if later else self.generation
+
+
+@lru_cache(maxsize=256)
+def _layouts(plain: tuple[Any, ...]) -> tuple[Layout, ...]:
+    """The stages of a long job mostly repeat a few layouts, and share them."""
+    return tuple(map(Layout.from_plain, plain))
 
 
 class State:

@@ -127,6 +127,8 @@ def tend(state: State, tile: Tile) -> None:
         _replicate(state, tile, wanted & tile.out)
     elif not tile.needs or (tile.name < 0 and _is_cheap_to_recount(tile)):
         del stage.tiles[tile.name]
+        if not stage.tiles:
+            stage.tiles.clear()  # An emptied dict would keep the table of its largest size.
 
 
 def is_cached(tile: Tile) -> bool:
