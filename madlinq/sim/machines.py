@@ -145,7 +145,12 @@ class Cluster:
         self.network.dark.discard(SCHEDULER)
         self.scheduler_core = SchedulerCore(f"epoch-{self._epochs}", pickles=False)
         self.scheduler = Process(
-            self.network, SCHEDULER, self.scheduler_core, self.observe, address=_ADDRESS
+            self.network,
+            SCHEDULER,
+            self.scheduler_core,
+            self.observe,
+            address=_ADDRESS,
+            event_s=self.network.timing.event_s,
         )
 
     def crash_scheduler(self, silent: bool) -> None:

@@ -1,20 +1,26 @@
 """Ordered links between machines, which can stall, slow down and break.
 
 Messages pass by reference, except that arrays are copied and a batch is frozen, as on a real wire.
+With a fabric, blocks compete for bandwidth and arrive without their data.
 """
 
 from __future__ import annotations
 
+import math
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from random import Random
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, get_args
 
-from madlinq.net.core import Closed, Received, Sent
+from madlinq.net.core import Closed, Pool, Received, Sent
 from madlinq.net.frames import FrameError
 from madlinq.net.messages import Batch, Push
 from madlinq.sim.clock import Clock
+from madlinq.sim.fabric import Fabric
+from madlinq.sim.hardware import hollow
+from madlinq.sim.meter import Meter
 from madlinq.sim.timing import Timing
 
 if TYPE_CHECKING:
@@ -57,6 +63,12 @@ class End:
         leaves_s = max(network.clock.now_s, self._free_s)
         if type(message) is Push and message.packed is not None:
             nbytes = sum(array.nbytes for array in message.packed[1:])
+            if network.fabric is not None:
+                parcel = _Parcel(message, leaves_s, math.inf, token)
+                self._parcels.append(parcel)
+                crossed = partial(self._crossed, parcel, network.timing.transfer_s(nbytes))
+                network.fabric.carry(self, self.route, nbytes, crossed)
+                return
             self._free_s = network.finish_s(self.route, leaves_s, network.timing.transfer_s(nbytes))
         elif type(message) is Batch:
             message = Batch(tuple(message.messages))
@@ -68,6 +80,14 @@ class End:
             self._let_go(parcel)
         self._parcels.append(parcel)
         network.clock.at(arrives_s, self.flush)
+
+    def _crossed(self, parcel: _Parcel, alone_s: float) -> None:
+        network = self._network
+        usual_s = alone_s + network.timing.latency_s()
+        late_s = network.finish_s(self.route, network.clock.now_s, usual_s) - alone_s
+        parcel.arrives_s = max(network.clock.now_s, late_s)
+        self._let_go(parcel)
+        network.clock.at(parcel.arrives_s, self.flush)
 
     def flush(self) -> None:
         network, parcels, peer = self._network, self._parcels, self.peer
@@ -124,25 +144,35 @@ class End:
         push = parcel.message
         if type(push) is Push and push.packed is not None:
             shape, *arrays = push.packed
-            parcel.message = replace(push, packed=(shape, *(array.copy() for array in arrays)))
+            if self._network.fabric is None:
+                parcel.message = replace(push, packed=(shape, *(array.copy() for array in arrays)))
+            else:
+                parcel.message = Push(push.key, (shape, hollow(shape, arrays[0].dtype)), None)
         if parcel.token is not None:
             self.process.post(Sent(parcel.token))
             parcel.token = None
 
     def _drop(self, doomed: Callable[[_Parcel], bool]) -> None:
         parcels, self._parcels = self._parcels, deque()
+        if self._network.fabric is not None:
+            self._network.fabric.drop(self)
         for parcel in parcels:
-            if not doomed(parcel):
+            if not doomed(parcel) and parcel.arrives_s < math.inf:
                 self._parcels.append(parcel)
             elif parcel.token is not None:
                 self.process.post(Sent(parcel.token))
 
 
 class Network:
-    def __init__(self, clock: Clock, timing: Timing, rng: Random) -> None:
+    def __init__(
+        self, clock: Clock, timing: Timing, rng: Random, fabric: Fabric | None = None
+    ) -> None:
         self.clock = clock
         self.timing = timing
         self.rng = rng
+        self.fabric = fabric
+        self.busy: dict[str, Meter] = {pool: Meter(clock) for pool in get_args(Pool)}
+        """The threads at work in each pool, over all processes."""
         self.ends: dict[End, None] = {}
         self.listeners: dict[str, Process] = {}
         self.dark: set[str] = set()

@@ -6,10 +6,8 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any
 
-from madlinq.checks.steps import estimate
 from madlinq.net import core as c
 from madlinq.net.pool import execute
-from madlinq.node.steps import Compute, Outcome
 from madlinq.sim.network import End, Network
 
 Observer = Callable[["Process", c.Event, list[c.Command]], None]
@@ -31,6 +29,7 @@ class Process:
         name: str = "",
         address: str = "",
         threads: int = 1,
+        event_s: float = 0.0,
         on_notice: Callable[[Any], None] = lambda notice: None,
     ) -> None:
         self.machine = machine
@@ -48,12 +47,15 @@ class Process:
         self._again = False
         self._links: dict[int, End] = {}
         self._accepted = 0
-        self._free = {"kernel": threads, "disk": 2, "plan": 2}
+        self._event_s = event_s
+        self._busy_until_s = 0.0
+        self._threads = {"kernel": threads, "disk": 2, "plan": 2}
+        self._free = dict(self._threads)
         self._waiting: dict[str, deque[c.Task]] = {pool: deque() for pool in self._free}
         if address:
             network.listeners[address] = self
         self.post(c.Start(address))
-        self._clock.after(c.TICK_S * (1 + 0.1 * network.rng.random()), self._tick)
+        self._clock.after(network.timing.tick_s * (1 + 0.1 * network.rng.random()), self._tick)
 
     def post(self, event: c.Event) -> None:
         if self.alive:
@@ -83,12 +85,15 @@ class Process:
             self.alive = False
             self._network.listeners.pop(self.address, None)
             self._mailbox.clear()
+            for pool, threads in self._threads.items():
+                self._occupy(pool, self._free[pool] - threads)
             for end in self._links.values():
                 close(end)
 
     def _wake(self) -> None:
         self._awake = True
-        self._clock.after(self._network.timing.wake_s(), self._turn)
+        free_s = max(self._clock.now_s, self._busy_until_s)
+        self._clock.at(free_s + self._network.timing.wake_s() + self._event_s, self._turn)
 
     def _tick(self) -> None:
         for number, end in self._links.items():
@@ -103,8 +108,11 @@ class Process:
         mailbox, random = self._mailbox, self._network.rng.random
         self._again = False
         cut_short = random() < _CUT_SHORT
+        # The first event was paid for in the wait for this turn; the others delay the next.
+        self._busy_until_s = self._clock.now_s - self._event_s
         while mailbox:
             self._handle(mailbox.popleft())
+            self._busy_until_s += self._event_s
             if cut_short and random() < 0.5:
                 break
         self._handle(_IDLE)
@@ -119,7 +127,7 @@ class Process:
             if isinstance(event, c.Closed):
                 del self._links[event.link]
         elif event is _TICK:
-            self._clock.after(c.TICK_S, self._tick)
+            self._clock.after(self._network.timing.tick_s, self._tick)
         try:
             commands = self.core.handle(event, self._clock.now_s)
         except Exception as error:
@@ -154,9 +162,14 @@ class Process:
                 if (end := self._links.pop(command.link, None)) is not None:
                     end.hangup()
 
+    def _occupy(self, pool: str, threads: int) -> None:
+        self._free[pool] -= threads
+        meter = self._network.busy[pool]
+        meter.set(meter.level + threads)
+
     def _start_next(self, pool: str) -> None:
         if self._free[pool] and self._waiting[pool]:
-            self._free[pool] -= 1
+            self._occupy(pool, 1)
             task = self._waiting[pool].popleft()
             seconds = self._network.timing.task_s(task)
             self._clock.after(seconds, self._finish, task, seconds)
@@ -164,19 +177,9 @@ class Process:
     def _finish(self, task: c.Task, seconds: float) -> None:
         """A task runs at its last moment, so it shows any change to its inputs meanwhile."""
         if self.alive:
-            finished = execute(task)
-            if isinstance(finished.result, Outcome):
-                check_s = seconds * _check_share(task) if finished.result.check_s else 0.0
-                finished.result = finished.result._replace(seconds=seconds, check_s=check_s)
-            self.post(finished)
-            self._free[task.pool] += 1
+            self.post(self._network.timing.execute(task, seconds))
+            self._occupy(task.pool, -1)
             self._start_next(task.pool)
-
-
-def _check_share(task: c.Task) -> float:
-    """Checks are charged their estimates, since a real clock would make no two runs alike."""
-    checked = isinstance(task, Compute) and task.care is not None and task.care.seed is not None
-    return estimate(task.step) if isinstance(task, Compute) and checked else 0.01
 
 
 class CoreFailed(Exception):

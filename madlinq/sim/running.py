@@ -4,15 +4,46 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, overload
 
 from madlinq.client.job import Lazy
 from madlinq.node.resources import count, parse_bytes
+from madlinq.sim.costing import Costing, CostRun
 from madlinq.sim.faults import ALL, Fault, Faults, needs_rehearsal, spread
+from madlinq.sim.hardware import Hardware
 from madlinq.sim.machines import CLIENT, SCHEDULER, Size
 from madlinq.sim.simulation import Run, Simulation
 
 _OF_NODES_ONLY = ("engine_crash", "engine_hang", "busy_engine", "leave", "wrong_node")
+
+
+@overload
+def run(
+    x: Lazy | Sequence[Lazy],
+    nodes: int = 4,
+    seed: int = 0,
+    faults: Faults | Fault | None = None,
+    *,
+    threads: int = 2,
+    memory: int | str = "8GB",
+    hardware: Hardware,
+    inputs: Lazy | Sequence[Lazy] = (),
+    **options: Any,
+) -> CostRun: ...
+
+
+@overload
+def run(
+    x: Lazy | Sequence[Lazy],
+    nodes: int = 4,
+    seed: int = 0,
+    faults: Faults | Fault | None = None,
+    *,
+    threads: int = 2,
+    memory: int | str = "8GB",
+    invariants: bool = True,
+    **options: Any,
+) -> Run: ...
 
 
 def run(
@@ -24,13 +55,18 @@ def run(
     threads: int = 2,
     memory: int | str = "8GB",
     invariants: bool = True,
+    hardware: Hardware | None = None,
+    inputs: Lazy | Sequence[Lazy] = (),
     **options: Any,
-) -> Run:
+) -> Run | CostRun:
     """Compute a matrix, or a tuple of them, on a simulated cluster. Same seed, same run.
 
     ``threads`` and ``memory`` are each node's, and ``options`` are those of ``compute``. Counted
     faults are spread over the events of a rehearsal, so with them the job runs twice. A job that
     fails raises what ``compute`` would; a fault in madlinq itself raises ``SimulationError``.
+
+    With ``hardware`` only the cost is simulated: no kernel runs, no invariant is checked, and the
+    result stays on the nodes. The matrices in ``inputs`` are persisted before the clock starts.
     """
     size = Size(count("nodes", nodes, 1), count("threads", threads, 1), parse_bytes(memory))
     seed = count("seed", seed, 0)
@@ -39,10 +75,20 @@ def run(
         raise TypeError(f"faults must be a Faults or a Fault, not {type(faults).__name__}")
     for fault in faults.chosen:
         _check_aim(fault)
-    events = 0
-    if needs_rehearsal(faults):
-        events = Simulation(x, size, seed, (), options, invariants=False).run().events
-    return Simulation(x, size, seed, spread(faults, seed, events), options, invariants).run()
+    if not isinstance(hardware, Hardware | None):
+        raise TypeError(f"hardware must be a Hardware, not {type(hardware).__name__}")
+    if hardware is None and not (isinstance(inputs, tuple | list) and not inputs):
+        raise ValueError("inputs= is for a cost-only run, so it needs hardware=")
+
+    faulty = faults != Faults()
+
+    def attempt(placed: Sequence[Fault], checked: bool) -> Run | CostRun:
+        if hardware is None:
+            return Simulation(x, size, seed, placed, options, checked).run()
+        return Costing(x, size, seed, placed, options, hardware, inputs, faulty).run()
+
+    events = attempt((), False).events if needs_rehearsal(faults) else 0
+    return attempt(spread(faults, seed, events), invariants)
 
 
 def _check_aim(fault: Fault) -> None:

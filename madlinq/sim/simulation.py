@@ -19,9 +19,10 @@ from madlinq.net.messages import Push
 from madlinq.node.steps import Compute
 from madlinq.ops.threads import single_threaded
 from madlinq.plan.stage import is_persisted, lineage
+from madlinq.scheduler.expansion import Expand
 from madlinq.sim.clock import Clock
 from madlinq.sim.corruption import Saboteur
-from madlinq.sim.faults import Fault, Injected
+from madlinq.sim.faults import LASTING, Fault, Injected
 from madlinq.sim.injection import Injector
 from madlinq.sim.invariants import Invariants, endings
 from madlinq.sim.invariants.violation import Violation
@@ -31,7 +32,7 @@ from madlinq.sim.process import CoreFailed, Observer, Process
 from madlinq.sim.timing import Timing
 from madlinq.sim.trace import BlockName, Trace, keys_in
 
-_PATIENCE_S = 60.0
+PATIENCE_S = 60.0
 """Longer than any of the cluster's deadlines and leases."""
 _LOOK_S = 0.1
 
@@ -90,7 +91,7 @@ class Simulation:
 
     def run(self) -> Run:
         cluster = self.cluster
-        with _repeatable():
+        with repeatable():
             try:
                 self._run_job()
                 events, digest = self.clock.events, partial(self._trace.digest, len(self._trace))
@@ -120,13 +121,13 @@ class Simulation:
             ):
                 started = True
                 cluster.client.request(partial(cluster.client_core.start, job))
-            if clock.now_s > self._advanced_s + _PATIENCE_S:
+            if clock.now_s > self._advanced_s + PATIENCE_S:
                 self._require_progress()
 
     def _require_progress(self) -> None:
         calm_s = self._injector.calm_s
         if calm_s > self._advanced_s or self._step_is_running():
-            self._advanced_s = max(calm_s, self.clock.now_s - _PATIENCE_S / 2)
+            self._advanced_s = max(calm_s, self.clock.now_s - PATIENCE_S / 2)
         else:
             raise endings.stuck(self.cluster, self.clock.now_s - self._advanced_s)
 
@@ -142,7 +143,7 @@ class Simulation:
         """With the job over, all that it used must be given back."""
         clock = self.clock
         self._injector.stop()
-        deadline_s = clock.now_s + _PATIENCE_S
+        deadline_s = clock.now_s + PATIENCE_S
         collected = False
         while self._checked and (violation := endings.leftover(self.cluster)):
             if clock.now_s > deadline_s:
@@ -168,6 +169,8 @@ class Simulation:
         for command in commands:
             if isinstance(command, c.Run) and isinstance(command.task, Compute):
                 self._injector.started(command.task.step.call.op.name, process.machine)
+            elif isinstance(command, c.Run) and isinstance(command.task, Expand):
+                self.cluster.saboteur.before_expanding(process.machine, command.task)
         for observer in self.observers:
             observer(process, event, commands)
 
@@ -181,7 +184,7 @@ class Simulation:
         self.injected.append(
             Injected(fault.kind, self.clock.events, self.clock.now_s, target, detail)
         )
-        if fault.kind not in ("wrong_node", "kernel_bug"):
+        if fault.kind not in LASTING:
             self._done.clear()
             self._advanced_s = max(self._advanced_s, self.clock.now_s)
 
@@ -214,7 +217,7 @@ def _clear_frames(error: BaseException | None) -> None:
 
 
 @contextmanager
-def _repeatable() -> Iterator[None]:
+def repeatable() -> Iterator[None]:
     """Keep the collector from ending leases at times of its own, and pretended faults unlogged."""
     logger = logging.getLogger("madlinq")
     collecting, level = gc.isenabled(), logger.level

@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable
 from random import Random
 
-from madlinq.net.core import Task
-from madlinq.node.steps import Compute
+from madlinq.checks.steps import estimate
+from madlinq.net.core import TICK_S, Finished, Task
+from madlinq.net.pool import execute
+from madlinq.node.steps import Compute, Outcome
 from madlinq.ops.operation import FLOPS_PER_ENTRY
 from madlinq.plan.tiling import Layout
 
@@ -20,6 +22,10 @@ _STRAGGLERS = 0.02
 
 class Timing:
     """Durations that vary by the seed, scaled to the job and not to any real hardware."""
+
+    tick_s = TICK_S
+    event_s = 0.0
+    """What the scheduler spends on an event."""
 
     def __init__(self, layouts: Iterable[Layout], rng: Random) -> None:
         shapes = [(layout.rows.block or 1, layout.cols.block or 1) for layout in layouts]
@@ -44,3 +50,17 @@ class Timing:
     def task_s(self, task: Task) -> float:
         usual_s = task.step.flops / self._flops_a_second if isinstance(task, Compute) else _CHORE_S
         return usual_s * (10 if self._random() < _STRAGGLERS else 2 * self._random())
+
+    def execute(self, task: Task, seconds: float) -> Finished:
+        """Run a task, and have it report that it took this long."""
+        finished = execute(task)
+        if isinstance(finished.result, Outcome):
+            check_s = seconds * _check_share(task) if finished.result.check_s else 0.0
+            finished.result = finished.result._replace(seconds=seconds, check_s=check_s)
+        return finished
+
+
+def _check_share(task: Task) -> float:
+    """Checks are charged their estimates, since a real clock would make no two runs alike."""
+    checked = isinstance(task, Compute) and task.care is not None and task.care.seed is not None
+    return estimate(task.step) if isinstance(task, Compute) and checked else 0.01
