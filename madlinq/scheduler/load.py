@@ -4,11 +4,16 @@ from __future__ import annotations
 
 from typing import Any
 
+from madlinq.net.messages import Priority
 from madlinq.plan.template import Template
-from madlinq.scheduler.state import Claim, Node, Placement, State
+from madlinq.scheduler.state import Claim, Node, Placement, Round, State
 
 _QUEUED_S = 0.01
 """Short vertices are queued on a node for this long a thread, to hide the scheduler's latency."""
+_STARVED_A_NODE = 2
+"""How many vertices an idle node takes on before their inputs are whole."""
+_OVERLOAD = 2
+"""Urgent vertices may fill a node to this many times its usual limits."""
 _OVERHEAD_S = 1e-4
 _TIMINGS_KEPT = 4096
 
@@ -19,6 +24,30 @@ def has_room(node: Node) -> bool:
     if node.width < 2 * threads:
         return True
     return node.backlog_s < _QUEUED_S * threads and node.backlog_bytes < node.info.memory // 8
+
+
+def is_idle(node: Node) -> bool:
+    """Whether a thread of the node has nothing to run."""
+    return node.width < node.info.threads
+
+
+def can_wait(node: Node) -> bool:
+    """Whether a node should get a vertex of whose inputs only some blocks exist."""
+    return is_idle(node) and node.starved < _STARVED_A_NODE
+
+
+def would_lead(node: Node, round: Round, priority: Priority, fed: bool) -> bool:
+    """Whether the vertices that rank before a new one, or are another job's, leave it a thread."""
+    spare = threads = node.info.threads
+    if node.width >= _OVERLOAD * 2 * threads:
+        return False
+    if not fed and node.starved >= _OVERLOAD * _STARVED_A_NODE:
+        return False
+    for placement in node.placements.values():
+        ahead = placement.round is not round or placement.priority <= priority
+        if ahead and not placement.pulled and not (fed and placement.starved):
+            spare -= placement.left.bit_count()
+    return spare > 0
 
 
 def busyness(node: Node) -> tuple[float, int]:

@@ -14,8 +14,6 @@ from madlinq.scheduler.state import Claim, Node, Placement, Round, StageState, S
 Vertex = tuple[StageState, int]
 Chooser = Callable[[Round, Node], Ready[Node, Vertex] | None]
 
-_STARVED_A_NODE = 2
-"""How many vertices a node takes on before their inputs are whole."""
 _WORTH_STEALING = 3
 """A busy node preloads from another's queue only if that is at least this long."""
 _PLACED_A_TURN = 2000
@@ -95,10 +93,12 @@ def dispatch(state: State) -> bool:
     rounds = [round for round in rounds if round.queue]
     if not rounds:
         return True
+    if not all(_hurry(state, round, fed) for round in rounds for fed in (True, False)):
+        return False
     for node in [node for node in state.roomy if not (node.working and load.has_room(node))]:
         del state.roomy[node]
-    for chooser in (_at_home, _stolen, _early_at_home, _early_stolen):
-        if not _fill(state, rounds, list(state.roomy), chooser):
+    for takes, choose in _TURNS:
+        if not _fill(state, rounds, takes, choose):
             return False
     # A job with nothing running does not wait for another job's long vertices to end.
     for round in rounds:
@@ -120,6 +120,16 @@ def _wake_guards(state: State, round: Round) -> None:
             state.unexamined.update(dict.fromkeys((stage, vertex) for vertex in waiting))
 
 
+def _hurry(state: State, round: Round, fed: bool) -> bool:
+    """Send the first vertices home, room or not, while each would be the next to run there."""
+    while (ready := round.queue.best(fed)) is not None and (home := ready.home) is not None:
+        if not (home.working and load.would_lead(home, round, ready.priority, fed)):
+            break
+        if not _start(state, round, ready, home):
+            return False
+    return True
+
+
 def _at_home(round: Round, node: Node) -> Ready[Node, Vertex] | None:
     return round.queue.best_for(node, fed=True)
 
@@ -128,31 +138,44 @@ def _stolen(round: Round, node: Node) -> Ready[Node, Vertex] | None:
     ready = round.queue.best(fed=True)
     if ready is None or ready.home is None or not ready.home.working:
         return ready
-    idle = node.width < node.info.threads
-    return ready if idle or round.queue.waiting_at[ready.home] >= _WORTH_STEALING else None
+    worth = load.is_idle(node) or round.queue.waiting_at[ready.home] >= _WORTH_STEALING
+    return ready if worth else None
 
 
 def _early_at_home(round: Round, node: Node) -> Ready[Node, Vertex] | None:
-    spare = node.width < node.info.threads and node.starved < _STARVED_A_NODE
-    return round.queue.best_for(node, fed=False) if spare else None
+    return round.queue.best_for(node, fed=False)
 
 
 def _early_stolen(round: Round, node: Node) -> Ready[Node, Vertex] | None:
-    spare = node.width < node.info.threads and node.starved < _STARVED_A_NODE
-    return round.queue.best(fed=False) if spare else None
+    return round.queue.best(fed=False)
 
 
-def _fill(state: State, rounds: list[Round], nodes: list[Node], choose: Chooser) -> bool:
+# Idle nodes choose before any node preloads, and vertices that would wait for input come last.
+_TURNS: tuple[tuple[Callable[[Node], bool], Chooser], ...] = (
+    (load.is_idle, _at_home),
+    (load.is_idle, _stolen),
+    (load.has_room, _at_home),
+    (load.has_room, _stolen),
+    (load.can_wait, _early_at_home),
+    (load.can_wait, _early_stolen),
+)
+
+
+def _fill(
+    state: State, rounds: list[Round], takes: Callable[[Node], bool], choose: Chooser
+) -> bool:
     """Hand out vertices one at a time: to the least busy node, from the least served job."""
     if not any(round.queue for round in rounds):
         return True
-    heap = [(load.busyness(node), order, node) for order, node in enumerate(nodes)]
+    heap = [
+        (load.busyness(node), order, node) for order, node in enumerate(state.roomy) if takes(node)
+    ]
     heapify(heap)
     for _ in range(_PLACED_A_TURN):
         if not heap:
             return True
         _, order, node = heappop(heap)
-        if not (node.working and load.has_room(node)):
+        if not (node.working and takes(node)):
             continue
         if len(rounds) > 1:
             rounds.sort(key=lambda round: round.service)
