@@ -83,8 +83,11 @@ class Local:
     def living(self) -> list[str]:
         for name, process in list(self.processes.items()):
             if process.poll() is not None:
-                self._end(self.processes.pop(name))
+                self.kill(name)
         return list(self.processes)
+
+    def kill(self, name: str) -> None:
+        self._end(self.processes.pop(name))
 
     def spawn(self) -> None:
         size, name = self._size, fresh_name()

@@ -27,7 +27,7 @@ from madlinq.client.records import JobReport, Options
 from madlinq.client.transfers import Cut, Downloads, Uploads
 from madlinq.net import messages as m
 from madlinq.net.core import Core, Task
-from madlinq.net.failures import revive
+from madlinq.net.failures import describe, revive
 from madlinq.net.uplink import Uplink
 from madlinq.ops import blocks
 from madlinq.plan.stage import Expr, Fetch, Hold, Iteration, is_persisted, lineage
@@ -56,6 +56,7 @@ class JobState:
         self.started_s = 0.0
         self.share_before = 0.0
         self.waited_ticks = 0
+        self.warnings: list[str] = []
         self.round: _Round | None = None
         self.error: BaseException | None = None
 
@@ -120,6 +121,7 @@ class ClientCore(Core):
         self._seal = pickles and not embedded
         self._rounds: dict[int, _Round] = {}
         self._ids = 0
+        self._warnings: dict[str, None] = {}
         self._calibration = Calibration()
 
     def start(self, job: JobState) -> None:
@@ -185,10 +187,8 @@ class ClientCore(Core):
                     self.abort(job, error or RuntimeError())
             case Cut():
                 self.uploads.cut(task, result)
-                for job in list(self.jobs) if error else ():
-                    bare = job.round.sinks.values() if job.round else ()
-                    if any(stage.id == task.stage.id for stage in lineage(bare, is_persisted)):
-                        self.abort(job, error or RuntimeError())
+                if error is not None:
+                    self.uplink.send(m.Unreadable(task.stage.id, describe(error)))
 
     def on_tick(self) -> None:
         self.uploads.tick()
@@ -236,6 +236,11 @@ class ClientCore(Core):
                         self._ended(round, round.job, news.failure)
                     else:
                         _note_progress(round.job, news)
+            case m.Altered():
+                self._warnings[
+                    f"a persisted result of {news.name} was made anew and may have changed, "
+                    "for an operation behind it does not repeat itself"
+                ] = None
             case m.Nodes():
                 self.nodes = news.nodes
                 self.uploads.offer(self.nodes)
@@ -348,6 +353,8 @@ class ClientCore(Core):
 
     def _end(self, job: JobState, values: tuple[Any, ...]) -> None:
         del self.jobs[job]
+        if job.error is None:
+            job.warnings, self._warnings = list(self._warnings), {}
         job.report.seconds = self.outbox.now_s - job.started_s
         job.share, job.waiting = (job.share if job.error else 1.0), ""
         self.outbox.notify(JobEnded(job, values, job.error))

@@ -26,6 +26,7 @@ from madlinq.plan.identity import fresh_token
 
 _CONNECT_S = 5.0
 _JOIN_S = 120.0
+_RETURN_S = 10.0
 _CLEAN_UP_S = 2.0
 _POLL_S = 0.05
 _BLOCKS_A_THREAD = 12
@@ -152,13 +153,12 @@ class Session:
         core, actor = self._open()
         nodes = resources.count("the number of nodes", nodes, 0)
         local = self._cluster if isinstance(self._cluster, Local) else None
-        # A local node that is not in the cluster is starting again, or is on its way out.
         if local is not None:
-            await self._until(
-                lambda: set(local.living()) <= {n.name for n in self.nodes}, _CONNECT_S
-            )
-        joined = [node.name for node in self.nodes]
-        names = list(dict.fromkeys([*joined, *(local.living() if local else ())]))
+            # One that is not in the cluster is starting again, on its way out, or hung.
+            await self._until(lambda: set(local.living()) <= set(self._names()), _RETURN_S)
+            for name in set(local.living()) - set(self._names()):
+                local.kill(name)
+        names = self._names()
         if isinstance(self._cluster, Embedded) and nodes != 1:
             raise ValueError("an embedded client has one node; use Client(nodes=...) to scale")
         if local is None and nodes > len(names):
@@ -169,19 +169,24 @@ class Session:
         if local is not None:
             for _ in range(nodes - len(names)):
                 local.spawn()
-            started = set(local.living()) - set(joined)
+            started = set(local.living()) - set(names)
 
             def all_in() -> bool:
                 if dead := started - set(local.living()):
                     raise RuntimeError(f"node {dead.pop()} exited before it joined")
-                return started <= {node.name for node in self.nodes}
+                return started <= set(self._names())
 
             if not await self._until(all_in, _JOIN_S):
                 raise TimeoutError(f"the nodes did not join within {_JOIN_S:.0f} s")
-        if leaving := set(names[nodes:]):
+        leaving = set(names[nodes:])
+        while self._running is not None and not leaving.isdisjoint(self._names()):
+            # Said again and again, for a scheduler that restarts forgets it.
             actor.request(lambda: core.uplink.send(Leave(tuple(names[nodes:]))))
-            await self._until(lambda: leaving.isdisjoint(n.name for n in self.nodes), None)
-            await self._until(lambda: not local or leaving.isdisjoint(local.living()), _CONNECT_S)
+            await self._until(lambda: leaving.isdisjoint(self._names()), 1.0)
+        await self._until(lambda: not local or leaving.isdisjoint(local.living()), _RETURN_S)
+
+    def _names(self) -> list[str]:
+        return [node.name for node in self.nodes]
 
     def _open(self) -> tuple[ClientCore, Actor]:
         if self._closed or self._running is None:

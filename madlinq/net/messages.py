@@ -81,6 +81,13 @@ class Welcome:
 
 
 @message
+class NameTaken:
+    """Another node has the name, for now. The link is closed, and the newcomer tries again."""
+
+    address: str
+
+
+@message
 class Operand:
     """The blocks of one tile that a vertex reads or makes, and when the tile is next wanted."""
 
@@ -312,6 +319,14 @@ class Release:
 
 
 @message
+class Unreadable:
+    """A stage that the client holds can no longer be read."""
+
+    stage: int
+    failure: Failure
+
+
+@message
 class Goodbye:
     pass
 
@@ -342,6 +357,13 @@ class Progress:
     share: float
     waiting: str
     tally: Tally
+
+
+@message
+class Altered:
+    """A persisted result of this operation was condemned, and may come out differently."""
+
+    name: str
 
 
 @message

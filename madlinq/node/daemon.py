@@ -85,6 +85,7 @@ class NodeCore(Core):
         self._unsealing: Unseal | None = None
         self._received_bytes = 0
         self._leaving = False
+        self._namesake = ""
         self._refusals: list[m.Advanced] = []
 
     def leave(self) -> None:
@@ -206,6 +207,12 @@ class NodeCore(Core):
                 case m.Welcome():
                     self.uplink.welcome(order.epoch)
                     self.outbox.notify(Joined())
+                case m.NameTaken() if order.address != self._namesake:
+                    self._namesake = order.address
+                    name = self.info.name
+                    logger.warning(
+                        "waiting for the node at %s to give up the name %s", order.address, name
+                    )
                 case m.Dismiss():
                     self.outbox.notify(Stopped())
 

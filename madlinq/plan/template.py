@@ -60,6 +60,15 @@ class Template:
         self.calls = list(dict.fromkeys(step.call for step in self.steps))
         repeats = (inner.op.repeat for inner in self.calls if inner.op.repeat != "same")
         self.repeat = next(repeats, call.op.repeat)
+        self.step_bytes = max(
+            sum(
+                form.nbytes
+                for form in inner.forms + inner.results
+                if not (form.zero or form.sparse)
+            )
+            for inner in self.calls
+        )
+        """The most memory that one step takes, but for sparse blocks."""
         self.pure = all(inner.op.pure for inner in self.calls)
         self._plans: dict[int, Plan] = {}
 

@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
+from collections.abc import Container
+
 from madlinq.net.messages import Free, Join, Key
 from madlinq.scheduler import tiles, whereabouts
 from madlinq.scheduler.state import Node, StageState, State
 
 
-def adopt(state: State, node: Node, join: Join) -> None:
-    """Count the blocks that can be trusted to fit those made meanwhile, and free the others."""
+def adopt(state: State, node: Node, join: Join, reported: Container[Key]) -> None:
+    """Count the blocks that can be trusted to fit those made meanwhile, and free the others.
+
+    Those that it had ``reported`` can: their hashes, and their inputs', are on record.
+    """
     refused: list[Key] = []
     repeatable: dict[StageState, bool] = {}
     for key, digest in join.blocks:
         stage = state.stages.get(key[0])
         state.number(above=key[3])
         if join.epoch == state.epoch:
-            trusted = stage is not None and _is_repeatable(stage, repeatable)
+            trusted = stage is not None and (key in reported or _is_repeatable(stage, repeatable))
         else:
             trusted = stage is None or stage.spec is None
             if trusted:
@@ -41,13 +46,20 @@ def claim_orphans(
     Which blocks an earlier scheduler condemned is lost, but descendants inherit generations. So
     whatever is older than the newest block of the stage, or of a stage before it, is dropped.
     """
-    if stage.covers:
-        _advance(state, stage, stage.evidence + 1)  # Checks run again.
+    # Checks run again. A new job does not doubt what it finds, so it must find nothing.
+    if stage.covers or delivered is None:
+        for tile in list(stage.tiles.values()):
+            whereabouts.free(state, tile, -1)
         stage.tiles.clear()
+        stage.digests = None
     survivors = bool(stage.tiles or delivered)
     seen = [key[3] for key in delivered or ()] + [source.evidence for source, _ in stage.inputs]
     _advance(state, stage, max(seen, default=0))
     state.number(above=stage.evidence)
+    # A client that returns late may have blocks from inputs that have since come out differently.
+    known = any(source.order < generation for source, _ in stage.inputs)
+    if survivors and known and state.ran_unrepeatable:
+        _advance(state, stage, state.number())
     if not survivors:
         stage.generation = max(generation, stage.evidence + 1)
         state.number(above=stage.generation)

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from heapq import heappop, heappush
 
 from madlinq import fgp
-from madlinq.net.messages import Key
+from madlinq.net.messages import Altered, Key
 from madlinq.plan.graph import Graph
 from madlinq.scheduler import needs, tiles, whereabouts
 from madlinq.scheduler.state import EVERYTHING, Sink, StageState, State
@@ -65,6 +65,7 @@ def clear_for_running(state: State, stage: StageState, graph: Graph, vertex: int
     Says whether nothing had to be, so that it can be placed at once.
     """
     template = graph.template(vertex)
+    state.ran_unrepeatable = True
     known = 0
     digests = stage.digests or {}
     for number, (all_, start) in zip(graph.outputs(vertex), template.outputs, strict=True):
@@ -203,4 +204,6 @@ def _raise(state: State, stage: StageState, doomed: Doomed, generation: int) -> 
             if again:
                 claim.tile = tiles.named(stage, name)
                 needs.set_claim(state, claim, claim.blocks | again)
+                if not (sink.round.active or sink.pending):
+                    state.post(sink.round.client, Altered(stage.name))
                 sink.pending.add(name)

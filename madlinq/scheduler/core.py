@@ -57,7 +57,8 @@ class SchedulerCore(Core):
     def _from_stranger(self, link: int, message: Any) -> None:
         match message:
             case m.Join():
-                self._peers[link] = self.members.join(link, message)
+                if node := self.members.join(link, message):
+                    self._peers[link] = node
             case m.Hello():
                 self._peers[link] = self._greet(link, message)
             case m.Watch():
@@ -76,7 +77,7 @@ class SchedulerCore(Core):
         # After a restart, wait for the nodes to list their blocks before deciding what is missing.
         client.expected_nodes = hello.nodes if hello.epoch not in ("", state.epoch) else ()
         client.deferred_ticks = 0
-        jobs.release(state, client, [id for id in client.sinks if id not in set(hello.sinks)])
+        jobs.release(state, client, sorted(client.sinks.keys() - hello.sinks))
         state.post(client, m.Welcome(state.epoch))
         self.members.introduce(client)
         return client
@@ -92,6 +93,8 @@ class SchedulerCore(Core):
             jobs.deliver(self.state, client.sinks[message.sink], message.keys)
         elif isinstance(message, m.Release):
             jobs.release(self.state, client, message.sinks)
+        elif isinstance(message, m.Unreadable) and message.stage in self.state.stages:
+            jobs.fail(self.state, self.state.stages[message.stage], message.failure)
 
     def _expire(self, client: Client) -> None:
         jobs.release(self.state, client, list(client.sinks))

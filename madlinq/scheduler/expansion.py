@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from heapq import heappop
 from typing import Any, NamedTuple
 
 from madlinq import fgp
@@ -141,7 +142,7 @@ def expand_next(state: State, round: Round, seal: bool) -> None:
         # A guard goes with its stage, or its blanket need would keep all that stage's inputs.
         due = [g for s in round.live for g in s.scrutiny.guards if g in round.unexpanded]
         if not due and len(live) < (most if vertices < _AHEAD_VERTICES else fewest):
-            due = [s for s in round.unexpanded if not s.pulled or s.sinks]
+            due = _upcoming(state, round)
         if not due:
             return
         stage = min(due, key=lambda stage: stage.order)
@@ -153,6 +154,16 @@ def expand_next(state: State, round: Round, seal: bool) -> None:
     round.expanding = stage
     small = state.embedded and _is_small(stage.spec.recipe.open())
     state.outbox.run(Expand(stage, round, stage.spec.recipe, wanted, out, seal, small))
+
+
+def _upcoming(state: State, round: Round) -> list[StageState]:
+    """The first stages that may be expanded ahead of need. Sources wait for a reader."""
+    while round.upcoming:
+        stage = state.stages.get(round.upcoming[0][1])
+        if stage is not None and stage in round.unexpanded and (not stage.pulled or stage.sinks):
+            return [stage]
+        heappop(round.upcoming)
+    return [stage for stage in round.unexpanded if stage.sinks]
 
 
 def _is_small(recipe: Recipe) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable
 
 from madlinq.net.messages import (
@@ -30,11 +31,15 @@ def submit(state: State, client: Client, order: Submit) -> None:
     round.service = min((other.service for other in state.rounds if other.active), default=0.0)
     state.rounds[round] = None
     generation = state.number()
+    delivered: dict[int, list[Key]] = defaultdict(list)
+    for sink in order.sinks:
+        delivered[sink.stage] += sink.delivered
     for spec in order.stages:
-        delivered = [key for sink in order.sinks if sink.stage == spec.id for key in sink.delivered]
-        _add_stage(state, round, spec, generation, delivered if order.resumed else None)
+        _add_stage(state, round, spec, generation, delivered[spec.id] if order.resumed else None)
     for spec_of_sink in order.sinks:
         _add_sink(state, round, spec_of_sink)
+    while client.lapsed:
+        _claim(state, client.lapsed.popitem()[0])
 
 
 def _add_stage(
@@ -58,9 +63,15 @@ def _add_stage(
 
 def _add_sink(state: State, round: Round, spec: SinkSpec) -> None:
     stage = state.stages[spec.stage]
-    sink = round.client.sinks[spec.id] = Sink(spec.id, round, stage, spec.copies)
+    sink = round.client.sinks[spec.id] = Sink(spec.id, round, stage, spec.output, spec.copies)
     round.sinks[sink] = stage.sinks[sink] = None
-    for name in range(stage.starts[spec.output], stage.starts[spec.output + 1]):
+    _claim(state, sink)
+    _catch_up(state, sink, spec.delivered)
+
+
+def _claim(state: State, sink: Sink) -> None:
+    stage = sink.stage
+    for name in range(stage.starts[sink.output], stage.starts[sink.output + 1]):
         if stage.all_of(name):
             claim = sink.claims[name] = Claim(tiles.named(stage, name), sink)
             needs.set_claim(state, claim, claim.tile.all)
@@ -68,7 +79,6 @@ def _add_sink(state: State, round: Round, spec: SinkSpec) -> None:
             sink.pending.add(name)
             if stage.graph is not None:
                 state.unexamined[stage, stage.graph.producer(stage.graph.results[name])] = None
-    _catch_up(state, sink, spec.delivered)
 
 
 def _catch_up(state: State, sink: Sink, delivered: Iterable[Key]) -> None:
@@ -158,8 +168,9 @@ def fail(state: State, stage: StageState, failure: Failure) -> None:
         if round.active:
             fail_round(state, round, failure)
         else:
-            # A persisted matrix that cannot be rebuilt: its next reader will meet the error.
             withdraw(state, sink)
+            if round.failure is None:
+                round.client.lapsed[sink] = None
     stage.strikes = None
 
 
@@ -184,6 +195,7 @@ def release(state: State, client: Client, sink_ids: Iterable[int]) -> None:
             round.active = False
             _drop_caches(state, round)
         withdraw(state, sink)
+        client.lapsed.pop(sink, None)
         del round.sinks[sink], sink.stage.sinks[sink]
         if not round.sinks:
             del client.rounds[round.id]

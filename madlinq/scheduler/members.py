@@ -11,6 +11,8 @@ from madlinq.net.messages import (
     Departed,
     Dismiss,
     Join,
+    Key,
+    NameTaken,
     Nodes,
     Unreachable,
     Watch,
@@ -26,25 +28,33 @@ SILENCE_TICKS = 12
 TRIES = 3
 """An operation that was running at this many crashes fails its job."""
 _INQUEST_TICKS = 3
+_NODES_REMEMBERED = 256
 
 
 class Members:
     def __init__(self, state: State) -> None:
         self._state = state
         self._supervisors: dict[str, int] = {}
+        self._reported: dict[str, set[Key]] = {}
+        """What each of the nodes that went last was known to hold, in case it returns."""
         self._inquests: dict[Node, int] = {}
         """Nodes that are gone, whose work waits a moment for the supervisor to say why."""
 
-    def join(self, link: int, join: Join) -> Node:
+    def join(self, link: int, join: Join) -> Node | None:
         state = self._state
         old = state.nodes.get(join.info.name)
+        if old is not None and old.info.address != join.info.address:
+            # If that one is dead, it will soon be found so; if not, the two would evict each other.
+            state.outbox.send(link, NameTaken(old.info.address))
+            state.outbox.hangup(link)
+            return None
         if old is not None:
             self.lose(old, "it joined again")
         node = state.nodes[join.info.name] = Node(join.info, link)
         logger.info("node %s joined from %s", node.name, node.info.address)
         state.roomy[node] = None
         state.post(node, Welcome(state.epoch))
-        adoption.adopt(state, node, join)
+        adoption.adopt(state, node, join, self._reported.pop(node.name, ()))
         self._changed()
         return node
 
@@ -63,6 +73,9 @@ class Members:
             self._inquests[node] = _INQUEST_TICKS
         else:
             self._bury(node)
+        self._reported[node.name] = {k for t in node.tiles for k in t.keys(t.holders[node])}
+        if len(self._reported) > _NODES_REMEMBERED:
+            del self._reported[next(iter(self._reported))]
         for tile in list(node.tiles):
             whereabouts.drop_copies(state, tile, node, -1)
         self._changed()

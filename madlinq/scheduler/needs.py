@@ -8,6 +8,8 @@ and needs every block of its inputs.
 
 from __future__ import annotations
 
+from heapq import heappush
+
 from madlinq import fgp
 from madlinq.net.messages import Abort
 from madlinq.plan.graph import Graph
@@ -180,6 +182,7 @@ def assign(state: State, stage: StageState) -> None:
         round.live[stage] = None
     else:
         round.unexpanded[stage] = None
+        heappush(round.upcoming, (stage.order, stage.id))
         state.unreviewed[stage] = None
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from madlinq import fgp
 from madlinq.net.messages import Define, Operand, Place, Priority
 from madlinq.plan.graph import Graph
+from madlinq.plan.template import Template
 from madlinq.scheduler import checking, load, needs, tiles, whereabouts
 from madlinq.scheduler.cases import Audit
 from madlinq.scheduler.state import Claim, Node, Placement, Round, StageState, State
@@ -45,12 +46,13 @@ def issue(
 ) -> Placement:
     """Give a node all of a vertex's unplaced future, and have it audited if that is due."""
     future, template = stage.unplaced[vertex], graph.template(vertex)
+    node = _large_enough(state, node, template)
     placement = Placement(state.number(), stage, vertex, template, node, round, rank, future)
     placement.pulled = pulled
     placement.origin = graph.origins.get(vertex)
     attempts = [placement]
     if auditor := checking.choose_auditor(state, placement):
-        other, optional = auditor
+        other, optional = _large_enough(state, auditor[0], template), auditor[1]
         rank = _LAST if optional else rank
         replica = Placement(state.number(), stage, vertex, template, other, round, rank, future)
         replica.replica, replica.pulled = True, optional
@@ -67,6 +69,14 @@ def issue(
             if claim is not None:
                 whereabouts.locate(state, claim, claim.blocks)
     return placement
+
+
+def _large_enough(state: State, node: Node, template: Template) -> Node:
+    """Another node, if a step cannot fit on this one. If it fits on none, this one will say so."""
+    if template.step_bytes <= node.info.memory:
+        return node
+    larger = (other for other in state.working_nodes() if template.step_bytes <= other.info.memory)
+    return min(larger, key=load.busyness, default=node)
 
 
 def _enrol(state: State, placement: Placement, graph: Graph) -> None:

@@ -66,6 +66,8 @@ class Client(Peer):
         super().__init__(name, link)
         self.sinks: dict[int, Sink] = {}
         self.rounds: dict[int, Round] = {}
+        self.lapsed: dict[Sink, None] = {}
+        """Persisted matrices whose repair failed. It is tried again with the next job."""
         self.expected_nodes: tuple[str, ...] = ()
         self.deferred: list[Any] = []
         self.deferred_ticks = 0
@@ -96,6 +98,8 @@ class Round:
         self.service = 0.0
         # Its stages that have work to do, by how far their expansion has come.
         self.unexpanded: dict[StageState, None] = {}
+        self.upcoming: list[tuple[int, int]] = []
+        """A heap of the (order, id) of those, and of others that have been since."""
         self.urgent: dict[StageState, None] = {}
         self.expanding: StageState | None = None
         self.live: dict[StageState, None] = {}
@@ -117,10 +121,11 @@ class Round:
 class Sink:
     """A client's need for one output of a stage."""
 
-    def __init__(self, id: int, round: Round, stage: StageState, copies: int) -> None:
+    def __init__(self, id: int, round: Round, stage: StageState, output: int, copies: int) -> None:
         self.id = id
         self.round = round
         self.stage = stage
+        self.output = output
         self.copies = copies
         self.claims: dict[int, Claim] = {}
         self.pending: set[int] = set()
@@ -381,6 +386,7 @@ class State:
         self.rounds: dict[Round, None] = {}
         """Those that have stages to work on, or a client waiting."""
         self.losses = 0
+        self.ran_unrepeatable = False
         self.charges: dict[str, int] = {}
         """By name, how many faults each node has been found to blame for."""
         self.orphaned_ticks = 0

@@ -65,7 +65,11 @@ class Cluster:
         self.running.remove(attempt)
         self.finished.append(attempt)
         steps = attempt.template.plan(attempt.order.future).steps
-        self.report(attempt.node, attempt.outputs, (m.Advanced(attempt.order.attempt, 0, 0, steps, 1.0, True),))
+        self.report(
+            attempt.node,
+            attempt.outputs,
+            (m.Advanced(attempt.order.attempt, 0, 0, steps, 1.0, True),),
+        )
         return attempt
 
     def finish_all(self):
