@@ -94,7 +94,7 @@ def _matrices(job: str, uploaded: bool) -> Any:
 def _rehearsal(case: Case, checked: bool = False) -> tuple[list[bytes], int]:
     """One serves all the seeds of a case, whose runs differ little in length."""
     x = _matrices(case.job, case.uploaded)
-    run = Simulation(x, case.size, 0, (), _options(case, checked), invariants=False).run()
+    run = Simulation(x, case.size, 0, (), _options(case, checked)).run()
     return _bits(run.result), run.events
 
 

@@ -44,7 +44,7 @@ def test_reads_that_never_shrink(monkeypatch):
 def test_steps_outside_the_future(monkeypatch):
     plan = Template.plan
     monkeypatch.setattr(Template, "plan", lambda self, future: plan(self, future and self.all))
-    monkeypatch.setattr("madlinq.sim.invariants.vertices.Reads.check", lambda self: None)
+    monkeypatch.setattr("madlinq.sim.invariants.vertices.Reads.check", lambda self, event: None)
     with pytest.raises(sim.SimulationError, match=r"^no step outside the future"):
         sim.run(JOBS["cholesky"](False))
 
