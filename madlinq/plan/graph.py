@@ -38,7 +38,8 @@ class Graph:
         )
         self._readers, self._reader_starts = self._invert()
         self.path = self._critical_paths()
-        """The flops on the longest path from each vertex to the end of the stage."""
+        """The flops on the longest path from each vertex to the end of the stage, had each
+        vertex all the threads that it can use."""
         self.span = max(self.path, default=0.0)
 
     def __len__(self) -> int:
@@ -103,7 +104,7 @@ class Graph:
         return readers, reader_starts
 
     def _critical_paths(self) -> array[float]:
-        costs = [template.plan(template.all).flops for template in self.templates]
+        costs = [_span(template) for template in self.templates]
         outputs = self.output_starts
         after = array("d", [0]) * self.tiles
         path = array("f", [0]) * len(self)
@@ -115,6 +116,15 @@ class Graph:
                 if after[tile] < length:
                     after[tile] = length
         return path
+
+
+def _span(template: Template) -> float:
+    """The flops on the longest chain of a vertex's steps."""
+    flow, ends = template.flow, dict[int, float]()
+    for step, reads, writes in zip(template.steps, flow.reads, flow.writes, strict=True):
+        end = step.flops + max((ends.get(slot, 0.0) for slot in reads), default=0.0)
+        ends.update(dict.fromkeys(writes, end))
+    return max(ends.values(), default=0.0)
 
 
 def _view(numbers: array[int]) -> NDArray[Any]:

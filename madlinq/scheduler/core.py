@@ -11,7 +11,7 @@ from typing import Any
 from madlinq.net import messages as m
 from madlinq.net.core import Core, Task
 from madlinq.net.failures import describe
-from madlinq.scheduler import expansion, jobs, needs, placing, reports, whereabouts
+from madlinq.scheduler import expansion, jobs, needs, placing, reports, spreading, whereabouts
 from madlinq.scheduler.members import Members
 from madlinq.scheduler.state import Client, Node, State
 
@@ -134,6 +134,7 @@ class SchedulerCore(Core):
         if state.embedded:
             return
         self.members.tick()
+        spreading.tick(state)
         for client in list(state.clients.values()):
             client.silent_ticks += 1
             client.deferred_ticks += 1

@@ -181,13 +181,16 @@ class Tile:
 class Claim:
     """The need of a placed vertex or a sink: one that has somewhere for the blocks to go."""
 
-    __slots__ = ("blocks", "owner", "starved", "tile")
+    __slots__ = ("blocks", "owner", "sources", "starved", "tile", "untold")
 
     def __init__(self, tile: Tile, owner: Placement | Sink) -> None:
         self.tile = tile
         self.owner = owner
         self.blocks = 0
         self.starved = False
+        self.untold = 0
+        """The blocks that exist, but for which it has yet to be given a source."""
+        self.sources: dict[Node, int] | None = None
 
 
 class Placement:
@@ -401,6 +404,9 @@ class State:
         self.unwanted: dict[Placement, None] = {}
         self.quiet: dict[StageState, None] = {}
         self.roomy: dict[Node, None] = {}
+        self.spreading: dict[Tile, None] = {}
+        """The tiles that have readers waiting to be given a source."""
+        self.spreading_ticks = 0
 
     def number(self, above: int = 0) -> int:
         """A number larger than any before: for attempts, generations and the order of stages."""

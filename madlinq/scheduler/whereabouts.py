@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from madlinq import fgp
 from madlinq.net.messages import Cache, Free, Key, Located
 from madlinq.ops.blocks import expected_bytes
-from madlinq.scheduler import load, tiles
+from madlinq.scheduler import load, spreading, tiles
 from madlinq.scheduler.state import Claim, Node, Peer, Placement, Sink, State, Tile
 
 
@@ -93,6 +93,8 @@ def locate(state: State, claim: Claim, blocks: int) -> None:
     if tile.stage.uploaded:
         if blocks:
             state.post(peer, Located(tile.keys(blocks), owner.round.client.name))
+    elif isinstance(owner, Placement) and len(state.nodes) > 2:
+        spreading.enlist(state, claim, blocks)
     else:
         _name_sources(state, peer, tile, blocks)
 
@@ -123,6 +125,8 @@ def tend(state: State, tile: Tile) -> None:
         del state.unsettled[tile]  # Nothing needs these blocks, so no future changes.
     if tile.cached & wanted:
         _mark_cache(state, tile, tile.cached & wanted, False)
+    if tile in state.spreading:
+        spreading.spread(state, tile)
     if tile.holders or tile.claims:
         _replicate(state, tile, wanted & tile.out)
     elif not tile.needs or (tile.name < 0 and _is_cheap_to_recount(tile)):
@@ -164,6 +168,11 @@ def _replicate(state: State, tile: Tile, blocks: int) -> None:
             if short:
                 planned[node] = planned.get(node, 0) | short
                 _name_sources(state, node, tile, short, _largest_block_bytes(tile))
+    if keepers and tile.stage.graph is not None and sum(tile.needs.values()) == len(keepers):
+        # The copies that its own stage's readers fetched would otherwise stay, and be spilled.
+        whole = [node for node, held in staying.items() if held == tile.all][:copies]
+        if len(whole) == copies and len(tile.holders) > copies and not tile.stage.blankets:
+            free(state, tile, tile.all, [node for node in tile.holders if node not in whole])
     for sink in keepers:
         enough = _held_at_least(tile.holders.values(), min(sink.copies, copies))
         if tile.all & ~enough:
