@@ -48,7 +48,8 @@ def _probe(
     for done, k in enumerate(reversed(range(len(factors)))):
         left = _times(factors[k], left, parts[k], role="later" if done else "first", guard=guard)
     right = _times(R, x, parts[-1], role="result", guard=guard)
-    inner = max(factor.shape[1] for factor in factors)
+    # The longest run of additions: those within one block, and then those of the blocks' sums.
+    inner = max(M.cols.block + M.shape[1] // max(M.cols.block, 1) for M in factors)
     findings = [_compare(left[i], right[i], unknown=unknown, inner=inner) for i in range(R.grid[0])]
     verdict = Tiles.of(VERDICT)
     verdict[0] = _conclude(fold(findings, _worst), side=side)

@@ -91,8 +91,7 @@ def _repeats(call: Call, results: list[Block], again: Callable[[], list[Block]])
 def _same(first: list[Block], second: list[Block]) -> bool:
     # Which NaN an operation gives can depend on where its array happens to lie in memory.
     return all(
-        blocks.digest(a) == blocks.digest(b)
-        or np.array_equal(blocks.dense(a), blocks.dense(b), equal_nan=a.dtype.kind in "fc")
+        blocks.digest(a) == blocks.digest(b) or blocks.equal(a, b)
         for a, b in zip(first, second, strict=True)
     )
 

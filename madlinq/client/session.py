@@ -29,7 +29,7 @@ _JOIN_S = 120.0
 _RETURN_S = 10.0
 _CLEAN_UP_S = 2.0
 _POLL_S = 0.05
-_BLOCKS_A_THREAD = 12
+_BLOCKS_A_THREAD = 24
 """Default blocks are small enough that each thread has room for this many."""
 
 

@@ -83,6 +83,16 @@ def _adjoint(x: Block) -> Block:
     return (x.conj() if x.dtype.kind == "c" else x).T
 
 
+def _same_above(a: Dense, b: Dense) -> bool:
+    """Whether two matrices are equal above the diagonal."""
+    for top in range(0, len(a), probes.STRIP):
+        rows, rest = slice(top, top + probes.STRIP), slice(top + probes.STRIP, None)
+        corners = np.triu(a[rows, rows], 1), np.triu(b[rows, rows], 1)
+        if not (blocks.equal(*corners) and blocks.equal(a[rows, rest], b[rows, rest])):
+            return False
+    return True
+
+
 def _test_syrk(
     results: Sequence[Dense], a: Dense, c: Dense, alpha: float, beta: float, lower: bool, seed: Seed
 ) -> bool | None:
@@ -93,8 +103,7 @@ def _test_syrk(
     a, c = a.astype(made.dtype, copy=False), c.astype(made.dtype, copy=False)
     if not lower:
         c, made = _adjoint(c), _adjoint(made)
-    changed = (made != c) & ~np.tri(len(c), dtype=bool)
-    if changed.any() and not (np.isnan(made[changed]) & np.isnan(c[changed])).all():
+    if not _same_above(made, c):
         return False
     imaginary = made.diagonal().imag
     if ((imaginary != 0) & (imaginary != c.diagonal().imag)).any():
@@ -140,8 +149,8 @@ def _test_potrf(results: Sequence[Dense], a: Dense, origin: Origin, seed: Seed) 
     diagonal = made.diagonal()
     if not verdict:
         return verdict
-    above = (made != 0) & ~np.tri(len(made), dtype=bool)
-    return bool((diagonal.real > 0).all() and not diagonal.imag.any() and not above.any())
+    lower = _same_above(made, np.broadcast_to(np.zeros((), made.dtype), made.shape))
+    return bool(lower and (diagonal.real > 0).all() and not diagonal.imag.any())
 
 
 POTRF = StepCheck(_test_potrf)

@@ -54,6 +54,12 @@ def own(block: Block, dtype: DTypeLike | None = None) -> Dense:
     return copy(array, dtype)
 
 
+def equal(a: Block, b: Block) -> bool:
+    """Whether two blocks have the same entries, taking all NaNs to be the same."""
+    a, b = dense(a), dense(b)
+    return np.array_equal(a, b) or np.array_equal(a, b, equal_nan=a.dtype.kind in "fc")
+
+
 def buffers(block: Block) -> tuple[Dense, ...]:
     if isinstance(block, np.ndarray):
         return (block,)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import accumulate
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -12,7 +12,7 @@ import numpy as np
 
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Block
-from madlinq.ops.claims import RECOMPUTE
+from madlinq.ops.claims import RECOMPUTE, StepCheck
 from madlinq.ops.operation import operation
 from madlinq.plan.forms import Form
 from madlinq.plan.template import block_layout
@@ -25,12 +25,23 @@ K = TypeVar("K")
 Ranges = tuple[range, ...]
 
 
+def _test_copy(results: Sequence[Block], x: Block, *_: Block, **__: Any) -> bool | None:
+    """Comparing a copy with its original is cheaper than making a second one."""
+    (made,) = results
+    if blocks.is_sparse(made) or blocks.is_sparse(x):
+        return None
+    return blocks.equal(made, x.astype(made.dtype, copy=False))
+
+
+COPY = StepCheck(_test_copy)
+
+
 @operation(
     infer=lambda x, dtype, sparse: x.fresh(dtype=dtype, sparse=sparse),
     blockwise="elements",
     overwrites=(0,),
     sparse=True,
-    check=RECOMPUTE,
+    check=COPY,
 )
 def _copy(x: Block, dtype: np.dtype[Any], sparse: bool) -> Block:
     if blocks.is_zero(x) and not sparse:

@@ -11,7 +11,7 @@ import numpy as np
 
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Block, Dense
-from madlinq.ops.claims import RECOMPUTE
+from madlinq.ops.copying import COPY
 from madlinq.ops.operation import operation
 from madlinq.ops.retiling import unmoved
 from madlinq.ops.tile import Tiles
@@ -79,7 +79,7 @@ CHECK_FINITE = Program(
     overwrites=(0,),
     positional=True,
     sparse=True,
-    check=RECOMPUTE,
+    check=COPY,
 )
 def _finite(
     *tiles: Block, dtype: np.dtype[Any], name: str, ndim: int, part: Part, origin: Origin

@@ -26,7 +26,7 @@ rest. Only the last may overflow where its inputs are far from doing so."""
 Role = Literal["first", "later", "result"]
 """Whether a matrix is the first factor that a probe meets, another, or the other side."""
 
-_STRIP = 128
+STRIP = 128
 _HEADROOM = 1e-10
 
 
@@ -79,8 +79,8 @@ def _pieces(m: Block, part: Part) -> Iterator[tuple[slice, slice, Block]]:
         yield slice(None), slice(None), m
         return
     m = blocks.dense(m)
-    for first in range(0, len(m), _STRIP):
-        rows = slice(first, first + _STRIP)
+    for first in range(0, len(m), STRIP):
+        rows = slice(first, first + STRIP)
         yield rows, rows, _masked(m[rows, rows], part)
         rest = slice(rows.stop, None) if part.endswith("upper") else slice(0, first)
         if m[rows, rest].size:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
+import os
 from collections.abc import Iterable
 from typing import Any
 
@@ -15,9 +16,9 @@ from madlinq.plan.tiling import Axis, Layout
 MAX_BLOCKS = 4096
 """The most blocks that one tile may have."""
 
-_LARGEST_EDGE = 1280  # BLAS is at its full rate here, and larger blocks leave cores idle.
+_LARGEST_EDGE = 1600  # BLAS is at its full rate here, and larger blocks leave cores idle.
 _SMALLEST_EDGE = 384  # Below this, the cost of a step shows beside its arithmetic.
-_BLOCKS_A_SIDE = 8  # Enough to keep several cores busy on a small matrix.
+_BLOCKS_A_SIDE = max(8, math.ceil(4 * math.sqrt(os.cpu_count() or 1)))  # To keep all cores busy.
 _ALIGNMENT = 32
 _TILES_A_SIDE = 32  # Tiles grow beyond this, since the graph grows with the cube.
 
@@ -121,9 +122,9 @@ def _even(length: int, most: int) -> int:
     aligned = -(-size // _ALIGNMENT) * _ALIGNMENT
     size = aligned if aligned <= most and size < length else size
     # Rows that are a multiple of 4096 bytes apart fight for the same cache sets: gemm loses 5%.
-    return size - _ALIGNMENT if size % 512 == 0 and size < length else size
+    return size + _ALIGNMENT // 2 if size % 512 == 0 and size < length else size
 
 
 def _choose_tile(length: int, block: int) -> int:
     blocks = -(-length // block)
-    return block * (1 if blocks < 8 else min(8, max(2, -(-blocks // _TILES_A_SIDE))))
+    return block * (1 if blocks <= 12 else min(8, max(2, -(-blocks // _TILES_A_SIDE))))

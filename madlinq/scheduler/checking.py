@@ -81,7 +81,7 @@ def instructions(state: State, placement: Placement, graph: Graph) -> Checking |
         return None
     scrutiny = stage.scrutiny
     suspect = scrutiny.suspect or vertex in scrutiny.cases or placement.node.name in state.charges
-    thorough = suspect or round.budget == math.inf
+    thorough = suspect or (round.budget == math.inf and not stage.covers)
     if stage.covers:
         # A wrong step in a check only raises a false alarm, which a second run clears.
         share = math.inf if suspect else 0.0
