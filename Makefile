@@ -17,7 +17,7 @@ lint: $(VENV)/.has-dev
 	$(BIN)/lint-imports
 
 soak: $(VENV)/.has-dev
-	$(BIN)/pytest -m soak --timeout 0
+	$(BIN)/pytest -n 2 -m soak --timeout 0
 
 bench: $(VENV)/.has-bench
 	$(BIN)/python -m benchmarks
