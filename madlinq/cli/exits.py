@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import signal
 import threading
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NoReturn
@@ -13,10 +14,18 @@ import typer
 FAILED, BAD_INPUT, INTERRUPTED, TERMINATED = 1, 2, 130, 143
 
 
-def leave(status: int, message: str) -> NoReturn:
+def _say(message: str) -> None:
     # A file's name or contents may be in the message, and must not steer the terminal.
     line = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in message.replace("\n", " "))
     typer.echo(f"madlinq: {line}", err=True)
+
+
+def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
+    _say(f"warning: {str(message).removeprefix('madlinq ')}")
+
+
+def leave(status: int, message: str) -> NoReturn:
+    _say(message)
     raise typer.Exit(status)
 
 
@@ -30,11 +39,13 @@ def _terminate(*_: object) -> NoReturn:
 
 @contextmanager
 def reported() -> Iterator[None]:
-    """Turn whatever goes wrong into an exit status."""
+    """Turn whatever goes wrong into an exit status, and each warning into one line."""
     main = threading.current_thread() is threading.main_thread()
     previous = signal.signal(signal.SIGTERM, _terminate) if main else None
     try:
-        yield
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            yield
     except (typer.Exit, BrokenPipeError):
         raise
     except _Terminated:

@@ -35,10 +35,10 @@ def solve(
     if output is not None:
         check_target(output)
     with cluster.open() as options:
-        A = _inexact(ml.read(a))
+        A = _read(a)
         if A.ndim != 2 or A.shape[0] != A.shape[1]:
             raise ValueError(f"{a} has shape {A.shape}, and solve needs a square matrix")
-        B = ml.ones(A.shape[0], dtype=A.dtype) if b is None else _inexact(ml.read(b))
+        B = ml.ones(A.shape[0], dtype=A.dtype) if b is None else _read(b)
         if B.shape[:1] != A.shape[:1]:
             raise ValueError(f"{b} has shape {B.shape}, and needs the {A.shape[0]} rows of {a}")
         for matrix, path in ((A, a), (B, b)):
@@ -60,8 +60,15 @@ def solve(
             show("x", f"{describe(x)}, written to {output}")
 
 
-def _inexact(matrix: ml.Matrix) -> ml.Matrix:
-    return matrix if matrix.dtype.kind in "fc" else matrix.astype(float)
+def _read(path: Path) -> ml.Matrix:
+    from madlinq.ops.dtypes import floating, inexact
+
+    matrix = ml.read(path)
+    try:
+        inexact(matrix.dtype)
+    except TypeError as error:
+        raise ValueError(f"{path}: {error}") from None
+    return matrix.astype(floating(matrix.dtype))
 
 
 def _require_finite(matrix: ml.Matrix, path: Path | None, options: dict[str, Any]) -> None:

@@ -15,7 +15,7 @@ import numpy as np
 
 from madlinq.errors import InputError
 from madlinq.ops.dtypes import numeric
-from madlinq.plan.defaults import Size, choose_axes
+from madlinq.plan.defaults import Size, as_plane, choose_axes
 from madlinq.plan.identity import fresh_token
 from madlinq.plan.recipe import MAX_VERTICES
 from madlinq.plan.tiling import Layout
@@ -34,11 +34,12 @@ def unwritable(path: str, cause: object) -> InputError:
 
 
 class Tiling(NamedTuple):
-    """How the caller asked for a file's matrix to be cut."""
+    """How the caller asked for a file's matrix to be cut, and the shape that it must have."""
 
     tile: Size
     block: Size
     block_limit_bytes: int | None
+    shape: tuple[int, ...] | None = None
 
     def layout(self, path: str, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Layout:
         """The layout of an array that a header describes, if it is a matrix of a sane size."""
@@ -46,22 +47,19 @@ class Tiling(NamedTuple):
             raise unreadable(path, f"it has {len(shape)} dimensions, and a matrix has at most 2")
         if dtype.kind not in "biufc":
             raise unreadable(path, f"its entries are of type {dtype}, which is not a number")
-        rows, cols = as_matrix(shape)
+        if self.shape not in (None, shape):
+            raise unreadable(path, f"its shape is {shape}, not the {self.shape} that was asked for")
+        rows, cols = as_plane(shape)
         if min(rows, cols) < 0 or max(rows, cols) > sys.maxsize:
             raise unreadable(path, f"its header gives the impossible shape {shape}")
         try:
-            layout = Layout(*choose_axes((rows, cols), dtype, *self), numeric(dtype))
+            axes = choose_axes((rows, cols), dtype, self.tile, self.block, self.block_limit_bytes)
+            layout = Layout(*axes, numeric(dtype))
         except ValueError as error:
             raise unreadable(path, error) from None
         if max(layout.grid) > MAX_VERTICES:  # With a length of 0 beside it, this makes no tile.
             raise unreadable(path, f"its shape {shape} has over {MAX_VERTICES:,} tiles on one side")
         return layout
-
-
-def as_matrix(shape: tuple[int, ...]) -> tuple[int, int]:
-    """A vector is one column, and a scalar one entry."""
-    rows, cols, *_ = (*shape, 1, 1)
-    return rows, cols
 
 
 Stamp = tuple[int, int]

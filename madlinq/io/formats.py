@@ -13,7 +13,7 @@ from madlinq.io import files, market, npy, zarr
 from madlinq.io.files import Tiling
 from madlinq.io.streaming import Writing
 from madlinq.ops.sources import upload
-from madlinq.plan.defaults import Size
+from madlinq.plan.defaults import Size, choose_axes
 from madlinq.plan.stage import Expr, Iteration, Rounds, Stage
 from madlinq.plan.tiling import Axis
 
@@ -43,9 +43,14 @@ def _format(path: str) -> Format | None:
 
 
 def read(
-    path: Path, tile: Size = None, block: Size = None, block_limit_bytes: int | None = None
+    path: Path,
+    tile: Size = None,
+    block: Size = None,
+    block_limit_bytes: int | None = None,
+    shape: tuple[int, ...] | None = None,
 ) -> tuple[Expr, int]:
     """The matrix in a file, and its number of dimensions."""
+    choose_axes((1, 1), np.dtype(float), tile, block)  # A bad size is not the file's fault.
     path = _absolute(path)
     try:
         mode = os.stat(path).st_mode
@@ -55,7 +60,7 @@ def read(
     form = zarr if stat.S_ISDIR(mode) and zarr.holds_array(path) else _format(path)
     if form is None:
         raise files.unreadable(path, _UNKNOWN)
-    return form.read(path, Tiling(tile, block, block_limit_bytes))
+    return form.read(path, Tiling(tile, block, block_limit_bytes, shape))
 
 
 def check_target(path: Path) -> Format:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gzip
+import operator
 import zlib
 from collections.abc import Sequence
 from contextlib import nullcontext
@@ -28,8 +29,9 @@ def read(path: str, tiling: Tiling) -> tuple[Expr, int]:
         with market_text.opened(path) as text:
             header = market_text.read_header(text)
             dtype = np.dtype(_DTYPES.get(header.field, "float64"))
-            layout = tiling.layout(path, header.shape, dtype)
+            layout = tiling.layout(path, _padded(header, tiling.shape), dtype)
             batches = list(market_text.read_entries(text, header))
+        header = header._replace(shape=layout.shape)
         matrix = (_sparse if header.coordinate else _dense)(header, batches, dtype)
     except market_text.Malformed as error:
         raise files.unreadable(path, error) from None
@@ -40,6 +42,13 @@ def read(path: str, tiling: Tiling) -> tuple[Expr, int]:
     except MemoryError:
         raise files.unreadable(path, "it does not fit in this process's memory") from None
     return upload(matrix, layout.rows, layout.cols), 2
+
+
+def _padded(header: Header, wanted: tuple[int, ...] | None) -> tuple[int, ...]:
+    """The shape that is wanted, if the file is sparse and fits in it; else the file's own."""
+    if wanted is None or len(wanted) != 2 or not header.coordinate:
+        return header.shape
+    return wanted if all(map(operator.ge, wanted, header.shape)) else header.shape
 
 
 def _joined(parts: Sequence[Any], dtype: Any) -> Any:
@@ -87,7 +96,16 @@ def _sparse(header: Header, batches: Sequence[Any], dtype: np.dtype[Any]) -> Any
         _check_no_mirror_is_listed(header, i, j)
         i, j = np.concatenate((i, j[off])), np.concatenate((j, i[off]))
         values = np.concatenate((values, _mirrored(values[off], header.symmetry)))
-    return blocks.csr((values, (i, j)), shape=header.shape)
+    matrix = blocks.csr((values, (i, j)), shape=header.shape)
+    if dtype.kind in "iu" and matrix.nnz < len(values):
+        # A sum that has wrapped is 2⁶⁴ or more from the truth, which rounding cannot hide.
+        rough = blocks.csr((values.astype(float), (i, j)), shape=header.shape)
+        rows, cols = (abs(rough - matrix) > 2.0**63).nonzero()
+        if len(rows):
+            raise market_text.Malformed(
+                f"its repeated entries at ({rows[0] + 1}, {cols[0] + 1}) overflow {dtype}"
+            )
+    return matrix
 
 
 def _check_no_mirror_is_listed(header: Header, i: Any, j: Any) -> None:

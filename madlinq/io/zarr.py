@@ -20,6 +20,7 @@ from madlinq.ops.operation import operation
 from madlinq.ops.retiling import unmoved
 from madlinq.ops.sources import generate
 from madlinq.ops.tile import Tiles
+from madlinq.plan.defaults import as_plane
 from madlinq.plan.identity import fresh_token
 from madlinq.plan.recipe import Program
 from madlinq.plan.stage import Expr, Stage
@@ -68,7 +69,7 @@ def read(path: str, tiling: Tiling) -> tuple[Expr, int]:
         raise files.unreadable(path, error) from None
     layout = tiling.layout(path, array.shape, array.dtype)
     if tiling.tile is None and tiling.block is None and layout.tiles:
-        block = _whole_chunks(layout, files.as_matrix(array.chunks), tiling.block_limit_bytes)
+        block = _whole_chunks(layout, as_plane(array.chunks), tiling.block_limit_bytes)
         layout = tiling._replace(block=block).layout(path, array.shape, array.dtype)
     expr = generate(
         read_zarr, layout, path=path, metadata=metadata, stamp=stamp, source=fresh_token()

@@ -9,6 +9,7 @@ import numpy as np
 
 from madlinq.matrix import Matrix, as_matrix
 from madlinq.matrix.reducing import Axes, along, axes_of
+from madlinq.ops.dtypes import floating
 from madlinq.ops.reductions import reduce
 
 
@@ -17,7 +18,7 @@ def norm(
 ) -> Matrix:
     """As ``numpy.linalg.norm``, but for the matrix norms that need singular values."""
     A = as_matrix(x)
-    A = A if A.dtype.kind in "fc" else A.astype(float)
+    A = A.astype(floating(A.dtype))
     axes = axes_of(A, axis)
     if ord is None or (len(axes) == 2 and ord in ("fro", "f")):
         return _vector_norm(A, 2, axis, keepdims)

@@ -19,9 +19,14 @@ def numeric(dtype: DTypeLike) -> np.dtype[Any]:
     return np.dtype(found.newbyteorder("=").str)
 
 
+def floating(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """Integers and booleans count as float64."""
+    return dtype if dtype.kind in "fc" else np.dtype(np.float64)
+
+
 def inexact(*dtypes: np.dtype[Any]) -> np.dtype[Any]:
-    """The dtype in which operands are factored or solved; integers count as float64."""
-    dtype = np.result_type(np.float32, *(d if d.kind in "fc" else np.float64 for d in dtypes))
+    """The dtype in which operands are factored or solved."""
+    dtype = np.result_type(np.float32, *map(floating, dtypes))
     if dtype not in blas.DTYPES:
         raise TypeError(f"linear algebra works in single or double precision, not in {dtype}")
     return dtype

@@ -3,6 +3,7 @@ import re
 import signal
 import subprocess
 import sys
+import warnings
 
 import numpy as np
 import psutil
@@ -11,6 +12,7 @@ import scipy.io
 
 import madlinq as ml
 from madlinq.cli.demo import default_size
+from madlinq.cli.exits import reported
 
 
 def test_help_imports_no_numerics():
@@ -105,3 +107,10 @@ def test_a_signal_leaves_nothing_behind(tmp_path, number, status, message):
     assert (process.returncode, errors) == (status, f"madlinq: {message}\n")
     assert nodes and not psutil.wait_procs(nodes, timeout=30)[1]
     assert os.listdir(tmp_path) == []
+
+
+@pytest.mark.filterwarnings("default")
+def test_a_repaired_fault_is_one_line(capsys):
+    with reported():
+        warnings.warn("madlinq repaired a fault: gemm\non node-1", RuntimeWarning, stacklevel=1)
+    assert capsys.readouterr().err == "madlinq: warning: repaired a fault: gemm on node-1\n"

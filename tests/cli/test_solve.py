@@ -98,3 +98,10 @@ def test_a_wrong_solution_fails(madlinq, monkeypatch, command):
     run = madlinq(*command)
     assert run.exit_code == 1 and "not accurate" in run.stderr
     assert not os.path.exists("x.npy")
+
+
+@pytest.mark.skipif(np.finfo(np.longdouble).bits == 64, reason="long double is double here")
+def test_long_double_is_bad_input(madlinq):
+    np.save("A.npy", np.eye(2, dtype=np.longdouble))
+    run = madlinq("solve", "A.npy")
+    assert run.exit_code == 2 and "A.npy" in run.stderr and "precision" in run.stderr
