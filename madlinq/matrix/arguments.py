@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import copy as copying
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import fields, is_dataclass, replace
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
+from madlinq.matrix.binding import bound
 from madlinq.matrix.matrix import Matrix
 from madlinq.ops import blocks
 from madlinq.ops.dtypes import numeric
@@ -59,7 +62,25 @@ def _guarded(value: Any, copy: bool) -> Any:
             f"a {type(value).__name__} cannot be a plain value here: pass each matrix to a "
             "program, or each tile to an operation, as an argument of its own"
         )
-    return value.copy() if blocks.is_sparse(value) else value
+    if names := _settable_fields(value):
+        value = copying.copy(value)
+        for name in names:
+            if isinstance(field := getattr(value, name, None), np.ndarray):
+                setattr(value, name, _guarded(field, copy))
+        return value
+    if blocks.is_sparse(value):
+        return value.copy()
+    return bound(value) if copy else value
+
+
+def _settable_fields(value: Any) -> list[str]:
+    """The fields of a record that may change, and is safe to copy: it has nothing to release."""
+    if type(value) is SimpleNamespace:
+        return list(vars(value))
+    kind: Any = type(value)
+    if not is_dataclass(kind) or hasattr(kind, "__del__"):
+        return []
+    return [] if value.__dataclass_params__.frozen else [field.name for field in fields(kind)]
 
 
 def _name(value: Any) -> str:

@@ -16,11 +16,12 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from madlinq import client, io
-from madlinq.matrix.matrix import Matrix, wrap
+from madlinq.matrix.binding import bound
+from madlinq.matrix.matrix import Matrix, axes_for, wrap
 from madlinq.ops import generators
 from madlinq.ops.dtypes import numeric
 from madlinq.ops.sources import generate
-from madlinq.plan.defaults import Size, as_plane, as_shape, choose_axes
+from madlinq.plan.defaults import Size, as_shape
 from madlinq.plan.tiling import Layout
 
 Shape = int | tuple[int, ...]
@@ -46,12 +47,13 @@ def from_function(
 ) -> Matrix:
     """The matrix of ``f(i, j)``, or the vector of ``f(i)``.
 
-    ``f`` runs on the nodes, once a block, on index arrays that broadcast against each other.
+    ``f`` runs on the nodes, once a block, on index arrays that broadcast against each other. Its
+    globals and closure variables keep the objects that they name now.
     """
     if not callable(f):
         raise TypeError(f"from_function takes a function, not {type(f).__name__}")
     layout, ndim = _layout(shape, dtype, tile, block)
-    return Matrix(generate(generators.tabulate, layout, function=f, ndim=ndim), ndim)
+    return Matrix(generate(generators.tabulate, layout, function=bound(f), ndim=ndim), ndim)
 
 
 def zeros(shape: Shape, dtype: DTypeLike = float, tile: Size = None, block: Size = None) -> Matrix:
@@ -84,17 +86,29 @@ def eye(
 
 def random(
     shape: Shape,
-    seed: int | None = None,
+    _seed: int | None = None,
     density: float | None = None,
     dtype: DTypeLike = float,
     tile: Size = None,
     block: Size = None,
+    *,
+    seed: int | None = None,
 ) -> Matrix:
     """Entries uniform on [0, 1), which depend on the seed and the shape but not on the tiling.
 
     With a ``density`` the matrix is sparse, and each entry is present with that probability.
     Without a seed one is drawn now, so the matrix is the same each time that it is computed.
+    The seed may follow a tuple without its name, but ``random(3, 3)`` is refused.
     """
+    if _seed is not None:
+        if not np.iterable(shape):
+            raise TypeError(
+                f"random({shape}, {_seed}) is ambiguous: write random(({shape}, {_seed})) for a "
+                f"matrix, or random({shape}, seed={_seed}) for a vector"
+            )
+        if seed is not None:
+            raise TypeError("random got two seeds")
+        seed = _seed
     layout, ndim = _layout(shape, dtype, tile, block)
     if layout.dtype not in (np.float32, np.float64):
         raise TypeError(f"random makes float32 or float64, not {layout.dtype}")
@@ -109,12 +123,17 @@ def random(
     return Matrix(expr, ndim)
 
 
-def read(path: str | os.PathLike[str], tile: Size = None, block: Size = None) -> Matrix:
-    """The matrix in a file, whose name ends in ``.mtx``, ``.mtx.gz``, ``.npy`` or ``.zarr``."""
-    return Matrix(*io.read(path, tile, block, client.block_limit_bytes()))
+def read(
+    path: str | os.PathLike[str], tile: Size = None, block: Size = None, shape: Shape | None = None
+) -> Matrix:
+    """The matrix in a file, whose name ends in ``.mtx``, ``.mtx.gz``, ``.npy`` or ``.zarr``.
+
+    The file must have ``shape``, except that a sparse one may be smaller and is padded with zeros.
+    """
+    wanted = None if shape is None else as_shape(shape)
+    return Matrix(*io.read(path, tile, block, client.block_limit_bytes(), wanted))
 
 
 def _layout(shape: Shape, dtype: DTypeLike, tile: Size, block: Size) -> tuple[Layout, int]:
     lengths, dtype = as_shape(shape), numeric(dtype)
-    axes = choose_axes(as_plane(lengths), dtype, tile, block, client.block_limit_bytes())
-    return Layout(*axes, dtype), len(lengths)
+    return Layout(*axes_for(lengths, dtype, tile, block), dtype), len(lengths)

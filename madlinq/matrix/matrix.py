@@ -23,10 +23,15 @@ from madlinq.ops.matmul import matmul
 from madlinq.ops.operators import Operators
 from madlinq.ops.sources import upload
 from madlinq.plan.defaults import Size, as_plane, as_shape, choose_axes
+from madlinq.plan.recipe import MAX_VERTICES
 from madlinq.plan.stage import Expr
-from madlinq.plan.tiling import CONJUGATED, TRANSPOSED
+from madlinq.plan.symbols import Grid, Symbol
+from madlinq.plan.tiling import CONJUGATED, TRANSPOSED, Axis
 
 _COPIED_BYTES = 16 << 20
+_SPARSE_OPERATORS = {
+    f"__{name}__" for name in ("mul", "matmul", "truediv", "eq", "ne", "lt", "le", "gt", "ge")
+}
 
 
 class Matrix(Operators):
@@ -42,6 +47,9 @@ class Matrix(Operators):
     def __repr__(self) -> str:
         kind = "sparse Matrix" if self.sparse else "Matrix"
         return f"<{kind} {self.shape} {self.dtype}, tile={self.tile}, block={self.block}>"
+
+    def __format__(self, spec: str) -> str:
+        return format(self.item(), spec) if spec and not self._ndim else super().__format__(spec)
 
     def _with(self, expr: Expr) -> Matrix:
         return Matrix(expr, self._ndim)
@@ -100,6 +108,18 @@ class Matrix(Operators):
     def conj(self) -> Matrix:
         return self._with(self._expr.viewed(CONJUGATED))
 
+    conjugate = conj
+
+    def transpose(self, *axes: Any) -> Matrix:
+        """``T``, unless ``axes`` keep the order that there is."""
+        # An array with an axis of each length shows what NumPy makes of the arguments.
+        lengths = (1, 2)[: self._ndim]
+        return self if np.empty(lengths).transpose(*axes).shape == lengths else self.T
+
+    def copy(self) -> Matrix:
+        """The matrix itself, since nothing can change it."""
+        return self
+
     @property
     def real(self) -> Matrix:
         return self._with(elementwise("real", [self._expr])) if self.dtype.kind == "c" else self
@@ -114,8 +134,7 @@ class Matrix(Operators):
 
     def retile(self, tile: Size = None, block: Size = None) -> Matrix:
         """The same matrix, cut as a constructor would cut it."""
-        shape, limit = as_plane(self.shape), client.block_limit_bytes()
-        axes = choose_axes(shape, self.dtype, tile, block, limit)
+        axes = axes_for(self.shape, self.dtype, tile, block)
         return self._with(retiling.retile(self._expr, *axes))
 
     def diagonal(self, offset: int = 0) -> Matrix:
@@ -218,7 +237,23 @@ class Matrix(Operators):
     def __complex__(self) -> complex:
         return complex(self.item())
 
+    def __divmod__(self, other: Any) -> Any:
+        return self._apply(np.divmod, self, other)
+
+    def __rdivmod__(self, other: Any) -> Any:
+        return self._apply(np.divmod, other, self)
+
+    def __rmul__(self, other: Any) -> Any:
+        if self._ndim and _is_legacy_matrix(other):
+            raise TypeError(
+                f"* is a matrix product for a {type(other).__name__}, but element-wise for a "
+                "Matrix; write x @ A for the product, or madlinq.from_array(x) * A"
+            )
+        return self._apply(np.multiply, other, self)
+
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
+        if method == "reduce" and inputs[0] is self:
+            return reducing.by_ufunc(self, ufunc, **kwargs)
         if method != "__call__":
             return NotImplemented
         if kwargs:
@@ -245,19 +280,36 @@ class Matrix(Operators):
 
 def compute(*matrices: Any, **options: Any) -> tuple[Any, ...]:
     """Compute several matrices in one job, so that they share the work that they have in common."""
+    lone = matrices[0] if len(matrices) == 1 else None
+    if isinstance(lone, list | tuple) and (not lone or any(isinstance(x, Matrix) for x in lone)):
+        matrices = tuple(lone)
     if not matrices:
         return ()
     return tuple(client.current_client().compute(tuple(map(as_matrix, matrices)), **options))
 
 
+def axes_for(
+    shape: tuple[int, ...], dtype: np.dtype[Any], tile: Size, block: Size
+) -> tuple[Axis, Axis]:
+    axes = choose_axes(as_plane(shape), dtype, tile, block, client.block_limit_bytes())
+    if max(axis.count for axis in axes) > MAX_VERTICES:  # Beside a length of 0 they make no tile.
+        raise ValueError(f"shape {shape} has over {MAX_VERTICES:,} tiles on one side")
+    return axes
+
+
 def wrap(x: Any, tile: Size = None, block: Size = None) -> Matrix:
     """A Matrix that will read ``x`` when it is computed."""
+    if isinstance(x, Grid | Symbol):
+        raise TypeError(
+            "this function takes a Matrix, not the tiles of a program; call it outside the "
+            "program, or use madlinq.ops or a @madlinq.tile_op on single tiles"
+        )
     if isinstance(x, np.ma.MaskedArray):
         raise TypeError("a Matrix has no mask; pass x.filled(value)")
     if not (blocks.is_sparse(x) and x.ndim == 2):
         x = x.toarray() if blocks.is_sparse(x) else np.asarray(x)
     dtype, ndim, shape = numeric(x.dtype), x.ndim, as_plane(as_shape(x.shape))
-    axes = choose_axes(shape, dtype, tile, block, client.block_limit_bytes())
+    axes = axes_for(x.shape, dtype, tile, block)
     return Matrix(upload(x if ndim == 2 else x.reshape(shape), *axes), ndim)
 
 
@@ -294,6 +346,14 @@ def _is_operand(x: Any) -> bool:
     return isinstance(x, (Matrix, np.ndarray, list, tuple, *SCALARS)) or blocks.is_sparse(x)
 
 
+def _is_legacy_matrix(x: Any) -> bool:
+    if not blocks.is_sparse(x):
+        return isinstance(x, np.matrix)
+    from scipy.sparse import spmatrix
+
+    return isinstance(x, spmatrix)
+
+
 def _asked_by_sparse_operator() -> bool:
     """Whether ``__array__`` is being called for the right operand of a SciPy sparse operator.
 
@@ -301,8 +361,8 @@ def _asked_by_sparse_operator() -> bool:
     array of no dimensions; else ``S @ A`` would compute ``A`` here and now.
     """
     caller = sys._getframe(1).f_back
-    return (
-        caller is not None
-        and caller.f_globals.get("__name__", "").startswith("scipy.sparse._")
-        and caller.f_code.co_name in ("multiply", "_matmul_dispatch", "_divide", "_comparison")
-    )
+    while caller is not None and caller.f_globals.get("__name__", "").startswith("scipy.sparse._"):
+        if caller.f_code.co_name in _SPARSE_OPERATORS:
+            return True
+        caller = caller.f_back
+    return False

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial, update_wrapper
-from typing import Any, overload
+from typing import Any, Self, overload
 
 from madlinq.matrix.arguments import Arguments, declared_results, several
+from madlinq.matrix.binding import Decorated, bound
 from madlinq.matrix.matrix import Matrix, as_matrix
 from madlinq.ops.claims import RECOMPUTE, Equation
 from madlinq.ops.retiling import align, conform
@@ -18,7 +19,7 @@ from madlinq.plan.stage import Expr, Stage
 from madlinq.plan.tracer import current
 
 
-class TileProgram:
+class TileProgram(Decorated):
     """Called with matrices, it gives lazy ones; called inside a program, it runs in line."""
 
     def __init__(self, function: Callable[..., Any], out: Any, dtype: Any) -> None:
@@ -36,6 +37,14 @@ class TileProgram:
     def __repr__(self) -> str:
         return f"<program {self._program.name}>"
 
+    def _parts(self) -> Iterable[Any]:
+        return (self._function,)
+
+    def _remade(self, copy: Callable[[Any], Any]) -> Self:
+        other = type(self)(copy(self._function), self._out, self._dtype)
+        other._program.check, other._program.reads = self._program.check, self._program.reads
+        return other
+
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if current.get(None) is not None:
             args = tuple(map(_unshared, args))
@@ -44,17 +53,17 @@ class TileProgram:
         arguments = Arguments(args, kwargs, Matrix)
         matrices = arguments.operands(args, kwargs)
         exprs = align([matrix._expr for matrix in matrices])
-        params = {"arguments": arguments}
+        program, params = bound(self)._program, {"arguments": arguments}
         ndims: list[int | None]
         if self._out is None:
-            stage = Stage.call(self._program, exprs, params)
+            stage = Stage.call(program, exprs, params)
             ndims = [None] * len(stage.layouts)
             single = isinstance(stage.body, Recipe) and stage.body.single
         else:
             layouts = [replace(expr.layout, sparse=False, empty="none") for expr in exprs]
             declared = arguments.call(self._out, layouts) if callable(self._out) else self._out
             results = declared_results(declared, self._dtype, layouts)
-            stage = Stage.call(self._program, exprs, params, [layout for layout, _ in results])
+            stage = Stage.call(program, exprs, params, [layout for layout, _ in results])
             ndims, single = [ndim for _, ndim in results], not several(declared)
         vectors = any(matrix.ndim == 1 for matrix in matrices)
         made = tuple(map(partial(_result, vectors), stage.exprs(), ndims))
@@ -74,7 +83,8 @@ def program(
 
     Each ``Matrix`` argument arrives as ``Tiles``, retiled so that axes of equal length agree, and
     so does an array given for a parameter that is annotated ``Tiles``. Other values arrive as they
-    are. The function returns ``Tiles`` or a tuple of them, and must depend on its arguments alone.
+    are. The function returns ``Tiles`` or a tuple of them. Its globals and closure variables keep
+    the objects that they name at the call, and it must depend on nothing else that changes.
 
     It is traced at the call, to learn the results' shapes and report mistakes, unless ``out``
     declares them: a shape or a list of shapes, or a function that gives them from the program's own
@@ -115,14 +125,14 @@ def _with_matrices(
 ) -> tuple[tuple[Any, ...], dict[str, Any]]:
     """The arguments, with a Matrix for each array whose parameter is annotated ``Tiles``."""
     signature = inspect.signature(function)
-    bound = signature.bind(*args, **kwargs)
-    for name, value in bound.arguments.items():
+    given = signature.bind(*args, **kwargs)
+    for name, value in given.arguments.items():
         parameter = signature.parameters[name]
         annotation = getattr(parameter.annotation, "__name__", str(parameter.annotation))
         if annotation.rpartition(".")[2] == "Tiles" and value is not None:
             variadic = parameter.kind is parameter.VAR_POSITIONAL
-            bound.arguments[name] = tuple(map(as_matrix, value)) if variadic else as_matrix(value)
-    return bound.args, bound.kwargs
+            given.arguments[name] = tuple(map(as_matrix, value)) if variadic else as_matrix(value)
+    return given.args, given.kwargs
 
 
 def _result(vectors: bool, expr: Expr, ndim: int | None) -> Matrix:

@@ -5,9 +5,9 @@ from __future__ import annotations
 import inspect
 import operator
 import secrets
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial, update_wrapper
-from typing import Any, TypedDict, Unpack, get_args, overload
+from typing import Any, Self, TypedDict, Unpack, get_args, overload
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -15,11 +15,12 @@ import numpy as np
 from madlinq import client
 from madlinq.matrix import trial
 from madlinq.matrix.arguments import Arguments, each_dtype, read_only, several
+from madlinq.matrix.binding import Binding, Decorated, bound
 from madlinq.matrix.matrix import Matrix, for_broadcasting
+from madlinq.ops import blocks
 from madlinq.ops.claims import RECOMPUTE, StepCheck
-from madlinq.ops.elementwise import broadcast
 from madlinq.ops.formula import broadcast_form
-from madlinq.ops.mapping import map_tiles
+from madlinq.ops.mapping import map_tiles, tiled_for
 from madlinq.ops.operation import Blockwise, Operation
 from madlinq.ops.tile import Tile, Tiles
 from madlinq.plan.defaults import as_plane, as_shape
@@ -33,6 +34,7 @@ Dtypes = np.dtype[Any] | tuple[np.dtype[Any], ...]
 
 Seed = tuple[int, ...] | None
 
+_bindings: WeakKeyDictionary[Trace, dict[TileOp, Binding]] = WeakKeyDictionary()
 _tried: WeakKeyDictionary[Trace, dict[tuple[Any, ...], Dtypes]] = WeakKeyDictionary()
 
 
@@ -46,13 +48,14 @@ class Declarations(TypedDict, total=False):
     check: Callable[..., Any] | None
 
 
-class TileOp:
+class TileOp(Decorated):
     """On tiles it is recorded, over a Matrix it is mapped, and on arrays it is the function."""
 
     def __init__(self, function: Callable[..., Any], **declared: Unpack[Declarations]) -> None:
         _validate(function, declared)
         update_wrapper(self, function, updated=())
         self._function = function
+        self._declared = declared
         self._out = declared.get("out")
         self._dtype = declared.get("dtype")
         self._blocks = declared.get("blocks")
@@ -76,6 +79,24 @@ class TileOp:
     def __repr__(self) -> str:
         return f"<tile_op {self._operation.name}>"
 
+    def _parts(self) -> Iterable[Any]:
+        return self._function, self._out, self._blocks, self._check
+
+    def _remade(self, copy: Callable[[Any], Any]) -> Self:
+        declared: Any = {name: copy(value) for name, value in self._declared.items()}
+        other = type(self)(copy(self._function), **declared)
+        other._entropy = self._entropy
+        return other
+
+    def _bound_in(self, trace: Trace) -> TileOp:
+        """Calls share one operation, and so one template, for as long as no name changes."""
+        bindings = _bindings.setdefault(trace, {})
+        binding = bindings.get(self)
+        if binding is None or not binding.holds():
+            binding = bindings[self] = Binding(self)
+        op: TileOp = binding.value
+        return op
+
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         given = (*args, *kwargs.values())
         if any(isinstance(x, Tiles) for x in given):
@@ -86,7 +107,9 @@ class TileOp:
         seed = self._take_seed(kwargs)
         arguments = Arguments(args, kwargs, Matrix if kind is Matrix else Tile)
         operands = arguments.operands(args, kwargs)
-        return (self._map if kind is Matrix else self._record)(operands, arguments, seed)
+        if kind is Matrix:
+            return bound(self)._map(operands, arguments, seed)
+        return self._bound_in(operands[0].trace)._record(operands, arguments, seed)
 
     def _take_seed(self, kwargs: dict[str, Any]) -> Seed:
         if not self._takes_rng:
@@ -116,23 +139,27 @@ class TileOp:
 
     def _map(self, matrices: Sequence[Matrix], arguments: Arguments, seed: Seed) -> Any:
         exprs, ndim = for_broadcasting(matrices)
-        exprs, _, _ = broadcast(exprs, client.block_limit_bytes())
+        # A block program passes on blocks of two dimensions, and the function cannot tell.
+        flat = ndim == 1 and self._blocks is None
+        exprs = tiled_for(self._operation.blockwise, exprs, flat, client.block_limit_bytes())
         forms = [
             Form((x.rows.tile or 1,), (x.cols.tile or 1,), x.dtype, x.sparse)
             for x in (expr.layout for expr in exprs)
         ]
         if seed is None and self._takes_rng:
             seed = (secrets.randbits(128),)
-        params = {"arguments": arguments, "dtypes": self._dtypes(forms, arguments), "seed": seed}
+        dtypes = self._dtypes(forms, arguments, flat)
+        params = {"arguments": arguments, "dtypes": dtypes, "seed": seed, "flat": flat}
         made = map_tiles(self._operation, exprs, params)
         results = tuple(Matrix(expr, max(ndim, _least_ndim(expr.layout.shape))) for expr in made)
-        return results if isinstance(params["dtypes"], tuple) else results[0]
+        return results if isinstance(dtypes, tuple) else results[0]
 
-    def _dtypes(self, forms: Sequence[Form], arguments: Arguments) -> Dtypes:
+    def _dtypes(self, forms: Sequence[Form], arguments: Arguments, flat: bool = False) -> Dtypes:
         dtype = self._dtype
         if dtype is None and trial.only_computes((self._function, *_leaves(arguments.plain))):
+            op = Binding(self, trial.unwritable).value
             dtype = trial.try_dtypes(
-                lambda samples: self._kernel(*samples, arguments=arguments, seed=(0,)),
+                lambda samples: op._kernel(*samples, arguments=arguments, seed=(0,), flat=flat),
                 forms,
                 self._operation.sparse,
             )
@@ -151,7 +178,7 @@ class TileOp:
         return arguments.call(self._out, forms) if callable(self._out) else self._out
 
     def _infer(
-        self, *forms: Form, arguments: Arguments, dtypes: Dtypes, seed: Seed
+        self, *forms: Form, arguments: Arguments, dtypes: Dtypes, **_: Any
     ) -> Form | tuple[Form, ...]:
         each = dtypes if isinstance(dtypes, tuple) else (dtypes,)
         shapes = self._shapes(forms, arguments)
@@ -184,21 +211,46 @@ class TileOp:
         arguments: Arguments,
         seed: Seed,
         dtypes: Dtypes | None = None,
+        flat: bool = False,
         origin: Origin = (0, 0),
     ) -> Any:
-        if not self._takes_rng:
-            return arguments.call(self._function, values)
-        rng = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=origin))
-        return arguments.call(self._function, values, rng=rng)
+        extra = {}
+        if self._takes_rng:
+            extra["rng"] = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=origin))
+        returned = arguments.call(self._function, _shown(values, flat), **extra)
+        if self._dtype is None and dtypes is not None:
+            self._refuse_narrowing(returned, dtypes)
+        return returned
+
+    def _refuse_narrowing(self, returned: Any, dtypes: Dtypes) -> None:
+        """Only a dtype that the user has declared may cost digits."""
+        if not isinstance(dtypes, tuple):
+            returned, dtypes = (returned,), (dtypes,)
+        values = returned if isinstance(returned, tuple | list) else ()
+        for value, dtype in zip(values, dtypes, strict=False):
+            found = (value if blocks.is_sparse(value) else np.asarray(value)).dtype
+            if found.kind in "biufc" and not np.can_cast(found, dtype):
+                raise TypeError(
+                    f"{self._operation.name} returned {found} where {dtype} was expected; "
+                    "declare it with dtype="
+                )
 
     def _test(
-        self, results: list[Any], *values: Any, arguments: Arguments, dtypes: Dtypes, **_: Any
+        self,
+        results: list[Any],
+        *values: Any,
+        arguments: Arguments,
+        dtypes: Dtypes,
+        flat: bool = False,
+        **_: Any,
     ) -> bool:
-        shown = tuple(map(read_only, results))
+        shown = tuple(map(read_only, _shown(results, flat)))
         result = shown if isinstance(dtypes, tuple) else shown[0]
-        return bool(np.all(arguments.call(partial(self._check or bool, result), values)))
+        return bool(
+            np.all(arguments.call(partial(self._check or bool, result), _shown(values, flat)))
+        )
 
-    def _over_blocks(self, *grids: Tiles, arguments: Arguments, dtypes: Dtypes, seed: Seed) -> Any:
+    def _over_blocks(self, *grids: Tiles, arguments: Arguments, seed: Seed, **_: Any) -> Any:
         extra = {"seed": seed} if self._takes_rng and "seed" not in arguments.plain else {}
         return arguments.call(self._blocks, grids, **extra)  # type: ignore[arg-type]
 
@@ -210,15 +262,18 @@ def tile_op(**declared: Unpack[Declarations]) -> Callable[[Callable[..., Any]], 
 def tile_op(function: Callable[..., Any] | None = None, /, **declared: Unpack[Declarations]) -> Any:
     """Turn a function of read-only 2-D arrays and plain values into an operation on tiles.
 
-    Called with a ``Matrix``, the operation maps over its tiles. It may declare:
+    Called with a ``Matrix``, the operation maps over its tiles; those of vectors are 1-D. Its
+    globals and closure variables keep the objects that they name at the call. It may declare:
 
     - ``out``: the result's shape or a list of several, or a function that gives them from the
       operation's own arguments, of which each tile has only ``shape`` and ``dtype``. By default
       the result is shaped like the first tile.
     - ``dtype``: one, or one for each result. By default the function is tried on small arrays, if
-      it refers to nothing but numerical code; if not, the result has the tiles' common dtype.
+      it refers to nothing but numerical code; if not, the result has the tiles' common dtype,
+      and a wider one is an error.
     - ``blockwise``: ``"elements"``, ``"rows"`` or ``"columns"``, if the function can work on each
-      of those alone. It then starts before its whole tile has arrived.
+      of those alone. It then starts before its whole tile has arrived. A ``Matrix`` is retiled
+      so that its rows, or columns, are whole.
     - ``blocks``: instead, a program that does the same over the blocks of the tiles.
     - ``sparse``: true, to be given sparse blocks as SciPy arrays.
     - ``seed``: for a function with an ``rng`` parameter, which gets a NumPy generator seeded by
@@ -248,6 +303,11 @@ def _parameters(function: Callable[..., Any]) -> set[str]:
         return set(inspect.signature(function).parameters)
     except (TypeError, ValueError):  # Some compiled functions have no signature.
         return set()
+
+
+def _shown(values: Sequence[Any], flat: bool) -> Sequence[Any]:
+    """The blocks as the user sees them: a vector's have one dimension."""
+    return [x[:, 0] if x.shape[1] == 1 else x for x in values] if flat else values
 
 
 def _leaves(value: Any) -> list[Any]:

@@ -1,21 +1,22 @@
 """Learning the dtypes that a user's function returns by trying it on small arrays.
 
 A trial runs in the caller's process and on made-up data, so it is only for functions that do
-nothing but compute. One that can reach a file, a clock, a lock or a shared list is never tried.
+nothing but compute. One that names a file function, a clock, a lock, a shared list or a shared
+random generator is not tried. This is a screen against accidents, not a sandbox.
 """
 
 from __future__ import annotations
 
 import builtins
-import dis
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from types import CodeType, FunctionType, ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
 
+from madlinq.matrix.binding import instructions
 from madlinq.ops import blocks
 from madlinq.ops.dtypes import numeric
 from madlinq.plan.forms import Form
@@ -25,6 +26,15 @@ _BUILTINS_WITH_EFFECTS = {
     *("open", "print", "input", "breakpoint", "exit", "quit", "exec", "eval", "__import__"),
     *("globals", "setattr", "delattr"),
 }
+_NAMES_WITH_EFFECTS = {
+    *("save", "savez", "savez_compressed", "savetxt", "save_npz", "tofile", "dump", "memmap"),
+    *("load", "loadtxt", "load_npz", "genfromtxt", "fromfile", "fromregex", "open_memmap"),
+    *("seterr", "seterrcall", "setbufsize", "set_printoptions", "show_config", "info"),
+    *("random", "rand", "random_array", "rvs"),
+    *("io", "npyio", "datasets", "ctypeslib", "ctypes", "f2py"),
+}
+"""The functions, methods and modules of NumPy and SciPy that use files or global state."""
+_LOOK_UPS = ("LOAD_ATTR", "LOAD_METHOD", "IMPORT_FROM")
 _VALUES = (
     type(None),
     int,
@@ -51,7 +61,11 @@ def only_computes(value: Any) -> bool:
             continue
         seen[id(item)] = item
         home = item.__name__ if isinstance(item, ModuleType) else getattr(item, "__module__", None)
-        if str(home).partition(".")[0] in _LIBRARIES:
+        package, *inside = str(home).split(".")
+        if package in _LIBRARIES:
+            names = {*inside, getattr(item, "__name__", "")}
+            if isinstance(item, Iterator) or names & _NAMES_WITH_EFFECTS:
+                return False
             continue
         if isinstance(item, tuple | frozenset):
             pending.extend(item)
@@ -80,17 +94,26 @@ def _reached(function: FunctionType) -> Iterator[Any]:
             yield cell.cell_contents
         except ValueError:
             yield object()
-    codes = [function.__code__]
-    for code in codes:
-        codes.extend(constant for constant in code.co_consts if isinstance(constant, CodeType))
-        for instruction in dis.get_instructions(code):
-            action, name = instruction.opname, instruction.argval
-            if action == "LOAD_GLOBAL":
-                yield function.__globals__.get(name, vars(builtins).get(name, object()))
-            elif action == "IMPORT_NAME":
-                yield ModuleType(name)
-            elif action == "STORE_GLOBAL" or (action == "STORE_DEREF" and name in code.co_freevars):
-                yield object()
+    previous = None
+    for code, instruction in instructions(function.__code__):
+        action, name = instruction.opname, instruction.argval
+        if action == "LOAD_GLOBAL":
+            yield function.__globals__.get(name, vars(builtins).get(name, object()))
+        elif action == "IMPORT_NAME":
+            yield ModuleType(name)
+        elif action == "STORE_GLOBAL" or (action == "STORE_DEREF" and name in code.co_freevars):
+            yield object()
+        elif action in _LOOK_UPS and name in _NAMES_WITH_EFFECTS and previous != "rng":
+            yield object()  # The generator in rng.random() is the function's own.
+        previous = name[-1] if isinstance(name, tuple) and name else name
+
+
+def unwritable(value: Any) -> Any:
+    """What a trial sees of a global or a closure variable, so that it cannot write to an array."""
+    if isinstance(value, np.ndarray):
+        value = value.view()
+        value.flags.writeable = False
+    return value
 
 
 def try_dtypes(

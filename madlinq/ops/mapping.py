@@ -7,6 +7,9 @@ from functools import cache
 from typing import Any
 
 from madlinq.ops.claims import RECOMPUTE
+from madlinq.ops.elementwise import broadcast
+from madlinq.ops.operation import Blockwise
+from madlinq.ops.retiling import retile
 from madlinq.ops.tile import Tiles
 from madlinq.plan.forms import Form
 from madlinq.plan.recipe import Program
@@ -32,6 +35,39 @@ def _map(*operands: Tiles, op: Op, params: dict[str, Any], layouts: list[Layout]
 
 
 MAP = Program(_map, Tiles, "map", check=RECOMPUTE)
+
+
+def tiled_for(
+    blockwise: Blockwise | None, exprs: Sequence[Expr], vectors: bool, limit_bytes: int | None
+) -> list[Expr]:
+    """The operands tiled alike, and so that no row or column that must be whole is cut."""
+    matched, rows, cols = broadcast(exprs, limit_bytes)
+    if blockwise in (None, "elements"):
+        return matched
+    if vectors:  # In one dimension, the one row or column is the vector itself.
+        rows = Axis.regular(rows.length, rows.length or 1, rows.length or 1)
+    elif blockwise == "rows":
+        rows, cols = _strips(rows, cols)
+    else:
+        cols, rows = _strips(cols, rows)
+    return [
+        retile(
+            expr,
+            rows if expr.layout.shape[0] == rows.length else expr.layout.rows,
+            cols if expr.layout.shape[1] == cols.length else expr.layout.cols,
+        )
+        for expr in exprs
+    ]
+
+
+def _strips(cut: Axis, whole: Axis) -> tuple[Axis, Axis]:
+    """Axes whose tiles and blocks span ``whole``, and have about the area that they had."""
+    if whole.count <= 1:
+        return cut, whole
+    length = whole.length
+    block = max(1, cut.block * whole.block // length)
+    tile = block * max(1, cut.tile * whole.tile // length // block)
+    return Axis.regular(cut.length, tile, block), Axis.regular(length, length, length)
 
 
 def map_tiles(op: Op, exprs: Sequence[Expr], params: dict[str, Any]) -> tuple[Expr, ...]:

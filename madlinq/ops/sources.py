@@ -6,7 +6,6 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -20,9 +19,6 @@ from madlinq.plan.recipe import Program, Recipe
 from madlinq.plan.stage import Expr, Stage, Upload, is_persisted
 from madlinq.plan.tiling import Axis, Layout
 from madlinq.plan.tracer import Op
-
-_remade: WeakKeyDictionary[Upload, dict[Layout, Upload]] = WeakKeyDictionary()
-"""An upload in other tilings. Each remembers the hashes of its blocks from one job to the next."""
 
 
 def _receive(A: Tiles) -> Tiles:
@@ -55,7 +51,8 @@ def upload(array: Block, rows: Axis, cols: Axis) -> Expr:
             first, end = array.indptr[list(rows.starts[i : i + 2])]
             empty[i, np.searchsorted(cols.starts, array.indices[first:end], "right") - 1] = False
         layout = layout.with_empty(empty)
-    return _received(Stage.unique(Upload(partial(cut, array, layout.dtype)), (), [layout]))
+    stage = Stage.unique(Upload(partial(cut, array, layout.dtype)), (), [layout])
+    return Expr(Stage.call(RECEIVE, stage.exprs(), out=[layout]))
 
 
 def generate(op: Op, layout: Layout, /, **params: Any) -> Expr:
@@ -68,22 +65,18 @@ def generate(op: Op, layout: Layout, /, **params: Any) -> Expr:
 
 
 def remake(stage: Stage, layout: Layout) -> Expr | None:
-    """The same source in another tiling; ``None`` if it is no source, or might come out changed."""
+    """The same source in another tiling; ``None`` if it is no source, or might come out changed.
+
+    An upload is always read in its own tiling, for only the hashes of those blocks can show that
+    the user's array has changed.
+    """
     body = stage.body
     if is_persisted(stage) or not isinstance(body, Recipe):
         return None
-    name = digest(token((stage.id, layout)))
-    if body.program is GENERATE and body.params["op"].repeat != "may differ":
-        recipe = replace(body, params={**body.params, "layout": layout}, outputs=(layout,))
-        return Expr(Stage(name, recipe, (), (layout,)))
-    if body.program is RECEIVE and isinstance(source := stage.inputs[0].stage.body, Upload):
-        other = _remade.setdefault(source, {}).setdefault(layout, Upload(source.cut))
-        return _received(Stage(name, other, (), (layout,)))
-    return None
-
-
-def _received(stage: Stage) -> Expr:
-    return Expr(Stage.call(RECEIVE, stage.exprs(), out=stage.layouts))
+    if body.program is not GENERATE or body.params["op"].repeat == "may differ":
+        return None
+    recipe = replace(body, params={**body.params, "layout": layout}, outputs=(layout,))
+    return Expr(Stage(digest(token((stage.id, layout))), recipe, (), (layout,)))
 
 
 def _cut_dense(array: Block, dtype: np.dtype[Any], rows: slice, cols: slice) -> Block:

@@ -20,15 +20,14 @@ if TYPE_CHECKING:
 def by_parts(op: Operation, call: Call, grids: Sequence[Tiles]) -> list[Tiles]:
     """Join blocks into the parts that the kernel can work on alone, call it, and split again.
 
-    A part is a block, a row or a column of blocks, or the whole tile. An argument of another
-    length than the result is given whole to every part, which is also how broadcasting works.
+    A part is a block, a row or a column of blocks, or the whole tile. An argument that is
+    broadcast along an axis is given to every part along it.
     """
     layouts = [block_layout(form) for form in call.results]
     first = layouts[0]
     blockwise = op.blockwise
-    height, width = grids[op.like].shape
-    if blockwise != "elements" and len(grids) > 1 and height == width:
-        # Beside a square tile, shapes cannot tell f(x, y), which pairs rows, from x @ y.
+    if blockwise != "elements" and len(grids) > 1:
+        # Shapes cannot tell f(x, y), which pairs rows, from x @ y.
         blockwise = None
     down = blockwise in ("elements", "rows")
     across = blockwise in ("elements", "columns")

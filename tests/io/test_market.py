@@ -169,3 +169,30 @@ def test_no_symmetry_or_field_is_guessed(tmp_path):
 def test_a_vector_is_written_as_a_column(tmp_path):
     ml.from_array([1.0, 2.0]).write(tmp_path / "a.mtx")
     assert scipy.io.mmread(tmp_path / "a.mtx").tolist() == [[1], [2]]
+
+
+def test_repeated_integers_must_not_overflow(read):
+    start = BANNER + f"coordinate integer general\n1 2 2\n1 2 {2**63 - 2}\n"
+    assert read(start + "1 2 1\n").compute()[0, 1] == 2**63 - 1
+    with pytest.raises(ml.InputError, match=r"\(1, 2\) overflow int64"):
+        read(start + "1 2 2\n")
+
+
+def test_a_shape_pads_a_sparse_file_and_must_match_any_other(tmp_path):
+    (tmp_path / "sparse.mtx").write_text(SAMPLE)
+    padded = ml.read(tmp_path / "sparse.mtx", shape=(4, 3), tile=2)
+    np.testing.assert_array_equal(dense(padded.compute()), np.pad(SAMPLE_VALUE, ((0, 2), (0, 0))))
+    with pytest.raises(ml.InputError, match=r"shape is \(2, 3\)"):
+        ml.read(tmp_path / "sparse.mtx", shape=(4, 2))
+    for name in ("dense.mtx", "dense.npy"):
+        ml.ones((2, 3)).write(tmp_path / name)
+        assert ml.read(tmp_path / name, shape=(2, 3)).shape == (2, 3)
+        with pytest.raises(ml.InputError, match=r"shape is \(2, 3\)"):
+            ml.read(tmp_path / name, shape=(4, 3))
+
+
+def test_a_bad_tile_size_is_not_blamed_on_the_file(tmp_path):
+    (tmp_path / "a.mtx").write_text(SAMPLE)
+    with pytest.raises(ValueError, match=r"^tile must be") as caught:
+        ml.read(tmp_path / "a.mtx", tile=0)
+    assert not isinstance(caught.value, ml.InputError)

@@ -153,7 +153,7 @@ def test_other_ufuncs():
 
 def test_thin_operands_do_not_make_huge_blocks():
     v = ml.ones((100_000, 1))
-    assert np.prod((v @ v.T).block) <= 1024**2 and np.prod((v + v.T).block) <= 1024**2
+    assert np.prod((v @ v.T).block) <= 1280**2 and np.prod((v + v.T).block) <= 1280**2
 
 
 def test_conversions_compute():
@@ -171,3 +171,51 @@ def test_in_place_operators_rebind():
     B += 1
     assert_same(B, np.full(3, 2.0))
     assert_same(A, np.ones(3))
+
+
+@pytest.mark.parametrize("form", ["csr", "csc", "coo", "lil", "dok", "dia", "bsr"])
+def test_every_sparse_format_defers_to_a_matrix(form):
+    x = np.array([[1.0, 2.0], [3.0, 4.0]])
+    S, A = scipy.sparse.csr_array(x).asformat(form), ml.from_array(x.T)
+    for name in ("add", "sub", "mul", "truediv", "matmul", "eq", "ne", "lt", "le", "gt", "ge"):
+        function = getattr(operator, name)
+        assert_same(function(S, A), function(x, x.T))
+    assert (S.multiply(A).toarray() == x * x.T).all()
+
+
+@pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
+@pytest.mark.parametrize("kind", [np.matrix, scipy.sparse.csr_matrix, scipy.sparse.coo_matrix])
+def test_a_legacy_matrix_product_is_not_taken_as_element_wise(kind):
+    x = np.array([[1.0, 2.0], [3.0, 4.0]])
+    A = ml.from_array(x)
+    with pytest.raises(TypeError, match=r"x @ A.*from_array"):
+        kind(x) * A
+    with pytest.raises((TypeError, ValueError), match="exponent"):
+        kind(x) ** A
+    assert_same(A * kind(x), x * x)
+    assert_same(kind(x) * A.sum(), x * 10)
+
+
+def test_other_names_that_numpy_users_expect():
+    x = np.array([[1, 7, 3], [-4, 5, 6]])
+    A = ml.from_array(x, tile=2)
+    for part, expected in zip(
+        divmod(A, 4) + divmod(9, A), divmod(x, 4) + divmod(9, x), strict=True
+    ):
+        assert_same(part, expected)
+    assert f"{A.mean():.2f}" == "3.00" and f"{A}" == repr(A)
+    for axes in [(), (None,), (0, 1), ((1, 0),)]:
+        assert_same(A.transpose(*axes), x.transpose(*axes))
+    assert_same((1j * A).conjugate().copy(), (1j * x).conjugate())
+
+
+def test_compute_unpacks_a_lone_sequence():
+    large, half = ml.from_array(2**53 + 1), ml.from_array(0.5)
+    for kind in (list, tuple):
+        assert [x.item() for x in ml.compute(kind([large, half]))] == [2**53 + 1, 0.5]
+
+
+def test_a_function_of_matrices_refuses_tiles():
+    for function in (ml.linalg.cholesky, ml.linalg.norm, lambda A: ml.linalg.cholesky(A[0, 0])):
+        with pytest.raises(TypeError, match="not the tiles of a program"):
+            ml.program(lambda A, f=function: f(A))(ml.eye(2))

@@ -129,3 +129,27 @@ assert "scipy.sparse" not in sys.modules
 assert all(hasattr(ml, name) for name in ml.__all__) and not hasattr(ml, "nothing")
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_a_second_length_is_not_taken_for_a_seed():
+    with pytest.raises(TypeError, match=r"random\(\(3, 3\)\)"):
+        ml.random(3, 3)
+    assert_same(ml.random((3,), 3), ml.random(3, seed=3).compute())
+
+
+@pytest.mark.parametrize(
+    "make", [ml.ones, lambda shape: ml.eye(*shape), lambda shape: ml.from_array(np.empty(shape))]
+)
+def test_an_absurd_empty_shape_is_refused(make):
+    with pytest.raises(ValueError, match="tiles on one side"):
+        make((10**18, 0))
+
+
+@pytest.mark.parametrize(("first", "second"), [(2, 3), (3, 2), (3, 4)])
+def test_a_changed_array_is_noticed_in_any_tiling(first, second):
+    x = np.ones((6, 6))
+    A = ml.from_array(x, tile=2)
+    assert A.retile(first).sum().compute() == 36
+    x[0, 0] = 5
+    with pytest.raises(ml.InputError, match="has changed"):
+        A.retile(second).sum().compute()

@@ -48,3 +48,22 @@ def test_a_half_precision_mean_does_not_overflow():
 def test_generated_tiles_are_summed():
     A = ml.from_function(lambda i, j: i // 256, (200 * 256, 256), tile=256)
     assert A.sum().compute() == 1_304_166_400
+
+
+@pytest.mark.parametrize("axis", [None, 0, 1])
+def test_reductions_by_ufunc_stay_lazy(axis):
+    x = np.array([[1, 2, 0], [4, -5, 6], [7, 8, 9]], np.int8)
+    A = ml.from_array(x, tile=2)
+    assert_same(np.prod(A, axis), np.prod(x, axis))
+    assert_same(np.prod(ml.eye(2, tile=1), axis), np.prod(np.eye(2), axis))
+    assert_same(np.ptp(A, axis), np.ptp(x, axis))
+    assert_same(np.add.reduce(A), np.add.reduce(x))
+    with pytest.raises(TypeError, match="not by subtract"):
+        np.subtract.reduce(A, axis)
+    with pytest.raises(TypeError, match="initial="):
+        np.prod(A, axis, initial=2)
+
+
+def test_a_scalar_has_an_axis_0():
+    assert_same(ml.from_array(2.0).sum(axis=0), 2.0)
+    assert_same(ml.from_array(2.0).argmax(axis=-1), 0)

@@ -168,3 +168,74 @@ def test_errors():
         ml.tile_op(fail, blockwise="row")
     with pytest.raises(TypeError, match="no shape="):
         ml.tile_op(fail, shape=(1, 1))
+
+
+@pytest.mark.parametrize(("blockwise", "axis"), [("rows", 1), ("columns", 0)])
+@pytest.mark.parametrize("tiling", [{}, {"tile": (90, 200), "block": 50}])
+def test_mapping_keeps_rows_and_columns_whole(blockwise, axis, tiling):
+    @ml.tile_op(blockwise=blockwise)
+    def share(x, weights=1):
+        return x * weights / (x * weights).sum(axis, keepdims=True)
+
+    A = ml.random((500, 500), seed=0, **tiling)
+    x = A.compute()
+    assert_same(share(A), share(x), close=True)
+    assert_same(share(A, A.retile(170)), share(x, x), close=True)
+    assert_same(share(A, A[0]), share(x, x[0]), close=True)
+    assert np.prod(share(A).tile) <= np.prod(A.tile) and np.prod(share(A).block) <= np.prod(A.block)
+
+
+def test_a_side_argument_is_not_split_with_a_tile_of_its_height():
+    @ml.tile_op(blockwise="rows", out=lambda x, centres: (x.shape[0], 1))
+    def nearest(x, centres):
+        return ((x[:, None] - centres) ** 2).sum(-1).argmin(1)
+
+    @ml.program
+    def assign(X, C):
+        out = ml.Tiles.zeros((X.rows, 1), dtype=int)
+        for i in range(X.grid[0]):
+            out[i] = nearest(X[i, 0], C[0, 0])
+        return out
+
+    centres, labels = np.arange(4.0)[:, None] * np.ones(3), (3 - np.arange(10)) % 4
+    points = ml.from_array(centres[labels], tile=(6, 3), block=2)
+    assert_same(assign(points, ml.from_array(centres)), labels[:, None])
+
+
+def test_a_guessed_dtype_never_narrows_a_result():
+    settings = {"scale": np.float64(1e-60)}  # A dict rules out the trial.
+    A = ml.ones((2, 2), np.float32)
+    with pytest.raises(TypeError, match=r"float64 where float32.*dtype="):
+        ml.tile_op(lambda x: x * settings["scale"])(A).compute()
+    assert not ml.tile_op(lambda x: x * settings["scale"], dtype=np.float32)(A).any()
+    assert_same(ml.tile_op(lambda x: x > settings["scale"])(A), np.ones((2, 2), np.float32))
+
+
+def test_the_trial_leaves_files_generators_and_arrays_alone(tmp_path):
+    path, save, rand = str(tmp_path / "x.npy"), np.save, np.random.rand
+    generator, buffer = np.random.default_rng(0), np.zeros((2, 2))
+    before = cloudpickle.dumps((generator, np.random.get_state()))
+    for function in [
+        lambda x: np.save(path, x),
+        lambda x: save(path, x),
+        lambda x: x.tofile(path),
+        lambda x: x + np.random.rand(),
+        lambda x: x + rand(),
+        lambda x: x + generator.normal(),
+        lambda x: np.add(x, 1, out=buffer),
+    ]:
+        ml.tile_op(function)(ml.ones((2, 2)))
+    assert cloudpickle.dumps((generator, np.random.get_state())) == before
+    assert not os.listdir(tmp_path) and not buffer.any()
+    assert ml.tile_op(lambda x, rng: rng.random(x.shape))(ml.ones(2, int)).dtype == float
+
+
+def test_a_vector_comes_in_one_dimension():
+    x = np.array([3.0, 1, 2, 0])
+    v = ml.from_array(x, tile=4, block=2)
+    assert_same(ml.tile_op(np.sort)(v), np.sort(x))
+    assert_same(ml.tile_op(np.sort, blockwise="rows")(v.retile(2)), np.sort(x))
+    assert_same(ml.tile_op(np.add)(v, x), 2 * x)
+    assert_same(shrink(v, v.mean()), shrink(x, x.mean()))
+    checked = ml.tile_op(np.sort, check=lambda result, x: result.shape == x.shape == (4,))
+    assert checked(v).compute(check="all").tolist() == [0, 1, 2, 3]
