@@ -7,7 +7,6 @@ import atexit
 import os
 import threading
 from collections.abc import Coroutine, Sequence
-from types import TracebackType
 from typing import Any, Self
 
 import uvloop
@@ -99,12 +98,7 @@ class Client:
         defaults.sessions.enter(self._session)
         return self
 
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> None:
+    def __exit__(self, *_: object) -> None:
         defaults.sessions.exit(self._session)
         if _entered.exit(self):
             self.close()

@@ -7,7 +7,6 @@ import contextlib
 import os
 import socket
 from collections.abc import MutableSequence
-from types import TracebackType
 from typing import Self
 
 from madlinq.net.actor import Actor
@@ -97,12 +96,7 @@ class Node:
     async def __aenter__(self) -> Self:
         return await self.start()
 
-    async def __aexit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> None:
+    async def __aexit__(self, kind: object, *_: object) -> None:
         await self.close(hand_over=kind is None)
 
     def _hear(self, notice: Joined | Stopped) -> None:

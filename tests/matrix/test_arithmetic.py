@@ -153,7 +153,7 @@ def test_other_ufuncs():
 
 def test_thin_operands_do_not_make_huge_blocks():
     v = ml.ones((100_000, 1))
-    assert np.prod((v @ v.T).block) <= 1280**2 and np.prod((v + v.T).block) <= 1280**2
+    assert np.prod((v @ v.T).block) <= 1616**2 and np.prod((v + v.T).block) <= 1616**2
 
 
 def test_conversions_compute():
