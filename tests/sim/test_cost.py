@@ -74,6 +74,14 @@ def test_pipelining_gains_on_a_wide_cluster():
     assert cholesky(6, 8, pipelined=False).seconds > 1.15 * cholesky(6, 8).seconds
 
 
+def test_a_popular_tile_spreads_by_a_tree():
+    A, B = (ml.ones((4096, 4096 * tiles), tile=4096, block=2048) for tiles in (1, 16))
+    run = sim.run(A @ B, 16, hardware=sim.Hardware(gflops=1e4), inputs=(A, B), check=0)
+    tile_bytes = 4 * BLOCK_BYTES
+    assert run.report.bytes_sent >= 14 * tile_bytes
+    assert run.seconds < 8 * tile_bytes / 125e6
+
+
 def test_the_same_seed_gives_the_same_run():
     first, second = cholesky(seed=3), cholesky(seed=3)
     assert (first.seconds, first.events) == (second.seconds, second.events)
