@@ -37,7 +37,6 @@ def _probe(
     unknown: Unknown,
     dtype: np.dtype[Any],
     seed: int,
-    side: str,
 ) -> Tiles:
     *factors, R = matrices
     guard = unknown == "solution"
@@ -52,7 +51,7 @@ def _probe(
     inner = max(M.cols.block + M.shape[1] // max(M.cols.block, 1) for M in factors)
     findings = [_compare(left[i], right[i], unknown=unknown, inner=inner) for i in range(R.grid[0])]
     verdict = Tiles.of(VERDICT)
-    verdict[0] = _conclude(fold(findings, _worst), side=side)
+    verdict[0] = _conclude(fold(findings, _worst), unknown=unknown)
     return verdict
 
 
@@ -102,7 +101,7 @@ def _apply(m: Block, x: Dense, part: Part, role: Role, guard: bool) -> Dense:
 
 @operation(name="probe", blockwise="elements", check=RECOMPUTE)
 def _add(*terms: Dense) -> Dense:
-    return np.asarray(np.add.reduce(terms))
+    return np.asarray(np.add.reduce(terms, dtype=terms[0].dtype))
 
 
 @operation(name="probe", infer=lambda *_, **__: _FINDING, positional=True, check=RECOMPUTE)
@@ -119,10 +118,10 @@ def _worst(*findings: Dense) -> Dense:
 
 
 @operation(name="verdict", infer=lambda *_, **__: Form((1,), (1,), bool), check=RECOMPUTE)
-def _conclude(finding: Dense, side: str) -> Dense:
+def _conclude(finding: Dense, unknown: Unknown) -> Dense:
     ratio, index = finding[0]
     if np.isnan(ratio):
-        raise Inconclusive
+        raise Inconclusive(unknown)
     if ratio > 1:
-        raise CheckFailed(f"{side} {int(index)}")
+        raise CheckFailed(f"{'column' if unknown == 'solution' else 'row'} {int(index)}")
     return np.ones((1, 1), bool)

@@ -44,7 +44,7 @@ def add_checks(
     """Guards for ``stages``, the ones to be run for ``exprs``. An infinite budget buys all."""
     if not budget:
         return Checks([], 0.0)
-    whole = _needed_whole(exprs, stages, budget == math.inf)
+    whole = set(stages) if budget == math.inf else _needed_whole(exprs, stages)
     claims = {stage: _claim(stage) for stage in stages}
     work = {stage: _work(stage, claims[stage]) for stage in stages}
     offers: list[Offer[tuple[Callable[[], Stage], tuple[Stage, ...]]]] = []
@@ -79,14 +79,13 @@ def _claim(stage: Stage) -> Equation | Move | None:
     return None
 
 
-def _needed_whole(exprs: Sequence[Expr], stages: Sequence[Stage], lavish: bool) -> set[Stage]:
+def _needed_whole(exprs: Sequence[Expr], stages: Sequence[Stage]) -> set[Stage]:
     """A check reads all of a stage's output, so it must not be what makes most of it needed."""
     whole = {expr.stage for expr in exprs}
     for stage in reversed(stages):
-        if stage in whole and isinstance(stage.body, Recipe):
-            reads = stage.body.program.reads(stage)
-            if reads == "all" or (lavish and reads == "some"):
-                whole.update(expr.stage for expr in stage.inputs)
+        body = stage.body
+        if stage in whole and isinstance(body, Recipe) and body.program.reads_all(stage):
+            whole.update(expr.stage for expr in stage.inputs)
     return whole
 
 
@@ -118,7 +117,6 @@ def _probe(stage: Stage, equation: Equation, seed: int) -> Stage:
         "unknown": equation.unknown,
         "dtype": stage.layouts[0].dtype,
         "seed": seed,
-        "side": "column" if equation.unknown == "solution" else "row",
     }
     return _unshared(Stage.call(PROBE, [term.expr for term in terms], params, [VERDICT]))
 

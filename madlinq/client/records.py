@@ -24,7 +24,8 @@ class Options:
                 raise TypeError(f"there is no option {name!r}; there are {', '.join(known)}")
         options = cls(**given)
         check = options.check
-        if check != "all" and not (isinstance(check, int | float) and check >= 0):
+        share = isinstance(check, int | float) and check is not True and check >= 0
+        if not (share or check == "all"):
             raise ValueError(f'check must be a share such as 0.05, or "all", not {check!r}')
         if options.on_fault not in ("repair", "raise"):
             raise ValueError(f'on_fault must be "repair" or "raise", not {options.on_fault!r}')

@@ -31,7 +31,7 @@ class TileProgram(Decorated):
         self._function = function
         self._out = out
         self._dtype = dtype
-        self._program = Program(function, Tiles, check=RECOMPUTE, reads=lambda _: "some")
+        self._program = Program(function, Tiles, check=RECOMPUTE, reads_all=lambda _: False)
         self._program.function = partial(_run, function)
 
     def __repr__(self) -> str:
@@ -42,7 +42,7 @@ class TileProgram(Decorated):
 
     def _remade(self, copy: Callable[[Any], Any]) -> Self:
         other = type(self)(copy(self._function), self._out, self._dtype)
-        other._program.check, other._program.reads = self._program.check, self._program.reads
+        other._program.check, other._program.reads_all = self._program.check, self._program.reads
         return other
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -106,7 +106,7 @@ def solves(equation: Callable[..., Equation]) -> Callable[[TileProgram], TilePro
 
     def decorate(program: TileProgram) -> TileProgram:
         program._program.check = claim
-        program._program.reads = lambda _: "all"
+        program._program.reads_all = lambda _: True
         return program
 
     return decorate

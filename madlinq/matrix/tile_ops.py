@@ -246,9 +246,17 @@ class TileOp(Decorated):
     ) -> bool:
         shown = tuple(map(read_only, _shown(results, flat)))
         result = shown if isinstance(dtypes, tuple) else shown[0]
-        return bool(
-            np.all(arguments.call(partial(self._check or bool, result), _shown(values, flat)))
-        )
+        try:
+            verdict = arguments.call(partial(self._check or bool, result), _shown(values, flat))
+        except AssertionError:
+            return False
+        # A residual would pass just when it is not zero.
+        if np.asarray(verdict).dtype != bool:
+            raise TypeError(
+                f"the check of {self._operation.name} must return true or false, "
+                f"not {type(verdict).__name__}"
+            )
+        return bool(np.all(verdict))
 
     def _over_blocks(self, *grids: Tiles, arguments: Arguments, seed: Seed, **_: Any) -> Any:
         extra = {"seed": seed} if self._takes_rng and "seed" not in arguments.plain else {}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -23,11 +24,7 @@ def _before_gemm(
     dtype = np.result_type(a.dtype, b.dtype, c.dtype, *factors)
     if dtype.kind == "b":
         return np.ones(0, bool), c.copy()
-    if dtype.kind in "iu":
-        # Integers wrap alike on both sides, and an odd weight hides no error.
-        x = (np.random.default_rng(list(seed)).integers(2**62, size=c.shape[1]) | 1).astype(dtype)
-    else:
-        x = probes.vector(c.shape[1], dtype, seed)
+    x = probes.vector(c.shape[1], dtype, seed)
     return x, np.zeros(c.shape[0], dtype) if blocks.is_zero(c) else _scaled(beta, c @ x)
 
 
@@ -130,11 +127,24 @@ def _test_trsm(
 ) -> bool | None:
     """``a X = b``, or ``X a = b``: the residual is small, however ill conditioned ``a`` is."""
     (made,) = results
+    b = b.astype(made.dtype, copy=False)
+    verdict = _solves(made, a, b, left, lower, unit, given["seed"])
+    if verdict is None and 1 < (size := float(np.abs(made).max())) < math.inf:
+        # A solution too large to probe may be the very fault, so judge it scaled down.
+        scale = 2.0 ** -(math.frexp(size)[1] // 2)
+        made, b = made * scale * scale, b * scale * scale
+        verdict = _solves(made, a, b, left, lower, unit, given["seed"])
+    return verdict
+
+
+def _solves(
+    made: Dense, a: Dense, b: Dense, left: bool, lower: bool, unit: bool, seed: Seed
+) -> bool | None:
     triangle = (a.astype(made.dtype, copy=False), probes.triangle(lower, unit))
     solution: tuple[Dense, probes.Part] = (made, "all")
-    x = probes.vector(b.shape[1], made.dtype, given["seed"])
+    x = probes.vector(b.shape[1], made.dtype, seed)
     factors = [triangle, solution] if left else [solution, triangle]
-    return probes.holds(factors, (b.astype(made.dtype, copy=False), "all"), x, "solution")
+    return probes.holds(factors, (b, "all"), x, "solution")
 
 
 TRSM = StepCheck(_test_trsm)

@@ -15,7 +15,7 @@ from madlinq.ops.copying import COPY
 from madlinq.ops.operation import operation
 from madlinq.ops.retiling import unmoved
 from madlinq.ops.tile import Tiles
-from madlinq.plan.recipe import Program, Reads
+from madlinq.plan.recipe import Program
 from madlinq.plan.stage import Expr, Stage
 from madlinq.plan.symbols import Origin
 from madlinq.plan.tiling import Layout
@@ -62,13 +62,12 @@ def _check_finite(A: Tiles, layout: Layout, mirrored: bool, **params: Any) -> Ti
     return out
 
 
-def _reads(stage: Stage) -> Reads:
-    whole = stage.params["mirrored"] or stage.layouts[0].empty == stage.inputs[0].layout.empty
-    return "all" if whole else "some"
+def _reads_all(stage: Stage) -> bool:
+    return stage.params["mirrored"] or stage.layouts[0].empty == stage.inputs[0].layout.empty
 
 
 CHECK_FINITE = Program(
-    _check_finite, Tiles, "map", check=partial(unmoved, transparent=True), reads=_reads
+    _check_finite, Tiles, "map", check=partial(unmoved, transparent=True), reads_all=_reads_all
 )
 
 

@@ -51,10 +51,10 @@ def _order(rows: int, cols: int, inner: int) -> Iterable[tuple[int, ...]]:
 
 
 def _equation(stage: Stage) -> Equation | None:
-    """``A B = C``. Integers and booleans are left to their step checks, which are exact."""
+    """``A B = C``. A product of booleans is not linear, and is left to its step checks."""
     a, c = stage.inputs[0], Expr(stage)
     b = stage.inputs[1] if len(stage.inputs) > 1 else a.viewed(TRANSPOSED | CONJUGATED)
-    if c.layout.dtype.kind not in "fc":
+    if c.layout.dtype.kind == "b":
         return None
     count = math.prod(a.layout.shape) * c.layout.shape[1] * len(stage.inputs) / 2
     return Equation((Factor(a), Factor(b)), Factor(c), "product", multiply_adds(count, c.layout))

@@ -38,6 +38,9 @@ def triangle(lower: bool, unit: bool = False) -> Part:
 
 def vector(length: int, dtype: np.dtype[Any], seed: Sequence[int]) -> Dense:
     """Entries of either sign and of size 1 to 2, so that no column's error can hide."""
+    if dtype.kind in "iu":
+        # Integers wrap alike on both sides of an equation, and an odd weight hides no error.
+        return (np.random.default_rng(list(seed)).integers(2**62, size=length) | 1).astype(dtype)
     draws = np.random.default_rng(list(seed)).uniform(-1, 1, length)
     return np.asarray(draws + np.copysign(1, draws), dtype)
 
@@ -55,8 +58,8 @@ def times(m: Block, x: Dense, part: Part = "all") -> Dense:
 def apply(m: Block, probe: Dense, part: Part, role: Role, guard: bool = False) -> Dense:
     """Take a probe through one matrix. With ``guard``, a bound near overflow becomes NaN."""
     m, x = m.astype(probe.dtype, copy=False), np.ascontiguousarray(probe[:, 0])
-    if role == "result":
-        # The factors' bound is at least that of their product, so a second pass can be saved.
+    if role == "result" or x.dtype.kind in "iu":
+        # The factors' bound is at least that of their product, and integers need none.
         y = times(m, x, part)
         return np.stack([y, np.abs(y)], axis=1, dtype=probe.dtype)
     y, norms = np.zeros(m.shape[0], probe.dtype), np.zeros(m.shape[0])
@@ -99,6 +102,8 @@ def tolerance(dtype: np.dtype[Any], inner: int) -> float:
 
 def excess(left: Dense, right: Dense, unknown: Unknown, inner: int) -> Dense | None:
     """For each row, how far two probes differ over how far they may; ``None`` if nobody can say."""
+    if left.dtype.kind in "iu":
+        return np.where(left[:, 0] == right[:, 0], 0, np.inf)
     given = {"product": [left], "factors": [right], "solution": [left, right]}[unknown]
     limit = np.finfo(left.dtype).max * _HEADROOM
     if not all((probe[:, 1].real < limit).all() and np.isfinite(probe).all() for probe in given):

@@ -38,7 +38,7 @@ def _sliced(stage: Stage) -> Move:
 
 
 RETILE = Program(_retile, Tiles, "map", check=unmoved)
-SLICE = Program(selected, Tiles, "map", name="slice", check=_sliced, reads=lambda _: "few")
+SLICE = Program(selected, Tiles, "map", name="slice", check=_sliced, reads_all=lambda _: False)
 
 
 def retile(expr: Expr, rows: Axis, cols: Axis) -> Expr:
@@ -141,7 +141,7 @@ def _take_diagonal(a: Block) -> Block:
     return a.diagonal()
 
 
-DIAGONAL = Program(_diagonal, Tiles, "map", check=RECOMPUTE, reads=lambda _: "few")
+DIAGONAL = Program(_diagonal, Tiles, "map", check=RECOMPUTE, reads_all=lambda _: False)
 
 
 def diagonal(expr: Expr, offset: int) -> Expr:

@@ -26,9 +26,6 @@ Weight = Literal["map", "light", "heavy"]
 one that starts from sources runs only when a consumer pulls it. A ``light`` stage, such as a
 reduction, is also cheap, and runs as soon as it can, to free its input. The rest are ``heavy``."""
 
-Reads = Literal["all", "some", "few"]
-"""How much of its inputs a stage may be counted on to read."""
-
 
 class Program(Named):
     """A sequential function over grids of tiles: ``function(*grids, **params)``."""
@@ -40,12 +37,13 @@ class Program(Named):
         weight: Weight = "heavy",
         name: str | None = None,
         check: Any = None,
-        reads: Callable[[Any], Reads] = lambda stage: "all",
+        reads_all: Callable[[Any], bool] = lambda stage: True,
     ) -> None:
         """``check`` is a claim from ``ops.claims``, or makes one from a stage of this program."""
         super().__init__(function, name)
         self.check = check
-        self.reads = reads
+        self.reads_all = reads_all
+        """Whether a stage can be counted on to read the whole of its inputs."""
         self.function = function
         self.grid_type = grid_type
         self.weight = weight

@@ -37,6 +37,8 @@ class Scrutiny:
     suspect: bool = False
     """It is running again, with every step check on."""
     avoid: str = ""
+    went_astray: bool = False
+    """Its first run ended in an error or an overflow, which was a fault if the second passes."""
     erratic: bool = False
     """It has a user's operation that does not repeat itself, and so cannot be audited."""
     cases: dict[int, Case] = field(default_factory=dict)

@@ -32,6 +32,9 @@ def failed(state: State, placement: Placement, failure: Failure) -> None:
     if failure.kind == "step":
         _step_failed(state, placement, failure)
     elif failure.kind == "inconclusive":
+        # A solution that is huge or not finite may be right, or be the very fault.
+        if failure.summary == "solution" and _doubt_error(state, round, stage.covers[-1]):
+            return
         for covered in stage.covers:
             covered.scrutiny.guards.pop(stage, None)
         for sink in stage.sinks:
@@ -74,6 +77,9 @@ def succeeded(state: State, placement: Placement) -> None:
         culprit, covers[-1].scrutiny.avoid = covers[-1].scrutiny.avoid, ""
         if culprit:
             _charge(state, culprit)
+        if covers[-1].scrutiny.went_astray:
+            covers[-1].scrutiny.went_astray = False
+            _record(state, placement.round, Fault(covers[-1].name, "", "", "stage check"))
 
 
 def sketched(state: State, placement: Placement, sketch: Sketch) -> Audit | None:
@@ -190,6 +196,7 @@ def _doubt_error(state: State, round: Round, stage: StageState) -> bool:
     guards = [g for g in guards if g.covers[-1].order <= stage.order and not g.scrutiny.suspect]
     for guard in guards:
         _rerun(state, guard)
+    stage.scrutiny.went_astray |= bool(guards)
     return bool(guards)
 
 

@@ -252,6 +252,7 @@ def forget(state: State, stage: StageState) -> None:
             del node.tiles[tile]
     for covered in stage.covers:
         covered.scrutiny.guards.pop(stage, None)
+        covered.scrutiny.went_astray = False
         covered.scrutiny.suspect, covered.scrutiny.avoid = False, ""
     stage.tiles.clear()
     del state.stages[stage.id]
