@@ -42,7 +42,8 @@ class TileProgram(Decorated):
 
     def _remade(self, copy: Callable[[Any], Any]) -> Self:
         other = type(self)(copy(self._function), self._out, self._dtype)
-        other._program.check, other._program.reads_all = self._program.check, self._program.reads
+        other._program.check = self._program.check
+        other._program.reads_all = self._program.reads_all
         return other
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
