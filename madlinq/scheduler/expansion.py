@@ -212,6 +212,9 @@ def install(state: State, task: Expand, expanded: Expanded) -> None:
     for source, _ in stage.inputs:
         state.unreviewed[source] = None
     state.unexamined.update(dict.fromkeys((stage, vertex) for vertex in expanded.roots))
+    for tile in stage.tiles.values() if stage.pulled else ():
+        if tile.claims:
+            state.unexamined[stage, graph.producer(tiles.number_of(tile, graph))] = None
     state.quiet[stage] = None
 
 

@@ -29,7 +29,7 @@ def examine(state: State, stage: StageState, vertex: int) -> None:
         if claim is None:
             round.queue.discard((stage, vertex))
             return
-        if isinstance(claim.owner, Placement) and claim.owner.node.working:
+        if isinstance(claim.owner, Placement):
             round.pulls[stage, vertex] = claim
             return
     ready = _readiness(stage, graph, vertex, round.pipelined)
@@ -41,13 +41,17 @@ def examine(state: State, stage: StageState, vertex: int) -> None:
 
 
 def _first_claim(stage: StageState, graph: Graph, vertex: int) -> Claim | None:
+    """A claim on a source: a placement's if there is one, since that holds a slot meanwhile."""
+    found = None
     each = graph.template(vertex).by_output(stage.unplaced[vertex])
     for number, blocks in zip(graph.outputs(vertex), each, strict=True):
         tile = stage.tiles.get(tiles.name_of(stage, graph, number)[1])
         for claim in tile.claims if tile is not None else ():
             if claim.blocks & blocks:
-                return claim
-    return None
+                if isinstance(claim.owner, Placement):
+                    return claim
+                found = claim
+    return found
 
 
 def _readiness(

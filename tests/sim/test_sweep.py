@@ -30,6 +30,10 @@ def test_seeds(first):
     sweep(range(first, first + 50))
 
 
+def test_a_source_is_made_for_a_reader_on_a_node_that_is_leaving():
+    assert run_seed(8291).injected
+
+
 @pytest.mark.soak
 @pytest.mark.parametrize("first", range(0, 10_000, 500))
 def test_many_seeds(first):
