@@ -23,7 +23,9 @@ class Graph:
 
     def __init__(self, trace: Trace, results: Sequence[int]) -> None:
         self.templates = [Template(call, trace.grid_type) for call in trace.calls]
-        self.call_of = trace.call_of
+        few = len(trace.calls) <= 256
+        self.call_of = array("B", trace.call_of) if few else trace.call_of
+        trace.call_of = self.call_of
         self.origins = trace.origins
         self.first_made = trace.first_made
         """Tiles below this, but for ``ZERO``, are those of the stage's inputs, in order."""
@@ -33,9 +35,10 @@ class Graph:
         self.position = {tile: place for place, tile in enumerate(results) if tile != ZERO}
         self._inputs = trace.inputs
         self._input_starts = self._starts([len(call.forms) for call in trace.calls], 0)
-        self.output_starts = self._starts(
-            [len(call.results) for call in trace.calls], self.first_made
-        )
+        made = [len(call.results) for call in trace.calls]
+        self.output_starts: Sequence[int] = range(self.first_made, self.tiles + 1)
+        if max(made, default=1) > 1:
+            self.output_starts = self._starts(made, self.first_made)
         self._readers, self._reader_starts = self._invert()
         self.path = self._critical_paths()
         """The flops on the longest path from each vertex to the end of the stage, had each
@@ -61,7 +64,18 @@ class Graph:
         inputs = map(self._inputs.__getitem__, spans)
         return zip(reversed(range(len(self))), reversed(self.call_of), inputs, strict=True)
 
+    def edges(self) -> Iterator[tuple[NDArray[Any], NDArray[Any], NDArray[Any]]]:
+        """A chunk at a time: each edge's vertex, its place in that one's inputs, and its tile."""
+        for first in range(0, len(self), _CHUNK):
+            starts = _view(self._input_starts)[first : first + _CHUNK + 1]
+            counts = np.diff(starts)
+            vertices = np.repeat(np.arange(first, first + len(counts)), counts)
+            places = np.arange(starts[0], starts[-1]) - np.repeat(starts[:-1], counts)
+            yield vertices, places, _view(self._inputs)[starts[0] : starts[-1]]
+
     def producer(self, tile: int) -> int:
+        if isinstance(self.output_starts, range):
+            return tile - self.first_made
         return bisect_right(self.output_starts, tile) - 1
 
     def readers(self, tile: int) -> Sequence[int]:
@@ -82,14 +96,13 @@ class Graph:
 
     def _invert(self) -> tuple[array[int], array[int]]:
         """Sort the edges by tile, in place and by chunks, to keep the peak of memory low."""
-        inputs, input_starts = _view(self._inputs), _view(self._input_starts)
+        inputs = self._inputs
         readers = array("i", [0]) * (2 * len(inputs))
         edges = np.frombuffer(readers, np.int64)
-        for first in range(0, len(self), _CHUNK):
-            starts = input_starts[first : first + _CHUNK + 1]
-            vertices = np.repeat(np.arange(first, first + len(starts) - 1), np.diff(starts))
-            part = slice(starts[0], starts[-1])
-            edges[part] = inputs[part].astype(np.int64) << 32 | vertices
+        done = 0
+        for vertices, _, tiles in self.edges():
+            edges[done : done + len(tiles)] = tiles.astype(np.int64) << 32 | vertices
+            done += len(tiles)
         edges.sort()
         reader_starts = array("i", [0]) * (self.tiles + 1)
         for first in range(0, self.tiles + 1, _CHUNK):
@@ -108,9 +121,13 @@ class Graph:
         outputs = self.output_starts
         after = array("d", [0]) * self.tiles
         path = array("f", [0]) * len(self)
+        single = isinstance(outputs, range)
+        first = self.first_made
         for vertex, call, inputs in self.backwards():
-            first, end = outputs[vertex], outputs[vertex + 1]
-            length = after[first] if end == first + 1 else max(after[first:end])
+            if single:
+                length = after[first + vertex]
+            else:
+                length = max(after[outputs[vertex] : outputs[vertex + 1]])
             path[vertex] = length = length + costs[call]
             for tile in inputs:
                 if after[tile] < length:
@@ -128,4 +145,4 @@ def _span(template: Template) -> float:
 
 
 def _view(numbers: array[int]) -> NDArray[Any]:
-    return np.frombuffer(numbers, np.int32)
+    return np.asarray(numbers)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import cache
 from itertools import product
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar, cast
 
@@ -119,9 +120,11 @@ class Grid(Generic[S]):
         """The tiles of a matrix that exists, numbered from ``first_id``."""
         rows, cols, dtype, sparse = layout.rows, layout.cols, layout.dtype, layout.sparse
 
+        form_of = cache(lambda down, across, zero: Form(down, across, dtype, sparse, zero=zero))
+
         def make(i: int, j: int) -> tuple[int, Form]:
             zero = layout.is_empty(i, j)
-            form = Form(rows.cuts[i], cols.cuts[j], dtype, sparse, zero=zero)
+            form = form_of(rows.cuts[i], cols.cuts[j], zero)
             return ZERO if zero else first_id + i * cols.count + j, form
 
         return cls(trace, rows, cols, dtype, sparse, make)
@@ -180,7 +183,11 @@ class Grid(Generic[S]):
         return self[i if self.rows.count > 1 else 0, j if self.cols.count > 1 else 0]
 
     def _position(self, index: Any) -> tuple[int, int]:
-        rows, cols = self.grid
+        rows, cols = self.rows.count, self.cols.count
+        if type(index) is tuple and len(index) == 2:
+            i, j = index
+            if type(i) is type(j) is int and 0 <= i < rows and 0 <= j < cols:
+                return i, j
         pair = index if isinstance(index, tuple) or cols != 1 else (index, 0)
         try:
             i, j = map(operator.index, pair)

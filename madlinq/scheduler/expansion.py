@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
-from collections.abc import Sequence
 from dataclasses import dataclass
 from heapq import heappop
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from madlinq import fgp
 from madlinq.net.core import Task
 from madlinq.net.messages import Define
 from madlinq.net.wire import Opaque
 from madlinq.plan.graph import Graph
 from madlinq.plan.recipe import Recipe
-from madlinq.plan.template import Template
 from madlinq.scheduler import needs, tiles
+from madlinq.scheduler.closing import Closure, close
+from madlinq.scheduler.history import NO_STEPS, StepSets
 from madlinq.scheduler.state import Round, StageState, State
 
 _AHEAD_STAGES = (3, 16)
@@ -28,12 +26,7 @@ _TRIVIAL_BLOCKS = 16
 class Expanded(NamedTuple):
     graph: Graph
     templates: list[Opaque]
-    futures: list[int]
-    input_needs: dict[int, Counter[int]]
-    roots: list[int]
-    """The vertices that wait for no other vertex of the stage."""
-    busy: int
-    flops: float
+    closure: Closure
 
 
 @dataclass(slots=True, eq=False)
@@ -67,65 +60,11 @@ class Expand(Task):
         def number(name: int) -> int:
             return graph.results[name] if name >= 0 else -name
 
-        wanted = [0] * graph.tiles
-        for tile, name in graph.position.items():
-            wanted[tile] = -1 if self.wanted is None else self.wanted.get(name, 0)
+        wanted = dict.fromkeys(graph.position, -1)
+        if self.wanted is not None:
+            wanted = {number(name): blocks for name, blocks in self.wanted.items()}
         out = {number(name): blocks for name, blocks in self.out.items()}
-        return _close(graph, templates, wanted, out)
-
-
-def _close(
-    graph: Graph, templates: list[Opaque], wanted: list[int], out: dict[int, int]
-) -> Expanded:
-    """The two equations in one backward pass. The loop runs millions of times for a large stage."""
-    futures = [0] * len(graph)
-    input_needs: dict[int, Counter[int]] = defaultdict(Counter)
-    roots = []
-    first_made, outputs = graph.first_made, graph.output_starts
-    # Vertices with one template, asked for the same blocks of which none exists, all do the same.
-    known: list[dict[Any, _Share]] = [{} for _ in graph.templates]
-    shares: list[_Share] = []
-    for vertex, call, inputs in graph.backwards():
-        first = outputs[vertex]
-        case: Any = wanted[first]
-        if out or outputs[vertex + 1] != first + 1:
-            case = tuple([(wanted[n], out.get(n, 0)) for n in graph.outputs(vertex)])
-        share = known[call].get(case)
-        if share is None:
-            each = case if isinstance(case, tuple) else [(case, 0)]
-            share = known[call][case] = _Share(graph.templates[call], each)
-            shares.append(share)
-        if not share.future:
-            continue
-        futures[vertex] = share.future
-        share.vertices += 1
-        root = True
-        for tile, blocks in zip(inputs, share.reads):  # noqa: B905 (a keyword makes zip slow)
-            if tile >= first_made:
-                if wanted[tile] is not blocks:
-                    wanted[tile] = wanted[tile] | blocks if wanted[tile] else blocks
-                if root and blocks and tile not in out:
-                    root = False
-            elif blocks:
-                input_needs[tile][blocks] += 1
-        if root:
-            roots.append(vertex)
-    busy = sum(share.vertices for share in shares)
-    flops = sum(share.vertices * share.flops for share in shares)
-    return Expanded(graph, templates, futures, input_needs, roots, busy, flops)
-
-
-class _Share:
-    """The future of some like vertices, given the (needed, existing) blocks of each output."""
-
-    __slots__ = ("flops", "future", "reads", "vertices")
-
-    def __init__(self, template: Template, each: Sequence[tuple[int, int]]) -> None:
-        self.future = 0
-        for (needed, out), (all_, start) in zip(each, template.outputs, strict=True):
-            self.future |= fgp.future(needed, all_, out) << start
-        plan = template.plan(self.future)
-        self.reads, self.flops, self.vertices = plan.reads_each, plan.flops, 0
+        return Expanded(graph, templates, close(graph, wanted, out))
 
 
 def expand_next(state: State, round: Round, seal: bool) -> None:
@@ -181,29 +120,33 @@ def _is_small(recipe: Recipe) -> bool:
 
 def install(state: State, task: Expand, expanded: Expanded) -> None:
     """Swap a stage's blanket need for the exact needs of its vertices."""
-    stage, graph = task.stage, expanded.graph
+    stage, (graph, templates, closure) = task.stage, expanded
+    # Before the stage has its graph, or each of its results would count its readers one by one.
+    for number, blocks, readers in closure.needs():
+        tile = tiles.numbered(stage, graph, number)
+        tile.needs[blocks] = tile.needs.get(blocks, 0) + readers
+        state.unsettled[tile] = None
     stage.graph = graph
-    stage.templates = [(state.number(), template) for template in expanded.templates]
-    stage.unplaced = expanded.futures
+    stage.templates = [(state.number(), template) for template in templates]
+    stage.unplaced = closure.futures
     again = stage.losses_at_end is not None and stage.losses_at_end != state.losses
-    stage.steps_seen = [-1 if again else 0] * len(graph)
-    stage.busy = expanded.busy
-    stage.unplaced_flops = expanded.flops
+    stage.steps_seen = StepSets(len(graph), -1 if again else 0)
+    stage.busy = closure.busy
+    stage.unplaced_flops = closure.flops
     stage.repeatable = all(template.repeat != "may differ" for template in graph.templates)
     for tile in stage.tiles.values():
-        tiles.count_inner_needs(tile, graph)
-    for number, counts in expanded.input_needs.items():
-        tile = tiles.numbered(stage, graph, number)
-        for blocks, readers in counts.items():
-            tile.needs[blocks] = tile.needs.get(blocks, 0) + readers
-        state.unsettled[tile] = None
+        if tile.name < 0:
+            tiles.count_inner_needs(tile, graph)
     # Needs and blocks may have changed while the task ran.
     assumed = graph.position.values() if task.wanted is None else task.wanted
     for name in dict.fromkeys([*assumed, *task.out, *stage.tiles]):
         if name >= 0 or -name < graph.tiles:
-            state.unsettled[tiles.named(stage, name)] = None
-            needs.rethink_later(stage, name)
-    if stage.blankets:
+            tile = tiles.named(stage, name)
+            as_assumed = task.wanted is not None and task.wanted.get(name) == tile.wanted
+            if not as_assumed or tile.out or name in task.out or name < 0:
+                state.unsettled[tile] = None
+                needs.rethink_later(stage, name)
+    if stage.blankets and task.wanted is not None:
         for name in graph.position.values():
             state.unsettled[tiles.named(stage, name)] = None
             needs.rethink_later(stage, name)
@@ -211,7 +154,8 @@ def install(state: State, task: Expand, expanded: Expanded) -> None:
     needs.assign(state, stage)
     for source, _ in stage.inputs:
         state.unreviewed[source] = None
-    state.unexamined.update(dict.fromkeys((stage, vertex) for vertex in expanded.roots))
+    if not stage.pulled:
+        state.unexamined.update(dict.fromkeys((stage, vertex) for vertex in closure.roots))
     for tile in stage.tiles.values() if stage.pulled else ():
         if tile.claims:
             state.unexamined[stage, graph.producer(tiles.number_of(tile, graph))] = None
@@ -226,7 +170,7 @@ def retire(state: State, stage: StageState) -> None:
                 node.templates.remove(id)
                 state.post(node, Define(id, None))
     stage.graph = None
-    stage.templates, stage.unplaced, stage.steps_seen = [], [], []
+    stage.templates, stage.unplaced, stage.steps_seen = [], [], NO_STEPS
     stage.losses_at_end = state.losses
     round = stage.round
     if round is not None:

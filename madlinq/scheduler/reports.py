@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from functools import lru_cache
-
 from madlinq.errors import InputError
 from madlinq.net.failures import describe
 from madlinq.net.messages import Advanced, Free, Report
@@ -50,10 +48,9 @@ def _count(placement: Placement, news: Advanced) -> None:
         checking.account_checks(placement, news.checked, news.check_s)
     if not (placement.replica or stage.covers):
         done = sum(1 << step for step in news.steps)
-        seen = stage.steps_seen[placement.vertex]
-        stage.steps_seen[placement.vertex] = seen | done if news.left else _shared(seen | done)
+        again = stage.steps_seen.add(placement.vertex, done, last=not news.left)
         round.tally.steps += len(news.steps)
-        round.tally.steps_redone += (seen & done).bit_count()
+        round.tally.steps_redone += again.bit_count()
         round.tally.vertices += news.completed
 
 
@@ -80,9 +77,3 @@ def _advance(state: State, placement: Placement, news: Advanced) -> None:
             placement.left = news.left
             load.recount(state, placement)
             needs.rethink(state, stage, stage.graph, placement.vertex)
-
-
-@lru_cache(maxsize=1024)
-def _shared(steps: int) -> int:
-    """One object for equal sets, of which a large stage keeps millions."""
-    return steps

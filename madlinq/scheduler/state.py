@@ -24,6 +24,7 @@ from madlinq.plan.graph import Graph
 from madlinq.plan.template import Template
 from madlinq.plan.tiling import Layout
 from madlinq.scheduler.cases import Audit, Scrutiny, Work
+from madlinq.scheduler.history import NO_STEPS
 from madlinq.scheduler.queue import ReadyQueue
 
 EVERYTHING = -1
@@ -334,7 +335,7 @@ class StageState:
         self.graph: Graph | None = None
         self.templates: list[tuple[int, Opaque]] = []
         self.unplaced: list[int] = []
-        self.steps_seen: list[int] = []
+        self.steps_seen = NO_STEPS
         self.placements: dict[int, list[Placement]] = {}
         self.busy = 0
         self.unplaced_flops = 0.0
