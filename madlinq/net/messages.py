@@ -96,6 +96,8 @@ class Operand:
     generation: int
     later_generations: dict[int, int] | None
     next_use: Priority | None
+    digests: dict[int, int] | None = None
+    """Of an output: what its blocks hashed to when they were made before."""
 
     def key(self, index: int) -> Key:
         later = self.later_generations
@@ -204,6 +206,11 @@ class Report:
     received_bytes: int
     spilled_bytes: int
     peak_bytes: int
+
+
+@message
+class Noted:
+    """The digests of the node's oldest unanswered report are on record."""
 
 
 @message

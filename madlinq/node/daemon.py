@@ -86,6 +86,9 @@ class NodeCore(Core):
         self._received_bytes = 0
         self._leaving = False
         self._namesake = ""
+        self._reported_serial = 0
+        self._unnoted: deque[int] = deque()
+        """For each report whose digests may not be on record, the store's serial before it."""
         self._refusals: list[m.Advanced] = []
 
     def leave(self) -> None:
@@ -176,6 +179,12 @@ class NodeCore(Core):
     def _drop_work(self) -> None:
         for vertex in list(self.engine.vertices.values()):
             self.engine.stop(vertex)
+        # What came of a hash that the scheduler never noted may differ from what the cluster has.
+        self._take_report()
+        for entry in list(self.store.entries.values()) if self._unnoted else ():
+            if entry.serial > self._unnoted[0]:
+                self.store.discard(entry.key)
+        self._unnoted.clear()
         self.fetcher.reset()
         self._orders.clear()
         self._templates.clear()
@@ -194,6 +203,8 @@ class NodeCore(Core):
                 case m.Free():
                     for key in order.keys:
                         store.discard(key)
+                case m.Noted():
+                    self._unnoted.popleft()
                 case m.Define():
                     self._define(order)
                 case m.Cache():
@@ -266,6 +277,9 @@ class NodeCore(Core):
 
     def _take_report(self) -> m.Report:
         store, engine = self.store, self.engine
+        if engine.digests:
+            self._unnoted.append(self._reported_serial)
+        self._reported_serial = store.serial
         report = m.Report(
             held=tuple([key for key, held in store.changes.items() if held]),
             gone=tuple([key for key, held in store.changes.items() if not held]),

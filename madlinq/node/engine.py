@@ -6,7 +6,7 @@ its inputs and reserves its outputs at once, and starts when they are all in mem
 
 from __future__ import annotations
 
-from collections.abc import MutableSequence
+from collections.abc import MutableSequence, Sequence
 from heapq import heappop, heappush
 from typing import Any, cast
 
@@ -159,6 +159,9 @@ class Engine:
         if error is not None:
             self.fail(vertex, failure_of(error, task.step.call.op.name, self._name))
             return
+        if not self._repeats(vertex, flow.writes[admission.step], outcome.digests):
+            self.stop(vertex)
+            return
         vertex.note(admission.step, outcome)
         self._inspector.observe(vertex, task.step, outcome, admission.charged_s)
         self.moved[vertex] = None
@@ -269,12 +272,20 @@ class Engine:
         if self._store.remove_reader(key, (vertex, slot)) and vertex.owns(slot):
             self._store.discard(key)
 
-    def _store_result(self, vertex: Vertex, slot: int, block: Any, digest: int | None) -> None:
+    def _repeats(self, vertex: Vertex, slots: Sequence[int], digests: Sequence[int | None]) -> bool:
+        """Report outputs' hashes. One that has changed must not get out under its old name."""
         template, checking = vertex.template, vertex.order.checking
         compared = template.repeat != "same" or (checking is not None and checking.hash_outputs)
-        if digest is not None and compared and slot in template.output_of and not vertex.replica:
-            operand, index = vertex.output(template.output_of[slot])
-            self.digests.append((operand.key(index), digest))
+        same = True
+        for slot, digest in zip(slots, digests, strict=True) if compared else ():
+            if digest is not None and slot in template.output_of and not vertex.replica:
+                operand, index = vertex.output(template.output_of[slot])
+                self.digests.append((operand.key(index), digest))
+                same &= (operand.digests or {}).get(index, digest) == digest
+        return same
+
+    def _store_result(self, vertex: Vertex, slot: int, block: Any, digest: int | None) -> None:
+        template, checking = vertex.template, vertex.order.checking
         published = slot in vertex.outputs and not vertex.replica
         if slot not in vertex.uses and not published:
             return

@@ -37,11 +37,13 @@ class Entry:
         "nbytes",
         "next_use",
         "pins",
+        "serial",
         "spilled",
     )
 
-    def __init__(self, key: Key, block: Block, digest: int | None) -> None:
+    def __init__(self, key: Key, block: Block, digest: int | None, serial: int) -> None:
         self.key = key
+        self.serial = serial
         self.block: Block | None = block
         self.nbytes = blocks.nbytes(block)
         self.digest = digest
@@ -62,6 +64,8 @@ class Store:
         self.entries: dict[Key, Entry] = {}
         self.readers: dict[Key, dict[Any, Priority]] = {}
         """The resident vertices that have yet to read each block, whether or not it is here."""
+        self.serial = 0
+        """How many blocks have been taken in."""
         self.on_disk = 0
         self.on_lost: Callable[[Key], None] = lambda key: None
         self.on_full: Callable[[OSError], None] = lambda error: None
@@ -81,7 +85,8 @@ class Store:
         """Take a block in. Its room should have been reserved, and given back just now."""
         entry = self.entries.get(key)
         if entry is None:
-            entry = self.entries[key] = Entry(key, block, digest)
+            self.serial += 1
+            entry = self.entries[key] = Entry(key, block, digest, self.serial)
             self._in_memory[entry] = None
             self._use(entry.nbytes)
         self.keep(entry)

@@ -117,10 +117,14 @@ def _order(state: State, placement: Placement, graph: Graph) -> Place:
             if tile.name < 0 or not tile.stage.blankets:
                 granted |= fgp.overwritable(claim.blocks, others) << start
     outputs = []
-    for number in graph.outputs(vertex):
+    for number, (all_, _) in zip(graph.outputs(vertex), placement.template.outputs, strict=True):
         name = graph.position.get(number, -number)
         uses = (_next_use(*seen, -1) for seen in tiles.appearances(stage, name))
         outputs.append(_operand(stage, name, min(filter(None, uses), default=None)))
+        if known := stage.digests:
+            outputs[-1].digests = {
+                i: known[name, i] for i in fgp.members(all_) if (name, i) in known
+            }
     checks = checking.instructions(state, placement, graph)
     placement.thorough = checks is not None and checks.sealed
     return Place(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from madlinq.errors import InputError
 from madlinq.net.failures import describe
-from madlinq.net.messages import Advanced, Free, Report
+from madlinq.net.messages import Advanced, Free, Noted, Report
 from madlinq.scheduler import checking, condemn, faults, jobs, load, needs, whereabouts
 from madlinq.scheduler.state import Node, Placement, State
 
@@ -13,6 +13,8 @@ def take(state: State, node: Node, report: Report) -> None:
     for stage in condemn.compare_digests(state, report.digests):
         error = InputError(f"the source of {stage.name} has changed since it was first read")
         jobs.fail(state, stage, describe(error))
+    if report.digests:
+        state.post(node, Noted())
     held, stale = whereabouts.by_tile(state, report.held)
     if stale:
         state.post(node, Free(tuple(stale)))
