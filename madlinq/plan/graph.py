@@ -5,13 +5,13 @@ from __future__ import annotations
 from array import array
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from madlinq.plan.symbols import ZERO
+from madlinq.plan.symbols import ZERO, Origin
 from madlinq.plan.template import Template
 from madlinq.plan.tracer import Trace
 
@@ -26,7 +26,9 @@ class Graph:
         few = len(trace.calls) <= 256
         self.call_of = array("B", trace.call_of) if few else trace.call_of
         trace.call_of = self.call_of
-        self.origins = trace.origins
+        self._positional = array("i", trace.origins)
+        self._origins = array("q", chain.from_iterable(trace.origins.values()))
+        trace.origins.clear()
         self.first_made = trace.first_made
         """Tiles below this, but for ``ZERO``, are those of the stage's inputs, in order."""
         self.tiles = trace.next_id
@@ -56,6 +58,13 @@ class Graph:
 
     def outputs(self, vertex: int) -> range:
         return range(self.output_starts[vertex], self.output_starts[vertex + 1])
+
+    def origin(self, vertex: int) -> Origin | None:
+        """Where a vertex works in its matrix, if its operation asks to be told."""
+        place = bisect_right(self._positional, vertex) - 1
+        if place < 0 or self._positional[place] != vertex:
+            return None
+        return self._origins[2 * place], self._origins[2 * place + 1]
 
     def backwards(self) -> Iterator[tuple[int, int, Sequence[int]]]:
         """Each vertex, the last first, with its template's index and its inputs; all in C."""

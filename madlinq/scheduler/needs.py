@@ -55,6 +55,8 @@ def set_claim(state: State, claim: Claim, blocks: int) -> None:
         claim.tile.claims[claim] = None
     else:
         claim.tile.claims.pop(claim, None)
+        if not claim.tile.claims:
+            claim.tile.claims.clear()  # That frees its table, and the frontier has many tiles.
     load.feed(state, claim)
 
 

@@ -49,7 +49,7 @@ def issue(
     node = _large_enough(state, node, template)
     placement = Placement(state.number(), stage, vertex, template, node, round, rank, future)
     placement.pulled = pulled
-    placement.origin = graph.origins.get(vertex)
+    placement.origin = graph.origin(vertex)
     attempts = [placement]
     if auditor := checking.choose_auditor(state, placement):
         other, optional = _large_enough(state, auditor[0], template), auditor[1]
@@ -132,7 +132,7 @@ def _order(state: State, placement: Placement, graph: Graph) -> Place:
         job=placement.round.number,
         priority=placement.priority,
         template=id,
-        origin=graph.origins.get(vertex, (0, 0)),
+        origin=graph.origin(vertex) or (0, 0),
         inputs=tuple(inputs),
         outputs=tuple(outputs),
         future=placement.left,

@@ -154,7 +154,8 @@ def test_a_child_overlaps_its_parent_only_when_pipelined():
     assert sum(overlaps(False, seed) for seed in range(3)) == 0
 
 
-def test_two_runs_of_an_operation_that_does_not_repeat_never_mix():
+@pytest.mark.parametrize("seeds", [30, pytest.param(600, marks=pytest.mark.soak)])
+def test_two_runs_of_an_operation_that_does_not_repeat_never_mix(seeds):
     calls = itertools.count(1)
 
     @ml.tile_op(dtype=float)
@@ -164,7 +165,7 @@ def test_two_runs_of_an_operation_that_does_not_repeat_never_mix():
     S = stamp(ml.ones((8, 4), tile=4, block=2))
     x = (S, S @ ml.ones((4, 4), tile=4, block=2), S.T @ S)
     reruns = 0
-    for seed in range(30):
+    for seed in range(seeds):
         before = next(calls)
         faults = sim.Faults(crashes=2, scheduler_restarts=seed % 3 == 0)
         stamps, sums, gram = sim.run(x, 3, seed, faults, threads=1).result
