@@ -5,6 +5,7 @@ small allocations splinter the holes that blocks leave, and a node then outgrows
 """
 
 import contextlib
+import ctypes
 import math
 import mmap
 import weakref
@@ -40,6 +41,12 @@ def copy(array: NDArray[Any], dtype: DTypeLike | None = None) -> NDArray[Any]:
     made = empty(array.shape, array.dtype if dtype is None else dtype)
     np.copyto(made, array, casting="unsafe")
     return made
+
+
+def trim() -> None:
+    """Give the system the pages of large temporaries, which glibc would keep for their thread."""
+    with contextlib.suppress(AttributeError):
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def _take(nbytes: int) -> mmap.mmap:

@@ -31,6 +31,8 @@ from madlinq.plan.template import Template
 
 logger = logging.getLogger("madlinq.node")
 
+_REPORT_EVERY_S = 0.004
+
 
 @dataclass(slots=True)
 class Joined:
@@ -86,6 +88,7 @@ class NodeCore(Core):
         self._received_bytes = 0
         self._leaving = False
         self._namesake = ""
+        self._reported_s = 0.0
         self._reported_serial = 0
         self._unnoted: deque[int] = deque()
         """For each report whose digests may not be on record, the store's serial before it."""
@@ -272,7 +275,11 @@ class NodeCore(Core):
             self.engine.fail(vertex, describe(failure))
 
     def _report(self) -> None:
+        # A report costs more than a tiny step, so let one cover several.
+        if self.engine.about_to_finish and self.outbox.now_s < self._reported_s + _REPORT_EVERY_S:
+            return
         if self.store.changes or self.engine.moved or self._refusals:
+            self._reported_s = self.outbox.now_s
             self.uplink.send(self._take_report())
 
     def _take_report(self) -> m.Report:

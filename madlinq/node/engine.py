@@ -26,6 +26,9 @@ from madlinq.node.vertex import Vertex
 from madlinq.ops.blocks import expected_bytes
 from madlinq.ops.operation import Operation
 from madlinq.plan.template import Template
+from madlinq.plan.tracer import Call
+
+_QUICK_S = 5e-4
 
 
 class Admission:
@@ -67,11 +70,18 @@ class Engine:
         self._ready: dict[int, list[tuple[Any, int, int, Vertex]]] = {}
         self._admitted: list[Admission] = []
         self._inspector = Inspector()
+        self._quick: set[Call] = set()
         self._serial = 0
 
     @property
     def idle(self) -> bool:
         return not self.running and not self._admitted
+
+    @property
+    def about_to_finish(self) -> bool:
+        """Whether steps are running, all of a kind that took next to no time when it last ran."""
+        running = (each.vertex.template.steps[each.step].call for each in self.running)
+        return bool(self.running) and all(call in self._quick for call in running)
 
     def place(self, order: Place, template: Template) -> None:
         self._serial += 1
@@ -119,6 +129,8 @@ class Engine:
         vertex.alive = False
         vertex.left = vertex.reads = 0
         del self.vertices[vertex.order.attempt]
+        if not self.vertices:
+            self._quick.clear()  # A call refers to its user's function.
         self.moved[vertex] = None
         for admission in [a for a in self._admitted if a.vertex is vertex]:
             self._admitted.remove(admission)
@@ -163,6 +175,10 @@ class Engine:
             self.stop(vertex)
             return
         vertex.note(admission.step, outcome)
+        if outcome.seconds < _QUICK_S:
+            self._quick.add(task.step.call)
+        else:
+            self._quick.discard(task.step.call)
         self._inspector.observe(vertex, task.step, outcome, admission.charged_s)
         self.moved[vertex] = None
         for slot in flow.reads[admission.step]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import gc
 import json
 import logging
 import os
@@ -42,6 +43,8 @@ def main() -> None:
     settings = json.loads(sys.argv[1])
     logging.basicConfig(level=settings.pop("log_level"), format=settings.pop("log_format"))
     board = Board(settings.pop("board"))
+    gc.freeze()  # Or every full collection would walk all of NumPy and SciPy.
+    gc.set_threshold(10_000)
     status = 0
     try:
         uvloop.run(work(Node(**settings), board))

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from heapq import heappop
 from typing import NamedTuple
 
+from madlinq.net import buffers
 from madlinq.net.core import Task
 from madlinq.net.messages import Define
 from madlinq.net.wire import Opaque
@@ -64,7 +65,10 @@ class Expand(Task):
         if self.wanted is not None:
             wanted = {number(name): blocks for name, blocks in self.wanted.items()}
         out = {number(name): blocks for name, blocks in self.out.items()}
-        return Expanded(graph, templates, close(graph, wanted, out))
+        closure = close(graph, wanted, out)
+        if len(graph) > _AHEAD_VERTICES:
+            buffers.trim()
+        return Expanded(graph, templates, closure)
 
 
 def expand_next(state: State, round: Round, seal: bool) -> None:

@@ -60,6 +60,8 @@ def drop_copies(state: State, tile: Tile, node: Node, blocks: int) -> None:
     if blocks == held:
         del tile.holders[node]
         del node.tiles[tile]
+        if not tile.holders:
+            tile.holders.clear()  # That frees its table.
     else:
         tile.holders[node] = held & ~blocks
     tile.out = fgp.children_need(tile.holders.values())
