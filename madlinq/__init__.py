@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from madlinq import linalg, ops, sim
     from madlinq.client import AsyncClient, Client, Job
-    from madlinq.errors import FaultDetected, InputError, JobFailed
+    from madlinq.errors import FaultDetected, InputError, JobFailed, NotConverged
     from madlinq.matrix import (
         Matrix,
         compute,
@@ -40,6 +40,7 @@ __all__ = [
     "JobFailed",
     "Matrix",
     "Node",
+    "NotConverged",
     "Scheduler",
     "Tile",
     "Tiles",
@@ -62,7 +63,7 @@ __all__ = [
 _PACKAGES = ("linalg", "ops", "sim")
 _HOMES = {
     **dict.fromkeys(("AsyncClient", "Client", "Job"), "client"),
-    **dict.fromkeys(("FaultDetected", "InputError", "JobFailed"), "errors"),
+    **dict.fromkeys(("FaultDetected", "InputError", "JobFailed", "NotConverged"), "errors"),
     **dict.fromkeys(("Tile", "Tiles"), "ops.tile"),
     "Node": "node",
     "Scheduler": "scheduler",

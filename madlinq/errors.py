@@ -11,3 +11,7 @@ class JobFailed(RuntimeError):
 
 class FaultDetected(JobFailed):
     """A check failed, and computing the blocks again did not, or was not allowed to, mend it."""
+
+
+class NotConverged(RuntimeError):
+    """An iteration used all the rounds that it was allowed without reaching its tolerance."""

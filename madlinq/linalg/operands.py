@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from madlinq.matrix import Matrix, as_matrix
+from madlinq.matrix import Matrix, as_matrix, labelled
+from madlinq.matrix.labels import common
 from madlinq.ops.dtypes import inexact
 from madlinq.ops.finite import Part, require_finite
 from madlinq.ops.retiling import align, conform
@@ -31,6 +32,12 @@ def system(A: Any, b: Any, check_finite: bool) -> tuple[Matrix, Matrix]:
         # Zero tiles would skip their divisions, and with them the test for a singular matrix.
         right = right._with(conform(right._expr, replace(layout, empty="none")))
     return left, prepared(right, inexact(left.dtype, right.dtype), "b", check_finite)
+
+
+def solution(x: Matrix, A: Matrix, b: Matrix) -> Matrix:
+    """``x`` with the labels that it has as the solution of ``A x = b``."""
+    common(A.row_labels, b.row_labels)
+    return labelled(x, A.col_labels, b.col_labels)
 
 
 def prepared(

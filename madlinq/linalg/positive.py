@@ -6,8 +6,8 @@ from dataclasses import replace
 from typing import Any
 
 from madlinq.linalg import equations
-from madlinq.linalg.operands import prepared, square, system
-from madlinq.matrix import Matrix, program
+from madlinq.linalg.operands import prepared, solution, square, system
+from madlinq.matrix import Matrix, labelled, program
 from madlinq.matrix.programs import solves
 from madlinq.ops.cholesky import factor
 from madlinq.ops.dtypes import inexact
@@ -37,8 +37,7 @@ def cholesky(A: Any, lower: bool = True, *, check_finite: bool = True) -> Matrix
     """
     A = square(A)
     A = prepared(A, inexact(A.dtype), "A", check_finite, "lower" if lower else "upper")
-    result: Matrix = _cholesky(A) if lower else _cholesky(A.H).H
-    return result
+    return labelled(_cholesky(A) if lower else _cholesky(A.H).H, A.row_labels, A.col_labels)
 
 
 def cho_solve(L: Any, b: Any, *, check_finite: bool = True) -> Matrix:
@@ -50,13 +49,11 @@ def cho_solve(L: Any, b: Any, *, check_finite: bool = True) -> Matrix:
     L, lower = L if paired else (L, True)
     L, b = system(L, b, check_finite)
     L = prepared(L, b.dtype, "L", check_finite, "lower" if lower else "upper")
-    result: Matrix = _cho_solve(L if lower else L.H, b)
-    return result
+    return solution(_cho_solve(L if lower else L.H, b), L, b)
 
 
 def solve_positive(A: Any, b: Any, lower: bool, check_finite: bool) -> Matrix:
     """Solve ``A x = b`` from one triangle of ``A``. As in SciPy, both must be finite."""
     A, b = system(A, b, check_finite)
     A = prepared(A, b.dtype, "A", check_finite, "lower" if lower else "upper", mirrored=True)
-    result: Matrix = _cho_solve(_cholesky(A if lower else A.H), b)
-    return result
+    return solution(_cho_solve(_cholesky(A if lower else A.H), b), A, b)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from madlinq.linalg import equations
-from madlinq.linalg.operands import prepared, system
+from madlinq.linalg.operands import prepared, solution, system
 from madlinq.matrix import Matrix, program
 from madlinq.matrix.programs import solves
 from madlinq.ops.finite import Part
@@ -45,5 +45,4 @@ def solve_triangular(
     a = prepared(a, b.dtype, "a", check_finite, part)
     if _TRANS[trans] != "N":
         a, lower = a.T if _TRANS[trans] == "T" else a.H, not lower
-    result: Matrix = _solve_triangular(a, b, bool(lower), bool(unit_diagonal))
-    return result
+    return solution(_solve_triangular(a, b, bool(lower), bool(unit_diagonal)), a, b)

@@ -2,7 +2,7 @@
 
 from madlinq.matrix.constructors import eye, from_array, from_function, ones, random, read, zeros
 from madlinq.matrix.iterating import iterative, keep
-from madlinq.matrix.matrix import Matrix, as_matrix, compute
+from madlinq.matrix.matrix import Matrix, as_matrix, compute, labelled
 from madlinq.matrix.programs import program
 from madlinq.matrix.tile_ops import tile_op
 
@@ -15,6 +15,7 @@ __all__ = [
     "from_function",
     "iterative",
     "keep",
+    "labelled",
     "ones",
     "program",
     "random",

@@ -5,13 +5,15 @@ from __future__ import annotations
 import operator
 from typing import Any
 
+from madlinq.matrix.labels import Labels
 from madlinq.ops.retiling import select
 from madlinq.plan.stage import Expr
 from madlinq.plan.tiling import TRANSPOSED
 
 
-def index(expr: Expr, ndim: int, key: Any) -> tuple[Expr, int]:
-    """``matrix[key]``, and its number of dimensions."""
+def index(expr: Expr, labels: tuple[Labels, ...], key: Any) -> tuple[Expr, int, tuple[Labels, ...]]:
+    """``matrix[key]``, its number of dimensions, and its labels."""
+    ndim = len(labels)
     parts = list(key) if isinstance(key, tuple) else [key]
     given = sum(part is not None and part is not ... for part in parts)
     if given > ndim:
@@ -24,14 +26,17 @@ def index(expr: Expr, ndim: int, key: Any) -> tuple[Expr, int]:
 
     wanted = [range(length) for length in expr.layout.shape]
     sources: list[int | None] = []  # For each axis of the result, the stored one that it shows.
+    kept: list[Labels] = []
     axis = 0
     for part in parts:
         if part is None:
             sources.append(None)
+            kept.append(None)
             continue
         if isinstance(part, slice):
             wanted[axis] = wanted[axis][part]
             sources.append(axis)
+            kept.append(None if (ids := labels[axis]) is None else ids[part])
         else:
             wanted[axis] = _single(part, axis, len(wanted[axis]))
         axis += 1
@@ -39,7 +44,7 @@ def index(expr: Expr, ndim: int, key: Any) -> tuple[Expr, int]:
         raise IndexError(f"a matrix has at most 2 dimensions, but this index gives {len(sources)}")
     flipped = sources[:1] == [1] or sources[1:] == [0]
     part = select(expr, wanted[0], wanted[1], dense=len(sources) < 2)
-    return part.viewed(TRANSPOSED if flipped else 0), len(sources)
+    return part.viewed(TRANSPOSED if flipped else 0), len(sources), tuple(kept)
 
 
 def _single(part: Any, axis: int, length: int) -> range:

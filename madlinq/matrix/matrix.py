@@ -10,10 +10,11 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from madlinq import client, io
-from madlinq.matrix import indexing, reducing
+from madlinq.matrix import indexing, labels, reducing
+from madlinq.matrix.labels import Labels
 from madlinq.matrix.reducing import Axes
 from madlinq.ops import blocks, retiling
 from madlinq.ops.dtypes import numeric
@@ -37,12 +38,13 @@ _SPARSE_OPERATORS = {
 class Matrix(Operators):
     """A lazy, immutable, tiled array of 0, 1 or 2 dimensions that follows NumPy's rules."""
 
-    __slots__ = ("__weakref__", "_expr", "_ndim")
+    __slots__ = ("__weakref__", "_expr", "_labels", "_ndim")
 
-    def __init__(self, expr: Expr, ndim: int) -> None:
+    def __init__(self, expr: Expr, ndim: int, labels: tuple[Labels, ...] = ()) -> None:
         """Not for direct use: see ``from_array``, ``read`` and the other constructors."""
         self._expr = expr
         self._ndim = ndim
+        self._labels = labels or (None,) * ndim
 
     def __repr__(self) -> str:
         kind = "sparse Matrix" if self.sparse else "Matrix"
@@ -52,7 +54,8 @@ class Matrix(Operators):
         return format(self.item(), spec) if spec and not self._ndim else super().__format__(spec)
 
     def _with(self, expr: Expr) -> Matrix:
-        return Matrix(expr, self._ndim)
+        """Other entries along the same axes."""
+        return Matrix(expr, self._ndim, self._labels)
 
     def _value(self, gathered: Any) -> Any:
         """What the user gets for the computed matrix, which is given in two dimensions."""
@@ -97,8 +100,26 @@ class Matrix(Operators):
         return self._sides(stored.rows.block or 1, stored.cols.block or 1)
 
     @property
+    def row_labels(self) -> Labels:
+        """The id of each row, or of each entry of a vector, if it has any."""
+        return self._labels[0] if self._ndim else None
+
+    @property
+    def col_labels(self) -> Labels:
+        return self._labels[1] if self._ndim == 2 else None
+
+    def with_labels(self, rows: ArrayLike | None, cols: ArrayLike | None = None) -> Matrix:
+        """The same entries in the same places, under these labels."""
+        given = (rows, cols)
+        if any(ids is not None for ids in given[self._ndim :]):
+            raise ValueError(f"a Matrix of shape {self.shape} has no axis for these labels")
+        return Matrix(self._expr, self._ndim, tuple(map(labels.frozen, given, self.shape)))
+
+    @property
     def T(self) -> Matrix:
-        return self._with(self._expr.viewed(TRANSPOSED)) if self._ndim == 2 else self
+        if self._ndim != 2:
+            return self
+        return Matrix(self._expr.viewed(TRANSPOSED), 2, self._labels[::-1])
 
     @property
     def H(self) -> Matrix:
@@ -141,10 +162,11 @@ class Matrix(Operators):
         """The vector of the entries ``[i, i + offset]``."""
         if self._ndim != 2:
             raise ValueError(f"a diagonal needs two dimensions, but the shape is {self.shape}")
-        return Matrix(retiling.diagonal(self._expr, operator.index(offset)), 1)
+        ids = self.row_labels if not offset and labels.same(*self._labels) else None
+        return Matrix(retiling.diagonal(self._expr, operator.index(offset)), 1, (ids,))
 
     def __getitem__(self, key: Any) -> Matrix:
-        return Matrix(*indexing.index(self._expr, self._ndim, key))
+        return Matrix(*indexing.index(self._expr, self._labels, key))
 
     def __len__(self) -> int:
         if not self._ndim:
@@ -270,11 +292,11 @@ class Matrix(Operators):
             return NotImplemented
         values = [x[()] if isinstance(x, np.ndarray) and not x.ndim else x for x in operands]
         values = [x if isinstance(x, SCALARS) else as_matrix(x) for x in values]
-        exprs, ndim = for_broadcasting([x for x in values if isinstance(x, Matrix)])
+        exprs, ids = for_broadcasting([x for x in values if isinstance(x, Matrix)])
         arguments: list[Any] = [exprs.pop(0) if isinstance(x, Matrix) else x for x in values]
         functions = [ufunc] if ufunc.nout == 1 else [(ufunc, k) for k in range(ufunc.nout)]
         limit = client.block_limit_bytes()
-        results = tuple(Matrix(elementwise(f, arguments, limit), ndim) for f in functions)
+        results = tuple(Matrix(elementwise(f, arguments, limit), len(ids), ids) for f in functions)
         return results if ufunc.nout > 1 else results[0]
 
 
@@ -324,22 +346,30 @@ def as_matrix(x: Any) -> Matrix:
     return wrap(x)
 
 
-def for_broadcasting(matrices: Sequence[Matrix]) -> tuple[list[Expr], int]:
-    """The operands' expressions, with vectors turned into rows if they meet a matrix."""
+def for_broadcasting(matrices: Sequence[Matrix]) -> tuple[list[Expr], tuple[Labels, ...]]:
+    """The operands' expressions, with vectors turned into rows if they meet a matrix, and the
+    labels of each axis of the result."""
     try:
-        ndim = len(np.broadcast_shapes(*(x.shape for x in matrices)))
+        shape = np.broadcast_shapes(*(x.shape for x in matrices))
     except ValueError:
         shapes = " and ".join(str(x.shape) for x in matrices)
         raise ValueError(f"shapes {shapes} cannot be broadcast together") from None
-    return [x._expr.viewed(TRANSPOSED if 0 < x.ndim < ndim else 0) for x in matrices], ndim
+    exprs = [x._expr.viewed(TRANSPOSED if 0 < x.ndim < len(shape) else 0) for x in matrices]
+    return exprs, labels.broadcast([x._labels for x in matrices], shape)
+
+
+def labelled(A: Matrix, rows: Labels, cols: Labels = None) -> Matrix:
+    """``A.with_labels``, for a result that may have fewer axes than there are labels."""
+    return A.with_labels(*(rows, cols)[: A.ndim]) if A.ndim else A
 
 
 def _multiply(A: Matrix, B: Matrix) -> Matrix:
     if not (A.ndim and B.ndim) or A.shape[-1] != B.shape[0]:
         raise ValueError(f"shapes {A.shape} and {B.shape} cannot be multiplied as matrices")
+    labels.common(A._labels[-1], B._labels[0])
     turn = TRANSPOSED if A.ndim == 1 else 0
     product = matmul(A._expr.viewed(turn), B._expr, client.block_limit_bytes())
-    return Matrix(product.viewed(turn), A.ndim + B.ndim - 2)
+    return Matrix(product.viewed(turn), A.ndim + B.ndim - 2, A._labels[:-1] + B._labels[1:])
 
 
 def _is_operand(x: Any) -> bool:

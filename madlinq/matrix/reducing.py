@@ -47,8 +47,11 @@ def along(
     plane_axis = None if len(axes) == A.ndim else axes[0]
     expr = stage(A._expr, plane_axis)
     if keepdims:
-        return Matrix(expr, A.ndim)
-    return Matrix(expr.viewed(TRANSPOSED if plane_axis == 0 else 0), A.ndim - len(axes))
+        return Matrix(
+            expr, A.ndim, tuple(None if k in axes else x for k, x in enumerate(A._labels))
+        )
+    left = tuple(x for k, x in enumerate(A._labels) if k not in axes)
+    return Matrix(expr.viewed(TRANSPOSED if plane_axis == 0 else 0), len(left), left)
 
 
 def reduce(

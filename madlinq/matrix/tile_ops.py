@@ -16,7 +16,8 @@ from madlinq import client
 from madlinq.matrix import trial
 from madlinq.matrix.arguments import Arguments, each_dtype, read_only, several
 from madlinq.matrix.binding import Binding, Decorated, bound
-from madlinq.matrix.matrix import Matrix, for_broadcasting
+from madlinq.matrix.labels import Labels
+from madlinq.matrix.matrix import Matrix, for_broadcasting, labelled
 from madlinq.ops import blocks
 from madlinq.ops.claims import RECOMPUTE, StepCheck
 from madlinq.ops.formula import broadcast_form
@@ -33,6 +34,8 @@ Dtypes = np.dtype[Any] | tuple[np.dtype[Any], ...]
 """The dtype of an operation's one result, or those of its tuple of results."""
 
 Seed = tuple[int, ...] | None
+
+_KEPT_AXES = {"elements": (0, 1), "rows": (0,), "columns": (1,), None: ()}
 
 _bindings: WeakKeyDictionary[Trace, dict[TileOp, Binding]] = WeakKeyDictionary()
 _tried: WeakKeyDictionary[Trace, dict[tuple[Any, ...], Dtypes]] = WeakKeyDictionary()
@@ -138,7 +141,8 @@ class TileOp(Decorated):
         return self._operation(*tiles, arguments=arguments, dtypes=tried[key], seed=seed)
 
     def _map(self, matrices: Sequence[Matrix], arguments: Arguments, seed: Seed) -> Any:
-        exprs, ndim = for_broadcasting(matrices)
+        exprs, ids = for_broadcasting(matrices)
+        ndim = len(ids)
         # A block program passes on blocks of two dimensions, and the function cannot tell.
         flat = ndim == 1 and self._blocks is None
         exprs = tiled_for(self._operation.blockwise, exprs, flat, client.block_limit_bytes())
@@ -152,7 +156,15 @@ class TileOp(Decorated):
         params = {"arguments": arguments, "dtypes": dtypes, "seed": seed, "flat": flat}
         made = map_tiles(self._operation, exprs, params)
         results = tuple(Matrix(expr, max(ndim, _least_ndim(expr.layout.shape))) for expr in made)
+        results = tuple(self._labelled(x, ids) for x in results)
         return results if isinstance(dtypes, tuple) else results[0]
+
+    def _labelled(self, result: Matrix, ids: tuple[Labels, ...]) -> Matrix:
+        """Labels stay on the axes that the declarations promise to keep."""
+        kept = _KEPT_AXES["elements" if self._out is None else self._operation.blockwise]
+        sides = enumerate(zip(ids, result.shape, strict=False))
+        labels = [x if k in kept and x is not None and len(x) == n else None for k, (x, n) in sides]
+        return labelled(result, *labels) if labels else result
 
     def _dtypes(self, forms: Sequence[Form], arguments: Arguments, flat: bool = False) -> Dtypes:
         dtype = self._dtype
@@ -197,7 +209,7 @@ class TileOp(Decorated):
     def _check_parts(self, forms: Sequence[Form], results: Sequence[Form]) -> None:
         blockwise = self._operation.blockwise
         whole = broadcast_form(*forms) if blockwise == "elements" else forms[0]
-        for side in {"elements": (0, 1), "rows": (0,), "columns": (1,), None: ()}[blockwise]:
+        for side in _KEPT_AXES[blockwise]:
             for result in results:
                 if result.shape[side] != whole.shape[side]:
                     raise ValueError(

@@ -1,0 +1,57 @@
+"""Labels: the ids of a matrix's rows or columns. They stay with the client, and never move data."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import reduce
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Labels = NDArray[Any] | None
+"""One read-only id for each position along an axis, if it has any."""
+
+
+def frozen(ids: ArrayLike | None, length: int) -> Labels:
+    """``ids`` as the labels of an axis of this length."""
+    if ids is None:
+        return None
+    labels = np.asarray(ids)
+    if labels.shape != (length,):
+        raise ValueError(f"an axis of length {length} cannot have labels of shape {labels.shape}")
+    if labels.flags.writeable:
+        labels = labels.copy()
+        labels.flags.writeable = False
+    return labels
+
+
+def same(a: Labels, b: Labels) -> bool:
+    return a is b or (a is not None and b is not None and np.array_equal(a, b))
+
+
+def common(a: Labels, b: Labels) -> Labels:
+    """The labels of two axes that an operation pairs up. One without labels fits any."""
+    if a is None or b is None or same(a, b):
+        return b if a is None else a
+    if len(a) != len(b):
+        detail = f"there are {len(a)} on one side and {len(b)} on the other"
+    else:
+        at = int(np.argmax(a.astype(object) != b.astype(object)))
+        detail = f"position {at} is {a.item(at)!r} on one side and {b.item(at)!r} on the other"
+    raise ValueError(
+        f"the labels of the operands differ: {detail}; read them with the same labels=, "
+        "or drop them with .with_labels(None, None)"
+    )
+
+
+def broadcast(operands: Sequence[tuple[Labels, ...]], shape: tuple[int, ...]) -> tuple[Labels, ...]:
+    """The labels of an element-wise result. An axis that is stretched from length 1 has no say."""
+    return tuple(
+        reduce(common, (x for x in _along(operands, axis) if len(x) == shape[axis]), None)
+        for axis in range(-len(shape), 0)
+    )
+
+
+def _along(operands: Sequence[tuple[Labels, ...]], axis: int) -> list[NDArray[Any]]:
+    return [x for each in operands if -axis <= len(each) and (x := each[axis]) is not None]
