@@ -23,6 +23,7 @@ from madlinq.ops.formula import SCALARS
 from madlinq.ops.matmul import matmul
 from madlinq.ops.operators import Operators
 from madlinq.ops.sources import upload
+from madlinq.plan.balance import sparse_axes
 from madlinq.plan.defaults import Size, as_plane, as_shape, choose_axes
 from madlinq.plan.recipe import MAX_VERTICES
 from madlinq.plan.stage import Expr
@@ -331,7 +332,12 @@ def wrap(x: Any, tile: Size = None, block: Size = None) -> Matrix:
     if not (blocks.is_sparse(x) and x.ndim == 2):
         x = x.toarray() if blocks.is_sparse(x) else np.asarray(x)
     dtype, ndim, shape = numeric(x.dtype), x.ndim, as_plane(as_shape(x.shape))
-    axes = axes_for(x.shape, dtype, tile, block)
+    if blocks.is_sparse(x):
+        x = blocks.csr(x)
+        limit_bytes, sample = client.block_limit_bytes(), blocks.sample(x)
+        axes = sparse_axes(shape, x.nnz, tile, block, limit_bytes, sample=sample)
+    else:
+        axes = axes_for(x.shape, dtype, tile, block)
     return Matrix(upload(x if ndim == 2 else x.reshape(shape), *axes), ndim)
 
 

@@ -76,6 +76,27 @@ DOWNDATE = StepCheck(
 )
 
 
+def _test_stacked(
+    results: Sequence[Block], _: Block, *tiles: Block, seed: Seed, **__: Any
+) -> bool | None:
+    """``c x = Σ a (b x)``."""
+    (made,) = results
+    if made.dtype.kind == "b":
+        return None
+    x = probes.vector(made.shape[1], made.dtype, seed)
+    pairs = list(zip(tiles[::2], tiles[1::2], strict=True))
+    terms = [probes.through([(a, "all"), (b, "all")], x, "product") for a, b in pairs]
+    expected, found = (
+        np.add.reduce(terms, dtype=x.dtype),
+        probes.apply(made, x[:, None], "all", "result"),
+    )
+    ratios = probes.excess(expected, found, "product", sum(a.shape[1] for a, _ in pairs))
+    return None if ratios is None else bool((ratios <= 1).all())
+
+
+STACKED = StepCheck(_test_stacked)
+
+
 def _adjoint(x: Block) -> Block:
     return (x.conj() if x.dtype.kind == "c" else x).T
 

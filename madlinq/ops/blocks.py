@@ -39,6 +39,16 @@ def dense(block: Block) -> Dense:
     return array
 
 
+def sample(matrix: Block, most: int = 1 << 16) -> tuple[Dense, Dense]:
+    """The rows and the columns of some of a CSR array's entries, the same ones each time."""
+    if matrix.nnz <= most:
+        picked = np.arange(matrix.nnz)
+    else:
+        picked = np.sort(np.random.default_rng(0).integers(matrix.nnz, size=most))
+    rows = np.searchsorted(matrix.indptr, picked.astype(matrix.indptr.dtype), "right") - 1
+    return rows, matrix.indices[picked]
+
+
 def is_zero(block: Block) -> bool:
     """Whether this stands for a zero tile: an empty sparse array, or one zero stretched."""
     if isinstance(block, np.ndarray):

@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from itertools import product
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from madlinq.ops.claims import Equation, Factor
+from madlinq.ops.claims import RECOMPUTE, Equation, Factor
+from madlinq.ops.operation import Operation
 from madlinq.ops.products import accumulate, gemm, mirror, multiply_adds, syrk
 from madlinq.ops.retiling import retile, within_reason
+from madlinq.ops.stacking import Finish, stacked_product
 from madlinq.ops.tile import Tiles
+from madlinq.plan.forms import Form
 from madlinq.plan.recipe import Program
 from madlinq.plan.stage import Expr, Stage
 from madlinq.plan.tiling import CONJUGATED, TRANSPOSED, Layout
@@ -64,11 +68,57 @@ MATMUL = Program(_matmul, Tiles, check=_equation)
 GRAM = Program(_gram, Tiles, name="matmul", check=_equation)
 
 
+def _stacking(
+    A: Tiles, B: Tiles, *beside: Tiles, then: Operation | None, params: dict[str, Any]
+) -> Tiles:
+    C = Tiles.of(Layout(A.rows, B.cols, np.result_type(A.dtype, B.dtype), A.sparse and B.sparse))
+    return stacked_product(A, B, C, *beside, finish=then and Finish(then, params))
+
+
+STACKED = Program(_stacking, Tiles, name="matmul", check=_equation)
+FINISHED = Program(_stacking, Tiles, name="product", check=RECOMPUTE)
+
+
 def matmul(a: Expr, b: Expr, limit_bytes: int | None = None) -> Expr:
     """The product of two matrices whose shapes fit."""
+    a, b, layout = _planned(a, b, limit_bytes)
+    if layout.sparse:
+        return Expr(Stage.call(STACKED, [a, b], {"then": None, "params": {}}, [layout]))
+    return Expr(Stage.call(MATMUL, [a, b], out=[layout]))
+
+
+def finished_product(
+    a: Expr, b: Expr, finish: Finish, beside: Sequence[Expr] = (), limit_bytes: int | None = None
+) -> Expr:
+    """``a @ b`` with each block finished as it is made, so that the product itself never exists.
+
+    A tile of the product that is known to be zero stays zero, and is not finished.
+    """
+    a, b, layout = _planned(a, b, limit_bytes)
+    beside = [
+        retile(
+            x,
+            layout.rows if x.layout.shape[0] == layout.shape[0] else x.layout.rows,
+            layout.cols if x.layout.shape[1] == layout.shape[1] else x.layout.cols,
+        )
+        for x in beside
+    ]
+    forms = [Form((1,), (1,), x.dtype, x.sparse) for x in (layout, *(x.stored for x in beside))]
+    form = cast("Form", finish.op.infer(forms, finish.params))
+    layout = replace(layout, dtype=form.dtype, sparse=form.sparse)
+    params = {"then": finish.op, "params": finish.params}
+    return Expr(Stage.call(FINISHED, [a, b, *beside], params, [layout]))
+
+
+def _planned(a: Expr, b: Expr, limit_bytes: int | None) -> tuple[Expr, Expr, Layout]:
+    """The factors, tiled to fit each other, and the layout of their product."""
     left, right = a.layout, b.layout
     inner = left.cols if left.shape[0] >= right.shape[1] else right.rows
-    rows, cols = within_reason(left.rows, right.cols, [left, right], limit_bytes)
+    rows, cols = left.rows, right.cols
+    if left.sparse != right.sparse:  # It is dense blocks that are cheap to cut again.
+        inner = left.cols if left.sparse else right.rows
+    if not (left.sparse and right.sparse):
+        rows, cols = within_reason(rows, cols, [left, right], limit_bytes)
     a, b = retile(a, rows, inner), retile(b, inner, cols)
     left, right = a.layout, b.layout
     dtype: np.dtype[Any] = np.result_type(left.dtype, right.dtype)
@@ -76,4 +126,4 @@ def matmul(a: Expr, b: Expr, limit_bytes: int | None = None) -> Expr:
     if (left.empty, right.empty) != ("none", "none") or not inner.length:
         terms = (~left.empty_mask()).astype(np.float32) @ (~right.empty_mask()).astype(np.float32)
         layout = layout.with_empty(terms == 0)
-    return Expr(Stage.call(MATMUL, [a, b], out=[layout]))
+    return a, b, layout

@@ -33,7 +33,9 @@ class Settings(TypedDict, total=False):
     positional: bool
     """The kernel takes ``origin=``: where argument ``like`` starts in its matrix."""
     sparse: bool
-    """The kernel takes sparse blocks as they are."""
+    """The kernel takes the blocks of a sparse matrix as SciPy arrays."""
+    as_stored: bool
+    """With ``sparse``: it also takes as ndarrays those that are full enough to be stored so."""
     repeat: Repeat
     check: CheckOfStep | None
 
@@ -46,6 +48,7 @@ class Operation(Op):
         self.overwrites = settings.get("overwrites", ())
         self.positional = settings.get("positional", False)
         self.sparse = settings.get("sparse", False)
+        self.as_stored = settings.get("as_stored", False)
         self.repeat = settings.get("repeat", "same" if self.token else "may differ")
         self.check = settings.get("check")
         self.blockwise = settings.get("blockwise")

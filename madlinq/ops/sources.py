@@ -50,7 +50,7 @@ def upload(array: Block, rows: Axis, cols: Axis) -> Expr:
         for i in range(rows.count):
             first, end = array.indptr[list(rows.starts[i : i + 2])]
             empty[i, np.searchsorted(cols.starts, array.indices[first:end], "right") - 1] = False
-        layout = layout.with_empty(empty)
+        layout = replace(layout.with_empty(empty), nnz=array.nnz)
     stage = Stage.unique(Upload(partial(cut, array, layout.dtype)), (), [layout])
     return Expr(Stage.call(RECEIVE, stage.exprs(), out=[layout]))
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import accumulate, groupby
 from typing import Any, Literal
@@ -90,6 +90,8 @@ class Layout:
     dtype: np.dtype[Any]
     sparse: bool = False
     empty: Empty = "none"
+    nnz: float | None = field(default=None, compare=False)
+    """An estimate of a sparse matrix's entries. It guides tilings and budgets, never results."""
 
     @property
     def shape(self) -> tuple[int, int]:

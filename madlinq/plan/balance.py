@@ -1,0 +1,102 @@
+"""Choosing a tiling for a sparse matrix: few tiles, with like numbers of entries in each strip."""
+
+from __future__ import annotations
+
+import math
+import os
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from madlinq.plan.defaults import Size, choose_axes
+from madlinq.plan.tiling import Axis
+
+Indices = NDArray[Any]
+
+ENTRY_BYTES = 12
+"""A stored entry: a double and its column."""
+
+_FEWEST_ENTRIES = 1 << 15  # Below this, the cost of a step shows beside its work.
+_MOST_ENTRIES = 1 << 21
+_BLOCKS_WANTED = max(16, 4 * (os.cpu_count() or 1))  # To keep all cores busy.
+_LINE_WEIGHT = 0.5  # An empty row costs a pointer in each block, and an entry in each vector.
+_LONGEST_SIDE = 1 << 24
+
+
+def sparse_axes(
+    shape: tuple[int, int],
+    nnz: float,
+    tile: Size = None,
+    block: Size = None,
+    block_limit_bytes: int | None = None,
+    *,
+    counts: tuple[Indices, Indices] | None = None,
+    sample: tuple[Indices, Indices] | None = None,
+) -> tuple[Axis, Axis]:
+    """Cut a matrix of about ``nnz`` entries as asked, or else by where its entries are.
+
+    That is told by the ``counts`` of entries in each row and in each column, or by the rows and the
+    columns of a ``sample`` of entries. With neither, they are taken to be spread evenly. A square
+    matrix gets the same axis both ways, so that its products need no retiling.
+    """
+    if tile is not None or block is not None or not all(shape):
+        return choose_axes(shape, np.dtype(float), tile, tile if block is None else block)
+    down, across = _grid(shape, nnz, block_limit_bytes)
+    longest = min(_LONGEST_SIDE, max(1, (block_limit_bytes or 1 << 62) // 8))
+    loads = [
+        _load(length, nnz, counts and counts[side], sample and sample[side])
+        for side, length in enumerate(shape)
+    ]
+    if shape[0] == shape[1]:
+        axis = _balanced(shape[0], down, longest, loads)
+        return axis, axis
+    rows = _balanced(shape[0], down, longest, loads[:1])
+    return rows, _balanced(shape[1], across, longest, loads[1:])
+
+
+def subdivided(axis: Axis, parts: int) -> Axis:
+    """The axis with each block cut into a tile for each of so many equal parts."""
+    sizes = (size for cut in axis.cuts for size in cut)
+    return Axis.of((part,) for size in sizes for part in _split(size, min(parts, size)))
+
+
+def _grid(shape: tuple[int, int], nnz: float, limit_bytes: int | None) -> tuple[int, int]:
+    """How many strips to cut each way. Nearly square blocks spend least on pointers and vectors."""
+    most = min(_MOST_ENTRIES, max(1, (limit_bytes or 1 << 62) // (2 * ENTRY_BYTES)))
+    count = max(1.0, min(_BLOCKS_WANTED, nnz / _FEWEST_ENTRIES), nnz / most)
+    if shape[0] == shape[1]:
+        side = round(math.sqrt(count))
+        return (side + (side * side * most < nnz / 1.5),) * 2
+    few = max(1, round(math.sqrt(count * min(shape) / max(shape))))
+    many = math.ceil(count / few)
+    return (few, many) if shape[0] < shape[1] else (many, few)
+
+
+def _load(
+    length: int, nnz: float, counts: Indices | None, sample: Indices | None
+) -> tuple[Indices, Indices]:
+    """Some indices in order, and the weight of all that comes before each."""
+    if counts is not None:
+        places, before = np.arange(length + 1), np.append(0, np.cumsum(counts))
+    elif sample is not None and len(sample):
+        found, times = np.unique(sample, return_counts=True)
+        places = np.concatenate([[0], found.astype(np.int64) + 1, [length]])
+        before = np.concatenate([[0], np.cumsum(times) * (nnz / len(sample)), [nnz]])
+    else:
+        places, before = np.array([0, length]), np.array([0, nnz])
+    return places, before + places * _LINE_WEIGHT
+
+
+def _balanced(length: int, strips: int, longest: int, loads: list[tuple[Indices, Indices]]) -> Axis:
+    places = max((places for places, _ in loads), key=len)
+    before = sum(np.interp(places, *load) for load in loads) + np.zeros(len(places))
+    inner = np.interp(np.arange(1, strips) * before[-1] / strips, before, places)
+    edges = sorted({0, *map(round, inner.tolist()), length})
+    sizes = (end - start for start, end in pairwise(edges))
+    return Axis.of((part,) for size in sizes for part in _split(size, -(-size // longest)))
+
+
+def _split(size: int, parts: int) -> list[int]:
+    return [size // parts + (k < size % parts) for k in range(parts)]
