@@ -9,7 +9,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from madlinq import linalg, ops, sim
+    from madlinq import graph, linalg, ops, sim
     from madlinq.client import AsyncClient, Client, Job
     from madlinq.errors import FaultDetected, InputError, JobFailed, NotConverged
     from madlinq.matrix import (
@@ -49,6 +49,7 @@ __all__ = [
     "eye",
     "from_array",
     "from_function",
+    "graph",
     "linalg",
     "ones",
     "ops",
@@ -60,7 +61,7 @@ __all__ = [
     "zeros",
 ]
 
-_PACKAGES = ("linalg", "ops", "sim")
+_PACKAGES = ("graph", "linalg", "ops", "sim")
 _HOMES = {
     **dict.fromkeys(("AsyncClient", "Client", "Job"), "client"),
     **dict.fromkeys(("FaultDetected", "InputError", "JobFailed", "NotConverged"), "errors"),
