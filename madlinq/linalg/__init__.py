@@ -1,9 +1,10 @@
 """Factorisations, solvers and norms, under NumPy's and SciPy's names. Every result is lazy."""
 
+from madlinq.linalg.gradients import cg
 from madlinq.linalg.norms import norm
 from madlinq.linalg.positive import cho_solve, cholesky
 from madlinq.linalg.products import matmul
 from madlinq.linalg.systems import solve
 from madlinq.linalg.triangular import solve_triangular
 
-__all__ = ["cho_solve", "cholesky", "matmul", "norm", "solve", "solve_triangular"]
+__all__ = ["cg", "cho_solve", "cholesky", "matmul", "norm", "solve", "solve_triangular"]

@@ -1,0 +1,6 @@
+"""Learning from matrices: recommendations, topics and clusters."""
+
+from madlinq.learn.kmeans import kmeans
+from madlinq.learn.rlsi import rlsi
+
+__all__ = ["kmeans", "rlsi"]

@@ -1,0 +1,26 @@
+"""What the learning algorithms ask of their arguments."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+from madlinq.linalg.operands import prepared
+from madlinq.matrix import Matrix, as_matrix
+from madlinq.ops.dtypes import inexact
+
+
+def real_matrix(x: Any, name: str) -> Matrix:
+    """``x`` in floating point. Computing with it raises at an entry that is not finite."""
+    A = as_matrix(x)
+    if A.ndim != 2:
+        raise ValueError(f"{name} must have two dimensions, but its shape is {A.shape}")
+    if A.dtype.kind == "c":
+        raise TypeError(f"{name} must be real, not {A.dtype}")
+    return prepared(A, inexact(A.dtype), name, check_finite=True)
+
+
+def count(name: str, value: int) -> int:
+    if operator.index(value) < 1:
+        raise ValueError(f"{name} must be at least 1, not {value}")
+    return operator.index(value)

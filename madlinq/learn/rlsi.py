@@ -1,0 +1,99 @@
+"""Regularised latent semantic indexing (Wang, Xu, Li and Craswell): sparse topics of documents."""
+
+from __future__ import annotations
+
+from collections.abc import Generator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from madlinq.learn.operands import count, real_matrix
+from madlinq.linalg import solve
+from madlinq.matrix import Matrix, eye, iterative, keep, labelled, random, tile_op, zeros
+
+_SWEEPS = 8
+_POWERS = 6
+_TURNS = 12
+
+
+@tile_op(blockwise="rows")
+def _descend(U: NDArray[Any], R: NDArray[Any], S: NDArray[Any], l1: float) -> NDArray[Any]:
+    """Coordinate descent on each row of ``U``. Starting from the last one, it can only improve."""
+    topics = np.array(U.T, order="C")
+    for _ in range(_SWEEPS):
+        for k, u in enumerate(topics):
+            u[:] = 0
+            if S[k, k] > 0:
+                # uₖ = soft(rₖ − Σ_{l≠k} sₖₗ uₗ, l1 / 2) / sₖₖ
+                w = R[:, k] - S[k] @ topics
+                u[:] = (w - w.clip(-l1 / 2, l1 / 2)) / S[k, k]
+    return topics.T
+
+
+def _start(D: Matrix, topics: int, seed: int | None) -> Generator[Any, Any, Matrix]:
+    """A first ``V``: the leading subspace, turned so that each topic has a few heavy terms.
+
+    From a random one all topics begin alike, and the penalty often empties some for good.
+    """
+    V = random((topics, D.shape[1]), seed=seed).astype(D.dtype) - 0.5
+    for _ in range(_POWERS):
+        U = D @ V.T
+        V = yield keep((U / _largest(U)).T @ D)
+        w, Z = np.linalg.eigh((yield V @ V.T))
+        V = (Z / np.sqrt(np.maximum(w, np.finfo(w.dtype).eps * (w[-1] or 1)))).T @ V
+    U = D @ V.T
+    U, V = yield keep((U / _largest(U), V))
+    turn = np.eye(topics, dtype=D.dtype)
+    for _ in range(_TURNS):
+        # Quartimax: the rotation nearest to the gradient of Σ uᵢₖ⁴.
+        T = U @ turn
+        left, _, right = np.linalg.svd((yield U.T @ (T * T * T)))
+        turn = left @ right
+    start: Matrix = turn.T @ V
+    return start
+
+
+def _largest(U: Matrix) -> Any:
+    return np.maximum(abs(U).max(), np.finfo(U.dtype).tiny)
+
+
+@iterative(out=lambda D, topics, *_: [(D.shape[0], topics), (topics, D.shape[1])])
+def _rlsi(
+    D: Matrix, topics: int, l1: float, l2: float, iterations: int, seed: int | None
+) -> Generator[Any, Any, tuple[Matrix, Matrix]]:
+    D = yield keep(D, copies=1)
+    U = zeros((D.shape[0], topics), D.dtype)
+    V = yield from _start(D, topics, seed)
+    for _ in range(iterations):
+        S = yield V @ V.T
+        U = _descend(U, D @ V.T, S, l1)
+        V = solve(U.T @ U + l2 * eye(topics, dtype=D.dtype), U.T @ D, assume_a="pos")
+        U, V = yield keep((U, V))
+    # A topic and its negative are as good, and the one made mostly of positive terms reads better.
+    signs = np.where((yield U.sum(axis=0)) < 0, -1, 1).astype(D.dtype)
+    return U * signs, V * signs[:, None]
+
+
+def rlsi(
+    D: Any,
+    topics: int,
+    l1: float = 0.1,
+    l2: float = 0.1,
+    iterations: int = 30,
+    seed: int | None = 0,
+) -> tuple[Matrix, Matrix]:
+    """``U`` and ``V`` that make ``‖D − U V‖² + l1 ‖U‖₁ + l2 ‖V‖²`` small.
+
+    ``D`` is terms × documents. A column of ``U`` is a topic, and one of ``V`` is a document's mix
+    of topics. No iteration raises the objective. A larger ``l1`` gives topics of fewer terms.
+    """
+    D = real_matrix(D, "D")
+    if not D.size:
+        raise ValueError(f"D has no entries: its shape is {D.shape}")
+    if not (0 <= l1 < np.inf and 0 <= l2 < np.inf):
+        raise ValueError(f"l1 and l2 must be finite and not negative, but they are {l1} and {l2}")
+    U, V = _rlsi(
+        D, count("topics", topics), float(l1), float(l2), count("iterations", iterations), seed
+    )
+    return labelled(U, D.row_labels), labelled(V, None, D.col_labels)

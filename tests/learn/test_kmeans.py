@@ -1,0 +1,47 @@
+import numpy as np
+import pytest
+import scipy.sparse as sp
+
+import madlinq as ml
+from madlinq.learn import kmeans
+
+
+def blobs(sizes, seed=0):
+    truth = np.repeat(np.arange(len(sizes)), sizes)
+    noise = np.random.default_rng(seed).normal(size=(len(truth), len(sizes)))
+    return 40 * np.eye(len(sizes))[truth] + noise, truth
+
+
+@pytest.mark.parametrize(
+    "given", [lambda X: X, lambda X: X + 1e10, sp.csr_array], ids=["dense", "far", "sparse"]
+)
+def test_clusters_of_very_unequal_size_are_all_found(given):
+    X, truth = blobs([300, 3, 40, 2, 9])
+    X = given(X)
+    centres, nearest = ml.compute(kmeans(ml.from_array(X, tile=(200, 3)), 5))
+    assert len(set(zip(truth, nearest, strict=True))) == len(set(nearest)) == 5
+    means = [X[nearest == c].mean(axis=0) for c in range(5)]
+    assert np.allclose(centres, means, rtol=1e-14, atol=1e-10)
+
+
+def test_the_result_is_a_fixed_point_and_does_not_depend_on_the_tiling():
+    X = np.random.default_rng(1).random((60, 2), dtype="f4")
+    centres, nearest = ml.compute(kmeans(X, 4, seed=3))
+    assert centres.dtype == "f4"
+    assert (nearest == ((X[:, None] - centres) ** 2).sum(axis=2).argmin(axis=1)).all()
+    assert np.allclose(centres, [X[nearest == c].mean(axis=0) for c in range(4)], atol=1e-6)
+    assert (kmeans(ml.from_array(X, tile=25), 4, seed=3)[1].compute() == nearest).all()
+
+
+def test_fewer_distinct_rows_than_clusters():
+    centres, nearest = ml.compute(kmeans([[1, 1], [1, 1], [2, 2]], 3))
+    assert centres[nearest].tolist() == [[1, 1], [1, 1], [2, 2]]
+
+
+def test_mistakes_are_named():
+    with pytest.raises(ValueError, match="cannot make 3 clusters"):
+        kmeans(np.ones((2, 2)), 3)
+    with pytest.raises(ValueError, match=r"entry \(1, 0\) is nan"):
+        kmeans([[1, 2], [np.nan, 3]], 1)[0].compute()
+    with pytest.raises(ml.NotConverged, match="after 1 iterations"):
+        kmeans(np.random.default_rng(0).random((200, 2)), 3, max_iterations=1)[0].compute()

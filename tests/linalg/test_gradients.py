@@ -1,0 +1,55 @@
+import numpy as np
+import pytest
+import scipy.sparse as sp
+
+import madlinq as ml
+from madlinq.linalg import cg
+
+
+def laplacian(n):
+    return sp.diags_array([-1.0, 2.5, -1.0], offsets=[-1, 0, 1], shape=(n, n)).tocsr()
+
+
+def residual(A, x, b):
+    return np.max(np.linalg.norm(b - A @ x, axis=0) / np.linalg.norm(b, axis=0))
+
+
+@pytest.mark.parametrize("scale", [1, 1e-200, 1e200])
+def test_a_sparse_system_meets_the_tolerance_at_any_scale(scale):
+    A, b = laplacian(12), np.arange(12.0)
+    x = cg(ml.from_array(A, tile=5), b * scale, rtol=1e-12).compute()
+    assert residual(A, x / scale, b) <= 1e-12
+
+
+def test_complex_right_hand_sides_converge_each_at_its_own_pace():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(6, 6)) + 1j * rng.normal(size=(6, 6))
+    A = (X @ X.conj().T + 6 * np.eye(6)).astype("c8")
+    B = np.stack([X[0], np.linalg.eigh(A)[1][:, 0], np.zeros(6)], axis=1).astype("c8")
+    x = cg(ml.from_array(A, tile=4), B, x0=np.ones((6, 3), "c8")).compute()
+    assert x.dtype == "c8"
+    assert residual(A, x[:, :2], B[:, :2]) <= 4e-4
+    assert not x[:, 2].any()
+
+
+def test_a_preconditioner_saves_iterations_and_their_lack_is_reported():
+    A, b = ml.from_array(sp.diags_array(np.arange(1.0, 21) ** 2)), np.ones(20)
+    with pytest.raises(ml.NotConverged, match="after 2 iterations"):
+        cg(A, b, maxiter=2).compute()
+    for M in (1 / A.diagonal(), np.diag(np.arange(1.0, 21) ** -2)):
+        assert np.allclose(cg(A, b, maxiter=2, M=M).compute(), np.arange(1.0, 21) ** -2)
+
+
+def test_a_matrix_that_is_not_positive_definite_gives_no_answer():
+    with pytest.raises(np.linalg.LinAlgError, match="not positive definite"):
+        cg(np.diag([1.0, -2.0]), [1, 1]).compute()
+    with pytest.raises(ml.NotConverged, match="Hermitian"):
+        cg([[1.0, 5], [-5, 1]], [1, 1], maxiter=6).compute()
+
+
+def test_shapes_and_labels():
+    A = ml.from_array(laplacian(2)).with_labels(["a", "b"], ["a", "b"])
+    assert cg(A, [1, 2]).row_labels.tolist() == ["a", "b"]
+    assert cg(np.zeros((0, 0)), np.zeros(0)).compute().shape == (0,)
+    with pytest.raises(ValueError, match="x0 has shape"):
+        cg(A, [1, 2], x0=[1, 2, 3])
