@@ -9,7 +9,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from madlinq import graph, linalg, ops, sim
+    from madlinq import graph, learn, linalg, ops, sim
     from madlinq.client import AsyncClient, Client, Job
     from madlinq.errors import FaultDetected, InputError, JobFailed, NotConverged
     from madlinq.matrix import (
@@ -50,6 +50,7 @@ __all__ = [
     "from_array",
     "from_function",
     "graph",
+    "learn",
     "linalg",
     "ones",
     "ops",
@@ -61,7 +62,7 @@ __all__ = [
     "zeros",
 ]
 
-_PACKAGES = ("graph", "linalg", "ops", "sim")
+_PACKAGES = ("graph", "learn", "linalg", "ops", "sim")
 _HOMES = {
     **dict.fromkeys(("AsyncClient", "Client", "Job"), "client"),
     **dict.fromkeys(("FaultDetected", "InputError", "JobFailed", "NotConverged"), "errors"),

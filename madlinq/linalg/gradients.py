@@ -16,10 +16,10 @@ from madlinq.matrix import Matrix, as_matrix, iterative, keep, zeros
 
 def _dot(x: Matrix, y: Matrix) -> Matrix:
     """One inner product for each right-hand side."""
-    return (x.conj() * y).sum(axis=0).real  # type: ignore[no-any-return]
+    return (x.conj() * y).sum(axis=0).real
 
 
-def _ratio(x: NDArray[Any], y: NDArray[Any], wanted: NDArray[Any]) -> NDArray[Any]:
+def _ratio(x: NDArray[Any], y: NDArray[Any], wanted: NDArray[Any]) -> Any:
     return np.divide(x, y, out=np.zeros_like(x), where=wanted)
 
 
