@@ -14,6 +14,7 @@ from madlinq.checks.verdicts import CheckFailed, Inconclusive
 from madlinq.ops import probes
 from madlinq.ops.blocks import Block, Dense
 from madlinq.ops.claims import RECOMPUTE
+from madlinq.ops.copying import recut
 from madlinq.ops.operation import operation
 from madlinq.ops.probes import Part, Role, Unknown
 from madlinq.ops.tile import Tile, Tiles
@@ -40,13 +41,11 @@ def _probe(
 ) -> Tiles:
     *factors, R = matrices
     guard = unknown == "solution"
-    x = Tiles.of(Layout(R.cols, _PAIR, dtype))
-    for j in range(R.grid[1]):
-        x[j] = _draw(x[j], seed=seed)
-    left = x
+    left = x = drawn(R.cols, dtype, seed)
     for done, k in enumerate(reversed(range(len(factors)))):
-        left = _times(factors[k], left, parts[k], role="later" if done else "first", guard=guard)
-    right = _times(R, x, parts[-1], role="result", guard=guard)
+        left = times(factors[k], left, parts[k], role="later" if done else "first", guard=guard)
+    left = recut(left, R.rows, _PAIR)
+    right = times(R, x, parts[-1], role="result", guard=guard)
     # The longest run of additions: those within one block, and then those of the blocks' sums.
     inner = max(M.cols.block + M.shape[1] // max(M.cols.block, 1) for M in factors)
     findings = [_compare(left[i], right[i], unknown=unknown, inner=inner) for i in range(R.grid[0])]
@@ -58,6 +57,14 @@ def _probe(
 PROBE = Program(_probe, Tiles, "light", name="check", check=RECOMPUTE)
 
 
+def drawn(axis: Axis, dtype: np.dtype[Any], seed: int) -> Tiles:
+    """A probe that has met no matrix yet."""
+    x = Tiles.of(Layout(axis, _PAIR, dtype))
+    for j in range(axis.count):
+        x[j] = _draw(x[j], seed=seed)
+    return x
+
+
 def fold(tiles: Sequence[Tile], merge: Callable[..., Tile]) -> Tile:
     while len(tiles) > 1:
         groups = [tiles[k : k + _FAN_IN] for k in range(0, len(tiles), _FAN_IN)]
@@ -65,7 +72,8 @@ def fold(tiles: Sequence[Tile], merge: Callable[..., Tile]) -> Tile:
     return tiles[0]
 
 
-def _times(M: Tiles, x: Tiles, part: Part, role: Role, guard: bool) -> Tiles:
+def times(M: Tiles, x: Tiles, part: Part, role: Role, guard: bool) -> Tiles:
+    x = recut(x, M.cols, x.cols)
     terms: list[list[Tile]] = [[] for _ in range(M.grid[0])]
     for i, j in M.indices():
         read: Part = part if i == j else "all"
@@ -91,7 +99,7 @@ def _draw(zero: Dense, seed: int, origin: Origin) -> Dense:
 @operation(
     name="probe",
     infer=lambda m, x, **_: x.fresh(rows=m.rows),
-    blocks=_times,
+    blocks=times,
     sparse=True,
     check=RECOMPUTE,
 )

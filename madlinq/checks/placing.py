@@ -10,9 +10,10 @@ from typing import NamedTuple
 
 from madlinq.checks.budget import Offer, buy
 from madlinq.checks.equations import PROBE, VERDICT
+from madlinq.checks.isometries import ISOMETRY
 from madlinq.checks.moves import COMPARE
 from madlinq.checks.steps import CALL_FLOPS
-from madlinq.ops.claims import Equation, Factor, Move
+from madlinq.ops.claims import Equation, Factor, Isometry, Move
 from madlinq.ops.operation import FLOPS_PER_ENTRY
 from madlinq.plan.identity import digest, fresh_token
 from madlinq.plan.recipe import Recipe
@@ -23,6 +24,8 @@ _PROBE_FLOPS_PER_ENTRY = 30.0
 _CHECKSUM_FLOPS_PER_ENTRY = 200.0
 _CALLS_A_BLOCK = 4
 _CALLS_A_CHECK = 20
+
+Claim = Equation | Isometry | Move
 
 
 class Guard(NamedTuple):
@@ -44,8 +47,8 @@ def add_checks(
     """Guards for ``stages``, the ones to be run for ``exprs``. An infinite budget buys all."""
     if not budget:
         return Checks([], 0.0)
-    whole = set(stages) if budget == math.inf else _needed_whole(exprs, stages)
-    claims = {stage: _claim(stage) for stage in stages}
+    whole = _needed_whole(exprs, stages, budget == math.inf)
+    claims = {stage: _claim(stage, whole.get(stage, set())) for stage in stages}
     work = {stage: _work(stage, claims[stage]) for stage in stages}
     offers: list[Offer[tuple[Callable[[], Stage], tuple[Stage, ...]]]] = []
     # Equal stages may be different objects, but they run once.
@@ -53,12 +56,11 @@ def add_checks(
         claim = claims[stage]
         if not any(_blocks(layout) for layout in stage.layouts):
             continue
-        if isinstance(claim, Equation):
-            claim, passed = _look_through(claim, claims)
-            terms = [*claim.factors, claim.result]
+        if isinstance(claim, Equation | Isometry):
+            terms, passed = _look_through(_terms(claim), claims)
             passes = [(t.expr.layout, 1 + (t.part == "hermitian"), t.part != "all") for t in terms]
             cost = sum(_cost(x, _PROBE_FLOPS_PER_ENTRY, half) * n for x, n, half in passes)
-            check = partial(_probe, stage, claim, seed), (*passed, stage)
+            check = partial(_probe, stage, claim, terms, seed), (*passed, stage)
         elif isinstance(claim, Move) and not claim.transparent:
             cost = 2 * _cost(stage.layouts[0], _CHECKSUM_FLOPS_PER_ENTRY)
             check = partial(_compare, stage, claim, seed), (stage,)
@@ -72,26 +74,53 @@ def add_checks(
     return Checks(guards, sum(offer.cost for offer in bought) / total if bought else 0.0)
 
 
-def _claim(stage: Stage) -> Equation | Move | None:
-    if isinstance(stage.body, Recipe) and callable(stage.body.program.check):
-        claim: Equation | Move | None = stage.body.program.check(stage)
-        return claim
-    return None
+def _claim(stage: Stage, needed: set[int]) -> Claim | None:
+    """A stage may give a list of claims, each about more of its outputs than the one before.
+
+    The first that is about all the ``needed`` ones is taken, so that no check forms the others.
+    """
+    if not (isinstance(stage.body, Recipe) and callable(stage.body.program.check)):
+        return None
+    claims: Claim | list[Equation | Isometry] | None = stage.body.program.check(stage)
+    if not isinstance(claims, list):
+        return claims
+    return next(
+        claim
+        for claim in claims
+        if needed <= {term.expr.output for term in _terms(claim) if term.expr.stage is stage}
+    )
 
 
-def _needed_whole(exprs: Sequence[Expr], stages: Sequence[Stage]) -> set[Stage]:
+def _terms(claim: Equation | Isometry) -> list[Factor]:
+    if isinstance(claim, Isometry):
+        return [*claim.before, *claim.after]
+    return [*claim.factors, claim.result]
+
+
+def _needed_whole(
+    exprs: Sequence[Expr], stages: Sequence[Stage], regardless: bool
+) -> dict[Stage, set[int]]:
     """A check reads all of a stage's output, so it must not be what makes most of it needed."""
-    whole = {expr.stage for expr in exprs}
+    whole: dict[Stage, set[int]] = {}
+    outputs: dict[int, set[int]] = {}
+
+    def need(wanted: Sequence[Expr]) -> None:
+        for expr in wanted:
+            whole[expr.stage] = outputs.setdefault(expr.stage.id, set())
+            whole[expr.stage].add(expr.output)
+
+    need(exprs)
     for stage in reversed(stages):
         body = stage.body
-        if stage in whole and isinstance(body, Recipe) and body.program.reads_all(stage):
-            whole.update(expr.stage for expr in stage.inputs)
+        reads_all = stage in whole and isinstance(body, Recipe) and body.program.reads_all(stage)
+        if reads_all or regardless:
+            need(stage.inputs)
     return whole
 
 
 def _look_through(
-    equation: Equation, claims: dict[Stage, Equation | Move | None]
-) -> tuple[Equation, list[Stage]]:
+    terms: list[Factor], claims: dict[Stage, Claim | None]
+) -> tuple[list[Factor], list[Stage]]:
     """Probe the input of a stage that only passes it on, so that one check covers both stages."""
     passed: dict[Stage, None] = {}
 
@@ -106,19 +135,15 @@ def _look_through(
         passed[stage] = None
         return factor._replace(expr=stage.inputs[0].viewed(factor.expr.view))
 
-    factors = tuple(map(earlier, equation.factors))
-    return equation._replace(factors=factors, result=earlier(equation.result)), list(passed)
+    return list(map(earlier, terms)), list(passed)
 
 
-def _probe(stage: Stage, equation: Equation, seed: int) -> Stage:
-    terms = [*equation.factors, equation.result]
-    params = {
-        "parts": tuple(term.part for term in terms),
-        "unknown": equation.unknown,
-        "dtype": stage.layouts[0].dtype,
-        "seed": seed,
-    }
-    return _unshared(Stage.call(PROBE, [term.expr for term in terms], params, [VERDICT]))
+def _probe(stage: Stage, claim: Equation | Isometry, terms: list[Factor], seed: int) -> Stage:
+    program, params = ISOMETRY, {"dtype": stage.layouts[0].dtype, "seed": seed}
+    if isinstance(claim, Equation):
+        program = PROBE
+        params |= {"parts": tuple(term.part for term in terms), "unknown": claim.unknown}
+    return _unshared(Stage.call(program, [term.expr for term in terms], params, [VERDICT]))
 
 
 def _compare(stage: Stage, move: Move, seed: int) -> Stage:
@@ -131,14 +156,14 @@ def _unshared(check: Stage) -> Stage:
     return replace(check, id=digest(fresh_token()))
 
 
-def _work(stage: Stage, claim: Equation | Move | None) -> float:
+def _work(stage: Stage, claim: Claim | None) -> float:
     if not isinstance(stage.body, Recipe):
         return 0.0
     touching = sum(_cost(layout, 2 * FLOPS_PER_ENTRY, calls=1) for layout in stage.layouts)
-    if not isinstance(claim, Equation):
+    if not isinstance(claim, Equation | Isometry):
         return touching
     block = max(stage.layouts[0].rows.block * stage.layouts[0].cols.block, 1)
-    inner = max(max(factor.expr.layout.cols.block for factor in claim.factors), 1)
+    inner = max(max(factor.expr.layout.cols.block for factor in _terms(claim)[:-1]), 1)
     return max(touching, claim.flops * (1 + CALL_FLOPS / (2 * block * inner)))
 
 

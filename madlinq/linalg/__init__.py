@@ -2,9 +2,10 @@
 
 from madlinq.linalg.gradients import cg
 from madlinq.linalg.norms import norm
+from madlinq.linalg.orthogonal import qr
 from madlinq.linalg.positive import cho_solve, cholesky
 from madlinq.linalg.products import matmul
 from madlinq.linalg.systems import solve
 from madlinq.linalg.triangular import solve_triangular
 
-__all__ = ["cg", "cho_solve", "cholesky", "matmul", "norm", "solve", "solve_triangular"]
+__all__ = ["cg", "cho_solve", "cholesky", "matmul", "norm", "qr", "solve", "solve_triangular"]

@@ -44,6 +44,14 @@ class Equation(NamedTuple):
     flops: float
 
 
+class Isometry(NamedTuple):
+    """``Xᴴ Y`` is the same ``before`` and ``after``, for the first matrix ``X`` and each ``Y``."""
+
+    before: tuple[Factor, ...]
+    after: tuple[Factor, ...]
+    flops: float
+
+
 class Move(NamedTuple):
     """A stage's output has these rows and columns of its input, in the output's dtype.
 

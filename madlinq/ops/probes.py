@@ -141,6 +141,11 @@ def plainly_equal(left: Dense, right: Dense) -> bool:
     return bool(np.abs(left - right).max() <= 32 * np.finfo(left.dtype).eps * size < math.inf)
 
 
+def frobenius(*ms: Dense) -> float:
+    """At least the Frobenius norm of these matrices together, even if its square would overflow."""
+    return float(_row_norms(np.concatenate([_row_norms(m) for m in ms])[None, :])[0])
+
+
 def _masked(m: Dense, part: Part) -> Dense:
     m = np.triu(m) if part.endswith("upper") else np.tril(m)
     if part.startswith("unit"):

@@ -1,0 +1,69 @@
+"""The stage check of a unitary transformation that is never formed: it keeps inner products.
+
+Each matrix meets one random vector, so like an equation's probe this reads every tile once.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from madlinq.checks.equations import VERDICT, drawn, fold, times
+from madlinq.checks.verdicts import CheckFailed, Inconclusive
+from madlinq.ops import probes
+from madlinq.ops.blocks import Dense
+from madlinq.ops.claims import RECOMPUTE
+from madlinq.ops.operation import operation
+from madlinq.ops.tile import Tile, Tiles
+from madlinq.plan.forms import Form
+from madlinq.plan.recipe import Program
+
+
+def _probe(*matrices: Tiles, dtype: np.dtype[Any], seed: int) -> Tiles:
+    count = len(matrices) // 2
+    vectors = [drawn(M.cols, dtype, seed) for M in matrices[:count]]
+    sums = [_inner_products(side, vectors) for side in (matrices[:count], matrices[count:])]
+    inner = max(M.rows.block + M.cols.block + sum(M.grid) for M in matrices)
+    verdict = Tiles.of(VERDICT)
+    verdict[0] = _conclude(*sums, dtype=dtype, inner=inner)
+    return verdict
+
+
+ISOMETRY = Program(_probe, Tiles, "light", name="check", check=RECOMPUTE)
+
+
+def _inner_products(matrices: tuple[Tiles, ...], vectors: list[Tiles]) -> Tile:
+    images = [
+        times(M, x, "all", role="first", guard=False)
+        for M, x in zip(matrices, vectors, strict=True)
+    ]
+    return fold([_products(*(y[i] for y in images)) for i in range(images[0].grid[0])], _total)
+
+
+@operation(
+    name="probe",
+    infer=lambda *images: Form((len(images),), (2,), complex),
+    check=RECOMPUTE,
+)
+def _products(*images: Dense) -> Dense:
+    """For each image, its inner product with the first, and the square of its bound."""
+    wide = [image.astype(complex) for image in images]
+    return np.array([[np.vdot(wide[0][:, 0], y[:, 0]), np.vdot(y[:, 1], y[:, 1])] for y in wide])
+
+
+@operation(name="probe", check=RECOMPUTE)
+def _total(*sums: Dense) -> Dense:
+    return np.asarray(np.add.reduce(sums))
+
+
+@operation(name="verdict", infer=lambda *_, **__: Form((1,), (1,), bool), check=RECOMPUTE)
+def _conclude(before: Dense, after: Dense, dtype: np.dtype[Any], inner: int) -> Dense:
+    sizes, limits = np.sqrt(before[:, 1].real), np.finfo(dtype)
+    least = max(float(limits.tiny / limits.eps), 1e-140)
+    if not ((sizes < min(float(limits.max) / 1e4, 1e140)).all() and sizes[0] > least):
+        raise Inconclusive("factors")
+    allowed = probes.tolerance(dtype, inner) * sizes[0] * (sizes + least)
+    if not (np.abs(before[:, 0] - after[:, 0]) <= allowed).all():
+        raise CheckFailed("the inner products of its columns")
+    return np.ones((1, 1), bool)

@@ -1,0 +1,214 @@
+"""QR by Householder tiles, with a reduction tree down each column.
+
+This is the tile QR of Buttari, Langou, Kurzak and Dongarra, with the tree of communication-avoiding
+QR (Demmel, Grigori, Hoemmen and Langou). Tiles here are single blocks, and those on the diagonal
+are square, but for the last.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from madlinq.ops import reflectors
+from madlinq.ops.blocks import Dense
+from madlinq.ops.claims import RECOMPUTE
+from madlinq.ops.operation import operation
+from madlinq.ops.products import multiply_adds
+from madlinq.ops.reflector_checks import APPLIED, MADE
+from madlinq.ops.tile import Tile, Tiles
+from madlinq.plan.forms import Form
+from madlinq.plan.tiling import Axis, Layout
+
+_CHAIN = 8
+"""A leaf of the tree is a chain of tiles this many times as tall as wide. Joining two leaves costs
+as much as one more square tile, and a longer chain leaves fewer to work on at once."""
+
+Column = dict[int, Tile]
+"""The tiles of one column, by row. One that is shorter than its place ends in zeros."""
+
+
+class Reflection(NamedTuple):
+    """Reflectors that act on the tiles of row ``head``, or on those and the tiles of ``other``."""
+
+    packed: Tile
+    head: int
+    other: int | None = None
+    triangular: bool = False
+
+
+def factor(A: Tiles) -> tuple[list[list[Reflection]], Tiles]:
+    """The reflections ``Hₖ`` of each column, and the ``R`` with ``A = H₀ H₁ … [R; 0]``."""
+    R = A.blank(Layout(inner_axis(A.rows, A.cols), A.cols, A.dtype))
+    columns = [_column(A, j) for j in range(A.grid[1])]
+    panels = []
+    for k in range(R.grid[0]):
+        # Hₖᴴ Aₖ = [Rₖₖ; 0]
+        panel, R[k, k] = _eliminate(columns[k], k)
+        for j in range(k + 1, A.grid[1]):
+            # Aⱼ = Hₖᴴ Aⱼ
+            _reflect(panel, columns[j], adjoint=True)
+            R[k, j] = columns[j][k]
+        panels.append(panel)
+    return panels, R
+
+
+def form_q(panels: list[list[Reflection]], A: Tiles) -> Tiles:
+    """``H₀ H₁ … [I; 0]``. Going backwards, ``Hₖ`` leaves the columns before ``k`` alone."""
+    Q = A.blank(Layout(A.rows, inner_axis(A.rows, A.cols), A.dtype))
+    for j in range(Q.grid[1]):
+        width = Q.cols.cuts[j]
+        column = {j: _identity(Q[j, j].zeroed(Form(width, width, A.dtype)))}
+        for panel in reversed(panels[: j + 1]):
+            _reflect(panel, column, adjoint=False)
+        for i, tile in column.items():
+            Q[i, j] = tile
+    return Q
+
+
+def project(panels: list[list[Reflection]], B: Tiles) -> Tiles:
+    """``… H₁ᴴ H₀ᴴ B``, whose first rows are ``Qᴴ B``."""
+    for j in range(B.grid[1]):
+        column = _column(B, j)
+        for panel in panels:
+            _reflect(panel, column, adjoint=True)
+        for i, tile in column.items():
+            B[i, j] = tile
+    return B
+
+
+def inner_axis(rows: Axis, cols: Axis) -> Axis:
+    """The axis that ``Q`` and ``R`` share."""
+    return cols if cols.length <= rows.length else rows
+
+
+def _column(A: Tiles, j: int) -> Column:
+    return {i: A[i, j] for i in range(A.grid[0])}
+
+
+def _eliminate(column: Column, k: int) -> tuple[list[Reflection], Tile]:
+    """Reduce the tiles from row ``k`` down to one triangle."""
+    panel: list[Reflection] = []
+    # The roots of finished subtrees. Each is joined as soon as it has an equal, so few wait.
+    roots: list[tuple[int, Tile]] = []
+
+    def join() -> None:
+        (other, below), (head, above) = roots.pop(), roots.pop()
+        packed, r = _tpqrt(above, below, triangular=True)
+        panel.append(Reflection(packed, head, other, triangular=True))
+        roots.append((head, r))
+
+    for count, (head, *rest) in enumerate(_chains(column, k), 1):
+        packed, r = _geqrt(column[head])
+        panel.append(Reflection(packed, head))
+        for i in rest:
+            packed, r = _tpqrt(r, column[i], triangular=False)
+            panel.append(Reflection(packed, head, i))
+        roots.append((head, r))
+        for _ in range((count & -count).bit_length() - 1):
+            join()
+    while len(roots) > 1:
+        join()
+    return panel, roots[0][1]
+
+
+def _chains(column: Column, k: int) -> Iterator[list[int]]:
+    """The leaves of the tree. Each starts with a tile that is tall enough to hold a triangle."""
+    chain, (height, width) = [k], column[k].shape
+    for i in range(k + 1, len(column)):
+        if column[i].is_zero:
+            continue
+        rows = column[i].shape[0]
+        if height + rows > _CHAIN * width and rows >= width:
+            yield chain
+            chain, height = [], 0
+        chain.append(i)
+        height += rows
+    yield chain
+
+
+def _reflect(panel: list[Reflection], column: Column, adjoint: bool) -> None:
+    """Apply a panel's reflections to a column, in which a missing tile is zero."""
+    for packed, head, other, triangular in panel if adjoint else reversed(panel):
+        top = column.get(head)
+        below = None if other is None else column.get(other)
+        like = next((tile for tile in (top, below) if tile is not None and not tile.is_zero), None)
+        if like is None:
+            continue
+        if other is None:
+            column[head] = _gemqrt(packed, like, adjoint=adjoint)
+            continue
+        top = _zeros(like, packed.shape[0]) if top is None else top
+        below = _zeros(like, reflectors.length_of(packed.shape)) if below is None else below
+        column[head], column[other] = _tpmqrt(
+            packed, top, below, triangular=triangular, adjoint=adjoint
+        )
+
+
+def _zeros(like: Tile, height: int) -> Tile:
+    return like.zeroed(like.form.fresh(rows=(height,)))
+
+
+def _dense(shape: tuple[int, int], like: Form) -> Form:
+    return Form(shape[:1], shape[1:], like.dtype)
+
+
+def _infer_geqrt(a: Form) -> tuple[Form, Form]:
+    (m, n), k = a.shape, min(a.shape)
+    return _dense(reflectors.packed_shape(k, m), a), _dense((k, n), a)
+
+
+@operation(
+    infer=_infer_geqrt,
+    flops=lambda a: multiply_adds(min(a.shape) ** 2 * (max(a.shape) - min(a.shape) / 3), a),
+    repeat="may differ",
+    check=MADE,
+)
+def _geqrt(a: Dense) -> tuple[Dense, Dense]:
+    return reflectors.of_tile(a)
+
+
+@operation(
+    infer=lambda r, b, **_: (_dense(reflectors.packed_shape(*b.shape[::-1]), b), r.fresh()),
+    flops=lambda r, b, triangular: multiply_adds(b.size * r.shape[0] / (3 if triangular else 1), b),
+    repeat="may differ",
+    check=MADE,
+)
+def _tpqrt(r: Dense, b: Dense, triangular: bool) -> tuple[Dense, Dense]:
+    return reflectors.of_pair(r, b, triangular)
+
+
+def _applying_flops(packed: Form, c: Form, triangular: bool) -> float:
+    count, length = packed.shape[0], reflectors.length_of(packed.shape)
+    return multiply_adds(count * (2 * length - triangular * count) * c.shape[1], c)
+
+
+@operation(
+    infer=lambda packed, c, **_: _dense((reflectors.length_of(packed.shape), c.shape[1]), c),
+    flops=lambda packed, c, **_: _applying_flops(packed, c, triangular=True),
+    like=1,
+    overwrites=(1,),
+    check=APPLIED,
+)
+def _gemqrt(packed: Dense, c: Dense, adjoint: bool) -> Dense:
+    return reflectors.apply_to_tile(packed, c, adjoint)
+
+
+@operation(
+    infer=lambda packed, top, c, **_: (_dense(top.shape, top), _dense(c.shape, c)),
+    flops=lambda packed, top, c, triangular, **_: _applying_flops(packed, c, triangular),
+    like=1,
+    overwrites=(1, 2),
+    check=APPLIED,
+)
+def _tpmqrt(
+    packed: Dense, top: Dense, c: Dense, triangular: bool, adjoint: bool
+) -> tuple[Dense, Dense]:
+    return reflectors.apply_to_pair(packed, top, c, triangular, adjoint)
+
+
+@operation(name="identity", check=RECOMPUTE)
+def _identity(zero: Dense) -> Dense:
+    return np.eye(len(zero), dtype=zero.dtype)

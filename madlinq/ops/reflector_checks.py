@@ -1,0 +1,86 @@
+"""The step checks of Householder operations. Each takes one vector through the reflectors.
+
+Reflectors mix all the rows that they reach, so errors are judged against the norm of the whole.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from madlinq.ops import probes, reflectors
+from madlinq.ops.blocks import Dense
+from madlinq.ops.claims import StepCheck
+
+Seed = Sequence[int]
+
+
+def _probed(*tiles: Dense, seed: Seed) -> list[Dense]:
+    x = probes.vector(tiles[0].shape[1], tiles[0].dtype, seed)[:, None]
+    return [tile @ x for tile in tiles]
+
+
+def _reflected(packed: Dense, parts: list[Dense], adjoint: bool, triangular: bool) -> list[Dense]:
+    parts = [part.copy() for part in parts]
+    if len(parts) == 1:
+        return [reflectors.apply_to_tile(packed, parts[0], adjoint)]
+    return list(reflectors.apply_to_pair(packed, parts[0], parts[1], triangular, adjoint))
+
+
+def _agree(found: list[Dense], expected: list[Dense], tiles: Sequence[Dense]) -> bool | None:
+    """Whether two vectors in parts are equal, up to the rounding of products with ``tiles``."""
+    limits = np.finfo(found[0].dtype)
+    left = np.concatenate(found)
+    right = np.concatenate(
+        [np.pad(y, ((0, len(x) - len(y)), (0, 0))) for x, y in zip(found, expected, strict=True)]
+    )
+    if not np.abs(right).max() * len(right) < limits.max / 16:
+        return None
+    if probes.plainly_equal(left, right):
+        return True
+    size = probes.frobenius(*tiles)
+    if np.isfinite(size) and size > limits.max / (16 * len(right)):
+        return None
+    inner = len(right) + tiles[0].shape[1]
+    allowed = 2 * probes.tolerance(left.dtype, inner) * size + float(limits.tiny) * inner
+    return bool(np.abs(left - right).max() <= allowed < np.inf)
+
+
+def _test_made(
+    results: Sequence[Dense], *tiles: Dense, seed: Seed, triangular: bool = False
+) -> bool | None:
+    """``H [r; 0]`` gives the tiles back, ``r`` is upper triangular, and ``H`` is unitary."""
+    packed, r = results
+    expected = _probed(*tiles, seed=seed)
+    head = _probed(r, seed=seed) + [np.zeros_like(y) for y in expected[1:]]
+    verdict = _agree(_reflected(packed, head, False, triangular), expected, tiles)
+    if not verdict:
+        return verdict
+    z = [probes.vector(len(y), y.dtype, (*seed, k))[:, None] for k, y in enumerate(expected)]
+    back = _reflected(packed, _reflected(packed, z, True, triangular), False, triangular)
+    return bool(_agree(back, z, z)) and not np.tril(r, -1).any()
+
+
+def _test_applied(
+    results: Sequence[Dense],
+    packed: Dense,
+    *_: Dense,
+    kept: list[Dense],
+    seed: Seed,
+    adjoint: bool,
+    triangular: bool = False,
+) -> bool | None:
+    """The opposite reflection undoes it."""
+    undone = _reflected(packed, _probed(*results, seed=seed), not adjoint, triangular)
+    verdict = _agree(undone, kept, results)
+    return verdict if verdict or np.isfinite(packed).all() else None
+
+
+def _before_applied(_: Dense, *tiles: Dense, seed: Seed, **__: Any) -> list[Dense]:
+    return _probed(*tiles, seed=seed)
+
+
+MADE = StepCheck(_test_made)
+APPLIED = StepCheck(_test_applied, _before_applied)

@@ -1,0 +1,131 @@
+"""Householder reflectors in blocks: making them with LAPACK, and applying them with BLAS.
+
+The ``k`` reflectors of a panel are one array ``[Vᵀ Tᵀ]`` of ``k`` rows, so that they travel
+together and Fortran sees ``V`` by columns. They come in groups, each ``I − V T Vᴴ`` with ``T``
+upper triangular. LAPACK's own ``gemqrt`` would want the other matrix by columns, and is slower.
+"""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Iterator
+
+import numpy as np
+
+from madlinq.net import buffers
+from madlinq.ops import blas, blocks
+from madlinq.ops.blocks import Dense
+from madlinq.ops.fortran import integer, readable, routine, scalar, writable
+
+_GROUP = 256  # Applying a group runs at gemm's full rate from here on; making one gets dearer.
+_STRIP = 128  # The rows that a transposing copy can keep in cache.
+
+
+def packed_shape(count: int, length: int) -> tuple[int, int]:
+    """The shape of the array that holds ``count`` reflectors of this length."""
+    return count, length + min(count, _GROUP)
+
+
+def length_of(shape: tuple[int, ...]) -> int:
+    return shape[1] - min(shape[0], _GROUP)
+
+
+def of_tile(a: Dense) -> tuple[Dense, Dense]:
+    """The reflectors ``H`` and the upper triangular ``r`` with ``a = H [r; 0]``."""
+    (m, n), k = a.shape, min(a.shape)
+    packed = _transposed(a, packed_shape(k, m)[1])
+    at, lead, group = packed.ctypes.data, integer(packed.shape[1]), packed.shape[1] - m
+    work, info = np.empty(group * n, a.dtype), ctypes.c_int()
+    routine("geqrt", a.dtype, "iiixixixi")(
+        integer(m), integer(n), integer(group), at, lead,
+        at + m * a.itemsize, lead, work.ctypes.data, ctypes.byref(info),
+    )  # fmt: skip
+    r = np.triu(packed[:, :k].T)
+    packed[:k, :k] = np.triu(packed[:k, :k], 1) + np.eye(k, dtype=a.dtype)
+    return packed[:k], r
+
+
+def of_pair(r: Dense, b: Dense, triangular: bool) -> tuple[Dense, Dense]:
+    """``H`` and ``r'`` with ``[r; b] = H [r'; 0]``, for a triangular ``r``.
+
+    The part of ``V`` that meets ``r`` is the identity, and is not stored.
+    """
+    m, n = b.shape
+    top, packed = _transposed(r, n), _transposed(b, packed_shape(n, m)[1])
+    at, lead, group = packed.ctypes.data, integer(packed.shape[1]), packed.shape[1] - m
+    work, info = np.empty(group * n, b.dtype), ctypes.c_int()
+    routine("tpqrt", b.dtype, "iiiixixixixi")(
+        integer(m), integer(n), integer(m if triangular else 0), integer(group),
+        top.ctypes.data, integer(n), at, lead,
+        at + m * b.itemsize, lead, work.ctypes.data, ctypes.byref(info),
+    )  # fmt: skip
+    return packed, top.T
+
+
+def apply_to_tile(packed: Dense, c: Dense, adjoint: bool) -> Dense:
+    """``H c`` or ``Hᴴ c``, in place if ``c`` may be written. A short ``c`` ends in zeros."""
+    filled, length = len(c), length_of(packed.shape)
+    c = _lengthened(c, length)
+    for rows, v, t in _groups(packed, adjoint):
+        w = np.empty((len(t), c.shape[1]), c.dtype)
+        blas.gemm(1, v[rows.start : filled].T.conj(), c[rows.start : filled], 0, w)
+        _times_triangle(t, w, adjoint)
+        blas.gemm(-1, v[rows.start :], w, 1, c[rows.start :])
+        filled = length
+    return c
+
+
+def apply_to_pair(
+    packed: Dense, top: Dense, c: Dense, triangular: bool, adjoint: bool
+) -> tuple[Dense, Dense]:
+    """``H [top; c]`` or ``Hᴴ [top; c]``. Rows of either that ``H`` does not reach are kept."""
+    length, filled = length_of(packed.shape), not blocks.is_zero(c)
+    top, c = blocks.own(top), blocks.own(c)
+    for rows, v, t in _groups(packed, adjoint):
+        reach = rows.stop if triangular else length
+        w = top[rows].copy()
+        if filled:
+            blas.gemm(1, v[:reach].T.conj(), c[:reach], 1, w)
+        _times_triangle(t, w, adjoint)
+        top[rows] -= w
+        blas.gemm(-1, v[:reach], w, 1, c[:reach])
+        filled = True
+    return top, c
+
+
+def _groups(packed: Dense, adjoint: bool) -> Iterator[tuple[slice, Dense, Dense]]:
+    """Each group's columns, ``V`` and ``T``, in the order in which they act."""
+    count, length = len(packed), length_of(packed.shape)
+    for first in range(0, count, _GROUP)[:: 1 if adjoint else -1]:
+        rows = slice(first, min(first + _GROUP, count))
+        yield rows, packed[rows, :length].T, packed[rows, length : length + rows.stop - first].T
+
+
+def _times_triangle(t: Dense, w: Dense, adjoint: bool) -> None:
+    """``w = t w`` or ``tᴴ w``, for an upper triangle ``t``."""
+    t, (t_at, ldt, t_flipped) = readable(t.T.conj() if adjoint else t, w)
+    w_at, ldw, w_flipped = writable(w)
+    m, n = w.shape[:: -1 if w_flipped else 1]
+    routine("trmm", w.dtype, "cccciixxixi")(
+        b"R" if w_flipped else b"L", b"L" if adjoint != t_flipped else b"U",
+        b"T" if t_flipped != w_flipped else b"N", b"N",
+        integer(m), integer(n), scalar(1, w.dtype), t_at, ldt, w_at, ldw,
+    )  # fmt: skip
+
+
+def _transposed(a: Dense, width: int) -> Dense:
+    """``aᵀ`` in new memory, with zeros on its right up to this width."""
+    out = buffers.empty((a.shape[1], width), a.dtype)
+    for first in range(0, len(a), _STRIP):
+        strip = a[first : first + _STRIP]
+        out[:, first : first + len(strip)] = strip.T
+    out[:, len(a) :] = 0
+    return out
+
+
+def _lengthened(c: Dense, length: int) -> Dense:
+    if len(c) == length:
+        return blocks.own(c)
+    out = buffers.empty((length, c.shape[1]), c.dtype)
+    out[: len(c)], out[len(c) :] = c, 0
+    return out

@@ -1,0 +1,37 @@
+"""LAPACK's ratios for QR and least squares, and matrices with given singular values."""
+
+import numpy as np
+
+from tests.accuracy import _norm, _wide, gaussian, roundoff
+
+
+def with_spectrum(rng, shape, dtype, values):
+    wide = np.promote_types(dtype, float)
+    U, V = (np.linalg.qr(gaussian(rng, (n, len(values)), wide))[0] for n in shape)
+    return ((U * values) @ V.conj().T).astype(dtype)
+
+
+def conditioned(rng, shape, dtype, condition, scale=1.0):
+    return with_spectrum(rng, shape, dtype, scale * np.geomspace(1, 1 / condition, min(shape)))
+
+
+def orthogonality_ratio(Q):
+    """‖I − Qᴴ Q‖ / (m ε)."""
+    eps, Q = roundoff(Q.dtype), _wide(Q)
+    return float(_norm(np.eye(Q.shape[1]) - Q.conj().T @ Q) / (max(len(Q), 1) * eps))
+
+
+def qr_ratio(A, Q, R):
+    """The larger of ‖Q R − A‖ / (m ‖A‖ ε) and the ratio of orthogonality."""
+    (m, n), k = A.shape, min(A.shape)
+    assert Q.shape == (m, k) and R.shape == (k, n) and not np.tril(R, -1).any()
+    error = _norm(_wide(Q) @ _wide(R) - _wide(A))
+    ratio = error and float(error / _norm(_wide(A)) / (m * roundoff(Q.dtype)))
+    return np.max([ratio, orthogonality_ratio(Q)])
+
+
+def least_squares_ratio(A, x, b):
+    """‖Aᴴ (b − A x)‖ / (max(m, n) ‖A‖ ‖b‖ ε)."""
+    eps, A, x, b = roundoff(x.dtype), _wide(A), _wide(x), _wide(b)
+    error = _norm(A.conj().T @ (b - A @ x))
+    return error and float(error / _norm(A) / _norm(b) / (max(A.shape) * eps))

@@ -1,0 +1,139 @@
+import numpy as np
+import pytest
+import scipy.linalg
+import scipy.sparse
+
+import madlinq as ml
+from madlinq import sim
+from madlinq.linalg import qr
+from madlinq.linalg.orthogonal import triangulate
+from madlinq.ops import reflectors
+from tests.accuracy import BLAS_DTYPES, THRESHOLD, gaussian, hard_inputs
+from tests.linalg.orthogonality import conditioned, qr_ratio
+
+SIZES = [0, 1, 2, 3, 5, 10, 50]
+TILINGS = [{}, {"tile": 2}, {"tile": 4, "block": 3}, {"tile": (3, 5)}, {"tile": (7, 2)}]
+TILINGS += [{"tile": (1, 9)}]
+
+
+def checked(*matrices):
+    """The values, after every check has run and none has complained."""
+    with ml.Client() as client:
+        job = client.submit(matrices, check="all")
+        values = job.result()
+    assert not job.report.faults
+    return values
+
+
+def lapacks_inputs(m, n, dtype):
+    rng = np.random.default_rng([m, n])
+    inputs = [conditioned(rng, (m, n), dtype, *kind) for kind in hard_inputs(dtype)]
+    for zeros in (np.s_[:, :1], np.s_[:, -1:], np.s_[:, n // 2 :], np.s_[: m // 2], np.s_[:]):
+        inputs.append(inputs[0].copy())
+        inputs[-1][zeros] = 0
+    return inputs
+
+
+def factorise_lapacks_inputs(m, n, dtype, tile):
+    inputs = lapacks_inputs(m, n, dtype)
+    values = checked(*(x for a in inputs for x in qr(ml.from_array(a, tile=tile))))
+    for a, Q, R in zip(inputs, values[::2], values[1::2], strict=True):
+        assert Q.dtype == R.dtype == dtype
+        assert qr_ratio(a, Q, R) < THRESHOLD
+
+
+@pytest.mark.parametrize(
+    ("m", "n", "dtype"),
+    [(0, 3, "f4"), (3, 0, "f8"), (1, 1, "c8"), (2, 5, "c16"), (50, 10, "f4"), (50, 50, "f8")],
+)
+def test_some_of_lapacks_inputs(m, n, dtype):
+    factorise_lapacks_inputs(m, n, np.dtype(dtype), (m // 2 + 1, n // 2 + 1))
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize("dtype", BLAS_DTYPES)
+@pytest.mark.parametrize("m", SIZES)
+def test_all_of_lapacks_inputs(m, dtype):
+    for n in SIZES:
+        for tile in (None, max(m, n) // 3 + 1, (m // 5 + 1, n // 2 + 1)):
+            factorise_lapacks_inputs(m, n, dtype, tile)
+
+
+@pytest.mark.parametrize("tiling", TILINGS)
+@pytest.mark.parametrize("shape", [(9, 9), (23, 5), (5, 11)])
+def test_any_shape_on_any_tiling(shape, tiling):
+    rng = np.random.default_rng(0)
+    a, b = gaussian(rng, shape, complex), gaussian(rng, (shape[0], 3), complex)
+    A = ml.from_array(a, **tiling)
+    Q, R, alone, again, C = checked(*qr(A), qr(A, "r"), *triangulate(A, ml.from_array(b, tile=2)))
+    assert qr_ratio(a, Q, R) < THRESHOLD
+    assert np.array_equal(R, alone) and np.array_equal(R, again)
+    assert np.allclose(C, Q.conj().T @ b, rtol=0, atol=1e-13)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.complex128])
+@pytest.mark.parametrize("shape", [(133, 7), (99, 12), (10, 17)])
+def test_a_deep_tree_of_blocks_with_several_groups_of_reflectors(shape, dtype, monkeypatch):
+    monkeypatch.setattr(reflectors, "_GROUP", 2)
+    monkeypatch.setattr("madlinq.linalg.orthogonal._SMALL_BYTES", 0)
+    a = gaussian(np.random.default_rng(1), shape, dtype)
+    A = ml.from_array(a, tile=(30, 10), block=(15, 5))
+    Q, R = qr(A)
+    assert (Q.tile[0], Q.block[0], R.tile[1]) == (A.tile[0], A.block[0], A.tile[1])
+    assert qr_ratio(a, *checked(Q, R)) < THRESHOLD
+
+
+def test_one_tile_is_one_call_of_lapack():
+    a = gaussian(np.random.default_rng(2), (30, 20), float)
+    Q, R = ml.compute(*qr(ml.from_array(a, tile=30, block=7)))
+    q, r = scipy.linalg.qr(a, mode="economic")
+    assert np.allclose(Q, q, rtol=0, atol=1e-14) and np.allclose(R, r, rtol=0, atol=1e-13)
+
+
+def test_sparse_integer_and_structurally_zero_input():
+    s = scipy.sparse.random_array((14, 6), density=0.2, rng=0, format="csr")
+    ints = np.arange(12).reshape(4, 3)
+    for A in (ml.from_array(s, tile=3), ml.from_array(ints, tile=2), ml.eye(7, tile=2)[:, 2:]):
+        a, Q, R = checked(A, *qr(A))
+        assert Q.dtype == float and qr_ratio(a, Q, R) < THRESHOLD
+    assert qr_ratio(np.zeros((5, 3)), *checked(*qr(ml.zeros((5, 3), tile=2)))) < THRESHOLD
+
+
+@pytest.mark.parametrize("check", [0, "all"])
+def test_q_is_not_formed_unless_it_is_asked_for(check):
+    A = ml.random((24, 8), seed=0, tile=4)
+    Q, R = qr(A)
+    steps = [sim.run(x, 1, 0, check=check).report.steps for x in (qr(A, "r"), R, (Q, R))]
+    assert steps[0] == steps[1] < steps[2]
+
+
+def test_labels_are_carried():
+    Q, R = qr(ml.ones((3, 2)).with_labels(["a", "b", "c"], [7, 9]))
+    assert Q.row_labels.tolist() == ["a", "b", "c"] and R.col_labels.tolist() == [7, 9]
+    assert Q.col_labels is None and R.row_labels is None
+
+
+def test_bad_input_is_named():
+    with pytest.raises(ValueError, match=r"two dimensions, but the shape is \(3,\)"):
+        qr(np.ones(3))
+    with pytest.raises(ValueError, match="not 'complete'"):
+        qr(np.ones((3, 3)), "complete")
+    a = np.ones((5, 3))
+    a[4, 1] = np.inf
+    with pytest.raises(ValueError, match=r"entry \(4, 1\) is inf"):
+        qr(ml.from_array(a, tile=2), "r").compute()
+
+
+TALL = ml.from_array(gaussian(np.random.default_rng(3), (20, 4), float), tile=2)
+
+
+@pytest.mark.parametrize("operation", ["geqrt", "tpqrt", "gemqrt", "tpmqrt"])
+def test_a_bug_in_a_kernel_fails_its_step_check(operation):
+    with pytest.raises(ml.FaultDetected, match=rf"{operation} \(in qr\) failed its check"):
+        sim.run(qr(TALL), 2, 0, sim.Fault("kernel_bug", operation=operation), check="all")
+
+
+@pytest.mark.parametrize("x", [qr(TALL), qr(TALL, "r"), triangulate(TALL, TALL[:, 0])])
+def test_a_bug_in_the_program_fails_the_stage_check(x):
+    with pytest.raises(ml.FaultDetected, match=r"^qr failed its check again"):
+        sim.run(x, 1, 0, sim.Fault("program_bug", operation="qr"), check="all", invariants=False)
