@@ -1,14 +1,17 @@
-/* Times one pdpotrf (given one slope) or pdgemm (given two) on matrices already distributed.
+/* Times one pdpotrf, pdgetrf, pdgeqrf or pdgemm on matrices already distributed.
  *
- *     driver VECTOR N GRID_ROWS NB UPLO SLOPE [SLOPE]
+ *     driver VECTOR N GRID_ROWS NB UPLO cholesky|lu|qr|matmul SLOPE [SLOPE]
  *
  * Prints the seconds and OpenBLAS's kernel, and replaces the N doubles x in the file VECTOR by
- * L L' x or C x for the caller to verify. With no arguments it prints only the kernel.
+ * L L' x, P L U x, R' R x or C x for the caller to verify. With no arguments it prints only the
+ * kernel.
  */
 #include <math.h>
 #include <mpi.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 
 /* ScaLAPACK ships no header. */
@@ -19,6 +22,9 @@ int numroc_(int *n, int *nb, int *me, int *first, int *count);
 void descinit_(int *desc, int *m, int *n, int *mb, int *nb, int *first_row, int *first_column,
                int *context, int *ld, int *info);
 void pdpotrf_(char *uplo, int *n, double *a, int *i, int *j, int *desc, int *info, size_t);
+void pdgetrf_(int *m, int *n, double *a, int *i, int *j, int *desc, int *pivots, int *info);
+void pdgeqrf_(int *m, int *n, double *a, int *i, int *j, int *desc, double *tau, double *work,
+              int *lwork, int *info);
 void pdgemm_(char *ta, char *tb, int *m, int *n, int *k, double *alpha, double *a, int *ia, int *ja,
              int *da, double *b, int *ib, int *jb, int *db, double *beta, double *c, int *ic,
              int *jc, int *dc);
@@ -27,9 +33,13 @@ char *openblas_get_corename(void);
 typedef struct {
     int rows, columns, ld, desc[9]; /* of this rank's part */
     double *data;
+    int *pivots;
 } Matrix;
 
 static int context, grid_rows, grid_columns, my_row, my_column, nb, zero = 0, one = 1;
+static const char *operation;
+
+static int is(const char *name) { return strcmp(operation, name) == 0; }
 
 static void require(int condition, const char *message) {
     if (condition) return;
@@ -41,6 +51,13 @@ static int global_row(int i) { return (i / nb * grid_rows + my_row) * nb + i % n
 static int global_column(int j) { return (j / nb * grid_columns + my_column) * nb + j % nb; }
 
 /* The formula is that of `entries` in problems.py. */
+static double entry(int i, int j, double slope) {
+    if (slope != 0) return 1 / (1 + fabs(i - slope * j));
+    uint64_t z = (((uint64_t)i << 32) + j + 1) * 0x9E3779B97F4A7C15u;
+    z = (z ^ z >> 32) * 0xBF58476D1CE4E5B9u;
+    return (z >> 11) * 0x1p-53 - 0.5;
+}
+
 static Matrix generate(int n, double slope) {
     Matrix m = {.rows = numroc_(&n, &nb, &my_row, &zero, &grid_rows),
                 .columns = numroc_(&n, &nb, &my_column, &zero, &grid_columns)};
@@ -56,7 +73,7 @@ static Matrix generate(int n, double slope) {
 #endif
     for (int j = 0; j < m.columns; j++)
         for (int i = 0; i < m.rows; i++)
-            m.data[(size_t)j * m.ld + i] = 1 / (1 + fabs(global_row(i) - slope * global_column(j)));
+            m.data[(size_t)j * m.ld + i] = entry(global_row(i), global_column(j), slope);
     return m;
 }
 
@@ -64,32 +81,54 @@ static double timed(int n, char uplo, int operands, char **slopes, Matrix *resul
     Matrix a = generate(n, atof(slopes[0])), b = operands == 2 ? generate(n, atof(slopes[1])) : a;
     *result = operands == 2 ? generate(n, 0) : a;
     double alpha = 1, beta = 0;
-    int info = 0;
+    int info = 0, lwork = nb * (a.rows + a.columns + 3 * nb);
+    double *tau = malloc(n * sizeof(double)), *work = malloc(lwork * sizeof(double));
+    result->pivots = malloc((a.rows + nb) * sizeof(int));
+    require(tau && work && result->pivots, "out of memory");
     MPI_Barrier(MPI_COMM_WORLD);
     double start = MPI_Wtime();
-    if (operands == 1)
+    if (is("cholesky"))
         pdpotrf_(&uplo, &n, a.data, &one, &one, a.desc, &info, 1);
+    else if (is("lu"))
+        pdgetrf_(&n, &n, a.data, &one, &one, a.desc, result->pivots, &info);
+    else if (is("qr"))
+        pdgeqrf_(&n, &n, a.data, &one, &one, a.desc, tau, work, &lwork, &info);
     else
         pdgemm_("N", "N", &n, &n, &n, &alpha, a.data, &one, &one, a.desc, b.data, &one, &one,
                 b.desc, &beta, result->data, &one, &one, result->desc);
     MPI_Barrier(MPI_COMM_WORLD);
-    require(info == 0, "pdpotrf failed");
+    require(info == 0, "the factorisation failed");
     return MPI_Wtime() - start;
 }
 
-/* x = M x or M' x on every rank, where M is the triangle 'L' or 'U' of m, or 'A'll of it. */
+/* x = M x or M' x on every rank, where M is the triangle 'L' or 'U' of m, the lower one
+ * with '1' on its diagonal, or 'A'll of it. */
 static void apply(Matrix *m, char part, int transpose, int n, double *x) {
     double *y = calloc(n, sizeof(double));
     require(y != NULL, "out of memory");
     for (int j = 0; j < m->columns; j++)
         for (int i = 0; i < m->rows; i++) {
             int row = global_row(i), column = global_column(j);
-            if ((part == 'L' && row < column) || (part == 'U' && row > column)) continue;
-            double entry = m->data[(size_t)j * m->ld + i];
-            y[transpose ? column : row] += entry * x[transpose ? row : column];
+            if (part == 'U' ? row > column : part != 'A' && row < column) continue;
+            double value = part == '1' && row == column ? 1 : m->data[(size_t)j * m->ld + i];
+            y[transpose ? column : row] += value * x[transpose ? row : column];
         }
     MPI_Allreduce(y, x, n, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
     free(y);
+}
+
+/* x = P x on every rank: pdgetrf's exchanges, the last first. */
+static void permute(Matrix *m, int n, double *x) {
+    int *pivots = calloc(n, sizeof(int));
+    require(pivots != NULL, "out of memory");
+    for (int i = 0; i < m->rows && my_column == 0; i++) pivots[global_row(i)] = m->pivots[i] - 1;
+    MPI_Allreduce(MPI_IN_PLACE, pivots, n, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
+    for (int i = n - 1; i >= 0; i--) {
+        double kept = x[i];
+        x[i] = x[pivots[i]];
+        x[pivots[i]] = kept;
+    }
+    free(pivots);
 }
 
 int main(int argc, char **argv) {
@@ -98,8 +137,10 @@ int main(int argc, char **argv) {
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &ranks);
-    require(argc == 7 || argc == 8, "usage: driver VECTOR N GRID_ROWS NB UPLO SLOPE [SLOPE]");
-    int n = atoi(argv[2]), operands = argc - 6;
+    require(argc == 8 || argc == 9,
+            "usage: driver VECTOR N GRID_ROWS NB UPLO OPERATION SLOPE [SLOPE]");
+    int n = atoi(argv[2]), operands = argc - 7;
+    operation = argv[6];
     char uplo = argv[5][0];
     grid_rows = atoi(argv[3]);
     nb = atoi(argv[4]);
@@ -112,12 +153,19 @@ int main(int argc, char **argv) {
     require(x && file && fread(x, sizeof(double), n, file) == (size_t)n, "cannot read the vector");
 
     Matrix result;
-    timed(n < 1024 ? n : 1024, uplo, operands, argv + 6, &result); /* warms up */
-    double seconds = timed(n, uplo, operands, argv + 6, &result);
+    timed(n < 1024 ? n : 1024, uplo, operands, argv + 7, &result); /* warms up */
+    double seconds = timed(n, uplo, operands, argv + 7, &result);
 
-    if (operands == 1) {
+    if (is("cholesky")) {
         apply(&result, uplo, uplo == 'L', n, x);
         apply(&result, uplo, uplo == 'U', n, x);
+    } else if (is("lu")) {
+        apply(&result, 'U', 0, n, x);
+        apply(&result, '1', 0, n, x);
+        permute(&result, n, x);
+    } else if (is("qr")) {
+        apply(&result, 'U', 0, n, x);
+        apply(&result, 'U', 1, n, x);
     } else {
         apply(&result, 'A', 0, n, x);
     }

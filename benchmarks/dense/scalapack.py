@@ -46,7 +46,7 @@ def scalapack(
             "OMPI_MCA_oob_tcp_if_include": "127.0.0.0/8",
         }
         launcher = ["mpirun", "--allow-run-as-root", "--use-hwthread-cpus", "-n", CORES]
-        arguments = [vector, problem.n, grid_rows, nb, uplo, *problem.slopes]
+        arguments = [vector, problem.n, grid_rows, nb, uplo, problem.operation, *problem.slopes]
         command = [*_private_network(), *launcher, driver, *arguments]
         seconds, kernel = _output(command, environment).split()
         problem.verify_image(x, np.fromfile(vector))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Sequence
+from collections.abc import Callable, Container, Sequence
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
@@ -20,14 +20,18 @@ if TYPE_CHECKING:
 
 
 def execute(
-    call: Call, inputs: Sequence[Block], donated: Container[int], origin: Origin
+    call: Call,
+    inputs: Sequence[Block],
+    donated: Container[int],
+    origin: Origin,
+    kernel: Callable[..., Any] | None = None,
 ) -> list[Block]:
     """Call a kernel on the blocks of its non-zero arguments. It may destroy those ``donated``."""
     op = cast("Operation", call.op)
     params = {**call.params, "origin": origin} if op.positional else call.params
     # Overflow and NaN follow IEEE rules quietly: a warning on a node would reach nobody.
     with np.errstate(all="ignore"):
-        returned = op.kernel(*arguments(call, inputs, donated), **params)
+        returned = (kernel or op.kernel)(*arguments(call, inputs, donated), **params)
         values = (returned,) if call.single else returned
         if not isinstance(values, tuple | list) or len(values) != len(call.results):
             raise ValueError(f"{op.name} must return a tuple of {len(call.results)} arrays")

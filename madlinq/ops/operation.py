@@ -38,6 +38,8 @@ class Settings(TypedDict, total=False):
     """With ``sparse``: it also takes as ndarrays those that are full enough to be stored so."""
     repeat: Repeat
     check: CheckOfStep | None
+    variant: Callable[..., Any]
+    """A kernel that picks other valid signs or pivots. A simulated odd node runs it instead."""
 
 
 class Operation(Op):
@@ -51,6 +53,9 @@ class Operation(Op):
         self.as_stored = settings.get("as_stored", False)
         self.repeat = settings.get("repeat", "same" if self.token else "may differ")
         self.check = settings.get("check")
+        self.variant = settings.get("variant")
+        self.rounds = "flops" in settings
+        """Whether it does arithmetic whose last bits depend on the processor and the library."""
         self.blockwise = settings.get("blockwise")
         self._infer = settings.get("infer")
         self._flops = settings.get("flops")

@@ -25,6 +25,7 @@ from madlinq.scheduler.expansion import Expand
 from madlinq.sim.disk import MemoryDisk
 from madlinq.sim.faults import ALL, LASTING, Fault
 from madlinq.sim.network import Route
+from madlinq.sim.oddness import differs, execute_oddly
 
 _BUG_ERROR = 0.01
 
@@ -78,7 +79,8 @@ class Saboteur:
         donated: Container[int],
         origin: Origin,
     ) -> list[Block]:
-        results = execute(call, inputs, donated, origin)
+        odd = self._aimed(machine, "odd_node") and differs(call)
+        results = (execute_oddly if odd else execute)(call, inputs, donated, origin)
         for fault in self._aimed(machine, "kernel_corruption", "wrong_node", "kernel_bug"):
             if fault.operation in (None, call.op.name):
                 # A bug gives the same wrong answer on every node, every time.

@@ -28,6 +28,7 @@ Kind = Literal[
     "memory_corruption",
     "kernel_corruption",
     "wrong_node",
+    "odd_node",
     "kernel_bug",
     "program_bug",
 ]

@@ -114,6 +114,12 @@ class Injector:
                     fault = replace(fault, repeats=self._rng.random() < 0.5)
                 self._cluster.saboteur.armed += [replace(fault, target=m.name) for m in machines]
                 return bool(machines)
+            case "odd_node":
+                machines = self._machines(fault)
+                for machine in machines:
+                    self._cluster.saboteur.armed.append(replace(fault, target=machine.name))
+                    self._record(fault, machine.name, "")
+                return bool(machines)
             case _:
                 self._cluster.saboteur.armed.append(fault)
         return True

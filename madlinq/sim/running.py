@@ -14,7 +14,7 @@ from madlinq.sim.hardware import Hardware
 from madlinq.sim.machines import CLIENT, SCHEDULER, Size
 from madlinq.sim.simulation import Run, Simulation
 
-_OF_NODES_ONLY = ("engine_crash", "engine_hang", "busy_engine", "leave", "wrong_node")
+_OF_NODES_ONLY = ("engine_crash", "engine_hang", "busy_engine", "leave", "wrong_node", "odd_node")
 
 
 @overload
