@@ -41,7 +41,7 @@ class Embedded:
         self.address = "memory:1"
         self._disk = SpillFolder(size.spill_dir)
         info = NodeInfo("embedded", "", os.getpid(), size.threads, size.memory)
-        node = NodeCore(self.address, info, self._disk, embedded=True)
+        node = NodeCore(self.address, info, self._disk, embedded=True, cpu_s=time.process_time)
         self.actors = [
             Actor(SchedulerCore("embedded", embedded=True), self.transport, listen=self.address),
             Actor(node, self.transport, listen="memory:2", threads=size.threads),

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Callable
+from concurrent.futures import CancelledError
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -20,14 +21,15 @@ from madlinq.client.driver import (
     describe_stages,
     drive,
     in_order,
+    title,
 )
 from madlinq.client.gather import Gather, Paste
 from madlinq.client.leases import holder_of, leased
-from madlinq.client.records import JobReport, Options
+from madlinq.client.records import JobReport, Options, Story
 from madlinq.client.transfers import Cut, Downloads, Uploads
 from madlinq.net import messages as m
 from madlinq.net.core import Core, Task
-from madlinq.net.failures import describe, revive
+from madlinq.net.failures import describe, revive, summarise
 from madlinq.net.uplink import Uplink
 from madlinq.ops import blocks
 from madlinq.plan.stage import Expr, Fetch, Hold, Iteration, is_persisted, lineage
@@ -47,9 +49,11 @@ class JobState:
         self.options = options
         self.share = 0.0
         self.waiting = ""
-        self.report = JobReport()
+        self.id = 0
         self.rounds = drive(request)
         stages = lineage(request.exprs, is_persisted)
+        self.story = Story(options.name or title(request.exprs, stages))
+        self.report = JobReport(_story=self.story)
         self.iterates = any(isinstance(stage.body, Iteration) for stage in stages)
         self.holders = {id(holder_of(stage)) for stage in stages if is_persisted(stage)}
         self.small = not self.iterates and len(stages) <= _SMALL_STAGES
@@ -59,6 +63,11 @@ class JobState:
         self.warnings: list[str] = []
         self.round: _Round | None = None
         self.error: BaseException | None = None
+
+    @property
+    def reach(self) -> float:
+        """How many rounds are to come is unknown, so each goes a part of the way that is left."""
+        return (1 - self.share_before) * (0.25 if self.iterates else 0.999)
 
 
 @dataclass(slots=True)
@@ -112,6 +121,8 @@ class ClientCore(Core):
         self.name = m.CLIENT_PREFIX + name
         self.nodes: tuple[m.NodeInfo, ...] = ()
         self.jobs: dict[JobState, None] = {}
+        self.dashboard = ""
+        """Its address, as the scheduler last gave it."""
         self.post: Callable[[Callable[[], object]], None] = lambda action: None
         """Set by the host: has an action called between events, from any thread or finalizer."""
         self.uplink = Uplink(self.outbox, scheduler, self._greet)
@@ -120,12 +131,13 @@ class ClientCore(Core):
         self._embedded = embedded
         self._seal = pickles and not embedded
         self._rounds: dict[int, _Round] = {}
-        self._ids = 0
+        self._ids = self._started = 0
         self._warnings: dict[str, None] = {}
         self._calibration = Calibration()
 
     def start(self, job: JobState) -> None:
-        job.started_s = self.outbox.now_s
+        self._started += 1
+        job.id, job.started_s = self._started, self.outbox.now_s
         self.jobs[job] = None
         self._advance(job, None)
 
@@ -210,7 +222,8 @@ class ClientCore(Core):
         self.downloads.reset()
         sinks = tuple(sink for round in self._rounds.values() for sink in round.sinks)
         names = tuple(node.name for node in self.nodes)
-        self.uplink.send(m.Hello(self.name, self.uplink.epoch, sinks, names))
+        jobs = tuple(job.id for job in self.jobs)
+        self.uplink.send(m.Hello(self.name, self.uplink.epoch, sinks, names, jobs))
 
     def _resubmit(self) -> None:
         sent: set[int] = set()
@@ -230,6 +243,7 @@ class ClientCore(Core):
                 round = self._rounds[news.round]
                 if round.job is not None:
                     round.job.report.add(news.tally)
+                    round.job.story.record = news.record or round.job.story.record
                     round.guard_s += news.tally.guard_s
                     round.work_s += news.tally.work_s
                     if isinstance(news, m.Ended):
@@ -250,6 +264,7 @@ class ClientCore(Core):
                 self.uploads.departed(news.address)
             case m.Welcome():
                 self.uplink.welcome(news.epoch)
+                self.dashboard = news.dashboard
                 for job in self.jobs:
                     job.waiting = ""
                 self._resubmit()
@@ -311,8 +326,11 @@ class ClientCore(Core):
         )
         options = round.options
         checks = (options.budget, round.share, options.on_fault)
+        tag = None
+        if (job := round.job) is not None and round.prepared is not None:
+            tag = m.JobTag(job.id, job.story.name, round.prepared.last, job.share_before, job.reach)
         self.uplink.send(
-            m.Submit(round.id, tuple(specs), sinks, options.pipelined, resumed, *checks)
+            m.Submit(round.id, tuple(specs), sinks, options.pipelined, resumed, *checks, tag)
         )
 
     def _ended(self, round: _Round, job: JobState, failure: m.Failure | None) -> None:
@@ -353,8 +371,14 @@ class ClientCore(Core):
 
     def _end(self, job: JobState, values: tuple[Any, ...]) -> None:
         del self.jobs[job]
+        story = job.story
         if job.error is None:
             job.warnings, self._warnings = list(self._warnings), {}
+            story.outcome = "done"
+        else:
+            story.outcome = "cancelled" if isinstance(job.error, CancelledError) else "failed"
+            story.error = summarise(job.error) if story.outcome == "failed" else ""
+            self.uplink.send(m.GivenUp(job.id, story.outcome, story.error))
         job.report.seconds = self.outbox.now_s - job.started_s
         job.share, job.waiting = (job.share if job.error else 1.0), ""
         self.outbox.notify(JobEnded(job, values, job.error))
@@ -365,7 +389,5 @@ class ClientCore(Core):
 
 
 def _note_progress(job: JobState, progress: m.Progress) -> None:
-    # How many rounds are to come is unknown, so each goes a part of the way that is left.
-    reach = (1 - job.share_before) * (0.25 if job.iterates else 0.999)
-    job.share = max(job.share, job.share_before + reach * progress.share)
+    job.share = max(job.share, job.share_before + job.reach * progress.share)
     job.waiting = progress.waiting

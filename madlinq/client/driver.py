@@ -77,6 +77,8 @@ class Prepared(NamedTuple):
     covers: dict[int, tuple[int, ...]]
     """For each guard, the stages that it checks."""
     spent: float
+    last: bool
+    """No round of the job comes after this one."""
 
 
 class Answer(NamedTuple):
@@ -119,7 +121,11 @@ class Advance(Task):
         )
         bare = without_leases([*exprs, *(Expr(guard.stage) for guard in guards)])
         results, verdicts = bare[: len(exprs)], bare[len(exprs) :]
-        return Prepared(exprs, results, stages, specs, copies, gathers, verdicts, covers, spent)
+        # Every other request comes from an iteration, to which `drive` then delegates.
+        last = self.rounds.gi_yieldfrom is None  # type: ignore[attr-defined]
+        return Prepared(
+            exprs, results, stages, specs, copies, gathers, verdicts, covers, spent, last
+        )
 
 
 @dataclass(slots=True, eq=False)
@@ -132,6 +138,23 @@ class Abandon(Task):
 
     def run(self) -> None:
         self.rounds.close()
+
+
+def title(exprs: Sequence[Expr], stages: Sequence[Stage]) -> str:
+    """What to call a job: by its last algorithms or heavy operations, and its largest matrix."""
+    fresh = [stage for stage in stages if not is_persisted(stage)]
+    heavy = [
+        stage
+        for stage in fresh
+        if isinstance(stage.body, Iteration)
+        or (isinstance(stage.body, Recipe) and stage.body.program.weight == "heavy")
+    ]
+    chosen = heavy or [expr.stage for expr in exprs]
+    names = list(dict.fromkeys(stage.name.strip("_") for stage in chosen))[-3:]
+    layouts = (x for stage in chosen for x in (*stage.layouts, *(e.stored for e in stage.inputs)))
+    shapes = (layout.shape for layout in layouts)
+    rows, cols = max(shapes, key=lambda shape: shape[0] * shape[1], default=(0, 0))
+    return f"{', '.join(names)} · {rows} × {cols}"
 
 
 def in_order(

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import math
+import time
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal
 
-from madlinq.net.messages import Fault, Tally
+from madlinq.net.messages import Outcome
+from madlinq.net.wire import Opaque
+from madlinq.scheduler.account import Account
 
 
 @dataclass(frozen=True)
@@ -15,6 +18,7 @@ class Options:
     check: float | Literal["all"] = 0.05
     on_fault: Literal["repair", "raise"] = "repair"
     progress: bool | None = None
+    name: str | None = None
 
     @classmethod
     def parse(cls, given: dict[str, Any]) -> Options:
@@ -29,6 +33,8 @@ class Options:
             raise ValueError(f'check must be a share such as 0.05, or "all", not {check!r}')
         if options.on_fault not in ("repair", "raise"):
             raise ValueError(f'on_fault must be "repair" or "raise", not {options.on_fault!r}')
+        if not isinstance(options.name, str | None):
+            raise TypeError(f"name must be a string, not {type(options.name).__name__}")
         return options
 
     @property
@@ -37,50 +43,19 @@ class Options:
 
 
 @dataclass
-class JobReport:
+class Story:
+    """What a saved report tells beside the figures."""
+
+    name: str = ""
+    started: float = field(default_factory=time.time)
+    outcome: Outcome = "running"
+    error: str = ""
+    record: Opaque | None = None
+    """The scheduler's ``JobRecord``, as it was last sent."""
+
+
+@dataclass
+class JobReport(Account):
     """What a job has cost so far. Bytes and memory are the cluster's while the job ran."""
 
-    seconds: float = 0.0
-    vertices: int = 0
-    steps: int = 0
-    steps_redone: int = 0
-    """Steps that had run before, and ran again because their results were lost."""
-    bytes_sent: int = 0
-    """Of blocks, over the network: between nodes, and to and from the client."""
-    bytes_spilled: int = 0
-    peak_memory: int = 0
-    """The most bytes that any one node held."""
-    check_coverage: float = 0.0
-    """The share of the job's flops that were under a check that passed."""
-    check_cost: float = 0.0
-    """The time that checks took, as a share of that of the job's own steps."""
-    unchecked: dict[str, float] = field(default_factory=dict)
-    """The operations that were not wholly checked, and the share of their flops that was not."""
-    faults: list[Fault] = field(default_factory=list)
-    _seconds: tuple[float, float] = field(default=(0.0, 0.0), repr=False)
-    _flops: dict[str, tuple[float, float]] = field(default_factory=dict, repr=False)
-
-    def add(self, tally: Tally) -> None:
-        self.vertices += tally.vertices
-        self.steps += tally.steps
-        self.steps_redone += tally.steps_redone
-        self.bytes_sent += tally.bytes_sent
-        self.bytes_spilled += tally.bytes_spilled
-        self.peak_memory = max(self.peak_memory, tally.peak_memory)
-        self.faults += tally.faults
-        work_s, check_s = self._seconds = (
-            self._seconds[0] + tally.work_s,
-            self._seconds[1] + tally.check_s,
-        )
-        self.check_cost = check_s / work_s if work_s else 0.0
-        for name, flops, covered in tally.coverage:
-            before = self._flops.get(name, (0.0, 0.0))
-            self._flops[name] = (before[0] + flops, before[1] + covered)
-        if total := sum(flops for flops, _ in self._flops.values()):
-            missed = {
-                name: 1 - done / flops for name, (flops, done) in self._flops.items() if flops
-            }
-            self.unchecked = {name: share for name, share in missed.items() if share > 1e-9}
-            self.check_coverage = (
-                1 - sum(s * self._flops[n][0] for n, s in self.unchecked.items()) / total
-            )
+    _story: Story = field(default_factory=Story, repr=False, compare=False)

@@ -16,13 +16,17 @@ class RemoteTraceback(Exception):
 
 
 def describe(error: BaseException, where: str = "") -> Failure:
-    summary = f"{type(error).__name__}: {_text(error)}"
+    summary = summarise(error)
     text = "".join(traceback.format_exception(error)) if error.__traceback__ else ""
     # SystemExit from a user's function must fail its job, not end the user's program.
     failure = Failure(summary, text, where, _seal(error) if isinstance(error, Exception) else None)
     if isinstance(error, LinAlgError | FaultDetected):
         failure.kind = "numerical" if isinstance(error, LinAlgError) else "fault"
     return failure
+
+
+def summarise(error: BaseException) -> str:
+    return f"{type(error).__name__}: {_text(error)}"
 
 
 def _text(error: BaseException) -> str:

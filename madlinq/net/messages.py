@@ -11,6 +11,8 @@ Key = tuple[int, int, int, int]
 Priority = tuple[int, int, float]
 """Lower runs first: (class, the stage's place in the job, minus the critical path)."""
 
+Outcome = Literal["running", "done", "failed", "cancelled"]
+
 CLIENT_PREFIX = "client:"
 """Starts a client's name, which stands for its address: a client dials, but cannot be dialled."""
 
@@ -77,7 +79,10 @@ class Join:
 
 @message
 class Welcome:
+    """A client is told the address of the ``dashboard``, if there is one, without its key."""
+
     epoch: str
+    dashboard: str = ""
 
 
 @message
@@ -209,6 +214,15 @@ class Report:
 
 
 @message
+class Vitals:
+    """A node's heartbeat. ``cpu_s`` is its process's processor time so far."""
+
+    cpu_s: float
+    memory_bytes: int
+    disk_bytes: int
+
+
+@message
 class Noted:
     """The digests of the node's oldest unanswered report are on record."""
 
@@ -265,6 +279,8 @@ class Hello:
     epoch: str
     sinks: tuple[int, ...]
     nodes: tuple[str, ...]
+    jobs: tuple[int, ...] = ()
+    """Those that have not ended."""
 
 
 @message
@@ -299,6 +315,17 @@ class SinkSpec:
 
 
 @message
+class JobTag:
+    """The job that a round is of. The round takes its progress from ``done`` on by ``reach``."""
+
+    id: int
+    name: str
+    last: bool
+    done: float
+    reach: float
+
+
+@message
 class Submit:
     """One round of a job. Stages come after their inputs, but for those the client holds."""
 
@@ -312,6 +339,17 @@ class Submit:
     share: float = 0.0
     """What the guards among its stages leave of that."""
     on_fault: str = "repair"
+    job: JobTag | None = None
+    """Missing once the job has ended, when the round is sent only for what it persisted."""
+
+
+@message
+class GivenUp:
+    """A job has failed or was cancelled. The scheduler may not know, and only records it."""
+
+    job: int
+    outcome: Outcome
+    error: str
 
 
 @message
@@ -364,6 +402,8 @@ class Progress:
     share: float
     waiting: str
     tally: Tally
+    record: Opaque | None = None
+    """Now and then, the scheduler's record of the job so far."""
 
 
 @message
@@ -378,6 +418,18 @@ class Ended:
     round: int
     tally: Tally
     failure: Failure | None
+    record: Opaque | None = None
+    """If the job ends with this round, the scheduler's record of it."""
+
+
+@message
+class Inquire:
+    """From a peer that is neither client nor node, and wants an ``Overview``."""
+
+
+@message
+class Overview:
+    values: dict[str, Any]
 
 
 # Between holders of blocks. A link carries wants one way and blocks the other, so that no control

@@ -49,14 +49,14 @@ class Uplink:
     def broke(self) -> None:
         self.link, self.welcomed = None, False
 
-    def tick(self) -> bool:
+    def tick(self, beat: Any = None) -> bool:
         """Beat, or dial again. Says whether the scheduler has just been given up on."""
         if self.link is None:
             self.dial()
             return False
         self._silent_ticks += 1
         if self._silent_ticks <= _SILENCE_TICKS:
-            self._outbox.send(self.link, Heartbeat())
+            self._outbox.send(self.link, beat or Heartbeat())
             return False
         self._outbox.hangup(self.link)
         self.broke()

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import logging
 from collections import deque
-from collections.abc import MutableSequence
+from collections.abc import Callable, MutableSequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -68,6 +68,7 @@ class NodeCore(Core):
         embedded: bool = False,
         execute: Execute = execute,
         lanes: MutableSequence[int] | None = None,
+        cpu_s: Callable[[], float] = lambda: 0.0,
     ) -> None:
         super().__init__()
         self.info = info
@@ -82,6 +83,7 @@ class NodeCore(Core):
         self.store.on_lost = self.engine.lost
         self.store.on_full = self._cannot_spill
         self._embedded = embedded
+        self._cpu_s = cpu_s
         self._orders: deque[Any] = deque()
         self._templates: dict[int, Template | BaseException] = {}
         self._unsealing: Unseal | None = None
@@ -155,10 +157,12 @@ class NodeCore(Core):
 
     def on_tick(self) -> None:
         self.store.tick()
+        vitals = m.Vitals(self._cpu_s(), self.store.used_bytes, self.store.disk_bytes)
         if self._embedded:
+            self.uplink.send(vitals)
             self.fetcher.tick(patient=True)
             return
-        if self.uplink.tick():
+        if self.uplink.tick(vitals):
             self._drop_work()
         self.server.tick()
         for complaint in self.fetcher.tick():

@@ -6,6 +6,7 @@ import asyncio
 import contextlib
 import os
 import socket
+import time
 from collections.abc import MutableSequence
 from typing import Self
 
@@ -60,7 +61,9 @@ class Node:
         try:
             listen = join_address(self._host or await _address_towards(self._scheduler), 0)
             info = NodeInfo(self.name, "", os.getpid(), self._threads, self._memory)
-            core = NodeCore(self._scheduler, info, self._disk, lanes=self._lanes)
+            core = NodeCore(
+                self._scheduler, info, self._disk, lanes=self._lanes, cpu_s=time.process_time
+            )
             actor = Actor(
                 core, self._transport, listen=listen, threads=self._threads, on_notice=self._hear
             )

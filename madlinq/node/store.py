@@ -66,7 +66,7 @@ class Store:
         """The resident vertices that have yet to read each block, whether or not it is here."""
         self.serial = 0
         """How many blocks have been taken in."""
-        self.on_disk = 0
+        self.on_disk = self.disk_bytes = 0
         self.on_lost: Callable[[Key], None] = lambda key: None
         self.on_full: Callable[[OSError], None] = lambda error: None
         # For the next report.
@@ -252,6 +252,7 @@ class Store:
         else:
             entry.spilled = spilled
             self.on_disk += 1
+            self.disk_bytes += entry.nbytes
             self.spilled_bytes += entry.nbytes
             if not entry.pins:
                 self._unload(entry)
@@ -284,3 +285,4 @@ class Store:
             self._outbox.run(Delete(self._disk, entry.spilled.file))
             entry.spilled = None
             self.on_disk -= 1
+            self.disk_bytes -= entry.nbytes

@@ -87,6 +87,19 @@ class Graph:
             return tile - self.first_made
         return bisect_right(self.output_starts, tile) - 1
 
+    def producers(self, tiles: NDArray[Any]) -> NDArray[Any]:
+        if isinstance(self.output_starts, range):
+            return tiles - self.first_made
+        return np.searchsorted(self.output_starts, tiles, "right") - 1
+
+    def last_readers(self) -> NDArray[np.int32]:
+        """For each vertex, the last one that reads a tile that it makes; itself if none does."""
+        last = np.arange(len(self), dtype=np.int32)
+        for vertices, _, tiles in self.edges():
+            made = tiles >= self.first_made
+            np.maximum.at(last, self.producers(tiles[made]), vertices[made].astype(np.int32))
+        return last
+
     def readers(self, tile: int) -> Sequence[int]:
         """The vertices that read a tile, in program order; one that reads it twice comes twice."""
         return self._readers[self._reader_starts[tile] : self._reader_starts[tile + 1]]

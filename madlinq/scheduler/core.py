@@ -13,6 +13,7 @@ from madlinq.net.core import Core, Task
 from madlinq.net.failures import describe
 from madlinq.scheduler import expansion, jobs, needs, placing, reports, spreading, whereabouts
 from madlinq.scheduler.members import Members
+from madlinq.scheduler.overview import overview
 from madlinq.scheduler.state import Client, Node, State
 
 LEASE_TICKS = 40
@@ -36,6 +37,9 @@ class SchedulerCore(Core):
         self._peers: dict[int, Node | Client] = {}
         self._ticked = False
 
+    def on_start(self, address: str) -> None:
+        self.state.journal.start()
+
     def on_message(self, link: int, message: Any) -> None:
         peer = self._peers.get(link)
         if peer is None:
@@ -53,6 +57,8 @@ class SchedulerCore(Core):
                 self._from_client(peer, message)
             elif isinstance(message, m.Report):
                 reports.take(self.state, peer, message)
+            elif isinstance(message, m.Vitals):
+                self.state.journal.gauges[peer.name].read(message, self.outbox.now_s)
 
     def _from_stranger(self, link: int, message: Any) -> None:
         match message:
@@ -65,6 +71,8 @@ class SchedulerCore(Core):
                 self.members.watch(link, message)
             case m.Crashed():
                 self.members.crashed(message)
+            case m.Inquire():
+                self.outbox.send(link, m.Overview(overview(self.state)))
 
     def _greet(self, link: int, hello: m.Hello) -> Client:
         state = self.state
@@ -78,7 +86,8 @@ class SchedulerCore(Core):
         client.expected_nodes = hello.nodes if hello.epoch not in ("", state.epoch) else ()
         client.deferred_ticks = 0
         jobs.release(state, client, sorted(client.sinks.keys() - hello.sinks))
-        state.post(client, m.Welcome(state.epoch))
+        state.journal.abandon(client.name, but=hello.jobs)
+        state.post(client, m.Welcome(state.epoch, state.dashboard))
         self.members.introduce(client)
         return client
 
@@ -95,8 +104,11 @@ class SchedulerCore(Core):
             jobs.release(self.state, client, message.sinks)
         elif isinstance(message, m.Unreadable) and message.stage in self.state.stages:
             jobs.fail(self.state, self.state.stages[message.stage], message.failure)
+        elif isinstance(message, m.GivenUp):
+            self.state.journal.conclude(client.name, message.job, message.outcome, message.error)
 
     def _expire(self, client: Client) -> None:
+        self.state.journal.abandon(client.name)
         jobs.release(self.state, client, list(client.sinks))
         if client.link is not None:
             self.outbox.hangup(client.link)
@@ -131,6 +143,7 @@ class SchedulerCore(Core):
     def on_tick(self) -> None:
         state = self.state
         self._ticked = True
+        state.journal.tick()
         if state.embedded:
             return
         self.members.tick()

@@ -15,6 +15,7 @@ from madlinq.plan.recipe import Recipe
 from madlinq.scheduler import needs, tiles
 from madlinq.scheduler.closing import Closure, close
 from madlinq.scheduler.history import NO_STEPS, StepSets
+from madlinq.scheduler.journal.grid import Cells, find_cells
 from madlinq.scheduler.state import Round, StageState, State
 
 _AHEAD_STAGES = (3, 16)
@@ -28,6 +29,7 @@ class Expanded(NamedTuple):
     graph: Graph
     templates: list[Opaque]
     closure: Closure
+    cells: Cells
 
 
 @dataclass(slots=True, eq=False)
@@ -65,10 +67,11 @@ class Expand(Task):
         if self.wanted is not None:
             wanted = {number(name): blocks for name, blocks in self.wanted.items()}
         out = {number(name): blocks for name, blocks in self.out.items()}
+        cells = find_cells(graph, recipe.outputs)
         closure = close(graph, wanted, out)
         if len(graph) > _AHEAD_VERTICES:
             buffers.trim()
-        return Expanded(graph, templates, closure)
+        return Expanded(graph, templates, closure, cells)
 
 
 def expand_next(state: State, round: Round, seal: bool) -> None:
@@ -124,13 +127,13 @@ def _is_small(recipe: Recipe) -> bool:
 
 def install(state: State, task: Expand, expanded: Expanded) -> None:
     """Swap a stage's blanket need for the exact needs of its vertices."""
-    stage, (graph, templates, closure) = task.stage, expanded
+    stage, (graph, templates, closure, cells) = task.stage, expanded
     # Before the stage has its graph, or each of its results would count its readers one by one.
     for number, blocks, readers in closure.needs():
         tile = tiles.numbered(stage, graph, number)
         tile.needs[blocks] = tile.needs.get(blocks, 0) + readers
         state.unsettled[tile] = None
-    stage.graph = graph
+    stage.graph, stage.cells = graph, cells
     stage.templates = [(state.number(), template) for template in templates]
     stage.unplaced = closure.futures
     again = stage.losses_at_end is not None and stage.losses_at_end != state.losses
@@ -173,7 +176,7 @@ def retire(state: State, stage: StageState) -> None:
             if id in node.templates:
                 node.templates.remove(id)
                 state.post(node, Define(id, None))
-    stage.graph = None
+    stage.graph = stage.cells = stage.grid = None
     stage.templates, stage.unplaced, stage.steps_seen = [], [], NO_STEPS
     stage.losses_at_end = state.losses
     round = stage.round

@@ -16,10 +16,12 @@ from madlinq.net.messages import (
     Submit,
     Tally,
 )
+from madlinq.net.wire import Opaque
 from madlinq.scheduler import adoption, checking, condemn, expansion, needs, tiles, whereabouts
 from madlinq.scheduler.state import Claim, Client, Round, Sink, StageState, State
 
 _PROGRESS_EVERY_S = 0.05
+_RECORD_EVERY_S = 2.0
 
 
 def submit(state: State, client: Client, order: Submit) -> None:
@@ -30,6 +32,8 @@ def submit(state: State, client: Client, order: Submit) -> None:
     round = client.rounds[order.round] = Round(state.number(), client, order)
     round.service = min((other.service for other in state.rounds if other.active), default=0.0)
     state.rounds[round] = None
+    if order.job is not None:
+        round.record = state.journal.begin_round(client.name, order.job)
     generation = state.number()
     delivered: dict[int, list[Key]] = defaultdict(list)
     for sink in order.sinks:
@@ -91,7 +95,7 @@ def _catch_up(state: State, sink: Sink, delivered: Iterable[Key]) -> None:
 def _resume(state: State, round: Round, order: Submit) -> None:
     """The client's connection broke, and it may have missed anything."""
     if not round.active:
-        state.post(round.client, Ended(round.id, Tally(), round.failure))
+        state.post(round.client, Ended(round.id, Tally(), round.failure, _copy(round)))
         return
     for spec in order.sinks:
         _catch_up(state, round.client.sinks[spec.id], spec.delivered)
@@ -122,7 +126,14 @@ def report(state: State, round: Round, tick: bool) -> None:
         news = (_share(round), round.trouble if state.working_nodes() else "there are no nodes")
         if news != round.told or round.tally != Tally():
             round.told, round.told_s = news, now_s
-            state.post(round.client, Progress(round.id, *news, round.tally))
+            progress = Progress(round.id, *news, round.tally)
+            if (record := round.record) is not None and round.job is not None:
+                state.journal.count(record, round.tally)
+                record.progress = max(record.progress, round.job.done + round.job.reach * news[0])
+                record.waiting = news[1]
+                if now_s - record.shared_s >= _RECORD_EVERY_S:
+                    record.shared_s, progress.record = now_s, _copy(round)
+            state.post(round.client, progress)
             round.tally = Tally()
 
 
@@ -140,9 +151,22 @@ def _end(state: State, round: Round, failure: Failure | None) -> None:
     round.tally.coverage = checking.coverage(round, passed=failure is None)
     for audit in list(round.audits):
         needs.end_placement(state, audit.replica, abort=True)
-    state.post(round.client, Ended(round.id, round.tally, failure))
+    ended = Ended(round.id, round.tally, failure)
+    if round.record is not None and round.job is not None:
+        state.journal.count(round.record, round.tally)
+        if failure is not None:
+            state.journal.conclude(round.client.name, round.job.id, "failed", failure.summary)
+        elif round.job.last:
+            state.journal.conclude(round.client.name, round.job.id, "done")
+        ended.record = _copy(round) if round.record.state != "running" else None
+    state.post(round.client, ended)
     round.tally = Tally()
     _drop_caches(state, round)
+
+
+def _copy(round: Round) -> Opaque | None:
+    """The job's record for its client, which opens it only if a report is to be saved."""
+    return None if round.record is None else Opaque(round.record)
 
 
 def _drop_caches(state: State, round: Round) -> None:

@@ -28,6 +28,7 @@ SILENCE_TICKS = 12
 TRIES = 3
 """An operation that was running at this many crashes fails its job."""
 _INQUEST_TICKS = 3
+_LEFT = "it left"
 _NODES_REMEMBERED = 256
 
 
@@ -52,6 +53,7 @@ class Members:
             self.lose(old, "it joined again")
         node = state.nodes[join.info.name] = Node(join.info, link)
         logger.info("node %s joined from %s", node.name, node.info.address)
+        state.journal.joined(node.info)
         state.roomy[node] = None
         state.post(node, Welcome(state.epoch))
         adoption.adopt(state, node, join, self._reported.pop(node.name, ()))
@@ -63,6 +65,7 @@ class Members:
         if node.link is None:
             return
         logger.info("node %s is gone: %s", node.name, reason)
+        state.journal.gone(node.name, reason, left=reason == _LEFT)
         state.outbox.hangup(node.link)
         node.link = None
         del state.nodes[node.name]
@@ -163,7 +166,7 @@ class Members:
                     continue
             if node.link is not None:
                 state.outbox.send(node.link, Dismiss())
-            self.lose(node, "it left")
+            self.lose(node, _LEFT)
 
     @staticmethod
     def _holds_alone(node: Node, tile: Tile) -> bool:

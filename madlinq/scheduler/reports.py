@@ -6,6 +6,7 @@ from madlinq.errors import InputError
 from madlinq.net.failures import describe
 from madlinq.net.messages import Advanced, Free, Noted, Report
 from madlinq.scheduler import checking, condemn, faults, jobs, load, needs, whereabouts
+from madlinq.scheduler.journal.record import CHECKS
 from madlinq.scheduler.state import Node, Placement, State
 
 
@@ -27,10 +28,11 @@ def take(state: State, node: Node, report: Report) -> None:
     for news in report.progress:
         placement = node.placements.get(news.attempt)
         if placement is not None:
-            _count(placement, news)
+            _count(placement, news, state.outbox.now_s)
             _advance(state, placement, news)
     for key in report.damaged:
         faults.damaged(state, node, key)
+    state.journal.reported(node.name, report)
     for round in state.rounds:
         tally = round.tally
         tally.bytes_sent += report.received_bytes
@@ -38,7 +40,7 @@ def take(state: State, node: Node, report: Report) -> None:
         tally.peak_memory = max(tally.peak_memory, report.peak_bytes)
 
 
-def _count(placement: Placement, news: Advanced) -> None:
+def _count(placement: Placement, news: Advanced, now_s: float) -> None:
     stage, round = placement.stage, placement.round
     flops = sum(placement.template.steps[step].flops for step in news.steps)
     placement.flops -= flops
@@ -48,12 +50,25 @@ def _count(placement: Placement, news: Advanced) -> None:
     checking.account(placement, flops, news.seconds)
     if news.check_s:
         checking.account_checks(placement, news.checked, news.check_s)
-    if not (placement.replica or stage.covers):
+    own, again = not (placement.replica or stage.covers), 0
+    if own:
         done = sum(1 << step for step in news.steps)
-        again = stage.steps_seen.add(placement.vertex, done, last=not news.left)
+        again = stage.steps_seen.add(placement.vertex, done, last=not news.left).bit_count()
         round.tally.steps += len(news.steps)
-        round.tally.steps_redone += again.bit_count()
+        round.tally.steps_redone += again
         round.tally.vertices += news.completed
+    record = round.record
+    if record is None or record.state != "running" or not news.steps:
+        return
+    node, steps, busy_s = placement.node, len(news.steps), news.seconds + news.check_s
+    now_s -= record.started_s
+    name = placement.template.name if own else CHECKS
+    record.ran(node.name, node.info.threads, name, now_s, busy_s, steps, again)
+    if own and stage.cells is not None:
+        if stage.grid is None:
+            stage.grid = record.open_grid(stage.name, stage.order, stage.cells)
+        cell = stage.cells.of_vertex[placement.vertex]
+        stage.grid.add(cell, node.name, now_s, busy_s, steps - again, again)
 
 
 def _advance(state: State, placement: Placement, news: Advanced) -> None:

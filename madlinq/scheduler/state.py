@@ -25,6 +25,9 @@ from madlinq.plan.template import Template
 from madlinq.plan.tiling import Layout
 from madlinq.scheduler.cases import Audit, Scrutiny, Work
 from madlinq.scheduler.history import NO_STEPS
+from madlinq.scheduler.journal.book import Journal
+from madlinq.scheduler.journal.grid import Cells, Grid
+from madlinq.scheduler.journal.record import JobRecord
 from madlinq.scheduler.queue import ReadyQueue
 
 EVERYTHING = -1
@@ -111,6 +114,8 @@ class Round:
         self.told_s = 0.0
         self.told: tuple[float, str] = (0.0, "")
         self.trouble = ""
+        self.job = order.job
+        self.record: JobRecord | None = None
 
     @property
     def blocked(self) -> bool:
@@ -268,6 +273,7 @@ class StageState:
     __slots__ = (
         "blankets",
         "busy",
+        "cells",
         "consumers",
         "covers",
         "digests",
@@ -276,6 +282,7 @@ class StageState:
         "generation",
         "generations",
         "graph",
+        "grid",
         "id",
         "input_starts",
         "inputs",
@@ -339,6 +346,8 @@ class StageState:
         self.placements: dict[int, list[Placement]] = {}
         self.busy = 0
         self.unplaced_flops = 0.0
+        self.cells: Cells | None = None
+        self.grid: Grid | None = None
 
     def describe(self, spec: StageSpec, inputs: list[tuple[StageState, int]], order: int) -> None:
         self.layouts = _layouts(spec.layouts)
@@ -384,6 +393,9 @@ class State:
         self.outbox = outbox
         self.epoch = epoch
         self.embedded = embedded
+        self.journal = Journal(outbox)
+        self.dashboard = ""
+        """Its address, if the host serves one."""
         self.nodes: dict[str, Node] = {}
         self.clients: dict[str, Client] = {}
         self.stages: dict[int, StageState] = {}

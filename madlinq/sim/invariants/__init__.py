@@ -15,7 +15,7 @@ from madlinq.sim.invariants.memory import Memory
 from madlinq.sim.invariants.vertices import Future, Reads
 from madlinq.sim.process import Process
 
-_BEATS = (m.Heartbeat, m.Watch)
+_BEATS = (m.Heartbeat, m.Vitals, m.Watch)
 
 
 class _OnScheduler:
