@@ -22,6 +22,8 @@ if TYPE_CHECKING:
         program,
         random,
         read,
+        read_edges,
+        read_entries,
         tile_op,
         zeros,
     )
@@ -57,6 +59,8 @@ __all__ = [
     "program",
     "random",
     "read",
+    "read_edges",
+    "read_entries",
     "sim",
     "tile_op",
     "zeros",

@@ -1,5 +1,5 @@
 """Matrices in files, one format a module. It deals in plan expressions, not in ``Matrix``."""
 
-from madlinq.io.formats import check_target, read, write
+from madlinq.io.formats import absolute, check_target, read, write
 
-__all__ = ["check_target", "read", "write"]
+__all__ = ["absolute", "check_target", "read", "write"]

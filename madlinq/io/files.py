@@ -12,16 +12,20 @@ from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from madlinq.errors import InputError
 from madlinq.ops.dtypes import numeric
+from madlinq.plan.balance import sparse_axes
 from madlinq.plan.defaults import Size, as_plane, choose_axes
 from madlinq.plan.identity import fresh_token
 from madlinq.plan.recipe import MAX_VERTICES
+from madlinq.plan.stage import Expr
 from madlinq.plan.tiling import Layout
 
 SHARED = "every node must see the same file system at this path"
 
+_LONGEST_SPARSE_SIDE = 1 << 40
 _AT_FDCWD, _RENAME_EXCHANGE = -100, 2
 
 
@@ -31,6 +35,15 @@ def unreadable(path: str, cause: object) -> InputError:
 
 def unwritable(path: str, cause: object) -> InputError:
     return InputError(f"cannot write {path}: {getattr(cause, 'strerror', None) or cause}")
+
+
+class Labelled(NamedTuple):
+    """A matrix that was read, with the labels of its axes if it has any."""
+
+    expr: Expr
+    ndim: int = 2
+    rows: NDArray[Any] | None = None
+    cols: NDArray[Any] | None = None
 
 
 class Tiling(NamedTuple):
@@ -59,6 +72,29 @@ class Tiling(NamedTuple):
             raise unreadable(path, error) from None
         if max(layout.grid) > MAX_VERTICES:  # With a length of 0 beside it, this makes no tile.
             raise unreadable(path, f"its shape {shape} has over {MAX_VERTICES:,} tiles on one side")
+        return layout
+
+    def sparse_layout(
+        self,
+        path: str,
+        shape: tuple[int, int],
+        dtype: np.dtype[Any],
+        nnz: int,
+        sample: tuple[NDArray[Any], NDArray[Any]] | None = None,
+    ) -> Layout:
+        """The layout of a sparse matrix, balanced by a sample of its entries' rows and columns."""
+        if max(shape) > sys.maxsize:
+            raise unreadable(path, f"its header gives the impossible shape {shape}")
+        if max(shape) > _LONGEST_SPARSE_SIDE:
+            raise unreadable(path, f"its shape {shape} would take too many tiles")
+        try:
+            limit_bytes = self.block_limit_bytes
+            axes = sparse_axes(shape, nnz, self.tile, self.block, limit_bytes, sample=sample)
+        except ValueError as error:
+            raise unreadable(path, error) from None
+        layout = Layout(*axes, numeric(dtype), sparse=True, nnz=nnz)
+        if max(layout.tiles, *layout.grid) > MAX_VERTICES:
+            raise unreadable(path, f"its shape {shape} has over {MAX_VERTICES:,} tiles")
         return layout
 
 

@@ -32,7 +32,7 @@ _FORMATS: dict[str, Format] = {".mtx": market, ".mtx.gz": market, ".npy": npy, "
 _UNKNOWN = f"its name ends in none of {', '.join(_FORMATS)}"
 
 
-def _absolute(path: Path) -> str:
+def absolute(path: Path) -> str:
     """Nodes have working directories of their own, and the client's may change before a job."""
     # Not abspath, which cancels "link/.." without following the link.
     return str(pathlib.Path(os.path.expanduser(os.fsdecode(path))).absolute())
@@ -51,7 +51,7 @@ def read(
 ) -> tuple[Expr, int]:
     """The matrix in a file, and its number of dimensions."""
     choose_axes((1, 1), np.dtype(float), tile, block)  # A bad size is not the file's fault.
-    path = _absolute(path)
+    path = absolute(path)
     try:
         mode = os.stat(path).st_mode
     except (OSError, ValueError) as error:
@@ -65,7 +65,7 @@ def read(
 
 def check_target(path: Path) -> Format:
     """Raise if it is plain already that a matrix cannot be written here."""
-    path = _absolute(path)
+    path = absolute(path)
     if (form := _format(path)) is None:
         raise files.unwritable(path, _UNKNOWN)
     form.check_target(path)
@@ -74,7 +74,7 @@ def check_target(path: Path) -> Format:
 
 def write(expr: Expr, ndim: int, path: Path) -> Expr:
     """An expression that writes the matrix, atomically, when it is computed. Its value is true."""
-    target = _absolute(path)
+    target = absolute(path)
     form = check_target(target)
     one = Axis.regular(1, 1, 1)
     done = upload(np.ones((1, 1), bool), one, one)

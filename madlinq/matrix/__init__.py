@@ -4,6 +4,7 @@ from madlinq.matrix.constructors import eye, from_array, from_function, ones, ra
 from madlinq.matrix.iterating import iterative, keep
 from madlinq.matrix.matrix import Matrix, as_matrix, compute, labelled
 from madlinq.matrix.programs import program
+from madlinq.matrix.reading import read_edges, read_entries
 from madlinq.matrix.tile_ops import tile_op
 
 __all__ = [
@@ -20,6 +21,8 @@ __all__ = [
     "program",
     "random",
     "read",
+    "read_edges",
+    "read_entries",
     "tile_op",
     "zeros",
 ]

@@ -1,0 +1,132 @@
+"""How the lines of a text table are spelled, and the careful way to split them into fields."""
+
+from __future__ import annotations
+
+import csv
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal, TypedDict
+
+from madlinq.io.text import Lines, at_line, quoted
+
+SPACES = " "
+"""As a delimiter: any run of spaces and tabs."""
+
+COMMENTS = ("#", "%", "//")
+
+_WORD = re.compile(r'"((?:[^"]|"")*)"(?![^ \t\n])|([^ \t\n]+)')
+_NUMBER = re.compile(
+    r"[-+−]?(?:(?:\d[\d.,]*|[.,]\d+)(?:[eEdD][-+]?\d+)?|(?i:nan|inf|infinity))", re.ASCII
+)
+
+
+class Options(TypedDict, total=False):
+    """What a caller may say of a text file. Whatever is left out is told from its first lines."""
+
+    header: bool
+    delimiter: str
+    decimal: Literal[".", ","]
+    comment: str
+    skip: int
+    index: bool
+    encoding: str
+
+
+def check_options(options: Options) -> None:
+    for key, value in options.items():
+        if key not in Options.__annotations__:
+            raise TypeError(f"unexpected keyword argument {key!r}")
+        fits, meaning = {
+            "delimiter": (isinstance(value, str) and len(value.encode()) == 1, "one character"),
+            "decimal": (value in (".", ","), "'.' or ','"),
+            "skip": (isinstance(value, int) and value >= 0, "a number of lines"),
+            "comment": (isinstance(value, str), "a string"),
+            "encoding": (isinstance(value, str), "a string"),
+        }.get(key, (isinstance(value, bool), "True or False"))
+        if not fits:
+            raise ValueError(f"{key}= takes {meaning}, not {value!r}")
+
+
+def is_number(field: str) -> bool:
+    """Whether it is one in any country's spelling."""
+    return _NUMBER.fullmatch(field) is not None
+
+
+def split(line: str, delimiter: str) -> list[str]:
+    """The fields of one line."""
+    if '"' not in line and delimiter != SPACES:
+        return [field.strip() for field in line.split(delimiter)]
+    if delimiter == SPACES:
+        return [(bare or inner.replace('""', '"')).strip() for inner, bare in _WORD.findall(line)]
+    fields = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+    return [field.strip() for field in fields]
+
+
+@dataclass(frozen=True)
+class Dialect:
+    delimiter: str
+    comments: tuple[str, ...] = COMMENTS
+    width: int | None = None
+    """How many fields a line has; ``None`` for any number."""
+    decimal: str = "."
+    grouped: bool = False
+    """Whether the other mark may stand between thousands."""
+    doubtful: bool = False
+    """Whether "#word" might be the start of an id rather than of a comment."""
+    inline: bool = False
+    """Whether a comment may follow the fields."""
+    blank: tuple[int, ...] = ()
+    """Fields that are always empty, such as the one after a delimiter that ends each line."""
+
+    def records(self, lines: Lines) -> Iterator[tuple[int, list[str]]]:
+        """Each record that is not blank, with the number of its first line."""
+        numbered = lines.numbered()
+        for number, line in numbered:
+            if self._is_comment(lines.path, number, line):
+                continue
+            if self.inline:
+                line = self.without_comment(line)
+            try:
+                while self._is_open(line):
+                    line += next(numbered)[1]
+                fields = split(line, self.delimiter)
+            except (StopIteration, csv.Error):
+                raise at_line(lines.path, number, "a quote is not closed properly") from None
+            if any(fields):
+                yield number, fields
+
+    def without_comment(self, line: str) -> str:
+        for mark in self.comments:
+            line = line.partition(" " + mark + " ")[0].partition("\t" + mark + " ")[0]
+        return line
+
+    def _is_open(self, line: str) -> bool:
+        """Whether a quoted field goes on in the next line."""
+        if self.delimiter == SPACES or not line.count('"') % 2:
+            return False
+        last = next(csv.reader([line.rstrip("\n") + "\n"], delimiter=self.delimiter))[-1]
+        return last.endswith("\n")
+
+    def _is_comment(self, path: str, number: int, line: str) -> bool:
+        if not (bare := line.lstrip(" \t")).startswith(self.comments):
+            return False
+        mark = next(mark for mark in self.comments if bare.startswith(mark))
+        word = bare[len(mark) :][:1].isalnum()
+        if self.doubtful and word and len(split(line, self.delimiter)) == self.width:
+            cause = f"{quoted(line)} may be a comment or data; pass comment={mark!r} or comment=''"
+            raise at_line(path, number, cause)
+        return True
+
+    def fitted(self, fields: list[str], advice: str) -> list[str]:
+        """The fields of a record, if it has as many as the others."""
+        width = self.width or len(fields)
+        short = range(len(fields), width)
+        if any(fields[width:]) or any(k not in self.blank for k in short):
+            line, count = quoted(self.delimiter.join(fields)), len(fields)
+            raise ValueError(f"{line} has {count} field{'s' * (count != 1)}, not {width}{advice}")
+        fields = fields + [""] * len(short)
+        for k in self.blank:
+            if fields[k]:
+                raise ValueError(f"field {k + 1} is {quoted(fields[k])}, but is empty further up")
+        return fields

@@ -1,0 +1,195 @@
+"""Sparse matrices from lists of edges, and from lists of (row, column, value)."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from madlinq.errors import InputError
+from madlinq.io import files, headers, ids, sniffing, tables
+from madlinq.io.dialect import Dialect, Options, is_number
+from madlinq.io.fields import Columns, checked_id
+from madlinq.io.files import Labelled, Tiling
+from madlinq.io.pieces import Piece, piece_bytes
+from madlinq.io.tables import Head, Table
+from madlinq.io.text import Lines, Text, at_line
+from madlinq.io.triples import Side, Triples, assemble, both_ways
+
+Column = int | str
+
+LABELLED = ["row_label", "col_label", "value"]
+"""The header of the entries of a labelled matrix, as they are written."""
+
+_ADJACENCY = "; if each line lists a vertex and then its neighbours, pass adjacency=True"
+
+
+def sides(shape: tuple[int, ...] | None, labels: Any, square: bool) -> tuple[Side, Side]:
+    """The axes that a caller has fixed: by ``shape`` if ids are indices, else by ``labels``."""
+    if shape is not None and len(shape) == 1 and square:
+        shape *= 2
+    if shape is not None and (len(shape) != 2 or (square and shape[0] != shape[1])):
+        raise ValueError(f"shape= takes two {'equal ' * square}lengths, not {shape}")
+    if labels is None or square:
+        fixed = [None if labels is None else ids.given(labels)] * 2
+    elif isinstance(labels, tuple | list) and len(labels) == 2:
+        fixed = [None if each is None else ids.given(each) for each in labels]
+    else:
+        raise ValueError("labels= takes a pair: those of the rows and of the columns, or None")
+    for k, length in enumerate(shape or ()):
+        if fixed[k] is None:
+            fixed[k] = length
+        elif len(fixed[k]) != length:
+            raise ValueError(f"shape={shape} does not fit the {len(fixed[k])} labels given")
+    return fixed[0], fixed[1]
+
+
+def _triples(escaped: bool, columns: Columns) -> Triples:
+    rows, cols = columns.ids
+    if escaped:
+        rows, cols = (_unescaped(each) if each.type == ids.TEXT else each for each in (rows, cols))
+    return Triples(rows, cols, columns.numbers[:, 0] if columns.numbers.shape[1] else None)
+
+
+def _unescaped(text: ids.Ids) -> ids.Ids:
+    """Without the apostrophe that kept a spreadsheet from taking a label for a formula."""
+    return pc.replace_substring_regex(text, r"^'(['=+\-@])", r"\1")
+
+
+def _read(
+    path: str,
+    choose: tables.Choice,
+    tiling: Tiling,
+    fixed: tuple[Side, Side],
+    dtype: Any,
+    options: Options,
+    graph: bool = False,
+    directed: bool = True,
+) -> Labelled:
+    table = Table(path, options, piece_bytes(tiling.block_limit_bytes))
+
+    def pieces(kind: Any, step: Callable[[Columns], Columns]) -> Iterator[Piece[Triples]]:
+        for piece in table.pieces(choose, kind, _ADJACENCY * graph):
+            escaped = table.spelled and tuple(LABELLED[:2]) in table.guessed
+            arcs = piece.then(step).then(partial(_triples, escaped))
+            yield arcs if directed else arcs.then(both_ways)
+
+    def read(kind: Any, step: Callable[[Columns], Columns]) -> Labelled:
+        found = pieces(kind, step)
+        return assemble(path, found, tiling, fixed, square=graph, spelled=table.spelled)
+
+    matrix = tables.exactly(read, dtype)
+    for names, (file, line) in table.guessed.items():
+        for name, labels in zip(names, (matrix.rows, matrix.cols), strict=True):
+            if labels is not None and labels.dtype == object and (labels == name).any():
+                cause = f"{name!r} seems to name a column, but is also an id further down"
+                advice = "delete a repeated header, or pass header=True or header=False"
+                raise at_line(file, line, f"{cause}; {advice}")
+    return matrix
+
+
+def _choose(
+    head: Head, wanted: Sequence[Column], index: bool | None
+) -> tuple[list[int], list[int]]:
+    among = head.columns
+    if any(isinstance(column, int) for column in wanted):
+        third = [row.fields[k] for row in head.rows for k in among[2:3] if k < len(row.fields)]
+        measured = any(is_number(field) and not field.isdigit() for field in third)
+        spare = len(among) > len(wanted) and list(wanted[:2]) == [0, 1] and not measured
+        among = tables.data_columns(head, index, spare)
+    found = [head.find(column, among) for column in wanted]
+    if len(set(found)) < len(found):
+        raise files.unreadable(head.path, f"the columns {tuple(wanted)} are not all different")
+    return found[:2], found[2:]
+
+
+def read_entries(
+    path: str,
+    columns: tuple[Column, Column, Column | None],
+    tiling: Tiling,
+    labels: Any,
+    dtype: Any,
+    options: Options,
+) -> Labelled:
+    wanted = [column for column in columns if column is not None]
+    choose = partial(_choose, wanted=wanted, index=options.get("index"))
+    return _read(path, choose, tiling, sides(tiling.shape, labels, False), dtype, options)
+
+
+def _choose_edges(
+    head: Head, given: Sequence[Column | None], index: bool | None
+) -> tuple[list[int], list[int]]:
+    """Columns that are not given are known by their names, or else come in the usual order."""
+    names = [head.names[k] for k in head.columns] if head.names else []
+    known = [
+        [name for name in names if headers.stem(name) in words]
+        for words in (headers.SOURCES, headers.TARGETS, headers.WEIGHTS)
+    ]
+    wanted = [k if column is None else column for k, column in enumerate(given)]
+    if given[0] is given[1] is None and len(known[0]) == len(known[1]) == 1:
+        wanted[:2] = known[0][0], known[1][0]
+        others = [name for name in names if name and name not in wanted[:2]]
+        known[2] = known[2] or others[:1] * (len(others) == 1)
+    if given[2:] == (None,) and len(known[2]) == 1:
+        wanted[2] = known[2][0]
+    return _choose(head, wanted, index)
+
+
+def read_edges(
+    path: str,
+    columns: tuple[Column | None, ...],
+    directed: bool,
+    tiling: Tiling,
+    labels: Any,
+    dtype: Any,
+    options: Options,
+) -> Labelled:
+    """``columns`` are the source, the target and, if there are weights, theirs."""
+    choose = partial(_choose_edges, given=columns, index=options.get("index"))
+    fixed = sides(tiling.shape, labels, True)
+    return _read(path, choose, tiling, fixed, dtype, options, True, directed)
+
+
+def read_adjacency(
+    path: str, directed: bool, tiling: Tiling, labels: Any, options: Options
+) -> Labelled:
+    def pieces() -> Iterator[Piece[Triples]]:
+        for file in tables.part_files(path):
+            with Text(file, options.get("encoding")) as text:
+                dialect = sniffing.sniff(text, options, ragged=True).dialect
+                size = piece_bytes(tiling.block_limit_bytes)
+                parse, blame = partial(_neighbours, dialect), partial(_blame_arc, dialect)
+                for piece in text.pieces(size, parse, blame):
+                    yield piece if directed else piece.then(both_ways)
+
+    fixed = sides(tiling.shape, labels, True)
+    return assemble(path, pieces(), tiling, fixed, square=True, spelled=True)
+
+
+def _lists(dialect: Dialect, lines: Lines) -> Iterator[tuple[int, str, list[str]]]:
+    for number, (vertex, *others) in dialect.records(lines):
+        try:
+            others = [checked_id(field, k) for k, field in enumerate(others, 1) if field]
+            yield number, checked_id(vertex.removesuffix(":"), 0), others
+        except ValueError as error:
+            raise at_line(lines.path, number, str(error)) from None
+
+
+def _neighbours(dialect: Dialect, lines: Lines) -> Triples:
+    lists = list(_lists(dialect, lines))
+    vertices = ids.parsed(pa.array([vertex for _, vertex, _ in lists], ids.TEXT))
+    targets = ids.parsed(pa.array([each for *_, others in lists for each in others], ids.TEXT))
+    degrees = np.array([len(others) for *_, others in lists], int)
+    return Triples(vertices.take(np.repeat(np.arange(len(lists)), degrees)), targets, lone=vertices)
+
+
+def _blame_arc(dialect: Dialect, lines: Lines, row: int, cause: str) -> InputError:
+    numbers = [number for number, _, others in _lists(dialect, lines) for _ in others]
+    known = 0 <= row < len(numbers)
+    return (
+        at_line(lines.path, numbers[row], cause) if known else files.unreadable(lines.path, cause)
+    )

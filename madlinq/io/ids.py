@@ -1,0 +1,224 @@
+"""Turning ids into labels, and into positions among them.
+
+Ids are Arrow arrays of int64, uint64 or text. Text counts as an integer only if it is spelled as
+Python would spell it, so "007" stays apart from "7", and an integer can always become text again.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from madlinq.io.pieces import BadRow
+from madlinq.ops.blocks import Dense
+
+Ids = Any
+TEXT = pa.large_string()
+
+# How pandas and numpy.savetxt spell an integer that has passed through a float.
+_WHOLE = r"^(0|-?[1-9]\d{0,14})(\.0+)?$|^-?\d\.\d{18}e\+(0\d|1[0-4])$"
+
+
+def as_ids(values: Any) -> Ids:
+    """A column of any Arrow type as ids. Text stays text."""
+    if isinstance(values, pa.ChunkedArray):
+        values = values.combine_chunks()
+    if pa.types.is_dictionary(values.type):
+        values = values.dictionary_decode()
+    if values.null_count:
+        raise BadRow(first(values.is_null()), "an id is missing")
+    if pa.types.is_floating(values.type):
+        numbers = values.to_numpy()
+        exact = (numbers == np.floor(numbers)) & (
+            abs(numbers) <= 2 << np.finfo(numbers.dtype).nmant
+        )
+        if not exact.all():
+            row = first(~exact)
+            raise BadRow(row, f"the id {numbers[row]} is neither text nor an exact integer")
+        return pa.array(numbers.astype(np.int64))
+    if pa.types.is_integer(values.type):
+        return _integers(values) or values.cast(pa.int64())
+    try:
+        return values.cast(TEXT) if len(values) else pa.array([], pa.int64())
+    except pa.ArrowException:
+        raise BadRow(0, f"ids of type {values.type} are neither text nor integers") from None
+
+
+def first(mask: Any) -> int:
+    return int(np.argmax(np.asarray(mask)))
+
+
+def parsed(text: Ids) -> Ids:
+    """Non-empty fields of a text file, as integers if all of them are."""
+    if not len(text):
+        return pa.array([], pa.int64())
+    _, offsets, data = text.buffers()
+    ends = np.frombuffer(offsets, np.int64)[text.offset : text.offset + len(text) + 1]
+    leads = np.frombuffer(data, np.uint8)[ends[:-1]]
+    if leads.max() > ord("9"):
+        return text
+    # Arrow also takes "007", "0x7" and "-0".
+    suspects = text.filter(leads <= ord("0"))
+    if len(suspects) and not pc.all(pc.match_substring_regex(suspects, r"^(0$|-[1-9])")).as_py():
+        return text
+    return _integers(text) or text
+
+
+def _integers(values: Any) -> Ids | None:
+    for kind in (pa.int64(), pa.uint64()):
+        try:
+            values[:16].cast(kind)  # Arrow goes on to the end after a failure, and slowly.
+            return values.cast(kind)
+        except pa.ArrowInvalid:
+            continue
+    return None
+
+
+def joined(parts: Sequence[Ids]) -> Ids:
+    """Ids end to end, in the narrowest type that holds them all."""
+    if len({part.type for part in parts}) < 2:
+        return pa.concat_arrays(parts) if parts else pa.array([], pa.int64())
+    natural = all(part.type != TEXT and (pc.min(part).as_py() or 0) >= 0 for part in parts)
+    return pa.concat_arrays([part.cast(pa.uint64() if natural else TEXT) for part in parts])
+
+
+def _span(ids: Ids, most: int) -> tuple[int, int] | None:
+    """The least id and the length of their range, if a table of that length would be small."""
+    if ids.type != pa.int64() or not len(ids):
+        return None
+    numbers = ids.to_numpy()
+    low, high = int(numbers.min()), int(numbers.max())
+    return (low, high - low + 1) if high - low < most else None
+
+
+def distinct(ids: Ids) -> Ids:
+    if (span := _span(ids, 16 * len(ids))) is None:
+        return pc.unique(ids)
+    seen = np.zeros(span[1], bool)
+    seen[ids.to_numpy() - span[0]] = True
+    return pa.array(np.flatnonzero(seen) + span[0])
+
+
+class Tally:
+    """The distinct ids of many pieces, in memory that follows their number."""
+
+    def __init__(self) -> None:
+        self._parts: list[Ids] = []
+
+    def add(self, ids: Ids) -> None:
+        self._parts.append(ids)
+        if sum(map(len, self._parts)) > 2 * len(self._parts[0]):
+            self._parts = [distinct(joined(self._parts))]
+
+    def labels(self, spelled: bool) -> Ids:
+        """In order. Where they were ``spelled`` in a text file, "7.0" may stand for 7."""
+        ids = joined(self._parts)
+        if spelled and ids.type == TEXT and (whole := _whole(ids)) is not None:
+            ids = whole
+        return distinct(ids).sort()
+
+
+def _whole(text: Ids) -> Ids | None:
+    if not pc.all(pc.match_substring_regex(text, _WHOLE)).as_py():
+        return None
+    try:
+        return text.cast(pa.float64()).cast(pa.int64())
+    except pa.ArrowInvalid:
+        return None
+
+
+def _matching(ids: Ids, kind: Any) -> Ids:
+    """``ids`` in the type of some labels, and null where they have no such form."""
+    if ids.type == kind or kind == TEXT:
+        return ids.cast(kind)
+    if ids.type == TEXT and (whole := _whole(ids)) is not None:
+        ids = whole
+    if ids.type != TEXT and (pc.min(ids).as_py() or 0) >= 0 and kind == pa.uint64():
+        return ids.cast(kind)
+    if ids.type == kind:
+        return ids
+    low = -(1 << 63) if kind == pa.int64() else 0
+    numbers = (_number(str(each)) for each in ids.to_pylist())
+    return pa.array(
+        [n if n is not None and 0 <= n - low < 1 << 64 else None for n in numbers], kind
+    )
+
+
+def _number(text: str) -> int | None:
+    digits = text.removeprefix("-")
+    plain = digits.isascii() and digits.isdigit() and len(digits) <= 20 and str(int(text)) == text
+    return int(text) if plain else None
+
+
+def positions(ids: Ids, among: Ids | int) -> Dense:
+    """Where each id stands among some labels, or in an axis of some length."""
+    found: Dense
+    if isinstance(among, int):
+        found = _matching(ids, pa.int64()).fill_null(-1).to_numpy()
+        missing, cause = (found < 0) | (found >= among), f"an index from 0 to {among - 1}"
+    else:
+        found = _looked_up(_matching(ids, among.type), among)
+        missing, cause = found < 0, "among labels="
+    if missing.any():
+        row = first(missing)
+        raise BadRow(row, f"the id {ids[row].as_py()!r} is not {cause}")
+    return found
+
+
+def _looked_up(ids: Ids, labels: Ids) -> Dense:
+    found: Dense
+    span = None if ids.null_count else _span(labels, 4 * max(len(ids), len(labels)))
+    if span is None:
+        found = pc.index_in(ids, labels).fill_null(-1).to_numpy()
+        return found
+    low, length = span
+    table = np.full(length + 1, -1, np.int32 if len(labels) < 1 << 31 else np.int64)
+    table[labels.to_numpy() - low] = np.arange(len(labels))
+    # Whatever lies outside the range, on either side, lands on the last entry.
+    found = table[np.minimum((ids.to_numpy() - low).view(np.uint64), length).view(np.int64)]
+    return found
+
+
+def given(labels: Any) -> Ids:
+    """The labels that a caller gave, in the caller's order."""
+    items = labels if hasattr(labels, "dtype") or isinstance(labels, str) else list(labels)
+    try:
+        if np.ndim(items) != 1:
+            raise TypeError
+        try:
+            ids = as_ids(pa.array(items))
+        except OverflowError:
+            ids = pa.array(items, pa.uint64())
+    except (BadRow, TypeError, OverflowError, pa.ArrowException):
+        raise ValueError("labels= takes a sequence of integers or one of strings") from None
+    counts = pc.value_counts(ids)
+    if len(counts) < len(ids):
+        repeated = counts.field(0)[first(pc.greater(counts.field(1), 1))].as_py()
+        raise ValueError(f"labels= has {repeated!r} more than once")
+    return ids
+
+
+def as_labels(ids: Ids) -> Dense:
+    """For a matrix to carry. Text becomes objects, since one long id would widen all the others."""
+    labels: Dense = ids.to_numpy(zero_copy_only=False)
+    labels.flags.writeable = False
+    return labels
+
+
+def packed(among: Ids | int) -> Dense:
+    """As a block, for ``unpacked`` on a node."""
+    values = pa.array([among], pa.int64()) if isinstance(among, int) else among
+    batch = pa.record_batch([values], ["length" if isinstance(among, int) else "labels"])
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, batch.schema) as writer:
+        writer.write_batch(batch)
+    return np.frombuffer(sink.getvalue(), np.uint8).reshape(-1, 1)
+
+
+def unpacked(block: Dense) -> Ids | int:
+    batch = pa.ipc.open_stream(pa.py_buffer(block)).read_next_batch()
+    return batch[0][0].as_py() if batch.schema.names == ["length"] else batch[0]

@@ -1,0 +1,200 @@
+"""Inputs that come in pieces, such as the byte ranges of a text file or Parquet's row groups.
+
+The call loads every piece once, in parallel, to learn what the matrix is like. A small input is
+then kept. A large one is loaded again when a job needs it: by the nodes where they can reach a
+piece alone, and otherwise by the client, from a temporary file.
+"""
+
+from __future__ import annotations
+
+import os
+import pickle
+import tempfile
+import weakref
+from bisect import bisect_left
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+
+from madlinq.errors import InputError
+from madlinq.ops.blocks import Dense
+from madlinq.ops.claims import RECOMPUTE
+from madlinq.ops.operation import operation
+from madlinq.ops.sources import RECEIVE
+from madlinq.ops.tile import Tiles
+from madlinq.plan.forms import Form
+from madlinq.plan.recipe import Program
+from madlinq.plan.stage import Expr, Stage, Upload
+from madlinq.plan.tiling import Axis, Layout
+
+T = TypeVar("T")
+U = TypeVar("U")
+
+PIECE_BYTES = 8 << 20
+KEPT_BYTES = 48 << 20
+"""An input that takes no more than this once it is parsed stays with the client."""
+
+_THREADS = min(os.cpu_count() or 1, 8)
+
+
+def piece_bytes(block_limit_bytes: int | None) -> int:
+    """How much to load at once. Parsing takes several times as much."""
+    return min(PIECE_BYTES, max(1 << 16, (block_limit_bytes or 1 << 62) // 4))
+
+
+class BadRow(Exception):
+    """A row of a piece is wrong. Whoever holds the piece knows where that row is."""
+
+    def __init__(self, row: int, cause: str) -> None:
+        super().__init__(row, cause)
+        self.row, self.cause = row, cause
+
+
+@dataclass(frozen=True)
+class Piece(Generic[T]):
+    load: Callable[[], T]
+    blame: Callable[[int, str], InputError]
+    """The error for one of its rows, given the cause."""
+    again: Callable[[], T] | None = None
+    """Loads it in any process, holding no data meanwhile; ``None`` if that cannot be done."""
+
+    def then(self, step: Callable[[T], U]) -> Piece[U]:
+        again = self.again and partial(_then, self.again, step)
+        return Piece(partial(_then, self.load, step), self.blame, again)
+
+
+def _then(load: Callable[[], T], step: Callable[..., U], *more: Any) -> U:
+    return step(load(), *more)
+
+
+def in_parallel(work: Callable[[T], U], items: Iterable[T]) -> Iterator[U]:
+    """``map`` on threads, which takes few items ahead."""
+    running: deque[Future[U]] = deque()
+    with ThreadPoolExecutor(_THREADS, "madlinq-io") as pool:
+        for item in items:
+            running.append(pool.submit(work, item))
+            if len(running) > _THREADS:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
+
+
+class _Spool:
+    """A nameless temporary file, which goes when the last matrix that needs it does."""
+
+    def __init__(self) -> None:
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+
+    def put(self, value: T) -> Callable[[], T]:
+        start = self._file.tell()
+        pickle.dump(value, self._file, pickle.HIGHEST_PROTOCOL)
+        self._file.flush()
+        return partial(self._get, start, self._file.tell() - start)
+
+    def _get(self, start: int, length: int) -> Any:
+        return pickle.loads(os.pread(self._file.fileno(), length, start))
+
+
+class Survey(Generic[T]):
+    """One pass over pieces whose contents have a length and ``nbytes``."""
+
+    def __init__(self, kept_bytes: float | None = None) -> None:
+        self.heights: list[int] = []
+        self.kept: list[T] | None = []
+        """The contents of the pieces, unless they were too large."""
+        self._room_bytes = KEPT_BYTES if kept_bytes is None else kept_bytes
+        self._loads: list[Callable[[], T] | None] = []
+        self._spool: _Spool | None = None
+
+    def run(self, pieces: Iterable[Piece[Any]], look: Callable[[T], U]) -> Iterator[U]:
+        """What ``look`` makes of each piece that has any rows."""
+
+        def work(piece: Piece[Any]) -> tuple[Any, U | None, Any]:
+            try:
+                content = piece.load()
+                return content, look(content), piece.again
+            except BadRow as bad:
+                raise piece.blame(bad.row, bad.cause) from None
+
+        for content, seen, again in in_parallel(work, pieces):
+            if len(content):
+                self._add(content, again)
+            yield seen  # type: ignore[misc]
+
+    def _add(self, content: Any, again: Callable[[], T] | None) -> None:
+        self.heights.append(len(content))
+        if self.kept is None:
+            self._loads.append(again or self._spooled(content))
+            return
+        self.kept.append(content)
+        self._loads.append(again)
+        self._room_bytes -= content.nbytes
+        if self._room_bytes < 0:
+            self.release()
+
+    def release(self) -> None:
+        if self.kept is not None:
+            pairs = zip(self._loads, self.kept, strict=True)
+            self._loads = [again or self._spooled(content) for again, content in pairs]
+            self.kept = None
+
+    def _spooled(self, content: T) -> Callable[[], T]:
+        self._spool = self._spool or _Spool()
+        return self._spool.put(content)
+
+    def stacked(
+        self, width: int, dtype: np.dtype[Any], make: Callable[..., Dense], *aids: Dense
+    ) -> Expr:
+        """The matrix with one tile for each piece: ``make(content, *aids)``.
+
+        Aids are arrays of one column. They travel as blocks, so each goes to a node just once.
+        """
+        self.release()
+        layout = Layout(Axis.of((height,) for height in self.heights), _whole(width), dtype)
+        loads = [partial(_then, load, make) for load in self._loads if load]
+        if self._spool is not None:
+            starts = layout.rows.starts
+            return _sent(lambda rows, _: loads[bisect_left(starts, rows.start)](*aids), layout)
+        inputs = [
+            _sent(partial(_copy, aid), Layout(_whole(len(aid)), _whole(1), aid.dtype))
+            for aid in aids
+        ]
+        return Expr(Stage.call(_LOAD, inputs, {"layout": layout, "loads": loads}, [layout]))
+
+
+def _whole(length: int) -> Axis:
+    return Axis.regular(length, length, length)
+
+
+def _copy(aid: Dense, rows: slice, cols: slice) -> Dense:
+    return aid.copy()
+
+
+def _sent(cut: Callable[[slice, slice], Dense], layout: Layout) -> Expr:
+    stage = Stage.unique(Upload(cut), (), [layout])
+    return Expr(Stage.call(RECEIVE, stage.exprs(), out=[layout]))
+
+
+def _infer(like: Form, *aids: Form, load: Any) -> Form:
+    return like.fresh()
+
+
+@operation(infer=_infer, repeat="must not differ", check=RECOMPUTE)
+def parse(like: Dense, *aids: Dense, load: Callable[..., Dense]) -> Dense:
+    return load(*aids)
+
+
+def _load(*aids: Tiles, layout: Layout, loads: Sequence[Callable[..., Dense]]) -> Tiles:
+    A = Tiles.of(layout)
+    for k, load in enumerate(loads):
+        A[k] = parse(A[k], *(aid[0] for aid in aids), load=load)
+    return A
+
+
+_LOAD = Program(_load, Tiles, "map", check=RECOMPUTE)

@@ -1,0 +1,155 @@
+"""From a list of entries in any order to sparse tiles, on the nodes.
+
+The list is a matrix of int64: a row, a column and the bits of a value. Each tile of it is dealt
+into a bucket for each sparse tile, and then each tile's buckets are merged. A bucket is its tile
+flattened into one row, so that it takes memory for its entries alone.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from madlinq.errors import InputError
+from madlinq.ops import blocks
+from madlinq.ops.blocks import Block, Dense
+from madlinq.ops.claims import RECOMPUTE
+from madlinq.ops.operation import FLOPS_PER_ENTRY, operation
+from madlinq.ops.tile import Tile, Tiles
+from madlinq.plan.forms import Form
+from madlinq.plan.recipe import Program
+from madlinq.plan.stage import Expr, Stage
+from madlinq.plan.tiling import Axis, Layout
+
+
+class Box(NamedTuple):
+    """The tiles that some entries may lie in."""
+
+    rows: range
+    cols: range
+
+
+def width(dtype: np.dtype[Any] | None) -> int:
+    """Of a list with such values. A pattern has none."""
+    return 2 if dtype is None else 2 + -(-dtype.itemsize // 8)
+
+
+def listed(i: Dense, j: Dense, values: Dense | None) -> Dense:
+    entries = np.zeros((len(i), width(None if values is None else values.dtype)), np.int64)
+    entries[:, 0], entries[:, 1] = i, j
+    if values is not None:
+        entries[:, 2:].view(values.dtype)[:, 0] = values
+    return entries
+
+
+def check_sums(exact: Dense, rough: Dense) -> int | None:
+    """The first sum of integers that has wrapped, by the same sums in floating point."""
+    # It is half the range of its type or more from the truth, which rounding cannot hide.
+    wrapped = np.flatnonzero(abs(rough - exact) > 2.0 ** (8 * exact.itemsize - 1))
+    return int(wrapped[0]) if len(wrapped) else None
+
+
+def _summed(keys: Dense, values: Dense | None, name: str) -> tuple[Dense, Dense]:
+    """Each key once, in order, with the sum of its values."""
+    if values is None:
+        keys = np.sort(keys)
+    else:
+        order = np.argsort(keys)
+        keys, values = keys[order], values[order]
+    fresh = np.append(True, keys[1:] != keys[:-1])[: len(keys)]
+    if not fresh.all():
+        keys = keys[fresh]
+        if values is not None:
+            starts = np.flatnonzero(fresh)
+            sums = np.add.reduceat(values, starts, dtype=values.dtype)
+            if values.dtype.kind in "iu":
+                rough = np.add.reduceat(values, starts, dtype=float)
+                if check_sums(sums, rough) is not None:
+                    raise InputError(f"cannot read {name}: repeated entries overflow {sums.dtype}")
+            values = sums
+    return keys, np.ones(len(keys), bool) if values is None else values
+
+
+def _buckets(entries: Form, *, rows: Dense, cols: Dense, dtype: Any, name: str) -> tuple[Form, ...]:
+    areas = np.outer(np.diff(rows), np.diff(cols)).ravel().tolist()
+    return tuple(Form((1,), (area,), bool if dtype is None else dtype, True) for area in areas)
+
+
+@operation(
+    infer=_buckets, flops=lambda entries, **_: 20 * FLOPS_PER_ENTRY * entries.size, check=RECOMPUTE
+)
+def deal(entries: Dense, *, rows: Dense, cols: Dense, dtype: Any, name: str) -> list[Block]:
+    """A bucket for each tile between these edges."""
+    i, j = entries[:, 0], entries[:, 1]
+    down, across = (np.searchsorted(edges[1:], x, "right") for edges, x in ((rows, i), (cols, j)))
+    heights, widths = np.diff(rows), np.diff(cols)
+    keys = (i - rows[down]) * widths[across] + (j - cols[across])
+    count = len(heights) * len(widths)
+    tiles = (down * len(widths) + across).astype(np.min_scalar_type(count))
+    order = np.argsort(tiles, kind="stable")  # A radix sort, for a type this narrow.
+    values = None if dtype is None else entries[:, 2:].view(dtype)[:, 0]
+    buckets = []
+    shares = np.split(order, np.cumsum(np.bincount(tiles, minlength=count))[:-1])
+    for area, share in zip(np.outer(heights, widths).ravel().tolist(), shares, strict=True):
+        found, sums = _summed(keys[share], None if values is None else values[share], name)
+        buckets.append(blocks.csr((sums, found, np.array([0, len(found)])), shape=(1, area)))
+    return buckets
+
+
+@operation(infer=lambda *_, form, pattern, name: form, sparse=True, check=RECOMPUTE)
+def merge(*buckets: Block, form: Form, pattern: bool, name: str) -> Block:
+    height, length = form.shape
+    keys = np.concatenate([bucket.indices for bucket in buckets], dtype=np.int64)
+    values = None if pattern else np.concatenate([bucket.data for bucket in buckets])
+    keys, sums = _summed(keys, values, name)
+    if not sums.all():
+        keys, sums = keys[sums != 0], sums[sums != 0]
+    index = np.int32 if max(len(keys), height, length) < 1 << 31 else np.int64
+    starts = np.searchsorted(keys, np.arange(height + 1) * length).astype(index)
+    parts = sums.astype(form.dtype, copy=False), (keys % length).astype(index), starts
+    return blocks.csr(parts, shape=form.shape)
+
+
+def _shuffle(
+    entries: Tiles, layout: Layout, boxes: Sequence[Box], pattern: bool, name: str
+) -> Tiles:
+    rows, cols = np.array(layout.rows.starts), np.array(layout.cols.starts)
+    buckets: dict[tuple[int, int], list[Tile]] = defaultdict(list)
+    for k, box in enumerate(boxes):
+        dealt = deal(
+            entries[k],
+            rows=rows[box.rows.start : box.rows.stop + 1],
+            cols=cols[box.cols.start : box.cols.stop + 1],
+            dtype=None if pattern else layout.dtype,
+            name=name,
+        )
+        for index, bucket in zip(((i, j) for i in box.rows for j in box.cols), dealt, strict=True):
+            buckets[index].append(bucket)
+    A = Tiles.of(layout)
+    for index, parts in buckets.items():
+        height, length = A[index].shape
+        form = Form((height,), (length,), layout.dtype, True)
+        A[index] = merge(*parts, form=form, pattern=pattern, name=name)
+    return A
+
+
+_SHUFFLE = Program(_shuffle, Tiles, "light", check=RECOMPUTE)
+
+
+def covering(axis: Axis, low: int, high: int) -> range:
+    """The tiles that hold the indices from ``low`` to ``high``."""
+    start, stop = np.searchsorted(axis.starts, [low, high], "right").tolist()
+    return range(start - 1, stop)
+
+
+def shuffled(entries: Expr, layout: Layout, boxes: Sequence[Box], pattern: bool, name: str) -> Expr:
+    """The sparse matrix of a list with a box for each tile. In a pattern, repeats count once."""
+    empty = np.ones(layout.grid, bool)
+    for rows, cols in boxes:
+        empty[rows.start : rows.stop, cols.start : cols.stop] = False
+    layout = layout.with_empty(empty)
+    params = {"layout": layout, "boxes": list(boxes), "pattern": pattern, "name": name}
+    return Expr(Stage.call(_SHUFFLE, [entries], params, [layout]))

@@ -1,0 +1,178 @@
+"""Telling from a text table's first lines how it is spelled, and where its data starts.
+
+Where the lines allow two readings, the error names the keyword that chooses one.
+"""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import islice
+from typing import NamedTuple
+
+from madlinq.io import headers
+from madlinq.io.dialect import COMMENTS, SPACES, Dialect, Options, is_number, split
+from madlinq.io.headers import Row
+from madlinq.io.text import Lines, Text, at_line, quoted
+
+_HEAD_BYTES = 1 << 20
+_SAMPLE_LINES = 200
+_SAMPLE_CHARS = 1 << 16
+_DELIMITERS = "\t;|,"
+_THOUSANDS = {mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}\{mark}\d{{3}}").fullmatch for mark in ".,"}
+
+
+class Sniffed(NamedTuple):
+    dialect: Dialect
+    names: list[str] | None
+    header_line: int | None
+    """The line that was taken for a header without being told to."""
+    rows: list[Row]
+    """The first records of data."""
+    multiline: bool
+
+
+def sniff(
+    text: Text, options: Options, names: Sequence[str] | None = None, ragged: bool = False
+) -> Sniffed:
+    """Leaves ``text`` at its first line of data. ``names`` are those of an earlier part file."""
+    text.skip_to(1 + options.get("skip", 0))
+    size = _HEAD_BYTES
+    while (head := text.peek(size)).data.count(b"\n") < 4 and size < 16 * _HEAD_BYTES:
+        size *= 4
+    if b"\0" in head.data:
+        number = head.first + head.data.count(b"\n", 0, head.data.index(b"\0"))
+        raise at_line(text.path, number, "it is not UTF-8 text; if it is text, pass encoding=")
+    if head.data[:16].lower().lstrip(b"%").startswith(b"matrixmarket"):
+        raise at_line(
+            text.path, head.first, "it is a Matrix Market file; use read() on a .mtx name"
+        )
+    comments = tuple(filter(None, [options["comment"]])) if "comment" in options else COMMENTS
+    lines, remark = _sample(head, comments)
+    delimiter = options.get("delimiter")
+    if lines and (declared := re.fullmatch(r'"?sep=(.)"?\s*', lines[0][1])):  # Excel's note.
+        delimiter, lines = delimiter or declared[1], lines[1:]
+    if not lines:
+        return Sniffed(Dialect(delimiter or ",", comments), None, None, [], False)
+    plain = Dialect(SPACES, comments)
+    delimiter = delimiter or _delimiter(
+        text.path, [(n, plain.without_comment(s)) for n, s in lines]
+    )
+    dialect = Dialect(delimiter, comments)
+    bare = [split(dialect.without_comment(line), delimiter) for _, line in lines[len(lines) // 2 :]]
+    if "comment" in options or all(is_number(f) for fields in bare for f in fields if f):
+        dialect = replace(dialect, inline=True)
+    start = Lines(
+        text.path, b"".join(head.data.splitlines(True)[lines[0][0] - head.first :]), lines[0][0]
+    )
+    # The last line that was sampled may be inside a record.
+    whole = len(head.data) < size // 2 and len(lines) < _SAMPLE_LINES
+    rows = [
+        Row(*each) for each in islice(dialect.records(start), max(len(lines) // (2 - whole), 1))
+    ]
+    multiline = any("\n" in field for row in rows for field in row.fields)
+    if ragged or not rows:
+        text.skip_to(lines[0][0])
+        if options.get("header") and rows:
+            text.skip_to(rows.pop(0).line + 1)
+        return Sniffed(dialect, None, None, rows, False)
+
+    width = _width(rows)
+    if "skip" not in options:
+        rows = headers.without_titles(text.path, rows, width, delimiter, options.get("header"))
+    found, rows, guessed = headers.find(head, rows, width, options.get("header"), names)
+    if rows:
+        text.skip_to(rows[0].line)
+    else:
+        text.skip_to(head.first + head.data.count(b"\n") + 1)
+    if found is None and remark and len(noted := split(remark, delimiter)) == width:
+        found = None if any(map(is_number, noted)) else noted
+    body = [row.fields for row in rows if len(row.fields) >= width]
+    blank = tuple(
+        k
+        for k in range(width)
+        if body and not any(fields[k] for fields in [*body, found or body[0]])
+    )
+    doubtful = "comment" not in options and not all(is_number(fields[0]) for fields in body)
+    dialect = replace(dialect, width=width, blank=blank, doubtful=doubtful)
+    if doubtful and found is None and rows:  # What was passed over as comments may have been data.
+        before = b"".join(head.data.splitlines(True)[: rows[0].line - head.first])
+        list(dialect.records(head._replace(data=before)))
+    elif doubtful and guessed is not None and rows:
+        between = head.data.splitlines(True)[guessed + 1 - head.first : rows[0].line - head.first]
+        list(dialect.records(Lines(text.path, b"".join(between), guessed + 1)))
+    return Sniffed(dialect, found, None if "header" in options else guessed, rows, multiline)
+
+
+def _sample(head: Lines, comments: tuple[str, ...]) -> tuple[list[tuple[int, str]], str]:
+    """The first lines with anything in them, and the comment just before, which may be a header."""
+    lines: list[tuple[int, str]] = []
+    remark, chars = "", 0
+    for number, line in head.numbered():
+        if (bare := line.strip()).startswith(comments):
+            remark = remark if lines else bare.lstrip("".join(comments))
+        elif bare.strip(_DELIMITERS + " "):
+            lines.append((number, line))
+            chars += len(line)
+            if len(lines) == _SAMPLE_LINES or (chars > _SAMPLE_CHARS and len(lines) >= 24):
+                break
+    return lines, remark
+
+
+def _width(rows: Sequence[Row]) -> int:
+    """The commonest number of fields; among equals the last, since titles come first."""
+    numeric = [row for row in rows if any(map(is_number, row.fields))]
+    counts = Counter(len(row.fields) for row in (numeric or reversed(rows)))
+    return counts.most_common(1)[0][0]
+
+
+def _delimiter(path: str, lines: Sequence[tuple[int, str]]) -> str:
+    late = lines[len(lines) // 2 :]  # Past any titles.
+    words = [split(line, SPACES) for _, line in late]
+    marked = [(d, [len(split(line, d)) for _, line in late]) for d in _DELIMITERS]
+    marked = [(d, widths) for d, widths in marked if 2 * sum(w > 1 for w in widths) >= len(late)]
+    if not marked:
+        everywhere = (d for d in _DELIMITERS if all(len(split(s, d)) > 1 for _, s in lines[:1]))
+        return next(everywhere, SPACES) if all(len(each) == 1 for each in words) else SPACES
+    delimiter, widths = max(
+        marked, key=lambda pair: Counter(pair[1]).most_common(1)[0][1] * (min(pair[1]) > 1)
+    )
+    if len(set(map(len, words))) > 1 or len(words[0]) == 1 or delimiter in ";|":
+        return delimiter
+    numbers = all(is_number(word) and word[-1] != "," for each in words for word in each)
+    if delimiter == "\t":
+        mixed = set(widths) != {len(words[0])} and not any("\t\t" in line for _, line in late)
+        alike = all(split(line, delimiter) == split(line, SPACES) for _, line in lines)
+        loose = (mixed and min(widths) == 1) or (numbers and (mixed or alike))
+        return SPACES if loose else delimiter
+    # The commas may be decimal ones, in a file that spaces divide.
+    if not all(re.fullmatch(r"[^,]*|[-+]?\d+,\d+([eE][-+]?\d+)?", w) for e in words for w in e):
+        return delimiter
+    if numbers or len(set(widths)) > 1:
+        return SPACES
+    number, line = late[0]
+    cause = f"{quoted(line)} may be divided by commas or by spaces; pass delimiter=',' or ' '"
+    raise at_line(path, number, cause)
+
+
+def with_decimal(path: str, sniffed: Sniffed, numbers: Sequence[int], options: Options) -> Dialect:
+    """The dialect with the decimal mark that these columns use."""
+    dialect = sniffed.dialect
+    if "decimal" in options:
+        return replace(dialect, decimal=options["decimal"], grouped=True)
+    cells = [
+        (row.line, row.fields[k]) for row in sniffed.rows for k in numbers if k < len(row.fields)
+    ]
+    # The mark that goes with the delimiter is beyond doubt; the other may divide thousands.
+    usual = {";": ","}.get(dialect.delimiter, ".")
+    other = "." if usual == "," else ","
+    having = {mark: [c for c in cells if mark in c[1] and is_number(c[1])] for mark in ".,"}
+    if having[usual] or not having[other]:
+        return replace(dialect, decimal=usual if having[usual] else ".")
+    if all(_THOUSANDS[other](field) for _, field in having[other]):
+        number, field = having[other][0]
+        cause = f"{field!r} may have decimals or thousands; pass decimal='.' or decimal=','"
+        raise at_line(path, number, cause)
+    return replace(dialect, decimal=other)

@@ -1,0 +1,196 @@
+"""Tables in text or Parquet, in one file or many, as pieces of the columns that a reader wants."""
+
+from __future__ import annotations
+
+import glob
+import os
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from madlinq.errors import InputError
+from madlinq.io import files, headers, parquet, sniffing
+from madlinq.io.dialect import Options, is_number
+from madlinq.io.fields import Columns, Parser
+from madlinq.io.headers import Row
+from madlinq.io.pieces import Piece
+from madlinq.io.text import Text, at_line
+
+T = TypeVar("T")
+
+
+class Head(NamedTuple):
+    """What is known of one file before its rows are read."""
+
+    path: str
+    names: list[str] | None
+    columns: list[int]
+    """The fields that hold anything."""
+    rows: list[Row]
+    """The first few, if it is text."""
+
+    def find(self, column: int | str, among: Sequence[int]) -> int:
+        """The field that a caller means by a name, or by a position ``among`` some fields."""
+        if isinstance(column, str):
+            if self.names is None:
+                cause = (
+                    f"it has no header, so no column {column!r}; pass header=True, or a position"
+                )
+                raise files.unreadable(self.path, cause)
+            for spell in (str, str.casefold):
+                found = [k for k in self.columns if spell(self.names[k]) == spell(column)]
+                if len(found) == 1:
+                    return found[0]
+            names = ", ".join(repr(self.names[k]) for k in self.columns[:20])
+            many = "several columns" if found else "no column"
+            raise files.unreadable(self.path, f"it has {many} {column!r}, among {names}")
+        if not -len(among) <= column < len(among):
+            line = f"line {self.rows[0].line}: " if self.rows else ""
+            cause = f"{line}it has {len(among)} columns, and so none at position {column}"
+            advice = "; name what divides them with delimiter=" if line and len(among) == 1 else ""
+            raise files.unreadable(self.path, cause + advice)
+        return among[column]
+
+
+Choice = Callable[[Head], tuple[Sequence[int], Sequence[int]]]
+"""Gives the fields that hold ids, and those that hold numbers."""
+
+
+class Table:
+    def __init__(self, path: str, options: Options, piece_bytes: int) -> None:
+        self.paths = part_files(path)
+        self.spelled = not any(map(parquet.holds, self.paths))
+        self.guessed: dict[tuple[str, ...], tuple[str, int]] = {}
+        """The names over the ids in each line that was taken for a header, and where it is."""
+        self._options = options
+        self._piece_bytes = piece_bytes
+
+    def pieces(
+        self, choose: Choice, dtype: np.dtype[Any] | None, advice: str = ""
+    ) -> Iterator[Piece[Columns]]:
+        """Numbers keep the type that they have in Parquet, unless a ``dtype`` is given."""
+        first: Head | None = None
+        for path in self.paths:
+            if parquet.holds(path):
+                with parquet.opened(path) as file:
+                    names, columns = parquet.columns(file)
+                    head = Head(path, names, columns, [])
+                    wanted = choose(_aligned(head, first := first or head))
+                    yield from parquet.pieces(path, file, *wanted, dtype, self._piece_bytes)
+                continue
+            with Text(path, self._options.get("encoding")) as text:
+                known = None if first is None else first.names or ()
+                sniffed = sniffing.sniff(text, self._options, known)
+                if not sniffed.rows:
+                    continue
+                dialect = sniffed.dialect
+                for row in sniffed.rows:
+                    try:
+                        dialect.fitted(row.fields, advice)
+                    except ValueError as error:
+                        raise at_line(path, row.line, str(error)) from None
+                columns = [k for k in range(dialect.width or 0) if k not in dialect.blank]
+                head = Head(path, sniffed.names, columns, sniffed.rows)
+                ids, numbers = choose(_aligned(head, first := first or head))
+                if sniffed.header_line and sniffed.names:
+                    above = tuple(sniffed.names[k] for k in ids)
+                    self.guessed.setdefault(above, (path, sniffed.header_line))
+                dialect = sniffing.with_decimal(path, sniffed, numbers, self._options)
+                leads = [
+                    row.fields[k] for row in head.rows[:-1] for k in ids[:1] if k < len(row.fields)
+                ]
+                counted = len(leads) > 1 and all(map(is_number, leads))
+                kind = np.dtype(float) if dtype is None else dtype
+                parser = Parser(dialect, tuple(ids), tuple(numbers), kind, counted, advice)
+                yield from text.pieces(self._piece_bytes, parser, parser.blame, sniffed.multiline)
+
+
+def _aligned(head: Head, first: Head) -> Head:
+    """A part file's head, with its columns in the order of the first part's."""
+    if len(head.columns) != len(first.columns):
+        cause = f"it has {len(head.columns)} columns, and {first.path} has {len(first.columns)}"
+        raise files.unreadable(head.path, cause)
+    if head.names == first.names or first.names is None:
+        return head
+    wanted = [first.names[k] for k in first.columns]
+    if head.names is None:
+        names = dict(zip(head.columns, wanted, strict=True))
+        return head._replace(names=[names.get(k, "") for k in range(max(head.columns) + 1)])
+    return head._replace(columns=[head.find(name, ()) for name in wanted])
+
+
+def data_columns(head: Head, index: bool | None, spare: bool) -> list[int]:
+    """The columns of a table but for one that only numbers or names its rows."""
+    if index is None:
+        names = head.names and [head.names[k] for k in head.columns]
+        rows = [Row(row.line, row.fields[head.columns[0] :]) for row in head.rows]
+        index = headers.has_index(head.path, names, rows, spare)
+    return head.columns[index:]
+
+
+def part_files(path: str) -> list[str]:
+    """The file itself, or those that a directory or a pattern stands for, in natural order."""
+    if os.path.isdir(path):
+        found = [
+            os.path.join(folder, name)
+            for folder, _, names in _visible(path)
+            for name in names
+            if not name.startswith(("_", "."))  # Spark's _SUCCESS and checksums.
+        ]
+    elif os.path.lexists(path) or not glob.has_magic(path):
+        return [path]
+    else:
+        found = [name for name in glob.glob(path, recursive=True) if os.path.isfile(name)]
+    if not found:
+        raise files.unreadable(path, "no file is there")
+    return sorted(found, key=_natural)
+
+
+def _visible(path: str) -> Iterator[tuple[str, list[str], list[str]]]:
+    def fail(error: OSError) -> None:
+        raise files.unreadable(error.filename, error)
+
+    for folder, folders, names in os.walk(path, onerror=fail):
+        folders[:] = [name for name in folders if not name.startswith(("_", "."))]
+        yield folder, folders, names
+
+
+def _natural(path: str) -> list[Any]:
+    """So that part 10 comes after part 9."""
+    return [int(part) if k % 2 else part for k, part in enumerate(re.split("([0-9]+)", path))]
+
+
+class Inexact(Exception):
+    """Some numbers may be integers too large for a double."""
+
+
+def exactly(
+    read: Callable[[np.dtype[Any] | None, Callable[[Columns], Columns]], T], dtype: Any
+) -> T:
+    """``read(dtype, step)``, in doubles by default, but in integers if doubles would round them."""
+    if dtype is not None:
+        dtype = np.dtype(dtype)
+        if dtype.kind not in "iuf" or dtype.char in "eg":
+            raise TypeError(f"a table is read as integers, float32 or float64, not {dtype}")
+        return read(dtype, _unchanged)
+    try:
+        return read(None, _watched)
+    except Inexact:
+        for kind in (np.int64, np.uint64):
+            with suppress(InputError):
+                return read(np.dtype(kind), _unchanged)
+        return read(None, _unchanged)
+
+
+def _unchanged(columns: Columns) -> Columns:
+    return columns
+
+
+def _watched(columns: Columns) -> Columns:
+    numbers = columns.numbers
+    if columns.spelled and numbers.size and 2**53 <= max(numbers.max(), -numbers.min()) <= 2**64:
+        raise Inexact
+    return columns

@@ -1,0 +1,108 @@
+"""Matrices from files.
+
+The readers of text take these keywords, and tell from the first lines whatever is left out:
+``header=``, ``delimiter=``, ``decimal=``, ``comment=``, ``skip=``, ``index=`` and ``encoding=``.
+"""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING, Any, Unpack
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from madlinq import client, io
+from madlinq.io.files import Labelled, Tiling
+from madlinq.matrix.matrix import Matrix, labelled
+from madlinq.plan.defaults import Size, as_shape, choose_axes
+
+if TYPE_CHECKING:
+    from madlinq.io.dialect import Options
+
+Path = str | os.PathLike[str]
+Shape = int | tuple[int, ...]
+
+
+def read_edges(
+    path: Path,
+    directed: bool = True,
+    weighted: bool = False,
+    *,
+    source: int | str | None = None,
+    target: int | str | None = None,
+    weight: int | str | None = None,
+    adjacency: bool = False,
+    shape: Shape | None = None,
+    labels: Any = None,
+    dtype: DTypeLike | None = None,
+    tile: Size = None,
+    block: Size = None,
+    **options: Unpack[Options],
+) -> Matrix:
+    """The square sparse matrix of a list of edges, in text or Parquet files.
+
+    Entry (i, j) is the arc from ``row_labels[i]`` to ``row_labels[j]``. The weights of a repeated
+    edge are summed, and without weights it counts once. With ``adjacency``, each line has a vertex
+    and then all its neighbours. ``labels`` fixes the vertices; ``shape`` makes ids indices from 0.
+    """
+    from madlinq.io import entries
+
+    tiling, options = tiling_for(tile, block, shape), _checked(options)
+    columns = (source, target, weight)[: 3 if weighted or weight is not None else 2]
+    if not adjacency:
+        found = entries.read_edges(
+            io.absolute(path), columns, directed, tiling, labels, dtype, options
+        )
+    elif columns == (None, None):
+        found = entries.read_adjacency(io.absolute(path), directed, tiling, labels, options)
+    else:
+        raise ValueError("adjacency lists have no weights, and no columns to choose from")
+    return as_labelled(found, dtype)
+
+
+def read_entries(
+    path: Path,
+    row: int | str = 0,
+    col: int | str = 1,
+    value: int | str | None = 2,
+    *,
+    shape: Shape | None = None,
+    labels: tuple[Any, Any] | None = None,
+    dtype: DTypeLike | None = None,
+    tile: Size = None,
+    block: Size = None,
+    **options: Unpack[Options],
+) -> Matrix:
+    """The sparse matrix of (row, column, value) triples, in text or Parquet files.
+
+    Columns go by name or position. Repeated entries are summed; with ``value=None`` each pair that
+    is listed is 1. ``labels`` fixes the ids of both axes; ``shape`` makes ids indices from 0.
+    """
+    from madlinq.io import entries
+
+    tiling, options = tiling_for(tile, block, shape), _checked(options)
+    found = entries.read_entries(
+        io.absolute(path), (row, col, value), tiling, labels, dtype, options
+    )
+    return as_labelled(found, dtype)
+
+
+def tiling_for(tile: Size, block: Size, shape: Shape | None) -> Tiling:
+    choose_axes((1, 1), np.dtype(float), tile, block)  # A bad size is not the input's fault.
+    wanted = None if shape is None else as_shape(shape)
+    return Tiling(tile, block, client.block_limit_bytes(), wanted)
+
+
+def as_labelled(found: Labelled, dtype: DTypeLike | None = None) -> Matrix:
+    A = labelled(Matrix(found.expr, found.ndim), found.rows, found.cols)
+    return A if dtype is None else A.astype(dtype)
+
+
+def _checked(options: Any) -> Options:
+    """The options that are given. ``None`` is as good as leaving one out."""
+    from madlinq.io.dialect import check_options
+
+    given: Any = {key: value for key, value in options.items() if value is not None}
+    check_options(given)
+    return given  # type: ignore[no-any-return]
