@@ -11,6 +11,7 @@ from madlinq.cli.jobs import job_command
 from madlinq.cli.multiply import multiply
 from madlinq.cli.simulate import simulate
 from madlinq.cli.solve import solve
+from madlinq.cli.status import status
 
 app = typer.Typer(
     add_completion=False,
@@ -41,3 +42,4 @@ def madlinq(
 for command in (demo, solve, multiply):
     app.command()(job_command(command))
 app.command()(simulate)
+app.command()(status)

@@ -14,10 +14,13 @@ import typer
 FAILED, BAD_INPUT, INTERRUPTED, TERMINATED = 1, 2, 130, 143
 
 
+def printable(text: str) -> str:
+    """One line. A name or a file's contents may be in the text, and must not steer the terminal."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text.replace("\n", " "))
+
+
 def _say(message: str) -> None:
-    # A file's name or contents may be in the message, and must not steer the terminal.
-    line = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in message.replace("\n", " "))
-    typer.echo(f"madlinq: {line}", err=True)
+    typer.echo(f"madlinq: {printable(message)}", err=True)
 
 
 def _show_warning(message: Warning | str, *_: object, **__: object) -> None:

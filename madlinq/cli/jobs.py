@@ -8,12 +8,15 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 import madlinq as ml
 from madlinq.cli.exits import reported
+
+if TYPE_CHECKING:
+    from madlinq.client import JobReport
 
 
 def _option(metavar: str, help: str, **limits: Any) -> Any:
@@ -38,19 +41,43 @@ class Cluster:
     check: Annotated[
         str | None, _option("SHARE", "The budget for checks: a share of the job, 0 or 'all'.")
     ] = None
+    report: Annotated[
+        str | None, _option("FILE.html", "Save a page that shows how the jobs ran, or failed.")
+    ] = None
 
     @contextmanager
     def open(self) -> Iterator[dict[str, Any]]:
         """Make the cluster the default, and give the options to run jobs with."""
         options = {} if self.check is None else {"check": _budget(self.check)}
-        with ml.Client(
-            self.address,
-            nodes=self.nodes,
-            threads=self.threads,
-            memory=self.memory,
-            spill_dir=self.spill_dir,
+        with (
+            _reporting(self.report) as note,
+            ml.Client(
+                self.address,
+                nodes=self.nodes,
+                threads=self.threads,
+                memory=self.memory,
+                spill_dir=self.spill_dir,
+            ) as client,
         ):
+            client._session.on_submit = note
             yield options
+
+
+@contextmanager
+def _reporting(path: str | None) -> Iterator[Callable[[JobReport], object]]:
+    """Give what takes each job's report, and save them all however the command ends."""
+    if path is None:
+        yield lambda report: None
+        return
+    from madlinq.dashboard.report import check_target, save
+
+    check_target(path)
+    reports: list[JobReport] = []
+    try:
+        yield reports.append
+    finally:
+        if reports:
+            save(reports, path)
 
 
 def _budget(text: str) -> float | str:

@@ -8,16 +8,21 @@ import contextlib
 import logging
 import sys
 from collections.abc import Sequence
+from functools import partial
+from typing import TYPE_CHECKING
 
 import uvloop
 
 from madlinq.net.auth import resolve_token
-from madlinq.net.tcp import split_address
+from madlinq.net.tcp import join_address, split_address
 from madlinq.node import resources
 from madlinq.node.disk import spill_parent
 from madlinq.node.lifeline import Lifeline
 from madlinq.node.naming import fresh_name
 from madlinq.node.supervisor import LOG_FORMAT, Settings, Supervisor
+
+if TYPE_CHECKING:
+    from madlinq.scheduler import Scheduler
 
 DEFAULT_LISTEN = "127.0.0.1:7400"
 
@@ -33,6 +38,18 @@ def _parser() -> argparse.ArgumentParser:
     role.add_argument("--join", metavar="HOST:PORT", help="join the scheduler at this address")
     add = parser.add_argument
     add("--listen", metavar="HOST:PORT", help=f"the head's address (default: {DEFAULT_LISTEN})")
+    add(
+        "--dashboard",
+        metavar="HOST:PORT",
+        help="the dashboard's address, or 'off' (default: the head's, with the next port)",
+    )
+    add(
+        "--dashboard-name",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="another host name that browsers may reach the dashboard by",
+    )
     add("--threads", type=int, metavar="N", help="default: one a core; 0 on a head: no node")
     add("--memory", metavar="SIZE", help="such as 8GB (default: 60%% of the machine's)")
     add("--spill-dir", metavar="DIR", help="where blocks go that do not fit in memory")
@@ -47,8 +64,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     options = parser.parse_args(argv)
     if options.join and options.listen:
         parser.error("--listen is the scheduler's address, so it goes with --head")
+    if options.join and (options.dashboard or options.dashboard_name):
+        parser.error("the dashboard is the scheduler's, so its options go with --head")
     try:
         split_address(options.join or options.listen or DEFAULT_LISTEN)
+        if options.dashboard not in (None, "off"):
+            split_address(options.dashboard)
         if not (options.head and options.threads == 0):
             options.threads = resources.threads_for(options.threads)
         options.memory = resources.memory_for(options.memory)
@@ -65,16 +86,34 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 0
 
 
+async def _start_scheduler(options: argparse.Namespace, token: str) -> Scheduler:
+    from madlinq.scheduler import Scheduler
+
+    listen = options.listen or DEFAULT_LISTEN
+    make = partial(Scheduler, listen, token=token, dashboard_names=options.dashboard_name)
+    if options.dashboard:
+        return await make(
+            dashboard=None if options.dashboard == "off" else options.dashboard
+        ).start()
+    host, port = split_address(listen)
+    if 0 < port < 65535:
+        # Nobody asked for this port, so its being taken must not keep the cluster down.
+        with contextlib.suppress(OSError):
+            return await make(dashboard=join_address(host, port + 1)).start()
+    return await make(dashboard=join_address(host, 0)).start()
+
+
 async def _serve(options: argparse.Namespace, token: str) -> None:
     lifeline = Lifeline(watch_stdin=options.with_parent)
     async with contextlib.AsyncExitStack() as stack:
         address = options.join
         if options.head:
-            from madlinq.scheduler import Scheduler
-
-            listen = options.listen or DEFAULT_LISTEN
-            scheduler = await stack.enter_async_context(Scheduler(listen, token=token))
-            print(f"madlinq scheduler at {scheduler.address}", flush=True)
+            scheduler = await _start_scheduler(options, token)
+            stack.push_async_callback(scheduler.close)
+            lines = [f"madlinq scheduler at {scheduler.address}\n"]
+            if scheduler.dashboard_url:
+                lines.append(f"madlinq dashboard at {scheduler.dashboard_url}\n")
+            print("".join(lines), end="", flush=True)
             address = scheduler.address
         if options.threads:
             name = options.name or fresh_name()

@@ -34,6 +34,10 @@ class AsyncClient:
     def address(self) -> str:
         return self._session.address
 
+    @property
+    def dashboard_url(self) -> str | None:
+        return self._session.dashboard_url()
+
     async def submit(
         self, x: Lazy | Sequence[Lazy], *, persist: bool = False, copies: int = 1, **options: Any
     ) -> Job:

@@ -59,6 +59,11 @@ class Client:
         """The scheduler's address, at which other nodes and clients can join a local cluster."""
         return self._session.address
 
+    @property
+    def dashboard_url(self) -> str | None:
+        """What to open in a browser; ``None`` if a running cluster serves no dashboard."""
+        return self._session.dashboard_url()
+
     def submit(
         self, x: Lazy | Sequence[Lazy], *, persist: bool = False, copies: int = 1, **options: Any
     ) -> Job:

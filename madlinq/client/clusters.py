@@ -42,8 +42,10 @@ class Embedded:
         self._disk = SpillFolder(size.spill_dir)
         info = NodeInfo("embedded", "", os.getpid(), size.threads, size.memory)
         node = NodeCore(self.address, info, self._disk, embedded=True, cpu_s=time.process_time)
+        scheduler = SchedulerCore("embedded", embedded=True)
+        self.state = scheduler.state
         self.actors = [
-            Actor(SchedulerCore("embedded", embedded=True), self.transport, listen=self.address),
+            Actor(scheduler, self.transport, listen=self.address),
             Actor(node, self.transport, listen="memory:2", threads=size.threads),
         ]
 
@@ -70,7 +72,8 @@ class Local:
         self.processes: dict[str, subprocess.Popen[bytes]] = {}
         self._size = size
         self._token = token
-        self._scheduler = Scheduler(token=token)
+        self._scheduler = Scheduler(token=token, dashboard=None)
+        self.state = self._scheduler._core.state
         self.actors = [self._scheduler._actor]
 
     @property

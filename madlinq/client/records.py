@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 import time
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal
@@ -59,3 +60,9 @@ class JobReport(Account):
     """What a job has cost so far. Bytes and memory are the cluster's while the job ran."""
 
     _story: Story = field(default_factory=Story, repr=False, compare=False)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the dashboard's views of the job as one HTML file, atomically."""
+        from madlinq.dashboard.report import save
+
+        save([self], path)

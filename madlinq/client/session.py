@@ -10,11 +10,12 @@ import threading
 import warnings
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError, Future
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from madlinq.client.clusters import Embedded, Local, NodeSize
 from madlinq.client.core import ClientCore, JobEnded, JobState, NodesChanged, Unreached
 from madlinq.client.job import Job, Lazy, make_job
+from madlinq.client.records import JobReport
 from madlinq.errors import JobFailed
 from madlinq.net.actor import Actor
 from madlinq.net.auth import resolve_token
@@ -23,6 +24,9 @@ from madlinq.net.tcp import TcpTransport, split_address
 from madlinq.net.transport import Transport
 from madlinq.node import resources
 from madlinq.plan.identity import fresh_token
+
+if TYPE_CHECKING:
+    from madlinq.dashboard.server import Dashboard
 
 _CONNECT_S = 5.0
 _JOIN_S = 120.0
@@ -57,12 +61,16 @@ class Session:
             )
         self.address = address or (None if sized else os.environ.get("MADLINQ_ADDRESS")) or ""
         self.nodes: tuple[NodeInfo, ...] = ()
+        self.on_submit: Callable[[JobReport], object] = lambda report: None
         self._cluster: Embedded | Local | None = None
+        self._dashboard: Dashboard | None = None
+        self._token = ""
         self._transport: Transport
         self._wanted_nodes = 0 if nodes is None else resources.count("nodes", nodes, 0)
         if self.address:
             split_address(self.address)
-            self._transport = TcpTransport(resolve_token(token))
+            self._token = resolve_token(token)
+            self._transport = TcpTransport(self._token)
         else:
             sharing = max(1, self._wanted_nodes)
             threads = resources.threads_for(threads, sharing)
@@ -90,6 +98,20 @@ class Session:
     def block_limit_bytes(self) -> int | None:
         shares = (node.memory // (_BLOCKS_A_THREAD * node.threads) for node in self.nodes)
         return min(shares, default=None)
+
+    def dashboard_url(self) -> str | None:
+        """A cluster that the client brought along serves its dashboard from now on."""
+        from madlinq.dashboard.access import link
+        from madlinq.dashboard.server import Dashboard
+
+        with self._lock:
+            core, actor = self._open()
+            if self._cluster is not None:
+                if self._dashboard is None:
+                    self._dashboard = Dashboard(self._cluster.state)
+                    actor.request(self._dashboard.start)
+                return self._dashboard.url
+        return link(core.dashboard, self._token, self.address) if core.dashboard else None
 
     async def start(self) -> None:
         cluster = self._cluster
@@ -128,6 +150,8 @@ class Session:
             await actor.close()
         self._fail_jobs(CancelledError(self._closed))
         cluster, self._cluster, self.nodes = self._cluster, None, ()
+        if self._dashboard is not None:
+            await self._dashboard.close()
         if cluster is not None:
             await cluster.close()
 
@@ -140,6 +164,7 @@ class Session:
             core, actor = self._open()
             self._jobs[job] = future, shape
             actor.request(lambda: core.start(job))
+        self.on_submit(job.report)
         if job.holders - {id(core)}:
             warnings.warn(
                 "a matrix that another client persisted is computed again, from its sources",

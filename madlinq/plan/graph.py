@@ -90,7 +90,7 @@ class Graph:
     def producers(self, tiles: NDArray[Any]) -> NDArray[Any]:
         if isinstance(self.output_starts, range):
             return tiles - self.first_made
-        return np.searchsorted(self.output_starts, tiles, "right") - 1
+        return np.asarray(np.searchsorted(self.output_starts, tiles, "right") - 1)
 
     def last_readers(self) -> NDArray[np.int32]:
         """For each vertex, the last one that reads a tile that it makes; itself if none does."""

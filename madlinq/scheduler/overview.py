@@ -18,6 +18,7 @@ def overview(state: State) -> dict[str, Any]:
     outcomes = {name: journal.outcomes[name] for name in ("done", "failed", "cancelled")}
     return {
         "epoch": state.epoch,
+        "dashboard": state.dashboard,
         "uptime_s": now_s - journal.started_s,
         "clients": sum(client.link is not None for client in state.clients.values()),
         "nodes": [_node(state, node) for _, node in sorted(state.nodes.items())],

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Self
+from collections.abc import Sequence
+from ssl import SSLContext
+from typing import TYPE_CHECKING, Self
 
 from madlinq.net.actor import Actor
 from madlinq.net.auth import resolve_token
@@ -10,28 +12,63 @@ from madlinq.net.tcp import TcpTransport
 from madlinq.plan.identity import fresh_token
 from madlinq.scheduler.core import SchedulerCore
 
+if TYPE_CHECKING:
+    from madlinq.dashboard.server import Dashboard
+
 
 class Scheduler:
     """A cluster's scheduler, on the caller's loop: ``async with Scheduler() as scheduler``.
 
-    It listens on a free loopback port unless ``listen`` says otherwise.
+    It listens on a free loopback port unless ``listen`` says otherwise, and serves its dashboard
+    on another unless ``dashboard`` gives an address, or is ``None``.
     """
 
-    def __init__(self, listen: str = "127.0.0.1:0", *, token: str | None = None) -> None:
+    def __init__(
+        self,
+        listen: str = "127.0.0.1:0",
+        *,
+        token: str | None = None,
+        dashboard: str | None = "127.0.0.1:0",
+        dashboard_names: Sequence[str] = (),
+        dashboard_ssl: SSLContext | None = None,
+    ) -> None:
+        self._token = resolve_token(token)
         self._core = SchedulerCore(fresh_token())
-        self._actor = Actor(self._core, TcpTransport(resolve_token(token)), listen=listen)
+        self._actor = Actor(self._core, TcpTransport(self._token), listen=listen)
+        self._dashboard_settings = dashboard, dashboard_names, dashboard_ssl
+        self._dashboard: Dashboard | None = None
 
     @property
     def address(self) -> str:
         """Where nodes and clients connect, as ``host:port``."""
         return self._actor.address
 
+    @property
+    def dashboard_url(self) -> str | None:
+        """What to open in a browser, with the key if one is needed."""
+        return self._dashboard.url if self._dashboard else None
+
     async def start(self) -> Self:
         await self._actor.start()
+        listen, names, ssl = self._dashboard_settings
+        if listen is not None:
+            from madlinq.dashboard.server import Dashboard
+
+            try:
+                state = self._core.state
+                self._dashboard = Dashboard(state, listen, self._token, ssl=ssl, names=names)
+            except BaseException:
+                await self.close()
+                raise
+            self._dashboard.start()
         return self
 
     async def close(self) -> None:
-        await self._actor.close()
+        try:
+            if self._dashboard is not None:
+                await self._dashboard.close()
+        finally:
+            await self._actor.close()
 
     async def __aenter__(self) -> Self:
         return await self.start()

@@ -1,0 +1,108 @@
+"""``madlinq status``."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+import typer
+
+from madlinq.cli.exits import printable, reported
+from madlinq.cli.summary import show
+
+_ENDED_JOBS = 10
+_EVENTS = 5
+_CELL = 60
+
+
+def status(
+    address: Annotated[
+        str | None,
+        typer.Option(
+            metavar="HOST:PORT", help="The cluster; else MADLINQ_ADDRESS, or this host's."
+        ),
+    ] = None,
+    json: Annotated[bool, typer.Option("--json", help="Print all that is known, as JSON.")] = False,
+) -> None:
+    """Show a running cluster's nodes, jobs and troubles."""
+    import asyncio
+
+    from madlinq.cli.node import DEFAULT_LISTEN
+    from madlinq.dashboard.inquiry import inquire
+    from madlinq.dashboard.page import to_json
+    from madlinq.net.auth import resolve_token
+    from madlinq.net.tcp import split_address
+
+    with reported():
+        address = address or os.environ.get("MADLINQ_ADDRESS") or DEFAULT_LISTEN
+        split_address(address)
+        overview = asyncio.run(inquire(address, resolve_token(None)))
+        if json:
+            typer.echo(to_json(overview))
+        else:
+            _print(address, overview)
+
+
+def _print(address: str, overview: dict[str, Any]) -> None:
+    from madlinq.node.resources import format_bytes as size
+
+    nodes, counts = overview["nodes"], overview["job_counts"]
+    show("scheduler", f"{address}, up {_duration(overview['uptime_s'])}")
+    show("dashboard", printable(overview["dashboard"]) or "none")
+    threads, memory = (sum(node[key] for node in nodes) for key in ("threads", "memory"))
+    show("nodes", f"{len(nodes)}, with {threads} thread(s) and {size(memory)}")
+    show("jobs", ", ".join(f"{count} {state}" for state, count in counts.items()))
+    _table(
+        ("NODE", "STATE", "CPU", "MEMORY", "ON DISK", "ADDRESS"),
+        [
+            (
+                node["name"],
+                node["state"],
+                f"{node['cores']:.1f} of {node['threads']}",
+                f"{size(node['memory_bytes'])} of {size(node['memory'])}",
+                size(node["disk_bytes"]),
+                node["address"],
+            )
+            for node in nodes
+        ],
+    )
+    _table(
+        ("JOB", "STATE", "DONE", "TIME", "STEPS", "REDONE", "FAULTS", "NAME"),
+        [
+            (
+                job["id"],
+                "waiting" if job["waiting"] else job["state"],
+                f"{int(100 * job['progress'])}%",
+                _duration(job["seconds"]),
+                *(f"{job[key]:,}" for key in ("steps", "steps_redone", "faults")),
+                job["name"],
+            )
+            for job in overview["jobs"][: counts["running"] + _ENDED_JOBS]
+        ],
+    )
+    troubles = [event for event in overview["events"] if event["kind"] not in ("joined", "left")]
+    _table(
+        ("AGO", "TROUBLE", "DETAIL"),
+        [
+            (_duration(-e["time_s"]), e["kind"], ": ".join(filter(None, (e["node"], e["text"]))))
+            for e in troubles[-_EVENTS:]
+        ],
+    )
+
+
+def _table(head: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    if not rows:
+        return
+    cells = [[printable(str(cell)) for cell in row] for row in (head, *rows)]
+    widths = [min(_CELL, max(map(len, column))) for column in zip(*cells, strict=True)]
+    typer.echo()
+    for row in cells:
+        typer.echo("  ".join(map(str.ljust, row, widths)).rstrip())
+
+
+def _duration(seconds: float) -> str:
+    for unit, length_s in (("d", 86400), ("h", 3600), ("min", 60)):
+        if seconds >= 2 * length_s:
+            return f"{seconds / length_s:.0f} {unit}"
+    return f"{abs(seconds):.1f} s"

@@ -1,0 +1,71 @@
+"""Who may look at a dashboard, and by what address."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import hmac
+import ipaddress
+import re
+import socket
+from collections.abc import Iterable
+from urllib.parse import urlsplit
+
+from madlinq.net.tcp import join_address, split_address
+from madlinq.net.uplink import LOOPBACK_FOR
+
+_HOST_HEADER = re.compile(r"(?:\[([0-9a-f:.]+)\]|([a-z0-9._-]+?)\.?)(?::\d{1,5})?", re.ASCII)
+
+
+def read_key(token: str) -> str:
+    """It opens the dashboard and nothing else. It is slow to make, so a poor aid to guessing."""
+    secret = token.encode(errors="surrogateescape")
+    return hashlib.pbkdf2_hmac("sha256", secret, b"madlinq dashboard", 50_000, 16).hex()
+
+
+def _ip(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
+    try:
+        return ipaddress.ip_address(host)
+    except ValueError:
+        return None
+
+
+def is_loopback(host: str) -> bool:
+    return host == "localhost" or ((ip := _ip(host)) is not None and ip.is_loopback)
+
+
+def link(url: str, token: str, scheduler: str = "") -> str:
+    """What to open in a browser, given the ``url`` that a dashboard is bound to.
+
+    One that is bound to all addresses is reached as its ``scheduler`` was, or else by name.
+    """
+    parts = urlsplit(url)
+    host, port = split_address(parts.netloc)
+    if is_loopback(host):
+        return url
+    if host in LOOPBACK_FOR:
+        host = socket.gethostname()
+        # As a number, since the dashboard may not know itself by the name that we know.
+        with contextlib.suppress(OSError, ValueError):
+            found = socket.getaddrinfo(*split_address(scheduler), type=socket.SOCK_STREAM)
+            host = str(min(found, key=lambda entry: entry[0] != socket.AF_INET)[4][0])
+            host = LOOPBACK_FOR.get(host, host)
+    return f"{parts.scheme}://{join_address(host, port)}/?token={read_key(token)}"
+
+
+class Access:
+    def __init__(self, bound_host: str, token: str, names: Iterable[str]) -> None:
+        self._key = None if is_loopback(bound_host) else read_key(token).encode()
+        own = () if self._key is None else (socket.gethostname(),)
+        self._names = {name.lower() for name in ("localhost", *own, *names)}
+
+    def knows(self, host_header: str) -> bool:
+        """A page from elsewhere can point a name of its own at us, but not an IP address."""
+        match = _HOST_HEADER.fullmatch(host_header.lower())
+        host = (match[1] or match[2]) if match else ""
+        if host in self._names:
+            return True
+        return is_loopback(host) if self._key is None else _ip(host) is not None
+
+    def admits(self, key: str) -> bool:
+        return self._key is None or hmac.compare_digest(key.encode(errors="replace"), self._key)

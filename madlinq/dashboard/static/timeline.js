@@ -1,0 +1,83 @@
+// The steps of a job over time: a band for each node, and in it a lane for each thread.
+
+/** In the order that they first ran, so that no colour changes while a job goes on. */
+function operationColour(job, name) {
+  const own = job.operations.filter((each) => each.name !== "checks");
+  return name === "checks" ? "--checks" : series(own.findIndex((each) => each.name === name));
+}
+
+/** `range` is the part to show, `moment` the replay's, and `drag` a selection in the making. */
+function drawTimeline(job, [from, to], moment, drag) {
+  const canvas = $("timeline");
+  const bands = job.timeline;
+  const lanes = sum(bands, (band) => band.lanes.length);
+  const gap = bands.length > 16 ? 2 : 10;
+  canvas.style.minHeight = `${20 + Math.max(bands.length * 14, lanes * 3) + bands.length * gap}px`;
+  const view = surface(canvas);
+  const { pen } = view;
+  const widest = Math.max(0, ...bands.map((band) => pen.measureText(band.node).width));
+  const left = Math.ceil(Math.min(widest, view.width / 5, 150)) + 10;
+  const x = timeAxis(view, left, from, to, sinceStart, true);
+  const room = view.height - 20 - bands.length * gap;
+  const pitch = Math.min(84, room / Math.max(1, lanes));
+  const colours = new Map(job.operations.map(({ name }) => [name, operationColour(job, name)]));
+  const drawn = [];
+  let y = gap / 2 + (room - pitch * lanes) / 2;
+  for (const band of bands) {
+    const tall = pitch * band.lanes.length;
+    const fates = job.events.filter((event) => event.node === band.node);
+    const lost = fates.some((event) => event.kind === "lost");
+    view.text(band.node, left - 10, y + tall / 2, "right", lost ? "--bad" : "--soft", left - 10);
+    pen.save();
+    pen.beginPath();
+    pen.rect(left, 0, view.width, view.height);
+    pen.clip();
+    view.box("--well", left, y, view.width, tall, 0.55);
+    band.lanes.forEach((lane, place) => {
+      const [top, thick] = [y + place * pitch, pitch - (pitch > 5 ? 1 : 0)];
+      drawn.push({ node: band.node, lane, top });
+      for (const [start, end, busy, , again, name] of lane) {
+        if (end < from || start > to) continue;
+        const wide = x(end) - x(start);
+        const w = Math.max(0.75, wide > 4 ? wide - 0.75 : wide);
+        // Short steps that share a span leave its thread idle for part of it.
+        const alpha = 0.35 + 0.65 * Math.min(1, busy / Math.max(end - start, 1e-9));
+        view.box(colours.get(name) ?? "--checks", x(start), top, w, thick, alpha);
+        if (again) view.box("--bad", x(start), top + thick * 0.72, Math.max(1, wide), thick * 0.28);
+      }
+    });
+    for (const event of fates.filter((each) => each.kind === "lost" || each.kind === "fault")) {
+      const at = x(event.time_s);
+      if (event.kind === "lost") {
+        const back = fates.find((later) => later.kind === "joined" && later.time_s > event.time_s);
+        const wide = x(back ? back.time_s : to) - at;
+        view.box("--bad", at, y, wide, tall, 0.1);
+        if (wide > 70 && tall > 11) view.text("node lost", at + 9, y + tall / 2, "left", "--bad");
+      }
+      view.box("--bad", at - 1, y - 2, 2, tall + 4);
+    }
+    pen.restore();
+    y += tall + gap;
+  }
+  if (moment >= from && moment <= to) view.box("--text", x(moment), 0, 1.5, view.height - 18);
+  if (drag) view.box("--accent", drag[0], 0, drag[1] - drag[0], view.height - 18, 0.2);
+
+  const costly = [...job.operations].sort((a, b) => b.busy_s - a.busy_s).slice(0, 9);
+  fill(
+    $("timeline-key"),
+    costly.map(({ name }) => keyed(colours.get(name), name)),
+    job.steps_redone > 0 && keyed("--bad", "redone"),
+  );
+  canvas.timeAt = (at) => from + (Math.max(0, at - left) / (view.width - left)) * (to - from);
+  canvas.describe = (atX, atY) => {
+    const row = drawn.find(({ top }) => atY >= top && atY < top + pitch);
+    const span = row?.lane.find(([start, end]) => x(start) - 1 <= atX && atX <= x(end) + 1);
+    if (!span) return row ? [row.node] : null;
+    const [start, , busy, steps, again, name] = span;
+    return [
+      name,
+      `${plural(steps, "step")} in ${duration(busy)}${again ? `, ${count(again)} redone` : ""}`,
+      `On ${row.node}, at ${duration(start)}`,
+    ];
+  };
+}
