@@ -4,7 +4,6 @@ Each puts its input in place, times the operation alone, leaves the result where
 and verifies it there. Each imports its own library, so that a missing peer costs only its own row.
 """
 
-import operator
 import time
 from collections.abc import Callable
 from typing import Any
@@ -13,22 +12,22 @@ import numpy as np
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from benchmarks.dense.problems import Problem, entries
-from benchmarks.dense.systems import dask_cholesky, dask_client, dask_operands, dask_wait
+from benchmarks.dense.systems import dask_cholesky, dask_client, dask_operands, dask_wait, fetch
 from benchmarks.harness import CORES, Timing, require
 
 
 def madlinq(problem: Problem, **client_settings: int) -> Timing:
     import madlinq as ml
 
-    operation = ml.linalg.cholesky if problem.operation == "cholesky" else operator.matmul
-    with ml.Client(**client_settings):
+    operation = getattr(ml.linalg, problem.operation)
+    with ml.Client(**client_settings) as client:
         for p in (problem.warm_up, problem):
             operands = [ml.from_function(entries(s), (p.n, p.n)).persist() for s in p.slopes]
             start = time.perf_counter()
-            result = operation(*operands).persist()
+            result = client.persist(operation(*operands))
             seconds = time.perf_counter() - start
-        problem.verify(result, lambda vector: vector.compute())
-        return Timing(seconds, problem.flops, f"tile {result.tile}, block {result.block}")
+        problem.verify(result[1] if problem.operation == "qr" else result, fetch)
+        return Timing(seconds, problem.flops, f"tile {operands[0].tile}, block {operands[0].block}")
 
 
 def scipy_cholesky(problem: Problem, lower: bool) -> Timing:
@@ -44,6 +43,22 @@ def scipy_cholesky(problem: Problem, lower: bool) -> Timing:
     for j in range(problem.n):
         result[:j, j] = 0
     problem.verify(result)
+    return Timing(seconds, problem.flops, _blas_names())
+
+
+def scipy_lu(problem: Problem) -> Timing:
+    """LAPACK in place on a Fortran array. It spares SciPy its copy, and splitting the factors."""
+    from scipy.linalg.blas import dtrmv
+    from scipy.linalg.lapack import dgetrf, dlaswp
+
+    for p in (problem.warm_up, problem):
+        a = np.asfortranarray(p.arrays()[0])
+        start = time.perf_counter()
+        factors, swaps, _ = dgetrf(a, overwrite_a=True)
+        seconds = time.perf_counter() - start
+    x = problem.probe()
+    image = dtrmv(factors, dtrmv(factors, x), lower=True, diag=True)
+    problem.verify_image(x, dlaswp(image[:, None], swaps, inc=-1)[:, 0])
     return Timing(seconds, problem.flops, _blas_names())
 
 

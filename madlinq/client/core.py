@@ -50,7 +50,8 @@ class JobState:
         self.share = 0.0
         self.waiting = ""
         self.id = 0
-        self.rounds = drive(request)
+        self.warnings: list[Warning] = []
+        self.rounds = drive(request, self.warnings.append)
         stages = lineage(request.exprs, is_persisted)
         self.story = Story(options.name or title(request.exprs, stages))
         self.report = JobReport(_story=self.story)
@@ -60,7 +61,6 @@ class JobState:
         self.started_s = 0.0
         self.share_before = 0.0
         self.waited_ticks = 0
-        self.warnings: list[str] = []
         self.round: _Round | None = None
         self.error: BaseException | None = None
 
@@ -373,7 +373,8 @@ class ClientCore(Core):
         del self.jobs[job]
         story = job.story
         if job.error is None:
-            job.warnings, self._warnings = list(self._warnings), {}
+            job.warnings.extend(map(RuntimeWarning, self._warnings))
+            self._warnings = {}
             story.outcome = "done"
         else:
             story.outcome = "cancelled" if isinstance(job.error, CancelledError) else "failed"

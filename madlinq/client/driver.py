@@ -33,12 +33,24 @@ _PULLED_DEPTH = 8
 _sealed: WeakKeyDictionary[Recipe, bytes] = WeakKeyDictionary()
 
 
-def drive(request: Fetch | Hold) -> Rounds:
+def drive(request: Fetch | Hold, warn: Callable[[Warning], object]) -> Rounds:
     """Yield only requests that hold no iteration, and return the answer to this one."""
     exprs: Sequence[Expr] = request.exprs
     while found := [s for s in lineage(exprs, is_persisted) if isinstance(s.body, Iteration)]:
-        exprs = _substitute(exprs, found[0], (yield from _iterate(found[0])))
-    answer: tuple[Any, ...] = yield request._replace(exprs=tuple(exprs))
+        exprs = _substitute(exprs, found[0], (yield from _iterate(found[0], warn)))
+    watched = {
+        stage.id: (stage, stage.body.program.warning)
+        for stage in lineage(exprs, is_persisted)
+        if isinstance(stage.body, Recipe) and stage.body.program.warning and not is_persisted(stage)
+    }
+    gauges = [stage.exprs()[-1] for stage, _ in watched.values()]
+    answer: tuple[Any, ...] = yield request._replace(exprs=(*exprs, *gauges))
+    answer, readings = answer[: len(exprs)], answer[len(exprs) :]
+    if readings and isinstance(request, Hold):
+        readings = yield Fetch(readings)
+    for (stage, judge), reading in zip(watched.values(), readings, strict=True):
+        if warning := judge(stage, reading):
+            warn(warning)
     return answer
 
 
@@ -46,14 +58,14 @@ def _substitute(exprs: Sequence[Expr], old: Stage, results: Sequence[Expr]) -> l
     return transform(exprs, lambda stage: results if stage.id == old.id else None)
 
 
-def _iterate(stage: Stage) -> Rounds:
+def _iterate(stage: Stage, warn: Callable[[Warning], object]) -> Rounds:
     if not isinstance(stage.body, Iteration):
         raise TypeError(f"{stage} is no iteration")
     rounds = stage.body.rounds(*stage.inputs)
     try:
         request = next(rounds)
         while True:
-            request = rounds.send((yield from drive(request)))
+            request = rounds.send((yield from drive(request, warn)))
     except StopIteration as stop:
         results: tuple[Any, ...] = stop.value
     finally:

@@ -100,7 +100,7 @@ class Job:
             raise CancelledError("the job was cancelled")
         result = self._future.result(0)
         while self._state.warnings:
-            warnings.warn(self._state.warnings.pop(), RuntimeWarning, stacklevel=2)
+            warnings.warn(self._state.warnings.pop(), stacklevel=2)
         if self.report.faults and not self._warned:
             self._warned = True
             first, *others = self.report.faults

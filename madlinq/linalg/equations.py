@@ -28,6 +28,19 @@ def solve_triangular(X: Expr, A: Expr, B: Expr, lower: bool, unit: bool) -> Equa
     return Equation(factors, _adjoint(B), "solution", _substitution_flops(X))
 
 
+def lu(P: Expr, L: Expr, U: Expr, A: Expr) -> Equation:
+    """``P L U = A``"""
+    short, long = sorted(A.layout.shape)
+    flops = multiply_adds(short**2 * (long - short / 3) / 2, A.layout)
+    return Equation((Factor(P), Factor(L), Factor(U)), Factor(A), "factors", flops)
+
+
+def lu_solve(X: Expr, P: Expr, L: Expr, U: Expr, B: Expr) -> Equation:
+    """``Xᴴ Uᴴ Lᴴ Pᵀ = Bᴴ``"""
+    factors = tuple(map(_adjoint, (X, U, L, P)))
+    return Equation(factors, _adjoint(B), "solution", 2 * _substitution_flops(X))
+
+
 def _adjoint(x: Expr) -> Factor:
     return Factor(x.viewed(TRANSPOSED | CONJUGATED))
 

@@ -14,19 +14,29 @@ from madlinq.ops.finite import Part, require_finite
 from madlinq.ops.retiling import align, conform
 
 
-def square(A: Any) -> Matrix:
-    """``A`` as a square matrix whose diagonal runs through square tiles."""
+def require_square(A: Any) -> Matrix:
     matrix = as_matrix(A)
     if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
         raise ValueError(f"expected a square matrix, but the shape is {matrix.shape}")
+    return matrix
+
+
+def require_system(A: Any, b: Any) -> tuple[Matrix, Matrix]:
+    left, right = require_square(A), as_matrix(b)
+    if right.shape[:1] != left.shape[:1]:
+        raise ValueError(f"shapes {left.shape} and {right.shape} do not make a linear system")
+    return left, right
+
+
+def square(A: Any) -> Matrix:
+    """``A`` as a square matrix whose diagonal runs through square tiles."""
+    matrix = require_square(A)
     return matrix._with(align([matrix._expr])[0])
 
 
 def system(A: Any, b: Any, check_finite: bool) -> tuple[Matrix, Matrix]:
     """A square matrix, and right-hand sides that fit it, checked and in the solution's dtype."""
-    left, right = square(A), as_matrix(b)
-    if right.shape[:1] != left.shape[:1]:
-        raise ValueError(f"shapes {left.shape} and {right.shape} do not make a linear system")
+    left, right = require_system(square(A), b)
     left, right = map(Matrix._with, (left, right), align([left._expr, right._expr]))
     if (layout := right._expr.layout).empty != "none":
         # Zero tiles would skip their divisions, and with them the test for a singular matrix.

@@ -29,6 +29,12 @@ def _cho_solve(L: Tiles, B: Tiles) -> Tiles:
     return substitute(L.H, Y, left=True, lower=False, unit=False)
 
 
+def cholesky_of(A: Matrix) -> Matrix:
+    """The lower factor of a matrix that is ``square`` and ``prepared``."""
+    L: Matrix = _cholesky(A)
+    return L
+
+
 def cholesky(A: Any, lower: bool = True, *, check_finite: bool = True) -> Matrix:
     """The lower triangular ``L`` with ``A = L Lᴴ``, from the lower triangle of ``A`` alone.
 
@@ -50,10 +56,3 @@ def cho_solve(L: Any, b: Any, *, check_finite: bool = True) -> Matrix:
     L, b = system(L, b, check_finite)
     L = prepared(L, b.dtype, "L", check_finite, "lower" if lower else "upper")
     return solution(_cho_solve(L if lower else L.H, b), L, b)
-
-
-def solve_positive(A: Any, b: Any, lower: bool, check_finite: bool) -> Matrix:
-    """Solve ``A x = b`` from one triangle of ``A``. As in SciPy, both must be finite."""
-    A, b = system(A, b, check_finite)
-    A = prepared(A, b.dtype, "A", check_finite, "lower" if lower else "upper", mirrored=True)
-    return solution(_cho_solve(_cholesky(A if lower else A.H), b), A, b)

@@ -42,7 +42,7 @@ def potrf(a: Tile, lower: bool = True) -> Tile:
 
     The other triangle of the result is zero.
     """
-    result: Tile = _potrf(a) if lower else _potrf(a.H).H
+    result: Tile = factor_block(a) if lower else factor_block(a.H).H
     return result
 
 
@@ -53,6 +53,7 @@ def _infer(a: Form) -> Form:
 
 
 @operation(
+    name="potrf",
     infer=_infer,
     flops=lambda a: multiply_adds(a.shape[0] ** 3 / 6, a),
     blocks=lambda A: recut(factor(recut(A, A.rows, A.rows)), A.rows, A.cols),
@@ -60,7 +61,7 @@ def _infer(a: Form) -> Form:
     positional=True,
     check=blas_checks.POTRF,
 )
-def _potrf(a: Dense, origin: Origin) -> Dense:
+def factor_block(a: Dense, origin: Origin) -> Dense:
     a = blocks.own(a, inexact(a.dtype))
     if order := blas.potrf(a):
         raise np.linalg.LinAlgError(

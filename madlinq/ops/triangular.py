@@ -63,6 +63,13 @@ def substitute(A: Tiles, B: Tiles, left: bool, lower: bool, unit: bool) -> Tiles
     return B
 
 
+def require_regular(a: Dense, first: int) -> None:
+    """Raise at a zero on the diagonal of a triangle that starts at index ``first``."""
+    if not a.diagonal().all():
+        index = first + int(np.argmin(a.diagonal() != 0))
+        raise np.linalg.LinAlgError(f"singular matrix: resolution failed at diagonal {index}")
+
+
 def _infer(a: Form, b: Form, left: bool, lower: bool, unit: bool) -> Form:
     if a.shape != (b.shape[0 if left else 1],) * 2:
         side = "left" if left else "right"
@@ -87,9 +94,8 @@ def _blocks(A: Tiles, B: Tiles, left: bool, lower: bool, unit: bool) -> Tiles:
     check=blas_checks.TRSM,
 )
 def _trsm(a: Dense, b: Dense, left: bool, lower: bool, unit: bool, origin: Origin) -> Dense:
-    if not unit and not a.diagonal().all():
-        index = origin[0 if left else 1] + int(np.argmin(a.diagonal() != 0))
-        raise np.linalg.LinAlgError(f"singular matrix: resolution failed at diagonal {index}")
+    if not unit:
+        require_regular(a, origin[0 if left else 1])
     dtype = inexact(a.dtype, b.dtype)
     b = blocks.own(b, dtype)
     blas.trsm(a.astype(dtype, copy=False), b, left=left, lower=lower, unit_diagonal=unit)

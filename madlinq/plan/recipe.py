@@ -38,12 +38,16 @@ class Program(Named):
         name: str | None = None,
         check: Any = None,
         reads_all: Callable[[Any], bool] = lambda stage: True,
+        warning: Callable[[Any, Any], Warning | None] | None = None,
     ) -> None:
         """``check`` is a claim from ``ops.claims``, or makes one from a stage of this program."""
         super().__init__(function, name)
         self.check = check
         self.reads_all = reads_all
         """Whether a stage can be counted on to read the whole of its inputs."""
+        self.warning = warning
+        """If given, a job that runs a stage of this program also fetches its last output, which is
+        small, and gives the user ``warning(stage, value)``."""
         self.function = function
         self.grid_type = grid_type
         self.weight = weight

@@ -1,0 +1,99 @@
+"""A system of one block, solved in one step."""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import numpy as np
+
+from madlinq.ops import condition, probes
+from madlinq.ops.blocks import Dense
+from madlinq.ops.cholesky import factor_block
+from madlinq.ops.claims import RECOMPUTE, StepCheck
+from madlinq.ops.dtypes import inexact
+from madlinq.ops.finite import _finite as finite
+from madlinq.ops.fortran import integer, routine
+from madlinq.ops.operation import operation
+from madlinq.ops.panels import column_major, getrf
+from madlinq.ops.products import multiply_adds
+from madlinq.ops.tile import Tiles
+from madlinq.ops.triangular import require_regular
+from madlinq.plan.recipe import Program
+
+Read = Literal["all", "lower", "upper"]
+"""A matrix that is read from one triangle is Hermitian and positive definite."""
+
+_USUAL_GROWTH = 100
+
+
+def _as_read(a: Dense, read: Read, dtype: np.dtype[Any]) -> tuple[Dense, bool]:
+    """The matrix, with the triangle that counts below the diagonal; and whether it is positive."""
+    return (a.conj().T if read == "upper" else a).astype(dtype, copy=False), read != "all"
+
+
+def _test(
+    results: Sequence[Dense], a: Dense, b: Dense, read: Read, seed: Sequence[int], **_: Any
+) -> bool | None:
+    """``a x = b``, unless the entries grew so much that elimination itself is to blame."""
+    x = results[0]
+    a, positive = _as_read(a, read, x.dtype)
+    factors: list[tuple[Dense, probes.Part]] = [(a, "hermitian" if positive else "all"), (x, "all")]
+    probe = probes.vector(b.shape[1], x.dtype, seed)
+    verdict = probes.holds(factors, (b, "all"), probe, "solution")
+    if verdict is False and not positive:
+        getrf(lu := column_major([a], a.dtype))
+        return False if abs(np.triu(lu)).max() <= _USUAL_GROWTH * abs(a).max() else None
+    return verdict
+
+
+@operation(
+    name="solve",
+    infer=lambda a, b, **_: (
+        b.fresh(dtype=inexact(a.dtype, b.dtype), sparse=False),
+        condition.NUMBER_FORM,
+    ),
+    flops=lambda a, b, **_: multiply_adds(a.size * (a.shape[0] / 3 + b.shape[1]), b),
+    check=StepCheck(_test),
+)
+def _solve_block(a: Dense, b: Dense, read: Read, ndim: int | None) -> tuple[Dense, float]:
+    """``x``, and the reciprocal of the condition number. With ``ndim``, all must be finite."""
+    dtype, (n, sides) = inexact(a.dtype, b.dtype), b.shape
+    if ndim is not None:
+        for x, name, axes in ((a, "A", 2), (b, "b", ndim)):
+            finite.kernel(x, dtype=dtype, name=name, ndim=axes, part="all", origin=(0, 0))
+    x, size, info = column_major([b], dtype), integer(n), ctypes.byref(ctypes.c_int())
+    a, positive = _as_read(a, read, dtype)
+    real = np.finfo(dtype).dtype
+    norm, rcond = np.array(condition.column_sums.kernel(a, positive).max(), real), np.zeros(1, real)
+    if positive:
+        # LAPACK reads the row-major L as an upper triangle, whose conjugate it needs.
+        factors = factor_block.kernel(a, (0, 0)).conj()
+        routine("potrs", dtype, "ciixixii")(
+            b"U", size, integer(sides), factors.ctypes.data, size, x.ctypes.data, size, info
+        )
+    else:
+        swaps = getrf(factors := column_major([a], dtype))
+        require_regular(factors, 0)
+        routine("getrs", dtype, "ciixiixii")(
+            b"N", size, integer(sides), factors.ctypes.data, size,
+            swaps.ctypes.data, x.ctypes.data, size, info,
+        )  # fmt: skip
+    if not np.isfinite(norm):
+        return x, np.nan
+    work, more = np.empty(4 * n, dtype), np.empty(2 * n)
+    routine("pocon" if positive else "gecon", dtype, f"cixirrx{'i' if dtype == real else 'r'}i")(
+        b"U" if positive else b"1", size, factors.ctypes.data, size,
+        norm.ctypes.data, rcond.ctypes.data, work.ctypes.data, more.ctypes.data, info,
+    )  # fmt: skip
+    return x, float(rcond[0])
+
+
+def _solve(A: Tiles, B: Tiles, read: Read, ndim: int | None) -> tuple[Tiles, Tiles]:
+    rcond = Tiles.of(condition.NUMBER)
+    B[0, 0], rcond[0] = _solve_block(A[0, 0], B[0, 0], read=read, ndim=ndim)
+    return B, rcond
+
+
+SOLVE = Program(_solve, Tiles, check=RECOMPUTE, warning=condition.warning)
