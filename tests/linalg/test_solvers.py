@@ -136,8 +136,6 @@ def test_mistakes_at_the_call():
         cholesky(ml.ones((2, 3)))
     with pytest.raises(ValueError, match=r"\(2, 2\) and \(3,\)"):
         solve(ml.eye(2), ml.ones(3), "pos")
-    with pytest.raises(NotImplementedError, match="only assume_a='pos'"):
-        solve(ml.eye(2), ml.ones(2))
     with pytest.raises(ValueError, match="assume_a"):
         solve(ml.eye(2), ml.ones(2), "positive")
     with pytest.raises(ValueError, match="trans"):
