@@ -1,0 +1,156 @@
+"""Betweenness centrality, by Brandes's algorithm on many sources at once (Buluç and Gilbert, 2011).
+
+A *level* is a sparse matrix with a row for each source. It counts the shortest paths to the
+vertices at one distance from that source. Levels are found outwards, and credited inwards.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Generator, Iterable
+from typing import Any
+
+import numpy as np
+
+from madlinq import client
+from madlinq.graph.operands import (
+    arcs,
+    at_least,
+    bursts,
+    graph,
+    longest_burst,
+    only,
+    places,
+    rows_of,
+)
+from madlinq.graph.vectors import vertices
+from madlinq.matrix import Matrix, iterative, keep, labelled, program, zeros
+from madlinq.ops import blocks
+from madlinq.ops.blocks import Block, Dense
+from madlinq.ops.claims import RECOMPUTE
+from madlinq.ops.operation import operation
+from madlinq.ops.sources import upload
+from madlinq.ops.tile import Tiles
+from madlinq.plan.balance import ENTRY_BYTES
+from madlinq.plan.tiling import Axis
+
+_BLOCK_BYTES = 16 << 20
+_STRIPS = 4
+_FEWEST_SOURCES = 64
+
+
+def betweenness(
+    G: Any, sources: Iterable[Any] | None = None, samples: int | None = None, seed: int | None = 0
+) -> Matrix:
+    """For each vertex, its share of the shortest paths, summed over ordered pairs of others.
+
+    Halve it for an undirected graph. Weights play no part. Given ``sources``, only paths from those
+    count. Given ``samples``, so many sources are drawn, and the sum is scaled up to estimate all.
+    """
+    G = graph(G)
+    n, scale = len(G), 1.0
+    at_least(1, samples=samples)
+    chosen = None
+    if sources is not None:
+        if samples is not None:
+            raise ValueError("betweenness takes sources= or samples=, not both")
+        several = np.iterable(sources) and not isinstance(sources, str)
+        chosen = np.unique(places(G, sources if several else [sources]))
+    elif samples is not None and samples < n:
+        chosen, scale = np.sort(np.random.default_rng(seed).choice(n, samples, False)), n / samples
+    if n < 3:
+        return labelled(zeros(n), G.row_labels)
+    limit_bytes = min(client.block_limit_bytes() or _BLOCK_BYTES, _BLOCK_BYTES)
+    height = max(1, limit_bytes // (ENTRY_BYTES * G.block[1]))
+    return labelled(_betweenness(G, chosen, height) * scale, G.row_labels)
+
+
+@iterative(out=lambda G, *_: G.shape[:1], dtype=float)
+def _betweenness(G: Matrix, chosen: Dense | None, height: int) -> Generator[Any, Any, Any]:
+    G, back = yield keep((arcs(G).astype(float), arcs(G.T).astype(float)), copies=1)
+    total, most = vertices(G) * 0.0, longest_burst(G)
+    sources = range(len(G)) if chosen is None else chosen
+    for first in range(0, len(sources), _STRIPS * height):
+        level = _first_level(G, np.asarray(sources[first : first + _STRIPS * height]))
+        seen, levels = None, list[Matrix]()
+        for count in bursts(G):
+            seen, *found = yield keep(_outwards(G, level, seen, count), copies=1)
+            sizes = yield tuple(level.max() for level in found)
+            levels += found[: np.count_nonzero(sizes)]
+            if not sizes[-1]:
+                break
+            level = levels[-1]
+        owed = None
+        while levels:
+            levels, some = levels[:-most], levels[-most:]
+            total, owed = yield keep(_inwards(back, total, owed, *some))
+    return total
+
+
+def _first_level(G: Matrix, sources: Dense) -> Matrix:
+    count = len(sources)
+    height = -(-count // min(_STRIPS, max(1, count * len(G) // _FEWEST_SOURCES**2)))
+    paths = blocks.csr((np.ones(count), sources, np.arange(count + 1)), shape=(count, len(G)))
+    return Matrix(upload(paths, Axis.regular(count, height, height), G._expr.layout.cols), 2)
+
+
+@program
+def _outwards(G: Tiles, level: Tiles, seen: Tiles | None, count: int) -> list[Tiles]:
+    """The vertices seen so far, and the next ``count`` levels."""
+    if seen is None:
+        seen = Tiles.zeros((level.rows, level.cols), bool)
+        for at in level.indices():
+            seen[at] = _discover(level[at], seen[at])[1]
+    levels = []
+    for _ in range(count):
+        level = _times(level, G)
+        for at in level.indices():
+            if not level[at].is_zero:
+                level[at], seen[at] = _discover(level[at], seen[at])
+        levels.append(level)
+    return [seen, *levels]
+
+
+@program
+def _inwards(back: Tiles, total: Tiles, owed: Tiles | None, *levels: Tiles) -> tuple[Tiles, Tiles]:
+    """Credit levels, the last first. ``owed`` is what each path to the level after them earns."""
+    for level in reversed(levels):
+        owed = Tiles.zeros(level) if owed is None else _times(owed, back)
+        for i, j in level.indices():
+            if level[i, j].is_zero:
+                owed[i, j] = 0
+            else:
+                owed[i, j], total[j] = _credit(level[i, j], owed[i, j], total[j])
+    return total, owed or levels[0]
+
+
+def _times(A: Tiles, G: Tiles) -> Tiles:
+    # Stacking the tiles of G would copy them all for each level, however few vertices it has.
+    C = Tiles.zeros(A)
+    for i, j in C.indices():
+        for k in range(G.grid[0]):
+            C[i, j] += A[i, k] @ G[k, j]
+    return C
+
+
+@operation(
+    infer=lambda paths, seen: (paths.fresh(), seen.fresh(sparse=False)),
+    overwrites=(1,),
+    sparse=True,
+    check=RECOMPUTE,
+)
+def _discover(paths: Block, seen: Block) -> tuple[Block, Dense]:
+    seen, at = blocks.own(seen), (rows_of(paths), paths.indices)
+    paths = only(paths, ~seen[at])
+    seen[at] = True
+    if paths.data.max(initial=0) > 1e300:
+        raise OverflowError("two vertices have over 1e300 shortest paths, too many to count")
+    return paths, seen
+
+
+@operation(infer=lambda paths, _, x: (paths.fresh(), x.fresh()), sparse=True, check=RECOMPUTE)
+def _credit(paths: Block, owed: Block, total: Dense) -> tuple[Block, Dense]:
+    # δᵥ = σᵥ Σ (1 + δᵤ) / σᵤ, over the arcs from v to the next level.
+    each = owed[rows_of(paths), paths.indices] if paths.nnz else paths.data
+    earned = np.bincount(paths.indices, each * paths.data, len(total))
+    passed = blocks.csr((each + 1 / paths.data, paths.indices, paths.indptr), paths.shape)
+    return passed, total[:, 0] + earned

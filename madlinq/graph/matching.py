@@ -1,0 +1,103 @@
+"""Randomised maximal matching in a bipartite graph, as in Pregel (Malewicz and others, 2010).
+
+In each round every free row asks all its columns, each free column grants one request at random,
+and each row accepts one grant at random. The rounds grow with the logarithm of the size.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Generator
+from itertools import count
+from typing import Any
+
+import numpy as np
+
+from madlinq.graph.hashing import hashed, key_of
+from madlinq.graph.operands import arcs, graph
+from madlinq.graph.vectors import INDEX, gather, scatter, vertices
+from madlinq.matrix import Matrix, iterative, keep, labelled, ones, program
+from madlinq.ops import blocks
+from madlinq.ops.blocks import Block, Dense
+from madlinq.ops.claims import RECOMPUTE
+from madlinq.ops.operation import operation
+from madlinq.ops.tile import Tiles
+from madlinq.plan.symbols import Origin
+
+_NO_TICKET = np.iinfo(INDEX).max
+_NAME = (1 << 40) - 1
+"""A ticket is random bits above the index of its holder, so the least one names the winner."""
+
+
+def matching(G: Any, seed: int | None = 0) -> Matrix:
+    """For each row, the index of the column that it is matched with, or −1.
+
+    Entry ``[i, j]``, unless zero, allows the pair. No column is used twice, and no pair can be
+    added, so there are at least half as many as there could be. The tiling does not matter.
+    """
+    G = graph(G, bipartite=True)
+    if not G.size:
+        return labelled(-ones(len(G), INDEX), G.row_labels)
+    return labelled(_matching(G, key_of(seed)), G.row_labels)
+
+
+@iterative(out=lambda G, _: G.shape[:1], dtype=INDEX)
+def _matching(G: Matrix, key: int) -> Generator[Any, Any, Any]:
+    G = yield keep(arcs(G), copies=1)
+    mate, taken = vertices(G) * 0 - 1, vertices(G.T) < 0
+    for round in count():
+        old = mate
+        mate, taken = yield keep(_propose(G, mate, taken, vertices(G.T), key_of(key, round)))
+        if not (yield (mate != old).any()):
+            break
+    return mate
+
+
+@program
+def _propose(G: Tiles, mate: Tiles, taken: Tiles, column: Tiles, key: int) -> tuple[Tiles, Tiles]:
+    granted, tickets, best = column.copy(), column.copy(), mate.copy()
+    for j in range(G.grid[1]):
+        drawn = np.maximum(column[j], _NO_TICKET)
+        for i in range(G.grid[0]):
+            if not G[i, j].is_zero:
+                drawn = _ask(G[i, j], mate[i], taken[j], drawn, key=key)
+        granted[j] = drawn & _NAME  # Out of range if nobody asked.
+        tickets[j] = _enter(column[j], key=key)
+    for i in range(G.grid[0]):
+        best[i] = np.maximum(mate[i], _NO_TICKET)
+    best = scatter(best, granted, tickets)
+    for i in range(G.grid[0]):
+        mate[i] = _accept(mate[i], best[i])
+    accepted = gather(mate, granted)
+    for j in range(G.grid[1]):
+        taken[j] = taken[j] | (accepted[j] == column[j])
+    return mate, taken
+
+
+def _tickets(keys: Any, holders: Dense) -> Dense:
+    return np.asarray((hashed(keys, holders) >> np.uint64(2)).astype(INDEX) & ~_NAME | holders)
+
+
+@operation(
+    infer=lambda *forms, key: forms[-1].fresh(),
+    overwrites=(3,),
+    positional=True,
+    sparse=True,
+    check=RECOMPUTE,
+)
+def _ask(g: Block, mate: Dense, taken: Dense, drawn: Dense, key: int, origin: Origin) -> Dense:
+    free = np.flatnonzero(mate < 0)
+    asked, drawn = g[free].tocoo(), blocks.own(drawn)
+    open = ~taken[asked.col, 0]
+    rows, cols = free[asked.row[open]], asked.col[open].astype(INDEX)
+    np.minimum.at(drawn[:, 0], cols, _tickets(hashed(key, origin[1] + cols), origin[0] + rows))
+    return drawn
+
+
+@operation(check=RECOMPUTE)
+def _enter(column: Dense, key: int) -> Dense:
+    return _tickets(key, column)
+
+
+@operation(check=RECOMPUTE)
+def _accept(mate: Dense, best: Dense) -> Dense:
+    return np.where(best == _NO_TICKET, mate, best & _NAME)

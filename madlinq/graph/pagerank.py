@@ -1,0 +1,169 @@
+"""PageRank, by the power method."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Generator, Mapping
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from madlinq.errors import NotConverged
+from madlinq.graph.operands import at_least, longest_burst, places, require_weights, weighted
+from madlinq.matrix import Matrix, as_matrix, iterative, keep, labelled, program, zeros
+from madlinq.matrix.labels import common
+from madlinq.ops import blocks
+from madlinq.ops.blocks import Block, Dense
+from madlinq.ops.claims import RECOMPUTE
+from madlinq.ops.operation import operation
+from madlinq.ops.retiling import ONE
+from madlinq.ops.tile import Tiles
+from madlinq.plan.forms import Form
+from madlinq.plan.symbols import Origin
+from madlinq.plan.tiling import Layout
+
+_PATIENCE = 1000
+"""Iterations allowed beyond those that the damping alone would need."""
+_NUMBER = Form((1,), (1,), float)
+
+
+def pagerank(
+    G: Any,
+    damping: float = 0.85,
+    personalization: Any = None,
+    tol: float = 1e-10,
+    iterations: int | None = None,
+) -> Matrix:
+    """The share of its time that a random walk spends at each vertex.
+
+    With chance ``damping`` the walk follows an arc, chosen by weight. Otherwise, and wherever no
+    arc leads on, it jumps to a vertex chosen by ``personalization``: a weight for each vertex, or a
+    mapping from some vertices to weights; by default all alike.
+
+    It iterates until the ranks change by less than ``tol`` in all, or raises ``NotConverged``.
+    Given ``iterations``, it makes just so many, starting from the personalization.
+    """
+    G = weighted(G)
+    if not 0 <= damping <= 1:
+        raise ValueError(f"damping is a chance, from 0 to 1, not {damping}")
+    if not tol > 0:
+        raise ValueError(f"tol must be positive, not {tol}")
+    at_least(0, iterations=iterations)
+    if not G.size:
+        return labelled(zeros(0), G.row_labels)
+    jump = as_matrix(1 / len(G)) if personalization is None else _jumps(G, personalization)
+    labels = common(G.row_labels, jump.row_labels if jump.ndim else None)
+    return labelled(_pagerank(G, jump, float(damping), float(tol), iterations), labels)
+
+
+def _jumps(G: Matrix, personalization: Any) -> Matrix:
+    if isinstance(personalization, Mapping):
+        weights = np.zeros(len(G))
+        weights[places(G, personalization)] = list(personalization.values())
+        personalization = weights
+    jump = as_matrix(personalization)
+    if jump.shape != G.shape[:1] or jump.dtype.kind == "c":
+        raise ValueError(
+            f"personalization needs a real weight for each of {len(G):,} vertices, "
+            f"but is {jump.dtype} of shape {jump.shape}"
+        )
+    return jump.astype(float)
+
+
+@iterative(out=lambda G, *_: G.shape[:1], dtype=float)
+def _pagerank(
+    G: Matrix, jump: Matrix, damping: float, tol: float, iterations: int | None
+) -> Generator[Any, Any, Any]:
+    if jump.ndim:
+        least, total = yield jump.min(), jump.sum()
+        if not (least >= 0 and 0 < total < math.inf):
+            raise ValueError("personalization must be finite, not negative, and not all zero")
+        jump = jump / total
+    G, share, x = yield keep((G, *_start(G, jump, damping)), copies=1)
+    # Each iteration shrinks the change by the damping at least.
+    needed = math.log(min(tol, 1) / 2, damping) if 0 < damping < 1 else 0
+    left = limit = _PATIENCE + math.ceil(needed) if iterations is None else iterations
+    count, change, most = 4, 2.0, longest_burst(G)
+    while left:
+        count = min(count if iterations is None else most, most, left)
+        x, moved = yield keep(_walk(G, share, jump, x, count))
+        left -= count
+        if iterations is None:
+            before, change = change, float((yield moved.sum()))
+            if change < tol:
+                return x
+            # Look again when it should be done, if it goes on at this rate.
+            if change < before:
+                count = math.ceil(count * math.log(tol / change) / math.log(change / before)) or 1
+    if iterations is None:
+        raise NotConverged(
+            f"pagerank still changed by {change:.3g} after {limit:,} iterations, "
+            f"and tol is {tol:g}; raise tol, or lower damping"
+        )
+    return x
+
+
+@program
+def _start(G: Tiles, jump: Tiles, damping: float) -> tuple[Tiles, Tiles]:
+    """The share of its rank that a vertex gives to each unit of weight, and the first ranks."""
+    share, x = (Tiles.of(Layout(G.rows, ONE, G.dtype)) for _ in range(2))
+    for i, j in G.indices():
+        if not G[i, j].is_zero:
+            share[i] += _weigh(G[i, j])
+    for i in range(G.grid[0]):
+        share[i] = _divide(share[i], damping=damping)
+        x[i] += jump.broadcast(i, 0)
+    return share, x
+
+
+@program
+def _walk(G: Tiles, share: Tiles, jump: Tiles, x: Tiles, count: int) -> tuple[Tiles, Tiles]:
+    """The ranks after ``count`` iterations, and how far the last one moved them."""
+    tiles = range(G.grid[0])
+    for _ in range(count):
+        old, x = x, Tiles.zeros(x)
+        given = [old[i] * share[i] for i in tiles]
+        for i, j in G.indices():
+            x[j] += G[i, j].T @ given[i]
+        followed = reduce(operator.add, (_total(x[j]) for j in tiles))
+        for j in tiles:
+            x[j] = _jump(x[j], jump.broadcast(j, 0), followed)
+    moved = Tiles.of(Layout(ONE, ONE, x.dtype))
+    for j in tiles:
+        moved[0] += _distance(x[j], old[j])
+    return x, moved
+
+
+@operation(
+    infer=lambda g: g.fresh(cols=(1,), sparse=False), positional=True, sparse=True, check=RECOMPUTE
+)
+def _weigh(g: Block, origin: Origin) -> Dense:
+    require_weights(g, origin)
+    return np.asarray(g.sum(axis=1))
+
+
+@operation(check=RECOMPUTE)
+def _divide(weight: Dense, damping: float) -> Dense:
+    share = np.divide(damping, weight, out=np.zeros(weight.shape), where=weight > 0)
+    if max(weight.max(), share.max()) == np.inf:
+        raise ValueError("the weights of a vertex's arcs are too large or too small; scale them")
+    return np.asarray(share)
+
+
+@operation(infer=lambda x: _NUMBER, check=RECOMPUTE)
+def _total(x: Dense) -> Dense:
+    return np.asarray(x.sum())
+
+
+@operation(overwrites=(0,), check=RECOMPUTE)
+def _jump(x: Dense, jump: Dense, followed: Dense) -> Dense:
+    x = blocks.own(x)
+    x += max(0.0, 1 - followed[0, 0]) * jump
+    return x
+
+
+@operation(infer=lambda x, y: _NUMBER, check=RECOMPUTE)
+def _distance(x: Dense, y: Dense) -> Dense:
+    return np.asarray(np.abs(x - y).sum())

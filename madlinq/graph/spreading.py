@@ -1,0 +1,73 @@
+"""Spreading the least value along arcs: ``xⱼ = min(xⱼ, xᵢ + step)``, until nothing changes.
+
+Only a vertex whose value fell tells its neighbours. A value crosses a whole diagonal tile in one
+sweep, so a long path costs a sweep for each time that it changes tiles, not for each arc.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Generator
+from typing import Any
+
+import numpy as np
+
+from madlinq.graph.operands import bursts
+from madlinq.matrix import Matrix, keep, program
+from madlinq.ops import blocks
+from madlinq.ops.blocks import Block, Dense
+from madlinq.ops.claims import RECOMPUTE
+from madlinq.ops.operation import operation
+from madlinq.ops.tile import Tiles
+
+FAR = 1 << 52
+"""Above every value, and exact as a double."""
+
+
+def spread(G: Matrix, x: Matrix, step: int) -> Generator[Any, Any, Matrix]:
+    told = np.maximum(x, FAR)
+    for count in bursts(G):
+        x, told = yield keep(_sweeps(G, x, told, step, count))
+        if not (yield (x < told).any()):
+            break
+    return x
+
+
+@program
+def _sweeps(G: Tiles, x: Tiles, told: Tiles, step: int, count: int) -> tuple[Tiles, Tiles]:
+    for _ in range(count):
+        for i in range(G.grid[0]):
+            if not G[i, i].is_zero:
+                x[i] = _settle(x[i], G[i, i], told[i], step=step)
+        news = x.copy()
+        for i, j in G.indices():
+            if i != j and not G[i, j].is_zero:
+                x[j] = offer(x[j], G[i, j], news[i], told[i], step=step)
+        told = news
+    return x, told
+
+
+@operation(overwrites=(0,), sparse=True, check=RECOMPUTE)
+def offer(x: Dense, g: Block, news: Dense, told: Dense, step: int) -> Dense:
+    """Lower ``x`` by the arcs of ``g`` from the rows whose ``news`` is below what they ``told``."""
+    x, rows = blocks.own(x), np.flatnonzero(news < told)
+    if len(rows):
+        part = g[rows]
+        offers = np.repeat(news[rows, 0] + step, np.diff(part.indptr))
+        np.minimum.at(x[:, 0], part.indices, offers)
+    return x
+
+
+@operation(sparse=True, check=RECOMPUTE)
+def _settle(x: Dense, g: Block, told: Dense, step: int) -> Dense:
+    from scipy.sparse.csgraph import dijkstra
+
+    near = offer.kernel(x.copy(), g, x, told, step)
+    rows = np.flatnonzero(near < x).astype(g.indices.dtype)
+    if not len(rows):
+        return x
+    # Shortest paths from an extra vertex, which reaches each of those at the cost of its value.
+    n = len(x)
+    costs = np.concatenate([np.full(g.nnz, float(step)), near[rows, 0]])
+    starts = np.append(g.indptr, g.nnz + len(rows)).astype(g.indptr.dtype)
+    paths = blocks.csr((costs, np.append(g.indices, rows), starts), shape=(n + 1, n + 1))
+    return np.asarray(np.minimum(x[:, 0], dijkstra(paths, indices=n)[:n]), x.dtype)

@@ -1,0 +1,84 @@
+"""Vectors of integers with an entry for each vertex, which may point at other vertices."""
+
+from __future__ import annotations
+
+from itertools import product
+
+import numpy as np
+
+from madlinq.matrix import Matrix, program
+from madlinq.ops import blocks
+from madlinq.ops.blocks import Dense
+from madlinq.ops.claims import RECOMPUTE
+from madlinq.ops.operation import operation
+from madlinq.ops.retiling import ONE
+from madlinq.ops.sources import generate
+from madlinq.ops.tile import Tiles
+from madlinq.plan.symbols import Origin
+from madlinq.plan.tiling import Layout
+
+INDEX = np.dtype(np.int64)
+
+
+def vertices(G: Matrix) -> Matrix:
+    """0, 1, 2, …, tiled like the rows of ``G``."""
+    return Matrix(generate(_count_up, Layout(G._expr.layout.rows, ONE, INDEX)), 1)
+
+
+@operation(name="vertices", blockwise="elements", positional=True, check=RECOMPUTE)
+def _count_up(zero: Dense, origin: Origin) -> Dense:
+    return np.arange(origin[0], origin[0] + len(zero))
+
+
+def gather(values: Tiles, index: Tiles) -> Tiles:
+    """``values[index]``. An index that is out of range stays as it is."""
+    out = index.copy()
+    for i, j in product(range(index.grid[0]), range(values.grid[0])):
+        out[i] = _take(values[j], index[i], out[i])
+    return out
+
+
+@operation(
+    infer=lambda _, index, out: out.fresh(), overwrites=(2,), positional=True, check=RECOMPUTE
+)
+def _take(values: Dense, index: Dense, out: Dense, origin: Origin) -> Dense:
+    out = blocks.own(out)
+    here, at = _inside(index, origin[0], len(values))
+    out[here, 0] = values[at, 0]
+    return out
+
+
+def scatter(out: Tiles, index: Tiles, values: Tiles) -> Tiles:
+    """``np.minimum.at(out, index, values)``, for the indices that are in range."""
+    out = out.copy()
+    for i, j in product(range(index.grid[0]), range(out.grid[0])):
+        out[j] = _lower(out[j], index[i], values[i])
+    return out
+
+
+@operation(overwrites=(0,), positional=True, check=RECOMPUTE)
+def _lower(out: Dense, index: Dense, values: Dense, origin: Origin) -> Dense:
+    out = blocks.own(out)
+    here, at = _inside(index, origin[0], len(out))
+    np.minimum.at(out[:, 0], at, values[here, 0])
+    return out
+
+
+def _inside(index: Dense, start: int, length: int) -> tuple[Dense, Dense]:
+    here = np.flatnonzero((index >= start) & (index < start + length))
+    return here, index[here, 0] - start
+
+
+@program
+def numbered(first: Tiles) -> Tiles:
+    """Number groups from 0 in the order of their first vertices, at which ``first`` points."""
+    numbers, before = first.copy(), Tiles.of(Layout(ONE, ONE, INDEX))[0]
+    for i in range(first.grid[0]):
+        numbers[i], before = _number(first[i], before)
+    return gather(numbers, first)
+
+
+@operation(infer=lambda x, before: (x.fresh(), before.fresh()), positional=True, check=RECOMPUTE)
+def _number(first: Dense, before: Dense, origin: Origin) -> tuple[Dense, Dense]:
+    so_far = before[0] + np.cumsum(first[:, 0] == origin[0] + np.arange(len(first)))
+    return so_far - 1, so_far[-1:]

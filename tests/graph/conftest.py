@@ -1,0 +1,9 @@
+import pytest
+
+from tests.graph.samples import FORMS
+
+
+@pytest.fixture(params=FORMS)
+def form(request):
+    """Makes a Matrix of a sparse array, in each of the ways that one may be stored."""
+    return FORMS[request.param]
