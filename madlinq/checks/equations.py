@@ -101,6 +101,7 @@ def _draw(zero: Dense, seed: int, origin: Origin) -> Dense:
     infer=lambda m, x, **_: x.fresh(rows=m.rows),
     blocks=times,
     sparse=True,
+    as_stored=True,
     check=RECOMPUTE,
 )
 def _apply(m: Block, x: Dense, part: Part, role: Role, guard: bool) -> Dense:

@@ -64,7 +64,12 @@ def _total(
 
 
 @operation(
-    name="checksum", infer=lambda *_, **__: _SUM, blocks=_total, sparse=True, check=RECOMPUTE
+    name="checksum",
+    infer=lambda *_, **__: _SUM,
+    blocks=_total,
+    sparse=True,
+    as_stored=True,
+    check=RECOMPUTE,
 )
 def _weigh(
     x: Block, rows: range, cols: range, at: tuple[int, int], dtype: np.dtype[Any], seed: int

@@ -22,6 +22,7 @@ from madlinq.plan.tiling import Layout
 
 _PROBE_FLOPS_PER_ENTRY = 30.0
 _CHECKSUM_FLOPS_PER_ENTRY = 200.0
+_SPARSE_PENALTY = 2  # An entry comes with an index, which leads anywhere in memory.
 _CALLS_A_BLOCK = 4
 _CALLS_A_CHECK = 20
 
@@ -171,11 +172,12 @@ def _cost(
     layout: Layout, per_entry: float, triangle: bool = False, calls: int = _CALLS_A_BLOCK
 ) -> float:
     half = triangle or layout.empty in ("above", "below")
-    dense = layout.shape[0] * layout.shape[1] * per_entry * max(1, layout.dtype.itemsize / 8)
-    return (dense + calls * CALL_FLOPS * _blocks(layout)) * (0.5 if half else 1)
+    entries = min(math.prod(layout.shape), _SPARSE_PENALTY * (layout.entries + sum(layout.shape)))
+    touching = entries * per_entry * max(1, layout.dtype.itemsize / 8)
+    return (touching + calls * CALL_FLOPS * _blocks(layout)) * (0.5 if half else 1)
 
 
 def _blocks(layout: Layout) -> int:
     if layout.empty == "all":
         return 0
-    return math.prod(sum(n * len(cut) for n, cut in x.runs) for x in (layout.rows, layout.cols))
+    return layout.rows.blocks * layout.cols.blocks

@@ -11,7 +11,7 @@ from madlinq.checks.verdicts import Damaged, Sketch, StepFailed
 from madlinq.ops import blocks, probes
 from madlinq.ops.blocks import Block
 from madlinq.ops.claims import StepCheck
-from madlinq.ops.execute import arguments
+from madlinq.ops.execute import arguments, presented
 from madlinq.ops.operation import FLOPS_PER_ENTRY, Operation
 from madlinq.plan.symbols import Origin
 from madlinq.plan.template import Step
@@ -31,7 +31,7 @@ def estimate(step: Step) -> float:
     """The cost of checking a step, as a share of the step's own."""
     if own_check(step.call) is None:
         return 1.0
-    entries = sum(form.size for form in step.call.forms + step.call.results if not form.zero)
+    entries = sum(form.entries for form in step.call.forms + step.call.results if not form.zero)
     return (3 * CALL_FLOPS + entries * FLOPS_PER_ENTRY / 2) / (CALL_FLOPS + step.flops)
 
 
@@ -65,8 +65,10 @@ def begin(
     def judge(results: list[Block], again: Callable[[], list[Block]]) -> bool:
         verdict = None
         if check is not None:
+            op = cast("Operation", call.op)
+            made = [presented(*each, op) for each in zip(results, call.results, strict=True)]
             with np.errstate(all="ignore"):
-                verdict = check.test(results, *arguments(call, inputs), **params)
+                verdict = check.test(made, *arguments(call, inputs), **params)
         if verdict is None and spares_inputs(call):
             verdict = _repeats(call, results, again)
         if verdict is False:

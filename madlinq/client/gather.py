@@ -11,7 +11,7 @@ import numpy as np
 from madlinq.net.core import Task
 from madlinq.net.messages import Key
 from madlinq.node.resources import format_bytes, machine_bytes
-from madlinq.ops import blocks
+from madlinq.ops import blocks, storage
 from madlinq.ops.blocks import Block
 from madlinq.plan.stage import Expr
 from madlinq.plan.tiling import CONJUGATED, TRANSPOSED, Layout
@@ -43,7 +43,7 @@ class Gather:
 
     def paste(self, place: Place, block: Block) -> None:
         if self._array is None:
-            self._pieces[place] = blocks.csr(block).tocoo()
+            self._pieces[place] = storage.compressed(block.T if self._view & TRANSPOSED else block)
         else:
             self._array[self.region(place)] = blocks.dense(block)
 
@@ -51,19 +51,12 @@ class Gather:
         whole = self._array if self._array is not None else self._join_pieces()
         if self._view & CONJUGATED:
             whole = whole.conj()
-        if self._view & TRANSPOSED:
-            whole = whole.T if self._array is not None else whole.T.tocsr()
-        return whole
+        return whole.T if self._view & TRANSPOSED and self._array is not None else whole
 
     def _join_pieces(self) -> Block:
-        layout = self.layout
-        if not self._pieces:
-            return blocks.csr(layout.shape, dtype=layout.dtype)
-        placed = [(self.region(place), piece) for place, piece in self._pieces.items()]
-        rows = np.concatenate([p.row.astype(np.int64) + r.start for (r, _), p in placed])
-        cols = np.concatenate([p.col.astype(np.int64) + c.start for (_, c), p in placed])
-        data = np.concatenate([piece.data for _, piece in placed])
-        return blocks.csr((data, (rows, cols)), shape=layout.shape)
+        turn = -1 if self._view & TRANSPOSED else 1
+        placed = [(*self.region(place)[::turn], piece) for place, piece in self._pieces.items()]
+        return storage.joined(placed, self.layout.shape[::turn], self.layout.dtype)
 
 
 def _allocate(layout: Layout) -> Any:

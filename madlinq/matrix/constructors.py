@@ -19,8 +19,9 @@ from madlinq import client, io
 from madlinq.matrix.binding import bound
 from madlinq.matrix.matrix import Matrix, axes_for, wrap
 from madlinq.ops import generators
-from madlinq.ops.dtypes import numeric
+from madlinq.ops.dtypes import numeric, storable_sparse
 from madlinq.ops.sources import generate
+from madlinq.plan.balance import sparse_axes
 from madlinq.plan.defaults import Size, as_shape
 from madlinq.plan.tiling import Layout
 
@@ -75,9 +76,12 @@ def eye(
     dtype: DTypeLike = float,
     tile: Size = None,
     block: Size = None,
+    *,
+    sparse: bool = False,
 ) -> Matrix:
     """The ``n`` × ``m`` matrix with ones at ``[i, i + k]``; by default, the identity."""
-    layout, _ = _layout((n, n if m is None else m), dtype, tile, block)
+    shape = as_shape((n, n if m is None else m))
+    layout, _ = _layout(shape, dtype, tile, block, 1 / max(*shape, 1) if sparse else None)
     k = operator.index(k)
     rows, cols = np.array(layout.rows.starts)[:, None] + k, np.array(layout.cols.starts)
     layout = layout.with_empty((rows[1:] <= cols[:-1]) | (cols[1:] <= rows[:-1]))
@@ -109,16 +113,16 @@ def random(
         if seed is not None:
             raise TypeError("random got two seeds")
         seed = _seed
-    layout, ndim = _layout(shape, dtype, tile, block)
+    if density is not None and not 0 <= density <= 1:
+        raise ValueError(f"density must be between 0 and 1, not {density}")
+    layout, ndim = _layout(shape, dtype, tile, block, density)
     if layout.dtype not in (np.float32, np.float64):
         raise TypeError(f"random makes float32 or float64, not {layout.dtype}")
     key, gap_key = map(int, np.random.SeedSequence(seed).generate_state(2, np.uint64))
     params = {"key": key, "width": layout.shape[1]}
     if density is None:
         return Matrix(generate(generators.uniform, layout, **params), ndim)
-    if not 0 <= density <= 1:
-        raise ValueError(f"density must be between 0 and 1, not {density}")
-    layout = replace(layout, sparse=ndim == 2, empty="none" if density else "all")
+    layout = replace(layout, empty="none" if density else "all")
     expr = generate(generators.scattered, layout, gap_key=gap_key, density=float(density), **params)
     return Matrix(expr, ndim)
 
@@ -134,6 +138,12 @@ def read(
     return Matrix(*io.read(path, tile, block, client.block_limit_bytes(), wanted))
 
 
-def _layout(shape: Shape, dtype: DTypeLike, tile: Size, block: Size) -> tuple[Layout, int]:
+def _layout(
+    shape: Shape, dtype: DTypeLike, tile: Size, block: Size, density: float | None = None
+) -> tuple[Layout, int]:
     lengths, dtype = as_shape(shape), numeric(dtype)
+    if density is not None and len(lengths) == 2:
+        nnz, limit_bytes = density * lengths[0] * lengths[1], client.block_limit_bytes()
+        axes = sparse_axes(lengths, nnz, tile, block, limit_bytes)
+        return Layout(*axes, storable_sparse(dtype), True, nnz=nnz), 2
     return Layout(*axes_for(lengths, dtype, tile, block), dtype), len(lengths)

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from madlinq import client, io
-from madlinq.matrix import indexing, labels, reducing
+from madlinq.matrix import indexing, labels, reducing, selecting
 from madlinq.matrix.labels import Labels
 from madlinq.matrix.reducing import Axes
 from madlinq.ops import blocks, retiling
@@ -22,7 +22,7 @@ from madlinq.ops.elementwise import elementwise
 from madlinq.ops.formula import SCALARS
 from madlinq.ops.matmul import matmul
 from madlinq.ops.operators import Operators
-from madlinq.ops.sources import upload
+from madlinq.ops.sources import by_rows, upload
 from madlinq.plan.balance import sparse_axes
 from madlinq.plan.defaults import Size, as_plane, as_shape, choose_axes
 from madlinq.plan.recipe import MAX_VERTICES
@@ -156,7 +156,11 @@ class Matrix(Operators):
 
     def retile(self, tile: Size = None, block: Size = None) -> Matrix:
         """The same matrix, cut as a constructor would cut it."""
-        axes = axes_for(self.shape, self.dtype, tile, block)
+        if self.sparse:
+            layout, limit_bytes = self._expr.layout, client.block_limit_bytes()
+            axes = sparse_axes(layout.shape, layout.entries, tile, block, limit_bytes)
+        else:
+            axes = axes_for(self.shape, self.dtype, tile, block)
         return self._with(retiling.retile(self._expr, *axes))
 
     def diagonal(self, offset: int = 0) -> Matrix:
@@ -215,6 +219,22 @@ class Matrix(Operators):
 
     def count_nonzero(self, axis: Axes = None, keepdims: bool = False) -> Matrix:
         return self.astype(bool).sum(axis, np.intp, keepdims=keepdims)
+
+    def normalize(self, axis: int | None = 0, ord: float = 1) -> Matrix:
+        """Each column (axis 0) or row (axis 1) divided by its norm; zero ones stay zero.
+
+        The default norm is the sum of the entries' sizes, so that weights come to add up to 1.
+        """
+        return selecting.normalize(self, axis, ord)
+
+    def prune(self, threshold: float) -> Matrix:
+        """With zero in place of each entry that is smaller in size than ``threshold``."""
+        return selecting.prune(self, threshold)
+
+    def top_k(self, k: int, axis: int = -1) -> Matrix:
+        """With zero in place of all but the ``k`` largest non-zero entries of each row, or with
+        ``axis=0`` of each column. Of equal entries the first are kept, and NaN is the largest."""
+        return selecting.top_k(self, k, axis)
 
     def compute(self, **options: Any) -> Any:
         """Run the plan. Gives an ndarray, a NumPy scalar, or a ``csr_array`` if it is sparse."""
@@ -333,7 +353,7 @@ def wrap(x: Any, tile: Size = None, block: Size = None) -> Matrix:
         x = x.toarray() if blocks.is_sparse(x) else np.asarray(x)
     dtype, ndim, shape = numeric(x.dtype), x.ndim, as_plane(as_shape(x.shape))
     if blocks.is_sparse(x):
-        x = blocks.csr(x)
+        x = by_rows(x)
         limit_bytes, sample = client.block_limit_bytes(), blocks.sample(x)
         axes = sparse_axes(shape, x.nnz, tile, block, limit_bytes, sample=sample)
     else:

@@ -6,17 +6,19 @@ import inspect
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial, update_wrapper
-from typing import Any, Self, overload
+from typing import Any, Self, cast, overload
 
+from madlinq import client
 from madlinq.matrix.arguments import Arguments, declared_results, several
 from madlinq.matrix.binding import Decorated, bound
 from madlinq.matrix.matrix import Matrix, as_matrix
 from madlinq.ops.claims import RECOMPUTE, Equation
-from madlinq.ops.retiling import align, conform
+from madlinq.ops.operation import Operation
+from madlinq.ops.retiling import align, conform, for_dense_work
 from madlinq.ops.tile import Tiles
-from madlinq.plan.recipe import Program, Recipe
+from madlinq.plan.recipe import MAX_VERTICES, Program, Recipe
 from madlinq.plan.stage import Expr, Stage
-from madlinq.plan.tracer import current
+from madlinq.plan.tracer import Trace, current
 
 
 class TileProgram(Decorated):
@@ -55,6 +57,9 @@ class TileProgram(Decorated):
         matrices = arguments.operands(args, kwargs)
         exprs = align([matrix._expr for matrix in matrices])
         program, params = bound(self)._program, {"arguments": arguments}
+        roomier = [for_dense_work(expr, client.block_limit_bytes()) for expr in exprs]
+        if roomier != exprs and _fills(program, params, exprs):
+            exprs = align(roomier)
         ndims: list[int | None]
         if self._out is None:
             stage = Stage.call(program, exprs, params)
@@ -134,6 +139,19 @@ def _with_matrices(
             variadic = parameter.kind is parameter.VAR_POSITIONAL
             given.arguments[name] = tuple(map(as_matrix, value)) if variadic else as_matrix(value)
     return given.args, given.kwargs
+
+
+def _fills(program: Program, params: dict[str, Any], exprs: Iterable[Expr]) -> bool:
+    """Whether a program makes any sparse tile dense, or makes a dense one of the same shape."""
+    trace = Trace(Tiles, [expr.layout for expr in exprs], MAX_VERTICES)
+    trace.run(lambda: program.function(*trace.arguments, **params))
+    return any(
+        not cast("Operation", call.op).sparse
+        or any(made.shape == form.shape and not made.sparse for made in call.results)
+        for call in trace.calls
+        for form in call.forms
+        if form.sparse
+    )
 
 
 def _result(vectors: bool, expr: Expr, ndim: int | None) -> Matrix:

@@ -145,7 +145,8 @@ class TileOp(Decorated):
         ndim = len(ids)
         # A block program passes on blocks of two dimensions, and the function cannot tell.
         flat = ndim == 1 and self._blocks is None
-        exprs = tiled_for(self._operation.blockwise, exprs, flat, client.block_limit_bytes())
+        op = self._operation
+        exprs = tiled_for(op.blockwise, exprs, flat, client.block_limit_bytes(), op.sparse)
         forms = [
             Form((x.rows.tile or 1,), (x.cols.tile or 1,), x.dtype, x.sparse)
             for x in (expr.layout for expr in exprs)

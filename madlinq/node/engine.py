@@ -211,8 +211,12 @@ class Engine:
             template, store = vertex.template, self._store
             entries = [store.entries[vertex.key(slot)] for slot in template.flow.reads[step]]
             input_bytes = sum(entry.nbytes for entry in dict.fromkeys(entries))
-            results = template.steps[step].call.results
-            nbytes = sum(expected_bytes(form.nbytes, form.sparse, input_bytes) for form in results)
+            call = template.steps[step].call
+            guess_bytes = max(input_bytes, cast("Operation", call.op).result_bytes(call))
+            # A mere guess at the size of sparse results must not be what fails a step.
+            guess_bytes = max(0, min(guess_bytes, store.limit_bytes - input_bytes))
+            guess_bytes //= len(call.results)
+            nbytes = sum(expected_bytes(x.nbytes, x.sparse, guess_bytes) for x in call.results)
             if input_bytes + nbytes > store.limit_bytes:
                 error = _too_large(vertex, step, input_bytes + nbytes, store.limit_bytes)
                 self.fail(vertex, describe(error))

@@ -41,8 +41,8 @@ def _test_gemm(
     """``c' x = beta c x + alpha a (b x)``."""
     (made,), (x, old) = results, kept
     if x.dtype.kind == "b":
-        counts = blocks.dense(a.astype(np.float32) @ b.astype(np.float32))
-        return np.array_equal(blocks.dense(made), (counts > 0) | blocks.dense(old))
+        reached = (a.astype(np.float32) @ b.astype(np.float32)) > 0
+        return blocks.equal(made, reached if blocks.is_zero(old) else blocks.added(reached, old))
     a, b = a.astype(x.dtype, copy=False), b.astype(x.dtype, copy=False)
     expected, found = old + _scaled(alpha, a @ (b @ x)), made @ x
     if x.dtype.kind in "iu":
@@ -77,21 +77,28 @@ DOWNDATE = StepCheck(
 
 
 def _test_stacked(
-    results: Sequence[Block], _: Block, *tiles: Block, seed: Seed, **__: Any
+    results: Sequence[Block], c: Block, *tiles: Block, seed: Seed, **_: Any
 ) -> bool | None:
-    """``c x = Σ a (b x)``."""
+    """``c' x = c x + Σ a (b x)``."""
     (made,) = results
     if made.dtype.kind == "b":
         return None
     x = probes.vector(made.shape[1], made.dtype, seed)
+    tiles = tuple(tile.astype(x.dtype, copy=False) for tile in tiles)
     pairs = list(zip(tiles[::2], tiles[1::2], strict=True))
+    expected, found = sum((a @ (b @ x) for a, b in pairs), c @ x), made @ x
+    if x.dtype.kind in "iu":
+        return np.array_equal(expected, found)
+    if probes.plainly_equal(expected, found):
+        return True
     terms = [probes.through([(a, "all"), (b, "all")], x, "product") for a, b in pairs]
-    expected, found = (
-        np.add.reduce(terms, dtype=x.dtype),
-        probes.apply(made, x[:, None], "all", "result"),
+    return _within_rounding(
+        np.add.reduce(terms),
+        1,
+        probes.through([(c, "all")], x, "product"),
+        np.stack([found, np.abs(found)], axis=1),
+        sum(a.shape[1] for a, _ in pairs),
     )
-    ratios = probes.excess(expected, found, "product", sum(a.shape[1] for a, _ in pairs))
-    return None if ratios is None else bool((ratios <= 1).all())
 
 
 STACKED = StepCheck(_test_stacked)

@@ -1,5 +1,7 @@
 """Blocks: the arrays that kernels work on, each a 2-D ndarray or a ``csr_array``.
 
+A sparse matrix may have blocks of both kinds; see ``storage``.
+
 No two blocks share memory. A kernel may change a block only if it is writeable, which the engine
 allows when the kernel is the block's last reader.
 """
@@ -40,13 +42,20 @@ def dense(block: Block) -> Dense:
 
 
 def sample(matrix: Block, most: int = 1 << 16) -> tuple[Dense, Dense]:
-    """The rows and the columns of some of a CSR array's entries, the same ones each time."""
-    if matrix.nnz <= most:
-        picked = np.arange(matrix.nnz)
-    else:
-        picked = np.sort(np.random.default_rng(0).integers(matrix.nnz, size=most))
+    """The rows and the columns of some of a CSR or COO array's entries, the same each time."""
+    picked = np.arange(min(matrix.nnz, most))
+    if matrix.nnz > most:
+        edges = np.arange(most + 1) * matrix.nnz // most
+        picked = np.random.default_rng(0).integers(edges[:-1], edges[1:])
+    if matrix.format == "coo":
+        return matrix.row[picked], matrix.col[picked]
     rows = np.searchsorted(matrix.indptr, picked.astype(matrix.indptr.dtype), "right") - 1
     return rows, matrix.indices[picked]
+
+
+def added(a: Block, b: Block) -> Block:
+    """``a + b``, which is sparse if both are."""
+    return a + b if is_sparse(a) and is_sparse(b) else dense(a) + dense(b)
 
 
 def is_zero(block: Block) -> bool:
@@ -66,6 +75,12 @@ def own(block: Block, dtype: DTypeLike | None = None) -> Dense:
 
 def equal(a: Block, b: Block) -> bool:
     """Whether two blocks have the same entries, taking all NaNs to be the same."""
+    if is_sparse(a) and is_sparse(b):
+        a, b = (csr(x, copy=True) for x in (a, b))
+        for x in (a, b):
+            x.sum_duplicates()
+            x.eliminate_zeros()
+        return a.shape == b.shape and all(map(equal, buffers(a), buffers(b)))
     a, b = dense(a), dense(b)
     return np.array_equal(a, b) or np.array_equal(a, b, equal_nan=a.dtype.kind in "fc")
 

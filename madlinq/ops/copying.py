@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from madlinq.ops import blocks
+from madlinq.ops import blocks, storage
 from madlinq.ops.blocks import Block
 from madlinq.ops.claims import RECOMPUTE, StepCheck
 from madlinq.ops.operation import operation
@@ -28,8 +28,6 @@ Ranges = tuple[range, ...]
 def _test_copy(results: Sequence[Block], x: Block, *_: Block, **__: Any) -> bool | None:
     """Comparing a copy with its original is cheaper than making a second one."""
     (made,) = results
-    if blocks.is_sparse(made) or blocks.is_sparse(x):
-        return None
     return blocks.equal(made, x.astype(made.dtype, copy=False))
 
 
@@ -41,6 +39,7 @@ COPY = StepCheck(_test_copy)
     blockwise="elements",
     overwrites=(0,),
     sparse=True,
+    as_stored=True,
     check=COPY,
 )
 def _copy(x: Block, dtype: np.dtype[Any], sparse: bool) -> Block:
@@ -67,7 +66,11 @@ def _extract_blocks(*grids: Tiles, rows: Ranges, cols: Ranges, form: Form) -> Ti
 
 
 @operation(
-    infer=lambda *_, rows, cols, form: form, blocks=_extract_blocks, sparse=True, check=RECOMPUTE
+    infer=lambda *_, rows, cols, form: form,
+    blocks=_extract_blocks,
+    sparse=True,
+    as_stored=True,
+    check=RECOMPUTE,
 )
 def _extract(*tiles: Block, rows: Ranges, cols: Ranges, form: Form) -> Block:
     """Join a rectangle of tiles, given row by row, taking from each the rows and columns named."""
@@ -75,10 +78,10 @@ def _extract(*tiles: Block, rows: Ranges, cols: Ranges, form: Form) -> Block:
         [tiles[i * len(cols) + j][as_slice(r), as_slice(c)] for j, c in enumerate(cols)]
         for i, r in enumerate(rows)
     ]
-    if form.sparse:
+    if form.sparse and any(blocks.is_sparse(part) for row in parts for part in row):
         from scipy.sparse import block_array
 
-        return block_array([[blocks.csr(part) for part in row] for row in parts], format="csr")
+        return block_array([list(map(storage.compressed, row)) for row in parts], format="csr")
     out = np.empty(form.shape, form.dtype)
     lefts = list(accumulate(map(len, cols), initial=0))
     for top, row in zip(accumulate(map(len, rows), initial=0), parts, strict=False):

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 
 from madlinq.ops.claims import RECOMPUTE
 from madlinq.ops.formula import Formula, Function, evaluate
-from madlinq.ops.retiling import commonest, retile, within_reason
+from madlinq.ops.retiling import commonest, densifiable, retile, within_reason
 from madlinq.ops.tile import Tiles
 from madlinq.plan.recipe import Program
 from madlinq.plan.stage import Expr, Stage
@@ -31,9 +32,12 @@ def elementwise(
 ) -> Expr:
     """One function of matrices and scalars."""
     formula = Formula.of(function, [x.stored if isinstance(x, Expr) else x for x in operands])
-    exprs, rows, cols = broadcast([x for x in operands if isinstance(x, Expr)], limit_bytes)
-    layout = Layout(rows, cols, formula.dtype, bool(formula.support))
+    sparse = bool(formula.support)
+    exprs, rows, cols = broadcast([x for x in operands if isinstance(x, Expr)], limit_bytes, sparse)
     deciding = [exprs[k].layout for k in formula.support or range(len(exprs))]
+    density = sum(x.entries / max(math.prod(x.shape), 1) for x in deciding)
+    nnz = density * rows.length * cols.length if sparse else None
+    layout = Layout(rows, cols, formula.dtype, sparse, nnz=nnz)
     if (formula.support or formula.keeps_zero) and all(x.empty != "none" for x in deciding):
         masks = [np.broadcast_to(x.empty_mask(), layout.grid) for x in deciding]
         layout = layout.with_empty(np.logical_and.reduce(masks))
@@ -44,12 +48,18 @@ def formula_stage(formula: Formula, exprs: Sequence[Expr], layout: Layout) -> Ex
     return Expr(Stage.call(ELEMENTWISE, exprs, {"formula": formula, "layout": layout}, [layout]))
 
 
-def broadcast(exprs: Sequence[Expr], limit_bytes: int | None) -> tuple[list[Expr], Axis, Axis]:
-    """The operands, retiled to match along each axis that is not stretched, and the joint axes."""
-    layouts = [expr.layout for expr in exprs]
+def broadcast(
+    exprs: Sequence[Expr], limit_bytes: int | None, sparse: bool = False
+) -> tuple[list[Expr], Axis, Axis]:
+    """The operands, retiled to match along each axis that is not stretched, and the joint axes.
+
+    Unless the work is ``sparse``, the blocks are of a size that can be dense.
+    """
+    layouts = [expr.layout if sparse else densifiable(expr.layout, limit_bytes) for expr in exprs]
     height, width = np.broadcast_shapes(*(layout.shape for layout in layouts))
     rows, cols = commonest(height, layouts, 0), commonest(width, layouts, 1)
-    rows, cols = within_reason(rows, cols, layouts, limit_bytes)
+    if not sparse:
+        rows, cols = within_reason(rows, cols, layouts, limit_bytes)
     matched = [
         retile(
             expr, rows if x.shape[0] == height else x.rows, cols if x.shape[1] == width else x.cols

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 
 from madlinq.net import buffers
-from madlinq.ops import blocks
+from madlinq.ops import blocks, storage
 from madlinq.ops.blocks import Block
 from madlinq.plan.forms import Form
 from madlinq.plan.symbols import Origin
@@ -53,10 +53,15 @@ def arguments(call: Call, inputs: Sequence[Block], donated: Container[int] = ())
             sparse = op.sparse and form.sparse
             block = blocks.csr(form.shape, dtype=form.dtype) if sparse else _zeros(form, op)
         else:
-            block = _viewed(inputs[place], form.view, op, place in donated)
+            block = _viewed(presented(inputs[place], form, op), form.view, op, place in donated)
             place += 1
         values.append(block)
     return values
+
+
+def presented(block: Block, form: Form, op: Operation) -> Block:
+    """A kernel that asks for SciPy arrays gets them also where a sparse matrix is stored dense."""
+    return storage.compressed(block) if form.sparse and op.sparse and not op.as_stored else block
 
 
 def _zeros(form: Form, op: Operation) -> Block:
@@ -103,8 +108,11 @@ def _to_block(op: Operation, value: Any, form: Form, taken: Sequence[Block]) -> 
         block = blocks.csr(value, dtype=form.dtype)
         if op.token is None or _overlaps(block, taken):
             block = block.copy()
-        block.sum_duplicates()
-        return block
+        elif value.format == "csr":
+            block.has_canonical_format = value.has_canonical_format
+        return storage.settled(block)
+    if form.sparse and blocks.is_sparse(value := storage.settled(np.asarray(value, form.dtype))):
+        return value
     # A view would keep its whole base alive, and a user's function may keep what it returns.
     base = value.base
     whole = base is None or getattr(base, "nbytes", 0) <= value.nbytes + 4096

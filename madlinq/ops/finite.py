@@ -78,6 +78,7 @@ CHECK_FINITE = Program(
     overwrites=(0,),
     positional=True,
     sparse=True,
+    as_stored=True,
     check=COPY,
 )
 def _finite(
@@ -87,14 +88,18 @@ def _finite(
     for flipped, tile in enumerate(tiles):
         if np.isfinite(tile.data if blocks.is_sparse(tile) else tile).all():
             continue
-        values = blocks.dense(tile)
-        rows, cols = np.nonzero(~np.isfinite(values))
+        if blocks.is_sparse(tile):
+            listed = tile.tocsr().tocoo()
+            bad = ~np.isfinite(listed.data)
+            rows, cols = (x[bad].astype(np.int64) for x in listed.coords)
+        else:
+            rows, cols = np.nonzero(~np.isfinite(tile))
         read = np.flatnonzero(_READ[part](rows + origin[0], cols + origin[1]))
         if len(read):
             row, col = int(rows[read[0]]), int(cols[read[0]])
             entry = (row + origin[0], col + origin[1])[:: -1 if flipped else 1]
             raise ValueError(
                 f"{name} must not contain infs or NaNs, "
-                f"but entry {entry if ndim == 2 else entry[0]} is {values[row, col]}"
+                f"but entry {entry if ndim == 2 else entry[0]} is {tile[row, col]}"
             )
     return tiles[0]

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
-from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from madlinq.ops.blocks import Block, Dense
 from madlinq.ops.claims import RECOMPUTE
 from madlinq.ops.dtypes import numeric, storable_sparse
 from madlinq.ops.operation import FLOPS_PER_ENTRY, operation
+from madlinq.ops.sparse_formula import on_support
 from madlinq.plan.forms import Form
 from madlinq.plan.identity import digest, token
 from madlinq.plan.tiling import Layout
@@ -69,6 +70,10 @@ class Formula:
         dtypes = [x.dtype for x in arrays]
         formula = cls(dtypes, [(function, term)])
         sparse = tuple(k for k, x in enumerate(arrays) if x.sparse)
+        if isinstance(function, np.ufunc) and function in _ZERO_IF_ANY_IS:
+            # A factor that is broadcast has many more places than it stores.
+            most = max((math.prod(arrays[k].shape) for k in sparse), default=0)
+            sparse = tuple(k for k in sparse if math.prod(arrays[k].shape) == most)
         if len(sparse) == len(arrays):
             support = sparse if formula.at_zero == 0 else ()
         elif isinstance(function, np.ufunc) and (
@@ -135,7 +140,7 @@ def _infer(*forms: Form, formula: Formula) -> Form:
 
 
 def _flops(*forms: Form, formula: Formula) -> float:
-    return FLOPS_PER_ENTRY * len(formula.terms) * max(form.size for form in forms)
+    return FLOPS_PER_ENTRY * len(formula.terms) * max(form.entries for form in forms)
 
 
 @operation(
@@ -145,26 +150,12 @@ def _flops(*forms: Form, formula: Formula) -> float:
     blockwise="elements",
     overwrites=(0,),
     sparse=True,
+    as_stored=True,
     check=RECOMPUTE,
 )
 def evaluate(*tiles: Block, formula: Formula) -> Block:
     if not formula.support:
         return formula([blocks.dense(tile) for tile in tiles])
-    shape = np.broadcast_shapes(*(tile.shape for tile in tiles))
-    if len(tiles) == 1:
-        pattern = blocks.csr(tiles[0], copy=True)
-        arguments = [pattern.data]
-    else:
-        full = [
-            tile if tile.shape == shape else np.broadcast_to(blocks.dense(tile), shape)
-            for tile in tiles
-        ]
-        pattern = reduce(lambda a, b: a + b, (blocks.csr(full[k] != 0) for k in formula.support))
-        if not pattern.nnz:
-            return blocks.csr(shape, dtype=formula.dtype)
-        rows = np.repeat(np.arange(shape[0]), np.diff(pattern.indptr))
-        arguments = [tile[rows, pattern.indices] for tile in full]
-    data = formula(arguments).astype(formula.dtype, copy=False)
-    result = blocks.csr((data, pattern.indices, pattern.indptr), shape=shape)
-    result.eliminate_zeros()
-    return result
+    return on_support(
+        lambda values: formula(values).astype(formula.dtype, copy=False), tiles, formula.support
+    )

@@ -27,9 +27,13 @@ def full(zero: Dense, value: Any) -> Dense:
     return np.full(zero.shape, value, zero.dtype)
 
 
-@operation(blockwise="elements", positional=True, check=RECOMPUTE)
-def eye(zero: Dense, offset: int, origin: Origin) -> Dense:
-    return np.eye(zero.shape[0], zero.shape[1], offset + origin[0] - origin[1], zero.dtype)
+@operation(blockwise="elements", positional=True, sparse=True, check=RECOMPUTE)
+def eye(zero: Block, offset: int, origin: Origin) -> Block:
+    (height, width), shift = zero.shape, offset + origin[0] - origin[1]
+    if not blocks.is_sparse(zero):
+        return np.eye(height, width, shift, zero.dtype)
+    rows = np.arange(max(0, -shift), min(height, width - shift))
+    return blocks.csr((np.ones(len(rows), zero.dtype), (rows, rows + shift)), shape=zero.shape)
 
 
 @operation(

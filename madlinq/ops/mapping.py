@@ -38,10 +38,16 @@ MAP = Program(_map, Tiles, "map", check=RECOMPUTE)
 
 
 def tiled_for(
-    blockwise: Blockwise | None, exprs: Sequence[Expr], vectors: bool, limit_bytes: int | None
+    blockwise: Blockwise | None,
+    exprs: Sequence[Expr],
+    vectors: bool,
+    limit_bytes: int | None,
+    sparse: bool = False,
 ) -> list[Expr]:
     """The operands tiled alike, and so that no row or column that must be whole is cut."""
-    matched, rows, cols = broadcast(exprs, limit_bytes)
+    matched, rows, cols = broadcast(
+        exprs, limit_bytes, sparse and any(x.stored.sparse for x in exprs)
+    )
     if blockwise in (None, "elements"):
         return matched
     if vectors:  # In one dimension, the one row or column is the vector itself.

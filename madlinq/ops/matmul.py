@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import product
@@ -11,11 +10,11 @@ from typing import Any, cast
 import numpy as np
 
 from madlinq.ops.claims import RECOMPUTE, Equation, Factor
-from madlinq.ops.operation import Operation
-from madlinq.ops.products import accumulate, gemm, mirror, multiply_adds, syrk
+from madlinq.ops.products import accumulate, gemm, mirror, multiply_adds, sparse_flops, syrk
 from madlinq.ops.retiling import retile, within_reason
 from madlinq.ops.stacking import Finish, stacked_product
 from madlinq.ops.tile import Tiles
+from madlinq.plan import products
 from madlinq.plan.forms import Form
 from madlinq.plan.recipe import Program
 from madlinq.plan.stage import Expr, Stage
@@ -60,8 +59,11 @@ def _equation(stage: Stage) -> Equation | None:
     b = stage.inputs[1] if len(stage.inputs) > 1 else a.viewed(TRANSPOSED | CONJUGATED)
     if c.layout.dtype.kind == "b":
         return None
-    count = math.prod(a.layout.shape) * c.layout.shape[1] * len(stage.inputs) / 2
-    return Equation((Factor(a), Factor(b)), Factor(c), "product", multiply_adds(count, c.layout))
+    count = products.terms(a.layout, b.layout) * len(stage.inputs) / 2
+    flops = multiply_adds(count, c.layout)
+    if a.stored.sparse or b.stored.sparse:
+        flops = sparse_flops(count, a.stored, b.stored)
+    return Equation((Factor(a), Factor(b)), Factor(c), "product", flops)
 
 
 MATMUL = Program(_matmul, Tiles, check=_equation)
@@ -69,10 +71,11 @@ GRAM = Program(_gram, Tiles, name="matmul", check=_equation)
 
 
 def _stacking(
-    A: Tiles, B: Tiles, *beside: Tiles, then: Operation | None, params: dict[str, Any]
+    A: Tiles, B: Tiles, *beside: Tiles, depth: int, density: float, finish: Any = None
 ) -> Tiles:
     C = Tiles.of(Layout(A.rows, B.cols, np.result_type(A.dtype, B.dtype), A.sparse and B.sparse))
-    return stacked_product(A, B, C, *beside, finish=then and Finish(then, params))
+    finish = finish and Finish(*finish)
+    return stacked_product(A, B, C, *beside, finish=finish, depth=depth, density=density)
 
 
 STACKED = Program(_stacking, Tiles, name="matmul", check=_equation)
@@ -83,7 +86,7 @@ def matmul(a: Expr, b: Expr, limit_bytes: int | None = None) -> Expr:
     """The product of two matrices whose shapes fit."""
     a, b, layout = _planned(a, b, limit_bytes)
     if layout.sparse:
-        return Expr(Stage.call(STACKED, [a, b], {"then": None, "params": {}}, [layout]))
+        return Expr(Stage.call(STACKED, [a, b], _stacking_params(a, b, limit_bytes), [layout]))
     return Expr(Stage.call(MATMUL, [a, b], out=[layout]))
 
 
@@ -105,24 +108,32 @@ def finished_product(
     ]
     forms = [Form((1,), (1,), x.dtype, x.sparse) for x in (layout, *(x.stored for x in beside))]
     form = cast("Form", finish.op.infer(forms, finish.params))
-    layout = replace(layout, dtype=form.dtype, sparse=form.sparse)
-    params = {"then": finish.op, "params": finish.params}
+    nnz = min(layout.entries, a.layout.entries + b.layout.entries)  # Finishing is for pruning.
+    layout = replace(layout, dtype=form.dtype, sparse=form.sparse, nnz=nnz)
+    params = {**_stacking_params(a, b, limit_bytes), "finish": tuple(finish)}
     return Expr(Stage.call(FINISHED, [a, b, *beside], params, [layout]))
+
+
+def _stacking_params(a: Expr, b: Expr, limit_bytes: int | None) -> dict[str, Any]:
+    left, right = a.layout, b.layout
+    density = products.filled(left, right) / max(left.shape[0] * right.shape[1], 1)
+    return {"depth": products.depth(left, right, limit_bytes), "density": density}
 
 
 def _planned(a: Expr, b: Expr, limit_bytes: int | None) -> tuple[Expr, Expr, Layout]:
     """The factors, tiled to fit each other, and the layout of their product."""
     left, right = a.layout, b.layout
-    inner = left.cols if left.shape[0] >= right.shape[1] else right.rows
-    rows, cols = left.rows, right.cols
-    if left.sparse != right.sparse:  # It is dense blocks that are cheap to cut again.
-        inner = left.cols if left.sparse else right.rows
-    if not (left.sparse and right.sparse):
-        rows, cols = within_reason(rows, cols, [left, right], limit_bytes)
+    nnz = products.filled(left, right) if left.sparse and right.sparse else None
+    if left.sparse or right.sparse:
+        cuts = products.mixed_cuts if nnz is None else products.sparse_cuts
+        rows, inner, cols = cuts(left, right, limit_bytes)
+    else:
+        inner = left.cols if left.shape[0] >= right.shape[1] else right.rows
+        rows, cols = within_reason(left.rows, right.cols, [left, right], limit_bytes)
     a, b = retile(a, rows, inner), retile(b, inner, cols)
     left, right = a.layout, b.layout
     dtype: np.dtype[Any] = np.result_type(left.dtype, right.dtype)
-    layout = Layout(rows, cols, dtype, left.sparse and right.sparse)
+    layout = Layout(rows, cols, dtype, left.sparse and right.sparse, nnz=nnz)
     if (left.empty, right.empty) != ("none", "none") or not inner.length:
         terms = (~left.empty_mask()).astype(np.float32) @ (~right.empty_mask()).astype(np.float32)
         layout = layout.with_empty(terms == 0)

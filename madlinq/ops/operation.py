@@ -14,6 +14,8 @@ Blockwise = Literal["elements", "rows", "columns"]
 
 FLOPS_PER_ENTRY = 30.0
 """BLAS does about this many flops in the time that it takes to read or write one entry."""
+FLOPS_PER_SPARSE_TERM = 300.0
+"""Likewise for one multiplication in a product of two sparse blocks."""
 
 
 class Settings(TypedDict, total=False):
@@ -23,6 +25,8 @@ class Settings(TypedDict, total=False):
     like: int
     flops: Callable[..., float]
     """``flops(*forms, **params)``; by default, the cost of touching every entry."""
+    result_bytes: Callable[..., float]
+    """``result_bytes(*forms, **params)``, where a sparse result may far outgrow the arguments."""
     blocks: Callable[..., Any]
     """The block program, ``blocks(*grids, **params)``."""
     blockwise: Blockwise | None
@@ -59,6 +63,7 @@ class Operation(Op):
         self.blockwise = settings.get("blockwise")
         self._infer = settings.get("infer")
         self._flops = settings.get("flops")
+        self._result_bytes = settings.get("result_bytes")
         self._blocks = settings.get("blocks")
 
     def infer(self, forms: Sequence[Form], params: dict[str, Any]) -> Form | tuple[Form, ...]:
@@ -68,9 +73,12 @@ class Operation(Op):
         return like.fresh(sparse=like.sparse and self.sparse)
 
     def flops(self, call: Call) -> float:
-        entries = sum(form.size for form in call.forms + call.results if not form.zero)
+        entries = sum(form.entries for form in call.forms + call.results if not form.zero)
         arithmetic = self._flops(*call.forms, **call.params) if self._flops else 0.0
         return max(arithmetic, FLOPS_PER_ENTRY * entries)
+
+    def result_bytes(self, call: Call) -> int:
+        return int(self._result_bytes(*call.forms, **call.params)) if self._result_bytes else 0
 
     def over_blocks(self, call: Call, grids: Sequence[Any]) -> Sequence[Grid[Any]]:
         if self._blocks is None:

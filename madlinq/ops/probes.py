@@ -160,7 +160,8 @@ def _masked(m: Dense, part: Part) -> Dense:
 def _row_norms(m: Block) -> Dense:
     """At least the 2-norm of each row, also where its squares would overflow or underflow."""
     if blocks.is_sparse(m):
-        return np.asarray(abs(m).sum(axis=1), float).reshape(-1)
+        sizes = type(m)((np.abs(m.data), m.indices, m.indptr), shape=m.shape)
+        return np.asarray(sizes @ np.ones(m.shape[1]), float)
     parts = (m.real, m.imag) if m.dtype.kind == "c" else (m,)
     if m.strides[1] == m.itemsize:
         squares = np.vecdot(m, m).real

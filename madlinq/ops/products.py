@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from madlinq.net import buffers
-from madlinq.ops import blas, blas_checks, blocks
+from madlinq.ops import blas, blas_checks, blocks, sparse_blas
 from madlinq.ops.blocks import Block, Dense
 from madlinq.ops.claims import RECOMPUTE
 from madlinq.ops.copying import recut
-from madlinq.ops.operation import operation
+from madlinq.ops.dtypes import storable_sparse
+from madlinq.ops.operation import FLOPS_PER_SPARSE_TERM, operation
 from madlinq.plan.forms import Form
 from madlinq.plan.tiling import CONJUGATED, TRANSPOSED, Layout
 
@@ -33,6 +34,13 @@ def view_of(trans: str) -> int:
 def multiply_adds(count: float, *forms: Form | Layout) -> float:
     """The flops in so many multiplications and additions of these tiles' entries."""
     return count * (8 if any(form.dtype.kind == "c" for form in forms) else 2)
+
+
+def sparse_flops(terms: float, a: Form | Layout, b: Form | Layout) -> float:
+    """What BLAS could do in the time of so many multiplications with a sparse factor."""
+    return (
+        FLOPS_PER_SPARSE_TERM * terms if a.sparse and b.sparse else multiply_adds(8 * terms, a, b)
+    )
 
 
 def gemm(
@@ -111,7 +119,9 @@ def _scaled(c: Tile, beta: complex, form: Form) -> Tile:
 
 
 def _gemm_flops(a: Form, b: Form, c: Form, **_: complex) -> float:
-    return multiply_adds(a.size * c.shape[1], a, b)
+    if not (a.sparse or b.sparse):
+        return multiply_adds(a.size * c.shape[1], a, b)
+    return sparse_flops(a.entries * b.entries / a.shape[1], a, b)
 
 
 def _gemm_blocks(A: Tiles, B: Tiles, C: Tiles, alpha: complex = 1, beta: complex = 1) -> Tiles:
@@ -129,35 +139,31 @@ def _gemm_blocks(A: Tiles, B: Tiles, C: Tiles, alpha: complex = 1, beta: complex
     like=2,
     overwrites=(2,),
     sparse=True,
+    as_stored=True,
     check=blas_checks.GEMM,
 )
 def _gemm(a: Block, b: Block, c: Block, alpha: complex = 1, beta: complex = 1) -> Block:
     dtype = _promoted(a, b, c, alpha=alpha, beta=beta)
+    sparse = blocks.is_sparse(a), blocks.is_sparse(b)
+    dtype = storable_sparse(dtype) if any(sparse) else dtype
     a, b = a.astype(dtype, copy=False), b.astype(dtype, copy=False)
-    if dtype in blas.DTYPES and not (blocks.is_sparse(a) or blocks.is_sparse(b)):
+    if dtype in blas.DTYPES and not any(sparse):
         c, beta = _accumulator(c, beta, dtype)
         blas.gemm(alpha, a, b, beta, c)
         return c
-    product = _times(alpha, _exact_product(a, b))
+    if any(sparse) and not (all(sparse) or blocks.is_sparse(c)):
+        c = np.zeros(c.shape, dtype) if blocks.is_zero(c) else _times(beta, blocks.own(c, dtype))
+        sparse_blas.add_products(c, [(_times(alpha, a), b)])
+        return c
+    product = sparse_blas.product([(a, b)]) if any(sparse) else sparse_blas.exact_product(a, b)
     if blocks.is_zero(c):
-        return product
-    if not (blocks.is_sparse(product) and blocks.is_sparse(c)):
-        product, c = blocks.dense(product), blocks.dense(c)
-    return _times(beta, c.astype(dtype, copy=False)) + product
+        return _times(alpha, product)
+    return blocks.added(_times(beta, c.astype(dtype, copy=False)), _times(alpha, product))
 
 
 def _times(factor: complex, x: Block) -> Block:
     # Unsigned integers can be negated, but not multiplied by -1.
     return x if factor == 1 else -x if factor == -1 else factor * x
-
-
-def _exact_product(a: Block, b: Block) -> Block:
-    """``a @ b``. NumPy's integer loop is slow, so use BLAS where every sum fits in a double."""
-    if a.dtype.kind in "biu" and isinstance(a, np.ndarray) and isinstance(b, np.ndarray):
-        most = [max(-int(x.min()), int(x.max())) for x in (a, b)]
-        if most[0] * most[1] * a.shape[1] < 2**53:
-            return (a.astype(float) @ b.astype(float)).astype(np.int64).astype(a.dtype)
-    return a @ b
 
 
 def _accumulator(c: Block, beta: Any, dtype: np.dtype[Any]) -> tuple[Dense, Any]:
@@ -174,6 +180,7 @@ def _accumulator(c: Block, beta: Any, dtype: np.dtype[Any]) -> tuple[Dense, Any]
     like=2,
     overwrites=(2,),
     sparse=True,
+    as_stored=True,
     check=blas_checks.DOWNDATE,
 )
 def _downdate(a: Block, b: Block, c: Block) -> Block:

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from itertools import chain, product
 from typing import Any
 
 import numpy as np
 
-from madlinq.ops import blocks
+from madlinq.ops import blocks, sparse_lines
 from madlinq.ops.blocks import Block, Dense
 from madlinq.ops.claims import RECOMPUTE
+from madlinq.ops.dtypes import storable_sparse
 from madlinq.ops.operation import operation
 from madlinq.ops.retiling import ONE
 from madlinq.ops.tile import Tile, Tiles
@@ -36,6 +38,8 @@ def reduce(expr: Expr, how: How, axis: int | None, dtype: np.dtype[Any]) -> Expr
 
 def locate(expr: Expr, largest: bool, axis: int | None) -> Expr:
     """Likewise, find the index of the first largest or smallest entry, or of the first NaN."""
+    if axis is None and math.prod(expr.layout.shape) > np.iinfo(_INDEX).max:
+        raise ValueError(f"a flat index into shape {expr.layout.shape} overflows; give an axis")
     layout = Layout(*_kept(expr.layout, axis), _INDEX)
     params = {"largest": largest, "axis": axis, "width": expr.layout.shape[1]}
     return Expr(Stage.call(LOCATE, [expr], params, [layout]))
@@ -62,7 +66,10 @@ def _fold(
     for i, j in outs[0].indices():
         rows = [i] if axis == 1 else range(A.grid[0])
         cols = [j] if axis == 0 else range(A.grid[1])
-        level = [start(A[at]) for at in product(rows, cols) if not (skip_zeros and A[at].is_zero)]
+        tiles = [A[at] for at in product(rows, cols)]
+        # Where zeros matter, the first tile of them says all that the others would.
+        zero = None if skip_zeros else next((tile for tile in tiles if tile.is_zero), None)
+        level = [start(tile) for tile in tiles if tile is zero or not tile.is_zero]
         while len(level) > 1:
             groups = [level[k : k + _FAN_IN] for k in range(0, len(level), _FAN_IN)]
             level = [merge(*chain(*group)) if len(group) > 1 else group[0] for group in groups]
@@ -87,6 +94,7 @@ def _reduce(A: Tiles, how: How, axis: int | None, dtype: np.dtype[Any]) -> Tiles
     infer=lambda x, how, axis, dtype: _partial_form(x, axis, dtype),
     blocks=_reduce,
     sparse=True,
+    as_stored=True,
     check=RECOMPUTE,
 )
 def _reduce_tile(x: Block, how: How, axis: int | None, dtype: np.dtype[Any]) -> Dense:
@@ -94,13 +102,19 @@ def _reduce_tile(x: Block, how: How, axis: int | None, dtype: np.dtype[Any]) -> 
         if axis is None:
             # One zero stands for all those that are not stored.
             x = np.append(x.data, np.zeros(int(x.nnz < x.shape[0] * x.shape[1]), x.dtype))[None]
-        elif how is np.add:
-            return np.asarray(x.astype(dtype).sum(axis=axis), dtype)
         else:
-            x = x.toarray()
+            return _reduce_lines(x if axis else x.T, how, dtype)
     if isinstance(how, np.ufunc):
         return np.asarray(how.reduce(x, axis, dtype, keepdims=True))
     return _norm(np.abs(x).astype(dtype, copy=False), how, axis)
+
+
+def _reduce_lines(x: Block, how: How, dtype: np.dtype[Any]) -> Dense:
+    if how is np.add and dtype == storable_sparse(dtype):
+        return np.asarray(x.astype(dtype, copy=False) @ np.ones(x.shape[1], dtype))
+    if isinstance(how, np.ufunc):
+        return sparse_lines.reduce_rows(x.tocsr(), how, dtype)
+    return sparse_lines.norm_rows(x.tocsr(), how, dtype)
 
 
 @operation(blockwise="elements", check=RECOMPUTE)
@@ -113,6 +127,10 @@ def _combine(*parts: Dense, how: How) -> Dense:
 
 def _norm(sizes: Dense, order: float, axis: int | None) -> Dense:
     """``(Σ sizesᵖ)^(1/p)``, scaled by the dominant entry so that no power overflows. In place."""
+    if order == 1:
+        return np.asarray(
+            sizes.sum(axis, np.promote_types(sizes.dtype, float), keepdims=True), sizes.dtype
+        )
     scale = (sizes.max if order > 0 else sizes.min)(axis, keepdims=True)
     scale[~np.isfinite(scale) | (scale == 0)] = 1
     sizes /= scale
@@ -140,12 +158,21 @@ def _locate(A: Tiles, largest: bool, axis: int | None, width: int) -> Tiles:
     infer=lambda x, axis, **_: (_partial_form(x, axis, x.dtype), _partial_form(x, axis, _INDEX)),
     blocks=_locate_both,
     positional=True,
+    sparse=True,
+    as_stored=True,
     check=RECOMPUTE,
 )
 def _locate_in_tile(
-    x: Dense, largest: bool, axis: int | None, width: int, origin: Origin
+    x: Block, largest: bool, axis: int | None, width: int, origin: Origin
 ) -> tuple[Any, Any]:
-    at = (np.argmax if largest else np.argmin)(x, axis, keepdims=True)
+    first = np.argmax if largest else np.argmin
+    if blocks.is_sparse(x):
+        values, at = sparse_lines.locate_rows((x.T if axis == 0 else x).tocsr(), largest)
+        if axis is not None:
+            return values, at + origin[axis]
+        row = int(first(values))
+        return values[row], (row + origin[0]) * width + int(at[row]) + origin[1]
+    at = first(x, axis, keepdims=True)
     if axis is not None:
         return np.take_along_axis(x, at, axis), at + origin[axis]
     i, j = np.divmod(at, x.shape[1])

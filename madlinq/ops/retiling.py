@@ -64,16 +64,26 @@ def select(expr: Expr, rows: range, cols: range, dense: bool = False) -> Expr:
     old = expr.layout
     if (rows, cols) == tuple(map(range, old.shape)) and not (dense and old.sparse):
         return expr
-    axes = (
-        axis if len(wanted) == axis.length else Axis.regular(len(wanted), axis.tile, axis.block)
-        for wanted, axis in ((rows, old.rows), (cols, old.cols))
-    )
+    axes = (_part_of(axis, wanted) for wanted, axis in ((rows, old.rows), (cols, old.cols)))
     layout = replace(_layout_of_part(old, rows, cols, *axes), sparse=old.sparse and not dense)
     return Expr(Stage.call(SLICE, [expr], {"rows": rows, "cols": cols, "layout": layout}, [layout]))
 
 
+def _part_of(axis: Axis, wanted: range) -> Axis:
+    """Equal tiles stay equal. Unequal ones were balanced, so they keep their edges."""
+    if len(wanted) == axis.length:
+        return axis
+    if (
+        axis == Axis.regular(axis.length, axis.tile or 1, axis.block or 1)
+        or axis.blocks > axis.count
+    ):
+        return Axis.regular(len(wanted), axis.tile, axis.block)
+    return replace(Axis.of((len(part),) for _, part in pieces(axis, wanted)), skew=axis.skew)
+
+
 def _layout_of_part(old: Layout, rows: range, cols: range, down: Axis, across: Axis) -> Layout:
-    layout = Layout(down, across, old.dtype, old.sparse)
+    share = len(rows) * len(cols) / max(old.shape[0] * old.shape[1], 1)
+    layout = Layout(down, across, old.dtype, old.sparse, nnz=old.nnz and old.nnz * share)
     if old.empty == "none":
         return layout
 
@@ -91,11 +101,12 @@ def _layout_of_part(old: Layout, rows: range, cols: range, down: Axis, across: A
 def commonest(length: int, layouts: Sequence[Layout], side: int | None = None) -> Axis:
     """How the largest matrix that has an axis of this length cuts it, so that the least is moved.
 
-    ``side`` is 0 to consider rows alone, and 1 for columns.
+    ``side`` is 0 to consider rows alone, and 1 for columns. A dense matrix goes before a sparse one
+    of its size, whose blocks might be too large to fill.
     """
     return next(
         axis
-        for layout in sorted(layouts, key=lambda layout: -layout.shape[0] * layout.shape[1])
+        for layout in sorted(layouts, key=lambda x: (-x.shape[0] * x.shape[1], x.sparse))
         for place, axis in enumerate((layout.rows, layout.cols))
         if axis.length == length and side in (None, place)
     )
@@ -121,6 +132,22 @@ def within_reason(
     return choose_axes((rows.length, cols.length), dtype, block_limit_bytes=limit_bytes)
 
 
+def densifiable(layout: Layout, limit_bytes: int | None) -> Layout:
+    """The layout, with a dense matrix's axes if it is sparse and its blocks too large to fill."""
+    room_bytes = min(limit_bytes or _ROOMY_BYTES, _ROOMY_BYTES)
+    block_bytes = layout.rows.block * layout.cols.block * max(layout.dtype.itemsize, 8)
+    if not layout.sparse or block_bytes <= room_bytes:
+        return layout
+    rows, cols = choose_axes(layout.shape, layout.dtype, block_limit_bytes=limit_bytes)
+    return Layout(rows, cols, layout.dtype, True, nnz=layout.nnz)
+
+
+def for_dense_work(expr: Expr, limit_bytes: int | None) -> Expr:
+    """The same matrix, in blocks that can be made dense."""
+    layout = densifiable(expr.layout, limit_bytes)
+    return retile(expr, layout.rows, layout.cols)
+
+
 def _diagonal(A: Tiles) -> Tiles:
     A = recut(A, A.rows, A.rows)
     out = A.blank(Layout(A.rows, ONE, A.dtype))
@@ -135,6 +162,7 @@ def _diagonal(A: Tiles) -> Tiles:
     infer=lambda a: a.fresh(cols=(1,), sparse=False),
     blocks=_diagonal,
     sparse=True,
+    as_stored=True,
     check=RECOMPUTE,
 )
 def _take_diagonal(a: Block) -> Block:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from madlinq.ops import blocks
+from madlinq.ops import blocks, storage
 from madlinq.ops.blocks import Block
 from madlinq.ops.claims import RECOMPUTE
 from madlinq.ops.dtypes import numeric
@@ -45,14 +45,33 @@ def upload(array: Block, rows: Axis, cols: Axis) -> Expr:
     layout = Layout(rows, cols, numeric(array.dtype), blocks.is_sparse(array))
     cut: Callable[[Block, np.dtype[Any], slice, slice], Block] = _cut_dense
     if layout.sparse:
-        array, cut = blocks.csr(array), _cut_sparse
-        empty = np.ones(layout.grid, bool)
+        array, empty = by_rows(array), np.ones(layout.grid, bool)
+        cut, places = _cut_sparse, array.col if array.format == "coo" else array.indices
         for i in range(rows.count):
-            first, end = array.indptr[list(rows.starts[i : i + 2])]
-            empty[i, np.searchsorted(cols.starts, array.indices[first:end], "right") - 1] = False
+            strip = places[_strip(array, *rows.starts[i : i + 2])]
+            empty[i, np.searchsorted(cols.starts, strip, "right") - 1] = False
         layout = replace(layout.with_empty(empty), nnz=array.nnz)
     stage = Stage.unique(Upload(partial(cut, array, layout.dtype)), (), [layout])
     return Expr(Stage.call(RECEIVE, stage.exprs(), out=[layout]))
+
+
+def by_rows(array: Block) -> Block:
+    """A sparse array as CSR, or as COO in the order of its rows if nearly all of them are empty."""
+    if array.format == "csr" or array.shape[0] < max(1 << 20, 8 * array.nnz):
+        return blocks.csr(array)
+    from scipy.sparse import coo_array
+
+    listed = array.tocoo()
+    order = np.argsort(listed.row, kind="stable")
+    return coo_array((listed.data[order], (listed.row[order], listed.col[order])), array.shape)
+
+
+def _strip(array: Block, top: int, bottom: int) -> slice:
+    """Where the entries of these rows are stored."""
+    edges = [top, bottom]
+    return slice(
+        *np.searchsorted(array.row, edges) if array.format == "coo" else array.indptr[edges]
+    )
 
 
 def generate(op: Op, layout: Layout, /, **params: Any) -> Expr:
@@ -84,6 +103,11 @@ def _cut_dense(array: Block, dtype: np.dtype[Any], rows: slice, cols: slice) -> 
 
 
 def _cut_sparse(array: Block, dtype: np.dtype[Any], rows: slice, cols: slice) -> Block:
-    block = blocks.csr(array[rows, cols], dtype=dtype, copy=True)
-    block.sum_duplicates()
-    return block
+    if array.format == "csr":
+        return storage.tidied(blocks.csr(array[rows, cols], dtype=dtype, copy=True))
+    strip = _strip(array, rows.start, rows.stop)
+    row, col = (x[strip].astype(np.int64) for x in array.coords)
+    inside = (cols.start <= col) & (col < cols.stop)
+    places = row[inside] - rows.start, col[inside] - cols.start
+    shape = rows.stop - rows.start, cols.stop - cols.start
+    return storage.tidied(blocks.csr((array.data[strip][inside], places), shape, dtype))

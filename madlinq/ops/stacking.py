@@ -1,4 +1,4 @@
-"""A product of sparse tiles, with the whole inner dimension in one kernel call.
+"""A product of sparse tiles, with much or all of the inner dimension in one kernel call.
 
 Adding sparse partial products one by one would merge the growing sum again for each of them.
 """
@@ -10,12 +10,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from madlinq.ops import blas_checks, blocks
+from madlinq.ops import blas_checks, blocks, sparse_blas, storage
 from madlinq.ops.blocks import Block
 from madlinq.ops.claims import RECOMPUTE
 from madlinq.ops.copying import recut
-from madlinq.ops.operation import Operation, Settings
+from madlinq.ops.operation import FLOPS_PER_SPARSE_TERM, Operation, Settings
 from madlinq.ops.tile import Tile, Tiles
+from madlinq.plan.balance import DEEPEST, ENTRY_BYTES
 from madlinq.plan.forms import Form
 from madlinq.plan.symbols import Origin
 
@@ -29,43 +30,64 @@ class Finish(NamedTuple):
 
     op: Operation
     params: dict[str, Any]
+    in_order: bool = True
+    """False saves sorting, if ``op`` does not mind the order of the entries within a row."""
 
 
 def stacked_product(
-    A: Tiles, B: Tiles, C: Tiles, *beside: Tiles, finish: Finish | None = None
+    A: Tiles,
+    B: Tiles,
+    C: Tiles,
+    *beside: Tiles,
+    finish: Finish | None = None,
+    depth: int = DEEPEST,
+    density: float = 0.0,
 ) -> Tiles:
-    """Fill the zero tiles ``C`` with ``A @ B``. Those that no pair of tiles reaches stay zero."""
-    for i, j in C.indices():
-        pairs = [(A[i, k], B[k, j]) for k in range(A.grid[1])]
-        C[i, j] = _sum_of(pairs, C[i, j], [X.broadcast(i, j) for X in beside], finish)
+    """Fill the zero tiles ``C`` with ``A @ B``. Those that no pair of tiles reaches stay zero.
+
+    A step takes up to ``depth`` pairs, and reserves room for a result of this ``density``.
+    """
+    rows = [[j for j in range(B.grid[1]) if not B[k, j].is_zero] for k in range(B.grid[0])]
+    for i in range(C.grid[0]):
+        pairs: dict[int, list[tuple[Tile, Tile]]] = {}
+        for k, row in enumerate(rows):
+            for j in () if A[i, k].is_zero else row:
+                pairs.setdefault(j, []).append((A[i, k], B[k, j]))
+        for j in sorted(pairs):
+            others = [X.broadcast(i, j) for X in beside]
+            C[i, j] = _sum_of(pairs[j], C[i, j], others, finish, depth, density)
     return C
 
 
 def _sum_of(
-    pairs: Sequence[tuple[Tile, Tile]], c: Tile, beside: Sequence[Tile], finish: Finish | None
+    pairs: Sequence[tuple[Tile, Tile]],
+    c: Tile,
+    beside: Sequence[Tile],
+    finish: Finish | None,
+    depth: int,
+    density: float,
 ) -> Tile:
-    factors = [tile for a, b in pairs if not (a.is_zero or b.is_zero) for tile in (a, b)]
-    if not factors:
-        return c
-    then, params = finish or (None, {})
-    op = _FINISHED if then else _STACKED
-    result: Tile = op(c, *factors, *beside, terms=len(factors) // 2, then=then, params=params)
-    return result
+    for first in range(0, len(pairs), depth):
+        factors = [tile for pair in pairs[first : first + depth] for tile in pair]
+        params = {"terms": len(factors) // 2, "depth": depth, "density": density}
+        if finish and first + depth >= len(pairs):
+            c = _FINISHED(c, *factors, *beside, finish=tuple(finish), **params)
+        else:
+            c = _STACKED(c, *factors, **params)
+    return c
 
 
-def _infer(
-    c: Form, *forms: Form, terms: int, then: Operation | None, params: dict[str, Any]
-) -> Form:
+def _infer(c: Form, *forms: Form, terms: int, finish: Any = None, **_: Any) -> Form:
     a, b = forms[:2]
     form = c.fresh(dtype=np.result_type(a.dtype, b.dtype), sparse=a.sparse and b.sparse)
-    finished = then.infer([form, *forms[2 * terms :]], params) if then else form
+    finished = finish[0].infer([form, *forms[2 * terms :]], finish[1]) if finish else form
     if not isinstance(finished, Form) or finished.cut != form.cut:
         raise ValueError("what finishes a product must give one tile of the product's shape")
     return finished
 
 
 def _over_blocks(
-    C: Tiles, *grids: Tiles, terms: int, then: Operation | None, params: dict[str, Any]
+    C: Tiles, *grids: Tiles, terms: int, depth: int, density: float, finish: Any = None
 ) -> Tiles:
     lefts, rights = grids[: 2 * terms : 2], grids[1 : 2 * terms : 2]
     factors = [
@@ -75,31 +97,35 @@ def _over_blocks(
     for i, j in C.indices():
         pairs = [(A[i, k], B[k, j]) for A, B in factors for k in range(A.grid[1])]
         beside = [X.broadcast(i, j) for X in grids[2 * terms :]]
-        C[i, j] = _sum_of(pairs, C[i, j], beside, then and Finish(then, params))
+        C[i, j] = _sum_of(pairs, C[i, j], beside, finish and Finish(*finish), depth, density)
     return C
 
 
 def _multiply(
-    c: Block,
-    *tiles: Block,
-    terms: int,
-    then: Operation | None,
-    params: dict[str, Any],
-    origin: Origin,
+    c: Block, *tiles: Block, terms: int, origin: Origin, finish: Any = None, **_: Any
 ) -> Block:
-    from scipy.sparse import hstack, vstack
-
-    left = hstack([blocks.csr(a) for a in tiles[: 2 * terms : 2]], format="csr")
-    right = vstack([blocks.csr(b) for b in tiles[1 : 2 * terms : 2]], format="csr")
-    product = left @ right
-    if then is None:
+    dtype = np.result_type(tiles[0].dtype, tiles[1].dtype)
+    factors = [tile.astype(dtype, copy=False) for tile in tiles[: 2 * terms]]
+    op, params, in_order = finish or (None, {}, True)
+    product = sparse_blas.product(list(zip(factors[::2], factors[1::2], strict=True)), in_order)
+    if not blocks.is_zero(c):
+        product = blocks.added(product, c)
+    if op is None:
         return product
-    product.sort_indices()
-    given = [product, *tiles[2 * terms :]]
-    given = given if then.sparse else [blocks.dense(block) for block in given]
-    return then.kernel(*given, **params, **({"origin": origin} if then.positional else {}))
+    if not op.as_stored:
+        product = storage.compressed(product) if op.sparse else blocks.dense(product)
+    beside = [x if op.sparse else blocks.dense(x) for x in tiles[2 * terms :]]
+    return op.kernel(product, *beside, **params, **({"origin": origin} if op.positional else {}))
 
 
-_SETTINGS = Settings(infer=_infer, blocks=_over_blocks, positional=True, sparse=True)
+_SETTINGS = Settings(
+    infer=_infer,
+    flops=lambda c, *_, density, **__: FLOPS_PER_SPARSE_TERM * max(c.entries, density * c.size),
+    result_bytes=lambda c, *_, density, **__: ENTRY_BYTES * density * c.size,
+    blocks=_over_blocks,
+    positional=True,
+    sparse=True,
+    as_stored=True,
+)
 _STACKED = Operation(_multiply, **_SETTINGS | {"name": "gemm", "check": blas_checks.STACKED})
 _FINISHED = Operation(_multiply, **_SETTINGS | {"name": "product", "check": RECOMPUTE})

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import os
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
@@ -11,18 +12,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from madlinq.plan.defaults import Size, choose_axes
-from madlinq.plan.tiling import Axis
+from madlinq.plan.tiling import Axis, split
 
 Indices = NDArray[Any]
 
 ENTRY_BYTES = 12
 """A stored entry: a double and its column."""
+DEEPEST = 32
+"""The most pairs of blocks that one step of a product stacks."""
 
 _FEWEST_ENTRIES = 1 << 15  # Below this, the cost of a step shows beside its work.
 _MOST_ENTRIES = 1 << 21
-_BLOCKS_WANTED = max(16, 4 * (os.cpu_count() or 1))  # To keep all cores busy.
+BLOCKS_WANTED = max(16, 4 * (os.cpu_count() or 1))  # To keep all cores busy.
 _LINE_WEIGHT = 0.5  # An empty row costs a pointer in each block, and an entry in each vector.
-_LONGEST_SIDE = 1 << 24
+_LONGEST_SIDE = 1 << 23
+_MOST_TILES = 1 << 16
 
 
 def sparse_axes(
@@ -44,28 +48,34 @@ def sparse_axes(
     if tile is not None or block is not None or not all(shape):
         return choose_axes(shape, np.dtype(float), tile, tile if block is None else block)
     down, across = _grid(shape, nnz, block_limit_bytes)
+    # A block costs a pointer a row however empty it is, but a grid costs its tiles.
     longest = min(_LONGEST_SIDE, max(1, (block_limit_bytes or 1 << 62) // 8))
-    loads = [
-        _load(length, nnz, counts and counts[side], sample and sample[side])
-        for side, length in enumerate(shape)
-    ]
+    longest = max(longest, math.isqrt(math.prod(shape) // _MOST_TILES), max(shape) // _MOST_TILES)
+    told = [(counts and counts[side], sample and sample[side]) for side in (0, 1)]
+    loads = [_load(length, nnz, *each) for length, each in zip(shape, told, strict=True)]
     if shape[0] == shape[1]:
-        axis = _balanced(shape[0], down, longest, loads)
-        return axis, axis
-    rows = _balanced(shape[0], down, longest, loads[:1])
-    return rows, _balanced(shape[1], across, longest, loads[1:])
+        rows = cols = _balanced(shape[0], down, longest, loads)
+    else:
+        rows = _balanced(shape[0], down, longest, loads[:1])
+        cols = _balanced(shape[1], across, longest, loads[1:])
+    return (
+        replace(rows, skew=_skew(shape[0], *told[0])),
+        replace(cols, skew=_skew(shape[1], *told[1])),
+    )
 
 
-def subdivided(axis: Axis, parts: int) -> Axis:
-    """The axis with each block cut into a tile for each of so many equal parts."""
-    sizes = (size for cut in axis.cuts for size in cut)
-    return Axis.of((part,) for size in sizes for part in _split(size, min(parts, size)))
+def capped(axis: Axis, longest: int) -> Axis:
+    """The axis with no block longer than this: itself, if it has none."""
+    if axis.block <= longest:
+        return axis
+    pieces = (split(size, -(-size // longest)) for cut in axis.cuts for size in cut)
+    return replace(Axis.of((size,) for piece in pieces for size in piece), skew=axis.skew)
 
 
 def _grid(shape: tuple[int, int], nnz: float, limit_bytes: int | None) -> tuple[int, int]:
     """How many strips to cut each way. Nearly square blocks spend least on pointers and vectors."""
     most = min(_MOST_ENTRIES, max(1, (limit_bytes or 1 << 62) // (2 * ENTRY_BYTES)))
-    count = max(1.0, min(_BLOCKS_WANTED, nnz / _FEWEST_ENTRIES), nnz / most)
+    count = max(1.0, min(BLOCKS_WANTED, nnz / _FEWEST_ENTRIES), nnz / most)
     if shape[0] == shape[1]:
         side = round(math.sqrt(count))
         return (side + (side * side * most < nnz / 1.5),) * 2
@@ -94,9 +104,13 @@ def _balanced(length: int, strips: int, longest: int, loads: list[tuple[Indices,
     before = sum(np.interp(places, *load) for load in loads) + np.zeros(len(places))
     inner = np.interp(np.arange(1, strips) * before[-1] / strips, before, places)
     edges = sorted({0, *map(round, inner.tolist()), length})
-    sizes = (end - start for start, end in pairwise(edges))
-    return Axis.of((part,) for size in sizes for part in _split(size, -(-size // longest)))
+    return capped(Axis.of((end - start,) for start, end in pairwise(edges)), longest)
 
 
-def _split(size: int, parts: int) -> list[int]:
-    return [size // parts + (k < size % parts) for k in range(parts)]
+def _skew(length: int, counts: Indices | None, sample: Indices | None) -> float:
+    """From how often two entries that are picked at random share a line."""
+    if counts is None:
+        counts = np.unique([] if sample is None else sample, return_counts=True)[1]
+    counts = np.asarray(counts, float)
+    total = float(counts.sum())
+    return max(1.0, length * float(counts @ (counts - 1)) / max(total * (total - 1), 1))

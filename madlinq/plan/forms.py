@@ -10,6 +10,8 @@ from numpy.typing import DTypeLike
 
 from madlinq.plan.tiling import CONJUGATED, TRANSPOSED, Cut
 
+_SPARSE_ENTRIES = 1 << 18
+
 
 class Form:
     """A tile's blocks and dtype as its reader sees them, and the view that it is read through.
@@ -76,6 +78,11 @@ class Form:
     @property
     def size(self) -> int:
         return self.shape[0] * self.shape[1]
+
+    @property
+    def entries(self) -> int:
+        """How many are stored. Default sparse blocks hold like numbers, whatever their shapes."""
+        return min(self.size, _SPARSE_ENTRIES * self.blocks) if self.sparse else self.size
 
     @property
     def nbytes(self) -> int:

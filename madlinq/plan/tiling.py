@@ -26,6 +26,8 @@ class Axis:
     """One dimension: runs of equal tiles, each as (how many, the cut of one)."""
 
     runs: tuple[tuple[int, Cut], ...]
+    skew: float = field(default=1.0, compare=False, repr=False)
+    """Of a sparse matrix, an estimate: the mean square of its lines' entries over the mean's."""
 
     @classmethod
     def of(cls, cuts: Iterable[Cut]) -> Axis:
@@ -51,6 +53,10 @@ class Axis:
         return sum(count for count, _ in self.runs)
 
     @cached_property
+    def blocks(self) -> int:
+        return sum(count * len(cut) for count, cut in self.runs)
+
+    @cached_property
     def cuts(self) -> tuple[Cut, ...]:
         return tuple(cut for count, cut in self.runs for _ in range(count))
 
@@ -67,6 +73,13 @@ class Axis:
     def block(self) -> int:
         return max((max(cut) for _, cut in self.runs), default=0)
 
+    def divided(self, parts: int) -> Axis:
+        """Each block cut into so many tiles, as far as it can be."""
+        if parts == 1:
+            return self
+        pieces = (split(size, min(parts, size)) for cut in self.cuts for size in cut)
+        return replace(Axis.of((size,) for piece in pieces for size in piece), skew=self.skew)
+
     def span(self, tile: int, block: int) -> slice:
         """The indices that a block covers."""
         cut = self.cuts[tile]
@@ -75,6 +88,11 @@ class Axis:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Axis, (self.runs,)
+
+
+def split(length: int, parts: int) -> Cut:
+    """So many lengths, as equal as can be, that add up to ``length``."""
+    return tuple(length // parts + (k < length % parts) for k in range(parts))
 
 
 @dataclass(frozen=True)
@@ -109,6 +127,14 @@ class Layout:
     def nbytes(self) -> int:
         """The size of the matrix as a dense array."""
         return self.rows.length * self.cols.length * self.dtype.itemsize
+
+    @property
+    def entries(self) -> float:
+        """About how many entries are not zero. Where nobody has said, a few for each line."""
+        size = self.rows.length * self.cols.length
+        if not self.sparse:
+            return size
+        return min(size, 8 * sum(self.shape) if self.nnz is None else self.nnz)
 
     def is_empty(self, i: int, j: int) -> bool:
         if isinstance(self.empty, bytes):

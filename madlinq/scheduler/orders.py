@@ -81,7 +81,7 @@ def _large_enough(state: State, node: Node, template: Template) -> Node:
 
 def _enrol(state: State, placement: Placement, graph: Graph) -> None:
     stage, round, template = placement.stage, placement.round, placement.template
-    placement.nbytes = sum(form.nbytes for form in template.call.results)
+    placement.nbytes = sum(x.entries * x.dtype.itemsize for x in template.call.results)
     placement.node.placements[placement.attempt] = placement
     round.placements[placement] = None
     round.started = True

@@ -73,7 +73,7 @@ def _readiness(
             fed = False
         if tile is not None and there:
             # A tile with many readers has to travel anyway, so it pulls each of them less.
-            weight = form.nbytes / form.blocks / sum(tile.needs.values())
+            weight = form.entries * form.dtype.itemsize / form.blocks / sum(tile.needs.values())
             for node, held in tile.holders.items():
                 if node.working:
                     pull[node] = pull.get(node, 0.0) + weight * (held & blocks).bit_count()

@@ -1,0 +1,51 @@
+"""The arguments of ``normalize``, ``prune`` and ``top_k``."""
+
+from __future__ import annotations
+
+import math
+import numbers
+import operator
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from madlinq.matrix import reducing
+from madlinq.ops import reductions, selecting
+from madlinq.plan.tiling import TRANSPOSED
+
+if TYPE_CHECKING:
+    from madlinq.matrix.matrix import Matrix
+
+
+def normalize(A: Matrix, axis: int | None, order: float) -> Matrix:
+    if not (isinstance(order, numbers.Real) and 0 < order < math.inf):
+        raise ValueError(f"ord must be a positive, finite number, not {order!r}")
+    A = A if A.dtype.kind in "fc" else A.astype(float)
+    if not A.size:
+        reducing.axes_of(A, axis)
+        return A
+    real = np.promote_types(np.finfo(A.dtype).dtype, np.float32)
+    norms = reducing.along(
+        A, axis, True, lambda x, side: reductions.reduce(x, float(order), side, real), np.sum
+    )
+    scaled: Matrix = A / (norms + (norms == 0))
+    return scaled.astype(A.dtype)
+
+
+def prune(A: Matrix, threshold: float) -> Matrix:
+    if not isinstance(threshold, numbers.Real):
+        raise TypeError(f"a threshold is a real number, not {type(threshold).__name__}")
+    if not threshold >= 0:
+        raise ValueError(f"a threshold is a size, so it cannot be {threshold}")
+    return A._with(selecting.prune(A._expr, threshold))
+
+
+def top_k(A: Matrix, k: int, axis: int) -> Matrix:
+    k, axis = operator.index(k), normalize_axis_index(axis, A.ndim)
+    if k < 0:
+        raise ValueError(f"k cannot be negative, but is {k}")
+    if A.dtype.kind == "c":
+        raise TypeError("complex entries have no order; use top_k of abs(A) or of A.real")
+    turn = 0 if axis else TRANSPOSED
+    return A._with(selecting.top_k(A._expr.viewed(turn), min(k, A.shape[axis])).viewed(turn))

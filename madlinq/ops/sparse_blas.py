@@ -1,0 +1,175 @@
+"""Products of blocks of one dtype, however each is stored.
+
+SciPy's compiled loops are called directly: its operators cannot add into an array that exists, and
+run a sparse product twice, the first time only to count. The loops free the GIL and test no bounds.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+
+from madlinq.ops import blas, blocks, storage
+from madlinq.ops.blocks import Block, Dense
+
+Pair = tuple[Block, Block]
+
+_STRIP = 32  # So many dense vectors at a time stay in the cache, and fill the SIMD lanes.
+_WIDEST = 256
+_MOST_UNCOUNTED = 1 << 27
+
+
+def product(pairs: Sequence[Pair], in_order: bool = True) -> Block:
+    """``Σ a b``, dense if it is likely to be full. Else CSR, with sorted rows if ``in_order``."""
+    (first, last), dtype = pairs[0], pairs[0][0].dtype
+    shape = first.shape[0], last.shape[1]
+    mixed = [pair for pair in pairs if not all(map(blocks.is_sparse, pair))]
+    if 2 * sum(map(_dense_work, mixed)) < shape[0] * shape[1]:
+        return _sparse_product(pairs, in_order)
+    sparse = [pair for pair in pairs if all(map(blocks.is_sparse, pair))]
+    c = blocks.dense(_sparse_product(sparse, False)) if sparse else np.zeros(shape, dtype)
+    add_products(c, mixed)
+    return c
+
+
+def add_products(c: Dense, pairs: Sequence[Pair]) -> None:
+    """``c += Σ a b``, where at least one of each pair is dense."""
+    for a, b in pairs:
+        if blocks.is_sparse(a):
+            _add_sparse_by_dense(c, a, b)
+        elif not blocks.is_sparse(b):
+            if c.dtype in blas.DTYPES:
+                blas.gemm(1, a, b, 1, c)
+            else:
+                c += exact_product(a, b)
+    if rest := [(a, b) for a, b in pairs if blocks.is_sparse(b)]:
+        _add_dense_by_sparse(c, rest)
+
+
+def exact_product(a: Dense, b: Dense) -> Dense:
+    """``a @ b``. NumPy's integer loop is slow, so use BLAS where every sum fits in a double."""
+    if a.dtype.kind in "biu":
+        most = [max(-int(x.min()), int(x.max())) for x in (a, b)]
+        if most[0] * most[1] * a.shape[1] < 2**53:
+            return np.asarray(a.astype(float) @ b.astype(float)).astype(np.int64).astype(a.dtype)
+    return np.asarray(a @ b)
+
+
+def _dense_work(pair: Pair) -> int:
+    a, b = pair
+    # The size of a sparse array is the number of entries that it stores.
+    return int(b.size * a.shape[0] if blocks.is_sparse(b) else a.size * b.shape[1])
+
+
+def _add_sparse_by_dense(c: Dense, a: Block, b: Dense) -> None:
+    if b.shape[1] >= _STRIP:
+        a = a.tocsr()  # Adding into one row at a time is twice as fast as scattering.
+    if b.shape[1] <= _WIDEST or a.nnz < 4 * sum(a.shape):
+        _add_vectors(c, a, b)
+        return
+    for left in range(0, b.shape[1], _WIDEST // 2):
+        strip = slice(left, left + _WIDEST // 2)
+        part = c[:, strip].copy()
+        _add_vectors(part, a, b[:, strip])
+        c[:, strip] = part
+
+
+def _add_dense_by_sparse(c: Dense, pairs: Sequence[Pair]) -> None:
+    """``cᵀ += bᵀ aᵀ``, a strip of ``c`` at a time, with the inner dimension stacked."""
+    if len(c) == 1:
+        for a, b in pairs:
+            _add_vectors(c.T, b.T, a.T)
+        return
+    turned = _stack([b for _, b in pairs], 0).T
+    turned = turned.tocsr() if len(c) >= _STRIP else turned
+    starts = list(accumulate((a.shape[1] for a, _ in pairs), initial=0))
+    for top in range(0, len(c), _STRIP):
+        rows = c[top : top + _STRIP]
+        x = np.empty((starts[-1], len(rows)), c.dtype)
+        for start, (a, _) in zip(starts, pairs, strict=False):
+            x[start : start + a.shape[1]] = a[top : top + _STRIP].T
+        y = np.zeros(rows.shape[::-1], c.dtype)
+        _add_vectors(y, turned, x)
+        rows += y.T
+
+
+def _add_vectors(y: Dense, a: Block, x: Dense) -> None:
+    """``y += a x``, for a CSR or CSC array."""
+    if (len(y), len(x), y.shape[1]) != (*a.shape, x.shape[1]) or not y.flags.c_contiguous:
+        raise ValueError(f"cannot add {a.shape} @ {x.shape} to {y.shape} in place")
+    count = x.shape[1:] if x.shape[1] > 1 else ()
+    loop = _loop(f"{a.format}_matvec{'s' * len(count)}")
+    loop(*a.shape, *count, a.indptr, a.indices, a.data, x.ravel(), y.reshape(-1))
+
+
+def _sparse_product(pairs: Sequence[Pair], in_order: bool) -> Block:
+    lefts, rights = zip(*map(_narrowed, pairs), strict=True)
+    a, b = _stack(lefts, 1).tocsr(), _stack(rights, 0).tocsr()
+    work, size = int(np.diff(b.indptr)[a.indices].sum()), a.shape[0] * b.shape[1]
+    if in_order and 2 * (a.nnz + b.nnz + b.shape[1]) < work < size:
+        # Transposing sorts by counting, at a third of the cost of sorting each row.
+        c = _multiplied(b.T.tocsr(), a.T.tocsr(), work).T.tocsr()
+        c.has_canonical_format = True
+        return c
+    c = _multiplied(a, b, min(work, size))
+    if c.nnz >= storage.DENSE_FROM * size:
+        return c.toarray()
+    if in_order:
+        c.sort_indices()
+    return c
+
+
+def _narrowed(pair: Pair) -> Pair:
+    """Without the unused part of an inner dimension so long that its pointers would dominate."""
+    a, b = (x if blocks.is_sparse(x) else storage.compressed(x) for x in pair)
+    if a.shape[1] < max(1 << 16, 8 * (a.nnz + b.nnz)):
+        return a, b
+    a, b = a.tocoo(), b.tocoo()
+    used, places = np.unique(np.concatenate([a.col, b.row]), return_inverse=True)
+    return (
+        blocks.csr((a.data, (a.row, places[: a.nnz])), shape=(a.shape[0], len(used) + 1)),
+        blocks.csr((b.data, (places[a.nnz :], b.col)), shape=(len(used) + 1, b.shape[1])),
+    )
+
+
+def _stack(parts: Sequence[Block], axis: int) -> Block:
+    from scipy.sparse import hstack, vstack
+
+    if len(parts) == 1:
+        return parts[0]
+    # SciPy is quick only where all the parts are in one format.
+    if len({part.format for part in parts}) > 1:
+        parts = [part.tocsr() for part in parts]
+    return (hstack if axis else vstack)(parts, format=parts[0].format)
+
+
+def _multiplied(a: Block, b: Block, most: int) -> Block:
+    """``a @ b`` for CSR arrays, given a bound on its entries. Pages beyond them are not touched."""
+    if most > _MOST_UNCOUNTED or a.shape[1] != b.shape[0]:
+        return a @ b
+    shape = a.shape[0], b.shape[1]
+    index = storage.index_type(a.nnz, b.nnz, a.shape[1], *shape)
+    given = [
+        part
+        for x in (a, b)
+        for part in (
+            x.indptr.astype(index, copy=False),
+            x.indices.astype(index, copy=False),
+            x.data,
+        )
+    ]
+    pointers, indices = np.empty(shape[0] + 1, index), np.empty(most, index)
+    data = np.empty(most, a.dtype)
+    _loop("csr_matmat")(*shape, *given, pointers, indices, data)
+    for array in (indices, data):
+        array.resize(int(pointers[-1]), refcheck=False)
+    return blocks.csr((data, indices, pointers), shape=shape)
+
+
+def _loop(name: str) -> Any:
+    from scipy.sparse import _sparsetools
+
+    return getattr(_sparsetools, name)

@@ -1,0 +1,97 @@
+"""How a sparse matrix's block is stored: as CSR while it is sparse, and as an ndarray once full.
+
+Either way its entries decide, not how it was made, so that computing it again gives the same bytes.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from madlinq.ops import blocks
+from madlinq.ops.blocks import Block, Dense
+
+DENSE_FROM = 0.2
+"""The density at which storage switches. Dense is the faster from about 0.1 in products, 0.15 in
+sums and 0.3 in matrix-vector products; here it takes at most 3.3 times the memory."""
+
+_CHUNK = 1 << 18
+
+
+def settled(block: Block) -> Block:
+    """The block in the storage that suits it. A sparse one must be the caller's to change."""
+    least = DENSE_FROM * block.shape[0] * block.shape[1]
+    if isinstance(block, np.ndarray):
+        return block if _has_entries(block, least) else compressed(block)
+    block = tidied(block)
+    return block.toarray() if block.nnz >= least else block
+
+
+def tidied(block: Block) -> Block:
+    """A CSR array put in order in place: sorted, with no repeats, zeros or needless index bits."""
+    block.sum_duplicates()
+    if not block.data.all():
+        block.eliminate_zeros()
+    index = index_type(block.nnz, *block.shape)
+    block.indices = block.indices.astype(index, copy=False)
+    block.indptr = block.indptr.astype(index, copy=False)
+    return block
+
+
+def compressed(block: Block) -> Block:
+    """The block as a CSR array: itself, if it is one."""
+    if not isinstance(block, np.ndarray):
+        return block.tocsr()
+    present = block != 0
+    counts = np.count_nonzero(present, axis=1)
+    index = index_type(int(counts.sum()), *block.shape)
+    pointers = np.zeros(len(block) + 1, index)
+    np.cumsum(counts, out=pointers[1:])
+    columns = np.broadcast_to(np.arange(block.shape[1], dtype=index), block.shape)[present]
+    return ordered(block[present], columns, pointers, block.shape)
+
+
+def ordered(data: Dense, indices: Dense, pointers: Dense, shape: tuple[int, ...]) -> Block:
+    """A CSR array of parts that are known to be in order, which saves SciPy looking."""
+    block = blocks.csr((data, indices, pointers), shape=shape)
+    block.has_canonical_format = True
+    return block
+
+
+def joined(
+    pieces: Sequence[tuple[slice, slice, Block]], shape: tuple[int, ...], dtype: np.dtype[Any]
+) -> Block:
+    """One CSR array of others, each given with the rows and columns that it covers."""
+    nnz = sum(piece.nnz for _, _, piece in pieces)
+    index = index_type(nnz, *shape)
+    pointers, indices, data = (
+        np.zeros(shape[0] + 1, index),
+        np.empty(nnz, index),
+        np.empty(nnz, dtype),
+    )
+    for rows, _, piece in pieces:
+        pointers[1:][rows] += np.diff(piece.indptr)
+    np.cumsum(pointers, out=pointers)
+    free = pointers[:-1].copy()
+    for rows, cols, piece in sorted(pieces, key=lambda each: (each[0].start, each[1].start)):
+        counts = np.diff(piece.indptr)
+        places = np.repeat(np.subtract(free[rows], piece.indptr[:-1], dtype=np.intp), counts)
+        places += np.arange(piece.nnz)
+        indices[places], data[places] = np.add(piece.indices, cols.start, dtype=index), piece.data
+        free[rows] += counts
+    return ordered(data, indices, pointers, shape)
+
+
+def index_type(*extents: int) -> type[np.int32 | np.int64]:
+    return np.int32 if max(extents) < 2**31 else np.int64
+
+
+def _has_entries(array: Dense, least: float) -> bool:
+    rows, found = max(1, _CHUNK // array.shape[1]), 0
+    for top in range(0, len(array), rows):
+        found += int(np.count_nonzero(array[top : top + rows] != 0))
+        if found >= least:
+            return True
+    return False

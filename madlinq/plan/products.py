@@ -1,0 +1,92 @@
+"""Tiling a product that has a sparse factor, from estimates of how much it will hold."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from madlinq.plan.balance import BLOCKS_WANTED, DEEPEST, ENTRY_BYTES, capped
+from madlinq.plan.defaults import choose_axes
+from madlinq.plan.tiling import Axis, Layout
+
+_ROOMY_BYTES = 128 << 20
+_FEWEST_TERMS = 1 << 20  # A step of fewer is not worth splitting off.
+_NARROWEST = 16
+_MOST_PASSES = 64
+
+
+class Cuts(NamedTuple):
+    rows: Axis
+    inner: Axis
+    cols: Axis
+
+
+def terms(left: Layout, right: Layout) -> float:
+    """About how many products of two entries there are. Hubs meet hubs, and make many."""
+    skew = math.sqrt(left.cols.skew * right.rows.skew) if left.sparse and right.sparse else 1
+    even = left.entries * right.entries / max(left.shape[1], 1)
+    return min(even * skew, left.entries * right.shape[1], right.entries * left.shape[0])
+
+
+def filled(left: Layout, right: Layout) -> float:
+    """About how many entries the product has."""
+    size = max(left.shape[0] * right.shape[1], 1)
+    return -size * math.expm1(-terms(left, right) / size)
+
+
+def depth(left: Layout, right: Layout, limit_bytes: int | None) -> int:
+    """How many pairs of blocks one step can stack."""
+    pair_bytes = sum(
+        ENTRY_BYTES * x.entries / max(x.rows.blocks * x.cols.blocks, 1) + 4 * x.rows.block
+        for x in (left, right)
+    )
+    return max(1, min(DEEPEST, int(2 * (limit_bytes or 2 * _ROOMY_BYTES) / (pair_bytes + 1))))
+
+
+def sparse_cuts(left: Layout, right: Layout, limit_bytes: int | None) -> Cuts:
+    """The factors' own axes, cut further if the product is too large or too much work for them."""
+    inner = left.cols if left.entries >= right.entries else right.rows
+    rows, cols = left.rows, right.cols
+    size = max(rows.length * cols.length, 1)
+    entries = filled(left, right)
+    nbytes = min(ENTRY_BYTES * entries, 8 * size) if 5 * entries < size else 8 * size
+    wanted = max(
+        nbytes / min(limit_bytes or _ROOMY_BYTES, _ROOMY_BYTES),
+        min(BLOCKS_WANTED / 2, terms(left, right) / _FEWEST_TERMS),
+    )
+    down = across = 1
+    while rows.blocks * down * cols.blocks * across < min(wanted, size):
+        if rows == cols:
+            down = across = down + 1
+        elif rows.length / (rows.blocks * down) >= cols.length / (cols.blocks * across):
+            down += 1
+        else:
+            across += 1
+    return Cuts(rows.divided(down), inner, cols.divided(across))
+
+
+def mixed_cuts(left: Layout, right: Layout, limit_bytes: int | None) -> Cuts:
+    """A thin dense factor is cut to fit the sparse one, and a sparse one to fit a wide one."""
+    if right.sparse:
+        return Cuts(*mixed_cuts(_turned(right), _turned(left), limit_bytes)[::-1])
+    dtype = np.result_type(left.dtype, right.dtype)
+    room = min(limit_bytes or _ROOMY_BYTES, _ROOMY_BYTES // 2) // max(dtype.itemsize, 8)
+    rows, inner, cols = left.rows, left.cols, right.cols
+    if max(rows.block, inner.block) * cols.block <= room and (
+        left.tiles > 1 or left.entries >= right.entries
+    ):
+        return Cuts(rows, inner, cols)
+    if right.rows.blocks <= _MOST_PASSES and left.entries < right.entries and cols.block > 256:
+        shape = rows.length, cols.length
+        square = rows.length == inner.length
+        rows = right.rows if square else choose_axes(shape, dtype, None, None, limit_bytes)[0]
+        return Cuts(capped(rows, max(right.rows.block, room // cols.block)), right.rows, cols)
+    cols = capped(cols, max(_NARROWEST, room // max(rows.block, inner.block, 1)))
+    longest = max(1, room // max(cols.block, 1))
+    return Cuts(capped(rows, longest), capped(inner, longest), cols)
+
+
+def _turned(layout: Layout) -> Layout:
+    return Layout(layout.cols, layout.rows, layout.dtype, layout.sparse, nnz=layout.nnz)
