@@ -55,7 +55,9 @@ class Gather:
 
     def _join_pieces(self) -> Block:
         turn = -1 if self._view & TRANSPOSED else 1
-        placed = [(*self.region(place)[::turn], piece) for place, piece in self._pieces.items()]
+        placed: list[Any] = [
+            (*self.region(place)[::turn], piece) for place, piece in self._pieces.items()
+        ]
         return storage.joined(placed, self.layout.shape[::turn], self.layout.dtype)
 
 

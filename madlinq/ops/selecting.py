@@ -119,6 +119,7 @@ def _across(*parts: Block, k: int, sparse: bool) -> list[Block]:
     """The largest of each row that runs through all these blocks."""
     from scipy.sparse import hstack
 
+    whole: Block
     if parts[0].dtype == np.float16:
         whole = np.hstack(parts)
     else:
