@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from madlinq.linalg.singular import svdvals
 from madlinq.matrix import Matrix, as_matrix
 from madlinq.matrix.reducing import Axes, along, axes_of
 from madlinq.ops.dtypes import floating
@@ -16,7 +17,7 @@ from madlinq.ops.reductions import reduce
 def norm(
     x: Any, ord: float | str | None = None, axis: Axes = None, keepdims: bool = False
 ) -> Matrix:
-    """As ``numpy.linalg.norm``, but for the matrix norms that need singular values."""
+    """As ``numpy.linalg.norm``."""
     A = as_matrix(x)
     A = A.astype(floating(A.dtype))
     axes = axes_of(A, axis)
@@ -28,7 +29,8 @@ def norm(
         sums = abs(A).sum(axes[0] if abs(ord) == 1 else axes[1], keepdims=True)
         return _vector_norm(sums, math.copysign(math.inf, ord), None, keepdims)
     if len(axes) == 2 and ord in (2, -2, "nuc"):
-        raise NotImplementedError(f"the matrix norm of order {ord!r} needs singular values")
+        order = 1 if isinstance(ord, str) else math.copysign(math.inf, ord)
+        return _vector_norm(svdvals(A)[:, None], order, None, keepdims)
     raise ValueError(f"there is no norm of order {ord!r} over {len(axes)} axes")
 
 

@@ -47,5 +47,3 @@ def test_orders_that_do_not_apply():
         norm(ml.ones(3), "fro")
     with pytest.raises(ValueError, match="order 3"):
         norm(ml.eye(3), 3)
-    with pytest.raises(NotImplementedError, match="singular values"):
-        norm(ml.eye(3), 2)

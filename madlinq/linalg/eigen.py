@@ -1,0 +1,49 @@
+"""Eigenvalues and eigenvectors of a Hermitian matrix."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from madlinq.linalg.operands import prepared, square
+from madlinq.linalg.spectra import eigen_decomposition, spectral_values, vector, widths
+from madlinq.matrix import Matrix, labelled, zeros
+from madlinq.matrix.labels import common
+from madlinq.ops.dtypes import inexact
+
+
+def eigh(A: Any, *, lower: bool = True) -> tuple[Matrix, Matrix]:
+    """Rising eigenvalues ``w`` and orthonormal columns ``V``, such that ``A V = V diag(w)``.
+
+    Only the lower triangle of ``A`` is read, or only the upper. The signs of the vectors are
+    arbitrary.
+    """
+    A = square(A)
+    labels, A = common(A.row_labels, A.col_labels), _triangle(A, lower)
+    V, w = eigen_decomposition(A, widths(A)) if A.size else (A, _none(A))
+    return vector(w), labelled(V, labels)
+
+
+def eigvalsh(A: Any, *, lower: bool = True) -> Matrix:
+    """The eigenvalues that ``eigh`` gives, for a third of its arithmetic."""
+    A = square(A)
+    common(A.row_labels, A.col_labels)
+    A = _triangle(A, lower)
+    return vector(spectral_values(A, widths(A), True)[0] if A.size else _none(A))
+
+
+def _triangle(A: Matrix, lower: bool) -> Matrix:
+    """A matrix with the finite lower triangle that ``A`` stands for."""
+    dtype = inexact(A.dtype)
+    if not A.size:
+        return zeros(A.shape, dtype=dtype)
+    return (
+        prepared(A, dtype, "A", True, "lower")
+        if lower
+        else prepared(A, dtype, "A", True, "upper").H
+    )
+
+
+def _none(A: Matrix) -> Matrix:
+    return zeros(0, dtype=np.finfo(A.dtype).dtype)

@@ -1,0 +1,159 @@
+"""The programs that find all the eigenvalues or singular values, with or without their vectors."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from madlinq.client import block_limit_bytes
+from madlinq.linalg.banding import Reduction, condense, from_panels, multiplied, narrow, to_panels
+from madlinq.linalg.dividing import eigenpairs, triplets
+from madlinq.matrix import Matrix, program
+from madlinq.matrix.programs import solves
+from madlinq.ops.claims import Equation, Factor
+from madlinq.ops.products import mirror, multiply_adds
+from madlinq.ops.retiling import ONE
+from madlinq.ops.spectral.panels import frobenius, peak, real_diagonal, rescale
+from madlinq.ops.spectral.secular import values_alone
+from madlinq.ops.spectral.whole import gesdd, heevd, spectrum
+from madlinq.ops.tile import Tile, Tiles
+from madlinq.plan.stage import Expr
+from madlinq.plan.tiling import CONJUGATED, TRANSPOSED, Layout
+
+_BAND = 96  # A wider band is quicker to reach, and slower to chase.
+_PANEL = 256
+_BLOCKS_A_PANEL = 2
+
+_ADJOINT = TRANSPOSED | CONJUGATED
+
+
+class Widths(NamedTuple):
+    """The columns in a panel of the matrix, and in one of its vectors."""
+
+    band: int
+    vectors: int
+
+
+def widths(A: Matrix) -> Widths | None:
+    """How to cut ``A`` into panels that fit in memory; ``None`` if LAPACK is to have it whole."""
+    layout, limit = A._expr.layout, block_limit_bytes()
+    room = _BLOCKS_A_PANEL * limit if limit else None
+    if layout.tiles == 1 and (A.block == A.shape or room is None or layout.nbytes <= room):
+        return None
+    most = max(A.block)
+    if room is not None:
+        most = min(most, max(1, room // (min(A.shape) * max(A.dtype.itemsize, 8))))
+    return Widths(min(most, _BAND), min(most, _PANEL))
+
+
+def vector(column: Matrix) -> Matrix:
+    return Matrix(column._expr, 1)
+
+
+def _factors(A: Layout, *_: Any) -> list[Layout]:
+    inner = min(A.rows, A.cols, key=lambda axis: axis.length)
+    values = Layout(inner, ONE, np.finfo(A.dtype).dtype)
+    return [Layout(A.rows, inner, A.dtype), values, Layout(inner, A.cols, A.dtype)]
+
+
+def _values(A: Layout, *_: Any) -> list[Layout]:
+    values = _factors(A)[1]
+    return [values, replace(values, rows=ONE)]
+
+
+def _flops(A: Expr, per_cube: float) -> float:
+    m, n = A.layout.shape
+    return multiply_adds(per_cube * m * n * min(m, n), A.layout)
+
+
+def _is_eigh(V: Expr, A: Expr, _: Widths | None) -> Equation:
+    """``V diag(w) Vᴴ = A``"""
+    factors = Factor(V), Factor(Expr(V.stage, 1), "diagonal"), Factor(V.viewed(_ADJOINT))
+    return Equation(factors, Factor(A, "hermitian"), "factors", _flops(A, 4.5))
+
+
+def _is_svd(U: Expr, A: Expr, cut: Widths | None) -> Equation:
+    """``U diag(s) Vh = A``, or its adjoint: bounds go by rows, which a tall ``U`` has too short."""
+    _, s, Vh = U.stage.exprs()
+    if A.layout.shape[0] > A.layout.shape[1]:
+        U, Vh, A = (x.viewed(_ADJOINT) for x in (Vh, U, A))
+    factors = Factor(U), Factor(s, "diagonal"), Factor(Vh)
+    return Equation(factors, Factor(A), "factors", _flops(A, 12))
+
+
+def _keeps_norm(s: Expr, A: Expr, *_: Any) -> Equation:
+    """``sᵀ s = ‖A‖²``, which is the second result."""
+    factors = Factor(s.viewed(TRANSPOSED)), Factor(s)
+    return Equation(factors, Factor(Expr(s.stage, 1)), "factors", _flops(A, 1.5))
+
+
+@program(out=lambda A, cut: _factors(A)[:2])
+def eigen_decomposition(A: Tiles, cut: Widths | None) -> tuple[Tiles, ...]:
+    layouts = _factors(A.layout())[:2]
+    A = _hermitian(A)
+    if cut is None:
+        return _placed(heevd(A[0, 0]), layouts)
+    (T, Q, _), largest = _reduced(to_panels(A, narrow(A.shape[1], cut.band)), True, True)
+    w, Z = eigenpairs(T, narrow(A.shape[1], cut.vectors).starts, layouts[1].dtype)
+    V = from_panels([multiplied(Q, panel).astype(A.dtype) for panel in Z], layouts[0])
+    return V, _restored(w, largest, layouts[1])
+
+
+@program(out=_factors)
+def singular_decomposition(A: Tiles, cut: Widths | None) -> tuple[Tiles, ...]:
+    """Only a square matrix may be cut into panels."""
+    layouts = _factors(A.layout())
+    if cut is None:
+        return _placed(gesdd(A[0, 0]), layouts)
+    (T, Q, P), largest = _reduced(to_panels(A, narrow(A.shape[1], cut.band)), False, True)
+    left, s, right = triplets(T, narrow(A.shape[1], cut.vectors).starts, layouts[1].dtype)
+    U, V = (
+        from_panels([multiplied(factors, panel).astype(A.dtype) for panel in panels], layouts[0])
+        for factors, panels in ((Q, left), (P, right))
+    )
+    return U, _restored(s, largest, layouts[1]), V.H
+
+
+@solves(_keeps_norm)
+@program(out=_values)
+def spectral_values(A: Tiles, cut: Widths | None, hermitian: bool) -> tuple[Tiles, ...]:
+    """Eigenvalues or singular values, and for their check the sum of the squares in ``A``."""
+    layouts = _values(A.layout())
+    A = _hermitian(A) if hermitian else A
+    if cut is None:
+        panels = [A[0, 0]]
+        (values,) = _placed([spectrum(A[0, 0], hermitian=hermitian)], layouts[:1])
+    else:
+        panels = to_panels(A, narrow(A.shape[1], cut.band))
+        (T, _, _), largest = _reduced(panels, hermitian, False)
+        values = _restored(values_alone(T, hermitian=hermitian), largest, layouts[0])
+    return values, *_placed([frobenius(*map(frobenius, panels)) ** 2], layouts[1:])
+
+
+def _hermitian(A: Tiles) -> Tiles:
+    """The matrix that the lower triangle stands for."""
+    for i, j in A.indices():
+        if i < j:
+            A[i, j] = A[j, i].H
+        elif i == j:
+            A[i, i] = mirror(real_diagonal(A[i, i]) if A.dtype.kind == "c" else A[i, i])
+    return A
+
+
+def _reduced(panels: list[Tile], hermitian: bool, vectors: bool) -> tuple[Reduction, Tile]:
+    """The reduction of the matrix scaled to entries near 1, and the largest that it had."""
+    largest = peak(*map(peak, panels))
+    return condense([rescale(panel, largest) for panel in panels], hermitian, vectors), largest
+
+
+def _restored(values: Tile, largest: Tile, layout: Layout) -> Tiles:
+    return from_panels([rescale(values, largest, back=True).astype(layout.dtype)], layout)
+
+
+def _placed(tiles: Any, layouts: list[Layout]) -> tuple[Tiles, ...]:
+    grids = tuple(map(Tiles.of, layouts))
+    for grid, tile in zip(grids, tiles, strict=True):
+        grid[0, 0] = tile
+    return grids

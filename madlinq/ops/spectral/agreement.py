@@ -1,0 +1,26 @@
+"""How the checks of unitary transformations judge rounding: against the whole block's norm."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from madlinq.ops import probes
+from madlinq.ops.blocks import Dense
+
+
+def size(x: Dense) -> float:
+    """The Frobenius norm, also where the squares would overflow or underflow."""
+    moduli = np.abs(x).ravel()
+    peak = float(moduli.max(initial=0))
+    return peak * float(np.linalg.norm(moduli / peak)) if 0 < peak < math.inf else peak
+
+
+def agree(left: Dense, right: Dense, norm: float, inner: int) -> bool | None:
+    """Whether two vectors, made by sums of ``inner`` terms from a matrix of this norm, are one."""
+    limits = np.finfo(left.dtype)
+    if not norm * inner < float(limits.max) / 16:
+        return None
+    floor = float(limits.tiny / limits.eps)
+    return size(left - right) <= 2 * probes.tolerance(left.dtype, inner) * (norm + floor)

@@ -1,0 +1,66 @@
+"""The LAPACK routines that spectral operations call, with the GIL released."""
+
+from __future__ import annotations
+
+import ctypes
+from typing import Any
+
+import numpy as np
+
+from madlinq.errors import NotConverged
+from madlinq.ops.blocks import Dense
+from madlinq.ops.fortran import integer, routine
+
+DOUBLE = np.dtype(float)
+
+
+def call(name: str, dtype: np.dtype[Any], *arguments: bytes | int | Dense) -> None:
+    """Call a routine whose last parameter is ``info``. Arrays must be contiguous."""
+    letters = "".join(
+        "c" if isinstance(x, bytes)
+        else "i" if isinstance(x, int) or x.dtype == np.intc
+        else "x" if x.dtype == dtype
+        else "r"
+        for x in arguments
+    )  # fmt: skip
+    pointers = [
+        x if isinstance(x, bytes) else integer(x) if isinstance(x, int) else x.ctypes.data
+        for x in arguments
+    ]
+    info = ctypes.c_int()
+    routine(name, dtype, letters + "i")(*pointers, ctypes.byref(info))
+    if info.value < 0:
+        raise ValueError(f"LAPACK's {name} refused its argument {-info.value}")
+    if info.value:
+        raise NotConverged(f"LAPACK's {name} did not converge (info={info.value})")
+
+
+def eigh(a: Dense, vectors: bool) -> tuple[Dense, Dense]:
+    """Rising eigenvalues and, if asked, their vectors, from the lower triangle."""
+    a, n = np.array(a, order="F"), len(a)
+    real = np.finfo(a.dtype).dtype
+    w, most = np.empty(n, real), 1 + 80 * n + 2 * n * n * vectors
+    spaces: list[Any] = [np.empty(most, a.dtype), most]
+    if a.dtype != real:
+        spaces += [np.empty(most, real), most]
+    spaces += [np.empty(3 + 5 * n, np.intc), 3 + 5 * n]
+    name = "syevd" if a.dtype == real else "heevd"
+    call(name, a.dtype, b"V" if vectors else b"N", b"L", n, a, n, w, *spaces)
+    return w, a
+
+
+def svd(a: Dense, vectors: bool) -> tuple[Dense, Dense, Dense]:
+    """Falling singular values between, if asked, their thin factors."""
+    a, (m, n), k = np.array(a, order="F"), a.shape, min(a.shape)
+    real, kept = np.finfo(a.dtype).dtype, k * vectors
+    u, vh = np.empty((m, kept), a.dtype, "F"), np.empty((kept, n), a.dtype, "F")
+    s = np.empty(k, real)
+    spaces = [np.empty(8 * k, np.intc)]
+    if a.dtype != real:
+        spaces.insert(0, np.empty(7 * k + kept * max(5 * k, 2 * (m + n)), real))
+    given = (b"S" if vectors else b"N", m, n, a, m, s, u, m, vh, k)
+    wanted = np.empty(1, a.dtype)
+    call("gesdd", a.dtype, *given, wanted, -1, *spaces)
+    most = int(wanted[0].real * 1.001) + 1  # Single precision may have rounded it down.
+    call("gesdd", a.dtype, *given, np.empty(most, a.dtype), most, *spaces)
+    return u, s, vh

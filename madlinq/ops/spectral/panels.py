@@ -1,0 +1,75 @@
+"""Cutting, joining and scaling panels."""
+
+from __future__ import annotations
+
+import math
+from itertools import pairwise
+
+import numpy as np
+
+from madlinq.ops import blocks
+from madlinq.ops.blocks import Dense
+from madlinq.ops.claims import RECOMPUTE
+from madlinq.ops.operation import operation
+from madlinq.ops.spectral.agreement import size
+from madlinq.plan.forms import Form
+from madlinq.plan.symbols import Origin
+
+Edges = tuple[int, ...]
+
+_NUMBER = Form((1,), (1,), float)
+
+
+def _split_forms(x: Form, rows: Edges, cols: Edges = ()) -> tuple[Form, ...]:
+    return tuple(
+        Form((bottom - top,), (right - left,), x.dtype)
+        for top, bottom in pairwise(rows)
+        for left, right in pairwise(cols or (0, x.shape[1]))
+    )
+
+
+@operation(infer=_split_forms, check=RECOMPUTE)
+def split(x: Dense, rows: Edges, cols: Edges = ()) -> list[Dense]:
+    """The rectangles between these edges, row by row."""
+    return [
+        x[top:bottom, left:right]
+        for top, bottom in pairwise(rows)
+        for left, right in pairwise(cols or (0, x.shape[1]))
+    ]
+
+
+@operation(
+    infer=lambda *parts: parts[0].fresh(rows=(sum(part.shape[0] for part in parts),)),
+    check=RECOMPUTE,
+)
+def stack(*parts: Dense) -> Dense:
+    return np.concatenate(parts)
+
+
+@operation(blockwise="elements", overwrites=(0,), positional=True, check=RECOMPUTE)
+def real_diagonal(x: Dense, origin: Origin) -> Dense:
+    """Drop the imaginary parts on the matrix's diagonal, which LAPACK does not read either."""
+    x, offset = blocks.own(x), origin[0] - origin[1]
+    np.fill_diagonal(x.imag[max(-offset, 0) :, max(offset, 0) :], 0)
+    return x
+
+
+@operation(infer=lambda *_: _NUMBER, check=RECOMPUTE)
+def peak(*tiles: Dense) -> float:
+    """The largest real or imaginary part, by size."""
+    parts = [part for x in tiles for part in ((x.real, x.imag) if x.dtype.kind == "c" else (x,))]
+    return float(max(max(part.max(), -part.min()) for part in parts))
+
+
+@operation(infer=lambda *_: _NUMBER, check=RECOMPUTE)
+def frobenius(*tiles: Dense) -> float:
+    return math.hypot(*(size(x.astype(np.promote_types(x.dtype, float))) for x in tiles))
+
+
+@operation(overwrites=(0,), check=RECOMPUTE)
+def rescale(x: Dense, largest: Dense, back: bool = False) -> Dense:
+    """Divide by the power of two that brings ``largest`` between 1 and 2, or multiply by it."""
+    x, power = blocks.own(x), math.frexp(largest[0, 0])[1] - 1
+    parts = x.view(np.finfo(x.dtype).dtype)
+    np.ldexp(parts, power if back else -power, out=parts)
+    return x

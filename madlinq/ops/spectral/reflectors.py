@@ -1,0 +1,125 @@
+"""Householder reflectors in blocks: ``Q = I − Y Vᴴ``, stored side by side as ``[V Y]``."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from madlinq.ops import blas, blocks, probes
+from madlinq.ops.blas_checks import Seed
+from madlinq.ops.blocks import Dense
+from madlinq.ops.claims import RECOMPUTE, StepCheck
+from madlinq.ops.operation import operation
+from madlinq.ops.products import multiply_adds
+from madlinq.ops.spectral import lapack
+from madlinq.ops.spectral.agreement import agree, size
+from madlinq.plan.forms import Form
+
+
+def blocked(v: Dense, tau: Dense) -> Dense:
+    """A stack of blocks, of which each is the product of the reflectors in the rows of ``v[k]``."""
+    count = v.shape[1]
+    both = np.concatenate([v, v], axis=1)
+    products, y = v @ v.conj().mT, both[:, count:]
+    for j in range(count):
+        # yⱼ = τⱼ (vⱼ − Σ yᵢ vᵢᴴ vⱼ)
+        earlier = products[:, j : j + 1, :j] @ y[:, :j]
+        y[:, j] = tau[:, j, None] * (v[:, j] - earlier[:, 0])
+    return both.mT.reshape(-1, 2 * count)
+
+
+def _reflect_forms(panel: Form, at: int) -> tuple[Form, Form]:
+    height = panel.shape[0] - at
+    count = min(height, panel.shape[1])
+    return panel.fresh(rows=(height,), cols=(2 * count,)), panel.fresh(rows=(count,))
+
+
+def _test_reflect(results: Sequence[Dense], panel: Dense, at: int, seed: Seed) -> bool | None:
+    """``Q R`` is the panel, and ``Qᴴ Q = I``."""
+    q, r = results
+    x, y = probes.vector(r.shape[1], r.dtype, seed), probes.vector(len(q), r.dtype, seed)
+    qrx = _apply(q, np.pad(r @ x, (0, len(q) - len(r)))[:, None], 0)[:, 0]
+    back = _apply(q, _apply(q, y[:, None].copy(), 0), 0, adjoint=True)[:, 0]
+    return agree(back, y, size(y), len(q)) and agree(qrx, panel[at:] @ x, size(panel), len(q))
+
+
+def _other_reflect(panel: Dense, at: int) -> tuple[Dense, Dense]:
+    """The factors in which ``R`` has a positive diagonal."""
+    a = np.array(panel[at:], order="F")
+    (m, n), count = a.shape, min(a.shape)
+    tau = np.empty(count, a.dtype)
+    lapack.call("geqrfp", a.dtype, m, n, a, m, tau, np.empty(n, a.dtype), n)
+    v = np.tril(a[:, :count], -1) + np.eye(m, count, dtype=a.dtype)
+    return blocked(v.T[None], tau[None]), np.triu(a[:count])
+
+
+@operation(
+    infer=_reflect_forms,
+    flops=lambda panel, at: multiply_adds(4 * (panel.shape[0] - at) * panel.shape[1] ** 2, panel),
+    repeat="may differ",
+    variant=_other_reflect,
+    check=StepCheck(_test_reflect),
+)
+def reflect(panel: Dense, at: int) -> tuple[Dense, Dense]:
+    """``Q`` and ``R`` of the rows from ``at`` on."""
+    a = np.array(panel[at:], order="F")
+    (m, n), count = a.shape, min(a.shape)
+    t = np.zeros((count, count), a.dtype, "F")
+    lapack.call("geqrt", a.dtype, m, n, count, a, m, t, count, np.empty(count * n, a.dtype))
+    r, q = np.triu(a[:count]), np.empty((m, 2 * count), a.dtype)
+    a[:count, :count] = np.tril(a[:count, :count], -1) + np.eye(count)
+    q[:, :count] = a[:, :count]
+    blas.gemm(1, a[:, :count], np.triu(t), 0, q[:, count:])
+    return q, r
+
+
+def _apply(q: Dense, z: Dense, at: int, stride: int = 0, adjoint: bool = False) -> Dense:
+    count = q.shape[1] // 2
+    length = stride + count if stride else len(q)
+    for k in range(len(q) // length):
+        rows = z[at + k * stride :][:length]
+        block = q[k * length :][: len(rows)]
+        v, y = block[:, :count], block[:, count:]
+        v, y = (y, v) if adjoint else (v, y)
+        blas.gemm(-1, y, v.T.conj() @ rows, 1, rows)
+    return z
+
+
+def _before_transform(q: Dense, panel: Dense, seed: Seed, **_: Any) -> tuple[Dense, Dense, float]:
+    x = probes.vector(panel.shape[1], q.dtype, seed)[:, None]
+    return x, panel @ x, float(np.linalg.norm(panel))
+
+
+def _test_transform(
+    results: Sequence[Dense], q: Dense, _: Dense, kept: Any, seed: Seed, **params: Any
+) -> bool | None:
+    """``(Q Z) x = Q (Z x)``."""
+    x, zx, norm = kept
+    # Panels are scaled, so one whose squares underflow is too small to matter.
+    least = float(np.finfo(q.dtype).eps)
+    return agree(results[0] @ x, _apply(q, zx, **params), norm + least, max(len(zx), len(x)))
+
+
+@operation(
+    infer=lambda q, panel, **_: panel.fresh(dtype=q.dtype),
+    flops=lambda q, panel, **_: multiply_adds(q.size * panel.shape[1], q),
+    like=1,
+    overwrites=(1,),
+    check=StepCheck(_test_transform, _before_transform),
+)
+def transform(q: Dense, panel: Dense, at: int, stride: int = 0, adjoint: bool = False) -> Dense:
+    """Multiply the rows from ``at`` on by ``Q``, or by ``Qᴴ``.
+
+    With a ``stride``, ``q`` is a stack of blocks, each of which starts that many rows further down.
+    """
+    return _apply(q, blocks.own(panel, q.dtype), at, stride, adjoint)
+
+
+@operation(infer=lambda r, height, at: r.fresh(rows=(height,)), check=RECOMPUTE)
+def signs(r: Dense, height: int, at: int) -> Dense:
+    """The columns of the identity from ``at`` on, with the signs of the diagonal of ``r``."""
+    out = np.zeros((height, r.shape[1]), r.dtype)
+    np.fill_diagonal(out[at:], np.where(r.diagonal() < 0, -1, 1))
+    return out

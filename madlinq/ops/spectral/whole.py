@@ -1,0 +1,95 @@
+"""Decomposing a single tile."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from madlinq.ops import probes
+from madlinq.ops.blas_checks import Seed
+from madlinq.ops.blocks import Dense
+from madlinq.ops.claims import StepCheck
+from madlinq.ops.operation import operation
+from madlinq.ops.products import multiply_adds
+from madlinq.ops.spectral import lapack
+from madlinq.ops.spectral.agreement import agree, size
+from madlinq.plan.forms import Form
+
+
+def _values_form(a: Form, hermitian: bool = False) -> Form:
+    return Form((min(a.shape),), (1,), np.finfo(a.dtype).dtype)
+
+
+def _factor_forms(a: Form) -> tuple[Form, Form, Form]:
+    (m, n), k = a.shape, min(a.shape)
+    return Form((m,), (k,), a.dtype), _values_form(a), Form((k,), (n,), a.dtype)
+
+
+def _test_svd(results: Sequence[Dense], a: Dense, seed: Seed) -> bool | None:
+    """``u s vh = a``, and both factors are orthonormal."""
+    u, s, vh = results
+    x, y = (probes.vector(length, a.dtype, seed) for length in (a.shape[1], len(s)))
+    inner = max(a.shape)
+    return (
+        agree(u.conj().T @ (u @ y), y, size(y), inner)
+        and agree(vh @ (vh.conj().T @ y), y, size(y), inner)
+        and agree(u @ (s[:, 0] * (vh @ x)), a @ x, size(a), inner)
+    )
+
+
+def _test_eigh(results: Sequence[Dense], a: Dense, seed: Seed) -> bool | None:
+    v, w = results
+    return _test_svd((v, w, v.conj().T), a, seed)
+
+
+def _test_values(results: Sequence[Dense], a: Dense, **_: object) -> bool | None:
+    """A unitary transformation keeps the Frobenius norm."""
+    found, norm = size(results[0]), size(a)
+    left, right = np.array([[found], [norm]], results[0].dtype)
+    return agree(left, right, norm, max(a.shape))
+
+
+def _other_svd(a: Dense) -> tuple[Dense, Dense, Dense]:
+    u, s, vh = lapack.svd(a, vectors=True)
+    return -u, s, -vh
+
+
+def _other_eigh(a: Dense) -> tuple[Dense, Dense]:
+    w, v = lapack.eigh(a, vectors=True)
+    return -v, w
+
+
+@operation(
+    name="svd",
+    infer=_factor_forms,
+    flops=lambda a: multiply_adds(8 * a.size * min(a.shape), a),
+    repeat="may differ",
+    variant=_other_svd,
+    check=StepCheck(_test_svd),
+)
+def gesdd(a: Dense) -> tuple[Dense, Dense, Dense]:
+    return lapack.svd(a, vectors=True)
+
+
+@operation(
+    name="eigh",
+    infer=lambda a: _factor_forms(a)[:2],
+    flops=lambda a: multiply_adds(4 * a.size * a.shape[0], a),
+    repeat="may differ",
+    variant=_other_eigh,
+    check=StepCheck(_test_eigh),
+)
+def heevd(a: Dense) -> tuple[Dense, Dense]:
+    """The eigenvectors and eigenvalues of a Hermitian tile."""
+    return lapack.eigh(a, vectors=True)[::-1]
+
+
+@operation(
+    infer=_values_form,
+    flops=lambda a, **_: multiply_adds(3 * a.size * min(a.shape), a),
+    check=StepCheck(_test_values),
+)
+def spectrum(a: Dense, hermitian: bool) -> Dense:
+    """The eigenvalues of a Hermitian tile, or else the singular values."""
+    return lapack.eigh(a, vectors=False)[0] if hermitian else lapack.svd(a, vectors=False)[1]
