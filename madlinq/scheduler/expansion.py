@@ -95,7 +95,13 @@ def expand_next(state: State, round: Round, seal: bool) -> None:
     if stage.spec is None or stage.spec.recipe is None:
         raise RuntimeError(f"{stage.name} is wanted, but has no program")
     known = stage.tiles.values()
-    wanted = None if stage.blankets else {t.name: t.wanted for t in known if t.name >= 0}
+    wanted = None
+    if len(stage.blankets) < len(stage.layouts):
+        wanted = {t.name: t.wanted for t in known if t.name >= 0}
+        for output in stage.blankets:
+            wanted |= {
+                name: all_ for name in stage.positions(output) if (all_ := stage.all_of(name))
+            }
     out = {tile.name: tile.out for tile in known if tile.out}
     round.expanding = stage
     small = state.embedded and _is_small(stage.spec.recipe.open())

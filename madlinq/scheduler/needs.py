@@ -153,9 +153,11 @@ def set_wanted(state: State, stage: StageState, wanted: bool) -> None:
         stage.round.unexpanded.pop(stage, None)
         stage.round.urgent.pop(stage, None)
     unsettle(state, stage)
-    for source, _ in stage.inputs:
-        source.blankets += 1 if wanted else -1
-        if source.blankets == int(wanted):
+    for source, output in stage.inputs:
+        count = source.blankets.pop(output, 0) + (1 if wanted else -1)
+        if count:
+            source.blankets[output] = count
+        if count == int(wanted):
             if source.graph is not None:
                 for position in source.graph.position.values():
                     state.unsettled[tiles.named(source, position)] = None
@@ -227,13 +229,11 @@ def _review(state: State, stage: StageState) -> None:
         return
     if state.stages.get(stage.id) is not stage:
         return
-    if stage.blankets:
-        wanted = any(
-            stage.tiles[position].missing if position in stage.tiles else stage.all_of(position)
-            for position in range(stage.starts[-1])
-        )
-    else:
-        wanted = any(tile.missing for tile in stage.tiles.values() if tile.name >= 0)
+    wanted = any(
+        position not in stage.tiles and stage.all_of(position)
+        for output in stage.blankets
+        for position in stage.positions(output)
+    ) or any(tile.missing for tile in stage.tiles.values() if tile.name >= 0)
     set_wanted(state, stage, wanted)
     if wanted and stage.round is not None and _is_urgent(stage):
         stage.round.urgent[stage] = None

@@ -172,7 +172,7 @@ class Tile:
         """``children.need``. Stages that are not expanded yet may need anything."""
         stage = self.stage
         if self.name >= 0:
-            unknown = stage.blankets or stage.spec is None
+            unknown = stage.spec is None or (stage.blankets and stage.is_blanketed(self.name))
         else:
             unknown = stage.graph is None and (stage.wanted or stage.spec is None)
         return self.all if unknown else fgp.children_need(self.needs)
@@ -321,7 +321,8 @@ class StageState:
         self.round: Round | None = None
         self.wanted = False
         """It has work to do but no graph, so it holds a *blanket* need for all its inputs."""
-        self.blankets = 0
+        self.blankets: dict[int, int] = {}
+        """For each of its outputs that any such stage reads, how many do."""
         self.keeps_cache = False
         self.covers: list[StageState] = []
         """If it is a guard: the stages that it checks, the main one last."""
@@ -376,6 +377,12 @@ class StageState:
         """``ALL`` for the result tile at a position."""
         output = bisect_right(self.starts, position) - 1
         return (1 << self.layouts[output].blocks(position - self.starts[output])) - 1
+
+    def positions(self, output: int) -> range:
+        return range(self.starts[output], self.starts[output + 1])
+
+    def is_blanketed(self, position: int) -> bool:
+        return bisect_right(self.starts, position) - 1 in self.blankets
 
     def generation_of(self, name: int, index: int) -> int:
         later = self.generations and self.generations.get(name)

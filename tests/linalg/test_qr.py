@@ -107,6 +107,12 @@ def test_q_is_not_formed_unless_it_is_asked_for(check):
     assert steps[0] == steps[1] < steps[2]
 
 
+def test_an_operation_on_r_does_not_form_q():
+    A = ml.random((24, 8), seed=0, tile=4)
+    steps = [sim.run((R @ R @ R).sum(), 1, 0, check=0).report.steps for R in (qr(A, "r"), qr(A)[1])]
+    assert steps[0] == steps[1]
+
+
 def test_labels_are_carried():
     Q, R = qr(ml.ones((3, 2)).with_labels(["a", "b", "c"], [7, 9]))
     assert Q.row_labels.tolist() == ["a", "b", "c"] and R.col_labels.tolist() == [7, 9]
@@ -137,3 +143,11 @@ def test_a_bug_in_a_kernel_fails_its_step_check(operation):
 def test_a_bug_in_the_program_fails_the_stage_check(x):
     with pytest.raises(ml.FaultDetected, match=r"^qr failed its check again"):
         sim.run(x, 1, 0, sim.Fault("program_bug", operation="qr"), check="all", invariants=False)
+
+
+def test_a_kept_factor_is_used_without_making_its_released_sibling_again():
+    with ml.Client() as client:
+        R = client.persist(qr(ml.random((24, 8), seed=0, tile=4)))[1]
+        job = client.submit(-R, check=0)
+        job.result()
+    assert job.report.steps <= 4

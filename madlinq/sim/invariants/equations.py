@@ -116,8 +116,8 @@ def _check_whole(stage: StageState, needs: Needs, out: dict[int, int]) -> None:
     if stage.wanted != (missing is not None):
         verdict = "lacks a needed block, but is not" if missing else "lacks nothing, but is"
         raise Violation(_FUTURE, f"{stage.name} {verdict} wanted", missing)
-    for source, _ in stage.inputs if missing else ():
-        needs[source].update((name, source.all_of(name)) for name in range(source.starts[-1]))
+    for source, output in stage.inputs if missing else ():
+        needs[source].update((name, source.all_of(name)) for name in source.positions(output))
 
 
 def _row(stage: StageState, graph: Graph, vertex: int) -> _Row:
