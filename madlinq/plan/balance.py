@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import os
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import pairwise
 from typing import Any
@@ -12,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from madlinq.plan.defaults import Size, choose_axes
-from madlinq.plan.tiling import Axis, split
+from madlinq.plan.tiling import Axis
 
 Indices = NDArray[Any]
 
@@ -64,12 +65,20 @@ def sparse_axes(
     )
 
 
+def subdivided(axis: Axis, parts: int) -> Axis:
+    """The axis with each block cut into so many equal parts, and a tile for each of them."""
+    return _split(axis, lambda size: min(parts, size))
+
+
 def capped(axis: Axis, longest: int) -> Axis:
     """The axis with no block longer than this: itself, if it has none."""
-    if axis.block <= longest:
-        return axis
-    pieces = (split(size, -(-size // longest)) for cut in axis.cuts for size in cut)
-    return replace(Axis.of((size,) for piece in pieces for size in piece), skew=axis.skew)
+    return axis if axis.block <= longest else _split(axis, lambda size: -(-size // longest))
+
+
+def _split(axis: Axis, parts: Callable[[int], int]) -> Axis:
+    sizes = [(size, parts(size)) for cut in axis.cuts for size in cut]
+    cuts = ((size // n + (k < size % n),) for size, n in sizes for k in range(n))
+    return replace(Axis.of(cuts), skew=axis.skew)
 
 
 def _grid(shape: tuple[int, int], nnz: float, limit_bytes: int | None) -> tuple[int, int]:

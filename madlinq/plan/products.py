@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from madlinq.plan.balance import BLOCKS_WANTED, DEEPEST, ENTRY_BYTES, capped
+from madlinq.plan.balance import BLOCKS_WANTED, DEEPEST, ENTRY_BYTES, capped, subdivided
 from madlinq.plan.defaults import choose_axes
 from madlinq.plan.tiling import Axis, Layout
 
@@ -64,7 +64,9 @@ def sparse_cuts(left: Layout, right: Layout, limit_bytes: int | None) -> Cuts:
             down += 1
         else:
             across += 1
-    return Cuts(rows.divided(down), inner, cols.divided(across))
+    if down == across == 1:
+        return Cuts(rows, inner, cols)
+    return Cuts(subdivided(rows, down), inner, subdivided(cols, across))
 
 
 def mixed_cuts(left: Layout, right: Layout, limit_bytes: int | None) -> Cuts:

@@ -73,13 +73,6 @@ class Axis:
     def block(self) -> int:
         return max((max(cut) for _, cut in self.runs), default=0)
 
-    def divided(self, parts: int) -> Axis:
-        """Each block cut into so many tiles, as far as it can be."""
-        if parts == 1:
-            return self
-        pieces = (split(size, min(parts, size)) for cut in self.cuts for size in cut)
-        return replace(Axis.of((size,) for piece in pieces for size in piece), skew=self.skew)
-
     def span(self, tile: int, block: int) -> slice:
         """The indices that a block covers."""
         cut = self.cuts[tile]
@@ -88,11 +81,6 @@ class Axis:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Axis, (self.runs,)
-
-
-def split(length: int, parts: int) -> Cut:
-    """So many lengths, as equal as can be, that add up to ``length``."""
-    return tuple(length // parts + (k < length % parts) for k in range(parts))
 
 
 @dataclass(frozen=True)
