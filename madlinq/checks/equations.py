@@ -73,14 +73,15 @@ def fold(tiles: Sequence[Tile], merge: Callable[..., Tile]) -> Tile:
 
 
 def times(M: Tiles, x: Tiles, part: Part, role: Role, guard: bool) -> Tiles:
-    x = recut(x, M.cols, x.cols)
+    diagonal = part == "diagonal"
+    x = recut(x, M.rows if diagonal else M.cols, x.cols)
     terms: list[list[Tile]] = [[] for _ in range(M.grid[0])]
     for i, j in M.indices():
-        read: Part = part if i == j else "all"
+        read: Part = part if i == j or diagonal else "all"
         outside = part != "all" and (j < i if part.endswith("upper") else j > i)
         if outside or (M[i, j].is_zero and not read.startswith("unit")):
             continue
-        terms[i].append(_apply(M[i, j], x[j], part=read, role=role, guard=guard))
+        terms[i].append(_apply(M[i, j], x[i if diagonal else j], part=read, role=role, guard=guard))
         if part == "hermitian" and i != j:
             terms[j].append(_apply(M[i, j].H, x[i], part=read, role=role, guard=guard))
     y = M.blank(Layout(M.rows, _PAIR, x.dtype))

@@ -89,6 +89,7 @@ def _keeps_norm(s: Expr, A: Expr, *_: Any) -> Equation:
     return Equation(factors, Factor(Expr(s.stage, 1)), "factors", _flops(A, 1.5))
 
 
+@solves(_is_eigh)
 @program(out=lambda A, cut: _factors(A)[:2])
 def eigen_decomposition(A: Tiles, cut: Widths | None) -> tuple[Tiles, ...]:
     layouts = _factors(A.layout())[:2]
@@ -101,6 +102,7 @@ def eigen_decomposition(A: Tiles, cut: Widths | None) -> tuple[Tiles, ...]:
     return V, _restored(w, largest, layouts[1])
 
 
+@solves(_is_svd)
 @program(out=_factors)
 def singular_decomposition(A: Tiles, cut: Widths | None) -> tuple[Tiles, ...]:
     """Only a square matrix may be cut into panels."""

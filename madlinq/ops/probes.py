@@ -16,8 +16,8 @@ import numpy as np
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Block, Dense
 
-Part = Literal["all", "lower", "upper", "unit lower", "unit upper", "hermitian"]
-"""How a matrix is read. A Hermitian one is read from its lower triangle."""
+Part = Literal["all", "lower", "upper", "unit lower", "unit upper", "hermitian", "diagonal"]
+"""How a matrix is read: a Hermitian one from its lower triangle, a diagonal one from a column."""
 
 Unknown = Literal["product", "factors", "solution"]
 """What was computed: ``R`` from finite factors, factors from a finite ``R``, or one factor from the
@@ -58,6 +58,9 @@ def times(m: Block, x: Dense, part: Part = "all") -> Dense:
 def apply(m: Block, probe: Dense, part: Part, role: Role, guard: bool = False) -> Dense:
     """Take a probe through one matrix. With ``guard``, a bound near overflow becomes NaN."""
     m, x = m.astype(probe.dtype, copy=False), np.ascontiguousarray(probe[:, 0])
+    if part == "diagonal":
+        floor = float(np.finfo(probe.dtype).tiny)
+        return np.stack([m[:, 0] * x, (np.abs(m[:, 0]) + floor) * probe[:, 1]], axis=1)
     if role == "result" or x.dtype.kind in "iu":
         # The factors' bound is at least that of their product, and integers need none.
         y = times(m, x, part)
