@@ -11,12 +11,9 @@ from typing import NoReturn
 
 import typer
 
+from madlinq.dashboard.text import printable
+
 FAILED, BAD_INPUT, INTERRUPTED, TERMINATED = 1, 2, 130, 143
-
-
-def printable(text: str) -> str:
-    """One line. A name or a file's contents may be in the text, and must not steer the terminal."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text.replace("\n", " "))
 
 
 def _say(message: str) -> None:

@@ -8,8 +8,9 @@ from typing import Annotated, Any
 
 import typer
 
-from madlinq.cli.exits import printable, reported
+from madlinq.cli.exits import reported
 from madlinq.cli.summary import show
+from madlinq.dashboard.text import printable
 
 _ENDED_JOBS = 10
 _EVENTS = 5

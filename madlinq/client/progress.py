@@ -51,17 +51,35 @@ async def wait_async(ended: asyncio.Event, job: JobState) -> None:
 
 
 def _in_notebook() -> bool:
-    return "ipykernel" in sys.modules
+    # Other programs import ipykernel too, without running a kernel.
+    shell = sys.modules["IPython"].get_ipython() if "ipykernel" in sys.modules else None
+    return hasattr(shell, "kernel")
 
 
-@contextlib.contextmanager
-def _bar(job: JobState) -> Iterator[Callable[[], None]]:
+def _bar(job: JobState) -> contextlib.AbstractContextManager[Callable[[], None]]:
     wanted = job.options.progress
     if wanted is None:
         wanted = _in_notebook() or (sys.stderr is not None and sys.stderr.isatty())
     if not wanted:
-        yield lambda: None
-        return
+        return contextlib.nullcontext(lambda: None)
+    return _notebook_bar(job) if _in_notebook() else _terminal_bar(job)
+
+
+@contextlib.contextmanager
+def _notebook_bar(job: JobState) -> Iterator[Callable[[], None]]:
+    """Plain HTML, which needs no widgets and stays in the saved notebook."""
+    from madlinq.dashboard.notebook import job_html
+
+    def content() -> dict[str, str]:
+        return {"text/html": job_html(job), "text/plain": f"{int(100 * job.share)}% done"}
+
+    handle = sys.modules["IPython.display"].display(content(), raw=True, display_id=True)
+    yield lambda: handle.update(content(), raw=True)
+    handle.update(content(), raw=True)
+
+
+@contextlib.contextmanager
+def _terminal_bar(job: JobState) -> Iterator[Callable[[], None]]:
     from rich import progress
     from rich.console import Console
 

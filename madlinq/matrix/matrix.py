@@ -7,7 +7,7 @@ import operator
 import os
 import sys
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -30,6 +30,9 @@ from madlinq.plan.stage import Expr
 from madlinq.plan.symbols import Grid, Symbol
 from madlinq.plan.tiling import CONJUGATED, TRANSPOSED, Axis
 
+if TYPE_CHECKING:
+    from madlinq.dashboard.explain import Explanation
+
 _COPIED_BYTES = 16 << 20
 _SPARSE_OPERATORS = {
     f"__{name}__" for name in ("mul", "matmul", "truediv", "eq", "ne", "lt", "le", "gt", "ge")
@@ -50,6 +53,11 @@ class Matrix(Operators):
     def __repr__(self) -> str:
         kind = "sparse Matrix" if self.sparse else "Matrix"
         return f"<{kind} {self.shape} {self.dtype}, tile={self.tile}, block={self.block}>"
+
+    def _repr_html_(self) -> str:
+        from madlinq.dashboard.notebook import matrix_html
+
+        return matrix_html(self)
 
     def __format__(self, spec: str) -> str:
         return format(self.item(), spec) if spec and not self._ndim else super().__format__(spec)
@@ -235,6 +243,12 @@ class Matrix(Operators):
         """With zero in place of all but the ``k`` largest non-zero entries of each row, or with
         ``axis=0`` of each column. Of equal entries the first are kept, and NaN is the largest."""
         return selecting.top_k(self, k, axis)
+
+    def explain(self, **options: Any) -> Explanation:
+        """What ``compute(**options)`` would do: stages, flops, memory and checks. Nothing runs."""
+        from madlinq.dashboard.explain import explain
+
+        return explain(self._expr, options)
 
     def compute(self, **options: Any) -> Any:
         """Run the plan. Gives an ndarray, a NumPy scalar, or a ``csr_array`` if it is sparse."""

@@ -77,6 +77,12 @@ class Operation(Op):
         arithmetic = self._flops(*call.forms, **call.params) if self._flops else 0.0
         return max(arithmetic, FLOPS_PER_ENTRY * entries)
 
+    def arithmetic(self, call: Call) -> float:
+        """The flops as a textbook counts them; ``flops`` also stands for time spent on memory."""
+        if self._flops:
+            return self._flops(*call.forms, **call.params)
+        return max((form.entries for form in call.forms if not form.zero), default=0)
+
     def result_bytes(self, call: Call) -> int:
         return int(self._result_bytes(*call.forms, **call.params)) if self._result_bytes else 0
 

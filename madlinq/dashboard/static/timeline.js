@@ -1,9 +1,11 @@
 // The steps of a job over time: a band for each node, and in it a lane for each thread.
 
-/** In the order that they first ran, so that no colour changes while a job goes on. */
+const byTime = (job) => [...job.operations].sort((a, b) => b.busy_s - a.busy_s);
+
+/** The costliest operations get the calmest colours, since they cover most of the picture. */
 function operationColour(job, name) {
-  const own = job.operations.filter((each) => each.name !== "checks");
-  return name === "checks" ? "--checks" : series(own.findIndex((each) => each.name === name));
+  const rank = byTime(job).filter((each) => each.name !== "checks").findIndex((each) => each.name === name);
+  return rank < 0 ? "--checks" : series([0, 4, 1, 3, 2, 5, 6, 7][Math.min(rank, 7)]);
 }
 
 /** `range` is the part to show, `moment` the replay's, and `drag` a selection in the making. */
@@ -62,7 +64,7 @@ function drawTimeline(job, [from, to], moment, drag) {
   if (moment >= from && moment <= to) view.box("--text", x(moment), 0, 1.5, view.height - 18);
   if (drag) view.box("--accent", drag[0], 0, drag[1] - drag[0], view.height - 18, 0.2);
 
-  const costly = [...job.operations].sort((a, b) => b.busy_s - a.busy_s).slice(0, 9);
+  const costly = byTime(job).slice(0, 9);
   fill(
     $("timeline-key"),
     costly.map(({ name }) => keyed(colours.get(name), name)),

@@ -35,7 +35,7 @@ function drawUsage(usage, events, from, to, label, live) {
     const floor = view.height - 20;
     const y = (value) => floor - Math.min(1.05, value / top) * (floor - 7);
     const marks = [0, top / 2, top].map((value) => [value, value ? chart.show(value) : "0"]);
-    const left = 8 + Math.max(...marks.map(([, text]) => pen.measureText(text).width));
+    const left = 8 + Math.max(50, ...marks.map(([, text]) => pen.measureText(text).width));
     for (const [value, text] of marks) {
       view.box("--line", left, Math.round(y(value)), view.width, 1);
       view.text(text, left - 7, y(value), "right");

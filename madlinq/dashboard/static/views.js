@@ -92,7 +92,7 @@ function showJob(job) {
     figure("Time", duration(job.seconds), job.rounds > 1 ? plural(job.rounds, "round") : `on ${plural(job.timeline.length, "node")}`),
     figure("Steps", count(job.steps), `in ${plural(job.vertices, "vertex", "vertices")}`),
     figure("Steps redone", count(job.steps_redone), `${plural(lost, "node")} lost`, job.steps_redone),
-    figure("Peak memory", bytes(job.peak_memory), `${bytes(job.bytes_sent)} sent, ${bytes(job.bytes_spilled)} spilled`),
+    figure("Peak node memory", bytes(job.peak_memory), `${bytes(job.bytes_sent)} sent, ${bytes(job.bytes_spilled)} spilled`),
     figure("Check coverage", pending ? "pending" : percent(job.check_coverage), `at a cost of ${percent(job.check_cost)}`),
     figure("Faults", count(job.faults), "caught by checks", job.faults),
   );
@@ -102,7 +102,7 @@ function showJob(job) {
     const share = [percent(busy / total), toned(bar(busy / total), colour)];
     return [keyed(colour, name), count(steps), count(again), duration(busy), share];
   };
-  const rows = [...job.operations].sort((a, b) => b.busy_s - a.busy_s).map(row);
+  const rows = byTime(job).map(row);
   fill($("operations"), table(["Operation", "Steps", "Redone", "Time", "Share"], rows, "No steps are on record."));
   const unchecked = Object.entries(job.unchecked).map(([name, share]) => `${percent(share)} of ${name}`);
   fill($("coverage"), unchecked.length > 0 && `Not under a check: ${unchecked.join(", ")}.`);
