@@ -13,7 +13,7 @@ from madlinq.scheduler.journal.grid import MAX_SIDE, find_cells
 _COLOURS = ("#a9c1ff", "#8fdccb", "#f6d283", "#cdb6f7", "#a5dcf5", "#c5e094", "#f0b9e1")
 _MAX_STAGES = 40
 _MAX_LABEL = 18
-_ROW, _HEIGHT, _LETTER = 46, 22, 6.8
+_ROW, _HEIGHT, _LETTER, _BOW = 46, 22, 6.8, 70
 
 
 class Box(NamedTuple):
@@ -83,7 +83,7 @@ def _svg(boxes: list[Box]) -> str:
     labels = [f"{box.name[:_MAX_LABEL]} {box.note}".strip() for box in boxes]
     widths = [_LETTER * len(label) + 14 for label in labels]
     spans = {depth: sum(widths[number] + 10 for number in row) for depth, row in rows.items()}
-    width, height = max(spans.values()), _ROW * (len(rows) - 1) + _HEIGHT + 2
+    width, height = max(2 * _BOW, *spans.values()), _ROW * (len(rows) - 1) + _HEIGHT + 2
     x: dict[int, float] = {}
     for depth, row in rows.items():
         row.sort(key=lambda n: sum(x[read] for read in boxes[n].reads) / (len(boxes[n].reads) or 1))
@@ -98,11 +98,14 @@ def _svg(boxes: list[Box]) -> str:
         top, colour = 1 + _ROW * depths[number], _COLOURS[names.index(box.name) % len(_COLOURS)]
         for read in sorted(box.reads):
             start = 1 + _ROW * depths[read] + _HEIGHT
-            middle = (start + top) / 2
-            edges.append(f"M{x[read]:.0f} {start}C{x[read]:.0f} {middle} ")
-            edges.append(f"{x[number]:.0f} {middle} {x[number]:.0f} {top}")
+            middle, skipped = (start + top) / 2, depths[number] - depths[read] - 1
+            # One that ran straight down would seem to end at the boxes that it passes behind.
+            bow = _BOW if skipped and abs(x[read] - x[number]) < _BOW / 2 else 0
+            edges.append(f"M{x[read]:.0f} {start}C{x[read] + bow:.0f} {middle} ")
+            edges.append(f"{x[number] + bow:.0f} {middle} {x[number]:.0f} {top}")
+        left = x[number] - widths[number] / 2
         shapes.append(
-            f'<rect x="{x[number] - widths[number] / 2:.0f}" y="{top}" width="{widths[number]:.0f}" '
+            f'<rect x="{left:.0f}" y="{top}" width="{widths[number]:.0f}" '
             f'height="{_HEIGHT}" rx="6" fill="{colour}"/><text x="{x[number]:.0f}" y="{top + 15}" '
             f'fill="#0b1020">{escape(labels[number])}</text>'
         )

@@ -46,7 +46,7 @@ class Explanation:
     peak_memory: int
     """An estimate, in bytes, for all nodes together."""
     complete: bool
-    """If not, the figures leave out sparse data and iterations."""
+    """If not, the flops leave out sparse matrices, and all figures leave out iterations."""
     checks: str
     svg: str = field(compare=False)
 
@@ -99,16 +99,15 @@ class Explanation:
 
     def _totals(self) -> list[tuple[str, str]]:
         memory = format_bytes(self.peak_memory)
-        totals = [
-            (
-                "work",
-                f"{_metric(self.flops)} flops, {self.steps:,} steps, {self.vertices:,} vertices",
-            ),
-            ("peak memory", f"about {memory}, over all nodes; what does not fit is spilled"),
+        counts = f"{self.steps:,} steps, {self.vertices:,} vertices"
+        flops = f"{_metric(self.flops)} flops"
+        if not self.complete:
+            flops, counts = f"at least {flops}", f"{counts}; each ? depends on the data"
+        return [
+            ("work", f"{flops}, {counts}"),
+            ("peak memory", f"about {memory} over all nodes{'' if self.complete else ', or more'}"),
             ("checks", self.checks),
         ]
-        unknown = ("left out", "sparse matrices and iterations, whose cost depends on the data")
-        return totals if self.complete else [*totals, unknown]
 
 
 def explain(expr: Expr, options: dict[str, Any]) -> Explanation:
@@ -128,6 +127,8 @@ def explain(expr: Expr, options: dict[str, Any]) -> Explanation:
         checks = "none"
     elif budget == math.inf:
         checks = f"{len(guards)} of whole stages, and every step"
+    elif not guards:
+        checks = f"{budget:.1%} of the job's cost goes on sampled steps"
     else:
         checks = (
             f"{len(guards)} of whole stages, at about {spent:.1%} of the job's cost; "

@@ -40,7 +40,9 @@ def matrix_html(matrix: Matrix) -> str:
         if is_persisted(expr.stage)
         else f"lazy, {stages:,} stage{'s' * (stages > 1)}",
     }
-    if not matrix.ndim:
+    if layout.sparse and layout.nnz is not None:
+        facts["size"] = f"about {float(f'{layout.entries:.3g}'):,.0f} entries, of {matrix.size:,}"
+    if not (matrix.ndim and matrix.size):
         del facts["tiles"], facts["blocks"]
     for name, labels in (("rows", matrix.row_labels), ("columns", matrix.col_labels)):
         if labels is not None:
@@ -79,10 +81,10 @@ def _tiling(layout: Layout) -> str:
         for (i, top), (_, bottom) in pairwise(_cuts(layout.rows, height))
         for (j, left), (_, right) in pairwise(_cuts(layout.cols, width))
     )
-    full = max(width, 70) + 80
+    full, opacity = max(width, 70) + 80, 0.5 if layout.sparse else 0.9
     return (
         f'<svg width="{full:.0f}" height="{height + _MARGIN:.0f}" role="img" font-size="11" '
-        f'aria-label="The tiling"><g fill="{_BLUE}" fill-opacity="{0.45 if layout.sparse else 0.9}">'
+        f'aria-label="The tiling"><g fill="{_BLUE}" fill-opacity="{opacity}">'
         f'{tiles}</g><g fill="currentColor" opacity=".65">'
         f'<text x="{width + 5:.0f}" y="{height / 2 + 4:.0f}">{rows:,}</text>'
         f'<text x="{width / 2 if width > 60 else 0:.0f}" y="{height + 13:.0f}" '

@@ -20,6 +20,7 @@ from madlinq.plan.tiling import Layout
 from madlinq.scheduler.closing import close
 
 SMALL_VERTICES = 120
+_INDEX_BYTES = 4
 _NEVER = np.iinfo(np.int64).max
 
 
@@ -129,7 +130,11 @@ class Survey:
         np.maximum.at(last, results, work.last_read)
         made = np.arange(graph.first_made, graph.tiles)
         makers = graph.producers(made)
-        sizes = [[0 if f.sparse else f.nbytes for f in t.call.results] for t in graph.templates]
+        thin = min((_bytes_an_entry(x) for x in work.stage.layouts if x.sparse), default=0.0)
+        sizes = [
+            [form.size * thin if form.sparse else form.nbytes for form in template.call.results]
+            for template in graph.templates
+        ]
         offsets = np.array(list(accumulate(map(len, sizes), initial=0)))
         kinds = offsets[np.asarray(graph.call_of)[makers]]
         kinds += made - np.asarray(graph.output_starts, np.int64)[makers]
@@ -143,11 +148,17 @@ class Survey:
         self._changes += [(born[read], sizes[read]), (ends, -sizes[read])]
 
 
-def _tile_bytes(layouts: Sequence[Layout]) -> NDArray[Any]:
-    """Of each tile; 0 for those of sparse matrices, whose size is not known before they exist."""
+def _bytes_an_entry(layout: Layout) -> float:
+    """Over all places, zero or not. A sparse matrix's entries are taken to be evenly spread."""
+    if not layout.sparse:
+        return float(layout.dtype.itemsize)
+    density = layout.entries / max(1, layout.rows.length * layout.cols.length)
+    return min(density * (layout.dtype.itemsize + _INDEX_BYTES), float(layout.dtype.itemsize))
 
+
+def _tile_bytes(layouts: Sequence[Layout]) -> NDArray[Any]:
     def of(x: Layout) -> NDArray[Any]:
         entries = np.outer(np.diff(x.rows.starts), np.diff(x.cols.starts)) * ~x.empty_mask()
-        return entries.ravel() * (0.0 if x.sparse else float(x.dtype.itemsize))
+        return entries.ravel() * _bytes_an_entry(x)
 
     return np.concatenate([of(layout) for layout in layouts])

@@ -79,7 +79,7 @@ class Operation(Op):
 
     def arithmetic(self, call: Call) -> float:
         """The flops as a textbook counts them; ``flops`` also stands for time spent on memory."""
-        if self._flops:
+        if self._flops and self.blockwise != "elements":
             return self._flops(*call.forms, **call.params)
         return max((form.entries for form in call.forms if not form.zero), default=0)
 
