@@ -26,9 +26,6 @@ from madlinq.ops.spectral.agreement import agree, size
 from madlinq.ops.spectral.reflectors import blocked
 from madlinq.plan.forms import Form
 
-_STEP_FLOPS = 5e5
-"""What BLAS could do in the time that Python takes over one reflector."""
-
 
 @operation(
     infer=lambda strip, width: strip.fresh(rows=strip.cols, cols=(3 * width,)), check=RECOMPUTE
@@ -51,7 +48,8 @@ def _chase_forms(band: Form, first: int, sweeps: int, hermitian: bool) -> tuple[
 
 def _chase_flops(band: Form, first: int, sweeps: int, hermitian: bool) -> float:
     steps, b = _chase_forms(band, first, sweeps, hermitian)[1].shape
-    return steps * (_STEP_FLOPS + multiply_adds(24 * b * b, band))
+    # Products with a vector run at a fraction of the rate of those with a matrix.
+    return steps * multiply_adds(40 * b * b, band)
 
 
 def _band_times(band: Dense, x: Dense, hermitian: bool) -> Dense:

@@ -1,0 +1,78 @@
+import numpy as np
+import pytest
+
+import madlinq as ml
+from madlinq import sim
+from madlinq.linalg import eigh, eigvalsh, pinv, svd, svdvals
+from tests.accuracy import gaussian
+from tests.linalg.spectral import THRESHOLD, eigh_ratio, hermitian, svd_ratio, values_ratio
+from tests.linalg.sweeping import sweep
+
+TILINGS = ({"tile": 2}, {"tile": 3}, {"tile": 4, "block": 3}, {"tile": 9})
+
+
+def build_eigh(rng, tiling):
+    A = hermitian(rng, rng.choice([float, complex]), rng.permutation([-2.0, 1, 1, 3, 7]))
+    return eigh(ml.from_array(A, **tiling)), lambda w, V: eigh_ratio(A, w, V) < THRESHOLD
+
+
+def build_svd(rng, tiling):
+    A = gaussian(rng, rng.choice([(4, 4), (6, 4), (4, 5)]), rng.choice([float, complex]))
+    return svd(ml.from_array(A, **tiling)), lambda *factors: svd_ratio(A, *factors) < THRESHOLD
+
+
+def build_values(rng, tiling):
+    A = hermitian(rng, float, expected := np.array([-3.0, 1, 2, 4]))
+    M = ml.from_array(A, **tiling)
+
+    def passes(w, s):
+        return max(values_ratio(w, expected), values_ratio(s, np.arange(4.0, 0, -1))) < THRESHOLD
+
+    return (eigvalsh(M), svdvals(M)), passes
+
+
+def build_pinv(rng, tiling):
+    A = gaussian(rng, (5, 4), float)
+    return pinv(ml.from_array(A, **tiling)), lambda X: abs(X @ A - np.eye(4)).max() < 1e-11
+
+
+@pytest.mark.parametrize("build", [build_eigh, build_svd])
+def test_factors_pass_with_an_odd_node_crashes_and_corruptions(build):
+    sweep(build, range(2), TILINGS[1:2])
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize("build", [build_eigh, build_svd, build_values, build_pinv])
+def test_the_long_sweep(build):
+    sweep(build, range(2, 34), TILINGS)
+
+
+S = hermitian(np.random.default_rng(0), float, np.arange(1.0, 4))
+A = ml.from_array(S, tile=2)
+
+
+@pytest.mark.parametrize(
+    ("operation", "x"),
+    [
+        ("reflect", eigvalsh(A)),
+        ("transform", eigvalsh(A)),
+        ("chase", eigvalsh(ml.random((9, 9), seed=0, tile=3))),
+        ("chase", svdvals(ml.random((9, 9), seed=0, tile=3))),
+        ("values_alone", svdvals(A)),
+        ("spectrum", svdvals(S)),
+        ("svd", svd(S)),
+        ("eigh", eigh(S)),
+    ],
+)
+def test_a_bug_in_a_kernel_fails_its_step_check(operation, x):
+    with pytest.raises(ml.FaultDetected, match=rf"{operation} \(in \w+\) failed its check"):
+        sim.run(x, 1, 0, sim.Fault("kernel_bug", operation=operation), check="all")
+
+
+@pytest.mark.parametrize(
+    ("operation", "x"), [("vectors", eigh(A)), ("unshuffle", svd(A)), ("rescale", svdvals(A))]
+)
+def test_a_bug_that_no_step_check_sees_fails_the_stage_check(operation, x):
+    fault = sim.Fault("kernel_bug", operation=operation)
+    with pytest.raises(ml.FaultDetected, match="failed its check again"):
+        sim.run(x, 1, 0, fault, check="all", invariants=False)
