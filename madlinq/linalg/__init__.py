@@ -3,6 +3,7 @@
 from madlinq.linalg.determinants import det, slogdet
 from madlinq.linalg.eigen import eigh, eigvalsh
 from madlinq.linalg.elimination import lu
+from madlinq.linalg.fitting import lstsq
 from madlinq.linalg.gradients import cg
 from madlinq.linalg.norms import norm
 from madlinq.linalg.orthogonal import qr
@@ -20,6 +21,7 @@ __all__ = [
     "eigh",
     "eigvalsh",
     "inv",
+    "lstsq",
     "lu",
     "matmul",
     "matrix_rank",

@@ -2,27 +2,35 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
+from madlinq.linalg.leading import Goal, Search, leading_eigh
 from madlinq.linalg.operands import prepared, square
 from madlinq.linalg.spectra import eigen_decomposition, spectral_values, vector, widths
 from madlinq.matrix import Matrix, labelled, zeros
 from madlinq.matrix.labels import common
+from madlinq.ops.completing import completed
 from madlinq.ops.dtypes import inexact
 
 
-def eigh(A: Any, *, lower: bool = True) -> tuple[Matrix, Matrix]:
+def eigh(
+    A: Any, k: int | None = None, *, lower: bool = True, **search: Unpack[Search]
+) -> tuple[Matrix, Matrix]:
     """Rising eigenvalues ``w`` and orthonormal columns ``V``, such that ``A V = V diag(w)``.
 
     Only the lower triangle of ``A`` is read, or only the upper. The signs of the vectors are
-    arbitrary.
+    arbitrary. With ``k``, just the ``k`` greatest are found, by iterating as ``svd`` does.
     """
     A = square(A)
     labels, A = common(A.row_labels, A.col_labels), _triangle(A, lower)
+    goal = Goal.of(A, k, **search)
+    if goal.suits(A):
+        w, V = leading_eigh(A._with(completed(A._expr)), goal)
+        return w, labelled(V, labels)
     V, w = eigen_decomposition(A, widths(A)) if A.size else (A, _none(A))
-    return vector(w), labelled(V, labels)
+    return vector(w)[len(A) - goal.k :], labelled(V[:, len(A) - goal.k :], labels)
 
 
 def eigvalsh(A: Any, *, lower: bool = True) -> Matrix:

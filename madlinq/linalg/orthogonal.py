@@ -17,7 +17,7 @@ from madlinq.ops.claims import Equation, Factor, Isometry
 from madlinq.ops.copying import recut, selected
 from madlinq.ops.dtypes import inexact
 from madlinq.ops.products import multiply_adds
-from madlinq.ops.retiling import retile
+from madlinq.ops.retiling import for_dense_work, retile
 from madlinq.ops.tile import Tiles
 from madlinq.plan.recipe import Program
 from madlinq.plan.stage import Expr, Stage
@@ -55,6 +55,7 @@ def triangulate(A: Matrix, B: Matrix, check_finite: bool = True) -> tuple[Matrix
     """``R`` and ``Qᴴ B``. Each reflector is dropped as soon as it has met both matrices."""
     dtype = inexact(A.dtype, B.dtype)
     a, given = _panelled(A, dtype, check_finite)
+    B = B._with(for_dense_work(B._expr, client.block_limit_bytes()))
     r, sides = _triangle_layout(given), B._expr.layout.cols
     b = retile(prepared(B, dtype, "b", check_finite)._expr, a.layout.rows, _split(sides))
     layouts = [r, Layout(r.rows, sides, dtype)]
@@ -104,7 +105,7 @@ def _triangle_layout(given: Layout) -> Layout:
 
 def _panelled(A: Matrix, dtype: np.dtype[Any], check_finite: bool) -> tuple[Expr, Layout]:
     """``A`` in the tiles that the reflectors need, and the layout that the results follow."""
-    given = replace(A._expr.layout, dtype=dtype)
+    given = replace(for_dense_work(A._expr, client.block_limit_bytes()).layout, dtype=dtype)
     limit = min(_SMALL_BYTES, client.block_limit_bytes() or _SMALL_BYTES)
     whole = given.rows.tile * given.cols.tile * dtype.itemsize <= limit
     rows, cols = _split(given.rows, whole), _split(given.cols, whole)

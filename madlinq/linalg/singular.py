@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any, Literal, overload
+from typing import Any, Literal, Unpack, overload
 
 import numpy as np
 
 from madlinq.linalg.eigen import eigh, eigvalsh
+from madlinq.linalg.leading import Goal, Search, leading_svd
 from madlinq.linalg.operands import prepared
 from madlinq.linalg.orthogonal import planar, qr
 from madlinq.linalg.spectra import singular_decomposition, spectral_values, vector, widths
@@ -17,21 +18,53 @@ Triplets = tuple[Matrix, Matrix, Matrix]
 
 
 @overload
-def svd(A: Any, *, full_matrices: bool = ..., compute_uv: Literal[True] = ...) -> Triplets: ...
+def svd(
+    A: Any,
+    k: int | None = ...,
+    *,
+    full_matrices: bool = ...,
+    compute_uv: Literal[True] = ...,
+    **search: Unpack[Search],
+) -> Triplets: ...
 @overload
-def svd(A: Any, *, full_matrices: bool = ..., compute_uv: Literal[False]) -> Matrix: ...
-def svd(A: Any, *, full_matrices: bool = False, compute_uv: bool = True) -> Triplets | Matrix:
+def svd(
+    A: Any,
+    k: int | None = ...,
+    *,
+    full_matrices: bool = ...,
+    compute_uv: Literal[False],
+    **search: Unpack[Search],
+) -> Matrix: ...
+def svd(
+    A: Any,
+    k: int | None = None,
+    *,
+    full_matrices: bool = False,
+    compute_uv: bool = True,
+    **search: Unpack[Search],
+) -> Triplets | Matrix:
     """``U``, ``s`` and ``Vh`` such that ``A = U diag(s) Vh``, with ``s`` falling.
 
     The factors are thin: ``U`` has ``min(A.shape)`` orthonormal columns and ``Vh`` as many rows,
     whatever the rank. Their signs are arbitrary, so compute the two in one job.
+
+    With ``k``, just the ``k`` largest are found, from products with ``A``. The search starts from
+    ``seed`` and ends when each residual is at most ``tol * s[0]``, by default 50 ε. After
+    ``maxiter`` iterations, by default 1000, computing the result raises ``NotConverged``.
     """
     A = planar(A)
+    goal = Goal.of(A, k, **search)
+    if goal.suits(A):
+        U, s, Vh = leading_svd(A, goal)
+    elif compute_uv:
+        U, s, Vh = _decomposed(_finite(A))
+        U, s, Vh = U[:, : goal.k], s[: goal.k], Vh[: goal.k]
+    else:
+        s = svdvals(A)[: goal.k]
     if not compute_uv:
-        return svdvals(A)
-    if full_matrices and A.shape[0] != A.shape[1]:
+        return s
+    if full_matrices and not A.shape[0] == A.shape[1] == goal.k:
         raise ValueError(f"shape {A.shape} has only thin factors here; pass full_matrices=False")
-    U, s, Vh = _decomposed(_finite(A))
     return labelled(U, A.row_labels), s, labelled(Vh, None, A.col_labels)
 
 

@@ -165,6 +165,7 @@ def _infer_geqrt(a: Form) -> tuple[Form, Form]:
     flops=lambda a: multiply_adds(min(a.shape) ** 2 * (max(a.shape) - min(a.shape) / 3), a),
     repeat="may differ",
     check=MADE,
+    variant=reflectors.with_other_signs,
 )
 def _geqrt(a: Dense) -> tuple[Dense, Dense]:
     return reflectors.of_tile(a)
@@ -175,6 +176,7 @@ def _geqrt(a: Dense) -> tuple[Dense, Dense]:
     flops=lambda r, b, triangular: multiply_adds(b.size * r.shape[0] / (3 if triangular else 1), b),
     repeat="may differ",
     check=MADE,
+    variant=reflectors.with_other_signs,
 )
 def _tpqrt(r: Dense, b: Dense, triangular: bool) -> tuple[Dense, Dense]:
     return reflectors.of_pair(r, b, triangular)

@@ -11,6 +11,7 @@ import ctypes
 from collections.abc import Iterator
 
 import numpy as np
+from scipy.linalg import get_lapack_funcs
 
 from madlinq.net import buffers
 from madlinq.ops import blas, blocks
@@ -60,6 +61,20 @@ def of_pair(r: Dense, b: Dense, triangular: bool) -> tuple[Dense, Dense]:
         at + m * b.itemsize, lead, work.ctypes.data, ctypes.byref(info),
     )  # fmt: skip
     return packed, top.T
+
+
+def with_other_signs(*tiles: Dense, triangular: bool = False) -> tuple[Dense, Dense]:
+    """As ``of_tile`` or ``of_pair``, but such that the diagonal of ``r`` is positive."""
+    stack = np.vstack(tiles)
+    k, length = min(stack.shape), len(tiles[-1])
+    factored, scales, _ = get_lapack_funcs("geqrfp", [stack])(stack)
+    v = np.tril(factored[:, :k], -1) + np.eye(len(stack), k, dtype=stack.dtype)
+    packed = _transposed(v[-length:], packed_shape(k, length)[1])
+    for columns, _, t in _groups(packed, adjoint=True):
+        products = v[:, columns].conj().T @ v[:, columns]
+        for j, scale in enumerate(scales[columns]):
+            t[:j, j], t[j, j] = -scale * (t[:j, :j] @ products[:j, j]), scale
+    return packed, np.triu(factored[:k])
 
 
 def apply_to_tile(packed: Dense, c: Dense, adjoint: bool) -> Dense:

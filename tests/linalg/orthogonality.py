@@ -2,7 +2,10 @@
 
 import numpy as np
 
-from tests.accuracy import _norm, _wide, gaussian, roundoff
+import madlinq as ml
+from tests.accuracy import _norm, _wide, gaussian, hard_inputs, roundoff
+
+SIZES = [0, 1, 2, 3, 5, 10, 50]
 
 
 def with_spectrum(rng, shape, dtype, values):
@@ -35,3 +38,21 @@ def least_squares_ratio(A, x, b):
     eps, A, x, b = roundoff(x.dtype), _wide(A), _wide(x), _wide(b)
     error = _norm(A.conj().T @ (b - A @ x))
     return error and float(error / _norm(A) / _norm(b) / (max(A.shape) * eps))
+
+
+def checked(*matrices):
+    """The values, after every check has run and none has complained."""
+    with ml.Client() as client:
+        job = client.submit(matrices, check="all")
+        values = job.result()
+    assert not job.report.faults
+    return values
+
+
+def lapacks_inputs(m, n, dtype):
+    rng = np.random.default_rng([m, n])
+    inputs = [conditioned(rng, (m, n), dtype, *kind) for kind in hard_inputs(dtype)]
+    for zeros in (np.s_[:, :1], np.s_[:, -1:], np.s_[:, n // 2 :], np.s_[: m // 2], np.s_[:]):
+        inputs.append(inputs[0].copy())
+        inputs[-1][zeros] = 0
+    return inputs

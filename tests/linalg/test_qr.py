@@ -8,30 +8,12 @@ from madlinq import sim
 from madlinq.linalg import qr
 from madlinq.linalg.orthogonal import triangulate
 from madlinq.ops import reflectors
-from tests.accuracy import BLAS_DTYPES, THRESHOLD, gaussian, hard_inputs
-from tests.linalg.orthogonality import conditioned, qr_ratio
+from tests.accuracy import BLAS_DTYPES, THRESHOLD, gaussian
+from tests.linalg.orthogonality import SIZES, checked, lapacks_inputs, qr_ratio
+from tests.linalg.sweeping import sweep
 
-SIZES = [0, 1, 2, 3, 5, 10, 50]
 TILINGS = [{}, {"tile": 2}, {"tile": 4, "block": 3}, {"tile": (3, 5)}, {"tile": (7, 2)}]
 TILINGS += [{"tile": (1, 9)}]
-
-
-def checked(*matrices):
-    """The values, after every check has run and none has complained."""
-    with ml.Client() as client:
-        job = client.submit(matrices, check="all")
-        values = job.result()
-    assert not job.report.faults
-    return values
-
-
-def lapacks_inputs(m, n, dtype):
-    rng = np.random.default_rng([m, n])
-    inputs = [conditioned(rng, (m, n), dtype, *kind) for kind in hard_inputs(dtype)]
-    for zeros in (np.s_[:, :1], np.s_[:, -1:], np.s_[:, n // 2 :], np.s_[: m // 2], np.s_[:]):
-        inputs.append(inputs[0].copy())
-        inputs[-1][zeros] = 0
-    return inputs
 
 
 def factorise_lapacks_inputs(m, n, dtype, tile):
@@ -151,3 +133,19 @@ def test_a_kept_factor_is_used_without_making_its_released_sibling_again():
         job = client.submit(-R, check=0)
         job.result()
     assert job.report.steps <= 4
+
+
+def test_an_odd_node_picks_other_signs():
+    run = sim.run(qr(TALL), 1, 0, sim.Fault("odd_node"), check="all")
+    assert not np.allclose(run.result[1], qr(TALL, "r").compute()) and not run.report.faults
+    assert qr_ratio(TALL.compute(), *run.result) < THRESHOLD
+
+
+@pytest.mark.parametrize("seeds", [range(2), pytest.param(range(2, 80), marks=pytest.mark.soak)])
+def test_the_factors_pass_after_faults(seeds):
+    def build(rng, tiling):
+        shape = [(5, 5), (19, 2), (3, 6), (9, 4)][rng.integers(4)]
+        a = gaussian(rng, shape, rng.choice([float, complex]))
+        return qr(ml.from_array(a, **tiling)), lambda Q, R: qr_ratio(a, Q, R) < THRESHOLD
+
+    sweep(build, seeds)
