@@ -51,9 +51,9 @@ class JobState:
         self.waiting = ""
         self.id = 0
         self.warnings: list[Warning] = []
-        self.rounds = drive(request, self.warnings.append)
         stages = lineage(request.exprs, is_persisted)
         self.story = Story(options.name or title(request.exprs, stages))
+        self.rounds = drive(request, self.warnings.append, self.story.note_last_round)
         self.report = JobReport(_story=self.story)
         self.iterates = any(isinstance(stage.body, Iteration) for stage in stages)
         self.holders = {id(holder_of(stage)) for stage in stages if is_persisted(stage)}
@@ -327,8 +327,10 @@ class ClientCore(Core):
         options = round.options
         checks = (options.budget, round.share, options.on_fault)
         tag = None
-        if (job := round.job) is not None and round.prepared is not None:
-            tag = m.JobTag(job.id, job.story.name, round.prepared.last, job.share_before, job.reach)
+        if (job := round.job) is not None:
+            tag = m.JobTag(
+                job.id, job.story.name, job.story.last_round, job.share_before, job.reach
+            )
         self.uplink.send(
             m.Submit(round.id, tuple(specs), sinks, options.pipelined, resumed, *checks, tag)
         )

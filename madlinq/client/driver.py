@@ -33,20 +33,35 @@ _PULLED_DEPTH = 8
 _sealed: WeakKeyDictionary[Recipe, bytes] = WeakKeyDictionary()
 
 
-def drive(request: Fetch | Hold, warn: Callable[[Warning], object]) -> Rounds:
-    """Yield only requests that hold no iteration, and return the answer to this one."""
-    exprs: Sequence[Expr] = request.exprs
-    while found := [s for s in lineage(exprs, is_persisted) if isinstance(s.body, Iteration)]:
-        exprs = _substitute(exprs, found[0], (yield from _iterate(found[0], warn)))
-    watched = {
+def watched_stages(exprs: Sequence[Expr]) -> dict[int, tuple[Stage, Callable[..., Warning | None]]]:
+    """By id, the stages whose last output is fetched too, each with what judges it."""
+    return {
         stage.id: (stage, stage.body.program.warning)
         for stage in lineage(exprs, is_persisted)
         if isinstance(stage.body, Recipe) and stage.body.program.warning and not is_persisted(stage)
     }
+
+
+def drive(
+    request: Fetch | Hold,
+    warn: Callable[[Warning], object],
+    on_last: Callable[[], object] = lambda: None,
+) -> Rounds:
+    """Yield only requests that hold no iteration, and return the answer to this one.
+
+    ``on_last`` is called just before the last request.
+    """
+    exprs: Sequence[Expr] = request.exprs
+    while found := [s for s in lineage(exprs, is_persisted) if isinstance(s.body, Iteration)]:
+        exprs = _substitute(exprs, found[0], (yield from _iterate(found[0], warn)))
+    watched = watched_stages(exprs)
     gauges = [stage.exprs()[-1] for stage, _ in watched.values()]
+    if not (gauges and isinstance(request, Hold)):
+        on_last()
     answer: tuple[Any, ...] = yield request._replace(exprs=(*exprs, *gauges))
     answer, readings = answer[: len(exprs)], answer[len(exprs) :]
     if readings and isinstance(request, Hold):
+        on_last()
         readings = yield Fetch(readings)
     for (stage, judge), reading in zip(watched.values(), readings, strict=True):
         if warning := judge(stage, reading):
@@ -89,8 +104,6 @@ class Prepared(NamedTuple):
     covers: dict[int, tuple[int, ...]]
     """For each guard, the stages that it checks."""
     spent: float
-    last: bool
-    """No round of the job comes after this one."""
 
 
 class Answer(NamedTuple):
@@ -133,11 +146,7 @@ class Advance(Task):
         )
         bare = without_leases([*exprs, *(Expr(guard.stage) for guard in guards)])
         results, verdicts = bare[: len(exprs)], bare[len(exprs) :]
-        # Every other request comes from an iteration, to which `drive` then delegates.
-        last = self.rounds.gi_yieldfrom is None  # type: ignore[attr-defined]
-        return Prepared(
-            exprs, results, stages, specs, copies, gathers, verdicts, covers, spent, last
-        )
+        return Prepared(exprs, results, stages, specs, copies, gathers, verdicts, covers, spent)
 
 
 @dataclass(slots=True, eq=False)

@@ -53,6 +53,10 @@ class Story:
     error: str = ""
     record: Opaque | None = None
     """The scheduler's ``JobRecord``, as it was last sent."""
+    last_round: bool = False
+
+    def note_last_round(self) -> None:
+        self.last_round = True
 
 
 @dataclass

@@ -8,7 +8,7 @@ from html import escape
 from typing import Any
 
 from madlinq.checks.placing import add_checks
-from madlinq.client.driver import describe_stages
+from madlinq.client.driver import describe_stages, watched_stages
 from madlinq.client.records import Options
 from madlinq.dashboard.drawing import draw
 from madlinq.dashboard.notebook import CELL, MUTED, TEXT
@@ -112,14 +112,15 @@ class Explanation:
 
 def explain(expr: Expr, options: dict[str, Any]) -> Explanation:
     budget = Options.parse(options).budget
-    (expr,) = rewrite([expr])
-    found = lineage([expr], is_persisted)
+    gauges = [stage.exprs()[-1] for stage, _ in watched_stages([expr]).values()]
+    exprs = rewrite([expr, *gauges])
+    found = lineage(exprs, is_persisted)
     stages = list({stage.id: stage for stage in found}.values())
     fresh = [stage for stage in found if not is_persisted(stage)]
-    guards, spent = add_checks([expr], fresh, budget, 1.0, 0)
+    guards, spent = add_checks(exprs, fresh, budget, 1.0, 0)
     covered = {stage.id for guard in guards for stage in guard.covers}
     pulled = {spec.id for spec in describe_stages(fresh, {}, seal=False) if spec.pulled}
-    survey = Survey(expr, stages, pulled)
+    survey = Survey(exprs, stages, pulled)
     place = {stage.id: number for number, stage in enumerate(stages)}
     works = survey.work.values()
     plans = tuple(_plan(work, place, _check(work, covered, budget)) for work in works)
@@ -150,7 +151,6 @@ def _plan(work: Work, place: dict[int, int], check: str) -> StagePlan:
     stage = work.stage
     inputs = () if is_persisted(stage) else stage.inputs
     iterates = isinstance(stage.body, Iteration) and not is_persisted(stage)
-    sparse = any(layout.sparse for layout in (*stage.layouts, *(x.stored for x in inputs)))
     largest = max(stage.layouts, key=lambda layout: layout.nbytes)
     return StagePlan(
         f"{stage.name} (persisted)" if is_persisted(stage) else stage.name,
@@ -158,7 +158,7 @@ def _plan(work: Work, place: dict[int, int], check: str) -> StagePlan:
         largest.shape,
         largest.grid,
         None if iterates else work.vertices,
-        None if iterates or sparse else work.flops,
+        None if iterates or work.sparse else work.flops,
         check,
     )
 

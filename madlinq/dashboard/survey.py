@@ -32,6 +32,8 @@ class Work:
     vertices: int = 0
     steps: int = 0
     flops: float = 0.0
+    sparse: bool = False
+    """Whether it reads sparse tiles, so that its flops depend on the data."""
     graph: Graph | None = None
     """Kept only if it is small enough to draw."""
     live: Sequence[int] = ()
@@ -60,12 +62,15 @@ class Survey:
     made only when it is first read.
     """
 
-    def __init__(self, result: Expr, stages: Sequence[Stage], pulled: Collection[int]) -> None:
+    def __init__(
+        self, results: Sequence[Expr], stages: Sequence[Stage], pulled: Collection[int]
+    ) -> None:
         self.work = {stage.id: Work(stage) for stage in stages}
         self._changes: list[tuple[NDArray[Any], NDArray[Any]]] = []
         self._time = 0
         self._held_bytes = 0
-        self.work[result.stage.id].want_all(result.output, 0)
+        for result in results:
+            self.work[result.stage.id].want_all(result.output, 0)
         for work in reversed(self.work.values()):
             stage = work.stage
             if is_persisted(stage):
@@ -102,6 +107,7 @@ class Survey:
             template = graph.templates[call]
             calls = [template.steps[step].call for step in template.plan(future).steps]
             work.vertices += times * bool(future)
+            work.sparse |= any(form.sparse for each in calls for form in each.forms)
             work.steps += times * len(calls)
             work.flops += times * sum(cast("Operation", c.op).arithmetic(c) for c in calls)
         live = np.fromiter(map(bool, closure.futures), bool, len(graph))

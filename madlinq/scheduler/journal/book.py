@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter, deque
 
-from madlinq.net.core import Outbox
+from madlinq.net.core import TICK_S, Outbox
 from madlinq.net.messages import JobTag, NodeInfo, Outcome, Report, Tally
 from madlinq.scheduler.journal.record import MAX_EVENTS, MAX_TEXT, Event, JobRecord
 from madlinq.scheduler.journal.usage import Gauge, Sample, sample
@@ -116,6 +116,6 @@ class Journal:
 
     def _sample(self) -> Sample:
         now_s, (then_s, received, spilled) = self._outbox.now_s, self._sampled
-        span_s = max(now_s - then_s, 0.05)
+        span_s = max(now_s - then_s, TICK_S / 2)
         rates = (self.received_bytes - received) / span_s, (self.spilled_bytes - spilled) / span_s
         return sample(self.gauges.values(), now_s, *rates)
