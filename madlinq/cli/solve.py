@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,20 +14,26 @@ from madlinq.cli import accuracy
 from madlinq.cli.jobs import Cluster
 from madlinq.cli.summary import describe, show
 
-_ONLY = "solve handles only positive definite matrices"
+
+class Method(StrEnum):
+    auto = "auto"
+    cholesky = "cholesky"
+    lu = "lu"
+    lstsq = "lstsq"
 
 
 def solve(
     cluster: Cluster,
-    a: Annotated[Path, typer.Argument(metavar="A", help="A Hermitian positive definite matrix.")],
+    a: Annotated[Path, typer.Argument(metavar="A", help="A matrix of any shape.")],
     b: Annotated[
         Path | None, typer.Argument(metavar="B", help="Right-hand sides; ones if left out.")
     ] = None,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="X", help="Where to write x.")
     ] = None,
+    method: Annotated[Method, typer.Option(help="How to solve; auto goes by A.")] = Method.auto,
 ) -> None:
-    """Solve A x = B by Cholesky factorisation.
+    """Solve A x = B by Cholesky, LU or least squares, whichever suits A.
 
     Files are .mtx, .mtx.gz, .npy or .zarr.
     """
@@ -36,21 +43,26 @@ def solve(
         check_target(output)
     with cluster.open() as options:
         A = _read(a)
-        if A.ndim != 2 or A.shape[0] != A.shape[1]:
-            raise ValueError(f"{a} has shape {A.shape}, and solve needs a square matrix")
+        if A.ndim != 2:
+            raise ValueError(f"{a} has shape {A.shape}, and solve needs a matrix")
         B = ml.ones(A.shape[0], dtype=A.dtype) if b is None else _read(b)
         if B.shape[:1] != A.shape[:1]:
             raise ValueError(f"{b} has shape {B.shape}, and needs the {A.shape[0]} rows of {a}")
         for matrix, path in ((A, a), (B, b)):
             _require_finite(matrix, path, options)
-        _require_hermitian(A, a, options)
+        methods = _choose(A, a, method, options)
         show("A", describe(A))
 
         start = time.perf_counter()
-        x = ml.linalg.solve(A, B, assume_a="pos").persist(**options)
+        x, method, how = _first_to_succeed(methods, A, B, a, options)
+        show("method", how)
         show("time", f"{time.perf_counter() - start:.2f} s")
-        ratio = accuracy.residual_ratio(A, x, B, **options)
-        show("residual ratio", accuracy.describe(ratio))
+        if method is Method.lstsq:
+            ratio = accuracy.least_squares_ratio(A, x, B, **options)
+            show("residual ratio", accuracy.describe(ratio, accuracy.LEAST_SQUARES))
+        else:
+            ratio = accuracy.residual_ratio(A, x, B, **options)
+            show("residual ratio", accuracy.describe(ratio))
         accuracy.require(ratio)
         if output is None:
             show("x", describe(x))
@@ -58,6 +70,62 @@ def solve(
         else:
             x.write(output, **options)
             show("x", f"{describe(x)}, written to {output}")
+
+
+def _choose(
+    A: ml.Matrix, path: Path, method: Method, options: dict[str, Any]
+) -> list[tuple[Method, str]]:
+    """The methods to try, each with the reason that it will have been taken for."""
+    square = A.shape[0] == A.shape[1]
+    if method is Method.lstsq or (method is Method.auto and not square):
+        return [(Method.lstsq, "as asked" if method is Method.lstsq else "A is not square")]
+    if not square:
+        raise ValueError(f"{path} has shape {A.shape}, and {method} needs a square matrix")
+    if method is Method.lu:
+        return [(method, "as asked")]
+    kind = "Hermitian" if A.dtype.kind == "c" else "symmetric"
+    count = _count_unmirrored(A, options)
+    if method is Method.cholesky:
+        if count:
+            raise ValueError(
+                f"{path} is not {kind} ({count:,} of its entries do not match their mirrors), "
+                "as cholesky needs"
+            )
+        return [(method, "as asked")]
+    if count:
+        return [(Method.lu, f"A is not {kind}")]
+    return [
+        (Method.cholesky, f"A is {kind} and positive definite"),
+        (Method.lu, f"A is {kind}, but not positive definite"),
+    ]
+
+
+def _first_to_succeed(
+    methods: list[tuple[Method, str]],
+    A: ml.Matrix,
+    B: ml.Matrix,
+    path: Path,
+    options: dict[str, Any],
+) -> tuple[ml.Matrix, Method, str]:
+    """Nothing tells more cheaply than Cholesky itself whether a matrix is positive definite."""
+    from numpy.linalg import LinAlgError
+
+    from madlinq.client import current_client
+
+    (method, reason), *others = methods
+    if method is Method.lstsq:
+        x, _, rank, _ = ml.linalg.lstsq(A, B)
+        x, rank = current_client().persist((x, rank), **options)
+        return x, method, f"least squares ({reason}); rank {rank.compute(**options):,}"
+    name, assumed = ("LU", "gen") if method is Method.lu else ("Cholesky", "pos")
+    try:
+        return ml.linalg.solve(A, B, assumed).persist(**options), method, f"{name} ({reason})"
+    except LinAlgError:
+        if others:
+            return _first_to_succeed(others, A, B, path, options)
+        if method is Method.cholesky:
+            raise
+    raise ValueError(f"{path} is singular; --method lstsq gives the least-squares solution")
 
 
 def _read(path: Path) -> ml.Matrix:
@@ -77,7 +145,7 @@ def _require_finite(matrix: ml.Matrix, path: Path | None, options: dict[str, Any
         raise ValueError(f"{path} has NaN or infinity in {count:,} of its entries")
 
 
-def _require_hermitian(A: ml.Matrix, path: Path, options: dict[str, Any]) -> None:
+def _count_unmirrored(A: ml.Matrix, options: dict[str, Any]) -> int:
     """Cholesky reads one triangle, so on any other matrix it would solve a different system.
 
     Entries (i, j) and (j, i) may differ by a few roundings of √(aᵢᵢ aⱼⱼ), which is as much as the
@@ -88,11 +156,7 @@ def _require_hermitian(A: ml.Matrix, path: Path, options: dict[str, Any]) -> Non
     scale: Any = abs(A.diagonal()) ** 0.5
     tolerance = accuracy.LIMIT * float(np.finfo(A.dtype).eps)
     differs = tolerance * scale < (abs(A - A.H) / scale).T
-    if count := int(differs.count_nonzero().compute(**options)):
-        kind = "Hermitian" if A.dtype.kind == "c" else "symmetric"
-        raise ValueError(
-            f"{path} is not {kind} ({count:,} of its entries do not match their mirrors); {_ONLY}"
-        )
+    return int(differs.count_nonzero().compute(**options))
 
 
 def _show_entries(x: ml.Matrix, options: dict[str, Any]) -> None:

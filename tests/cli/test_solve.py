@@ -25,17 +25,56 @@ def test_public_matrices(madlinq, shared_data, name, where):
 
 
 @pytest.mark.parametrize(
-    ("name", "cause"),
+    ("name", "method"),
     [
-        ("tumorAntiAngiogenesis_2", "positive definite"),
-        ("olm1000", "not symmetric"),
-        ("young1c", "not Hermitian"),
-        ("lp_afiro", "square"),
+        ("tumorAntiAngiogenesis_2", "LU (A is symmetric, but not positive definite)"),
+        ("olm1000", "LU (A is not symmetric)"),
+        ("young1c", "LU (A is not Hermitian)"),
+        ("lp_afiro", "least squares (A is not square); rank 27"),
     ],
 )
-def test_public_matrices_that_are_refused(madlinq, shared_data, name, cause):
+def test_public_matrices_that_need_other_methods(madlinq, shared_data, name, method):
     run = madlinq("solve", shared_data / "matrices" / f"{name}.mtx")
-    assert run.exit_code == 2 and cause in run.stderr
+    assert run.exit_code == 0 and method in run.stdout, run.output
+
+
+@pytest.mark.parametrize(
+    ("A", "flags", "method"),
+    [
+        ([[2, 1], [1, 2]], (), "Cholesky (A is symmetric and positive definite)"),
+        ([[2, 1], [1, 2]], ("--method", "lu"), "LU (as asked)"),
+        ([[2, 0], [1, 2]], (), "LU (A is not symmetric)"),
+        ([[0, 0], [1, 2]], ("--method", "lstsq"), "least squares (as asked); rank 1"),
+        ([[1, 2], [2, 1]], (), "not positive definite"),
+        ([[0, 1], [1, 0]], (), "not positive definite"),
+        ([[0, 1], [2, 0]], (), "LU (A is not symmetric)"),
+        ([[2, 1j], [1j, 2]], (), "LU (A is not Hermitian)"),
+        ([[1, 2]], (), "least squares (A is not square)"),
+        ([[1, 2], [3, 4], [5, 7]], (), "least squares (A is not square); rank 2"),
+    ],
+)
+def test_the_method_suits_the_matrix(madlinq, A, flags, method):
+    np.save("A.npy", A)
+    run = madlinq("solve", "A.npy", "-o", "x.npy", *flags)
+    assert run.exit_code == 0 and method in run.stdout, run.output
+    assert np.allclose(np.load("x.npy"), np.linalg.pinv(A).sum(axis=1))
+
+
+def test_singular_and_nearly_singular_matrices(madlinq):
+    np.save("A.npy", np.ones((2, 2)))
+    run = madlinq("solve", "A.npy")
+    assert run.exit_code == 2 and "singular; --method lstsq" in run.stderr
+    np.save("A.npy", [[1, 1], [0, 1e-20]])
+    run = madlinq("solve", "A.npy")
+    assert run.exit_code == 0 and "warning: ill-conditioned" in run.stderr
+
+
+def test_a_wrong_least_squares_solution_fails(madlinq, monkeypatch):
+    np.save("A.npy", np.eye(3, 2))
+    x = ml.from_array([1, 1 + 1e-12])
+    monkeypatch.setattr(ml.linalg, "lstsq", lambda A, b: (x, None, ml.ones(()), None))
+    run = madlinq("solve", "A.npy")
+    assert run.exit_code == 1 and "not accurate" in run.stderr
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8", "c8", "c16"])
@@ -84,7 +123,7 @@ def test_no_unknowns(madlinq):
 def test_refusals(madlinq, A, b, cause):
     np.save("A.npy", A)
     np.save("b.npy", b)
-    run = madlinq("solve", "A.npy", "b.npy", "-o", "x.npy")
+    run = madlinq("solve", "A.npy", "b.npy", "-o", "x.npy", "--method", "cholesky")
     assert run.exit_code == 2
     assert cause in run.stderr and run.stderr.count("\n") == 1
     assert not os.path.exists("x.npy")
