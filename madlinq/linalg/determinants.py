@@ -7,10 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from madlinq.linalg.elimination import factor, in_panels
-from madlinq.linalg.operands import prepared, require_square
+from madlinq.linalg.operands import require_square
 from madlinq.matrix import Matrix
 from madlinq.ops.claims import RECOMPUTE
-from madlinq.ops.dtypes import inexact
 from madlinq.ops.exchanges import signed_diagonal
 from madlinq.ops.retiling import ONE
 from madlinq.ops.tile import Tiles
@@ -50,8 +49,7 @@ def det(A: Any, *, check_finite: bool = True) -> Matrix:
 
 def _sign_and_logarithm(A: Any, check_finite: bool) -> tuple[Matrix, Matrix]:
     """The logarithm is summed in double precision, since its error is the determinant's."""
-    A = in_panels(require_square(A))
-    _, U, plans, _ = factor(prepared(A, inexact(A.dtype), "A", check_finite))
+    _, U, plans, _ = factor(in_panels(require_square(A)), check_finite)
     layout = Layout(U.layout.rows, ONE, U.layout.dtype)
     pivots: Any = Matrix(Expr(Stage.call(_PIVOTS, [U, plans], out=[layout])), 1)
     # Complex signs drift from size 1 as they are multiplied.

@@ -9,10 +9,10 @@ import numpy as np
 
 from madlinq import client
 from madlinq.linalg import equations
-from madlinq.linalg.operands import prepared
 from madlinq.matrix import Matrix, as_matrix, labelled
 from madlinq.ops.dtypes import inexact
 from madlinq.ops.exchanges import PAIR, ROW, exchange_rows, permutation, plan_exchanges
+from madlinq.ops.finite import finite
 from madlinq.ops.panels import factor_panel
 from madlinq.ops.retiling import retile
 from madlinq.ops.tile import Tiles
@@ -28,10 +28,14 @@ _MOST_PANELS = 128
 """The graph grows with the cube of their number."""
 
 
-def _lu(A: Tiles, step_bytes: float) -> tuple[Tiles, Tiles, Tiles, Tiles]:
+def _lu(A: Tiles, step_bytes: float, check_finite: bool) -> tuple[Tiles, Tiles, Tiles, Tiles]:
     m, n = A.grid
     layouts = _layouts(A.rows, A.cols, A.dtype)
     L, U, plans = map(Tiles.of, layouts[:3])
+    # Tested here rather than in a stage before, the first panel need not wait for the other tiles.
+    for i, j in A.indices() if check_finite else ():
+        if not A[i, j].is_zero:
+            A[i, j] = finite(A[i, j], dtype=A.dtype, name="A", ndim=2, part="all")
     for k in range(min(m, n)):
         # Aᵢₖ = Lᵢₖ Uₖₖ, with pivots from all of i ≥ k
         U[k, k], pivots, column = factor_panel([A[i, k] for i in range(k, m)], step_bytes)
@@ -80,12 +84,14 @@ def _claim(stage: Stage) -> equations.Equation:
 _LU = Program(_lu, Tiles, check=_claim)
 
 
-def factor(A: Matrix) -> Factors:
-    """The factors of a matrix that is ``in_panels``, and ``prepared``."""
+def factor(A: Matrix, check_finite: bool) -> Factors:
+    """The factors of a matrix that is ``in_panels``."""
+    A = A.astype(inexact(A.dtype))
     layout = A._expr.layout
     step_bytes = _PANEL_BLOCKS * (client.block_limit_bytes() or math.inf)
     layouts = _layouts(layout.rows, layout.cols, layout.dtype)
-    return factors_in(Stage.call(_LU, [A._expr], {"step_bytes": step_bytes}, layouts))
+    params = {"step_bytes": step_bytes, "check_finite": bool(check_finite)}
+    return factors_in(Stage.call(_LU, [A._expr], params, layouts))
 
 
 def in_panels(A: Matrix) -> Matrix:
@@ -116,7 +122,7 @@ def lu(A: Any, *, check_finite: bool = True) -> tuple[Matrix, Matrix, Matrix]:
     A = as_matrix(A)
     if A.ndim != 2:
         raise ValueError(f"expected a matrix, but the shape is {A.shape}")
-    L, U, _, P = factor(prepared(in_panels(A), inexact(A.dtype), "A", check_finite))
+    L, U, _, P = factor(in_panels(A), check_finite)
     return (
         labelled(Matrix(P, 2), A.row_labels),
         Matrix(L, 2),

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
+from madlinq import client
 from madlinq.linalg import equations
 from madlinq.linalg.elimination import factor, factors_in, in_panels
 from madlinq.linalg.operands import prepared, require_square, require_system, solution, system
@@ -14,7 +15,7 @@ from madlinq.ops import condition, direct
 from madlinq.ops.claims import Equation
 from madlinq.ops.dtypes import inexact
 from madlinq.ops.exchanges import permuted
-from madlinq.ops.retiling import ONE, conform, retile
+from madlinq.ops.retiling import ONE, conform, densifiable, retile
 from madlinq.ops.tile import Tiles
 from madlinq.ops.triangular import substitute
 from madlinq.plan.recipe import Program
@@ -61,14 +62,16 @@ def _is_one_block(A: Matrix) -> bool:
 
 def _by_elimination(A: Matrix, b: Matrix, check_finite: bool) -> Matrix:
     dtype = inexact(A.dtype, b.dtype)
-    A = prepared(in_panels(A), dtype, "A", check_finite)
-    rows, cols = A._expr.layout.rows, b._expr.layout.cols
-    width = max(1, min(cols.block, max(b._expr.layout.rows.block, rows.block)))
-    B = retile(b._expr, rows, Axis.regular(cols.length, width, width))
+    A = in_panels(A).astype(dtype)
+    rows, given = A._expr.layout.rows, densifiable(b._expr.layout, client.block_limit_bytes())
+    # Tiles of one block, and no larger than those of either operand.
+    widest = max(rows.block, given.rows.block * given.cols.block // max(rows.block, 1))
+    width = max(1, min(given.cols.block, widest))
+    B = retile(b._expr, rows, Axis.regular(given.shape[1], width, width))
     if B.layout.empty != "none":
         B = conform(B, replace(B.layout, empty="none"))
     b = prepared(b._with(B), dtype, "b", check_finite)
-    L, U, plans, _ = factor(A)
+    L, U, plans, _ = factor(A, check_finite)
     return _call(_LU_SOLVE, [L, U, plans, b._expr, _norm(A, hermitian=False)], b, dtype)
 
 

@@ -13,7 +13,7 @@ from madlinq.ops.blocks import Dense
 from madlinq.ops.cholesky import factor_block
 from madlinq.ops.claims import RECOMPUTE, StepCheck
 from madlinq.ops.dtypes import inexact
-from madlinq.ops.finite import _finite as finite
+from madlinq.ops.finite import finite
 from madlinq.ops.fortran import integer, routine
 from madlinq.ops.operation import operation
 from madlinq.ops.panels import column_major, getrf

@@ -58,7 +58,7 @@ def _check_finite(A: Tiles, layout: Layout, mirrored: bool, **params: Any) -> Ti
     for i, j in out.indices():
         if not layout.is_empty(i, j):
             tiles = (A[i, j], A[j, i].T) if mirrored else (A[i, j],)
-            out[i, j] = _finite(*tiles, dtype=layout.dtype, **params)
+            out[i, j] = finite(*tiles, dtype=layout.dtype, **params)
     return out
 
 
@@ -81,7 +81,7 @@ CHECK_FINITE = Program(
     as_stored=True,
     check=COPY,
 )
-def _finite(
+def finite(
     *tiles: Block, dtype: np.dtype[Any], name: str, ndim: int, part: Part, origin: Origin
 ) -> Block:
     """Pass the first block on. A second is the transpose of its mirror image."""
