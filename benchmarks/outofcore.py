@@ -45,8 +45,8 @@ def run(options: Options) -> bool:
     problem = Problem("cholesky", options.size or SIZE)
     limit = LIMIT_BYTES * problem.n**2 // SIZE**2
     contestants = [
-        Contestant("madlinq-limited", partial(_madlinq, problem, limit)),
-        Contestant("madlinq-in-memory", partial(_madlinq, problem, None)),
+        Contestant("madlinq-limited", partial(run_madlinq, problem, limit)),
+        Contestant("madlinq-in-memory", partial(run_madlinq, problem, None)),
     ]
     if options.only != Options().only:
         for name, most in {"dask-limited": limit, "dask-in-memory": None}.items():
@@ -81,14 +81,14 @@ def run(options: Options) -> bool:
     )
 
 
-def _madlinq(problem: Problem, limit_bytes: int | None) -> Run:
+def run_madlinq(problem: Problem, limit_bytes: int | None) -> Run:
     import madlinq as ml
 
     with ml.Client(nodes=NODES, threads=1, memory=limit_bytes) as client:
-        systems.madlinq_warm_up()
+        systems.madlinq_warm_up(Problem(problem.operation, systems.TINY.n))
         idle = [Footprint.at_rest(node.pid) for node in client.nodes()]
         a = systems.madlinq_input(problem).persist()
-        factor, seconds, report = systems.madlinq_factor(client, a)
+        factor, seconds, report = systems.madlinq_factor(client, a, problem.operation)
         # This raises if an engine was restarted, since its process is gone.
         growth = sorted((float(node.now().growth_bytes) for node in idle), reverse=True)
         problem.verify(factor, systems.fetch)

@@ -12,7 +12,7 @@ TINY = Problem("cholesky", 64)
 
 
 def madlinq_input(problem: Problem, **tiling: int) -> Any:
-    """The lazy input of a Cholesky problem."""
+    """The lazy input of a factorisation."""
     import madlinq as ml
 
     return ml.from_function(entries(*problem.slopes), (problem.n, problem.n), **tiling)
@@ -23,19 +23,22 @@ def madlinq_warm_up(problem: Problem = TINY) -> None:
     import madlinq as ml
 
     a = madlinq_input(problem, tile=max(1, problem.n // 4))
-    problem.verify(ml.linalg.cholesky(a).compute())
+    factors = getattr(ml.linalg, problem.operation)(a)
+    problem.verify(ml.compute(*factors) if isinstance(factors, tuple) else factors.compute())
 
 
 def start_persisting(client: Any, x: Any, **options: Any) -> Any:
     return client.submit(x, persist=True, **options)
 
 
-def madlinq_factor(client: Any, a: Any, **options: Any) -> tuple[Any, float, Any]:
+def madlinq_factor(
+    client: Any, a: Any, operation: str = "cholesky", **options: Any
+) -> tuple[Any, float, Any]:
     """The persisted factor of `a`, the seconds that it took, and the job's report."""
     import madlinq as ml
 
     start = time.perf_counter()
-    job = start_persisting(client, ml.linalg.cholesky(a), **options)
+    job = start_persisting(client, getattr(ml.linalg, operation)(a), **options)
     return job.result(), time.perf_counter() - start, job.report
 
 
