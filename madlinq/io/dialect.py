@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import csv
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Literal, TypedDict
+from typing import Any, Literal, TypedDict, cast
 
 from madlinq.io.text import Lines, at_line, quoted
 
@@ -33,7 +33,9 @@ class Options(TypedDict, total=False):
     encoding: str
 
 
-def check_options(options: Options) -> None:
+def check_options(given: Mapping[str, Any]) -> Options:
+    """The options among some keywords. ``None`` is as good as leaving one out."""
+    options = {key: value for key, value in given.items() if value is not None}
     for key, value in options.items():
         if key not in Options.__annotations__:
             raise TypeError(f"unexpected keyword argument {key!r}")
@@ -46,6 +48,7 @@ def check_options(options: Options) -> None:
         }.get(key, (isinstance(value, bool), "True or False"))
         if not fits:
             raise ValueError(f"{key}= takes {meaning}, not {value!r}")
+    return cast("Options", options)
 
 
 def is_number(field: str) -> bool:
@@ -93,7 +96,7 @@ class Dialect:
                 fields = split(line, self.delimiter)
             except (StopIteration, csv.Error):
                 raise at_line(lines.path, number, "a quote is not closed properly") from None
-            if any(fields):
+            if any(fields) or line.strip() == '""':  # How pandas writes a lone missing number.
                 yield number, fields
 
     def without_comment(self, line: str) -> str:

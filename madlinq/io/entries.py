@@ -8,22 +8,19 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from madlinq.errors import InputError
-from madlinq.io import files, headers, ids, sniffing, tables
+from madlinq.io import files, headers, ids, sheets, sniffing, tables
 from madlinq.io.dialect import Dialect, Options, is_number
 from madlinq.io.fields import Columns, checked_id
 from madlinq.io.files import Labelled, Tiling
+from madlinq.io.headers import LABELLED
 from madlinq.io.pieces import Piece, piece_bytes
 from madlinq.io.tables import Head, Table
 from madlinq.io.text import Lines, Text, at_line
 from madlinq.io.triples import Side, Triples, assemble, both_ways
 
 Column = int | str
-
-LABELLED = ["row_label", "col_label", "value"]
-"""The header of the entries of a labelled matrix, as they are written."""
 
 _ADJACENCY = "; if each line lists a vertex and then its neighbours, pass adjacency=True"
 
@@ -51,13 +48,10 @@ def sides(shape: tuple[int, ...] | None, labels: Any, square: bool) -> tuple[Sid
 def _triples(escaped: bool, columns: Columns) -> Triples:
     rows, cols = columns.ids
     if escaped:
-        rows, cols = (_unescaped(each) if each.type == ids.TEXT else each for each in (rows, cols))
+        rows, cols = (
+            sheets.unescaped(each) if each.type == ids.TEXT else each for each in (rows, cols)
+        )
     return Triples(rows, cols, columns.numbers[:, 0] if columns.numbers.shape[1] else None)
-
-
-def _unescaped(text: ids.Ids) -> ids.Ids:
-    """Without the apostrophe that kept a spreadsheet from taking a label for a formula."""
-    return pc.replace_substring_regex(text, r"^'(['=+\-@])", r"\1")
 
 
 def _read(
@@ -74,7 +68,7 @@ def _read(
 
     def pieces(kind: Any, step: Callable[[Columns], Columns]) -> Iterator[Piece[Triples]]:
         for piece in table.pieces(choose, kind, _ADJACENCY * graph):
-            escaped = table.spelled and tuple(LABELLED[:2]) in table.guessed
+            escaped = table.spelled and table.names == LABELLED
             arcs = piece.then(step).then(partial(_triples, escaped))
             yield arcs if directed else arcs.then(both_ways)
 
@@ -83,6 +77,8 @@ def _read(
         return assemble(path, found, tiling, fixed, square=graph, spelled=table.spelled)
 
     matrix = tables.exactly(read, dtype)
+    if not table.filled and fixed[0] is None:
+        raise files.unreadable(path, "it has no rows of data")
     for names, (file, line) in table.guessed.items():
         for name, labels in zip(names, (matrix.rows, matrix.cols), strict=True):
             if labels is not None and labels.dtype == object and (labels == name).any():
@@ -158,7 +154,7 @@ def read_adjacency(
     path: str, directed: bool, tiling: Tiling, labels: Any, options: Options
 ) -> Labelled:
     def pieces() -> Iterator[Piece[Triples]]:
-        for file in tables.part_files(path):
+        for file in files.part_files(path):
             with Text(file, options.get("encoding")) as text:
                 dialect = sniffing.sniff(text, options, ragged=True).dialect
                 size = piece_bytes(tiling.block_limit_bytes)

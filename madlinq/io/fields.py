@@ -19,11 +19,11 @@ import pyarrow.csv
 from madlinq.errors import InputError
 from madlinq.io import files, ids
 from madlinq.io.dialect import SPACES, Dialect
+from madlinq.io.headers import TOTAL, is_total
 from madlinq.io.ids import TEXT, Ids
 from madlinq.io.text import Lines, at_line, quoted
 from madlinq.ops.blocks import Dense
 
-_TOTALS = re.compile(r"(?i)(grand )?totals?:?|sum:?|summe|mean|average|count:?").fullmatch
 _NUMBER = re.compile(r"[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|inf|infinity)", re.ASCII).fullmatch
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?", re.ASCII).fullmatch
 _SWAP_MARKS = str.maketrans(".,", ",.")
@@ -96,11 +96,10 @@ class Parser:
         return Columns(found, numbers.T)
 
     def _has_strays(self, found: list[Ids]) -> bool:
-        """Whether a line of totals or a remark may have been taken for ids."""
+        """Whether a line of totals may have been taken for ids."""
         if not self.counted or found[0].type != TEXT:
             return False
-        words = found[0].filter(pc.invert(pc.ascii_is_decimal(found[0])))
-        return any(map(_TOTALS, words[-8:].to_pylist()))
+        return bool(pc.any(pc.match_substring_regex(found[0], TOTAL)).as_py())
 
     def _carefully(self, lines: Lines) -> Columns:
         found: list[list[str]] = [[] for _ in self.ids]
@@ -108,7 +107,7 @@ class Parser:
         for number, fields in self.dialect.records(lines):
             try:
                 fields = self.dialect.fitted(fields, self.advice)
-                if self.counted and _TOTALS(fields[self.ids[0]]):
+                if self.counted and is_total(fields[self.ids[0]]):
                     raise ValueError(f"{quoted(' '.join(fields))} looks like totals; delete it")
                 for column, k in zip(found, self.ids, strict=True):
                     column.append(checked_id(fields[k], k))

@@ -4,12 +4,18 @@ from __future__ import annotations
 
 import ctypes
 import errno
+import glob
+import gzip
+import operator
 import os
+import re
 import shutil
+import stat
 import sys
+import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from typing import Any, NamedTuple
+from contextlib import contextmanager, nullcontext, suppress
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,7 +31,7 @@ from madlinq.plan.tiling import Layout
 
 SHARED = "every node must see the same file system at this path"
 
-_LONGEST_SPARSE_SIDE = 1 << 40
+_LONGEST_SPARSE_SIDE = 1 << 36  # A vector of this length takes half a terabyte.
 _AT_FDCWD, _RENAME_EXCHANGE = -100, 2
 
 
@@ -74,6 +80,13 @@ class Tiling(NamedTuple):
             raise unreadable(path, f"its shape {shape} has over {MAX_VERTICES:,} tiles on one side")
         return layout
 
+    def padded(self, path: str, own: tuple[int, ...]) -> tuple[int, int]:
+        """The shape that is wanted, which a sparse matrix of its ``own`` shape must fit in."""
+        shape = own if self.shape is None else self.shape
+        if len(shape) != 2 or not all(map(operator.ge, shape, own)):
+            raise unreadable(path, f"its shape is {own}, not the {shape} that was asked for")
+        return shape[0], shape[1]
+
     def sparse_layout(
         self,
         path: str,
@@ -83,8 +96,10 @@ class Tiling(NamedTuple):
         sample: tuple[NDArray[Any], NDArray[Any]] | None = None,
     ) -> Layout:
         """The layout of a sparse matrix, balanced by a sample of its entries' rows and columns."""
-        if max(shape) > sys.maxsize:
+        if min(shape) < 0 or max(shape) > sys.maxsize:
             raise unreadable(path, f"its header gives the impossible shape {shape}")
+        if dtype.kind not in "biufc":
+            raise unreadable(path, f"its entries are of type {dtype}, which is not a number")
         if max(shape) > _LONGEST_SPARSE_SIDE:
             raise unreadable(path, f"its shape {shape} would take too many tiles")
         try:
@@ -96,6 +111,48 @@ class Tiling(NamedTuple):
         if max(layout.tiles, *layout.grid) > MAX_VERTICES:
             raise unreadable(path, f"its shape {shape} has over {MAX_VERTICES:,} tiles")
         return layout
+
+
+def check_source(path: str) -> None:
+    try:
+        mode = os.stat(path).st_mode
+    except (OSError, ValueError) as error:
+        raise unreadable(path, error) from None
+    if not (stat.S_ISREG(mode) or stat.S_ISDIR(mode)):
+        raise unreadable(path, "it is a pipe or a device, which cannot be read twice")
+
+
+def part_files(path: str) -> list[str]:
+    """The file itself, or those that a directory or a pattern stands for, in natural order."""
+    if os.path.isdir(path):
+        found = [
+            os.path.join(folder, name)
+            for folder, _, names in _visible(path)
+            for name in names
+            if not name.startswith(("_", "."))  # Spark's _SUCCESS and checksums.
+        ]
+    elif os.path.lexists(path) or not glob.has_magic(path):
+        check_source(path)
+        return [path]
+    else:
+        found = [name for name in glob.glob(path, recursive=True) if os.path.isfile(name)]
+    if not found:
+        raise unreadable(path, "no file is there")
+    return sorted(found, key=_natural)
+
+
+def _visible(path: str) -> Iterator[tuple[str, list[str], list[str]]]:
+    def fail(error: OSError) -> None:
+        raise unreadable(error.filename, error)
+
+    for folder, folders, names in os.walk(path, onerror=fail):
+        folders[:] = [name for name in folders if not name.startswith(("_", "."))]
+        yield folder, folders, names
+
+
+def _natural(path: str) -> list[Any]:
+    """So that part 10 comes after part 9."""
+    return [int(part) if k % 2 else part for k, part in enumerate(re.split("([0-9]+)", path))]
 
 
 Stamp = tuple[int, int]
@@ -184,6 +241,20 @@ def replacing(path: str) -> Iterator[str]:
         raise _failed(path, error) from None
     finally:
         remove(temporary)
+
+
+@contextmanager
+def created(path: str, temporary: str) -> Iterator[Any]:
+    """The temporary, open for writing: through gzip, if ``path`` ends in ``.gz``."""
+    with open(temporary, "xb") as file:
+        packed = path.lower().endswith(".gz")
+        with gzip.GzipFile("", "wb", 6, file, mtime=0) if packed else nullcontext(file) as stream:
+            yield stream
+
+
+def scratch(temporary: str) -> IO[bytes]:
+    """A nameless file on the disk that is being written to."""
+    return tempfile.TemporaryFile(dir=os.path.dirname(temporary))
 
 
 def sync(path: str) -> None:

@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
+import importlib
 import os
 import pathlib
-import stat
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
-from madlinq.io import files, market, npy, zarr
-from madlinq.io.files import Tiling
+from madlinq.io import files, zarr
+from madlinq.io.files import Labelled, Tiling
 from madlinq.io.streaming import Writing
 from madlinq.ops.sources import upload
-from madlinq.plan.defaults import Size, choose_axes
 from madlinq.plan.stage import Expr, Iteration, Rounds, Stage
 from madlinq.plan.tiling import Axis
 
@@ -21,14 +20,23 @@ Path = str | os.PathLike[str]
 
 
 class Format(Protocol):
-    def read(self, path: str, tiling: Tiling) -> tuple[Expr, int]: ...
+    KEYWORDS: tuple[str, ...]
+
+    def read(self, path: str, tiling: Tiling, **keywords: Any) -> Labelled: ...
 
     def check_target(self, path: str) -> None: ...
 
-    def write(self, expr: Expr, ndim: int, path: str, temporary: str) -> Writing: ...
+    def write(self, matrix: Labelled, path: str, temporary: str) -> Writing: ...
 
 
-_FORMATS: dict[str, Format] = {".mtx": market, ".mtx.gz": market, ".npy": npy, ".zarr": zarr}
+# Modules by name, since most of them need Arrow, which takes long to import.
+_FORMATS = {
+    **dict.fromkeys((".mtx", ".mtx.gz"), "market"),
+    ".npy": "npy",
+    ".npz": "npz",
+    ".zarr": "zarr",
+    **dict.fromkeys((".csv", ".csv.gz", ".tsv", ".tsv.gz", ".parquet"), "tabular"),
+}
 _UNKNOWN = f"its name ends in none of {', '.join(_FORMATS)}"
 
 
@@ -38,42 +46,48 @@ def absolute(path: Path) -> str:
     return str(pathlib.Path(os.path.expanduser(os.fsdecode(path))).absolute())
 
 
-def _format(path: str) -> Format | None:
-    return next((form for end, form in _FORMATS.items() if path.lower().endswith(end)), None)
+def _by_suffix(path: str) -> str | None:
+    return next((name for end, name in _FORMATS.items() if path.lower().endswith(end)), None)
 
 
-def read(
-    path: Path,
-    tile: Size = None,
-    block: Size = None,
-    block_limit_bytes: int | None = None,
-    shape: tuple[int, ...] | None = None,
-) -> tuple[Expr, int]:
-    """The matrix in a file, and its number of dimensions."""
-    choose_axes((1, 1), np.dtype(float), tile, block)  # A bad size is not the file's fault.
+def _module(name: str) -> Format:
+    return importlib.import_module(f"madlinq.io.{name}")
+
+
+def read(path: Path, tiling: Tiling, dtype: Any = None, **keywords: Any) -> Labelled:
+    """The matrix in a file, or in the part files of a table. Only tables heed ``dtype``."""
     path = absolute(path)
-    try:
-        mode = os.stat(path).st_mode
-    except (OSError, ValueError) as error:
-        raise files.unreadable(path, error) from None
     # An array inside a Zarr group has no suffix.
-    form = zarr if stat.S_ISDIR(mode) and zarr.holds_array(path) else _format(path)
-    if form is None:
-        raise files.unreadable(path, _UNKNOWN)
-    return form.read(path, Tiling(tile, block, block_limit_bytes, shape))
+    name = "zarr" if os.path.isdir(path) and zarr.holds_array(path) else _by_suffix(path)
+    if name in (None, "tabular"):
+        parts = files.part_files(path)
+        if name is None and "delimiter" not in keywords and _by_suffix(parts[0]) != "tabular":
+            raise files.unreadable(parts[0], f"{_UNKNOWN}; for a text table, pass delimiter=")
+    else:
+        files.check_source(path)
+    form = _module(name or "tabular")
+    if strange := [key for key in keywords if key not in form.KEYWORDS]:
+        raise TypeError(f"{strange[0]}= does not apply to {os.path.basename(path)}")
+    if "dtype" in form.KEYWORDS:
+        keywords["dtype"] = dtype
+    return form.read(path, tiling, **keywords)
 
 
 def check_target(path: Path) -> Format:
     """Raise if it is plain already that a matrix cannot be written here."""
     path = absolute(path)
-    if (form := _format(path)) is None:
+    if (name := _by_suffix(path)) is None:
         raise files.unwritable(path, _UNKNOWN)
+    form = _module(name)
     form.check_target(path)
     return form
 
 
-def write(expr: Expr, ndim: int, path: Path) -> Expr:
-    """An expression that writes the matrix, atomically, when it is computed. Its value is true."""
+def write(expr: Expr, ndim: int, path: Path, rows: Any = None, cols: Any = None) -> Expr:
+    """An expression that writes the matrix, atomically, when it is computed. Its value is true.
+
+    The labels ``rows`` and ``cols`` go into the formats that have a place for them.
+    """
     target = absolute(path)
     form = check_target(target)
     one = Axis.regular(1, 1, 1)
@@ -81,7 +95,7 @@ def write(expr: Expr, ndim: int, path: Path) -> Expr:
 
     def rounds(matrix: Expr) -> Rounds:
         with files.replacing(target) as temporary:
-            yield from form.write(matrix, ndim, target, temporary)
+            yield from form.write(Labelled(matrix, ndim, rows, cols), target, temporary)
             form.check_target(target)  # The job may have been long.
         return (done,)
 

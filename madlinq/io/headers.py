@@ -11,13 +11,19 @@ from madlinq.errors import InputError
 from madlinq.io.dialect import SPACES, is_number
 from madlinq.io.text import Lines, at_line, quoted
 
+INDEXED = ["row_index", "col_index", "value"]
+LABELLED = ["row_label", "col_label", "value"]
+"""The headers under which a sparse matrix is written. The first word also heads dense labels."""
+
 SOURCES = {"source", "src", "from", "fromnode", "start", "origin", "tail"}
 TARGETS = {"target", "dst", "dest", "destination", "to", "tonode", "end", "head"}
 WEIGHTS = {"weight", "w"}
 _INDEXES = {"", "index", "idx", "row", "no", "nr"}
 _NAMES = {"node", "vertex", "name", "label", "col", "column", "value", "user", "item", "rating"}
-_NAMES |= SOURCES | TARGETS | WEIGHTS | _INDEXES | {"rowlabel", "collabel", "parent", "child"}
+_NAMES |= SOURCES | TARGETS | WEIGHTS | _INDEXES | {"parent", "child"}
 _MISSING = {"", "na", "n/a", "#n/a", "null", "none", "-", "?"}
+TOTAL = r"(?i)^((grand |sub)?totals?|sum|mean|average|count):?$"
+is_total = re.compile(TOTAL).match
 _INTEGER = re.compile(r"-?\d+").fullmatch
 
 
@@ -139,6 +145,8 @@ def _is_header(
 ) -> bool:
     cells = (first.fields + [""] * width)[:width]
     filled = list(filter(None, cells))
+    if cells[0] in (LABELLED[0], INDEXED[0]):
+        return True
     if names and sorted(cells) == sorted(names):
         return True
     doubt = _doubt(head.path, first, "a header or data", "header=True or header=False")
@@ -214,12 +222,26 @@ def _are_column_numbers(cells: list[str], rest: list[Row], numeric: list[int]) -
     return (years and start == 1) or all(unlike) or (any(unlike) and len(rest) > 2 and not start)
 
 
+def is_counted(rows: list[Row], column: int) -> bool:
+    """Whether a column has numbers, but for a line of totals."""
+    cells = [row.fields[column] for row in rows if not is_total(row.fields[column])]
+    return len(cells) > 1 and all(map(is_number, cells))
+
+
+def names_rows(rows: list[Row], columns: list[int]) -> bool:
+    """Whether the first of these columns has text, beside others that have numbers."""
+    words = sum(_is_word(row.fields[columns[0]]) for row in rows)
+    return len(columns) > 1 and len(rows) > 1 and 4 * words >= 3 * len(rows)
+
+
 def has_index(path: str, names: Sequence[str] | None, rows: list[Row], spare: bool) -> bool:
     """Whether the first column only numbers or names the rows.
 
     ``spare`` says that the columns after it could be the whole of the data.
     """
-    if names and (not names[0] or re.fullmatch(r"Unnamed: ?0", names[0])):
+    if (names and (not names[0] or re.fullmatch(r"Unnamed: ?0", names[0]))) or (
+        names and names[0] == LABELLED[0] and names[1:2] != LABELLED[1:2]
+    ):
         return True
     if not spare or not rows or not counts_up(rows, 0):
         return False

@@ -1,58 +1,68 @@
-"""Matrix Market files. Text has no places to seek to, so the client reads and writes them whole."""
+"""Matrix Market files."""
 
 from __future__ import annotations
 
-import gzip
-import operator
-import zlib
-from collections.abc import Sequence
-from contextlib import nullcontext
+import io
+import os
+import shutil
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import islice
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from madlinq.io import files, market_text
-from madlinq.io.files import Tiling
-from madlinq.io.market_text import Header
-from madlinq.io.streaming import Writing
+from madlinq.io.files import Labelled, Tiling
+from madlinq.io.market_text import Header, Malformed
+from madlinq.io.pieces import Piece, end_to_end, looked, piece_bytes, sent
+from madlinq.io.streaming import Writing, in_bands
+from madlinq.io.text import Text
+from madlinq.io.triples import Triples, assemble
 from madlinq.ops import blocks
+from madlinq.ops.blocks import Block, Dense
 from madlinq.ops.sources import upload
-from madlinq.plan.stage import Expr, Fetch
+from madlinq.plan.tiling import TRANSPOSED
 
-_DTYPES = {"integer": "int64", "unsigned-integer": "uint64", "complex": "complex128"}
+KEYWORDS = ()
+
+_MOST_ENTRIES_A_BYTE = 1100  # Even in gzip.
 
 check_target = files.check_file_target
 
+Listed = tuple[list[Dense], Dense]
 
-def read(path: str, tiling: Tiling) -> tuple[Expr, int]:
+
+def read(path: str, tiling: Tiling) -> Labelled:
     try:
-        with market_text.opened(path) as text:
+        with Text(path) as text:
             header = market_text.read_header(text)
-            dtype = np.dtype(_DTYPES.get(header.field, "float64"))
-            layout = tiling.layout(path, _padded(header, tiling.shape), dtype)
-            batches = list(market_text.read_entries(text, header))
-        header = header._replace(shape=layout.shape)
-        matrix = (_sparse if header.coordinate else _dense)(header, batches, dtype)
-    except market_text.Malformed as error:
+            if header.entries > _MOST_ENTRIES_A_BYTE * os.path.getsize(path):
+                raise Malformed(f"it is cut short of the {header.entries:,} entries it declares")
+            pieces = _pieces(text, header, tiling)
+            return (_sparse if header.coordinate else _dense)(path, header, pieces, tiling)
+    except Malformed as error:
         raise files.unreadable(path, error) from None
-    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-        raise files.unreadable(path, f"its gzip data is damaged or cut short ({error})") from None
-    except (OSError, UnicodeError) as error:
-        raise files.unreadable(path, error) from None
-    except MemoryError:
-        raise files.unreadable(path, "it does not fit in this process's memory") from None
-    return upload(matrix, layout.rows, layout.cols), 2
 
 
-def _padded(header: Header, wanted: tuple[int, ...] | None) -> tuple[int, ...]:
-    """The shape that is wanted, if the file is sparse and fits in it; else the file's own."""
-    if wanted is None or len(wanted) != 2 or not header.coordinate:
-        return header.shape
-    return wanted if all(map(operator.ge, wanted, header.shape)) else header.shape
+def _pieces(text: Text, header: Header, tiling: Tiling) -> Iterator[Piece[Listed]]:
+    parse = partial(market_text.parse, header)
+    return text.pieces(piece_bytes(tiling.block_limit_bytes), parse, market_text.blame)
 
 
-def _joined(parts: Sequence[Any], dtype: Any) -> Any:
-    return np.concatenate(parts) if parts else np.zeros(0, dtype)
+def _check_count(path: str, header: Header, count: int) -> None:
+    declared = f"the {header.entries:,} entries that its header declares"
+    if count < header.entries:
+        raise Malformed(f"it is cut short: it has {count:,} of {declared}")
+    if count > header.entries:
+        with Text(path) as text:
+            market_text.read_header(text)
+            runs = text.pieces(1 << 20, market_text.entries, market_text.blame)
+            listed = (entry for run in runs for entry in run.load())
+            number, *_ = next(islice(listed, header.entries, None))
+        raise Malformed(f"line {number} is beyond {declared}")
 
 
 def _mirrored(values: Any, symmetry: str) -> Any:
@@ -61,90 +71,132 @@ def _mirrored(values: Any, symmetry: str) -> Any:
         return values.conj() if symmetry == "hermitian" else values
     mirrored = -values
     if values.dtype.kind in "iu" and np.any((values != 0) & ((values < 0) == (mirrored < 0))):
-        raise market_text.Malformed(
-            f"it is skew-symmetric, and {values.dtype} cannot hold a mirror"
-        )
+        raise Malformed(f"it is skew-symmetric, and {values.dtype} cannot hold a mirror")
     return mirrored
 
 
 def _check_diagonal(values: Any, symmetry: str) -> None:
     if symmetry == "skew-symmetric" and values.any():
-        raise market_text.Malformed("it is declared skew-symmetric, but its diagonal is not zero")
+        raise Malformed("it is declared skew-symmetric, but its diagonal is not zero")
     if symmetry == "hermitian" and values.imag.any():
-        raise market_text.Malformed("it is declared hermitian, but its diagonal is not real")
+        raise Malformed("it is declared hermitian, but its diagonal is not real")
 
 
-def _dense(header: Header, batches: Sequence[Any], dtype: np.dtype[Any]) -> Any:
-    values = _joined([batch[:, 0] for batch in batches], dtype)
+def _dense(path: str, header: Header, pieces: Iterator[Piece[Listed]], tiling: Tiling) -> Labelled:
+    layout = tiling.layout(path, header.shape, header.dtype)
+
+    def values(listed: Listed) -> Dense:
+        _mirrored(listed[1], header.symmetry)  # Raises if it cannot be done.
+        return listed[1]
+
+    flat = end_to_end(looked(pieces, values), header.dtype)
+    _check_count(path, header, len(flat))
     if header.symmetry == "general":
-        return values.reshape(header.shape, order="F")
-    matrix = np.zeros(header.shape, dtype)
-    # The columns of the lower triangle are listed in the order of the rows of the upper one.
-    listed = np.tri(*header.shape, -(header.symmetry == "skew-symmetric"), dtype=bool).T
-    matrix[listed] = _mirrored(values, header.symmetry)
-    matrix.T[listed] = values
-    _check_diagonal(matrix.diagonal(), header.symmetry)
-    return matrix
+        return Labelled(upload(flat.reshape(header.shape, order="F"), layout.rows, layout.cols))
+    # The lower triangle is listed by columns, without the diagonal if that must be zero.
+    n, gap = header.shape[0], int(header.symmetry == "skew-symmetric")
+
+    def lower(i: Dense, j: Dense) -> Dense:
+        found: Dense = flat[j * (2 * (n - gap) - j + 1) // 2 + i - j - gap]
+        return found
+
+    def cut(rows: slice, cols: slice) -> Dense:
+        i, j = np.mgrid[rows, cols]
+        block = np.zeros(i.shape, header.dtype)
+        above, below = i < j, i >= j + gap
+        block[above] = _mirrored(lower(j[above], i[above]), header.symmetry)
+        block[below] = lower(i[below], j[below])
+        return block
+
+    if not gap:
+        _check_diagonal(lower(np.arange(n), np.arange(n)), header.symmetry)
+    return Labelled(sent(cut, layout))
 
 
-def _sparse(header: Header, batches: Sequence[Any], dtype: np.dtype[Any]) -> Any:
-    i, j = (_joined([batch.coords[axis] for batch in batches], "int32") for axis in (0, 1))
-    values = _joined([batch.data for batch in batches], dtype)
-    if header.symmetry != "general":
+def _triples(symmetry: str, listed: Listed) -> Triples:
+    (i, j), values = listed
+    if symmetry != "general":
         off = i != j
-        _check_diagonal(values[~off], header.symmetry)
-        _check_no_mirror_is_listed(header, i, j)
-        i, j = np.concatenate((i, j[off])), np.concatenate((j, i[off]))
-        values = np.concatenate((values, _mirrored(values[off], header.symmetry)))
-    matrix = blocks.csr((values, (i, j)), shape=header.shape)
-    if dtype.kind in "iu" and matrix.nnz < len(values):
-        # A sum that has wrapped is 2⁶⁴ or more from the truth, which rounding cannot hide.
-        rough = blocks.csr((values.astype(float), (i, j)), shape=header.shape)
-        rows, cols = (abs(rough - matrix) > 2.0**63).nonzero()
-        if len(rows):
-            raise market_text.Malformed(
-                f"its repeated entries at ({rows[0] + 1}, {cols[0] + 1}) overflow {dtype}"
-            )
+        _check_diagonal(values[~off], symmetry)
+        i, j = np.append(i, j[off]), np.append(j, i[off])
+        values = np.append(values, _mirrored(values[off], symmetry))
+    return Triples(pa.array(i - 1), pa.array(j - 1), values)
+
+
+def _sparse(path: str, header: Header, pieces: Iterator[Piece[Listed]], tiling: Tiling) -> Labelled:
+    shape = tiling.padded(path, header.shape)
+    tiling.sparse_layout(path, shape, header.dtype, 0)  # An absurd shape is refused at once.
+    seen: list[tuple[int, bool, bool]] = []
+
+    def noted(piece: Piece[Listed]) -> Listed:
+        (i, j), _ = listed = piece.load()
+        seen.append((len(i), (i < j).any(), (i > j).any()))
+        return listed
+
+    step = partial(_triples, header.symmetry)
+    triples = (replace(piece, load=partial(noted, piece)).then(step) for piece in pieces)
+    matrix = assemble(path, triples, tiling, shape, base=1)
+    count, above, below = np.sum(seen, axis=0).tolist()
+    _check_count(path, header, count)
+    if above and below and header.symmetry != "general":
+        _check_no_mirror_is_listed(path, tiling)
     return matrix
 
 
-def _check_no_mirror_is_listed(header: Header, i: Any, j: Any) -> None:
+def _check_no_mirror_is_listed(path: str, tiling: Tiling) -> None:
     """Mirroring a file that lists both triangles would double every entry off the diagonal."""
+    with Text(path) as text:
+        header = market_text.read_header(text)
+        i, j = np.hstack(list(looked(_pieces(text, header, tiling), lambda listed: listed[0])))
     above = i < j
-    if not above.any():
-        return
     upper, lower = (
-        blocks.csr((np.ones(len(rows), bool), (rows, cols)), shape=header.shape)
+        blocks.csr((np.ones(len(rows), bool), (rows - 1, cols - 1)), shape=header.shape)
         for rows, cols in ((i[above], j[above]), (j[~above], i[~above]))
     )
     rows, cols = upper.multiply(lower).nonzero()
     if len(rows):
         row, col = rows[0] + 1, cols[0] + 1
-        raise market_text.Malformed(
+        raise Malformed(
             f"it is declared {header.symmetry}, but lists both ({row}, {col}) and ({col}, {row}); "
             "list one triangle, or declare it general"
         )
 
 
-def write(expr: Expr, ndim: int, path: str, temporary: str) -> Writing:
+def write(matrix: Labelled, path: str, temporary: str) -> Writing:
     from scipy.io import mmwrite
+    from scipy.sparse import coo_array
 
-    (matrix,) = yield Fetch((expr,))
-    dtype = {"f": "float64", "c": "complex128"}.get(matrix.dtype.kind, "int64")
-    if matrix.dtype == np.uint64:
-        dtype = "uint64"
-    if not np.can_cast(matrix.dtype, dtype):
-        raise files.unwritable(path, f"{matrix.dtype} would lose digits; write .npy")
+    layout = matrix.expr.layout
     # Readers take every number as a double, so a float32 is spelled as the double that equals it.
-    matrix = matrix.astype(dtype, copy=False)
-    with open(temporary, "xb") as file:
-        packed = path.lower().endswith(".gz")
-        stream: Any
-        with gzip.GzipFile("", "wb", 6, file, mtime=0) if packed else nullcontext(file) as stream:
-            if blocks.is_sparse(matrix) and not matrix.nnz:  # SciPy would call it real.
-                field = next((name for name, kind in _DTYPES.items() if kind == dtype), "real")
-                rows, cols = matrix.shape
-                text = f"%%MatrixMarket matrix coordinate {field} general\n{rows} {cols} 0\n"
-                stream.write(text.encode())
-            else:
-                mmwrite(stream, matrix, symmetry="general")
+    dtype = np.dtype({"f": "float64", "c": "complex128"}.get(layout.dtype.kind, "int64"))
+    dtype = layout.dtype if layout.dtype == np.uint64 else dtype
+    if not np.can_cast(layout.dtype, dtype):
+        raise files.unwritable(path, f"{layout.dtype} would lose digits; write .npy")
+    counts = []
+    # The header has the number of entries, which is known only once they are all written.
+    with files.scratch(temporary) as body:
+
+        def take(band: Block, top: int) -> None:
+            band = band.astype(dtype, copy=False)
+            counts.append(band.size)
+            if not band.size:
+                return
+            if layout.sparse:
+                band = band.tocoo()
+                places = band.row.astype(np.int64) + top, band.col
+                band = coo_array((band.data, places), shape=layout.shape)
+            text = io.BytesIO()
+            mmwrite(text, band if layout.sparse else band.T, symmetry="general")
+            text.seek(0)
+            while text.readline().startswith(b"%"):
+                continue
+            shutil.copyfileobj(text, body)
+
+        yield from in_bands(matrix.expr.viewed(0 if layout.sparse else TRANSPOSED), take)
+        form = "coordinate" if layout.sparse else "array"
+        size = " ".join(map(str, (*layout.shape, sum(counts))[: 2 + layout.sparse]))
+        banner = f"%%MatrixMarket matrix {form} {market_text.field_of(dtype)} general"
+        body.seek(0)
+        with files.created(path, temporary) as stream:
+            stream.write(f"{banner}\n{size}\n".encode())
+            shutil.copyfileobj(body, stream, 1 << 20)

@@ -1,22 +1,24 @@
-"""The text of a Matrix Market file, vetted line by line before SciPy converts its numbers.
-
-SciPy's parser stops at the first character that it does not expect and skips the rest of the line,
-so it takes ``1,5`` for 1 and ``1.5D+03`` for 1.5; on some truncated files it crashes the process.
-It is therefore given only whole lines that are known to be well formed.
-"""
+"""The text of a Matrix Market file. Arrow converts lines that are tidy; others are vetted first."""
 
 from __future__ import annotations
 
-import codecs
-import gzip
-import io
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from typing import Any, NamedTuple, TextIO
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any, NamedTuple
 
-_BATCH_CHARS = 1 << 22
-_LONGEST_LINE = 1 << 20
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+
+from madlinq.errors import InputError
+from madlinq.io import files
+from madlinq.io.fields import single_spaced
+from madlinq.io.pieces import BadRow
+from madlinq.io.text import Lines, Text, quoted
+from madlinq.ops.blocks import Dense
+
+_DTYPES = {"integer": "int64", "unsigned-integer": "uint64", "complex": "complex128"}
 
 _INDEX = r"\d+"
 _INTEGER = r"-?\d+"
@@ -43,36 +45,40 @@ class Header(NamedTuple):
     shape: tuple[int, int]
     entries: int
     """How many the file must list."""
-    lines: int
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return np.dtype(_DTYPES.get(self.field, "float64"))
 
 
-@contextmanager
-def opened(path: str) -> Iterator[TextIO]:
-    """The text, with any line ending. The first bytes tell compression and encoding."""
-    with ExitStack() as stack:
-        stream: Any = stack.enter_context(open(path, "rb"))
-        if stream.peek(2).startswith(b"\x1f\x8b"):  # Browsers unpack a .gz and keep its name.
-            stream = stack.enter_context(gzip.GzipFile(fileobj=stream))
-        wide = stream.peek(2).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        yield io.TextIOWrapper(stream, "utf-16" if wide else "utf-8-sig", errors="replace")
+def field_of(dtype: np.dtype[Any]) -> str:
+    return next((name for name, kind in _DTYPES.items() if kind == dtype), "real")
 
 
-def read_header(text: TextIO) -> Header:
-    lines = enumerate(iter(lambda: text.readline(_LONGEST_LINE), ""), 1)
-    filled = ((number, line.strip()) for number, line in lines if line.strip())
+def _filled(text: Text) -> Iterator[tuple[int, str]]:
+    while (lines := text.peek(1 << 16)).data:
+        for number, line in lines.numbered():
+            if line.strip():
+                yield number, line.strip()
+        text.skip_to(number + 1)
+
+
+def read_header(text: Text) -> Header:
+    """Leaves ``text`` at the first entry."""
+    filled = _filled(text)
     _, banner = next(filled, (0, ""))
     if not banner:
         raise Malformed("it is empty")
     words = banner.lower().split()
     if words[0] not in ("%%matrixmarket", "%matrixmarket") or len(words) != 5:
         raise Malformed(
-            f"it starts with {_quoted(banner)}, not with a banner like "
+            f"it starts with {quoted(banner)}, not with a banner like "
             "'%%MatrixMarket matrix coordinate real general'"
         )
     choices = (("matrix",), ("coordinate", "array"), tuple(_FIELDS), _SYMMETRIES)
     for word, known in zip(words[1:], choices, strict=True):
         if word not in known:
-            raise Malformed(f"its banner has {_quoted(word)} in place of {' or '.join(known)}")
+            raise Malformed(f"its banner has {quoted(word)} in place of {' or '.join(known)}")
     coordinate, field, symmetry = words[2] == "coordinate", words[3], words[4]
     if field == "pattern" and not coordinate:
         raise Malformed("its banner says 'array pattern', but a pattern needs coordinates")
@@ -83,82 +89,78 @@ def read_header(text: TextIO) -> Header:
     sizes = line.partition("%")[0].split()
     if len(sizes) != 2 + coordinate or not all(re.fullmatch("[0-9]{1,30}", s) for s in sizes):
         wanted = "rows, columns and entries" if coordinate else "rows and columns"
-        raise Malformed(f"line {number} is {_quoted(line)}, not the numbers of {wanted}")
+        raise Malformed(f"line {number} is {quoted(line)}, not the numbers of {wanted}")
     rows, cols, *listed = map(int, sizes)
     if symmetry != "general" and rows != cols:
         raise Malformed(f"it is declared {symmetry}, but is {rows}×{cols}")
     triangle = rows * (rows - 1 if symmetry == "skew-symmetric" else rows + 1) // 2
     entries = listed[0] if coordinate else rows * cols if symmetry == "general" else triangle
-    return Header(coordinate, field, symmetry, (rows, cols), entries, number)
+    text.skip_to(number + 1)
+    return Header(coordinate, field, symmetry, (rows, cols), entries)
 
 
-def read_entries(text: TextIO, header: Header) -> Iterator[Any]:
-    """The entries as listed, in batches: a COO matrix or a column each.
+def parse(header: Header, lines: Lines) -> tuple[list[Dense], Dense]:
+    """The indices as listed, if the file has any, and the values."""
+    part = np.dtype(float) if header.field == "complex" else header.dtype
+    kinds = [np.dtype(np.int64)] * 2 * header.coordinate + [part] * len(_FIELDS[header.field][0])
+    try:
+        if b"x" in lines.data or b"X" in lines.data:  # Arrow would take 0x10 for 16.
+            raise pa.ArrowInvalid
+        columns = _converted(single_spaced(lines.data), kinds)
+    except pa.ArrowInvalid:
+        tidy = list(_vetted(header, lines, kinds))
+        columns = _converted("\n".join(tidy).encode(), kinds)
+    indices, parts = columns[: 2 * header.coordinate], columns[2 * header.coordinate :]
+    for found, length in zip(indices, header.shape, strict=False):
+        if (outside := (found < 1) | (found > length)).any():
+            rows, cols = header.shape
+            cause = f"out of bounds (the matrix is {rows}×{cols}, and indices start at 1)"
+            raise BadRow(int(outside.argmax()), cause)
+    if header.field == "complex":
+        return indices, np.column_stack(parts).view(complex)[:, 0]
+    return indices, parts[0] if parts else np.ones(len(indices[0]))
 
-    Memory follows what the file holds, never what its header claims.
-    """
+
+def _converted(data: bytes, kinds: list[np.dtype[Any]]) -> list[Dense]:
+    types = {str(k): pa.from_numpy_dtype(kind) for k, kind in enumerate(kinds)}
+    table = pyarrow.csv.read_csv(
+        pa.BufferReader(data or b"\n"),
+        pyarrow.csv.ReadOptions(
+            use_threads=False, block_size=len(data) + 1, column_names=list(types)
+        ),
+        pyarrow.csv.ParseOptions(delimiter=" ", quote_char=False),
+        pyarrow.csv.ConvertOptions(column_types=types, null_values=[]),
+    )
+    return [column.to_numpy() for column in table.columns]
+
+
+def _vetted(header: Header, lines: Lines, kinds: list[np.dtype[Any]]) -> Iterator[str]:
     values, meaning = _FIELDS[header.field]
     if header.coordinate:
         values, meaning = (_INDEX, _INDEX, *values), f"a row, a column and {meaning}"
-    entry = r"[ \t]+".join(values)
-    all_tidy = re.compile(rf"(?:[ \t]*{entry}[ \t]*\n)*+", re.ASCII).fullmatch
-    one_tidy = re.compile(entry, re.ASCII).fullmatch
-
-    first, count = header.lines + 1, 0
-    while batch := text.read(_BATCH_CHARS):
-        batch += text.readline(_LONGEST_LINE)
-        batch += "" if batch.endswith("\n") else "\n"
-        numbers: Sequence[int] = range(first, first + batch.count("\n"))
-        first += len(numbers)
-        if not all_tidy(batch):
-            tidied = {}
-            for number, line in zip(numbers, batch.split("\n"), strict=False):
-                if tidy := _tidied(line):
-                    if not one_tidy(tidy):
-                        raise Malformed(f"line {number} is {_quoted(line)}, not {meaning}")
-                    tidied[number] = tidy + "\n"
-            numbers, batch = list(tidied), "".join(tidied.values())
-        if count + len(numbers) > header.entries:
-            raise Malformed(
-                f"line {numbers[header.entries - count]} is beyond the {header.entries:,} "
-                "entries that its header declares"
-            )
-        count += len(numbers)
-        if numbers:
-            yield _converted(batch, numbers, header)
-    if count < header.entries:
-        raise Malformed(
-            f"it is cut short: it has {count:,} of the {header.entries:,} entries "
-            "that its header declares"
-        )
+    well_formed = re.compile(" ".join(values), re.ASCII).fullmatch
+    for row, (number, line, tidy) in enumerate(entries(lines)):
+        if not well_formed(tidy):
+            raise files.unreadable(lines.path, f"line {number} is {quoted(line)}, not {meaning}")
+        for word, kind in zip(tidy.split(), kinds, strict=True):
+            long = len(word) > 18 or word[0] == "-"
+            if long and kind.kind != "f" and not _fits(word, kind):
+                raise BadRow(row, f"{quoted(word)} is out of range")
+        yield tidy
 
 
-def _tidied(line: str) -> str:
-    """A line without its comment, in the spelling that SciPy knows. Fortran writes +1.5D+03."""
-    words = line.partition("%")[0].lower().replace("d", "e").split()
-    return " ".join([word if word.startswith("+-") else word.removeprefix("+") for word in words])
+def _fits(word: str, kind: np.dtype[Any]) -> bool:
+    return len(word) < 100 and np.iinfo(kind).min <= int(word) <= np.iinfo(kind).max
 
 
-def _converted(batch: str, numbers: Sequence[int], header: Header) -> Any:
-    from scipy.io import mmread
-
-    rows, cols = header.shape
-    form, size = ("coordinate", f"{rows} {cols} {len(numbers)}")
-    if not header.coordinate:
-        form, size = "array", f"{len(numbers)} 1"
-    text = f"%%MatrixMarket matrix {form} {header.field} general\n{size}\n{batch}"
-    try:
-        return mmread(io.BytesIO(text.encode()))
-    except (ValueError, OverflowError) as error:
-        found = re.fullmatch(r"Line (\d+): (.*?)\.?", str(error))
-        if found is None or not 0 <= (place := int(found[1]) - 3) < len(numbers):
-            raise Malformed(str(error)) from None
-        line, cause = batch.split("\n")[place], found[2].lower()
-        if "bounds" in cause:
-            cause += f" (the matrix is {rows}×{cols}, and indices start at 1)"
-        raise Malformed(f"line {numbers[place]} is {_quoted(line)}: {cause}") from None
+def entries(lines: Lines) -> Iterator[tuple[int, str, str]]:
+    """Each line that has one: its number, itself, and without comment or Fortran's +1.5D+03."""
+    for number, line in lines.numbered():
+        if words := line.partition("%")[0].lower().replace("d", "e").split():
+            plain = [word if word.startswith("+-") else word.removeprefix("+") for word in words]
+            yield number, line, " ".join(plain)
 
 
-def _quoted(line: str) -> str:
-    line = line.strip()
-    return repr(line if len(line) <= 60 else line[:60] + "…")
+def blame(lines: Lines, row: int, cause: str) -> InputError:
+    number, line, _ = next(islice(entries(lines), row, None))
+    return files.unreadable(lines.path, f"line {number} is {quoted(line)}: {cause}")

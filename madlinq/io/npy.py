@@ -16,15 +16,16 @@ import numpy as np
 from numpy.lib import format as npy_format
 
 from madlinq.io import files
-from madlinq.io.files import Stamp, Tiling
+from madlinq.io.files import Labelled, Stamp, Tiling
 from madlinq.io.streaming import Writing, block_writer, filled_entries, stream
 from madlinq.ops.blocks import Dense
 from madlinq.ops.claims import RECOMPUTE
 from madlinq.ops.operation import operation
 from madlinq.ops.sources import generate
 from madlinq.plan.identity import fresh_token
-from madlinq.plan.stage import Expr
 from madlinq.plan.symbols import Origin
+
+KEYWORDS = ()
 
 _GAP_BYTES = 16 << 10  # Reading past a gap up to this size is cheaper than another system call.
 _SCRATCH_BYTES = 256 << 10
@@ -32,11 +33,11 @@ _SCRATCH_BYTES = 256 << 10
 check_target = files.check_file_target
 
 
-def read(path: str, tiling: Tiling) -> tuple[Expr, int]:
+def read(path: str, tiling: Tiling) -> Labelled:
     try:
         with open(path, "rb") as file:
             stamp = files.stamp_of(file.fileno())
-            shape, fortran, dtype = _header(file)
+            shape, fortran, dtype = read_header(file)
             start = file.tell()
     except Exception as error:  # NumPy evaluates the header, which can fail in many ways.
         raise files.unreadable(path, error) from None
@@ -57,10 +58,10 @@ def read(path: str, tiling: Tiling) -> tuple[Expr, int]:
         width=layout.shape[0 if fortran else 1],
         source=fresh_token(),
     )
-    return expr, len(shape)
+    return Labelled(expr, len(shape))
 
 
-def _header(file: BinaryIO) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+def read_header(file: BinaryIO) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
     magic = file.read(npy_format.MAGIC_LEN)
     if magic[:-2] != npy_format.MAGIC_PREFIX:
         raise ValueError("it is not a .npy file" if magic else "it is empty")
@@ -133,7 +134,8 @@ def _fill(descriptor: int, buffer: memoryview, offset: int) -> None:
         buffer, offset = buffer[count:], offset + count
 
 
-def write(expr: Expr, ndim: int, path: str, temporary: str) -> Writing:
+def write(matrix: Labelled, path: str, temporary: str) -> Writing:
+    expr, ndim = matrix.expr, matrix.ndim
     layout = expr.layout
     files.check_room(temporary, filled_entries(layout) * layout.dtype.itemsize)
     shape = layout.shape if ndim == 2 else (math.prod(layout.shape),) * ndim

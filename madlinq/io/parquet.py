@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 from madlinq.errors import InputError
 from madlinq.io import files, ids
 from madlinq.io.fields import Columns
+from madlinq.io.headers import LABELLED
 from madlinq.io.pieces import BadRow, Piece
 from madlinq.ops.blocks import Dense
 
@@ -36,14 +37,16 @@ def opened(path: str) -> Iterator[Any]:
         raise files.unreadable(path, error) from None
 
 
-def columns(file: Any) -> tuple[list[str], list[int]]:
-    """The names, and the places of the columns. An index that pandas stored comes first."""
+def columns(file: Any) -> tuple[list[str], list[int], int]:
+    """The names, the places of the columns, and how many of the first ones name the rows."""
     schema = file.schema_arrow
     names: list[str] = schema.names
     stored = (schema.pandas_metadata or {}).get("index_columns", [])
     index = [names.index(name) for name in stored if isinstance(name, str) and name in names]
     named = [k for k in index if not names[k].startswith("__index_level_")]
-    return names, named + [k for k in range(len(names)) if k not in index]
+    places = named + [k for k in range(len(names)) if k not in index]
+    text = len(places) > 1 and "string" in str(schema.types[0])
+    return names, places, len(named) or int(text or names[:1] == [LABELLED[0]])
 
 
 def as_numbers(column: Any, name: str, dtype: np.dtype[Any] | None = None) -> Dense:

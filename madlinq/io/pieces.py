@@ -84,6 +84,30 @@ def in_parallel(work: Callable[[T], U], items: Iterable[T]) -> Iterator[U]:
             yield running.popleft().result()
 
 
+def looked(pieces: Iterable[Piece[T]], look: Callable[[T], U]) -> Iterator[U]:
+    """What ``look`` makes of each piece's content."""
+    return in_parallel(partial(_look_at, look), pieces)
+
+
+def _look_at(look: Callable[[T], U], piece: Piece[T]) -> U:
+    try:
+        return look(piece.load())
+    except BadRow as bad:
+        raise piece.blame(bad.row, bad.cause) from None
+
+
+def end_to_end(runs: Iterable[Dense], dtype: np.dtype[Any]) -> Dense:
+    """One flat array, which lies in a temporary file if it is large."""
+    with tempfile.SpooledTemporaryFile(KEPT_BYTES or 1) as file:
+        for run in runs:
+            file.write(run.astype(dtype, copy=False).tobytes())
+        if file.tell() > (KEPT_BYTES or 1):
+            file.flush()
+            return np.memmap(file, dtype, "r")
+        file.seek(0)
+        return np.frombuffer(file.read(), dtype)
+
+
 class _Spool:
     """A nameless temporary file, which goes when the last matrix that needs it does."""
 
@@ -104,28 +128,24 @@ class _Spool:
 class Survey(Generic[T]):
     """One pass over pieces whose contents have a length and ``nbytes``."""
 
-    def __init__(self, kept_bytes: float | None = None) -> None:
+    def __init__(self) -> None:
         self.heights: list[int] = []
         self.kept: list[T] | None = []
         """The contents of the pieces, unless they were too large."""
-        self._room_bytes = KEPT_BYTES if kept_bytes is None else kept_bytes
+        self._room_bytes = KEPT_BYTES
         self._loads: list[Callable[[], T] | None] = []
         self._spool: _Spool | None = None
 
     def run(self, pieces: Iterable[Piece[Any]], look: Callable[[T], U]) -> Iterator[U]:
-        """What ``look`` makes of each piece that has any rows."""
+        """What ``look`` makes of each piece. Those with no rows leave no height."""
 
-        def work(piece: Piece[Any]) -> tuple[Any, U | None, Any]:
-            try:
-                content = piece.load()
-                return content, look(content), piece.again
-            except BadRow as bad:
-                raise piece.blame(bad.row, bad.cause) from None
+        def work(piece: Piece[Any]) -> tuple[Any, U, Any]:
+            return _look_at(lambda content: (content, look(content), piece.again), piece)
 
         for content, seen, again in in_parallel(work, pieces):
             if len(content):
                 self._add(content, again)
-            yield seen  # type: ignore[misc]
+            yield seen
 
     def _add(self, content: Any, again: Callable[[], T] | None) -> None:
         self.heights.append(len(content))
@@ -160,9 +180,9 @@ class Survey(Generic[T]):
         loads = [partial(_then, load, make) for load in self._loads if load]
         if self._spool is not None:
             starts = layout.rows.starts
-            return _sent(lambda rows, _: loads[bisect_left(starts, rows.start)](*aids), layout)
+            return sent(lambda rows, _: loads[bisect_left(starts, rows.start)](*aids), layout)
         inputs = [
-            _sent(partial(_copy, aid), Layout(_whole(len(aid)), _whole(1), aid.dtype))
+            sent(partial(_copy, aid), Layout(_whole(len(aid)), _whole(1), aid.dtype))
             for aid in aids
         ]
         return Expr(Stage.call(_LOAD, inputs, {"layout": layout, "loads": loads}, [layout]))
@@ -176,7 +196,8 @@ def _copy(aid: Dense, rows: slice, cols: slice) -> Dense:
     return aid.copy()
 
 
-def _sent(cut: Callable[[slice, slice], Dense], layout: Layout) -> Expr:
+def sent(cut: Callable[[slice, slice], Dense], layout: Layout) -> Expr:
+    """A matrix whose blocks the client makes when they are wanted."""
     stage = Stage.unique(Upload(cut), (), [layout])
     return Expr(Stage.call(RECEIVE, stage.exprs(), out=[layout]))
 

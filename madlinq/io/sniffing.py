@@ -97,7 +97,9 @@ def sniff(
     )
     doubtful = "comment" not in options and not all(is_number(fields[0]) for fields in body)
     dialect = replace(dialect, width=width, blank=blank, doubtful=doubtful)
-    if doubtful and found is None and rows:  # What was passed over as comments may have been data.
+    if (
+        doubtful and guessed is None and rows
+    ):  # What was passed over as comments may have been data.
         before = b"".join(head.data.splitlines(True)[: rows[0].line - head.first])
         list(dialect.records(head._replace(data=before)))
     elif doubtful and guessed is not None and rows:

@@ -1,8 +1,12 @@
-"""Having the nodes write a matrix block by block, so that it never has to fit anywhere."""
+"""Writing a matrix in parts, so that it never has to fit anywhere.
+
+Where a block has a known place in the file the nodes write it; otherwise the client takes bands.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Generator
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -10,16 +14,19 @@ import numpy as np
 from madlinq.errors import JobFailed
 from madlinq.ops.claims import RECOMPUTE, StepCheck
 from madlinq.ops.operation import Operation
+from madlinq.ops.retiling import select
 from madlinq.ops.tile import Tiles
+from madlinq.plan.balance import ENTRY_BYTES
 from madlinq.plan.forms import Form
 from madlinq.plan.recipe import Program
-from madlinq.plan.stage import Expr, Fetch, Stage
+from madlinq.plan.stage import Expr, Fetch, Hold, Stage
 from madlinq.plan.tiling import Axis, Layout
 
-Writing = Generator[Fetch, tuple[Any, ...], None]
+Writing = Generator[Fetch | Hold, tuple[Any, ...], None]
 """The rounds that fill a temporary."""
 
 _COUNT = np.dtype(np.int64)
+_BAND_BYTES = 32 << 20
 
 
 def block_writer(kernel: Callable[..., int], read_back: Callable[..., Any]) -> Operation:
@@ -74,3 +81,22 @@ def stream(expr: Expr, op: Operation, **params: Any) -> Writing:
     (counts,) = yield Fetch(Stage.call(_WRITE, [expr], {"op": op, "params": params}, [out]).exprs())
     if (written := int(counts.sum())) != expected:
         raise JobFailed(f"the nodes wrote {written:,} entries of {expected:,}")
+
+
+def in_bands(expr: Expr, take: Callable[[Any, int], object]) -> Writing:
+    """Call ``take(band, top)`` for bands of whole rows from the top down, and at least once."""
+    layout = expr.layout
+    height, width = layout.shape
+    if layout.sparse:
+        # Only strips are known to have like numbers of entries, and only a guess is known of that.
+        edges, nbytes = layout.rows.starts, ENTRY_BYTES * (layout.nnz or 0) + 8 * height
+        parts = 1 + int(nbytes // (_BAND_BYTES * max(1, layout.rows.count)))
+        tops = [a + (b - a) * k // parts for a, b in pairwise(edges) for k in range(parts)]
+        tops = [0] if layout.nnz is not None and nbytes <= _BAND_BYTES else sorted({0, *tops})
+    else:
+        tops = list(range(0, height or 1, max(1, _BAND_BYTES // max(1, 8 * width))))
+    if len(tops) > 1:  # Or each band would compute anew whatever it shares with the others.
+        (expr,) = yield Hold((expr,), copies=1)
+    for top, bottom in pairwise([*tops, height]):
+        (band,) = yield Fetch((select(expr, range(top, bottom), range(width)),))
+        take(band, top)

@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import glob
-import os
-import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar
@@ -13,9 +10,9 @@ import numpy as np
 
 from madlinq.errors import InputError
 from madlinq.io import files, headers, parquet, sniffing
-from madlinq.io.dialect import Options, is_number
+from madlinq.io.dialect import Options
 from madlinq.io.fields import Columns, Parser
-from madlinq.io.headers import Row
+from madlinq.io.headers import INDEXED, LABELLED, Row
 from madlinq.io.pieces import Piece
 from madlinq.io.text import Text, at_line
 
@@ -31,6 +28,8 @@ class Head(NamedTuple):
     """The fields that hold anything."""
     rows: list[Row]
     """The first few, if it is text."""
+    index: int = 0
+    """How many of the columns are known to name the rows."""
 
     def find(self, column: int | str, among: Sequence[int]) -> int:
         """The field that a caller means by a name, or by a position ``among`` some fields."""
@@ -61,10 +60,14 @@ Choice = Callable[[Head], tuple[Sequence[int], Sequence[int]]]
 
 class Table:
     def __init__(self, path: str, options: Options, piece_bytes: int) -> None:
-        self.paths = part_files(path)
+        self.paths = files.part_files(path)
         self.spelled = not any(map(parquet.holds, self.paths))
         self.guessed: dict[tuple[str, ...], tuple[str, int]] = {}
         """The names over the ids in each line that was taken for a header, and where it is."""
+        self.names: list[str] | None = None
+        """Those of the text file that is being read."""
+        self.filled = False
+        """Whether any file had a header or a row."""
         self._options = options
         self._piece_bytes = piece_bytes
 
@@ -75,21 +78,26 @@ class Table:
         first: Head | None = None
         for path in self.paths:
             if parquet.holds(path):
+                self.filled = True
                 with parquet.opened(path) as file:
-                    names, columns = parquet.columns(file)
-                    head = Head(path, names, columns, [])
+                    names, columns, index = parquet.columns(file)
+                    head = Head(path, names, columns, [], index)
                     wanted = choose(_aligned(head, first := first or head))
                     yield from parquet.pieces(path, file, *wanted, dtype, self._piece_bytes)
                 continue
             with Text(path, self._options.get("encoding")) as text:
                 known = None if first is None else first.names or ()
                 sniffed = sniffing.sniff(text, self._options, known)
-                if not sniffed.rows:
+                self.names = sniffed.names or self.names
+                self.filled |= bool(sniffed.rows or sniffed.names)
+                if not sniffed.rows and sniffed.names not in (INDEXED, LABELLED):
                     continue
                 dialect = sniffed.dialect
                 for row in sniffed.rows:
                     try:
-                        dialect.fitted(row.fields, advice)
+                        first_row = row is sniffed.rows[0] and not sniffed.names
+                        title = f"; if it is a title, pass skip={row.line}" * first_row
+                        dialect.fitted(row.fields, advice + title)
                     except ValueError as error:
                         raise at_line(path, row.line, str(error)) from None
                 columns = [k for k in range(dialect.width or 0) if k not in dialect.blank]
@@ -99,10 +107,7 @@ class Table:
                     above = tuple(sniffed.names[k] for k in ids)
                     self.guessed.setdefault(above, (path, sniffed.header_line))
                 dialect = sniffing.with_decimal(path, sniffed, numbers, self._options)
-                leads = [
-                    row.fields[k] for row in head.rows[:-1] for k in ids[:1] if k < len(row.fields)
-                ]
-                counted = len(leads) > 1 and all(map(is_number, leads))
+                counted = any(headers.is_counted(head.rows, k) for k in ids[:1])
                 kind = np.dtype(float) if dtype is None else dtype
                 parser = Parser(dialect, tuple(ids), tuple(numbers), kind, counted, advice)
                 yield from text.pieces(self._piece_bytes, parser, parser.blame, sniffed.multiline)
@@ -129,38 +134,6 @@ def data_columns(head: Head, index: bool | None, spare: bool) -> list[int]:
         rows = [Row(row.line, row.fields[head.columns[0] :]) for row in head.rows]
         index = headers.has_index(head.path, names, rows, spare)
     return head.columns[index:]
-
-
-def part_files(path: str) -> list[str]:
-    """The file itself, or those that a directory or a pattern stands for, in natural order."""
-    if os.path.isdir(path):
-        found = [
-            os.path.join(folder, name)
-            for folder, _, names in _visible(path)
-            for name in names
-            if not name.startswith(("_", "."))  # Spark's _SUCCESS and checksums.
-        ]
-    elif os.path.lexists(path) or not glob.has_magic(path):
-        return [path]
-    else:
-        found = [name for name in glob.glob(path, recursive=True) if os.path.isfile(name)]
-    if not found:
-        raise files.unreadable(path, "no file is there")
-    return sorted(found, key=_natural)
-
-
-def _visible(path: str) -> Iterator[tuple[str, list[str], list[str]]]:
-    def fail(error: OSError) -> None:
-        raise files.unreadable(error.filename, error)
-
-    for folder, folders, names in os.walk(path, onerror=fail):
-        folders[:] = [name for name in folders if not name.startswith(("_", "."))]
-        yield folder, folders, names
-
-
-def _natural(path: str) -> list[Any]:
-    """So that part 10 comes after part 9."""
-    return [int(part) if k % 2 else part for k, part in enumerate(re.split("([0-9]+)", path))]
 
 
 class Inexact(Exception):

@@ -78,7 +78,15 @@ def _look(sides: tuple[Side, Side], piece: Triples) -> tuple[_Seen, _Seen, Any, 
         except BadRow as bad:
             raise BadRow(-1, bad.cause) from None
     dtype = None if piece.values is None else piece.values.dtype
-    return _look_along(piece.rows, sides[0]), _look_along(piece.cols, sides[1]), dtype, piece.lone
+    seen, faults = [], []
+    for found, side in zip((piece.rows, piece.cols), sides, strict=True):
+        try:
+            seen.append(_look_along(found, side))
+        except BadRow as bad:
+            faults.append(bad)
+    if faults:
+        raise min(faults, key=lambda bad: bad.row)
+    return seen[0], seen[1], dtype, piece.lone
 
 
 def assemble(
@@ -89,11 +97,12 @@ def assemble(
     *,
     square: bool = False,
     spelled: bool = False,
+    base: int = 0,
 ) -> Labelled:
     """The matrix and its labels, from one pass over the pieces. Repeated entries are summed.
 
     If ``square``, rows and columns share their labels. ``spelled`` says that the ids come from
-    text. ``name`` stands for the input in errors.
+    text. ``name`` stands for the input in errors, which count indices from ``base``.
     """
     survey: Survey[Triples] = Survey()
     tallies = [ids.Tally()] * 2 if square else [ids.Tally(), ids.Tally()]
@@ -118,7 +127,7 @@ def assemble(
     if not nnz:
         expr = generate(generators.full, replace(layout, empty="all"), value=0)
     elif survey.kept is not None and height <= _TALLEST:
-        expr = upload(_gathered(name, survey.kept, axes, layout), layout.rows, layout.cols)
+        expr = upload(_gathered(name, survey.kept, axes, layout, base), layout.rows, layout.cols)
     else:
         stored = dtype if dtypes else None
         aids = [ids.packed(side) for side in axes[: 1 if square else 2]]
@@ -144,7 +153,9 @@ def _listed(dtype: np.dtype[Any] | None, piece: Triples, *sides: Dense) -> Dense
     return shuffle.listed(i, j, None if piece.values is None else piece.values.astype(dtype))
 
 
-def _gathered(name: str, kept: list[Triples], axes: tuple[Side, Side], layout: Layout) -> Block:
+def _gathered(
+    name: str, kept: list[Triples], axes: tuple[Side, Side], layout: Layout, base: int
+) -> Block:
     i = ids.positions(ids.joined([piece.rows for piece in kept]), axes[0])
     j = ids.positions(ids.joined([piece.cols for piece in kept]), axes[1])
     if max(layout.shape) < 1 << 31:
@@ -157,7 +168,7 @@ def _gathered(name: str, kept: list[Triples], axes: tuple[Side, Side], layout: L
         if (at := shuffle.check_sums(matrix.data, rough.data)) is not None:
             place = np.searchsorted(matrix.indptr, at, "right") - 1, matrix.indices[at]
             row, col = (
-                k + 1 if isinstance(side, int) else repr(side[k].as_py())
+                k + base if isinstance(side, int) else repr(side[k].as_py())
                 for k, side in zip(place, axes, strict=True)
             )
             cause = f"its repeated entries at ({row}, {col}) overflow {values.dtype}"

@@ -11,7 +11,7 @@ import numpy as np
 
 from madlinq.errors import InputError
 from madlinq.io import files
-from madlinq.io.files import Stamp, Tiling
+from madlinq.io.files import Labelled, Stamp, Tiling
 from madlinq.io.streaming import Writing, block_writer, stream
 from madlinq.ops.blocks import Dense
 from madlinq.ops.claims import RECOMPUTE
@@ -26,6 +26,8 @@ from madlinq.plan.recipe import Program
 from madlinq.plan.stage import Expr, Stage
 from madlinq.plan.symbols import Origin
 from madlinq.plan.tiling import Axis, Layout
+
+KEYWORDS = ()
 
 _METADATA = ("zarr.json", ".zarray")
 _UNFINISHED = ".unfinished"
@@ -62,7 +64,7 @@ def holds_array(path: str) -> bool:
     return any(os.path.isfile(os.path.join(path, name)) for name in _METADATA)
 
 
-def read(path: str, tiling: Tiling) -> tuple[Expr, int]:
+def read(path: str, tiling: Tiling) -> Labelled:
     try:
         array, metadata, stamp = _open(path)
     except Exception as error:  # Zarr raises whatever its parsing runs into.
@@ -74,7 +76,7 @@ def read(path: str, tiling: Tiling) -> tuple[Expr, int]:
     expr = generate(
         read_zarr, layout, path=path, metadata=metadata, stamp=stamp, source=fresh_token()
     )
-    return expr, array.ndim
+    return Labelled(expr, array.ndim)
 
 
 def _whole_chunks(
@@ -121,7 +123,8 @@ def check_target(path: str) -> None:
         raise files.unwritable(path, "it exists, and is not a Zarr array to replace") from None
 
 
-def write(expr: Expr, ndim: int, path: str, temporary: str) -> Writing:
+def write(matrix: Labelled, path: str, temporary: str) -> Writing:
+    expr, ndim = matrix.expr, matrix.ndim
     if expr.layout.dtype.char in "gG":
         raise files.unwritable(path, f"Zarr has no type {expr.layout.dtype}; write .npy")
     expr = _regular(expr)

@@ -1,10 +1,10 @@
 """The lazy ``Matrix``, its constructors, and the decorators that make algorithms of functions."""
 
-from madlinq.matrix.constructors import eye, from_array, from_function, ones, random, read, zeros
+from madlinq.matrix.constructors import eye, from_array, from_function, ones, random, zeros
 from madlinq.matrix.iterating import iterative, keep
 from madlinq.matrix.matrix import Matrix, as_matrix, compute, labelled
 from madlinq.matrix.programs import program
-from madlinq.matrix.reading import read_edges, read_entries
+from madlinq.matrix.reading import read, read_edges, read_entries
 from madlinq.matrix.tile_ops import tile_op
 
 __all__ = [

@@ -7,7 +7,6 @@ blocks inside them are computed and sent. Whichever is left out is chosen from t
 from __future__ import annotations
 
 import operator
-import os
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -15,7 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from madlinq import client, io
+from madlinq import client
 from madlinq.matrix.binding import bound
 from madlinq.matrix.matrix import Matrix, axes_for, wrap
 from madlinq.ops import generators
@@ -125,17 +124,6 @@ def random(
     layout = replace(layout, empty="none" if density else "all")
     expr = generate(generators.scattered, layout, gap_key=gap_key, density=float(density), **params)
     return Matrix(expr, ndim)
-
-
-def read(
-    path: str | os.PathLike[str], tile: Size = None, block: Size = None, shape: Shape | None = None
-) -> Matrix:
-    """The matrix in a file, whose name ends in ``.mtx``, ``.mtx.gz``, ``.npy`` or ``.zarr``.
-
-    The file must have ``shape``, except that a sparse one may be smaller and is padded with zeros.
-    """
-    wanted = None if shape is None else as_shape(shape)
-    return Matrix(*io.read(path, tile, block, client.block_limit_bytes(), wanted))
 
 
 def _layout(

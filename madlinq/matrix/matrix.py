@@ -261,7 +261,7 @@ class Matrix(Operators):
 
     def write(self, path: str | os.PathLike[str], **options: Any) -> None:
         """Run the plan and write the result, atomically, in the format that the name ends in."""
-        Matrix(io.write(self._expr, self._ndim, path), 0).compute(**options)
+        Matrix(io.write(self._expr, self._ndim, path, *self._labels), 0).compute(**options)
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         if _asked_by_sparse_operator():

@@ -24,6 +24,32 @@ Path = str | os.PathLike[str]
 Shape = int | tuple[int, ...]
 
 
+def read(
+    path: Path,
+    tile: Size = None,
+    block: Size = None,
+    shape: Shape | None = None,
+    *,
+    labels: tuple[Any, Any] | None = None,
+    dtype: DTypeLike | None = None,
+    key: str | None = None,
+    **options: Unpack[Options],
+) -> Matrix:
+    """The matrix in a ``.mtx``, ``.npy``, ``.npz`` or ``.zarr`` file, or in a table of numbers.
+
+    A table is CSV, TSV or Parquet, in one file, a directory or a glob. The matrix must have
+    ``shape``, except that a sparse one may be smaller and is padded with zeros. ``labels`` is a
+    pair, for rows and columns. ``key`` chooses one array of a ``.npz``.
+    """
+    given = {name: x for name, x in {"key": key, **options}.items() if x is not None}
+    A = as_labelled(io.read(path, tiling_for(tile, block, shape), dtype, **given), dtype)
+    if labels is None:
+        return A
+    if A.row_labels is not None or A.col_labels is not None:
+        raise ValueError(f"{path} has labels of its own; replace them with .with_labels()")
+    return labelled(A, *labels)
+
+
 def read_edges(
     path: Path,
     directed: bool = True,
@@ -47,8 +73,9 @@ def read_edges(
     and then all its neighbours. ``labels`` fixes the vertices; ``shape`` makes ids indices from 0.
     """
     from madlinq.io import entries
+    from madlinq.io.dialect import check_options
 
-    tiling, options = tiling_for(tile, block, shape), _checked(options)
+    tiling, options = tiling_for(tile, block, shape), check_options(options)
     columns = (source, target, weight)[: 3 if weighted or weight is not None else 2]
     if not adjacency:
         found = entries.read_edges(
@@ -80,8 +107,9 @@ def read_entries(
     is listed is 1. ``labels`` fixes the ids of both axes; ``shape`` makes ids indices from 0.
     """
     from madlinq.io import entries
+    from madlinq.io.dialect import check_options
 
-    tiling, options = tiling_for(tile, block, shape), _checked(options)
+    tiling, options = tiling_for(tile, block, shape), check_options(options)
     found = entries.read_entries(
         io.absolute(path), (row, col, value), tiling, labels, dtype, options
     )
@@ -97,12 +125,3 @@ def tiling_for(tile: Size, block: Size, shape: Shape | None) -> Tiling:
 def as_labelled(found: Labelled, dtype: DTypeLike | None = None) -> Matrix:
     A = labelled(Matrix(found.expr, found.ndim), found.rows, found.cols)
     return A if dtype is None else A.astype(dtype)
-
-
-def _checked(options: Any) -> Options:
-    """The options that are given. ``None`` is as good as leaving one out."""
-    from madlinq.io.dialect import check_options
-
-    given: Any = {key: value for key, value in options.items() if value is not None}
-    check_options(given)
-    return given  # type: ignore[no-any-return]

@@ -7,7 +7,7 @@ import scipy.io
 import scipy.sparse as sp
 
 import madlinq as ml
-from madlinq.io import market_text
+from madlinq.io import pieces
 
 BANNER = "%%MatrixMarket matrix "
 REAL = BANNER + "coordinate real general\n"
@@ -56,7 +56,7 @@ def test_public_files_read_as_in_scipy(shared_data):
         ("array real general\n0 3\n", []),
     ],
 )
-def test_forms(read, text, expected):
+def test_forms(read, any_size, text, expected):
     assert dense(read(BANNER + text).compute()).tolist() == expected
 
 
@@ -131,7 +131,7 @@ def test_every_truncation_before_the_last_number_is_refused(read):
 
 
 def test_lines_are_whole_and_counted_across_batches(read, monkeypatch):
-    monkeypatch.setattr(market_text, "_BATCH_CHARS", 5)
+    monkeypatch.setattr(pieces, "PIECE_BYTES", 5)
     assert read(SAMPLE).compute().toarray().tolist() == SAMPLE_VALUE
     with pytest.raises(ml.InputError, match="line 6 is '1 9 "):
         read(SAMPLE.replace("1 2 ", "1 9 "))

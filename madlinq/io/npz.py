@@ -1,0 +1,201 @@
+"""Archives of arrays: NumPy's ``savez``, and the sparse matrices of SciPy's ``save_npz``.
+
+The client unpacks them as streams, since a compressed array has no places to seek to.
+"""
+
+from __future__ import annotations
+
+import math
+import shutil
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack
+from functools import partial
+from typing import IO, Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.lib import format as npy_format
+
+from madlinq.errors import InputError
+from madlinq.io import files, npy
+from madlinq.io.files import Labelled, Tiling
+from madlinq.io.pieces import Piece, end_to_end, piece_bytes
+from madlinq.io.streaming import Writing, in_bands
+from madlinq.io.triples import Triples, assemble
+from madlinq.ops.blocks import Block, Dense
+from madlinq.ops.sources import upload
+
+KEYWORDS = ("key",)
+
+_LABELS = ("row_labels", "col_labels")
+_MOST_PACKED = 1100  # Deflate shrinks nothing further.
+
+check_target = files.check_file_target
+
+
+class _Member:
+    """One array of an archive, open at its first entry."""
+
+    def __init__(self, archive: zipfile.ZipFile, key: str) -> None:
+        info = archive.getinfo(key + ".npy")
+        self._file: Any = archive.open(info)
+        self.shape, self.fortran, self.dtype = npy.read_header(self._file)
+        self.size = math.prod(self.shape)
+        if self.dtype.hasobject:
+            raise ValueError(f"its array {key!r} holds Python objects, which are not read")
+        most_bytes = info.file_size
+        if info.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            most_bytes = min(most_bytes, _MOST_PACKED * info.compress_size)
+        if min(self.shape, default=0) < 0 or self.size * self.dtype.itemsize > most_bytes:
+            raise ValueError(f"its array {key!r} is cut short of the shape {self.shape}")
+
+    def take(self, count: int) -> Dense:
+        values = np.frombuffer(self._file.read(count * self.dtype.itemsize), self.dtype, count)
+        return values.astype(self.dtype.newbyteorder("="), copy=False)
+
+    def runs(self, count: int) -> Iterator[Dense]:
+        """The last run is checked, with all the others, against the archive's checksum."""
+        for start in range(0, self.size or 1, count):
+            yield self.take(min(count, self.size - start))
+
+
+def _whole(archive: zipfile.ZipFile, key: str) -> Dense:
+    member = _Member(archive, key)
+    return member.take(member.size)
+
+
+def read(path: str, tiling: Tiling, key: str | None = None) -> Labelled:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            keys = [name[:-4] for name in archive.namelist() if name.endswith(".npy")]
+            arrays = [name for name in keys if name not in _LABELS]
+            if key is None and {"format", "shape", "data"} <= set(keys):
+                matrix = _sparse(path, archive, tiling)
+            elif key in keys or (key is None and len(arrays) == 1):
+                matrix = _dense(path, _Member(archive, key or arrays[0]), tiling)
+            else:
+                raise ValueError(f"it has the arrays {keys[:20]}; choose one with key=")
+            rows, cols = (
+                _labels(_whole(archive, name), length) if name in keys and key is None else None
+                for name, length in zip(_LABELS, matrix.expr.layout.shape, strict=True)
+            )
+    except InputError:
+        raise
+    except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, RuntimeError) as error:
+        raise files.unreadable(path, f"it is damaged, or is no .npz archive ({error})") from None
+    except (OSError, ValueError, TypeError) as error:
+        raise files.unreadable(path, error) from None
+    return matrix._replace(rows=rows, cols=cols)
+
+
+def _labels(labels: Dense, length: int) -> Dense:
+    if len(labels) != length:
+        raise ValueError(f"it has {len(labels):,} labels for an axis of length {length:,}")
+    return labels.astype(object) if labels.dtype.kind == "U" else labels
+
+
+def _dense(path: str, member: _Member, tiling: Tiling) -> Labelled:
+    layout = tiling.layout(path, member.shape, member.dtype)
+    flat = end_to_end(member.runs(1 << 20), layout.dtype)
+    array = flat.reshape(layout.shape, order="F" if member.fortran else "C")
+    return Labelled(upload(array, layout.rows, layout.cols), len(member.shape))
+
+
+def _sparse(path: str, archive: zipfile.ZipFile, tiling: Tiling) -> Labelled:
+    form = _whole(archive, "format").astype(str).item()
+    own = tuple(_whole(archive, "shape").tolist())
+    if len(own) != 2:
+        raise ValueError(f"its sparse array has the shape {own}, and a sparse matrix has 2 axes")
+    data = _Member(archive, "data")
+    shape = tiling.padded(path, own)
+    tiling.sparse_layout(path, shape, data.dtype, 0)  # An absurd shape is refused at once.
+    count = piece_bytes(tiling.block_limit_bytes) // 16
+
+    def piece(i: Dense, j: Dense, values: Dense) -> Piece[Triples]:
+        if not len(i) == len(j) == len(values):
+            raise ValueError("its indices and its values differ in number")
+        if len(i) and (min(i.min(), j.min()) < 0 or i.max() >= own[0] or j.max() >= own[1]):
+            raise ValueError(f"it has an entry outside its shape {own}")
+        rows, cols = (pa.array(each.astype(np.int64, casting="same_kind")) for each in (i, j))
+        return Piece(
+            partial(Triples, rows, cols, values), lambda _, why: files.unreadable(path, why)
+        )
+
+    runs = _entries(path, archive, form, own, data, count)
+    return assemble(path, (piece(*run) for run in runs), tiling, shape)
+
+
+def _entries(
+    path: str, archive: zipfile.ZipFile, form: str, shape: Any, data: _Member, count: int
+) -> Iterator[tuple[Dense, Dense, Dense]]:
+    if form == "coo" and "row.npy" in archive.namelist():
+        rows, cols = (_Member(archive, key).runs(count) for key in ("row", "col"))
+        yield from zip(rows, cols, data.runs(count), strict=True)
+    elif form in ("csr", "csc"):
+        starts = _whole(archive, "indptr")
+        fits = len(starts) == shape[form == "csc"] + 1 and (starts[0], starts[-1]) == (0, data.size)
+        if not fits or (starts[1:] < starts[:-1]).any():
+            raise ValueError("its array 'indptr' does not fit its shape and its entries")
+        runs = zip(_Member(archive, "indices").runs(count), data.runs(count), strict=True)
+        for k, (inner, values) in enumerate(runs):
+            lengths = np.diff(starts.clip(k * count, k * count + len(values)))
+            outer = np.repeat(np.arange(len(lengths)), lengths)
+            yield (outer, inner, values) if form == "csr" else (inner, outer, values)
+    else:
+        from scipy.sparse import load_npz
+
+        listed = load_npz(path).tocoo()
+        yield listed.row, listed.col, listed.data
+
+
+def _begin(archive: zipfile.ZipFile, key: str, shape: Any, dtype: np.dtype[Any]) -> IO[bytes]:
+    member = archive.open(key + ".npy", "w", force_zip64=True)
+    header = {"descr": dtype.str, "fortran_order": False, "shape": shape}
+    npy_format.write_array_header_1_0(member, header)
+    return member
+
+
+def _put(archive: zipfile.ZipFile, key: str, array: Dense) -> None:
+    with _begin(archive, key, array.shape, array.dtype) as member:
+        member.write(array.tobytes())
+
+
+def write(matrix: Labelled, path: str, temporary: str) -> Writing:
+    layout = matrix.expr.layout
+    with zipfile.ZipFile(temporary, "x") as archive:
+        if layout.sparse:
+            yield from _write_sparse(matrix, archive, temporary)
+        else:
+            shape = layout.shape if matrix.ndim == 2 else (math.prod(layout.shape),) * matrix.ndim
+            with _begin(archive, "arr_0", shape, layout.dtype) as member:
+                yield from in_bands(matrix.expr, lambda band, _: member.write(band.tobytes()))
+        for key, labels in zip(_LABELS, (matrix.rows, matrix.cols), strict=True):
+            if labels is not None:
+                _put(archive, key, labels.astype(str) if labels.dtype.kind in "OT" else labels)
+
+
+def _write_sparse(matrix: Labelled, archive: zipfile.ZipFile, temporary: str) -> Writing:
+    """The arrays of CSR follow one another in the archive, so each waits in a file of its own."""
+    layout = matrix.expr.layout
+    index = np.int32 if layout.shape[1] < 1 << 31 else np.int64
+    dtypes = {"data": layout.dtype, "indices": np.dtype(index), "indptr": np.dtype(np.int64)}
+    with ExitStack() as stack:
+        parts = {key: stack.enter_context(files.scratch(temporary)) for key in dtypes}
+        parts["indptr"].write(bytes(8))
+
+        def take(band: Block, top: int) -> None:
+            done = np.int64(parts["data"].tell() // layout.dtype.itemsize)
+            arrays = band.data, band.indices, band.indptr[1:] + done
+            for (key, dtype), array in zip(dtypes.items(), arrays, strict=True):
+                parts[key].write(array.astype(dtype, copy=False).tobytes())
+
+        yield from in_bands(matrix.expr, take)
+        for key, dtype in dtypes.items():
+            with _begin(archive, key, (parts[key].tell() // dtype.itemsize,), dtype) as member:
+                parts[key].seek(0)
+                shutil.copyfileobj(parts[key], member, 1 << 20)
+    _put(archive, "format", np.array(b"csr"))
+    _put(archive, "shape", np.array(layout.shape))
+    _put(archive, "_is_array", np.array(True))

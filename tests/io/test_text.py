@@ -1,0 +1,172 @@
+"""A table gives one matrix however it was saved, or an error that says what to do."""
+
+import gzip
+
+import numpy as np
+import pytest
+
+import madlinq as ml
+from tests.io.savings import INDEXED, SAVINGS, as_large, dense, text
+
+
+def rows(lines):
+    return [line.split() for line in lines.split(" / ")]
+
+
+RATINGS = rows("user item rating / 7 30 4.5 / 7 10 3 / 2 30 0.25 / 9 20 -1 / 2 10 5")
+NAMED = rows("source target / ann bob / bob NA / NA ann / ann eve")
+TABLES = {
+    "edges": (
+        ml.read_edges,
+        rows("src dst / 5 3 / 3 10 / 10 5 / 5 3 / 10 10"),
+        [[0, 0, 1], [1, 0, 0], [0, 1, 1]],
+    ),
+    "names": (ml.read_edges, NAMED, [[0, 1, 0, 0], [0, 0, 1, 1], [1, 0, 0, 0], [0, 0, 0, 0]]),
+    "ratings": (ml.read_entries, RATINGS, [[5, 0, 0.25], [3, 0, 4.5], [0, -1, 0]]),
+    "dense": (
+        ml.read,
+        rows("V1 V2 V3 / 1.5 2 -3 / 4 0.25 6 / 7 8 9.5 / 1e3 0 1"),
+        [[1.5, 2, -3], [4, 0.25, 6], [7, 8, 9.5], [1000, 0, 1]],
+    ),
+}
+
+
+@pytest.mark.parametrize("table", TABLES)
+@pytest.mark.parametrize("header", [True, False])
+def test_however_it_was_saved(saved, table, header):
+    read, cells, expected = TABLES[table]
+    for name, saving in (SAVINGS | INDEXED if header else SAVINGS).items():
+        assert dense(read(saved(saving(cells[not header :])))).tolist() == expected, name
+
+
+def test_however_a_large_one_was_saved(saved, monkeypatch):
+    as_large(monkeypatch, 24)
+    read, cells, expected = TABLES["ratings"]
+    for name, saving in (SAVINGS | INDEXED).items():
+        assert dense(read(saved(saving(cells)))).tolist() == expected, name
+
+
+@pytest.mark.parametrize(
+    ("read", "content", "line", "settled", "shape"),
+    [
+        (ml.read_edges, "leader,follower\nann,bob\nbob,eve\n", 1, {"header": True}, (3, 3)),
+        (ml.read_edges, "ann,bob\neve,joe\n", 1, {"header": False}, (4, 4)),
+        (ml.read_edges, "from,to\nto,be\nbe,from\n", 1, {"header": False}, (3, 3)),
+        (ml.read_edges, "a,b\n#c,a\n", 2, {"comment": ""}, (3, 3)),
+        (ml.read_edges, "#c,a\na,b\nb,a\n", 1, {"comment": "#"}, (2, 2)),
+        (ml.read_edges, "cat hat 0,2\nhat cat 0,5\n", 2, {"delimiter": " "}, (2, 2)),
+        (ml.read_edges, "3 2 1\n1 2\n2 3\n", 1, {"skip": 1}, (3, 3)),
+        (ml.read_edges, "1 2 3\n2 3\n3 1\n4\n", 1, {"adjacency": True}, (4, 4)),
+        (ml.read_edges, "id,a,b\n0,5,6\n1,6,5\n", 2, {"index": True}, (2, 2)),
+        (ml.read_edges, text([[str(k), "5", "6"] for k in range(9)]), 1, {"index": True}, (2, 2)),
+        (ml.read_edges, b"a,b\nb,caf\xe9\n", 2, {"encoding": "cp1252"}, (3, 3)),
+        (ml.read_edges, "1,2\n".encode("utf-16-le"), 1, {"encoding": "utf-16-le"}, (2, 2)),
+        (ml.read_entries, '1,1,"1,234"\n1,2,5\n', 1, {"decimal": "."}, (1, 2)),
+        (ml.read_entries, "1;1;1.234\n1;2;5\n", 1, {"decimal": ","}, (1, 2)),
+        (ml.read_entries, "1;1;1.234,5\n1;2;0,5\n", 1, {"decimal": ","}, (1, 2)),
+        (ml.read, "0,1\n0.5,1.5\n2.5,3.5\n", 1, {"header": True}, (2, 2)),
+        (ml.read, "land,2020,2021\nPeru,1,2\nMali,3,4\n", 1, {"header": True}, (2, 2)),
+        (ml.read, "id,x\n1,0.5\n2,0.7\n", 2, {"index": False}, (2, 2)),
+    ],
+    ids=range(18),
+)
+def test_doubts_name_the_keyword_that_settles_them(saved, read, content, line, settled, shape):
+    path = saved(content)
+    with pytest.raises(ml.InputError, match=rf"a\.csv: line {line}: .*{next(iter(settled))}="):
+        read(path)
+    assert read(path, **settled).shape == shape
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [
+        ("1,2", "has 2 fields, not 3"),
+        ("1,2,3,4", "has 4 fields, not 3"),
+        ("1,2,", "field 3 is empty"),
+        (",2,3", "field 1 is empty"),
+        ("1,2,NA", "'NA', not a number"),
+        ("1,2,3x", "'3x', not a number"),
+        ("1,2,1_0", "not a number"),
+        ("user,item,rating", "not a number"),
+        ('1,"2,3', "quote"),
+        ("Total,2,3", "totals"),
+    ],
+)
+@pytest.mark.parametrize("before", [5, 400])
+def test_faults_are_found_at_their_line(saved, monkeypatch, fault, cause, before):
+    as_large(monkeypatch, 1000)
+    good = "".join(f"{k % 7},{k % 5},1.5\n" for k in range(before))
+    path = saved(f"# note\nuser,item,rating\n{good}{fault}\n{good}")
+    with pytest.raises(ml.InputError, match=rf"a\.csv: line {before + 3}: .*{cause}"):
+        ml.read_entries(path)
+
+
+@pytest.mark.parametrize("read", [ml.read, ml.read_edges, ml.read_entries])
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("", "no rows"),
+        ("# nothing\n", "no rows"),
+        (bytes(range(256)), "not UTF-8 text"),
+        (gzip.compress(b"1,2,3\n" * 99)[:-6], "gzip"),
+        ("%%MatrixMarket matrix coordinate real general\n2 2 1\n1 1 1\n", "Matrix Market"),
+    ],
+    ids=range(5),
+)
+def test_files_that_are_no_table(saved, read, content, cause):
+    with pytest.raises(ml.InputError, match=rf"a\.csv: .*{cause}"):
+        read(saved(content))
+
+
+def test_a_repeated_header_is_not_taken_for_an_edge(saved):
+    with pytest.raises(ml.InputError, match=r"line 1: .*repeated header"):
+        ml.read_edges(saved(text(NAMED) * 2))
+
+
+def test_a_field_may_hold_delimiters_and_lines(saved, any_size):
+    review = '"good, ""very""\n1,2,3\n# good"'
+    lines = [f'"Li, {k % 2}",{k},{k},{review}\n' for k in range(6)]
+    A = ml.read_entries(saved("user,item,rating,review\n" + "".join(lines)))
+    assert A.row_labels.tolist() == ["Li, 0", "Li, 1"]
+    assert dense(A).tolist() == [[0, 0, 2, 0, 4, 0], [0, 1, 0, 3, 0, 5]]
+
+
+def test_an_open_quote_swallows_no_rows(saved):
+    good = "1,2,3,x\n" * 300
+    with pytest.raises(ml.InputError, match=r"line 301: .*quote"):
+        ml.read_entries(saved(good + '1,2,3,"x\n' + good))
+
+
+def test_what_numpy_and_pandas_save(tmp_path):
+    pd = pytest.importorskip("pandas")
+    path, values = tmp_path / "a.csv", np.random.default_rng(0).random((4, 3))
+    for write in (
+        lambda: np.savetxt(path, values, header="a b c"),
+        lambda: pd.DataFrame(values).to_csv(path),
+        lambda: pd.DataFrame(values, index=list("wxyz")).to_csv(path, sep=";", decimal=","),
+        lambda: pd.DataFrame(values, index=list("wxyz")).to_csv(path, header=False),
+    ):
+        write()
+        np.testing.assert_array_equal(dense(ml.read(path)), values)
+    np.savetxt(path, [[10, 9], [9, 200]], header="source target")
+    assert ml.read_edges(path, source="source").row_labels.tolist() == [9, 10, 200]
+    pd.DataFrame({"x": [1, np.nan, 2]}).to_csv(path, index=False)
+    with pytest.raises(ml.InputError, match="line 3: field 1 is empty"):
+        ml.read(path)
+
+
+def test_large_integers_are_not_rounded(saved, any_size):
+    assert ml.read(saved("1,2\n3,4\n")).dtype == float
+    assert dense(ml.read(saved(f"1,2\n3,{2**53 + 1}\n"))).tolist() == [[1, 2], [3, 2**53 + 1]]
+    assert dense(ml.read(saved("1.5,1e18\n"))).tolist() == [[1.5, 1e18]]
+    with pytest.raises(ml.InputError, match=r"line 2: .*'300', which is no int8"):
+        ml.read(saved("1,2\n3,300\n"), dtype=np.int8)
+
+
+def test_bad_keywords(saved):
+    with pytest.raises(TypeError, match="'sep'"):
+        ml.read_edges(saved("1,2\n"), sep=",")
+    with pytest.raises(ValueError, match="header= takes True or False"):
+        ml.read(saved("1,2\n"), header=0)
+    with pytest.raises(TypeError, match="header= does not apply"):
+        ml.read(saved("", "a.npy"), header=True)
