@@ -34,9 +34,15 @@ def race(
         Contestant("madlinq-nodes", madlinq, {"nodes": CORES, "threads": 1}),
         *peers,
     ]
+    title = f"{problem.operation.capitalize()}, n = {problem.n}, float64"
+    return report(title, field, targets, options)
+
+
+def report(
+    title: str, field: Sequence[Contestant[Timing]], targets: Sequence[Target], options: Options
+) -> bool:
     records = interleave(field, options)
-    title = f"## {problem.operation.capitalize()}, n = {problem.n}, float64"
     method = f"Medians of interleaved rounds: {options.rounds}. Each result passed a random probe."
     tables = speed_table(records), ratio_table(records, targets)
-    print(f"\n{title}", method, *tables, sep="\n\n", flush=True)
+    print(f"\n## {title}", method, *tables, sep="\n\n", flush=True)
     return succeeded(records)

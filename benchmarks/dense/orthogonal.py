@@ -1,0 +1,163 @@
+"""The contestants of the QR and SVD benchmarks, on float64 matrices that need not be square.
+
+As in `contestants`, each times the operation alone and verifies its result where it lies.
+"""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from benchmarks.dense.problems import Array, entries
+from benchmarks.harness import CORES, Timing, require
+
+Fetch = Callable[[Any], Array]
+
+
+@dataclass(frozen=True)
+class Noise:
+    """A matrix of noise. With `decay`, column j, and so about singular value j, falls as 1 / j."""
+
+    m: int
+    n: int
+    decay: bool = False
+
+    def entries(self, i: Array, j: Array) -> Array:
+        return entries(0)(i, j) / (1 + j) if self.decay else entries(0)(i, j)
+
+    @property
+    def warm_up(self) -> "Noise":
+        return replace(self, m=min(-(-self.m // 2), 2048), n=min(-(-self.n // 2), 1024))
+
+    def strips(self) -> Iterator[tuple[slice, Array]]:
+        height = max(1, 32768 // self.n)
+        for start in range(0, self.m, height):
+            rows = np.arange(start, min(start + height, self.m))
+            yield slice(start, start + height), self.entries(rows[:, None], np.arange(self.n))
+
+    def qr_flops(self, with_q: bool) -> float:
+        return (1 + with_q) * 2 * self.n**2 * (self.m - self.n / 3)
+
+    def verify_qr(self, Q: Any, R: Any, fetch: Fetch = np.asarray) -> None:
+        """Probe Rᵀ R = Aᵀ A and, if there is a `Q`, also Q R = A and Qᵀ Q = I."""
+        x = np.random.default_rng().standard_normal(self.n)
+        image, back = np.empty(self.m), np.zeros(self.n)
+        for rows, strip in self.strips():
+            image[rows] = strip @ x
+            back += image[rows] @ strip
+        pairs = [(R.T @ (R @ x), back)]
+        if Q is not None:
+            pairs += [(Q @ (R @ x), image), (Q.T @ (Q @ x), x)]
+        for found, expected in pairs:
+            error = np.linalg.norm(fetch(found) - expected) / np.linalg.norm(expected)
+            if not error <= 30 * np.sqrt(self.m) * np.finfo(float).eps:
+                raise ArithmeticError(f"wrong QR: relative error {error:.1e}")
+
+    def verify_triplets(self, U: Array, s: Array, Vh: Array, tol: float) -> float:
+        """The largest residual on either side, over the largest value. It must be within `tol`."""
+        left, right, norms = U * s, Vh * s[:, None], np.zeros(self.n)
+        for rows, strip in self.strips():
+            left[rows] -= strip @ Vh.T
+            right -= U[rows].T @ strip
+            norms += np.einsum("ij,ij->j", strip, strip)
+        worst = max(np.linalg.norm(x, axis=0).max() for x in (left, right.T)) / s[0]
+        skew = max(abs(x.T @ x - np.eye(len(s))).max() for x in (U, Vh.T))
+        # The columns are nearly orthogonal, so their lengths show whether a value was passed over.
+        top = np.allclose(s, np.sort(norms)[::-1][: len(s)] ** 0.5, rtol=1 / self.m**0.5, atol=0)
+        if not (worst <= tol and skew <= 1e-10 and top):
+            raise ArithmeticError(f"wrong singular triplets: relative residual {worst:.1e}")
+        return float(worst)
+
+
+def madlinq_qr(noise: Noise, with_q: bool, **client_settings: int) -> Timing:
+    import madlinq as ml
+
+    with ml.Client(**client_settings) as client:
+        for p in (noise.warm_up, noise):
+            A = ml.from_function(p.entries, (p.m, p.n)).persist()
+            start = time.perf_counter()
+            Q, R = ml.linalg.qr(A)
+            Q, R = client.persist((Q, R)) if with_q else (None, R.persist())
+            seconds = time.perf_counter() - start
+        noise.verify_qr(Q, R)
+        return Timing(seconds, noise.qr_flops(with_q), f"tile {A.tile}, block {A.block}")
+
+
+def scipy_qr(noise: Noise, with_q: bool) -> Timing:
+    """`scipy.linalg.qr` in place on a Fortran array, which spares it a copy and its checks."""
+    from scipy.linalg import qr
+
+    for p in (noise.warm_up, noise):
+        a = np.empty((p.m, p.n), order="F")
+        for rows, strip in p.strips():
+            a[rows] = strip
+        start = time.perf_counter()
+        Q, R = qr(a, overwrite_a=True, mode="economic" if with_q else "raw", check_finite=False)
+        seconds = time.perf_counter() - start
+    noise.verify_qr(Q if with_q else None, R)
+    return Timing(seconds, noise.qr_flops(with_q))
+
+
+def dask_qr(noise: Noise, with_q: bool, parts: int) -> Timing:
+    with _dask_threads() as dask:
+        for p in (noise.warm_up, noise):
+            a = _dask_rows(p, parts)
+            start = time.perf_counter()
+            Q, R = dask.array.linalg.qr(a)
+            Q, R = dask.persist(Q, R) if with_q else (None, R.persist())
+            seconds = time.perf_counter() - start
+        noise.verify_qr(Q, R)
+    return Timing(seconds, noise.qr_flops(with_q), f"chunks {a.chunksize}")
+
+
+def madlinq_top(noise: Noise, k: int, tol: float, **client_settings: int) -> Timing:
+    import madlinq as ml
+
+    with ml.Client(**client_settings):
+        for p in (noise.warm_up, noise):
+            A = ml.from_function(p.entries, (p.m, p.n)).persist()
+            start = time.perf_counter()
+            U, s, Vh = ml.compute(*ml.linalg.svd(A, k, tol=tol))
+            seconds = time.perf_counter() - start
+    return _top_timing(noise, seconds, U, s, Vh, tol)
+
+
+def dask_top(noise: Noise, k: int, tol: float, parts: int, **settings: Any) -> Timing:
+    with _dask_threads() as dask:
+        for p in (noise.warm_up, noise):
+            a = _dask_rows(p, parts)
+            start = time.perf_counter()
+            U, s, Vh = dask.compute(*dask.array.linalg.svd_compressed(a, k, seed=0, **settings))
+            seconds = time.perf_counter() - start
+    return _top_timing(noise, seconds, U, s, Vh, tol)
+
+
+def _top_timing(noise: Noise, seconds: float, U: Array, s: Array, Vh: Array, tol: float) -> Timing:
+    residual = noise.verify_triplets(U, s, Vh, tol)
+    return Timing(seconds, 2 * noise.m * noise.n * len(s), f"residual {residual:.1e}")
+
+
+@contextmanager
+def _dask_threads() -> Iterator[Any]:
+    require("dask")
+    import dask.array
+    import scipy.linalg  # noqa: F401  (loads its BLAS in time to be limited)
+
+    with threadpool_limits(1), dask.config.set(scheduler="threads", num_workers=CORES):
+        yield dask
+
+
+def _dask_rows(noise: Noise, parts: int) -> Any:
+    """In chunks of whole rows, as its QR requires."""
+    import dask.array as da
+
+    m, n = noise.m, noise.n
+    rows = da.arange(m, chunks=-(-m // parts))
+    made = rows[:, None].map_blocks(
+        noise.entries, np.arange(n), chunks=(rows.chunks[0], (n,)), dtype=float
+    )
+    return made.persist()
