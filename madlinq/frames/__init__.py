@@ -1,0 +1,40 @@
+"""Tables: Dask DataFrame programs whose relational operators are checked.
+
+Names load on first use, since Dask is an optional extra and slow to import.
+"""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from madlinq.frames.checking import checked, explain, map_rows
+    from madlinq.frames.report import Report
+
+__all__ = ["Report", "checked", "explain", "map_rows"]
+
+_HOMES = {"Report": "report", "checked": "checking", "explain": "checking", "map_rows": "checking"}
+_EXTRA = ("dask", "distributed", "lark", "pandas")
+
+
+def _load(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'madlinq.frames' has no attribute {name!r}")
+    try:
+        module = importlib.import_module(f"madlinq.frames.{_HOMES[name]}")
+    except ModuleNotFoundError as error:
+        if str(error.name).partition(".")[0] not in _EXTRA:
+            raise
+        message = f"frames.{name} needs {error.name}: pip install 'madlinq[dask]'"
+        raise ModuleNotFoundError(message, name=error.name) from error
+    value = globals()[name] = getattr(module, name)
+    return value
+
+
+if not TYPE_CHECKING:  # Type checkers would take it as leave for any name at all.
+    __getattr__ = _load
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

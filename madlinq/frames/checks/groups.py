@@ -1,0 +1,151 @@
+"""Checks of operators that give one row for each key: aggregation and distinct."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from madlinq.frames.checks import totals
+from madlinq.frames.checks.base import Digest, GlobalCheck, Picked, Price, Sample, ledger, require
+from madlinq.frames.checks.keys import Keys
+from madlinq.frames.checks.ordering import Order
+from madlinq.frames.checks.values import (
+    Column,
+    Part,
+    array,
+    column,
+    columns,
+    is_null,
+    levels,
+)
+
+
+class Beside(NamedTuple):
+    """Stands for a key that is no column, but the input in this place."""
+
+    place: int
+
+
+@dataclass
+class Group(GlobalCheck):
+    """Without keys, the whole input is one group, and the output a scalar or a series."""
+
+    claim = "every group once, with its totals"
+    by_key = True
+    price: Price
+    keys: Sequence[Hashable]
+    aggregates: Sequence[totals.Aggregate]
+    drops_nulls: bool = True
+    has_empty_groups: bool = False
+    is_sorted: bool = False
+
+    def digest(self, sample: Sample, side: int, number: int, *parts: Part) -> Digest:
+        return self._reported(sample, *parts) if side else self._tallied(sample, parts)
+
+    def _tallied(self, sample: Sample, parts: Sequence[Part]) -> Digest:
+        part = parts[0]
+        keys = [
+            array(parts[key.place]) if isinstance(key, Beside) else column(part, key)
+            for key in self.keys
+        ]
+        picked = sample.pick(keys) if keys else _one_group(len(part))
+        count = len(picked.keys)
+        if self.drops_nulls and keys:
+            null = np.logical_or.reduce([is_null(picked.of(values)) for values in keys])
+            if null.any():
+                rows = np.flatnonzero(~null)
+                picked = Picked(
+                    rows if picked.rows is None else picked.rows[rows], picked.keys[rows]
+                )
+        note = totals.of_rows(picked.keys, self.aggregates, lambda c: picked.of(column(part, c)))
+        return Digest(len(part), count, note)
+
+    def _reported(self, sample: Sample, part: Part) -> Digest:
+        if self.keys:
+            keys, values = levels(part), columns(part)
+            in_order = not self.is_sorted or Order([True] * len(keys)).holds(keys)
+            require(in_order, "its groups are out of order")
+            picked = sample.pick(keys)
+        else:
+            scalars = part if isinstance(part, pd.Series) else [part]
+            values, picked = [array(pd.Series([each])) for each in scalars], _one_group(1)
+        require(len(values) == len(self.aggregates), "it has other columns")
+        note = {"key": picked.keys, **{str(n): picked.of(v) for n, v in enumerate(values)}}
+        return Digest(0, 0, pd.DataFrame(note, copy=False))
+
+    def verify(self, *sides: Sequence[Digest]) -> int:
+        unjudged = 0
+        groups = Keys(array(ledger(sides[1])["key"]))
+        require(len(groups) == len(groups.codes), "a group appears twice")
+        partial = ledger([each for each in sides[0] if len(each.note)] or sides[0])
+        places = groups.find(array(partial["key"]))
+        require((places >= 0).all(), "a group is missing")
+        whole = totals.merged(partial, places, len(groups))
+        rows = whole[totals.ROWS]
+        require(self.has_empty_groups or not self.keys or rows.all(), "a group has no rows")
+        start = 0
+        for each in sides[1]:  # One at a time, since stacking them might round integers.
+            own = groups.codes[start : (start := start + len(each.note))]
+            known = {name: values.take(own) for name, values in whole.items()}
+            judged = np.ones(len(each.note), bool)
+            for number, aggregate in enumerate(self.aggregates):
+                judged &= aggregate.verify(array(each.note[str(number)]), known)
+            unjudged += int(rows[own][~judged].sum())
+        return unjudged
+
+
+@dataclass
+class Distinct(GlobalCheck):
+    claim = "one row of the input for each key"
+    by_key = True
+    price: Price
+    keys: Sequence[Hashable]
+    rest: Sequence[Hashable]
+    keep: str
+    """Which row of a key comes out: "first", "last" or "any"."""
+
+    def digest(self, sample: Sample, side: int, number: int, *parts: Part) -> Digest:
+        [part] = parts
+        keys = [column(part, key) for key in self.keys]
+        picked = sample.pick(keys)
+        rows = picked.hashes(column(part, label) for label in self.rest)
+        note = pd.DataFrame({"key": picked.keys, "row": rows}, copy=False)
+        if side:
+            note = note[~_repeats_a_null(picked, keys)]
+        return Digest(len(part), len(rows), note)
+
+    def verify(self, *sides: Sequence[Digest]) -> None:
+        found = ledger(sides[1])
+        keys = Keys(array(found["key"]))
+        require(len(keys) == len(found), "a key appears twice")
+        rows = np.empty(len(keys), np.uint64)
+        rows[keys.codes] = array(found["row"])
+        seen, genuine = np.zeros((2, len(keys)), bool)
+        step = -1 if self.keep == "last" else 1
+        for each in sides[0][::step]:
+            places = keys.find(array(each.note["key"])[::step])
+            require((places >= 0).all(), "a key is missing")
+            matches = rows[places] == array(each.note["row"])[::step]
+            if self.keep != "any":
+                matches &= ~seen[places] & ~pd.Index(places).duplicated()
+                seen[places] = True
+            genuine[places[matches]] = True
+        require(genuine.all(), "a row is not the input's row to keep")
+
+
+def _one_group(rows: int) -> Picked:
+    return Picked(None, np.zeros(rows, np.uint64))
+
+
+def _repeats_a_null(picked: Picked, keys: Sequence[Column]) -> Any:
+    """In a lone column of objects, pandas tells None from NaN and the like, and keeps each."""
+    repeats = np.zeros(len(picked.keys), bool)
+    if len(keys) == 1 and keys[0].dtype == object:
+        values = picked.of(keys[0])
+        nulls = np.flatnonzero(is_null(values))
+        repeats[nulls[1:]] = len(set(map(type, values[nulls]))) == len(nulls)
+    return repeats

@@ -1,0 +1,259 @@
+"""Columns as arrays, and their values as 64-bit words that do not depend on the dtype.
+
+Operators change dtypes as they go: an outer join makes floats of integers, and concatenation
+makes strings of categories. So 1, 1.0 and True give one word, and so does every kind of null.
+"""
+
+from __future__ import annotations
+
+import datetime
+import decimal
+import itertools
+import numbers
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import xxhash
+from numpy.typing import NDArray
+
+from madlinq.checks.verdicts import Inconclusive
+
+Part: TypeAlias = Any
+"""A partition: a pandas DataFrame, Series or Index, or a scalar."""
+Column: TypeAlias = Any
+"""A NumPy array or a pandas extension array."""
+Words: TypeAlias = NDArray[np.uint64]
+
+NULL = np.uint64(0x7FF8_5BD1_E995_3C6F)  # The bits of a NaN, so that no number has them.
+_ODD = np.uint64(0x9E37_79B9_7F4A_7C15)
+_NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
+_CACHED_ROWS = 2**16
+_LONG_TEXT_BYTES = 128
+_LOW_BYTES = np.array([2 ** (8 * n) - 1 for n in range(9)], np.uint64)
+
+
+class Level(NamedTuple):
+    """Stands for a level of the index where a column's label is expected."""
+
+    number: int
+
+
+@dataclass(frozen=True)
+class Hashed:
+    """Stands for a column whose words are known already."""
+
+    words: Words
+
+    def __len__(self) -> int:
+        return len(self.words)
+
+    def __getitem__(self, rows: Any) -> Hashed:
+        return Hashed(self.words[rows])
+
+
+def array(values: Any) -> Column:
+    plain = isinstance(values.dtype, np.dtype) and values.dtype.kind not in "mM"
+    return values.to_numpy() if plain else values.array
+
+
+def column(part: Part, label: Hashable) -> Column:
+    if isinstance(label, Level):
+        return levels(part)[label.number]
+    return array(part[label] if part.ndim == 2 else part)
+
+
+def columns(part: Part) -> list[Column]:
+    return [array(values) for _, values in part.items()] if part.ndim == 2 else [array(part)]
+
+
+def row_labels(part: Part) -> Any:
+    return part if isinstance(part, pd.Index) else part.index
+
+
+def levels(part: Part) -> list[Column]:
+    index = row_labels(part)
+    return [array(index.get_level_values(number)) for number in range(index.nlevels)]
+
+
+def is_null(values: Column) -> NDArray[np.bool_]:
+    return np.asarray(pd.isna(values))
+
+
+def words(values: Column, rounded: bool = False) -> Words:
+    """A word for each value. If ``rounded``, integers count as their floats."""
+    if isinstance(values, Hashed):
+        known: Words = values.words
+        return known
+    dtype = values.dtype
+    if isinstance(values, np.ndarray):
+        return _objects(values, rounded) if dtype.kind == "O" else _numbers(values, rounded)
+    if isinstance(dtype, pd.CategoricalDtype):
+        listed = np.append(words(array(dtype.categories), rounded), NULL)
+        return np.take(listed, values.codes)
+    if dtype.kind in "iufb":
+        zero = False if dtype.kind == "b" else 0
+        found = _numbers(values.to_numpy(dtype.numpy_dtype, na_value=zero), rounded)
+    elif dtype.kind in "mM":
+        times: Any = pd.TimedeltaIndex(values) if dtype.kind == "m" else pd.DatetimeIndex(values)
+        found = times.asi8.view(np.uint64) * np.uint64(_NANOSECONDS[times.unit])
+    elif dtype.type is str:
+        return _texts(pa.array(values))
+    else:
+        return _objects(np.fromiter(values, object, len(values)), rounded)
+    found[is_null(values)] = NULL
+    return found
+
+
+def prepared(values: Iterable[Column], rounded: Sequence[bool]) -> list[tuple[Column, bool]]:
+    """Each column in a form that is cheap to slice and to hash, and whether it is rounded."""
+    ready = []
+    for each, is_rounded in itertools.zip_longest(values, rounded, fillvalue=False):
+        is_plain = isinstance(each, np.ndarray) and each.dtype != object
+        ready.append((each if is_plain else Hashed(words(each, is_rounded)), is_rounded))
+    return ready
+
+
+def stir(state: Words) -> Words:
+    """Mix in place, one to one."""
+    state ^= state >> np.uint64(32)
+    state *= _ODD
+    return state
+
+
+def digest(
+    start: Any, values: Iterable[Column], rounded: Sequence[bool] = ()
+) -> Words:
+    """A hash of each row of these columns, from one word or a word for each row.
+
+    ``rounded`` is that of ``words``, for each column.
+    """
+    ready = prepared(values, rounded)
+    hashes = np.empty(len(ready[0][0] if ready else start), np.uint64)
+    for rows in _cached_runs(len(hashes)):
+        state = hashes[rows]
+        state[:] = start[rows] if start.ndim else start
+        for each, is_rounded in ready:
+            state += words(each[rows], is_rounded)
+            stir(state)
+        stir(state)
+    return hashes
+
+
+def drawn(keys: Sequence[tuple[Column, bool]], share: float, seed: int) -> NDArray[np.intp]:
+    """The rows in a sample, given their ``prepared`` keys.
+
+    This sees every row, however small the sample, so it mixes as little as will do.
+    """
+    (first, first_rounded), *others = keys
+    chosen = np.empty(len(first), bool)
+    for rows in _cached_runs(len(chosen)):
+        state = words(first[rows], first_rounded) * _ODD
+        for more, rounded in others:
+            state += words(more[rows], rounded)
+            state *= _ODD
+        state += np.uint64(seed)
+        np.less(state, np.uint64(share * 2**64), out=chosen[rows])
+    return np.flatnonzero(chosen)
+
+
+def _cached_runs(rows: int) -> Iterator[slice]:
+    return (slice(first, first + _CACHED_ROWS) for first in range(0, rows, _CACHED_ROWS))
+
+
+def same(a: Column, b: Column) -> bool:
+    if len(a) != len(b):
+        return False
+    if a.dtype == b.dtype and a.dtype != object:
+        if not isinstance(a, np.ndarray):
+            if a is b or a.equals(b):
+                return True
+        elif a.__array_interface__ == b.__array_interface__ or np.array_equal(a, b):
+            return True
+    rounded = "f" in (a.dtype.kind, b.dtype.kind)
+    return np.array_equal(words(a, rounded), words(b, rounded))
+
+
+def _numbers(values: NDArray[Any], rounded: bool) -> Words:
+    kind = values.dtype.kind
+    if kind == "c":
+        found = digest(NULL, [values.real, values.imag])
+    elif kind == "f":
+        found = np.add(values, 0.0, dtype=np.float64).view(np.uint64)  # Makes 0.0 of -0.0.
+    else:
+        found = values.astype(np.float64).view(np.uint64)
+        if not rounded and len(values) and max(int(values.max()), -int(values.min())) > 2**53:
+            # What a float cannot hold of an integer; zero if it holds all.
+            high, low = values >> 32 << 32, values & 0xFFFF_FFFF
+            lost = (high.astype(np.float64) - found.view(np.float64)) + low
+            found += lost.astype(np.int64).view(np.uint64) * _ODD
+        return found
+    found[np.isnan(values)] = NULL
+    return found
+
+
+def _texts(texts: Any) -> Words:
+    """Hashes Arrow's buffer eight bytes at a time, for all strings at once."""
+    if isinstance(texts, pa.ChunkedArray):
+        return np.concatenate([np.empty(0, np.uint64), *map(_texts, texts.chunks)])
+    if not len(texts):
+        return np.empty(0, np.uint64)
+    texts = texts.cast(pa.large_string())
+    _, offsets, data = texts.buffers()
+    bounds = np.frombuffer(offsets, np.int64, len(texts) + 1, 8 * texts.offset)
+    padded = np.zeros(bounds[-1] - bounds[0] + 8, np.uint8)
+    padded[:-8] = np.frombuffer(data or b"", np.uint8)[bounds[0] : bounds[-1]]
+    eights: Words = np.ndarray(len(padded) - 7, np.uint64, padded, strides=(1,))
+    starts, sizes = bounds[:-1] - bounds[0], np.diff(bounds)
+    found: Words = (sizes + 1).view(np.uint64) * _ODD
+    found += eights[starts] & _LOW_BYTES[np.minimum(sizes, 8)]
+    stir(found)
+    rows = np.flatnonzero((sizes > 8) & (sizes <= _LONG_TEXT_BYTES))
+    done = 8
+    while len(rows):
+        left = sizes[rows] - done
+        more = eights[starts[rows] + done] & _LOW_BYTES[np.minimum(left, 8)]
+        found[rows] = stir(found[rows] + more)
+        rows, done = rows[left > 8], done + 8
+    for row in np.flatnonzero(sizes > _LONG_TEXT_BYTES):
+        found[row] = xxhash.xxh3_64_intdigest(padded[starts[row] : starts[row] + sizes[row]].data)
+    if texts.null_count:
+        found[texts.is_null().to_numpy(zero_copy_only=False)] = NULL
+    return found
+
+
+def _objects(values: NDArray[Any], rounded: bool) -> Words:
+    found = np.full(len(values), NULL)
+    present = np.flatnonzero(~is_null(values))
+    codes, kinds = pd.factorize(np.fromiter(map(type, values[present]), object, len(present)))
+    for code, kind in enumerate(kinds):
+        rows = present[codes == code]
+        alike = values[rows]
+        if issubclass(kind, str):
+            found[rows] = _texts(pa.array(alike, pa.large_string()))
+        elif issubclass(kind, datetime.timedelta | np.timedelta64):
+            found[rows] = words(pd.to_timedelta(alike).array)
+        elif issubclass(kind, datetime.date | np.datetime64):
+            found[rows] = words(pd.to_datetime(alike, utc=True).array)
+        elif kind is not bool and issubclass(kind, numbers.Integral):
+            found[rows] = _numbers(alike.astype(np.uint64 if min(alike) >= 0 else int), rounded)
+        elif issubclass(kind, numbers.Real | np.bool_):
+            found[rows] = _numbers(alike.astype(np.float64), rounded)
+        else:
+            found[rows] = _texts(pa.array([_spelled(value) for value in alike], pa.large_string()))
+    return found
+
+
+def _spelled(value: Any) -> str:
+    if isinstance(value, dict):
+        return _spelled(list(value.items()))
+    if isinstance(value, list | tuple | np.ndarray):
+        return _objects(np.fromiter(value, object, len(value)), False).tobytes().hex()
+    if isinstance(value, decimal.Decimal):
+        return str(value.as_integer_ratio() if value.is_finite() else value)
+    if isinstance(value, bytes | complex | datetime.time | pd.Period | pd.Interval):
+        return repr(value)
+    raise Inconclusive(f"values of type {type(value).__name__} cannot be hashed")
