@@ -120,7 +120,9 @@ class _Timed:
             return self.function(*arguments, **options)
         finally:
             with _clocks_lock:
-                _clocks.setdefault(self.run, Counter())[self.account] += time.thread_time_ns() - start
+                _clocks.setdefault(self.run, Counter())[self.account] += (
+                    time.thread_time_ns() - start
+                )
 
 
 def _read_clock(run: str) -> Counter[Hashable]:

@@ -81,9 +81,7 @@ def repartition(source: Part, in_order: bool) -> Check:
     return ordering.Permutation(price, (layout, layout), in_order)
 
 
-def distinct(
-    source: Part, subset: Labels, indexed: bool, keep: str
-) -> Check:
+def distinct(source: Part, subset: Labels, indexed: bool, keep: str) -> Check:
     layout = _layout(source, subset or _labels(source), indexed)
     keys = _width(source, layout.keys)
     return groups.Distinct(Price(30 * keys, 4 * keys, 30 + 4 * _width(source)), *layout, keep)

@@ -5,10 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
-from madlinq.frames.checks.values import Words
+from madlinq.frames.checks.values import Words, stir
 
 RANGES = 256
 """Notes that are kept by key can be split into at most so many parts."""
@@ -23,7 +22,7 @@ class Keys:
     """The distinct keys among many, and for each of those many its number, in ``codes``.
 
     Hashes spread evenly, so most keys own the slot that their bits name, and whole arrays are
-    looked up at once. That is several times as fast as pandas, which is left the few that collide.
+    looked up at once, several times as fast as by pandas. Those that collide go to a smaller table.
     """
 
     def __init__(self, keys: Words) -> None:
@@ -37,10 +36,12 @@ class Keys:
         self._owners[taken] = np.arange(len(taken), dtype=self._owners.dtype)
         self.codes = self._owners.take(slots).astype(np.intp)
         crowded = np.flatnonzero(owners.take(self.codes) != keys)
-        codes, others = pd.factorize(keys.take(crowded))
-        self.codes[crowded] = codes + len(owners)
-        self._others = pd.Index(others)
-        self.distinct: Words = np.concatenate([owners, others])
+        self.distinct: Words = owners
+        self._others = Keys(stir(keys.take(crowded))) if len(crowded) else None
+        if self._others:
+            self.codes[crowded] = self._others.codes + len(owners)
+            self.distinct = np.concatenate([owners, self._others.distinct])
+            self.distinct[self.codes[crowded]] = keys.take(crowded)
 
     def __len__(self) -> int:
         return len(self.distinct)
@@ -50,8 +51,10 @@ class Keys:
         codes = self._owners.take(self._slots(keys)).astype(np.intp)
         if len(self):
             crowded = np.flatnonzero((self.distinct.take(codes) != keys) & (codes >= 0))
-            found = self._others.get_indexer(pd.Index(keys.take(crowded), copy=False))
-            codes[crowded] = np.where(found < 0, -1, found + len(self) - len(self._others))
+            codes[crowded] = -1
+            if self._others and len(crowded):
+                found = self._others.find(stir(keys.take(crowded)))
+                codes[crowded] = np.where(found < 0, -1, found + len(self) - len(self._others))
         return codes
 
     def _slots(self, keys: Words) -> NDArray[np.int64]:

@@ -84,16 +84,16 @@ def is_null(values: Column) -> NDArray[np.bool_]:
 
 
 def words(values: Column, rounded: bool = False) -> Words:
-    """A word for each value. If ``rounded``, integers count as their floats."""
+    """A word for each value, maybe as a view. If ``rounded``, integers count as their floats."""
     if isinstance(values, Hashed):
-        known: Words = values.words
-        return known
+        return values.words
     dtype = values.dtype
     if isinstance(values, np.ndarray):
         return _objects(values, rounded) if dtype.kind == "O" else _numbers(values, rounded)
     if isinstance(dtype, pd.CategoricalDtype):
         listed = np.append(words(array(dtype.categories), rounded), NULL)
-        return np.take(listed, values.codes)
+        found: Words = listed.take(values.codes)
+        return found
     if dtype.kind in "iufb":
         zero = False if dtype.kind == "b" else 0
         found = _numbers(values.to_numpy(dtype.numpy_dtype, na_value=zero), rounded)
@@ -104,8 +104,7 @@ def words(values: Column, rounded: bool = False) -> Words:
         return _texts(pa.array(values))
     else:
         return _objects(np.fromiter(values, object, len(values)), rounded)
-    found[is_null(values)] = NULL
-    return found
+    return np.where(is_null(values), NULL, found)
 
 
 def prepared(values: Iterable[Column], rounded: Sequence[bool]) -> list[tuple[Column, bool]]:
@@ -124,9 +123,7 @@ def stir(state: Words) -> Words:
     return state
 
 
-def digest(
-    start: Any, values: Iterable[Column], rounded: Sequence[bool] = ()
-) -> Words:
+def digest(start: Any, values: Iterable[Column], rounded: Sequence[bool] = ()) -> Words:
     """A hash of each row of these columns, from one word or a word for each row.
 
     ``rounded`` is that of ``words``, for each column.
@@ -178,21 +175,19 @@ def same(a: Column, b: Column) -> bool:
 
 
 def _numbers(values: NDArray[Any], rounded: bool) -> Words:
+    """A whole number is its own word, so that the commonest keys cost nothing."""
     kind = values.dtype.kind
     if kind == "c":
-        found = digest(NULL, [values.real, values.imag])
-    elif kind == "f":
-        found = np.add(values, 0.0, dtype=np.float64).view(np.uint64)  # Makes 0.0 of -0.0.
-    else:
-        found = values.astype(np.float64).view(np.uint64)
-        if not rounded and len(values) and max(int(values.max()), -int(values.min())) > 2**53:
-            # What a float cannot hold of an integer; zero if it holds all.
-            high, low = values >> 32 << 32, values & 0xFFFF_FFFF
-            lost = (high.astype(np.float64) - found.view(np.float64)) + low
-            found += lost.astype(np.int64).view(np.uint64) * _ODD
+        return _numbers(values.real, rounded) + stir(_numbers(values.imag, rounded))
+    if kind == "f" or (rounded and values.itemsize == 8):
+        floats = values.astype(np.float64, copy=False)
+        whole = floats.astype(np.int64)
+        found = np.where(whole == floats, whole, floats.view(np.int64)).view(np.uint64)
+        found[np.isnan(floats)] = NULL
         return found
-    found[np.isnan(values)] = NULL
-    return found
+    if values.dtype == np.uint64:  # The largest must not pass for negative numbers.
+        return np.where(values < 2**63, values, values * _ODD)
+    return values.astype(np.int64, copy=False).view(np.uint64)
 
 
 def _texts(texts: Any) -> Words:
