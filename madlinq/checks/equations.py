@@ -103,6 +103,7 @@ def _draw(zero: Dense, seed: int, origin: Origin) -> Dense:
     blocks=times,
     sparse=True,
     as_stored=True,
+    any_order=True,
     check=RECOMPUTE,
 )
 def _apply(m: Block, x: Dense, part: Part, role: Role, guard: bool) -> Dense:

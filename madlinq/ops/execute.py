@@ -60,8 +60,12 @@ def arguments(call: Call, inputs: Sequence[Block], donated: Container[int] = ())
 
 
 def presented(block: Block, form: Form, op: Operation) -> Block:
-    """A kernel that asks for SciPy arrays gets them also where a sparse matrix is stored dense."""
-    return storage.compressed(block) if form.sparse and op.sparse and not op.as_stored else block
+    """A stored block as a kernel that takes sparse ones wants it: by default, as sorted CSR."""
+    if isinstance(block, np.ndarray):
+        wanted = form.sparse and op.sparse and not op.as_stored
+        return storage.compressed(block) if wanted else block
+    fits = op.any_order or not op.sparse or block.has_sorted_indices
+    return block if fits else block.sorted_indices()
 
 
 def _zeros(form: Form, op: Operation) -> Block:
@@ -108,8 +112,8 @@ def _to_block(op: Operation, value: Any, form: Form, taken: Sequence[Block]) -> 
         block = blocks.csr(value, dtype=form.dtype)
         if op.token is None or _overlaps(block, taken):
             block = block.copy()
-        elif value.format == "csr":
-            block.has_canonical_format = value.has_canonical_format
+        if not op.any_order:
+            block.sum_duplicates()
         return storage.settled(block)
     if form.sparse and blocks.is_sparse(value := storage.settled(np.asarray(value, form.dtype))):
         return value

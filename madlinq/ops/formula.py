@@ -151,6 +151,7 @@ def _flops(*forms: Form, formula: Formula) -> float:
     overwrites=(0,),
     sparse=True,
     as_stored=True,
+    any_order=True,
     check=RECOMPUTE,
 )
 def evaluate(*tiles: Block, formula: Formula) -> Block:

@@ -40,6 +40,9 @@ class Settings(TypedDict, total=False):
     """The kernel takes the blocks of a sparse matrix as SciPy arrays."""
     as_stored: bool
     """With ``sparse``: it also takes as ndarrays those that are full enough to be stored so."""
+    any_order: bool
+    """With ``sparse``: it takes rows whose entries are not sorted, and may return such rows, but
+    with no place repeated. It must not let SciPy sort its arguments, as ``abs`` and ``max`` do."""
     repeat: Repeat
     check: CheckOfStep | None
     variant: Callable[..., Any]
@@ -55,6 +58,7 @@ class Operation(Op):
         self.positional = settings.get("positional", False)
         self.sparse = settings.get("sparse", False)
         self.as_stored = settings.get("as_stored", False)
+        self.any_order = settings.get("any_order", False)
         self.repeat = settings.get("repeat", "same" if self.token else "may differ")
         self.check = settings.get("check")
         self.variant = settings.get("variant")

@@ -140,6 +140,7 @@ def _gemm_blocks(A: Tiles, B: Tiles, C: Tiles, alpha: complex = 1, beta: complex
     overwrites=(2,),
     sparse=True,
     as_stored=True,
+    any_order=True,
     check=blas_checks.GEMM,
 )
 def _gemm(a: Block, b: Block, c: Block, alpha: complex = 1, beta: complex = 1) -> Block:
@@ -181,6 +182,7 @@ def _accumulator(c: Block, beta: Any, dtype: np.dtype[Any]) -> tuple[Dense, Any]
     overwrites=(2,),
     sparse=True,
     as_stored=True,
+    any_order=True,
     check=blas_checks.DOWNDATE,
 )
 def _downdate(a: Block, b: Block, c: Block) -> Block:

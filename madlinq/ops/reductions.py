@@ -95,6 +95,7 @@ def _reduce(A: Tiles, how: How, axis: int | None, dtype: np.dtype[Any]) -> Tiles
     blocks=_reduce,
     sparse=True,
     as_stored=True,
+    any_order=True,
     check=RECOMPUTE,
 )
 def _reduce_tile(x: Block, how: How, axis: int | None, dtype: np.dtype[Any]) -> Dense:

@@ -20,7 +20,9 @@ from madlinq.plan.tiling import Layout
 _CHUNK = 1 << 17  # Entries ranked at a time, so that all the passes over them stay in the cache.
 
 
-@operation(name="prune", blockwise="elements", sparse=True, as_stored=True, check=RECOMPUTE)
+@operation(
+    name="prune", blockwise="elements", sparse=True, as_stored=True, any_order=True, check=RECOMPUTE
+)
 def drop_small(x: Block, threshold: float) -> Block:
     """Without the entries that are smaller in size than ``threshold``."""
     values = x if isinstance(x, np.ndarray) else (x := x.tocsr()).data

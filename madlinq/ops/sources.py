@@ -104,7 +104,9 @@ def _cut_dense(array: Block, dtype: np.dtype[Any], rows: slice, cols: slice) -> 
 
 def _cut_sparse(array: Block, dtype: np.dtype[Any], rows: slice, cols: slice) -> Block:
     if array.format == "csr":
-        return storage.tidied(blocks.csr(array[rows, cols], dtype=dtype, copy=True))
+        block = blocks.csr(array[rows, cols], dtype=dtype, copy=True)
+        block.sum_duplicates()
+        return storage.tidied(block)
     strip = _strip(array, rows.start, rows.stop)
     row, col = (x[strip].astype(np.int64) for x in array.coords)
     inside = (cols.start <= col) & (col < cols.stop)

@@ -22,8 +22,8 @@ _WIDEST = 256
 _MOST_UNCOUNTED = 1 << 27
 
 
-def product(pairs: Sequence[Pair], in_order: bool = True) -> Block:
-    """``Σ a b``, dense if it is likely to be full. Else CSR, with sorted rows if ``in_order``."""
+def product(pairs: Sequence[Pair], in_order: bool = False) -> Block:
+    """``Σ a b``, dense if it is likely to be full. Say if it will be wanted ``in_order``."""
     (first, last), dtype = pairs[0], pairs[0][0].dtype
     shape = first.shape[0], last.shape[1]
     mixed = [pair for pair in pairs if not all(map(blocks.is_sparse, pair))]
@@ -110,16 +110,12 @@ def _sparse_product(pairs: Sequence[Pair], in_order: bool) -> Block:
     a, b = _stack(lefts, 1).tocsr(), _stack(rights, 0).tocsr()
     work, size = int(np.diff(b.indptr)[a.indices].sum()), a.shape[0] * b.shape[1]
     if in_order and 2 * (a.nnz + b.nnz + b.shape[1]) < work < size:
-        # Transposing sorts by counting, at a third of the cost of sorting each row.
+        # Transposing sorts by counting, at half the cost of sorting each row.
         c = _multiplied(b.T.tocsr(), a.T.tocsr(), work).T.tocsr()
         c.has_canonical_format = True
         return c
     c = _multiplied(a, b, min(work, size))
-    if c.nnz >= storage.DENSE_FROM * size:
-        return c.toarray()
-    if in_order:
-        c.sort_indices()
-    return c
+    return c.toarray() if c.nnz >= storage.DENSE_FROM * size else c
 
 
 def _narrowed(pair: Pair) -> Pair:

@@ -23,11 +23,13 @@ def on_support(
         # No minus zero may show that this block was stored dense.
         return np.where(present & (result != 0), result, result.dtype.type(0))
     tiles = [_stretched(x, shape) if k in support else x for k, x in enumerate(tiles)]
+    if sum(map(blocks.is_sparse, tiles)) > 1:
+        tiles = [_sorted(x.tocsr()) if blocks.is_sparse(x) else x for x in tiles]
     pattern = tiles[support[0]]
     if not all(_same_places(pattern, tiles[k]) for k in support):
         pattern = reduce(lambda a, b: a + b, (_like(tiles[k], np.True_) for k in support))
     values = function([_at(pattern, tile) for tile in tiles])
-    return storage.ordered(values, pattern.indices.copy(), pattern.indptr.copy(), shape)
+    return blocks.csr((values, pattern.indices.copy(), pattern.indptr.copy()), shape=shape)
 
 
 def _stretched(tile: Block, shape: tuple[int, ...]) -> Block:
@@ -35,8 +37,12 @@ def _stretched(tile: Block, shape: tuple[int, ...]) -> Block:
     if tile.shape[0] != shape[0]:
         tile = tile[np.zeros(shape[0], np.intp)]
     if tile.shape[1] != shape[1]:
-        tile = tile[:, np.zeros(shape[1], np.intp)].sorted_indices()
+        tile = tile[:, np.zeros(shape[1], np.intp)]
     return tile
+
+
+def _sorted(tile: Block) -> Block:
+    return tile if tile.has_sorted_indices else tile.sorted_indices()
 
 
 def _same_places(a: Block, b: Block) -> bool:
@@ -45,7 +51,7 @@ def _same_places(a: Block, b: Block) -> bool:
 
 def _like(pattern: Block, values: Dense | np.generic) -> Block:
     data = np.full(pattern.nnz, values)
-    return storage.ordered(data, pattern.indices, pattern.indptr, pattern.shape)
+    return blocks.csr((data, pattern.indices, pattern.indptr), shape=pattern.shape)
 
 
 def _at(pattern: Block, tile: Block) -> Dense:

@@ -30,8 +30,6 @@ class Finish(NamedTuple):
 
     op: Operation
     params: dict[str, Any]
-    in_order: bool = True
-    """False saves sorting, if ``op`` does not mind the order of the entries within a row."""
 
 
 def stacked_product(
@@ -106,7 +104,8 @@ def _multiply(
 ) -> Block:
     dtype = np.result_type(tiles[0].dtype, tiles[1].dtype)
     factors = [tile.astype(dtype, copy=False) for tile in tiles[: 2 * terms]]
-    op, params, in_order = finish or (None, {}, True)
+    op, params = finish or (None, {})
+    in_order = op is not None and op.sparse and not op.any_order
     product = sparse_blas.product(list(zip(factors[::2], factors[1::2], strict=True)), in_order)
     if not blocks.is_zero(c):
         product = blocks.added(product, c)
@@ -114,6 +113,8 @@ def _multiply(
         return product
     if not op.as_stored:
         product = storage.compressed(product) if op.sparse else blocks.dense(product)
+    if in_order and blocks.is_sparse(product):
+        product.sort_indices()
     beside = [x if op.sparse else blocks.dense(x) for x in tiles[2 * terms :]]
     return op.kernel(product, *beside, **params, **({"origin": origin} if op.positional else {}))
 
@@ -127,5 +128,7 @@ _SETTINGS = Settings(
     sparse=True,
     as_stored=True,
 )
-_STACKED = Operation(_multiply, **_SETTINGS | {"name": "gemm", "check": blas_checks.STACKED})
+_STACKED = Operation(
+    _multiply, **_SETTINGS | {"name": "gemm", "any_order": True, "check": blas_checks.STACKED}
+)
 _FINISHED = Operation(_multiply, **_SETTINGS | {"name": "product", "check": RECOMPUTE})

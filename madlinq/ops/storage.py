@@ -1,11 +1,14 @@
 """How a sparse matrix's block is stored: as CSR while it is sparse, and as an ndarray once full.
 
-Either way its entries decide, not how it was made, so that computing it again gives the same bytes.
+A CSR block repeats no place and stores no zero. Its rows may be unsorted, as a product leaves them:
+sorting them would take as long as the product did, and most readers have no need of it.
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import groupby
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -30,8 +33,7 @@ def settled(block: Block) -> Block:
 
 
 def tidied(block: Block) -> Block:
-    """A CSR array put in order in place: sorted, with no repeats, zeros or needless index bits."""
-    block.sum_duplicates()
+    """A CSR array, rid in place of stored zeros and of needless index bits."""
     if not block.data.all():
         block.eliminate_zeros()
     index = index_type(block.nnz, *block.shape)
@@ -50,14 +52,7 @@ def compressed(block: Block) -> Block:
     pointers = np.zeros(len(block) + 1, index)
     np.cumsum(counts, out=pointers[1:])
     columns = np.broadcast_to(np.arange(block.shape[1], dtype=index), block.shape)[present]
-    return ordered(block[present], columns, pointers, block.shape)
-
-
-def ordered(data: Dense, indices: Dense, pointers: Dense, shape: tuple[int, ...]) -> Block:
-    """A CSR array of parts that are known to be in order, which saves SciPy looking."""
-    block = blocks.csr((data, indices, pointers), shape=shape)
-    block.has_canonical_format = True
-    return block
+    return blocks.csr((block[present], columns, pointers), shape=block.shape)
 
 
 def joined(
@@ -74,14 +69,19 @@ def joined(
     for rows, _, piece in pieces:
         pointers[1:][rows] += np.diff(piece.indptr)
     np.cumsum(pointers, out=pointers)
-    free = pointers[:-1].copy()
-    for rows, cols, piece in sorted(pieces, key=lambda each: (each[0].start, each[1].start)):
-        counts = np.diff(piece.indptr)
-        places = np.repeat(np.subtract(free[rows], piece.indptr[:-1], dtype=np.intp), counts)
-        places += np.arange(piece.nnz)
-        indices[places], data[places] = np.add(piece.indices, cols.start, dtype=index), piece.data
-        free[rows] += counts
-    return ordered(data, indices, pointers, shape)
+    in_order = sorted(pieces, key=lambda each: (each[0].start, each[1].start))
+    for rows, group in groupby(in_order, itemgetter(0)):
+        strip = list(group)
+        span = slice(pointers[rows.start], pointers[rows.stop])
+        # Which piece each entry of the strip comes from. Masks copy whole runs at a time.
+        counts = np.stack([np.diff(piece.indptr) for _, _, piece in strip], axis=1)
+        numbers = np.arange(len(strip), dtype=np.min_scalar_type(len(strip)))
+        source = np.repeat(np.broadcast_to(numbers, counts.shape), counts.reshape(-1))
+        for number, (_, cols, piece) in enumerate(strip):
+            mask = source == number
+            indices[span][mask] = np.add(piece.indices, cols.start, dtype=index)
+            data[span][mask] = piece.data
+    return blocks.csr((data, indices, pointers), shape=shape)
 
 
 def index_type(*extents: int) -> type[np.int32 | np.int64]:

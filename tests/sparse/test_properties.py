@@ -152,3 +152,33 @@ def test_selecting_from_a_vector(dtype):
 def test_bad_arguments_are_refused_at_the_call(call, error, message):
     with pytest.raises(error, match=message):
         call(ml.eye(3, sparse=True))
+
+
+READERS = {
+    "itself": lambda X: X,
+    "product": lambda X: X @ X.T,
+    "mixed product": lambda X: X @ np.arange(80).reshape(40, 2),
+    "sum of two": lambda X: X + X.T,
+    "scaled": lambda X: abs(X) * np.arange(40),
+    "sum": lambda X: X.sum(axis=1),
+    "max": lambda X: X.max(axis=1),
+    "argmax": lambda X: X.argmax(axis=1),
+    "slice": lambda X: X[3:30:2, 5:],
+    "diagonal": lambda X: X.diagonal(),
+}
+
+
+def test_whatever_reads_a_product_copes_with_its_unsorted_rows():
+    rng = np.random.default_rng(0)
+    a = rng.integers(-2, 3, (40, 40)) * (rng.random((40, 40)) < 0.07)
+    A = ml.from_array(sparse.csr_array(a), tile=25)
+    C, c = (A @ A).persist(), a @ a
+    before = C.compute()
+    assert not before.has_sorted_indices
+    for read in READERS.values():
+        assert_same(read(C), read(c))
+    assert_same(C.top_k(2, 1), top_k(c, 2))
+    assert_same(C.prune(2), c * (abs(c) >= 2))
+    assert_same(ml.tile_op(sparse=True)(lambda x: x * x.has_sorted_indices)(C), c)
+    # No reader has sorted the stored blocks under the feet of the others.
+    assert np.array_equal(C.compute().indices, before.indices)
