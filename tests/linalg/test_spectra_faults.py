@@ -58,6 +58,7 @@ A = ml.from_array(S, tile=2)
         ("transform", eigvalsh(A)),
         ("chase", eigvalsh(ml.random((9, 9), seed=0, tile=3))),
         ("chase", svdvals(ml.random((9, 9), seed=0, tile=3))),
+        ("merge", eigh(A)),
         ("values_alone", svdvals(A)),
         ("spectrum", svdvals(S)),
         ("svd", svd(S)),

@@ -17,6 +17,8 @@ from typing import Any
 import numpy as np
 
 from madlinq.errors import NotConverged
+from madlinq.ops import probes
+from madlinq.ops.blas_checks import Seed
 from madlinq.ops.blocks import Dense
 from madlinq.ops.claims import RECOMPUTE, StepCheck
 from madlinq.ops.fortran import integer, routine, scalar
@@ -28,6 +30,7 @@ from madlinq.ops.spectral.panels import Edges
 from madlinq.plan.forms import Form
 
 _EPS = float(np.finfo(float).eps)
+_STRIP = 64
 
 Turn = tuple[int, int, float, float]
 """A rotation of two basis vectors: their numbers, its cosine and its sine."""
@@ -71,6 +74,30 @@ def summary(q: Dense, w: Dense) -> Dense:
     return np.column_stack([w, q[0], q[-1]])
 
 
+def _problem(T: Dense, halves: Dense, tear: int, upper: int) -> tuple[Dense, Dense, float]:
+    """``d``, ``z`` and ``ρ``."""
+    tie = float(T[tear - 1, 1])
+    z = np.concatenate([halves[:upper, 2], math.copysign(1, tie) * halves[upper:, 1]])
+    return halves[:, 0].copy(), z / 2**0.5, 2 * abs(tie)
+
+
+def _test_merge(
+    results: Sequence[Dense], T: Dense, halves: Dense, tear: int, upper: int, seed: Seed
+) -> bool | None:
+    """``(diag(d) + ρ z zᵀ) S x = S Λ x``, and ``S`` keeps the length of ``x``."""
+    (d, z, rho), m = _problem(T, halves, tear, upper), len(halves)
+    x, images = probes.vector(m, DOUBLE, seed), np.zeros((m, 2))
+    for start in range(0, m, _STRIP):
+        values, s = _columns(results[0], start, start + _STRIP)
+        part = x[start : start + _STRIP]
+        images += s @ np.column_stack([part, values * part])
+    y, expected = images.T
+    lengths = np.array([[size(y)], [size(x)]])
+    return agree(lengths[0], lengths[1], size(x), m) and agree(
+        d * y + rho * (z @ y) * z, expected, size(x) * (float(np.abs(d).max()) + rho + 1), m
+    )
+
+
 def _other_merge(T: Dense, halves: Dense, tear: int, upper: int) -> Dense:
     """Negated weights negate the vectors."""
     merged: Dense = merge.kernel(T, halves, tear, upper)
@@ -83,7 +110,7 @@ def _other_merge(T: Dense, halves: Dense, tear: int, upper: int) -> Dense:
     flops=lambda T, halves, **_: 500.0 * halves.shape[0] ** 2,
     repeat="may differ",
     variant=_other_merge,
-    check=RECOMPUTE,
+    check=StepCheck(_test_merge),
 )
 def merge(T: Dense, halves: Dense, tear: int, upper: int) -> Dense:
     """Solve the problem that joins two halves, of which the first has ``upper`` rows.
@@ -92,9 +119,7 @@ def merge(T: Dense, halves: Dense, tear: int, upper: int) -> Dense:
     and weight. For each eigenvalue, in rising order, there are the pole that it is nearest to, its
     distance from that, and whether it moved at all. The rest lists the rotations of the basis.
     """
-    tie, m = float(T[tear - 1, 1]), len(halves)
-    d, rho = halves[:, 0].copy(), 2 * abs(tie)
-    z = np.concatenate([halves[:upper, 2], math.copysign(1, tie) * halves[upper:, 1]]) / 2**0.5
+    (d, z, rho), m = _problem(T, halves, tear, upper), len(halves)
     live, turns = _deflate(d, z, rho)
     weights, nearest, offsets = np.zeros(m), np.arange(m), np.zeros(m)
     moved = np.zeros(m)
@@ -166,8 +191,15 @@ def vectors(
     merged: Dense, halves: Dense, edges: Edges, panel: int, upper: int, dtype: np.dtype[Any]
 ) -> list[Dense]:
     """One panel of eigenvectors in the halves' basis: its summary, then its rows in pieces."""
+    values, s = _columns(merged, edges[panel], edges[panel + 1])
+    ends = halves[:upper, 1] @ s[:upper], halves[upper:, 2] @ s[upper:]
+    return [np.column_stack([values, *ends]), *np.split(s, edges[1:-1])]
+
+
+def _columns(merged: Dense, start: int, stop: int) -> tuple[Dense, Dense]:
+    """Some of the eigenvalues that ``merge`` describes, and their vectors."""
     d, weights = merged[:, 0], merged[:, 1]
-    nearest, offsets, moved = merged[edges[panel] : edges[panel + 1], 2:5].T
+    nearest, offsets, moved = merged[start:stop, 2:5].T
     nearest, still = _indices(nearest, len(d)), np.flatnonzero(moved == 0)
     s = d[:, None] - d[nearest]
     s -= offsets
@@ -179,8 +211,7 @@ def vectors(
     turns = merged[merged[:, 5] != merged[:, 6], 5:][::-1]
     for (p, q), (c, t) in zip(_indices(turns[:, :2], len(d)), turns[:, 2:], strict=True):
         s[p], s[q] = c * s[p] - t * s[q], t * s[p] + c * s[q]
-    ends = halves[:upper, 1] @ s[:upper], halves[upper:, 2] @ s[upper:]
-    return [np.column_stack([d[nearest] + offsets, *ends]), *np.split(s, edges[1:-1])]
+    return d[nearest] + offsets, s
 
 
 def _indices(numbers: Dense, length: int) -> Dense:
