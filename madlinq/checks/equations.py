@@ -44,6 +44,7 @@ def _probe(
     left = x = drawn(R.cols, dtype, seed)
     for done, k in enumerate(reversed(range(len(factors)))):
         left = times(factors[k], left, parts[k], role="later" if done else "first", guard=guard)
+        left = _levelled(left) if parts[k] == "diagonal" else left
     left = recut(left, R.rows, _PAIR)
     right = times(R, x, parts[-1], role="result", guard=guard)
     # The longest run of additions: those within one block, and then those of the blocks' sums.
@@ -63,6 +64,24 @@ def drawn(axis: Axis, dtype: np.dtype[Any], seed: int) -> Tiles:
     for j in range(axis.count):
         x[j] = _draw(x[j], seed=seed)
     return x
+
+
+def _levelled(x: Tiles) -> Tiles:
+    """The probe with its largest bound everywhere: a spectrum is right only beside its largest."""
+    largest = fold([_largest(x[i]) for i in range(x.grid[0])], _largest)
+    for i in range(x.grid[0]):
+        x[i] = _level(x[i], largest)
+    return x
+
+
+@operation(name="probe", infer=lambda x, *_: x.fresh(rows=(1,)), check=RECOMPUTE)
+def _largest(*parts: Dense) -> Dense:
+    return np.asarray(np.abs(np.concatenate(parts)).max(axis=0))
+
+
+@operation(name="probe", check=RECOMPUTE)
+def _level(x: Dense, largest: Dense) -> Dense:
+    return np.stack([x[:, 0], np.full(len(x), largest[0, 1])], axis=1)
 
 
 def fold(tiles: Sequence[Tile], merge: Callable[..., Tile]) -> Tile:

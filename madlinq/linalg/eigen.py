@@ -7,8 +7,8 @@ from typing import Any, Unpack
 import numpy as np
 
 from madlinq.linalg.leading import Goal, Search, leading_eigh
-from madlinq.linalg.operands import prepared, square
-from madlinq.linalg.spectra import eigen_decomposition, spectral_values, vector, widths
+from madlinq.linalg.operands import prepared, require_square, square
+from madlinq.linalg.spectra import eigen_decomposition, spectral_values, tiled, vector, widths
 from madlinq.matrix import Matrix, labelled, zeros
 from madlinq.matrix.labels import common
 from madlinq.ops.completing import completed
@@ -23,9 +23,9 @@ def eigh(
     Only the lower triangle of ``A`` is read, or only the upper. The signs of the vectors are
     arbitrary. With ``k``, just the ``k`` greatest are found, by iterating as ``svd`` does.
     """
-    A = square(A)
-    labels, A = common(A.row_labels, A.col_labels), _triangle(A, lower)
-    goal = Goal.of(A, k, **search)
+    A = require_square(A)
+    labels, goal = common(A.row_labels, A.col_labels), Goal.of(A, k, **search)
+    A = _triangle(square(A) if goal.suits(A) else tiled(A), lower)
     if goal.suits(A):
         w, V = leading_eigh(A._with(completed(A._expr)), goal)
         return w, labelled(V, labels)
@@ -35,9 +35,9 @@ def eigh(
 
 def eigvalsh(A: Any, *, lower: bool = True) -> Matrix:
     """The eigenvalues that ``eigh`` gives, for a third of its arithmetic."""
-    A = square(A)
+    A = require_square(A)
     common(A.row_labels, A.col_labels)
-    A = _triangle(A, lower)
+    A = _triangle(tiled(A), lower)
     return vector(spectral_values(A, widths(A), True)[0] if A.size else _none(A))
 
 
@@ -46,11 +46,8 @@ def _triangle(A: Matrix, lower: bool) -> Matrix:
     dtype = inexact(A.dtype)
     if not A.size:
         return zeros(A.shape, dtype=dtype)
-    return (
-        prepared(A, dtype, "A", True, "lower")
-        if lower
-        else prepared(A, dtype, "A", True, "upper").H
-    )
+    checked = prepared(A, dtype, "A", True, "lower" if lower else "upper")
+    return checked if lower else checked.H
 
 
 def _none(A: Matrix) -> Matrix:

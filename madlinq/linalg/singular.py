@@ -10,7 +10,7 @@ from madlinq.linalg.eigen import eigh, eigvalsh
 from madlinq.linalg.leading import Goal, Search, leading_svd
 from madlinq.linalg.operands import prepared
 from madlinq.linalg.orthogonal import planar, qr
-from madlinq.linalg.spectra import singular_decomposition, spectral_values, vector, widths
+from madlinq.linalg.spectra import singular_decomposition, spectral_values, tiled, vector, widths
 from madlinq.matrix import Matrix, as_matrix, labelled, zeros
 from madlinq.ops.dtypes import inexact
 
@@ -57,7 +57,7 @@ def svd(
     if goal.suits(A):
         U, s, Vh = leading_svd(A, goal)
     elif compute_uv:
-        U, s, Vh = _decomposed(_finite(A))
+        U, s, Vh = _decomposed(_finite(tiled(A)))
         U, s, Vh = U[:, : goal.k], s[: goal.k], Vh[: goal.k]
     else:
         s = svdvals(A)[: goal.k]
@@ -69,12 +69,12 @@ def svd(
 
 
 def svdvals(A: Any) -> Matrix:
-    """The singular values that ``svd`` gives, for an eighth of its arithmetic."""
-    A = _finite(planar(A))
+    """The singular values that ``svd`` gives, for a fraction of its arithmetic."""
+    A = _finite(tiled(planar(A)))
     if not A.size:
         return _decomposed(A)[1]
     if A.shape[0] != A.shape[1] and widths(A):
-        A = qr(A if A.shape[0] > A.shape[1] else A.H, "r", check_finite=False)
+        A = tiled(qr(A if A.shape[0] > A.shape[1] else A.H, "r", check_finite=False))
     return vector(spectral_values(A, widths(A), False)[0])
 
 
@@ -129,7 +129,7 @@ def _decomposed(A: Matrix) -> Triplets:
         V, s, Uh = _decomposed(A.H)
         return Uh.H, s, V.H
     Q, R = qr(A, check_finite=False)
-    U, s, Vh = _decomposed(R)
+    U, s, Vh = _decomposed(tiled(R))
     return Q @ U, s, Vh
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -13,9 +14,10 @@ from madlinq.linalg.dividing import eigenpairs, triplets
 from madlinq.matrix import Matrix, program
 from madlinq.matrix.programs import solves
 from madlinq.ops.claims import Equation, Factor
-from madlinq.ops.products import mirror, multiply_adds
-from madlinq.ops.retiling import ONE
-from madlinq.ops.spectral.panels import frobenius, peak, real_diagonal, rescale
+from madlinq.ops.completing import complete
+from madlinq.ops.products import multiply_adds
+from madlinq.ops.retiling import ONE, for_dense_work, retile
+from madlinq.ops.spectral.panels import frobenius, peak, rescale
 from madlinq.ops.spectral.secular import values_alone
 from madlinq.ops.spectral.whole import gesdd, heevd, spectrum
 from madlinq.ops.tile import Tile, Tiles
@@ -34,6 +36,17 @@ class Widths(NamedTuple):
 
     band: int
     vectors: int
+
+
+def tiled(A: Matrix) -> Matrix:
+    """``A`` in tiles that the programs below leave as they are, and that can be made dense."""
+    expr = for_dense_work(A._expr, block_limit_bytes())
+    rows, cols = expr.layout.rows, expr.layout.cols
+    if rows.length == cols.length and rows != cols:
+        # Either axis on both sides could make blocks far larger, or far more, than they were.
+        axis = narrow(rows.length, math.isqrt(rows.block * cols.block))
+        expr = retile(expr, axis, axis)
+    return A._with(expr)
 
 
 def widths(A: Matrix) -> Widths | None:
@@ -93,7 +106,7 @@ def _keeps_norm(s: Expr, A: Expr, *_: Any) -> Equation:
 @program(out=lambda A, cut: _factors(A)[:2])
 def eigen_decomposition(A: Tiles, cut: Widths | None) -> tuple[Tiles, ...]:
     layouts = _factors(A.layout())[:2]
-    A = _hermitian(A)
+    A = complete(A)
     if cut is None:
         return _placed(heevd(A[0, 0]), layouts)
     (T, Q, _), largest = _reduced(to_panels(A, narrow(A.shape[1], cut.band)), True, True)
@@ -123,7 +136,7 @@ def singular_decomposition(A: Tiles, cut: Widths | None) -> tuple[Tiles, ...]:
 def spectral_values(A: Tiles, cut: Widths | None, hermitian: bool) -> tuple[Tiles, ...]:
     """Eigenvalues or singular values, and for their check the sum of the squares in ``A``."""
     layouts = _values(A.layout())
-    A = _hermitian(A) if hermitian else A
+    A = complete(A) if hermitian else A
     if cut is None:
         panels = [A[0, 0]]
         (values,) = _placed([spectrum(A[0, 0], hermitian=hermitian)], layouts[:1])
@@ -132,16 +145,6 @@ def spectral_values(A: Tiles, cut: Widths | None, hermitian: bool) -> tuple[Tile
         (T, _, _), largest = _reduced(panels, hermitian, False)
         values = _restored(values_alone(T, hermitian=hermitian), largest, layouts[0])
     return values, *_placed([frobenius(*map(frobenius, panels)) ** 2], layouts[1:])
-
-
-def _hermitian(A: Tiles) -> Tiles:
-    """The matrix that the lower triangle stands for."""
-    for i, j in A.indices():
-        if i < j:
-            A[i, j] = A[j, i].H
-        elif i == j:
-            A[i, i] = mirror(real_diagonal(A[i, i]) if A.dtype.kind == "c" else A[i, i])
-    return A
 
 
 def _reduced(panels: list[Tile], hermitian: bool, vectors: bool) -> tuple[Reduction, Tile]:

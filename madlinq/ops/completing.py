@@ -20,7 +20,7 @@ def completed(expr: Expr) -> Expr:
     return Expr(Stage.call(_COMPLETE, [expr], out=[layout]))
 
 
-def _complete(A: Tiles) -> Tiles:
+def complete(A: Tiles) -> Tiles:
     for i, j in A.indices():
         if i < j:
             A[i, j] = A[j, i].H
@@ -29,10 +29,10 @@ def _complete(A: Tiles) -> Tiles:
     return A
 
 
-_COMPLETE = Program(_complete, Tiles, "map", check=RECOMPUTE, reads_all=lambda _: False)
+_COMPLETE = Program(complete, Tiles, "map", check=RECOMPUTE, reads_all=lambda _: False)
 
 
-@operation(blocks=_complete, sparse=True, check=RECOMPUTE)
+@operation(blocks=complete, sparse=True, check=RECOMPUTE)
 def _hermitian(a: Block) -> Block:
     if blocks.is_sparse(a):
         from scipy.sparse import diags_array, tril

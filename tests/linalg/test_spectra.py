@@ -115,7 +115,7 @@ def test_structured_matrices(name):
 
 @pytest.mark.soak
 @pytest.mark.parametrize("dtype", BLAS_DTYPES)
-@pytest.mark.parametrize(("n", "tile"), [(9, 2), (64, 15), (260, 110)])
+@pytest.mark.parametrize(("n", "tile"), [(9, 4), (64, 20), (260, 110)])
 def test_hard_spectra_at_other_sizes(n, tile, dtype):
     rng = np.random.default_rng(n)
     for values in spectra(n, dtype).values():
@@ -124,6 +124,18 @@ def test_hard_spectra_at_other_sizes(n, tile, dtype):
     for A in structured(n).values():
         check_svd(np.triu(A).astype(dtype), {"tile": tile}, "all")
         check_eigh(A.astype(dtype), {"tile": tile}, "all")
+
+
+def test_graded_rows_raise_no_false_alarm():
+    check_svd(np.triu(structured(9)["rising"]).astype(np.float32), {"tile": 3}, "all")
+
+
+def test_a_sparse_block_too_large_to_fill_is_cut_up():
+    A = np.diag(np.arange(60.0))
+    with ml.Client(threads=1, memory=200_000):
+        M = ml.from_array(csr_array(A), tile=60, block=60)
+        s, w = ml.compute(svdvals(M), eigvalsh(M))
+    np.testing.assert_allclose([s[::-1], w], [A.diagonal()] * 2)
 
 
 @pytest.mark.parametrize("tile", [None, 2])

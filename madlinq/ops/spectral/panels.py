@@ -13,7 +13,6 @@ from madlinq.ops.claims import RECOMPUTE
 from madlinq.ops.operation import operation
 from madlinq.ops.spectral.agreement import size
 from madlinq.plan.forms import Form
-from madlinq.plan.symbols import Origin
 
 Edges = tuple[int, ...]
 
@@ -44,14 +43,6 @@ def split(x: Dense, rows: Edges, cols: Edges = ()) -> list[Dense]:
 )
 def stack(*parts: Dense) -> Dense:
     return np.concatenate(parts)
-
-
-@operation(blockwise="elements", overwrites=(0,), positional=True, check=RECOMPUTE)
-def real_diagonal(x: Dense, origin: Origin) -> Dense:
-    """Drop the imaginary parts on the matrix's diagonal, which LAPACK does not read either."""
-    x, offset = blocks.own(x), origin[0] - origin[1]
-    np.fill_diagonal(x.imag[max(-offset, 0) :, max(offset, 0) :], 0)
-    return x
 
 
 @operation(infer=lambda *_: _NUMBER, check=RECOMPUTE)
