@@ -37,8 +37,8 @@ def run(options: Options) -> bool:
 
     return publish(
         f"G @ G, R-MAT scale {scale}",
-        "Each starts from the graph in its own format. madlinq runs its default checks, sorts "
-        "each row, and persists its result unless it gathers it; the peers leave rows unsorted.",
+        "Each starts from the graph in its own format, and none sorts the rows of its result. "
+        "madlinq runs its default checks, and persists its result unless it gathers it.",
         records,
         {"Seconds": float},
         [

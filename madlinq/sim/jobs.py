@@ -9,6 +9,7 @@ import numpy as np
 
 from madlinq import linalg
 from madlinq.matrix import Matrix, eye, from_array, iterative, keep, program, random, tile_op
+from madlinq.ops import blocks
 from madlinq.ops.tile import Tiles
 
 TILE, BLOCK = 4, 2
@@ -70,6 +71,17 @@ def user(uploaded: bool) -> Any:
     return sweep(_source((11, 4), 0, uploaded)).sum(axis=1)
 
 
+def sparse(uploaded: bool) -> Any:
+    """A stacked product and a selection, over blocks that are empty, sparse and full."""
+    tiling: dict[str, Any] = {"tile": (6, 2), "block": (3, 2)}
+    if uploaded:
+        entries = ([1.0, 2, 3, 4, 5], ([0, 1, 4, 2, 6], [0, 1, 0, 3, 1]))
+        S = from_array(blocks.csr(entries, shape=(7, 4)), **tiling)
+    else:
+        S = random((7, 4), seed=0, density=0.2, **tiling)
+    return (S @ S.T).top_k(2, axis=1) @ S.sum(axis=1)
+
+
 def factor(uploaded: bool) -> Any:
     A = _source((4, 4), 0, uploaded)
     return linalg.cholesky(A + 4 * eye(4, tile=TILE, block=BLOCK))
@@ -83,5 +95,5 @@ SMALL_JOBS = ("factor", "product")
 """For runs with every check on, which take three times as many events."""
 
 JOBS: dict[str, Callable[[bool], Any]] = {
-    job.__name__: job for job in (cholesky, matmul, iterating, user, factor, product)
+    job.__name__: job for job in (cholesky, matmul, iterating, user, sparse, factor, product)
 }
