@@ -117,7 +117,7 @@ def _inwards(back: Tiles, total: Tiles, owed: Tiles | None, *levels: Tiles) -> t
         owed = Tiles.zeros(level) if owed is None else _times(owed, back)
         for i, j in level.indices():
             if level[i, j].is_zero:
-                owed[i, j] = 0
+                owed[i, j] = level[i, j]
             else:
                 owed[i, j], total[j] = _credit(level[i, j], owed[i, j], total[j])
     return total, owed or levels[0]

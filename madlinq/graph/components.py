@@ -32,8 +32,8 @@ def components(G: Any, connection: str = "weak") -> Matrix:
     if connection not in ("weak", "strong"):
         raise ValueError(f"connection is 'weak' or 'strong', not {connection!r}")
     G = graph(G)
-    if not G.size:
-        return labelled(zeros(0, INDEX), G.row_labels)
+    if len(G) < 2:
+        return labelled(zeros(len(G), INDEX), G.row_labels)
     return labelled(_components(G, connection == "strong"), G.row_labels)
 
 
@@ -72,9 +72,10 @@ def _on_cycles(G: Matrix) -> Generator[Any, Any, Matrix]:
         G, back = yield keep((G, arcs(G.T)), copies=1)
         reached_by = yield from spread(G, rank, step=0)
         reaches = yield from spread(back, rank, step=0)
-        G = _between_equals(G, reached_by, reaches) if len(G) > 1 else G
+        G = _between_equals(G, reached_by, reaches)
         if not (yield (reached_by != reaches).any()):
-            return G
+            break
+    return G
 
 
 @program

@@ -56,14 +56,14 @@ def _matching(G: Matrix, key: int) -> Generator[Any, Any, Any]:
 def _propose(G: Tiles, mate: Tiles, taken: Tiles, column: Tiles, key: int) -> tuple[Tiles, Tiles]:
     granted, tickets, best = column.copy(), column.copy(), mate.copy()
     for j in range(G.grid[1]):
-        drawn = np.maximum(column[j], _NO_TICKET)
+        drawn = column[j] * 0 + _NO_TICKET
         for i in range(G.grid[0]):
             if not G[i, j].is_zero:
                 drawn = _ask(G[i, j], mate[i], taken[j], drawn, key=key)
         granted[j] = drawn & _NAME  # Out of range if nobody asked.
         tickets[j] = _enter(column[j], key=key)
     for i in range(G.grid[0]):
-        best[i] = np.maximum(mate[i], _NO_TICKET)
+        best[i] = mate[i] * 0 + _NO_TICKET
     best = scatter(best, granted, tickets)
     for i in range(G.grid[0]):
         mate[i] = _accept(mate[i], best[i])

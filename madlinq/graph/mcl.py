@@ -9,7 +9,6 @@ from __future__ import annotations
 import math
 from collections.abc import Generator
 from dataclasses import replace
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -18,6 +17,7 @@ from madlinq import client
 from madlinq.errors import NotConverged
 from madlinq.graph.components import components
 from madlinq.graph.operands import as_tiled, at_least, only, undirected, weighted, whole
+from madlinq.graph.pruning import expand, prune
 from madlinq.graph.vectors import INDEX
 from madlinq.matrix import Matrix, iterative, keep, labelled, zeros
 from madlinq.ops import blocks
@@ -33,7 +33,6 @@ from madlinq.plan.tiling import Axis, Layout
 
 _UNIT = 2.0**-26
 _PANEL_BYTES = 256 << 20
-_PRODUCTS_AT_ONCE = 1 << 22
 
 
 def mcl(
@@ -108,11 +107,11 @@ def _iterate(
     right = recut(M, M.cols, panels)
     square = Tiles.of(Layout(M.rows, panels, M.dtype, sparse=True))
     for i, j in square.indices():
-        square[i, j] = _expand(M[i], right[0, j], threshold=threshold, select=select)
+        square[i, j] = expand(M[i], right[0, j], threshold=threshold, select=select)
     square, (M, rows) = recut(square, M.rows, M.cols), _blank(M.rows)
     for i in range(M.grid[0]):
         if panels.count > 1:  # What survives in a whole row has survived in its panel.
-            square[i] = _prune(square[i], threshold=threshold, select=select)
+            square[i] = prune(square[i], threshold=threshold, select=select)
         M[i], rows[i] = _inflate(square[i], power=power)
     return M, rows
 
@@ -128,34 +127,6 @@ def _attractors(M: Tiles, axis: Axis) -> Tiles:
 def _with_loops(g: Block, origin: Origin) -> Block:
     heaviest, at = g.max(axis=1).toarray().ravel(), np.arange(g.shape[0] + 1)
     return g + blocks.csr((np.where(heaviest, heaviest, 1), origin[0] + at[:-1], at), g.shape)
-
-
-@operation(infer=lambda m, right, **_: m.fresh(cols=right.cols), sparse=True, check=RECOMPUTE)
-def _expand(m: Block, right: Block, threshold: float, select: int) -> Block:
-    """``m @ right``, made and pruned a few rows at a time."""
-    from scipy.sparse import vstack
-
-    products = np.add.reduceat(np.diff(right.indptr).take(m.indices), m.indptr[:-1], dtype=INDEX)
-    batch = np.minimum(products, right.shape[1]).cumsum() // _PRODUCTS_AT_ONCE
-    edges = pairwise([0, *np.flatnonzero(np.diff(batch)) + 1, m.shape[0]])
-    parts = [_prune.kernel(m[top:end] @ right, threshold, select) for top, end in edges]
-    return vstack(parts, format="csr")
-
-
-@operation(sparse=True, check=RECOMPUTE)
-def _prune(m: Block, threshold: float, select: int) -> Block:
-    counts = np.diff(m.indptr)
-    filled = np.flatnonzero(counts)
-    floor = np.minimum(np.maximum.reduceat(m.data, m.indptr[filled]), threshold)
-    m = only(m, m.data >= np.repeat(floor, counts[filled]))
-    long = np.flatnonzero(np.diff(m.indptr) > select)
-    for i in long:
-        x, cols = (each[m.indptr[i] : m.indptr[i + 1]] for each in (m.data, m.indices))
-        least = np.partition(x, -select)[-select]
-        x[x < least] = 0
-        equal = np.flatnonzero(x == least)
-        x[equal[np.argsort(-cols[equal])[: np.count_nonzero(x) - select]]] = 0
-    return only(m, m.data > 0) if len(long) else m
 
 
 @operation(

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import math
-import operator
 from collections.abc import Generator, Mapping
-from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -14,6 +12,7 @@ from madlinq.errors import NotConverged
 from madlinq.graph.operands import at_least, longest_burst, places, require_weights, weighted
 from madlinq.matrix import Matrix, as_matrix, iterative, keep, labelled, program, zeros
 from madlinq.matrix.labels import common
+from madlinq.net import buffers
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Block, Dense
 from madlinq.ops.claims import RECOMPUTE
@@ -88,7 +87,7 @@ def _pagerank(
     count, change, most = 4, 2.0, longest_burst(G)
     while left:
         count = min(count if iterations is None else most, most, left)
-        x, moved = yield keep(_walk(G, share, jump, x, count))
+        x, moved = yield keep(_walk(G, share, jump, x, damping, count))
         left -= count
         if iterations is None:
             before, change = change, float((yield moved.sum()))
@@ -119,17 +118,19 @@ def _start(G: Tiles, jump: Tiles, damping: float) -> tuple[Tiles, Tiles]:
 
 
 @program
-def _walk(G: Tiles, share: Tiles, jump: Tiles, x: Tiles, count: int) -> tuple[Tiles, Tiles]:
+def _walk(
+    G: Tiles, share: Tiles, jump: Tiles, x: Tiles, damping: float, count: int
+) -> tuple[Tiles, Tiles]:
     """The ranks after ``count`` iterations, and how far the last one moved them."""
     tiles = range(G.grid[0])
     for _ in range(count):
         old, x = x, Tiles.zeros(x)
-        given = [old[i] * share[i] for i in tiles]
+        # Knowing beforehand how much follows arcs lets one iteration overlap the next.
+        given, linked = zip(*(_give(old[i], share[i]) for i in tiles), strict=True)
         for i, j in G.indices():
             x[j] += G[i, j].T @ given[i]
-        followed = reduce(operator.add, (_total(x[j]) for j in tiles))
         for j in tiles:
-            x[j] = _jump(x[j], jump.broadcast(j, 0), followed)
+            x[j] = _jump(x[j], jump.broadcast(j, 0), *linked, damping=damping)
     moved = Tiles.of(Layout(ONE, ONE, x.dtype))
     for j in tiles:
         moved[0] += _distance(x[j], old[j])
@@ -152,15 +153,19 @@ def _divide(weight: Dense, damping: float) -> Dense:
     return np.asarray(share)
 
 
-@operation(infer=lambda x: _NUMBER, check=RECOMPUTE)
-def _total(x: Dense) -> Dense:
-    return np.asarray(x.sum())
+@operation(infer=lambda x, _: (x.fresh(), _NUMBER), check=RECOMPUTE)
+def _give(x: Dense, share: Dense) -> tuple[Dense, Dense]:
+    """The rank for each unit of weight, and the total rank of the vertices that have arcs."""
+    given = np.multiply(x, share > 0, out=buffers.empty(x.shape, x.dtype))
+    linked = given.sum()
+    given *= share
+    return given, linked
 
 
 @operation(overwrites=(0,), check=RECOMPUTE)
-def _jump(x: Dense, jump: Dense, followed: Dense) -> Dense:
+def _jump(x: Dense, jump: Dense, *linked: Dense, damping: float) -> Dense:
     x = blocks.own(x)
-    x += max(0.0, 1 - followed[0, 0]) * jump
+    x += max(0.0, 1 - damping * float(np.sum(linked))) * jump
     return x
 
 

@@ -133,7 +133,9 @@ def _arcs(corners: Dense, expected: Dense, levels: int, key: int) -> Dense:
             pairs = table.take(quarters).view("<u4")
             side <<= 8
             side |= (pairs * np.uint32(0x40100401)) >> np.uint32(24)  # Packs the four pairs.
-    return np.repeat(corners, counts, axis=1) + (inner >> 8 * passes - levels)
+    inner >>= 8 * passes - levels
+    inner += np.repeat(corners, counts, axis=1)
+    return inner
 
 
 @cache

@@ -70,4 +70,4 @@ def _settle(x: Dense, g: Block, told: Dense, step: int) -> Dense:
     costs = np.concatenate([np.full(g.nnz, float(step)), near[rows, 0]])
     starts = np.append(g.indptr, g.nnz + len(rows)).astype(g.indptr.dtype)
     paths = blocks.csr((costs, np.append(g.indices, rows), starts), shape=(n + 1, n + 1))
-    return np.asarray(np.minimum(x[:, 0], dijkstra(paths, indices=n)[:n]), x.dtype)
+    return np.asarray(np.minimum(x[:, 0], dijkstra(paths, indices=[n])[0, :n]), x.dtype)

@@ -9,6 +9,7 @@ from scipy.sparse import csr_array
 
 import madlinq as ml
 from madlinq.graph import matching, mcl, semi_clusters
+from madlinq.graph.pruning import expand
 from tests.graph.samples import FORMS, awkward, in_order, path
 
 S = awkward()
@@ -149,3 +150,16 @@ def test_graphs_without_arcs(n):
 def test_bad_arguments_fail_at_the_call(algorithm, name, value):
     with pytest.raises(ValueError, match=name):
         algorithm(S, **{name: value})
+
+
+@pytest.mark.parametrize("density", [0.01, 0.3], ids=["sparse rows", "dense rows"])
+@pytest.mark.parametrize(("threshold", "select"), [(0, 999), (30, 5), (1e9, 2)])
+def test_a_pruned_product(density, threshold, select):
+    rng = np.random.default_rng(0)
+    a, b = rng.integers(1, 4, (2, 400, 400)) * (rng.random((2, 400, 400)) < density) * 1.0
+    a[:, 0], b[0], a[7, 1:] = 1, 0, 0  # Row 7 of the product is empty.
+    product = a @ b
+    product[product < np.minimum(product.max(axis=1, keepdims=True), threshold)] = 0
+    np.put_along_axis(product, np.argsort(-product, kind="stable")[:, select:], 0, axis=1)
+    found = expand.kernel(csr_array(a), csr_array(b), threshold, select)
+    assert (found.toarray() == product).all()
