@@ -14,10 +14,12 @@ SPACES = " "
 """As a delimiter: any run of spaces and tabs."""
 
 COMMENTS = ("#", "%", "//")
+CELL_ERROR = r"#(N/A|[A-Z][A-Z/0]+[!?])|#{3,}[,;\t]-?\d"
+"""What a spreadsheet saves in place of a number. Its row is faulty, and is no comment."""
 
 _WORD = re.compile(r'"((?:[^"]|"")*)"(?![^ \t\n])|([^ \t\n]+)')
 _NUMBER = re.compile(
-    r"[-+−]?(?:(?:\d[\d.,]*|[.,]\d+)(?:[eEdD][-+]?\d+)?|(?i:nan|inf|infinity))", re.ASCII
+    r"[-+−]?(?:(?:\d[\d.,\xa0\u202f]*|[.,]\d+)(?:[eEdD][-+]?\d+)?|(?i:nan|inf|infinity))", re.ASCII
 )
 
 
@@ -62,7 +64,7 @@ def split(line: str, delimiter: str) -> list[str]:
         return [field.strip() for field in line.split(delimiter)]
     if delimiter == SPACES:
         return [(bare or inner.replace('""', '"')).strip() for inner, bare in _WORD.findall(line)]
-    fields = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+    fields = next(csv.reader([line.replace("\r", " ")], delimiter=delimiter, skipinitialspace=True))
     return [field.strip() for field in fields]
 
 
@@ -77,8 +79,8 @@ class Dialect:
     """Whether the other mark may stand between thousands."""
     doubtful: bool = False
     """Whether "#word" might be the start of an id rather than of a comment."""
-    inline: bool = False
-    """Whether a comment may follow the fields."""
+    inline: str = ""
+    """The lines that may end in a comment: none, "all", or those that start with "numbers"."""
     blank: tuple[int, ...] = ()
     """Fields that are always empty, such as the one after a delimiter that ends each line."""
 
@@ -86,9 +88,11 @@ class Dialect:
         """Each record that is not blank, with the number of its first line."""
         numbered = lines.numbered()
         for number, line in numbered:
+            if "\r" in line:
+                raise at_line(lines.path, number, "a carriage return is in the middle of it")
             if self._is_comment(lines.path, number, line):
                 continue
-            if self.inline:
+            if self.inline == "all" or (self.inline and not line[0].isalpha()):
                 line = self.without_comment(line)
             try:
                 while self._is_open(line):
@@ -111,11 +115,17 @@ class Dialect:
         last = next(csv.reader([line.rstrip("\n") + "\n"], delimiter=self.delimiter))[-1]
         return last.endswith("\n")
 
+    def comment_mark(self, line: str) -> str:
+        """What makes the whole line a comment, if anything does."""
+        bare = line.lstrip(" \t")
+        if not bare.startswith(self.comments) or re.match(CELL_ERROR, bare):
+            return ""
+        return next(mark for mark in self.comments if bare.startswith(mark))
+
     def _is_comment(self, path: str, number: int, line: str) -> bool:
-        if not (bare := line.lstrip(" \t")).startswith(self.comments):
+        if not (mark := self.comment_mark(line)):
             return False
-        mark = next(mark for mark in self.comments if bare.startswith(mark))
-        word = bare[len(mark) :][:1].isalnum()
+        word = line.lstrip()[len(mark) :][:1].isalnum()
         if self.doubtful and word and len(split(line, self.delimiter)) == self.width:
             cause = f"{quoted(line)} may be a comment or data; pass comment={mark!r} or comment=''"
             raise at_line(path, number, cause)

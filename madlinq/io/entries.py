@@ -17,11 +17,12 @@ from madlinq.io.files import Labelled, Tiling
 from madlinq.io.headers import LABELLED
 from madlinq.io.pieces import Piece, piece_bytes
 from madlinq.io.tables import Head, Table
-from madlinq.io.text import Lines, Text, at_line
+from madlinq.io.text import Lines, Text, at_line, quoted
 from madlinq.io.triples import Side, Triples, assemble, both_ways
 
 Column = int | str
 
+_FEWEST_COUNTED = 10  # With fewer rows, an id may well equal their number by chance.
 _ADJACENCY = "; if each line lists a vertex and then its neighbours, pass adjacency=True"
 
 
@@ -31,6 +32,7 @@ def sides(shape: tuple[int, ...] | None, labels: Any, square: bool) -> tuple[Sid
         shape *= 2
     if shape is not None and (len(shape) != 2 or (square and shape[0] != shape[1])):
         raise ValueError(f"shape= takes two {'equal ' * square}lengths, not {shape}")
+    fixed: list[Any]
     if labels is None or square:
         fixed = [None if labels is None else ids.given(labels)] * 2
     elif isinstance(labels, tuple | list) and len(labels) == 2:
@@ -77,7 +79,9 @@ def _read(
         return assemble(path, found, tiling, fixed, square=graph, spelled=table.spelled)
 
     matrix = tables.exactly(read, dtype)
-    if not table.filled and fixed[0] is None:
+    if "skip" not in options and "header" not in options:
+        _check_first_row(table, matrix)
+    if not (table.first or table.names) and fixed[0] is None:
         raise files.unreadable(path, "it has no rows of data")
     for names, (file, line) in table.guessed.items():
         for name, labels in zip(names, (matrix.rows, matrix.cols), strict=True):
@@ -86,6 +90,19 @@ def _read(
                 advice = "delete a repeated header, or pass header=True or header=False"
                 raise at_line(file, line, f"{cause}; {advice}")
     return matrix
+
+
+def _check_first_row(table: Table, matrix: Labelled) -> None:
+    """Many programs start a list with its sizes, which look like one more entry."""
+    head, others = table.first, sum(table.heights) - 1
+    if head is None or table.names or not head.rows or others < _FEWEST_COUNTED:
+        return
+    line, fields = head.rows[0]
+    sizes = [int(field) for field in fields if field.isdecimal()]
+    counts = len(sizes) == len(head.columns) <= 3 and sizes[-1] == others
+    if counts and sizes[0] + 2 >= matrix.expr.layout.shape[0]:
+        cause = f"{quoted(' '.join(fields))} may be sizes or data; pass skip={line} or skip=0"
+        raise at_line(head.path, line, cause)
 
 
 def _choose(
@@ -99,7 +116,14 @@ def _choose(
         among = tables.data_columns(head, index, spare)
     found = [head.find(column, among) for column in wanted]
     if len(set(found)) < len(found):
-        raise files.unreadable(head.path, f"the columns {tuple(wanted)} are not all different")
+        cause = f"{tuple(wanted)} are not {len(found)} different ones of its {len(among)} columns"
+        raise files.unreadable(head.path, cause)
+    if head.names and list(wanted) == [0, 1, 2]:
+        valued = [k for k in among if headers.stem(head.names[k]) in headers.WEIGHTS]
+        if valued and found[2] not in valued:
+            taken, better = head.names[found[2]], head.names[valued[0]]
+            cause = f"its third column is {taken!r}, yet {better!r} seems to hold the values"
+            raise files.unreadable(head.path, f"{cause}; name them with row=, col= and value=")
     return found[:2], found[2:]
 
 

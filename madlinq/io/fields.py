@@ -18,7 +18,7 @@ import pyarrow.csv
 
 from madlinq.errors import InputError
 from madlinq.io import files, ids
-from madlinq.io.dialect import SPACES, Dialect
+from madlinq.io.dialect import CELL_ERROR, SPACES, Dialect
 from madlinq.io.headers import TOTAL, is_total
 from madlinq.io.ids import TEXT, Ids
 from madlinq.io.text import Lines, at_line, quoted
@@ -123,11 +123,15 @@ class Parser:
         plain = field.lower().replace("−", "-").replace("d", "e")
         if self.dialect.decimal == ",":
             plain = plain.translate(_SWAP_MARKS)
-        if self.dialect.grouped and _GROUPED(plain):
-            plain = plain.replace(",", "")
+        # A space that does not break can only stand between thousands.
+        spaced = re.sub("[\xa0\u202f]", ",", plain) if "," not in plain else plain
+        if (self.dialect.grouped or spaced != plain) and _GROUPED(spaced):
+            plain = spaced.replace(",", "")
         if not _NUMBER(plain):
             marks = re.fullmatch(r"[-+]?[\d.,]+", plain)
             advice = "; name the decimal mark with decimal='.' or decimal=','" if marks else ""
+            if not (column or marks or self.ids):
+                advice = "; if that column names the rows, pass index=True"
             raise ValueError(f"field {column + 1} is {quoted(field)}, not a number{advice}")
         if self.dtype.kind == "f":
             return float(plain)
@@ -167,6 +171,8 @@ def _tidied(data: bytes, dialect: Dialect) -> bytes | None:
         if mark[:1] in data and mark in data:
             escaped = re.escape(mark)
             if dialect.doubtful and re.search(rb"\n[ \t]*%s[^ \t]" % escaped, b"\n" + data):
+                return None
+            if re.search(CELL_ERROR.encode(), data):
                 return None
             data = re.sub(rb"\n[ \t]*%s[^\n]*" % escaped, b"", b"\n" + data)[1:]
             if dialect.inline and mark in data:

@@ -8,7 +8,7 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from madlinq.errors import InputError
-from madlinq.io.dialect import SPACES, is_number
+from madlinq.io.dialect import CELL_ERROR, SPACES, Dialect, is_number
 from madlinq.io.text import Lines, at_line, quoted
 
 INDEXED = ["row_index", "col_index", "value"]
@@ -17,13 +17,14 @@ LABELLED = ["row_label", "col_label", "value"]
 
 SOURCES = {"source", "src", "from", "fromnode", "start", "origin", "tail"}
 TARGETS = {"target", "dst", "dest", "destination", "to", "tonode", "end", "head"}
-WEIGHTS = {"weight", "w"}
+WEIGHTS = {"weight", "w", "value", "rating", "score", "count"}
 _INDEXES = {"", "index", "idx", "row", "no", "nr"}
-_NAMES = {"node", "vertex", "name", "label", "col", "column", "value", "user", "item", "rating"}
+_NAMES = {"node", "vertex", "name", "label", "col", "column", "user", "item"}
 _NAMES |= SOURCES | TARGETS | WEIGHTS | _INDEXES | {"parent", "child"}
-_MISSING = {"", "na", "n/a", "#n/a", "null", "none", "-", "?"}
+_MISSING = {"", "na", "n/a", "null", "none", "-", "?"}
 TOTAL = r"(?i)^((grand |sub)?totals?|sum|mean|average|count):?$"
 is_total = re.compile(TOTAL).match
+_QUANTITY = re.compile(r"(?i)[^\w\s]{0,2} ?\d[\d.,\s]*\D{0,4}|true|false|yes|no").fullmatch
 _INTEGER = re.compile(r"-?\d+").fullmatch
 
 
@@ -38,11 +39,21 @@ def stem(name: str) -> str:
 
 
 def _is_name(field: str) -> bool:
-    return field.lower() == "id" or (len(word := stem(field)) > 1 and word in _NAMES)
+    known = len(word := stem(field)) > 1 and word in _NAMES
+    return field.lower() == "id" or (known and _is_word(field))
+
+
+def are_names(fields: list[str], dialect: Dialect) -> bool:
+    """Whether a comment with as many fields as the rows is their header, rather than a sentence."""
+    return not any(map(is_number, fields)) and (
+        dialect.delimiter != SPACES or any(map(_is_name, fields))
+    )
 
 
 def _is_word(field: str) -> bool:
-    return not is_number(field) and field.lower() not in _MISSING
+    return (
+        not is_number(field) and field.lower() not in _MISSING and not re.match(CELL_ERROR, field)
+    )
 
 
 def _numeric(rows: Sequence[Row], width: int) -> list[int]:
@@ -60,7 +71,7 @@ def _doubt(path: str, row: Row, what: str, keywords: str) -> InputError:
 
 
 def without_titles(
-    path: str, rows: list[Row], width: int, delimiter: str, header: bool | None
+    path: str, rows: list[Row], width: int, dialect: Dialect, header: bool | None
 ) -> list[Row]:
     """The rows from the header on, or from the first of data."""
 
@@ -95,7 +106,7 @@ def without_titles(
         lead = title.fields[0]
         if all(map(is_number, filter(None, title.fields[:2]))) and not headed:
             return rows  # It is a faulty row of data, and will be reported as one.
-        alone = delimiter != SPACES and " " in lead and not any(title.fields[1:])
+        alone = dialect.delimiter != SPACES and " " in lead and not any(title.fields[1:])
         apart = first.line > rows[start - 1].line + 1
         if not headed and (lead in known or not (alone or apart or 0 in numeric)):
             raise _doubt(
@@ -151,7 +162,7 @@ def _is_header(
         return True
     doubt = _doubt(head.path, first, "a header or data", "header=True or header=False")
     if not rest:
-        return all(map(_is_name, filled))
+        return any(map(_is_name, filled)) and all(map(_is_word, filled))
     if not cells[0] and all(row.fields[0] for row in rest) and len(filled) == width - 1:
         # The corner above an index column, unless it is a missing number.
         index = counts_up(rest, 0) or all(_is_word(row.fields[0]) for row in rest)
@@ -186,9 +197,9 @@ def _is_header(
 
 def _recurs(head: Lines, rest: list[Row], words: list[str]) -> bool:
     """Whether any of these is also a field further down."""
-    below = head.data.split(b"\n", rest[0].line - head.first)[-1]
+    below = head.since(rest[0].line).data
     escaped = (re.escape(word.encode(errors="surrogateescape")) for word in words)
-    edge = rb'\s,;|"'
+    edge = rb'\s,;:|"'
     return any(
         found.start() == 0 or re.match(b"[%s]" % edge, below[found.start() - 1 :][:1])
         for word in escaped
@@ -229,9 +240,15 @@ def is_counted(rows: list[Row], column: int) -> bool:
 
 
 def names_rows(rows: list[Row], columns: list[int]) -> bool:
-    """Whether the first of these columns has text, beside others that have numbers."""
-    words = sum(_is_word(row.fields[columns[0]]) for row in rows)
-    return len(columns) > 1 and len(rows) > 1 and 4 * words >= 3 * len(rows)
+    """Whether the first of these columns has a different name for each row."""
+    cells = {row.fields[columns[0]] for row in rows}
+    words = sum(_is_word(cell) and not _QUANTITY(cell) for cell in cells)
+    return (
+        len(columns) > 1
+        and len(rows) > 1
+        and len(cells) == len(rows)
+        and 4 * words >= 3 * len(rows)
+    )
 
 
 def has_index(path: str, names: Sequence[str] | None, rows: list[Row], spare: bool) -> bool:

@@ -19,6 +19,8 @@ from madlinq.ops.blocks import Dense
 Ids = Any
 TEXT = pa.large_string()
 
+_GOLDEN = 0x9E3779B97F4A7C15  # 2⁶⁴ over the golden ratio, which scatters any run of integers.
+
 # How pandas and numpy.savetxt spell an integer that has passed through a float.
 _WHOLE = r"^(0|-?[1-9]\d{0,14})(\.0+)?$|^-?\d\.\d{18}e\+(0\d|1[0-4])$"
 
@@ -61,10 +63,10 @@ def parsed(text: Ids) -> Ids:
     leads = np.frombuffer(data, np.uint8)[ends[:-1]]
     if leads.max() > ord("9"):
         return text
-    # Arrow also takes "007", "0x7" and "-0".
-    suspects = text.filter(leads <= ord("0"))
-    if len(suspects) and not pc.all(pc.match_substring_regex(suspects, r"^(0$|-[1-9])")).as_py():
-        return text
+    if leads.min() <= ord("0"):  # Arrow also takes "007", "0x7" and "-0".
+        suspects = text.filter(leads <= ord("0"))
+        if not pc.all(pc.match_substring_regex(suspects, r"^(0$|-[1-9])")).as_py():
+            return text
     return _integers(text) or text
 
 
@@ -86,21 +88,25 @@ def joined(parts: Sequence[Ids]) -> Ids:
     return pa.concat_arrays([part.cast(pa.uint64() if natural else TEXT) for part in parts])
 
 
-def _span(ids: Ids, most: int) -> tuple[int, int] | None:
-    """The least id and the length of their range, if a table of that length would be small."""
-    if ids.type != pa.int64() or not len(ids):
-        return None
-    numbers = ids.to_numpy()
-    low, high = int(numbers.min()), int(numbers.max())
-    return (low, high - low + 1) if high - low < most else None
+def _slots(keys: Dense, factor: int, bits: int) -> Dense:
+    """Tables made of these in NumPy are several times as fast as Arrow's, or as sorting."""
+    slots: Dense = keys.view(np.uint64) * np.uint64(factor)
+    slots >>= np.uint64(64 - bits)
+    return slots.view(np.int64)
 
 
 def distinct(ids: Ids) -> Ids:
-    if (span := _span(ids, 16 * len(ids))) is None:
+    if ids.type == TEXT or not len(ids):
         return pc.unique(ids)
-    seen = np.zeros(span[1], bool)
-    seen[ids.to_numpy() - span[0]] = True
-    return pa.array(np.flatnonzero(seen) + span[0])
+    left, found, factor = ids.to_numpy(), [], _GOLDEN
+    while len(left):  # Each slot keeps one id, and the others try again.
+        bits = len(left).bit_length()
+        slots = _slots(left, factor, bits)
+        table, used = np.empty(1 << bits, left.dtype), np.zeros(1 << bits, bool)
+        table[slots], used[slots] = left, True
+        found.append(table.compress(used))
+        left, factor = left.compress(table.take(slots) != left), factor * _GOLDEN % (1 << 64)
+    return pa.array(np.concatenate(found))
 
 
 class Tally:
@@ -170,16 +176,31 @@ def positions(ids: Ids, among: Ids | int) -> Dense:
 
 
 def _looked_up(ids: Ids, labels: Ids) -> Dense:
-    found: Dense
-    span = None if ids.null_count else _span(labels, 4 * max(len(ids), len(labels)))
-    if span is None:
-        found = pc.index_in(ids, labels).fill_null(-1).to_numpy()
-        return found
-    low, length = span
-    table = np.full(length + 1, -1, np.int32 if len(labels) < 1 << 31 else np.int64)
-    table[labels.to_numpy() - low] = np.arange(len(labels))
-    # Whatever lies outside the range, on either side, lands on the last entry.
-    found = table[np.minimum((ids.to_numpy() - low).view(np.uint64), length).view(np.int64)]
+    """Positions, or -1."""
+    if labels.type != TEXT and not ids.null_count:
+        return _hashed(ids.to_numpy(), labels.to_numpy(), _GOLDEN)
+    # The labels may be far more than the ids of one piece, so it is these that go into a table.
+    encoded = pc.dictionary_encode(ids, null_encoding="encode")
+    codes = pc.index_in(labels, encoded.dictionary).fill_null(-1).to_numpy()
+    places = np.full(len(encoded.dictionary) + 1, -1)
+    places[codes] = np.arange(len(labels))
+    return places.take(np.asarray(encoded.indices))
+
+
+def _hashed(ids: Dense, labels: Dense, factor: int) -> Dense:
+    """Look ids up in a table with one label a slot; those that lost theirs get a smaller table."""
+    if not len(labels):
+        return np.full(len(ids), -1)
+    bits = (2 * len(labels)).bit_length()
+    homes, slots = _slots(labels, factor, bits), _slots(ids, factor, bits)
+    places = np.arange(len(labels), dtype=np.int32 if bits < 32 else np.int64)
+    table = np.zeros(1 << bits, places.dtype)
+    table[homes] = places
+    found: Dense = table.take(slots)
+    if len(missed := np.flatnonzero(labels.take(found) != ids)):
+        ousted = np.flatnonzero(table.take(homes) != places)
+        again = _hashed(ids[missed], labels[ousted], factor * _GOLDEN % (1 << 64))
+        found[missed] = np.append(ousted, -1)[again]
     return found
 
 

@@ -126,7 +126,7 @@ def _triples(symmetry: str, listed: Listed) -> Triples:
 def _sparse(path: str, header: Header, pieces: Iterator[Piece[Listed]], tiling: Tiling) -> Labelled:
     shape = tiling.padded(path, header.shape)
     tiling.sparse_layout(path, shape, header.dtype, 0)  # An absurd shape is refused at once.
-    seen: list[tuple[int, bool, bool]] = []
+    seen: list[tuple[int, Any, Any]] = []
 
     def noted(piece: Piece[Listed]) -> Listed:
         (i, j), _ = listed = piece.load()

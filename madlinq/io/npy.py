@@ -10,7 +10,7 @@ import math
 import os
 from collections.abc import Iterator
 from functools import partial
-from typing import Any, BinaryIO
+from typing import IO, Any
 
 import numpy as np
 from numpy.lib import format as npy_format
@@ -61,7 +61,7 @@ def read(path: str, tiling: Tiling) -> Labelled:
     return Labelled(expr, len(shape))
 
 
-def read_header(file: BinaryIO) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+def read_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
     magic = file.read(npy_format.MAGIC_LEN)
     if magic[:-2] != npy_format.MAGIC_PREFIX:
         raise ValueError("it is not a .npy file" if magic else "it is empty")

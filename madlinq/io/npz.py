@@ -146,7 +146,8 @@ def _entries(
     else:
         from scipy.sparse import load_npz
 
-        listed = load_npz(path).tocoo()
+        whole: Any = load_npz(path)
+        listed = whole.tocoo()
         yield listed.row, listed.col, listed.data
 
 

@@ -56,8 +56,11 @@ def _summed(keys: Dense, values: Dense | None, name: str) -> tuple[Dense, Dense]
     """Each key once, in order, with the sum of its values."""
     if values is None:
         keys = np.sort(keys)
+    elif int(keys.max(initial=0)).bit_length() + (bits := len(keys).bit_length()) < 64:
+        tagged = np.sort(keys << bits | np.arange(len(keys)))  # Much faster than argsort.
+        keys, values = tagged >> bits, values.take(tagged & (1 << bits) - 1)
     else:
-        order = np.argsort(keys)
+        order = np.argsort(keys, kind="stable")
         keys, values = keys[order], values[order]
     fresh = np.append(True, keys[1:] != keys[:-1])[: len(keys)]
     if not fresh.all():

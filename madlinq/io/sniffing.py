@@ -21,6 +21,7 @@ _HEAD_BYTES = 1 << 20
 _SAMPLE_LINES = 200
 _SAMPLE_CHARS = 1 << 16
 _DELIMITERS = "\t;|,"
+_ANNOTATED = re.compile(r"\d+ +\d+ +[^\d\s,;|-]|[^\s,]+ [^\s,]+ \{").match
 _THOUSANDS = {mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}\{mark}\d{{3}}").fullmatch for mark in ".,"}
 
 
@@ -31,14 +32,48 @@ class Sniffed(NamedTuple):
     """The line that was taken for a header without being told to."""
     rows: list[Row]
     """The first records of data."""
-    multiline: bool
 
 
 def sniff(
     text: Text, options: Options, names: Sequence[str] | None = None, ragged: bool = False
 ) -> Sniffed:
-    """Leaves ``text`` at its first line of data. ``names`` are those of an earlier part file."""
+    """Leaves ``text`` at its first line of data.
+
+    ``names`` are those of an earlier part file. If ``ragged``, lines may have any number of fields.
+    """
     text.skip_to(1 + options.get("skip", 0))
+    head = _head(text)
+    comments = tuple(filter(None, [options["comment"]])) if "comment" in options else COMMENTS
+    lines, remark = _sample(head, Dialect(SPACES, comments))
+    delimiter = options.get("delimiter")
+    if lines and (declared := re.fullmatch(r'"?sep=(.)"?\s*', lines[0][1])):  # Excel's note.
+        delimiter, lines = delimiter or declared[1], lines[1:]
+    if not lines:
+        return Sniffed(Dialect(delimiter or ",", comments), None, None, [])
+    dialect = _dialect(text.path, lines, Dialect(delimiter or "", comments), "comment" in options)
+    rows = [Row(*each) for each in islice(dialect.records(head.since(lines[0][0])), len(lines))]
+    if ragged or not rows:
+        text.skip_to(rows[0].line + 1 if rows and options.get("header") else lines[0][0])
+        return Sniffed(dialect, None, None, rows)
+
+    width = _width(rows)
+    if "skip" not in options:
+        rows = headers.without_titles(text.path, rows, width, dialect, options.get("header"))
+    found, rows, header_line = headers.find(head, rows, width, options.get("header"), names)
+    if found is None and len(noted := split(remark, dialect.delimiter)) == width:
+        found = noted if headers.are_names(noted, dialect) else None  # As SNAP and savetxt have it.
+    body = [row.fields for row in rows if len(row.fields) >= width]
+    filled = [*body, found] if found else body
+    blank = tuple(k for k in range(width) if body and not any(fields[k] for fields in filled))
+    doubtful = "comment" not in options and not all(is_number(fields[0]) for fields in body)
+    dialect = replace(dialect, width=width, blank=blank, doubtful=doubtful)
+    if doubtful:  # What was passed over as comments may have been data; if so, this raises.
+        next(dialect.records(head.since(header_line + 1) if header_line else head))
+    text.skip_to(rows[0].line if rows else head.first + head.data.count(b"\n") + 1)
+    return Sniffed(dialect, found, None if "header" in options else header_line, rows)
+
+
+def _head(text: Text) -> Lines:
     size = _HEAD_BYTES
     while (head := text.peek(size)).data.count(b"\n") < 4 and size < 16 * _HEAD_BYTES:
         size *= 4
@@ -46,81 +81,33 @@ def sniff(
         number = head.first + head.data.count(b"\n", 0, head.data.index(b"\0"))
         raise at_line(text.path, number, "it is not UTF-8 text; if it is text, pass encoding=")
     if head.data[:16].lower().lstrip(b"%").startswith(b"matrixmarket"):
-        raise at_line(
-            text.path, head.first, "it is a Matrix Market file; use read() on a .mtx name"
-        )
-    comments = tuple(filter(None, [options["comment"]])) if "comment" in options else COMMENTS
-    lines, remark = _sample(head, comments)
-    delimiter = options.get("delimiter")
-    if lines and (declared := re.fullmatch(r'"?sep=(.)"?\s*', lines[0][1])):  # Excel's note.
-        delimiter, lines = delimiter or declared[1], lines[1:]
-    if not lines:
-        return Sniffed(Dialect(delimiter or ",", comments), None, None, [], False)
-    plain = Dialect(SPACES, comments)
-    delimiter = delimiter or _delimiter(
-        text.path, [(n, plain.without_comment(s)) for n, s in lines]
-    )
-    dialect = Dialect(delimiter, comments)
-    bare = [split(dialect.without_comment(line), delimiter) for _, line in lines[len(lines) // 2 :]]
-    if "comment" in options or all(is_number(f) for fields in bare for f in fields if f):
-        dialect = replace(dialect, inline=True)
-    start = Lines(
-        text.path, b"".join(head.data.splitlines(True)[lines[0][0] - head.first :]), lines[0][0]
-    )
-    # The last line that was sampled may be inside a record.
-    whole = len(head.data) < size // 2 and len(lines) < _SAMPLE_LINES
-    rows = [
-        Row(*each) for each in islice(dialect.records(start), max(len(lines) // (2 - whole), 1))
-    ]
-    multiline = any("\n" in field for row in rows for field in row.fields)
-    if ragged or not rows:
-        text.skip_to(lines[0][0])
-        if options.get("header") and rows:
-            text.skip_to(rows.pop(0).line + 1)
-        return Sniffed(dialect, None, None, rows, False)
-
-    width = _width(rows)
-    if "skip" not in options:
-        rows = headers.without_titles(text.path, rows, width, delimiter, options.get("header"))
-    found, rows, guessed = headers.find(head, rows, width, options.get("header"), names)
-    if rows:
-        text.skip_to(rows[0].line)
-    else:
-        text.skip_to(head.first + head.data.count(b"\n") + 1)
-    if found is None and remark and len(noted := split(remark, delimiter)) == width:
-        found = None if any(map(is_number, noted)) else noted
-    body = [row.fields for row in rows if len(row.fields) >= width]
-    blank = tuple(
-        k
-        for k in range(width)
-        if body and not any(fields[k] for fields in [*body, found or body[0]])
-    )
-    doubtful = "comment" not in options and not all(is_number(fields[0]) for fields in body)
-    dialect = replace(dialect, width=width, blank=blank, doubtful=doubtful)
-    if (
-        doubtful and guessed is None and rows
-    ):  # What was passed over as comments may have been data.
-        before = b"".join(head.data.splitlines(True)[: rows[0].line - head.first])
-        list(dialect.records(head._replace(data=before)))
-    elif doubtful and guessed is not None and rows:
-        between = head.data.splitlines(True)[guessed + 1 - head.first : rows[0].line - head.first]
-        list(dialect.records(Lines(text.path, b"".join(between), guessed + 1)))
-    return Sniffed(dialect, found, None if "header" in options else guessed, rows, multiline)
+        cause = "it is a Matrix Market file, which read() takes if its name ends in .mtx"
+        raise at_line(text.path, head.first, cause)
+    return head
 
 
-def _sample(head: Lines, comments: tuple[str, ...]) -> tuple[list[tuple[int, str]], str]:
+def _sample(head: Lines, plain: Dialect) -> tuple[list[tuple[int, str]], str]:
     """The first lines with anything in them, and the comment just before, which may be a header."""
     lines: list[tuple[int, str]] = []
     remark, chars = "", 0
     for number, line in head.numbered():
-        if (bare := line.strip()).startswith(comments):
-            remark = remark if lines else bare.lstrip("".join(comments))
-        elif bare.strip(_DELIMITERS + " "):
+        if mark := plain.comment_mark(line):
+            remark = remark if lines else line.strip().lstrip(mark)
+        elif line.strip().strip(_DELIMITERS + " "):
             lines.append((number, line))
             chars += len(line)
-            if len(lines) == _SAMPLE_LINES or (chars > _SAMPLE_CHARS and len(lines) >= 24):
+            if len(lines) == _SAMPLE_LINES or (chars > _SAMPLE_CHARS and len(lines) >= 12):
                 break
     return lines, remark
+
+
+def _dialect(path: str, lines: list[tuple[int, str]], given: Dialect, told: bool) -> Dialect:
+    """With a delimiter, and with comments after fields if it was ``told`` or no text is at risk."""
+    # The later half lies past any titles.
+    late = [(number, given.without_comment(line)) for number, line in lines[len(lines) // 2 :]]
+    delimiter = given.delimiter or _delimiter(path, late, lines[: len(lines) // 2] + late)
+    numeric = all(is_number(field) for _, line in late for field in split(line, delimiter) if field)
+    return replace(given, delimiter=delimiter, inline="all" if told else "numbers" * numeric)
 
 
 def _width(rows: Sequence[Row]) -> int:
@@ -130,17 +117,23 @@ def _width(rows: Sequence[Row]) -> int:
     return counts.most_common(1)[0][0]
 
 
-def _delimiter(path: str, lines: Sequence[tuple[int, str]]) -> str:
-    late = lines[len(lines) // 2 :]  # Past any titles.
+def _delimiter(path: str, late: list[tuple[int, str]], lines: list[tuple[int, str]]) -> str:
     words = [split(line, SPACES) for _, line in late]
     marked = [(d, [len(split(line, d)) for _, line in late]) for d in _DELIMITERS]
     marked = [(d, widths) for d, widths in marked if 2 * sum(w > 1 for w in widths) >= len(late)]
+    if all("::" in line for _, line in late) and len(words[0]) == 1 and not marked:
+        return ":"  # As in MovieLens. The field between the two is always empty.
     if not marked:
         everywhere = (d for d in _DELIMITERS if all(len(split(s, d)) > 1 for _, s in lines[:1]))
         return next(everywhere, SPACES) if all(len(each) == 1 for each in words) else SPACES
     delimiter, widths = max(
         marked, key=lambda pair: Counter(pair[1]).most_common(1)[0][1] * (min(pair[1]) > 1)
     )
+    number, line = late[0]
+    choices = f"{delimiter!r} or by spaces; pass delimiter={delimiter!r} or delimiter=' '"
+    doubt = at_line(path, number, f"{quoted(line)} may be divided by {choices}")
+    if delimiter != "\t" and all(_ANNOTATED(line) for _, line in late):
+        raise doubt
     if len(set(map(len, words))) > 1 or len(words[0]) == 1 or delimiter in ";|":
         return delimiter
     numbers = all(is_number(word) and word[-1] != "," for each in words for word in each)
@@ -154,9 +147,7 @@ def _delimiter(path: str, lines: Sequence[tuple[int, str]]) -> str:
         return delimiter
     if numbers or len(set(widths)) > 1:
         return SPACES
-    number, line = late[0]
-    cause = f"{quoted(line)} may be divided by commas or by spaces; pass delimiter=',' or ' '"
-    raise at_line(path, number, cause)
+    raise doubt
 
 
 def with_decimal(path: str, sniffed: Sniffed, numbers: Sequence[int], options: Options) -> Dialect:
@@ -171,6 +162,8 @@ def with_decimal(path: str, sniffed: Sniffed, numbers: Sequence[int], options: O
     usual = {";": ","}.get(dialect.delimiter, ".")
     other = "." if usual == "," else ","
     having = {mark: [c for c in cells if mark in c[1] and is_number(c[1])] for mark in ".,"}
+    if both := [field for _, field in having["."] if "," in field]:
+        return replace(dialect, decimal=max(".,", key=both[0].rindex), grouped=True)
     if having[usual] or not having[other]:
         return replace(dialect, decimal=usual if having[usual] else ".")
     if all(_THOUSANDS[other](field) for _, field in having[other]):

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -28,7 +30,7 @@ class Head(NamedTuple):
     """The fields that hold anything."""
     rows: list[Row]
     """The first few, if it is text."""
-    index: int = 0
+    naming: int = 0
     """How many of the columns are known to name the rows."""
 
     def find(self, column: int | str, among: Sequence[int]) -> int:
@@ -66,8 +68,10 @@ class Table:
         """The names over the ids in each line that was taken for a header, and where it is."""
         self.names: list[str] | None = None
         """Those of the text file that is being read."""
-        self.filled = False
-        """Whether any file had a header or a row."""
+        self.first: Head | None = None
+        """Of the first file that has rows."""
+        self.heights: list[int] = []
+        """Of the pieces that were loaded."""
         self._options = options
         self._piece_bytes = piece_bytes
 
@@ -75,42 +79,48 @@ class Table:
         self, choose: Choice, dtype: np.dtype[Any] | None, advice: str = ""
     ) -> Iterator[Piece[Columns]]:
         """Numbers keep the type that they have in Parquet, unless a ``dtype`` is given."""
-        first: Head | None = None
+        self.first, self.heights = None, []
         for path in self.paths:
-            if parquet.holds(path):
-                self.filled = True
-                with parquet.opened(path) as file:
-                    names, columns, index = parquet.columns(file)
-                    head = Head(path, names, columns, [], index)
-                    wanted = choose(_aligned(head, first := first or head))
-                    yield from parquet.pieces(path, file, *wanted, dtype, self._piece_bytes)
-                continue
-            with Text(path, self._options.get("encoding")) as text:
-                known = None if first is None else first.names or ()
-                sniffed = sniffing.sniff(text, self._options, known)
-                self.names = sniffed.names or self.names
-                self.filled |= bool(sniffed.rows or sniffed.names)
-                if not sniffed.rows and sniffed.names not in (INDEXED, LABELLED):
-                    continue
-                dialect = sniffed.dialect
-                for row in sniffed.rows:
-                    try:
-                        first_row = row is sniffed.rows[0] and not sniffed.names
-                        title = f"; if it is a title, pass skip={row.line}" * first_row
-                        dialect.fitted(row.fields, advice + title)
-                    except ValueError as error:
-                        raise at_line(path, row.line, str(error)) from None
-                columns = [k for k in range(dialect.width or 0) if k not in dialect.blank]
-                head = Head(path, sniffed.names, columns, sniffed.rows)
-                ids, numbers = choose(_aligned(head, first := first or head))
-                if sniffed.header_line and sniffed.names:
-                    above = tuple(sniffed.names[k] for k in ids)
-                    self.guessed.setdefault(above, (path, sniffed.header_line))
-                dialect = sniffing.with_decimal(path, sniffed, numbers, self._options)
-                counted = any(headers.is_counted(head.rows, k) for k in ids[:1])
-                kind = np.dtype(float) if dtype is None else dtype
-                parser = Parser(dialect, tuple(ids), tuple(numbers), kind, counted, advice)
-                yield from text.pieces(self._piece_bytes, parser, parser.blame, sniffed.multiline)
+            read = self._parquet if parquet.holds(path) else partial(self._text, advice=advice)
+            for piece in read(path, choose, dtype):
+                yield replace(piece, load=partial(self._counted, piece.load))
+
+    def _counted(self, load: Callable[[], Columns]) -> Columns:
+        columns = load()
+        self.heights.append(len(columns.numbers))
+        return columns
+
+    def _chosen(self, head: Head, choose: Choice) -> tuple[Sequence[int], Sequence[int]]:
+        self.first = self.first or head
+        return choose(_aligned(head, self.first))
+
+    def _parquet(self, path: str, choose: Choice, dtype: Any) -> Iterator[Piece[Columns]]:
+        with parquet.opened(path) as file:
+            names, columns, index = parquet.columns(file)
+            wanted = self._chosen(Head(path, names, columns, [], index), choose)
+            yield from parquet.pieces(path, file, *wanted, dtype, self._piece_bytes)
+
+    def _text(self, path: str, choose: Choice, dtype: Any, advice: str) -> Iterator[Piece[Columns]]:
+        with Text(path, self._options.get("encoding")) as text:
+            known = None if self.first is None else self.first.names or ()
+            dialect, names, header_line, rows = sniffed = sniffing.sniff(text, self._options, known)
+            self.names = names or self.names
+            if not rows and names not in (INDEXED, LABELLED):
+                return
+            for row in rows:
+                title = f"; if it is a title, pass skip={row.line}" * (row is rows[0] and not names)
+                try:
+                    dialect.fitted(row.fields, advice + title)
+                except ValueError as error:
+                    raise at_line(path, row.line, str(error)) from None
+            columns = [k for k in range(dialect.width or 0) if k not in dialect.blank]
+            ids, numbers = self._chosen(Head(path, names, columns, rows), choose)
+            if header_line and names:
+                self.guessed.setdefault(tuple(names[k] for k in ids), (path, header_line))
+            dialect = sniffing.with_decimal(path, sniffed, numbers, self._options)
+            counted = any(headers.is_counted(rows, k) for k in ids[:1])
+            parser = Parser(dialect, tuple(ids), tuple(numbers), np.dtype(dtype), counted, advice)
+            yield from text.pieces(self._piece_bytes, parser, parser.blame)
 
 
 def _aligned(head: Head, first: Head) -> Head:

@@ -38,8 +38,8 @@ def read(path: str, tiling: Tiling, dtype: Any = None, **given: Any) -> Labelled
         if head.names in (INDEXED, LABELLED) and "header" not in options:
             raise _Sparse(head.names == LABELLED)
         index = options.get("index")
-        if index is None and (head.index or headers.names_rows(head.rows, head.columns)):
-            return [], head.columns[head.index or 1 :]
+        if index is None and (head.naming or headers.names_rows(head.rows, head.columns)):
+            return [], head.columns[head.naming or 1 :]
         return [], tables.data_columns(head, index, head.names is not None)
 
     try:

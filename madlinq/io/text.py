@@ -9,6 +9,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
+from itertools import islice
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -20,6 +21,7 @@ from madlinq.io.pieces import Piece
 T = TypeVar("T")
 
 _LONGEST_LINE_BYTES = 64 << 20
+_LONGEST_FIELD_BYTES = 1 << 20  # A quote that is open for longer is taken for an inch mark.
 _MARKS = {
     codecs.BOM_UTF32_LE: "utf-32",
     codecs.BOM_UTF32_BE: "utf-32",
@@ -36,9 +38,12 @@ class Lines(NamedTuple):
     first: int
     """The number of the first, from 1."""
 
+    def since(self, number: int) -> Lines:
+        return Lines(self.path, self.data.split(b"\n", number - self.first)[-1], number)
+
     def numbered(self) -> Iterator[tuple[int, str]]:
-        text = self.data.decode(errors="surrogateescape")
-        return enumerate(io.StringIO(text, newline=None), self.first)
+        for number, line in enumerate(io.BytesIO(self.data), self.first):
+            yield number, line.rstrip(b"\r\n").decode(errors="surrogateescape") + "\n"
 
 
 def at_line(path: str, number: int, cause: str) -> InputError:
@@ -71,14 +76,14 @@ class Text:
         self._ahead = b""
         self._stack = ExitStack()
         with _naming(path), ExitStack() as stack:
-            stream: Any = stack.enter_context(open(path, "rb"))
+            stream: Any = stack.enter_context(open(path, "rb", 1 << 16))
             self._stamp = files.stamp_of(stream.fileno())
             self._offset: int | None = 0
             """Where the unread text starts in the file, if it lies there as it is."""
             if stream.peek(2).startswith(b"\x1f\x8b"):  # Browsers unpack a .gz and keep its name.
                 stream = io.BufferedReader(stack.enter_context(gzip.GzipFile(fileobj=stream)))
                 self._offset = None
-            start = stream.peek(4096)
+            start = stream.peek()
             marked = next((name for mark, name in _MARKS.items() if start.startswith(mark)), None)
             encoding = codecs.lookup(encoding or marked or "utf-8").name.removesuffix("-sig")
             self._read: Callable[[int], bytes] = stream.read
@@ -99,21 +104,21 @@ class Text:
     def __exit__(self, *_: object) -> None:
         self._stack.close()
 
-    def peek(self, size: int, quotes: bool = False) -> Lines:
-        """The next lines: about ``size`` bytes of them. With ``quotes``, no field is cut."""
+    def peek(self, size: int) -> Lines:
+        """The next lines: about ``size`` bytes of them, not ending within a quoted field."""
         while True:
             with _naming(self.path):
                 self._ahead += self._read(max(0, size + 1 - len(self._ahead)))
             if len(self._ahead) <= size:
                 return Lines(self.path, self._ahead, self._line)
-            if end := _cut(self._ahead, size, quotes):
+            if end := _cut(self._ahead, size):
                 return Lines(self.path, self._ahead[:end], self._line)
             if (size := 2 * size) > _LONGEST_LINE_BYTES:
-                raise at_line(self.path, self._line, "it does not end, or a quote is not closed")
+                raise at_line(self.path, self._line, "it does not end")
 
     def skip_to(self, line: int) -> None:
         while self._line < line and (data := self.peek(1 << 16).data):
-            self._advance(b"".join(data.splitlines(True)[: line - self._line]))
+            self._advance(b"".join(islice(io.BytesIO(data), line - self._line)))
 
     def _advance(self, data: bytes) -> None:
         self._ahead = self._ahead[len(data) :]
@@ -125,11 +130,10 @@ class Text:
         size: int,
         parse: Callable[[Lines], T],
         blame: Callable[[Lines, int, str], InputError],
-        quotes: bool = False,
     ) -> Iterator[Piece[T]]:
         """The rest of the file, in one piece at least."""
         while True:
-            lines, again = self.peek(size, quotes), None
+            lines, again = self.peek(size), None
             if self._offset is not None:
                 place = self.path, self._stamp, self._offset, len(lines.data), lines.first
                 again = partial(_again, parse, *place)
@@ -139,15 +143,15 @@ class Text:
                 return
 
 
-def _cut(data: bytes, size: int, quotes: bool) -> int:
+def _cut(data: bytes, size: int) -> int:
     """The last end of a line within ``size`` bytes, or 0."""
     end = data.rfind(b"\n", 0, size) + 1
-    if not quotes or b'"' not in data or not data.count(b'"', 0, end) % 2:
+    if b'"' not in data or not data.count(b'"', 0, end) % 2:
         return end
     view = np.frombuffer(data, np.uint8, end)
     ends = np.flatnonzero(view == ord("\n"))
     outside = ends[np.searchsorted(np.flatnonzero(view == ord('"')), ends) % 2 == 0]
-    return int(outside[-1]) + 1 if len(outside) else 0
+    return int(outside[-1]) + 1 if len(outside) else end * (size >= _LONGEST_FIELD_BYTES)
 
 
 def _again(

@@ -135,8 +135,8 @@ def assemble(
             shuffle.width(stored), np.dtype(np.int64), partial(_listed, stored), *aids
         )
         expr = shuffle.shuffled(entries, layout, [_box(layout, *s) for s in seen], not dtypes, name)
-    down, across = (None if isinstance(side, int) else ids.as_labels(side) for side in axes)
-    return Labelled(expr, 2, down, down if square else across)
+    labels = [None if isinstance(x, int) else ids.as_labels(x) for x in axes[: 2 - square]]
+    return Labelled(expr, 2, labels[0], labels[-1])
 
 
 def _box(layout: Layout, down: _Seen, across: _Seen) -> shuffle.Box:
@@ -154,7 +154,7 @@ def _listed(dtype: np.dtype[Any] | None, piece: Triples, *sides: Dense) -> Dense
 
 
 def _gathered(
-    name: str, kept: list[Triples], axes: tuple[Side, Side], layout: Layout, base: int
+    name: str, kept: list[Triples], axes: tuple[Any, Any], layout: Layout, base: int
 ) -> Block:
     i = ids.positions(ids.joined([piece.rows for piece in kept]), axes[0])
     j = ids.positions(ids.joined([piece.cols for piece in kept]), axes[1])

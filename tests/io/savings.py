@@ -41,6 +41,7 @@ SAVINGS = {
     "aligned": lambda rows: text(each(rows, lambda field: field.rjust(12)), " "),
     "tabs and spaces": lambda rows: text(rows[:3], "\t") + text(rows[3:], "  "),
     "bars": lambda rows: text(rows, "|"),
+    "double colons": lambda rows: text(rows, "::"),
     "padded": lambda rows: text(rows, " , "),
     "semicolons": lambda rows: text(rows, ";"),
     "decimal commas": lambda rows: text(commas(rows), ";"),

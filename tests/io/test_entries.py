@@ -32,6 +32,16 @@ def test_ids_become_sorted_labels(saved, any_size, labels):
     np.testing.assert_array_equal(dense(G), np.roll(np.eye(len(labels)), 1, axis=1))
 
 
+def test_many_scattered_ids(tmp_path):
+    rng = np.random.default_rng(0)
+    labels = np.unique(rng.integers(-(2**63), 2**63 - 1, 5000))
+    i, j = rng.permutation(len(labels)), rng.permutation(len(labels))
+    pq.write_table(pa.table({"a": labels[i], "b": labels[j]}), path := tmp_path / "a.parquet")
+    assert ml.read_edges(path).compute().indices[i].tolist() == j.tolist()
+    with pytest.raises(ml.InputError, match=f"the id {labels[77]} is not among"):
+        ml.read_edges(path, labels=np.delete(labels, 77))
+
+
 def test_a_late_name_makes_every_id_text(saved, any_size):
     G = ml.read_edges(saved("1 2\n" * 30 + "2 x\n"))
     assert G.row_labels.tolist() == ["1", "2", "x"]

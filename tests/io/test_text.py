@@ -63,12 +63,15 @@ def test_however_a_large_one_was_saved(saved, monkeypatch):
         (ml.read_edges, "1,2\n".encode("utf-16-le"), 1, {"encoding": "utf-16-le"}, (2, 2)),
         (ml.read_entries, '1,1,"1,234"\n1,2,5\n', 1, {"decimal": "."}, (1, 2)),
         (ml.read_entries, "1;1;1.234\n1;2;5\n", 1, {"decimal": ","}, (1, 2)),
-        (ml.read_entries, "1;1;1.234,5\n1;2;0,5\n", 1, {"decimal": ","}, (1, 2)),
+        (ml.read_entries, "1;1;1.234\n1;2;0,5\n", 1, {"decimal": ","}, (1, 2)),
+        (ml.read_entries, "2 2 10\n" + "1 2 3\n" * 10, 1, {"skip": 1}, (1, 1)),
+        (ml.read_edges, "1 2 {'a': 1, 'b': 2}\n", 1, {"delimiter": " "}, (2, 2)),
+        (ml.read, "5%,1\n7%,2\n", 1, {"index": True}, (2, 1)),
         (ml.read, "0,1\n0.5,1.5\n2.5,3.5\n", 1, {"header": True}, (2, 2)),
         (ml.read, "land,2020,2021\nPeru,1,2\nMali,3,4\n", 1, {"header": True}, (2, 2)),
         (ml.read, "id,x\n1,0.5\n2,0.7\n", 2, {"index": False}, (2, 2)),
     ],
-    ids=range(18),
+    ids=range(21),
 )
 def test_doubts_name_the_keyword_that_settles_them(saved, read, content, line, settled, shape):
     path = saved(content)
@@ -90,6 +93,7 @@ def test_doubts_name_the_keyword_that_settles_them(saved, read, content, line, s
         ("user,item,rating", "not a number"),
         ('1,"2,3', "quote"),
         ("Total,2,3", "totals"),
+        ("1,2,3\r4", "carriage return"),
     ],
 )
 @pytest.mark.parametrize("before", [5, 400])
@@ -116,6 +120,27 @@ def test_faults_are_found_at_their_line(saved, monkeypatch, fault, cause, before
 def test_files_that_are_no_table(saved, read, content, cause):
     with pytest.raises(ml.InputError, match=rf"a\.csv: .*{cause}"):
         read(saved(content))
+
+
+@pytest.mark.parametrize("before", [0, 2, 300])
+@pytest.mark.parametrize("cell", ["#DIV/0!", "#N/A", "#NAME?"])
+def test_a_spreadsheet_error_is_no_comment(saved, cell, before):
+    with pytest.raises(ml.InputError, match=f"line {before + 1}: field 1 .* not a number"):
+        ml.read(saved("1,2\n" * before + cell + ",2\n" + "3,4\n" * 9))
+
+
+@pytest.mark.parametrize("line", ['"1,234.5",7', "1.234,5;7", "1\xa0234,5;7", "1234.5 7 # why"])
+def test_numbers_that_leave_no_doubt(saved, line):
+    assert dense(ml.read(saved(line))).tolist() == [[1234.5, 7]]
+
+
+def test_columns_in_an_unusual_order(saved):
+    path = saved("time,rating,item,user\n99,4,2,1\n")
+    with pytest.raises(ml.InputError, match=r"third column is 'item', yet 'rating'.*value="):
+        ml.read_entries(path)
+    assert dense(ml.read_entries(path, "user", "item", "rating")).tolist() == [[4]]
+    for header in ("# ToNodeId\tFromNodeId", "ToNodeId\t# FromNodeId"):
+        assert dense(ml.read_edges(saved(header + "\n1\t2\n"))).tolist() == [[0, 0], [1, 0]]
 
 
 def test_a_repeated_header_is_not_taken_for_an_edge(saved):

@@ -1,0 +1,142 @@
+"""Reading a weighted edge list beside pandas and Arrow, each with SciPy (20 million lines)."""
+
+import tempfile
+import time
+from collections.abc import Callable
+from functools import partial
+from operator import attrgetter
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+from scipy.sparse import csr_array
+
+from benchmarks.harness import (
+    Contestant,
+    Goal,
+    Options,
+    PeakRss,
+    interleave,
+    publish,
+    ratios,
+    require,
+)
+
+SIZE = 20_000_000
+DEGREE = 16
+BATCH = 1_000_000
+
+
+class Sample(NamedTuple):
+    seconds: float
+    peak_mb: float
+
+
+def run(options: Options) -> bool:
+    lines = options.size or SIZE
+    with tempfile.TemporaryDirectory() as directory:
+        path = Path(directory, "edges.csv")
+        expected = _write(path, lines)
+        size_mb = path.stat().st_size / 1e6
+        readers = {"madlinq": _madlinq, "madlinq-100MB": partial(_madlinq, memory="100MB")}
+        readers |= {"pandas": partial(_peer, _pandas), "arrow": partial(_peer, _arrow)}
+        contestants = [
+            Contestant(name, partial(_verified, reader, path, expected))
+            for name, reader in readers.items()
+        ]
+        records = interleave(contestants, options)
+    seconds, peak = attrgetter("seconds"), attrgetter("peak_mb")
+    goals = [
+        Goal(f"Speed over {peer}", ratios(records, peer, "madlinq", seconds))
+        for peer in ("pandas", "arrow")
+    ]
+    limited = ratios(records, "madlinq-100MB", "arrow", peak)
+    return publish(
+        f"Reading {lines:,} weighted edges with scattered ids ({size_mb:,.0f} MB of CSV)",
+        "From the file to a sparse matrix under sorted labels. madlinq parses the file twice, "
+        "and its matrix is persisted. Memory is resident, above the idle interpreter.",
+        records,
+        {"Seconds": seconds, "Peak MB": peak},
+        [*goals, Goal("Memory with a limit of 100 MB, over arrow's", limited)],
+        judged=True,
+    )
+
+
+def _write(path: Path, lines: int) -> float:
+    """Gives u A v, where u and v are functions of the ids."""
+    rng, total = np.random.default_rng(0), 0.0
+    ids = rng.choice(10**9, max(2, lines // DEGREE), replace=False)
+    schema = pa.schema({"source": pa.int64(), "target": pa.int64(), "weight": pa.float64()})
+    with pyarrow.csv.CSVWriter(path, schema) as writer:
+        for start in range(0, lines, BATCH):
+            count = min(BATCH, lines - start)
+            i, j = ids[(len(ids) * rng.random((2, count)) ** 2).astype(int)]
+            weights = rng.integers(1, 1000, count) / 100
+            writer.write_table(pa.table([i, j, weights], schema=schema))
+            total += float((i % 101 * weights * (j % 103)).sum())
+    return total
+
+
+def _verified(reader: Callable[..., Any], path: Path, expected: float) -> Sample:
+    sample, total = reader(path)
+    if not abs(total - expected) <= 1e-9 * expected:
+        raise ArithmeticError(f"the matrix is wrong: its probe is {total}, not {expected}")
+    return sample
+
+
+def _measured(read: Callable[[], tuple[Any, Any]]) -> tuple[Sample, float]:
+    with PeakRss() as rss:
+        start = time.perf_counter()
+        matrix, labels = read()
+        seconds = time.perf_counter() - start
+    total = float((matrix @ (labels % 103.0)) @ (labels % 101.0))
+    return Sample(seconds, rss.growth_bytes / 1e6), total
+
+
+def _madlinq(path: Path, memory: str | None = None) -> tuple[Sample, float]:
+    import madlinq as ml
+    import madlinq.io.entries
+
+    def read() -> tuple[Any, Any]:
+        G = ml.read_edges(path, weighted=True).persist()
+        return G, G.row_labels
+
+    with ml.Client(memory=memory):
+        return _measured(read)
+
+
+def _peer(parse: Callable[[], Callable[[Path], Any]], path: Path) -> tuple[Sample, float]:
+    coded = parse()
+
+    def read() -> tuple[Any, Any]:
+        codes, labels, weights = coded(path)
+        i, j = codes.astype(np.int32, copy=False).reshape(2, -1)
+        return csr_array((weights, (i, j)), shape=(len(labels),) * 2), labels
+
+    return _measured(read)
+
+
+def _pandas() -> Callable[[Path], Any]:
+    require("pandas")
+    import pandas as pd
+
+    def coded(path: Path) -> Any:
+        frame = pd.read_csv(path)
+        ends = np.concatenate([frame["source"], frame["target"]])
+        return *pd.factorize(ends, sort=True), frame["weight"].to_numpy()
+
+    return coded
+
+
+def _arrow() -> Callable[[Path], Any]:
+    def coded(path: Path) -> Any:
+        table = pyarrow.csv.read_csv(path)
+        ends = pa.concat_arrays(table["source"].chunks + table["target"].chunks)
+        encoded = pc.dictionary_encode(ends)
+        labels, ranks = np.unique(encoded.dictionary, return_inverse=True)
+        return ranks.astype(np.int32)[encoded.indices], labels, table["weight"].to_numpy()
+
+    return coded
