@@ -7,7 +7,7 @@ import inspect
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, is_dataclass
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -93,15 +93,24 @@ def _budget(text: str) -> float | str:
 
 
 def job_command(function: Callable[..., None]) -> Callable[..., None]:
-    """Make a command of ``function(cluster, ...)``, with the fields of ``Cluster`` as options."""
-    _, *own = inspect.signature(function, eval_str=True).parameters.values()
-    shared = inspect.signature(Cluster, eval_str=True).parameters
-    parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in (*own, *shared.values())]
+    """Make a command of a function. Each field of a parameter that is a dataclass is an option."""
+    given = inspect.signature(function, eval_str=True).parameters.values()
+    groups: dict[str, Any] = {p.name: p.annotation for p in given if is_dataclass(p.annotation)}
+    shared = {
+        name: inspect.signature(kind, eval_str=True).parameters for name, kind in groups.items()
+    }
+    parameters = [p for p in given if p.name not in groups]
+    parameters += [p for fields in shared.values() for p in fields.values()]
+    parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in parameters]
 
     @functools.wraps(function)
     def command(**values: Any) -> None:
         with reported():
-            function(Cluster(**{name: values.pop(name) for name in shared}), **values)
+            made = {
+                name: kind(**{field: values.pop(field) for field in shared[name]})
+                for name, kind in groups.items()
+            }
+            function(**made, **values)
 
     command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     command.__annotations__ = {p.name: p.annotation for p in parameters}
