@@ -6,12 +6,16 @@ from typing import Annotated
 
 import typer
 
+from madlinq.cli.cluster import cluster
 from madlinq.cli.demo import demo
 from madlinq.cli.jobs import job_command
 from madlinq.cli.multiply import multiply
+from madlinq.cli.pagerank import pagerank
+from madlinq.cli.recommend import recommend
 from madlinq.cli.simulate import simulate
 from madlinq.cli.solve import solve
 from madlinq.cli.status import status
+from madlinq.cli.topics import topics
 
 app = typer.Typer(
     add_completion=False,
@@ -39,7 +43,7 @@ def madlinq(
     """Linear algebra for dense and sparse matrices that outgrow a machine."""
 
 
-for command in (demo, solve, multiply):
+for command in (demo, solve, multiply, pagerank, cluster, recommend, topics):
     app.command()(job_command(command))
 app.command()(simulate)
 app.command()(status)

@@ -174,6 +174,19 @@ def read_edges(
     return _read(path, choose, tiling, fixed, dtype, options, True, directed)
 
 
+def has_weights(path: str, options: Options) -> bool:
+    """Whether a list of edges has a column besides its sources and targets."""
+    widths: list[int] = []
+
+    def choose(head: Head) -> tuple[list[int], list[int]]:
+        ids, numbers = _choose_edges(head, (None, None), options.get("index"))
+        widths.append(sum(k >= min(ids) for k in head.columns))
+        return ids, numbers
+
+    next(Table(path, options, piece_bytes(None)).pieces(choose, None), None)
+    return max(widths, default=0) > 2
+
+
 def read_adjacency(
     path: str, directed: bool, tiling: Tiling, labels: Any, options: Options
 ) -> Labelled:

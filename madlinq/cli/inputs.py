@@ -1,0 +1,79 @@
+"""How the commands read graphs and triples."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+import typer
+
+import madlinq as ml
+
+T = TypeVar("T")
+
+_MATRIX_FILES = (".mtx", ".mtx.gz", ".npy", ".npz", ".zarr")
+
+
+def _option(*names: str, **settings: Any) -> Any:
+    panel = "Text files, where the first lines leave a doubt"
+    return typer.Option(*names, show_default=False, rich_help_panel=panel, **settings)
+
+
+@dataclass(frozen=True)
+class Reading:
+    """Each field is an option of the commands that read text, and a keyword of the readers."""
+
+    header: Annotated[bool | None, _option(help="Whether a line names the columns.")] = None
+    index: Annotated[bool | None, _option(help="Whether the first column counts rows.")] = None
+    delimiter: Annotated[str | None, _option(help="What divides the fields.")] = None
+    decimal: Annotated[str | None, _option(help="The decimal mark: . or ,")] = None
+    comment: Annotated[str | None, _option(help="What begins a line of comment.")] = None
+    skip: Annotated[int | None, _option(help="Lines to pass over first.", min=0)] = None
+    encoding: Annotated[str | None, _option(help="Such as latin-1.")] = None
+
+    def read(self, reader: Callable[..., T], path: Path, *args: Any) -> T:
+        """Call a reader, and have its advice name options where it names keywords."""
+        given = asdict(self) | ({"delimiter": "\t"} if self.delimiter == r"\t" else {})
+        try:
+            return reader(path, *args, **given)
+        except ml.InputError as error:
+            keyword = rf"(?<= )({'|'.join(given)})=(True|False|(?=\S*))"
+            raise ml.InputError(re.sub(keyword, _as_option, str(error))) from None
+
+
+def _as_option(found: re.Match[str]) -> str:
+    name, value = found.groups()
+    valued = not value and found.string[found.end() :][:1] in tuple("'\"0123456789")
+    return f"--{'no-' * (value == 'False')}{name}{' ' * valued}"
+
+
+def holds_matrix(path: Path) -> bool:
+    return path.name.lower().endswith(_MATRIX_FILES)
+
+
+def has_weights(path: Path, **keywords: Any) -> bool:
+    from madlinq.io import absolute, entries
+
+    options: Any = {name: value for name, value in keywords.items() if value is not None}
+    return holds_matrix(path) or entries.has_weights(absolute(path), options)
+
+
+def column(text: str) -> int | str:
+    """A position from 0, or else a name."""
+    return int(text) if text.isdecimal() else text
+
+
+def graph(path: Path, reading: Reading, directed: bool, weighted: bool) -> ml.Matrix:
+    """From a list of edges, or from a file that holds the adjacency matrix."""
+    if not holds_matrix(path):
+        return reading.read(ml.read_edges, path, directed, weighted)
+    import numpy as np
+
+    G = ml.read(path)
+    if G.ndim != 2 or G.shape[0] != G.shape[1]:
+        raise ValueError(f"{path} has shape {G.shape}, but a graph's matrix is square")
+    G = G if weighted else G != 0
+    return G if directed else np.maximum(G, G.T)  # type: ignore[return-value]

@@ -1,0 +1,49 @@
+"""``madlinq pagerank``."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import madlinq as ml
+from madlinq.cli import inputs, results
+from madlinq.cli.inputs import Reading
+from madlinq.cli.jobs import Cluster
+from madlinq.cli.results import Output, Top
+from madlinq.cli.summary import show
+
+
+def pagerank(
+    cluster: Cluster,
+    reading: Reading,
+    edges: Annotated[Path, typer.Argument(metavar="EDGES", help="An edge list, or a matrix.")],
+    output: Output = None,
+    top: Top = 20,
+    directed: Annotated[
+        bool, typer.Option("--directed/--undirected", help="Whether edges lead one way only.")
+    ] = True,
+    weighted: Annotated[
+        bool, typer.Option("--weighted", help="Follow edges by the weights in the third column.")
+    ] = False,
+    damping: Annotated[float, typer.Option(help="The chance of following an edge.")] = 0.85,
+    tol: Annotated[float, typer.Option(help="Stop when the scores change by less.")] = 1e-10,
+    iterations: Annotated[int | None, typer.Option(help="Do exactly this many instead.")] = None,
+) -> None:
+    """Rank the vertices of a graph."""
+    import numpy as np
+
+    results.check_output(output)
+    with cluster.open() as options:
+        G = inputs.graph(edges, reading, directed, weighted)
+        ranked = ml.graph.pagerank(G, damping, tol=tol, iterations=iterations)
+        scores = ranked.compute(**options)
+    kind = f"{'' if directed else 'un'}directed, {'' if weighted else 'un'}weighted"
+    show("graph", f"{len(G):,} vertices, {kind}")
+    order = np.argsort(-scores, kind="stable")
+    vertices, scores = results.named(G.row_labels, order), scores[order]
+    if output is not None:
+        return results.write(output, vertex=vertices, score=scores)
+    rows = zip(range(1, top + 1), vertices, scores[:top].tolist(), strict=False)
+    results.display(("rank", "vertex", "score"), rows, len(G))

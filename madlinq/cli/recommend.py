@@ -1,0 +1,54 @@
+"""``madlinq recommend``."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import madlinq as ml
+from madlinq.cli import inputs, results
+from madlinq.cli.inputs import Reading, column
+from madlinq.cli.jobs import Cluster
+from madlinq.cli.results import Output, Top
+from madlinq.cli.summary import show
+
+
+def recommend(
+    cluster: Cluster,
+    reading: Reading,
+    ratings: Annotated[
+        Path,
+        typer.Argument(metavar="RATINGS", help="A rating a line, or a matrix of items × users."),
+    ],
+    output: Output = None,
+    top: Top = 20,
+    k: Annotated[int, typer.Option("-k", "--k", min=1, help="Items for each user.")] = 5,
+    user: Annotated[str, typer.Option(help="The users' column: a name or a position.")] = "0",
+    item: Annotated[str, typer.Option(help="The items' column.")] = "1",
+    rating: Annotated[str, typer.Option(help="The ratings' column, or '' if there is none.")] = "2",
+) -> None:
+    """Recommend to each user some items that they have not rated."""
+    import numpy as np
+
+    results.check_output(output)
+    with cluster.open() as options:
+        if inputs.holds_matrix(ratings):
+            R = ml.read(ratings)
+        else:
+            columns = column(item), column(user), column(rating) if rating else None
+            R = reading.read(ml.read_entries, ratings, *columns)
+        best = ml.learn.recommend(R, k).compute(**options).tocoo()
+    show("ratings", f"{R.shape[1]:,} users, {R.shape[0]:,} items")
+    order = np.lexsort((best.row, -best.data, best.col))
+    table = {
+        "user": results.named(R.col_labels, best.col[order]),
+        "rank": results.ranks(best.col[order]),
+        "item": results.named(R.row_labels, best.row[order]),
+        "score": best.data[order],
+    }
+    if output is not None:
+        return results.write(output, **table)
+    rows = zip(*(each[:top].tolist() for each in table.values()), strict=True)
+    results.display(list(table), rows, len(order))
