@@ -20,7 +20,7 @@ def simulate(
     nodes: Annotated[int | None, typer.Option(metavar="N", min=1, help="Nodes at first.")] = None,
     job: Annotated[
         str | None,
-        typer.Option(metavar="NAME", help="cholesky, matmul, iterating, user, factor or product."),
+        typer.Option(metavar="NAME", help="Such as cholesky, iterating, sparse or pagerank."),
     ] = None,
     crashes: Annotated[int | None, _how_many("Of a machine or of its engine.")] = None,
     blackouts: Annotated[int | None, _how_many("Crashes of all the nodes at once.")] = None,

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from madlinq import linalg
+from madlinq import graph, linalg
 from madlinq.matrix import Matrix, eye, from_array, iterative, keep, program, random, tile_op
 from madlinq.ops import blocks
 from madlinq.ops.tile import Tiles
@@ -82,6 +82,14 @@ def sparse(uploaded: bool) -> Any:
     return (S @ S.T).top_k(2, axis=1) @ S.sum(axis=1)
 
 
+def pagerank(uploaded: bool) -> Any:
+    """Rounds that keep a graph and its ranks on the nodes."""
+    G = graph.rmat(2, edge_factor=2, tile=BLOCK)
+    if uploaded:
+        G = from_array(blocks.csr(np.triu(np.ones((4, 4)), 1)), tile=BLOCK)
+    return graph.pagerank(G, iterations=1)
+
+
 def factor(uploaded: bool) -> Any:
     A = _source((4, 4), 0, uploaded)
     return linalg.cholesky(A + 4 * eye(4, tile=TILE, block=BLOCK))
@@ -95,5 +103,6 @@ SMALL_JOBS = ("factor", "product")
 """For runs with every check on, which take three times as many events."""
 
 JOBS: dict[str, Callable[[bool], Any]] = {
-    job.__name__: job for job in (cholesky, matmul, iterating, user, sparse, factor, product)
+    job.__name__: job
+    for job in (cholesky, matmul, iterating, user, sparse, pagerank, factor, product)
 }

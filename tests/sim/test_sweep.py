@@ -31,7 +31,8 @@ def test_seeds(first):
 
 
 def test_a_source_is_made_for_a_reader_on_a_node_that_is_leaving():
-    assert run_seed(8291).injected
+    case = Case("matmul", uploaded=True, pipelined=False, tight=True, nodes=2, threads=1)
+    assert run_seed(8291, case).injected
 
 
 @pytest.mark.soak
