@@ -55,7 +55,7 @@ function timeAxis(view, left, from, to, label, ruled) {
 }
 
 function sinceStart(time, step = 1) {
-  if (step >= 1 || time < 1) return duration(time);
+  if (step >= 1 || !time || (time < 1 && step < 0.1)) return duration(time);
   return `${time.toFixed(Math.ceil(-Math.log10(step) - 1e-9))} s`;
 }
 

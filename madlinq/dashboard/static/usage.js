@@ -19,11 +19,11 @@ function drawUsage(usage, events, from, to, label, live) {
   for (const chart of CHARTS) {
     const [times, values, limits] = [usage.time_s, usage[chart.column], usage[chart.limit]];
     const peak = Math.max(0, ...values);
-    const words = (i) =>
+    const words = (i, also = usage[chart.also]?.[i]) =>
       chart.show(values[i]) +
       (limits ? ` of ${chart.unit ? short(limits[i]) + chart.unit : chart.show(limits[i])}` : "") +
-      (usage[chart.also]?.[i] ? `, ${bytes(usage[chart.also][i])} on disk` : "");
-    const ended = peak ? `peak ${words(values.indexOf(peak))}` : "none";
+      (also ? `, ${bytes(also)} on disk` : "");
+    const ended = peak ? `peak ${words(values.indexOf(peak), Math.max(0, ...(usage[chart.also] ?? [])))}` : "none";
     fill(chart.reading, values.length ? (live ? words(values.length - 1) : ended) : "");
 
     // A limit far above the use would flatten the curve, so it is drawn only when it is near.

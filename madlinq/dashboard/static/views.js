@@ -86,13 +86,14 @@ function showJob(job) {
     state === "waiting" && h("pre.notice.waiting", `Waiting: ${job.waiting}`),
   );
   const lost = job.events.filter((event) => event.kind === "lost").length;
+  const extent = job.rounds > 1 ? plural(job.rounds, "round") : plural(job.timeline.length, "node");
   const pending = running && !job.check_coverage;
   fill(
     $("figures"),
-    figure("Time", duration(job.seconds), job.rounds > 1 ? plural(job.rounds, "round") : `on ${plural(job.timeline.length, "node")}`),
+    figure("Time", duration(job.seconds), `${extent}, ${bytes(job.bytes_sent)} sent`),
     figure("Steps", count(job.steps), `in ${plural(job.vertices, "vertex", "vertices")}`),
     figure("Steps redone", count(job.steps_redone), `${plural(lost, "node")} lost`, job.steps_redone),
-    figure("Peak node memory", bytes(job.peak_memory), `${bytes(job.bytes_sent)} sent, ${bytes(job.bytes_spilled)} spilled`),
+    figure("Peak node memory", bytes(job.peak_memory), `${bytes(job.bytes_spilled)} spilled`),
     figure("Check coverage", pending ? "pending" : percent(job.check_coverage), `at a cost of ${percent(job.check_cost)}`),
     figure("Faults", count(job.faults), "caught by checks", job.faults),
   );
