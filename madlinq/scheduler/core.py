@@ -33,7 +33,7 @@ class SchedulerCore(Core):
         super().__init__()
         self.state = State(self.outbox, epoch, embedded)
         self.members = Members(self.state)
-        self._pickles = pickles and not embedded
+        self._pickles = self.state.journal.pickles = pickles and not embedded
         self._peers: dict[int, Node | Client] = {}
         self._ticked = False
 

@@ -16,7 +16,6 @@ from madlinq.net.messages import (
     Submit,
     Tally,
 )
-from madlinq.net.wire import Opaque
 from madlinq.scheduler import adoption, checking, condemn, expansion, needs, tiles, whereabouts
 from madlinq.scheduler.state import Claim, Client, Round, Sink, StageState, State
 
@@ -95,7 +94,9 @@ def _catch_up(state: State, sink: Sink, delivered: Iterable[Key]) -> None:
 def _resume(state: State, round: Round, order: Submit) -> None:
     """The client's connection broke, and it may have missed anything."""
     if not round.active:
-        state.post(round.client, Ended(round.id, Tally(), round.failure, _copy(round)))
+        state.post(
+            round.client, Ended(round.id, Tally(), round.failure, state.journal.share(round.record))
+        )
         return
     for spec in order.sinks:
         _catch_up(state, round.client.sinks[spec.id], spec.delivered)
@@ -132,7 +133,7 @@ def report(state: State, round: Round, tick: bool) -> None:
                 record.progress = max(record.progress, round.job.done + round.job.reach * news[0])
                 record.waiting = news[1]
                 if now_s - record.shared_s >= _RECORD_EVERY_S:
-                    record.shared_s, progress.record = now_s, _copy(round)
+                    record.shared_s, progress.record = now_s, state.journal.share(round.record)
             state.post(round.client, progress)
             round.tally = Tally()
 
@@ -158,15 +159,12 @@ def _end(state: State, round: Round, failure: Failure | None) -> None:
             state.journal.conclude(round.client.name, round.job.id, "failed", failure.summary)
         elif round.job.last:
             state.journal.conclude(round.client.name, round.job.id, "done")
-        ended.record = _copy(round) if round.record.state != "running" else None
+        ended.record = (
+            state.journal.share(round.record) if round.record.state != "running" else None
+        )
     state.post(round.client, ended)
     round.tally = Tally()
     _drop_caches(state, round)
-
-
-def _copy(round: Round) -> Opaque | None:
-    """The job's record for its client, which opens it only if a report is to be saved."""
-    return None if round.record is None else Opaque(round.record)
 
 
 def _drop_caches(state: State, round: Round) -> None:

@@ -6,7 +6,7 @@ from madlinq.errors import InputError
 from madlinq.net.failures import describe
 from madlinq.net.messages import Advanced, Free, Noted, Report
 from madlinq.scheduler import checking, condemn, faults, jobs, load, needs, whereabouts
-from madlinq.scheduler.journal.record import CHECKS
+from madlinq.scheduler.journal.record import CHECKS, MAX_UNSETTLED
 from madlinq.scheduler.state import Node, Placement, State
 
 
@@ -60,15 +60,16 @@ def _count(placement: Placement, news: Advanced, now_s: float) -> None:
     record = round.record
     if record is None or record.state != "running" or not news.steps:
         return
-    node, steps, busy_s = placement.node, len(news.steps), news.seconds + news.check_s
-    now_s -= record.started_s
-    name = placement.template.name if own else CHECKS
-    record.ran(node.name, node.info.threads, name, now_s, busy_s, steps, again)
+    name, grid, cell = CHECKS, None, 0
     if own and stage.cells is not None:
         if stage.grid is None:
             stage.grid = record.open_grid(stage.name, stage.order, stage.cells)
+        name, grid = placement.template.name, stage.grid
         cell = stage.cells.of_vertex[placement.vertex]
-        stage.grid.add(cell, node.name, now_s, busy_s, steps - again, again)
+    node, busy_s = placement.node.info, news.seconds + news.check_s
+    record.unsettled.append((node, name, now_s, busy_s, len(news.steps), again, grid, cell))
+    if len(record.unsettled) == MAX_UNSETTLED:
+        record.settle()
 
 
 def _advance(state: State, placement: Placement, news: Advanced) -> None:

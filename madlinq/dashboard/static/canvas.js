@@ -15,10 +15,15 @@ function surface(canvas) {
   return {
     pen, width, height, colour,
     box(name, x, y, w, h, alpha = 1, radius = 0) {
-      Object.assign(pen, { fillStyle: colour(name), globalAlpha: alpha });
-      pen.beginPath();
-      pen.roundRect(x, y, w, h, radius);
-      pen.fill();
+      pen.fillStyle = colour(name);
+      pen.globalAlpha = alpha;
+      if (radius > 1) {
+        pen.beginPath();
+        pen.roundRect(x, y, w, h, radius);
+        pen.fill();
+      } else {
+        pen.fillRect(x, y, w, h);
+      }
       pen.globalAlpha = 1;
     },
     text(words, x, y, textAlign = "left", name = "--soft", room = Infinity) {

@@ -11,10 +11,12 @@ function operationColour(job, name) {
 /** `range` is the part to show, `moment` the replay's, and `drag` a selection in the making. */
 function drawTimeline(job, [from, to], moment, drag) {
   const canvas = $("timeline");
-  const bands = job.timeline;
+  const bands = [...job.timeline].sort((a, b) => a.node.localeCompare(b.node, "en", { numeric: true }));
   const lanes = sum(bands, (band) => band.lanes.length);
   const gap = bands.length > 16 ? 2 : 10;
-  canvas.style.minHeight = `${20 + Math.max(bands.length * 14, lanes * 3) + bands.length * gap}px`;
+  const least = 20 + Math.max(bands.length * 14, lanes * 3) + bands.length * gap;
+  canvas.style.minHeight = `${least}px`;
+  $("lanes").style.minHeight = `${Math.min(least, 640)}px`;
   const view = surface(canvas);
   const { pen } = view;
   const widest = Math.max(0, ...bands.map((band) => pen.measureText(band.node).width));

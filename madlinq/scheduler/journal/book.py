@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import pickle
 from collections import Counter, deque
 
 from madlinq.net.core import TICK_S, Outbox
 from madlinq.net.messages import JobTag, NodeInfo, Outcome, Report, Tally
+from madlinq.net.wire import Opaque
 from madlinq.scheduler.journal.record import MAX_EVENTS, MAX_TEXT, Event, JobRecord
 from madlinq.scheduler.journal.usage import Gauge, Sample, sample
 
@@ -26,6 +28,8 @@ class Journal:
         self.outcomes: Counter[Outcome] = Counter()
         self.received_bytes = self.spilled_bytes = 0
         self.started_s = 0.0
+        self.pickles = False
+        """Whether records leave this process."""
         self._outbox = outbox
         self._jobs = 0
         self._sampled = (0.0, 0, 0)
@@ -37,6 +41,7 @@ class Journal:
     def jobs(self) -> list[JobRecord]:
         """The newest first, with the clocks of those that run brought up to date."""
         for record in self.running.values():
+            record.settle()
             record.account.seconds = self._outbox.now_s - record.started_s
         return sorted([*self.running.values(), *self.ended], key=lambda record: -record.id)
 
@@ -48,6 +53,14 @@ class Journal:
             self.running[client, tag.id] = record
         record.rounds += 1
         return record
+
+    def share(self, record: JobRecord | None) -> Opaque | None:
+        """A job's record for its client, which opens it only if a report is to be saved."""
+        if record is None:
+            return None
+        record.settle()
+        # It holds no user's function, and the plain pickler is several times faster.
+        return Opaque.from_sealed(pickle.dumps(record)) if self.pickles else Opaque(record)
 
     def count(self, record: JobRecord, tally: Tally) -> None:
         record.account.add(tally)
@@ -62,6 +75,7 @@ class Journal:
         record = self.running.pop((client, job), None)
         if record is None:
             return
+        record.settle()
         record.state, record.error, record.waiting = outcome, error[:MAX_TEXT], ""
         record.progress = 1.0 if outcome == "done" else record.progress
         record.account.seconds = self._outbox.now_s - record.started_s
@@ -98,7 +112,8 @@ class Journal:
 
     def reported(self, node: str, report: Report) -> None:
         gauge = self.gauges[node]
-        gauge.peak_bytes = max(gauge.peak_bytes, report.peak_bytes)
+        if report.peak_bytes > gauge.peak_bytes:
+            gauge.peak_bytes = report.peak_bytes
         if report.received_bytes or report.spilled_bytes:
             gauge.received_bytes += report.received_bytes
             gauge.spilled_bytes += report.spilled_bytes
@@ -112,6 +127,7 @@ class Journal:
             gauge.peak_bytes = 0
         self.recent.append(latest)
         for record in self.running.values():
+            record.settle()
             record.series.add(latest)
 
     def _sample(self) -> Sample:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import deque
 from typing import Any, Literal, NamedTuple
 
-from madlinq.net.messages import Outcome
+from madlinq.net.messages import NodeInfo, Outcome
 from madlinq.scheduler.account import Account
 from madlinq.scheduler.journal.grid import Cells, Grid
 from madlinq.scheduler.journal.timeline import Timeline
@@ -14,6 +14,7 @@ from madlinq.scheduler.journal.usage import Series, columns
 CHECKS = "checks"
 """What the steps of guards and audits are entered as."""
 MAX_GRIDS = 8
+MAX_UNSETTLED = 256
 MAX_EVENTS = 200
 MAX_TEXT = 2000
 _MAX_OPERATIONS = 64
@@ -46,37 +47,38 @@ class JobRecord:
         """The seconds, steps and steps redone of each."""
         self.grids: dict[tuple[str, int], Grid] = {}
         """By stage name and order."""
+        self.unsettled: list[tuple[NodeInfo, str, float, float, int, int, Grid | None, int]] = []
+        """The node, operation, end, duration, count, count redone, grid and cell of some steps."""
 
     def open_grid(self, name: str, order: int, cells: Cells) -> Grid:
         """A stage's grid. It takes the place of its like in an earlier round, or of the least."""
         grids = self.grids
         if (name, order) not in grids:
             if len(grids) == MAX_GRIDS:
+                self.settle()
                 like = (key for key in grids if key[0] == name and grids[key].cells)
                 least = min(grids, key=lambda key: grids[key].busy_s)
                 del grids[next(like, least)]
             grids[name, order] = Grid(name, cells)
         return grids[name, order]
 
-    def ran(
-        self,
-        node: str,
-        threads: int,
-        name: str,
-        now_s: float,
-        busy_s: float,
-        steps: int,
-        again: int,
-    ) -> None:
-        """Enter steps that have just ended, ``now_s`` into the job."""
-        totals = self.operations.get(name)
-        if totals is None:
-            name = name if len(self.operations) < _MAX_OPERATIONS else "other"
-            totals = self.operations.setdefault(name, [0.0, 0, 0])
-        totals[0] += busy_s
-        totals[1] += steps
-        totals[2] += again
-        self.timeline.add(node, threads, [now_s - busy_s, now_s, busy_s, steps, again, name])
+    def settle(self) -> None:
+        """Enter the steps that wait. In a batch they cost a fraction of what they do one by one."""
+        operations, timeline = self.operations, self.timeline
+        for node, name, now_s, busy_s, steps, again, grid, cell in self.unsettled:
+            now_s -= self.started_s
+            totals = operations.get(name)
+            if totals is None:
+                name = name if len(operations) < _MAX_OPERATIONS else "other"
+                totals = operations.setdefault(name, [0.0, 0, 0])
+            totals[0] += busy_s
+            totals[1] += steps
+            totals[2] += again
+            span = [now_s - busy_s, now_s, busy_s, steps, again, name]
+            timeline.add(node.name, node.threads, span)
+            if grid is not None:
+                grid.add(cell, node.name, now_s, busy_s, steps - again, again)
+        self.unsettled.clear()
 
     def summary(self) -> dict[str, Any]:
         told = ("id", "name", "state", "error", "waiting", "progress", "rounds")
