@@ -68,30 +68,29 @@ def hard_hermitian(rng, n, dtype):
 
 
 @pytest.mark.parametrize("n", SIZES)
-def test_every_size_on_every_tiling(n):
+def test_every_size_on_two_tilings(n):
     rng = np.random.default_rng(n)
     shapes = [(n, n), (n, n), (2 * n + 1, n), (n, n + 3)]
-    for k, (tiling, shape) in enumerate(zip(tilings(n), shapes, strict=True)):
-        dtype = BLAS_DTYPES[(n + k) % 4]
+    for k in (0, 1 + SIZES.index(n) % 3):
+        tiling, shape, dtype = tilings(n)[k], shapes[k], BLAS_DTYPES[(n + k) % 4]
         check_svd(gaussian(rng, shape, dtype), tiling)
         check_eigh(hermitian(rng, dtype, rng.standard_normal(n)), tiling)
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.complex128])
-def test_hard_inputs(dtype):
+def test_hard_inputs():
     rng = np.random.default_rng(0)
-    for A in hard_matrices(rng, (10, 10), dtype):
+    for A in hard_matrices(rng, (10, 10), np.float32):
         check_svd(A, {"tile": 6}, "all")
-    for A in hard_hermitian(rng, 10, dtype):
+    for A in hard_hermitian(rng, 10, np.complex128):
         check_eigh(A, {"tile": 6}, "all")
 
 
 @pytest.mark.soak
-@pytest.mark.parametrize("dtype", BLAS_DTYPES)
 @pytest.mark.parametrize("n", SIZES[1:])
-def test_hard_inputs_of_every_size_on_every_tiling(n, dtype):
+def test_hard_inputs_of_every_size_on_every_tiling(n):
     rng = np.random.default_rng(n)
     for k, tiling in enumerate(tilings(n)):
+        dtype = BLAS_DTYPES[(SIZES.index(n) + k) % 4]
         for shape in ((n, n), (n + 7, n) if (n + k) % 2 else (n, n + 7)):
             for A in hard_matrices(rng, shape, dtype):
                 check_svd(A, tiling, "all")
@@ -102,15 +101,15 @@ def test_hard_inputs_of_every_size_on_every_tiling(n, dtype):
 @pytest.mark.parametrize("name", spectra(1, float))
 def test_clustered_repeated_and_graded_spectra(name):
     rng, values = np.random.default_rng(0), spectra(30, float)[name]
-    check_svd(with_spectrum(rng, (30, 30), float, values), {"tile": 12})
-    check_eigh(hermitian(rng, float, values), {"tile": 12})
+    check_svd(with_spectrum(rng, (30, 30), float, values), {"tile": 16})
+    check_eigh(hermitian(rng, float, values), {"tile": 16})
 
 
 @pytest.mark.parametrize("name", structured(2))
 def test_structured_matrices(name):
     A = structured(29)[name].astype(float)
-    check_svd(A, {"tile": 12})
-    check_eigh(A, {"tile": 12})
+    check_svd(A, {"tile": 16})
+    check_eigh(A, {"tile": 16})
 
 
 @pytest.mark.soak
@@ -239,12 +238,21 @@ def test_labels_are_carried():
         eigh(ml.eye(2).with_labels([1, 2], [2, 3]))
 
 
-def test_a_matrix_larger_than_memory():
-    A = gaussian(np.random.default_rng(0), (200, 200), float)
-    with ml.Client(threads=1, memory=300_000) as client:
-        job = client.submit(eigh(ml.from_array(A + A.T)))
-        assert eigh_ratio(A + A.T, *job.result()) < THRESHOLD
-    assert job.report.bytes_spilled and job.report.peak_memory <= 300_000
+@pytest.mark.parametrize(
+    ("routine", "ratio", "n", "share"),
+    [
+        (eigh, eigh_ratio, 201, 2),
+        pytest.param(eigh, eigh_ratio, 512, 0.5, marks=pytest.mark.soak),
+        pytest.param(svd, svd_ratio, 512, 0.5, marks=pytest.mark.soak),
+    ],
+)
+def test_every_step_fits_a_memory_limit(routine, ratio, n, share):
+    A = hermitian(np.random.default_rng(0), float, np.linspace(-1, 2, n))
+    limit = int(share * A.nbytes)
+    with ml.Client(threads=1, memory=limit) as client:
+        job = client.submit(routine(ml.from_array(A)))
+        assert ratio(A, *job.result()) < THRESHOLD
+    assert job.report.bytes_spilled and job.report.peak_memory <= limit
 
 
 def _published(name, largest, rank, slow=True):

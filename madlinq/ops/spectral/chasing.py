@@ -83,12 +83,17 @@ def _test_chase(
     return agree(left, right, 2 * size(band), band.shape[1])
 
 
+def _other_chase(band: Dense, first: int, sweeps: int, hermitian: bool) -> list[Dense]:
+    """Reflectors that leave positive entries."""
+    return list(chase.kernel(band, first, sweeps, hermitian, "larfgp"))
+
+
 @operation(
     infer=_chase_forms,
     flops=_chase_flops,
     overwrites=(0,),
     repeat="may differ",
-    variant=lambda band, **params: chase.kernel(band, **params, generator="larfgp"),
+    variant=_other_chase,
     check=StepCheck(_test_chase),
 )
 def chase(

@@ -56,14 +56,16 @@ def values_alone(T: Dense, hermitian: bool) -> Dense:
         lapack.call("sterf", DOUBLE, len(d), d, e)
     else:
         lapack.call("lasq1", DOUBLE, len(d), d, e, np.empty(4 * len(d)))
-    return d
+    return np.asarray(d)
 
 
-@operation(infer=lambda T, start, stop: Form(*[(stop - start,)] * 2, float), check=RECOMPUTE)
+@operation(
+    infer=lambda T, start, stop: Form((stop - start,), (stop - start,), float), check=RECOMPUTE
+)
 def torn(T: Dense, start: int, stop: int) -> Dense:
     """A square on the diagonal, less its share of the terms that tie it to its neighbours."""
     d, e = T[start:stop].T
-    out = np.diag(d) + np.diag(e[:-1], 1) + np.diag(e[:-1], -1)
+    out: Dense = np.diag(d) + np.diag(e[:-1], 1) + np.diag(e[:-1], -1)
     out[0, 0] -= abs(T[start - 1, 1]) if start else 0
     out[-1, -1] -= abs(e[-1])
     return out
