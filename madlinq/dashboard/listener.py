@@ -60,7 +60,7 @@ class _Connection(web.RequestHandler):  # type: ignore[type-arg, unused-ignore]
             server,
             loop=asyncio.get_running_loop(),
             logger=logger,
-            access_log=None,
+            access_log=None,  # type: ignore[arg-type]  # None turns it off.
             max_headers=MAX_HEADERS,
             max_line_size=MAX_LINE_BYTES,
             max_field_size=MAX_LINE_BYTES,
