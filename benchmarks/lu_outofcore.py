@@ -19,9 +19,11 @@ def run(options: Options) -> bool:
     ]
     records = interleave(contestants, options)
     growth = figures(records, limited, lambda r: max(r.growth_bytes) / limit)
+    held = figures(records, limited, lambda r: r.held_bytes / limit)
     return publish(
         f"LU out of core, n = {problem.n}, {NODES} nodes of {limit / 1e6:.3g} MB",
-        "Input and factors are persisted. Peaks are the kernel's (VmHWM) above idle.",
+        "Input and factors are persisted. Peaks are the kernel's (VmHWM) above idle, "
+        "and include what the limit leaves out, such as the buffers of BLAS.",
         records,
         {
             "Seconds": lambda r: r.seconds,
@@ -29,7 +31,8 @@ def run(options: Options) -> bool:
             "Spilled MB": lambda r: r.spilled_bytes / 1e6,
         },
         [
-            Goal("Highest peak above idle, over the limit", growth, "≤ 1", max),
+            Goal("Most held by a node, over the limit", held, "≤ 1", max),
+            Goal("Highest peak above idle, over the limit", growth, "≤ 1.15", max),
             Goal("Time over that in memory", ratios(records, limited, free, lambda r: r.seconds)),
         ],
         judged=problem.n == SIZE,

@@ -39,6 +39,7 @@ class Run:
     """Each node's peak above idle, largest first; NaN where a restart has lost it."""
     spilled_bytes: float = math.nan
     restarts: int = 0
+    held_bytes: float = math.nan
 
 
 def run(options: Options) -> bool:
@@ -92,7 +93,7 @@ def run_madlinq(problem: Problem, limit_bytes: int | None) -> Run:
         # This raises if an engine was restarted, since its process is gone.
         growth = sorted((float(node.now().growth_bytes) for node in idle), reverse=True)
         problem.verify(factor, systems.fetch)
-    return Run(seconds, growth, report.bytes_spilled)
+    return Run(seconds, growth, report.bytes_spilled, held_bytes=report.peak_memory)
 
 
 def _dask(problem: Problem, limit_bytes: int | None, parts: int) -> Run:

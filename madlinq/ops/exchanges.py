@@ -13,7 +13,6 @@ from typing import Any
 
 import numpy as np
 
-from madlinq.net import buffers
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Block, Dense
 from madlinq.ops.claims import RECOMPUTE, StepCheck
@@ -26,7 +25,7 @@ ROW = np.dtype(np.int64)
 PAIR = Axis.regular(2, 2, 2)
 
 _ONE = Axis.regular(1, 1, 1)
-_ROWS_AT_ONCE = 16  # So that the temporaries stay in cache.
+_ROWS_AT_ONCE, _COLUMNS_AT_ONCE = 16, 128  # So that the temporaries stay in cache.
 
 
 def exchange_rows(A: Tiles, k: int, plan: Tile) -> None:
@@ -116,10 +115,14 @@ def _test_arrange(results: Sequence[Dense], top: Dense, plan: Dense, **_: Any) -
     return blocks.equal(results[0][np.argsort(plan[:, 1])], top)
 
 
-@operation(check=StepCheck(_test_arrange))
+@operation(overwrites=(0,), check=StepCheck(_test_arrange))
 def _arrange(top: Dense, plan: Dense) -> Dense:
-    # Only this mode writes straight into `out`.
-    return np.take(top, plan[:, 1], 0, buffers.empty(top.shape, top.dtype), mode="clip")
+    """Most pivots have come straight to their places, so only the others are moved."""
+    top, (moved,) = blocks.own(top), np.nonzero(plan[:, 1] != np.arange(len(top)))
+    for first in range(0, top.shape[1], _COLUMNS_AT_ONCE):
+        strip = top[:, first : first + _COLUMNS_AT_ONCE]
+        strip[moved] = strip[plan[moved, 1]]
+    return top
 
 
 @operation(name="permutation", positional=True, check=RECOMPUTE)
