@@ -10,6 +10,7 @@ import numpy as np
 from madlinq import client
 from madlinq.linalg import equations
 from madlinq.matrix import Matrix, as_matrix, labelled
+from madlinq.ops.claims import Equation
 from madlinq.ops.dtypes import inexact
 from madlinq.ops.exchanges import PAIR, ROW, exchange_rows, permutation, plan_exchanges
 from madlinq.ops.finite import finite
@@ -76,7 +77,7 @@ def factors_in(stage: Stage) -> Factors:
     return Factors(*stage.exprs())
 
 
-def _claim(stage: Stage) -> equations.Equation:
+def _claim(stage: Stage) -> Equation:
     L, U, _, P = factors_in(stage)
     return equations.lu(P, L, U, stage.inputs[0])
 

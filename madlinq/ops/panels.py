@@ -9,7 +9,7 @@ multiplied back down the tree, not divided out by ``U``, which may be singular.
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import accumulate as running_sums
 from typing import Any
@@ -22,7 +22,7 @@ from madlinq.ops.blocks import Dense
 from madlinq.ops.claims import RECOMPUTE, StepCheck
 from madlinq.ops.exchanges import ROW
 from madlinq.ops.fortran import integer, routine
-from madlinq.ops.operation import operation
+from madlinq.ops.operation import Operation, operation
 from madlinq.ops.products import multiply_adds
 from madlinq.ops.tile import Tile
 from madlinq.plan.forms import Form
@@ -142,10 +142,11 @@ def _test(results: Sequence[Dense], *parts: Dense, seed: Sequence[int], top: str
     return all(verdicts) and shaped and np.array_equal(chosen, np.eye(len(rows)))
 
 
-def _with_other_pivots(kernel: Callable[..., Sequence[Dense]], *parts: Dense) -> tuple[Dense, ...]:
+def _with_other_pivots(*parts: Dense, nominating: bool) -> tuple[Dense, ...]:
     """Every other row counts double, which changes the choice of pivots and no digit."""
     weights = [(1 + np.arange(s.start, s.stop)[:, None] % 2).astype("f4") for s in _spans(parts)]
-    right, rows, *left = kernel(*map(np.multiply, parts, weights))
+    op: Operation = _nominate if nominating else _getrf
+    right, rows, *left = op.kernel(*map(np.multiply, parts, weights))
     chosen = np.concatenate(weights)[rows]
     return right / chosen, rows, *(x / w * chosen.T for x, w in zip(left, weights, strict=True))
 
@@ -155,7 +156,7 @@ def _with_other_pivots(kernel: Callable[..., Sequence[Dense]], *parts: Dense) ->
     flops=_flops,
     overwrites=tuple(range(_MOST_TILES)),
     repeat="may differ",
-    variant=lambda *parts: _with_other_pivots(_getrf.kernel, *parts),
+    variant=partial(_with_other_pivots, nominating=False),
     check=StepCheck(partial(_test, top="lower")),
 )
 def _getrf(*parts: Dense) -> tuple[Dense, ...]:
@@ -176,7 +177,7 @@ def _getrf(*parts: Dense) -> tuple[Dense, ...]:
     flops=lambda *tiles: 2 * _flops(*tiles),
     overwrites=tuple(range(_MOST_TILES)),
     repeat="may differ",
-    variant=lambda *parts: _with_other_pivots(_nominate.kernel, *parts),
+    variant=partial(_with_other_pivots, nominating=True),
     check=StepCheck(partial(_test, top="identity")),
 )
 def _nominate(*parts: Dense) -> tuple[Dense, ...]:
