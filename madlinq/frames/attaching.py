@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import operator as python
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -102,8 +102,10 @@ def _global(
 
     verdicts: dict[Key, int | None] = {(name, number): None for number in range(ranges)}
     for key in verdicts:
-        pieces = (List(*(piece(digest, key[1]) for digest in side)) for side in sides)
-        tasks[key] = Task(key, _conclude, check, *pieces)
+        *inputs, output = (List(*(piece(digest, key[1]) for digest in side)) for side in sides)
+        early = (f"condense-{name}", key[1])
+        tasks[early] = Task(early, _condense, check, *inputs)
+        tasks[key] = Task(key, _conclude, check, TaskRef(early), output)
     return Attached(tasks, verdicts)
 
 
@@ -159,12 +161,21 @@ def _digest(
     ]
 
 
-def _conclude(check: GlobalCheck, *pieces: Sequence[Sequence[Any]]) -> Verdict:
+def _condense(check: GlobalCheck, *pieces: Sequence[Sequence[Any]]) -> Any:
     sides = [[digest for [digest] in side] for side in pieces]
-    digests = [digest for side in sides for digest in side]
-    if early := [each for each in digests if isinstance(each, Verdict)]:
-        return max(early, key=lambda verdict: verdict.complaint)
-    outcome = _guarded(check.verify, *sides)
+    return _worst(digest for side in sides for digest in side) or _guarded(check.condense, *sides)
+
+
+def _conclude(check: GlobalCheck, inputs: Any, pieces: Sequence[Sequence[Any]]) -> Verdict:
+    output = [digest for [digest] in pieces]
+    outcome = _worst([inputs, *output]) or _guarded(check.verify, *inputs, output)
     if isinstance(outcome, Verdict):
         return outcome
+    digests = [digest for side in (*inputs, output) for digest in side]
     return Verdict(sum(d.rows for d in digests), sum(d.picked for d in digests) - (outcome or 0))
+
+
+def _worst(outcomes: Iterable[object]) -> Verdict | None:
+    """Of the verdicts that were reached early, a complaint goes before a doubt."""
+    verdicts = (each for each in outcomes if isinstance(each, Verdict))
+    return max(verdicts, key=lambda verdict: verdict.complaint, default=None)

@@ -68,7 +68,8 @@ def explain(frame: Any, *, persist: bool = False) -> str:
 def map_rows(frame: Any, function: Callable[[Any], Any], *, meta: Any, name: str = "") -> Any:
     """``frame.map_partitions(function, meta=meta)``, for a function that may be checked.
 
-    It must give the same result whenever it is called, and is called again on a sample of rows.
+    It must give the same result whenever it is called. It is called again on a sample of rows if
+    each row of its result follows from the same row of its input, and otherwise on them all.
     ``name`` stands for it in reports.
     """
     named = expressions.RowFunction(function, name or getattr(function, "__name__", "function"))

@@ -18,6 +18,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
+from dask._collections import new_collection
 from dask._expr import _ExprSequence, optimize_until
 from dask._task_spec import convert_legacy_graph
 from dask.dataframe.dask_expr import (
@@ -110,15 +111,16 @@ def _lowered(expr: Expr, memory: dict[str, Expr]) -> Expr:
     return expr
 
 
-def _rebuilt(expr: Expr, held: Sequence[Any]) -> Any:
-    name = f"checked-{uuid.uuid4().hex}"
+def _rebuilt(expr: Expr, parts: Sequence[Any]) -> Any:
+    token = uuid.uuid4().hex  # Or Dask would hash every partition for a name.
     layer = {}
-    for number, part in enumerate(held):
+    for number, part in enumerate(parts):
         is_future = type(part).__module__.startswith("distributed.")
-        key = part.key if is_future else (name, number)
+        key = part.key if is_future else (f"held-{token}", number)
         layer[key] = part if is_future else DataNode(key, part)
     keys = [part.key for part in layer.values()]
-    return _collection.from_graph(layer, expr._meta, expr.divisions, keys, "checked")
+    held = io.FromGraph(layer, expr._meta, expr.divisions, keys, "checked", _determ_token=token)
+    return new_collection(held)
 
 
 def _inputs(expr: Expr) -> list[Expr]:
@@ -155,7 +157,9 @@ def _listing(roots: Sequence[Expr]) -> Iterator[tuple[str, Expr]]:
 
 def _title(e: Expr) -> str:
     def listed(labels: Any) -> str:
-        return ", ".join(str(x.name if _is_expr(x) else x) for x in _list(labels))
+        return ", ".join(
+            str(getattr(x._meta, "name", "") if _is_expr(x) else x) for x in _list(labels)
+        )
 
     kind = type(e).__name__.strip("_")
     match e:
@@ -206,6 +210,8 @@ def _check(expr: Expr, lowered: Expr) -> tuple[Check | None, str]:
         check = _chosen(expr, lowered)
     except Inconclusive as reason:
         return None, f"unchecked: {reason}"
+    except Exception as error:  # No rare form of an operator may stop a program that Dask can run.
+        return None, f"unchecked: choosing its check raised {error!r}"
     return check, check.claim
 
 

@@ -12,6 +12,7 @@ from typing import Any
 
 import dask.base
 import dask.threaded
+import pandas as pd
 from dask.task_spec import DataNode, Task
 
 from madlinq.frames.operators import Graph, Key, upstream
@@ -117,12 +118,17 @@ class _Timed:
     def __call__(self, /, *arguments: Any, **options: Any) -> Any:
         start = time.thread_time_ns()
         try:
-            return self.function(*arguments, **options)
+            return self.function(*map(_private, arguments), **options)
         finally:
             with _clocks_lock:
                 _clocks.setdefault(self.run, Counter())[self.account] += (
                     time.thread_time_ns() - start
                 )
+
+
+def _private(value: Any) -> Any:
+    """A function may change its argument, which a check also reads. pandas copies on writing."""
+    return value.copy(deep=False) if isinstance(value, pd.DataFrame | pd.Series) else value
 
 
 def _read_clock(run: str) -> Counter[Hashable]:

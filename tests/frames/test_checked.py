@@ -92,6 +92,22 @@ def test_a_passing_fault_is_repaired_by_running_only_its_part_again(monkeypatch)
     pd.testing.assert_frame_equal(result.compute(), table[table.x > 0.2].compute())
 
 
+def test_a_function_that_changes_its_argument_raises_no_alarm():
+    def meddle(part):
+        part.loc[:, "price"] = 0.0
+        part["extra"] = 1
+        return part
+
+    frame = rig.QUERIES["filter"]()
+    for changed in (
+        frame.map_partitions(meddle),
+        frames.map_rows(frame, meddle, meta=frame._meta.assign(extra=1)),
+    ):
+        result, report = frames.checked(changed, "all")
+        assert not report.faults
+        assert not result.price.any()
+
+
 def test_an_operator_without_a_check_is_never_passed():
     frame = rig.orders().map_partitions(lambda part: part.assign(noise=np.random.random()))
     _, report = frames.checked(frame.groupby("item").noise.median(), "all")

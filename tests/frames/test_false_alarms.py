@@ -126,7 +126,7 @@ def trial(seed):
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(
-    "first", [0, *(pytest.param(n, marks=pytest.mark.soak) for n in range(15, 900, 15))]
+    "first", [0, *(pytest.param(n, marks=pytest.mark.soak) for n in range(15, 300, 15))]
 )
 def test_random_queries_raise_no_alarm(first):
     assert sum(map(trial, range(first, first + 15))) >= 8

@@ -110,6 +110,10 @@ class GlobalCheck(Check):
     @abstractmethod
     def digest(self, sample: Sample, side: int, number: int, *parts: Part) -> Digest: ...
 
+    def condense(self, *inputs: Sequence[Digest]) -> Sequence[Sequence[Digest]]:
+        """Do what needs no output, while the operator still runs. Gives ``verify`` its inputs."""
+        return inputs
+
     @abstractmethod
     def verify(self, *sides: Sequence[Digest]) -> int | None:
         """Raise unless the digests agree. May return how many picked rows it could not judge."""

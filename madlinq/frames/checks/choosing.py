@@ -106,7 +106,7 @@ def group(
         for key in keys
     )
     return groups.Group(
-        Price(25 * size + 6 * len(wanted), 3 * size, 20 + 6 * len(wanted)),
+        Price(25 * size + 6 * len(wanted), 2.8 * size, 25 + 6 * len(wanted)),
         keys,
         _aggregates(source, wanted, ddof=ddof),
         drops_nulls=dropna is not False,
@@ -169,7 +169,7 @@ def join(left: Part, right: Part, result: Part, **options: Any) -> Check:
         for side in (0, 1)
     )
     size, row = _width(left, keys[0]), _width(result)
-    price = Price(60 * size + 15 * row, 7 * size, 30 + 6 * row)
+    price = Price(60 * size + 15 * row, 9 * size, 40 + 6 * row)
     return joins.Join(price, (first, second), as_floats, semi, indicator)
 
 

@@ -81,7 +81,7 @@ class Join(GlobalCheck):
             note = _sums_by_range(picked.keys, terms)
         return Digest(len(part), len(terms), note)
 
-    def verify(self, *sides: Sequence[Digest]) -> None:
+    def condense(self, *sides: Sequence[Digest]) -> Sequence[Sequence[Digest]]:
         # Only the smaller input is summed by key. The larger looks its partners up in that.
         small = int(self.semi or _size(sides[1]) <= _size(sides[0]))
         large = 1 - small
@@ -103,8 +103,11 @@ class Join(GlobalCheck):
                 met[places] = True
         if self.halves[small].kept:
             due += self._unmatched(small, table[~met[keys.codes]])
-        found = int(array(ledger(sides[2])["term"]).sum())
-        require(found == due % 2**64, "its rows are not the pairs that its inputs make")
+        return [[each._replace(note=due % 2**64) for side in sides for each in side]]
+
+    def verify(self, *sides: Sequence[Digest]) -> None:
+        found = int(array(ledger(sides[1])["term"]).sum())
+        require(found == sides[0][0].note, "its rows are not the pairs that its inputs make")
 
     def _key(self, part: Part, left: Field, right: Field) -> Column:
         """An output row's key, from whichever half has it."""

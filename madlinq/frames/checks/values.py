@@ -146,14 +146,16 @@ def drawn(keys: Sequence[tuple[Column, bool]], share: float, seed: int) -> NDArr
     This sees every row, however small the sample, so it mixes as little as will do.
     """
     (first, first_rounded), *others = keys
-    chosen = np.empty(len(first), bool)
+    chosen, scratch = np.empty(len(first), bool), np.empty(_CACHED_ROWS, np.uint64)
+    offset, limit = np.uint64(seed), np.uint64(share * 2**64)
     for rows in _cached_runs(len(chosen)):
-        state = words(first[rows], first_rounded) * _ODD
+        found = words(first[rows], first_rounded)
+        state = np.multiply(found, _ODD, out=scratch[: len(found)])
         for more, rounded in others:
             state += words(more[rows], rounded)
             state *= _ODD
-        state += np.uint64(seed)
-        np.less(state, np.uint64(share * 2**64), out=chosen[rows])
+        state += offset
+        np.less(state, limit, out=chosen[rows])
     return np.flatnonzero(chosen)
 
 
@@ -178,7 +180,7 @@ def _numbers(values: NDArray[Any], rounded: bool) -> Words:
     """A whole number is its own word, so that the commonest keys cost nothing."""
     kind = values.dtype.kind
     if kind == "c":
-        return _numbers(values.real, rounded) + stir(_numbers(values.imag, rounded))
+        return np.add(_numbers(values.real, rounded), stir(_numbers(values.imag, rounded)))
     if kind == "f" or (rounded and values.itemsize == 8):
         floats = values.astype(np.float64, copy=False)
         whole = floats.astype(np.int64)
