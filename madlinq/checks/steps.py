@@ -20,6 +20,8 @@ from madlinq.plan.tracer import Call
 CALL_FLOPS = 1e6
 """What BLAS could do in the time that it takes just to call a kernel."""
 
+_SPARSE_PENALTY = 4  # A probe of a sparse block jumps about in vectors as long as its sides.
+
 
 def own_check(call: Call) -> StepCheck | None:
     """The call's own test; without one, it is checked by running it again."""
@@ -27,11 +29,16 @@ def own_check(call: Call) -> StepCheck | None:
     return check if isinstance(check, StepCheck) else None
 
 
+def meets_sparse(call: Call) -> bool:
+    return any(form.sparse for form in call.forms + call.results)
+
+
 def estimate(step: Step) -> float:
     """The cost of checking a step, as a share of the step's own."""
     if own_check(step.call) is None:
         return 1.0
     entries = sum(form.entries for form in step.call.forms + step.call.results if not form.zero)
+    entries *= _SPARSE_PENALTY if meets_sparse(step.call) else 1
     return (3 * CALL_FLOPS + entries * FLOPS_PER_ENTRY / 2) / (CALL_FLOPS + step.flops)
 
 

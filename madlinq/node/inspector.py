@@ -65,9 +65,10 @@ class Inspector:
         known_s = self._check_seconds.get((step.call.op.name, step.flops))
         if known_s:
             return known_s
-        # A user's operation may take any time at all, so see it run once first.
+        # A user's operation, or one on sparse blocks, may take any time, so see it run once first.
         step_s = (step.flops + checks.CALL_FLOPS) / _FLOPS_A_SECOND
-        return step_s * checks.estimate(step) if step.call.op.pure else math.inf
+        foreseen = step.call.op.pure and not checks.meets_sparse(step.call)
+        return step_s * checks.estimate(step) if foreseen else math.inf
 
     def _allowance(self, vertex: Vertex) -> Allowance:
         job = vertex.order.job

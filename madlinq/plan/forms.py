@@ -82,7 +82,8 @@ class Form:
     @property
     def entries(self) -> int:
         """How many are stored. Default sparse blocks hold like numbers, whatever their shapes."""
-        return min(self.size, _SPARSE_ENTRIES * self.blocks) if self.sparse else self.size
+        guess = max(_SPARSE_ENTRIES * self.blocks, *self.shape)
+        return min(self.size, guess) if self.sparse else self.size
 
     @property
     def nbytes(self) -> int:
