@@ -14,6 +14,7 @@ from madlinq.checks.verdicts import CheckFailed, Inconclusive
 from madlinq.ops import probes
 from madlinq.ops.blocks import Dense
 from madlinq.ops.claims import RECOMPUTE
+from madlinq.ops.copying import recut
 from madlinq.ops.operation import operation
 from madlinq.ops.tile import Tile, Tiles
 from madlinq.plan.forms import Form
@@ -38,6 +39,7 @@ def _inner_products(matrices: tuple[Tiles, ...], vectors: list[Tiles]) -> Tile:
         times(M, x, "all", role="first", guard=False)
         for M, x in zip(matrices, vectors, strict=True)
     ]
+    images = [recut(y, images[0].rows, y.cols) for y in images]
     return fold([_products(*(y[i] for y in images)) for i in range(images[0].grid[0])], _total)
 
 

@@ -95,7 +95,7 @@ def _gram_schmidt(W: Tiles, *blocks: Tiles, out: Layout, every: Axis, passes: in
         # C = Vᴴ W, and W − V C = Q R
         C = _add_product(1, V.H, W, Tiles.of(Layout(every, out.cols, out.dtype)))
         panels, R = householder.factor(_add_product(-1, V, C, W))
-        W = householder.form_q(panels, W)
+        W = householder.form_q(panels, out)
         small += [C, R]
     return [W, *small]
 

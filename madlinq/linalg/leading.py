@@ -44,7 +44,7 @@ class Goal(NamedTuple):
         A: Matrix,
         k: int | None,
         tol: float | None = None,
-        maxiter: int = 1000,
+        maxiter: int = 2000,
         seed: int | None = 0,
     ) -> Goal:
         most = min(A.shape)
@@ -129,34 +129,31 @@ class _Bases:
 
     def converge(self, start: Matrix) -> Generator[Any, Any, tuple[Array, Array, Array]]:
         """Grow the bases until the leading vectors of ``B = X diag(values) Yᴴ`` meet the goal."""
-        A, (k, tol, *_), b = self.A, self.goal, self.goal.width
+        k, tol, b = self.goal.k, self.goal.tol, self.goal.width
         self.left.blocks, self.right.blocks = [], []
-        P, _, _ = yield from self.right.orthogonalise(start)
-        B = np.zeros((0, 0), A.dtype)
+        # The two sides take turns: B is targetᴴ M source, where M is A or Aᴴ.
+        M, source, target, B = self.A, self.right, self.left, np.zeros((0, 0), self.A.dtype)
+        P, _, _ = yield from source.orthogonalise(start)
         while self.used < self.goal.maxiter:
             self.used += 1
-            self.right.blocks.append(P)
-            # A P = U C + Q F
-            Q, C, F = yield from self.left.orthogonalise(A @ P)
-            B = np.pad(B, (0, b))
-            if self.hermitian:
-                P, B[:, -b:] = Q, C
-            else:
-                B[:, -b:] = np.vstack([C, F])
-                self.left.blocks.append(Q)
-                # Aᴴ Q = V C + P F
-                P, _, F = yield from self.right.orthogonalise(A.H @ Q)
-            X, values, Y = self._decompose(B)
-            self.size = max(float(abs(values).max()), float(np.finfo(A.dtype).tiny))
-            # Only the newest block leads out of the bases.
-            self.residual = np.linalg.norm(F @ X[-b:, :k] / self.size, axis=0).max()
-            if self.residual <= tol:
-                return X, values, Y
-            if len(B) + b > self.most:
-                B = yield from self._restart(X, values[: len(B) // 2], Y)
+            source.blocks.append(P)
+            # M P = target C + P' F
+            P, C, F = yield from target.orthogonalise(M @ P)
+            B = np.hstack([np.pad(B, ((0, len(C) - len(B)), (0, 0))), C])
+            if B.size:
+                X, values, Y = self._decompose(B)
+                self.size = max(float(abs(values).max()), float(np.finfo(B.dtype).tiny))
+                # Only the newest block leads out of the bases.
+                self.residual = np.linalg.norm(F @ Y[-b:, :k] / self.size, axis=0).max()
+                if self.residual <= tol:
+                    return (X, values, Y) if target is self.left else (Y, values, X)
+                if len(B) + b > self.most:
+                    B = yield from _restart({target: X, source: Y}, values[: len(B) // 2])
+            if not self.hermitian:
+                M, source, target, B = M.H, target, source, B.conj().T
         raise NotConverged(
             f"the top {k} have a relative residual of {self.residual:.1e} after {self.used} "
-            f"iterations, not {tol:.1e}; a larger k, tol= or maxiter= may help"
+            f"products, not {tol:.1e}; a larger k, tol= or maxiter= may help"
         )
 
     def confirm(self, U: Matrix, values: Array, V: Matrix) -> Generator[Any, Any, bool]:
@@ -175,13 +172,13 @@ class _Bases:
         if self.hermitian:
             w, Y = np.linalg.eigh(B, "U")
             return Y[:, ::-1], w[::-1], Y[:, ::-1]
-        X, s, Yh = np.linalg.svd(B)
+        X, s, Yh = np.linalg.svd(B, full_matrices=False)
         return X, s, Yh.conj().T
 
-    def _restart(self, X: Array, values: Array, Y: Array) -> Generator[Any, Any, Array]:
-        """Shrink the bases to the vectors of these values."""
-        sides = {self.left: X, self.right: Y}
-        kept = yield keep(tuple(side.combined(Z[:, : len(values)]) for side, Z in sides.items()))
-        for side, block in zip(sides, kept, strict=True):
-            side.blocks = [block]
-        return np.diag(values).astype(X.dtype)
+
+def _restart(sides: dict[Basis, Array], values: Array) -> Generator[Any, Any, Array]:
+    """Shrink each basis to the leading vectors of these values, and give the new projection."""
+    kept = yield keep(tuple(side.combined(Z[:, : len(values)]) for side, Z in sides.items()))
+    for side, block in zip(sides, kept, strict=True):
+        side.blocks = [block]
+    return np.diag(values).astype(kept[0].dtype)

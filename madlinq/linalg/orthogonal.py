@@ -46,7 +46,7 @@ def qr(A: Any, mode: str = "reduced", *, check_finite: bool = True) -> Any:
     a, given = _panelled(A, inexact(A.dtype), check_finite)
     r = _triangle_layout(given)
     layouts = [r] if mode == "r" else [r, Layout(given.rows, r.rows, r.dtype)]
-    R, *Q = Stage.call(QR, [a], {"layouts": layouts}, layouts).exprs()
+    R, *Q = Stage.call(QR, [a], {"layouts": layouts, "check": check_finite}, layouts).exprs()
     triangle = labelled(Matrix(R, 2), None, A.col_labels)
     return (labelled(Matrix(Q[0], 2), A.row_labels), triangle) if Q else triangle
 
@@ -57,9 +57,9 @@ def triangulate(A: Matrix, B: Matrix, check_finite: bool = True) -> tuple[Matrix
     a, given = _panelled(A, dtype, check_finite)
     B = B._with(for_dense_work(B._expr, client.block_limit_bytes()))
     r, sides = _triangle_layout(given), B._expr.layout.cols
-    b = retile(prepared(B, dtype, "b", check_finite)._expr, a.layout.rows, _split(sides))
+    b = retile(prepared(B, dtype, "b", check_finite)._expr, _split(a.layout.rows), _split(sides))
     layouts = [r, Layout(r.rows, sides, dtype)]
-    R, C = Stage.call(QR, [a, b], {"layouts": layouts}, layouts).exprs()
+    R, C = Stage.call(QR, [a, b], {"layouts": layouts, "check": check_finite}, layouts).exprs()
     return Matrix(R, 2), Matrix(C, B.ndim)
 
 
@@ -70,14 +70,15 @@ def planar(A: Any) -> Matrix:
     return matrix
 
 
-def _qr(A: Tiles, B: Tiles | None = None, *, layouts: list[Layout]) -> list[Tiles]:
-    panels, R = householder.factor(A)
+def _qr(A: Tiles, B: Tiles | None = None, *, layouts: list[Layout], check: bool) -> list[Tiles]:
+    strip = _is_strip(A.rows, A.cols)
+    panels, R = householder.factor_strip(A, check) if strip else householder.factor(A)
     results = [R]
     if B is not None:
         C = householder.project(panels, B)
         results.append(selected(C, range(R.shape[0]), range(C.shape[1]), layouts[1]))
     elif len(layouts) > 1:
-        results.append(householder.form_q(panels, A))
+        results.append(householder.form_q(panels, Layout(_split(A.rows), A.cols, A.dtype)))
     return [recut(X, to.rows, to.cols) for X, to in zip(results, layouts, strict=True)]
 
 
@@ -119,8 +120,18 @@ def _panelled(A: Matrix, dtype: np.dtype[Any], check_finite: bool) -> tuple[Expr
     # The diagonal must run through square tiles, though the last may go on beyond its end.
     beyond = [start for start in long.starts if start >= short.length]
     long = _between([*short.starts[:-1], *beyond])
-    expr = retile(A._expr, *((long, short) if tall else (short, long)))
-    return prepared(A._with(expr), dtype, "A", check_finite)._expr, given
+    rows, cols = (long, short) if tall else (short, long)
+    if _is_strip(rows, cols) and not whole and _is_strip(given.rows, given.cols):
+        rows = given.rows
+    A = A._with(retile(A._expr, rows, cols))
+    return prepared(A, dtype, "A", check_finite and not _is_strip(rows, cols))._expr, given
+
+
+def _is_strip(rows: Axis, cols: Axis) -> bool:
+    """Whether there is one column of blocks, each so tall as to be a leaf of the tree alone."""
+    heights = [height for cut in rows.cuts for height in cut]
+    narrow = cols.block == cols.length > 0
+    return narrow and min(heights[:-1] or heights, default=0) >= 4 * cols.length
 
 
 def _split(axis: Axis, whole: bool = False) -> Axis:

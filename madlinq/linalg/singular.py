@@ -50,7 +50,7 @@ def svd(
 
     With ``k``, just the ``k`` largest are found, from products with ``A``. The search starts from
     ``seed`` and ends when each residual is at most ``tol * s[0]``, by default 50 ε. After
-    ``maxiter`` iterations, by default 1000, computing the result raises ``NotConverged``.
+    ``maxiter`` products, by default 2000, computing the result raises ``NotConverged``.
     """
     A = planar(A)
     goal = Goal.of(A, k, **search)

@@ -7,7 +7,7 @@ are square, but for the last.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -15,11 +15,14 @@ import numpy as np
 from madlinq.ops import reflectors
 from madlinq.ops.blocks import Dense
 from madlinq.ops.claims import RECOMPUTE
+from madlinq.ops.finite import finite
 from madlinq.ops.operation import operation
 from madlinq.ops.products import multiply_adds
-from madlinq.ops.reflector_checks import APPLIED, MADE
+from madlinq.ops.reflector_checks import APPLIED, MADE, WIDENED
 from madlinq.ops.tile import Tile, Tiles
 from madlinq.plan.forms import Form
+from madlinq.plan.symbols import Origin
+from madlinq.plan.template import block_layout
 from madlinq.plan.tiling import Axis, Layout
 
 _CHAIN = 8
@@ -39,6 +42,10 @@ class Reflection(NamedTuple):
     triangular: bool = False
 
 
+Leaf = tuple[list[Reflection], Tile]
+"""The reflections that reduce some tiles of a column, and the triangle that they leave."""
+
+
 def factor(A: Tiles) -> tuple[list[list[Reflection]], Tiles]:
     """The reflections ``Hₖ`` of each column, and the ``R`` with ``A = H₀ H₁ … [R; 0]``."""
     R = A.blank(Layout(inner_axis(A.rows, A.cols), A.cols, A.dtype))
@@ -46,7 +53,7 @@ def factor(A: Tiles) -> tuple[list[list[Reflection]], Tiles]:
     panels = []
     for k in range(R.grid[0]):
         # Hₖᴴ Aₖ = [Rₖₖ; 0]
-        panel, R[k, k] = _eliminate(columns[k], k)
+        panel, R[k, k] = _tree(_chained(columns[k], k))
         for j in range(k + 1, A.grid[1]):
             # Aⱼ = Hₖᴴ Aⱼ
             _reflect(panel, columns[j], adjoint=True)
@@ -55,9 +62,26 @@ def factor(A: Tiles) -> tuple[list[list[Reflection]], Tiles]:
     return panels, R
 
 
-def form_q(panels: list[list[Reflection]], A: Tiles) -> Tiles:
+def factor_strip(A: Tiles, check_finite: bool) -> tuple[list[list[Reflection]], Tiles]:
+    """``factor`` for one column of blocks, of which only the last may be less tall than wide.
+
+    Each block is a leaf, and is read from the tile in which it lies, so ``A`` is never copied.
+    The reflections count rows in blocks.
+    """
+
+    def leaves() -> Iterator[Leaf]:
+        made = (x for i in range(A.grid[0]) for x in _geqrt(A[i, 0], check_finite=check_finite))
+        for head, (packed, r) in enumerate(zip(made, made, strict=True)):
+            yield [_reflection(packed, head)], r
+
+    R = A.blank(Layout(A.cols, A.cols, A.dtype))
+    panel, R[0, 0] = _tree(leaves())
+    return [panel], R
+
+
+def form_q(panels: list[list[Reflection]], A: Layout) -> Tiles:
     """``H₀ H₁ … [I; 0]``. Going backwards, ``Hₖ`` leaves the columns before ``k`` alone."""
-    Q = A.blank(Layout(A.rows, inner_axis(A.rows, A.cols), A.dtype))
+    Q = Tiles.of(Layout(A.rows, inner_axis(A.rows, A.cols), A.dtype))
     for j in range(Q.grid[1]):
         width = Q.cols.cuts[j]
         column = {j: _identity(Q[j, j].zeroed(Form(width, width, A.dtype)))}
@@ -88,8 +112,16 @@ def _column(A: Tiles, j: int) -> Column:
     return {i: A[i, j] for i in range(A.grid[0])}
 
 
-def _eliminate(column: Column, k: int) -> tuple[list[Reflection], Tile]:
-    """Reduce the tiles from row ``k`` down to one triangle."""
+def _reflection(
+    packed: Tile, head: int, other: int | None = None, triangular: bool = False
+) -> Reflection:
+    if packed.shape[0] > reflectors.NARROW:
+        packed = _widen(packed, paired=other is not None)  # It runs only if they are applied.
+    return Reflection(packed, head, other, triangular)
+
+
+def _tree(leaves: Iterable[Leaf]) -> Leaf:
+    """Join the triangles two by two."""
     panel: list[Reflection] = []
     # The roots of finished subtrees. Each is joined as soon as it has an equal, so few wait.
     roots: list[tuple[int, Tile]] = []
@@ -97,16 +129,12 @@ def _eliminate(column: Column, k: int) -> tuple[list[Reflection], Tile]:
     def join() -> None:
         (other, below), (head, above) = roots.pop(), roots.pop()
         packed, r = _tpqrt(above, below, triangular=True)
-        panel.append(Reflection(packed, head, other, triangular=True))
+        panel.append(_reflection(packed, head, other, triangular=True))
         roots.append((head, r))
 
-    for count, (head, *rest) in enumerate(_chains(column, k), 1):
-        packed, r = _geqrt(column[head])
-        panel.append(Reflection(packed, head))
-        for i in rest:
-            packed, r = _tpqrt(r, column[i], triangular=False)
-            panel.append(Reflection(packed, head, i))
-        roots.append((head, r))
+    for count, (reflections, r) in enumerate(leaves, 1):
+        panel += reflections
+        roots.append((reflections[0].head, r))
         for _ in range((count & -count).bit_length() - 1):
             join()
     while len(roots) > 1:
@@ -114,8 +142,19 @@ def _eliminate(column: Column, k: int) -> tuple[list[Reflection], Tile]:
     return panel, roots[0][1]
 
 
+def _chained(column: Column, k: int) -> Iterator[Leaf]:
+    """The leaves of a column, from row ``k`` down."""
+    for head, *rest in _chains(column, k):
+        packed, r = _geqrt(column[head], check_finite=False)
+        reflections = [_reflection(packed, head)]
+        for i in rest:
+            packed, r = _tpqrt(r, column[i], triangular=False)
+            reflections.append(_reflection(packed, head, i))
+        yield reflections, r
+
+
 def _chains(column: Column, k: int) -> Iterator[list[int]]:
-    """The leaves of the tree. Each starts with a tile that is tall enough to hold a triangle."""
+    """The rows of each leaf. It starts with a tile that is tall enough to hold a triangle."""
     chain, (height, width) = [k], column[k].shape
     for i in range(k + 1, len(column)):
         if column[i].is_zero:
@@ -155,20 +194,38 @@ def _dense(shape: tuple[int, int], like: Form) -> Form:
     return Form(shape[:1], shape[1:], like.dtype)
 
 
-def _infer_geqrt(a: Form) -> tuple[Form, Form]:
-    (m, n), k = a.shape, min(a.shape)
-    return _dense(reflectors.packed_shape(k, m), a), _dense((k, n), a)
+def _infer_geqrt(a: Form, check_finite: bool) -> tuple[Form, ...]:
+    """Reflectors and a triangle for each block."""
+    n = a.shape[1]
+    pairs = [(reflectors.packed_shape(min(m, n), m), (min(m, n), n)) for m in a.rows]
+    return tuple(_dense(shape, a) for pair in pairs for shape in pair)
+
+
+def _geqrt_blocks(A: Tiles, check_finite: bool) -> Iterator[Tiles]:
+    for i in range(A.grid[0]):
+        for block in _geqrt(A[i, 0], check_finite=check_finite):
+            tile = A.blank(block_layout(block.form))
+            tile[0, 0] = block
+            yield tile
 
 
 @operation(
     infer=_infer_geqrt,
-    flops=lambda a: multiply_adds(min(a.shape) ** 2 * (max(a.shape) - min(a.shape) / 3), a),
+    flops=lambda a, **_: multiply_adds(min(a.shape) ** 2 * (max(a.shape) - min(a.shape) / 3), a),
+    blocks=_geqrt_blocks,
+    positional=True,
     repeat="may differ",
     check=MADE,
-    variant=reflectors.with_other_signs,
+    variant=lambda a, **given: reflectors.with_other_signs(_admitted(a, **given)),
 )
-def _geqrt(a: Dense) -> tuple[Dense, Dense]:
-    return reflectors.of_tile(a)
+def _geqrt(a: Dense, check_finite: bool, origin: Origin) -> tuple[Dense, Dense]:
+    return reflectors.of_tile(_admitted(a, check_finite, origin))
+
+
+def _admitted(a: Dense, check_finite: bool, origin: Origin) -> Dense:
+    if check_finite:
+        finite.kernel(a, dtype=a.dtype, name="A", ndim=2, part="all", origin=origin)
+    return a
 
 
 @operation(
@@ -195,7 +252,7 @@ def _applying_flops(packed: Form, c: Form, triangular: bool) -> float:
     check=APPLIED,
 )
 def _gemqrt(packed: Dense, c: Dense, adjoint: bool) -> Dense:
-    return reflectors.apply_to_tile(packed, c, adjoint)
+    return reflectors.apply_to_tile(packed, c, adjoint, reflectors.WIDE)
 
 
 @operation(
@@ -208,7 +265,16 @@ def _gemqrt(packed: Dense, c: Dense, adjoint: bool) -> Dense:
 def _tpmqrt(
     packed: Dense, top: Dense, c: Dense, triangular: bool, adjoint: bool
 ) -> tuple[Dense, Dense]:
-    return reflectors.apply_to_pair(packed, top, c, triangular, adjoint)
+    return reflectors.apply_to_pair(packed, top, c, triangular, adjoint, reflectors.WIDE)
+
+
+@operation(
+    flops=lambda packed, **_: multiply_adds(packed.size * reflectors.WIDE / 2, packed),
+    overwrites=(0,),
+    check=WIDENED,
+)
+def _widen(packed: Dense, paired: bool) -> Dense:
+    return reflectors.widened(packed)
 
 
 @operation(name="identity", check=RECOMPUTE)

@@ -6,6 +6,7 @@ Reflectors mix all the rows that they reach, so errors are judged against the no
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -22,11 +23,13 @@ def _probed(*tiles: Dense, seed: Seed) -> list[Dense]:
     return [tile @ x for tile in tiles]
 
 
-def _reflected(packed: Dense, parts: list[Dense], adjoint: bool, triangular: bool) -> list[Dense]:
+def _reflected(
+    packed: Dense, parts: list[Dense], adjoint: bool, triangular: bool, group: int
+) -> list[Dense]:
     parts = [part.copy() for part in parts]
     if len(parts) == 1:
-        return [reflectors.apply_to_tile(packed, parts[0], adjoint)]
-    return list(reflectors.apply_to_pair(packed, parts[0], parts[1], triangular, adjoint))
+        return [reflectors.apply_to_tile(packed, parts[0], adjoint, group)]
+    return list(reflectors.apply_to_pair(packed, parts[0], parts[1], triangular, adjoint, group))
 
 
 def _agree(found: list[Dense], expected: list[Dense], tiles: Sequence[Dense]) -> bool | None:
@@ -49,17 +52,18 @@ def _agree(found: list[Dense], expected: list[Dense], tiles: Sequence[Dense]) ->
 
 
 def _test_made(
-    results: Sequence[Dense], *tiles: Dense, seed: Seed, triangular: bool = False
+    results: Sequence[Dense], *tiles: Dense, seed: Seed, triangular: bool = False, **_: Any
 ) -> bool | None:
     """``H [r; 0]`` gives the tiles back, ``r`` is upper triangular, and ``H`` is unitary."""
     packed, r = results
     expected = _probed(*tiles, seed=seed)
     head = _probed(r, seed=seed) + [np.zeros_like(y) for y in expected[1:]]
-    verdict = _agree(_reflected(packed, head, False, triangular), expected, tiles)
+    reflected = partial(_reflected, packed, triangular=triangular, group=reflectors.NARROW)
+    verdict = _agree(reflected(head, False), expected, tiles)
     if not verdict:
         return verdict
     z = [probes.vector(len(y), y.dtype, (*seed, k))[:, None] for k, y in enumerate(expected)]
-    back = _reflected(packed, _reflected(packed, z, True, triangular), False, triangular)
+    back = reflected(reflected(z, True), False)
     return bool(_agree(back, z, z)) and not np.tril(r, -1).any()
 
 
@@ -73,7 +77,9 @@ def _test_applied(
     triangular: bool = False,
 ) -> bool | None:
     """The opposite reflection undoes it."""
-    undone = _reflected(packed, _probed(*results, seed=seed), not adjoint, triangular)
+    undone = _reflected(
+        packed, _probed(*results, seed=seed), not adjoint, triangular, reflectors.WIDE
+    )
     verdict = _agree(undone, kept, results)
     return verdict if verdict or np.isfinite(packed).all() else None
 
@@ -82,5 +88,21 @@ def _before_applied(_: Dense, *tiles: Dense, seed: Seed, **__: Any) -> list[Dens
     return _probed(*tiles, seed=seed)
 
 
+def _image(packed: Dense, seed: Seed, paired: bool, group: int) -> list[Dense]:
+    lengths = [len(packed)] * paired + [reflectors.length_of(packed.shape)]
+    z = [probes.vector(n, packed.dtype, (*seed, k))[:, None] for k, n in enumerate(lengths)]
+    return _reflected(packed, z, True, False, group)
+
+
+def _test_widened(
+    results: Sequence[Dense], _: Dense, kept: list[Dense], seed: Seed, paired: bool
+) -> bool | None:
+    """The wide groups do to a vector what the narrow ones did."""
+    return _agree(_image(results[0], seed, paired, reflectors.WIDE), kept, kept)
+
+
+WIDENED = StepCheck(
+    _test_widened, lambda packed, seed, paired: _image(packed, seed, paired, reflectors.NARROW)
+)
 MADE = StepCheck(_test_made)
 APPLIED = StepCheck(_test_applied, _before_applied)

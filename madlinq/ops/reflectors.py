@@ -2,13 +2,13 @@
 
 The ``k`` reflectors of a panel are one array ``[Vᵀ Tᵀ]`` of ``k`` rows, so that they travel
 together and Fortran sees ``V`` by columns. They come in groups, each ``I − V T Vᴴ`` with ``T``
-upper triangular. LAPACK's own ``gemqrt`` would want the other matrix by columns, and is slower.
+upper triangular. They are made in narrow groups, and widened before they are applied.
+LAPACK's own ``gemqrt`` would want the other matrix by columns, and is slower.
 """
 
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Iterator
 
 import numpy as np
 from scipy.linalg import get_lapack_funcs
@@ -18,24 +18,25 @@ from madlinq.ops import blas, blocks
 from madlinq.ops.blocks import Dense
 from madlinq.ops.fortran import integer, readable, routine, scalar, writable
 
-_GROUP = 256  # Applying a group runs at gemm's full rate from here on; making one gets dearer.
-_STRIP = 128  # The rows that a transposing copy can keep in cache.
+NARROW = 32  # LAPACK makes reflectors fastest in groups of this many,
+WIDE = 256  # but it takes groups of this many to apply them at gemm's full rate.
+_STRIP = 32  # The rows that a transposing copy can keep in cache.
 
 
 def packed_shape(count: int, length: int) -> tuple[int, int]:
     """The shape of the array that holds ``count`` reflectors of this length."""
-    return count, length + min(count, _GROUP)
+    return count, length + min(count, WIDE)
 
 
 def length_of(shape: tuple[int, ...]) -> int:
-    return shape[1] - min(shape[0], _GROUP)
+    return shape[1] - min(shape[0], WIDE)
 
 
 def of_tile(a: Dense) -> tuple[Dense, Dense]:
     """The reflectors ``H`` and the upper triangular ``r`` with ``a = H [r; 0]``."""
     (m, n), k = a.shape, min(a.shape)
     packed = _transposed(a, packed_shape(k, m)[1])
-    at, lead, group = packed.ctypes.data, integer(packed.shape[1]), packed.shape[1] - m
+    at, lead, group = packed.ctypes.data, integer(packed.shape[1]), min(k, NARROW)
     work, info = np.empty(group * n, a.dtype), ctypes.c_int()
     routine("geqrt", a.dtype, "iiixixixi")(
         integer(m), integer(n), integer(group), at, lead,
@@ -53,7 +54,7 @@ def of_pair(r: Dense, b: Dense, triangular: bool) -> tuple[Dense, Dense]:
     """
     m, n = b.shape
     top, packed = _transposed(r, n), _transposed(b, packed_shape(n, m)[1])
-    at, lead, group = packed.ctypes.data, integer(packed.shape[1]), packed.shape[1] - m
+    at, lead, group = packed.ctypes.data, integer(packed.shape[1]), min(n, NARROW)
     work, info = np.empty(group * n, b.dtype), ctypes.c_int()
     routine("tpqrt", b.dtype, "iiiixixixixi")(
         integer(m), integer(n), integer(m if triangular else 0), integer(group),
@@ -70,18 +71,32 @@ def with_other_signs(*tiles: Dense, triangular: bool = False) -> tuple[Dense, De
     factored, scales, _ = get_lapack_funcs("geqrfp", [stack])(stack)
     v = np.tril(factored[:, :k], -1) + np.eye(len(stack), k, dtype=stack.dtype)
     packed = _transposed(v[-length:], packed_shape(k, length)[1])
-    for columns, _, t in _groups(packed, adjoint=True):
+    for columns, _, t in _groups(packed, NARROW):
         products = v[:, columns].conj().T @ v[:, columns]
         for j, scale in enumerate(scales[columns]):
             t[:j, j], t[j, j] = -scale * (t[:j, :j] @ products[:j, j]), scale
     return packed, np.triu(factored[:k])
 
 
-def apply_to_tile(packed: Dense, c: Dense, adjoint: bool) -> Dense:
+def widened(packed: Dense) -> Dense:
+    """The same reflectors in wide groups, in place if they may be written."""
+    packed = blocks.own(packed)
+    for _, v, t in _groups(packed, WIDE):
+        products = np.zeros(t.shape, t.dtype, order="F")
+        blas.herk(1, v.T.conj(), 0, products, lower=False)
+        for first in range(NARROW, len(t), NARROW):
+            before, own = slice(first), slice(first, first + NARROW)
+            t[own, own] = t[: min(NARROW, len(t) - first), own]
+            # (I − V₁ T₁ V₁ᴴ) (I − V₂ T₂ V₂ᴴ) has T₁₂ = −T₁ V₁ᴴ V₂ T₂
+            t[before, own] = -t[before, before] @ (products[before, own] @ t[own, own])
+    return packed
+
+
+def apply_to_tile(packed: Dense, c: Dense, adjoint: bool, group: int) -> Dense:
     """``H c`` or ``Hᴴ c``, in place if ``c`` may be written. A short ``c`` ends in zeros."""
     filled, length = len(c), length_of(packed.shape)
     c = _lengthened(c, length)
-    for rows, v, t in _groups(packed, adjoint):
+    for rows, v, t in _groups(packed, group)[:: 1 if adjoint else -1]:
         w = np.empty((len(t), c.shape[1]), c.dtype)
         blas.gemm(1, v[rows.start : filled].T.conj(), c[rows.start : filled], 0, w)
         _times_triangle(t, w, adjoint)
@@ -91,12 +106,12 @@ def apply_to_tile(packed: Dense, c: Dense, adjoint: bool) -> Dense:
 
 
 def apply_to_pair(
-    packed: Dense, top: Dense, c: Dense, triangular: bool, adjoint: bool
+    packed: Dense, top: Dense, c: Dense, triangular: bool, adjoint: bool, group: int
 ) -> tuple[Dense, Dense]:
     """``H [top; c]`` or ``Hᴴ [top; c]``. Rows of either that ``H`` does not reach are kept."""
     length, filled = length_of(packed.shape), not blocks.is_zero(c)
     top, c = blocks.own(top), blocks.own(c)
-    for rows, v, t in _groups(packed, adjoint):
+    for rows, v, t in _groups(packed, group)[:: 1 if adjoint else -1]:
         reach = rows.stop if triangular else length
         w = top[rows].copy()
         if filled:
@@ -108,12 +123,14 @@ def apply_to_pair(
     return top, c
 
 
-def _groups(packed: Dense, adjoint: bool) -> Iterator[tuple[slice, Dense, Dense]]:
-    """Each group's columns, ``V`` and ``T``, in the order in which they act."""
+def _groups(packed: Dense, group: int) -> list[tuple[slice, Dense, Dense]]:
+    """Each group's columns, ``V`` and ``T``."""
     count, length = len(packed), length_of(packed.shape)
-    for first in range(0, count, _GROUP)[:: 1 if adjoint else -1]:
-        rows = slice(first, min(first + _GROUP, count))
-        yield rows, packed[rows, :length].T, packed[rows, length : length + rows.stop - first].T
+    spans = [slice(first, min(first + group, count)) for first in range(0, count, group)]
+    return [
+        (rows, packed[rows, :length].T, packed[rows, length : length + rows.stop - rows.start].T)
+        for rows in spans
+    ]
 
 
 def _times_triangle(t: Dense, w: Dense, adjoint: bool) -> None:

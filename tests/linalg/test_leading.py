@@ -119,8 +119,10 @@ def test_a_sparse_matrix_far_too_large_to_be_dense():
 def test_the_tolerance_is_met_or_the_search_says_so():
     a = with_spectrum(RNG(0), (90, 90), float, np.linspace(0, 1, 90))
     U, s, Vh = ml.compute(*svd(a, 1, tol=1e-2))
-    assert 1e-8 < np.linalg.norm(U.T @ a - s * Vh) <= 1e-2
-    with pytest.raises(NotConverged, match=r"top 1 have a relative residual of .* after 2 iter"):
+    assert 1e-8 < max(map(np.linalg.norm, (U.T @ a - s * Vh, a @ Vh.T - s * U))) <= 1e-2
+    with pytest.raises(
+        NotConverged, match=r"top 1 have a relative residual of .* after 2 products"
+    ):
         svd(a, 1, maxiter=2)[1].compute()
 
 

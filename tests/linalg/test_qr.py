@@ -56,13 +56,27 @@ def test_any_shape_on_any_tiling(shape, tiling):
 @pytest.mark.parametrize("dtype", [np.float32, np.complex128])
 @pytest.mark.parametrize("shape", [(133, 7), (99, 12), (10, 17)])
 def test_a_deep_tree_of_blocks_with_several_groups_of_reflectors(shape, dtype, monkeypatch):
-    monkeypatch.setattr(reflectors, "_GROUP", 2)
+    monkeypatch.setattr(reflectors, "NARROW", 2)
+    monkeypatch.setattr(reflectors, "WIDE", 4)
     monkeypatch.setattr("madlinq.linalg.orthogonal._SMALL_BYTES", 0)
     a = gaussian(np.random.default_rng(1), shape, dtype)
     A = ml.from_array(a, tile=(30, 10), block=(15, 5))
     Q, R = qr(A)
     assert (Q.tile[0], Q.block[0], R.tile[1]) == (A.tile[0], A.block[0], A.tile[1])
     assert qr_ratio(a, *checked(Q, R)) < THRESHOLD
+
+
+@pytest.mark.parametrize("m", [402, 500])
+def test_a_tall_strip_is_read_where_it_lies(m, monkeypatch):
+    monkeypatch.setattr("madlinq.linalg.orthogonal._SMALL_BYTES", 0)
+    a = gaussian(np.random.default_rng(1), (m, 35), complex)
+    A = ml.from_array(a, tile=(400, 35), block=(200, 35))
+    Q, R, _, c = checked(*qr(A), *triangulate(A, A[:, 0]))
+    assert qr_ratio(a, Q, R) < THRESHOLD and np.allclose(c, R[:, 0], rtol=0, atol=1e-13)
+    assert qr(A, "r")._expr.stage.inputs == (A._expr,)
+    a[300, 4] = np.nan
+    with pytest.raises(ValueError, match=r"entry \(300, 4\) is nan"):
+        qr(ml.from_array(a, tile=(400, 35), block=(200, 35)), "r").compute()
 
 
 def test_one_tile_is_one_call_of_lapack():
@@ -115,8 +129,9 @@ def test_bad_input_is_named():
 TALL = ml.from_array(gaussian(np.random.default_rng(3), (20, 4), float), tile=2)
 
 
-@pytest.mark.parametrize("operation", ["geqrt", "tpqrt", "gemqrt", "tpmqrt"])
-def test_a_bug_in_a_kernel_fails_its_step_check(operation):
+@pytest.mark.parametrize("operation", ["geqrt", "tpqrt", "widen", "gemqrt", "tpmqrt"])
+def test_a_bug_in_a_kernel_fails_its_step_check(operation, monkeypatch):
+    monkeypatch.setattr(reflectors, "NARROW", 1)
     with pytest.raises(ml.FaultDetected, match=rf"{operation} \(in qr\) failed its check"):
         sim.run(qr(TALL), 2, 0, sim.Fault("kernel_bug", operation=operation), check="all")
 

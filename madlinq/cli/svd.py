@@ -1,0 +1,68 @@
+"""``madlinq svd``."""
+
+from __future__ import annotations
+
+import time
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import madlinq as ml
+from madlinq.cli.jobs import Cluster
+from madlinq.cli.summary import describe, show
+
+_SHOWN = 10
+
+
+def svd(
+    cluster: Cluster,
+    a: Annotated[Path, typer.Argument(metavar="A", help="A dense or sparse matrix.")],
+    k: Annotated[
+        int | None, typer.Option("--top", "-k", metavar="K", min=1, help="Only the K largest.")
+    ] = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="S", help="Where to write the values.")
+    ] = None,
+    left: Annotated[Path | None, typer.Option(metavar="U", help="Where to write U.")] = None,
+    right: Annotated[Path | None, typer.Option(metavar="VH", help="Where to write Vh.")] = None,
+    tol: Annotated[
+        float | None, typer.Option(help="With -k: the residual to reach, over the largest value.")
+    ] = None,
+) -> None:
+    """Find the singular values of A = U diag(s) Vh, and the vectors if they are to be written."""
+    from madlinq.client import current_client
+    from madlinq.io import check_target
+
+    given = {"U": left, "s": output, "Vh": right}
+    paths = {name: path for name, path in given.items() if path is not None}
+    if len({path.resolve() for path in paths.values()}) < len(paths):
+        raise ValueError("each of U, s and Vh needs a file of its own")
+    for path in paths.values():
+        check_target(path)
+    with cluster.open() as options:
+        A = ml.read(a)
+        if A.ndim != 2:
+            raise ValueError(f"{a} has shape {A.shape}, and svd needs a matrix")
+        try:
+            if left or right:
+                lazy = dict(zip(given, ml.linalg.svd(A, k, tol=tol), strict=True))
+            else:
+                lazy = {"s": ml.linalg.svd(A, k, tol=tol, compute_uv=False)}
+        except TypeError as error:
+            raise ValueError(f"{a}: {error}") from None
+        show("A", describe(A))
+
+        start = time.perf_counter()
+        names = list(dict.fromkeys([*paths, "s"]))
+        # In one job, or the signs of the two sets of vectors might not match.
+        kept = current_client().persist(tuple(lazy[name] for name in names), **options)
+        found = dict(zip(names, kept, strict=True))
+        show("time", f"{time.perf_counter() - start:.2f} s")
+        values = found["s"].compute(**options)
+        for number, value in enumerate(values):
+            if number < _SHOWN or number == len(values) - 1:
+                show(f"s[{number}]", f"{value:.7g}")
+        for name, path in paths.items():
+            found[name].write(path, **options)
+            show(name, f"{describe(found[name])}, written to {path}")
