@@ -15,6 +15,7 @@ from madlinq.cli.recommend import recommend
 from madlinq.cli.simulate import simulate
 from madlinq.cli.solve import solve
 from madlinq.cli.status import status
+from madlinq.cli.svd import svd
 from madlinq.cli.topics import topics
 
 app = typer.Typer(
@@ -43,7 +44,7 @@ def madlinq(
     """Linear algebra for dense and sparse matrices that outgrow a machine."""
 
 
-for command in (demo, solve, multiply, pagerank, cluster, recommend, topics):
+for command in (demo, solve, multiply, svd, pagerank, cluster, recommend, topics):
     app.command()(job_command(command))
 app.command()(simulate)
 app.command()(status)

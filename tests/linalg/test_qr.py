@@ -75,7 +75,7 @@ def test_a_tall_strip_is_read_where_it_lies(m, monkeypatch):
     assert qr_ratio(a, Q, R) < THRESHOLD and np.allclose(c, R[:, 0], rtol=0, atol=1e-13)
     assert qr(A, "r")._expr.stage.inputs == (A._expr,)
     a[300, 4] = np.nan
-    with pytest.raises(ValueError, match=r"entry \(300, 4\) is nan"):
+    with pytest.raises(ValueError, match=r"entry \(300, 4\) is \(nan"):
         qr(ml.from_array(a, tile=(400, 35), block=(200, 35)), "r").compute()
 
 
