@@ -48,7 +48,8 @@ def run(options: Options) -> bool:
     return publish(
         f"PageRank, R-MAT scale {scale}",
         f"Until the ranks change by less than {TOL:g}, from a graph in memory to an array. The "
-        "graph is persisted, or for from-scipy a SciPy array. Peak memory includes the graph.",
+        "graph is persisted, or for from-scipy a SciPy array. Peak memory includes the graph. "
+        "madlinq extrapolates, so it makes fewer iterations.",
         records,
         {"Seconds": seconds, "Peak MB": megabytes, "Arcs": arcs},
         [

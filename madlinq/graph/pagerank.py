@@ -1,15 +1,22 @@
-"""PageRank, by the power method."""
+"""PageRank, by the power method.
+
+After every few iterations it leaps to the blend of the last ones that would change least (reduced
+rank extrapolation). A leap is taken only if it helps, so it never needs more than the plain method
+may, and the ranks that are returned always come from a plain iteration.
+"""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Generator, Mapping
+import operator
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
 from madlinq.errors import NotConverged
-from madlinq.graph.operands import at_least, longest_burst, places, require_weights, weighted
+from madlinq.graph.operands import at_least, places, require_weights, weighted
 from madlinq.matrix import Matrix, as_matrix, iterative, keep, labelled, program, zeros
 from madlinq.matrix.labels import common
 from madlinq.net import buffers
@@ -21,10 +28,12 @@ from madlinq.ops.retiling import ONE
 from madlinq.ops.tile import Tiles
 from madlinq.plan.forms import Form
 from madlinq.plan.symbols import Origin
-from madlinq.plan.tiling import Layout
+from madlinq.plan.tiling import Axis, Layout
 
 _PATIENCE = 1000
 """Iterations allowed beyond those that the damping alone would need."""
+_BURST = 6
+_PIECE = 1 << 14
 _NUMBER = Form((1,), (1,), float)
 
 
@@ -84,18 +93,25 @@ def _pagerank(
     # Each iteration shrinks the change by the damping at least.
     needed = math.log(min(tol, 1) / 2, damping) if 0 < damping < 1 else 0
     left = limit = _PATIENCE + math.ceil(needed) if iterations is None else iterations
-    count, change, most = 4, 2.0, longest_burst(G)
+    count, rate = _BURST, 0.0
     while left:
-        count = min(count if iterations is None else most, most, left)
-        x, moved = yield keep(_walk(G, share, jump, x, damping, count))
+        count = min(count, left)
         left -= count
-        if iterations is None:
-            before, change = change, float((yield moved.sum()))
-            if change < tol:
-                return x
-            # Look again when it should be done, if it goes on at this rate.
-            if change < before:
-                count = math.ceil(count * math.log(tol / change) / math.log(change / before)) or 1
+        if iterations is not None:
+            x = yield keep(_walk(G, share, jump, x, damping, count)[-1])
+            continue
+        recent = _walk(G, share, jump, x, damping, count)
+        x, leap, moves = yield keep((recent[-1], *_extrapolate(*recent)))
+        *changes, hope = (yield moves).ravel().tolist()
+        change, count = changes[-1], _BURST
+        if change < tol:
+            return np.maximum(x, 0)
+        if hope < change:
+            x = leap
+        if change < changes[0]:
+            rate = math.log(change / changes[0]) / (len(changes) - 1)
+        if rate:  # Look again when it should be done, if it goes on like this.
+            count = min(count, 1 + int(math.log(tol / max(tol, min(hope, change))) / rate))
     if iterations is None:
         raise NotConverged(
             f"pagerank still changed by {change:.3g} after {limit:,} iterations, "
@@ -118,10 +134,9 @@ def _start(G: Tiles, jump: Tiles, damping: float) -> tuple[Tiles, Tiles]:
 
 
 @program
-def _walk(
-    G: Tiles, share: Tiles, jump: Tiles, x: Tiles, damping: float, count: int
-) -> tuple[Tiles, Tiles]:
-    """The ranks after ``count`` iterations, and how far the last one moved them."""
+def _walk(G: Tiles, share: Tiles, jump: Tiles, x: Tiles, damping: float, count: int) -> list[Tiles]:
+    """The ranks before and after each of ``count`` iterations: the last four of those."""
+    recent = [x]
     tiles = range(G.grid[0])
     for _ in range(count):
         old, x = x, Tiles.zeros(x)
@@ -131,10 +146,20 @@ def _walk(
             x[j] += G[i, j].T @ given[i]
         for j in tiles:
             x[j] = _jump(x[j], jump.broadcast(j, 0), *linked, damping=damping)
-    moved = Tiles.of(Layout(ONE, ONE, x.dtype))
+        recent.append(x)
+    return recent[-4:]
+
+
+@program
+def _extrapolate(*recent: Tiles) -> tuple[Tiles, Tiles]:
+    """The best blend of some iterates; and how far each moved, and then the same blend of moves."""
+    leap, tiles = recent[0].copy(), range(recent[0].grid[0])
+    gram = reduce(operator.add, (_gram(*(x[j] for x in recent)) for j in tiles))
+    moves = Tiles.of(Layout(ONE, Axis.of([(len(recent),)]), leap.dtype))
     for j in tiles:
-        moved[0] += _distance(x[j], old[j])
-    return x, moved
+        leap[j], sizes = _blend(gram, *(x[j] for x in recent))
+        moves[0, 0] += sizes
+    return leap, moves
 
 
 @operation(
@@ -169,6 +194,27 @@ def _jump(x: Dense, jump: Dense, *linked: Dense, damping: float) -> Dense:
     return x
 
 
-@operation(infer=lambda x, y: _NUMBER, check=RECOMPUTE)
-def _distance(x: Dense, y: Dense) -> Dense:
-    return np.asarray(np.abs(x - y).sum())
+@operation(infer=lambda *xs: Form((len(xs) - 1,), (len(xs) - 1,), float), check=RECOMPUTE)
+def _gram(*recent: Dense) -> Dense:
+    return np.asarray(sum(moves @ moves.T for _, _, moves in _pieces(recent)))
+
+
+@operation(infer=lambda _, *xs: (xs[0].fresh(), Form((1,), (len(xs),), float)), check=RECOMPUTE)
+def _blend(gram: Dense, *recent: Dense) -> tuple[Dense, Dense]:
+    # The parts sum to 1, and make the blend of the moves shortest. The ridge keeps them moderate.
+    ridge = 1e-12 * np.eye(len(gram))
+    parts = np.linalg.solve(gram / (gram.max() or 1) + ridge, np.ones(len(gram)))
+    parts /= parts.sum()
+    leap, sizes = buffers.empty(recent[0].shape, gram.dtype), np.zeros(len(recent))
+    for rows, ranks, moves in _pieces(recent):
+        leap[rows, 0] = parts @ ranks[1:]
+        sizes += [*np.abs(moves).sum(axis=1), np.abs(parts @ moves).sum()]
+    return leap, sizes
+
+
+def _pieces(recent: Sequence[Dense]) -> Iterator[tuple[slice, Dense, Dense]]:
+    """Some iterates and their differences, in pieces that stay in the cache."""
+    for top in range(0, len(recent[0]), _PIECE):
+        rows = slice(top, top + _PIECE)
+        ranks = np.stack([x[rows, 0] for x in recent])
+        yield rows, ranks, np.diff(ranks, axis=0)

@@ -1,3 +1,5 @@
+import sys
+
 import networkx as nx
 import numpy as np
 import pytest
@@ -29,7 +31,7 @@ def test_sinks_follow_the_personalization():
         assert ranks.compute() == expected(alpha=0.6, personalization={1: 3, 4: 1})
 
 
-@pytest.mark.parametrize("iterations", [0, 1, 70])
+@pytest.mark.parametrize("iterations", [0, 1, 15])
 def test_a_fixed_number_of_iterations(iterations):
     dense, x = S.toarray(), np.full(N, 1 / N)
     walk = np.array([row / row.sum() if row.any() else x for row in dense])
@@ -38,10 +40,17 @@ def test_a_fixed_number_of_iterations(iterations):
     assert pagerank(S, 0.99, iterations=iterations).compute() == pytest.approx(x, rel=1e-12)
 
 
-def test_a_walk_that_never_settles_says_so():
-    swing = path(3) + path(3).T
-    with pytest.raises(ml.NotConverged, match="after 1,000 iterations"):
-        pagerank(swing, damping=1).compute()
+def test_a_walk_that_never_settles_says_so(monkeypatch):
+    monkeypatch.setattr(sys.modules[pagerank.__module__], "_PATIENCE", 40)
+    with pytest.raises(ml.NotConverged, match="after 40 iterations"):
+        pagerank(path(500), damping=1, personalization={0: 1}).compute()
+
+
+def test_leaps_do_no_harm_where_the_error_goes_round_and_round():
+    ring = path(50) + csr_array(([1.0], ([49], [0])), shape=(50, 50))
+    decay = 0.85 ** np.arange(50)
+    ranks = pagerank(ring, personalization={0: 1}).compute()
+    assert np.abs(ranks - decay / decay.sum()).sum() < 1e-9
 
 
 @pytest.mark.parametrize("n", [0, 1, 5])
