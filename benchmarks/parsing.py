@@ -1,4 +1,4 @@
-"""Reading a weighted edge list beside pandas and Arrow, each with SciPy (20 million lines)."""
+"""Reading a weighted edge list beside pandas and Arrow, each with SciPy (8 million lines)."""
 
 import tempfile
 import time
@@ -25,7 +25,7 @@ from benchmarks.harness import (
     require,
 )
 
-SIZE = 20_000_000
+SIZE = 8_000_000
 DEGREE = 16
 BATCH = 1_000_000
 

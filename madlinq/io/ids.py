@@ -178,7 +178,11 @@ def positions(ids: Ids, among: Ids | int) -> Dense:
 def _looked_up(ids: Ids, labels: Ids) -> Dense:
     """Positions, or -1."""
     if labels.type != TEXT and not ids.null_count:
-        return _hashed(ids.to_numpy(), labels.to_numpy(), _GOLDEN)
+        wanted, known = ids.to_numpy(), labels.to_numpy()
+        if len(known) <= 8 * len(wanted) or (known[1:] < known[:-1]).any():
+            return _hashed(wanted, known, _GOLDEN)
+        found = np.searchsorted(known[:-1], wanted)  # A table would cost more than it saves.
+        return np.where(known[found] == wanted, found, -1)
     # The labels may be far more than the ids of one piece, so it is these that go into a table.
     encoded = pc.dictionary_encode(ids, null_encoding="encode")
     codes = pc.index_in(labels, encoded.dictionary).fill_null(-1).to_numpy()

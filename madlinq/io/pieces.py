@@ -43,8 +43,8 @@ _THREADS = min(os.cpu_count() or 1, 8)
 
 
 def piece_bytes(block_limit_bytes: int | None) -> int:
-    """How much to load at once. Parsing takes several times as much."""
-    return min(PIECE_BYTES, max(1 << 16, (block_limit_bytes or 1 << 62) // 4))
+    """How much to load at once. Buckets grow in number with the pieces, so these are large."""
+    return min(PIECE_BYTES, max(1 << 16, block_limit_bytes or PIECE_BYTES))
 
 
 class BadRow(Exception):
