@@ -13,6 +13,7 @@ import pyarrow as pa
 import pytest
 
 from madlinq import FaultDetected, frames
+from madlinq.frames import expressions
 from tests.frames import rig
 
 pytestmark = pytest.mark.usefixtures("one_thread")
@@ -108,6 +109,19 @@ def size(result):
     return len(result) if getattr(result, "ndim", 0) else 1
 
 
+def differs_from_pandas(frame, persist, alarm):
+    """Dask's join does lose some matches. One merge of the whole inputs is the witness."""
+    plan = expressions.plan([frame], [not persist])
+    [join] = [o for o in plan.operators if "join" in o.name and f"of {o.name} was" in str(alarm)]
+    a, b, found = (pd.concat(dask.get(plan.graph, k)) for k in [*join.inputs, join.outputs])
+    key = next(label for label in b if label.startswith("k"))
+    mark = next(iter({c for c in found if c.startswith("from")} - set(a)), False)
+    due = a.merge(b, how=join.name.split()[0], left_on="k", right_on=key, indicator=mark)
+    if mark and (due[mark] == "both").sum() != (found[mark] == "both").sum():
+        return True
+    return len(due) != len(found) or not due.count().equals(found[due.columns].count())
+
+
 def trial(seed):
     """Whether the query ran. Dask or pandas refuses about one in ten."""
     rng = random.Random(seed)
@@ -117,7 +131,11 @@ def trial(seed):
         expected = (frame.persist() if persist else frame).compute()
     except Exception:
         return False
-    result, report = frames.checked(frame, budget, persist=persist)
+    try:
+        result, report = frames.checked(frame, budget, persist=persist)
+    except FaultDetected as alarm:
+        assert differs_from_pandas(frame, persist, alarm), (seed, alarm)
+        return True
     assert size(result.compute() if persist else result) == size(expected), seed
     assert not report.faults, seed
     assert budget != "all" or not report.unchecked, (seed, report.operators)
