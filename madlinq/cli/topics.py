@@ -66,14 +66,14 @@ def topics(
     results.display(("topic", "terms"), rows, k)
 
 
-def _weighed(D: ml.Matrix) -> ml.Matrix:
+def _weighed(D: ml.Matrix) -> Any:
     """tf-idf, with each document at length 1. A logarithm keeps one much-used name from ruling."""
     import numpy as np
 
     if D.ndim != 2:
         raise ValueError(f"the counts must have two dimensions, but their shape is {D.shape}")
     spread = np.maximum(D.count_nonzero(axis=1, keepdims=True), 1)
-    weighed: ml.Matrix = np.log1p(D.astype(float)) * np.log(D.shape[1] / spread)
+    weighed: Any = np.log1p(D.astype(float)) * np.log(D.shape[1] / spread)
     return weighed.normalize(axis=0, ord=2)
 
 

@@ -34,7 +34,7 @@ def matrix_html(matrix: Matrix) -> str:
         "shape": _by(matrix.shape),
         "type": f"{matrix.dtype}, {'sparse' if matrix.sparse else 'dense'}",
         "size": f"{size} if it were dense" if matrix.sparse else size,
-        "tiles": f"{_by(layout.grid[sides])} of {_by(matrix.tile)}",
+        "tiles": f"{_by(list(layout.grid)[sides])} of {_by(matrix.tile)}",
         "blocks": _by(matrix.block),
         "state": "persisted"
         if is_persisted(expr.stage)

@@ -89,7 +89,7 @@ class Graph:
 
     def producers(self, tiles: NDArray[Any]) -> NDArray[Any]:
         if isinstance(self.output_starts, range):
-            return tiles - self.first_made
+            return np.asarray(tiles - self.first_made)
         return np.asarray(np.searchsorted(self.output_starts, tiles, "right") - 1)
 
     def last_readers(self) -> NDArray[np.int32]:
