@@ -110,13 +110,17 @@ def size(result):
 
 
 def differs_from_pandas(frame, persist, alarm):
-    """Dask's join does lose some matches. One merge of the whole inputs is the witness."""
+    """Dask does lose some matches, and missorts some huge integers. pandas is the witness."""
     plan = expressions.plan([frame], [not persist])
-    [join] = [o for o in plan.operators if "join" in o.name and f"of {o.name} was" in str(alarm)]
-    a, b, found = (pd.concat(dask.get(plan.graph, k)) for k in [*join.inputs, join.outputs])
+    [blamed] = [op for op in plan.operators if f"of {op.name} was" in str(alarm)]
+    *inputs, found = (pd.concat(dask.get(plan.graph, k)) for k in [*blamed.inputs, blamed.outputs])
+    if blamed.name.startswith("order by"):
+        keys = found[blamed.name.split()[2].strip(",")].dropna()
+        return not (keys.is_monotonic_increasing or keys.is_monotonic_decreasing)
+    a, b = inputs
     key = next(label for label in b if label.startswith("k"))
     mark = next(iter({c for c in found if c.startswith("from")} - set(a)), False)
-    due = a.merge(b, how=join.name.split()[0], left_on="k", right_on=key, indicator=mark)
+    due = a.merge(b, how=blamed.name.split()[0], left_on="k", right_on=key, indicator=mark)
     if mark and (due[mark] == "both").sum() != (found[mark] == "both").sum():
         return True
     return len(due) != len(found) or not due.count().equals(found[due.columns].count())
