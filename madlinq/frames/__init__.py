@@ -1,4 +1,4 @@
-"""Tables: Dask DataFrame programs whose relational operators are checked.
+"""Tables: matrices to and from them, and Dask programs whose relational operators are checked.
 
 Names load on first use, since Dask is an optional extra and slow to import.
 """
@@ -8,6 +8,8 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING
 
+from madlinq.frames.extra import needed_by
+
 if TYPE_CHECKING:
     from madlinq.frames.checking import checked, explain, map_rows
     from madlinq.frames.report import Report
@@ -15,19 +17,13 @@ if TYPE_CHECKING:
 __all__ = ["Report", "checked", "explain", "map_rows"]
 
 _HOMES = {"Report": "report", "checked": "checking", "explain": "checking", "map_rows": "checking"}
-_EXTRA = ("dask", "distributed", "lark", "pandas")
 
 
 def _load(name: str) -> object:
     if name not in _HOMES:
         raise AttributeError(f"module 'madlinq.frames' has no attribute {name!r}")
-    try:
+    with needed_by(f"frames.{name}"):
         module = importlib.import_module(f"madlinq.frames.{_HOMES[name]}")
-    except ModuleNotFoundError as error:
-        if str(error.name).partition(".")[0] not in _EXTRA:
-            raise
-        message = f"frames.{name} needs {error.name}: pip install 'madlinq[dask]'"
-        raise ModuleNotFoundError(message, name=error.name) from error
     value = globals()[name] = getattr(module, name)
     return value
 

@@ -263,6 +263,30 @@ class Matrix(Operators):
         """Run the plan and write the result, atomically, in the format that the name ends in."""
         Matrix(io.write(self._expr, self._ndim, path, *self._labels), 0).compute(**options)
 
+    def to_frame(
+        self,
+        kind: str = "pandas",
+        *,
+        row: str | None = None,
+        col: str | None = None,
+        value: str | None = None,
+        **options: Any,
+    ) -> Any:
+        """Run the plan, and give a table of ``"pandas"``, ``"polars"``, ``"arrow"`` or ``"dask"``.
+
+        A sparse matrix gives its non-zero entries, in columns named ``row``, ``col`` and ``value``.
+        A dense one keeps its shape, unless ``col`` or ``value`` asks for a list of its entries.
+        """
+        from madlinq.frames.exporting import to_frame
+
+        return to_frame(self, kind, row, col, value, options)
+
+    def to_dask(self, **options: Any) -> Any:
+        """Run the plan, and give a dense Dask array whose tasks read the result from the nodes."""
+        from madlinq.frames.exporting import to_dask
+
+        return to_dask(self, options)
+
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         if _asked_by_sparse_operator():
             return np.empty((), object)

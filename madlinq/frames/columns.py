@@ -1,0 +1,125 @@
+"""One table in memory, of pandas, Polars or Arrow, as triples or as numbers; and back again."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from madlinq.io import ids
+from madlinq.io.parquet import as_numbers
+from madlinq.io.pieces import BadRow
+from madlinq.io.triples import Triples
+from madlinq.matrix.labels import Labels
+from madlinq.ops import blocks
+from madlinq.ops.blocks import Block, Dense
+
+
+class Slab(NamedTuple):
+    """A dense part of a matrix, with the labels of its rows."""
+
+    numbers: Dense
+    labels: Labels = None
+
+
+class Names(NamedTuple):
+    """Of the columns of a table of triples."""
+
+    row: str
+    col: str
+    value: str
+
+
+def _is_arrow(table: Any) -> bool:
+    return isinstance(table, pa.Table)
+
+
+def names_of(table: Any) -> list[Any]:
+    return list(table.column_names if _is_arrow(table) else table.columns)
+
+
+def rows_of(table: Any, start: int, stop: int) -> Any:
+    return table[start:stop] if _is_arrow(table) else table.iloc[start:stop]
+
+
+def _column(table: Any, place: int) -> Any:
+    return table.column(place) if _is_arrow(table) else table.iloc[:, place]
+
+
+def _as_arrow(column: Any, name: Hashable) -> Any:
+    try:
+        values = column if isinstance(column, pa.ChunkedArray) else pa.array(column)
+    except (pa.ArrowException, OverflowError) as error:
+        raise BadRow(-1, f"the column {name!r} is not of one plain type: {error}") from None
+    return values.cast(values.type.value_type) if pa.types.is_dictionary(values.type) else values
+
+
+def _numbers(column: Any, name: Hashable) -> Dense:
+    dtype = getattr(column, "dtype", None)
+    if isinstance(dtype, np.dtype) and dtype.kind in "biufc":
+        return np.asarray(column)  # Arrow would take NaN for a null, and has no complex type.
+    values = _as_arrow(column, name)
+    if not len(values) and pa.types.is_null(values.type):
+        return np.empty(0, bool)  # An empty partition has no say in the type.
+    return as_numbers(values, str(name))
+
+
+def as_triples(places: Sequence[int], table: Any) -> Triples:
+    """The columns at these places are the row ids, the column ids and, if any, the values."""
+    names = names_of(table)
+    rows, cols = (ids.as_ids(_as_arrow(_column(table, k), names[k])) for k in places[:2])
+    return Triples(rows, cols, *(_numbers(_column(table, k), names[k]) for k in places[2:]))
+
+
+def as_slab(naming: int | None, places: Sequence[int], table: Any) -> Slab:
+    """The rows are named by the column at ``naming``, or else by the index if there is one."""
+    names = names_of(table)
+    columns = [_numbers(_column(table, k), names[k]) for k in places]
+    numbers = np.stack(columns, axis=1) if columns else np.empty((len(table), 0))
+    if naming is None:
+        return Slab(numbers, None if _is_arrow(table) else table.index.to_numpy())
+    labels = _as_arrow(_column(table, naming), names[naming])
+    if labels.null_count:
+        raise BadRow(ids.first(labels.is_null()), "an id is missing")
+    return Slab(numbers, labels.to_numpy(zero_copy_only=False))
+
+
+def listed(kind: str, names: Names, part: Block, rows: Dense, cols: Dense) -> Any:
+    """A table of the non-zero entries of a sparse part, or of all those of a dense one."""
+    if blocks.is_sparse(part):
+        entries = part.sorted_indices().tocoo()
+        i, j, values = (x[entries.data != 0] for x in (*entries.coords, entries.data))
+    else:
+        i, j, values = (x.ravel() for x in (*np.indices(part.shape), part))
+    if kind == "pandas":
+        import pandas as pd
+
+        # Through an Index, so that text has its type even where there are no entries.
+        columns = pd.Index(rows).take(i), pd.Index(cols).take(j), values
+        return pd.DataFrame(dict(zip(names, columns, strict=True)))
+    return _table(kind, [pa.array(rows).take(i), pa.array(cols).take(j), values], names)
+
+
+def spread(kind: str, title: str | None, part: Block, rows: Labels, cols: Sequence[Any]) -> Any:
+    """A table with a column for each of the part's. ``title`` is the name of the row labels."""
+    part = blocks.dense(part)
+    if kind == "pandas":
+        import pandas as pd
+
+        index = None if rows is None else pd.Index(rows, name=title)
+        return pd.DataFrame(part, index, cols)
+    index_name, index_column = ([], []) if rows is None else ([title or "row"], [rows])
+    return _table(kind, [*index_column, *part.T], [*index_name, *map(str, cols)])
+
+
+def _table(kind: str, columns: Sequence[Any], names: Sequence[str]) -> Any:
+    if len(set(names)) < len(names):
+        raise ValueError(f"several columns would have the same name, which {kind} cannot take")
+    table = pa.table(list(columns), list(names))
+    if kind == "arrow":
+        return table
+    import polars
+
+    return polars.from_arrow(table)

@@ -1,0 +1,119 @@
+"""A matrix as a table of pandas, Polars, Arrow or Dask, or as a Dask array."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from madlinq.frames import columns
+from madlinq.frames.columns import Names
+from madlinq.frames.extra import needed_by
+from madlinq.frames.lending import Loan
+from madlinq.matrix.labels import Labels
+from madlinq.matrix.matrix import Matrix, axes_for
+from madlinq.ops import blocks, retiling
+from madlinq.ops.blocks import Block, Dense
+
+_KINDS = ("pandas", "polars", "arrow", "dask")
+
+
+class _Task:
+    """Dask does not look inside it, so nothing is read or pickled in order to name it."""
+
+    def __init__(self, load: Callable[[], Block], shape: Callable[[Block], Any], name: str) -> None:
+        self._load, self._shape, self._name = load, shape, name
+
+    def __call__(self) -> Any:
+        return self._shape(self._load())
+
+    def __dask_tokenize__(self) -> str:
+        return self._name
+
+
+def to_frame(
+    A: Matrix, kind: str, row: str | None, col: str | None, value: str | None, options: Any
+) -> Any:
+    if kind not in _KINDS:
+        raise ValueError(f"kind must be one of {', '.join(map(repr, _KINDS))}, not {kind!r}")
+    if not A.ndim:
+        raise ValueError("a Matrix of no dimensions is no table; use .item()")
+    names = Names(row or "row", col or "col", value or "value")
+    as_list = A.ndim == 2 and (A.sparse or col is not None or value is not None)
+    if as_list and len(set(names)) < len(names):
+        raise ValueError(f"{tuple(names)} are not 3 different names")
+    each = "pandas" if kind == "dask" else kind
+    height, width = A._expr.layout.shape
+    # Positions stand in for labels, since a partition cannot tell where it starts.
+    numbered = as_list or kind == "dask"
+
+    def shaper(rows: range, cols: range) -> Callable[[Block], Any]:
+        down = _along(A.row_labels, rows) if numbered else A.row_labels
+        across = _along(A.col_labels, cols) if A.ndim == 2 else [names.value]
+        if as_list:
+            return partial(columns.listed, each, names, rows=down, cols=across)
+        return partial(columns.spread, each, row, rows=down, cols=across)
+
+    with needed_by("to_frame"):
+        __import__({"arrow": "pyarrow", "dask": "dask.dataframe"}.get(kind, kind))
+    whole = shaper(range(height), range(width))
+    if kind != "dask":
+        return whole(Matrix(A._expr, 2).compute(**options))
+    import dask.dataframe as dd
+
+    if not A.size:
+        return dd.from_pandas(whole(np.empty((height, width), A.dtype)), 1, sort=False)
+    loan = Loan(A._expr, options)
+    down, across = loan.layout.rows.starts, loan.layout.cols.starts
+    strips = _singly(len(across) - 1) if as_list else [range(len(across) - 1)]
+    tasks = [
+        _Task(
+            loan.part(i, j),
+            shaper(range(down[i.start], down[i.stop]), range(across[j.start], across[j.stop])),
+            f"{loan.mark} {i} {j}",
+        )
+        for i, j in product(_singly(len(down) - 1), strips)
+    ]
+    sampled = 1 if as_list else width
+    meta = shaper(range(1), range(sampled))(np.ones((1, sampled), A.dtype)).iloc[:0]
+    return dd.from_map(_run, tasks, meta=meta, label="from-madlinq", enforce_metadata=False)
+
+
+def to_dask(A: Matrix, options: Any) -> Any:
+    with needed_by("to_dask"):
+        import dask.array as da
+    if not A.size:
+        return da.zeros(A.shape, dtype=A.dtype)
+    # A sparse matrix's own tiles may be far too large to fill.
+    expr = (
+        retiling.retile(A._expr, *axes_for(A.shape, A.dtype, None, None)) if A.sparse else A._expr
+    )
+    loan = Loan(expr, options)
+    name, layout = f"from-madlinq-{loan.mark}", loan.layout
+    graph = {
+        (name, *(i.start, j.start)[: A.ndim]): (
+            _Task(loan.part(i, j), partial(_chunk, A.ndim), f"{name} {i} {j}"),
+        )
+        for i, j in product(*map(_singly, layout.grid))
+    }
+    chunks = tuple(tuple(map(sum, axis.cuts)) for axis in (layout.rows, layout.cols))
+    return da.Array(graph, name, chunks[: A.ndim], meta=np.empty((0,) * A.ndim, A.dtype))
+
+
+def _along(labels: Labels, span: range) -> Dense:
+    return np.arange(span.start, span.stop) if labels is None else labels[span.start : span.stop]
+
+
+def _singly(count: int) -> Sequence[range]:
+    return [range(k, k + 1) for k in range(count)]
+
+
+def _run(task: _Task) -> Any:
+    return task()
+
+
+def _chunk(ndim: int, part: Block) -> Dense:
+    return blocks.dense(part).reshape(part.shape[:ndim])
