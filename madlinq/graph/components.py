@@ -61,7 +61,7 @@ def _hook(G: Tiles, parent: Tiles) -> Tiles:
     return scatter(least, parent, least)
 
 
-def _on_cycles(G: Matrix) -> Generator[Any, Any, Matrix]:
+def _on_cycles(G: Matrix) -> Generator[Any, Any, Any]:
     """The arcs of ``G`` whose ends are in one strong component."""
     # Each line permutes the integers below FAR, so no two vertices get one rank.
     rank = vertices(G)

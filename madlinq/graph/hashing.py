@@ -22,4 +22,4 @@ def hashed(key: Any, counter: Any) -> NDArray[np.uint64]:
         words ^= words >> np.uint64(shift)
         words *= np.uint64(factor)
     words ^= words >> np.uint64(31)
-    return words
+    return np.asarray(words, np.uint64)
