@@ -34,6 +34,8 @@ _COMPLETE = Program(complete, Tiles, "map", check=RECOMPUTE, reads_all=lambda _:
 
 @operation(blocks=complete, sparse=True, check=RECOMPUTE)
 def _hermitian(a: Block) -> Block:
+    below: Block
+    diagonal: Block
     if blocks.is_sparse(a):
         from scipy.sparse import diags_array, tril
 

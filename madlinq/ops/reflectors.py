@@ -9,6 +9,7 @@ LAPACK's own ``gemqrt`` would want the other matrix by columns, and is slower.
 from __future__ import annotations
 
 import ctypes
+from typing import Any
 
 import numpy as np
 from scipy.linalg import get_lapack_funcs
@@ -68,7 +69,8 @@ def with_other_signs(*tiles: Dense, triangular: bool = False) -> tuple[Dense, De
     """As ``of_tile`` or ``of_pair``, but such that the diagonal of ``r`` is positive."""
     stack = np.vstack(tiles)
     k, length = min(stack.shape), len(tiles[-1])
-    factored, scales, _ = get_lapack_funcs("geqrfp", [stack])(stack)
+    geqrfp: Any = get_lapack_funcs("geqrfp", [stack])
+    factored, scales, _ = geqrfp(stack)
     v = np.tril(factored[:, :k], -1) + np.eye(len(stack), k, dtype=stack.dtype)
     packed = _transposed(v[-length:], packed_shape(k, length)[1])
     for columns, _, t in _groups(packed, NARROW):
