@@ -27,6 +27,7 @@ if TYPE_CHECKING:
         tile_op,
         zeros,
     )
+    from madlinq.net.tls import TLS
     from madlinq.node import Node
     from madlinq.ops.tile import Tile, Tiles
     from madlinq.scheduler import Scheduler
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
     __version__: str
 
 __all__ = [
+    "TLS",
     "AsyncClient",
     "Client",
     "FaultDetected",
@@ -72,6 +74,7 @@ _HOMES = {
     **dict.fromkeys(("FaultDetected", "InputError", "JobFailed", "NotConverged"), "errors"),
     **dict.fromkeys(("Tile", "Tiles"), "ops.tile"),
     "Node": "node",
+    "TLS": "net.tls",
     "Scheduler": "scheduler",
 }
 """Where each name is defined, if not in ``matrix``."""

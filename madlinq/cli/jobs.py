@@ -32,6 +32,9 @@ class Cluster:
     address: Annotated[
         str | None, _option("HOST:PORT", "Use a running cluster; also MADLINQ_ADDRESS.")
     ] = None
+    tls_ca: Annotated[
+        str | None, _option("FILE", "Reach it by TLS, trusting this; also MADLINQ_TLS_CA.")
+    ] = None
     nodes: Annotated[int | None, _option("N", "Start node processes on this machine.", min=1)] = (
         None
     )
@@ -39,7 +42,12 @@ class Cluster:
     memory: Annotated[str | None, _option("SIZE", "Memory for each node, such as 8GB.")] = None
     spill_dir: Annotated[str | None, _option("DIR", "Where blocks go when memory is full.")] = None
     check: Annotated[
-        str | None, _option("SHARE", "The budget for checks: a share of the job, 0 or 'all'.")
+        str | None,
+        _option(
+            "SHARE",
+            "The budget for checks: a share of the job, 0 or 'all'.",
+            envvar="MADLINQ_CHECK",
+        ),
     ] = None
     report: Annotated[
         str | None, _option("FILE.html", "Save a page that shows how the jobs ran, or failed.")
@@ -57,6 +65,7 @@ class Cluster:
                 threads=self.threads,
                 memory=self.memory,
                 spill_dir=self.spill_dir,
+                tls=ml.TLS(ca=self.tls_ca) if self.tls_ca else None,
             ) as client,
         ):
             client._session.on_submit = note

@@ -24,6 +24,10 @@ def status(
             metavar="HOST:PORT", help="The cluster; else MADLINQ_ADDRESS, or this host's."
         ),
     ] = None,
+    tls_ca: Annotated[
+        str | None,
+        typer.Option(metavar="FILE", help="Use TLS, trusting this authority; else MADLINQ_TLS_CA."),
+    ] = None,
     json: Annotated[bool, typer.Option("--json", help="Print all that is known, as JSON.")] = False,
 ) -> None:
     """Show a running cluster's nodes, jobs and troubles."""
@@ -34,11 +38,13 @@ def status(
     from madlinq.dashboard.page import to_json
     from madlinq.net.auth import resolve_token
     from madlinq.net.tcp import split_address
+    from madlinq.net.tls import TLS, resolve_tls
 
     with reported():
         address = address or os.environ.get("MADLINQ_ADDRESS") or DEFAULT_LISTEN
         split_address(address)
-        overview = asyncio.run(inquire(address, resolve_token(None)))
+        tls = resolve_tls(TLS(ca=tls_ca) if tls_ca else None)
+        overview = asyncio.run(inquire(address, resolve_token(None), tls))
         if json:
             typer.echo(to_json(overview))
         else:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from madlinq.client import defaults
 from madlinq.client.job import Job, Lazy
 from madlinq.client.session import Session
 from madlinq.net.messages import NodeInfo
+from madlinq.net.tls import TLS
 
 
 class AsyncClient:
@@ -27,8 +28,9 @@ class AsyncClient:
         memory: int | str | None = None,
         spill_dir: str | os.PathLike[str] | None = None,
         token: str | None = None,
+        tls: TLS | Literal[False] | None = None,
     ) -> None:
-        self._session = Session(address, nodes, threads, memory, spill_dir, token)
+        self._session = Session(address, nodes, threads, memory, spill_dir, token, tls)
 
     @property
     def address(self) -> str:

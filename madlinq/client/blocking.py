@@ -7,7 +7,7 @@ import atexit
 import os
 import threading
 from collections.abc import Coroutine, Sequence
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import uvloop
 
@@ -15,6 +15,7 @@ from madlinq.client import defaults
 from madlinq.client.job import Job, Lazy
 from madlinq.client.session import Session
 from madlinq.net.messages import NodeInfo
+from madlinq.net.tls import TLS
 
 _entered: defaults.Entered[Client] = defaults.Entered("clients")
 
@@ -36,8 +37,9 @@ class Client:
         memory: int | str | None = None,
         spill_dir: str | os.PathLike[str] | None = None,
         token: str | None = None,
+        tls: TLS | Literal[False] | None = None,
     ) -> None:
-        self._session = Session(address, nodes, threads, memory, spill_dir, token)
+        self._session = Session(address, nodes, threads, memory, spill_dir, token, tls)
         self._pid = os.getpid()
         self._closing = threading.Lock()
         self._loop = uvloop.new_event_loop()

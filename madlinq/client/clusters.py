@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from madlinq.net.actor import Actor
 from madlinq.net.memory import MemoryTransport
 from madlinq.net.messages import NodeInfo
+from madlinq.net.tls import TLS, environment
 from madlinq.node import steps
 from madlinq.node.daemon import NodeCore
 from madlinq.node.disk import SpillFolder, spill_parent, sweep
@@ -67,12 +68,12 @@ class Embedded:
 class Local:
     """A scheduler on the client's loop, and node processes that end when this one does."""
 
-    def __init__(self, size: NodeSize, token: str) -> None:
+    def __init__(self, size: NodeSize, token: str, tls: TLS | None) -> None:
         spill_parent(size.spill_dir)
         self.processes: dict[str, subprocess.Popen[bytes]] = {}
         self._size = size
-        self._token = token
-        self._scheduler = Scheduler(token=token, dashboard=None)
+        self._secrets = {"MADLINQ_TOKEN": token, **environment(tls)}
+        self._scheduler = Scheduler(token=token, tls=tls or False, dashboard=None)
         self.state = self._scheduler._core.state
         self.actors = [self._scheduler._actor]
 
@@ -99,10 +100,12 @@ class Local:
         command = [sys.executable, "-m", "madlinq.node", "--quiet", "--with-parent"]
         # The nodes must find the modules that the user's functions come from.
         path = os.pathsep.join(os.path.abspath(folder) for folder in sys.path)
+        # The addresses in the environment are those of another cluster.
+        own = {**self._secrets, "MADLINQ_ADVERTISE": "", "MADLINQ_NODE_LISTEN": ""}
         self.processes[name] = subprocess.Popen(
             command + [f"--{flag}={value}" for flag, value in flags.items()],
             stdin=subprocess.PIPE,
-            env={**os.environ, "MADLINQ_TOKEN": self._token, "PYTHONPATH": path},
+            env={**os.environ, **own, "PYTHONPATH": path},
             start_new_session=True,  # Ctrl-C is for the client, which then cancels its job.
         )
 

@@ -10,7 +10,7 @@ import threading
 import warnings
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError, Future
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from madlinq.client.clusters import Embedded, Local, NodeSize
 from madlinq.client.core import ClientCore, JobEnded, JobState, NodesChanged, Unreached
@@ -21,6 +21,7 @@ from madlinq.net.actor import Actor
 from madlinq.net.auth import resolve_token
 from madlinq.net.messages import Leave, NodeInfo
 from madlinq.net.tcp import TcpTransport, split_address
+from madlinq.net.tls import TLS, resolve_tls
 from madlinq.net.transport import Transport
 from madlinq.node import resources
 from madlinq.plan.identity import fresh_token
@@ -50,6 +51,7 @@ class Session:
         memory: int | str | None,
         spill_dir: str | os.PathLike[str] | None,
         token: str | None,
+        tls: TLS | Literal[False] | None = None,
     ) -> None:
         if not isinstance(address, str | None):
             raise TypeError(f'an address is like "head:7400"; did you mean nodes={address!r}?')
@@ -60,6 +62,11 @@ class Session:
                 "so they cannot go with the address of a running cluster"
             )
         self.address = address or (None if sized else os.environ.get("MADLINQ_ADDRESS")) or ""
+        if not self.address:
+            nodes = _count_from("MADLINQ_NODES") if nodes is None else nodes
+            threads = _count_from("MADLINQ_THREADS") if threads is None else threads
+            memory = (os.environ.get("MADLINQ_MEMORY") or None) if memory is None else memory
+            spill_dir = spill_dir or os.environ.get("MADLINQ_SPILL_DIR") or None
         self.nodes: tuple[NodeInfo, ...] = ()
         self.on_submit: Callable[[JobReport], object] = lambda report: None
         self._cluster: Embedded | Local | None = None
@@ -70,7 +77,7 @@ class Session:
         if self.address:
             split_address(self.address)
             self._token = resolve_token(token)
-            self._transport = TcpTransport(self._token)
+            self._transport = TcpTransport(self._token, resolve_tls(tls))
         else:
             sharing = max(1, self._wanted_nodes)
             threads = resources.threads_for(threads, sharing)
@@ -80,8 +87,11 @@ class Session:
                 self._transport = self._cluster.transport
             else:
                 token = resolve_token(token) if token is not None else _default_token()
-                self._cluster = Local(size, token)
-                self._transport = TcpTransport(token)
+                secure = resolve_tls(tls)
+                if tls is None and secure is not None and not secure.cert:
+                    secure = None  # An authority alone is there for reaching other clusters.
+                self._cluster = Local(size, token, secure)
+                self._transport = TcpTransport(token, secure)
         self._running: tuple[ClientCore, Actor] | None = None
         self._jobs: dict[JobState, tuple[Future[Any], Callable[[tuple[Any, ...]], Any]]] = {}
         self._lock = threading.Lock()
@@ -269,6 +279,13 @@ class Session:
     def _fail_jobs(self, error: BaseException) -> None:
         while self._jobs:
             self._jobs.popitem()[1][0].set_exception(error)
+
+
+def _count_from(variable: str) -> int | None:
+    text = os.environ.get(variable, "").strip()
+    if text and not text.isdecimal():
+        raise ValueError(f"{variable} must be a whole number, not {text!r}")
+    return int(text) if text else None
 
 
 def _default_token() -> str:

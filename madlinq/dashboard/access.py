@@ -45,11 +45,14 @@ def link(url: str, token: str, scheduler: str = "") -> str:
         return url
     if host in LOOPBACK_FOR:
         host = socket.gethostname()
-        # As a number, since the dashboard may not know itself by the name that we know.
         with contextlib.suppress(OSError, ValueError):
-            found = socket.getaddrinfo(*split_address(scheduler), type=socket.SOCK_STREAM)
-            host = str(min(found, key=lambda entry: entry[0] != socket.AF_INET)[4][0])
-            host = LOOPBACK_FOR.get(host, host)
+            dialled = split_address(scheduler)[0]
+            # As a number, since the dashboard may not know itself by the name that we know. But a
+            # certificate is for a name.
+            if parts.scheme != "https":
+                found = socket.getaddrinfo(dialled, 0, type=socket.SOCK_STREAM)
+                dialled = str(min(found, key=lambda entry: entry[0] != socket.AF_INET)[4][0])
+            host = LOOPBACK_FOR.get(dialled, dialled)
     return f"{parts.scheme}://{join_address(host, port)}/?token={read_key(token)}"
 
 

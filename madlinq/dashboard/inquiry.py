@@ -10,6 +10,7 @@ from madlinq.net.actor import Actor
 from madlinq.net.core import Core
 from madlinq.net.messages import Inquire, Overview
 from madlinq.net.tcp import TcpTransport
+from madlinq.net.tls import TLS
 
 _PATIENCE_S = 5.0
 
@@ -29,9 +30,9 @@ class _Inquirer(Core):
         self.outbox.notify(reason.rpartition(f"{self._scheduler}: ")[2])
 
 
-async def inquire(address: str, token: str) -> dict[str, Any]:
+async def inquire(address: str, token: str, tls: TLS | None = None) -> dict[str, Any]:
     answers: asyncio.Queue[Overview | str] = asyncio.Queue()
-    actor = Actor(_Inquirer(address), TcpTransport(token), on_notice=answers.put_nowait)
+    actor = Actor(_Inquirer(address), TcpTransport(token, tls), on_notice=answers.put_nowait)
     await actor.start()
     try:
         answer = await asyncio.wait_for(answers.get(), _PATIENCE_S)

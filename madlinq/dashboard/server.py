@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import asyncio
 import importlib
-import os
 import socket
 from collections.abc import Iterable
 from ssl import SSLContext
 
 from madlinq.dashboard.access import Access, is_loopback, link
-from madlinq.net.tcp import join_address, split_address
+from madlinq.net.tcp import join_address, open_port, split_address, why_not
 from madlinq.net.uplink import LOOPBACK_FOR
 from madlinq.scheduler.state import State
 
@@ -26,17 +25,23 @@ class Dashboard:
         *,
         ssl: SSLContext | None = None,
         names: Iterable[str] = (),
+        advertise: str | None = None,
     ) -> None:
-        """``names`` are those that browsers may call it by, beside its own and its addresses."""
+        """``names`` are those that browsers may call it by, beside its own and its addresses.
+
+        Off loopback, its address has the host to ``advertise``.
+        """
         self._state = state
         self._ssl = ssl
         self._socket = _bind(listen)
         self._serving: asyncio.Task[None] | None = None
         host, port = self._socket.getsockname()[:2]
         given = split_address(listen)[0]
-        self._access = Access(host, token, [given, *names])
+        self._access = Access(host, token, filter(None, [given, advertise, *names]))
         # A name may stand for loopback, and whether a key is needed must be plain from the address.
         shown = host if is_loopback(host) or host in LOOPBACK_FOR else given
+        if advertise and not is_loopback(host) and not is_loopback(advertise):
+            shown = advertise
         state.dashboard = f"{'https' if ssl else 'http'}://{join_address(shown, port)}/"
         self.url = link(state.dashboard, token)
 
@@ -70,11 +75,9 @@ class Dashboard:
 def _bind(address: str) -> socket.socket:
     host, port = split_address(address)
     try:
-        found = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
-        family, *_, place = min(found, key=lambda entry: entry[0] != socket.AF_INET)
-        bound = socket.create_server(place, family=family)
+        bound = open_port(socket.getaddrinfo(host, port, type=socket.SOCK_STREAM))
     except OSError as error:
-        cause = error if isinstance(error, socket.gaierror) else os.strerror(error.errno or 0)
+        cause = why_not(error)
         raise OSError(error.errno, f"cannot serve the dashboard on {address}: {cause}") from None
     bound.setblocking(False)
     return bound

@@ -1,8 +1,9 @@
 """The handshake that opens every connection, with no I/O, and where the token comes from.
 
 Both sides send a hello: magic, version, nonce. The dialler then sends its proof, an HMAC of its
-role and both hellos. The listener answers a good proof with its own, and a bad one with zeros, so
-a stranger who dials learns nothing to test guesses against. Every piece has a fixed size.
+role, both hellos and any TLS certificate. The listener answers a good proof with its own, and a bad
+one with zeros, so a stranger who dials learns nothing to test guesses against. Every piece has a
+fixed size.
 """
 
 import contextlib
@@ -19,6 +20,7 @@ PROTOCOL_VERSION = 1
 _MAGIC = b"madlinq\n"
 _HELLO = struct.Struct("<8sI32s")
 _PROOF_BYTES = 32
+_TLS_RECORDS = (b"\x15", b"\x16")
 
 
 class HandshakeError(Exception):
@@ -30,11 +32,17 @@ class HandshakeError(Exception):
         """What to send before closing, so that the peer knows too."""
 
 
+def starts_hello(data: bytes) -> bool:
+    return _MAGIC.startswith(data[: len(_MAGIC)])
+
+
 class Handshake:
     """One side of it: send ``hello``, then :meth:`receive` until ``wanted_bytes`` is 0."""
 
     def __init__(self, token: str, *, dialler: bool) -> None:
         self.hello = _HELLO.pack(_MAGIC, PROTOCOL_VERSION, secrets.token_bytes(32))
+        self.certificate = b""
+        """Under TLS, the listener's. The proofs cover it."""
         self._key = token.encode(errors="surrogateescape")
         self._dialler = dialler
         self._heard = b""
@@ -50,7 +58,12 @@ class Handshake:
         if not 0 < len(data) <= self.wanted_bytes:
             raise ValueError(f"got {len(data)} bytes when at most {self.wanted_bytes} are wanted")
         heard, reply = self._heard + data, b""
-        if not _MAGIC.startswith(heard[: len(_MAGIC)]):
+        if heard.startswith(_TLS_RECORDS):
+            raise HandshakeError(
+                "the peer uses TLS and this process does not: give it --tls-ca, or MADLINQ_TLS_CA"
+                + ("" if self._dialler else ", and a certificate")
+            )
+        if not starts_hello(heard):
             raise HandshakeError("the peer does not speak madlinq's protocol")
         if len(heard) == _HELLO.size:
             _, version, _ = _HELLO.unpack(heard)
@@ -75,9 +88,8 @@ class Handshake:
 
     def _proof(self, their_hello: bytes, *, of_dialler: bool) -> bytes:
         hellos = self.hello + their_hello if self._dialler else their_hello + self.hello
-        return hmac.digest(
-            self._key, (b"dialler" if of_dialler else b"listener") + hellos, "sha256"
-        )
+        role = b"dialler" if of_dialler else b"listener"
+        return hmac.digest(self._key, role + hellos + self.certificate, "sha256")
 
 
 def resolve_token(token: str | None) -> str:

@@ -7,7 +7,9 @@ its core decides when silence means death.
 
 import asyncio
 import logging
+import os
 import socket
+import ssl
 from collections import deque
 from collections.abc import Callable
 from typing import Any, cast
@@ -15,6 +17,7 @@ from typing import Any, cast
 from madlinq.net.auth import Handshake, HandshakeError
 from madlinq.net.core import Closed, Received, Sent
 from madlinq.net.frames import Decoder, FrameError, encode
+from madlinq.net.tls import Cipher
 from madlinq.net.transport import Link
 
 log = logging.getLogger("madlinq.net")
@@ -41,13 +44,27 @@ _TCP_OPTIONS = {
 }
 
 
+def _cause(error: BaseException) -> str:
+    """asyncio's own text for a failed call names the address, and not what went wrong."""
+    number = error.errno if isinstance(error, OSError) else None
+    return os.strerror(number) if number and number > 0 else str(error)
+
+
 class Connection(Link, asyncio.BufferedProtocol):
-    def __init__(self, handshake: Handshake, on_trusted: Callable[["Connection"], None]) -> None:
+    def __init__(
+        self,
+        handshake: Handshake,
+        cipher: Cipher | None,
+        on_trusted: Callable[["Connection"], None] = lambda link: None,
+        on_refused: Callable[[str, str], None] = lambda host, reason: None,
+    ) -> None:
         super().__init__()
+        self._cipher = cipher
+        self._on_refused = on_refused
         self._loop = asyncio.get_running_loop()
         self._handshake = handshake
         self._on_trusted = on_trusted
-        self._peer = "a peer"
+        self._peer = self._host = "a peer"
         self._dialling: asyncio.Task[Any] | None = None
         self._socket: asyncio.Transport | None = None
         self._deadline: asyncio.TimerHandle | None = None
@@ -74,7 +91,7 @@ class Connection(Link, asyncio.BufferedProtocol):
             # The loop has closed any socket that it made, and uvloop does so without a word.
             self._socket = None
         elif (error := task.exception()) is not None:
-            self.end(f"cannot connect: {error}", fatal=not isinstance(error, OSError))
+            self.end(f"cannot connect: {_cause(error)}", fatal=not isinstance(error, OSError))
         self._settle()
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
@@ -85,7 +102,7 @@ class Connection(Link, asyncio.BufferedProtocol):
             self._socket.abort()
             return
         if self._dialling is None:
-            self._peer = f"{peer[0]} port {peer[1]}"
+            self._host, self._peer = peer[0], f"{peer[0]} port {peer[1]}"
         self._set_deadline(HANDSHAKE_TIMEOUT_S, "no handshake")
         try:
             raw = transport.get_extra_info("socket")
@@ -98,40 +115,68 @@ class Connection(Link, asyncio.BufferedProtocol):
             return
         # With no allowance, not being paused means that the loop holds none of our buffers.
         self._socket.set_write_buffer_limits(high=0, low=0)
-        self._socket.write(self._handshake.hello)
+        self._socket.write(self._cipher.output() if self._cipher else self._handshake.hello)
 
     def get_buffer(self, sizehint: int) -> memoryview:
+        return self._cipher.inbox if self._cipher else self._plain_buffer()
+
+    def _plain_buffer(self) -> memoryview:
         if self._decoder is not None:
             return self._decoder.get_buffer()
         return self._greeting[: self._handshake.wanted_bytes or None]
 
     def buffer_updated(self, nbytes: int) -> None:
-        if self._ended or self._socket is None:
+        transport = self._socket
+        if self._ended or transport is None or (self._hung_up and self._decoder is not None):
             return
-        if self._decoder is None:
-            self._greet(self._socket, bytes(self._greeting[:nbytes]))
-        elif not self._hung_up:
-            self._progress = True
-            try:
-                for message in self._decoder.buffer_updated(nbytes):
-                    self.post(Received(self.number, message))
-            except FrameError as error:
-                log.warning("closing the link with %s: %s", self._peer, error)
-                self.end(str(error))
-
-    def _greet(self, transport: asyncio.Transport, data: bytes) -> None:
+        self._progress = True
         try:
-            transport.write(self._handshake.receive(data))
+            if self._cipher is None:
+                self._take(transport, nbytes)
+            else:
+                self._decrypt(transport, self._cipher, nbytes)
         except HandshakeError as error:
-            log.info("no link with %s: %s", self._peer, error)
-            transport.write(error.reply)
+            self._on_refused(self._host, str(error))
+            if self._cipher is not None and self._cipher.ready:
+                self._write(transport, error.reply)
+            else:
+                transport.write(error.reply)
             self.end(str(error), fatal=True)
+        except (FrameError, ssl.SSLError) as error:
+            if self._decoder is not None:
+                log.warning("closing the link with %s: %s", self._peer, error)
+            self.end(str(error))
+
+    def _decrypt(self, transport: asyncio.Transport, cipher: Cipher, nbytes: int) -> None:
+        was_ready = cipher.ready
+        cipher.feed(nbytes)
+        if not was_ready:
+            transport.write(cipher.output())
+            if cipher.ready:
+                self._handshake.certificate = cipher.certificate
+                self._write(transport, self._handshake.hello)
+        while not self._ended and (nbytes := cipher.read_into(self._plain_buffer())):
+            self._take(transport, nbytes)
+
+    def _take(self, transport: asyncio.Transport, nbytes: int) -> None:
+        if self._decoder is not None:
+            for message in self._decoder.buffer_updated(nbytes):
+                self.post(Received(self.number, message))
             return
+        self._write(transport, self._handshake.receive(bytes(self._greeting[:nbytes])))
         if not self._handshake.wanted_bytes:
             self._set_deadline(None)
             self._decoder = Decoder()
+            if self._cipher is not None:
+                self._cipher.trust()
             self._on_trusted(self)
             self._flush_soon()
+
+    def _write(self, transport: asyncio.Transport, data: bytes | memoryview) -> None:
+        try:
+            transport.write(self._cipher.seal(data) if self._cipher else data)
+        except ssl.SSLError as error:
+            self.end(str(error))
 
     def take_progress(self) -> bool:
         progress, self._progress = self._progress, False
@@ -192,7 +237,7 @@ class Connection(Link, asyncio.BufferedProtocol):
             else:
                 data = self._next_write()
                 written += len(data)
-                transport.write(data)
+                self._write(transport, data)
 
     def _next_write(self) -> bytes | memoryview:
         queue, short, size = self._queue, [], 0
@@ -252,7 +297,7 @@ class Connection(Link, asyncio.BufferedProtocol):
     def _settle(self) -> None:
         if not self._ended or self._socket is not None:
             return
-        self._decoder = None
+        self._decoder = self._cipher = None
         while self._queue:
             if isinstance(item := self._queue.popleft(), Sent):
                 self.post(item)

@@ -1,19 +1,33 @@
 """Links between processes: addresses, listening and dialling."""
 
 import asyncio
+import errno
+import logging
 import os
 import socket
 from collections.abc import Callable
+from time import monotonic
 from typing import Any
 
 from madlinq.net.auth import Handshake
 from madlinq.net.connection import Connection
+from madlinq.net.tls import TLS, Cipher, Credentials
 from madlinq.net.transport import Link, Listener
+
+log = logging.getLogger("madlinq.net")
 
 MAX_UNAUTHENTICATED = 256
 """Of one listener. The oldest makes room, so that silent strangers cannot lock the door."""
+MAX_AUTHENTICATED = 4096
+"""Of one listener. One more is closed, and dials again."""
 
 _BACKLOG = 512
+_LOG_EVERY_S = 60.0
+_LOG_LINES = 20
+_ADVICE = {
+    errno.EADDRINUSE: " (stop what listens there, or choose another port)",
+    errno.EADDRNOTAVAIL: " (it is not one of this machine's addresses)",
+}
 
 
 def split_address(address: str) -> tuple[str, int]:
@@ -31,6 +45,27 @@ def join_address(host: str, port: int) -> str:
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
+def split_host(address: str) -> tuple[str, int]:
+    """Like :func:`split_address`, but the port may be left out, and is then 0."""
+    bare = address.endswith("]") or (address.count(":") != 1 and not address.startswith("["))
+    return split_address(join_address(address.strip("[]"), 0) if bare else address)
+
+
+def open_port(found: list[Any], backlog: int | None = None) -> socket.socket:
+    """Listen on one of the addresses that a name resolved to. ``::`` takes IPv4 too."""
+    family, *_, place = min(found, key=lambda entry: entry[0] != socket.AF_INET)
+    both = place[0] == "::" and socket.has_dualstack_ipv6()
+    # This sets SO_REUSEADDR, without which a killed scheduler could not restart at its address.
+    return socket.create_server(place, family=family, backlog=backlog, dualstack_ipv6=both)
+
+
+def why_not(error: OSError) -> str:
+    """Why a port cannot be had, and what to do about it."""
+    if isinstance(error, socket.gaierror):  # The resolver's error numbers are not the system's.
+        return str(error)
+    return os.strerror(error.errno or 0) + _ADVICE.get(error.errno or 0, "")
+
+
 async def _bind(host: str, port: int) -> socket.socket:
     """Bind one socket, since a host's several addresses would each get their own port for 0."""
     found: list[Any]
@@ -38,15 +73,21 @@ async def _bind(host: str, port: int) -> socket.socket:
         found = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM, flags=socket.AI_NUMERICHOST)
     except socket.gaierror:
         found = await asyncio.get_running_loop().getaddrinfo(host, port, type=socket.SOCK_STREAM)
-    family, *_, place = min(found, key=lambda entry: entry[0] != socket.AF_INET)
-    # This sets SO_REUSEADDR, without which a killed scheduler could not restart at its address.
-    return socket.create_server(place, family=family, backlog=_BACKLOG)
+    return open_port(found, _BACKLOG)
 
 
 class _TcpListener:
-    def __init__(self, address: str, token: str, accept: Callable[[Link], None]) -> None:
+    def __init__(
+        self,
+        address: str,
+        opening: Callable[[], tuple[Handshake, Cipher | None]],
+        accept: Callable[[Link], None],
+    ) -> None:
         self.address = address
-        self._token = token
+        self._opening = opening
+        self._trusted: set[Connection] = set()
+        self._logged: set[tuple[str, str]] = set()
+        self._logged_s = monotonic()
         self._accept = accept
         self._server: asyncio.Server | None = None
         self._closed = False
@@ -61,7 +102,7 @@ class _TcpListener:
             oldest = next(iter(self._strangers))
             del self._strangers[oldest]
             oldest.end("too many connections have not authenticated")
-        link = Connection(Handshake(self._token, dialler=False), self._admit)
+        link = Connection(*self._opening(), self._admit, self._log_refusal)
         self._strangers[link] = None
         link.gone.add_done_callback(lambda _: self._strangers.pop(link, None))
         if self._closed:
@@ -69,8 +110,22 @@ class _TcpListener:
         return link
 
     def _admit(self, link: Connection) -> None:
+        if len(self._trusted) >= MAX_AUTHENTICATED:
+            self._log_refusal("a peer", f"{MAX_AUTHENTICATED} connections are open already")
+            link.end("too many connections")
+            return
         del self._strangers[link]
+        self._trusted.add(link)
+        link.gone.add_done_callback(lambda _: self._trusted.discard(link))
         self._accept(link)
+
+    def _log_refusal(self, host: str, reason: str) -> None:
+        """Sparingly, or strangers could fill the disk."""
+        if monotonic() > self._logged_s + _LOG_EVERY_S:
+            self._logged, self._logged_s = set(), monotonic()
+        if (host, reason) not in self._logged and len(self._logged) < _LOG_LINES:
+            self._logged.add((host, reason))
+            log.info("refused %s at %s: %s", host, self.address, reason)
 
     async def close(self) -> None:
         self._closed = True
@@ -85,25 +140,30 @@ class _TcpListener:
 class TcpTransport:
     """A network of the processes that share a token."""
 
-    def __init__(self, token: str) -> None:
+    def __init__(self, token: str, tls: TLS | None = None) -> None:
         if not token:
             raise ValueError("the token is empty")
         self._token = token
+        self._credentials = Credentials(tls) if tls else None
+
+    def _opening(self, dialler: bool = False) -> tuple[Handshake, Cipher | None]:
+        cipher = self._credentials.cipher(dialler=dialler) if self._credentials else None
+        return Handshake(self._token, dialler=dialler), cipher
 
     async def listen(self, address: str, accept: Callable[[Link], None]) -> Listener:
         host, port = split_address(address)
+        if self._credentials is not None:
+            self._credentials.load_own()
         try:
             bound = await _bind(host, port)
         except OSError as error:
-            # The resolver's error numbers are not the system's.
-            cause = error if isinstance(error, socket.gaierror) else os.strerror(error.errno or 0)
-            raise OSError(error.errno, f"cannot listen on {address}: {cause}") from None
-        listener = _TcpListener(join_address(host, bound.getsockname()[1]), self._token, accept)
+            raise OSError(error.errno, f"cannot listen on {address}: {why_not(error)}") from None
+        listener = _TcpListener(join_address(host, bound.getsockname()[1]), self._opening, accept)
         await listener.serve(bound)
         return listener
 
     def dial(self, address: str) -> Link:
-        link = Connection(Handshake(self._token, dialler=True), lambda link: None)
+        link = Connection(*self._opening(dialler=True))
         try:
             link.dial(*split_address(address), address)
         except ValueError as error:

@@ -22,6 +22,7 @@ from madlinq.net.uplink import Uplink
 from madlinq.net.wire import Opaque
 from madlinq.node.disk import Disk
 from madlinq.node.engine import Engine
+from madlinq.node.resources import format_bytes
 from madlinq.node.serving import Server
 from madlinq.node.steps import Compute, Execute
 from madlinq.node.store import PRIVATE, Store
@@ -90,6 +91,7 @@ class NodeCore(Core):
         self._received_bytes = 0
         self._leaving = False
         self._namesake = ""
+        self._trouble = ""
         self._reported_s = 0.0
         self._reported_serial = 0
         self._unnoted: deque[int] = deque()
@@ -105,6 +107,9 @@ class NodeCore(Core):
             self.outbox.notify(Stopped())
 
     def on_start(self, address: str) -> None:
+        host, _, port = self.info.address.rpartition(":")
+        if host:  # It advertises a host of its own, and perhaps a port.
+            address = f"{host}:{int(port) or address.rpartition(':')[2]}"
         self.info = replace(self.info, address=address)
         self.uplink.dial()
 
@@ -134,10 +139,13 @@ class NodeCore(Core):
             self.fetcher.closed(link)
             self.server.closed(link)
         elif fatal:
-            self.outbox.notify(Stopped(f"cannot join {self.uplink.address}: {reason}"))
+            self.outbox.notify(Stopped(f"cannot join {reason}"))
         else:
             if self.uplink.welcomed:
-                logger.info("lost the scheduler at %s: %s", self.uplink.address, reason)
+                logger.info("lost the scheduler at %s", reason)
+            elif reason != self._trouble:
+                logger.info("waiting for the scheduler at %s", reason)
+            self._trouble = reason
             self.uplink.broke()
             self._drop_work()
 
@@ -163,6 +171,7 @@ class NodeCore(Core):
             self.fetcher.tick(patient=True)
             return
         if self.uplink.tick(vitals):
+            logger.info("the scheduler at %s is silent; dialling again", self.uplink.address)
             self._drop_work()
         self.server.tick()
         for complaint in self.fetcher.tick():
@@ -224,6 +233,12 @@ class NodeCore(Core):
                     self.fetcher.departed(order.address)
                 case m.Welcome():
                     self.uplink.welcome(order.epoch)
+                    info, self._trouble = self.info, ""
+                    logger.info(
+                        "%s joined %s, with %d thread(s) and %s, and serves blocks at %s",
+                        *(info.name, self.uplink.address, info.threads),
+                        *(format_bytes(info.memory), info.address),
+                    )
                     self.outbox.notify(Joined())
                 case m.NameTaken() if order.address != self._namesake:
                     self._namesake = order.address

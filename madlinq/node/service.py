@@ -4,21 +4,27 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import ipaddress
+import logging
 import os
 import socket
 import time
 from collections.abc import MutableSequence
-from typing import Self
+from typing import Literal, Self
 
 from madlinq.net.actor import Actor
 from madlinq.net.auth import resolve_token
+from madlinq.net.core import TICK_S
 from madlinq.net.messages import NodeInfo
-from madlinq.net.tcp import TcpTransport, join_address, split_address
+from madlinq.net.tcp import TcpTransport, join_address, split_address, split_host
+from madlinq.net.tls import TLS, resolve_tls
 from madlinq.net.uplink import LOOPBACK_FOR
 from madlinq.node import resources
 from madlinq.node.daemon import Joined, NodeCore, Stopped
 from madlinq.node.disk import SpillFolder
 from madlinq.node.naming import fresh_name
+
+logger = logging.getLogger("madlinq.node")
 
 _HANDOVER_S = 60.0
 
@@ -29,6 +35,9 @@ class Node:
     Entering waits until the scheduler has taken it on; leaving hands its blocks over first. It has
     no supervisor, so a kernel that crashes takes the program with it, and one that holds the GIL
     for long has the node taken for dead until it is back.
+
+    Other nodes and clients fetch blocks from it at ``advertise``, a host with or without a port. By
+    default that is its address on the way to the scheduler. It listens there, or at ``listen``.
     """
 
     def __init__(
@@ -40,15 +49,20 @@ class Node:
         spill_dir: str | os.PathLike[str] | None = None,
         token: str | None = None,
         name: str | None = None,
+        tls: TLS | Literal[False] | None = None,
+        advertise: str | None = None,
+        listen: str | None = None,
     ) -> None:
         host, port = split_address(address)
         # Beside a scheduler that listens on all addresses, do likewise, so that all can reach us.
         self._host = host if host in LOOPBACK_FOR else None
+        self._advertise = split_host(advertise) if advertise else ("", 0)
+        self._listen = split_host(listen) if listen else None
         self.name = name or fresh_name()
         self._scheduler = join_address(LOOPBACK_FOR.get(host, host), port)
         self._threads = resources.threads_for(threads)
         self._memory = resources.memory_for(memory)
-        self._transport = TcpTransport(resolve_token(token))
+        self._transport = TcpTransport(resolve_token(token), resolve_tls(tls))
         self._disk = SpillFolder(spill_dir)
         self._lanes: MutableSequence[int] | None = None
         self._running: tuple[NodeCore, Actor] | None = None
@@ -59,8 +73,8 @@ class Node:
     async def start(self) -> Self:
         """Join the cluster, waiting for as long as its scheduler takes to appear."""
         try:
-            listen = join_address(self._host or await _address_towards(self._scheduler), 0)
-            info = NodeInfo(self.name, "", os.getpid(), self._threads, self._memory)
+            listen, shown = await self._addresses()
+            info = NodeInfo(self.name, shown, os.getpid(), self._threads, self._memory)
             core = NodeCore(
                 self._scheduler, info, self._disk, lanes=self._lanes, cpu_s=time.process_time
             )
@@ -102,6 +116,17 @@ class Node:
     async def __aexit__(self, kind: object, *_: object) -> None:
         await self.close(hand_over=kind is None)
 
+    async def _addresses(self) -> tuple[str, str]:
+        """Where to listen, and what to tell others. A port of 0 is filled in later."""
+        shown, shown_port = self._advertise
+        host, port = self._listen or (self._host or shown, shown_port)
+        # Many systems map their own name to loopback, which is not what others know by it.
+        if not host or (not self._listen and await _is_loopback_name(host)):
+            host = await _address_towards(self._scheduler)
+        if not shown and host in LOOPBACK_FOR and not self._host:
+            shown = await _address_towards(self._scheduler)
+        return join_address(host, port), join_address(shown or host, shown_port)
+
     def _hear(self, notice: Joined | Stopped) -> None:
         self._joined.set()
         if isinstance(notice, Stopped):
@@ -113,17 +138,32 @@ class Node:
         self._hear(Stopped(f"the node stopped on an error: {error!r}" if error else ""))
 
 
+async def _is_loopback_name(host: str) -> bool:
+    with contextlib.suppress(ValueError):
+        ipaddress.ip_address(host)
+        return False
+    with contextlib.suppress(OSError):
+        found = await asyncio.to_thread(socket.getaddrinfo, host, 0)
+        return all(ipaddress.ip_address(entry[4][0]).is_loopback for entry in found)
+    return False
+
+
 async def _address_towards(scheduler: str) -> str:
     """This machine's address on the way to the scheduler, which its peers can then reach too."""
     host, port = split_address(scheduler)
 
     def route() -> str:
-        family, kind, _, _, target = socket.getaddrinfo(host, port, type=socket.SOCK_DGRAM)[0]
+        found = socket.getaddrinfo(host, port, type=socket.SOCK_DGRAM)
+        family, kind, _, _, target = min(found, key=lambda entry: entry[0] != socket.AF_INET)
         with socket.socket(family, kind) as probe:
             probe.connect(target)  # This only picks a route; nothing is sent.
             return str(probe.getsockname()[0])
 
-    try:
-        return await asyncio.to_thread(route)
-    except OSError as error:
-        raise ConnectionError(f"cannot find a way to {scheduler}: {error}") from None
+    told = ""
+    while True:  # At boot the network, or the head's name, may come after us.
+        try:
+            return await asyncio.to_thread(route)
+        except OSError as error:
+            if told != (told := error.strerror or str(error)):
+                logger.warning("waiting for a way to the scheduler at %s: %s", scheduler, told)
+        await asyncio.sleep(TICK_S)

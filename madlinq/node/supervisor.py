@@ -20,6 +20,7 @@ from madlinq.net.actor import Actor
 from madlinq.net.core import TICK_S
 from madlinq.net.messages import Crashed, Watch
 from madlinq.net.tcp import TcpTransport, join_address, split_address
+from madlinq.net.tls import TLS, environment
 from madlinq.net.uplink import LOOPBACK_FOR
 from madlinq.node.board import Board, Phase
 from madlinq.node.disk import spill_parent, sweep
@@ -28,7 +29,9 @@ from madlinq.node.watch import Refused, WatchCore
 
 logger = logging.getLogger("madlinq.node")
 
-LOG_FORMAT = "%(asctime)s %(name)s: %(message)s"
+LOG_FORMAT = "%(asctime)s %(levelname)s %(name)s: %(message)s"
+REFUSED = 78
+"""The status of an engine that has logged why it can never join."""
 _QUIT_S = 2.0
 _FAILED_STARTS = 3
 
@@ -50,17 +53,19 @@ class Settings:
     threads: int
     memory: int
     spill_dir: str | None
+    advertise: str | None = None
+    listen: str | None = None
 
 
 class Supervisor:
-    def __init__(self, settings: Settings, token: str, lifeline: Lifeline) -> None:
+    def __init__(self, settings: Settings, token: str, tls: TLS | None, lifeline: Lifeline) -> None:
         self._settings = settings
-        self._token = token
+        self._secrets = {"MADLINQ_TOKEN": token, **environment(tls)}
         self._lifeline = lifeline
         self._board = Board.create(settings.threads)
         host, port = split_address(settings.address)
         self._core = WatchCore(join_address(LOOPBACK_FOR.get(host, host), port))
-        self._actor = Actor(self._core, TcpTransport(token), on_notice=self._refused)
+        self._actor = Actor(self._core, TcpTransport(token, tls), on_notice=self._refused)
         self._failure = ""
 
     async def run(self) -> None:
@@ -71,6 +76,9 @@ class Supervisor:
             while not (self._lifeline.quit.is_set() or self._lifeline.leave.is_set()):
                 status = await self._run_engine()
                 if self._board.phase == Phase.LEFT:
+                    break
+                if self._board.phase == Phase.STARTING and status == REFUSED:
+                    self._failure = self._failure or "the node cannot start, for the reason above"
                     break
                 on_its_own = self._board.phase == Phase.STARTING and status >= 0
                 failed_starts = failed_starts + 1 if on_its_own else 0
@@ -92,14 +100,15 @@ class Supervisor:
             *(sys.executable, "-m", "madlinq.node.worker", json.dumps(arguments)),
             stdin=asyncio.subprocess.PIPE,
             pass_fds=[board.handle],
-            env={**_ENGINE_ENVIRONMENT, **os.environ, "MADLINQ_TOKEN": self._token},
+            env={**_ENGINE_ENVIRONMENT, **os.environ, **self._secrets},
         )
         helpers = [asyncio.create_task(job) for job in (self._vouch(engine), self._relay(engine))]
         await engine.wait()
         for helper in helpers:
             helper.cancel()
         status = engine.returncode or 0
-        if board.phase != Phase.LEFT and not lifeline.quit.is_set():
+        refused = board.phase == Phase.STARTING and status == REFUSED
+        if board.phase != Phase.LEFT and not refused and not lifeline.quit.is_set():
             cause = _cause(status)
             logger.warning("the engine of %s %s", self._settings.name, cause)
             attempts = tuple(attempt for attempt in board.lanes if attempt)

@@ -34,4 +34,4 @@ class WatchCore(Core):
     def on_closed(self, link: int, reason: str, fatal: bool) -> None:
         self._link = None
         if fatal:
-            self.outbox.notify(Refused(f"cannot join {self._scheduler}: {reason}"))
+            self.outbox.notify(Refused(f"cannot join {reason}"))

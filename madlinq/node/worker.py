@@ -14,6 +14,7 @@ import uvloop
 from madlinq.node.board import Board, Phase
 from madlinq.node.lifeline import Lifeline
 from madlinq.node.service import Node
+from madlinq.node.supervisor import REFUSED
 
 logger = logging.getLogger("madlinq.node")
 
@@ -48,9 +49,9 @@ def main() -> None:
     status = 0
     try:
         uvloop.run(work(Node(**settings), board))
-    except (ConnectionError, ValueError) as error:
-        logger.error("%s", error)
-        status = 1
+    except (OSError, ValueError) as error:
+        logger.error("%s", getattr(error, "strerror", None) or error)
+        status = REFUSED
     sys.stdout.flush()
     sys.stderr.flush()
     os._exit(status)  # A kernel may still be running, and must not see the libraries torn down.

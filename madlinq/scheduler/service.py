@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from ssl import SSLContext
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Literal, Self
 
 from madlinq.net.actor import Actor
 from madlinq.net.auth import resolve_token
-from madlinq.net.tcp import TcpTransport
+from madlinq.net.tcp import TcpTransport, join_address, split_address, split_host
+from madlinq.net.tls import TLS, resolve_tls, server_context
 from madlinq.plan.identity import fresh_token
 from madlinq.scheduler.core import SchedulerCore
 
@@ -20,7 +21,8 @@ class Scheduler:
     """A cluster's scheduler, on the caller's loop: ``async with Scheduler() as scheduler``.
 
     It listens on a free loopback port unless ``listen`` says otherwise, and serves its dashboard
-    on another unless ``dashboard`` gives an address, or is ``None``.
+    on another unless ``dashboard`` gives an address, or is ``None``. ``advertise`` is the host that
+    others reach it by, if not the one in ``listen``. With ``tls`` the dashboard uses TLS too.
     """
 
     def __init__(
@@ -28,20 +30,29 @@ class Scheduler:
         listen: str = "127.0.0.1:0",
         *,
         token: str | None = None,
+        tls: TLS | Literal[False] | None = None,
+        advertise: str | None = None,
         dashboard: str | None = "127.0.0.1:0",
         dashboard_names: Sequence[str] = (),
         dashboard_ssl: SSLContext | None = None,
     ) -> None:
         self._token = resolve_token(token)
+        secure = resolve_tls(tls)
+        if secure is not None and dashboard_ssl is None:
+            dashboard_ssl = server_context(secure)
+        self._advertise = split_host(advertise)[0] if advertise else None
         self._core = SchedulerCore(fresh_token())
-        self._actor = Actor(self._core, TcpTransport(self._token), listen=listen)
+        self._actor = Actor(self._core, TcpTransport(self._token, secure), listen=listen)
         self._dashboard_settings = dashboard, dashboard_names, dashboard_ssl
         self._dashboard: Dashboard | None = None
 
     @property
     def address(self) -> str:
         """Where nodes and clients connect, as ``host:port``."""
-        return self._actor.address
+        bound = self._actor.address
+        if self._advertise and bound:
+            return join_address(self._advertise, split_address(bound)[1])
+        return bound
 
     @property
     def dashboard_url(self) -> str | None:
@@ -56,7 +67,9 @@ class Scheduler:
 
             try:
                 state = self._core.state
-                self._dashboard = Dashboard(state, listen, self._token, ssl=ssl, names=names)
+                self._dashboard = Dashboard(
+                    state, listen, self._token, ssl=ssl, names=names, advertise=self._advertise
+                )
             except BaseException:
                 await self.close()
                 raise

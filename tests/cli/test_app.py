@@ -83,7 +83,7 @@ def test_options_reach_the_client_and_the_job(madlinq, monkeypatch, words, optio
     words += " --address localhost:1 --nodes 2 --threads 3 --memory 1GB --spill-dir spill"
     run = madlinq("multiply", "A.npy", "A.npy", "-o", "C.npy", *words.split())
     assert (run.exit_code, run.stderr) == (1, "madlinq: gave up\n")
-    cluster = {"nodes": 2, "threads": 3, "memory": "1GB", "spill_dir": "spill"}
+    cluster = {"nodes": 2, "threads": 3, "memory": "1GB", "spill_dir": "spill", "tls": None}
     assert seen == [(("localhost:1",), cluster), options]
 
 
