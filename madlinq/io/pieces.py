@@ -36,8 +36,7 @@ T = TypeVar("T")
 U = TypeVar("U")
 
 PIECE_BYTES = 8 << 20
-KEPT_BYTES = 48 << 20
-"""An input that takes no more than this once it is parsed stays with the client."""
+KEPT_BYTES = 256 << 20
 
 _THREADS = min(os.cpu_count() or 1, 8)
 
@@ -45,6 +44,12 @@ _THREADS = min(os.cpu_count() or 1, 8)
 def piece_bytes(block_limit_bytes: int | None) -> int:
     """How much to load at once. Buckets grow in number with the pieces, so these are large."""
     return min(PIECE_BYTES, max(1 << 16, block_limit_bytes or PIECE_BYTES))
+
+
+def kept_bytes(block_limit_bytes: int | None) -> int:
+    """An input that takes no more than this once it is parsed stays with the client."""
+    room = KEPT_BYTES if block_limit_bytes is None else max(PIECE_BYTES, 2 * block_limit_bytes)
+    return min(KEPT_BYTES, room)
 
 
 class BadRow(Exception):
@@ -98,10 +103,11 @@ def _look_at(look: Callable[[T], U], piece: Piece[T]) -> U:
 
 def end_to_end(runs: Iterable[Dense], dtype: np.dtype[Any]) -> Dense:
     """One flat array, which lies in a temporary file if it is large."""
-    with tempfile.SpooledTemporaryFile(KEPT_BYTES or 1) as file:
+    room_bytes = kept_bytes(0) or 1
+    with tempfile.SpooledTemporaryFile(room_bytes) as file:
         for run in runs:
             file.write(run.astype(dtype, copy=False).tobytes())
-        if file.tell() > (KEPT_BYTES or 1):
+        if file.tell() > room_bytes:
             file.flush()
             return np.memmap(file, dtype, "r")
         file.seek(0)
@@ -128,11 +134,11 @@ class _Spool:
 class Survey(Generic[T]):
     """One pass over pieces whose contents have a length and ``nbytes``."""
 
-    def __init__(self) -> None:
+    def __init__(self, block_limit_bytes: int | None = None) -> None:
         self.heights: list[int] = []
         self.kept: list[T] | None = []
         """The contents of the pieces, unless they were too large."""
-        self._room_bytes = KEPT_BYTES
+        self._room_bytes = kept_bytes(block_limit_bytes)
         self._loads: list[Callable[[], T] | None] = []
         self._spool: _Spool | None = None
 

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from madlinq.io import files, ids, shuffle
 from madlinq.io.files import Labelled, Tiling
 from madlinq.io.ids import Ids
-from madlinq.io.pieces import BadRow, Piece, Survey
+from madlinq.io.pieces import BadRow, Piece, Survey, in_parallel
 from madlinq.ops import blocks, generators
 from madlinq.ops.blocks import Block, Dense
 from madlinq.ops.sources import generate, upload
@@ -104,7 +104,7 @@ def assemble(
     If ``square``, rows and columns share their labels. ``spelled`` says that the ids come from
     text. ``name`` stands for the input in errors, which count indices from ``base``.
     """
-    survey: Survey[Triples] = Survey()
+    survey: Survey[Triples] = Survey(tiling.block_limit_bytes)
     tallies = [ids.Tally()] * 2 if square else [ids.Tally(), ids.Tally()]
     seen: list[list[_Seen]] = []
     dtypes = set()
@@ -156,12 +156,16 @@ def _listed(dtype: np.dtype[Any] | None, piece: Triples, *sides: Dense) -> Dense
 def _gathered(
     name: str, kept: list[Triples], axes: tuple[Any, Any], layout: Layout, base: int
 ) -> Block:
-    i = ids.positions(ids.joined([piece.rows for piece in kept]), axes[0])
-    j = ids.positions(ids.joined([piece.cols for piece in kept]), axes[1])
-    if max(layout.shape) < 1 << 31:
-        i, j = i.astype(np.int32, copy=False), j.astype(np.int32, copy=False)
+    def places(axis: int) -> Dense:
+        listed = ids.joined([(piece.rows, piece.cols)[axis] for piece in kept])
+        index = np.int32 if max(layout.shape) < 1 << 31 else np.int64
+        return ids.positions(listed, axes[axis]).astype(index, copy=False)
+
+    i, j = in_parallel(places, (0, 1))
     parts = [piece.values for piece in kept if piece.values is not None]
     values = np.concatenate(parts, dtype=layout.dtype) if parts else np.ones(len(i), bool)
+    del parts
+    kept.clear()
     matrix = blocks.csr((values, (i, j)), shape=layout.shape)
     if values.dtype.kind in "iu" and matrix.nnz < len(values):
         rough = blocks.csr((values.astype(float), (i, j)), shape=layout.shape)
