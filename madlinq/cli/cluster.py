@@ -9,7 +9,7 @@ import typer
 
 import madlinq as ml
 from madlinq.cli import inputs, results
-from madlinq.cli.inputs import Reading
+from madlinq.cli.inputs import Adjacency, Reading
 from madlinq.cli.jobs import Cluster
 from madlinq.cli.results import Output, Top
 from madlinq.cli.summary import show
@@ -30,6 +30,7 @@ def cluster(
         bool | None,
         typer.Option("--weighted/--unweighted", help="By default a third column gives weights."),
     ] = None,
+    adjacency: Adjacency = None,
 ) -> None:
     """Divide a graph into clusters, by Markov clustering."""
     import numpy as np
@@ -37,8 +38,9 @@ def cluster(
     results.check_output(output)
     with where.open() as options:
         if weighted is None:
-            weighted = reading.read(inputs.has_weights, edges)
-        G = inputs.graph(edges, reading, True, weighted)  # mcl joins the two directions itself.
+            weighted = reading.read(inputs.has_weights, edges, adjacency=adjacency)
+        # mcl joins the two directions itself.
+        G = inputs.graph(edges, reading, True, weighted, adjacency)
         found = ml.graph.mcl(G, inflation).compute(**options)
     sizes = np.bincount(found)
     show("graph", f"{len(G):,} vertices, {'' if weighted else 'un'}weighted")

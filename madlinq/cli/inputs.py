@@ -15,11 +15,22 @@ import madlinq as ml
 T = TypeVar("T")
 
 _MATRIX_FILES = (".mtx", ".mtx.gz", ".npy", ".npz", ".zarr")
+_ROLES = {
+    "user": {"user", "username", "customer", "reviewer", "member"},
+    "item": {"item", "movie", "film", "product", "book", "song", "track", "isbn"},
+    "rating": {"rating", "score", "star"},
+    "term": {"term", "word", "token"},
+    "document": {"document", "doc", "article"},
+    "count": {"count", "frequency", "freq"},
+}
 
 
 def _option(*names: str, **settings: Any) -> Any:
     panel = "Text files, where the first lines leave a doubt"
     return typer.Option(*names, show_default=False, rich_help_panel=panel, **settings)
+
+
+Adjacency = Annotated[bool | None, _option(help="Whether lines list all a vertex's neighbours.")]
 
 
 @dataclass(frozen=True)
@@ -34,14 +45,17 @@ class Reading:
     skip: Annotated[int | None, _option(help="Lines to pass over first.", min=0)] = None
     encoding: Annotated[str | None, _option(help="Such as latin-1.")] = None
 
-    def read(self, reader: Callable[..., T], path: Path, *args: Any) -> T:
+    def read(self, reader: Callable[..., T], path: Path, *args: Any, **keywords: Any) -> T:
         """Call a reader, and have its advice name options where it names keywords."""
-        given = asdict(self) | ({"delimiter": "\t"} if self.delimiter == r"\t" else {})
+        given = asdict(self) | keywords
+        given |= {"delimiter": "\t"} if self.delimiter == r"\t" else {}
         try:
             return reader(path, *args, **given)
         except ml.InputError as error:
             keyword = rf"(?<= )({'|'.join(given)})=(True|False|(?=\S*))"
-            raise ml.InputError(re.sub(keyword, _as_option, str(error))) from None
+            # The commands have no option for these keywords.
+            cause = re.sub(r", or list all ids in labels=.*| with row=.*", "", str(error))
+            raise ml.InputError(re.sub(keyword, _as_option, cause)) from None
 
 
 def _as_option(found: re.Match[str]) -> str:
@@ -54,22 +68,41 @@ def holds_matrix(path: Path) -> bool:
     return path.name.lower().endswith(_MATRIX_FILES)
 
 
-def has_weights(path: Path, **keywords: Any) -> bool:
-    from madlinq.io import absolute, entries
+def has_weights(path: Path, adjacency: bool | None, **keywords: Any) -> bool:
+    from madlinq.io import absolute, dialect, entries
 
-    options: Any = {name: value for name, value in keywords.items() if value is not None}
-    return holds_matrix(path) or entries.has_weights(absolute(path), options)
-
-
-def column(text: str) -> int | str:
-    """A position from 0, or else a name."""
-    return int(text) if text.isdecimal() else text
+    if holds_matrix(path) or adjacency:
+        return not adjacency
+    return entries.has_weights(absolute(path), dialect.check_options(keywords), adjacency is False)
 
 
-def graph(path: Path, reading: Reading, directed: bool, weighted: bool) -> ml.Matrix:
+def _column_names(path: Path, **keywords: Any) -> list[str]:
+    from madlinq.io import absolute, dialect, entries
+
+    return entries.column_names(absolute(path), dialect.check_options(keywords))
+
+
+def columns(path: Path, reading: Reading, **given: str | None) -> list[int | str | None]:
+    """The column for each role: as given, or the one named for it, or else by the roles' order."""
+    from madlinq.io.headers import stem
+
+    names = reading.read(_column_names, path)
+    found: list[int | str | None] = []
+    for place, (role, text) in enumerate(given.items()):
+        if text is None:
+            named = [name for name in names if stem(name).removesuffix("s") in _ROLES[role]]
+            found.append(named[0] if len(named) == 1 else place)
+        else:
+            found.append(int(text) if text.isdecimal() else text or None)
+    return found
+
+
+def graph(
+    path: Path, reading: Reading, directed: bool, weighted: bool, adjacency: bool | None
+) -> ml.Matrix:
     """From a list of edges, or from a file that holds the adjacency matrix."""
     if not holds_matrix(path):
-        return reading.read(ml.read_edges, path, directed, weighted)
+        return reading.read(ml.read_edges, path, directed, weighted, adjacency=adjacency)
     import numpy as np
 
     G = ml.read(path)

@@ -21,7 +21,7 @@ def multiply(
 ) -> None:
     """Write the product C = A B.
 
-    Files are .mtx, .mtx.gz, .npy or .zarr.
+    Files are .npy, .npz, .zarr, .parquet, .mtx, .csv or .tsv, the last three also with .gz.
     """
     from madlinq.io import check_target
 

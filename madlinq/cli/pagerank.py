@@ -9,7 +9,7 @@ import typer
 
 import madlinq as ml
 from madlinq.cli import inputs, results
-from madlinq.cli.inputs import Reading
+from madlinq.cli.inputs import Adjacency, Reading
 from madlinq.cli.jobs import Cluster
 from madlinq.cli.results import Output, Top
 from madlinq.cli.summary import show
@@ -30,13 +30,14 @@ def pagerank(
     damping: Annotated[float, typer.Option(help="The chance of following an edge.")] = 0.85,
     tol: Annotated[float, typer.Option(help="Stop when the scores change by less.")] = 1e-10,
     iterations: Annotated[int | None, typer.Option(help="Do exactly this many instead.")] = None,
+    adjacency: Adjacency = None,
 ) -> None:
     """Rank the vertices of a graph."""
     import numpy as np
 
     results.check_output(output)
     with cluster.open() as options:
-        G = inputs.graph(edges, reading, directed, weighted)
+        G = inputs.graph(edges, reading, directed, weighted, adjacency)
         ranked = ml.graph.pagerank(G, damping, tol=tol, iterations=iterations)
         scores = ranked.compute(**options)
     kind = f"{'' if directed else 'un'}directed, {'' if weighted else 'un'}weighted"

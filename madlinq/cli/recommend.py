@@ -9,7 +9,7 @@ import typer
 
 import madlinq as ml
 from madlinq.cli import inputs, results
-from madlinq.cli.inputs import Reading, column
+from madlinq.cli.inputs import Reading
 from madlinq.cli.jobs import Cluster
 from madlinq.cli.results import Output, Top
 from madlinq.cli.summary import show
@@ -25,9 +25,13 @@ def recommend(
     output: Output = None,
     top: Top = 20,
     k: Annotated[int, typer.Option("-k", "--k", min=1, help="Items for each user.")] = 5,
-    user: Annotated[str, typer.Option(help="The users' column: a name or a position.")] = "0",
-    item: Annotated[str, typer.Option(help="The items' column.")] = "1",
-    rating: Annotated[str, typer.Option(help="The ratings' column, or '' if there is none.")] = "2",
+    user: Annotated[
+        str | None, typer.Option(help="The users' column: a name or a position.")
+    ] = None,
+    item: Annotated[str | None, typer.Option(help="The items' column.")] = None,
+    rating: Annotated[
+        str | None, typer.Option(help="The ratings' column, or '' if there is none.")
+    ] = None,
 ) -> None:
     """Recommend to each user some items that they have not rated."""
     import numpy as np
@@ -37,8 +41,10 @@ def recommend(
         if inputs.holds_matrix(ratings):
             R = ml.read(ratings)
         else:
-            columns = column(item), column(user), column(rating) if rating else None
-            R = reading.read(ml.read_entries, ratings, *columns)
+            users, items, values = inputs.columns(
+                ratings, reading, user=user, item=item, rating=rating
+            )
+            R = reading.read(ml.read_entries, ratings, items, users, values)
         best = ml.learn.recommend(R, k).compute(**options).tocoo()
     show("ratings", f"{R.shape[1]:,} users, {R.shape[0]:,} items")
     order = np.lexsort((best.row, -best.data, best.col))

@@ -54,6 +54,10 @@ def write(path: Path, **columns: NDArray[Any]) -> None:
     ):
         put(list(columns.values()))
     show("written", f"{len(next(iter(columns.values()))):,} rows to {printable(str(path))}")
+    if not target.lower().endswith(".parquet"):
+        risks = (sheets.at_risk(each) for each in columns.values() if each.dtype.kind != "f")
+        if label := next(filter(None, risks), None):
+            show("note", f"in a spreadsheet, import the ids as text, or it will change {label}")
 
 
 def display(names: Sequence[str], rows: Iterable[Sequence[Any]], of: int) -> None:

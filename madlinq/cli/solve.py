@@ -35,7 +35,7 @@ def solve(
 ) -> None:
     """Solve A x = B by Cholesky, LU or least squares, whichever suits A.
 
-    Files are .mtx, .mtx.gz, .npy or .zarr.
+    Files are .npy, .npz, .zarr, .parquet, .mtx, .csv or .tsv, the last three also with .gz.
     """
     from madlinq.io import check_target
 

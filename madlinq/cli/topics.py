@@ -9,7 +9,7 @@ import typer
 
 import madlinq as ml
 from madlinq.cli import inputs, results
-from madlinq.cli.inputs import Reading, column
+from madlinq.cli.inputs import Reading
 from madlinq.cli.jobs import Cluster
 from madlinq.cli.results import Output
 from madlinq.cli.summary import show
@@ -28,9 +28,13 @@ def topics(
     terms: Annotated[
         Path | None, typer.Option(metavar="FILE", help="The names of a matrix's rows, one a line.")
     ] = None,
-    term: Annotated[str, typer.Option(help="The terms' column: a name or a position.")] = "0",
-    document: Annotated[str, typer.Option(help="The documents' column.")] = "1",
-    count: Annotated[str, typer.Option(help="The counts' column, or '' if there is none.")] = "2",
+    term: Annotated[
+        str | None, typer.Option(help="The terms' column: a name or a position.")
+    ] = None,
+    document: Annotated[str | None, typer.Option(help="The documents' column.")] = None,
+    count: Annotated[
+        str | None, typer.Option(help="The counts' column, or '' if there is none.")
+    ] = None,
     tfidf: Annotated[
         bool, typer.Option("--tfidf/--raw", help="Weigh rare terms up, and documents alike.")
     ] = True,
@@ -47,7 +51,7 @@ def topics(
         if inputs.holds_matrix(counts):
             D = ml.read(counts)
         else:
-            columns = column(term), column(document), column(count) if count else None
+            columns = inputs.columns(counts, reading, term=term, document=document, count=count)
             D = reading.read(ml.read_entries, counts, *columns)
         names = D.row_labels if terms is None else _names(terms, reading.encoding, D)
         U, _ = ml.learn.rlsi(_weighed(D) if tfidf else D, k, l1, l2, iterations, seed)

@@ -10,12 +10,12 @@ import numpy as np
 import pyarrow as pa
 
 from madlinq.errors import InputError
-from madlinq.io import files, headers, ids, sheets, sniffing, tables
+from madlinq.io import doubts, files, headers, ids, sheets, sniffing, tables
 from madlinq.io.dialect import Dialect, Options, is_number
 from madlinq.io.fields import Columns, checked_id
 from madlinq.io.files import Labelled, Tiling
 from madlinq.io.headers import LABELLED
-from madlinq.io.pieces import Piece, piece_bytes
+from madlinq.io.pieces import Piece, looked, piece_bytes
 from madlinq.io.tables import Head, Table
 from madlinq.io.text import Lines, Text, at_line, quoted
 from madlinq.io.triples import Side, Triples, assemble, both_ways
@@ -83,6 +83,10 @@ def _read(
         _check_first_row(table, matrix)
     if not (table.first or table.names) and fixed[0] is None:
         raise files.unreadable(path, "it has no rows of data")
+    if table.spelled and table.names != LABELLED:
+        for side, labels in zip(fixed, (matrix.rows, matrix.cols)[: 2 - graph], strict=False):
+            if side is None and (spoilt := doubts.spoilt_ids(labels)):
+                list(looked(table.pieces(choose, dtype), partial(doubts.refuse_ids, spoilt)))
     for names, (file, line) in table.guessed.items():
         for name, labels in zip(names, (matrix.rows, matrix.cols), strict=True):
             if labels is not None and labels.dtype == object and (labels == name).any():
@@ -105,20 +109,19 @@ def _check_first_row(table: Table, matrix: Labelled) -> None:
         raise at_line(head.path, line, cause)
 
 
-def _choose(
-    head: Head, wanted: Sequence[Column], index: bool | None
-) -> tuple[list[int], list[int]]:
-    among = head.columns
+def _choose(head: Head, wanted: Sequence[Column], options: Options) -> tuple[list[int], list[int]]:
+    doubts.check_first_row(head, options, dense=False)
+    among, leading = head.columns, set(wanted[:2]) == {0, 1}
     if any(isinstance(column, int) for column in wanted):
         third = [row.fields[k] for row in head.rows for k in among[2:3] if k < len(row.fields)]
         measured = any(is_number(field) and not field.isdigit() for field in third)
-        spare = len(among) > len(wanted) and list(wanted[:2]) == [0, 1] and not measured
-        among = tables.data_columns(head, index, spare)
+        spare = len(among) > len(wanted) and leading and not measured
+        among = tables.data_columns(head, options.get("index"), spare)
     found = [head.find(column, among) for column in wanted]
     if len(set(found)) < len(found):
         cause = f"{tuple(wanted)} are not {len(found)} different ones of its {len(among)} columns"
         raise files.unreadable(head.path, cause)
-    if head.names and list(wanted) == [0, 1, 2]:
+    if head.names and leading and list(wanted[2:]) == [2]:
         valued = [k for k in among if headers.stem(head.names[k]) in headers.WEIGHTS]
         if valued and found[2] not in valued:
             taken, better = head.names[found[2]], head.names[valued[0]]
@@ -136,14 +139,19 @@ def read_entries(
     options: Options,
 ) -> Labelled:
     wanted = [column for column in columns if column is not None]
-    choose = partial(_choose, wanted=wanted, index=options.get("index"))
+    choose = partial(_choose, wanted=wanted, options=options)
     return _read(path, choose, tiling, sides(tiling.shape, labels, False), dtype, options)
 
 
 def _choose_edges(
-    head: Head, given: Sequence[Column | None], index: bool | None
+    head: Head, given: Sequence[Column | None], options: Options, sure: bool
 ) -> tuple[list[int], list[int]]:
-    """Columns that are not given are known by their names, or else come in the usual order."""
+    """Columns that are not given are known by their names, or else come in the usual order.
+
+    Unless it is ``sure`` that each line is one edge, a file that may be otherwise is refused.
+    """
+    if not sure and all(column is None for column in given):
+        doubts.check_adjacency(head)
     names = [head.names[k] for k in head.columns] if head.names else []
     known = [
         [name for name in names if headers.stem(name) in words]
@@ -156,12 +164,13 @@ def _choose_edges(
         known[2] = known[2] or others[:1] * (len(others) == 1)
     if given[2:] == (None,) and len(known[2]) == 1:
         wanted[2] = known[2][0]
-    return _choose(head, wanted, index)
+    return _choose(head, wanted, options)
 
 
 def read_edges(
     path: str,
     columns: tuple[Column | None, ...],
+    sure: bool,
     directed: bool,
     tiling: Tiling,
     labels: Any,
@@ -169,17 +178,24 @@ def read_edges(
     options: Options,
 ) -> Labelled:
     """``columns`` are the source, the target and, if there are weights, theirs."""
-    choose = partial(_choose_edges, given=columns, index=options.get("index"))
+    choose = partial(_choose_edges, given=columns, options=options, sure=sure)
     fixed = sides(tiling.shape, labels, True)
     return _read(path, choose, tiling, fixed, dtype, options, True, directed)
 
 
-def has_weights(path: str, options: Options) -> bool:
+def column_names(path: str, options: Options) -> list[str]:
+    """Those in the header, if there is one."""
+    table = Table(path, options, piece_bytes(0))
+    next(table.pieces(lambda _: ((), ()), None), None)
+    return (table.first.names if table.first else None) or []
+
+
+def has_weights(path: str, options: Options, sure: bool) -> bool:
     """Whether a list of edges has a column besides its sources and targets."""
     widths: list[int] = []
 
     def choose(head: Head) -> tuple[list[int], list[int]]:
-        ids, numbers = _choose_edges(head, (None, None), options.get("index"))
+        ids, numbers = _choose_edges(head, (None, None), options, sure)
         widths.append(sum(k >= min(ids) for k in head.columns))
         return ids, numbers
 

@@ -66,8 +66,8 @@ def _numeric(rows: Sequence[Row], width: int) -> list[int]:
     return [k for k, numbers, words in counts if numbers > 9 * words]
 
 
-def _doubt(path: str, row: Row, what: str, keywords: str) -> InputError:
-    return at_line(path, row.line, f"{quoted(' '.join(row.fields))} may be {what}; pass {keywords}")
+def doubt(path: str, row: Row, what: str, keywords: str, gap: str = " ") -> InputError:
+    return at_line(path, row.line, f"{quoted(gap.join(row.fields))} may be {what}; pass {keywords}")
 
 
 def without_titles(
@@ -91,7 +91,7 @@ def without_titles(
     if len(wordy) > 1 and len(numeric) == width and len(rest) >= len(wordy):
         last = wordy[-1]  # A title may have as many words as there are columns.
         if not is_odd(last) and len(wordy) < 8 and not any(map(_is_name, last.fields)):
-            raise _doubt(path, wordy[0], "a title or data", "skip= and header=")
+            raise doubt(path, wordy[0], "a title or data", "skip= and header=")
         start += len(wordy) - (not is_odd(last))
     elif len(wordy) > 1 and numeric and len(wordy) < 8:
         start += len(wordy) - (not is_odd(wordy[-1]))
@@ -109,9 +109,7 @@ def without_titles(
         alone = dialect.delimiter != SPACES and " " in lead and not any(title.fields[1:])
         apart = first.line > rows[start - 1].line + 1
         if not headed and (lead in known or not (alone or apart or 0 in numeric)):
-            raise _doubt(
-                path, title, "a title or a faulty row", f"skip={first.line - 1} if a title"
-            )
+            raise doubt(path, title, "a title or a faulty row", f"skip={first.line - 1} if a title")
     return rows[start:]
 
 
@@ -160,16 +158,16 @@ def _is_header(
         return True
     if names and sorted(cells) == sorted(names):
         return True
-    doubt = _doubt(head.path, first, "a header or data", "header=True or header=False")
+    unsure = doubt(head.path, first, "a header or data", "header=True or header=False")
     if not rest:
         return any(map(_is_name, filled)) and all(map(_is_word, filled))
     if not cells[0] and all(row.fields[0] for row in rest) and len(filled) == width - 1:
         # The corner above an index column, unless it is a missing number.
         index = counts_up(rest, 0) or all(_is_word(row.fields[0]) for row in rest)
-        if all(map(_is_word, filled)) or (index and (len(rest) > 2 or _consecutive(filled))):
+        if all(map(_is_word, filled)) or (index and (len(rest) > 2 or consecutive(filled))):
             return True
-        if _consecutive(filled) or filled == [row.fields[0] for row in rest]:
-            raise doubt
+        if consecutive(filled) or filled == [row.fields[0] for row in rest]:
+            raise unsure
     numeric = _numeric(rest, width)
     words = [cells[k] for k in numeric if _is_word(cells[k])]
     numbers = [cells[k] for k in numeric if is_number(cells[k])]
@@ -177,12 +175,12 @@ def _is_header(
     if numbers:
         named = not recurs and any(map(_is_name, cells))
         if named or _are_column_numbers(cells, rest, numeric):
-            raise doubt
+            raise unsure
         return False
     if words and not recurs:
         return True
     if _are_column_numbers(cells, rest, numeric):
-        raise doubt
+        raise unsure
     if all(map(_is_name, filled[:2])) and (words or len(set(map(stem, filled))) > 1 or not recurs):
         return True
     if recurs or names is not None or (numeric and not words):
@@ -192,7 +190,7 @@ def _is_header(
         len(cell) == 1 or "9" in _shape(cell) for cell in cells[:2]
     ):
         return False
-    raise doubt
+    raise unsure
 
 
 def _recurs(head: Lines, rest: list[Row], words: list[str]) -> bool:
@@ -211,7 +209,7 @@ def _shape(field: str) -> str:
     return re.sub(r"\d+", "9", re.sub(r"[^\W\d]+", "a", field)) if len(field) > 1 else "."
 
 
-def _consecutive(cells: Sequence[str]) -> bool:
+def consecutive(cells: Sequence[str]) -> bool:
     return all(map(_INTEGER, cells)) and all(
         int(c) == int(cells[0]) + k for k, c in enumerate(cells)
     )
@@ -221,7 +219,7 @@ def _are_column_numbers(cells: list[str], rest: list[Row], numeric: list[int]) -
     """Whether a row is like pandas' 0, 1, 2 or a run of years, and unlike the rows below."""
     start = int(_is_word(cells[0]))
     run = cells[start:]
-    if not run or not _consecutive(run):
+    if not run or not consecutive(run):
         return False
     years = 1800 <= int(run[0]) <= 2200 and len(run) > 1
     if run[0] != "0" and not years:

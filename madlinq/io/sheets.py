@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import csv
-import io
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -27,6 +26,14 @@ Put = Callable[[Sequence[Any]], None]
 def escaped(text: Any) -> Any:
     """With an apostrophe before whatever a spreadsheet would take for a formula."""
     return pc.replace_substring_regex(text, r"^(['=+\-@\t\r])", r"'\1")
+
+
+def at_risk(labels: Any) -> str | None:
+    """A label that a spreadsheet would turn into another number or a date, in spite of quotes."""
+    text = pa.array(labels).cast(pa.large_string())
+    pattern = r"^(0\d+|\d{16,}|\d+\.\d*0|\d+(\.\d+)?[eE][-+]?\d+|\d+([-/:]\d+){1,2})$"
+    found = text.filter(pc.match_substring_regex(text, pattern))
+    return str(found[0].as_py()) if len(found) else None
 
 
 def unescaped(text: Any) -> Any:
@@ -60,20 +67,21 @@ class _Text:
         self._bare = names is None
         if names is not None:
             safe = escaped(pa.array(names, pa.string())).to_pylist()
-            self._line(
-                [a if a.lstrip("-").isdigit() else b for a, b in zip(names, safe, strict=True)]
-            )
+            self._line(list(map(self._heading, names, safe)))
 
-    def _line(self, fields: Sequence[Any]) -> None:
-        line = io.StringIO()
-        csv.writer(line, delimiter=self._delimiter, lineterminator="\n").writerow(fields)
-        self._stream.write(line.getvalue().encode())
+    def _heading(self, name: str, safe: str) -> str:
+        """Integers and plain words stand bare. Quotes mark the rest as text, as they do ids."""
+        if re.fullmatch(r"0|-?[1-9]\d*|[^\W\d]\w*", name):
+            return name
+        return '"' + safe.replace('"', '""') + '"'
+
+    def _line(self, fields: Sequence[str]) -> None:
+        self._stream.write(f"{self._delimiter.join(fields)}\n".encode())
 
     def put(self, columns: Sequence[Any]) -> None:
         table = pa.table([_spelled(each) for each in columns], names=[""] * len(columns))
         if self._bare and len(table):
-            # Arrow writes 0.0, 1.0 as 0,1, which could pass for a header.
-            self._line([column[0].as_py() for column in table.columns])
+            self._line(_first_row([column[0].as_py() for column in table.columns]))
             table, self._bare = table[1:], False
         for text in in_parallel(
             self._text, table.to_batches(_BATCH_CELLS // (len(columns) or 1) + 64)
@@ -85,6 +93,14 @@ class _Text:
         options = pyarrow.csv.WriteOptions(include_header=False, delimiter=self._delimiter)
         pyarrow.csv.write_csv(batch, sink, options)
         return sink.getvalue()
+
+
+def _first_row(numbers: Sequence[float]) -> list[str]:
+    """Spelled so that no reader takes it for the header 0,1,2, or for one number such as 0,5."""
+    fields = list(map(str, numbers))  # Arrow would write 1.0 as 1.
+    if fields[0] == "0" and (len(fields) == 2 or list(numbers) == list(range(len(fields)))):
+        fields[0] = "+0"
+    return fields
 
 
 def _spelled(column: Any) -> Any:

@@ -32,6 +32,8 @@ class Sniffed(NamedTuple):
     """The line that was taken for a header without being told to."""
     rows: list[Row]
     """The first records of data."""
+    titled: bool = False
+    """Whether lines above them were taken for titles."""
 
 
 def sniff(
@@ -56,11 +58,12 @@ def sniff(
         text.skip_to(rows[0].line + 1 if rows and options.get("header") else lines[0][0])
         return Sniffed(dialect, None, None, rows)
 
-    width = _width(rows)
+    width, top = _width(rows), rows[0].line
     if "skip" not in options:
         rows = headers.without_titles(text.path, rows, width, dialect, options.get("header"))
+    titled = rows[0].line > top
     found, rows, header_line = headers.find(head, rows, width, options.get("header"), names)
-    if found is None and len(noted := split(remark, dialect.delimiter)) == width:
+    if found is None and remark and len(noted := split(remark, dialect.delimiter)) == width:
         found = noted if headers.are_names(noted, dialect) else None  # As SNAP and savetxt have it.
     body = [row.fields for row in rows if len(row.fields) >= width]
     filled = [*body, found] if found else body
@@ -70,7 +73,7 @@ def sniff(
     if doubtful:  # What was passed over as comments may have been data; if so, this raises.
         next(dialect.records(head.since(header_line + 1) if header_line else head))
     text.skip_to(rows[0].line if rows else head.first + head.data.count(b"\n") + 1)
-    return Sniffed(dialect, found, None if "header" in options else header_line, rows)
+    return Sniffed(dialect, found, None if "header" in options else header_line, rows, titled)
 
 
 def _head(text: Text) -> Lines:

@@ -32,6 +32,9 @@ class Head(NamedTuple):
     """The first few, if it is text."""
     naming: int = 0
     """How many of the columns are known to name the rows."""
+    delimiter: str = ""
+    titled: bool = False
+    """Whether lines above the rows were taken for titles."""
 
     def find(self, column: int | str, among: Sequence[int]) -> int:
         """The field that a caller means by a name, or by a position ``among`` some fields."""
@@ -103,7 +106,8 @@ class Table:
     def _text(self, path: str, choose: Choice, dtype: Any, advice: str) -> Iterator[Piece[Columns]]:
         with Text(path, self._options.get("encoding")) as text:
             known = None if self.first is None else self.first.names or ()
-            dialect, names, header_line, rows = sniffed = sniffing.sniff(text, self._options, known)
+            sniffed = sniffing.sniff(text, self._options, known)
+            dialect, names, header_line, rows, titled = sniffed
             self.names = names or self.names
             if not rows and names not in (INDEXED, LABELLED):
                 return
@@ -114,7 +118,8 @@ class Table:
                 except ValueError as error:
                     raise at_line(path, row.line, str(error)) from None
             columns = [k for k in range(dialect.width or 0) if k not in dialect.blank]
-            ids, numbers = self._chosen(Head(path, names, columns, rows), choose)
+            head = Head(path, names, columns, rows, 0, dialect.delimiter, titled)
+            ids, numbers = self._chosen(head, choose)
             if header_line and names:
                 self.guessed.setdefault(tuple(names[k] for k in ids), (path, header_line))
             dialect = sniffing.with_decimal(path, sniffed, numbers, self._options)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from madlinq.io import entries, files, headers, ids, sheets, tables
+from madlinq.io import doubts, entries, files, headers, ids, sheets, tables
 from madlinq.io.dialect import Options, check_options
 from madlinq.io.fields import Columns
 from madlinq.io.files import Labelled, Tiling
@@ -37,10 +37,13 @@ def read(path: str, tiling: Tiling, dtype: Any = None, **given: Any) -> Labelled
     def choose(head: Head) -> tuple[list[int], list[int]]:
         if head.names in (INDEXED, LABELLED) and "header" not in options:
             raise _Sparse(head.names == LABELLED)
+        doubts.check_decimal_commas(head, options)
+        doubts.check_first_row(head, options, dense=True)
         index = options.get("index")
         if index is None and (head.naming or headers.names_rows(head.rows, head.columns)):
             return [], head.columns[head.naming or 1 :]
-        return [], tables.data_columns(head, index, head.names is not None)
+        spare = head.names is not None or doubts.numbers_its_rows(head)
+        return [], tables.data_columns(head, index, spare)
 
     try:
         return tables.exactly(partial(_dense, path, table, choose, tiling), dtype)
@@ -66,7 +69,7 @@ def _dense(
     dtype: Any,
     step: Callable[[Columns], Columns],
 ) -> Labelled:
-    survey: Survey[Dense] = Survey()
+    survey: Survey[Dense] = Survey(tiling.block_limit_bytes)
     pieces = (piece.then(step).then(_numbers) for piece in table.pieces(choose, dtype))
     seen = set(survey.run(pieces, lambda numbers: (numbers.shape[1], numbers.dtype)))
     if not seen:

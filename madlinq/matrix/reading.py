@@ -58,7 +58,7 @@ def read_edges(
     source: int | str | None = None,
     target: int | str | None = None,
     weight: int | str | None = None,
-    adjacency: bool = False,
+    adjacency: bool | None = None,
     shape: Shape | None = None,
     labels: Any = None,
     dtype: DTypeLike | None = None,
@@ -78,8 +78,9 @@ def read_edges(
     tiling, options = tiling_for(tile, block, shape), check_options(options)
     columns = (source, target, weight)[: 3 if weighted or weight is not None else 2]
     if not adjacency:
+        sure = adjacency is not None or len(columns) > 2
         found = entries.read_edges(
-            io.absolute(path), columns, directed, tiling, labels, dtype, options
+            io.absolute(path), columns, sure, directed, tiling, labels, dtype, options
         )
     elif columns == (None, None):
         found = entries.read_adjacency(io.absolute(path), directed, tiling, labels, options)

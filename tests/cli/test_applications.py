@@ -57,6 +57,22 @@ def test_recommend_names_users_and_items(madlinq):
     assert float(only[3]) == pytest.approx(22.5 / (22.5 + 29.25))
 
 
+def test_recommend_knows_columns_by_their_names(madlinq):
+    Path("r.csv").write_text("movieId,userId,time,rating\nup,ann,9,4\njaws,ann,8,5\nup,bob,7,3\n")
+    words(madlinq("recommend", "r.csv", "-o", "out.csv"))
+    assert rows("out.csv")[1][:3] == ["bob", "1", "jaws"]
+    assert float(rows("out.csv")[1][3]) == pytest.approx(20 / (20 + 25))
+
+
+def test_adjacency_lists_and_ids_that_a_spreadsheet_would_change(madlinq):
+    Path("ring.txt").write_text("01 02 04\n02 01 03\n03 02 04\n04 03 01\n")
+    for command in ("pagerank", "cluster"):
+        assert "--adjacency or --no-adjacency" in madlinq(command, "ring.txt").output
+        shown = words(madlinq(command, "ring.txt", "--adjacency", "-o", "out.csv"))
+        assert (shown[-1][0], shown[-1][-1]) == ("note", "01")
+        assert sorted(row[0] for row in rows("out.csv")[1:]) == ["01", "02", "03", "04"]
+
+
 def test_topics_of_a_matrix_with_a_list_of_terms(madlinq):
     scipy.io.mmwrite("d.mtx", sp.coo_array(np.kron(np.eye(2), [[3, 2, 3], [1, 1, 1]])))
     Path("terms.txt").write_text("bat\nwicket\nnet\nserve\n")

@@ -9,7 +9,7 @@ import scipy.sparse as sp
 
 import madlinq as ml
 from madlinq import sim
-from madlinq.io import fields
+from madlinq.io import fields, pieces
 from tests.io.savings import as_large, dense
 
 
@@ -175,6 +175,18 @@ def test_lost_blocks_are_read_again(large, seed):
     G = ml.read_edges(path, weighted=True, tile=16)
     run = sim.run(G @ G, nodes=3, seed=seed, faults=sim.Faults(crashes=1), check="all")
     np.testing.assert_array_equal(run.result.toarray(), expected @ expected)
+
+
+def test_under_a_memory_limit_the_client_keeps_less(saved, monkeypatch):
+    monkeypatch.setattr(pieces, "PIECE_BYTES", 1 << 16)
+    path = saved("1,2\n" * 50_000)
+    kept = ml.read_edges(path)
+    with ml.Client(threads=1, memory="4MB"):
+        left = ml.read_edges(path)
+    os.utime(path, ns=(0, 0))
+    assert kept.sum().item() == 1
+    with pytest.raises(ml.InputError, match="it has changed"):
+        left.compute()
 
 
 def test_a_large_file_must_not_change(large):

@@ -25,6 +25,9 @@ MATRICES = [
     np.array([[2020.0, 2021], [0.5, 1.5]]),
     np.array([[2**63 - 1, -(2**63)]]),
     np.arange(24).reshape(12, 2) // 2,
+    np.array([[0, 1, 2], [7, 7, 3]]),
+    np.array([[0, 5], [0, 25], [0, 75]]),
+    np.column_stack([np.arange(9), np.full(9, 0.5)]),
     SPARSE,
     sp.csr_array((3, 2)),
 ]
@@ -72,6 +75,13 @@ def test_no_label_becomes_a_formula(tmp_path):
     ml.eye(4).with_labels(names, names).write(tmp_path / "a.csv")
     rows = list(csv.reader((tmp_path / "a.csv").read_text().splitlines()))
     assert rows[0][1:] == [row[0] for row in rows[1:]] == ["'" + name for name in names]
+
+
+def test_text_labels_are_quoted_along_both_axes(tmp_path):
+    names = ["007", "1e5", "3-4"]
+    ml.eye(3).with_labels(names, names).write(tmp_path / "a.csv")
+    header, first, *_ = (tmp_path / "a.csv").read_text().splitlines()
+    assert (header, first) == ('row_label,"007","1e5","3-4"', '"007",1,0,0')
 
 
 def test_others_read_what_was_written(tmp_path):

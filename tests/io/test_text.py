@@ -70,8 +70,16 @@ def test_however_a_large_one_was_saved(saved, monkeypatch):
         (ml.read, "0,1\n0.5,1.5\n2.5,3.5\n", 1, {"header": True}, (2, 2)),
         (ml.read, "land,2020,2021\nPeru,1,2\nMali,3,4\n", 1, {"header": True}, (2, 2)),
         (ml.read, "id,x\n1,0.5\n2,0.7\n", 2, {"index": False}, (2, 2)),
+        (ml.read, "0,1,2\n5,0,7\n3,3,1\n8,2,2\n", 1, {"header": True}, (3, 3)),
+        (ml.read_entries, "0,1,2\n" + "1,31,4\n2,50,3\n" * 4, 1, {"header": True}, (2, 2)),
+        (ml.read_edges, "0,1\n" + "7,31\n31,50\n" * 4, 1, {"header": True}, (3, 3)),
+        (ml.read, "".join(f"{k},0.5\n" for k in range(9)), 1, {"index": True}, (9, 1)),
+        (ml.read, "1,5\n3,05\n", 1, {"delimiter": ";"}, (2, 1)),
+        (ml.read, "0,5\n0,25\n0,75\n", 1, {"delimiter": ";"}, (3, 1)),
+        (ml.read, "mass\n1,5\n3,25\n", 2, {"delimiter": ";"}, (2, 1)),
+        (ml.read_edges, "1 2 4\n2 1 3\n3 2 4\n4 3 1\n", 1, {"adjacency": False}, (4, 4)),
     ],
-    ids=range(21),
+    ids=range(29),
 )
 def test_doubts_name_the_keyword_that_settles_them(saved, read, content, line, settled, shape):
     path = saved(content)
@@ -141,6 +149,19 @@ def test_columns_in_an_unusual_order(saved):
     assert dense(ml.read_entries(path, "user", "item", "rating")).tolist() == [[4]]
     for header in ("# ToNodeId\tFromNodeId", "ToNodeId\t# FromNodeId"):
         assert dense(ml.read_edges(saved(header + "\n1\t2\n"))).tolist() == [[0, 0], [1, 0]]
+
+
+@pytest.mark.parametrize("content", ["0,1,2\n3,4,5\n", "0,1,2\n1,0,1\n2,1,0\n", "0,1\n1,0\n"])
+def test_a_first_row_that_fits_the_others_is_data(saved, content):
+    assert len(ml.read(saved(content))) == content.count("\n")
+
+
+@pytest.mark.parametrize("cell", ["NA", "#N/A", "NaN", "1e+05", "1,234", "1 234"])
+def test_a_spoilt_integer_is_no_new_vertex(saved, any_size, cell):
+    path = saved("".join(f"{k}\t{k + 1}\n" for k in range(20)) + f"3\t{cell}\n")
+    with pytest.raises(ml.InputError, match=r"line 21: the id .* stands among integers"):
+        ml.read_edges(path)
+    assert ml.read_edges(path, labels=[*map(str, range(21)), cell]).shape == (22, 22)
 
 
 def test_a_repeated_header_is_not_taken_for_an_edge(saved):
