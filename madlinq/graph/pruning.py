@@ -6,6 +6,7 @@ A row keeps its entries from ``threshold`` up, or its largest if it has none, an
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from itertools import pairwise
 
 import numpy as np
@@ -15,6 +16,7 @@ from madlinq.ops import blocks, sparse_blas
 from madlinq.ops.blocks import Block
 from madlinq.ops.claims import RECOMPUTE
 from madlinq.ops.operation import operation
+from madlinq.ops.sparse_loops import loop
 
 _PRODUCTS_AT_ONCE = 1 << 21
 _DENSE_ENTRIES = 1 << 17  # They stay in the cache.
@@ -34,18 +36,17 @@ def expand(a: Block, b: Block, threshold: float, select: int) -> Block:
     batch = np.minimum(products, b.shape[1]).cumsum() // _PRODUCTS_AT_ONCE
     parts = []
     for top, end in pairwise([0, *np.flatnonzero(np.diff(batch)) + 1, a.shape[0]]):
-        if products[top:end].mean() > _PRODUCTS_A_CALL + b.shape[1] / _SCANNED_A_PRODUCT:
-            part = _through_dense_rows(a[top:end], b, max(threshold, _TINY))
+        crowded = products[top:end].mean() > _PRODUCTS_A_CALL + b.shape[1] / _SCANNED_A_PRODUCT
+        if crowded and (add := loop("csc_matvec")):
+            part = _through_dense_rows(a[top:end], b, max(threshold, _TINY), add)
         else:
             part = blocks.csr(sparse_blas.product([(a[top:end], b)], in_order=False))
         parts.append(prune.kernel(part, threshold, select))
     return vstack(parts, format="csr")
 
 
-def _through_dense_rows(a: Block, b: Block, threshold: float) -> Block:
+def _through_dense_rows(a: Block, b: Block, threshold: float, add: Callable[..., None]) -> Block:
     """The entries of ``a @ b`` that reach the threshold, or are the largest of their row."""
-    from scipy.sparse._sparsetools import csc_matvec
-
     # SciPy's loop adds up spans of b's arrays, each of which ends where the next starts. Backwards,
     # the span from the end of one wanted row to the start of the next is empty, so none is copied.
     if not a.has_sorted_indices or a.shape[1] != b.shape[0]:
@@ -61,7 +62,7 @@ def _through_dense_rows(a: Block, b: Block, threshold: float) -> Block:
         sums.view(np.uint8).fill(0)
         for y, (end, start) in zip(sums, rows[top : top + len(sums)], strict=True):
             span = slice(start, end)
-            csc_matvec(width, end - start - 1, spans[span], b.indices, b.data, weights[span], y)
+            add(width, end - start - 1, spans[span], b.indices, b.data, weights[span], y)
         kept = sums >= threshold
         if not kept.any(axis=1).all():
             kept = sums >= sums.max(axis=1, keepdims=True).clip(_TINY, threshold)

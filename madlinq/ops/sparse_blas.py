@@ -1,19 +1,15 @@
-"""Products of blocks of one dtype, however each is stored.
-
-SciPy's compiled loops are called directly: its operators cannot add into an array that exists, and
-run a sparse product twice, the first time only to count. The loops free the GIL and test no bounds.
-"""
+"""Products of blocks of one dtype, however each is stored."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from itertools import accumulate
-from typing import Any
 
 import numpy as np
 
 from madlinq.ops import blas, blocks, storage
 from madlinq.ops.blocks import Block, Dense
+from madlinq.ops.sparse_loops import loop
 
 Pair = tuple[Block, Block]
 
@@ -101,8 +97,10 @@ def _add_vectors(y: Dense, a: Block, x: Dense) -> None:
     if (len(y), len(x), y.shape[1]) != (*a.shape, x.shape[1]) or not y.flags.c_contiguous:
         raise ValueError(f"cannot add {a.shape} @ {x.shape} to {y.shape} in place")
     count = x.shape[1:] if x.shape[1] > 1 else ()
-    loop = _loop(f"{a.format}_matvec{'s' * len(count)}")
-    loop(*a.shape, *count, a.indptr, a.indices, a.data, x.ravel(), y.reshape(-1))
+    if add := loop(f"{a.format}_matvec{'s' * len(count)}"):
+        add(*a.shape, *count, a.indptr, a.indices, a.data, x.ravel(), y.reshape(-1))
+    else:
+        y += a @ x
 
 
 def _sparse_product(pairs: Sequence[Pair], in_order: bool) -> Block:
@@ -144,7 +142,8 @@ def _stack(parts: Sequence[Block], axis: int) -> Block:
 
 def _multiplied(a: Block, b: Block, most: int) -> Block:
     """``a @ b`` for CSR arrays, given a bound on its entries. Pages beyond them are not touched."""
-    if most > _MOST_UNCOUNTED or a.shape[1] != b.shape[0]:
+    multiply = loop("csr_matmat")
+    if multiply is None or most > _MOST_UNCOUNTED or a.shape[1] != b.shape[0]:
         return a @ b
     shape = a.shape[0], b.shape[1]
     index = storage.index_type(a.nnz, b.nnz, a.shape[1], *shape)
@@ -159,13 +158,7 @@ def _multiplied(a: Block, b: Block, most: int) -> Block:
     ]
     pointers, indices = np.empty(shape[0] + 1, index), np.empty(most, index)
     data = np.empty(most, a.dtype)
-    _loop("csr_matmat")(*shape, *given, pointers, indices, data)
+    multiply(*shape, *given, pointers, indices, data)
     for array in (indices, data):
         array.resize(int(pointers[-1]), refcheck=False)
     return blocks.csr((data, indices, pointers), shape=shape)
-
-
-def _loop(name: str) -> Any:
-    from scipy.sparse import _sparsetools
-
-    return getattr(_sparsetools, name)
