@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Generator
 from typing import Any
 
@@ -16,11 +17,19 @@ from madlinq.ops import blocks
 
 _SEEDING_ROUNDS = 5
 _OVERSAMPLING = 2
+_MEDIAN_OF = 15
+_ROUNDING = 2.0**-46
+"""Squared distances below this share of a row's squared length are lost in cancellation."""
 
 
 def _distances(X: Matrix, C: Any) -> Matrix:
     """``‖x − c‖² − ‖x‖²`` for each row of ``X`` and each centre."""
     return X @ (-2 * C).T + (C * C).sum(axis=1)  # type: ignore[no-any-return]
+
+
+def _least(distances: Matrix, lengths: Matrix) -> Matrix:
+    """Each row's squared distance from the nearest centre. An outlier's rounding must not count."""
+    return np.maximum(distances.min(axis=1) + lengths * (1 - _ROUNDING), 0)  # type: ignore[return-value]
 
 
 def _members(nearest: Matrix, k: int) -> Matrix:
@@ -33,17 +42,35 @@ def _rows(X: Matrix, chosen: NDArray[Any]) -> Generator[Any, Any, NDArray[Any]]:
     return blocks.dense((yield from_array(selector) @ X))
 
 
-def _seeds(X: Matrix, lengths: Matrix, k: int, seed: int | None) -> Generator[Any, Any, Any]:
+def _centred(X: Matrix, rng: np.random.Generator) -> Generator[Any, Any, tuple[Matrix, Any, float]]:
+    """``(X − origin) / unit``, in which distances neither cancel nor underflow, and those two.
+
+    No outlier moves a median, and it is zero in columns that are mostly zero, so they stay sparse.
+    """
+    X = yield keep(X, copies=1)
+    origin = np.median((yield from _rows(X, rng.integers(len(X), size=_MEDIAN_OF))), axis=0)
+    origin = origin.astype(float)
+    unit = min(1.0, float((yield abs(X).max())) or 1.0)
+    unit = math.ldexp(0.5, math.frexp(unit)[1])  # A power of two is exact.
+    X = X.astype(float)
+    if origin.any():
+        X = X - (from_array(blocks.csr(origin[None])) if X.sparse else origin)
+    return (yield keep(X / unit, copies=1)), origin, unit
+
+
+def _seeds(
+    X: Matrix, lengths: Matrix, k: int, rng: np.random.Generator
+) -> Generator[Any, Any, Any]:
     """Sample rows by their squared distance from those so far, then cluster the sample."""
-    n, rng = X.shape[0], np.random.default_rng(seed)
+    n = len(X)
     sample = yield from _rows(X, rng.integers(n, size=1))
-    far = yield keep(_distances(X, sample)[:, 0] + lengths)
+    far = yield keep(_least(_distances(X, sample), lengths))
     for _ in range(_SEEDING_ROUNDS):
         draws = random(n, seed=int(rng.integers(2**63)))
-        chosen = np.flatnonzero((yield draws * abs(far).sum() < far * (_OVERSAMPLING * k + 8)))
+        chosen = np.flatnonzero((yield draws * far.sum() < far * (_OVERSAMPLING * k + 8)))
         if len(chosen):
             rows = yield from _rows(X, chosen)
-            far = yield keep(np.minimum(far, _distances(X, rows).min(axis=1) + lengths))
+            far = yield keep(np.minimum(far, _least(_distances(X, rows), lengths)))
             sample = np.concatenate([sample, rows])
     weights = yield _members(_distances(X, sample).argmin(axis=1), len(sample)).sum(axis=0)
     return best_centres(sample, weights, k, rng)
@@ -53,22 +80,24 @@ def _seeds(X: Matrix, lengths: Matrix, k: int, seed: int | None) -> Generator[An
 def _kmeans(
     X: Matrix, k: int, seed: int | None, tol: float, iterations: int
 ) -> Generator[Any, Any, tuple[Any, Matrix]]:
-    X = yield keep(X, copies=1)
-    # Far from the origin the distances would cancel. Sparse rows stay as they are, and sparse.
-    mean = yield X.mean(axis=0)
-    origin = np.zeros_like(mean) if X.sparse else mean
-    X = X if X.sparse else (yield keep(X - origin, copies=1))
+    rng = np.random.default_rng(seed)
+    X, origin, unit = yield from _centred(X, rng)
     lengths = yield keep((X * X).sum(axis=1))
-    variance = abs((yield lengths.mean()) - np.sum((mean - origin) ** 2))
-    if not np.isfinite(variance):
-        raise ValueError(f"the squares of the entries of X overflow {X.dtype}; scale it down")
-    C = yield from _seeds(X, lengths, k, seed)
+    if not np.isfinite((yield 4 * lengths.sum())):
+        raise ValueError("the squares of the entries of X overflow; scale it down")
+    C = yield from _seeds(X, lengths, k, rng)
     for _ in range(iterations):
-        members = _members(_distances(X, C).argmin(axis=1), k)
-        sums, sizes = yield members.T.astype(X.dtype) @ X, members.sum(axis=0)[:, None]
-        last, C = C, np.where(sizes, sums / np.maximum(sizes, 1), C).astype(X.dtype)
-        if np.sum((C - last) ** 2) <= tol * variance:
-            return C + origin, _distances(X, C).argmin(axis=1)
+        distances = _distances(X, C)
+        members = _members(distances.argmin(axis=1), k)
+        sums, sizes, spread = yield (
+            members.T.astype(float) @ X,
+            members.sum(axis=0)[:, None],
+            _least(distances, lengths).mean(),
+        )
+        last, C = C, np.where(sizes, sums / np.maximum(sizes, 1), C)
+        moved = ((C - last) ** 2).sum(axis=1)
+        if moved.sum(where=moved > _ROUNDING * (C * C).sum(axis=1)) <= tol * spread:
+            return C * unit + origin, _distances(X, C).argmin(axis=1)
     raise NotConverged(
         f"kmeans was still moving its centres after {iterations} iterations; "
         "allow more with max_iterations=, or raise tol="
@@ -80,10 +109,13 @@ def kmeans(
 ) -> tuple[Matrix, Matrix]:
     """``k`` centres for the rows of ``X``, and the number of each row's nearest centre.
 
-    It stops when the centres' squared movement is at most ``tol`` times the variance of the rows.
+    It stops when the centres' squared movement is at most ``tol`` times the rows' mean squared
+    distance from them.
     """
     X = real_matrix(X, "X")
     if count("k", k) > X.shape[0] or not X.size:
         raise ValueError(f"X of shape {X.shape} cannot make {k} clusters")
+    if not tol >= 0:
+        raise ValueError(f"tol must not be negative, but it is {tol}")
     centres, nearest = _kmeans(X, k, seed, tol, count("max_iterations", max_iterations))
     return labelled(centres.astype(X.dtype), None, X.col_labels), labelled(nearest, X.row_labels)

@@ -64,6 +64,8 @@ def _rlsi(
 ) -> Generator[Any, Any, tuple[Matrix, Matrix]]:
     D = yield keep(D, copies=1)
     U = zeros((D.shape[0], topics), D.dtype)
+    if not np.isfinite((yield (D * D).sum())):
+        raise ValueError(f"the squares of the entries of D overflow {D.dtype}; scale it down")
     V = yield from _start(D, topics, seed)
     for _ in range(iterations):
         S = yield V @ V.T

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Generator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,7 @@ from numpy.typing import NDArray
 from madlinq.errors import NotConverged
 from madlinq.linalg.operands import prepared, solution, square, system
 from madlinq.matrix import Matrix, as_matrix, iterative, keep, zeros
+from madlinq.matrix.labels import common
 
 
 def _dot(x: Matrix, y: Matrix) -> Matrix:
@@ -23,7 +26,7 @@ def _ratio(x: NDArray[Any], y: NDArray[Any], wanted: NDArray[Any]) -> Any:
     return np.divide(x, y, out=np.zeros_like(x), where=wanted)
 
 
-@iterative(out=lambda A, b, *_: b)
+@iterative(out=lambda A, b, *_: replace(b._expr.layout, sparse=False, nnz=None))
 def _cg(
     A: Matrix, b: Matrix, x: Matrix, M: Matrix | None, rtol: float, atol: float, most: int
 ) -> Generator[Any, Any, Matrix]:
@@ -79,20 +82,31 @@ def cg(
     """
     A, b = system(A, b, check_finite=True)
     A = prepared(A, b.dtype, "A", check_finite=True)
-    x = zeros(b.shape, b.dtype) if x0 is None else prepared(as_matrix(x0), b.dtype, "x0", True)
+    x = zeros(b.shape, b.dtype) if x0 is None else _beside(A, x0, "x0")
     if x.shape != b.shape:
         raise ValueError(f"x0 has shape {x.shape}, but b has {b.shape}")
     if M is not None:
-        M = prepared(as_matrix(M), b.dtype, "M", check_finite=True)
+        M = _beside(A, M, "M")
         if M.shape not in (A.shape, A.shape[:1]):
             raise ValueError(f"M has shape {M.shape}, but A has {A.shape}")
         M = _plain(M if M.ndim == 1 else square(M))
     rtol = float(np.finfo(b.dtype).eps ** 0.5 if rtol is None else rtol)
     if not (rtol >= 0 and atol >= 0):
         raise ValueError(f"rtol and atol must not be negative, but they are {rtol} and {atol}")
-    most = 10 * A.shape[0] if maxiter is None else maxiter
+    most = 10 * A.shape[0] if maxiter is None else operator.index(maxiter)
+    if most < 0:
+        raise ValueError(f"maxiter must not be negative, but it is {most}")
     X = _cg(_plain(A), _plain(b), _plain(x), M, rtol, atol, most) if b.size else _plain(b)
     return solution(X if b.ndim == 2 else X[:, 0], A, b)
+
+
+def _beside(A: Matrix, x: Any, name: str) -> Matrix:
+    """``x``, which has a row for each unknown, checked and in the dtype of the system."""
+    given = as_matrix(x)
+    if not np.can_cast(given.dtype, A.dtype, "same_kind"):
+        raise TypeError(f"{name} is {given.dtype}, but A and b are real")
+    common(A.col_labels, given.row_labels)
+    return prepared(given, A.dtype, name, check_finite=True)
 
 
 def _plain(x: Matrix) -> Matrix:

@@ -24,6 +24,30 @@ def test_clusters_of_very_unequal_size_are_all_found(given):
     assert np.allclose(centres, means, rtol=1e-14, atol=1e-10)
 
 
+@pytest.mark.parametrize(
+    "given",
+    [
+        lambda X: sp.csr_array(X + 1e11),
+        lambda X: np.vstack([X[:-1], [1e13] * 4]),
+        lambda X: (X + 1e6 * (np.arange(len(X)) >= 40)[:, None]).astype("f4"),
+        lambda X: X * 1e-200,
+    ],
+    ids=["sparse and far", "outlier", "far groups in float32", "tiny"],
+)
+def test_distances_are_not_lost_in_rounding(given):
+    X, truth = blobs([20, 20, 20, 1])
+    X = given(X)
+    centres, nearest = ml.compute(kmeans(X, 4, max_iterations=9))
+    assert len(set(zip(truth, nearest, strict=True))) == len(set(nearest)) == 4
+    assert np.allclose(centres, [X[nearest == c].mean(axis=0) for c in range(4)], 1e-5, 0)
+
+
+def test_an_outlier_does_not_end_the_iteration_early():
+    X = np.vstack([np.random.default_rng(1).random((60, 2)), [1e9, 1e9]])
+    centres, nearest = ml.compute(kmeans(X, 5))
+    assert np.allclose(centres, [X[nearest == c].mean(axis=0) for c in range(5)])
+
+
 def test_the_result_is_a_fixed_point_and_does_not_depend_on_the_tiling():
     X = np.random.default_rng(1).random((60, 2), dtype="f4")
     centres, nearest = ml.compute(kmeans(X, 4, seed=3))
@@ -43,5 +67,7 @@ def test_mistakes_are_named():
         kmeans(np.ones((2, 2)), 3)
     with pytest.raises(ValueError, match=r"entry \(1, 0\) is nan"):
         kmeans([[1, 2], [np.nan, 3]], 1)[0].compute()
+    with pytest.raises(ValueError, match="tol must not"):
+        kmeans(np.ones((2, 2)), 1, tol=-1)
     with pytest.raises(ml.NotConverged, match="after 1 iterations"):
         kmeans(np.random.default_rng(0).random((200, 2)), 3, max_iterations=1)[0].compute()

@@ -43,6 +43,8 @@ def test_mistakes_are_named():
         rlsi(np.ones((2, 2)), 0)
     with pytest.raises(ValueError, match="not negative"):
         rlsi(np.ones((2, 2)), 1, l1=-1)
+    with pytest.raises(ValueError, match="overflow float64"):
+        rlsi(np.full((2, 2), 1e200), 1)[0].compute()
 
 
 @pytest.mark.parametrize(

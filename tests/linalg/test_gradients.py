@@ -53,3 +53,14 @@ def test_shapes_and_labels():
     assert cg(np.zeros((0, 0)), np.zeros(0)).compute().shape == (0,)
     with pytest.raises(ValueError, match="x0 has shape"):
         cg(A, [1, 2], x0=[1, 2, 3])
+    with pytest.raises(ValueError, match="labels of the operands differ"):
+        cg(A, [1, 2], M=ml.from_array([1, 2]).with_labels(["b", "a"]))
+    with pytest.raises(TypeError, match="x0 is complex128, but A and b are real"):
+        cg(A, [1, 2], x0=[1j, 2])
+    with pytest.raises(ValueError, match="maxiter must not"):
+        cg(A, [1, 2], maxiter=-1)
+
+
+def test_the_solution_is_dense_whatever_the_right_hand_side():
+    X = cg(laplacian(3), sp.eye_array(3)).compute()
+    assert isinstance(X, np.ndarray) and np.allclose(laplacian(3) @ X, np.eye(3))
