@@ -14,6 +14,7 @@ import numpy as np
 from madlinq import client
 from madlinq.graph.operands import (
     arcs,
+    as_tiled,
     at_least,
     bursts,
     graph,
@@ -71,14 +72,14 @@ def _betweenness(G: Matrix, chosen: Dense | None, height: int) -> Generator[Any,
     sources = range(len(G)) if chosen is None else chosen
     for first in range(0, len(sources), _STRIPS * height):
         level = _first_level(G, np.asarray(sources[first : first + _STRIPS * height]))
-        seen, levels = None, list[Matrix]()
+        seen, levels = list[Matrix](), list[Matrix]()
         for count in bursts(G):
-            seen, *found = yield keep(_outwards(G, level, seen, count), copies=1)
+            mask, *found = yield keep(_outwards(G, level, *seen, count=count), copies=1)
             sizes = yield tuple(level.max() for level in found)
             levels += found[: np.count_nonzero(sizes)]
             if not sizes[-1]:
                 break
-            level = levels[-1]
+            level, seen = levels[-1], [mask]
         owed = None
         while levels:
             levels, some = levels[:-most], levels[-most:]
@@ -93,8 +94,8 @@ def _first_level(G: Matrix, sources: Dense) -> Matrix:
     return Matrix(upload(paths, Axis.regular(count, height, height), G._expr.layout.cols), 2)
 
 
-@program
-def _outwards(G: Tiles, level: Tiles, seen: Tiles | None, count: int) -> list[Tiles]:
+@as_tiled  # For the sake of the dense mask, a @program would cut G into dense-sized blocks.
+def _outwards(G: Tiles, level: Tiles, seen: Tiles | None = None, *, count: int) -> list[Tiles]:
     """The vertices seen so far, and the next ``count`` levels."""
     if seen is None:
         seen = Tiles.zeros((level.rows, level.cols), bool)

@@ -157,7 +157,7 @@ def whole(axis: Axis) -> Axis:
 
 
 def as_tiled(function: Callable[..., Any]) -> Callable[..., tuple[Matrix, ...]]:
-    """Like ``@program``, but axes of one length are not tiled alike, so strips stay strips."""
+    """Like ``@program``, but no argument is retiled, so strips stay strips."""
     made = Program(function, Tiles, check=RECOMPUTE)
 
     def call(*matrices: Matrix, **params: Any) -> tuple[Matrix, ...]:

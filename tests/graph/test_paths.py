@@ -131,3 +131,11 @@ def test_vertices_go_by_label_where_there_are_labels():
 def test_bad_arguments_fail_at_the_call(call, complaint):
     with pytest.raises((ValueError, TypeError), match=complaint):
         call()
+
+
+def test_betweenness_leaves_the_large_tiles_of_a_sparse_graph_whole():
+    star = csr_array((np.ones(3), ([0, 1, 1], [1, 2, 39_999])), shape=(40_000, 40_000))
+    with ml.Client() as client:
+        job = client.submit(betweenness(star, sources=[0]))
+        assert job.result()[:3].tolist() == [0, 2, 0]
+    assert job.report.steps < 100
