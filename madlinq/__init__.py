@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from madlinq import graph, learn, linalg, ops, sim
     from madlinq.client import AsyncClient, Client, Job
     from madlinq.errors import FaultDetected, InputError, JobFailed, NotConverged
+    from madlinq.frames.importing import from_dask, from_frame
     from madlinq.matrix import (
         Matrix,
         compute,
@@ -52,6 +53,8 @@ __all__ = [
     "compute",
     "eye",
     "from_array",
+    "from_dask",
+    "from_frame",
     "from_function",
     "graph",
     "learn",
@@ -72,6 +75,7 @@ _PACKAGES = ("graph", "learn", "linalg", "ops", "sim")
 _HOMES = {
     **dict.fromkeys(("AsyncClient", "Client", "Job"), "client"),
     **dict.fromkeys(("FaultDetected", "InputError", "JobFailed", "NotConverged"), "errors"),
+    **dict.fromkeys(("from_dask", "from_frame"), "frames.importing"),
     **dict.fromkeys(("Tile", "Tiles"), "ops.tile"),
     "Node": "node",
     "TLS": "net.tls",

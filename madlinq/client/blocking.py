@@ -39,7 +39,30 @@ class Client:
         token: str | None = None,
         tls: TLS | Literal[False] | None = None,
     ) -> None:
-        self._session = Session(address, nodes, threads, memory, spill_dir, token, tls)
+        self._launch(Session(address, nodes, threads, memory, spill_dir, token, tls))
+
+    @staticmethod
+    def on_dask(
+        client: Any,
+        *,
+        threads: int | None = None,
+        memory: int | str | None = None,
+        listen: str | None = None,
+        tls: TLS | Literal[False] | None = None,
+    ) -> Client:
+        """A cluster with a node beside each present and future worker of a Dask client.
+
+        ``threads`` and ``memory`` are for each node, and follow its worker's by default. The
+        scheduler runs in this process, on the ``host:port`` in ``listen`` if that is given.
+        """
+        from madlinq.frames.extra import needed_by
+
+        with needed_by("Client.on_dask"):
+            from madlinq.frames.workers import OnDask
+        return OnDask(client, threads, memory, listen, tls)
+
+    def _launch(self, session: Session) -> None:
+        self._session = session
         self._pid = os.getpid()
         self._closing = threading.Lock()
         self._loop = uvloop.new_event_loop()

@@ -68,12 +68,12 @@ class Embedded:
 class Local:
     """A scheduler on the client's loop, and node processes that end when this one does."""
 
-    def __init__(self, size: NodeSize, token: str, tls: TLS | None) -> None:
+    def __init__(self, size: NodeSize, token: str, tls: TLS | None, listen: str) -> None:
         spill_parent(size.spill_dir)
         self.processes: dict[str, subprocess.Popen[bytes]] = {}
         self._size = size
         self._secrets = {"MADLINQ_TOKEN": token, **environment(tls)}
-        self._scheduler = Scheduler(token=token, tls=tls or False, dashboard=None)
+        self._scheduler = Scheduler(listen, token=token, tls=tls or False, dashboard=None)
         self.state = self._scheduler._core.state
         self.actors = [self._scheduler._actor]
 
@@ -91,23 +91,11 @@ class Local:
         return list(self.processes)
 
     def kill(self, name: str) -> None:
-        self._end(self.processes.pop(name))
+        end_node(self.processes.pop(name))
 
     def spawn(self) -> None:
-        size, name = self._size, fresh_name()
-        flags = {"join": self.address, "name": name, "threads": size.threads, "memory": size.memory}
-        flags["spill-dir"] = str(spill_parent(size.spill_dir))
-        command = [sys.executable, "-m", "madlinq.node", "--quiet", "--with-parent"]
-        # The nodes must find the modules that the user's functions come from.
-        path = os.pathsep.join(os.path.abspath(folder) for folder in sys.path)
-        # The addresses in the environment are those of another cluster.
-        own = {**self._secrets, "MADLINQ_ADVERTISE": "", "MADLINQ_NODE_LISTEN": ""}
-        self.processes[name] = subprocess.Popen(
-            command + [f"--{flag}={value}" for flag, value in flags.items()],
-            stdin=subprocess.PIPE,
-            env={**os.environ, **own, "PYTHONPATH": path},
-            start_new_session=True,  # Ctrl-C is for the client, which then cancels its job.
-        )
+        name = fresh_name()
+        self.processes[name] = start_node(self.address, name, self._size, self._secrets)
 
     async def close(self) -> None:
         for process in self.processes.values():
@@ -119,15 +107,34 @@ class Local:
                 await asyncio.sleep(_POLL_S)
         finally:
             while self.processes:
-                self._end(self.processes.popitem()[1])
+                end_node(self.processes.popitem()[1])
             sweep(spill_parent(self._size.spill_dir))
             await self._scheduler.close()
 
-    @staticmethod
-    def _end(process: subprocess.Popen[bytes]) -> None:
-        """Kill what is left of a node's process group, such as an engine that was stopped."""
-        with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.killpg(process.pid, signal.SIGKILL)
-        if process.stdin is not None:
-            process.stdin.close()
-        process.wait()
+
+def start_node(
+    address: str, name: str, size: NodeSize, secrets: dict[str, str]
+) -> subprocess.Popen[bytes]:
+    """A node process that ends when this one does. ``secrets`` go in its environment."""
+    flags = {"join": address, "name": name, "threads": size.threads, "memory": size.memory}
+    flags["spill-dir"] = str(spill_parent(size.spill_dir))
+    command = [sys.executable, "-m", "madlinq.node", "--quiet", "--with-parent"]
+    # The nodes must find the modules that the user's functions come from.
+    path = os.pathsep.join(os.path.abspath(folder) for folder in sys.path)
+    # The addresses in the environment are those of another cluster.
+    own = {**secrets, "MADLINQ_ADVERTISE": "", "MADLINQ_NODE_LISTEN": ""}
+    return subprocess.Popen(
+        command + [f"--{flag}={value}" for flag, value in flags.items()],
+        stdin=subprocess.PIPE,
+        env={**os.environ, **own, "PYTHONPATH": path},
+        start_new_session=True,  # Ctrl-C is for the client, which then cancels its job.
+    )
+
+
+def end_node(process: subprocess.Popen[bytes]) -> None:
+    """Kill what is left of a node's process group, such as an engine that was stopped."""
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.killpg(process.pid, signal.SIGKILL)
+    if process.stdin is not None:
+        process.stdin.close()
+    process.wait()

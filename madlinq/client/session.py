@@ -52,6 +52,7 @@ class Session:
         spill_dir: str | os.PathLike[str] | None,
         token: str | None,
         tls: TLS | Literal[False] | None = None,
+        listen: str = "127.0.0.1:0",
     ) -> None:
         if not isinstance(address, str | None):
             raise TypeError(f'an address is like "head:7400"; did you mean nodes={address!r}?')
@@ -90,7 +91,7 @@ class Session:
                 secure = resolve_tls(tls)
                 if tls is None and secure is not None and not secure.cert:
                     secure = None  # An authority alone is there for reaching other clusters.
-                self._cluster = Local(size, token, secure)
+                self._cluster = Local(size, token, secure, listen)
                 self._transport = TcpTransport(token, secure)
         self._running: tuple[ClientCore, Actor] | None = None
         self._jobs: dict[JobState, tuple[Future[Any], Callable[[tuple[Any, ...]], Any]]] = {}

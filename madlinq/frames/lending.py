@@ -12,7 +12,7 @@ import sys
 import threading
 from dataclasses import dataclass, replace
 from itertools import product
-from typing import Any
+from typing import Any, Literal
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -22,6 +22,7 @@ from madlinq.client import Client, current_client
 from madlinq.client.clusters import Embedded
 from madlinq.errors import InputError
 from madlinq.matrix import Matrix
+from madlinq.net.tls import TLS
 from madlinq.ops import blocks, retiling
 from madlinq.ops.blocks import Block, Dense
 from madlinq.ops.claims import RECOMPUTE
@@ -36,8 +37,8 @@ from madlinq.plan.tiling import Axis, Layout
 _HASH = np.dtype(np.int64)
 _PATIENCE_S = 2.0
 
-tokens: dict[str, str] = {}
-"""In a Dask worker, by address: those of the clusters that it has a node in."""
+passes: dict[str, tuple[str, TLS | Literal[False]]] = {}
+"""In a Dask worker, by address: the token and TLS of each cluster that it has a node in."""
 _borrowers: dict[str, Client] = {}
 _lent: WeakKeyDictionary[Client, dict[int, Matrix]] = WeakKeyDictionary()
 """Dask's scheduler may run a task again long after the collection was dropped here."""
@@ -186,7 +187,8 @@ def _borrower(address: str) -> Client:
     with _connecting:
         if address not in _borrowers:
             try:
-                _borrowers[address] = Client(address, token=tokens.get(address))
+                token, tls = passes.get(address, (None, None))
+                _borrowers[address] = Client(address, token=token, tls=tls)
             except ConnectionError as error:
                 error.add_note(
                     "A Dask worker must reach the madlinq cluster and have its token, and the "
@@ -198,6 +200,6 @@ def _borrower(address: str) -> Client:
 
 def forget(address: str) -> None:
     """Close this worker's connection to a cluster."""
-    tokens.pop(address, None)
+    passes.pop(address, None)
     if (client := _borrowers.pop(address, None)) is not None:
         client.close()

@@ -114,7 +114,7 @@ def end_to_end(runs: Iterable[Dense], dtype: np.dtype[Any]) -> Dense:
         return np.frombuffer(file.read(), dtype)
 
 
-class _Spool:
+class Spool:
     """A nameless temporary file, which goes when the last matrix that needs it does."""
 
     def __init__(self) -> None:
@@ -140,7 +140,7 @@ class Survey(Generic[T]):
         """The contents of the pieces, unless they were too large."""
         self._room_bytes = kept_bytes(block_limit_bytes)
         self._loads: list[Callable[[], T] | None] = []
-        self._spool: _Spool | None = None
+        self._spool: Spool | None = None
 
     def run(self, pieces: Iterable[Piece[Any]], look: Callable[[T], U]) -> Iterator[U]:
         """What ``look`` makes of each piece. Those with no rows leave no height."""
@@ -150,10 +150,16 @@ class Survey(Generic[T]):
 
         for content, seen, again in in_parallel(work, pieces):
             if len(content):
-                self._add(content, again)
+                self.add(content, again)
             yield seen
 
-    def _add(self, content: Any, again: Callable[[], T] | None) -> None:
+    def refer(self, height: int, again: Callable[[], T]) -> None:
+        """Count a piece that lies elsewhere, and is never loaded here."""
+        self.release()
+        self.heights.append(height)
+        self._loads.append(again)
+
+    def add(self, content: Any, again: Callable[[], T] | None) -> None:
         self.heights.append(len(content))
         if self.kept is None:
             self._loads.append(again or self._spooled(content))
@@ -171,7 +177,7 @@ class Survey(Generic[T]):
             self.kept = None
 
     def _spooled(self, content: T) -> Callable[[], T]:
-        self._spool = self._spool or _Spool()
+        self._spool = self._spool or Spool()
         return self._spool.put(content)
 
     def stacked(

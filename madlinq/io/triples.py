@@ -98,13 +98,14 @@ def assemble(
     square: bool = False,
     spelled: bool = False,
     base: int = 0,
+    survey: Survey[Triples] | None = None,
 ) -> Labelled:
     """The matrix and its labels, from one pass over the pieces. Repeated entries are summed.
 
     If ``square``, rows and columns share their labels. ``spelled`` says that the ids come from
     text. ``name`` stands for the input in errors, which count indices from ``base``.
     """
-    survey: Survey[Triples] = Survey(tiling.block_limit_bytes)
+    survey = survey or Survey(tiling.block_limit_bytes)
     tallies = [ids.Tally()] * 2 if square else [ids.Tally(), ids.Tally()]
     seen: list[list[_Seen]] = []
     dtypes = set()
