@@ -11,6 +11,7 @@ from madlinq.cli.demo import demo
 from madlinq.cli.jobs import job_command
 from madlinq.cli.multiply import multiply
 from madlinq.cli.pagerank import pagerank
+from madlinq.cli.pig import pig
 from madlinq.cli.recommend import recommend
 from madlinq.cli.simulate import simulate
 from madlinq.cli.solve import solve
@@ -44,7 +45,7 @@ def madlinq(
     """Linear algebra for dense and sparse matrices that outgrow a machine."""
 
 
-for command in (demo, solve, multiply, svd, pagerank, cluster, recommend, topics):
+for command in (demo, solve, multiply, svd, pagerank, cluster, recommend, topics, pig):
     app.command()(job_command(command))
 app.command()(simulate)
 app.command()(status)

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from madlinq.client import JobReport
 
 
-def _option(metavar: str, help: str, **limits: Any) -> Any:
+def where_option(metavar: str, help: str, **limits: Any) -> Any:
     return typer.Option(
         metavar=metavar, help=help, show_default=False, rich_help_panel="Where and how", **limits
     )
@@ -30,33 +30,35 @@ class Cluster:
     """Each field is an option of every job command."""
 
     address: Annotated[
-        str | None, _option("HOST:PORT", "Use a running cluster; also MADLINQ_ADDRESS.")
+        str | None, where_option("HOST:PORT", "Use a running cluster; also MADLINQ_ADDRESS.")
     ] = None
     tls_ca: Annotated[
-        str | None, _option("FILE", "Reach it by TLS, trusting this; also MADLINQ_TLS_CA.")
+        str | None, where_option("FILE", "Reach it by TLS, trusting this; also MADLINQ_TLS_CA.")
     ] = None
-    nodes: Annotated[int | None, _option("N", "Start node processes on this machine.", min=1)] = (
-        None
-    )
-    threads: Annotated[int | None, _option("N", "Threads on each node.", min=1)] = None
-    memory: Annotated[str | None, _option("SIZE", "Memory for each node, such as 8GB.")] = None
-    spill_dir: Annotated[str | None, _option("DIR", "Where blocks go when memory is full.")] = None
+    nodes: Annotated[
+        int | None, where_option("N", "Start node processes on this machine.", min=1)
+    ] = None
+    threads: Annotated[int | None, where_option("N", "Threads on each node.", min=1)] = None
+    memory: Annotated[str | None, where_option("SIZE", "Memory for each node, such as 8GB.")] = None
+    spill_dir: Annotated[
+        str | None, where_option("DIR", "Where blocks go when memory is full.")
+    ] = None
     check: Annotated[
         str | None,
-        _option(
+        where_option(
             "SHARE",
             "The budget for checks: a share of the job, 0 or 'all'.",
             envvar="MADLINQ_CHECK",
         ),
     ] = None
     report: Annotated[
-        str | None, _option("FILE.html", "Save a page that shows how the jobs ran, or failed.")
+        str | None, where_option("FILE.html", "Save a page that shows how the jobs ran, or failed.")
     ] = None
 
     @contextmanager
     def open(self) -> Iterator[dict[str, Any]]:
         """Make the cluster the default, and give the options to run jobs with."""
-        options = {} if self.check is None else {"check": _budget(self.check)}
+        options = {} if self.check is None else {"check": parse_budget(self.check)}
         with (
             _reporting(self.report) as note,
             ml.Client(
@@ -89,7 +91,7 @@ def _reporting(path: str | None) -> Iterator[Callable[[JobReport], object]]:
             save(reports, path)
 
 
-def _budget(text: str) -> float | str:
+def parse_budget(text: str) -> float | str:
     if text == "all":
         return text
     try:

@@ -1,0 +1,123 @@
+"""LOAD with PigStorage: lines of text, cut at a delimiter, with no quoting."""
+
+from __future__ import annotations
+
+import codecs
+import glob
+import os
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import dask.dataframe as dd
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from madlinq.frames.pig import values
+from madlinq.io import files
+
+_PACKED = (".gz", ".bz2")
+
+
+class Span(NamedTuple):
+    """The lines of a file that start within a range of bytes."""
+
+    path: str
+    stamp: files.Stamp
+    start: int
+    stop: int
+
+
+def alternatives(pattern: str) -> list[str]:
+    """The patterns that ``{a,b}`` and a list with commas stand for."""
+    if os.path.lexists(pattern):
+        return [pattern]
+    if not (braces := re.search(r"\{([^{}]*)\}", pattern)):
+        return pattern.split(",")
+    before, after = pattern[: braces.start()], pattern[braces.end() :]
+    found = (alternatives(before + choice + after) for choice in braces[1].split(","))
+    return list(dict.fromkeys(each for choices in found for each in choices))
+
+
+def spans(pattern: str, partition_bytes: int) -> list[Span]:
+    if "://" in pattern:
+        raise files.unreadable(pattern, "only paths in the file system are supported")
+    found = []
+    for each in alternatives(pattern):
+        for path in (file for match in _matches(each) for file in files.part_files(match)):
+            files.check_source(path)
+            if not os.access(path, os.R_OK):
+                raise files.unreadable(path, "Permission denied")
+            stamp = files.stamp_of(path)
+            size = max(stamp[0], 1)
+            step = size if path.endswith(_PACKED) else partition_bytes
+            whole = os.path.abspath(path)
+            found += [Span(whole, stamp, start, start + step) for start in range(0, size, step)]
+    return found
+
+
+def _matches(pattern: str) -> list[str]:
+    if os.path.lexists(pattern) or not glob.has_magic(pattern):
+        return [pattern]
+    found = [path for path in glob.glob(pattern) if not os.path.basename(path).startswith("_")]
+    if not found:
+        raise files.unreadable(pattern, "no file is there")
+    return sorted(found)
+
+
+def frame(parts: Sequence[Span], delimiter: str, labels: Sequence[str], is_cut: bool) -> Any:
+    """A column of text for each label. Unless ``is_cut``, the one column holds whole rows."""
+    meta = _table(pa.array([], values.TEXT), delimiter, labels, is_cut, labels)
+    return dd.from_map(_read, parts, args=[delimiter, tuple(labels), is_cut], meta=meta)
+
+
+def _read(
+    span: Span,
+    delimiter: str,
+    labels: Sequence[str],
+    is_cut: bool,
+    columns: Sequence[str] | None = None,
+) -> pd.DataFrame:
+    """Dask's optimiser gives ``columns``."""
+    wanted = labels if columns is None else columns
+    return _table(_lines(span), delimiter, labels, is_cut, wanted)
+
+
+def _table(
+    lines: values.Array, delimiter: str, labels: Sequence[str], is_cut: bool, wanted: Sequence[str]
+) -> pd.DataFrame:
+    if is_cut:
+        rows = pc.split_pattern(lines, delimiter)
+        found = {label: values.element(labels.index(label), rows) for label in wanted}
+    else:
+        found = dict.fromkeys(wanted, pc.replace_substring(lines, delimiter, "\n"))
+    columns = {label: values.to_pandas(texts) for label, texts in found.items()}
+    return pd.DataFrame(columns, index=pd.RangeIndex(len(lines)), copy=False)
+
+
+def _lines(span: Span) -> values.Array:
+    with files.reading_on_node(span.path, span.path, span.stamp):
+        data = _bytes(span)
+    if not span.start:
+        data = data.removeprefix(codecs.BOM_UTF8)
+    data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    if not data:
+        return pa.array([], values.TEXT)
+    lines = pc.split_pattern(pa.array([data.removesuffix(b"\n")], pa.large_binary()), b"\n")
+    try:
+        return lines.values.cast(values.TEXT)
+    except pa.ArrowInvalid:
+        raise files.unreadable(span.path, "it is not text in UTF-8") from None
+
+
+def _bytes(span: Span) -> bytes:
+    if span.path.endswith(_PACKED):
+        with pa.input_stream(span.path) as stream:
+            return bytes(stream.read())
+    with open(span.path, "rb") as file:
+        if span.start:
+            file.seek(span.start - 1)
+            file.readline()
+        data = file.read(max(0, span.stop - file.tell()))
+        return data + file.readline() if data and not data.endswith(b"\n") else data
