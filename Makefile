@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: run test lint soak bench
+.PHONY: run test lint soak netns bench
 
 run: $(VENV)/.has-base
 	$(BIN)/madlinq demo
@@ -18,6 +18,10 @@ lint: $(VENV)/.has-dev
 
 soak: $(VENV)/.has-dev
 	$(BIN)/pytest -n 2 -m soak --timeout 0
+
+# Needs root, iproute2 and openssl.
+netns: $(VENV)/.has-dev
+	$(BIN)/pytest -m netns --timeout 300 tests/cluster/test_hosts.py
 
 bench: $(VENV)/.has-bench
 	$(BIN)/python -m benchmarks

@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from madlinq.net.wire import Opaque, message
+from madlinq.net.wire import Opaque, message, vetted
 
 Key = tuple[int, int, int, int]
 """A block: (stage, tile, index in the tile, generation). A stage's result tiles are numbered from
@@ -68,6 +68,7 @@ class NodeInfo:
     memory: int
 
 
+@vetted
 @message
 class Join:
     """``epoch`` names the scheduler that this node last worked for, if any."""
@@ -250,6 +251,7 @@ class Dismiss:
 # From a node's supervisor to the scheduler.
 
 
+@vetted
 @message
 class Watch:
     name: str
@@ -258,6 +260,7 @@ class Watch:
     cpu_s: float
 
 
+@vetted
 @message
 class Crashed:
     """The engine died, in the way that ``cause`` says, while running steps of these attempts."""
@@ -271,6 +274,7 @@ class Crashed:
 # Between a client and the scheduler.
 
 
+@vetted
 @message
 class Hello:
     """``sinks`` are all that the client still holds; ``nodes`` are those that it last knew of."""
@@ -436,6 +440,7 @@ class Overview:
 # message waits behind data.
 
 
+@vetted
 @message
 class Offer:
     """From a client: ask for my blocks on this link."""
@@ -443,6 +448,7 @@ class Offer:
     name: str
 
 
+@vetted
 @message
 class Want:
     """Push these blocks, in this order. Room is reserved for them, which is the sender's credit."""
@@ -450,6 +456,7 @@ class Want:
     keys: tuple[Key, ...]
 
 
+@vetted
 @message
 class Push:
     """``packed`` is missing if the sender no longer has the block."""

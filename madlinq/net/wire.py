@@ -12,7 +12,8 @@ import pickle
 import struct
 import threading
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar, dataclass_transform
+from types import UnionType
+from typing import Any, Literal, TypeVar, dataclass_transform, get_args, get_origin
 
 import msgpack
 import numpy as np
@@ -123,6 +124,45 @@ def message(cls: type[T]) -> type[T]:
         raise TypeError(f"{taken.build.__module__} already has a message named {cls.__name__}")
     _BY_NAME[kind.tag.data] = _BY_CLASS[made] = kind
     return made
+
+
+def vetted(cls: type[T]) -> type[T]:
+    """Have a message's fields compared with their annotations as it is unpacked.
+
+    This is for those that a peer may send without having joined, lest one stop a core.
+    """
+    kind, fits = _BY_CLASS[cls], _test_for(cls)
+
+    def build(*fields: Any) -> T:
+        if not fits(value := cls(*fields)):
+            raise ValueError(f"a field of a {cls.__name__} message has the wrong type")
+        return value
+
+    build.__module__ = cls.__module__
+    kind.build = build
+    return cls
+
+
+def _test_for(hint: Any) -> Callable[[Any], bool]:
+    origin, arguments = get_origin(hint), get_args(hint)
+    if hint is Any:
+        return lambda value: True
+    if origin is Literal:
+        return lambda value: type(value) is str and value in arguments
+    if hint in _BY_CLASS:
+        named = [(field.name, _test_for(field.type)) for field in dataclasses.fields(hint)]
+        return lambda x: type(x) is hint and all(test(getattr(x, name)) for name, test in named)
+    tests = [_test_for(argument) for argument in arguments if argument is not ...]
+    if origin is UnionType:
+        return lambda value: any(test(value) for test in tests)
+    if origin is tuple and ... in arguments:
+        return lambda value: type(value) is tuple and all(map(tests[0], value))
+    if origin is tuple:
+        return lambda x: (
+            type(x) is tuple and len(x) == len(tests) and all(map(operator.call, tests, x))
+        )
+    kinds = (int, float) if hint is float else hint
+    return lambda value: isinstance(value, kinds)
 
 
 def pack(value: Any) -> tuple[bytes, list[memoryview]]:

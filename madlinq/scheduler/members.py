@@ -178,6 +178,7 @@ class Members:
     def unreachable(self, complainer: Peer, complaint: Unreachable) -> None:
         """A copy that cannot be reached stops counting, unless its node is merely slow to speak."""
         state = self._state
+        logger.info("%s cannot reach %s", complainer.name, complaint.source)
         holder = next((n for n in state.nodes.values() if n.info.address == complaint.source), None)
         for tile, blocks in whereabouts.by_tile(state, complaint.keys)[0].items():
             state.unsettled[tile] = None

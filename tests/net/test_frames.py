@@ -17,6 +17,7 @@ from xxhash import xxh3_64_intdigest as xxh3
 from madlinq.net import frames
 from madlinq.net.frames import Decoder, FrameError, encode
 from madlinq.net.wire import Opaque, message
+from tests.net.damage import frame, prefix
 
 
 @message
@@ -35,18 +36,9 @@ class FramesNone:
     pass
 
 
-def frame(value):
-    return b"".join(encode(value))
-
-
 def round_trip(value):
     (result,) = Decoder().feed(frame(value))
     return result
-
-
-def prefix(*fields):
-    packed = struct.pack("<IIQQQ", *fields)
-    return packed + struct.pack("<Q", xxh3(packed))
 
 
 def forge(packed, *buffers):
