@@ -137,7 +137,14 @@ class Hosts:
         for host in reversed(self.numbers):
             role = f"--head --listen {everywhere}" if host == 1 else f"--join {head}"
             flags = f"{role} --advertise {self.address(host)} --name host{host} --threads 1"
-            command = [sys.executable, "-m", "madlinq.node", "--with-parent", *flags.split()]
+            command = [
+                sys.executable,
+                "-m",
+                "madlinq.node",
+                "--with-parent",
+                "--quiet",
+                *flags.split(),
+            ]
             with self.inside(host):
                 pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
                 node = self._stack.enter_context(subprocess.Popen(command, env=env, **pipes))
