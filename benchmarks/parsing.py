@@ -56,8 +56,8 @@ def run(options: Options) -> bool:
     limited = ratios(records, "madlinq-100MB", "arrow", peak)
     return publish(
         f"Reading {lines:,} weighted edges with scattered ids ({size_mb:,.0f} MB of CSV)",
-        "From the file to a sparse matrix under sorted labels. madlinq parses the file twice, "
-        "and its matrix is persisted. Memory is resident, above the idle interpreter.",
+        "From the file to a sparse matrix under sorted labels. madlinq's is persisted. Under the "
+        "limit, or past 10 million lines, it parses the file twice. Memory is resident, above the idle interpreter.",
         records,
         {"Seconds": seconds, "Peak MB": peak},
         [*goals, Goal("Memory with a limit of 100 MB, over arrow's", limited)],
@@ -88,7 +88,8 @@ def _verified(reader: Callable[..., Any], path: Path, expected: float) -> Sample
 
 
 def _measured(read: Callable[[], tuple[Any, Any]]) -> tuple[Sample, float]:
-    with PeakRss() as rss:
+    pa.array([0])  # Arrow imports pandas on first use, which is no part of anyone's reading.
+    with PeakRss(interval_s=0.1) as rss:
         start = time.perf_counter()
         matrix, labels = read()
         seconds = time.perf_counter() - start

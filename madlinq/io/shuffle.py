@@ -3,12 +3,16 @@
 The list is a matrix of int64: a row, a column and the bits of a value. Each tile of it is dealt
 into a bucket for each sparse tile, and then each tile's buckets are merged. A bucket is its tile
 flattened into one row, so that it takes memory for its entries alone.
+
+Buckets would grow as the square of the list. So for a large grid it is dealt into rows of tiles
+first, and those buckets, several at a time, into tiles.
 """
 
 from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,6 +27,8 @@ from madlinq.plan.forms import Form
 from madlinq.plan.recipe import Program
 from madlinq.plan.stage import Expr, Stage
 from madlinq.plan.tiling import Axis, Layout
+
+_MOST_BUCKETS = 32  # Beyond so many for one piece, a second round costs less than they do.
 
 
 class Box(NamedTuple):
@@ -76,7 +82,7 @@ def _summed(keys: Dense, values: Dense | None, name: str) -> tuple[Dense, Dense]
     return keys, np.ones(len(keys), bool) if values is None else values
 
 
-def _buckets(entries: Form, *, rows: Dense, cols: Dense, dtype: Any, name: str) -> tuple[Form, ...]:
+def _buckets(*_: Form, rows: Dense, cols: Dense, dtype: Any, name: str) -> tuple[Form, ...]:
     areas = np.outer(np.diff(rows), np.diff(cols)).ravel().tolist()
     return tuple(Form((1,), (area,), bool if dtype is None else dtype, True) for area in areas)
 
@@ -86,14 +92,32 @@ def _buckets(entries: Form, *, rows: Dense, cols: Dense, dtype: Any, name: str) 
 )
 def deal(entries: Dense, *, rows: Dense, cols: Dense, dtype: Any, name: str) -> list[Block]:
     """A bucket for each tile between these edges."""
-    i, j = entries[:, 0], entries[:, 1]
-    down, across = (np.searchsorted(edges[1:], x, "right") for edges, x in ((rows, i), (cols, j)))
+    values = None if dtype is None else entries[:, 2:].view(dtype)[:, 0]
+    return _dealt(entries[:, 0], entries[:, 1], values, rows, cols, name)
+
+
+@operation(infer=_buckets, sparse=True, check=RECOMPUTE)
+def redeal(*buckets: Block, rows: Dense, cols: Dense, dtype: Any, name: str) -> list[Block]:
+    """From buckets for one whole row of tiles, a bucket for each of them."""
+    keys, values = _emptied(buckets, dtype is None)
+    i = keys // cols[-1]
+    return _dealt(i + rows[0], keys - i * cols[-1], values, rows, cols, name)
+
+
+def _emptied(buckets: Sequence[Block], pattern: bool) -> tuple[Dense, Dense | None]:
+    keys = np.concatenate([bucket.indices for bucket in buckets], dtype=np.int64)
+    return keys, None if pattern else np.concatenate([bucket.data for bucket in buckets])
+
+
+def _dealt(
+    i: Dense, j: Dense, values: Dense | None, rows: Dense, cols: Dense, name: str
+) -> list[Block]:
+    down, across = (np.searchsorted(e[1:-1], x, "right") for e, x in ((rows, i), (cols, j)))
     heights, widths = np.diff(rows), np.diff(cols)
     keys = (i - rows[down]) * widths[across] + (j - cols[across])
     count = len(heights) * len(widths)
     tiles = (down * len(widths) + across).astype(np.min_scalar_type(count))
     order = np.argsort(tiles, kind="stable")  # A radix sort, for a type this narrow.
-    values = None if dtype is None else entries[:, 2:].view(dtype)[:, 0]
     buckets = []
     shares = np.split(order, np.cumsum(np.bincount(tiles, minlength=count))[:-1])
     for area, share in zip(np.outer(heights, widths).ravel().tolist(), shares, strict=True):
@@ -105,9 +129,7 @@ def deal(entries: Dense, *, rows: Dense, cols: Dense, dtype: Any, name: str) -> 
 @operation(infer=lambda *_, form, pattern, name: form, sparse=True, check=RECOMPUTE)
 def merge(*buckets: Block, form: Form, pattern: bool, name: str) -> Block:
     height, length = form.shape
-    keys = np.concatenate([bucket.indices for bucket in buckets], dtype=np.int64)
-    values = None if pattern else np.concatenate([bucket.data for bucket in buckets])
-    keys, sums = _summed(keys, values, name)
+    keys, sums = _summed(*_emptied(buckets, pattern), name)
     if not sums.all():
         keys, sums = keys[sums != 0], sums[sums != 0]
     index = np.int32 if max(len(keys), height, length) < 1 << 31 else np.int64
@@ -116,21 +138,38 @@ def merge(*buckets: Block, form: Form, pattern: bool, name: str) -> Block:
     return blocks.csr(parts, shape=form.shape)
 
 
+def _edges(starts: Dense, tiles: range) -> Dense:
+    return starts[tiles.start : tiles.stop + 1]
+
+
 def _shuffle(
     entries: Tiles, layout: Layout, boxes: Sequence[Box], pattern: bool, name: str
 ) -> Tiles:
     rows, cols = np.array(layout.rows.starts), np.array(layout.cols.starts)
     buckets: dict[tuple[int, int], list[Tile]] = defaultdict(list)
-    for k, box in enumerate(boxes):
-        dealt = deal(
-            entries[k],
-            rows=rows[box.rows.start : box.rows.stop + 1],
-            cols=cols[box.cols.start : box.cols.stop + 1],
-            dtype=None if pattern else layout.dtype,
-            name=name,
-        )
-        for index, bucket in zip(((i, j) for i in box.rows for j in box.cols), dealt, strict=True):
+    strips: dict[int, list[Tile]] = defaultdict(list)
+    common: dict[str, Any] = {"dtype": None if pattern else layout.dtype, "name": name}
+
+    def fill(op: Any, parts: Sequence[Tile], box: Box) -> None:
+        dealt = op(*parts, rows=_edges(rows, box.rows), cols=_edges(cols, box.cols), **common)
+        for index, bucket in zip(product(*box), dealt, strict=True):
             buckets[index].append(bucket)
+
+    every = range(layout.cols.count)
+    fits = int(np.diff(rows).max()) * layout.cols.length < 1 << 62
+    for k, box in enumerate(boxes):
+        wide = box.cols == every and min(map(len, box)) > 2
+        if fits and wide and len(box.rows) * len(every) > _MOST_BUCKETS:
+            dealt = deal(entries[k], rows=_edges(rows, box.rows), cols=cols[[0, -1]], **common)
+            for i, bucket in zip(box.rows, dealt, strict=True):
+                strips[i].append(bucket)
+        else:
+            fill(deal, [entries[k]], box)
+    for i, parts in strips.items():
+        # In a sorted file neighbouring pieces fill one row of tiles, so they are taken apart.
+        groups = -(-len(parts) // layout.rows.count)
+        for k in range(groups):
+            fill(redeal, parts[k::groups], Box(range(i, i + 1), every))
     A = Tiles.of(layout)
     for index, parts in buckets.items():
         height, length = A[index].shape

@@ -21,6 +21,7 @@ from madlinq.ops.sources import generate, upload
 from madlinq.plan.tiling import Layout
 
 _SAMPLED = 127  # One entry in so many guides the tiling. A prime, lest it follow a pattern.
+_JOINED = 4  # So many pieces share a table of the labels. More would take memory.
 _TALLEST = 1 << 24  # The client would need a pointer for each row, however few the entries.
 
 Side = Ids | int | None
@@ -157,10 +158,12 @@ def _listed(dtype: np.dtype[Any] | None, piece: Triples, *sides: Dense) -> Dense
 def _gathered(
     name: str, kept: list[Triples], axes: tuple[Any, Any], layout: Layout, base: int
 ) -> Block:
+    index = np.int32 if max(layout.shape) < 1 << 31 else np.int64
+
     def places(axis: int) -> Dense:
-        listed = ids.joined([(piece.rows, piece.cols)[axis] for piece in kept])
-        index = np.int32 if max(layout.shape) < 1 << 31 else np.int64
-        return ids.positions(listed, axes[axis]).astype(index, copy=False)
+        parts = [(piece.rows, piece.cols)[axis] for piece in kept]
+        runs = (ids.joined(parts[k : k + _JOINED]) for k in range(0, len(parts), _JOINED))
+        return np.concatenate([ids.positions(run, axes[axis]) for run in runs], dtype=index)
 
     i, j = in_parallel(places, (0, 1))
     parts = [piece.values for piece in kept if piece.values is not None]

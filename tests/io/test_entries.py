@@ -9,7 +9,7 @@ import scipy.sparse as sp
 
 import madlinq as ml
 from madlinq import sim
-from madlinq.io import fields, pieces
+from madlinq.io import fields, pieces, shuffle
 from tests.io.savings import as_large, dense
 
 
@@ -175,6 +175,24 @@ def test_lost_blocks_are_read_again(large, seed):
     G = ml.read_edges(path, weighted=True, tile=16)
     run = sim.run(G @ G, nodes=3, seed=seed, faults=sim.Faults(crashes=1), check="all")
     np.testing.assert_array_equal(run.result.toarray(), expected @ expected)
+
+
+@pytest.mark.parametrize("weighted", [True, False])
+def test_a_large_grid_is_dealt_in_two_rounds(large, monkeypatch, weighted):
+    path, expected = large
+    monkeypatch.setattr(shuffle, "_MOST_BUCKETS", 8)
+    counts, dealt = [], shuffle._dealt
+    monkeypatch.setattr(
+        shuffle, "_dealt", lambda *given: counts.append(len(found := dealt(*given))) or found
+    )
+    listed = np.zeros(expected.shape)
+    for line in path.read_text().splitlines():
+        listed[int(line[1:3]), int(line[5:7])] = 1
+    G = ml.read_edges(path, weighted=weighted, tile=(14, 11))
+    np.testing.assert_array_equal(
+        G.compute(check="all").toarray(), expected if weighted else listed
+    )
+    assert set(counts) == {3, 4}
 
 
 def test_under_a_memory_limit_the_client_keeps_less(saved, monkeypatch):
