@@ -57,7 +57,8 @@ def run(options: Options) -> bool:
     return publish(
         f"Reading {lines:,} weighted edges with scattered ids ({size_mb:,.0f} MB of CSV)",
         "From the file to a sparse matrix under sorted labels. madlinq's is persisted. Under the "
-        "limit, or past 10 million lines, it parses the file twice. Memory is resident, above the idle interpreter.",
+        "limit, or past 10 million lines, it parses the file twice. Memory is resident, above "
+        "the idle interpreter.",
         records,
         {"Seconds": seconds, "Peak MB": peak},
         [*goals, Goal("Memory with a limit of 100 MB, over arrow's", limited)],

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
+from itertools import count
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -83,18 +84,20 @@ def _column_names(path: Path, **keywords: Any) -> list[str]:
 
 
 def columns(path: Path, reading: Reading, **given: str | None) -> list[int | str | None]:
-    """The column for each role: as given, or the one named for it, or else by the roles' order."""
+    """The column for each role: as given, or the one named for it, or else the next free one."""
     from madlinq.io.headers import stem
 
-    names = reading.read(_column_names, path)
-    found: list[int | str | None] = []
-    for place, (role, text) in enumerate(given.items()):
-        if text is None:
-            named = [name for name in names if stem(name).removesuffix("s") in _ROLES[role]]
-            found.append(named[0] if len(named) == 1 else place)
-        else:
-            found.append(int(text) if text.isdecimal() else text or None)
-    return found
+    names = list(filter(None, reading.read(_column_names, path)))
+    found: dict[str, int | str | None] = {}
+    for role, text in given.items():
+        named = [name for name in names if stem(name).removesuffix("s") in _ROLES[role]]
+        if text is not None:
+            found[role] = int(text) if text.isdecimal() else text or None
+        elif len(named) == 1:
+            found[role] = named[0]
+    taken = {names.index(x) if isinstance(x, str) and x in names else x for x in found.values()}
+    free = (place for place in count() if place not in taken)
+    return [found[role] if role in found else next(free) for role in given]
 
 
 def graph(

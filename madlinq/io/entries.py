@@ -23,6 +23,7 @@ from madlinq.io.triples import Side, Triples, assemble, both_ways
 Column = int | str
 
 _FEWEST_COUNTED = 10  # With fewer rows, an id may well equal their number by chance.
+_NO_WEIGHTS = {"time", "timestamp", "ts", "date", "year", "type", "kind", "label"}
 _ADJACENCY = "; if each line lists a vertex and then its neighbours, pass adjacency=True"
 
 
@@ -191,16 +192,19 @@ def column_names(path: str, options: Options) -> list[str]:
 
 
 def has_weights(path: str, options: Options, sure: bool) -> bool:
-    """Whether a list of edges has a column besides its sources and targets."""
-    widths: list[int] = []
+    """Whether a list of edges has a further column, and not one named as a time or a kind."""
+    found: list[bool] = []
 
     def choose(head: Head) -> tuple[list[int], list[int]]:
         ids, numbers = _choose_edges(head, (None, None), options, sure)
-        widths.append(sum(k >= min(ids) for k in head.columns))
+        others = [k for k in head.columns if k >= min(ids) and k not in ids]
+        stems = [headers.stem(head.names[k]) if head.names else "value" for k in others]
+        named = not headers.WEIGHTS.isdisjoint(stems)
+        found.append(named or any(word not in _NO_WEIGHTS for word in stems[:1]))
         return ids, numbers
 
     next(Table(path, options, piece_bytes(None)).pieces(choose, None), None)
-    return max(widths, default=0) > 2
+    return any(found)
 
 
 def read_adjacency(

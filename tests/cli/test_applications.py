@@ -62,6 +62,15 @@ def test_recommend_knows_columns_by_their_names(madlinq):
     words(madlinq("recommend", "r.csv", "-o", "out.csv"))
     assert rows("out.csv")[1][:3] == ["bob", "1", "jaws"]
     assert float(rows("out.csv")[1][3]) == pytest.approx(20 / (20 + 25))
+    Path("r.csv").write_text("title,user,rating\nup,ann,4\njaws,ann,5\nup,bob,3\n")
+    assert words(madlinq("recommend", "r.csv"))[-1][:3] == ["bob", "1", "jaws"]
+
+
+@pytest.mark.parametrize("rest", ["timestamp 964982703", "Type Directed"])
+def test_cluster_takes_no_time_or_kind_for_a_weight(madlinq, rest):
+    name, value = rest.split()
+    Path("e.csv").write_text(f"source,target,{name}\na,b,{value}\nb,c,{value}\n")
+    assert words(madlinq("cluster", "e.csv"))[0][-1] == "unweighted"
 
 
 def test_adjacency_lists_and_ids_that_a_spreadsheet_would_change(madlinq):
