@@ -75,3 +75,9 @@ def test_a_product_of_input_that_is_not_finite_is_reported_as_unchecked(client, 
     assert not np.isfinite(job.result()[1]).any()
     assert not job.report.faults
     assert job.report.unchecked == {"matmul": pytest.approx(0.5)}
+
+
+def test_a_short_sparse_job_keeps_to_its_budget():
+    S = ml.random((16, 16), seed=0, density=0.1, tile=8)
+    for seed in range(3):
+        assert sim.run(S @ S, 1, seed, check=0.05, invariants=False).report.check_cost < 0.05
