@@ -1,6 +1,7 @@
 import pytest
 
 from tests.graph.samples import FORMS
+from tests.killing import cluster, compute  # noqa: F401
 
 
 @pytest.fixture(params=FORMS)

@@ -6,7 +6,6 @@ from scipy.sparse import csr_array
 
 import madlinq as ml
 from madlinq.graph import betweenness, bfs, components, mcl, pagerank
-from tests.cluster.rig import PATIENCE_S, kill_node, pids, until
 
 SNAP = {
     # Vertices, arcs, largest weak and strong component, triangles; top ranks; a source's levels.
@@ -26,28 +25,6 @@ SNAP = {
         (0, [1, 40, 554, 353, 17]),
     ),
 }
-
-
-@pytest.fixture(scope="module")
-def cluster():
-    client = ml.Client(nodes=2, threads=1)
-    yield client
-    client.close()
-
-
-@pytest.fixture(params=["embedded", pytest.param("one killed", marks=pytest.mark.soak)])
-def compute(request):
-    def killing(*matrices):
-        client = request.getfixturevalue("cluster")
-        client.scale(2)
-        until(lambda: len(client.nodes()) == 2)
-        job = client.submit(matrices)
-        until(lambda: job.report.steps)
-        kill_node(min(pids(client)))
-        assert job.progress < 1
-        return job.result(PATIENCE_S)
-
-    return ml.compute if request.param == "embedded" else killing
 
 
 def adjacency(path):

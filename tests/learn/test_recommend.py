@@ -51,9 +51,9 @@ def test_the_scores_are_never_held_whole():
     assert job.report.peak_memory < 500 * 16_000 * 8 / 2
 
 
-def test_movielens(shared_data):
+def test_movielens(shared_data, compute):
     R = ml.read_entries(shared_data / "ratings/ml-latest-small/ratings.csv", "movieId", "userId")
     best = recommend(R)
     assert best.shape == (9724, 610)
     assert best.row_labels is R.row_labels
-    assert_same(best.compute(), plain(R.compute().toarray(), 5))
+    assert_same(compute(best)[0], plain(R.compute().toarray(), 5))

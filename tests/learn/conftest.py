@@ -1,0 +1,1 @@
+from tests.killing import cluster, compute  # noqa: F401
