@@ -10,6 +10,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cache
 from itertools import pairwise
 
@@ -58,6 +59,9 @@ def rmat(
         rows = cols = _balanced(scale, draws)
     else:
         rows, cols = axes_for((n, n), dtype, tile, block)
+    # At each level a line takes either the larger share of the arcs or the smaller.
+    skew = float(2 * (CHANCES.reshape(2, 2).sum(axis=1) ** 2).sum()) ** scale
+    rows, cols = replace(rows, skew=skew), replace(cols, skew=skew)
     layout = Layout(rows, cols, dtype, sparse=True, nnz=int(draws))
     return Matrix(generate(_draw, layout, scale=scale, draws=draws, key=key_of(seed)), 2)
 

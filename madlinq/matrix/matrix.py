@@ -7,6 +7,7 @@ import operator
 import os
 import sys
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -166,7 +167,8 @@ class Matrix(Operators):
         """The same matrix, cut as a constructor would cut it."""
         if self.sparse:
             layout, limit_bytes = self._expr.layout, client.block_limit_bytes()
-            axes = sparse_axes(layout.shape, layout.entries, tile, block, limit_bytes)
+            rows, cols = sparse_axes(layout.shape, layout.entries, tile, block, limit_bytes)
+            axes = replace(rows, skew=layout.rows.skew), replace(cols, skew=layout.cols.skew)
         else:
             axes = axes_for(self.shape, self.dtype, tile, block)
         return self._with(retiling.retile(self._expr, *axes))

@@ -331,7 +331,9 @@ def _too_large(vertex: Vertex, step: int, nbytes: int, limit_bytes: int) -> JobF
     call = vertex.template.steps[step].call
     edge = max(max(form.shape) for form in call.forms + call.results)
     smaller = max(1, int(edge * (limit_bytes / nbytes / 2) ** 0.5))
+    crowded = any(form.sparse for form in call.forms + call.results)
     return JobFailed(
         f"one step of {vertex.template.name} needs {format_bytes(nbytes)} at once, and a node's "
         f"memory limit is {format_bytes(limit_bytes)}; raise memory=, or use tile={smaller} or less"
+        + (", and far less if entries crowd into a few rows and columns" if crowded else "")
     )

@@ -46,19 +46,12 @@ def sparse_axes(
     columns of a ``sample`` of entries. With neither, they are taken to be spread evenly. A square
     matrix gets the same axis both ways, so that its products need no retiling.
     """
-    if tile is not None or block is not None or not all(shape):
-        return choose_axes(shape, np.dtype(float), tile, tile if block is None else block)
-    down, across = _grid(shape, nnz, block_limit_bytes)
-    # A block costs a pointer a row however empty it is, but a grid costs its tiles.
-    longest = min(_LONGEST_SIDE, max(1, (block_limit_bytes or 1 << 62) // 8))
-    longest = max(longest, math.isqrt(math.prod(shape) // _MOST_TILES), max(shape) // _MOST_TILES)
     told = [(counts and counts[side], sample and sample[side]) for side in (0, 1)]
-    loads = [_load(length, nnz, *each) for length, each in zip(shape, told, strict=True)]
-    if shape[0] == shape[1]:
-        rows = cols = _balanced(shape[0], down, longest, loads)
+    if tile is not None or block is not None or not all(shape):
+        rows, cols = choose_axes(shape, np.dtype(float), tile, tile if block is None else block)
     else:
-        rows = _balanced(shape[0], down, longest, loads[:1])
-        cols = _balanced(shape[1], across, longest, loads[1:])
+        loads = [_load(length, nnz, *each) for length, each in zip(shape, told, strict=True)]
+        rows, cols = _by_load(shape, nnz, block_limit_bytes, loads)
     return (
         replace(rows, skew=_skew(shape[0], *told[0])),
         replace(cols, skew=_skew(shape[1], *told[1])),
@@ -79,6 +72,22 @@ def _split(axis: Axis, parts: Callable[[int], int]) -> Axis:
     sizes = [(size, parts(size)) for cut in axis.cuts for size in cut]
     cuts = ((size // n + (k < size % n),) for size, n in sizes for k in range(n))
     return replace(Axis.of(cuts), skew=axis.skew)
+
+
+def _by_load(
+    shape: tuple[int, int],
+    nnz: float,
+    limit_bytes: int | None,
+    loads: list[tuple[Indices, Indices]],
+) -> tuple[Axis, Axis]:
+    down, across = _grid(shape, nnz, limit_bytes)
+    # A block costs a pointer a row however empty it is, but a grid costs its tiles.
+    longest = min(_LONGEST_SIDE, max(1, (limit_bytes or 1 << 62) // 8))
+    longest = max(longest, math.isqrt(math.prod(shape) // _MOST_TILES), max(shape) // _MOST_TILES)
+    if shape[0] == shape[1]:
+        return (_balanced(shape[0], down, longest, loads),) * 2
+    rows = _balanced(shape[0], down, longest, loads[:1])
+    return rows, _balanced(shape[1], across, longest, loads[1:])
 
 
 def _grid(shape: tuple[int, int], nnz: float, limit_bytes: int | None) -> tuple[int, int]:

@@ -93,6 +93,22 @@ def test_a_large_power_law_graph_gets_few_tiles_of_like_loads(told):
     assert loads.max() < 1.3 * loads.mean()
 
 
+@pytest.mark.parametrize(
+    "made",
+    [
+        lambda g: ml.graph.rmat(11, 4),
+        lambda g: ml.from_array(g),
+        lambda g: ml.from_array(g, tile=1024),
+        lambda g: ml.from_array(g).retile(700),
+    ],
+    ids=["generated", "uploaded", "tiled", "retiled"],
+)
+def test_the_square_of_a_power_law_graph_is_not_underestimated(made):
+    g = ml.graph.rmat(11, 4).compute()
+    G = made(g)
+    assert 1 < (G @ G)._expr.layout.entries / (g @ g).nnz < 4
+
+
 def test_a_wide_matrix_is_cut_mostly_across():
     rows, cols = sparse_axes((4000, 50_000), 2.4e6)
     assert rows.count < cols.count <= 300
@@ -141,7 +157,7 @@ def test_products_spill_and_stack_only_what_fits(tmp_path):
     with ml.Client(threads=1, memory="6MB", spill_dir=tmp_path) as client:
         A = ml.from_array(a)
         C = A @ A
-        job = client.submit(C + C.T)
+        job = client.submit(C + C.T, pipelined=False)  # So that all of C must exist at once.
         assert same(job.result(), a @ a + (a @ a).T)
     assert job.report.bytes_spilled > 0
 
