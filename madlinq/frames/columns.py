@@ -102,7 +102,7 @@ def listed(kind: str, names: Names, part: Block, rows: Dense, cols: Dense) -> An
     return _table(kind, [pa.array(rows).take(i), pa.array(cols).take(j), values], names)
 
 
-def spread(kind: str, title: str | None, part: Block, rows: Labels, cols: Sequence[Any]) -> Any:
+def spread(kind: str, title: str | None, part: Block, rows: Labels, cols: Dense) -> Any:
     """A table with a column for each of the part's. ``title`` is the name of the row labels."""
     part = blocks.dense(part)
     if kind == "pandas":

@@ -48,14 +48,16 @@ def to_frame(
     each = "pandas" if kind == "dask" else kind
     height, width = A._expr.layout.shape
     # Positions stand in for labels, since a partition cannot tell where it starts.
-    numbered = as_list or kind == "dask"
+    numbered = kind == "dask"
 
     def shaper(rows: range, cols: range) -> Callable[[Block], Any]:
-        down = _along(A.row_labels, rows) if numbered else A.row_labels
-        across = _along(A.col_labels, cols) if A.ndim == 2 else [names.value]
+        down = _along(A.row_labels, rows)
+        across = _along(A.col_labels, cols) if A.ndim == 2 else np.array([names.value])
         if as_list:
             return partial(columns.listed, each, names, rows=down, cols=across)
-        return partial(columns.spread, each, row, rows=down, cols=across)
+        return partial(
+            columns.spread, each, row, rows=down if numbered else A.row_labels, cols=across
+        )
 
     with needed_by("to_frame"):
         __import__({"arrow": "pyarrow", "dask": "dask.dataframe"}.get(kind, kind))

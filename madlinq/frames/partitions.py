@@ -18,6 +18,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import xxhash
+from dask.delayed import delayed
 
 from madlinq.errors import InputError
 from madlinq.frames.columns import Slab
@@ -54,10 +55,10 @@ def computed(
 
         # Only threads share the file.
         scheduler = "sync" if dask.base.get_scheduler() is dask.local.get_sync else "threads"
-        tasks = [dask.delayed(keep)(k, part) for k, part in enumerate(parts)]
-        return list(dask.compute(*tasks, scheduler=scheduler))
-    settle = dask.delayed(partial(_settled, name, convert), name="to-madlinq")
-    inspect = dask.delayed(partial(_inspected, name, look), name="survey")
+        tasks = [delayed(keep)(k, part) for k, part in enumerate(parts)]
+        return list(dask.base.compute(*tasks, scheduler=scheduler))
+    settle = delayed(partial(_settled, name, convert), name="to-madlinq")
+    inspect = delayed(partial(_inspected, name, look), name="survey")
     contents = [settle(k, part) for k, part in enumerate(parts)]
     futures = client.compute([*contents, *(inspect(k, x) for k, x in enumerate(contents))])
     found = client.gather(futures[len(parts) :])
@@ -152,7 +153,7 @@ class _Held:
             if client is None or client.status != "running":
                 client = Client(self._address, timeout=_CONNECT_S, set_as_default=False)
                 _clients[self._scheduler_id] = client
-        future = Future(self._key, client)
+        future: Any = Future(self._key, client)
         # Dask has no public way to await another client's key without publishing it for good.
         # The second message has a key that is unknown cancelled, rather than awaited for ever.
         client._send_to_scheduler({"op": "client-desires-keys", "keys": [self._key]})

@@ -17,7 +17,7 @@ import time
 from typing import Any, Literal
 
 import distributed
-from distributed.comm import get_address_host
+from distributed.comm.addressing import get_address_host
 from distributed.utils import get_ip, get_ipv6
 
 from madlinq.client.blocking import Client
@@ -98,7 +98,8 @@ class _Warden(distributed.SchedulerPlugin):
     async def _end(self, scheduler: Any) -> None:
         scheduler.remove_plugin(self.name)
         if self.name in scheduler.worker_plugins:
-            await scheduler.unregister_worker_plugin(None, self.name)
+            with contextlib.suppress(OSError):  # The workers may be closing too.
+                await scheduler.unregister_worker_plugin(None, self.name)
 
 
 def _own_host(dask_address: str) -> str:
@@ -123,11 +124,12 @@ class OnDask(Client):
             raise ValueError("on_dask takes a Dask client that is running, and not asynchronous")
         threads = None if threads is None else resources.threads_for(threads)
         memory = None if memory is None else resources.parse_bytes(memory)
-        self._dask, self._plugin = dask, ""
+        self._dask: Any = dask
+        self._plugin = ""
         token, secure = secrets.token_hex(32), resolve_tls(tls)
         if tls is None and secure is not None and not secure.cert:
             secure = None  # An authority alone is there for reaching other clusters.
-        listen = listen or join_address(_own_host(dask.scheduler.address), 0)
+        listen = listen or join_address(_own_host(self._dask.scheduler.address), 0)
         self._launch(Session(None, 0, None, None, None, token, secure or False, listen))
         try:
             self._plugin = f"madlinq-{secrets.token_hex(6)}"
