@@ -102,7 +102,8 @@ class _Warden(distributed.SchedulerPlugin):
                 await scheduler.unregister_worker_plugin(None, self.name)
 
 
-def _own_host(dask_address: str) -> str:
+def _own_host(dask: Any) -> str:
+    dask_address = dask.scheduler.address
     if dask_address.startswith("inproc"):
         return "127.0.0.1"
     host = get_address_host(dask_address).strip("[]")
@@ -124,12 +125,11 @@ class OnDask(Client):
             raise ValueError("on_dask takes a Dask client that is running, and not asynchronous")
         threads = None if threads is None else resources.threads_for(threads)
         memory = None if memory is None else resources.parse_bytes(memory)
-        self._dask: Any = dask
-        self._plugin = ""
+        self._dask, self._plugin = dask, ""
         token, secure = secrets.token_hex(32), resolve_tls(tls)
         if tls is None and secure is not None and not secure.cert:
             secure = None  # An authority alone is there for reaching other clusters.
-        listen = listen or join_address(_own_host(self._dask.scheduler.address), 0)
+        listen = listen or join_address(_own_host(dask), 0)
         self._launch(Session(None, 0, None, None, None, token, secure or False, listen))
         try:
             self._plugin = f"madlinq-{secrets.token_hex(6)}"
