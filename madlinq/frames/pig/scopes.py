@@ -14,6 +14,7 @@ from madlinq.frames.pig.terms import Bag, Constant, Field, Record, Term, call
 from madlinq.frames.pig.values import ARROW, INTEGERS, NULL, NUMBERS, ROW, TEXTS
 
 AGGREGATES = ("COUNT", "COUNT_STAR", "SUM", "AVG", "MIN", "MAX")
+_ADD = functools.partial(values.arithmetic, "+")
 _COMPARISONS = {
     "==": pc.equal,
     "!=": pc.not_equal,
@@ -148,6 +149,10 @@ class Scope:
             return bag.aggregate(name.lower(), x)
         x = _number(node, first)
         total = bag.aggregate("sum", terms.cast(x, "long" if x.type in INTEGERS else "double"))
+        if x.type not in INTEGERS:  # Dask would skip the NaN of a partition with both infinities.
+            ends = (bag.aggregate(end, x) for end in ("min", "max"))
+            is_defined = call("boolean", pc.is_valid, call(x.type, _ADD, *ends))
+            total = call("double", values.only, is_defined, total)
         count = bag.aggregate("count", x)
         if name == "SUM":  # pandas makes 0 of no values.
             has_values = call("boolean", pc.greater, count, Constant("long", 0))

@@ -134,6 +134,11 @@ def test_groups(rows):
     ]
 
 
+def test_opposite_infinities_have_no_sum_however_they_are_partitioned(pig):
+    script = "A = LOAD 'a' AS x:double; G = GROUP A ALL; S = FOREACH G GENERATE SUM(A.x), AVG(A);"
+    assert pig(script, "--partition-size", 19, a="Infinity\n-Infinity\n1\n").stdout == "(,)\n"
+
+
 def test_rows_without_a_schema_keep_their_width(rows):
     script = """A = LOAD 'a'; B = LOAD 'b' USING PigStorage('\\u0001'); U = UNION A, B;
         D = DISTINCT U; O = ORDER D BY $0; DUMP O;

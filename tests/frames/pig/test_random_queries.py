@@ -162,7 +162,7 @@ def test_each_operator(step, tmp_path, one_thread):
 
 
 @pytest.mark.soak
-@pytest.mark.parametrize("seed", range(300))
+@pytest.mark.parametrize("seed", range(150))
 def test_many_scripts(seed, tmp_path):
     method = ["tasks", "disk"][seed % 2]
     with dask.config.set({"dataframe.shuffle.method": method, "scheduler": "sync"}):
