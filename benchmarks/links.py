@@ -14,7 +14,7 @@ from benchmarks.harness.hosts import Hosts
 SIZE = 6144
 TILES, BLOCKS = 6, 4
 """Along a side of the matrix, and of a tile."""
-RATES_MBIT = (250, 1000)
+RATES_MBIT = (100, 1000)
 
 
 @dataclass(frozen=True)
