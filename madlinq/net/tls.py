@@ -9,16 +9,13 @@ from __future__ import annotations
 
 import contextlib
 import os
-import re
 import ssl
 from dataclasses import astuple, dataclass
-from pathlib import Path
 from typing import Literal
 
 from madlinq.net.auth import HandshakeError, starts_hello
 
 _VARIABLES = ("MADLINQ_TLS_CERT", "MADLINQ_TLS_KEY", "MADLINQ_TLS_CA")
-_CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----.*?-----END CERTIFICATE-----", re.DOTALL)
 _ALERT = b"\x15\x03\x03\x00\x02\x02\x46"
 """What tells a peer without TLS that we use it: the fatal alert "protocol version"."""
 _STRANGER_BYTES = 4 << 10
@@ -97,10 +94,21 @@ class Credentials:
             ) from None
 
     def load_own(self) -> None:
-        """Before listening."""
+        """Before listening. A node with a bad certificate could join, but nobody could dial it."""
         self._server = server_context(self._tls)
-        own = _CERTIFICATE.findall(Path(self._tls.cert or "").read_text("ascii", "replace"))
-        self._certificate = ssl.PEM_cert_to_DER_cert(own[0]) if own else b""
+        near, far = ssl.MemoryBIO(), ssl.MemoryBIO()
+        dialler = self._client.wrap_bio(near, far)
+        listener = self._server.wrap_bio(far, near, server_side=True)
+        try:
+            for end in (dialler, listener) * 3:
+                with contextlib.suppress(ssl.SSLWantReadError):
+                    end.do_handshake()
+        except ssl.SSLError as error:
+            raise ValueError(
+                f"others would refuse the TLS certificate {self._tls.cert}, going by "
+                f"{self._tls.ca or 'itself'}: {getattr(error, 'verify_message', error)}"
+            ) from None
+        self._certificate = dialler.getpeercert(True) or b""
 
     def cipher(self, *, dialler: bool) -> Cipher:
         if dialler or self._server is None:

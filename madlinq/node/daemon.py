@@ -142,7 +142,7 @@ class NodeCore(Core):
             self.outbox.notify(Stopped(f"cannot join {reason}"))
         else:
             if self.uplink.welcomed:
-                logger.info("lost the scheduler at %s", reason)
+                logger.info("%s the scheduler at %s", "left" if self._leaving else "lost", reason)
             elif reason != self._trouble:
                 logger.info("waiting for the scheduler at %s", reason)
             self._trouble = reason

@@ -147,6 +147,7 @@ def test_bad_files_are_named(files, tmp_path):
         (TLS(ca=tmp_path / "absent"), "absent: No such file"),
         (TLS(ca=ours.key), "holds none in PEM"),
         (TLS(ours.cert, files["foreign"].key), "its own key"),
+        (TLS(ours.cert, ours.key, files["foreign"].ca), "others would refuse"),
         (TLS(ca=ours.ca), "needs a certificate"),
     ]:
         with pytest.raises(ValueError, match=complaint):
