@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Generator, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from functools import reduce
 from typing import Any
 
@@ -67,9 +67,12 @@ def pagerank(
 
 
 def _jumps(G: Matrix, personalization: Any) -> Matrix:
-    if isinstance(personalization, Mapping):
-        weights = np.zeros(len(G))
-        weights[places(G, personalization)] = list(personalization.values())
+    if hasattr(personalization, "items"):  # A pandas Series is no Mapping, but goes by its index.
+        pairs, weights = list(personalization.items()), np.zeros(len(G))
+        at = places(G, (vertex for vertex, _ in pairs))
+        if len(np.unique(at)) < len(at):
+            raise ValueError("personalization names a vertex twice")
+        weights[at] = [weight for _, weight in pairs]
         personalization = weights
     jump = as_matrix(personalization)
     if jump.shape != G.shape[:1] or jump.dtype.kind == "c":

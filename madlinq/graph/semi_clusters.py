@@ -112,6 +112,8 @@ def _alone(zero: Dense, g: Block, rules: _Rules, origin: Origin) -> Dense:
     table = np.full(zero.shape, np.inf)
     table[:, 0] = origin[0] + np.arange(len(table))
     table[:, rules.size], table[:, rules.size + 1] = 0, g.sum(axis=1)
+    if table[:, rules.size + 1].max() * rules.size * (1 + rules.boundary) == np.inf:
+        raise ValueError("the weights of a vertex's edges are too large; scale them")
     return table
 
 

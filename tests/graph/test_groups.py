@@ -163,3 +163,8 @@ def test_a_pruned_product(density, threshold, select):
     np.put_along_axis(product, np.argsort(-product, kind="stable")[:, select:], 0, axis=1)
     found = expand.kernel(csr_array(a), csr_array(b), threshold, select)
     assert (found.toarray() == product).all()
+
+
+def test_weights_whose_sums_overflow_are_refused():
+    with pytest.raises(ValueError, match="too large"):
+        semi_clusters(np.full((3, 3), 1e308))[1].compute()

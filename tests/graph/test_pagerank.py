@@ -86,3 +86,12 @@ def test_a_bad_weight_is_named(algorithm, weight):
 def test_bad_arguments(G, options, complaint):
     with pytest.raises((ValueError, TypeError), match=complaint):
         pagerank(G, **options).compute()
+
+
+def test_a_series_of_weights_goes_by_its_index():
+    from pandas import Series
+
+    G = ml.from_array(np.ones((2, 2))).with_labels(["a", "b"], ["a", "b"])
+    assert pagerank(G, 0, Series({"b": 1, "a": 0})).compute().tolist() == [0, 1]
+    with pytest.raises(ValueError, match="twice"):
+        pagerank(G, 0, Series([1, 2], ["b", "b"]))
