@@ -9,6 +9,8 @@ from madlinq import sim
 from madlinq.ops import blocks
 from tests.learn.test_recommend import ratings
 
+pytestmark = pytest.mark.soak
+
 R = ml.from_array(sp.csr_array(ratings((9, 12), 0.3, least=-2)), tile=6)
 RESULTS = {
     "recommend": (ml.learn.recommend(R, 2),),
@@ -33,12 +35,10 @@ def test_no_check_raises_a_false_alarm(name):
 
 @pytest.mark.parametrize("compute", ["one killed"], indirect=True)
 @pytest.mark.parametrize("name", RESULTS)
-@pytest.mark.soak
 def test_a_killed_node_leaves_no_trace(name, compute):
     assert_same(compute(*RESULTS[name]), name)
 
 
-@pytest.mark.soak
 @pytest.mark.parametrize("name", RESULTS)
 @pytest.mark.parametrize(
     ("seed", "faults", "options"),

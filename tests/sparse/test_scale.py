@@ -157,7 +157,7 @@ def test_products_spill_and_stack_only_what_fits(tmp_path):
     with ml.Client(threads=1, memory="6MB", spill_dir=tmp_path) as client:
         A = ml.from_array(a)
         C = A @ A
-        job = client.submit(C + C.T, pipelined=False)  # So that all of C must exist at once.
+        job = client.submit((C + C.T) * (C.max() > 0))  # None of it can leave until all is made.
         assert same(job.result(), a @ a + (a @ a).T)
     assert job.report.bytes_spilled > 0
 
