@@ -8,7 +8,7 @@ run: $(VENV)/.has-base
 	$(BIN)/madlinq demo
 
 test: $(VENV)/.has-dev
-	$(BIN)/pytest -n 2
+	$(BIN)/pytest -n 2 --dist worksteal
 
 lint: $(VENV)/.has-dev
 	$(BIN)/ruff check
@@ -17,7 +17,7 @@ lint: $(VENV)/.has-dev
 	$(BIN)/lint-imports
 
 soak: $(VENV)/.has-dev
-	$(BIN)/pytest -n 2 -m soak --timeout 0
+	ALL_EXAMPLES=1 $(BIN)/pytest -n 2 --dist worksteal -m 'soak or hypothesis' --timeout 0
 
 # Needs root, iproute2 and openssl.
 netns: $(VENV)/.has-dev

@@ -1,5 +1,7 @@
 """Hypothesis strategies for matrices, each with the NumPy array that it should equal."""
 
+import os
+
 import numpy as np
 import scipy.sparse
 from hypothesis import HealthCheck, settings
@@ -21,8 +23,9 @@ tilings = st.fixed_dictionaries(
 
 
 def examples(count):
+    """``make soak`` tries ``count`` examples, and ``make test`` the first third of them."""
     return settings(
-        max_examples=count,
+        max_examples=count if os.environ.get("ALL_EXAMPLES") else max(10, count // 3),
         derandomize=True,
         deadline=None,
         database=None,

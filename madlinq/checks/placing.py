@@ -59,6 +59,8 @@ def add_checks(
             continue
         if isinstance(claim, Equation | Isometry):
             terms, passed = _look_through(_terms(claim), claims)
+            if not math.prod(terms[-1].expr.layout.shape):
+                continue
             passes = [(t.expr.layout, 1 + (t.part == "hermitian"), t.part != "all") for t in terms]
             cost = sum(_cost(x, _PROBE_FLOPS_PER_ENTRY, half) * n for x, n, half in passes)
             check = partial(_probe, stage, claim, terms, seed), (*passed, stage)

@@ -172,3 +172,9 @@ def test_every_public_matrix(client, shared_data):
     for A in matrices:
         if A.size:
             check_matrix(client, A)
+
+
+@pytest.mark.parametrize("assume_a", ["pos", "gen"])
+def test_an_equation_with_no_right_hand_side_is_not_probed(assume_a):
+    x = ml.linalg.solve(2 * np.eye(5, dtype="c8"), np.zeros((5, 0), "c8"), assume_a=assume_a)
+    assert x.compute(check="all").shape == (5, 0)

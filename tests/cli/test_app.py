@@ -99,6 +99,8 @@ def test_a_signal_leaves_nothing_behind(tmp_path, number, status, message):
         stderr=subprocess.PIPE,
         text=True,
         start_new_session=True,
+        # A shell makes its background jobs, and so their children, ignore Ctrl-C.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:
         assert "9000 x 9000" in process.stdout.readline()
         nodes = psutil.Process(process.pid).children(recursive=True)

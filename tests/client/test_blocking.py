@@ -124,7 +124,7 @@ def test_a_persisted_matrix_is_computed_once_and_never_overwritten(client, tmp_p
         return x.copy()
 
     log = str(tmp_path / "log")
-    kept = signed(source("generated", 64, 32), log).persist(copies=2)
+    kept = signed(source("generated", 64, 32), log).persist(copies=2, check=0)
     assert_factor(ml.linalg.cholesky(kept).compute())
     kept.compute()[:] = 0
     np.testing.assert_array_equal(kept.compute(), ARRAY)

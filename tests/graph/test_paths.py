@@ -57,6 +57,7 @@ def test_sampled_betweenness_is_scaled_to_estimate_the_whole():
     assert (betweenness(ring, samples=99).compute() == exact).all()
 
 
+@pytest.mark.soak
 def test_too_many_paths_to_count_are_an_error():
     layers = kron(path(260), np.ones((16, 16)), format="csr")
     with pytest.raises(OverflowError, match="shortest paths"):

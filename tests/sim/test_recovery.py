@@ -154,7 +154,7 @@ def test_a_child_overlaps_its_parent_only_when_pipelined():
     assert sum(overlaps(False, seed) for seed in range(3)) == 0
 
 
-@pytest.mark.parametrize("seeds", [30, pytest.param(600, marks=pytest.mark.soak)])
+@pytest.mark.parametrize("seeds", [12, pytest.param(600, marks=pytest.mark.soak)])
 def test_two_runs_of_an_operation_that_does_not_repeat_never_mix(seeds):
     calls = itertools.count(1)
 
