@@ -59,6 +59,7 @@ def _infer(a: Form) -> Form:
     blocks=lambda A: recut(factor(recut(A, A.rows, A.rows)), A.rows, A.cols),
     overwrites=(0,),
     positional=True,
+    repeat="sensitive",
     check=blas_checks.POTRF,
 )
 def factor_block(a: Dense, origin: Origin) -> Dense:

@@ -91,6 +91,7 @@ def _blocks(A: Tiles, B: Tiles, left: bool, lower: bool, unit: bool) -> Tiles:
     like=1,
     overwrites=(1,),
     positional=True,
+    repeat="sensitive",
     check=blas_checks.TRSM,
 )
 def _trsm(a: Dense, b: Dense, left: bool, lower: bool, unit: bool, origin: Origin) -> Dense:

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from itertools import accumulate
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 from madlinq import fgp
 from madlinq.plan.forms import Form
 from madlinq.plan.symbols import ZERO, Grid, Origin
 from madlinq.plan.tiling import Axis, Layout
-from madlinq.plan.tracer import Call, TooLarge, Trace
+from madlinq.plan.tracer import Call, Repeat, TooLarge, Trace
 
 MAX_STEPS = 500_000
 """The most steps that one vertex may have."""
@@ -58,8 +58,8 @@ class Template:
             self.flow, self.steps = _trace_blocks(call, grid_type)
         self.output_of = {slot: block for block, slot in enumerate(self.flow.results)}
         self.calls = list(dict.fromkeys(step.call for step in self.steps))
-        repeats = (inner.op.repeat for inner in self.calls if inner.op.repeat != "same")
-        self.repeat = next(repeats, call.op.repeat)
+        repeats = (inner.op.repeat for inner in (*self.calls, call))
+        self.repeat: Repeat = max(repeats, key=get_args(Repeat).index)
         self.step_bytes = max(
             sum(
                 form.nbytes

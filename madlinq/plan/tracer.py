@@ -15,10 +15,11 @@ from madlinq.plan.identity import Named, token
 from madlinq.plan.symbols import ZERO, Grid, Origin, Symbol
 from madlinq.plan.tiling import Layout
 
-Repeat = Literal["same", "may differ", "must not differ"]
+Repeat = Literal["same", "sensitive", "may differ", "must not differ"]
 """What to expect of computing a block a second time. A kernel whose result is unique gives the
 ``same``, up to rounding. User code and choices of pivots or signs ``may differ``, and then old and
-new blocks must not mix. A file ``must not differ``."""
+new blocks must not mix. Nor must those of a ``sensitive`` kernel, which repeats itself, but
+magnifies another processor's rounding by a condition number. A file ``must not differ``."""
 
 current: ContextVar[Trace] = ContextVar("trace")
 
@@ -40,7 +41,7 @@ class Op(Named):
     def pure(self) -> bool:
         """Whether the kernel is known to run no user code and no I/O."""
         ours = (self.token or "").startswith(("madlinq.ops.", "madlinq.checks."))
-        return ours and self.repeat == "same"
+        return ours and self.repeat in ("same", "sensitive")
 
     def infer(self, forms: Sequence[Form], params: dict[str, Any]) -> Form | tuple[Form, ...]:
         """The forms of the results. Raises if the arguments do not fit."""
