@@ -5,6 +5,7 @@ from __future__ import annotations
 import gc
 import logging
 import traceback
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -35,6 +36,8 @@ from madlinq.sim.trace import BlockName, Trace, keys_in
 PATIENCE_S = 60.0
 """Longer than any of the cluster's deadlines and leases."""
 _LOOK_S = 0.1
+_REDOINGS = 8
+"""A loss or a failed check may come to light long after its fault, and work is then done again."""
 
 
 class SimulationError(Exception):
@@ -86,7 +89,7 @@ class Simulation:
         self._seed = seed
         self._faults = faults
         self._checked = invariants
-        self._done: set[tuple[Any, ...]] = set()
+        self._done: Counter[tuple[Any, ...]] = Counter()
         self._advanced_s = 0.0
 
     def run(self) -> Run:
@@ -133,7 +136,7 @@ class Simulation:
 
     def _step_is_running(self) -> bool:
         return any(
-            _identity(admission) not in self._done
+            self._done[_identity(admission)] <= _REDOINGS
             for machine in self.cluster.machines.values()
             if machine.engine.alive
             for admission in machine.core.engine.running
@@ -175,9 +178,9 @@ class Simulation:
             observer(process, event, commands)
 
     def _advance(self, work: tuple[Any, ...]) -> None:
-        """Only work that is new since the last fault counts, so a job cannot circle for ever."""
-        if work not in self._done:
-            self._done.add(work)
+        """The same work counts only a few times between faults, so a job cannot circle for ever."""
+        if self._done[work] <= _REDOINGS:
+            self._done[work] += 1
             self._advanced_s = max(self._advanced_s, self.clock.now_s)
 
     def _record(self, fault: Fault, target: str, detail: str) -> None:

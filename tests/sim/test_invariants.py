@@ -2,6 +2,7 @@
 
 import pytest
 
+import madlinq as ml
 from madlinq import fgp, sim
 from madlinq.node.engine import Engine
 from madlinq.node.serving import Server
@@ -86,6 +87,14 @@ def test_a_stuck_job_names_a_block_and_who_waits(monkeypatch):
     assert "waits for it" in text
     assert "join of node-5" in text
     assert "Place of attempt" in text
+
+
+def test_a_long_stage_that_is_done_again_is_not_stuck(monkeypatch):
+    monkeypatch.setattr("madlinq.sim.timing._PRODUCT_S", 4.0)
+    A = ml.random((8, 8), seed=0, tile=2)
+    bug = sim.Fault("program_bug", operation="matmul")
+    with pytest.raises(ml.FaultDetected, match="failed its check again"):
+        sim.run(A @ A, 1, 0, bug, threads=1, check="all", invariants=False)
 
 
 def test_an_exception_in_a_core_is_the_cause(monkeypatch):
