@@ -73,7 +73,7 @@ def with_other_signs(*tiles: Dense, triangular: bool = False) -> tuple[Dense, De
     factored, scales, _ = geqrfp(stack)
     v = np.tril(factored[:, :k], -1) + np.eye(len(stack), k, dtype=stack.dtype)
     packed = _transposed(v[-length:], packed_shape(k, length)[1])
-    for columns, _, t in _groups(packed, NARROW):
+    for columns, _, t in groups(packed, NARROW):
         products = v[:, columns].conj().T @ v[:, columns]
         for j, scale in enumerate(scales[columns]):
             t[:j, j], t[j, j] = -scale * (t[:j, :j] @ products[:j, j]), scale
@@ -83,7 +83,7 @@ def with_other_signs(*tiles: Dense, triangular: bool = False) -> tuple[Dense, De
 def widened(packed: Dense) -> Dense:
     """The same reflectors in wide groups, in place if they may be written."""
     packed = blocks.own(packed)
-    for _, v, t in _groups(packed, WIDE):
+    for _, v, t in groups(packed, WIDE):
         products = np.zeros(t.shape, t.dtype, order="F")
         blas.herk(1, v.T.conj(), 0, products, lower=False)
         for first in range(NARROW, len(t), NARROW):
@@ -98,7 +98,7 @@ def apply_to_tile(packed: Dense, c: Dense, adjoint: bool, group: int) -> Dense:
     """``H c`` or ``Hᴴ c``, in place if ``c`` may be written. A short ``c`` ends in zeros."""
     filled, length = len(c), length_of(packed.shape)
     c = _lengthened(c, length)
-    for rows, v, t in _groups(packed, group)[:: 1 if adjoint else -1]:
+    for rows, v, t in groups(packed, group)[:: 1 if adjoint else -1]:
         w = np.empty((len(t), c.shape[1]), c.dtype)
         blas.gemm(1, v[rows.start : filled].T.conj(), c[rows.start : filled], 0, w)
         _times_triangle(t, w, adjoint)
@@ -113,7 +113,7 @@ def apply_to_pair(
     """``H [top; c]`` or ``Hᴴ [top; c]``. Rows of either that ``H`` does not reach are kept."""
     length, filled = length_of(packed.shape), not blocks.is_zero(c)
     top, c = blocks.own(top), blocks.own(c)
-    for rows, v, t in _groups(packed, group)[:: 1 if adjoint else -1]:
+    for rows, v, t in groups(packed, group)[:: 1 if adjoint else -1]:
         reach = rows.stop if triangular else length
         w = top[rows].copy()
         if filled:
@@ -125,7 +125,7 @@ def apply_to_pair(
     return top, c
 
 
-def _groups(packed: Dense, group: int) -> list[tuple[slice, Dense, Dense]]:
+def groups(packed: Dense, group: int) -> list[tuple[slice, Dense, Dense]]:
     """Each group's columns, ``V`` and ``T``."""
     count, length = len(packed), length_of(packed.shape)
     spans = [slice(first, min(first + group, count)) for first in range(0, count, group)]

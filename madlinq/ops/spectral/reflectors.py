@@ -7,13 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from madlinq.ops import blas, blocks, probes
+from madlinq.ops import blas, blocks, probes, reflectors
 from madlinq.ops.blas_checks import Seed
 from madlinq.ops.blocks import Dense
 from madlinq.ops.claims import RECOMPUTE, StepCheck
 from madlinq.ops.operation import operation
 from madlinq.ops.products import multiply_adds
-from madlinq.ops.spectral import lapack
 from madlinq.ops.spectral.agreement import agree, size
 from madlinq.plan.forms import Form
 
@@ -45,34 +44,25 @@ def _test_reflect(results: Sequence[Dense], panel: Dense, at: int, seed: Seed) -
     return agree(back, y, size(y), len(q)) and agree(qrx, panel[at:] @ x, size(panel), len(q))
 
 
-def _other_reflect(panel: Dense, at: int) -> tuple[Dense, Dense]:
-    """The factors in which ``R`` has a positive diagonal."""
-    a = np.array(panel[at:], order="F")
-    (m, n), count = a.shape, min(a.shape)
-    tau = np.empty(count, a.dtype)
-    lapack.call("geqrfp", a.dtype, m, n, a, m, tau, np.empty(n, a.dtype), n)
-    v = np.tril(a[:, :count], -1) + np.eye(m, count, dtype=a.dtype)
-    return blocked(v.T[None], tau[None]), np.triu(a[:count])
+def _side_by_side(packed: Dense, r: Dense) -> tuple[Dense, Dense]:
+    """``I − V T Vᴴ`` with ``Y = V T``, which a product from the right needs in pieces."""
+    ((_, v, t),) = reflectors.groups(reflectors.widened(packed), reflectors.WIDE)
+    q = np.empty((len(v), 2 * len(t)), v.dtype)
+    q[:, : len(t)] = v
+    blas.gemm(1, v, np.triu(t), 0, q[:, len(t) :])
+    return q, r
 
 
 @operation(
     infer=_reflect_forms,
     flops=lambda panel, at: multiply_adds(4 * (panel.shape[0] - at) * panel.shape[1] ** 2, panel),
     repeat="may differ",
-    variant=_other_reflect,
+    variant=lambda panel, at: _side_by_side(*reflectors.with_other_signs(panel[at:])),
     check=StepCheck(_test_reflect),
 )
 def reflect(panel: Dense, at: int) -> tuple[Dense, Dense]:
-    """``Q`` and ``R`` of the rows from ``at`` on."""
-    a = np.array(panel[at:], order="F")
-    (m, n), count = a.shape, min(a.shape)
-    t = np.zeros((count, count), a.dtype, "F")
-    lapack.call("geqrt", a.dtype, m, n, count, a, m, t, count, np.empty(count * n, a.dtype))
-    r, q = np.triu(a[:count]), np.empty((m, 2 * count), a.dtype)
-    a[:count, :count] = np.tril(a[:count, :count], -1) + np.eye(count)
-    q[:, :count] = a[:, :count]
-    blas.gemm(1, a[:, :count], np.triu(t), 0, q[:, count:])
-    return q, r
+    """``Q`` and ``R`` of the rows from ``at`` on, for at most ``reflectors.WIDE`` columns."""
+    return _side_by_side(*reflectors.of_tile(panel[at:]))
 
 
 def _apply(q: Dense, z: Dense, at: int, stride: int = 0, adjoint: bool = False) -> Dense:
