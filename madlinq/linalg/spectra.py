@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
+from functools import reduce
+from operator import add
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +19,7 @@ from madlinq.ops.claims import Equation, Factor
 from madlinq.ops.completing import complete
 from madlinq.ops.products import multiply_adds
 from madlinq.ops.retiling import ONE, for_dense_work, retile
-from madlinq.ops.spectral.panels import frobenius, peak, rescale
+from madlinq.ops.spectral.panels import invariants, peak, rescale, weights
 from madlinq.ops.spectral.secular import values_alone
 from madlinq.ops.spectral.whole import gesdd, heevd, spectrum
 from madlinq.ops.tile import Tile, Tiles
@@ -71,9 +73,9 @@ def _factors(A: Layout, *_: Any) -> list[Layout]:
     return [Layout(A.rows, inner, A.dtype), values, Layout(inner, A.cols, A.dtype)]
 
 
-def _values(A: Layout, *_: Any) -> list[Layout]:
-    values = _factors(A)[1]
-    return [values, replace(values, rows=ONE)]
+def _values(A: Layout, _: Widths | None, hermitian: bool) -> list[Layout]:
+    values, sums = _factors(A)[1], narrow(1 + hermitian, 2)
+    return [values, replace(values, cols=sums), replace(values, rows=sums)]
 
 
 def _flops(A: Expr, per_cube: float) -> float:
@@ -96,10 +98,11 @@ def _is_svd(U: Expr, A: Expr, cut: Widths | None) -> Equation:
     return Equation(factors, Factor(A), "factors", _flops(A, 12))
 
 
-def _keeps_norm(s: Expr, A: Expr, *_: Any) -> Equation:
-    """``sᵀ s = ‖A‖²``, which is the second result."""
-    factors = Factor(s.viewed(TRANSPOSED)), Factor(s)
-    return Equation(factors, Factor(Expr(s.stage, 1)), "factors", _flops(A, 1.5))
+def _keeps_invariants(s: Expr, A: Expr, *_: Any) -> Equation:
+    """``Σ s² = ‖A‖²``, and for eigenvalues also ``Σ s = trace A``."""
+    _, weighted, sums = s.stage.exprs()
+    factors = Factor(weighted.viewed(TRANSPOSED)), Factor(s)
+    return Equation(factors, Factor(sums), "factors", _flops(A, 1.5))
 
 
 @solves(_is_eigh)
@@ -112,7 +115,7 @@ def eigen_decomposition(A: Tiles, cut: Widths | None) -> tuple[Tiles, ...]:
     (T, Q, _), largest = _reduced(to_panels(A, narrow(A.shape[1], cut.band)), True, True)
     w, Z = eigenpairs(T, narrow(A.shape[1], cut.vectors).starts, layouts[1].dtype)
     V = from_panels([multiplied(Q, panel).astype(A.dtype) for panel in Z], layouts[0])
-    return V, _restored(w, largest, layouts[1])
+    return V, from_panels([_restored(w, largest, layouts[1])], layouts[1])
 
 
 @solves(_is_svd)
@@ -128,23 +131,26 @@ def singular_decomposition(A: Tiles, cut: Widths | None) -> tuple[Tiles, ...]:
         from_panels([multiplied(factors, panel).astype(A.dtype) for panel in panels], layouts[0])
         for factors, panels in ((Q, left), (P, right))
     )
-    return U, _restored(s, largest, layouts[1]), V.H
+    return U, from_panels([_restored(s, largest, layouts[1])], layouts[1]), V.H
 
 
-@solves(_keeps_norm)
+@solves(_keeps_invariants)
 @program(out=_values)
 def spectral_values(A: Tiles, cut: Widths | None, hermitian: bool) -> tuple[Tiles, ...]:
-    """Eigenvalues or singular values, and for their check the sum of the squares in ``A``."""
-    layouts = _values(A.layout())
+    """Eigenvalues or singular values, and for their check their weights and weighted sums."""
+    layouts = _values(A.layout(), cut, hermitian)
     A = complete(A) if hermitian else A
     if cut is None:
         panels = [A[0, 0]]
-        (values,) = _placed([spectrum(A[0, 0], hermitian=hermitian)], layouts[:1])
+        values = spectrum(A[0, 0], hermitian=hermitian)
     else:
         panels = to_panels(A, narrow(A.shape[1], cut.band))
         (T, _, _), largest = _reduced(panels, hermitian, False)
         values = _restored(values_alone(T, hermitian=hermitian), largest, layouts[0])
-    return values, *_placed([frobenius(*map(frobenius, panels)) ** 2], layouts[1:])
+    width = panels[0].shape[1]
+    sums = (invariants(x, at=j * width if hermitian else None) for j, x in enumerate(panels))
+    found = values, weights(values, count=1 + hermitian), reduce(add, sums).astype(values.dtype)
+    return tuple(from_panels([x], layout) for x, layout in zip(found, layouts, strict=True))
 
 
 def _reduced(panels: list[Tile], hermitian: bool, vectors: bool) -> tuple[Reduction, Tile]:
@@ -153,8 +159,8 @@ def _reduced(panels: list[Tile], hermitian: bool, vectors: bool) -> tuple[Reduct
     return condense([rescale(panel, largest) for panel in panels], hermitian, vectors), largest
 
 
-def _restored(values: Tile, largest: Tile, layout: Layout) -> Tiles:
-    return from_panels([rescale(values, largest, back=True).astype(layout.dtype)], layout)
+def _restored(values: Tile, largest: Tile, layout: Layout) -> Tile:
+    return rescale(values, largest, back=True).astype(layout.dtype)
 
 
 def _placed(tiles: Any, layouts: list[Layout]) -> tuple[Tiles, ...]:

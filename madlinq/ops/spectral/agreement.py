@@ -24,3 +24,20 @@ def agree(left: Dense, right: Dense, norm: float, inner: int) -> bool | None:
         return None
     floor = float(limits.tiny / limits.eps)
     return size(left - right) <= 2 * probes.tolerance(left.dtype, inner) * (norm + floor)
+
+
+def is_spectrum(values: Dense, norm: float, diagonal: Dense | None, inner: int) -> bool | None:
+    """Whether values are in order, and have a matrix's Frobenius norm.
+
+    With its ``diagonal`` they are eigenvalues, and have its trace too.
+    """
+    values = values.ravel()
+    rising = np.append(0, values[::-1]) if diagonal is None else values
+    if (rising[:-1] > rising[1:]).any():
+        return False
+    found, expected = [size(values)], [norm]
+    if diagonal is not None:
+        for sums, terms in ((found, values), (expected, diagonal.real)):
+            sums.append((terms.astype(float) / math.sqrt(len(terms))).sum())
+    left, right = np.array([found, expected], values.dtype)
+    return agree(left, right, norm, inner)

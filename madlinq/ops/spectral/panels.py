@@ -52,9 +52,18 @@ def peak(*tiles: Dense) -> float:
     return float(max(max(part.max(), -part.min()) for part in parts))
 
 
-@operation(infer=lambda *_: _NUMBER, check=RECOMPUTE)
-def frobenius(*tiles: Dense) -> float:
-    return math.hypot(*(size(x.astype(np.promote_types(x.dtype, float))) for x in tiles))
+@operation(infer=lambda x, at: Form((1 if at is None else 2,), (1,), float), check=RECOMPUTE)
+def invariants(x: Dense, at: int | None) -> Dense:
+    """The sum of a panel's squares, and that of its diagonal if this starts in row ``at``."""
+    x = x.astype(np.promote_types(x.dtype, float), copy=False)
+    with np.errstate(over="ignore", invalid="ignore"):
+        return np.array([np.square(size(x)), *([] if at is None else [x[at:].trace().real])])
+
+
+@operation(infer=lambda values, count: values.fresh(cols=(count,)), check=RECOMPUTE)
+def weights(values: Dense, count: int) -> Dense:
+    """Columns whose products with the values are the first ``count`` invariants."""
+    return np.hstack([values, np.ones_like(values)][:count])
 
 
 @operation(overwrites=(0,), check=RECOMPUTE)

@@ -24,7 +24,7 @@ from madlinq.ops.claims import RECOMPUTE, StepCheck
 from madlinq.ops.fortran import integer, routine, scalar
 from madlinq.ops.operation import operation
 from madlinq.ops.spectral import lapack
-from madlinq.ops.spectral.agreement import agree, size
+from madlinq.ops.spectral.agreement import agree, is_spectrum, size
 from madlinq.ops.spectral.lapack import DOUBLE
 from madlinq.ops.spectral.panels import Edges
 from madlinq.plan.forms import Form
@@ -37,11 +37,9 @@ Turn = tuple[int, int, float, float]
 
 
 def _test_values(results: Sequence[Dense], T: Dense, hermitian: bool, **_: Any) -> bool | None:
-    """The values have the matrix's Frobenius norm and, if they are eigenvalues, its trace."""
-    (values,), (d, e) = results, T.T
+    d, e = T.T
     norm = math.hypot(size(d), size(e) * math.sqrt(1 + hermitian))
-    found = np.array([size(values), values.sum() * hermitian / math.sqrt(len(T))])
-    return agree(found, np.array([norm, d.sum() / math.sqrt(len(T))]), norm, len(T))
+    return is_spectrum(results[0], norm, d if hermitian else None, len(T))
 
 
 @operation(

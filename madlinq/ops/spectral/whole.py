@@ -13,7 +13,7 @@ from madlinq.ops.claims import StepCheck
 from madlinq.ops.operation import operation
 from madlinq.ops.products import multiply_adds
 from madlinq.ops.spectral import lapack
-from madlinq.ops.spectral.agreement import agree, size
+from madlinq.ops.spectral.agreement import agree, is_spectrum, size
 from madlinq.plan.forms import Form
 
 
@@ -43,11 +43,8 @@ def _test_eigh(results: Sequence[Dense], a: Dense, seed: Seed) -> bool | None:
     return _test_svd((v, w, v.conj().T), a, seed)
 
 
-def _test_values(results: Sequence[Dense], a: Dense, **_: object) -> bool | None:
-    """A unitary transformation keeps the Frobenius norm."""
-    found, norm = size(results[0]), size(a)
-    left, right = np.array([[found], [norm]], results[0].dtype)
-    return agree(left, right, norm, max(a.shape))
+def _test_values(results: Sequence[Dense], a: Dense, hermitian: bool, **_: object) -> bool | None:
+    return is_spectrum(results[0], size(a), a.diagonal() if hermitian else None, max(a.shape))
 
 
 def _other_svd(a: Dense) -> tuple[Dense, Dense, Dense]:
