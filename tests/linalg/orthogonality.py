@@ -49,6 +49,15 @@ def checked(*matrices):
     return values
 
 
+def within(limit, build):
+    """The values of ``build()``, from a job that had to spill, and kept to this many bytes."""
+    with ml.Client(threads=1, memory=limit) as client:
+        job = client.submit(build())
+        values = job.result()
+    assert job.report.bytes_spilled and job.report.peak_memory <= limit
+    return values
+
+
 def lapacks_inputs(m, n, dtype):
     rng = np.random.default_rng([m, n])
     inputs = [conditioned(rng, (m, n), dtype, *kind) for kind in hard_inputs(dtype)]

@@ -8,10 +8,10 @@ sweep(build, range(4))
 """
 
 import warnings
-from dataclasses import replace
 from random import Random
 
 import numpy as np
+import pytest
 
 from madlinq import sim
 from madlinq.sim.faults import spread
@@ -19,11 +19,24 @@ from madlinq.sim.machines import Size
 from madlinq.sim.simulation import Simulation
 
 TILINGS = ({"tile": 2}, {"tile": 3}, {"tile": 4, "block": 2})
+_SORTS = (
+    ("hangs", "joins"),
+    ("partitions", "wire_corruptions"),
+    ("slow_links", "leaves"),
+    ("broken_connections", "blackouts"),
+    ("scheduler_restarts", "disk_faults"),
+)
+
+
+def slow(*values):
+    """A test's parameters that only the soak runs."""
+    return pytest.param(*values, marks=pytest.mark.soak)
 
 
 def sweep(build, seeds, tilings=TILINGS, tight_bytes=None):
     """Run ``build``'s job with an odd node and crashes; odd seeds add corruptions, and all checks.
 
+    Even seeds take turns at the other sorts of fault, so any ten seeds in a row meet them all.
     ``build(rng, tiling)`` gives the lazy results, and a function of their values that says whether
     they pass. With ``tight_bytes``, some seeds have that much memory a node. Returns the runs.
     """
@@ -45,9 +58,8 @@ def _run(build, seed, tilings, tight_bytes):
     memory = tight_bytes if tight_bytes and rng.random() < 0.4 else 1 << 30
     size = Size(*rng.choice(((2, 1), (3, 2), (4, 1))), memory)
     options = {"pipelined": rng.random() < 0.7} | ({"check": "all"} if seed % 2 else {})
-    faults = sim.Faults.random(seed) if seed % 4 == 2 else sim.Faults()
-    faults = replace(
-        faults,
+    faults = sim.Faults(
+        **dict.fromkeys(() if seed % 2 else _SORTS[seed // 2 % len(_SORTS)], 1),
         crashes=rng.randint(1, 2),
         corruptions=seed % 2 * rng.randint(1, 2),
         chosen=[sim.Fault("odd_node")],

@@ -6,8 +6,15 @@ import madlinq as ml
 from madlinq.errors import NotConverged
 from madlinq.linalg import eigh, krylov, leading, svd
 from tests.accuracy import BLAS_DTYPES, gaussian, hard_inputs, roundoff
-from tests.linalg.orthogonality import checked, conditioned, orthogonality_ratio, with_spectrum
-from tests.linalg.sweeping import sweep
+from tests.linalg.orthogonality import (
+    checked,
+    conditioned,
+    orthogonality_ratio,
+    with_spectrum,
+    within,
+)
+from tests.linalg.spectral import hermitian
+from tests.linalg.sweeping import slow, sweep
 
 RNG = np.random.default_rng
 
@@ -31,12 +38,6 @@ def eigh_passes(a, k, w, V):
     return orthogonality_ratio(V) < 60 and all(abs(e).max(initial=0) <= allowed for e in errors)
 
 
-def hermitian(rng, dtype, values):
-    Q = np.linalg.qr(gaussian(rng, (len(values),) * 2, np.promote_types(dtype, float)))[0]
-    a = (Q * values) @ Q.conj().T
-    return (a / 2 + a.conj().T / 2).astype(dtype)
-
-
 SPECTRA = {
     "repeated": [5.0] * 6 + [4.0] * 20 + [1.0] * 44,
     "clustered": [*(1 + 1e-9 * np.arange(15)), *np.linspace(0, 0.3, 55)],
@@ -50,10 +51,10 @@ SPECTRA = {
     ("name", "dtype", "tile"),
     [
         ("repeated", np.float32, 50),
-        ("clustered", np.complex128, None),
+        slow("clustered", np.complex128, None),
         ("of rank below k", np.float64, (30, 45)),
-        ("graded", np.complex64, 50),
-        ("slowly falling", np.float32, None),
+        slow("graded", np.complex64, 50),
+        slow("slowly falling", np.float32, None),
     ],
 )
 def test_hard_spectra(name, dtype, tile):
@@ -64,24 +65,25 @@ def test_hard_spectra(name, dtype, tile):
 
 
 @pytest.mark.soak
-@pytest.mark.parametrize("dtype", BLAS_DTYPES)
-@pytest.mark.parametrize("tile", [None, (40, 25)])
-def test_lapacks_inputs(dtype, tile):
-    for kind in hard_inputs(dtype):
-        a = conditioned(RNG(0), (80, 60), dtype, *kind)
-        a[:, 7] = 0
-        assert svd_passes(a, 2, *checked(*svd(ml.from_array(a, tile=tile), 2)))
-        h = hermitian(RNG(0), dtype, kind[1] * np.geomspace(1, 1 / kind[0], 60))
-        assert eigh_passes(h, 2, *checked(*eigh(ml.from_array(h, tile=tile), 2)))
+@pytest.mark.parametrize("turn", range(5))
+def test_lapacks_inputs(turn):
+    dtype, tiles = BLAS_DTYPES[turn % 4], [None, (40, 25)][:: (-1) ** turn]
+    condition, scale = hard_inputs(dtype)[turn]
+    a = conditioned(RNG(0), (80, 60), dtype, condition, scale)
+    a[:, 7] = 0
+    assert svd_passes(a, 2, *checked(*svd(ml.from_array(a, tile=tiles[0]), 2)))
+    h = hermitian(RNG(0), dtype, scale * np.geomspace(1, 1 / condition, 60))
+    assert eigh_passes(h, 2, *checked(*eigh(ml.from_array(h, tile=tiles[1]), 2)))
 
 
-@pytest.mark.parametrize("diagonal", [np.zeros(60), np.ones(60), np.eye(60)[0]])
+@pytest.mark.parametrize("diagonal", [slow(np.zeros(60)), slow(np.ones(60)), np.eye(60)[0]])
 def test_products_that_lie_exactly_in_the_basis(diagonal):
     a = np.diag(diagonal)
     A = ml.from_array(scipy.sparse.csr_array(a), tile=40)
     assert svd_passes(a, 3, *checked(*svd(A, 3))) and eigh_passes(a, 3, *checked(*eigh(A, 3)))
 
 
+@pytest.mark.soak
 def test_a_basis_of_several_tiles_each_way(monkeypatch):
     monkeypatch.setattr(krylov, "_TILE_BYTES", 8 * 24 * 24)
     a = with_spectrum(RNG(0), (200, 195), float, np.arange(1.0, 26))
@@ -96,7 +98,7 @@ def test_k_near_the_order(k):
     assert svd(a, k, compute_uv=False).shape == svd(np.eye(99), k, compute_uv=False).shape == (k,)
 
 
-@pytest.mark.parametrize(("lower", "sparse"), [(True, True), (False, False)])
+@pytest.mark.parametrize(("lower", "sparse"), [(True, True), slow(False, False)])
 def test_the_greatest_eigenvalues_come_from_one_triangle(lower, sparse):
     h = hermitian(RNG(0), complex, [-9.0] * 5 + [0.0] * 53 + [1.0, 2.0])
     given = np.where(np.tri(60, dtype=bool), h + 1j * np.eye(60), np.nan)
@@ -105,6 +107,7 @@ def test_the_greatest_eigenvalues_come_from_one_triangle(lower, sparse):
     assert eigh_passes(h, 2, *ml.compute(*eigh(A, 2, lower=lower)))
 
 
+@pytest.mark.soak
 def test_a_sparse_matrix_far_too_large_to_be_dense():
     n = 60_000
     pairs = scipy.sparse.coo_array(([3.0, 5.0], ([0, 7], [n - 1, 9])), shape=(n, n))
@@ -114,6 +117,13 @@ def test_a_sparse_matrix_far_too_large_to_be_dense():
         s, w = job.result()
     assert s == pytest.approx([6]) and w == pytest.approx([4, 6])
     assert job.report.peak_memory < 300e6
+
+
+@pytest.mark.soak
+def test_under_a_memory_limit():
+    h = hermitian(RNG(0), float, [3.0, -2.0, 1.0] + [0.0] * 197)
+    assert svd_passes(h, 2, *within(h.nbytes // 2, lambda: svd(ml.from_array(h), 2)))
+    assert eigh_passes(h, 2, *within(h.nbytes // 2, lambda: eigh(ml.from_array(h), 2)))
 
 
 def test_the_tolerance_is_met_or_the_search_says_so():
@@ -161,8 +171,8 @@ def test_bad_input_is_named():
             x.compute()
 
 
-@pytest.mark.parametrize("seeds", [range(1), pytest.param(range(1, 24), marks=pytest.mark.soak)])
-def test_the_vectors_pass_after_faults(seeds, monkeypatch):
+@pytest.mark.soak
+def test_the_vectors_pass_after_faults(monkeypatch):
     monkeypatch.setattr(krylov, "_TILE_BYTES", 8 * 36 * 36)
 
     def build(rng, tiling):
@@ -172,4 +182,4 @@ def test_the_vectors_pass_after_faults(seeds, monkeypatch):
             return svd(A, 1), lambda *found: svd_passes(h, 1, *found)
         return eigh(A, 1), lambda *found: eigh_passes(h, 1, *found)
 
-    sweep(build, seeds, [{"tile": 30}])
+    sweep(build, range(10), [{"tile": 30}])

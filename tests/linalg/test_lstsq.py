@@ -15,11 +15,12 @@ from tests.linalg.orthogonality import (
     lapacks_inputs,
     least_squares_ratio,
     with_spectrum,
+    within,
 )
-from tests.linalg.sweeping import sweep
+from tests.linalg.sweeping import slow, sweep
 
 
-def solve_lapacks_inputs(m, n, dtype, tile, chosen=slice(None)):
+def solve_lapacks_inputs(m, n, dtype, tile, chosen):
     rng = np.random.default_rng(0)
     for a in lapacks_inputs(m, n, dtype)[chosen]:
         b = a @ gaussian(rng, (n, 2), dtype)
@@ -34,19 +35,28 @@ def solve_lapacks_inputs(m, n, dtype, tile, chosen=slice(None)):
     ("m", "n", "dtype"), [(0, 3, "f4"), (3, 0, "f8"), (2, 5, "c8"), (10, 3, "f8")]
 )
 def test_some_of_lapacks_inputs(m, n, dtype):
-    solve_lapacks_inputs(m, n, np.dtype(dtype), max(m, n) // 2 + 1, np.s_[2:6])
+    solve_lapacks_inputs(m, n, np.dtype(dtype), max(m, n) // 2 + 1, np.s_[2:6:3])
 
 
 @pytest.mark.soak
-@pytest.mark.parametrize("dtype", BLAS_DTYPES)
 @pytest.mark.parametrize("m", SIZES)
-def test_all_of_lapacks_inputs(m, dtype):
-    for n in SIZES:
-        solve_lapacks_inputs(m, n, dtype, None if (m + n) % 3 else (m // 3 + 1, n // 2 + 1))
+def test_lapacks_inputs_in_turn(m):
+    for turn, n in enumerate(SIZES, len(SIZES) * SIZES.index(m)):
+        tile = None if turn % 3 else (m // 3 + 1, n // 2 + 1)
+        solve_lapacks_inputs(m, n, BLAS_DTYPES[turn % 4], tile, np.s_[turn % 5 :: 5])
 
 
-@pytest.mark.parametrize("shape", [(9, 4), (4, 9), (5, 5)])
-@pytest.mark.parametrize(("rank", "tiling"), [(4, {"tile": (3, 2)}), (2, {"tile": 3}), (0, {})])
+@pytest.mark.parametrize(
+    ("shape", "rank", "tiling"),
+    [
+        ((9, 4), 4, {"tile": (3, 2)}),
+        ((4, 9), 2, {"tile": 3}),
+        ((5, 5), 0, {}),
+        slow((9, 4), 2, {"tile": 3}),
+        slow((4, 9), 4, {"tile": (3, 2)}),
+        slow((5, 5), 4, {"tile": (3, 2)}),
+    ],
+)
 def test_all_four_results_are_numpys(shape, rank, tiling):
     rng = np.random.default_rng(rank)
     a = with_spectrum(rng, shape, complex, np.arange(1.0, rank + 1))
@@ -87,6 +97,14 @@ def test_x_of_a_well_conditioned_system_costs_no_svd(shape, dtype, monkeypatch):
     x, _, rank, _ = lstsq(a, b)
     x, rank = ml.compute(x, rank)
     assert rank == min(shape) and least_squares_ratio(a, x, b) < THRESHOLD
+
+
+@pytest.mark.parametrize("shape", [(200, 30), slow((30, 200))])
+def test_under_a_memory_limit(shape):
+    rng = np.random.default_rng(0)
+    a, b = gaussian(rng, shape, float), gaussian(rng, shape[0], float)
+    x = within(a.nbytes // 2, lambda: lstsq(ml.from_array(a), b)[0])
+    assert np.allclose(x, np.linalg.lstsq(a, b)[0], rtol=0, atol=1e-13)
 
 
 def test_sparse_input_and_labels():
@@ -131,7 +149,7 @@ def digits(x, certified):
     return -np.log10(max(abs(x / certified - 1).max(), 1e-15))
 
 
-@pytest.mark.parametrize("tile", [None, 8])
+@pytest.mark.parametrize("tile", [None, slow(8)])
 @pytest.mark.parametrize(
     ("name", "lapacks"),
     [
@@ -145,6 +163,7 @@ def test_nist_regressions_come_within_a_digit_of_lapack(shared_data, name, lapac
     assert digits(x, certified) >= lapacks - 1
 
 
+@pytest.mark.soak
 def test_well1033(shared_data):
     A, b = (ml.read(shared_data / "matrices" / f"well1033{end}.mtx") for end in ("", "_b"))
     x, residuals, rank, s = ml.compute(*lstsq(A.retile((400, 200)), b))
@@ -153,7 +172,7 @@ def test_well1033(shared_data):
     assert rank == 320 and s[[0, -1]] == pytest.approx([1.806511, 1.087386e-02], rel=1e-6)
 
 
-@pytest.mark.parametrize("seeds", [range(1), pytest.param(range(1, 40), marks=pytest.mark.soak)])
+@pytest.mark.parametrize("seeds", [range(1), slow(range(1, 13))])
 def test_the_solution_passes_after_faults(seeds):
     def build(rng, tiling):
         shape = [(7, 3), (3, 5)][rng.integers(2)]

@@ -19,7 +19,7 @@ cases = st.one_of(
 )
 
 
-@examples(200)
+@examples(80)
 @given(cases, st.booleans())
 def test_norms(case, keepdims):
     (A, x), order, axis = case

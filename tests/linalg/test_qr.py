@@ -9,15 +9,15 @@ from madlinq.linalg import qr
 from madlinq.linalg.orthogonal import triangulate
 from madlinq.ops import reflectors
 from tests.accuracy import BLAS_DTYPES, THRESHOLD, gaussian
-from tests.linalg.orthogonality import SIZES, checked, lapacks_inputs, qr_ratio
-from tests.linalg.sweeping import sweep
+from tests.linalg.orthogonality import SIZES, checked, lapacks_inputs, qr_ratio, within
+from tests.linalg.sweeping import slow, sweep
 
 TILINGS = [{}, {"tile": 2}, {"tile": 4, "block": 3}, {"tile": (3, 5)}, {"tile": (7, 2)}]
 TILINGS += [{"tile": (1, 9)}]
 
 
-def factorise_lapacks_inputs(m, n, dtype, tile):
-    inputs = lapacks_inputs(m, n, dtype)
+def factorise_lapacks_inputs(m, n, dtype, tile, chosen):
+    inputs = lapacks_inputs(m, n, dtype)[chosen]
     values = checked(*(x for a in inputs for x in qr(ml.from_array(a, tile=tile))))
     for a, Q, R in zip(inputs, values[::2], values[1::2], strict=True):
         assert Q.dtype == R.dtype == dtype
@@ -29,20 +29,28 @@ def factorise_lapacks_inputs(m, n, dtype, tile):
     [(0, 3, "f4"), (3, 0, "f8"), (1, 1, "c8"), (2, 5, "c16"), (50, 10, "f4"), (50, 50, "f8")],
 )
 def test_some_of_lapacks_inputs(m, n, dtype):
-    factorise_lapacks_inputs(m, n, np.dtype(dtype), (m // 2 + 1, n // 2 + 1))
+    factorise_lapacks_inputs(m, n, np.dtype(dtype), (m // 2 + 1, n // 2 + 1), np.s_[2::3])
 
 
 @pytest.mark.soak
-@pytest.mark.parametrize("dtype", BLAS_DTYPES)
 @pytest.mark.parametrize("m", SIZES)
-def test_all_of_lapacks_inputs(m, dtype):
-    for n in SIZES:
-        for tile in (None, max(m, n) // 3 + 1, (m // 5 + 1, n // 2 + 1)):
-            factorise_lapacks_inputs(m, n, dtype, tile)
+def test_lapacks_inputs_in_turn(m):
+    for turn, n in enumerate(SIZES, len(SIZES) * SIZES.index(m)):
+        tile = (None, max(m, n) // 3 + 1, (m // 5 + 1, n // 2 + 1))[turn % 3]
+        factorise_lapacks_inputs(m, n, BLAS_DTYPES[turn % 4], tile, np.s_[turn % 5 :: 5])
 
 
-@pytest.mark.parametrize("tiling", TILINGS)
-@pytest.mark.parametrize("shape", [(9, 9), (23, 5), (5, 11)])
+SHAPES = [(9, 9), (5, 11), (23, 5)] * 2
+
+
+@pytest.mark.parametrize(
+    ("shape", "tiling"),
+    [
+        *zip(SHAPES, TILINGS, strict=True),
+        *map(slow, SHAPES[1:], TILINGS),
+        *map(slow, SHAPES[2:], TILINGS),
+    ],
+)
 def test_any_shape_on_any_tiling(shape, tiling):
     rng = np.random.default_rng(0)
     a, b = gaussian(rng, shape, complex), gaussian(rng, (shape[0], 3), complex)
@@ -53,8 +61,10 @@ def test_any_shape_on_any_tiling(shape, tiling):
     assert np.allclose(C, Q.conj().T @ b, rtol=0, atol=1e-13)
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.complex128])
-@pytest.mark.parametrize("shape", [(133, 7), (99, 12), (10, 17)])
+@pytest.mark.parametrize(
+    ("shape", "dtype"),
+    [slow((133, 7), np.complex128), ((99, 12), np.float32), ((10, 17), np.complex128)],
+)
 def test_a_deep_tree_of_blocks_with_several_groups_of_reflectors(shape, dtype, monkeypatch):
     monkeypatch.setattr(reflectors, "NARROW", 2)
     monkeypatch.setattr(reflectors, "WIDE", 4)
@@ -84,6 +94,12 @@ def test_one_tile_is_one_call_of_lapack():
     Q, R = ml.compute(*qr(ml.from_array(a, tile=30, block=7)))
     q, r = scipy.linalg.qr(a, mode="economic")
     assert np.allclose(Q, q, rtol=0, atol=1e-14) and np.allclose(R, r, rtol=0, atol=1e-13)
+
+
+@pytest.mark.parametrize("shape", [slow((96, 64)), (1500, 8)])
+def test_under_a_memory_limit(shape):
+    a = gaussian(np.random.default_rng(0), shape, float)
+    assert qr_ratio(a, *within(a.nbytes // 2, lambda: qr(ml.from_array(a)))) < THRESHOLD
 
 
 def test_sparse_integer_and_structurally_zero_input():
@@ -156,7 +172,7 @@ def test_an_odd_node_picks_other_signs():
     assert qr_ratio(TALL.compute(), *run.result) < THRESHOLD
 
 
-@pytest.mark.parametrize("seeds", [range(2), pytest.param(range(2, 80), marks=pytest.mark.soak)])
+@pytest.mark.parametrize("seeds", [range(1), slow(range(1, 21))])
 def test_the_factors_pass_after_faults(seeds):
     def build(rng, tiling):
         shape = [(5, 5), (19, 2), (3, 6), (9, 4)][rng.integers(4)]

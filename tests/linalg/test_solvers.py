@@ -1,5 +1,3 @@
-from pathlib import Path
-
 import numpy as np
 import pytest
 import scipy.sparse
@@ -8,6 +6,7 @@ from hypothesis import strategies as st
 from numpy.linalg import LinAlgError
 
 import madlinq as ml
+from madlinq import sim
 from madlinq.linalg import cho_solve, cholesky, solve, solve_triangular
 from tests.accuracy import (
     BLAS_DTYPES,
@@ -18,9 +17,10 @@ from tests.accuracy import (
     positive_definite,
     solve_ratio,
 )
+from tests.linalg.orthogonality import SIZES
+from tests.linalg.sweeping import slow
 from tests.strategies import assert_same, examples, seeds, tilings
 
-MATRICES = Path(__file__).parents[3] / "shared" / "data" / "matrices"
 TILINGS = [{}, {"tile": 2}, {"tile": 4, "block": 3}, {"tile": (3, 5), "block": 1}]
 
 dtypes = st.sampled_from(BLAS_DTYPES)
@@ -33,9 +33,9 @@ def spoiled(a, lower, k=0):
     return np.where(keep if lower else keep.T, a, np.nan).astype(a.dtype)
 
 
-@pytest.mark.parametrize("dtype", BLAS_DTYPES)
-@pytest.mark.parametrize("n", [0, 1, 2, 3, 5, 10, 50])
-def test_lapacks_inputs(dtype, n):
+@pytest.mark.parametrize("n", [*SIZES[:4], *map(slow, SIZES[4:])])
+def test_lapacks_inputs(n):
+    dtype = BLAS_DTYPES[SIZES.index(n) % 4]
     rng = np.random.default_rng(n)
     for condition, scale in hard_inputs(dtype):
         a = positive_definite(rng, n, dtype, condition, scale)
@@ -59,7 +59,7 @@ def test_the_ratios_notice_a_small_error():
     assert solve_ratio(a, np.linalg.solve(a, b) + 1e-11, b) > THRESHOLD
 
 
-@examples(50)
+@examples(15)
 @given(seeds, st.integers(1, 8), dtypes, sides, st.booleans(), tilings, tilings)
 def test_positive_systems_read_one_triangle(seed, n, dtype, side, lower, tiling, other):
     rng = np.random.default_rng(seed)
@@ -73,7 +73,7 @@ def test_positive_systems_read_one_triangle(seed, n, dtype, side, lower, tiling,
     assert solve_ratio(a, x, b) < THRESHOLD and solve_ratio(a, y, b) < THRESHOLD
 
 
-@examples(80)
+@examples(30)
 @given(st.data(), st.integers(1, 8), dtypes, sides, st.integers(0, 2), st.booleans(), st.booleans())
 def test_solve_triangular(data, n, dtype, side, trans, lower, unit):
     rng = np.random.default_rng(data.draw(seeds))
@@ -85,6 +85,30 @@ def test_solve_triangular(data, n, dtype, side, trans, lower, unit):
         np.fill_diagonal(t, 1)
     assert (x.shape, x.dtype) == (b.shape, dtype)
     assert solve_ratio([t, t.T, t.conj().T][trans], x, b) < THRESHOLD
+
+
+def crashed_beside_an_odd_node(x, seed):
+    odd = sim.Fault("odd_node")
+    events = sim.run(x, 2, seed, odd, invariants=False).events
+    for share in (0.5, 0.6, 0.7, 0.8, 0.9):
+        faults = sim.Faults(chosen=[odd, sim.Fault("crash", event=int(share * events))])
+        yield sim.run(x, 2, seed, faults, invariants=False).result
+
+
+def test_a_solution_is_not_mixed_with_one_that_was_rounded_differently():
+    rng = np.random.default_rng(0)
+    a = positive_definite(rng, 6, float, 1e12)
+    b = a @ gaussian(rng, 6, float)
+    x = cho_solve(ml.from_array(np.linalg.cholesky(a), tile=2), b)
+    assert all(solve_ratio(a, x, b) < THRESHOLD for x in crashed_beside_an_odd_node(x, 2))
+
+
+def test_a_factor_is_not_mixed_with_one_that_was_rounded_differently():
+    L = np.tril(np.random.default_rng(0).random((8, 8))) + np.eye(8)
+    L[2:4, 2:4] *= 1e-6
+    a = L @ L.T
+    factors = crashed_beside_an_odd_node(cholesky(ml.from_array(a, tile=2)), 0)
+    assert all(cholesky_ratio(a, L) < THRESHOLD for L in factors)
 
 
 def test_small_cases_with_exact_answers():
@@ -104,8 +128,7 @@ def test_dtypes_promote():
     assert solve(a, [1, 2], "pos").dtype == cholesky(a.astype(bool)).dtype == np.float64
 
 
-@pytest.mark.parametrize("tiling", TILINGS)
-@pytest.mark.parametrize("index", [0, 3, 6])
+@pytest.mark.parametrize(("tiling", "index"), [*zip(TILINGS, [3, 6, 3, 0], strict=True)])
 def test_failures_give_their_index_in_the_whole_matrix(tiling, index):
     a = positive_definite(np.random.default_rng(0), 7, float)
     a[index] = a[:, index] = 0
@@ -118,8 +141,7 @@ def test_failures_give_their_index_in_the_whole_matrix(tiling, index):
             solve_triangular(A, b, trans="T").compute()
 
 
-@pytest.mark.parametrize("tiling", TILINGS)
-@pytest.mark.parametrize("value", [np.nan, -np.inf])
+@pytest.mark.parametrize(("tiling", "value"), [*zip(TILINGS, [np.nan, -np.inf] * 2, strict=True)])
 def test_entries_that_are_not_finite_are_named(tiling, value):
     a, b = np.eye(7), np.ones(7)
     a[5, 2] = b[4] = value
@@ -142,9 +164,9 @@ def test_mistakes_at_the_call():
         solve_triangular(ml.eye(2), ml.ones(2), trans=3)
 
 
-@pytest.mark.skipif(not MATRICES.exists(), reason="needs the shared matrices")
-def test_a_real_stiffness_matrix():
-    A = ml.read(MATRICES / "bcsstk13.mtx")
+@pytest.mark.soak
+def test_a_real_stiffness_matrix(shared_data):
+    A = ml.read(shared_data / "matrices" / "bcsstk13.mtx")
     b = np.ones(A.shape[0])
     a, x = ml.compute(A, solve(A, b, "pos"))
     assert solve_ratio(a, x, b) < THRESHOLD

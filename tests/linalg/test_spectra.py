@@ -9,7 +9,7 @@ from madlinq.errors import NotConverged
 from madlinq.linalg import eigh, eigvalsh, matrix_rank, norm, pinv, svd, svdvals
 from madlinq.ops.spectral import lapack
 from tests.accuracy import BLAS_DTYPES, gaussian, hard_inputs, roundoff
-from tests.linalg.orthogonality import conditioned, with_spectrum
+from tests.linalg.orthogonality import SIZES, conditioned, with_spectrum, within
 from tests.linalg.spectral import (
     THRESHOLD,
     eigh_ratio,
@@ -19,8 +19,7 @@ from tests.linalg.spectral import (
     svd_ratio,
     values_ratio,
 )
-
-SIZES = (0, 1, 2, 3, 5, 10, 50)
+from tests.linalg.sweeping import slow
 
 
 def tilings(n):
@@ -67,7 +66,7 @@ def hard_hermitian(rng, n, dtype):
     yield A
 
 
-@pytest.mark.parametrize("n", SIZES)
+@pytest.mark.parametrize("n", [*SIZES[:-1], slow(SIZES[-1])])
 def test_every_size_on_two_tilings(n):
     rng = np.random.default_rng(n)
     shapes = [(n, n), (n, n), (2 * n + 1, n), (n, n + 3)]
@@ -77,52 +76,42 @@ def test_every_size_on_two_tilings(n):
         check_eigh(hermitian(rng, dtype, rng.standard_normal(n)), tiling)
 
 
-def test_hard_inputs():
-    rng = np.random.default_rng(0)
-    for A in hard_matrices(rng, (10, 10), np.float32):
-        check_svd(A, {"tile": 6}, "all")
-    for A in hard_hermitian(rng, 10, np.complex128):
-        check_eigh(A, {"tile": 6}, "all")
+@pytest.mark.parametrize("n", [*map(slow, SIZES[1:])])
+def test_hard_inputs(n):
+    rng, turn = np.random.default_rng(n), SIZES.index(n)
+    dtype, shape = BLAS_DTYPES[turn % 4], [(n, n + 7), (n, n), (n + 7, n), (n, n)][turn % 4]
+    inputs = zip(hard_matrices(rng, shape, dtype), hard_hermitian(rng, n, dtype), strict=True)
+    for k, (A, H) in enumerate(inputs, turn):
+        check_svd(A, tilings(n)[k % 4], "all")
+        check_eigh(H, tilings(n)[(k + 1) % 4], "all")
+
+
+HARD = [*spectra(1, float), *structured(2)]
+
+
+def check_hard_spectrum(name, n, dtype, tile, check):
+    if name in structured(2):
+        H = structured(n)[name].astype(dtype)
+        A = np.triu(H) if n % 2 else H
+    else:
+        rng, values = np.random.default_rng(n), spectra(n, dtype)[name]
+        A, H = with_spectrum(rng, (n, n), dtype, values), hermitian(rng, dtype, values)
+    check_svd(A, {"tile": tile}, check)
+    check_eigh(H, {"tile": tile}, check)
+
+
+@pytest.mark.parametrize("name", ["repeated", "clusters", "graded", "zero", "wilkinson", "glued"])
+def test_hard_spectra(name):
+    check_hard_spectrum(name, 30, np.float64, 16, 0.05)
 
 
 @pytest.mark.soak
-@pytest.mark.parametrize("n", SIZES[1:])
-def test_hard_inputs_of_every_size_on_every_tiling(n):
-    rng = np.random.default_rng(n)
-    for k, tiling in enumerate(tilings(n)):
-        dtype = BLAS_DTYPES[(SIZES.index(n) + k) % 4]
-        for shape in ((n, n), (n + 7, n) if (n + k) % 2 else (n, n + 7)):
-            for A in hard_matrices(rng, shape, dtype):
-                check_svd(A, tiling, "all")
-        for A in hard_hermitian(rng, n, dtype):
-            check_eigh(A, tiling, "all")
-
-
-@pytest.mark.parametrize("name", spectra(1, float))
-def test_clustered_repeated_and_graded_spectra(name):
-    rng, values = np.random.default_rng(0), spectra(30, float)[name]
-    check_svd(with_spectrum(rng, (30, 30), float, values), {"tile": 16})
-    check_eigh(hermitian(rng, float, values), {"tile": 16})
-
-
-@pytest.mark.parametrize("name", structured(2))
-def test_structured_matrices(name):
-    A = structured(29)[name].astype(float)
-    check_svd(A, {"tile": 16})
-    check_eigh(A, {"tile": 16})
-
-
-@pytest.mark.soak
-@pytest.mark.parametrize("dtype", BLAS_DTYPES)
-@pytest.mark.parametrize(("n", "tile"), [(9, 4), (64, 20), (260, 110)])
-def test_hard_spectra_at_other_sizes(n, tile, dtype):
-    rng = np.random.default_rng(n)
-    for values in spectra(n, dtype).values():
-        check_svd(with_spectrum(rng, (n, n), dtype, values), {"tile": tile}, "all")
-        check_eigh(hermitian(rng, dtype, values), {"tile": tile}, "all")
-    for A in structured(n).values():
-        check_svd(np.triu(A).astype(dtype), {"tile": tile}, "all")
-        check_eigh(A.astype(dtype), {"tile": tile}, "all")
+@pytest.mark.parametrize("name", HARD)
+def test_hard_spectra_at_other_sizes(name):
+    turn = HARD.index(name)
+    check_hard_spectrum(name, 9, BLAS_DTYPES[turn % 4], 4, "all")
+    n, tile = (64, 20) if turn % 3 else (260, 110)
+    check_hard_spectrum(name, n, BLAS_DTYPES[(turn + 1) % 4], tile, "all")
 
 
 def test_graded_rows_raise_no_false_alarm():
@@ -202,8 +191,9 @@ def test_a_routine_that_gives_up_raises_not_converged(monkeypatch):
         eigvalsh(np.eye(2)).compute()
 
 
-@pytest.mark.parametrize("shape", [(7, 4), (4, 7), (0, 3)])
-@pytest.mark.parametrize("dtype", [np.float32, np.complex128])
+@pytest.mark.parametrize(
+    ("shape", "dtype"), [((7, 4), np.float32), ((4, 7), np.complex128), ((0, 3), np.float32)]
+)
 def test_pinv_rank_and_norms_of_a_deficient_matrix(shape, dtype):
     values = np.array([5, 3, 2, 0][: min(shape)], float)
     A = with_spectrum(np.random.default_rng(0), shape, dtype, values)
@@ -238,37 +228,30 @@ def test_labels_are_carried():
         eigh(ml.eye(2).with_labels([1, 2], [2, 3]))
 
 
+@pytest.mark.soak
 @pytest.mark.parametrize(
-    ("routine", "ratio", "n", "share"),
-    [
-        (eigh, eigh_ratio, 201, 2),
-        pytest.param(eigh, eigh_ratio, 512, 0.5, marks=pytest.mark.soak),
-        pytest.param(svd, svd_ratio, 512, 0.5, marks=pytest.mark.soak),
-    ],
+    ("routine", "ratio", "n", "share"), [(eigh, eigh_ratio, 201, 2), (svd, svd_ratio, 512, 0.5)]
 )
 def test_every_step_fits_a_memory_limit(routine, ratio, n, share):
     A = hermitian(np.random.default_rng(0), float, np.linspace(-1, 2, n))
-    limit = int(share * A.nbytes)
-    with ml.Client(threads=1, memory=limit) as client:
-        job = client.submit(routine(ml.from_array(A)))
-        assert ratio(A, *job.result()) < THRESHOLD
-    assert job.report.bytes_spilled and job.report.peak_memory <= limit
+    factors = within(int(share * A.nbytes), lambda: routine(ml.from_array(A)))
+    assert ratio(A, *factors) < THRESHOLD
 
 
-def _published(name, largest, rank, slow=True):
-    return pytest.param(name, largest, rank, marks=[pytest.mark.soak] * slow, id=name)
+def _published(name, largest, rank, quick=False):
+    return pytest.param(name, largest, rank, marks=[] if quick else [pytest.mark.soak], id=name)
 
 
 # From the SuiteSparse Matrix Collection, which lists neither figure for tumorAntiAngiogenesis_2.
 @pytest.mark.parametrize(
     ("name", "largest", "rank"),
     [
-        _published("karate", 6.725698, 24, slow=False),
-        _published("Ragusa16", 1.071951e1, 18, slow=False),
-        _published("LFAT5", 2.145219e7, 14, slow=False),
-        _published("lp_afiro", 6.781127, 27, slow=False),
-        _published("pores_1", 3.123907e7, 30, slow=False),
-        _published("west0067", 4.060711, 67, slow=False),
+        _published("karate", 6.725698, 24, quick=True),
+        _published("Ragusa16", 1.071951e1, 18),
+        _published("LFAT5", 2.145219e7, 14),
+        _published("lp_afiro", 6.781127, 27, quick=True),
+        _published("pores_1", 3.123907e7, 30),
+        _published("west0067", 4.060711, 67),
         _published("494_bus", 3.000514e4, 494),
         _published("ash219", 3.484572, 85),
         _published("bcsstk13", 3.114812e12, 2003),

@@ -3,10 +3,11 @@ import pytest
 
 import madlinq as ml
 from madlinq import sim
-from madlinq.linalg import eigh, eigvalsh, pinv, svd, svdvals
+from madlinq.linalg import eigh, eigvalsh, pinv, spectra, svd, svdvals
+from madlinq.ops.spectral.agreement import is_spectrum
 from tests.accuracy import gaussian
 from tests.linalg.spectral import THRESHOLD, eigh_ratio, hermitian, svd_ratio, values_ratio
-from tests.linalg.sweeping import sweep
+from tests.linalg.sweeping import slow, sweep
 
 TILINGS = ({"tile": 2}, {"tile": 3}, {"tile": 4, "block": 3}, {"tile": 9})
 
@@ -42,15 +43,18 @@ def build_pinv(rng, tiling):
     return pinv(ml.from_array(A, **tiling)), lambda X: abs(X @ A - np.eye(4)).max() < 1e-11
 
 
-@pytest.mark.parametrize("build", [build_eigh, build_svd])
-def test_factors_pass_with_an_odd_node_crashes_and_corruptions(build):
-    sweep(build, [1], TILINGS[1:2])
-
-
-@pytest.mark.soak
-@pytest.mark.parametrize("build", [build_eigh, build_svd, build_values, build_pinv])
-def test_the_long_sweep(build):
-    sweep(build, range(2, 34), TILINGS)
+@pytest.mark.parametrize(
+    ("build", "seeds"),
+    [
+        (build_eigh, [1]),
+        slow(build_eigh, range(2, 12)),
+        slow(build_svd, range(12, 22)),
+        slow(build_values, range(22, 26)),
+        slow(build_pinv, range(26, 32)),
+    ],
+)
+def test_results_pass_with_an_odd_node_and_faults(build, seeds):
+    sweep(build, seeds, TILINGS)
 
 
 S = hermitian(np.random.default_rng(0), float, np.arange(1.0, 4))
@@ -83,3 +87,17 @@ def test_a_bug_that_no_step_check_sees_fails_the_stage_check(operation, x):
     fault = sim.Fault("kernel_bug", operation=operation)
     with pytest.raises(ml.FaultDetected, match="failed its check again"):
         sim.run(x, 1, 0, fault, check="all", invariants=False)
+
+
+def test_eigenvalues_of_the_wrong_sign_fail_the_stage_check(monkeypatch):
+    right = spectra.values_alone
+    monkeypatch.setattr(spectra, "values_alone", lambda T, hermitian: -right(T, hermitian=True))
+    with pytest.raises(ml.FaultDetected, match="failed its check again"):
+        sim.run(eigvalsh(ml.from_array(S, tile=2)), 1, check="all", invariants=False)
+
+
+def test_the_step_check_of_values_sees_their_signs_and_order():
+    w, norm = np.array([-3.0, 0, 4]), 5.0
+    assert is_spectrum(w, norm, w, 3) and is_spectrum(np.array([4.0, 3]), norm, None, 3)
+    for wrong, diagonal in ((-w[::-1], w), (w[::-1], w), ([3.0, 4], None), ([4.0, -3], None)):
+        assert is_spectrum(np.array(wrong), norm, diagonal, 3) is False
