@@ -160,7 +160,8 @@ def _reduced(panels: list[Tile], hermitian: bool, vectors: bool) -> tuple[Reduct
 
 
 def _restored(values: Tile, largest: Tile, layout: Layout) -> Tile:
-    return rescale(values, largest, back=True).astype(layout.dtype)
+    restored: Tile = rescale(values, largest, back=True).astype(layout.dtype)
+    return restored
 
 
 def _placed(tiles: Any, layouts: list[Layout]) -> tuple[Tiles, ...]:
