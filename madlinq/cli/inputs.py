@@ -1,4 +1,4 @@
-"""How the commands read graphs and triples."""
+"""How the commands read matrices, graphs and triples."""
 
 from __future__ import annotations
 
@@ -69,6 +69,11 @@ def holds_matrix(path: Path) -> bool:
     return path.name.lower().endswith(_MATRIX_FILES)
 
 
+def matrix(path: Path, reading: Reading) -> ml.Matrix:
+    """The options leave other formats alone, so that a command can mix those with tables."""
+    return ml.read(path) if holds_matrix(path) else reading.read(ml.read, path)
+
+
 def has_weights(path: Path, adjacency: bool | None, **keywords: Any) -> bool:
     from madlinq.io import absolute, dialect, entries
 
@@ -83,6 +88,12 @@ def _column_names(path: Path, **keywords: Any) -> list[str]:
     return entries.column_names(absolute(path), dialect.check_options(keywords))
 
 
+def _check_listed(path: Path, advice: str, **keywords: Any) -> None:
+    from madlinq.io import absolute, dialect, entries
+
+    entries.check_listed(absolute(path), dialect.check_options(keywords), advice)
+
+
 def columns(path: Path, reading: Reading, **given: str | None) -> list[int | str | None]:
     """The column for each role: as given, or the one named for it, or else the next free one."""
     from madlinq.io.headers import stem
@@ -95,6 +106,9 @@ def columns(path: Path, reading: Reading, **given: str | None) -> list[int | str
             found[role] = int(text) if text.isdecimal() else text or None
         elif len(named) == 1:
             found[role] = named[0]
+    first, second, *_ = given
+    if not {first, second} <= found.keys():
+        reading.read(_check_listed, path, f"name a list's columns with --{first} and --{second}")
     taken = {names.index(x) if isinstance(x, str) and x in names else x for x in found.values()}
     free = (place for place in count() if place not in taken)
     return [found[role] if role in found else next(free) for role in given]

@@ -8,13 +8,15 @@ from typing import Annotated
 
 import typer
 
-import madlinq as ml
+from madlinq.cli import inputs
+from madlinq.cli.inputs import Reading
 from madlinq.cli.jobs import Cluster
 from madlinq.cli.summary import describe, show
 
 
 def multiply(
     cluster: Cluster,
+    reading: Reading,
     a: Annotated[Path, typer.Argument(metavar="A", help="The left factor.")],
     b: Annotated[Path, typer.Argument(metavar="B", help="The right factor.")],
     output: Annotated[Path, typer.Option("--output", "-o", metavar="C", help="Where to write C.")],
@@ -27,7 +29,7 @@ def multiply(
 
     check_target(output)
     with cluster.open() as options:
-        C = ml.read(a) @ ml.read(b)
+        C = inputs.matrix(a, reading) @ inputs.matrix(b, reading)
         start = time.perf_counter()
         C.write(output, **options)
         show("time", f"{time.perf_counter() - start:.2f} s")

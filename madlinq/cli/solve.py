@@ -10,7 +10,8 @@ from typing import Annotated, Any
 import typer
 
 import madlinq as ml
-from madlinq.cli import accuracy
+from madlinq.cli import accuracy, inputs
+from madlinq.cli.inputs import Reading
 from madlinq.cli.jobs import Cluster
 from madlinq.cli.summary import describe, show
 
@@ -24,6 +25,7 @@ class Method(StrEnum):
 
 def solve(
     cluster: Cluster,
+    reading: Reading,
     a: Annotated[Path, typer.Argument(metavar="A", help="A matrix of any shape.")],
     b: Annotated[
         Path | None, typer.Argument(metavar="B", help="Right-hand sides; ones if left out.")
@@ -42,10 +44,10 @@ def solve(
     if output is not None:
         check_target(output)
     with cluster.open() as options:
-        A = _read(a)
+        A = _read(a, reading)
         if A.ndim != 2:
             raise ValueError(f"{a} has shape {A.shape}, and solve needs a matrix")
-        B = ml.ones(A.shape[0], dtype=A.dtype) if b is None else _read(b)
+        B = ml.ones(A.shape[0], dtype=A.dtype) if b is None else _read(b, reading)
         if B.shape[:1] != A.shape[:1]:
             raise ValueError(f"{b} has shape {B.shape}, and needs the {A.shape[0]} rows of {a}")
         for matrix, path in ((A, a), (B, b)):
@@ -128,10 +130,10 @@ def _first_to_succeed(
     raise ValueError(f"{path} is singular; --method lstsq gives the least-squares solution")
 
 
-def _read(path: Path) -> ml.Matrix:
+def _read(path: Path, reading: Reading) -> ml.Matrix:
     from madlinq.ops.dtypes import floating, inexact
 
-    matrix = ml.read(path)
+    matrix = inputs.matrix(path, reading)
     try:
         inexact(matrix.dtype)
     except TypeError as error:

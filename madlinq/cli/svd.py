@@ -9,6 +9,8 @@ from typing import Annotated
 import typer
 
 import madlinq as ml
+from madlinq.cli import inputs
+from madlinq.cli.inputs import Reading
 from madlinq.cli.jobs import Cluster
 from madlinq.cli.summary import describe, show
 
@@ -17,6 +19,7 @@ _SHOWN = 10
 
 def svd(
     cluster: Cluster,
+    reading: Reading,
     a: Annotated[Path, typer.Argument(metavar="A", help="A dense or sparse matrix.")],
     k: Annotated[
         int | None, typer.Option("--top", "-k", metavar="K", min=1, help="Only the K largest.")
@@ -41,7 +44,7 @@ def svd(
     for path in paths.values():
         check_target(path)
     with cluster.open() as options:
-        A = ml.read(a)
+        A = inputs.matrix(a, reading)
         if A.ndim != 2:
             raise ValueError(f"{a} has shape {A.shape}, and svd needs a matrix")
         try:

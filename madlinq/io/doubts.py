@@ -10,8 +10,8 @@ import re
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from madlinq.io import headers, ids
-from madlinq.io.dialect import CELL_ERROR, Options
+from madlinq.io import files, headers, ids
+from madlinq.io.dialect import CELL_ERROR, Options, is_number
 from madlinq.io.fields import Columns
 from madlinq.io.pieces import BadRow
 from madlinq.io.tables import Head
@@ -82,6 +82,25 @@ def check_adjacency(head: Head) -> None:
     if alike:
         what = "an edge, or a vertex and its neighbours"
         raise headers.doubt(head.path, head.rows[0], what, "adjacency=True or adjacency=False")
+
+
+def check_grid(head: Head, advice: str) -> None:
+    """A whole matrix, such as a pivot table, is also a list of entries with more columns."""
+    # The first column may name the rows.
+    cells = [[row.fields[k] for k in head.columns[1:]] for row in head.rows]
+    width = len(head.columns) - 1
+    if width < 4 or len(cells) < 4:
+        return
+    if not all(is_number(cell) or not cell for row in cells for cell in row):
+        return
+    unset = [[re.fullmatch(r"0?([.,]0+([eE]\+0+)?)?", x) is not None for x in row] for row in cells]
+    # Among ids, hardly one in five would be zero or missing.
+    gaps = 5 * sum(row[0] for row in unset) >= len(cells) and 5 * sum(
+        map(sum, unset)
+    ) >= width * len(cells)
+    if gaps or len(cells) in (width, width + 1):
+        cause = "it looks like a whole matrix, not a list; save a matrix as .npy or .mtx"
+        raise files.unreadable(head.path, f"{cause}, or {advice}")
 
 
 def spoilt_ids(labels: Dense | None) -> list[str]:

@@ -120,7 +120,8 @@ def _choose(head: Head, wanted: Sequence[Column], options: Options) -> tuple[lis
         among = tables.data_columns(head, options.get("index"), spare)
     found = [head.find(column, among) for column in wanted]
     if len(set(found)) < len(found):
-        cause = f"{tuple(wanted)} are not {len(found)} different ones of its {len(among)} columns"
+        same = [column for column, k in zip(wanted, found, strict=True) if found.count(k) > 1]
+        cause = f"{same[0]!r} and {same[1]!r} are the same column; name each of the {len(found)}"
         raise files.unreadable(head.path, cause)
     if head.names and leading and list(wanted[2:]) == [2]:
         valued = [k for k in among if headers.stem(head.names[k]) in headers.WEIGHTS]
@@ -163,6 +164,8 @@ def _choose_edges(
         wanted[:2] = known[0][0], known[1][0]
         others = [name for name in names if name and name not in wanted[:2]]
         known[2] = known[2] or others[:1] * (len(others) == 1)
+    elif not sure and all(column is None for column in given):
+        doubts.check_grid(head, "pass adjacency=False if each line is an edge")
     if given[2:] == (None,) and len(known[2]) == 1:
         wanted[2] = known[2][0]
     return _choose(head, wanted, options)
@@ -184,11 +187,22 @@ def read_edges(
     return _read(path, choose, tiling, fixed, dtype, options, True, directed)
 
 
-def column_names(path: str, options: Options) -> list[str]:
-    """Those in the header, if there is one."""
+def _head(path: str, options: Options) -> Head | None:
     table = Table(path, options, piece_bytes(0))
     next(table.pieces(lambda _: ((), ()), None), None)
-    return (table.first.names if table.first else None) or []
+    return table.first
+
+
+def column_names(path: str, options: Options) -> list[str]:
+    """Those in the header, if there is one."""
+    head = _head(path, options)
+    return (head.names if head else None) or []
+
+
+def check_listed(path: str, options: Options, advice: str) -> None:
+    """Refuse a table that seems to be a whole matrix."""
+    if head := _head(path, options):
+        doubts.check_grid(head, advice)
 
 
 def has_weights(path: str, options: Options, sure: bool) -> bool:

@@ -67,7 +67,9 @@ def read(path: Path, tiling: Tiling, dtype: Any = None, **keywords: Any) -> Labe
         files.check_source(path)
     form = _module(name or "tabular")
     if strange := [key for key in keywords if key not in form.KEYWORDS]:
-        raise TypeError(f"{strange[0]}= does not apply to {os.path.basename(path)}")
+        known = ", ".join(f"{key}=" for key in form.KEYWORDS)
+        advice = f", whose format takes {known}" if known else ""
+        raise TypeError(f"{strange[0]}= does not apply to {os.path.basename(path)}{advice}")
     if "dtype" in form.KEYWORDS:
         keywords["dtype"] = dtype
     return form.read(path, tiling, **keywords)

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Generator
-from typing import Any, NamedTuple, TypedDict
+from typing import Any, NamedTuple, SupportsIndex, TypedDict
 
 import numpy as np
 
@@ -46,9 +46,15 @@ class Goal(NamedTuple):
         tol: float | None = None,
         maxiter: int = 2000,
         seed: int | None = 0,
+        **others: object,
     ) -> Goal:
+        if others:
+            known = ", ".join(Search.__annotations__)
+            raise TypeError(
+                f"there is no option {min(others)!r}; the search for k values has {known}"
+            )
         most = min(A.shape)
-        if isinstance(k, bool):
+        if isinstance(k, bool) or not isinstance(k, SupportsIndex | None):
             raise TypeError("the second argument is k, the number of values that are wanted")
         k = most if k is None else operator.index(k)
         if not 0 <= k <= most:

@@ -368,6 +368,8 @@ def compute(*matrices: Any, **options: Any) -> tuple[Any, ...]:
         matrices = tuple(lone)
     if not matrices:
         return ()
+    if any(isinstance(x, tuple) and any(isinstance(y, Matrix) for y in x) for x in matrices):
+        raise TypeError("unpack a tuple of matrices among other arguments: compute(*factors, x)")
     return tuple(client.current_client().compute(tuple(map(as_matrix, matrices)), **options))
 
 
@@ -389,8 +391,13 @@ def wrap(x: Any, tile: Size = None, block: Size = None) -> Matrix:
         )
     if isinstance(x, np.ma.MaskedArray):
         raise TypeError("a Matrix has no mask; pass x.filled(value)")
+    if isinstance(x, str | os.PathLike):
+        raise TypeError(f"a matrix holds numbers, not {x!r}; madlinq.read reads a file")
     if not (blocks.is_sparse(x) and x.ndim == 2):
+        is_table = hasattr(x, "columns")
         x = x.toarray() if blocks.is_sparse(x) else np.asarray(x)
+        if is_table and x.dtype == object:
+            raise TypeError("the table's columns make no array of numbers; use madlinq.from_frame")
     dtype, ndim, shape = numeric(x.dtype), x.ndim, as_plane(as_shape(x.shape))
     if blocks.is_sparse(x):
         x = by_rows(x)

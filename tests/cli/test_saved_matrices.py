@@ -1,0 +1,62 @@
+"""Whole matrices, saved as pandas saves them."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+A = np.random.default_rng(0).normal(size=(5, 5))
+LINKS = (A > 0).astype(int)
+
+
+def test_the_advice_on_a_doubtful_header_can_be_followed(madlinq):
+    pd.DataFrame(A[:, :3]).to_csv("a.csv", index=False)
+    np.save("b.npy", A[0])
+    np.save("c.npy", A[:3])
+    expected = {
+        ("svd", "a.csv"): np.linalg.svd(A[:, :3])[1],
+        ("solve", "a.csv", "b.npy"): np.linalg.lstsq(A[:, :3], A[0])[0],
+        ("multiply", "a.csv", "c.npy"): A[:, :3] @ A[:3],
+    }
+    for words, answer in expected.items():
+        run = madlinq(*words, "-o", "x.npy")
+        assert run.exit_code == 2 and "--no-header" in run.output
+        assert madlinq(*words, "-o", "x.npy", "--header").exit_code == 0
+        assert np.allclose(np.load("x.npy"), answer)
+
+
+@pytest.mark.parametrize("command", ["pagerank", "cluster"])
+@pytest.mark.parametrize(
+    "save",
+    [
+        lambda: pd.DataFrame(LINKS, list("vwxyz"), list("vwxyz")).to_csv("g.csv"),
+        lambda: pd.DataFrame(LINKS).to_csv("g.csv"),
+        lambda: np.savetxt("g.csv", abs(A), delimiter=","),
+    ],
+)
+def test_an_adjacency_matrix_is_not_taken_for_edges(madlinq, command, save):
+    save()
+    run = madlinq(command, "g.csv")
+    assert run.exit_code == 2 and "whole matrix" in run.output and "--no-adjacency" in run.output
+
+
+def test_edges_that_look_like_a_matrix_can_be_read(madlinq):
+    rows = [[k, (k + 1) % 5, 9, 9, 9] for k in range(5)]
+    np.savetxt("bare.txt", rows, fmt="%d")
+    pd.DataFrame(rows, columns=["src", "dst", "a", "b", "c"]).to_csv("named.csv", index=False)
+    assert madlinq("pagerank", "bare.txt").exit_code == 2
+    assert "5 vertices" in madlinq("pagerank", "bare.txt", "--no-adjacency").output
+    assert "5 vertices" in madlinq("pagerank", "named.csv").output
+
+
+@pytest.mark.parametrize("unrated", [0, np.nan])
+def test_a_pivot_table_is_not_taken_for_ratings(madlinq, unrated):
+    stars = np.where(np.vstack([LINKS, 1 - LINKS]), 4.5, unrated)
+    pd.DataFrame(stars).add_prefix("film").rename_axis("userId").to_csv("r.csv")
+    run = madlinq("recommend", "r.csv")
+    assert run.exit_code == 2 and "whole matrix" in run.output and "--item" in run.output
+
+
+def test_ratings_that_look_like_a_matrix_can_be_read(madlinq):
+    np.savetxt("r.txt", [[k + 3, 7 + k % 2, 4, 9, 9] for k in range(5)], fmt="%d")
+    assert madlinq("recommend", "r.txt").exit_code == 2
+    assert "5 users, 2 items" in madlinq("recommend", "r.txt", "--user", 0, "--item", 1).output

@@ -1,0 +1,38 @@
+"""Habits from NumPy, SciPy and pandas get errors that say what to write instead."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import madlinq as ml
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda A: ml.compute(ml.linalg.qr(A), A), "unpack"),
+        (lambda A: ml.linalg.eigh(A, UPLO="U"), "no option 'UPLO'"),
+        (lambda A: ml.linalg.eigh(A, "U"), "second argument is k"),
+        (lambda A: ml.linalg.eigh(A, A), "second argument is k"),
+        (lambda A: ml.linalg.svd("a.csv"), "madlinq.read"),
+    ],
+)
+def test_a_call_in_the_manner_of_numpy(call, message):
+    with pytest.raises(TypeError, match=message):
+        call(ml.eye(3))
+
+
+def test_a_table_with_dummy_columns():
+    table = pd.DataFrame({"x": [1.5, 2.5], "flag": [True, False]})
+    with pytest.raises(TypeError, match="from_frame"):
+        ml.from_array(table)
+    assert np.array_equal(ml.from_frame(table).compute(), [[1.5, 1], [2.5, 0]])
+
+
+def test_a_reader_called_in_the_manner_of_pandas(tmp_path):
+    path = tmp_path / "r.csv"
+    path.write_text("user,film,rating\n1,2,3\n")
+    with pytest.raises(TypeError, match=r"sep= does not apply.*delimiter="):
+        ml.read(path, sep=",")
+    with pytest.raises(ml.InputError, match="'film' and 1 are the same column"):
+        ml.read_entries(path, row="film")
