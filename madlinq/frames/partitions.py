@@ -7,9 +7,10 @@ process, into a temporary file.
 
 from __future__ import annotations
 
+import asyncio
+import concurrent.futures
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import CancelledError
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -25,11 +26,15 @@ from madlinq.frames.columns import Slab
 from madlinq.io import files
 from madlinq.io.pieces import BadRow, Piece, Spool, Survey
 from madlinq.io.triples import Triples
+from madlinq.node.steps import NotYet, inside_kernel
 
 _CONNECT_S = 10.0
+_PATIENCE_S = 0.1
 
 _clients: dict[str, Any] = {}
 _connecting = threading.Lock()
+_fetches: dict[tuple[str, Any], concurrent.futures.Future[Any]] = {}
+"""Those under way, by client and key. Cancelling one would cancel others that Dask joined to it."""
 
 
 class Partition(NamedTuple):
@@ -135,9 +140,9 @@ class _Held:
         try:
             future = self._future or self._ask()
             if future.client.status != "running":
-                raise CancelledError("its client is closed")
-            content = future.client.gather(future, direct=True)
-        except (CancelledError, OSError) as error:
+                raise concurrent.futures.CancelledError("its client is closed")
+            content = _fetched(future)
+        except (concurrent.futures.CancelledError, OSError) as error:
             cause = f"the Dask cluster at {self._address} cannot give it again ({error})"
             raise blame(self._name, self._k, -1, cause) from error
         if _digest(content) != self._digest:
@@ -159,6 +164,26 @@ class _Held:
         client._send_to_scheduler({"op": "client-desires-keys", "keys": [self._key]})
         client._send_to_scheduler({"op": "report-key", "key": self._key})
         return future
+
+
+def _fetched(future: Any) -> Any:
+    """A node does not wait for Dask to make a partition again, since Dask may need it for that."""
+    client, name = future.client, (future.client.id, future.key)
+
+    async def gather() -> Any:
+        return await client.gather(future, direct=True, asynchronous=True)
+
+    if (fetch := _fetches.get(name)) is None:
+        fetch = asyncio.run_coroutine_threadsafe(gather(), client.loop.asyncio_loop)
+        _fetches[name] = fetch
+        fetch.add_done_callback(lambda _: _fetches.pop(name, None))
+    while not concurrent.futures.wait([fetch], _PATIENCE_S).done and not fetch.cancelled():
+        if client.status != "running":
+            raise concurrent.futures.CancelledError("its client is closed")
+        in_doubt = inside_kernel() and future.status != "finished"
+        if in_doubt and not any(client.who_has([future]).values()) and not fetch.done():
+            raise NotYet
+    return fetch.result()
 
 
 class Surveyed(Survey[Triples]):

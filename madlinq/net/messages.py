@@ -198,6 +198,8 @@ class Advanced:
     checked: tuple[int, ...] = ()
     check_s: float = 0.0
     sketch: tuple[float, float, float, int] | None = None
+    gave_way: bool = False
+    """It has ended rather than wait for something outside the cluster."""
 
 
 @message

@@ -20,7 +20,7 @@ from madlinq.net.fetcher import Fetcher
 from madlinq.net.messages import Failure, Key, Place
 from madlinq.node.inspector import Inspector, failure_of
 from madlinq.node.resources import format_bytes
-from madlinq.node.steps import Compute, Execute, Outcome
+from madlinq.node.steps import Compute, Execute, NotYet, Outcome
 from madlinq.node.store import PRIVATE, Entry, Store
 from madlinq.node.vertex import Vertex
 from madlinq.ops.blocks import expected_bytes
@@ -168,6 +168,9 @@ class Engine:
             if vertex.alive:
                 self.stop(vertex)
             return
+        if isinstance(error, NotYet):
+            self._give_way(vertex)
+            return
         if error is not None:
             self.fail(vertex, failure_of(error, task.step.call.op.name, self._name))
             return
@@ -194,6 +197,18 @@ class Engine:
                 entry = self._store.entries[vertex.key(slot)]
                 self._publish(vertex, slot, self._store.rename(entry, operand.key(index)))
             self.stop(vertex)
+
+    def _give_way(self, vertex: Vertex) -> None:
+        """Hand back a vertex and all that wait for it here, so that none of them holds a slot."""
+        waiting = [vertex]
+        while waiting:
+            if (vertex := waiting.pop()).alive:
+                for block in fgp.members(vertex.left):
+                    operand, index = vertex.output(block)
+                    readers = self._store.readers.get(operand.key(index), ())
+                    waiting += [reader for reader, _ in readers]
+                vertex.gave_way = True
+                self.stop(vertex)
 
     def _enqueue(self, vertex: Vertex, step: int) -> None:
         order = vertex.order

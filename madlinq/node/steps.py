@@ -27,6 +27,10 @@ running: set[int] = set()
 """The threads of this process that are inside a kernel."""
 
 
+class NotYet(Exception):
+    """A kernel would have to wait for something outside the cluster. It is called again later."""
+
+
 class Outcome(NamedTuple):
     blocks: list[Block]
     digests: list[int | None]

@@ -21,6 +21,7 @@ class Vertex:
         plan = template.plan(order.future)
         self.alive = True
         self.failure: Failure | None = None
+        self.gave_way = False
         self.left = order.future
         """Its future: the output blocks that it has yet to publish."""
         self.reads = plan.reads
@@ -57,7 +58,7 @@ class Vertex:
         """What has happened since this was last asked."""
         news, self._news = self._news, Advanced(self.order.attempt, 0, 0, (), 0.0, False)
         news.left, news.reads, news.failure = self.left, self.reads, self.failure
-        news.completed = not self.steps_left
+        news.completed, news.gave_way = not self.steps_left, self.gave_way
         if news.completed and self.sketches:
             real, imaginary, slack, odd = map(math.fsum, zip(*self.sketches, strict=True))
             news.sketch = (real, imaginary, slack, int(odd))

@@ -184,7 +184,7 @@ def retire(state: State, stage: StageState) -> None:
                 state.post(node, Define(id, None))
     stage.graph = stage.cells = stage.grid = None
     stage.templates, stage.unplaced, stage.steps_seen = [], [], NO_STEPS
-    stage.losses_at_end = state.losses
+    stage.losses_at_end, stage.gave_way = state.losses, False
     round = stage.round
     if round is not None:
         round.live.pop(stage, None)

@@ -18,6 +18,8 @@ def priority(stage: StageState, graph: Graph, vertex: int) -> Priority:
 
     A light stage that reads only persisted matrices frees nothing, so it goes just in time.
     """
+    if stage.gave_way:
+        return 2, stage.order, -graph.path[vertex]
     if stage.spec is None or not stage.spec.light:
         return 1, stage.order, -graph.path[vertex]
     if stage.inputs and not stage.covers and all(source.sinks for source, _ in stage.inputs):

@@ -85,6 +85,7 @@ def _advance(state: State, placement: Placement, news: Advanced) -> None:
         if audit is not None:
             faults.judge(state, audit)
     elif not news.left:
+        stage.gave_way |= news.gave_way
         needs.end_placement(state, placement)
     else:
         reads = placement.template.by_input(news.reads)

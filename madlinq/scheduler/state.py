@@ -279,6 +279,7 @@ class StageState:
         "digests",
         "doubted",
         "evidence",
+        "gave_way",
         "generation",
         "generations",
         "graph",
@@ -328,6 +329,8 @@ class StageState:
         """If it is a guard: the stages that it checks, the main one last."""
         self.trailing = False
         """A guard reads sources when others pull them, lest it make them all at the start."""
+        self.gave_way = False
+        """It waits for something outside the cluster, which may wait for other stages."""
         # Distrust: see condemn.py and faults.py.
         self.scrutiny = Scrutiny()
         self.generation = 0

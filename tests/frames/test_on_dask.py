@@ -112,6 +112,7 @@ def size_of(push):
     return transfers.blocks.nbytes(transfers.blocks.unpack(push.packed))
 
 
+@pytest.mark.soak
 def test_what_is_lost_is_made_again_or_refused(dask, client):
     x = da.random.default_rng(0).random((40, 6), chunks=(10, 3))
     table = pd.DataFrame({"i": list("abcdef") * 5, "j": range(30), "x": np.arange(30.0)})
@@ -178,3 +179,15 @@ def test_recommender_survives_a_killed_worker(source, request, dask, client, mon
         x.sort_values(["userId", "movieId"], ignore_index=True) for x in (found, expected)
     )
     pd.testing.assert_frame_equal(found, expected, check_exact=True)
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize("as_frame", [False, True])
+def test_a_round_trip_survives_lost_workers(dask, client, as_frame):
+    """The nodes must make blocks again for Dask, while their own job waits for Dask."""
+    A = ml.from_function(lambda i, j: i + 2.0 * j, (12, 12), tile=4)
+    A = A @ A
+    expected = A.compute()
+    B = ml.from_frame(A.to_frame("dask")) if as_frame else ml.from_dask(A.to_dask())
+    kill_workers(dask, client, 2)
+    assert_array_equal((B @ B + A).compute(), expected @ expected + expected)
