@@ -41,6 +41,8 @@ def to_frame(
         raise ValueError(f"kind must be one of {', '.join(map(repr, _KINDS))}, not {kind!r}")
     if not A.ndim:
         raise ValueError("a Matrix of no dimensions is no table; use .item()")
+    if A.dtype.kind == "c" and kind in ("polars", "arrow"):
+        raise TypeError(f"{kind} has no complex numbers; use pandas, or .real and .imag")
     names = Names(row or "row", col or "col", value or "value")
     as_list = A.ndim == 2 and (A.sparse or col is not None or value is not None)
     if as_list and len(set(names)) < len(names):

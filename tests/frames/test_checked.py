@@ -49,7 +49,7 @@ def test_the_result_is_that_of_compute_with_the_default_shuffle():
     assert report.done
 
 
-@pytest.mark.parametrize("persist", [False, True])
+@pytest.mark.parametrize("persist", [False, pytest.param(True, marks=pytest.mark.soak)])
 @pytest.mark.parametrize(
     "query",
     [
@@ -200,7 +200,8 @@ def test_without_dask_the_error_says_what_to_install():
     assert "pip install 'madlinq[dask]'" in ended.stderr
 
 
-@pytest.mark.parametrize("processes", [False, pytest.param(True, marks=pytest.mark.soak)])
+@pytest.mark.soak
+@pytest.mark.parametrize("processes", [False, True])
 def test_on_a_cluster(monkeypatch, processes):
     options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "protocol": "tcp"}
     with Client(processes=processes, dashboard_address=None, **options):

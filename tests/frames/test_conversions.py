@@ -165,3 +165,9 @@ for call in A.to_dask, A.to_frame, lambda: ml.from_dask(0), lambda: ml.Client.on
 """
     run = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert run.returncode == 0, run.stderr
+
+
+@pytest.mark.parametrize("kind", ["polars", "arrow"])
+def test_complex_numbers_are_refused_where_they_have_no_type(kind):
+    with pytest.raises(TypeError, match="no complex numbers"):
+        ml.from_array([[1j]]).to_frame(kind)

@@ -98,7 +98,9 @@ JOIN_BUGS = {
 
 
 @pytest.mark.parametrize("bug", JOIN_BUGS)
-@pytest.mark.parametrize("name", ["outer join", "left join, broadcast"])
+@pytest.mark.parametrize(
+    "name", ["outer join", pytest.param("left join, broadcast", marks=pytest.mark.soak)]
+)
 def test_a_join_that_is_wrong_the_same_way_every_time_is_caught(monkeypatch, name, bug):
     frame, right = rig.QUERIES[name](), pd.DataFrame.merge
     monkeypatch.setattr(pd.DataFrame, "merge", lambda *a, **o: JOIN_BUGS[bug](right, *a, **o))

@@ -147,9 +147,13 @@ def trial(seed):
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize(
-    "first", [0, *(pytest.param(n, marks=pytest.mark.soak) for n in range(15, 300, 15))]
-)
+def test_a_few_random_queries_raise_no_alarm():
+    assert sum(map(trial, range(3))) >= 1
+
+
+@pytest.mark.soak
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("first", range(0, 300, 15))
 def test_random_queries_raise_no_alarm(first):
     assert sum(map(trial, range(first, first + 15))) >= 8
 

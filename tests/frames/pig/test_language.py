@@ -35,6 +35,7 @@ def test_the_published_top_queries(rows, shared_data):
     assert found == (shared_data / "pig/top_queries_expected_top_3.txt").read_text().split()
 
 
+@pytest.mark.soak
 def test_the_counts_of_the_search_log(rows, shared_data):
     def count(name):
         return f"g = GROUP {name} ALL; c = FOREACH g GENERATE COUNT_STAR({name}); DUMP c;"
