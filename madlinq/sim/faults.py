@@ -37,8 +37,11 @@ BUGS = ("kernel_bug", "program_bug")
 LASTING = ("wrong_node", *BUGS)
 
 ALL = "all"
-_ENGINE_CRASHES = 2
-"""A third under one step would rightly fail the job, so a drawn mix has no more than these."""
+_INSTEAD_OF_A_THIRD: dict[Kind, Kind] = {
+    "engine_crash": "crash",
+    "kernel_corruption": "memory_corruption",
+}
+"""Three of these under one step would rightly fail the job, so a drawn mix has at most two."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -177,8 +180,8 @@ def spread(faults: Faults, seed: int, events: int, error: float | None = None) -
     for name, kinds in _KINDS.items():
         for _ in range(getattr(faults, name)):
             kind = rng.choice(kinds)
-            if kind == "engine_crash" and sum(f.kind == kind for f in placed) >= _ENGINE_CRASHES:
-                kind = "crash"
+            if sum(f.kind == kind for f in placed) >= 2:
+                kind = _INSTEAD_OF_A_THIRD.get(kind, kind)
             target = ALL if name == "blackouts" else None
             size = error if name == "corruptions" else None
             placed.append(Fault(kind, event=rng.randrange(events), target=target, error=size))

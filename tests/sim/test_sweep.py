@@ -35,6 +35,16 @@ def test_a_source_is_made_for_a_reader_on_a_node_that_is_leaving():
     assert run_seed(8291, case).injected
 
 
+def test_a_drawn_mix_never_spoils_one_step_three_times():
+    case = Case("factor", uploaded=True, pipelined=False, tight=False, nodes=3, threads=2)
+    assert run_seed(1309, case).report.faults
+
+
+def test_a_full_block_of_a_sparse_matrix_may_outgrow_its_guessed_size():
+    case = Case("sparse", uploaded=False, pipelined=True, tight=True, nodes=3, threads=2)
+    assert run_seed(3899, case).injected
+
+
 @pytest.mark.soak
 @pytest.mark.parametrize("first", range(0, 10_000, 500))
 def test_many_seeds(first):

@@ -13,6 +13,7 @@ class Memory:
         self._core = core
         self._before_bytes = 0
         self._forced = False
+        self._guessing = False
         reserve = core.store.reserve
 
         def watched(nbytes: int, before: Priority | None = None, force: bool = False) -> bool:
@@ -28,15 +29,20 @@ class Memory:
         entries = store.entries.values()
         held = sum([entry.nbytes for entry in entries if entry.block is not None or entry.busy])
         reserved = self._core.fetcher.asked_bytes
-        for admission in (*engine.running, *engine._admitted):
-            reserved += admission.reserved_bytes
+        admissions = (*engine.running, *engine._admitted)
+        reserved += sum(admission.reserved_bytes for admission in admissions)
         name = self._core.info.name
         if used != held + reserved:
             text = f"{name} counts {used} bytes, but holds {held} and has reserved {reserved}"
             raise Violation("memory accounting", text)
-        # The size of a sparse block is only guessed before it is made or arrives.
-        grew_over = used > limit and used > self._before_bytes and not self._forced
+        # The size of a sparse block is only guessed before it is made or arrives, and a full
+        # one turns out as a dense array.
+        excused = self._forced or self._guessing
+        grew_over = used > limit and used > self._before_bytes and not excused
         if grew_over and not any(blocks.is_sparse(entry.block) for entry in entries):
             text = f"{name} went from {self._before_bytes} to {used} bytes, and may use {limit}"
             raise Violation("memory limit", text)
         self._before_bytes, self._forced = used, False
+        self._guessing = any(
+            form.sparse for a in admissions for form in a.vertex.template.steps[a.step].call.results
+        )
