@@ -14,7 +14,8 @@ import struct
 import tempfile
 from pathlib import Path
 
-PROTOCOL_VERSION = 1
+PROTOCOL_VERSION = 2
+"""Raised whenever a message changes."""
 
 # The newline makes a line-based server answer at once, and so be told from a slow peer.
 _MAGIC = b"madlinq\n"
