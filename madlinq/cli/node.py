@@ -162,6 +162,20 @@ async def _start_scheduler(options: argparse.Namespace, token: str) -> Scheduler
     return await make(dashboard=join_address(host, 0)).start()
 
 
+def _note_reach(options: argparse.Namespace, bound: str) -> None:
+    host, port = split_address(bound)
+    meant = split_host(options.advertise or options.listen or DEFAULT_LISTEN)[0]
+    if not is_loopback(host):
+        if not options.tls_cert:
+            logger.info("traffic is not encrypted; --tls-cert would see to that")
+    elif not is_loopback(meant):  # Many systems map their own name to loopback.
+        logger.warning(
+            "the scheduler listens on loopback (%s), so other machines cannot reach it as %s: "
+            "give --listen this machine's IP address, or 0.0.0.0:%d",
+            *(bound, meant, port),
+        )
+
+
 async def _serve(options: argparse.Namespace, token: str) -> None:
     lifeline = Lifeline(watch_stdin=options.with_parent)
     async with contextlib.AsyncExitStack() as stack:
@@ -174,8 +188,7 @@ async def _serve(options: argparse.Namespace, token: str) -> None:
                 lines.append(f"madlinq dashboard at {scheduler.dashboard_url}\n")
             print("".join(lines), end="", flush=True)
             address = scheduler._actor.address
-            if options.tls is None and not is_loopback(split_address(address)[0]):
-                logger.info("traffic is not encrypted; --tls-cert would see to that")
+            _note_reach(options, address)
         if options.threads:
             name = options.name or fresh_name()
             size = options.threads, options.memory, options.spill_dir

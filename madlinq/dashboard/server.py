@@ -42,6 +42,8 @@ class Dashboard:
         shown = host if is_loopback(host) or host in LOOPBACK_FOR else given
         if advertise and not is_loopback(host) and not is_loopback(advertise):
             shown = advertise
+        elif ssl and given == "localhost" and is_loopback(host):
+            shown = given  # A certificate is for a name.
         state.dashboard = f"{'https' if ssl else 'http'}://{join_address(shown, port)}/"
         self.url = link(state.dashboard, token)
 

@@ -141,6 +141,8 @@ class NodeCore(Core):
         elif fatal:
             self.outbox.notify(Stopped(f"cannot join {reason}"))
         else:
+            # The scheduler hangs up after a dismissal, which may still be waiting for its turn.
+            self._leaving |= any(isinstance(order, m.Dismiss) for order in self._orders)
             if self.uplink.welcomed:
                 logger.info("%s the scheduler at %s", "left" if self._leaving else "lost", reason)
             elif reason != self._trouble:
@@ -247,6 +249,7 @@ class NodeCore(Core):
                         "waiting for the node at %s to give up the name %s", order.address, name
                     )
                 case m.Dismiss():
+                    self._leaving = True
                     self.outbox.notify(Stopped())
 
     def _define(self, order: m.Define) -> None:

@@ -17,8 +17,12 @@ from madlinq.cli import node as command
 from madlinq.cli.app import app
 from madlinq.dashboard.access import link
 from madlinq.net import auth
+from madlinq.net import messages as m
+from madlinq.net.core import Closed, Notify, Received, Start
 from madlinq.net.tcp import join_address, split_address
 from madlinq.net.tls import environment
+from madlinq.net.wire import Opaque
+from madlinq.node.daemon import NodeCore, Stopped
 from tests.cluster.rig import PATIENCE_S, assert_factor, assert_serves, source, until
 from tests.net.certificates import issue
 
@@ -73,6 +77,40 @@ async def test_the_dashboard_has_the_clusters_certificate(tls):
         trust = ssl.create_default_context(cafile=tls.ca)
         assert scheduler.dashboard_url.startswith("https://")
         assert (await session.get(scheduler.dashboard_url + "health", ssl=trust)).ok
+
+
+async def test_a_dashboard_on_localhost_is_shown_by_the_name_in_its_certificate(tmp_path):
+    tls = issue(tmp_path / "tls", "localhost")
+    async with ml.Scheduler(tls=tls, dashboard="localhost:0") as s, aiohttp.ClientSession() as web:
+        trust = ssl.create_default_context(cafile=tls.ca)
+        assert (await web.get(s.dashboard_url + "health", ssl=trust)).ok
+
+
+@pytest.mark.parametrize(
+    ("flags", "bound", "warns"),
+    [
+        (["--advertise", "head.example"], "127.0.1.1:7400", True),
+        (["--listen", "head.example:7400"], "127.0.1.1:7400", True),
+        (["--advertise", "head.example"], "192.0.2.1:7400", False),
+        (["--advertise", "localhost"], "127.0.0.1:7400", False),
+        ([], "127.0.0.1:7400", False),
+    ],
+)
+def test_a_head_whose_name_stands_for_loopback_says_so(flags, bound, warns, caplog):
+    command._note_reach(command._parser().parse_args(["--head", *flags]), bound)
+    assert ("other machines cannot reach it as head.example" in caplog.text) == warns
+
+
+@pytest.mark.parametrize("before", [(), (m.Define(1, Opaque(None)),)], ids=["idle", "unsealing"])
+def test_a_dismissed_node_stops_and_has_lost_nothing(before, caplog):
+    caplog.set_level(logging.INFO, "madlinq.node")
+    node = NodeCore("head:1", m.NodeInfo("n", "", 1, 1, 1 << 20), disk=None)
+    node.handle(Start("n:1"), 0.0)
+    link = node.uplink.link
+    commands = [*node.handle(Received(link, m.Batch((m.Welcome("e"), *before, m.Dismiss()))), 0.0)]
+    commands += node.handle(Closed(link, "head:1: the peer closed the connection", False), 0.0)
+    assert Notify(Stopped()) in commands
+    assert "left the scheduler" in caplog.text and "lost" not in caplog.text
 
 
 async def test_the_advertised_name_is_in_the_addresses():
