@@ -94,6 +94,14 @@ def test_a_job_that_loses_a_node_live_and_in_its_report(page, tmp_path):
         assert_tells_the_loss(page, job.report, lost)
         assert pixels(page, "#tiles", "--c0") > filled > 0
 
+        X = ml.random((48, 48), seed=0, tile=16)
+        client.compute(ml.linalg.cholesky(X @ X.T + ml.eye(48)), name="half a product")
+        page.locator("nav a", has_text="half a product").click()
+        expect(page.locator("h1")).to_have_text("half a product")
+        expect(page.locator("#title .chip")).to_have_text("done")
+        page.select_option("#stage", label="matmul")
+        expect(page.locator("#tiles-key")).to_contain_text("6 of 6 done")
+
         @ml.tile_op(dtype=float)
         def fail(x):
             raise ValueError(MARKUP)

@@ -29,7 +29,9 @@ function drawTiles(job, grid, moment, byNode) {
   const snap = (at) => Math.round(at * devicePixelRatio) / devicePixelRatio;
   const firstLoss = job.events.find((event) => event.kind === "lost")?.time_s ?? Infinity;
   let [finished, wanted, redone] = [0, 0, 0];
-  grid.steps.forEach((steps, place) => {
+  // A job runs only the tiles that its result needs, such as half of a matrix that it factors.
+  const needed = grid.steps.map((n, place) => (job.state !== "done" || grid.cells[place] ? n : 0));
+  needed.forEach((steps, place) => {
     const [x, y] = [left + (place % cols) * w, top + Math.floor(place / cols) * tall];
     const [across, down] = [snap(x + w) - snap(x) - gap, snap(y + tall) - snap(y) - gap];
     const paint = (name, alpha) => view.box(name, snap(x), snap(y), across, down, alpha, gap);
@@ -66,7 +68,7 @@ function drawTiles(job, grid, moment, byNode) {
       const [first, end] = [at, at + 1].map((edge) => Math.ceil((edge * tiles) / cells));
       return end - first > 1 ? `${first}:${end}` : first;
     };
-    const steps = grid.steps[i * cols + j];
+    const steps = needed[i * cols + j];
     const [done = 0, again, , last, node] = grid.cells[i * cols + j] ?? [];
     return [
       `${whole ? "Tile" : "Tiles"} [${range(i, rows, grid.tiles[0])}, ${range(j, cols, grid.tiles[1])}]`,
