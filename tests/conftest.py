@@ -2,6 +2,8 @@ import os
 from pathlib import Path
 
 import pytest
+import scipy.linalg  # noqa: F401  (loads its BLAS in time to be limited)
+from threadpoolctl import threadpool_limits
 
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
@@ -21,4 +23,11 @@ def _private_environment(tmp_path_factory):
         patch.setenv("XDG_CONFIG_HOME", str(tmp_path_factory.mktemp("config")))
         for name in [name for name in os.environ if name.startswith("MADLINQ_")]:
             patch.delenv(name)
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _one_blas_thread():
+    """The tests run side by side, and BLAS threads that wait for a busy core spin."""
+    with threadpool_limits(1):
         yield

@@ -8,8 +8,9 @@ from madlinq.net.messages import Priority
 from madlinq.plan.template import Template
 from madlinq.scheduler.state import Claim, Node, Placement, Round, State
 
-_QUEUED_S = 0.01
-"""Short vertices are queued on a node for this long a thread, to hide the scheduler's latency."""
+_QUEUED_S = 0.03
+"""Short vertices are queued on a node for this long a thread, to hide the scheduler's latency and
+so that each message carries many of them."""
 _STARVED_A_NODE = 2
 """How many vertices an idle node takes on before their inputs are whole."""
 _OVERLOAD = 2
