@@ -117,8 +117,10 @@ def inject(seed):
     x, ratio = jobs()[name]
     event = rng.randrange(rng.choice(rehearsal(name, size)[1]) + 1)
     error = rng.choice((-1, 1)) * rng.choice((1e-6, 1e-6, 10 ** rng.uniform(-6, 3)))
-    for point in (event, event // 2, 0, *rehearsal(name, size)[1]):
-        fault = sim.Fault(kind, event=point, error=error)
+    points = (event, event // 2, 0, *rehearsal(name, size)[1])
+    # The seed picks the same node at every point, and that one may never hold a block.
+    for target, point in [(node, at) for node in (None, "node-1", "node-2") for at in points]:
+        fault = sim.Fault(kind, event=point, error=error, target=target)
         run, in_check = strike(x, size, seed, fault)
         assert ratio(run.result) < THRESHOLD, (seed, name, run.injected)
         if run.injected:
