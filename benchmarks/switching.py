@@ -55,7 +55,7 @@ def _verify(scores: Any, ratings: Any) -> None:
 
 def _madlinq(items: int, switching: bool = True) -> float:
     import madlinq as ml
-    from madlinq.ops import storage
+    from madlinq.ops.sparse import storage
 
     if not switching:
         storage.DENSE_FROM = math.inf

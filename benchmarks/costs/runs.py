@@ -8,7 +8,7 @@ import madlinq as ml
 from madlinq import sim
 from madlinq.net.core import Received
 from madlinq.ops import generators
-from madlinq.ops.sources import generate
+from madlinq.ops.stages.sources import generate
 from madlinq.scheduler.core import SchedulerCore
 
 

@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 
 from madlinq.checks.verdicts import CheckFailed, Inconclusive
-from madlinq.ops import probes
 from madlinq.ops.blocks import Block, Dense
-from madlinq.ops.claims import RECOMPUTE
+from madlinq.ops.checking import probes
+from madlinq.ops.checking.claims import RECOMPUTE
+from madlinq.ops.checking.probes import Part, Role, Unknown
 from madlinq.ops.copying import recut
 from madlinq.ops.operation import operation
-from madlinq.ops.probes import Part, Role, Unknown
 from madlinq.ops.tile import Tile, Tiles
 from madlinq.plan.forms import Form
 from madlinq.plan.recipe import Program

@@ -11,9 +11,9 @@ import numpy as np
 
 from madlinq.checks.equations import VERDICT, drawn, fold, times
 from madlinq.checks.verdicts import CheckFailed, Inconclusive
-from madlinq.ops import probes
 from madlinq.ops.blocks import Dense
-from madlinq.ops.claims import RECOMPUTE
+from madlinq.ops.checking import probes
+from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.copying import recut
 from madlinq.ops.operation import operation
 from madlinq.ops.tile import Tile, Tiles

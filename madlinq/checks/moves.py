@@ -14,7 +14,7 @@ from madlinq.checks.equations import VERDICT, fold
 from madlinq.checks.verdicts import CheckFailed
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Block, Dense
-from madlinq.ops.claims import RECOMPUTE
+from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.copying import as_slice, pieces
 from madlinq.ops.operation import operation
 from madlinq.ops.tile import Tile, Tiles

@@ -13,7 +13,7 @@ from madlinq.checks.equations import PROBE, VERDICT
 from madlinq.checks.isometries import ISOMETRY
 from madlinq.checks.moves import COMPARE
 from madlinq.checks.steps import CALL_FLOPS
-from madlinq.ops.claims import Equation, Factor, Isometry, Move
+from madlinq.ops.checking.claims import Equation, Factor, Isometry, Move
 from madlinq.ops.operation import FLOPS_PER_ENTRY
 from madlinq.plan.identity import digest, fresh_token
 from madlinq.plan.recipe import Recipe

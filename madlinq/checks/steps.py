@@ -8,9 +8,10 @@ from typing import Any, cast
 import numpy as np
 
 from madlinq.checks.verdicts import Damaged, Sketch, StepFailed
-from madlinq.ops import blocks, probes
+from madlinq.ops import blocks
 from madlinq.ops.blocks import Block
-from madlinq.ops.claims import StepCheck
+from madlinq.ops.checking import probes
+from madlinq.ops.checking.claims import StepCheck
 from madlinq.ops.execute import arguments, presented
 from madlinq.ops.operation import FLOPS_PER_ENTRY, Operation
 from madlinq.plan.symbols import Origin

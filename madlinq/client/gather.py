@@ -11,8 +11,9 @@ import numpy as np
 from madlinq.net.core import Task
 from madlinq.net.messages import Key
 from madlinq.node.resources import format_bytes, machine_bytes
-from madlinq.ops import blocks, storage
+from madlinq.ops import blocks
 from madlinq.ops.blocks import Block
+from madlinq.ops.sparse import storage
 from madlinq.plan.stage import Expr
 from madlinq.plan.tiling import CONJUGATED, TRANSPOSED, Layout
 

@@ -15,8 +15,9 @@ from madlinq.frames.extra import needed_by
 from madlinq.frames.lending import Loan
 from madlinq.matrix.labels import Labels
 from madlinq.matrix.matrix import Matrix, axes_for
-from madlinq.ops import blocks, retiling
+from madlinq.ops import blocks
 from madlinq.ops.blocks import Block, Dense
+from madlinq.ops.stages import retiling
 
 _KINDS = ("pandas", "polars", "arrow", "dask")
 

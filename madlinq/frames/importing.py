@@ -20,10 +20,11 @@ from madlinq.io.pieces import BadRow, Piece
 from madlinq.io.triples import assemble
 from madlinq.matrix.matrix import Matrix, labelled, wrap
 from madlinq.matrix.reading import as_labelled, tiling_for
-from madlinq.ops import generators, retiling
+from madlinq.ops import generators
 from madlinq.ops.blocks import Dense
-from madlinq.ops.claims import RECOMPUTE
-from madlinq.ops.sources import generate
+from madlinq.ops.checking.claims import RECOMPUTE
+from madlinq.ops.stages import retiling
+from madlinq.ops.stages.sources import generate
 from madlinq.ops.tile import Tiles
 from madlinq.plan.defaults import Size, as_plane
 from madlinq.plan.recipe import Program

@@ -23,10 +23,11 @@ from madlinq.client.clusters import Embedded
 from madlinq.errors import InputError
 from madlinq.matrix import Matrix
 from madlinq.net.tls import TLS
-from madlinq.ops import blocks, retiling
+from madlinq.ops import blocks
 from madlinq.ops.blocks import Block, Dense
-from madlinq.ops.claims import RECOMPUTE
+from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.operation import operation
+from madlinq.ops.stages import retiling
 from madlinq.ops.tile import Tiles
 from madlinq.plan.forms import Form
 from madlinq.plan.identity import fresh_token

@@ -27,9 +27,9 @@ from madlinq.graph.vectors import vertices
 from madlinq.matrix import Matrix, iterative, keep, labelled, program, zeros
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Block, Dense
-from madlinq.ops.claims import RECOMPUTE
+from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.operation import operation
-from madlinq.ops.sources import upload
+from madlinq.ops.stages.sources import upload
 from madlinq.ops.tile import Tiles
 from madlinq.plan.balance import ENTRY_BYTES
 from madlinq.plan.tiling import Axis

@@ -18,7 +18,7 @@ from madlinq.graph.spreading import FAR, offer, spread
 from madlinq.graph.vectors import INDEX, gather, numbered, scatter, vertices
 from madlinq.matrix import Matrix, iterative, keep, labelled, program, zeros
 from madlinq.ops.blocks import Block, Dense
-from madlinq.ops.claims import RECOMPUTE
+from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.operation import operation
 from madlinq.ops.tile import Tiles
 

@@ -18,7 +18,7 @@ from madlinq.graph.vectors import INDEX, gather, scatter, vertices
 from madlinq.matrix import Matrix, iterative, keep, labelled, ones, program
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Block, Dense
-from madlinq.ops.claims import RECOMPUTE
+from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.operation import operation
 from madlinq.ops.tile import Tiles
 from madlinq.plan.symbols import Origin

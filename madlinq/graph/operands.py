@@ -16,10 +16,10 @@ from madlinq.matrix import Matrix, as_matrix, labelled, program
 from madlinq.matrix.labels import common
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Block, Dense
-from madlinq.ops.claims import RECOMPUTE
-from madlinq.ops.mapping import map_tiles
+from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.operation import operation
-from madlinq.ops.retiling import retile
+from madlinq.ops.stages.mapping import map_tiles
+from madlinq.ops.stages.retiling import retile
 from madlinq.ops.tile import Tiles
 from madlinq.plan.balance import subdivided
 from madlinq.plan.recipe import Program

@@ -22,9 +22,9 @@ from madlinq.matrix.labels import common
 from madlinq.net import buffers
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Block, Dense
-from madlinq.ops.claims import RECOMPUTE
+from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.operation import operation
-from madlinq.ops.retiling import ONE
+from madlinq.ops.stages.retiling import ONE
 from madlinq.ops.tile import Tiles
 from madlinq.plan.forms import Form
 from madlinq.plan.symbols import Origin

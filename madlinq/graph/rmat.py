@@ -22,9 +22,9 @@ from madlinq.matrix import Matrix
 from madlinq.matrix.matrix import axes_for
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Block, Dense
-from madlinq.ops.claims import RECOMPUTE
+from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.operation import operation
-from madlinq.ops.sources import generate
+from madlinq.ops.stages.sources import generate
 from madlinq.plan.defaults import Size
 from madlinq.plan.symbols import Origin
 from madlinq.plan.tiling import Axis, Layout

@@ -19,7 +19,7 @@ from madlinq.graph.operands import as_tiled, at_least, undirected, weighted, who
 from madlinq.graph.vectors import INDEX
 from madlinq.matrix import Matrix, iterative, keep, labelled, zeros
 from madlinq.ops.blocks import Block, Dense
-from madlinq.ops.claims import RECOMPUTE
+from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.copying import recut
 from madlinq.ops.operation import operation
 from madlinq.ops.tile import Tiles

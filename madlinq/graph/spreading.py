@@ -15,7 +15,7 @@ from madlinq.graph.operands import bursts
 from madlinq.matrix import Matrix, keep, program
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Block, Dense
-from madlinq.ops.claims import RECOMPUTE
+from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.operation import operation
 from madlinq.ops.tile import Tiles
 

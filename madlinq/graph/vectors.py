@@ -9,10 +9,10 @@ import numpy as np
 from madlinq.matrix import Matrix, program
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Dense
-from madlinq.ops.claims import RECOMPUTE
+from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.operation import operation
-from madlinq.ops.retiling import ONE
-from madlinq.ops.sources import generate
+from madlinq.ops.stages.retiling import ONE
+from madlinq.ops.stages.sources import generate
 from madlinq.ops.tile import Tiles
 from madlinq.plan.symbols import Origin
 from madlinq.plan.tiling import Layout

@@ -12,7 +12,7 @@ import numpy as np
 from madlinq.io import files, zarr
 from madlinq.io.files import Labelled, Tiling
 from madlinq.io.streaming import Writing
-from madlinq.ops.sources import upload
+from madlinq.ops.stages.sources import upload
 from madlinq.plan.stage import Expr, Iteration, Rounds, Stage
 from madlinq.plan.tiling import Axis
 

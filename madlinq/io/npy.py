@@ -19,9 +19,9 @@ from madlinq.io import files
 from madlinq.io.files import Labelled, Stamp, Tiling
 from madlinq.io.streaming import Writing, block_writer, filled_entries, stream
 from madlinq.ops.blocks import Dense
-from madlinq.ops.claims import RECOMPUTE
+from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.operation import operation
-from madlinq.ops.sources import generate
+from madlinq.ops.stages.sources import generate
 from madlinq.plan.identity import fresh_token
 from madlinq.plan.symbols import Origin
 

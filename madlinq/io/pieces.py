@@ -23,9 +23,9 @@ import numpy as np
 
 from madlinq.errors import InputError
 from madlinq.ops.blocks import Dense
-from madlinq.ops.claims import RECOMPUTE
+from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.operation import operation
-from madlinq.ops.sources import RECEIVE
+from madlinq.ops.stages.sources import RECEIVE
 from madlinq.ops.tile import Tiles
 from madlinq.plan.forms import Form
 from madlinq.plan.recipe import Program

@@ -20,7 +20,7 @@ import numpy as np
 from madlinq.errors import InputError
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Block, Dense
-from madlinq.ops.claims import RECOMPUTE
+from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.operation import FLOPS_PER_ENTRY, operation
 from madlinq.ops.tile import Tile, Tiles
 from madlinq.plan.forms import Form

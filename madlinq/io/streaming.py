@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from madlinq.errors import JobFailed
-from madlinq.ops.claims import RECOMPUTE, StepCheck
+from madlinq.ops.checking.claims import RECOMPUTE, StepCheck
 from madlinq.ops.operation import Operation
-from madlinq.ops.retiling import select
+from madlinq.ops.stages.retiling import select
 from madlinq.ops.tile import Tiles
 from madlinq.plan.balance import ENTRY_BYTES
 from madlinq.plan.forms import Form

@@ -17,9 +17,9 @@ from madlinq.io.headers import INDEXED, LABELLED
 from madlinq.io.pieces import Survey, looked, piece_bytes
 from madlinq.io.streaming import Writing, in_bands
 from madlinq.io.tables import Head, Table
-from madlinq.ops import retiling
 from madlinq.ops.blocks import Block, Dense
-from madlinq.ops.sources import upload
+from madlinq.ops.stages import retiling
+from madlinq.ops.stages.sources import upload
 
 KEYWORDS = (*Options.__annotations__, "dtype")
 

@@ -17,7 +17,7 @@ from madlinq.io.ids import Ids
 from madlinq.io.pieces import BadRow, Piece, Survey, in_parallel
 from madlinq.ops import blocks, generators
 from madlinq.ops.blocks import Block, Dense
-from madlinq.ops.sources import generate, upload
+from madlinq.ops.stages.sources import generate, upload
 from madlinq.plan.tiling import Layout
 
 _SAMPLED = 127  # One entry in so many guides the tiling. A prime, lest it follow a pattern.

@@ -14,11 +14,11 @@ from madlinq.io import files
 from madlinq.io.files import Labelled, Stamp, Tiling
 from madlinq.io.streaming import Writing, block_writer, stream
 from madlinq.ops.blocks import Dense
-from madlinq.ops.claims import RECOMPUTE
+from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.copying import recut
 from madlinq.ops.operation import operation
-from madlinq.ops.retiling import unmoved
-from madlinq.ops.sources import generate
+from madlinq.ops.stages.retiling import unmoved
+from madlinq.ops.stages.sources import generate
 from madlinq.ops.tile import Tiles
 from madlinq.plan.defaults import as_plane
 from madlinq.plan.identity import fresh_token

@@ -13,11 +13,11 @@ from madlinq.learn.operands import count, real_matrix
 from madlinq.matrix import Matrix, iterative, keep, labelled
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Block
-from madlinq.ops.claims import RECOMPUTE
-from madlinq.ops.matmul import finished_product
+from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.operation import Operation, operation
 from madlinq.ops.selecting import keep_top
-from madlinq.ops.stacking import Finish
+from madlinq.ops.sparse.stacking import Finish
+from madlinq.ops.stages.matmul import finished_product
 from madlinq.plan.forms import Form
 
 

@@ -12,7 +12,7 @@ from operator import add
 from typing import NamedTuple
 
 from madlinq.ops.copying import recut, selected
-from madlinq.ops.products import accumulate, gemm
+from madlinq.ops.dense.products import accumulate, gemm
 from madlinq.ops.spectral.chasing import band_of, chase, gathered, tridiagonal
 from madlinq.ops.spectral.panels import Edges, split, stack
 from madlinq.ops.spectral.reflectors import reflect, transform

@@ -9,9 +9,9 @@ import numpy as np
 from madlinq.linalg.elimination import factor, in_panels
 from madlinq.linalg.operands import require_square
 from madlinq.matrix import Matrix
-from madlinq.ops.claims import RECOMPUTE
-from madlinq.ops.exchanges import signed_diagonal
-from madlinq.ops.retiling import ONE
+from madlinq.ops.checking.claims import RECOMPUTE
+from madlinq.ops.lu.exchanges import signed_diagonal
+from madlinq.ops.stages.retiling import ONE
 from madlinq.ops.tile import Tiles
 from madlinq.plan.recipe import Program
 from madlinq.plan.stage import Expr, Stage

@@ -11,7 +11,7 @@ from madlinq.linalg.operands import prepared, require_square, square
 from madlinq.linalg.spectra import eigen_decomposition, spectral_values, tiled, vector, widths
 from madlinq.matrix import Matrix, labelled, zeros
 from madlinq.matrix.labels import common
-from madlinq.ops.completing import completed
+from madlinq.ops.dense.completing import completed
 from madlinq.ops.dtypes import inexact
 
 

@@ -10,14 +10,14 @@ import numpy as np
 from madlinq import client
 from madlinq.linalg import equations
 from madlinq.matrix import Matrix, as_matrix, labelled
-from madlinq.ops.claims import Equation
+from madlinq.ops.checking.claims import Equation
+from madlinq.ops.dense.triangular import trsm
 from madlinq.ops.dtypes import inexact
-from madlinq.ops.exchanges import PAIR, ROW, exchange_rows, permutation, plan_exchanges
 from madlinq.ops.finite import finite
-from madlinq.ops.panels import factor_panel
-from madlinq.ops.retiling import retile
+from madlinq.ops.lu.exchanges import PAIR, ROW, exchange_rows, permutation, plan_exchanges
+from madlinq.ops.lu.panels import factor_panel
+from madlinq.ops.stages.retiling import retile
 from madlinq.ops.tile import Tiles
-from madlinq.ops.triangular import trsm
 from madlinq.plan.defaults import choose_axes
 from madlinq.plan.recipe import Program
 from madlinq.plan.stage import Expr, Stage

@@ -3,9 +3,9 @@
 A solve is probed from the left, as ``Xᴴ Aᴴ = Bᴴ``, so that ``A`` need not wait for ``X``.
 """
 
-from madlinq.ops.claims import Equation, Factor
-from madlinq.ops.probes import triangle
-from madlinq.ops.products import multiply_adds
+from madlinq.ops.checking.claims import Equation, Factor
+from madlinq.ops.checking.probes import triangle
+from madlinq.ops.dense.products import multiply_adds
 from madlinq.plan.stage import Expr
 from madlinq.plan.tiling import CONJUGATED, TRANSPOSED
 

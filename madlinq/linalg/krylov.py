@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 
 from madlinq import client
 from madlinq.matrix import Matrix, as_matrix, keep, random
-from madlinq.ops import householder
-from madlinq.ops.claims import RECOMPUTE
+from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.copying import recut
-from madlinq.ops.retiling import retile
+from madlinq.ops.qr import householder
+from madlinq.ops.stages.retiling import retile
 from madlinq.ops.tile import Tiles
 from madlinq.plan.recipe import Program
 from madlinq.plan.stage import Stage

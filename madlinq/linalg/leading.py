@@ -17,7 +17,7 @@ from madlinq.errors import NotConverged
 from madlinq.linalg.krylov import Array, Basis, NotFinite
 from madlinq.linalg.operands import prepared
 from madlinq.matrix import Matrix, iterative, keep, zeros
-from madlinq.ops import probes
+from madlinq.ops.checking import probes
 from madlinq.ops.dtypes import inexact
 
 _LEAST_BLOCKS = 6

@@ -11,7 +11,7 @@ from madlinq.matrix import Matrix, as_matrix, labelled
 from madlinq.matrix.labels import common
 from madlinq.ops.dtypes import inexact
 from madlinq.ops.finite import Part, require_finite
-from madlinq.ops.retiling import align, conform
+from madlinq.ops.stages.retiling import align, conform
 
 
 def require_square(A: Any) -> Matrix:

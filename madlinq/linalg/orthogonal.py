@@ -12,12 +12,12 @@ import numpy as np
 from madlinq import client
 from madlinq.linalg.operands import prepared
 from madlinq.matrix import Matrix, as_matrix, labelled
-from madlinq.ops import householder
-from madlinq.ops.claims import Equation, Factor, Isometry
+from madlinq.ops.checking.claims import Equation, Factor, Isometry
 from madlinq.ops.copying import recut, selected
+from madlinq.ops.dense.products import multiply_adds
 from madlinq.ops.dtypes import inexact
-from madlinq.ops.products import multiply_adds
-from madlinq.ops.retiling import for_dense_work, retile
+from madlinq.ops.qr import householder
+from madlinq.ops.stages.retiling import for_dense_work, retile
 from madlinq.ops.tile import Tiles
 from madlinq.plan.recipe import Program
 from madlinq.plan.stage import Expr, Stage

@@ -9,10 +9,10 @@ from madlinq.linalg import equations
 from madlinq.linalg.operands import prepared, solution, square, system
 from madlinq.matrix import Matrix, labelled, program
 from madlinq.matrix.programs import solves
-from madlinq.ops.cholesky import factor
+from madlinq.ops.dense.cholesky import factor
+from madlinq.ops.dense.triangular import substitute
 from madlinq.ops.dtypes import inexact
 from madlinq.ops.tile import Tiles
-from madlinq.ops.triangular import substitute
 
 
 @solves(equations.cholesky)

@@ -11,13 +11,13 @@ from madlinq.linalg.elimination import factor, factors_in, in_panels
 from madlinq.linalg.operands import prepared, require_square, require_system, solution, system
 from madlinq.linalg.positive import cholesky_of
 from madlinq.matrix import Matrix, eye, labelled
-from madlinq.ops import condition, direct
-from madlinq.ops.claims import Equation
+from madlinq.ops.checking.claims import Equation
+from madlinq.ops.dense import condition, direct
+from madlinq.ops.dense.triangular import substitute
 from madlinq.ops.dtypes import inexact
-from madlinq.ops.exchanges import permuted
-from madlinq.ops.retiling import ONE, conform, densifiable, retile
+from madlinq.ops.lu.exchanges import permuted
+from madlinq.ops.stages.retiling import ONE, conform, densifiable, retile
 from madlinq.ops.tile import Tiles
-from madlinq.ops.triangular import substitute
 from madlinq.plan.recipe import Program
 from madlinq.plan.stage import Expr, Stage
 from madlinq.plan.tiling import Axis, Layout

@@ -8,9 +8,9 @@ from madlinq.linalg import equations
 from madlinq.linalg.operands import prepared, solution, system
 from madlinq.matrix import Matrix, program
 from madlinq.matrix.programs import solves
+from madlinq.ops.dense.triangular import substitute
 from madlinq.ops.finite import Part
 from madlinq.ops.tile import Tiles
-from madlinq.ops.triangular import substitute
 
 _TRANS: dict[int | str, str] = {0: "N", 1: "T", 2: "C", "N": "N", "T": "T", "C": "C"}
 

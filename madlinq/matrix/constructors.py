@@ -19,7 +19,7 @@ from madlinq.matrix.binding import bound
 from madlinq.matrix.matrix import Matrix, axes_for, wrap
 from madlinq.ops import generators
 from madlinq.ops.dtypes import numeric, storable_sparse
-from madlinq.ops.sources import generate
+from madlinq.ops.stages.sources import generate
 from madlinq.plan.balance import sparse_axes
 from madlinq.plan.defaults import Size, as_shape
 from madlinq.plan.tiling import Layout

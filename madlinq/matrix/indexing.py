@@ -6,7 +6,7 @@ import operator
 from typing import Any
 
 from madlinq.matrix.labels import Labels
-from madlinq.ops.retiling import select
+from madlinq.ops.stages.retiling import select
 from madlinq.plan.stage import Expr
 from madlinq.plan.tiling import TRANSPOSED
 

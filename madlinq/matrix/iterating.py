@@ -12,7 +12,7 @@ import numpy as np
 
 from madlinq.matrix.arguments import Arguments, declared_results, several
 from madlinq.matrix.matrix import Matrix, as_matrix
-from madlinq.ops.retiling import conform
+from madlinq.ops.stages.retiling import conform
 from madlinq.plan.defaults import as_plane
 from madlinq.plan.stage import Expr, Fetch, Hold, Iteration, Rounds, Stage
 from madlinq.plan.tiling import Layout

@@ -17,13 +17,14 @@ from madlinq import client, io
 from madlinq.matrix import indexing, labels, reducing, selecting
 from madlinq.matrix.labels import Labels
 from madlinq.matrix.reducing import Axes
-from madlinq.ops import blocks, retiling
+from madlinq.ops import blocks
 from madlinq.ops.dtypes import numeric
-from madlinq.ops.elementwise import elementwise
 from madlinq.ops.formula import SCALARS
-from madlinq.ops.matmul import matmul
 from madlinq.ops.operators import Operators
-from madlinq.ops.sources import by_rows, upload
+from madlinq.ops.stages import retiling
+from madlinq.ops.stages.elementwise import elementwise
+from madlinq.ops.stages.matmul import matmul
+from madlinq.ops.stages.sources import by_rows, upload
 from madlinq.plan.balance import sparse_axes
 from madlinq.plan.defaults import Size, as_plane, as_shape, choose_axes
 from madlinq.plan.recipe import MAX_VERTICES

@@ -12,9 +12,9 @@ from madlinq import client
 from madlinq.matrix.arguments import Arguments, declared_results, several
 from madlinq.matrix.binding import Decorated, bound
 from madlinq.matrix.matrix import Matrix, as_matrix
-from madlinq.ops.claims import RECOMPUTE, Equation
+from madlinq.ops.checking.claims import RECOMPUTE, Equation
 from madlinq.ops.operation import Operation
-from madlinq.ops.retiling import align, conform, for_dense_work
+from madlinq.ops.stages.retiling import align, conform, for_dense_work
 from madlinq.ops.tile import Tiles
 from madlinq.plan.recipe import MAX_VERTICES, Program, Recipe
 from madlinq.plan.stage import Expr, Stage

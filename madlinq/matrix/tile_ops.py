@@ -19,10 +19,10 @@ from madlinq.matrix.binding import Binding, Decorated, bound
 from madlinq.matrix.labels import Labels
 from madlinq.matrix.matrix import Matrix, for_broadcasting, labelled
 from madlinq.ops import blocks
-from madlinq.ops.claims import RECOMPUTE, StepCheck
+from madlinq.ops.checking.claims import RECOMPUTE, StepCheck
 from madlinq.ops.formula import broadcast_form
-from madlinq.ops.mapping import map_tiles, tiled_for
 from madlinq.ops.operation import Blockwise, Operation
+from madlinq.ops.stages.mapping import map_tiles, tiled_for
 from madlinq.ops.tile import Tile, Tiles
 from madlinq.plan.defaults import as_plane, as_shape
 from madlinq.plan.forms import Form

@@ -13,7 +13,7 @@ from madlinq.checks.verdicts import Sketch
 from madlinq.net.core import Task
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Block
-from madlinq.ops.threads import single_threaded
+from madlinq.ops.dense.threads import single_threaded
 from madlinq.plan.symbols import Origin
 from madlinq.plan.template import Step
 from madlinq.plan.tracer import Call

@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from madlinq.ops import blocks, storage
+from madlinq.ops import blocks
 from madlinq.ops.blocks import Block
-from madlinq.ops.claims import RECOMPUTE, StepCheck
+from madlinq.ops.checking.claims import RECOMPUTE, StepCheck
 from madlinq.ops.operation import operation
+from madlinq.ops.sparse import storage
 from madlinq.plan.forms import Form
 from madlinq.plan.template import block_layout
 from madlinq.plan.tiling import Axis, Layout

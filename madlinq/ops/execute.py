@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 
 from madlinq.net import buffers
-from madlinq.ops import blocks, storage
+from madlinq.ops import blocks
 from madlinq.ops.blocks import Block
+from madlinq.ops.sparse import storage
 from madlinq.plan.forms import Form
 from madlinq.plan.symbols import Origin
 from madlinq.plan.tiling import CONJUGATED, TRANSPOSED

@@ -13,7 +13,7 @@ from madlinq.ops import blocks
 from madlinq.ops.blocks import Block, Dense
 from madlinq.ops.copying import COPY
 from madlinq.ops.operation import operation
-from madlinq.ops.retiling import unmoved
+from madlinq.ops.stages.retiling import unmoved
 from madlinq.ops.tile import Tiles
 from madlinq.plan.recipe import Program
 from madlinq.plan.stage import Expr, Stage

@@ -10,10 +10,10 @@ import numpy as np
 
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Block, Dense
-from madlinq.ops.claims import RECOMPUTE
+from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.dtypes import numeric, storable_sparse
 from madlinq.ops.operation import FLOPS_PER_ENTRY, operation
-from madlinq.ops.sparse_formula import on_support
+from madlinq.ops.sparse.formula import on_support
 from madlinq.plan.forms import Form
 from madlinq.plan.identity import digest, token
 from madlinq.plan.tiling import Layout

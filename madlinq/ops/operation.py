@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, TypedDict, Unpack
 
-from madlinq.ops.claims import CheckOfStep
+from madlinq.ops.checking.claims import CheckOfStep
 from madlinq.plan.forms import Form
 from madlinq.plan.symbols import Grid
 from madlinq.plan.tracer import Call, Op, Repeat

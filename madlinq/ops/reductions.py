@@ -9,12 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from madlinq.ops import blocks, sparse_lines
+from madlinq.ops import blocks
 from madlinq.ops.blocks import Block, Dense
-from madlinq.ops.claims import RECOMPUTE
+from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.dtypes import storable_sparse
 from madlinq.ops.operation import operation
-from madlinq.ops.retiling import ONE
+from madlinq.ops.sparse import lines as sparse_lines
+from madlinq.ops.stages.retiling import ONE
 from madlinq.ops.tile import Tile, Tiles
 from madlinq.plan.forms import Form
 from madlinq.plan.recipe import Program

@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from madlinq.ops import copying
+from madlinq.ops.dense.products import accumulate, product_form
 from madlinq.ops.dtypes import numeric
 from madlinq.ops.formula import SCALARS, Formula, Function, broadcast_form, evaluate
 from madlinq.ops.operators import Operators
-from madlinq.ops.products import accumulate, product_form
 from madlinq.plan.defaults import as_plane, as_shape, find_axis
 from madlinq.plan.forms import Form
 from madlinq.plan.symbols import ZERO, Grid, Symbol

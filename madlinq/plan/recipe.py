@@ -40,7 +40,7 @@ class Program(Named):
         reads_all: Callable[[Any], bool] = lambda stage: True,
         warning: Callable[[Any, Any], Warning | None] | None = None,
     ) -> None:
-        """``check`` is a claim from ``ops.claims``, or makes one from a stage of this program."""
+        """``check`` is from ``ops.checking.claims``, or makes a claim from this program's stage."""
         super().__init__(function, name)
         self.check = check
         self.reads_all = reads_all

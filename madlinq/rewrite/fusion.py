@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 
-from madlinq.ops.elementwise import ELEMENTWISE, formula_stage
 from madlinq.ops.formula import Formula, Term
+from madlinq.ops.stages.elementwise import ELEMENTWISE, formula_stage
 from madlinq.plan.recipe import Recipe
 from madlinq.plan.stage import Expr, Stage, is_persisted, lineage
 from madlinq.plan.tiling import CONJUGATED

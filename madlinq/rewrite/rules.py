@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from madlinq.ops.matmul import GRAM, MATMUL
-from madlinq.ops.retiling import RETILE
-from madlinq.ops.sources import remake
+from madlinq.ops.stages.matmul import GRAM, MATMUL
+from madlinq.ops.stages.retiling import RETILE
+from madlinq.ops.stages.sources import remake
 from madlinq.plan.recipe import Recipe
 from madlinq.plan.stage import Expr, Stage
 from madlinq.plan.tiling import CONJUGATED, TRANSPOSED

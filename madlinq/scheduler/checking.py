@@ -6,7 +6,7 @@ import math
 
 from madlinq.checks import steps
 from madlinq.net.messages import Checking
-from madlinq.ops.mapping import MAP
+from madlinq.ops.stages.mapping import MAP
 from madlinq.plan.graph import Graph
 from madlinq.plan.template import Template
 from madlinq.scheduler import load

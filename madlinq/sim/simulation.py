@@ -18,7 +18,7 @@ from madlinq.client.records import JobReport
 from madlinq.net import core as c
 from madlinq.net.messages import Push
 from madlinq.node.steps import Compute
-from madlinq.ops.threads import single_threaded
+from madlinq.ops.dense.threads import single_threaded
 from madlinq.plan.stage import is_persisted, lineage
 from madlinq.scheduler.expansion import Expand
 from madlinq.sim.clock import Clock

@@ -11,7 +11,7 @@ import madlinq as ml
 from madlinq import sim
 from madlinq.checks.budget import Allowance, Offer, buy
 from madlinq.checks.verdicts import Run, majority
-from madlinq.ops.claims import RECOMPUTE, StepCheck
+from madlinq.ops.checking.claims import RECOMPUTE, StepCheck
 from madlinq.ops.operation import Operation
 from madlinq.plan.identity import LIBRARY
 from madlinq.plan.recipe import Program

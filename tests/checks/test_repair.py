@@ -8,8 +8,9 @@ import pytest
 import madlinq as ml
 from madlinq import sim
 from madlinq.io import npy
-from madlinq.ops import blas, matmul
-from madlinq.ops.products import accumulate
+from madlinq.ops.dense import blas
+from madlinq.ops.dense.products import accumulate
+from madlinq.ops.stages import matmul
 from madlinq.sim.jobs import JOBS
 
 A = ml.random((6, 6), seed=0, tile=2)

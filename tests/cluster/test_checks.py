@@ -23,7 +23,7 @@ import asyncio
 import sys
 
 import madlinq as ml
-from madlinq.ops import blas
+from madlinq.ops.dense import blas
 from tests.cluster.rig import sign
 
 right = blas.gemm

@@ -13,7 +13,7 @@ import madlinq as ml
 from madlinq import io
 from madlinq.io import npy
 from madlinq.io import zarr as zarr_format
-from madlinq.ops.sources import upload
+from madlinq.ops.stages.sources import upload
 from madlinq.plan.tiling import Axis
 
 zarr = pytest.importorskip("zarr")

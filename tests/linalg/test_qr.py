@@ -7,7 +7,7 @@ import madlinq as ml
 from madlinq import sim
 from madlinq.linalg import qr
 from madlinq.linalg.orthogonal import triangulate
-from madlinq.ops import reflectors
+from madlinq.ops.qr import reflectors
 from tests.accuracy import BLAS_DTYPES, THRESHOLD, gaussian
 from tests.linalg.orthogonality import SIZES, checked, lapacks_inputs, qr_ratio, within
 from tests.linalg.sweeping import slow, sweep

@@ -8,7 +8,9 @@ from scipy import sparse
 from scipy.sparse import _sparsetools
 
 from madlinq.graph.pruning import expand
-from madlinq.ops import blocks, sparse_blas, sparse_loops
+from madlinq.ops import blocks
+from madlinq.ops.sparse import blas as sparse_blas
+from madlinq.ops.sparse import loops as sparse_loops
 
 NAMES = "csr_matvec", "csc_matvec", "csr_matvecs", "csc_matvecs", "csr_matmat"
 

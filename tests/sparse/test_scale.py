@@ -6,7 +6,8 @@ from scipy import sparse
 
 import madlinq as ml
 from madlinq import sim
-from madlinq.ops import blocks, storage
+from madlinq.ops import blocks
+from madlinq.ops.sparse import storage
 from madlinq.plan.balance import sparse_axes
 from tests.strategies import assert_same
 

@@ -3,9 +3,9 @@ import pytest
 from scipy import sparse
 
 import madlinq as ml
-from madlinq.ops.matmul import finished_product
 from madlinq.ops.operation import Operation
-from madlinq.ops.stacking import Finish
+from madlinq.ops.sparse.stacking import Finish
+from madlinq.ops.stages.matmul import finished_product
 
 
 @pytest.mark.parametrize("tiling", [{}, {"tile": 7}, {"tile": (9, 12), "block": (4, 5)}])

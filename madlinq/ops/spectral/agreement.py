@@ -6,8 +6,8 @@ import math
 
 import numpy as np
 
-from madlinq.ops import probes
 from madlinq.ops.blocks import Dense
+from madlinq.ops.checking import probes
 
 
 def size(x: Dense) -> float:

@@ -15,13 +15,14 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from madlinq.ops import blocks, probes
-from madlinq.ops.blas_checks import Seed
+from madlinq.ops import blocks
 from madlinq.ops.blocks import Dense
-from madlinq.ops.claims import RECOMPUTE, StepCheck
-from madlinq.ops.fortran import integer, routine
+from madlinq.ops.checking import probes
+from madlinq.ops.checking.blas_checks import Seed
+from madlinq.ops.checking.claims import RECOMPUTE, StepCheck
+from madlinq.ops.dense.fortran import integer, routine
+from madlinq.ops.dense.products import multiply_adds
 from madlinq.ops.operation import operation
-from madlinq.ops.products import multiply_adds
 from madlinq.ops.spectral.agreement import agree, size
 from madlinq.ops.spectral.reflectors import blocked
 from madlinq.plan.forms import Form

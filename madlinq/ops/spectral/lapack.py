@@ -9,7 +9,7 @@ import numpy as np
 
 from madlinq.errors import NotConverged
 from madlinq.ops.blocks import Dense
-from madlinq.ops.fortran import integer, routine
+from madlinq.ops.dense.fortran import integer, routine
 
 DOUBLE = np.dtype(float)
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Dense
-from madlinq.ops.claims import RECOMPUTE
+from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.operation import operation
 from madlinq.ops.spectral.agreement import size
 from madlinq.plan.forms import Form

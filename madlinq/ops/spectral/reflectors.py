@@ -7,12 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from madlinq.ops import blas, blocks, probes, reflectors
-from madlinq.ops.blas_checks import Seed
+from madlinq.ops import blocks
 from madlinq.ops.blocks import Dense
-from madlinq.ops.claims import RECOMPUTE, StepCheck
+from madlinq.ops.checking import probes
+from madlinq.ops.checking.blas_checks import Seed
+from madlinq.ops.checking.claims import RECOMPUTE, StepCheck
+from madlinq.ops.dense import blas
+from madlinq.ops.dense.products import multiply_adds
 from madlinq.ops.operation import operation
-from madlinq.ops.products import multiply_adds
+from madlinq.ops.qr import reflectors
 from madlinq.ops.spectral.agreement import agree, size
 from madlinq.plan.forms import Form
 

@@ -17,11 +17,11 @@ from typing import Any
 import numpy as np
 
 from madlinq.errors import NotConverged
-from madlinq.ops import probes
-from madlinq.ops.blas_checks import Seed
 from madlinq.ops.blocks import Dense
-from madlinq.ops.claims import RECOMPUTE, StepCheck
-from madlinq.ops.fortran import integer, routine, scalar
+from madlinq.ops.checking import probes
+from madlinq.ops.checking.blas_checks import Seed
+from madlinq.ops.checking.claims import RECOMPUTE, StepCheck
+from madlinq.ops.dense.fortran import integer, routine, scalar
 from madlinq.ops.operation import operation
 from madlinq.ops.spectral import lapack
 from madlinq.ops.spectral.agreement import agree, is_spectrum, size

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from madlinq.ops import probes
-from madlinq.ops.blas_checks import Seed
 from madlinq.ops.blocks import Dense
-from madlinq.ops.claims import StepCheck
+from madlinq.ops.checking import probes
+from madlinq.ops.checking.blas_checks import Seed
+from madlinq.ops.checking.claims import StepCheck
+from madlinq.ops.dense.products import multiply_adds
 from madlinq.ops.operation import operation
-from madlinq.ops.products import multiply_adds
 from madlinq.ops.spectral import lapack
 from madlinq.ops.spectral.agreement import agree, is_spectrum, size
 from madlinq.plan.forms import Form

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Final, Literal, NamedTuple
 
 if TYPE_CHECKING:
-    from madlinq.ops.probes import Part, Unknown
+    from madlinq.ops.checking.probes import Part, Unknown
     from madlinq.plan.stage import Expr
 
 RECOMPUTE: Final = "recompute"

@@ -11,9 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from madlinq.ops import probes, reflectors
 from madlinq.ops.blocks import Dense
-from madlinq.ops.claims import StepCheck
+from madlinq.ops.checking import probes
+from madlinq.ops.checking.claims import StepCheck
+from madlinq.ops.qr import reflectors
 
 Seed = Sequence[int]
 

@@ -8,12 +8,15 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from madlinq.net import buffers
-from madlinq.ops import blas, blas_checks, blocks, sparse_blas
+from madlinq.ops import blocks
 from madlinq.ops.blocks import Block, Dense
-from madlinq.ops.claims import RECOMPUTE
+from madlinq.ops.checking import blas_checks
+from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.copying import recut
+from madlinq.ops.dense import blas
 from madlinq.ops.dtypes import storable_sparse
 from madlinq.ops.operation import FLOPS_PER_SPARSE_TERM, operation
+from madlinq.ops.sparse import blas as sparse_blas
 from madlinq.plan.forms import Form
 from madlinq.plan.tiling import CONJUGATED, TRANSPOSED, Layout
 

@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from madlinq.ops import blocks, probes
+from madlinq.ops import blocks
 from madlinq.ops.blocks import Block, Dense
-from madlinq.ops.claims import StepCheck
+from madlinq.ops.checking import probes
+from madlinq.ops.checking.claims import StepCheck
 from madlinq.plan.symbols import Origin
 
 Seed = Sequence[int]

@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from madlinq.ops import blocks, storage
+from madlinq.ops import blocks
 from madlinq.ops.blocks import Block
-from madlinq.ops.claims import RECOMPUTE
+from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.dtypes import numeric
+from madlinq.ops.sparse import storage
 from madlinq.ops.tile import Tiles
 from madlinq.plan.identity import digest, token
 from madlinq.plan.recipe import Program, Recipe

@@ -17,13 +17,14 @@ from typing import Any
 import numpy as np
 
 from madlinq.net import buffers
-from madlinq.ops import blas, fortran, probes
 from madlinq.ops.blocks import Dense
-from madlinq.ops.claims import RECOMPUTE, StepCheck
-from madlinq.ops.exchanges import ROW
-from madlinq.ops.fortran import integer, routine
+from madlinq.ops.checking import probes
+from madlinq.ops.checking.claims import RECOMPUTE, StepCheck
+from madlinq.ops.dense import blas, fortran
+from madlinq.ops.dense.fortran import integer, routine
+from madlinq.ops.dense.products import multiply_adds
+from madlinq.ops.lu.exchanges import ROW
 from madlinq.ops.operation import Operation, operation
-from madlinq.ops.products import multiply_adds
 from madlinq.ops.tile import Tile
 from madlinq.plan.forms import Form
 

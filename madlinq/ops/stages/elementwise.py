@@ -7,9 +7,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from madlinq.ops.claims import RECOMPUTE
+from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.formula import Formula, Function, evaluate
-from madlinq.ops.retiling import commonest, densifiable, retile, within_reason
+from madlinq.ops.stages.retiling import commonest, densifiable, retile, within_reason
 from madlinq.ops.tile import Tiles
 from madlinq.plan.recipe import Program
 from madlinq.plan.stage import Expr, Stage

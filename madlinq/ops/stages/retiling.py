@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from madlinq.ops.blocks import Block
-from madlinq.ops.claims import RECOMPUTE, Move
+from madlinq.ops.checking.claims import RECOMPUTE, Move
 from madlinq.ops.copying import deal, pieces, recut, selected
 from madlinq.ops.operation import operation
 from madlinq.ops.tile import Tiles

@@ -15,9 +15,10 @@ import numpy as np
 from scipy.linalg import get_lapack_funcs
 
 from madlinq.net import buffers
-from madlinq.ops import blas, blocks
+from madlinq.ops import blocks
 from madlinq.ops.blocks import Dense
-from madlinq.ops.fortran import integer, readable, routine, scalar, writable
+from madlinq.ops.dense import blas
+from madlinq.ops.dense.fortran import integer, readable, routine, scalar, writable
 
 NARROW = 32  # LAPACK makes reflectors fastest in groups of this many,
 WIDE = 256  # but it takes groups of this many to apply them at gemm's full rate.

@@ -6,13 +6,15 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from madlinq.ops import blas, blas_checks, blocks
+from madlinq.ops import blocks
 from madlinq.ops.blocks import Dense
+from madlinq.ops.checking import blas_checks
 from madlinq.ops.copying import recut
+from madlinq.ops.dense import blas
+from madlinq.ops.dense.products import gemm, multiply_adds, syrk
+from madlinq.ops.dense.triangular import trsm
 from madlinq.ops.dtypes import inexact
 from madlinq.ops.operation import operation
-from madlinq.ops.products import gemm, multiply_adds, syrk
-from madlinq.ops.triangular import trsm
 from madlinq.plan.forms import Form
 from madlinq.plan.symbols import Origin
 

@@ -9,10 +9,10 @@ from typing import Any, cast
 
 import numpy as np
 
-from madlinq.ops.claims import RECOMPUTE, Equation, Factor
-from madlinq.ops.products import accumulate, gemm, mirror, multiply_adds, sparse_flops, syrk
-from madlinq.ops.retiling import retile, within_reason
-from madlinq.ops.stacking import Finish, stacked_product
+from madlinq.ops.checking.claims import RECOMPUTE, Equation, Factor
+from madlinq.ops.dense.products import accumulate, gemm, mirror, multiply_adds, sparse_flops, syrk
+from madlinq.ops.sparse.stacking import Finish, stacked_product
+from madlinq.ops.stages.retiling import retile, within_reason
 from madlinq.ops.tile import Tiles
 from madlinq.plan import products
 from madlinq.plan.forms import Form

@@ -15,7 +15,7 @@ import numpy as np
 
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Block, Dense
-from madlinq.ops.claims import RECOMPUTE, StepCheck
+from madlinq.ops.checking.claims import RECOMPUTE, StepCheck
 from madlinq.ops.operation import operation
 from madlinq.ops.tile import Tile, Tiles
 from madlinq.plan.symbols import Origin

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
-from madlinq.ops.claims import RECOMPUTE
-from madlinq.ops.elementwise import broadcast
+from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.operation import Blockwise
-from madlinq.ops.retiling import retile
+from madlinq.ops.stages.elementwise import broadcast
+from madlinq.ops.stages.retiling import retile
 from madlinq.ops.tile import Tiles
 from madlinq.plan.forms import Form
 from madlinq.plan.recipe import Program

@@ -6,12 +6,14 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
-from madlinq.ops import blas, blas_checks, blocks
+from madlinq.ops import blocks
 from madlinq.ops.blocks import Dense
+from madlinq.ops.checking import blas_checks
 from madlinq.ops.copying import recut
+from madlinq.ops.dense import blas
+from madlinq.ops.dense.products import Trans, accumulate, multiply_adds, view_of
 from madlinq.ops.dtypes import inexact
 from madlinq.ops.operation import operation
-from madlinq.ops.products import Trans, accumulate, multiply_adds, view_of
 from madlinq.plan.forms import Form
 from madlinq.plan.symbols import Origin
 

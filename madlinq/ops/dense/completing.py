@@ -6,7 +6,7 @@ import numpy as np
 
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Block
-from madlinq.ops.claims import RECOMPUTE
+from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.operation import operation
 from madlinq.ops.tile import Tiles
 from madlinq.plan.recipe import Program

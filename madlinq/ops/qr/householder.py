@@ -12,13 +12,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from madlinq.ops import reflectors
 from madlinq.ops.blocks import Dense
-from madlinq.ops.claims import RECOMPUTE
+from madlinq.ops.checking.claims import RECOMPUTE
+from madlinq.ops.dense.products import multiply_adds
 from madlinq.ops.finite import finite
 from madlinq.ops.operation import operation
-from madlinq.ops.products import multiply_adds
-from madlinq.ops.reflector_checks import APPLIED, MADE, WIDENED
+from madlinq.ops.qr import reflectors
+from madlinq.ops.qr.checks import APPLIED, MADE, WIDENED
 from madlinq.ops.tile import Tile, Tiles
 from madlinq.plan.forms import Form
 from madlinq.plan.symbols import Origin

@@ -12,11 +12,11 @@ from collections.abc import Callable
 import numpy as np
 from scipy.linalg import LinAlgWarning
 
-from madlinq.ops import probes
 from madlinq.ops.blocks import Block, Dense, is_sparse
-from madlinq.ops.claims import RECOMPUTE
+from madlinq.ops.checking import probes
+from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.operation import operation
-from madlinq.ops.retiling import ONE
+from madlinq.ops.stages.retiling import ONE
 from madlinq.ops.tile import Tile, Tiles
 from madlinq.plan.forms import Form
 from madlinq.plan.recipe import Program

@@ -10,11 +10,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from madlinq.ops import blas_checks, blocks, sparse_blas, storage
+from madlinq.ops import blocks
 from madlinq.ops.blocks import Block
-from madlinq.ops.claims import RECOMPUTE
+from madlinq.ops.checking import blas_checks
+from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.copying import recut
 from madlinq.ops.operation import FLOPS_PER_SPARSE_TERM, Operation, Settings
+from madlinq.ops.sparse import blas as sparse_blas
+from madlinq.ops.sparse import storage
 from madlinq.ops.tile import Tile, Tiles
 from madlinq.plan.balance import DEEPEST, ENTRY_BYTES
 from madlinq.plan.forms import Form

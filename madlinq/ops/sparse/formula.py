@@ -7,8 +7,9 @@ from functools import reduce
 
 import numpy as np
 
-from madlinq.ops import blocks, storage
+from madlinq.ops import blocks
 from madlinq.ops.blocks import Block, Dense
+from madlinq.ops.sparse import storage
 
 
 def on_support(

@@ -8,18 +8,19 @@ from typing import Any, Literal
 
 import numpy as np
 
-from madlinq.ops import condition, probes
 from madlinq.ops.blocks import Dense
-from madlinq.ops.cholesky import factor_block
-from madlinq.ops.claims import RECOMPUTE, StepCheck
+from madlinq.ops.checking import probes
+from madlinq.ops.checking.claims import RECOMPUTE, StepCheck
+from madlinq.ops.dense import condition
+from madlinq.ops.dense.cholesky import factor_block
+from madlinq.ops.dense.fortran import integer, routine
+from madlinq.ops.dense.products import multiply_adds
+from madlinq.ops.dense.triangular import require_regular
 from madlinq.ops.dtypes import inexact
 from madlinq.ops.finite import finite
-from madlinq.ops.fortran import integer, routine
+from madlinq.ops.lu.panels import column_major, getrf
 from madlinq.ops.operation import operation
-from madlinq.ops.panels import column_major, getrf
-from madlinq.ops.products import multiply_adds
 from madlinq.ops.tile import Tiles
-from madlinq.ops.triangular import require_regular
 from madlinq.plan.recipe import Program
 
 Read = Literal["all", "lower", "upper"]

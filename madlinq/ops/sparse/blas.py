@@ -7,9 +7,11 @@ from itertools import accumulate
 
 import numpy as np
 
-from madlinq.ops import blas, blocks, storage
+from madlinq.ops import blocks
 from madlinq.ops.blocks import Block, Dense
-from madlinq.ops.sparse_loops import loop
+from madlinq.ops.dense import blas
+from madlinq.ops.sparse import storage
+from madlinq.ops.sparse.loops import loop
 
 Pair = tuple[Block, Block]
 

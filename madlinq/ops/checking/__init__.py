@@ -1,0 +1,1 @@
+"""What operations say about their results, and the probes that test it."""

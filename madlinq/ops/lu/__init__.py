@@ -1,0 +1,1 @@
+"""The operations behind LU: choosing pivots, and exchanging rows."""

@@ -1,0 +1,1 @@
+"""The operations behind QR: Householder reflectors, made and applied a tile at a time."""

@@ -1,0 +1,1 @@
+"""Kernels on CSR blocks, and the rule for when a block is stored as one."""

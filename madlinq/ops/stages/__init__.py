@@ -1,0 +1,1 @@
+"""Stages: the loops that apply operations to all the tiles of matrices."""
