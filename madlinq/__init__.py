@@ -9,7 +9,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from madlinq import graph, learn, linalg, ops, sim
+    from madlinq import frames, graph, learn, linalg, ops, sim
     from madlinq.client import AsyncClient, Client, Job
     from madlinq.errors import FaultDetected, InputError, JobFailed, NotConverged
     from madlinq.frames.importing import from_dask, from_frame
@@ -52,6 +52,7 @@ __all__ = [
     "__version__",
     "compute",
     "eye",
+    "frames",
     "from_array",
     "from_dask",
     "from_frame",
@@ -71,7 +72,7 @@ __all__ = [
     "zeros",
 ]
 
-_PACKAGES = ("graph", "learn", "linalg", "ops", "sim")
+_PACKAGES = ("frames", "graph", "learn", "linalg", "ops", "sim")
 _HOMES = {
     **dict.fromkeys(("AsyncClient", "Client", "Job"), "client"),
     **dict.fromkeys(("FaultDetected", "InputError", "JobFailed", "NotConverged"), "errors"),

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from benchmarks.costs.runs import Case
-from madlinq.sim import CostRun
+from madlinq.sim.costing import CostRun
 
 FOLDER = Path(__file__).parents[2] / "docs" / "img"
 _STYLES = {

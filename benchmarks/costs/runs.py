@@ -10,6 +10,7 @@ from madlinq.net.core import Received
 from madlinq.ops import generators
 from madlinq.ops.stages.sources import generate
 from madlinq.scheduler.core import SchedulerCore
+from madlinq.sim.costing import CostRun
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ class Case:
 
 @dataclass(frozen=True)
 class Outcome:
-    run: sim.CostRun
+    run: CostRun
     scheduler_s: float
     """Real CPU time inside `SchedulerCore`, placing the input included."""
     messages: int

@@ -12,18 +12,15 @@ from madlinq.frames.extra import needed_by
 
 if TYPE_CHECKING:
     from madlinq.frames.checking import checked, explain, map_rows
-    from madlinq.frames.report import Report
 
-__all__ = ["Report", "checked", "explain", "map_rows"]
-
-_HOMES = {"Report": "report", "checked": "checking", "explain": "checking", "map_rows": "checking"}
+__all__ = ["checked", "explain", "map_rows"]
 
 
 def _load(name: str) -> object:
-    if name not in _HOMES:
+    if name not in __all__:
         raise AttributeError(f"module 'madlinq.frames' has no attribute {name!r}")
     with needed_by(f"frames.{name}"):
-        module = importlib.import_module(f"madlinq.frames.{_HOMES[name]}")
+        module = importlib.import_module("madlinq.frames.checking")
     value = globals()[name] = getattr(module, name)
     return value
 

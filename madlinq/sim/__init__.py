@@ -1,9 +1,8 @@
 """The real scheduler, nodes and client on a virtual clock, with seeded faults."""
 
-from madlinq.sim.costing import CostRun
-from madlinq.sim.faults import Fault, Faults, Injected
+from madlinq.sim.faults import Fault, Faults
 from madlinq.sim.hardware import Hardware
 from madlinq.sim.running import run
-from madlinq.sim.simulation import Run, SimulationError
+from madlinq.sim.simulation import SimulationError
 
-__all__ = ["CostRun", "Fault", "Faults", "Hardware", "Injected", "Run", "SimulationError", "run"]
+__all__ = ["Fault", "Faults", "Hardware", "SimulationError", "run"]
