@@ -179,9 +179,11 @@ def _looked_up(ids: Ids, labels: Ids) -> Dense:
     """Positions, or -1."""
     if labels.type != TEXT and not ids.null_count:
         wanted, known = ids.to_numpy(), labels.to_numpy()
-        if len(known) <= 8 * len(wanted) or (known[1:] < known[:-1]).any():
+        if len(known) <= 2 * len(wanted) or (known[1:] < known[:-1]).any():
             return _hashed(wanted, known, _GOLDEN)
-        found = np.searchsorted(known[:-1], wanted)  # A table would cost more than it saves.
+        # A table would take several times the labels' memory. Searching in order spares the cache.
+        order, found = np.argsort(wanted), np.empty(len(wanted), np.int64)
+        found[order] = np.searchsorted(known[:-1], wanted[order])
         return np.where(known[found] == wanted, found, -1)
     # The labels may be far more than the ids of one piece, so it is these that go into a table.
     encoded = pc.dictionary_encode(ids, null_encoding="encode")

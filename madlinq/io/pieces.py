@@ -20,8 +20,10 @@ from functools import partial
 from typing import Any, Generic, TypeVar
 
 import numpy as np
+import pyarrow as pa
 
 from madlinq.errors import InputError
+from madlinq.net import buffers
 from madlinq.ops.blocks import Dense
 from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.operation import operation
@@ -188,6 +190,9 @@ class Survey(Generic[T]):
         Aids are arrays of one column. They travel as blocks, so each goes to a node just once.
         """
         self.release()
+        # What the survey used would stay resident, beside the blocks of an embedded node.
+        pa.default_memory_pool().release_unused()
+        buffers.trim()
         layout = Layout(Axis.of((height,) for height in self.heights), _whole(width), dtype)
         loads = [partial(_then, load, make) for load in self._loads if load]
         if self._spool is not None:
@@ -220,7 +225,9 @@ def _infer(like: Form, *aids: Form, load: Any) -> Form:
 
 @operation(infer=_infer, repeat="must not differ", check=RECOMPUTE)
 def parse(like: Dense, *aids: Dense, load: Callable[..., Dense]) -> Dense:
-    return load(*aids)
+    block = load(*aids)
+    pa.default_memory_pool().release_unused()  # Arrow would keep several times the piece.
+    return block
 
 
 def _load(*aids: Tiles, layout: Layout, loads: Sequence[Callable[..., Dense]]) -> Tiles:

@@ -63,3 +63,10 @@ class Delete(Task):
     def run(self) -> None:
         with contextlib.suppress(OSError):
             self.disk.delete(self.file)
+
+
+class Trim(Task):
+    pool = "disk"
+
+    def run(self) -> None:
+        buffers.trim()

@@ -13,7 +13,7 @@ from typing import Any
 from madlinq.net.core import Outbox, Task
 from madlinq.net.messages import Key, Priority
 from madlinq.node.disk import Disk
-from madlinq.node.spill import Delete, Read, Spilled, Write
+from madlinq.node.spill import Delete, Read, Spilled, Trim, Write
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Block
 
@@ -24,6 +24,10 @@ PRIVATE = 0
 
 _EVICTION_BATCH = 64
 """A shortage frees a 64th of the limit more than it must, so small blocks go many to a scan."""
+
+_TRIM_BATCH = 16
+_LEAST_TRIM_BYTES = 4 << 20
+"""Freed pages go back a 16th of the limit at a time, and never fewer than these."""
 
 
 class Entry:
@@ -78,6 +82,7 @@ class Store:
         self._disk = disk
         self._in_memory: dict[Entry, None] = {}
         self._writing_bytes = 0
+        self._untrimmed_bytes = 0
         self._files = 0
         self._broken = False
 
@@ -200,6 +205,18 @@ class Store:
         self.used_bytes += nbytes
         if self.used_bytes > self.peak_bytes:
             self.peak_bytes = self.used_bytes
+        if self._untrimmed_bytes > _LEAST_TRIM_BYTES:
+            self._trim()
+
+    def _trim(self) -> None:
+        """Give back the pages of sparse blocks that are gone, once they would pass the limit.
+
+        ``malloc`` keeps them for the thread that made the block, where the others cannot use them.
+        """
+        room_bytes = self.limit_bytes - self.used_bytes
+        if self._untrimmed_bytes > max(room_bytes, self.limit_bytes // _TRIM_BATCH):
+            self._untrimmed_bytes = 0
+            self._outbox.run(Trim())
 
     def _lateness(self, entry: Entry) -> tuple[Any, ...]:
         """Larger for a block that is better evicted: cache first, then by next use."""
@@ -236,6 +253,8 @@ class Store:
             short_bytes -= entry.nbytes
 
     def _unload(self, entry: Entry) -> None:
+        if blocks.is_sparse(entry.block):
+            self._untrimmed_bytes += entry.nbytes
         entry.block = None
         del self._in_memory[entry]
         self.used_bytes -= entry.nbytes

@@ -1,8 +1,10 @@
 import numpy as np
 import pytest
+from scipy.sparse import eye_array
 
 from madlinq.net.core import Outbox
 from madlinq.node.disk import SpillFolder
+from madlinq.node.spill import Trim
 from madlinq.node.store import Store
 
 BLOCK_BYTES = 800
@@ -138,3 +140,15 @@ def test_a_freed_block_stays_until_its_last_use_here(rig):
     assert 0 in rig.in_memory()
     rig.store.unpin(rig.entries[0])
     assert (rig.in_memory(), rig.store.used_bytes) == ({1, 2, 3}, 3 * BLOCK_BYTES)
+
+
+@pytest.mark.parametrize(("limit_bytes", "trims"), [(10_000_000, 2), (100_000_000, 0)])
+def test_the_pages_of_sparse_blocks_go_back_only_if_they_would_pass_the_limit(
+    disk, limit_bytes, trims
+):
+    outbox, block = Outbox(), eye_array(125_000, format="csr")  # 2 MB
+    store = Store(outbox, limit_bytes, disk)
+    for tile in range(12):
+        store.put(key(tile), block)
+        store.discard(key(tile))
+    assert [type(command.task) for command in outbox.take()] == [Trim] * trims
