@@ -74,10 +74,16 @@ class Gate:
         os.close(self._handle)
 
 
-@ml.tile_op(dtype=float)
-def hold(x, path):
+# Without checks of their own, these could be run a second time, on another node, as an audit.
+@ml.tile_op(dtype=float, check=lambda result, x, *_: np.array_equal(result, x))
+def hold(x, path, *_):
     pass_gate(path)
     return x.copy()
+
+
+@ml.tile_op(out=(1, 1), dtype=float, check=lambda result, x: result == x[0, 0])
+def corners(x):
+    return x[:1, :1].copy()
 
 
 N, TILE, BLOCK = 128, 16, 8
@@ -100,12 +106,20 @@ def source(kind, tile=TILE, block=BLOCK):
     return (source("generated") + source("uploaded")) / 2
 
 
-@ml.program
 def gated_cholesky(A, path, at=4):
-    """Stops at the gate before column ``at``, with the columns before it on the nodes."""
+    """Stops at the gate before column ``at``, with the columns before it on the nodes.
+
+    Where those lie is up to the scheduler, and the other nodes may have copies of them all. So
+    the gate also takes a pledge: a block that is made from ``A``, beside its only reader.
+    """
+    return cholesky_by_gate(A, corners(A), path, at)
+
+
+@ml.program
+def cholesky_by_gate(A, pledges, path, at):
     n = A.grid[0]
     for k in range(n):
-        A[k, k] = potrf(hold(A[k, k], path) if k == at else A[k, k])
+        A[k, k] = potrf(hold(A[k, k], path, pledges[0, k]) if k == at else A[k, k])
         for i in range(k + 1, n):
             A[i, k] = trsm(A[k, k], A[i, k])
         for j in range(k + 1, n):
@@ -113,6 +127,17 @@ def gated_cholesky(A, path, at=4):
             for i in range(j + 1, n):
                 A[i, j] = gemm(A[i, k], A[j, k], A[i, j])
     return A.lower()
+
+
+def indispensable(client, gate):
+    """The pid of the node at the gate, once its loss is sure to cost steps that are on record."""
+    pid = gate.reached()
+    nodes = client._session._cluster.state.nodes
+    (node,) = (node for node in list(nodes.values()) if node.info.pid == pid)
+    (held,) = (each for each in list(node.placements.values()) if each.template.name == "hold")
+    pledge = held.claims[-1].tile
+    until(lambda: pledge.holders == {node: pledge.all})
+    return pid
 
 
 def assert_factor(L, A=ARRAY):

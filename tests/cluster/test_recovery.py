@@ -18,6 +18,7 @@ from tests.cluster.rig import (
     assert_serves,
     gated_cholesky,
     hold,
+    indispensable,
     is_gone,
     kill_node,
     pids,
@@ -40,7 +41,7 @@ def lose(client, pid):
 def test_a_killed_engine_is_restarted(cluster, gate, kind):
     names = {node.name for node in cluster.nodes()}
     job = cluster.submit(gated_cholesky(source(kind), gate.path))
-    victim = gate.reached()
+    victim = indispensable(cluster, gate)
     os.kill(victim, signal.SIGKILL)
     gate.open()
     assert_factor(job.result(PATIENCE_S))
@@ -52,7 +53,7 @@ def test_a_killed_engine_is_restarted(cluster, gate, kind):
 @each_source
 def test_a_job_outlives_a_whole_node(cluster, gate, kind):
     job = cluster.submit(gated_cholesky(source(kind), gate.path))
-    lose(cluster, gate.reached())
+    lose(cluster, indispensable(cluster, gate))
     gate.open()
     assert_factor(job.result(PATIENCE_S))
     assert 0 < job.report.steps_redone < job.report.steps / 2
@@ -64,7 +65,7 @@ def test_half_the_nodes_are_killed_and_added_back(cluster, gate, kind):
     job = cluster.submit(gated_cholesky(source(kind), gate.path))
     lose(cluster, gate.reached())
     survivor = gate.reached(2)
-    progress = job.progress
+    progress = until(lambda: job.progress)
     cluster.scale(2)
     assert len(pids(cluster) - {survivor}) == 1
     assert job.progress >= progress > 0
@@ -187,9 +188,10 @@ def test_a_source_that_changed_before_it_was_read_again_is_an_error(cluster, gat
     np.save(path, array)
     A = ml.from_array(array, 16, 8) if kind == "array" else ml.read(path, 16, 8)
     job = cluster.submit(gated_cholesky(A, gate.path))
-    victim = gate.reached()
+    victim = indispensable(cluster, gate)
     array += 1
-    np.save(path, array)
+    with open(path, "r+b") as file:  # A node may be reading it, and must not find it cut short.
+        np.save(file, array)
     lose(cluster, victim)
     gate.open()
     with pytest.raises(ml.InputError, match="changed"):

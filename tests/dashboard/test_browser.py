@@ -6,7 +6,16 @@ import shutil
 import pytest
 
 import madlinq as ml
-from tests.cluster.rig import PATIENCE_S, Gate, assert_factor, gated_cholesky, kill_node, source
+from tests.cluster.rig import (
+    PATIENCE_S,
+    Gate,
+    assert_factor,
+    gated_cholesky,
+    indispensable,
+    kill_node,
+    source,
+    until,
+)
 
 sync_api = pytest.importorskip("playwright.sync_api")
 expect = sync_api.expect
@@ -30,16 +39,24 @@ COUNT_PIXELS = """(canvas, name) => {
 
 
 @pytest.fixture
-def page():
+def new_page():
     path = shutil.which("chromium") or shutil.which("chromium-browser")
     if path is None:
         pytest.skip("there is no chromium on PATH")
     with sync_api.sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=path, args=FLAGS)
-        page, complaints = browser.new_page(viewport={"width": 1280, "height": 800}), []
-        page.on("pageerror", lambda error: complaints.append(error))
-        page.on("console", lambda m: "Security Policy" in m.text and complaints.append(m.text))
-        yield page
+        complaints = []
+
+        def new_page():
+            """A page, and the list of the addresses that it asks for."""
+            page, requested = browser.new_page(viewport={"width": 1280, "height": 800}), []
+            page.set_default_timeout(1000 * PATIENCE_S)
+            page.on("request", lambda request: requested.append(request.url))
+            page.on("pageerror", lambda error: complaints.append(error))
+            page.on("console", lambda m: "Security Policy" in m.text and complaints.append(m.text))
+            return page, requested
+
+        yield new_page
         browser.close()
     assert not complaints
 
@@ -60,26 +77,26 @@ def assert_tells_the_loss(page, report, lost):
     expect(figure(page, "Check coverage")).to_have_text("100%")
     expect(page.locator("#events tr", has_text=lost).locator(".chip")).to_have_text("lost")
     expect(page.locator("#operations")).to_contain_text("potrf")
-    page.select_option("#stage", label="gated_cholesky")
+    page.select_option("#stage", label="cholesky_by_gate")
     expect(page.locator("#tiles-key")).to_contain_text("36 of 36 done")
     assert pixels(page, "#timeline", "--bad") > 0
     assert page.locator("img").count() == 0
 
 
-def test_a_job_that_loses_a_node_live_and_in_its_report(page, tmp_path):
-    requested = []
-    page.on("request", lambda request: requested.append(request.url))
+def test_a_job_that_loses_a_node_live_and_in_its_report(new_page, tmp_path):
+    page, requested = new_page()
     with ml.Client(nodes=2, threads=1) as client, Gate(tmp_path / "gate") as gate:
         url = client.dashboard_url
         page.goto(url)
         expect(page.locator("#nodes tbody tr")).to_have_count(2)
 
         # Unasked, the page turns to the job, whose first four columns fill in.
-        x = gated_cholesky(source("generated", block=16), gate.path)
+        # A generated source is checked by audits, which the loss of a node may cut short.
+        x = gated_cholesky(source("uploaded", block=16), gate.path)
         job = client.submit(x, name=MARKUP, check="all")
-        pid = gate.reached()
+        pid = indispensable(client, gate)
         expect(page.locator("#title .chip")).to_contain_text("running")
-        page.select_option("#stage", label="gated_cholesky")
+        page.select_option("#stage", label="cholesky_by_gate")
         expect(page.locator("#tiles-key")).to_contain_text(re.compile(r"[1-9]\d? of 36 done"))
         expect(page.locator("#tiles-key")).not_to_contain_text("36 of 36")
         filled = pixels(page, "#tiles", "--c0")
@@ -118,8 +135,8 @@ def test_a_job_that_loses_a_node_live_and_in_its_report(page, tmp_path):
 
     saved = tmp_path / "report.html"
     job.report.save(saved)
-    page.goto("about:blank")
-    requested.clear()
+    page.close()
+    page, requested = new_page()
     page.goto(saved.as_uri())
     assert_tells_the_loss(page, job.report, lost)
     page.locator("#moment").fill("0")
@@ -131,5 +148,5 @@ def test_a_job_that_loses_a_node_live_and_in_its_report(page, tmp_path):
     page.emulate_media(color_scheme="dark")
     expect(page.locator("body")).to_have_css("background-color", "rgb(13, 16, 23)")
     page.set_viewport_size({"width": 360, "height": 700})
-    assert page.evaluate("document.documentElement.scrollWidth") <= 360
+    until(lambda: page.evaluate("document.documentElement.scrollWidth") <= 360)
     assert requested == [saved.as_uri()]
