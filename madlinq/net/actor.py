@@ -175,6 +175,8 @@ class Actor:
                 self._handle(_IDLE)
                 if not mailbox or self._again or monotonic() > deadline_s:
                     break
+            for pool in self._pools.values():
+                pool.flush()
         except BaseException as error:
             self._fail(error)
             return

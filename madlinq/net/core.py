@@ -30,6 +30,11 @@ class Task:
         """Whether it is sure to take less time than a change of threads, so may run in place."""
         return False
 
+    @property
+    def brief(self) -> bool:
+        """Whether it is likely to, so may wait a moment to share one with others of its kind."""
+        return False
+
     def run(self) -> Any:
         raise NotImplementedError
 

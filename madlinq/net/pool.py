@@ -5,9 +5,10 @@ interpreter wait at exit for a running kernel.
 """
 
 import asyncio
+import contextlib
 import threading
 from collections.abc import Callable
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 
 from madlinq.net.core import Finished, Task
 
@@ -20,7 +21,11 @@ def execute(task: Task) -> Finished:
 
 
 class ThreadPool:
-    """Up to ``size`` threads. After each task its thread calls ``deliver``, then ``wake``."""
+    """Up to ``size`` threads. After each task its thread calls ``deliver``, then ``wake``.
+
+    Brief tasks start together, at :meth:`flush`, and only the last of them is followed by ``wake``:
+    two threads that pass the GIL to and fro for each would spend most of their time on that.
+    """
 
     def __init__(
         self, name: str, size: int, deliver: Callable[[Finished], None], wake: Callable[[], None]
@@ -32,9 +37,21 @@ class ThreadPool:
         self._tasks: SimpleQueue[Task | None] = SimpleQueue()
         self._threads: list[threading.Thread] = []
         self._busy: set[threading.Thread] = set()
+        self._batch: list[Task] = []
         self._closed = False
 
     def submit(self, task: Task) -> None:
+        if task.brief:
+            self._batch.append(task)
+        else:
+            self._start(task)
+
+    def flush(self) -> None:
+        for task in self._batch:
+            self._start(task)
+        self._batch.clear()
+
+    def _start(self, task: Task) -> None:
         self._tasks.put(task)
         if len(self._threads) < self._size:
             name = f"madlinq-{self._name}-{len(self._threads)}"
@@ -43,20 +60,34 @@ class ThreadPool:
 
     def _work(self) -> None:
         thread = threading.current_thread()
-        while (task := self._tasks.get()) is not None:
-            if self._closed:
-                continue
+        task = self._tasks.get()
+        while task is not None and not self._closed:
             self._busy.add(thread)
             finished = execute(task)
             self._busy.discard(thread)
             self._deliver(finished)
+            brief = task.brief
             # Before the actor wakes, so that a block it then frees is really freed.
             del task, finished
+            task = self._take_next(brief)
+
+    def _take_next(self, after_brief: bool) -> Task | None:
+        try:
+            task = self._tasks.get_nowait()
+        except Empty:
             self._wake()
+            return self._tasks.get()
+        if not (after_brief and task is not None and task.brief):
+            self._wake()
+        return task
 
     def stop(self) -> None:
         """Drop the tasks that wait. A thread that is running one ends after it."""
         self._closed = True
+        self._batch.clear()
+        with contextlib.suppress(Empty):
+            while True:
+                self._tasks.get_nowait()
         for _ in self._threads:
             self._tasks.put(None)
 

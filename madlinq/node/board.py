@@ -9,6 +9,9 @@ from collections.abc import MutableSequence
 from enum import IntEnum
 from typing import cast
 
+LANES_A_THREAD = 16
+"""How many brief steps a thread may be handed at once. Any other step has a thread to itself."""
+
 
 class Phase(IntEnum):
     STARTING = 0
@@ -22,12 +25,12 @@ class Board:
         self.handle = handle
         self._words = memoryview(mmap.mmap(handle, 0)).cast("q")
         self.lanes = cast("MutableSequence[int]", self._words[1:])
-        """The attempt that each thread is working on, or 0."""
+        """The attempt of each step that the threads have been handed, or 0."""
 
     @classmethod
     def create(cls, threads: int) -> Board:
         with tempfile.TemporaryFile() as file:
-            file.truncate(8 * (1 + threads))
+            file.truncate(8 * (1 + LANES_A_THREAD * threads))
             return cls(os.dup(file.fileno()))
 
     @property

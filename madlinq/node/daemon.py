@@ -20,6 +20,7 @@ from madlinq.net.failures import describe
 from madlinq.net.fetcher import SPARE, Fetcher, Wanted
 from madlinq.net.uplink import Uplink
 from madlinq.net.wire import Opaque
+from madlinq.node.board import LANES_A_THREAD
 from madlinq.node.disk import Disk
 from madlinq.node.engine import Engine
 from madlinq.node.resources import format_bytes
@@ -79,7 +80,7 @@ class NodeCore(Core):
             self.outbox, self.uplink.dial_peer, self._reserve, self.store.unreserve
         )
         self.server = Server(self.outbox, self.store)
-        lanes = [0] * info.threads if lanes is None else lanes
+        lanes = [0] * LANES_A_THREAD * info.threads if lanes is None else lanes
         self.engine = Engine(self.outbox, info.name, self.store, self.fetcher, execute, lanes)
         self.store.on_lost = self.engine.lost
         self.store.on_full = self._cannot_spill

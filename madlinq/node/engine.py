@@ -1,7 +1,8 @@
 """The engine: each thread takes the best ready step of any resident vertex.
 
 A vertex that waits for input holds no thread and no memory. A step is first *admitted*, which pins
-its inputs and reserves its outputs at once, and starts when they are all in memory.
+its inputs and reserves its outputs at once, and starts when they are all in memory. A step of a
+kind that took next to no time when it last ran is *brief*, and several such share a thread.
 """
 
 from __future__ import annotations
@@ -18,6 +19,7 @@ from madlinq.net.core import Outbox
 from madlinq.net.failures import describe
 from madlinq.net.fetcher import Fetcher
 from madlinq.net.messages import Failure, Key, Place
+from madlinq.node.board import LANES_A_THREAD
 from madlinq.node.inspector import Inspector, failure_of
 from madlinq.node.resources import format_bytes
 from madlinq.node.steps import Compute, Execute, NotYet, Outcome
@@ -28,17 +30,31 @@ from madlinq.ops.operation import Operation
 from madlinq.plan.template import Template
 from madlinq.plan.tracer import Call
 
-_QUICK_S = 5e-4
+_BRIEF_S = 5e-4
 
 
 class Admission:
-    __slots__ = ("charged_s", "entries", "lane", "reserved_bytes", "step", "vertex")
+    __slots__ = (
+        "brief",
+        "charged_s",
+        "entries",
+        "lane",
+        "reserved_bytes",
+        "step",
+        "vertex",
+        "width",
+    )
 
-    def __init__(self, vertex: Vertex, step: int, entries: list[Entry], nbytes: int) -> None:
+    def __init__(
+        self, vertex: Vertex, step: int, entries: list[Entry], nbytes: int, width: int
+    ) -> None:
         self.vertex = vertex
         self.step = step
         self.entries = entries
         self.reserved_bytes = nbytes
+        self.width = width
+        """How many lanes it takes up."""
+        self.brief = width == 1
         self.lane = 0
         self.charged_s = 0.0
 
@@ -53,7 +69,7 @@ class Engine:
         execute: Execute,
         lanes: MutableSequence[int],
     ) -> None:
-        """``lanes`` shows the attempt that each thread works on, or 0, to a supervisor."""
+        """``lanes`` shows a supervisor the attempt of each step that has been started, or 0."""
         self.vertices: dict[int, Vertex] = {}
         self.running: dict[Admission, None] = {}
         self.short_of_memory = False
@@ -67,10 +83,11 @@ class Engine:
         self._execute = execute
         self._lanes = lanes
         self._free_lanes = list(range(len(lanes)))
+        self._admitted_width = self._running_width = 0
         self._ready: dict[int, list[tuple[Any, int, int, Vertex]]] = {}
         self._admitted: list[Admission] = []
         self._inspector = Inspector()
-        self._quick: set[Call] = set()
+        self._brief: set[Call] = set()
         self._serial = 0
 
     @property
@@ -79,9 +96,8 @@ class Engine:
 
     @property
     def about_to_finish(self) -> bool:
-        """Whether steps are running, all of a kind that took next to no time when it last ran."""
-        running = (each.vertex.template.steps[each.step].call for each in self.running)
-        return bool(self.running) and all(call in self._quick for call in running)
+        """Whether steps are running, and all are brief."""
+        return 0 < len(self.running) == self._running_width
 
     def place(self, order: Place, template: Template) -> None:
         self._serial += 1
@@ -130,10 +146,11 @@ class Engine:
         vertex.left = vertex.reads = 0
         del self.vertices[vertex.order.attempt]
         if not self.vertices:
-            self._quick.clear()  # A call refers to its user's function.
+            self._brief.clear()  # A call refers to its user's function.
         self.moved[vertex] = None
         for admission in [a for a in self._admitted if a.vertex is vertex]:
             self._admitted.remove(admission)
+            self._admitted_width -= admission.width
             self._dismiss(admission)
         for slot in [*vertex.uses, *vertex.held_back]:
             if vertex.key(slot)[0] == PRIVATE:
@@ -147,17 +164,19 @@ class Engine:
     def pump(self) -> None:
         self.short_of_memory = False
         # Out of core, admit the next steps early, so that the disk works while the threads do.
-        ahead = len(self._lanes) if self._store.on_disk else 0
+        lanes = len(self._lanes) * (2 if self._store.on_disk else 1)
         while True:
             if self._admitted:
                 self._start_admitted()
-            if len(self._admitted) >= len(self._free_lanes) + ahead or not self._admit_next():
+            room = lanes - self._running_width - self._admitted_width
+            if not (room > 0 and self._ready and self._admit_next(room)):
                 return
 
     def finished(self, task: Compute, outcome: Outcome, error: BaseException | None) -> None:
         admission: Admission = task.admission
         vertex, flow = admission.vertex, admission.vertex.template.flow
         del self.running[admission]
+        self._running_width -= admission.width
         self._lanes[admission.lane] = 0
         self._free_lanes.append(admission.lane)
         self._dismiss(admission)
@@ -178,10 +197,10 @@ class Engine:
             self.stop(vertex)
             return
         vertex.note(admission.step, outcome)
-        if outcome.seconds < _QUICK_S:
-            self._quick.add(task.step.call)
+        if outcome.seconds < _BRIEF_S:
+            self._brief.add(task.step.call)
         else:
-            self._quick.discard(task.step.call)
+            self._brief.discard(task.step.call)
         self._inspector.observe(vertex, task.step, outcome, admission.charged_s)
         self.moved[vertex] = None
         for slot in flow.reads[admission.step]:
@@ -216,27 +235,25 @@ class Engine:
             self._ready.setdefault(order.job, []), (order.priority, order.attempt, step, vertex)
         )
 
-    def _admit_next(self) -> bool:
+    def _admit_next(self, room: int) -> bool:
         """Admit the best step of the job whose turn it is. Say whether anything changed."""
-        if not self._ready:
-            return False
         job, heap = next(iter(self._ready.items()))
         _, _, step, vertex = heap[0]
         if vertex.alive:
             template, store = vertex.template, self._store
-            entries = [store.entries[vertex.key(slot)] for slot in template.flow.reads[step]]
-            input_bytes = sum(entry.nbytes for entry in dict.fromkeys(entries))
             call = template.steps[step].call
-            guess_bytes = max(input_bytes, cast("Operation", call.op).result_bytes(call))
-            # A mere guess at the size of sparse results must not be what fails a step.
-            guess_bytes = max(0, min(guess_bytes, store.limit_bytes - input_bytes))
-            guess_bytes //= len(call.results)
-            nbytes = sum(expected_bytes(x.nbytes, x.sparse, guess_bytes) for x in call.results)
+            width = 1 if call in self._brief else LANES_A_THREAD
+            if width > room:
+                return False
+            entries = [store.entries[vertex.key(slot)] for slot in template.flow.reads[step]]
+            input_bytes = sum([entry.nbytes for entry in dict.fromkeys(entries)])
+            nbytes = _result_bytes(call, input_bytes, store.limit_bytes)
             if input_bytes + nbytes > store.limit_bytes:
                 error = _too_large(vertex, step, input_bytes + nbytes, store.limit_bytes)
                 self.fail(vertex, describe(error))
             elif store.admit(entries, nbytes):
-                self._admitted.append(Admission(vertex, step, entries, nbytes))
+                self._admitted.append(Admission(vertex, step, entries, nbytes, width))
+                self._admitted_width += width
             else:
                 self.short_of_memory = True
                 return False
@@ -248,12 +265,15 @@ class Engine:
 
     def _start_admitted(self) -> None:
         for admission in list(self._admitted):
-            if not self._free_lanes or any(a.vertex.order.alone for a in self.running):
+            if self._running_width + admission.width > len(self._lanes):
                 return
-            if admission.vertex.order.alone and self.running:
+            # One that must run alone starts only when nothing runs, so it is the first.
+            first = next(iter(self.running), None)
+            if first is not None and (first.vertex.order.alone or admission.vertex.order.alone):
                 return
             if all(entry.block is not None for entry in admission.entries):
                 self._admitted.remove(admission)
+                self._admitted_width -= admission.width
                 self._start(admission)
 
     def _start(self, admission: Admission) -> None:
@@ -267,6 +287,7 @@ class Engine:
         admission.lane = self._free_lanes.pop()
         self._lanes[admission.lane] = vertex.order.attempt
         self.running[admission] = None
+        self._running_width += admission.width
         self._outbox.run(Compute(admission, self._execute, step, inputs, donated, origin, care))
 
     def _donate(self, admission: Admission) -> list[int]:
@@ -340,6 +361,19 @@ class Engine:
         entry.next_use = vertex.output(block)[0].next_use
         vertex.left &= ~(1 << block)
         self.arrived(entry.key)
+
+
+def _result_bytes(call: Call, input_bytes: int, limit_bytes: int) -> int:
+    nbytes = 0
+    for form in call.results:
+        if not form.sparse:
+            nbytes += form.nbytes
+            continue
+        guess_bytes = max(input_bytes, cast("Operation", call.op).result_bytes(call))
+        # A mere guess at the size of sparse results must not be what fails a step.
+        guess_bytes = max(0, min(guess_bytes, limit_bytes - input_bytes)) // len(call.results)
+        nbytes += expected_bytes(form.nbytes, True, guess_bytes)
+    return nbytes
 
 
 def _too_large(vertex: Vertex, step: int, nbytes: int, limit_bytes: int) -> JobFailed:

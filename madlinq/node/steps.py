@@ -68,7 +68,13 @@ class Compute(Task):
     def trivial(self) -> bool:
         return self.step.flops < _TRIVIAL_FLOPS and self.step.call.op.pure
 
+    @property
+    def brief(self) -> bool:
+        return bool(self.admission.brief)
+
     def run(self) -> Outcome:
+        if self.admission.brief and not self.admission.vertex.alive:
+            return Outcome([], [], 0.0)  # It was stopped while it waited behind others.
         thread = threading.get_ident()
         single_threaded.acquire()
         running.add(thread)

@@ -8,6 +8,7 @@ from typing import Any
 
 from madlinq.client.core import ClientCore, JobEnded
 from madlinq.net.messages import Crashed, NodeInfo, Watch
+from madlinq.node.board import LANES_A_THREAD
 from madlinq.node.daemon import NodeCore, Stopped
 from madlinq.node.watch import WatchCore
 from madlinq.scheduler.core import SchedulerCore
@@ -93,7 +94,7 @@ class Machine:
     def _start_engine(self) -> None:
         cluster, size = self._cluster, self._cluster.size
         self.pid += 1
-        self.lanes = [0] * size.threads
+        self.lanes = [0] * LANES_A_THREAD * size.threads
         self.disk = MemoryDisk(partial(cluster.saboteur.before_read, self.name))
         self.core = NodeCore(
             _ADDRESS,

@@ -14,7 +14,7 @@ from tests.net.rig import Probe, Recorder, on_both_loops
 
 class Call(Task):
     pool = "kernel"
-    trivial = False
+    trivial = brief = False
 
     def __init__(self, run, **traits):
         self.run = run

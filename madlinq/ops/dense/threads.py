@@ -1,14 +1,22 @@
 """Keeping BLAS to one thread a call while the engine runs one call a core."""
 
+import ctypes
 import threading
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 # NumPy and SciPy may each bring a BLAS, and only those already loaded can be found.
 import scipy.linalg  # noqa: F401
 from threadpoolctl import LibController, ThreadpoolController
 
 __all__ = ["single_threaded"]
+
+
+class _Count(NamedTuple):
+    """One library's number of threads."""
+
+    get: Callable[[], int]
+    set: Callable[[int], Any]
 
 
 class SingleThreaded:
@@ -21,20 +29,21 @@ class SingleThreaded:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._holders = 0
-        self._libraries: list[tuple[LibController, Callable[[int], Any]]] | None = None
+        self._libraries: list[_Count] | None = None
         self._former: list[int] = []
 
     def acquire(self) -> None:
         with self._lock:
             if self._libraries is None:  # The search takes milliseconds.
                 found = ThreadpoolController().select(user_api="blas").lib_controllers
-                self._libraries = [(library, _setter(library)) for library in found]
-            if self._holders == 0:
-                self._former = [library.num_threads for library, _ in self._libraries]
+                self._libraries = [_count_of(library) for library in found]
             # Every time, because under OpenMP the count belongs to the calling thread.
-            for library, set_threads in self._libraries:
-                if library.num_threads != 1:
-                    set_threads(1)
+            counts = [library.get() for library in self._libraries]
+            if self._holders == 0:
+                self._former = counts
+            for library, count in zip(self._libraries, counts, strict=True):
+                if count != 1:
+                    library.set(1)
             self._holders += 1
 
     def release(self) -> None:
@@ -43,24 +52,26 @@ class SingleThreaded:
                 raise RuntimeError("single_threaded was released more often than acquired")
             self._holders -= 1
             if self._holders == 0:
-                for (_, set_threads), count in zip(
-                    self._libraries or (), self._former, strict=True
-                ):
+                for library, count in zip(self._libraries or (), self._former, strict=True):
                     if count != 1:
-                        set_threads(count)
+                        library.set(count)
 
 
-def _setter(library: LibController) -> Callable[[int], Any]:
-    """threadpoolctl lets only the first thread that asks change OpenBLAS, and ignores the rest."""
+def _count_of(library: LibController) -> _Count:
+    """threadpoolctl lets only the first thread that asks change OpenBLAS, and ignores the rest.
+
+    These calls come with every step, so they keep the GIL rather than invite a change of threads.
+    """
     if library.internal_api == "openblas" and library.threading_layer != "openmp":
         for prefix in ("", "scipy_"):
             for suffix in ("", "64_", "_64"):
-                name = f"{prefix}openblas_set_num_threads{suffix}"
-                if hasattr(library.dynlib, name):
-                    setter: Callable[[int], Any] = getattr(library.dynlib, name)
-                    return setter
-    fallback: Callable[[int], Any] = library.set_num_threads
-    return fallback
+                get, set_ = (f"{prefix}openblas_{x}_num_threads{suffix}" for x in ("get", "set"))
+                if hasattr(library.dynlib, set_):
+                    return _Count(
+                        ctypes.PYFUNCTYPE(ctypes.c_int)((get, library.dynlib)),
+                        ctypes.PYFUNCTYPE(None, ctypes.c_int)((set_, library.dynlib)),
+                    )
+    return _Count(library.get_num_threads, library.set_num_threads)
 
 
 single_threaded = SingleThreaded()
