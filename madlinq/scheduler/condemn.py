@@ -66,11 +66,7 @@ def clear_for_running(state: State, stage: StageState, graph: Graph, vertex: int
     """
     template = graph.template(vertex)
     state.ran_unrepeatable = True
-    known = 0
-    digests = stage.digests or {}
-    for number, (all_, start) in zip(graph.outputs(vertex), template.outputs, strict=True):
-        name = tiles.name_of(stage, graph, number)[1]
-        known |= sum(1 << index for index in fgp.members(all_) if (name, index) in digests) << start
+    known = _hashed(stage, graph, vertex)
     unknown = stage.unplaced[vertex] & ~known
     for placement in stage.placements.get(vertex, ()):
         known |= placement.left
@@ -82,6 +78,17 @@ def clear_for_running(state: State, stage: StageState, graph: Graph, vertex: int
         # It may have run under an earlier scheduler, whose hashes are lost.
         return not _sweep(state, stage, outputs_of(stage, graph, vertex, unknown), once=True)
     return True
+
+
+def _hashed(stage: StageState, graph: Graph, vertex: int) -> int:
+    """The outputs of a vertex whose hashes are on record."""
+    known, number = 0, graph.output_starts[vertex]
+    for all_, start in graph.template(vertex).outputs:
+        name = graph.position.get(number, -number)
+        for index in fgp.members(all_):
+            known |= ((name, index) in (stage.digests or ())) << start + index
+        number += 1
+    return known
 
 
 def _sweep(state: State, first: StageState, doomed: Doomed, once: bool) -> bool:

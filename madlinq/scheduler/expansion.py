@@ -12,11 +12,12 @@ from madlinq.net.messages import Define
 from madlinq.net.wire import Opaque
 from madlinq.plan.graph import Graph
 from madlinq.plan.recipe import Recipe
+from madlinq.plan.template import Template
 from madlinq.scheduler import needs, tiles
 from madlinq.scheduler.closing import Closure, close
 from madlinq.scheduler.history import NO_STEPS, StepSets
 from madlinq.scheduler.journal.grid import Cells, find_cells
-from madlinq.scheduler.state import Round, StageState, State
+from madlinq.scheduler.state import Blueprint, Round, StageState, State
 
 _AHEAD_STAGES = (3, 16)
 """A round has at least the first, and at most the second, number of stages expanded."""
@@ -140,7 +141,7 @@ def install(state: State, task: Expand, expanded: Expanded) -> None:
         tile.needs[blocks] = tile.needs.get(blocks, 0) + readers
         state.unsettled[tile] = None
     stage.graph, stage.cells = graph, cells
-    stage.templates = [(state.number(), template) for template in templates]
+    stage.blueprints = [_blueprint(state.number(), template) for template in templates]
     stage.unplaced = closure.futures
     again = stage.losses_at_end is not None and stage.losses_at_end != state.losses
     stage.steps_seen = StepSets(len(graph), -1 if again else 0)
@@ -175,15 +176,23 @@ def install(state: State, task: Expand, expanded: Expanded) -> None:
     state.quiet[stage] = None
 
 
+def _blueprint(number: int, sealed: Opaque) -> Blueprint:
+    template: Template = sealed.open()
+    op, results = template.call.op, template.call.results
+    nbytes = sum(form.entries * form.dtype.itemsize for form in results)
+    kind = op.token or id(op), template.plan(template.all).flops
+    return Blueprint(number, sealed, nbytes, kind)
+
+
 def retire(state: State, stage: StageState) -> None:
     """Drop the graph of a stage that has nothing left to do. It is made again if need be."""
-    for id, _ in stage.templates:
+    for id, *_ in stage.blueprints:
         for node in state.nodes.values():
             if id in node.templates:
                 node.templates.remove(id)
                 state.post(node, Define(id, None))
     stage.graph = stage.cells = stage.grid = None
-    stage.templates, stage.unplaced, stage.steps_seen = [], [], NO_STEPS
+    stage.blueprints, stage.unplaced, stage.steps_seen = [], [], NO_STEPS
     stage.losses_at_end, stage.gave_way = state.losses, False
     round = stage.round
     if round is not None:

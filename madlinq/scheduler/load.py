@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from madlinq.net.messages import Priority
-from madlinq.plan.template import Template
 from madlinq.scheduler.state import Claim, Node, Placement, Round, State
 
 _QUEUED_S = 0.03
@@ -59,7 +56,7 @@ def feed(state: State, claim: Claim) -> None:
     """Note whether a placement's claim waits for blocks that nothing has made yet."""
     tile, placement = claim.tile, claim.owner
     if isinstance(placement, Placement):
-        starved = bool(claim.blocks & ~tile.out) and not tile.stage.pulled
+        starved = claim.blocks & ~tile.out != 0 and not tile.stage.pulled
         if starved != claim.starved:
             claim.starved = starved
             placement.starved += 1 if starved else -1
@@ -75,9 +72,9 @@ def recount(state: State, placement: Placement) -> None:
         counted = (0, 0.0, 0, 1)
     else:
         # Until an operation has been timed, take it to be slow.
-        seconds = state.step_seconds.get(_kind(placement.template), 1.0) + _OVERHEAD_S
+        seconds = state.step_seconds.get(placement.blueprint.kind, 1.0) + _OVERHEAD_S
         width = 0 if placement.pulled else min(placement.left.bit_count(), node.info.threads)
-        counted = (width, seconds, placement.nbytes, 0)
+        counted = (width, seconds, placement.blueprint.nbytes, 0)
     old, placement.counted = placement.counted, counted
     node.width += counted[0] - old[0]
     node.backlog_s += counted[1] - old[1]
@@ -89,13 +86,7 @@ def recount(state: State, placement: Placement) -> None:
 def note_time(state: State, placement: Placement) -> None:
     if len(state.step_seconds) > _TIMINGS_KEPT:
         state.step_seconds.clear()
-    kind = _kind(placement.template)
+    kind, seconds = placement.blueprint.kind, placement.seconds
     # Quick to rise and slow to fall, since queueing slow vertices deeply unbalances the nodes.
     known = state.step_seconds.get(kind, 0.0)
-    state.step_seconds[kind] = max(placement.seconds, 0.8 * known + 0.2 * placement.seconds)
-
-
-def _kind(template: Template) -> Any:
-    call = template.call
-    op = call.op.token or id(call.op)
-    return op, template.plan(template.all).flops
+    state.step_seconds[kind] = seconds if seconds > known else 0.8 * known + 0.2 * seconds

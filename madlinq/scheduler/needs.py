@@ -62,9 +62,8 @@ def set_claim(state: State, claim: Claim, blocks: int) -> None:
 
 def set_unplaced(state: State, stage: StageState, graph: Graph, vertex: int, future: int) -> None:
     """Change the part of a vertex's future that no node works on, and with it what it needs."""
-    old = stage.unplaced[vertex]
     template = graph.template(vertex)
-    before, after = template.plan(old), template.plan(future)
+    before, after = template.plan(stage.unplaced[vertex]), template.plan(future)
     # A tile that joins the frontier counts its readers' needs, so look all up before the change.
     changes = [
         (tiles.numbered(stage, graph, number), was, now)
@@ -73,11 +72,34 @@ def set_unplaced(state: State, stage: StageState, graph: Graph, vertex: int, fut
         )
         if was != now
     ]
-    stage.unplaced[vertex] = future
     for tile, was, now in changes:
         shift(state, tile, was, now)
-    stage.unplaced_flops += after.flops - before.flops
-    stage.busy += bool(future) - bool(old)
+    _note_unplaced(state, stage, vertex, future, after.flops - before.flops)
+
+
+def claim_inputs(state: State, placement: Placement, graph: Graph) -> None:
+    """Turn what an unplaced vertex needs into an attempt's claims. A replica needs it again."""
+    stage, vertex, claims = placement.stage, placement.vertex, placement.claims
+    reads = placement.template.plan(placement.left).reads_each
+    for place, number in enumerate(graph.inputs(vertex)):
+        if not (blocks := reads[place]):
+            claims.append(None)
+            continue
+        claim = Claim(tiles.numbered(stage, graph, number), placement)
+        claims.append(claim)
+        if placement.replica:
+            shift(state, claim.tile, 0, blocks)
+        claim.blocks = blocks
+        claim.tile.claims[claim] = None
+        load.feed(state, claim)
+    if not placement.replica:
+        _note_unplaced(state, stage, vertex, 0, -placement.flops)
+
+
+def _note_unplaced(state: State, stage: StageState, vertex: int, future: int, flops: float) -> None:
+    stage.busy += (future != 0) - (stage.unplaced[vertex] != 0)
+    stage.unplaced[vertex] = future
+    stage.unplaced_flops += flops
     if future:
         state.unexamined[stage, vertex] = None
     else:
@@ -89,12 +111,12 @@ def set_unplaced(state: State, stage: StageState, graph: Graph, vertex: int, fut
 
 def future_of(stage: StageState, graph: Graph, vertex: int) -> int:
     """A vertex's future as things stand. Its tiles remember it, to notice the next change."""
-    template = graph.template(vertex)
-    future = 0
-    for number, (all_, start) in zip(graph.outputs(vertex), template.outputs, strict=True):
+    future, number = 0, graph.output_starts[vertex]
+    for all_, start in graph.template(vertex).outputs:
         tile = tiles.numbered(stage, graph, number)
         tile.missing = fgp.future(tile.wanted, tile.all, tile.out)
         future |= (tile.missing & all_) << start
+        number += 1
     return future
 
 

@@ -22,18 +22,22 @@ def priority(stage: StageState, graph: Graph, vertex: int) -> Priority:
         return 2, stage.order, -graph.path[vertex]
     if stage.spec is None or not stage.spec.light:
         return 1, stage.order, -graph.path[vertex]
-    if stage.inputs and not stage.covers and all(source.sinks for source, _ in stage.inputs):
-        names = [graph.position[n] for n in graph.outputs(vertex) if n in graph.position]
-        readers = (
-            (reader, its_graph, its_graph.next_reader(number, -1))
-            for name in names
-            for reader, its_graph, number in tiles.appearances(stage, name)
-            if reader.spec is not None and not reader.spec.light
-        )
-        due = [priority(reader, its, first) for reader, its, first in readers if first is not None]
-        if due:
-            return min(due)
-    return 0, -stage.order, -graph.path[vertex]
+    persisted = stage.inputs and stage.inputs[0][0].sinks and not stage.covers
+    due = _first_heavy_reader(stage, graph, vertex) if persisted else None
+    return due or (0, -stage.order, -graph.path[vertex])
+
+
+def _first_heavy_reader(stage: StageState, graph: Graph, vertex: int) -> Priority | None:
+    if not all(source.sinks for source, _ in stage.inputs):
+        return None
+    names = [graph.position[n] for n in graph.outputs(vertex) if n in graph.position]
+    uses = (
+        _next_use(reader, its_graph, number, -1)
+        for name in names
+        for reader, its_graph, number in tiles.appearances(stage, name)
+        if reader.spec is not None and not reader.spec.light
+    )
+    return min(filter(None, uses), default=None)
 
 
 def issue(
@@ -49,14 +53,14 @@ def issue(
     """Give a node all of a vertex's unplaced future, and have it audited if that is due."""
     future, template = stage.unplaced[vertex], graph.template(vertex)
     node = _large_enough(state, node, template)
-    placement = Placement(state.number(), stage, vertex, template, node, round, rank, future)
+    placement = Placement(state.number(), stage, vertex, graph, node, round, rank, future)
     placement.pulled = pulled
     placement.origin = graph.origin(vertex)
     attempts = [placement]
     if auditor := checking.choose_auditor(state, placement):
         other, optional = _large_enough(state, auditor[0], template), auditor[1]
         rank = _LAST if optional else rank
-        replica = Placement(state.number(), stage, vertex, template, other, round, rank, future)
+        replica = Placement(state.number(), stage, vertex, graph, other, round, rank, future)
         replica.replica, replica.pulled = True, optional
         audit = placement.audit = replica.audit = Audit(placement, replica, future, optional)
         round.audits[audit] = None
@@ -64,7 +68,6 @@ def issue(
     # Both claim before either is granted anything.
     for attempt in attempts:
         _enrol(state, attempt, graph)
-    needs.set_unplaced(state, stage, graph, vertex, 0)
     for attempt in attempts:
         state.post(attempt.node, _order(state, attempt, graph))
         for claim in attempt.claims:
@@ -82,67 +85,74 @@ def _large_enough(state: State, node: Node, template: Template) -> Node:
 
 
 def _enrol(state: State, placement: Placement, graph: Graph) -> None:
-    stage, round, template = placement.stage, placement.round, placement.template
-    placement.nbytes = sum(x.entries * x.dtype.itemsize for x in template.call.results)
+    stage, round = placement.stage, placement.round
     placement.node.placements[placement.attempt] = placement
     round.placements[placement] = None
     round.started = True
     round.service += placement.flops
     stage.placements.setdefault(placement.vertex, []).append(placement)
     stage.busy += 1
-    reads = template.plan(placement.left).reads_each
-    for number, blocks in zip(graph.inputs(placement.vertex), reads, strict=True):
-        claim = Claim(tiles.numbered(stage, graph, number), placement) if blocks else None
-        placement.claims.append(claim)
-        if claim is not None:
-            needs.set_claim(state, claim, blocks)
+    needs.claim_inputs(state, placement, graph)
     load.recount(state, placement)
 
 
 def _order(state: State, placement: Placement, graph: Graph) -> Place:
     stage, vertex, node = placement.stage, placement.vertex, placement.node
-    id, sealed = stage.templates[graph.call_of[vertex]]
-    if id not in node.templates:
-        node.templates.add(id)
-        state.post(node, Define(id, sealed))
+    blueprint, round = placement.blueprint, placement.round
+    if blueprint.id not in node.templates:
+        node.templates.add(blueprint.id)
+        state.post(node, Define(blueprint.id, blueprint.sealed))
     granted = 0
     inputs: list[Operand | None] = []
-    starts = placement.template.input_starts
-    for claim, number, start in zip(placement.claims, graph.inputs(vertex), starts, strict=False):
-        if claim is None:
+    for place, number in enumerate(graph.inputs(vertex)):
+        if (claim := placement.claims[place]) is None:
             inputs.append(None)
             continue
         tile = claim.tile
         inputs.append(_operand(tile.stage, tile.name, _next_use(stage, graph, number, vertex)))
-        if tile.needs[claim.blocks] == 1 and not whereabouts.is_cached(tile):
-            others = fgp.children_need(blocks for blocks in tile.needs if blocks != claim.blocks)
-            if tile.name < 0 or not tile.stage.blankets:
-                granted |= fgp.overwritable(claim.blocks, others) << start
-    outputs = []
-    for number, (all_, _) in zip(graph.outputs(vertex), placement.template.outputs, strict=True):
-        name = graph.position.get(number, -number)
-        uses = (_next_use(*seen, -1) for seen in tiles.appearances(stage, name))
-        outputs.append(_operand(stage, name, min(filter(None, uses), default=None)))
-        if known := stage.digests:
-            outputs[-1].digests = {
-                i: known[name, i] for i in fgp.members(all_) if (name, i) in known
-            }
+        if tile.needs[claim.blocks] == 1:
+            granted |= _last_read(claim) << placement.template.input_starts[place]
+    outputs, number = [], graph.output_starts[vertex]
+    for all_, _ in placement.template.outputs:
+        outputs.append(_output(stage, graph.position.get(number, -number), all_))
+        number += 1
     checks = checking.instructions(state, placement, graph)
     placement.thorough = checks is not None and checks.sealed
+    alone = stage.strikes is not None and vertex in stage.strikes
     return Place(
-        attempt=placement.attempt,
-        job=placement.round.number,
-        priority=placement.priority,
-        template=id,
-        origin=graph.origin(vertex) or (0, 0),
-        inputs=tuple(inputs),
-        outputs=tuple(outputs),
-        future=placement.left,
-        granted=granted,
-        pipelined=placement.round.pipelined,
-        alone=stage.strikes is not None and vertex in stage.strikes,
-        checking=checks,
+        placement.attempt,
+        round.number,
+        placement.priority,
+        blueprint.id,
+        graph.origin(vertex) or (0, 0),
+        tuple(inputs),
+        tuple(outputs),
+        placement.left,
+        granted,
+        round.pipelined,
+        alone,
+        checks,
     )
+
+
+def _last_read(claim: Claim) -> int:
+    """The blocks that nothing else will read, of a claim that no other reader's need equals."""
+    tile = claim.tile
+    if whereabouts.is_cached(tile) or (tile.name >= 0 and tile.stage.blankets):
+        return 0
+    return fgp.overwritable(claim.blocks, fgp.children_need(tile.needs.keys() - {claim.blocks}))
+
+
+def _output(stage: StageState, name: int, all_: int) -> Operand:
+    soonest = None
+    for reader, graph, number in tiles.appearances(stage, name):
+        use = _next_use(reader, graph, number, -1)
+        if use is not None and (soonest is None or use < soonest):
+            soonest = use
+    operand = _operand(stage, name, soonest)
+    if known := stage.digests:
+        operand.digests = {i: known[name, i] for i in fgp.members(all_) if (name, i) in known}
+    return operand
 
 
 def _operand(stage: StageState, name: int, next_use: Priority | None) -> Operand:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from heapq import heapify, heappop, heappush
 
 from madlinq.net.messages import Priority
+from madlinq.plan.forms import Form
 from madlinq.plan.graph import Graph
 from madlinq.scheduler import checking, condemn, load, needs, orders, tiles
 from madlinq.scheduler.queue import Ready
@@ -13,6 +14,8 @@ from madlinq.scheduler.state import Claim, Node, Placement, Round, StageState, S
 
 Vertex = tuple[StageState, int]
 Chooser = Callable[[Round, Node], Ready[Node, Vertex] | None]
+_Input = tuple[Tile, int, int]
+"""A tile, the blocks of it that a vertex reads, and which argument it is."""
 
 _WORTH_STEALING = 3
 """A busy node preloads from another's queue only if that is at least this long."""
@@ -32,12 +35,15 @@ def examine(state: State, stage: StageState, vertex: int) -> None:
         if isinstance(claim.owner, Placement):
             round.pulls[stage, vertex] = claim
             return
-    ready = _readiness(stage, graph, vertex, round.pipelined)
-    queued = round.queue.entries.get((stage, vertex))
-    if ready is None:
+    there: list[_Input] = []
+    fed = _readiness(stage, graph, vertex, round.pipelined, there)
+    if fed is None:
         round.queue.discard((stage, vertex))
-    elif queued is None or (queued.fed, queued.home) != (ready.fed, ready.home):
-        round.queue.push(ready)
+        return
+    home = _home(there, graph.template(vertex).call.forms)
+    queued = round.queue.entries.get((stage, vertex))
+    if queued is None or queued.fed != fed or queued.home is not home:
+        round.queue.push(Ready((stage, vertex), orders.priority(stage, graph, vertex), home, fed))
 
 
 def _first_claim(stage: StageState, graph: Graph, vertex: int) -> Claim | None:
@@ -55,30 +61,37 @@ def _first_claim(stage: StageState, graph: Graph, vertex: int) -> Claim | None:
 
 
 def _readiness(
-    stage: StageState, graph: Graph, vertex: int, pipelined: bool
-) -> Ready[Node, Vertex] | None:
-    template = graph.template(vertex)
-    reads = template.plan(stage.unplaced[vertex]).reads_each
+    stage: StageState, graph: Graph, vertex: int, pipelined: bool, there: list[_Input]
+) -> bool | None:
+    """Whether a vertex is fed; ``None`` if it cannot start. Lists what is ``there`` of inputs."""
+    reads = graph.template(vertex).plan(stage.unplaced[vertex]).reads_each
     fed = True
-    pull: dict[Node, float] = {}
-    for number, blocks, form in zip(graph.inputs(vertex), reads, template.call.forms, strict=True):
-        if not blocks:
+    for place, number in enumerate(graph.inputs(vertex)):
+        if not (blocks := reads[place]):
             continue
         source, name = tiles.name_of(stage, graph, number)
         tile = source.tiles.get(name)
-        there = 0 if tile is None else tile.out & blocks
-        if there != blocks and (stage.trailing or not source.pulled):
-            if not there or not pipelined or stage.trailing:
+        made = 0 if tile is None else tile.out & blocks
+        if made != blocks and (stage.trailing or not source.pulled):
+            if not made or not pipelined or stage.trailing:
                 return None
             fed = False
-        if tile is not None and there:
-            # A tile with many readers has to travel anyway, so it pulls each of them less.
-            weight = form.entries * form.dtype.itemsize / form.blocks / sum(tile.needs.values())
-            for node, held in tile.holders.items():
-                if node.working:
-                    pull[node] = pull.get(node, 0.0) + weight * (held & blocks).bit_count()
-    home = max(pull, key=pull.__getitem__, default=None)
-    return Ready((stage, vertex), orders.priority(stage, graph, vertex), home, fed)
+        if tile is not None and made:
+            there.append((tile, blocks, place))
+    return fed
+
+
+def _home(there: list[_Input], forms: Sequence[Form]) -> Node | None:
+    """The node that holds most of a vertex's inputs."""
+    pull: dict[Node, float] = {}
+    for tile, blocks, place in there:
+        form = forms[place]
+        # A tile with many readers has to travel anyway, so it pulls each of them less.
+        weight = form.entries * form.dtype.itemsize / form.blocks / sum(tile.needs.values())
+        for node, held in tile.holders.items():
+            if node.working:
+                pull[node] = pull.get(node, 0.0) + weight * (held & blocks).bit_count()
+    return max(pull, key=pull.__getitem__) if pull else None
 
 
 def dispatch(state: State) -> bool:
@@ -200,8 +213,7 @@ def _start(state: State, round: Round, ready: Ready[Node, Vertex], node: Node) -
     graph = stage.graph
     if graph is None or stage.round is not round or not stage.unplaced[vertex]:
         return True
-    now = _readiness(stage, graph, vertex, round.pipelined)
-    if now is None or now.fed != ready.fed:
+    if _readiness(stage, graph, vertex, round.pipelined, []) is not ready.fed:
         examine(state, stage, vertex)
         return True
     return _place(state, stage, graph, vertex, node, round, ready.priority, pulled=False)
@@ -235,10 +247,10 @@ def _place(
         return False
     node = checking.choose_node(state, stage, vertex, node)
     placement = orders.issue(state, stage, graph, vertex, node, round, rank, pulled)
-    claims = [claim for claim in placement.claims if claim is not None]
-    for claim in claims:
-        absent = claim.tile.stage.pulled and claim.blocks & ~claim.tile.out
-        if absent and not _pull(state, claim.tile, placement):
+    for claim in placement.claims.copy():
+        if claim is None or not claim.blocks & ~claim.tile.out:
+            continue
+        if claim.tile.stage.pulled and not _pull(state, claim.tile, placement):
             # Something was condemned. Let the remaining sources find their reader afterwards.
             needs.end_placement(state, placement, abort=True)
             return False

@@ -42,7 +42,10 @@ def take(state: State, node: Node, report: Report) -> None:
 
 def _count(placement: Placement, news: Advanced, now_s: float) -> None:
     stage, round = placement.stage, placement.round
-    flops = sum(placement.template.steps[step].flops for step in news.steps)
+    flops, done = 0.0, 0
+    for step in news.steps:
+        flops += placement.template.steps[step].flops
+        done |= 1 << step
     placement.flops -= flops
     placement.seconds += news.seconds
     round.done_flops += flops
@@ -52,7 +55,6 @@ def _count(placement: Placement, news: Advanced, now_s: float) -> None:
         checking.account_checks(placement, news.checked, news.check_s)
     own, again = not (placement.replica or stage.covers), 0
     if own:
-        done = sum(1 << step for step in news.steps)
         again = stage.steps_seen.add(placement.vertex, done, last=not news.left).bit_count()
         round.tally.steps += len(news.steps)
         round.tally.steps_redone += again

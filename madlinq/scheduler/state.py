@@ -13,7 +13,7 @@ from collections import deque
 from dataclasses import replace
 from functools import lru_cache
 from itertools import accumulate
-from typing import Any
+from typing import Any, NamedTuple
 
 from madlinq import fgp
 from madlinq.checks.budget import Allowance
@@ -21,7 +21,6 @@ from madlinq.net.core import Outbox
 from madlinq.net.messages import Failure, Key, NodeInfo, Priority, StageSpec, Submit, Tally
 from madlinq.net.wire import Opaque
 from madlinq.plan.graph import Graph
-from madlinq.plan.template import Template
 from madlinq.plan.tiling import Layout
 from madlinq.scheduler.cases import Audit, Scrutiny, Work
 from madlinq.scheduler.history import NO_STEPS
@@ -199,17 +198,28 @@ class Claim:
         self.sources: dict[Node, int] | None = None
 
 
+class Blueprint(NamedTuple):
+    """What the placements of one template have in common."""
+
+    id: int
+    sealed: Opaque
+    nbytes: int
+    """Of its results."""
+    kind: tuple[Any, float]
+    """Vertices of one kind take about the same time, whatever their stage."""
+
+
 class Placement:
     """One attempt to compute some of a vertex's blocks on one node."""
 
     __slots__ = (
         "attempt",
         "audit",
+        "blueprint",
         "claims",
         "counted",
         "flops",
         "left",
-        "nbytes",
         "node",
         "origin",
         "priority",
@@ -230,7 +240,7 @@ class Placement:
         attempt: int,
         stage: StageState,
         vertex: int,
-        template: Template,
+        graph: Graph,
         node: Node,
         round: Round,
         priority: Priority,
@@ -239,16 +249,17 @@ class Placement:
         self.attempt = attempt
         self.stage = stage
         self.vertex = vertex
-        self.template = template
+        call = graph.call_of[vertex]
+        self.template = graph.templates[call]
+        self.blueprint = stage.blueprints[call]
         self.node = node
         self.round = round
         self.priority = priority
         self.left = left
         self.claims: list[Claim | None] = []
-        self.flops = template.plan(left).flops
+        self.flops = self.template.plan(left).flops
         self.pulled = False
         """It was placed to feed another placement, whose slot it shares."""
-        self.nbytes = 0
         self.seconds = 0.0
         self.starved = 0
         self.counted = (0, 0.0, 0, 0)
@@ -272,6 +283,7 @@ class StageState:
 
     __slots__ = (
         "blankets",
+        "blueprints",
         "busy",
         "cells",
         "consumers",
@@ -300,7 +312,6 @@ class StageState:
         "starts",
         "steps_seen",
         "strikes",
-        "templates",
         "tiles",
         "trailing",
         "unplaced",
@@ -344,7 +355,7 @@ class StageState:
         """How many losses there had been when it last ran out of work, if it ever has."""
         # While it is expanded.
         self.graph: Graph | None = None
-        self.templates: list[tuple[int, Opaque]] = []
+        self.blueprints: list[Blueprint] = []
         self.unplaced: list[int] = []
         self.steps_seen = NO_STEPS
         self.placements: dict[int, list[Placement]] = {}

@@ -31,8 +31,8 @@ def count_inner_needs(tile: Tile, graph: Graph) -> None:
         future = stage.unplaced[reader]
         if future and reader != previous:
             reads = graph.template(reader).plan(future).reads_each
-            for read, blocks in zip(graph.inputs(reader), reads, strict=True):
-                if read == number and blocks:
+            for place, read in enumerate(graph.inputs(reader)):
+                if read == number and (blocks := reads[place]):
                     tile.needs[blocks] = tile.needs.get(blocks, 0) + 1
         previous = reader
 
@@ -52,7 +52,8 @@ def name_of(stage: StageState, graph: Graph, number: int) -> tuple[StageState, i
 
 
 def numbered(stage: StageState, graph: Graph, number: int) -> Tile:
-    return named(*name_of(stage, graph, number))
+    source, name = name_of(stage, graph, number)
+    return source.tiles.get(name) or named(source, name)
 
 
 def appearances(stage: StageState, name: int) -> Iterator[tuple[StageState, Graph, int]]:

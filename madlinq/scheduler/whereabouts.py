@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from operator import attrgetter
 
 from madlinq import fgp
 from madlinq.net.messages import Cache, Free, Key, Located
 from madlinq.ops.blocks import expected_bytes
 from madlinq.scheduler import load, spreading, tiles
 from madlinq.scheduler.state import Claim, Node, Peer, Placement, Sink, State, Tile
+
+_is_leaving = attrgetter("leaving")
 
 
 def by_tile(state: State, keys: Iterable[Key]) -> tuple[dict[Tile, int], list[Key]]:
@@ -97,13 +100,11 @@ def locate(state: State, claim: Claim, blocks: int) -> None:
             state.post(peer, Located(tile.keys(blocks), owner.round.client.name))
     elif isinstance(owner, Placement) and len(state.nodes) > 2:
         spreading.enlist(state, claim, blocks)
-    else:
+    elif blocks & tile.out:
         _name_sources(state, peer, tile, blocks)
 
 
 def _name_sources(state: State, peer: Peer, tile: Tile, blocks: int, keep_bytes: int = 0) -> None:
-    if not blocks & tile.out:
-        return
     holders = list(tile.holders.items())
     # Start anywhere, so that the readers of a popular tile spread over its copies.
     first = state.number() % len(holders) if len(holders) > 1 else 0
@@ -130,7 +131,8 @@ def tend(state: State, tile: Tile) -> None:
     if tile in state.spreading:
         spreading.spread(state, tile)
     if tile.holders or tile.claims:
-        _replicate(state, tile, wanted & tile.out)
+        if stage.sinks or any(map(_is_leaving, tile.holders)):
+            _replicate(state, tile, wanted & tile.out)
     elif not tile.needs or (tile.name < 0 and _is_cheap_to_recount(tile)):
         del stage.tiles[tile.name]
         if not stage.tiles:

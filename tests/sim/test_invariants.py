@@ -27,7 +27,7 @@ def test_a_future_that_ignores_out(monkeypatch):
 def test_a_need_that_is_never_withdrawn(monkeypatch):
     shift = needs.shift
     monkeypatch.setattr(needs, "shift", lambda state, tile, old, new: shift(state, tile, 0, new))
-    failure(r"^need = ")
+    failure(r"^(need|future) = ")
 
 
 def test_reads_that_never_shrink(monkeypatch):
