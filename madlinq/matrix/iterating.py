@@ -12,6 +12,7 @@ import numpy as np
 
 from madlinq.matrix.arguments import Arguments, declared_results, several
 from madlinq.matrix.matrix import Matrix, as_matrix
+from madlinq.ops.dense.threads import single_threaded
 from madlinq.ops.stages.retiling import conform
 from madlinq.plan.defaults import as_plane
 from madlinq.plan.stage import Expr, Fetch, Hold, Iteration, Rounds, Stage
@@ -76,10 +77,14 @@ def _translated(
     answer: Any = None
     with closing(generator):
         while True:
+            # After one small call, BLAS's own threads would spin on the engine's cores.
+            single_threaded.acquire()
             try:
                 request = generator.send(answer)
             except StopIteration as stop:
                 return stop.value
+            finally:
+                single_threaded.release()
             wanted = request.matrices if isinstance(request, keep) else request
             matrices = wanted if isinstance(wanted, tuple) else (wanted,)
             if not all(isinstance(x, Matrix) for x in matrices):
