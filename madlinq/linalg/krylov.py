@@ -24,6 +24,7 @@ Array = NDArray[Any]
 
 _TILE_BYTES = 16 << 20
 """A basis is thin and is used again and again, so it has tall tiles of its own, to have few."""
+_MAGNIFICATION = 16
 
 
 class NotFinite(ArithmeticError):
@@ -44,25 +45,23 @@ class Basis:
     def orthogonalise(self, W: Matrix) -> Generator[Any, Any, tuple[Matrix, Array, Array]]:
         """``Q``, ``C`` and ``F`` with ``W = basis C + Q F``, where ``Q`` could join the basis.
 
-        Two passes of Gram–Schmidt mostly do, but there are more until one changes little. Where
-        ``W`` adds nothing to the basis, ``Q`` has other new directions.
+        One round of Gram–Schmidt mostly does, but there are more until one loses no accuracy.
+        Where ``W`` adds nothing to the basis, ``Q`` has other new directions.
         """
         width, size = W.shape[1], sum(block.shape[1] for block in self.blocks)
         C, F = np.zeros((size, width), W.dtype), np.eye(width, dtype=W.dtype)
         own, every = self._axis(width), self._axis(size)
-        passes = 2 if size else 1
+        sides = [(self._rows, own), (every, own), (every, own), (own, own)]
         while True:
-            sides = [(self._rows, own), *[(every, own), (own, own)] * passes]
-            W, *small = yield keep(self._call(_GRAM_SCHMIDT, W, sides, passes=passes))
-            values = yield tuple(small)
+            W, *small = yield keep(self._call(_GRAM_SCHMIDT, W, sides))
+            overlap, rest, R = values = yield tuple(small)
             if not all(np.isfinite(value).all() for value in values):
                 raise NotFinite
-            for overlap, R in zip(values[::2], values[1::2], strict=True):
-                C, F = C + overlap @ F, R @ F
-            if not size or np.linalg.norm(values[-2], 2) < 0.5:
+            C, F = C + (overlap + rest) @ F, R @ F
+            if not size or _is_accurate(rest, R):
                 return W, C, F
             # A column that lies exactly in the basis needs a direction in which to leave it.
-            W, passes = W + float(np.finfo(W.dtype).eps) / len(W) ** 0.5 * self.noise(width), 1
+            W = W + float(np.finfo(W.dtype).eps) / len(W) ** 0.5 * self.noise(width)
 
     def noise(self, width: int) -> Matrix:
         shape, real = (self._rows.length, width), np.finfo(self._dtype).dtype
@@ -79,25 +78,38 @@ class Basis:
         return Axis.regular(length, self._edge, self._edge)
 
     def _call(
-        self, program: Program, X: Matrix, sides: list[tuple[Axis, Axis]], **params: int
+        self, program: Program, X: Matrix, sides: list[tuple[Axis, Axis]]
     ) -> tuple[Matrix, ...]:
         layouts = [Layout(rows, cols, self._dtype) for rows, cols in sides]
         every = self._axis(sum(block.shape[1] for block in self.blocks))
         inputs = [matrix._expr for matrix in (X, *self.blocks)]
-        stage = Stage.call(program, inputs, {"out": layouts[0], "every": every, **params}, layouts)
+        stage = Stage.call(program, inputs, {"out": layouts[0], "every": every}, layouts)
         return tuple(Matrix(expr, 2) for expr in stage.exprs())
 
 
-def _gram_schmidt(W: Tiles, *blocks: Tiles, out: Layout, every: Axis, passes: int) -> list[Tiles]:
+def _gram_schmidt(W: Tiles, *blocks: Tiles, out: Layout, every: Axis) -> list[Tiles]:
+    """``Q``, ``C₁``, ``C₂`` and ``R`` with ``W = V (C₁ + C₂) + Q R``."""
     V, W = _joined(blocks, out, every), recut(W, out.rows, out.cols)
-    small = []
-    for _ in range(passes):
-        # C = Vᴴ W, and W − V C = Q R
+    overlaps = []
+    for _ in range(2):  # The second time removes the rounding errors of the first.
+        # C = Vᴴ W, and W = W − V C
         C = _add_product(1, V.H, W, Tiles.of(Layout(every, out.cols, out.dtype)))
-        panels, R = householder.factor(_add_product(-1, V, C, W))
-        W = householder.form_q(panels, out)
-        small += [C, R]
-    return [W, *small]
+        W = _add_product(-1, V, C, W)
+        overlaps.append(C)
+    panels, R = householder.factor(W)
+    return [householder.form_q(panels, out), *overlaps, R]
+
+
+def _is_accurate(C: Array, R: Array) -> bool:
+    """Whether the ``Q`` in ``W = V C + Q R`` is orthogonal to ``V``.
+
+    It is ``(W − V C) R⁻¹``, so ``R⁻¹`` magnifies both new rounding and what ``V`` already has.
+    """
+    sizes, limits = abs(np.vstack([C, R])).max(axis=0), np.finfo(R.dtype)
+    if sizes.min() < limits.tiny / limits.eps:
+        return False
+    least = np.linalg.svd(R / sizes, compute_uv=False)[-1]
+    return bool(least > max(1 / _MAGNIFICATION, 2 * np.linalg.norm(C / sizes)))
 
 
 def _combine(C: Tiles, *blocks: Tiles, out: Layout, every: Axis) -> Tiles:

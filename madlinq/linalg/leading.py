@@ -7,6 +7,7 @@ value. Only the projection of the matrix on the bases, which is small, comes to 
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Generator
 from typing import Any, NamedTuple, SupportsIndex, TypedDict
@@ -22,6 +23,9 @@ from madlinq.ops.dtypes import inexact
 
 _LEAST_BLOCKS = 6
 _USUAL_COLUMNS = 192  # Narrow blocks get a longer basis, which needs fewer restarts.
+_LEAST_PRODUCTS = 4
+"""A random start has so little of one outstanding vector that it may meet a loose tolerance without
+it. The vector shows once each basis has a second block."""
 
 
 class Search(TypedDict, total=False):
@@ -68,7 +72,8 @@ class Goal(NamedTuple):
 
     @property
     def width(self) -> int:
-        return self.k + max(7, self.k // 5)
+        """A little more than ``k``. BLAS is fastest on whole groups of eight columns."""
+        return 8 * math.ceil((self.k + max(4, self.k // 5)) / 8)
 
     def suits(self, A: Matrix) -> bool:
         """If not, the bases would be as large as a dense ``A``, so it is factorised in full."""
@@ -151,7 +156,7 @@ class _Bases:
                 self.size = max(float(abs(values).max()), float(np.finfo(B.dtype).tiny))
                 # Only the newest block leads out of the bases.
                 self.residual = np.linalg.norm(F @ Y[-b:, :k] / self.size, axis=0).max()
-                if self.residual <= tol:
+                if self.residual <= tol and self.used >= min(_LEAST_PRODUCTS, self.goal.maxiter):
                     return (X, values, Y) if target is self.left else (Y, values, X)
                 if len(B) + b > self.most:
                     B = yield from _restart({target: X, source: Y}, values[: len(B) // 2])

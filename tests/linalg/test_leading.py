@@ -136,6 +136,12 @@ def test_the_tolerance_is_met_or_the_search_says_so():
         svd(a, 1, maxiter=2)[1].compute()
 
 
+def test_a_loose_tolerance_does_not_pass_over_one_outstanding_value():
+    A = ml.from_array(scipy.sparse.diags_array(np.append(np.ones(9999), 2)))
+    s, w = ml.compute(svd(A, 1, tol=0.1)[1], eigh(A, 1, tol=0.1)[0])
+    assert s == pytest.approx([2]) and w == pytest.approx([2])
+
+
 def test_a_fault_that_the_recurrence_hides_is_caught_at_the_end(monkeypatch):
     decompose, calls = leading._Bases._decompose, []
 
