@@ -38,7 +38,7 @@ def cluster(
     results.check_output(output)
     with where.open() as options:
         if weighted is None:
-            weighted = reading.read(inputs.has_weights, edges, adjacency=adjacency)
+            weighted = inputs.has_weights(edges, reading, adjacency)
         # mcl joins the two directions itself.
         G = inputs.graph(edges, reading, True, weighted, adjacency)
         found = ml.graph.mcl(G, inflation).compute(**options)

@@ -15,7 +15,6 @@ import madlinq as ml
 
 T = TypeVar("T")
 
-_MATRIX_FILES = (".mtx", ".mtx.gz", ".npy", ".npz", ".zarr")
 _ROLES = {
     "user": {"user", "username", "customer", "reviewer", "member"},
     "item": {"item", "movie", "film", "product", "book", "song", "track", "isbn"},
@@ -66,7 +65,9 @@ def _as_option(found: re.Match[str]) -> str:
 
 
 def holds_matrix(path: Path) -> bool:
-    return path.name.lower().endswith(_MATRIX_FILES)
+    from madlinq import io
+
+    return io.holds_matrix(path)
 
 
 def matrix(path: Path, reading: Reading) -> ml.Matrix:
@@ -74,31 +75,18 @@ def matrix(path: Path, reading: Reading) -> ml.Matrix:
     return ml.read(path) if holds_matrix(path) else reading.read(ml.read, path)
 
 
-def has_weights(path: Path, adjacency: bool | None, **keywords: Any) -> bool:
-    from madlinq.io import absolute, dialect, entries
+def has_weights(path: Path, reading: Reading, adjacency: bool | None) -> bool:
+    from madlinq.io import roles
 
-    if holds_matrix(path) or adjacency:
-        return not adjacency
-    return entries.has_weights(absolute(path), dialect.check_options(keywords), adjacency is False)
-
-
-def _column_names(path: Path, **keywords: Any) -> list[str]:
-    from madlinq.io import absolute, dialect, entries
-
-    return entries.column_names(absolute(path), dialect.check_options(keywords))
-
-
-def _check_listed(path: Path, advice: str, **keywords: Any) -> None:
-    from madlinq.io import absolute, dialect, entries
-
-    entries.check_listed(absolute(path), dialect.check_options(keywords), advice)
+    return holds_matrix(path) or reading.read(roles.has_weights, path, adjacency=adjacency)
 
 
 def columns(path: Path, reading: Reading, **given: str | None) -> list[int | str | None]:
     """The column for each role: as given, or the one named for it, or else the next free one."""
-    from madlinq.io.headers import stem
+    from madlinq.io import roles
+    from madlinq.io.text.headers import stem
 
-    names = list(filter(None, reading.read(_column_names, path)))
+    names = list(filter(None, reading.read(roles.column_names, path)))
     found: dict[str, int | str | None] = {}
     for role, text in given.items():
         named = [name for name in names if stem(name).removesuffix("s") in _ROLES[role]]
@@ -108,7 +96,8 @@ def columns(path: Path, reading: Reading, **given: str | None) -> list[int | str
             found[role] = named[0]
     first, second, *_ = given
     if not {first, second} <= found.keys():
-        reading.read(_check_listed, path, f"name a list's columns with --{first} and --{second}")
+        advice = f"name a list's columns with --{first} and --{second}"
+        reading.read(roles.check_listed, path, advice)
     taken = {names.index(x) if isinstance(x, str) and x in names else x for x in found.values()}
     free = (place for place in count() if place not in taken)
     return [found[role] if role in found else next(free) for role in given]

@@ -15,7 +15,7 @@ from madlinq.frames import columns
 from madlinq.frames.columns import Slab
 from madlinq.frames.extra import needed_by
 from madlinq.io import entries, files, pieces
-from madlinq.io.files import Labelled, Tiling
+from madlinq.io.layouts import Labelled, Tiling
 from madlinq.io.pieces import BadRow, Piece
 from madlinq.io.triples import assemble
 from madlinq.matrix.matrix import Matrix, labelled, wrap

@@ -1,5 +1,11 @@
-"""Matrices in files, one format a module. It deals in plan expressions, not in ``Matrix``."""
+"""Matrices in files. It deals in plan expressions, not in ``Matrix``.
 
-from madlinq.io.formats import absolute, check_target, read, write
+``formats`` has a module for each format that ``read`` and ``write`` take. Their ``tables``, in
+``text`` or ``parquet``, come in ``pieces``. Lists of ``entries`` go on to become ``triples``, which
+the nodes ``shuffle`` into tiles. Writers get their matrix in parts, from ``streaming``.
+"""
 
-__all__ = ["absolute", "check_target", "read", "write"]
+from madlinq.io.files import absolute
+from madlinq.io.formats import check_target, holds_matrix, read, write
+
+__all__ = ["absolute", "check_target", "holds_matrix", "read", "write"]

@@ -10,11 +10,12 @@ import re
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from madlinq.io import files, headers, ids
-from madlinq.io.dialect import CELL_ERROR, Options, is_number
-from madlinq.io.fields import Columns
+from madlinq.io import files, ids
 from madlinq.io.pieces import BadRow
 from madlinq.io.tables import Head
+from madlinq.io.text import headers
+from madlinq.io.text.dialect import CELL_ERROR, Options, is_number
+from madlinq.io.text.fields import Columns
 from madlinq.ops.blocks import Dense
 
 _FEWEST = 8  # With fewer rows or ids, a pattern may well be chance.

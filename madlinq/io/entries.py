@@ -2,28 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
-import numpy as np
-import pyarrow as pa
-
-from madlinq.errors import InputError
-from madlinq.io import doubts, files, headers, ids, sheets, sniffing, tables
-from madlinq.io.dialect import Dialect, Options, is_number
-from madlinq.io.fields import Columns, checked_id
-from madlinq.io.files import Labelled, Tiling
-from madlinq.io.headers import LABELLED
+from madlinq.io import doubts, files, ids, roles, sheets, tables
+from madlinq.io.layouts import Labelled, Tiling
 from madlinq.io.pieces import Piece, looked, piece_bytes
-from madlinq.io.tables import Head, Table
-from madlinq.io.text import Lines, Text, at_line, quoted
+from madlinq.io.roles import Column
+from madlinq.io.tables import Table
+from madlinq.io.text.dialect import Options
+from madlinq.io.text.fields import Columns
+from madlinq.io.text.headers import LABELLED
+from madlinq.io.text.lines import at_line, quoted
 from madlinq.io.triples import Side, Triples, assemble, both_ways
 
-Column = int | str
-
 _FEWEST_COUNTED = 10  # With fewer rows, an id may well equal their number by chance.
-_NO_WEIGHTS = {"time", "timestamp", "ts", "date", "year", "type", "kind", "label"}
 _ADJACENCY = "; if each line lists a vertex and then its neighbours, pass adjacency=True"
 
 
@@ -110,28 +104,6 @@ def _check_first_row(table: Table, matrix: Labelled) -> None:
         raise at_line(head.path, line, cause)
 
 
-def _choose(head: Head, wanted: Sequence[Column], options: Options) -> tuple[list[int], list[int]]:
-    doubts.check_first_row(head, options, dense=False)
-    among, leading = head.columns, set(wanted[:2]) == {0, 1}
-    if any(isinstance(column, int) for column in wanted):
-        third = [row.fields[k] for row in head.rows for k in among[2:3] if k < len(row.fields)]
-        measured = any(is_number(field) and not field.isdigit() for field in third)
-        spare = len(among) > len(wanted) and leading and not measured
-        among = tables.data_columns(head, options.get("index"), spare)
-    found = [head.find(column, among) for column in wanted]
-    if len(set(found)) < len(found):
-        same = [column for column, k in zip(wanted, found, strict=True) if found.count(k) > 1]
-        cause = f"{same[0]!r} and {same[1]!r} are the same column; name each of the {len(found)}"
-        raise files.unreadable(head.path, cause)
-    if head.names and leading and list(wanted[2:]) == [2]:
-        valued = [k for k in among if headers.stem(head.names[k]) in headers.WEIGHTS]
-        if valued and found[2] not in valued:
-            taken, better = head.names[found[2]], head.names[valued[0]]
-            cause = f"its third column is {taken!r}, yet {better!r} seems to hold the values"
-            raise files.unreadable(head.path, f"{cause}; name them with row=, col= and value=")
-    return found[:2], found[2:]
-
-
 def read_entries(
     path: str,
     columns: tuple[Column, Column, Column | None],
@@ -141,34 +113,8 @@ def read_entries(
     options: Options,
 ) -> Labelled:
     wanted = [column for column in columns if column is not None]
-    choose = partial(_choose, wanted=wanted, options=options)
+    choose = partial(roles.of_entries, wanted=wanted, options=options)
     return _read(path, choose, tiling, sides(tiling.shape, labels, False), dtype, options)
-
-
-def _choose_edges(
-    head: Head, given: Sequence[Column | None], options: Options, sure: bool
-) -> tuple[list[int], list[int]]:
-    """Columns that are not given are known by their names, or else come in the usual order.
-
-    Unless it is ``sure`` that each line is one edge, a file that may be otherwise is refused.
-    """
-    if not sure and all(column is None for column in given):
-        doubts.check_adjacency(head)
-    names = [head.names[k] for k in head.columns] if head.names else []
-    known = [
-        [name for name in names if headers.stem(name) in words]
-        for words in (headers.SOURCES, headers.TARGETS, headers.WEIGHTS)
-    ]
-    wanted = [k if column is None else column for k, column in enumerate(given)]
-    if given[0] is given[1] is None and len(known[0]) == len(known[1]) == 1:
-        wanted[:2] = known[0][0], known[1][0]
-        others = [name for name in names if name and name not in wanted[:2]]
-        known[2] = known[2] or others[:1] * (len(others) == 1)
-    elif not sure and all(column is None for column in given):
-        doubts.check_grid(head, "pass adjacency=False if each line is an edge")
-    if given[2:] == (None,) and len(known[2]) == 1:
-        wanted[2] = known[2][0]
-    return _choose(head, wanted, options)
 
 
 def read_edges(
@@ -182,81 +128,6 @@ def read_edges(
     options: Options,
 ) -> Labelled:
     """``columns`` are the source, the target and, if there are weights, theirs."""
-    choose = partial(_choose_edges, given=columns, options=options, sure=sure)
+    choose = partial(roles.of_edges, given=columns, options=options, sure=sure)
     fixed = sides(tiling.shape, labels, True)
     return _read(path, choose, tiling, fixed, dtype, options, True, directed)
-
-
-def _head(path: str, options: Options) -> Head | None:
-    table = Table(path, options, piece_bytes(0))
-    next(table.pieces(lambda _: ((), ()), None), None)
-    return table.first
-
-
-def column_names(path: str, options: Options) -> list[str]:
-    """Those in the header, if there is one."""
-    head = _head(path, options)
-    return (head.names if head else None) or []
-
-
-def check_listed(path: str, options: Options, advice: str) -> None:
-    """Refuse a table that seems to be a whole matrix."""
-    if head := _head(path, options):
-        doubts.check_grid(head, advice)
-
-
-def has_weights(path: str, options: Options, sure: bool) -> bool:
-    """Whether a list of edges has a further column, and not one named as a time or a kind."""
-    found: list[bool] = []
-
-    def choose(head: Head) -> tuple[list[int], list[int]]:
-        ids, numbers = _choose_edges(head, (None, None), options, sure)
-        others = [k for k in head.columns if k >= min(ids) and k not in ids]
-        stems = [headers.stem(head.names[k]) if head.names else "value" for k in others]
-        named = not headers.WEIGHTS.isdisjoint(stems)
-        found.append(named or any(word not in _NO_WEIGHTS for word in stems[:1]))
-        return ids, numbers
-
-    next(Table(path, options, piece_bytes(None)).pieces(choose, None), None)
-    return any(found)
-
-
-def read_adjacency(
-    path: str, directed: bool, tiling: Tiling, labels: Any, options: Options
-) -> Labelled:
-    def pieces() -> Iterator[Piece[Triples]]:
-        for file in files.part_files(path):
-            with Text(file, options.get("encoding")) as text:
-                dialect = sniffing.sniff(text, options, ragged=True).dialect
-                size = piece_bytes(tiling.block_limit_bytes)
-                parse, blame = partial(_neighbours, dialect), partial(_blame_arc, dialect)
-                for piece in text.pieces(size, parse, blame):
-                    yield piece if directed else piece.then(both_ways)
-
-    fixed = sides(tiling.shape, labels, True)
-    return assemble(path, pieces(), tiling, fixed, square=True, spelled=True)
-
-
-def _lists(dialect: Dialect, lines: Lines) -> Iterator[tuple[int, str, list[str]]]:
-    for number, (vertex, *others) in dialect.records(lines):
-        try:
-            others = [checked_id(field, k) for k, field in enumerate(others, 1) if field]
-            yield number, checked_id(vertex.removesuffix(":"), 0), others
-        except ValueError as error:
-            raise at_line(lines.path, number, str(error)) from None
-
-
-def _neighbours(dialect: Dialect, lines: Lines) -> Triples:
-    lists = list(_lists(dialect, lines))
-    vertices = ids.parsed(pa.array([vertex for _, vertex, _ in lists], ids.TEXT))
-    targets = ids.parsed(pa.array([each for *_, others in lists for each in others], ids.TEXT))
-    degrees = np.array([len(others) for *_, others in lists], int)
-    return Triples(vertices.take(np.repeat(np.arange(len(lists)), degrees)), targets, lone=vertices)
-
-
-def _blame_arc(dialect: Dialect, lines: Lines, row: int, cause: str) -> InputError:
-    numbers = [number for number, _, others in _lists(dialect, lines) for _ in others]
-    known = 0 <= row < len(numbers)
-    return (
-        at_line(lines.path, numbers[row], cause) if known else files.unreadable(lines.path, cause)
-    )

@@ -6,32 +6,23 @@ import ctypes
 import errno
 import glob
 import gzip
-import operator
 import os
+import pathlib
 import re
 import shutil
 import stat
-import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
-from typing import IO, Any, NamedTuple
-
-import numpy as np
-from numpy.typing import NDArray
+from typing import IO, Any
 
 from madlinq.errors import InputError
-from madlinq.ops.dtypes import numeric
-from madlinq.plan.balance import sparse_axes
-from madlinq.plan.defaults import Size, as_plane, choose_axes
 from madlinq.plan.identity import fresh_token
-from madlinq.plan.recipe import MAX_VERTICES
-from madlinq.plan.stage import Expr
-from madlinq.plan.tiling import Layout
+
+Path = str | os.PathLike[str]
 
 SHARED = "every node must see the same file system at this path"
 
-_LONGEST_SPARSE_SIDE = 1 << 36  # A vector of this length takes half a terabyte.
 _AT_FDCWD, _RENAME_EXCHANGE = -100, 2
 
 
@@ -43,74 +34,10 @@ def unwritable(path: str, cause: object) -> InputError:
     return InputError(f"cannot write {path}: {getattr(cause, 'strerror', None) or cause}")
 
 
-class Labelled(NamedTuple):
-    """A matrix that was read, with the labels of its axes if it has any."""
-
-    expr: Expr
-    ndim: int = 2
-    rows: NDArray[Any] | None = None
-    cols: NDArray[Any] | None = None
-
-
-class Tiling(NamedTuple):
-    """How the caller asked for a file's matrix to be cut, and the shape that it must have."""
-
-    tile: Size
-    block: Size
-    block_limit_bytes: int | None
-    shape: tuple[int, ...] | None = None
-
-    def layout(self, path: str, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Layout:
-        """The layout of an array that a header describes, if it is a matrix of a sane size."""
-        if len(shape) > 2:
-            raise unreadable(path, f"it has {len(shape)} dimensions, and a matrix has at most 2")
-        if dtype.kind not in "biufc":
-            raise unreadable(path, f"its entries are of type {dtype}, which is not a number")
-        if self.shape not in (None, shape):
-            raise unreadable(path, f"its shape is {shape}, not the {self.shape} that was asked for")
-        rows, cols = as_plane(shape)
-        if min(rows, cols) < 0 or max(rows, cols) > sys.maxsize:
-            raise unreadable(path, f"its header gives the impossible shape {shape}")
-        try:
-            axes = choose_axes((rows, cols), dtype, self.tile, self.block, self.block_limit_bytes)
-            layout = Layout(*axes, numeric(dtype))
-        except ValueError as error:
-            raise unreadable(path, error) from None
-        if max(layout.grid) > MAX_VERTICES:  # With a length of 0 beside it, this makes no tile.
-            raise unreadable(path, f"its shape {shape} has over {MAX_VERTICES:,} tiles on one side")
-        return layout
-
-    def padded(self, path: str, own: tuple[int, ...]) -> tuple[int, int]:
-        """The shape that is wanted, which a sparse matrix of its ``own`` shape must fit in."""
-        shape = own if self.shape is None else self.shape
-        if len(shape) != 2 or not all(map(operator.ge, shape, own)):
-            raise unreadable(path, f"its shape is {own}, not the {shape} that was asked for")
-        return shape[0], shape[1]
-
-    def sparse_layout(
-        self,
-        path: str,
-        shape: tuple[int, int],
-        dtype: np.dtype[Any],
-        nnz: int,
-        sample: tuple[NDArray[Any], NDArray[Any]] | None = None,
-    ) -> Layout:
-        """The layout of a sparse matrix, balanced by a sample of its entries' rows and columns."""
-        if min(shape) < 0 or max(shape) > sys.maxsize:
-            raise unreadable(path, f"its header gives the impossible shape {shape}")
-        if dtype.kind not in "biufc":
-            raise unreadable(path, f"its entries are of type {dtype}, which is not a number")
-        if max(shape) > _LONGEST_SPARSE_SIDE:
-            raise unreadable(path, f"its shape {shape} would take too many tiles")
-        try:
-            limit_bytes = self.block_limit_bytes
-            axes = sparse_axes(shape, nnz, self.tile, self.block, limit_bytes, sample=sample)
-        except ValueError as error:
-            raise unreadable(path, error) from None
-        layout = Layout(*axes, numeric(dtype), sparse=True, nnz=nnz)
-        if max(layout.tiles, *layout.grid) > MAX_VERTICES:
-            raise unreadable(path, f"its shape {shape} has over {MAX_VERTICES:,} tiles")
-        return layout
+def absolute(path: Path) -> str:
+    """Nodes have working directories of their own, and the client's may change before a job."""
+    # Not abspath, which cancels "link/.." without following the link.
+    return str(pathlib.Path(os.path.expanduser(os.fsdecode(path))).absolute())
 
 
 def check_source(path: str) -> None:

@@ -13,9 +13,9 @@ import pyarrow.parquet as pq
 
 from madlinq.errors import InputError
 from madlinq.io import files, ids
-from madlinq.io.fields import Columns
-from madlinq.io.headers import LABELLED
 from madlinq.io.pieces import BadRow, Piece
+from madlinq.io.text.fields import Columns
+from madlinq.io.text.headers import LABELLED
 from madlinq.ops.blocks import Dense
 
 

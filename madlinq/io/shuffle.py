@@ -22,6 +22,7 @@ from madlinq.ops import blocks
 from madlinq.ops.blocks import Block, Dense
 from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.operation import FLOPS_PER_ENTRY, operation
+from madlinq.ops.sparse.storage import index_type
 from madlinq.ops.tile import Tile, Tiles
 from madlinq.plan.forms import Form
 from madlinq.plan.recipe import Program
@@ -132,7 +133,7 @@ def merge(*buckets: Block, form: Form, pattern: bool, name: str) -> Block:
     keys, sums = _summed(*_emptied(buckets, pattern), name)
     if not sums.all():
         keys, sums = keys[sums != 0], sums[sums != 0]
-    index = np.int32 if max(len(keys), height, length) < 1 << 31 else np.int64
+    index = index_type(len(keys), height, length)
     starts = np.searchsorted(keys, np.arange(height + 1) * length).astype(index)
     parts = sums.astype(form.dtype, copy=False), (keys % length).astype(index), starts
     return blocks.csr(parts, shape=form.shape)

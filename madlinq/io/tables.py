@@ -11,12 +11,13 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from madlinq.errors import InputError
-from madlinq.io import files, headers, parquet, sniffing
-from madlinq.io.dialect import Options
-from madlinq.io.fields import Columns, Parser
-from madlinq.io.headers import INDEXED, LABELLED, Row
+from madlinq.io import files, parquet
 from madlinq.io.pieces import Piece
-from madlinq.io.text import Text, at_line
+from madlinq.io.text import headers, sniffing
+from madlinq.io.text.dialect import Options
+from madlinq.io.text.fields import Columns, Parser
+from madlinq.io.text.headers import INDEXED, LABELLED, Row
+from madlinq.io.text.lines import Text, at_line
 
 T = TypeVar("T")
 

@@ -12,11 +12,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from madlinq.io import files, ids, shuffle
-from madlinq.io.files import Labelled, Tiling
 from madlinq.io.ids import Ids
+from madlinq.io.layouts import Labelled, Tiling
 from madlinq.io.pieces import BadRow, Piece, Survey, in_parallel
 from madlinq.ops import blocks, generators
 from madlinq.ops.blocks import Block, Dense
+from madlinq.ops.sparse.storage import index_type
 from madlinq.ops.stages.sources import generate, upload
 from madlinq.plan.tiling import Layout
 
@@ -158,7 +159,7 @@ def _listed(dtype: np.dtype[Any] | None, piece: Triples, *sides: Dense) -> Dense
 def _gathered(
     name: str, kept: list[Triples], axes: tuple[Any, Any], layout: Layout, base: int
 ) -> Block:
-    index = np.int32 if max(layout.shape) < 1 << 31 else np.int64
+    index = index_type(*layout.shape)
 
     def places(axis: int) -> Dense:
         parts = [(piece.rows, piece.cols)[axis] for piece in kept]

@@ -13,12 +13,12 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from madlinq import client, io
-from madlinq.io.files import Labelled, Tiling
+from madlinq.io.layouts import Labelled, Tiling
 from madlinq.matrix.matrix import Matrix, labelled
 from madlinq.plan.defaults import Size, as_shape, choose_axes
 
 if TYPE_CHECKING:
-    from madlinq.io.dialect import Options
+    from madlinq.io.text.dialect import Options
 
 Path = str | os.PathLike[str]
 Shape = int | tuple[int, ...]
@@ -73,7 +73,8 @@ def read_edges(
     and then all its neighbours. ``labels`` fixes the vertices; ``shape`` makes ids indices from 0.
     """
     from madlinq.io import entries
-    from madlinq.io.dialect import check_options
+    from madlinq.io.adjacency import read_adjacency
+    from madlinq.io.text.dialect import check_options
 
     tiling, options = tiling_for(tile, block, shape), check_options(options)
     columns = (source, target, weight)[: 3 if weighted or weight is not None else 2]
@@ -83,7 +84,7 @@ def read_edges(
             io.absolute(path), columns, sure, directed, tiling, labels, dtype, options
         )
     elif columns == (None, None):
-        found = entries.read_adjacency(io.absolute(path), directed, tiling, labels, options)
+        found = read_adjacency(io.absolute(path), directed, tiling, labels, options)
     else:
         raise ValueError("adjacency lists have no weights, and no columns to choose from")
     return as_labelled(found, dtype)
@@ -108,7 +109,7 @@ def read_entries(
     is listed is 1. ``labels`` fixes the ids of both axes; ``shape`` makes ids indices from 0.
     """
     from madlinq.io import entries
-    from madlinq.io.dialect import check_options
+    from madlinq.io.text.dialect import check_options
 
     tiling, options = tiling_for(tile, block, shape), check_options(options)
     found = entries.read_entries(

@@ -37,25 +37,21 @@ def sparse_axes(
     block: Size = None,
     block_limit_bytes: int | None = None,
     *,
-    counts: tuple[Indices, Indices] | None = None,
     sample: tuple[Indices, Indices] | None = None,
 ) -> tuple[Axis, Axis]:
     """Cut a matrix of about ``nnz`` entries as asked, or else by where its entries are.
 
-    That is told by the ``counts`` of entries in each row and in each column, or by the rows and the
-    columns of a ``sample`` of entries. With neither, they are taken to be spread evenly. A square
-    matrix gets the same axis both ways, so that its products need no retiling.
+    That is told by the rows and the columns of a ``sample`` of entries; without one, they are taken
+    to be spread evenly. A square matrix gets the same axis both ways, so that its products need no
+    retiling.
     """
-    told = [(counts and counts[side], sample and sample[side]) for side in (0, 1)]
+    down, across = sample or (np.empty(0, int),) * 2
     if tile is not None or block is not None or not all(shape):
         rows, cols = choose_axes(shape, np.dtype(float), tile, tile if block is None else block)
     else:
-        loads = [_load(length, nnz, *each) for length, each in zip(shape, told, strict=True)]
+        loads = [_load(shape[0], nnz, down), _load(shape[1], nnz, across)]
         rows, cols = _by_load(shape, nnz, block_limit_bytes, loads)
-    return (
-        replace(rows, skew=_skew(shape[0], *told[0])),
-        replace(cols, skew=_skew(shape[1], *told[1])),
-    )
+    return replace(rows, skew=_skew(shape[0], down)), replace(cols, skew=_skew(shape[1], across))
 
 
 def subdivided(axis: Axis, parts: int) -> Axis:
@@ -102,13 +98,9 @@ def _grid(shape: tuple[int, int], nnz: float, limit_bytes: int | None) -> tuple[
     return (few, many) if shape[0] < shape[1] else (many, few)
 
 
-def _load(
-    length: int, nnz: float, counts: Indices | None, sample: Indices | None
-) -> tuple[Indices, Indices]:
+def _load(length: int, nnz: float, sample: Indices) -> tuple[Indices, Indices]:
     """Some indices in order, and the weight of all that comes before each."""
-    if counts is not None:
-        places, before = np.arange(length + 1), np.append(0, np.cumsum(counts))
-    elif sample is not None and len(sample):
+    if len(sample):
         found, times = np.unique(sample, return_counts=True)
         places = np.concatenate([[0], found.astype(np.int64) + 1, [length]])
         before = np.concatenate([[0], np.cumsum(times) * (nnz / len(sample)), [nnz]])
@@ -125,10 +117,8 @@ def _balanced(length: int, strips: int, longest: int, loads: list[tuple[Indices,
     return capped(Axis.of((end - start,) for start, end in pairwise(edges)), longest)
 
 
-def _skew(length: int, counts: Indices | None, sample: Indices | None) -> float:
+def _skew(length: int, sample: Indices) -> float:
     """From how often two entries that are picked at random share a line."""
-    if counts is None:
-        counts = np.unique([] if sample is None else sample, return_counts=True)[1]
-    counts = np.asarray(counts, float)
+    counts = np.unique(sample, return_counts=True)[1].astype(float)
     total = float(counts.sum())
     return max(1.0, length * float(counts @ (counts - 1)) / max(total * (total - 1), 1))

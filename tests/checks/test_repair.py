@@ -7,7 +7,7 @@ import pytest
 
 import madlinq as ml
 from madlinq import sim
-from madlinq.io import npy
+from madlinq.io.formats import npy
 from madlinq.ops.dense import blas
 from madlinq.ops.dense.products import accumulate
 from madlinq.ops.stages import matmul

@@ -9,7 +9,8 @@ import scipy.sparse as sp
 
 import madlinq as ml
 from madlinq import sim
-from madlinq.io import fields, pieces, shuffle
+from madlinq.io import pieces, shuffle
+from madlinq.io.text import fields
 from tests.io.savings import as_large, dense
 
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import madlinq as ml
-from madlinq.io import npy
+from madlinq.io.formats import npy
 
 
 @pytest.fixture

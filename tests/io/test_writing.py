@@ -11,8 +11,8 @@ import scipy.sparse as sp
 
 import madlinq as ml
 from madlinq import io
-from madlinq.io import npy
-from madlinq.io import zarr as zarr_format
+from madlinq.io.formats import npy
+from madlinq.io.formats import zarr as zarr_format
 from madlinq.ops.stages.sources import upload
 from madlinq.plan.tiling import Axis
 

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
-from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,11 +16,11 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from madlinq.errors import InputError
-from madlinq.io import files, ids
-from madlinq.io.dialect import CELL_ERROR, SPACES, Dialect
-from madlinq.io.headers import TOTAL, is_total
+from madlinq.io import ids
 from madlinq.io.ids import TEXT, Ids
-from madlinq.io.text import Lines, at_line, quoted
+from madlinq.io.text.dialect import CELL_ERROR, SPACES, Dialect
+from madlinq.io.text.headers import TOTAL, is_total
+from madlinq.io.text.lines import Lines, at_line, at_row, quoted
 from madlinq.ops.blocks import Dense
 
 _NUMBER = re.compile(r"[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|inf|infinity)", re.ASCII).fullmatch
@@ -55,10 +54,7 @@ class Parser:
             return self._carefully(lines)
 
     def blame(self, lines: Lines, row: int, cause: str) -> InputError:
-        found = None if row < 0 else next(islice(self.dialect.records(lines), row, None), None)
-        return (
-            at_line(lines.path, found[0], cause) if found else files.unreadable(lines.path, cause)
-        )
+        return at_row(lines.path, (number for number, _ in self.dialect.records(lines)), row, cause)
 
     def _quickly(self, data: bytes) -> Columns | None:
         dialect = self.dialect

@@ -13,9 +13,9 @@ import pyarrow.csv
 
 from madlinq.errors import InputError
 from madlinq.io import files
-from madlinq.io.fields import single_spaced
 from madlinq.io.pieces import BadRow
-from madlinq.io.text import Lines, Text, quoted
+from madlinq.io.text.fields import single_spaced
+from madlinq.io.text.lines import Lines, Text, quoted
 from madlinq.ops.blocks import Dense
 
 _DTYPES = {"integer": "int64", "unsigned-integer": "uint64", "complex": "complex128"}

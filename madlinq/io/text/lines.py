@@ -6,7 +6,7 @@ import codecs
 import gzip
 import io
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from itertools import islice
@@ -48,6 +48,12 @@ class Lines(NamedTuple):
 
 def at_line(path: str, number: int, cause: str) -> InputError:
     return files.unreadable(path, f"line {number}: {cause}")
+
+
+def at_row(path: str, lines: Iterable[int], row: int, cause: str) -> InputError:
+    """``lines`` has the number of each row's line. Row -1 stands for no row in particular."""
+    number = None if row < 0 else next(islice(lines, row, None), None)
+    return at_line(path, number, cause) if number else files.unreadable(path, cause)
 
 
 def quoted(line: str) -> str:

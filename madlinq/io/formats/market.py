@@ -14,12 +14,13 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from madlinq.io import files, market_text
-from madlinq.io.files import Labelled, Tiling
-from madlinq.io.market_text import Header, Malformed
+from madlinq.io import files
+from madlinq.io.formats import market_text
+from madlinq.io.formats.market_text import Header, Malformed
+from madlinq.io.layouts import Labelled, Tiling
 from madlinq.io.pieces import Piece, end_to_end, looked, piece_bytes, sent
 from madlinq.io.streaming import Writing, in_bands
-from madlinq.io.text import Text
+from madlinq.io.text.lines import Text
 from madlinq.io.triples import Triples, assemble
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Block, Dense

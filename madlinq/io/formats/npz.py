@@ -19,12 +19,14 @@ import pyarrow as pa
 from numpy.lib import format as npy_format
 
 from madlinq.errors import InputError
-from madlinq.io import files, npy
-from madlinq.io.files import Labelled, Tiling
+from madlinq.io import files
+from madlinq.io.formats import npy
+from madlinq.io.layouts import Labelled, Tiling
 from madlinq.io.pieces import Piece, end_to_end, piece_bytes
 from madlinq.io.streaming import Writing, in_bands
 from madlinq.io.triples import Triples, assemble
 from madlinq.ops.blocks import Block, Dense
+from madlinq.ops.sparse.storage import index_type
 from madlinq.ops.stages.sources import upload
 
 KEYWORDS = ("key",)
@@ -169,8 +171,7 @@ def write(matrix: Labelled, path: str, temporary: str) -> Writing:
         if layout.sparse:
             yield from _write_sparse(matrix, archive, temporary)
         else:
-            shape = layout.shape if matrix.ndim == 2 else (math.prod(layout.shape),) * matrix.ndim
-            with _begin(archive, "arr_0", shape, layout.dtype) as member:
+            with _begin(archive, "arr_0", layout.shape[: matrix.ndim], layout.dtype) as member:
                 yield from in_bands(matrix.expr, lambda band, _: member.write(band.tobytes()))
         for key, labels in zip(_LABELS, (matrix.rows, matrix.cols), strict=True):
             if labels is not None:
@@ -180,7 +181,7 @@ def write(matrix: Labelled, path: str, temporary: str) -> Writing:
 def _write_sparse(matrix: Labelled, archive: zipfile.ZipFile, temporary: str) -> Writing:
     """The arrays of CSR follow one another in the archive, so each waits in a file of its own."""
     layout = matrix.expr.layout
-    index = np.int32 if layout.shape[1] < 1 << 31 else np.int64
+    index = index_type(layout.shape[1])
     dtypes = {"data": layout.dtype, "indices": np.dtype(index), "indptr": np.dtype(np.int64)}
     with ExitStack() as stack:
         parts = {key: stack.enter_context(files.scratch(temporary)) for key in dtypes}

@@ -1,22 +1,21 @@
-"""Reading and writing by a path's suffix."""
+"""Reading and writing by a path's suffix. Each module here that it names is a ``Format``."""
 
 from __future__ import annotations
 
 import importlib
 import os
-import pathlib
 from typing import Any, Protocol
 
 import numpy as np
 
-from madlinq.io import files, zarr
-from madlinq.io.files import Labelled, Tiling
+from madlinq.io import files
+from madlinq.io.files import Path, absolute
+from madlinq.io.formats import zarr
+from madlinq.io.layouts import Labelled, Tiling
 from madlinq.io.streaming import Writing
 from madlinq.ops.stages.sources import upload
 from madlinq.plan.stage import Expr, Iteration, Rounds, Stage
 from madlinq.plan.tiling import Axis
-
-Path = str | os.PathLike[str]
 
 
 class Format(Protocol):
@@ -40,25 +39,28 @@ _FORMATS = {
 _UNKNOWN = f"its name ends in none of {', '.join(_FORMATS)}"
 
 
-def absolute(path: Path) -> str:
-    """Nodes have working directories of their own, and the client's may change before a job."""
-    # Not abspath, which cancels "link/.." without following the link.
-    return str(pathlib.Path(os.path.expanduser(os.fsdecode(path))).absolute())
-
-
 def _by_suffix(path: str) -> str | None:
     return next((name for end, name in _FORMATS.items() if path.lower().endswith(end)), None)
 
 
 def _module(name: str) -> Format:
-    return importlib.import_module(f"madlinq.io.{name}")
+    return importlib.import_module(f"{__name__}.{name}")
+
+
+def _found(path: str) -> str | None:
+    """The format of what is there. An array inside a Zarr group has no suffix."""
+    return "zarr" if zarr.holds_array(path) else _by_suffix(path)
+
+
+def holds_matrix(path: Path) -> bool:
+    """Whether the format is one for matrices, where a table could also be a list of entries."""
+    return _found(absolute(path)) not in (None, "tabular")
 
 
 def read(path: Path, tiling: Tiling, dtype: Any = None, **keywords: Any) -> Labelled:
     """The matrix in a file, or in the part files of a table. Only tables heed ``dtype``."""
     path = absolute(path)
-    # An array inside a Zarr group has no suffix.
-    name = "zarr" if os.path.isdir(path) and zarr.holds_array(path) else _by_suffix(path)
+    name = _found(path)
     if name in (None, "tabular"):
         parts = files.part_files(path)
         if name is None and "delimiter" not in keywords and _by_suffix(parts[0]) != "tabular":

@@ -16,7 +16,8 @@ import numpy as np
 from numpy.lib import format as npy_format
 
 from madlinq.io import files
-from madlinq.io.files import Labelled, Stamp, Tiling
+from madlinq.io.files import Stamp
+from madlinq.io.layouts import Labelled, Tiling
 from madlinq.io.streaming import Writing, block_writer, filled_entries, stream
 from madlinq.ops.blocks import Dense
 from madlinq.ops.checking.claims import RECOMPUTE
@@ -138,10 +139,9 @@ def write(matrix: Labelled, path: str, temporary: str) -> Writing:
     expr, ndim = matrix.expr, matrix.ndim
     layout = expr.layout
     files.check_room(temporary, filled_entries(layout) * layout.dtype.itemsize)
-    shape = layout.shape if ndim == 2 else (math.prod(layout.shape),) * ndim
     with open(temporary, "xb") as file:
         npy_format.write_array_header_1_0(
-            file, {"descr": layout.dtype.str, "fortran_order": False, "shape": shape}
+            file, {"descr": layout.dtype.str, "fortran_order": False, "shape": layout.shape[:ndim]}
         )
         start = file.tell()
         file.truncate(start + layout.nbytes)  # What is never written reads as zeros.

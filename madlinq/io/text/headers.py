@@ -8,8 +8,8 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from madlinq.errors import InputError
-from madlinq.io.dialect import CELL_ERROR, SPACES, Dialect, is_number
-from madlinq.io.text import Lines, at_line, quoted
+from madlinq.io.text.dialect import CELL_ERROR, SPACES, Dialect, is_number
+from madlinq.io.text.lines import Lines, at_line, quoted
 
 INDEXED = ["row_index", "col_index", "value"]
 LABELLED = ["row_label", "col_label", "value"]

@@ -12,10 +12,10 @@ from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple
 
-from madlinq.io import headers
-from madlinq.io.dialect import COMMENTS, SPACES, Dialect, Options, is_number, split
-from madlinq.io.headers import Row
-from madlinq.io.text import Lines, Text, at_line, quoted
+from madlinq.io.text import headers
+from madlinq.io.text.dialect import COMMENTS, SPACES, Dialect, Options, is_number, split
+from madlinq.io.text.headers import Row
+from madlinq.io.text.lines import Lines, Text, at_line, quoted
 
 _HEAD_BYTES = 1 << 20
 _SAMPLE_LINES = 200

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, TypedDict, cast
 
-from madlinq.io.text import Lines, at_line, quoted
+from madlinq.io.text.lines import Lines, at_line, quoted
 
 SPACES = " "
 """As a delimiter: any run of spaces and tabs."""

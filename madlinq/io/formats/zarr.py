@@ -11,7 +11,8 @@ import numpy as np
 
 from madlinq.errors import InputError
 from madlinq.io import files
-from madlinq.io.files import Labelled, Stamp, Tiling
+from madlinq.io.files import Stamp
+from madlinq.io.layouts import Labelled, Tiling
 from madlinq.io.streaming import Writing, block_writer, stream
 from madlinq.ops.blocks import Dense
 from madlinq.ops.checking.claims import RECOMPUTE

@@ -9,14 +9,15 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from madlinq.io import doubts, entries, files, headers, ids, sheets, tables
-from madlinq.io.dialect import Options, check_options
-from madlinq.io.fields import Columns
-from madlinq.io.files import Labelled, Tiling
-from madlinq.io.headers import INDEXED, LABELLED
+from madlinq.io import doubts, entries, files, ids, sheets, tables
+from madlinq.io.layouts import Labelled, Tiling
 from madlinq.io.pieces import Survey, looked, piece_bytes
 from madlinq.io.streaming import Writing, in_bands
 from madlinq.io.tables import Head, Table
+from madlinq.io.text import headers
+from madlinq.io.text.dialect import Options, check_options
+from madlinq.io.text.fields import Columns
+from madlinq.io.text.headers import INDEXED, LABELLED
 from madlinq.ops.blocks import Block, Dense
 from madlinq.ops.stages import retiling
 from madlinq.ops.stages.sources import upload

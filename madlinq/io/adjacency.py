@@ -1,0 +1,59 @@
+"""A graph from adjacency lists: each line has a vertex, and then its neighbours."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from madlinq.errors import InputError
+from madlinq.io import files, ids
+from madlinq.io.entries import sides
+from madlinq.io.layouts import Labelled, Tiling
+from madlinq.io.pieces import Piece, piece_bytes
+from madlinq.io.text import sniffing
+from madlinq.io.text.dialect import Dialect, Options
+from madlinq.io.text.fields import checked_id
+from madlinq.io.text.lines import Lines, Text, at_line, at_row
+from madlinq.io.triples import Triples, assemble, both_ways
+
+
+def read_adjacency(
+    path: str, directed: bool, tiling: Tiling, labels: Any, options: Options
+) -> Labelled:
+    def pieces() -> Iterator[Piece[Triples]]:
+        for file in files.part_files(path):
+            with Text(file, options.get("encoding")) as text:
+                dialect = sniffing.sniff(text, options, ragged=True).dialect
+                size = piece_bytes(tiling.block_limit_bytes)
+                parse, blame = partial(_neighbours, dialect), partial(_blame_arc, dialect)
+                for piece in text.pieces(size, parse, blame):
+                    yield piece if directed else piece.then(both_ways)
+
+    fixed = sides(tiling.shape, labels, True)
+    return assemble(path, pieces(), tiling, fixed, square=True, spelled=True)
+
+
+def _lists(dialect: Dialect, lines: Lines) -> Iterator[tuple[int, str, list[str]]]:
+    for number, (vertex, *others) in dialect.records(lines):
+        try:
+            others = [checked_id(field, k) for k, field in enumerate(others, 1) if field]
+            yield number, checked_id(vertex.removesuffix(":"), 0), others
+        except ValueError as error:
+            raise at_line(lines.path, number, str(error)) from None
+
+
+def _neighbours(dialect: Dialect, lines: Lines) -> Triples:
+    lists = list(_lists(dialect, lines))
+    vertices = ids.parsed(pa.array([vertex for _, vertex, _ in lists], ids.TEXT))
+    targets = ids.parsed(pa.array([each for *_, others in lists for each in others], ids.TEXT))
+    degrees = np.array([len(others) for *_, others in lists], int)
+    return Triples(vertices.take(np.repeat(np.arange(len(lists)), degrees)), targets, lone=vertices)
+
+
+def _blame_arc(dialect: Dialect, lines: Lines, row: int, cause: str) -> InputError:
+    numbers = (number for number, _, others in _lists(dialect, lines) for _ in others)
+    return at_row(lines.path, numbers, row, cause)
