@@ -1,0 +1,106 @@
+"""Following a page as its reader would, with one interpreter, one shell and one folder."""
+
+import contextlib
+import os
+import re
+import shlex
+import signal
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+from tests.docs.pages import ROOT, blocks, read
+
+_PLAIN_COMMAND = re.compile(r"madlinq [^;&|<>$\\]*")
+
+
+def follow(page, folder):
+    """Give what the page prints. A process of its own has no client left over from a test."""
+    program = f"from tests.docs.reader import _follow; _follow({str(page)!r})"
+    return run([sys.executable, "-u", "-c", program], folder)
+
+
+def run(command, folder, programs=(), env=()):
+    """Give a command's output, and end whatever it left in the background.
+
+    ``programs`` are shell scripts to put on its path, by name.
+    """
+    python = shlex.quote(sys.executable)
+    ours = {"python": f'exec {python} "$@"', "madlinq": f'exec {python} -m madlinq "$@"'}
+    (path := folder / ".bin").mkdir()
+    for name, script in (ours | dict(programs)).items():
+        (path / name).write_text(f"#!/bin/sh\n{script}\n")
+        (path / name).chmod(0o700)
+    paths = {"PATH": f"{path}{os.pathsep}{os.environ['PATH']}", "PYTHONPATH": str(ROOT)}
+    with open(folder / ".output", "w+", encoding="utf-8") as output:
+        process = subprocess.Popen(
+            command,
+            cwd=folder,
+            env=os.environ | paths | dict(env),
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            start_new_session=True,
+        )
+        try:
+            status = process.wait()
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+        output.seek(0)
+        printed = output.read()
+    assert status == 0, printed
+    return printed
+
+
+def free_port():
+    """To stand for 7400, where the developer may have a cluster."""
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+def _follow(page):
+    shell = _Shell()
+    for block in blocks(read(page).replace(":7400", f":{free_port()}")):
+        if block.tag.startswith("file="):
+            Path(block.tag.removeprefix("file=")).write_text(block.text, "utf-8")
+        elif (block.language, block.tag) == ("python", ""):
+            code = compile("\n" * (block.line - 1) + block.text, page, "exec")
+            exec(code, vars(sys.modules["__main__"]))
+        elif (block.language, block.tag) == ("sh", "") and not shell.run(block.text):
+            sys.exit(f"the commands at line {block.line} of {page} failed")
+
+
+class _Shell:
+    def __init__(self):
+        self._bash = None
+
+    def run(self, text):
+        lines = text.splitlines()
+        if any(map(_PLAIN_COMMAND.fullmatch, lines)):
+            return all(map(self._run_line, lines))
+        return self._in_bash(text)
+
+    def _run_line(self, line):
+        if _PLAIN_COMMAND.fullmatch(line):
+            # Importing SciPy for each would cost more than all that they do.
+            return _madlinq(shlex.split(line, comments=True)[1:])
+        return self._in_bash(f"{line}\n")
+
+    def _in_bash(self, text):
+        if self._bash is None:
+            pipe = subprocess.PIPE
+            self._bash = subprocess.Popen(["bash", "-e"], stdin=pipe, stdout=pipe, text=True)
+        print(f"{{\n{text}}} < /dev/null >&2\necho done", file=self._bash.stdin, flush=True)
+        return self._bash.stdout.readline() == "done\n"
+
+
+def _madlinq(words):
+    from madlinq.cli.app import app
+
+    try:
+        app(words, prog_name="madlinq")
+    except SystemExit as end:
+        return not end.code

@@ -1,0 +1,39 @@
+"""Whatever the manual points at exists."""
+
+import re
+
+import pytest
+
+from tests.docs.pages import PAGES, ROOT, name_of, prose, read, sections, spans
+
+FOLDERS = {path.name for home in (ROOT, ROOT / "madlinq") for path in home.glob("*/")}
+
+
+def links(page):
+    targets = re.findall(r"\]\(([^)\s]+)\)", re.sub(r"`[^`]+`", "code", prose(read(page))))
+    for target in targets:
+        if "://" not in target:
+            path, _, anchor = target.partition("#")
+            yield (page.parent / path).resolve() if path else page, anchor
+
+
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
+def test_links_lead_somewhere(page):
+    for path, anchor in links(page):
+        assert path.exists()
+        assert not anchor or anchor in sections(read(path)), f"{path.name}#{anchor}"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
+def test_the_modules_named_exist(page):
+    paths = [span for span in spans(read(page)) if re.fullmatch(r"\w+/[\w./]*", span)]
+    ours = [path for path in paths if path.endswith(".py") or path.split("/")[0] in FOLDERS]
+    assert not [p for p in ours if not ((ROOT / p).exists() or (ROOT / "madlinq" / p).exists())]
+
+
+def test_the_readme_lists_every_page():
+    assert set(PAGES[1:]) <= {path for path, _ in links(PAGES[0])}
+
+
+def test_every_picture_is_shown():
+    assert set(ROOT.glob("docs/img/*")) <= {path for page in PAGES for path, _ in links(page)}
