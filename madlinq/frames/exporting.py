@@ -13,8 +13,9 @@ from madlinq.frames import columns
 from madlinq.frames.columns import Names
 from madlinq.frames.extra import needed_by
 from madlinq.frames.lending import Loan
+from madlinq.matrix.arrays import axes_for
 from madlinq.matrix.labels import Labels
-from madlinq.matrix.matrix import Matrix, axes_for
+from madlinq.matrix.matrix import Matrix
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Block, Dense
 from madlinq.ops.stages import retiling

@@ -18,7 +18,8 @@ from madlinq.io import entries, files, pieces
 from madlinq.io.layouts import Labelled, Tiling
 from madlinq.io.pieces import BadRow, Piece
 from madlinq.io.triples import assemble
-from madlinq.matrix.matrix import Matrix, labelled, wrap
+from madlinq.matrix.constructors import from_array
+from madlinq.matrix.matrix import Matrix, labelled
 from madlinq.matrix.reading import as_labelled, tiling_for
 from madlinq.ops import generators
 from madlinq.ops.blocks import Dense
@@ -163,7 +164,9 @@ def _dense(table: Any, row: Hashable, tiling: Tiling) -> Labelled:
     if not _is_dask(table):
         (slab,) = pieces.looked([Piece(lambda: table, partial(_blame, 0))], convert)
         tiling.layout(_FRAME, slab.numbers.shape, slab.numbers.dtype)
-        A = labelled(wrap(slab.numbers, tiling.tile, tiling.block), slab.labels, every[places])
+        A = labelled(
+            from_array(slab.numbers, tiling.tile, tiling.block), slab.labels, every[places]
+        )
         return Labelled(A._expr, 2, A.row_labels, A.col_labels)
     from madlinq.frames.partitions import computed
 

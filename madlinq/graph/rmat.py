@@ -19,7 +19,7 @@ import numpy as np
 from madlinq import client
 from madlinq.graph.hashing import hashed, key_of
 from madlinq.matrix import Matrix
-from madlinq.matrix.matrix import axes_for
+from madlinq.matrix.arrays import axes_for
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Block, Dense
 from madlinq.ops.checking.claims import RECOMPUTE

@@ -15,8 +15,9 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from madlinq import client
+from madlinq.matrix.arrays import axes_for, uploaded
 from madlinq.matrix.binding import bound
-from madlinq.matrix.matrix import Matrix, axes_for, wrap
+from madlinq.matrix.matrix import Matrix
 from madlinq.ops import generators
 from madlinq.ops.dtypes import numeric, storable_sparse
 from madlinq.ops.stages.sources import generate
@@ -35,7 +36,7 @@ def from_array(x: Any, tile: Size = None, block: Size = None) -> Matrix:
     """
     if isinstance(x, Matrix):
         return x if tile is None and block is None else x.retile(tile, block)
-    return wrap(x, tile, block)
+    return Matrix(*uploaded(x, tile, block))
 
 
 def from_function(

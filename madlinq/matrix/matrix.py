@@ -5,8 +5,7 @@ from __future__ import annotations
 import math
 import operator
 import os
-import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from madlinq import client, io
-from madlinq.matrix import indexing, labels, reducing, selecting
+from madlinq.matrix import arrays, combining, indexing, labels, reducing, selecting
 from madlinq.matrix.labels import Labels
 from madlinq.matrix.reducing import Axes
 from madlinq.ops import blocks
@@ -23,22 +22,13 @@ from madlinq.ops.formula import SCALARS
 from madlinq.ops.operators import Operators
 from madlinq.ops.stages import retiling
 from madlinq.ops.stages.elementwise import elementwise
-from madlinq.ops.stages.matmul import matmul
-from madlinq.ops.stages.sources import by_rows, upload
 from madlinq.plan.balance import sparse_axes
-from madlinq.plan.defaults import Size, as_plane, as_shape, choose_axes
-from madlinq.plan.recipe import MAX_VERTICES
+from madlinq.plan.defaults import Size
 from madlinq.plan.stage import Expr
-from madlinq.plan.symbols import Grid, Symbol
-from madlinq.plan.tiling import CONJUGATED, TRANSPOSED, Axis
+from madlinq.plan.tiling import CONJUGATED, TRANSPOSED
 
 if TYPE_CHECKING:
     from madlinq.dashboard.explain import Explanation
-
-_COPIED_BYTES = 16 << 20
-_SPARSE_OPERATORS = {
-    f"__{name}__" for name in ("mul", "matmul", "truediv", "eq", "ne", "lt", "le", "gt", "ge")
-}
 
 
 class Matrix(Operators):
@@ -171,7 +161,7 @@ class Matrix(Operators):
             rows, cols = sparse_axes(layout.shape, layout.entries, tile, block, limit_bytes)
             axes = replace(rows, skew=layout.rows.skew), replace(cols, skew=layout.cols.skew)
         else:
-            axes = axes_for(self.shape, self.dtype, tile, block)
+            axes = arrays.axes_for(self.shape, self.dtype, tile, block)
         return self._with(retiling.retile(self._expr, *axes))
 
     def diagonal(self, offset: int = 0) -> Matrix:
@@ -291,7 +281,7 @@ class Matrix(Operators):
         return to_dask(self, options)
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
-        if _asked_by_sparse_operator():
+        if arrays.asked_by_sparse_operator():
             return np.empty((), object)
         if copy is False:
             raise ValueError("a Matrix must be computed, so it cannot be an array without a copy")
@@ -328,7 +318,7 @@ class Matrix(Operators):
         return self._apply(np.divmod, other, self)
 
     def __rmul__(self, other: Any) -> Any:
-        if self._ndim and _is_legacy_matrix(other):
+        if self._ndim and arrays.is_legacy_matrix(other):
             raise TypeError(
                 f"* is a matrix product for a {type(other).__name__}, but element-wise for a "
                 "Matrix; write x @ A for the product, or madlinq.from_array(x) * A"
@@ -346,19 +336,15 @@ class Matrix(Operators):
         return self._apply(ufunc, *inputs)
 
     def _apply(self, ufunc: np.ufunc, *operands: Any) -> Any:
-        if not all(map(_is_operand, operands)):
+        if not all(isinstance(x, Matrix) or arrays.is_operand(x) for x in operands):
             return NotImplemented
         if ufunc is np.matmul:
-            return _multiply(*map(as_matrix, operands))
+            return Matrix(*combining.product(*map(as_matrix, operands)))
         if ufunc.signature is not None:
             return NotImplemented
         values = [x[()] if isinstance(x, np.ndarray) and not x.ndim else x for x in operands]
         values = [x if isinstance(x, SCALARS) else as_matrix(x) for x in values]
-        exprs, ids = for_broadcasting([x for x in values if isinstance(x, Matrix)])
-        arguments: list[Any] = [exprs.pop(0) if isinstance(x, Matrix) else x for x in values]
-        functions = [ufunc] if ufunc.nout == 1 else [(ufunc, k) for k in range(ufunc.nout)]
-        limit = client.block_limit_bytes()
-        results = tuple(Matrix(elementwise(f, arguments, limit), len(ids), ids) for f in functions)
+        results = tuple(Matrix(*parts) for parts in combining.by_entries(ufunc, values))
         return results if ufunc.nout > 1 else results[0]
 
 
@@ -374,99 +360,11 @@ def compute(*matrices: Any, **options: Any) -> tuple[Any, ...]:
     return tuple(client.current_client().compute(tuple(map(as_matrix, matrices)), **options))
 
 
-def axes_for(
-    shape: tuple[int, ...], dtype: np.dtype[Any], tile: Size, block: Size
-) -> tuple[Axis, Axis]:
-    axes = choose_axes(as_plane(shape), dtype, tile, block, client.block_limit_bytes())
-    if max(axis.count for axis in axes) > MAX_VERTICES:  # Beside a length of 0 they make no tile.
-        raise ValueError(f"shape {shape} has over {MAX_VERTICES:,} tiles on one side")
-    return axes
-
-
-def wrap(x: Any, tile: Size = None, block: Size = None) -> Matrix:
-    """A Matrix that will read ``x`` when it is computed."""
-    if isinstance(x, Grid | Symbol):
-        raise TypeError(
-            "this function takes a Matrix, not the tiles of a program; call it outside the "
-            "program, or use madlinq.ops or a @madlinq.tile_op on single tiles"
-        )
-    if isinstance(x, np.ma.MaskedArray):
-        raise TypeError("a Matrix has no mask; pass x.filled(value)")
-    if isinstance(x, str | os.PathLike):
-        raise TypeError(f"a matrix holds numbers, not {x!r}; madlinq.read reads a file")
-    if not (blocks.is_sparse(x) and x.ndim == 2):
-        is_table = hasattr(x, "columns")
-        x = x.toarray() if blocks.is_sparse(x) else np.asarray(x)
-        if is_table and x.dtype == object:
-            raise TypeError("the table's columns make no array of numbers; use madlinq.from_frame")
-    dtype, ndim, shape = numeric(x.dtype), x.ndim, as_plane(as_shape(x.shape))
-    if blocks.is_sparse(x):
-        x = by_rows(x)
-        limit_bytes, sample = client.block_limit_bytes(), blocks.sample(x)
-        axes = sparse_axes(shape, x.nnz, tile, block, limit_bytes, sample=sample)
-    else:
-        axes = axes_for(x.shape, dtype, tile, block)
-    return Matrix(upload(x if ndim == 2 else x.reshape(shape), *axes), ndim)
-
-
 def as_matrix(x: Any) -> Matrix:
     """An operand as a Matrix. A small array is copied, in case its owner writes to it again."""
-    if isinstance(x, Matrix):
-        return x
-    is_array = isinstance(x, np.ndarray) or blocks.is_sparse(x)
-    # The size of a sparse array is the number of entries that it stores.
-    if is_array and x.size * x.dtype.itemsize <= _COPIED_BYTES:
-        x = x.copy()
-    return wrap(x)
-
-
-def for_broadcasting(matrices: Sequence[Matrix]) -> tuple[list[Expr], tuple[Labels, ...]]:
-    """The operands' expressions, with vectors turned into rows if they meet a matrix, and the
-    labels of each axis of the result."""
-    try:
-        shape = np.broadcast_shapes(*(x.shape for x in matrices))
-    except ValueError:
-        shapes = " and ".join(str(x.shape) for x in matrices)
-        raise ValueError(f"shapes {shapes} cannot be broadcast together") from None
-    exprs = [x._expr.viewed(TRANSPOSED if 0 < x.ndim < len(shape) else 0) for x in matrices]
-    return exprs, labels.broadcast([x._labels for x in matrices], shape)
+    return x if isinstance(x, Matrix) else Matrix(*arrays.uploaded(arrays.detached(x)))
 
 
 def labelled(A: Matrix, rows: Labels, cols: Labels = None) -> Matrix:
     """``A.with_labels``, for a result that may have fewer axes than there are labels."""
     return A.with_labels(*(rows, cols)[: A.ndim]) if A.ndim else A
-
-
-def _multiply(A: Matrix, B: Matrix) -> Matrix:
-    if not (A.ndim and B.ndim) or A.shape[-1] != B.shape[0]:
-        raise ValueError(f"shapes {A.shape} and {B.shape} cannot be multiplied as matrices")
-    labels.common(A._labels[-1], B._labels[0])
-    turn = TRANSPOSED if A.ndim == 1 else 0
-    product = matmul(A._expr.viewed(turn), B._expr, client.block_limit_bytes())
-    return Matrix(product.viewed(turn), A.ndim + B.ndim - 2, A._labels[:-1] + B._labels[1:])
-
-
-def _is_operand(x: Any) -> bool:
-    return isinstance(x, (Matrix, np.ndarray, list, tuple, *SCALARS)) or blocks.is_sparse(x)
-
-
-def _is_legacy_matrix(x: Any) -> bool:
-    if not blocks.is_sparse(x):
-        return isinstance(x, np.matrix)
-    from scipy.sparse import spmatrix
-
-    return isinstance(x, spmatrix)
-
-
-def _asked_by_sparse_operator() -> bool:
-    """Whether ``__array__`` is being called for the right operand of a SciPy sparse operator.
-
-    Those ignore ``__array_ufunc__``. They defer to their operand only if it turns into an object
-    array of no dimensions; else ``S @ A`` would compute ``A`` here and now.
-    """
-    caller = sys._getframe(1).f_back
-    while caller is not None and caller.f_globals.get("__name__", "").startswith("scipy.sparse._"):
-        if caller.f_code.co_name in _SPARSE_OPERATORS:
-            return True
-        caller = caller.f_back
-    return False

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.typing import DTypeLike
 
+from madlinq.matrix.arrays import uploaded
 from madlinq.ops import reductions
 from madlinq.ops.dtypes import numeric
 from madlinq.plan.stage import Expr
@@ -37,21 +38,19 @@ def along(
     eager: Callable[..., Any],
 ) -> Matrix:
     """Reduce ``A`` by ``stage``. If it is empty, NumPy's ``eager`` has the answer or the error."""
-    from madlinq.matrix.matrix import Matrix, as_matrix
-
     axes = axes_of(A, axis)
     if not A.size:
-        return as_matrix(eager(np.empty(A.shape, A.dtype), axis=axis, keepdims=keepdims))
+        return type(A)(*uploaded(eager(np.empty(A.shape, A.dtype), axis=axis, keepdims=keepdims)))
     if A.ndim and not axes:
         raise ValueError("axis=() reduces nothing")
     plane_axis = None if len(axes) == A.ndim else axes[0]
     expr = stage(A._expr, plane_axis)
     if keepdims:
-        return Matrix(
+        return type(A)(
             expr, A.ndim, tuple(None if k in axes else x for k, x in enumerate(A._labels))
         )
     left = tuple(x for k, x in enumerate(A._labels) if k not in axes)
-    return Matrix(expr.viewed(TRANSPOSED if plane_axis == 0 else 0), len(left), left)
+    return type(A)(expr.viewed(TRANSPOSED if plane_axis == 0 else 0), len(left), left)
 
 
 def reduce(

@@ -1,0 +1,94 @@
+"""NumPy's and SciPy's arrays as operands: tiling them, and living with their operators."""
+
+from __future__ import annotations
+
+import os
+import sys
+from typing import Any
+
+import numpy as np
+
+from madlinq import client
+from madlinq.ops import blocks
+from madlinq.ops.dtypes import numeric
+from madlinq.ops.formula import SCALARS
+from madlinq.ops.stages.sources import by_rows, upload
+from madlinq.plan.balance import sparse_axes
+from madlinq.plan.defaults import Size, as_plane, as_shape, choose_axes
+from madlinq.plan.recipe import MAX_VERTICES
+from madlinq.plan.stage import Expr
+from madlinq.plan.symbols import Grid, Symbol
+from madlinq.plan.tiling import Axis
+
+_COPIED_BYTES = 16 << 20
+_SPARSE_OPERATORS = {
+    f"__{name}__" for name in ("mul", "matmul", "truediv", "eq", "ne", "lt", "le", "gt", "ge")
+}
+
+
+def axes_for(
+    shape: tuple[int, ...], dtype: np.dtype[Any], tile: Size, block: Size
+) -> tuple[Axis, Axis]:
+    axes = choose_axes(as_plane(shape), dtype, tile, block, client.block_limit_bytes())
+    if max(axis.count for axis in axes) > MAX_VERTICES:  # Beside a length of 0 they make no tile.
+        raise ValueError(f"shape {shape} has over {MAX_VERTICES:,} tiles on one side")
+    return axes
+
+
+def uploaded(x: Any, tile: Size = None, block: Size = None) -> tuple[Expr, int]:
+    """An expression that will read ``x`` when it is computed, and its number of dimensions."""
+    if isinstance(x, Grid | Symbol):
+        raise TypeError(
+            "this function takes a Matrix, not the tiles of a program; call it outside the "
+            "program, or use madlinq.ops or a @madlinq.tile_op on single tiles"
+        )
+    if isinstance(x, np.ma.MaskedArray):
+        raise TypeError("a Matrix has no mask; pass x.filled(value)")
+    if isinstance(x, str | os.PathLike):
+        raise TypeError(f"a matrix holds numbers, not {x!r}; madlinq.read reads a file")
+    if not (blocks.is_sparse(x) and x.ndim == 2):
+        is_table = hasattr(x, "columns")
+        x = x.toarray() if blocks.is_sparse(x) else np.asarray(x)
+        if is_table and x.dtype == object:
+            raise TypeError("the table's columns make no array of numbers; use madlinq.from_frame")
+    dtype, ndim, shape = numeric(x.dtype), x.ndim, as_plane(as_shape(x.shape))
+    if blocks.is_sparse(x):
+        x = by_rows(x)
+        limit_bytes, sample = client.block_limit_bytes(), blocks.sample(x)
+        axes = sparse_axes(shape, x.nnz, tile, block, limit_bytes, sample=sample)
+    else:
+        axes = axes_for(x.shape, dtype, tile, block)
+    return upload(x if ndim == 2 else x.reshape(shape), *axes), ndim
+
+
+def detached(x: Any) -> Any:
+    """A copy of a small array, in case its owner writes to it again; anything else as it is."""
+    is_array = isinstance(x, np.ndarray) or blocks.is_sparse(x)
+    # The size of a sparse array is the number of entries that it stores.
+    return x.copy() if is_array and x.size * x.dtype.itemsize <= _COPIED_BYTES else x
+
+
+def is_operand(x: Any) -> bool:
+    return isinstance(x, (np.ndarray, list, tuple, *SCALARS)) or blocks.is_sparse(x)
+
+
+def is_legacy_matrix(x: Any) -> bool:
+    if not blocks.is_sparse(x):
+        return isinstance(x, np.matrix)
+    from scipy.sparse import spmatrix
+
+    return isinstance(x, spmatrix)
+
+
+def asked_by_sparse_operator() -> bool:
+    """Whether ``__array__`` is being called for the right operand of a SciPy sparse operator.
+
+    Those ignore ``__array_ufunc__``. They defer to their operand only if it turns into an object
+    array of no dimensions; else ``S @ A`` would compute ``A`` here and now.
+    """
+    caller = sys._getframe(1).f_back
+    while caller is not None and caller.f_globals.get("__name__", "").startswith("scipy.sparse._"):
+        if caller.f_code.co_name in _SPARSE_OPERATORS:
+            return True
+        caller = caller.f_back
+    return False

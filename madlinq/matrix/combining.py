@@ -1,0 +1,53 @@
+"""NumPy's rules for several operands: broadcasting, ufuncs and ``@``."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from madlinq import client
+from madlinq.matrix import labels
+from madlinq.matrix.labels import Labels
+from madlinq.ops.formula import SCALARS
+from madlinq.ops.stages.elementwise import elementwise
+from madlinq.ops.stages.matmul import matmul
+from madlinq.plan.stage import Expr
+from madlinq.plan.tiling import TRANSPOSED
+
+if TYPE_CHECKING:
+    from madlinq.matrix.matrix import Matrix
+
+Parts = tuple[Expr, int, tuple[Labels, ...]]
+"""What a Matrix is made of: its expression, its number of dimensions, and its labels."""
+
+
+def for_broadcasting(matrices: Sequence[Matrix]) -> tuple[list[Expr], tuple[Labels, ...]]:
+    """The operands' expressions, with vectors turned into rows if they meet a matrix, and the
+    labels of each axis of the result."""
+    try:
+        shape = np.broadcast_shapes(*(x.shape for x in matrices))
+    except ValueError:
+        shapes = " and ".join(str(x.shape) for x in matrices)
+        raise ValueError(f"shapes {shapes} cannot be broadcast together") from None
+    exprs = [x._expr.viewed(TRANSPOSED if 0 < x.ndim < len(shape) else 0) for x in matrices]
+    return exprs, labels.broadcast([x._labels for x in matrices], shape)
+
+
+def by_entries(ufunc: np.ufunc, operands: Sequence[Any]) -> list[Parts]:
+    """Each result of a ufunc of matrices and scalars."""
+    exprs, ids = for_broadcasting([x for x in operands if not isinstance(x, SCALARS)])
+    arguments: list[Any] = [x if isinstance(x, SCALARS) else exprs.pop(0) for x in operands]
+    functions = [ufunc] if ufunc.nout == 1 else [(ufunc, k) for k in range(ufunc.nout)]
+    limit_bytes = client.block_limit_bytes()
+    return [(elementwise(f, arguments, limit_bytes), len(ids), ids) for f in functions]
+
+
+def product(A: Matrix, B: Matrix) -> Parts:
+    if not (A.ndim and B.ndim) or A.shape[-1] != B.shape[0]:
+        raise ValueError(f"shapes {A.shape} and {B.shape} cannot be multiplied as matrices")
+    labels.common(A._labels[-1], B._labels[0])
+    turn = TRANSPOSED if A.ndim == 1 else 0
+    expr = matmul(A._expr.viewed(turn), B._expr, client.block_limit_bytes())
+    return expr.viewed(turn), A.ndim + B.ndim - 2, A._labels[:-1] + B._labels[1:]
