@@ -5,8 +5,9 @@ Names load on first use, so a supervisor process or ``--help`` never pays for im
 
 from __future__ import annotations
 
-import importlib
 from typing import TYPE_CHECKING
+
+from madlinq import lazy as _lazy
 
 if TYPE_CHECKING:
     from madlinq import frames, graph, learn, linalg, ops, sim
@@ -72,8 +73,9 @@ __all__ = [
     "zeros",
 ]
 
-_PACKAGES = ("frames", "graph", "learn", "linalg", "ops", "sim")
 _HOMES = {
+    **dict.fromkeys(__all__, "matrix"),
+    **{name: name for name in ("frames", "graph", "learn", "linalg", "ops", "sim")},
     **dict.fromkeys(("AsyncClient", "Client", "Job"), "client"),
     **dict.fromkeys(("FaultDetected", "InputError", "JobFailed", "NotConverged"), "errors"),
     **dict.fromkeys(("from_dask", "from_frame"), "frames.importing"),
@@ -81,27 +83,8 @@ _HOMES = {
     "Node": "node",
     "TLS": "net.tls",
     "Scheduler": "scheduler",
+    "__version__": "_version",
 }
-"""Where each name is defined, if not in ``matrix``."""
-
-
-def _load(name: str) -> object:
-    if name not in __all__:
-        raise AttributeError(f"module 'madlinq' has no attribute {name!r}")
-    value: object
-    if name == "__version__":
-        value = importlib.import_module("importlib.metadata").version("madlinq")
-    elif name in _PACKAGES:
-        value = importlib.import_module(f"madlinq.{name}")
-    else:
-        value = getattr(importlib.import_module(f"madlinq.{_HOMES.get(name, 'matrix')}"), name)
-    globals()[name] = value
-    return value
-
 
 if not TYPE_CHECKING:  # Type checkers would take it as leave for any name at all.
-    __getattr__ = _load
-
-
-def __dir__() -> list[str]:
-    return sorted({*globals(), *__all__})
+    __getattr__, __dir__ = _lazy.exports(__name__, _HOMES)

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from madlinq.client import defaults
 from madlinq.client.job import Job, Lazy
 from madlinq.client.session import Session
 from madlinq.net.messages import NodeInfo
-from madlinq.net.tls import TLS
+
+if TYPE_CHECKING:
+    from madlinq.net.tls import TLS
 
 
 class AsyncClient:

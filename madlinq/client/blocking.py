@@ -7,7 +7,7 @@ import atexit
 import os
 import threading
 from collections.abc import Coroutine, Sequence
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import uvloop
 
@@ -15,7 +15,9 @@ from madlinq.client import defaults
 from madlinq.client.job import Job, Lazy
 from madlinq.client.session import Session
 from madlinq.net.messages import NodeInfo
-from madlinq.net.tls import TLS
+
+if TYPE_CHECKING:
+    from madlinq.net.tls import TLS
 
 _entered: defaults.Entered[Client] = defaults.Entered("clients")
 

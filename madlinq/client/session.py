@@ -5,29 +5,27 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import os
-import secrets
 import threading
 import warnings
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError, Future
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
-from madlinq.client.clusters import Embedded, Local, NodeSize
 from madlinq.client.core import ClientCore, JobEnded, JobState, NodesChanged, Unreached
+from madlinq.client.embedded import Embedded
 from madlinq.client.job import Job, Lazy, make_job
 from madlinq.client.records import JobReport
 from madlinq.errors import JobFailed
 from madlinq.net.actor import Actor
-from madlinq.net.auth import resolve_token
 from madlinq.net.messages import Leave, NodeInfo
-from madlinq.net.tcp import TcpTransport, split_address
-from madlinq.net.tls import TLS, resolve_tls
 from madlinq.net.transport import Transport
 from madlinq.node import resources
 from madlinq.plan.identity import fresh_token
 
 if TYPE_CHECKING:
+    from madlinq.client.local import Local
     from madlinq.dashboard.server import Dashboard
+    from madlinq.net.tls import TLS
 
 _CONNECT_S = 5.0
 _JOIN_S = 120.0
@@ -76,23 +74,18 @@ class Session:
         self._transport: Transport
         self._wanted_nodes = 0 if nodes is None else resources.count("nodes", nodes, 0)
         if self.address:
-            split_address(self.address)
-            self._token = resolve_token(token)
-            self._transport = TcpTransport(self._token, resolve_tls(tls))
+            self._token, self._transport = _way_to(self.address, token, tls)
         else:
             sharing = max(1, self._wanted_nodes)
             threads = resources.threads_for(threads, sharing)
-            size = NodeSize(threads, resources.memory_for(memory, sharing), spill_dir)
+            size = resources.NodeSize(threads, resources.memory_for(memory, sharing), spill_dir)
             if nodes is None:
                 self._cluster = Embedded(size)
-                self._transport = self._cluster.transport
             else:
-                token = resolve_token(token) if token is not None else _default_token()
-                secure = resolve_tls(tls)
-                if tls is None and secure is not None and not secure.cert:
-                    secure = None  # An authority alone is there for reaching other clusters.
-                self._cluster = Local(size, token, secure, listen)
-                self._transport = TcpTransport(token, secure)
+                from madlinq.client.local import Local
+
+                self._cluster = Local(size, token, tls, listen)
+            self._transport = self._cluster.transport
         self._running: tuple[ClientCore, Actor] | None = None
         self._jobs: dict[JobState, tuple[Future[Any], Callable[[tuple[Any, ...]], Any]]] = {}
         self._lock = threading.Lock()
@@ -139,10 +132,10 @@ class Session:
             for each in [actor, *(cluster.actors if cluster else ())]:
                 each.stopped.add_done_callback(self._halted)
             await self._connect()
-            if isinstance(cluster, Local):
-                await self.scale(self._wanted_nodes)
-            elif cluster is not None:
+            if isinstance(cluster, Embedded):
                 await self._until(lambda: bool(self.nodes), _JOIN_S)
+            elif cluster is not None:
+                await self.scale(self._wanted_nodes)
         except BaseException:
             await self.close()
             raise
@@ -188,7 +181,7 @@ class Session:
         """Start local nodes, or send some away, and wait until there are this many."""
         core, actor = self._open()
         nodes = resources.count("the number of nodes", nodes, 0)
-        local = self._cluster if isinstance(self._cluster, Local) else None
+        local = None if isinstance(self._cluster, Embedded) else self._cluster
         if local is not None:
             # One that is not in the cluster is starting again, on its way out, or hung.
             await self._until(lambda: set(local.living()) <= set(self._names()), _RETURN_S)
@@ -282,16 +275,21 @@ class Session:
             self._jobs.popitem()[1][0].set_exception(error)
 
 
+def _way_to(
+    address: str, token: str | None, tls: TLS | Literal[False] | None
+) -> tuple[str, Transport]:
+    """The token and transport for a running cluster. An embedded client never loads these."""
+    from madlinq.net.auth import resolve_token
+    from madlinq.net.tcp import TcpTransport, split_address
+    from madlinq.net.tls import resolve_tls
+
+    split_address(address)
+    token = resolve_token(token)
+    return token, TcpTransport(token, resolve_tls(tls))
+
+
 def _count_from(variable: str) -> int | None:
     text = os.environ.get(variable, "").strip()
     if text and not text.isdecimal():
         raise ValueError(f"{variable} must be a whole number, not {text!r}")
     return int(text) if text else None
-
-
-def _default_token() -> str:
-    """The user's token, so that their other processes can join; without a home, a made-up one."""
-    try:
-        return resolve_token(None)
-    except OSError:
-        return secrets.token_hex(32)

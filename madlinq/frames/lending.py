@@ -19,7 +19,7 @@ import numpy as np
 import xxhash
 
 from madlinq.client import Client, current_client
-from madlinq.client.clusters import Embedded
+from madlinq.client.embedded import Embedded
 from madlinq.errors import InputError
 from madlinq.matrix import Matrix
 from madlinq.net.tls import TLS

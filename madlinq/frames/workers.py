@@ -21,13 +21,14 @@ from distributed.comm.addressing import get_address_host
 from distributed.utils import get_ip, get_ipv6
 
 from madlinq.client.blocking import Client
-from madlinq.client.clusters import NodeSize, end_node, start_node
+from madlinq.client.local import end_node, start_node
 from madlinq.client.session import Session
 from madlinq.frames import lending
 from madlinq.net.tcp import join_address
 from madlinq.net.tls import TLS, environment, resolve_tls
 from madlinq.node import resources
 from madlinq.node.naming import fresh_name
+from madlinq.node.resources import NodeSize
 
 _MEMORY_SHARE = 0.3
 """Of a worker's limit. Dask starts to spill at 0.6 of it, and both may be in one container."""

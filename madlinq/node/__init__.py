@@ -1,17 +1,12 @@
 """A node: its daemon, store and engine, and the process that supervises them."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from madlinq.node.service import Node
+from madlinq import lazy
 
 __all__ = ["Node"]
 
-
-def __getattr__(name: str) -> Any:
-    # The supervisor lives in this package too, and must not pay for SciPy.
-    if name == "Node":
-        from madlinq.node.service import Node
-
-        return Node
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+if TYPE_CHECKING:
+    from madlinq.node.service import Node
+else:  # The supervisor lives in this package too, and must not pay for SciPy.
+    __getattr__, __dir__ = lazy.exports(__name__, {"Node": "service"})

@@ -5,11 +5,18 @@ import operator
 import os
 import re
 from pathlib import Path
+from typing import NamedTuple
 
 _SAFE_SHARE = 0.6
 """The rest is for the user's own arrays, the interpreter, kernels' scratch and the page cache."""
 
 _SIZE = re.compile(r"\s*(\d+\.?\d*|\.\d+)\s*(?:([kmgt])(i?))?b?\s*", re.IGNORECASE)
+
+
+class NodeSize(NamedTuple):
+    threads: int
+    memory: int
+    spill_dir: str | os.PathLike[str] | None
 
 
 def parse_bytes(size: int | float | str) -> int:

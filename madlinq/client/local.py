@@ -1,79 +1,47 @@
-"""The clusters that a client can bring along: one in its own process, or one of local processes."""
+"""A cluster of node processes on this machine, which a client starts and stops."""
 
 from __future__ import annotations
 
 import asyncio
 import contextlib
 import os
+import secrets
 import signal
 import subprocess
 import sys
 import time
-from dataclasses import dataclass
+from typing import Literal
 
-from madlinq.net.actor import Actor
-from madlinq.net.memory import MemoryTransport
-from madlinq.net.messages import NodeInfo
-from madlinq.net.tls import TLS, environment
-from madlinq.node import steps
-from madlinq.node.daemon import NodeCore
-from madlinq.node.disk import SpillFolder, spill_parent, sweep
+from madlinq.net.auth import resolve_token
+from madlinq.net.tcp import TcpTransport
+from madlinq.net.tls import TLS, environment, resolve_tls
+from madlinq.node.disk import spill_parent, sweep
 from madlinq.node.naming import fresh_name
-from madlinq.scheduler import Scheduler
-from madlinq.scheduler.core import SchedulerCore
+from madlinq.node.resources import NodeSize
+from madlinq.scheduler.service import Scheduler
 
 _EXIT_S = 5.0
-_KERNEL_S = 2.0
 _POLL_S = 0.01
-
-
-@dataclass(frozen=True)
-class NodeSize:
-    threads: int
-    memory: int
-    spill_dir: str | os.PathLike[str] | None
-
-
-class Embedded:
-    """A scheduler and one node on the client's loop. Blocks pass between them by reference."""
-
-    def __init__(self, size: NodeSize) -> None:
-        self.transport = MemoryTransport()
-        self.address = "memory:1"
-        self._disk = SpillFolder(size.spill_dir)
-        info = NodeInfo("embedded", "", os.getpid(), size.threads, size.memory)
-        node = NodeCore(self.address, info, self._disk, embedded=True, cpu_s=time.process_time)
-        scheduler = SchedulerCore("embedded", embedded=True)
-        self.state = scheduler.state
-        self.actors = [
-            Actor(scheduler, self.transport, listen=self.address),
-            Actor(node, self.transport, listen="memory:2", threads=size.threads),
-        ]
-
-    async def start(self) -> None:
-        for actor in self.actors:
-            await actor.start()
-
-    async def close(self) -> None:
-        busy = set(steps.running)
-        for actor in reversed(self.actors):
-            await actor.close()
-        # BLAS unmaps its buffers when the process exits, under any kernel that is still running.
-        deadline_s = time.monotonic() + _KERNEL_S
-        while busy & steps.running and time.monotonic() < deadline_s:
-            await asyncio.sleep(_POLL_S)
-        self._disk.close()
 
 
 class Local:
     """A scheduler on the client's loop, and node processes that end when this one does."""
 
-    def __init__(self, size: NodeSize, token: str, tls: TLS | None, listen: str) -> None:
+    def __init__(
+        self, size: NodeSize, token: str | None, tls: TLS | Literal[False] | None, listen: str
+    ) -> None:
+        token, secure = (
+            _default_token() if token is None else resolve_token(token),
+            resolve_tls(tls),
+        )
+        if tls is None and secure is not None and not secure.cert:
+            secure = None  # An authority alone is there for reaching other clusters.
         spill_parent(size.spill_dir)
+        self.transport = TcpTransport(token, secure)
         self.processes: dict[str, subprocess.Popen[bytes]] = {}
         self._size = size
-        self._secrets = {"MADLINQ_TOKEN": token, **environment(tls)}
-        self._scheduler = Scheduler(listen, token=token, tls=tls or False, dashboard=None)
+        self._secrets = {"MADLINQ_TOKEN": token, **environment(secure)}
+        self._scheduler = Scheduler(listen, token=token, tls=secure or False, dashboard=None)
         self.state = self._scheduler._core.state
         self.actors = [self._scheduler._actor]
 
@@ -113,16 +81,16 @@ class Local:
 
 
 def start_node(
-    address: str, name: str, size: NodeSize, secrets: dict[str, str]
+    address: str, name: str, size: NodeSize, private: dict[str, str]
 ) -> subprocess.Popen[bytes]:
-    """A node process that ends when this one does. ``secrets`` go in its environment."""
+    """A node process that ends when this one does. ``private`` goes in its environment."""
     flags = {"join": address, "name": name, "threads": size.threads, "memory": size.memory}
     flags["spill-dir"] = str(spill_parent(size.spill_dir))
     command = [sys.executable, "-m", "madlinq.node", "--quiet", "--with-parent"]
     # The nodes must find the modules that the user's functions come from.
     path = os.pathsep.join(os.path.abspath(folder) for folder in sys.path)
     # The addresses in the environment are those of another cluster.
-    own = {**secrets, "MADLINQ_ADVERTISE": "", "MADLINQ_NODE_LISTEN": ""}
+    own = {**private, "MADLINQ_ADVERTISE": "", "MADLINQ_NODE_LISTEN": ""}
     return subprocess.Popen(
         command + [f"--{flag}={value}" for flag, value in flags.items()],
         stdin=subprocess.PIPE,
@@ -138,3 +106,11 @@ def end_node(process: subprocess.Popen[bytes]) -> None:
     if process.stdin is not None:
         process.stdin.close()
     process.wait()
+
+
+def _default_token() -> str:
+    """The user's token, so that their other processes can join; without a home, a made-up one."""
+    try:
+        return resolve_token(None)
+    except OSError:
+        return secrets.token_hex(32)

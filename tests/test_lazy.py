@@ -1,0 +1,31 @@
+"""What loading names on first use promises."""
+
+import subprocess
+import sys
+
+import pytest
+
+SMALL_SOLVE = """
+import gc, sys
+import madlinq as ml
+{before}
+state = gc.isenabled(), bool(gc.get_freeze_count())
+assert ml.linalg.solve([[2.0]], [4.0]).compute() == 2
+assert state == (gc.isenabled(), bool(gc.get_freeze_count()))
+unused = {{"madlinq.net.tcp", "madlinq.linalg.spectra", "scipy.sparse", "aiohttp"}}
+assert not unused & set(sys.modules), unused & set(sys.modules)
+"""
+
+
+@pytest.mark.parametrize("before", ["", "gc.freeze()", "gc.disable()"])
+def test_a_small_solve_loads_little_and_leaves_the_collector_as_it_was(before):
+    subprocess.run([sys.executable, "-c", SMALL_SOLVE.format(before=before)], check=True)
+
+
+def test_every_listed_name_loads_and_no_other():
+    import madlinq
+
+    for package in (madlinq, madlinq.linalg):
+        assert set(package.__all__) <= set(dir(package))
+        assert all(hasattr(package, name) for name in package.__all__)
+        assert not hasattr(package, "missing")
