@@ -17,19 +17,19 @@ from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.checking.probes import Part, Role, Unknown
 from madlinq.ops.copying import recut
 from madlinq.ops.operation import operation
+from madlinq.ops.stages.retiling import ONE
 from madlinq.ops.tile import Tile, Tiles
 from madlinq.plan.forms import Form
 from madlinq.plan.recipe import Program
 from madlinq.plan.symbols import Origin
 from madlinq.plan.tiling import Axis, Layout
 
-_PAIR = Axis.regular(2, 2, 2)
-_ONE = Axis.regular(1, 1, 1)
+_PAIR = Axis.whole(2)
 _FAN_IN = 16
 _FINDING = Form((1,), (2,), float)
 """The worst excess of some rows (NaN if inconclusive), and the row that has it."""
 
-VERDICT = Layout(_ONE, _ONE, np.dtype(bool))
+VERDICT = Layout(ONE, ONE, np.dtype(bool))
 
 
 def _probe(
@@ -106,7 +106,7 @@ def times(M: Tiles, x: Tiles, part: Part, role: Role, guard: bool) -> Tiles:
     y = M.blank(Layout(M.rows, _PAIR, x.dtype))
     for i, row in enumerate(terms):
         if row:
-            y[i] = fold(row, _add)
+            y[i] = fold(row, add_up)
     return y
 
 
@@ -130,7 +130,7 @@ def _apply(m: Block, x: Dense, part: Part, role: Role, guard: bool) -> Dense:
 
 
 @operation(name="probe", blockwise="elements", check=RECOMPUTE)
-def _add(*terms: Dense) -> Dense:
+def add_up(*terms: Dense) -> Dense:
     return np.asarray(np.add.reduce(terms, dtype=terms[0].dtype))
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from madlinq.checks.equations import VERDICT, drawn, fold, times
+from madlinq.checks.equations import VERDICT, add_up, drawn, fold, times
 from madlinq.checks.verdicts import CheckFailed, Inconclusive
 from madlinq.ops.blocks import Dense
 from madlinq.ops.checking import probes
@@ -40,7 +40,7 @@ def _inner_products(matrices: tuple[Tiles, ...], vectors: list[Tiles]) -> Tile:
         for M, x in zip(matrices, vectors, strict=True)
     ]
     images = [recut(y, images[0].rows, y.cols) for y in images]
-    return fold([_products(*(y[i] for y in images)) for i in range(images[0].grid[0])], _total)
+    return fold([_products(*(y[i] for y in images)) for i in range(images[0].grid[0])], add_up)
 
 
 @operation(
@@ -52,11 +52,6 @@ def _products(*images: Dense) -> Dense:
     """For each image, its inner product with the first, and the square of its bound."""
     wide = [image.astype(complex) for image in images]
     return np.array([[np.vdot(wide[0][:, 0], y[:, 0]), np.vdot(y[:, 1], y[:, 1])] for y in wide])
-
-
-@operation(name="probe", check=RECOMPUTE)
-def _total(*sums: Dense) -> Dense:
-    return np.asarray(np.add.reduce(sums))
 
 
 @operation(name="verdict", infer=lambda *_, **__: Form((1,), (1,), bool), check=RECOMPUTE)

@@ -10,20 +10,20 @@ from typing import Any
 
 import numpy as np
 
-from madlinq.checks.equations import VERDICT, fold
+from madlinq.checks.equations import VERDICT, add_up, fold
 from madlinq.checks.verdicts import CheckFailed
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Block, Dense
 from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.copying import as_slice, pieces
 from madlinq.ops.operation import operation
+from madlinq.ops.stages.retiling import ONE
 from madlinq.ops.tile import Tile, Tiles
 from madlinq.plan.forms import Form
 from madlinq.plan.recipe import Program
-from madlinq.plan.tiling import Axis, Layout
+from madlinq.plan.tiling import Layout
 
 _SUM = Form((1,), (1,), np.uint64)
-_ONE = Axis.regular(1, 1, 1)
 
 
 def _compare(source: Tiles, target: Tiles, rows: range, cols: range, seed: int) -> Tiles:
@@ -57,9 +57,9 @@ def _total(
                 )
             left += len(across)
         top += len(down)
-    total = A.blank(Layout(_ONE, _ONE, _SUM.dtype))
+    total = A.blank(Layout(ONE, ONE, _SUM.dtype))
     if sums:
-        total[0] = fold(sums, _add)
+        total[0] = fold(sums, add_up)
     return total
 
 
@@ -81,11 +81,6 @@ def _weigh(
         x = x.tocoo()
         return np.asarray(_words(x.data) @ (down[x.row] * across[x.col]))
     return np.asarray(down @ (_words(x) @ across))
-
-
-@operation(name="checksum", check=RECOMPUTE)
-def _add(*sums: Dense) -> Dense:
-    return np.asarray(np.add.reduce(sums))
 
 
 @operation(name="verdict", infer=lambda *_: Form((1,), (1,), bool), check=RECOMPUTE)

@@ -11,15 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from madlinq import client
+from madlinq import client, counts
 from madlinq.graph.operands import (
     arcs,
     as_tiled,
-    at_least,
     bursts,
     graph,
     longest_burst,
-    only,
     places,
     rows_of,
 )
@@ -29,6 +27,7 @@ from madlinq.ops import blocks
 from madlinq.ops.blocks import Block, Dense
 from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.operation import operation
+from madlinq.ops.sparse.storage import only
 from madlinq.ops.stages.sources import upload
 from madlinq.ops.tile import Tiles
 from madlinq.plan.balance import ENTRY_BYTES
@@ -49,7 +48,7 @@ def betweenness(
     """
     G = graph(G)
     n, scale = len(G), 1.0
-    at_least(1, samples=samples)
+    samples = None if samples is None else counts.count("samples", samples)
     chosen = None
     if sources is not None:
         if samples is not None:

@@ -13,13 +13,14 @@ from __future__ import annotations
 from collections.abc import Generator
 from typing import Any
 
-from madlinq.graph.operands import arcs, graph, only, rows_of, undirected
+from madlinq.graph.operands import arcs, graph, rows_of, undirected
 from madlinq.graph.spreading import FAR, offer, spread
 from madlinq.graph.vectors import INDEX, gather, numbered, scatter, vertices
 from madlinq.matrix import Matrix, iterative, keep, labelled, program, zeros
 from madlinq.ops.blocks import Block, Dense
 from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.operation import operation
+from madlinq.ops.sparse.storage import only
 from madlinq.ops.tile import Tiles
 
 

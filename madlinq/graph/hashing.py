@@ -6,7 +6,8 @@ import operator
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+
+from madlinq.ops.generators import GOLDEN, Words, splitmix
 
 
 def key_of(seed: int | None, *stream: int) -> int:
@@ -14,12 +15,8 @@ def key_of(seed: int | None, *stream: int) -> int:
     return int(np.random.SeedSequence(entropy, spawn_key=stream).generate_state(1, np.uint64)[0])
 
 
-def hashed(key: Any, counter: Any) -> NDArray[np.uint64]:
+def hashed(key: Any, counter: Any) -> Words:
     """Output number ``counter`` of the SplitMix64 stream that starts at ``key``."""
-    words: NDArray[np.uint64] = np.array(counter, np.uint64, ndmin=1)
-    words = words * np.uint64(0x9E3779B97F4A7C15) + np.asarray(key, np.uint64)
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        words ^= words >> np.uint64(shift)
-        words *= np.uint64(factor)
-    words ^= words >> np.uint64(31)
-    return np.asarray(words, np.uint64)
+    words: Words = np.array(counter, np.uint64, ndmin=1) * GOLDEN + np.asarray(key, np.uint64)
+    splitmix(words)
+    return words

@@ -14,9 +14,10 @@ from typing import Any
 import numpy as np
 
 from madlinq import client
+from madlinq.counts import count
 from madlinq.errors import NotConverged
 from madlinq.graph.components import components
-from madlinq.graph.operands import as_tiled, at_least, only, undirected, weighted, whole
+from madlinq.graph.operands import as_tiled, undirected, weighted
 from madlinq.graph.pruning import expand, prune
 from madlinq.graph.vectors import INDEX
 from madlinq.matrix import Matrix, iterative, keep, labelled, zeros
@@ -25,6 +26,7 @@ from madlinq.ops.blocks import Block, Dense
 from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.copying import recut
 from madlinq.ops.operation import operation
+from madlinq.ops.sparse.storage import only
 from madlinq.ops.tile import Tiles
 from madlinq.plan.balance import ENTRY_BYTES, subdivided
 from madlinq.plan.forms import Form
@@ -54,7 +56,7 @@ def mcl(
         raise ValueError(f"inflation must be above 1, not {inflation}")
     if not 0 <= threshold <= 1:
         raise ValueError(f"threshold is a chance, from 0 to 1, not {threshold}")
-    at_least(1, select=select, max_iterations=max_iterations)
+    select, max_iterations = count("select", select), count("max_iterations", max_iterations)
     if len(G) < 2:
         return labelled(zeros(len(G), INDEX), G.row_labels)
     limit_bytes = min(client.block_limit_bytes() or _PANEL_BYTES, _PANEL_BYTES)
@@ -73,7 +75,7 @@ def _mcl(
     M, rows = yield keep(_start(undirected(G), strips=strips))
     entries = yield rows[:, 1].sum()
     for _ in range(iterations):
-        panels = subdivided(whole(axis), math.ceil(entries * ENTRY_BYTES / limit_bytes))
+        panels = subdivided(Axis.whole(n), math.ceil(entries * ENTRY_BYTES / limit_bytes))
         M, rows = yield keep(
             _iterate(M, panels=panels, threshold=threshold, select=select, power=inflation)
         )
@@ -88,13 +90,13 @@ def _mcl(
 
 def _blank(rows: Axis) -> tuple[Tiles, Tiles]:
     """A walk, and for each row the gap between its extreme entries, and their number."""
-    walk = Layout(rows, whole(rows), np.dtype(float), sparse=True)
-    return Tiles.of(walk), Tiles.of(replace(walk, cols=Axis.of([(2,)]), sparse=False))
+    walk = Layout(rows, Axis.whole(rows.length), np.dtype(float), sparse=True)
+    return Tiles.of(walk), Tiles.of(replace(walk, cols=Axis.whole(2), sparse=False))
 
 
 @as_tiled
 def _start(G: Tiles, strips: Axis) -> tuple[Tiles, Tiles]:
-    G, (M, rows) = recut(G, strips, whole(strips)), _blank(strips)
+    G, (M, rows) = recut(G, strips, Axis.whole(strips.length)), _blank(strips)
     for i in range(strips.count):
         M[i], rows[i] = _inflate(_with_loops(G[i]), power=1.0)
     return M, rows

@@ -25,7 +25,6 @@ from madlinq.plan.balance import subdivided
 from madlinq.plan.recipe import Program
 from madlinq.plan.stage import Stage
 from madlinq.plan.symbols import Origin
-from madlinq.plan.tiling import Axis
 
 _VERTICES_A_ROUND = 512
 
@@ -101,13 +100,6 @@ def rows_of(g: Block) -> Dense:
     return np.repeat(np.arange(g.shape[0]), np.diff(g.indptr))
 
 
-def only(g: Block, kept: Dense) -> Block:
-    """A new block of those stored entries that are ``kept``."""
-    at = np.flatnonzero(kept)
-    starts = np.searchsorted(at, g.indptr).astype(g.indptr.dtype)
-    return blocks.csr((g.data.take(at), g.indices.take(at), starts), g.shape)
-
-
 def places(G: Matrix, vertices: Iterable[Any]) -> Dense:
     """The indices of some vertices, which are given by label if ``G`` has labels."""
     labels, found = G.row_labels, []
@@ -133,12 +125,6 @@ def places(G: Matrix, vertices: Iterable[Any]) -> Dense:
     return np.array(found, np.int64)
 
 
-def at_least(least: int, **numbers: int | None) -> None:
-    for name, number in numbers.items():
-        if number is not None and operator.index(number) < least:
-            raise ValueError(f"{name} must be at least {least}, not {number}")
-
-
 def longest_burst(G: Matrix) -> int:
     """How many sweeps over the tiles of ``G`` one round should have at most."""
     return min(64, max(2, _VERTICES_A_ROUND // G._expr.layout.tiles))
@@ -150,10 +136,6 @@ def bursts(G: Matrix) -> Iterator[int]:
     while True:
         yield count
         count = min(2 * count, most)
-
-
-def whole(axis: Axis) -> Axis:
-    return Axis.regular(axis.length, axis.length, axis.length)
 
 
 def as_tiled(function: Callable[..., Any]) -> Callable[..., tuple[Matrix, ...]]:

@@ -15,8 +15,9 @@ from typing import Any
 
 import numpy as np
 
+from madlinq import counts
 from madlinq.errors import NotConverged
-from madlinq.graph.operands import at_least, places, require_weights, weighted
+from madlinq.graph.operands import places, require_weights, weighted
 from madlinq.matrix import Matrix, as_matrix, iterative, keep, labelled, program, zeros
 from madlinq.matrix.labels import common
 from madlinq.net import buffers
@@ -58,7 +59,7 @@ def pagerank(
         raise ValueError(f"damping is a chance, from 0 to 1, not {damping}")
     if not tol > 0:
         raise ValueError(f"tol must be positive, not {tol}")
-    at_least(0, iterations=iterations)
+    iterations = None if iterations is None else counts.count("iterations", iterations, least=0)
     if not G.size:
         return labelled(zeros(0), G.row_labels)
     jump = as_matrix(1 / len(G)) if personalization is None else _jumps(G, personalization)
@@ -158,7 +159,7 @@ def _extrapolate(*recent: Tiles) -> tuple[Tiles, Tiles]:
     """The best blend of some iterates; and how far each moved, and then the same blend of moves."""
     leap, tiles = recent[0].copy(), range(recent[0].grid[0])
     gram = reduce(operator.add, (_gram(*(x[j] for x in recent)) for j in tiles))
-    moves = Tiles.of(Layout(ONE, Axis.of([(len(recent),)]), leap.dtype))
+    moves = Tiles.of(Layout(ONE, Axis.whole(len(recent)), leap.dtype))
     for j in tiles:
         leap[j], sizes = _blend(gram, *(x[j] for x in recent))
         moves[0, 0] += sizes

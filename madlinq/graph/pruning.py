@@ -11,13 +11,13 @@ from itertools import pairwise
 
 import numpy as np
 
-from madlinq.graph.operands import only
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Block
 from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.operation import operation
 from madlinq.ops.sparse import blas as sparse_blas
 from madlinq.ops.sparse.loops import loop
+from madlinq.ops.sparse.storage import only
 
 _PRODUCTS_AT_ONCE = 1 << 21
 _DENSE_ENTRIES = 1 << 17  # They stay in the cache.

@@ -15,7 +15,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from madlinq.graph.operands import as_tiled, at_least, undirected, weighted, whole
+from madlinq import counts
+from madlinq.graph.operands import as_tiled, undirected, weighted
 from madlinq.graph.vectors import INDEX
 from madlinq.matrix import Matrix, iterative, keep, labelled, zeros
 from madlinq.ops.blocks import Block, Dense
@@ -49,8 +50,8 @@ def semi_clusters(
     or after ``iterations``.
     """
     G = weighted(G)
-    at_least(1, size=size, count=count)
-    at_least(0, iterations=iterations)
+    size, count = counts.count("size", size), counts.count("count", count)
+    iterations = None if iterations is None else counts.count("iterations", iterations, least=0)
     if not 0 <= boundary < math.inf:
         raise ValueError(f"boundary must be finite and not negative, not {boundary}")
     members, scores = (
@@ -77,12 +78,15 @@ def _semi_clusters(G: Matrix, rules: _Rules, iterations: int | None) -> Generato
 
 
 def _table(rows: Axis, width: int, dtype: Any = float) -> Tiles:
-    return Tiles.of(Layout(rows, Axis.of([(width,)]), np.dtype(dtype)))
+    return Tiles.of(Layout(rows, Axis.whole(width), np.dtype(dtype)))
 
 
 @as_tiled
 def _start(G: Tiles, rules: _Rules) -> tuple[Tiles, Tiles]:
-    G, own = recut(G, G.rows, whole(G.cols)), _table(G.rows, rules.groups * (rules.size + 2))
+    G, own = (
+        recut(G, G.rows, Axis.whole(G.shape[1])),
+        _table(G.rows, rules.groups * (rules.size + 2)),
+    )
     for i in range(G.grid[0]):
         own[i] = _alone(own[i], G[i], rules=rules)
     return G, own

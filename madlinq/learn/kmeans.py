@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from madlinq.counts import count
 from madlinq.errors import NotConverged
-from madlinq.learn.operands import count, real_matrix
+from madlinq.learn.operands import real_matrix
 from madlinq.learn.seeding import best_centres
 from madlinq.matrix import Matrix, from_array, iterative, keep, labelled, random
 from madlinq.ops import blocks

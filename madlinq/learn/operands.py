@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from typing import Any
 
 from madlinq.linalg.operands import prepared
@@ -18,9 +17,3 @@ def real_matrix(x: Any, name: str) -> Matrix:
     if A.dtype.kind == "c":
         raise TypeError(f"{name} must be real, not {A.dtype}")
     return prepared(A, inexact(A.dtype), name, check_finite=True)
-
-
-def count(name: str, value: int) -> int:
-    if operator.index(value) < 1:
-        raise ValueError(f"{name} must be at least 1, not {value}")
-    return operator.index(value)

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from madlinq.client import block_limit_bytes
-from madlinq.learn.operands import count, real_matrix
+from madlinq.counts import count
+from madlinq.learn.operands import real_matrix
 from madlinq.matrix import Matrix, iterative, keep, labelled
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Block

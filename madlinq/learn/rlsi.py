@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from madlinq.learn.operands import count, real_matrix
+from madlinq.counts import count
+from madlinq.learn.operands import real_matrix
 from madlinq.linalg import solve
 from madlinq.matrix import Matrix, eye, iterative, keep, labelled, random, tile_op, zeros
 

@@ -47,14 +47,14 @@ def to_panels(A: Tiles, cols: Axis) -> list[Tile]:
     # Cutting comes before joining, so that no step holds a whole column of tiles.
     height, width = A.shape
     strips = selected(A, range(height), range(width), Layout(A.rows, cols, A.dtype))
-    joined = recut(strips, narrow(height, height), cols)
+    joined = recut(strips, Axis.whole(height), cols)
     return [joined[0, j] for j in range(cols.count)]
 
 
 def from_panels(panels: list[Tile], like: Layout) -> Tiles:
     height = like.shape[0]
     cols = Axis.of((panel.shape[1],) for panel in panels)
-    joined = Tiles.of(replace(like, rows=narrow(height, height), cols=cols))
+    joined = Tiles.of(replace(like, rows=Axis.whole(height), cols=cols))
     for j, panel in enumerate(panels):
         joined[0, j] = panel
     return recut(recut(joined, like.rows, cols), like.rows, like.cols)

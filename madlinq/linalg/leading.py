@@ -14,6 +14,7 @@ from typing import Any, NamedTuple, SupportsIndex, TypedDict
 
 import numpy as np
 
+from madlinq.counts import count
 from madlinq.errors import NotConverged
 from madlinq.linalg.krylov import Array, Basis, NotFinite
 from madlinq.linalg.operands import prepared
@@ -66,9 +67,7 @@ class Goal(NamedTuple):
         tol = float(50 * np.finfo(inexact(A.dtype)).eps if tol is None else tol)
         if not tol > 0:
             raise ValueError(f"tol must be positive, not {tol}")
-        if operator.index(maxiter) < 1:
-            raise ValueError(f"maxiter must be positive, not {maxiter}")
-        return cls(k, tol, maxiter, seed)
+        return cls(k, tol, count("maxiter", maxiter), seed)
 
     @property
     def width(self) -> int:

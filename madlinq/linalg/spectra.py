@@ -24,7 +24,7 @@ from madlinq.ops.spectral.whole import gesdd, heevd, spectrum
 from madlinq.ops.stages.retiling import ONE, for_dense_work, retile
 from madlinq.ops.tile import Tile, Tiles
 from madlinq.plan.stage import Expr
-from madlinq.plan.tiling import CONJUGATED, TRANSPOSED, Layout
+from madlinq.plan.tiling import CONJUGATED, TRANSPOSED, Axis, Layout
 
 _BAND = 96  # A wider band is quicker to reach, and slower to chase.
 _PANEL = 256
@@ -74,7 +74,7 @@ def _factors(A: Layout, *_: Any) -> list[Layout]:
 
 
 def _values(A: Layout, _: Widths | None, hermitian: bool) -> list[Layout]:
-    values, sums = _factors(A)[1], narrow(1 + hermitian, 2)
+    values, sums = _factors(A)[1], Axis.whole(1 + hermitian)
     return [values, replace(values, cols=sums), replace(values, rows=sums)]
 
 

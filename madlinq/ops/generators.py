@@ -17,7 +17,7 @@ from madlinq.plan.symbols import Origin
 
 Words = NDArray[np.uint64]
 
-_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _CHUNK = 1 << 15  # Entries hashed at a time, so that all the passes over them stay in the cache.
 _ENTRIES_PER_SEGMENT = 8
 
@@ -68,7 +68,7 @@ def uniform(zero: Dense, key: int, width: int, origin: Origin) -> Dense:
     """Each entry is a hash of its index in the whole matrix, so the tiling cannot matter."""
     out = np.empty(zero.shape, zero.dtype)
     down = _state(_row_starts(origin[0], zero.shape[0], width), key)
-    across = np.arange(origin[1], origin[1] + zero.shape[1], dtype=np.uint64) * _GOLDEN
+    across = np.arange(origin[1], origin[1] + zero.shape[1], dtype=np.uint64) * GOLDEN
     rows = max(1, _CHUNK // len(across))
     for top in range(0, len(down), rows):
         for left in range(0, len(across), _CHUNK):
@@ -109,7 +109,7 @@ def _row_starts(first: int, count: int, width: int) -> Words:
 
 
 def _state(indices: Words, key: int) -> Words:
-    return indices * _GOLDEN + np.uint64(key)
+    return indices * GOLDEN + np.uint64(key)
 
 
 def _draw(indices: Words, key: int, dtype: np.dtype[Any]) -> Dense:
@@ -118,13 +118,18 @@ def _draw(indices: Words, key: int, dtype: np.dtype[Any]) -> Dense:
     return out
 
 
-def _unit_interval(states: Words, out: Dense) -> None:
-    """SplitMix64's output function, then as many of the top bits as ``out`` holds exactly."""
+def splitmix(states: Words) -> None:
+    """SplitMix64's output function, in place."""
     spare = np.empty_like(states)
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         states ^= np.right_shift(states, np.uint64(shift), out=spare)
         states *= np.uint64(factor)
     states ^= np.right_shift(states, np.uint64(31), out=spare)
+
+
+def _unit_interval(states: Words, out: Dense) -> None:
+    """As many of the top bits of each state's output as ``out`` holds exactly."""
+    splitmix(states)
     bits = np.finfo(out.dtype).nmant + 1
     states >>= np.uint64(64 - bits)
     np.multiply(states.view(np.int64), 2.0**-bits, out=out)

@@ -30,7 +30,7 @@ def drop_small(x: Block, threshold: float) -> Block:
     sizes = np.abs(values)
     if sizes.dtype.kind == "i":  # The size of the least integer does not fit its own type.
         sizes = sizes.view(f"u{sizes.itemsize}")
-    return _only(x, ~(sizes < threshold))
+    return storage.only(x, ~(sizes < threshold))
 
 
 @operation(
@@ -49,7 +49,7 @@ def keep_top(x: Block, k: int, axis: int) -> Block:
     if axis == 0:
         return keep_top.kernel(x.T, k, 1).T
     if isinstance(x, np.ndarray):
-        kept = _only(x, _top(x, k))
+        kept = storage.only(x, _top(x, k))
         return kept if x.dtype == np.float16 else storage.compressed(kept)
     x = x.tocsr()
     counts = np.diff(x.indptr)
@@ -65,7 +65,7 @@ def keep_top(x: Block, k: int, axis: int) -> Block:
             padded = x.data.take(places, mode="clip")
             padded[ranks >= counts[part, None]] = 0
             keep[places[_top(padded, k)]] = True
-    return _only(x, keep)
+    return storage.only(x, keep)
 
 
 def _top(x: Dense, k: int) -> Dense:
@@ -91,14 +91,6 @@ def _top(x: Dense, k: int) -> Dense:
         room = k - np.count_nonzero(above, axis=1, keepdims=True)
         wanted[rows] = above | (tied & (tied.cumsum(axis=1) <= room))
     return np.asarray(keep)
-
-
-def _only(x: Block, keep: Dense) -> Block:
-    if isinstance(x, np.ndarray):
-        return np.where(keep, x, x.dtype.type(0))
-    kept = np.flatnonzero(keep)
-    pointers = np.searchsorted(kept, x.indptr).astype(x.indptr.dtype)
-    return blocks.csr((x.data[kept], x.indices[kept], pointers), shape=x.shape)
 
 
 def _across_blocks(*grids: Tiles, k: int, sparse: bool) -> Sequence[Tiles]:

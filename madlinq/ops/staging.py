@@ -34,8 +34,8 @@ def by_parts(op: Operation, call: Call, grids: Sequence[Tiles]) -> list[Tiles]:
 
     def axes(shape: tuple[int, int]) -> tuple[Axis, Axis]:
         return (
-            first.rows if down and shape[0] == first.rows.length else _whole(shape[0]),
-            first.cols if across and shape[1] == first.cols.length else _whole(shape[1]),
+            first.rows if down and shape[0] == first.rows.length else Axis.whole(shape[0]),
+            first.cols if across and shape[1] == first.cols.length else Axis.whole(shape[1]),
         )
 
     parts = [recut(grid, *axes(grid.shape)) for grid in grids]
@@ -48,7 +48,3 @@ def by_parts(op: Operation, call: Call, grids: Sequence[Tiles]) -> list[Tiles]:
         for out, result in zip(outs, (results,) if call.single else results, strict=True):
             out[i, j] = result
     return [recut(out, to.rows, to.cols) for out, to in zip(outs, layouts, strict=True)]
-
-
-def _whole(length: int) -> Axis:
-    return Axis.regular(length, length, length)

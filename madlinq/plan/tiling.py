@@ -43,6 +43,11 @@ class Axis:
         whole, rest = divmod(length, tile)
         return cls(tuple((n, cut(size)) for n, size in ((whole, tile), (1, rest)) if n and size))
 
+    @classmethod
+    def whole(cls, length: int) -> Axis:
+        """One tile of one block."""
+        return cls.of([(length,)] if length else [])
+
     @cached_property
     def length(self) -> int:
         return sum(count * sum(cut) for count, cut in self.runs)

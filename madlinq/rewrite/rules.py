@@ -14,8 +14,11 @@ from madlinq.plan.tiling import CONJUGATED, TRANSPOSED
 
 def simplify(stage: Stage) -> list[Expr] | None:
     program = stage.body.program if isinstance(stage.body, Recipe) else None
-    better = _retiled_source(stage) if program is RETILE else None
-    better = _gram(stage) if program is MATMUL else better
+    better = None
+    if program is RETILE:
+        better = _retiled_source(stage)
+    elif program is MATMUL:
+        better = _gram(stage)
     return None if better is None else [better]
 
 

@@ -126,7 +126,7 @@ def test_vertices_go_by_label_where_there_are_labels():
         (lambda: components(np.ones(3)), "square"),
         (lambda: components(S, "both"), "'weak' or 'strong'"),
         (lambda: betweenness(S, [0], samples=2), "not both"),
-        (lambda: betweenness(S, samples=0), "samples must be at least 1"),
+        (lambda: betweenness(S, samples=0), "samples must be a whole number, 1 or more"),
     ],
 )
 def test_bad_arguments_fail_at_the_call(call, complaint):

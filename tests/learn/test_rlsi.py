@@ -39,7 +39,7 @@ def test_more_topics_than_the_matrix_has(D):
 
 
 def test_mistakes_are_named():
-    with pytest.raises(ValueError, match="topics must be at least 1"):
+    with pytest.raises(ValueError, match="topics must be a whole number, 1 or more"):
         rlsi(np.ones((2, 2)), 0)
     with pytest.raises(ValueError, match="not negative"):
         rlsi(np.ones((2, 2)), 1, l1=-1)

@@ -55,6 +55,15 @@ def compressed(block: Block) -> Block:
     return blocks.csr((block[present], columns, pointers), shape=block.shape)
 
 
+def only(block: Block, kept: Dense) -> Block:
+    """A new block of those stored entries that are ``kept``."""
+    if isinstance(block, np.ndarray):
+        return np.where(kept, block, block.dtype.type(0))
+    at = np.flatnonzero(kept)
+    pointers = np.searchsorted(at, block.indptr).astype(block.indptr.dtype)
+    return blocks.csr((block.data.take(at), block.indices.take(at), pointers), block.shape)
+
+
 def joined(
     pieces: Sequence[tuple[slice, slice, Block]], shape: tuple[int, ...], dtype: np.dtype[Any]
 ) -> Block:

@@ -51,7 +51,7 @@ def tiled_for(
     if blockwise in (None, "elements"):
         return matched
     if vectors:  # In one dimension, the one row or column is the vector itself.
-        rows = Axis.regular(rows.length, rows.length or 1, rows.length or 1)
+        rows = Axis.whole(rows.length)
     elif blockwise == "rows":
         rows, cols = _strips(rows, cols)
     else:
@@ -73,7 +73,7 @@ def _strips(cut: Axis, whole: Axis) -> tuple[Axis, Axis]:
     length = whole.length
     block = max(1, cut.block * whole.block // length)
     tile = block * max(1, cut.tile * whole.tile // length // block)
-    return Axis.regular(cut.length, tile, block), Axis.regular(length, length, length)
+    return Axis.regular(cut.length, tile, block), Axis.whole(length)
 
 
 def map_tiles(op: Op, exprs: Sequence[Expr], params: dict[str, Any]) -> tuple[Expr, ...]:

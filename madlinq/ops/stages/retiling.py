@@ -18,7 +18,7 @@ from madlinq.plan.recipe import Program
 from madlinq.plan.stage import Expr, Stage
 from madlinq.plan.tiling import TRANSPOSED, Axis, Layout
 
-ONE = Axis.regular(1, 1, 1)
+ONE = Axis.whole(1)
 
 _ROOMY_BYTES = 32 << 20
 
