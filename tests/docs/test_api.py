@@ -20,7 +20,7 @@ from madlinq.net.messages import NodeInfo
 from madlinq.sim.costing import CostRun
 from madlinq.sim.faults import Injected
 from madlinq.sim.simulation import Run
-from tests.docs.pages import read, rows, sections, spans
+from tests.docs.pages import PAGES, name_of, read, rows, sections, spans
 
 EXPORTS = {
     "ml": "AsyncClient Client FaultDetected InputError Job JobFailed Matrix Node NotConverged "
@@ -100,6 +100,17 @@ def test_signature(name):
     else:
         assert parameters(value) == parameters(eval(f"lambda {signature[1:-1]}: 0"))
         assert inspect.iscoroutinefunction(value) == bool(awaited)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
+def test_library_calls_in_the_text_take_their_keywords(page):
+    library = {
+        name: getattr(m, name) for m in (ml.linalg, ml.graph, ml.learn) for name in m.__all__
+    }
+    for span in spans(read(page)):
+        if (call := re.fullmatch(r"(?:ml\.\w+\.)?(\w+)\((.*)\)", span)) and call[1] in library:
+            keywords = dict.fromkeys(re.findall(r"(\w+)=", call[2]))
+            inspect.signature(library[call[1]]).bind_partial(**keywords)
 
 
 def test_job_options():

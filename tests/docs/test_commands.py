@@ -7,7 +7,7 @@ import pytest
 import typer
 
 from madlinq.cli.app import app
-from madlinq.cli.node import _parser
+from madlinq.cli.node import _OF_ALL, _OF_THE_HEAD, _parser
 from tests.docs.pages import PAGES, ROOT, name_of, read, rows, sections, spans
 
 COMMANDS = typer.main.get_command(app).commands
@@ -76,6 +76,13 @@ def test_options(command):
 
 def test_options_of_a_node():
     assert documented("node") == node_options()
+
+
+def test_variables():
+    source = "".join(map(read, ROOT.glob("madlinq/**/*.py")))
+    named = set(re.findall(r'"(MADLINQ_\w+)"', source))
+    of_flags = {f"MADLINQ_{name.upper()}" for name in _OF_ALL + _OF_THE_HEAD}
+    assert {s for row in rows(SECTIONS["environment"]) for s in spans(row[0])} == named | of_flags
 
 
 @pytest.mark.parametrize(
