@@ -112,7 +112,8 @@ def read_entries(
     dtype: Any,
     options: Options,
 ) -> Labelled:
-    wanted = [column for column in columns if column is not None]
+    names = ("row", "col") if columns[2] is None else ("row", "col", "value")
+    wanted = list(map(roles.checked, names, columns))
     choose = partial(roles.of_entries, wanted=wanted, options=options)
     return _read(path, choose, tiling, sides(tiling.shape, labels, False), dtype, options)
 
@@ -128,6 +129,8 @@ def read_edges(
     options: Options,
 ) -> Labelled:
     """``columns`` are the source, the target and, if there are weights, theirs."""
-    choose = partial(roles.of_edges, given=columns, options=options, sure=sure)
+    named = zip(("source", "target", "weight"), columns, strict=False)
+    given = tuple(None if x is None else roles.checked(name, x) for name, x in named)
+    choose = partial(roles.of_edges, given=given, options=options, sure=sure)
     fixed = sides(tiling.shape, labels, True)
     return _read(path, choose, tiling, fixed, dtype, options, True, directed)

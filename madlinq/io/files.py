@@ -36,8 +36,13 @@ def unwritable(path: str, cause: object) -> InputError:
 
 def absolute(path: Path) -> str:
     """Nodes have working directories of their own, and the client's may change before a job."""
+    name = os.fsdecode(path)
+    if not name:  # Such as an unset variable, which would stand for the whole working directory.
+        raise InputError("the path is empty")
+    if re.match(r"[A-Za-z][A-Za-z0-9+.-]+://", name):
+        raise InputError(f"{name} is a URL, and madlinq takes only paths in a mounted file system")
     # Not abspath, which cancels "link/.." without following the link.
-    return str(pathlib.Path(os.path.expanduser(os.fsdecode(path))).absolute())
+    return str(pathlib.Path(os.path.expanduser(name)).absolute())
 
 
 def check_source(path: str) -> None:
@@ -51,30 +56,33 @@ def check_source(path: str) -> None:
 
 def part_files(path: str) -> list[str]:
     """The file itself, or those that a directory or a pattern stands for, in natural order."""
-    if os.path.isdir(path):
-        found = [
-            os.path.join(folder, name)
-            for folder, _, names in _visible(path)
-            for name in names
-            if not name.startswith(("_", "."))  # Spark's _SUCCESS and checksums.
-        ]
-    elif os.path.lexists(path) or not glob.has_magic(path):
-        check_source(path)
-        return [path]
+    if os.path.lexists(path) or not glob.has_magic(path):
+        matches = [path]
     else:
-        found = [name for name in glob.glob(path, recursive=True) if os.path.isfile(name)]
+        # Spark's tables are directories with names such as a.parquet, but * means only files.
+        matches = glob.glob(path, recursive=True)
+        matches = [name for name in matches if not (path.endswith("*") and os.path.isdir(name))]
+    visited: set[str] = set()
+    found = {file for name in sorted(matches) for file in _files(name, visited)}
     if not found:
         raise unreadable(path, "no file is there")
     return sorted(found, key=_natural)
 
 
-def _visible(path: str) -> Iterator[tuple[str, list[str], list[str]]]:
-    def fail(error: OSError) -> None:
-        raise unreadable(error.filename, error)
-
-    for folder, folders, names in os.walk(path, onerror=fail):
-        folders[:] = [name for name in folders if not name.startswith(("_", "."))]
-        yield folder, folders, names
+def _files(path: str, visited: set[str]) -> Iterator[str]:
+    """Links are followed, but a directory that is reached in two ways counts once."""
+    check_source(path)
+    if not os.path.isdir(path):
+        yield path
+    elif (real := os.path.realpath(path)) not in visited:
+        visited.add(real)
+        try:
+            names = sorted(os.listdir(path))
+        except OSError as error:
+            raise unreadable(path, error) from None
+        for name in names:
+            if not name.startswith(("_", ".")):  # Spark's _SUCCESS and checksums.
+                yield from _files(os.path.join(path, name), visited)
 
 
 def _natural(path: str) -> list[Any]:

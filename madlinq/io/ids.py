@@ -123,12 +123,13 @@ class Tally:
     def labels(self, spelled: bool) -> Ids:
         """In order. Where they were ``spelled`` in a text file, "7.0" may stand for 7."""
         ids = joined(self._parts)
-        if spelled and ids.type == TEXT and (whole := _whole(ids)) is not None:
-            ids = whole
+        if spelled and ids.type == TEXT and (integers := whole(ids)) is not None:
+            ids = integers
         return distinct(ids).sort()
 
 
-def _whole(text: Ids) -> Ids | None:
+def whole(text: Ids) -> Ids | None:
+    """As integers, if each is one that may have passed through a float."""
     if not pc.all(pc.match_substring_regex(text, _WHOLE)).as_py():
         return None
     try:
@@ -141,8 +142,8 @@ def _matching(ids: Ids, kind: Any) -> Ids:
     """``ids`` in the type of some labels, and null where they have no such form."""
     if ids.type == kind or kind == TEXT:
         return ids.cast(kind)
-    if ids.type == TEXT and (whole := _whole(ids)) is not None:
-        ids = whole
+    if ids.type == TEXT and (integers := whole(ids)) is not None:
+        ids = integers
     if ids.type != TEXT and (pc.min(ids).as_py() or 0) >= 0 and kind == pa.uint64():
         return ids.cast(kind)
     if ids.type == kind:
@@ -222,11 +223,17 @@ def given(labels: Any) -> Ids:
             ids = pa.array(items, pa.uint64())
     except (BadRow, TypeError, OverflowError, pa.ArrowException):
         raise ValueError("labels= takes a sequence of integers or one of strings") from None
-    counts = pc.value_counts(ids)
-    if len(counts) < len(ids):
-        repeated = counts.field(0)[first(pc.greater(counts.field(1), 1))].as_py()
-        raise ValueError(f"labels= has {repeated!r} more than once")
+    if (label := repeated(ids)) is not None:
+        raise ValueError(f"labels= has {label!r} more than once")
     return ids
+
+
+def repeated(labels: Ids) -> Any:
+    """One that comes more than once, or ``None``."""
+    counts = pc.value_counts(labels)
+    if len(counts) == len(labels):
+        return None
+    return counts.field(0)[first(pc.greater(counts.field(1), 1))].as_py()
 
 
 def as_labels(ids: Ids) -> Dense:

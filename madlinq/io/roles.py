@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,6 +16,14 @@ from madlinq.io.text.dialect import Options, check_options, is_number
 Column = int | str
 
 _NO_WEIGHTS = {"time", "timestamp", "ts", "date", "year", "type", "kind", "label"}
+
+
+def checked(name: str, column: Any) -> Column:
+    """A column as a caller gave it. A position may be any kind of integer."""
+    try:
+        return column if isinstance(column, str) else operator.index(column)
+    except TypeError:
+        raise TypeError(f"{name}= takes a column's name or position, not {column!r}") from None
 
 
 def of_entries(

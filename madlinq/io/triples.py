@@ -51,7 +51,9 @@ def both_ways(arcs: Triples) -> Triples:
     """Each arc, and after them the reverse of each that is no loop."""
     ends = ids.joined([arcs.rows, arcs.cols])
     rows, cols = ends[: len(arcs)], ends[len(arcs) :]
-    back = np.asarray(pc.not_equal(rows, cols))
+    if arcs.rows.type != arcs.cols.type and ends.type == ids.TEXT:
+        ends = ids.whole(ends) or ends  # pandas may have saved one end as 7, and the other as 7.0.
+    back = np.asarray(pc.not_equal(ends[: len(arcs)], ends[len(arcs) :]))
     values = None if arcs.values is None else np.append(arcs.values, arcs.values[back])
     forth = pa.concat_arrays([rows, cols.filter(back)]), pa.concat_arrays([cols, rows.filter(back)])
     return Triples(*forth, values, arcs.lone)

@@ -118,7 +118,10 @@ def random(
     layout, ndim = _layout(shape, dtype, tile, block, density)
     if layout.dtype not in (np.float32, np.float64):
         raise TypeError(f"random makes float32 or float64, not {layout.dtype}")
-    key, gap_key = map(int, np.random.SeedSequence(seed).generate_state(2, np.uint64))
+    try:
+        key, gap_key = map(int, np.random.SeedSequence(seed).generate_state(2, np.uint64))
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"a seed is a whole number, 0 or more, not {seed!r}") from None
     params = {"key": key, "width": layout.shape[1]}
     if density is None:
         return Matrix(generate(generators.uniform, layout, **params), ndim)

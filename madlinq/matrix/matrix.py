@@ -182,6 +182,9 @@ class Matrix(Operators):
     def __iter__(self) -> Iterator[Matrix]:
         return (self[i] for i in range(len(self)))
 
+    def __contains__(self, value: Any) -> bool:
+        return bool(np.any(self == value))
+
     def sum(
         self,
         axis: Axes = None,

@@ -41,6 +41,8 @@ def read(
     ``shape``, except that a sparse one may be smaller and is padded with zeros. ``labels`` is a
     pair, for rows and columns. ``key`` chooses one array of a ``.npz``.
     """
+    if labels is not None and (len(labels) > 2 or any(map(np.isscalar, labels))):
+        raise ValueError("labels= takes a pair: those of the rows and of the columns, or None")
     given = {name: x for name, x in {"key": key, **options}.items() if x is not None}
     A = as_labelled(io.read(path, tiling_for(tile, block, shape), dtype, **given), dtype)
     if labels is None:

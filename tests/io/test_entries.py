@@ -244,3 +244,52 @@ def test_public_files(shared_data):
     R = ml.read_entries(shared_data / "ratings/ml-latest-small/ratings.csv").compute()
     assert (R.shape, R.nnz, round(R.data.mean(), 6)) == ((610, 9724), 100836, 3.501557)
     assert ml.read(shared_data / "text/bbcsport.mtx").compute().nnz == 85576
+
+
+def test_numpy_integers_count_columns_as_other_integers_do(saved):
+    path = saved(",a,b,c\n0,5,6,7\n1,6,7,8\n")
+    R = ml.read_entries(path, *np.arange(3))
+    assert (R.row_labels.tolist(), dense(R).tolist()) == ([5, 6], [[7, 0], [0, 8]])
+    G = ml.read_edges(path, source=np.int64(0), target=np.int64(1))
+    assert G.row_labels.tolist() == [5, 6, 7]
+
+
+@pytest.mark.parametrize("column", [None, 1.0])
+def test_a_column_is_a_name_or_a_position(saved, column):
+    with pytest.raises(TypeError, match="row= takes a column's name or position"):
+        ml.read_entries(saved("1,2,3\n4,5,6\n"), row=column)
+
+
+def test_a_loop_counts_once_though_one_end_is_spelled_as_a_float(saved, any_size):
+    G = ml.read_edges(saved("1,1.0,5\n2,1.0,3\n"), directed=False, weighted=True)
+    assert dense(G).tolist() == [[5, 3], [3, 0]]
+
+
+def test_linked_directories_are_read_and_count_once(saved, tmp_path):
+    saved("1,1,1\n", "table/a.csv")
+    saved("2,2,2\n", "elsewhere/b.csv")
+    for name, target in (("b", "elsewhere"), ("latest", "elsewhere"), ("self", "table")):
+        (tmp_path / "table" / name).symlink_to(tmp_path / target)
+    assert dense(ml.read_entries(tmp_path / "table")).tolist() == [[1, 0], [0, 2]]
+
+
+def test_a_pattern_takes_directories_that_are_named_as_tables(saved, tmp_path):
+    saved("1,1,1\n", "a.csv")
+    saved("2,2,2\n", "b.csv/part-0.csv")
+    for pattern, total in (("*.csv", 3), ("**/*.csv", 3), ("**", 3), ("*", 1)):
+        assert dense(ml.read_entries(tmp_path / pattern)).sum() == total
+
+
+@pytest.mark.parametrize("pattern", ["", "*.csv"])
+def test_a_part_whose_link_is_broken_is_not_left_out(saved, tmp_path, pattern):
+    saved("1,1,1\n", "a.csv")
+    (tmp_path / "b.csv").symlink_to(tmp_path / "gone")
+    with pytest.raises(ml.InputError, match=r"b\.csv: No such file"):
+        ml.read_entries(tmp_path / pattern)
+
+
+@pytest.mark.parametrize(("path", "cause"), [("", "empty"), ("s3://bucket/a.csv", "is a URL")])
+def test_what_is_no_path(path, cause):
+    for use in (ml.read, ml.read_edges, ml.eye(2).write):
+        with pytest.raises(ml.InputError, match=cause):
+            use(path)

@@ -171,3 +171,11 @@ def test_damaged_archives(tmp_path):
     path.write_bytes(path.read_bytes().replace(VALUES[3].tobytes(), bytes(40)))
     with pytest.raises(ml.InputError, match="damaged"):
         ml.read(path)
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.parquet"])
+def test_entries_are_not_listed_under_repeated_labels(tmp_path, name):
+    S = ml.eye(2, sparse=True).with_labels(["a", "b"], ["x", "x"])
+    with pytest.raises(ml.InputError, match="'x' is repeated"):
+        S.write(tmp_path / name)
+    assert not list(tmp_path.iterdir())

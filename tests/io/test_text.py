@@ -216,3 +216,20 @@ def test_bad_keywords(saved):
         ml.read(saved("1,2\n"), header=0)
     with pytest.raises(TypeError, match="header= does not apply"):
         ml.read(saved("", "a.npy"), header=True)
+
+
+@pytest.mark.parametrize(
+    "keyword",
+    [
+        {"encoding": "no such"},
+        {"encoding": "hex"},
+        {"delimiter": "\n"},
+        {"delimiter": '"'},
+        {"labels": ["a", "b"]},
+        {"labels": [1, 2, 3]},
+    ],
+    ids=str,
+)
+def test_a_keyword_that_makes_no_sense_is_named(saved, keyword):
+    with pytest.raises(ValueError, match=f"{next(iter(keyword))}= takes"):
+        ml.read(saved("1,2\n3,4\n"), **keyword)

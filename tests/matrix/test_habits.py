@@ -15,6 +15,7 @@ import madlinq as ml
         (lambda A: ml.linalg.eigh(A, "U"), "second argument is k"),
         (lambda A: ml.linalg.eigh(A, A), "second argument is k"),
         (lambda A: ml.linalg.svd("a.csv"), "madlinq.read"),
+        (lambda A: ml.random((3, 3), 0.5), "a seed is a whole number"),
     ],
 )
 def test_a_call_in_the_manner_of_numpy(call, message):
@@ -36,3 +37,8 @@ def test_a_reader_called_in_the_manner_of_pandas(tmp_path):
         ml.read(path, sep=",")
     with pytest.raises(ml.InputError, match="'film' and 1 are the same column"):
         ml.read_entries(path, row="film")
+
+
+def test_in_asks_whether_any_entry_is_equal():
+    assert 1 in ml.eye(3) and 0 in ml.eye(3, sparse=True)
+    assert 2 not in ml.eye(3) and None not in ml.eye(3)

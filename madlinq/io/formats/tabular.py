@@ -128,6 +128,10 @@ def _write_entries(matrix: Labelled, path: str, temporary: str) -> Writing:
     layout = matrix.expr.layout
     labelled = matrix.rows is not None or matrix.cols is not None
     labels = _arrow(matrix.rows), _arrow(matrix.cols)
+    for each in labels:
+        if each is not None and (label := ids.repeated(each)) is not None:
+            cause = f"the label {label!r} is repeated, so a list of entries would merge its lines"
+            raise files.unwritable(path, f"{cause}; write .npz, or use .with_labels()")
     # With labels every row must be listed; with indices, the last one is enough.
     firsts = [0 if labelled else max(length - 1, 0) for length in layout.shape]
     unseen = [np.ones(n - first, bool) for n, first in zip(layout.shape, firsts, strict=True)]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import csv
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, TypedDict, cast
 
@@ -35,20 +35,35 @@ class Options(TypedDict, total=False):
     encoding: str
 
 
+def _is_delimiter(value: Any) -> bool:
+    return isinstance(value, str) and len(value.encode()) == 1 and value not in '"\r\n'
+
+
+def _is_encoding(value: Any) -> bool:
+    try:
+        "a".encode(value)
+    except (LookupError, TypeError, ValueError):
+        return False
+    return True
+
+
+_VALID: dict[str, tuple[Callable[[Any], bool], str]] = {
+    "delimiter": (_is_delimiter, "one character that is no quote or end of a line"),
+    "decimal": (lambda x: x in (".", ","), "'.' or ','"),
+    "skip": (lambda x: hasattr(x, "__index__") and x >= 0, "a number of lines"),
+    "comment": (lambda x: isinstance(x, str), "a string"),
+    "encoding": (_is_encoding, "the name of an encoding, such as 'cp1252'"),
+}
+
+
 def check_options(given: Mapping[str, Any]) -> Options:
     """The options among some keywords. ``None`` is as good as leaving one out."""
     options = {key: value for key, value in given.items() if value is not None}
     for key, value in options.items():
         if key not in Options.__annotations__:
             raise TypeError(f"unexpected keyword argument {key!r}")
-        fits, meaning = {
-            "delimiter": (isinstance(value, str) and len(value.encode()) == 1, "one character"),
-            "decimal": (value in (".", ","), "'.' or ','"),
-            "skip": (isinstance(value, int) and value >= 0, "a number of lines"),
-            "comment": (isinstance(value, str), "a string"),
-            "encoding": (isinstance(value, str), "a string"),
-        }.get(key, (isinstance(value, bool), "True or False"))
-        if not fits:
+        fits, meaning = _VALID.get(key, (lambda x: isinstance(x, bool), "True or False"))
+        if not fits(value):
             raise ValueError(f"{key}= takes {meaning}, not {value!r}")
     return cast("Options", options)
 
