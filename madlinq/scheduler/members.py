@@ -159,11 +159,11 @@ class Members:
         """Let a leaving node go once it runs nothing, and holds no needed block alone."""
         state = self._state
         for node in [node for node in state.nodes.values() if node.leaving]:
-            if state.working_nodes():
-                for placement in [p for p in node.placements.values() if p.starved]:
-                    needs.end_placement(state, placement, abort=True)
-                if node.placements or any(self._holds_alone(node, tile) for tile in node.tiles):
-                    continue
+            # Even a vertex that waits for input stays, for it may have used up some of the rest.
+            if state.working_nodes() and (
+                node.placements or any(self._holds_alone(node, tile) for tile in node.tiles)
+            ):
+                continue
             if node.link is not None:
                 state.outbox.send(node.link, Dismiss())
             self.lose(node, _LEFT)

@@ -48,12 +48,20 @@ def test_a_job_waits_out_the_loss_of_every_node(clean):
     assert run.result.tobytes() == clean.result.tobytes()
 
 
+def test_a_node_that_leaves_costs_no_step():
+    L = ml.linalg.cholesky(A @ A.T + ml.eye(6, tile=4, block=2))
+    for seed in range(24):
+        leave = sim.Fault("leave", progress=0.1 + seed % 8 / 10)
+        run = sim.run(L, 2 + seed % 2, seed, leave, threads=1, invariants=False)
+        assert run.injected and not run.report.steps_redone, seed
+
+
 def test_a_busy_engine_is_waited_for_and_a_stopped_one_is_not():
     busy, stopped = (
         sim.run(X, faults=sim.Fault(kind, operation="gemm", duration_s=40)).report.seconds
         for kind in ("busy_engine", "engine_hang")
     )
-    assert stopped < 15 < 40 < busy
+    assert stopped < 10 < 40 < busy
 
 
 @pytest.mark.parametrize(
