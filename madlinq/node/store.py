@@ -267,7 +267,9 @@ class Store:
             self._outbox.run(Delete(self._disk, task.file))
             self._broken = True
             reason = getattr(error, "strerror", None) or error
-            self.on_full(OSError(f"cannot spill to {self._disk.location}: {reason}"))
+            # A block that was freed meanwhile gives up its room anyway, perhaps to another job.
+            if not entry.doomed or entry.pins or entry.key in self.readers:
+                self.on_full(OSError(f"cannot spill to {self._disk.location}: {reason}"))
         else:
             entry.spilled = spilled
             self.on_disk += 1

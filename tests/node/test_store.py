@@ -132,6 +132,17 @@ def test_a_failed_write_loses_nothing(rig, disk):
     assert [disk.location in str(error) for error in errors] == [True]
 
 
+def test_a_failed_write_of_a_block_that_was_freed_meanwhile_fails_no_job(rig, disk):
+    errors = []
+    rig.store.on_full = errors.append
+    disk.close()
+    assert not rig.store.reserve(BLOCK_BYTES)
+    for tile in range(4):
+        rig.store.discard(key(tile))
+    rig.work()
+    assert (errors, rig.store.used_bytes) == ([], 0)
+
+
 def test_a_freed_block_stays_until_its_last_use_here(rig):
     rig.store.add_reader(key(0), "a vertex", at(1))
     rig.store.admit([rig.entries[0]], 0)
