@@ -1,11 +1,34 @@
+import gc
 import os
 from pathlib import Path
 
 import pytest
 import scipy.linalg  # noqa: F401  (loads its BLAS in time to be limited)
+from hypothesis import HealthCheck, settings
+from hypothesis.internal.conjecture import providers
 from threadpoolctl import threadpool_limits
 
+from madlinq.client import blocking
+
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+
+# Every run draws the same examples, however slow the machine.
+settings.register_profile(
+    "repeatable",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("repeatable")
+# Or it would also draw constants from the modules that earlier tests happen to have imported.
+providers.is_local_module_file = lambda path: False
+
+
+def pytest_collection_finish():
+    """Spare the collector all that has been imported, so that its pauses are short."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")
@@ -29,5 +52,14 @@ def _private_environment(tmp_path_factory):
 @pytest.fixture(scope="session", autouse=True)
 def _one_blas_thread():
     """The tests run side by side, and BLAS threads that wait for a busy core spin."""
-    with threadpool_limits(1):
+    with threadpool_limits(1), pytest.MonkeyPatch.context() as patch:
+        patch.setenv("OPENBLAS_NUM_THREADS", "1")
         yield
+
+
+@pytest.fixture(autouse=True)
+def _fresh_default_client():
+    """A client remembers timings and faults, and those steer its later jobs."""
+    yield
+    if blocking._fallback is not None:
+        blocking._fallback.close()

@@ -4,7 +4,7 @@ import os
 
 import numpy as np
 import scipy.sparse
-from hypothesis import HealthCheck, settings
+from hypothesis import settings
 from hypothesis import strategies as st
 
 import madlinq as ml
@@ -24,13 +24,7 @@ tilings = st.fixed_dictionaries(
 
 def examples(count):
     """``make soak`` tries ``count`` examples, and ``make test`` the first third of them."""
-    return settings(
-        max_examples=count if os.environ.get("ALL_EXAMPLES") else max(10, count // 3),
-        derandomize=True,
-        deadline=None,
-        database=None,
-        suppress_health_check=list(HealthCheck),
-    )
+    return settings(max_examples=count if os.environ.get("ALL_EXAMPLES") else max(10, count // 3))
 
 
 @st.composite

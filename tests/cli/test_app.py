@@ -13,6 +13,7 @@ import scipy.io
 import madlinq as ml
 from madlinq.cli.demo import default_size
 from madlinq.cli.exits import reported
+from tests.cluster.rig import until
 
 
 def test_help_imports_no_numerics():
@@ -104,6 +105,8 @@ def test_a_signal_leaves_nothing_behind(tmp_path, number, status, message):
     ) as process:
         assert "9000 x 9000" in process.stdout.readline()
         nodes = psutil.Process(process.pid).children(recursive=True)
+        # Python drops an interrupt that lands in a finalizer, so let the command reach its wait.
+        until(lambda: any(node.memory_info().rss > 150e6 for node in nodes))
         os.killpg(process.pid, number)  # As a terminal does.
         _, errors = process.communicate(timeout=60)
     assert (process.returncode, errors) == (status, f"madlinq: {message}\n")

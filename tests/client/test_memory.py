@@ -91,6 +91,8 @@ def flip_a_bit(path):
 )
 def test_a_damaged_spill_file_is_made_again(small, tmp_path, caplog, damage):
     kept = ml.from_function(dominant, (512, 512), tile=64).persist()
+    store = small._session._cluster.actors[-1].core.store
+    until(lambda: not any(entry.busy for entry in list(store.entries.values())))
     damage(min(tmp_path.glob("*/*"), key=lambda path: int(path.name)))
     result, report = run(small, kept)
     np.testing.assert_array_equal(result, dominant(*np.ogrid[:512, :512]))

@@ -7,6 +7,7 @@ import contextlib
 import fcntl
 import os
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -181,6 +182,14 @@ class Processes:
 
     def __init__(self):
         self._started = []
+        self._ports = []
+
+    def reserve_address(self):
+        """Nothing listens there, and the system gives it to nobody who does not name it."""
+        self._ports.append(port := socket.socket())
+        port.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        port.bind(("127.0.0.1", 0))
+        return "{}:{}".format(*port.getsockname())
 
     def python(self, *arguments, env=None, **options):
         process = subprocess.Popen(
@@ -194,8 +203,9 @@ class Processes:
         self._started.append(process)
         return process
 
-    def head(self, listen="127.0.0.1:0", threads=0):
+    def head(self, listen=None, threads=0):
         """Start a head, and return it with the address that it prints."""
+        listen = listen or self.reserve_address()
         process = self.python(
             "-m", "madlinq.node", "--head", "--listen", listen, "--threads", threads
         )
@@ -218,3 +228,5 @@ class Processes:
             process.wait()
             for stream in filter(None, (process.stdout, process.stderr)):
                 stream.close()
+        for port in self._ports:
+            port.close()

@@ -71,6 +71,7 @@ def mistyped(rng, good):
 @contextlib.contextmanager
 def connected(address, context=None, token=None):
     plain = socket.create_connection(split_address(address), PATIENCE_S)
+    plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     with plain, context.wrap_socket(plain) if context else plain as sock:
         if token:
             handshake = Handshake(token, dialler=True)

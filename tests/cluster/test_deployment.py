@@ -32,13 +32,8 @@ def tls(tmp_path):
     return issue(tmp_path / "tls", "localhost", "127.0.0.1")
 
 
-def free_address():
-    with socket.create_server(("127.0.0.1", 0)) as door:
-        return join_address(*door.getsockname())
-
-
 def test_a_node_waits_for_its_head_and_all_speak_tls(processes, tls):
-    address = free_address()
+    address = processes.reserve_address()
     settings = {"MADLINQ_ADDRESS": address, "MADLINQ_THREADS": "1", "MADLINQ_NAME": "early"}
     settings |= {"MADLINQ_ADVERTISE": "127.0.0.2", "MADLINQ_MEMORY": "64MiB", **environment(tls)}
     early = processes.python("-m", "madlinq.node", env=settings, stderr=subprocess.PIPE)
@@ -125,10 +120,10 @@ def test_a_link_under_tls_keeps_the_name_that_the_certificate_is_for():
     assert link("https://0.0.0.0:9/", "token", "localhost:8").startswith("https://localhost:9/?")
 
 
-async def test_nodes_on_ipv6_and_on_addresses_of_their_own():
+async def test_nodes_on_ipv6_and_on_addresses_of_their_own(processes):
     if not socket.has_dualstack_ipv6():
         pytest.skip("no IPv6")
-    port = split_address(free_address())[1]
+    port = split_address(processes.reserve_address())[1]
     async with (
         ml.Scheduler("[::1]:0", dashboard=None) as s,
         ml.Node(s.address, threads=1),

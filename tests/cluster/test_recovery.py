@@ -9,6 +9,7 @@ import psutil
 import pytest
 
 import madlinq as ml
+from madlinq.scheduler import members
 from tests.cluster.rig import (
     ARRAY,
     PATIENCE_S,
@@ -96,7 +97,7 @@ def test_a_stopped_node_is_noticed_and_may_come_back(cluster, gate, kind):
     victim = gate.reached()
     os.kill(victim, signal.SIGSTOP)
     try:
-        until(lambda: victim not in pids(cluster), within_s=10)
+        until(lambda: victim not in pids(cluster))
         assert gate.reached(2) != victim
     finally:
         os.kill(victim, signal.SIGCONT)
@@ -161,7 +162,10 @@ def test_persisted_matrices_survive_a_node_and_two_copies_need_no_work(cluster):
     assert fetch.report.steps == 0
 
 
-def test_an_operation_that_kills_its_process_fails_only_its_own_job(cluster, tmp_path):
+def test_an_operation_that_kills_its_process_fails_only_its_own_job(cluster, tmp_path, monkeypatch):
+    # A crash counts only if the supervisor reports it in time.
+    monkeypatch.setattr(members, "_INQUEST_TICKS", 2 * PATIENCE_S)
+
     @ml.tile_op(dtype=float)
     def landmine(x, log):
         import resource

@@ -15,6 +15,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 import madlinq as ml
 from madlinq.dashboard import access, listener, server
+from tests.cluster.rig import PATIENCE_S
 
 PATHS = ("", "health", "metrics", "api/status", "api/jobs/1")
 TOKEN = "the cluster's secret"
@@ -27,6 +28,19 @@ async def get(url, method="GET", **options):
 
 async def connect(url):
     return await asyncio.open_connection(urlsplit(url).hostname, urlsplit(url).port)
+
+
+async def last_words(reader):
+    """All that comes before the server hangs up, which is a reset if it has left bytes unread."""
+    try:
+        return await asyncio.wait_for(reader.read(), PATIENCE_S)
+    except ConnectionResetError:
+        return b""
+
+
+@pytest.fixture(autouse=True)
+def _connections_outlast_the_tests(monkeypatch):
+    monkeypatch.setattr(listener, "CONNECTION_S", 2 * PATIENCE_S)
 
 
 @pytest.fixture
@@ -122,7 +136,7 @@ async def test_the_oldest_connection_makes_room(scheduler):
     silent = [await connect(url) for _ in range(listener.MAX_CONNECTIONS + 5)]
     assert (await get(url + "health"))[0] == 200
     for reader, _ in silent[:5]:
-        assert await asyncio.wait_for(reader.read(), listener.CONNECTION_S / 2) == b""
+        assert await last_words(reader) == b""
     assert not silent[-1][0].at_eof()
     for _, writer in silent:
         writer.close()
@@ -142,7 +156,7 @@ async def test_a_request_beyond_the_limits_is_cut_off(scheduler, monkeypatch, re
         monkeypatch.setattr(listener, "CONNECTION_S", 0.05)
     reader, writer = await connect(scheduler.dashboard_url)
     writer.write(request_)
-    assert (await asyncio.wait_for(reader.read(), 8))[9:12] == answer
+    assert (await last_words(reader))[9:12] == answer
     writer.close()
 
 

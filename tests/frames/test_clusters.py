@@ -49,9 +49,12 @@ def test_arrays_and_frames_go_both_ways(dask, kind):
 def test_a_partition_that_has_changed_is_refused(dask):
     with ml.Client(threads=1):
         A = ml.from_dask(da.zeros((2, 2)))
-        held = dask.cluster.workers[0].data
-        (key,) = (key for key in held if isinstance(held[key], Slab))
-        held[key] = held[key]._replace(numbers=np.ones((2, 2)))
+
+        async def change(held):
+            (key,) = (key for key in held if isinstance(held[key], Slab))
+            held[key] = held[key]._replace(numbers=np.ones((2, 2)))
+
+        dask.sync(change, dask.cluster.workers[0].data)  # On the loop where the worker drops keys.
         with pytest.raises(ml.InputError, match="came back different"):
             A.compute()
 

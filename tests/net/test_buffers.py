@@ -1,3 +1,5 @@
+import gc
+
 import numpy as np
 
 from madlinq.net import buffers
@@ -6,6 +8,7 @@ SHAPE = (700, 300)
 
 
 def test_pages_are_reused_only_once_every_view_has_gone():
+    gc.collect()  # Or the pages of older arrays could come free meanwhile.
     first = buffers.empty(SHAPE, float)
     first[:] = 1
     address, view = first.ctypes.data, first[3:].T

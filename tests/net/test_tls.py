@@ -1,4 +1,5 @@
 import asyncio
+import contextlib
 import logging
 import ssl
 
@@ -118,9 +119,11 @@ async def test_a_stalled_tls_handshake_times_out(files, monkeypatch):
     server = await Probe.up(TcpTransport("secret", files["ours"]), ANY_PORT)
     reader, writer = await asyncio.open_connection(*split_address(server.address))
     writer.write(b"\x16\x03\x01")
-    assert await reader.read() == b""
-    writer.close()
-    await writer.wait_closed()
+    # If time runs out before the server has read those bytes, its hang-up is a reset.
+    with contextlib.suppress(ConnectionError):
+        assert await reader.read() == b""
+        writer.close()
+        await writer.wait_closed()
 
 
 @on_both_loops
