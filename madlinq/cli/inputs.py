@@ -51,8 +51,8 @@ class Reading:
         given |= {"delimiter": "\t"} if self.delimiter == r"\t" else {}
         try:
             return reader(path, *args, **given)
-        except ml.InputError as error:
-            keyword = rf"(?<= )({'|'.join(given)})=(True|False|(?=\S*))"
+        except ValueError as error:
+            keyword = rf"(?<!\S)({'|'.join(given)})=(True|False|(?=\S*))"
             # The commands have no option for these keywords.
             cause = re.sub(r", or list all ids in labels=.*| with row=.*", "", str(error))
             raise ml.InputError(re.sub(keyword, _as_option, cause)) from None
@@ -86,7 +86,7 @@ def columns(path: Path, reading: Reading, **given: str | None) -> list[int | str
     from madlinq.io import roles
     from madlinq.io.text.headers import stem
 
-    names = list(filter(None, reading.read(roles.column_names, path)))
+    names = reading.read(roles.column_names, path)
     found: dict[str, int | str | None] = {}
     for role, text in given.items():
         named = [name for name in names if stem(name).removesuffix("s") in _ROLES[role]]
@@ -98,9 +98,17 @@ def columns(path: Path, reading: Reading, **given: str | None) -> list[int | str
     if not {first, second} <= found.keys():
         advice = f"name a list's columns with --{first} and --{second}"
         reading.read(roles.check_listed, path, advice)
-    taken = {names.index(x) if isinstance(x, str) and x in names else x for x in found.values()}
+    taken = {_position(column, names) for column in found.values()}
     free = (place for place in count() if place not in taken)
     return [found[role] if role in found else next(free) for role in given]
+
+
+def _position(column: int | str | None, names: list[str]) -> int | None:
+    """As the readers have it, case matters only where a column has exactly that name."""
+    if not isinstance(column, str):
+        return column
+    alike = (k for k, name in enumerate(names) if name.casefold() == column.casefold())
+    return names.index(column) if column in names else next(alike, None)
 
 
 def graph(
@@ -115,4 +123,8 @@ def graph(
     if G.ndim != 2 or G.shape[0] != G.shape[1]:
         raise ValueError(f"{path} has shape {G.shape}, but a graph's matrix is square")
     G = G if weighted else G != 0
-    return G if directed else np.maximum(G, G.T)  # type: ignore[return-value]
+    if directed:
+        return G
+    if weighted and (G < 0).any():  # The larger of the two directions would hide it.
+        raise ValueError(f"{path} has a negative weight")
+    return np.maximum(G, G.T)  # type: ignore[return-value]

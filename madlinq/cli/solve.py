@@ -155,6 +155,7 @@ def _count_unmirrored(A: ml.Matrix, options: dict[str, Any]) -> int:
     """
     import numpy as np
 
+    A = A.with_labels(None, None)  # Equations and unknowns may well have different ones.
     scale: Any = abs(A.diagonal()) ** 0.5
     tolerance = accuracy.LIMIT * float(np.finfo(A.dtype).eps)
     differs = tolerance * scale < (abs(A - A.H) / scale).T

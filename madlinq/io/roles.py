@@ -83,9 +83,11 @@ def _head(path: Path, options: Options) -> Head | None:
 
 
 def column_names(path: Path, **keywords: Any) -> list[str]:
-    """Those in the header, if there is one."""
-    head = _head(path, check_options(keywords))
-    return (head.names if head else None) or []
+    """Those in the header, if there is one, by their positions: an index has none."""
+    options = check_options(keywords)
+    if (head := _head(path, options)) is None or not head.names:
+        return []
+    return [head.names[k] for k in tables.data_columns(head, options.get("index"), spare=False)]
 
 
 def check_listed(path: Path, advice: str, **keywords: Any) -> None:

@@ -35,7 +35,9 @@ def axes_for(
     return axes
 
 
-def uploaded(x: Any, tile: Size = None, block: Size = None) -> tuple[Expr, int]:
+def uploaded(
+    x: Any, tile: Size = None, block: Size = None, copy_small: bool = False
+) -> tuple[Expr, int]:
     """An expression that will read ``x`` when it is computed, and its number of dimensions."""
     if isinstance(x, Grid | Symbol):
         raise TypeError(
@@ -52,6 +54,9 @@ def uploaded(x: Any, tile: Size = None, block: Size = None) -> tuple[Expr, int]:
         if is_table and x.dtype == object:
             raise TypeError("the table's columns make no array of numbers; use madlinq.from_frame")
     dtype, ndim, shape = numeric(x.dtype), x.ndim, as_plane(as_shape(x.shape))
+    # The size of a sparse array is the number of entries that it stores.
+    if copy_small and x.size * dtype.itemsize <= _COPIED_BYTES:
+        x = x.copy()
     if blocks.is_sparse(x):
         x = by_rows(x)
         limit_bytes, sample = client.block_limit_bytes(), blocks.sample(x)
@@ -59,13 +64,6 @@ def uploaded(x: Any, tile: Size = None, block: Size = None) -> tuple[Expr, int]:
     else:
         axes = axes_for(x.shape, dtype, tile, block)
     return upload(x if ndim == 2 else x.reshape(shape), *axes), ndim
-
-
-def detached(x: Any) -> Any:
-    """A copy of a small array, in case its owner writes to it again; anything else as it is."""
-    is_array = isinstance(x, np.ndarray) or blocks.is_sparse(x)
-    # The size of a sparse array is the number of entries that it stores.
-    return x.copy() if is_array and x.size * x.dtype.itemsize <= _COPIED_BYTES else x
 
 
 def is_operand(x: Any) -> bool:

@@ -20,7 +20,8 @@ def frozen(ids: ArrayLike | None, length: int) -> Labels:
     labels = np.asarray(ids)
     if labels.shape != (length,):
         raise ValueError(f"an axis of length {length} cannot have labels of shape {labels.shape}")
-    if labels.flags.writeable:
+    # pandas gives read-only views of columns that may still change.
+    if any(isinstance(x, np.ndarray) and x.flags.writeable for x in (labels, labels.base)):
         labels = labels.copy()
         labels.flags.writeable = False
     return labels

@@ -365,7 +365,7 @@ def compute(*matrices: Any, **options: Any) -> tuple[Any, ...]:
 
 def as_matrix(x: Any) -> Matrix:
     """An operand as a Matrix. A small array is copied, in case its owner writes to it again."""
-    return x if isinstance(x, Matrix) else Matrix(*arrays.uploaded(arrays.detached(x)))
+    return x if isinstance(x, Matrix) else Matrix(*arrays.uploaded(x, copy_small=True))
 
 
 def labelled(A: Matrix, rows: Labels, cols: Labels = None) -> Matrix:

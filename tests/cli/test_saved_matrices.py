@@ -4,6 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import madlinq as ml
+
 A = np.random.default_rng(0).normal(size=(5, 5))
 LINKS = (A > 0).astype(int)
 
@@ -60,3 +62,30 @@ def test_ratings_that_look_like_a_matrix_can_be_read(madlinq):
     np.savetxt("r.txt", [[k + 3, 7 + k % 2, 4, 9, 9] for k in range(5)], fmt="%d")
     assert madlinq("recommend", "r.txt").exit_code == 2
     assert "5 users, 2 items" in madlinq("recommend", "r.txt", "--user", 0, "--item", 1).output
+
+
+@pytest.mark.parametrize("options", [(), ("--user", "WHO", "--item", "Film")])
+def test_the_column_that_is_left_is_found_beside_an_index(madlinq, options):
+    table = pd.DataFrame({"who": [1, 2, 2], "film": [5, 5, 6], "liked": [3.5, 4, 1]})
+    table.to_csv("r.csv", index_label="Unnamed: 0")
+    assert "2 users, 2 items" in madlinq("recommend", "r.csv", *options).output
+
+
+@pytest.mark.parametrize("entries", [[[2.0, 1], [1, 2]], [[2.0, 1], [0, 3]]])
+def test_equations_and_unknowns_may_have_different_labels(madlinq, entries):
+    ml.from_array(entries).with_labels(["first", "second"], ["x", "y"]).write("a.npz")
+    assert madlinq("solve", "a.npz", "-o", "x.npz").exit_code == 0
+    x = ml.read("x.npz")
+    assert x.row_labels.tolist() == ["x", "y"] and np.allclose(x, 1 / 3)
+
+
+def test_a_negative_weight_is_not_hidden_by_the_other_direction(madlinq):
+    np.save("g.npy", [[0, -1.0], [0, 0]])
+    run = madlinq("pagerank", "g.npy", "--weighted", "--undirected")
+    assert run.exit_code == 2 and "negative weight" in run.output
+
+
+def test_an_unknown_encoding_is_bad_usage(madlinq):
+    np.savetxt("a.csv", A)
+    run = madlinq("svd", "a.csv", "--encoding", "latin-0")
+    assert run.exit_code == 2 and "--encoding takes" in run.output

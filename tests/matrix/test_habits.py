@@ -42,3 +42,10 @@ def test_a_reader_called_in_the_manner_of_pandas(tmp_path):
 def test_in_asks_whether_any_entry_is_equal():
     assert 1 in ml.eye(3) and 0 in ml.eye(3, sparse=True)
     assert 2 not in ml.eye(3) and None not in ml.eye(3)
+
+
+def test_a_small_table_is_taken_as_it_is_at_the_call():
+    table = pd.DataFrame(np.ones((2, 2)))
+    x = ml.linalg.solve(ml.eye(2), table)
+    table.iloc[0, 0] = 7
+    assert np.array_equal(x.compute(), np.ones((2, 2)))

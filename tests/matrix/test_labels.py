@@ -67,3 +67,12 @@ def test_labels_fit_their_axis_and_cannot_change(A):
     ids[0] = 7
     assert labels(B) == ([1, 2], None)
     assert not B.row_labels.flags.writeable
+
+
+def test_labels_do_not_follow_the_array_that_they_are_a_view_of(A):
+    ids = np.array([1, 2])
+    view = ids.view()
+    view.flags.writeable = False
+    B = A.with_labels(view)
+    ids[0] = 9
+    assert B.row_labels.tolist() == [1, 2]
