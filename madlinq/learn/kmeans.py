@@ -59,6 +59,10 @@ def _centred(X: Matrix, rng: np.random.Generator) -> Generator[Any, Any, tuple[M
     return (yield keep(X / unit, copies=1)), origin, unit
 
 
+def _has_distinct(rows: NDArray[Any], k: int) -> bool:
+    return len({blocks.digest(np.ascontiguousarray(row)) for row in rows}) >= k
+
+
 def _seeds(
     X: Matrix, lengths: Matrix, k: int, rng: np.random.Generator
 ) -> Generator[Any, Any, Any]:
@@ -66,7 +70,10 @@ def _seeds(
     n = len(X)
     sample = yield from _rows(X, rng.integers(n, size=1))
     far = yield keep(_least(_distances(X, sample), lengths))
-    for _ in range(_SEEDING_ROUNDS):
+    for done in range(_SEEDING_ROUNDS + k):
+        # Where a few rows are far beyond the rest, a round draws only those few.
+        if done >= _SEEDING_ROUNDS and (_has_distinct(sample, k) or not (yield far.any())):
+            break
         draws = random(n, seed=int(rng.integers(2**63)))
         chosen = np.flatnonzero((yield draws * far.sum() < far * (_OVERSAMPLING * k + 8)))
         if len(chosen):

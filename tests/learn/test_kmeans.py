@@ -71,3 +71,8 @@ def test_mistakes_are_named():
         kmeans(np.ones((2, 2)), 1, tol=-1)
     with pytest.raises(ml.NotConverged, match="after 1 iterations"):
         kmeans(np.random.default_rng(0).random((200, 2)), 3, max_iterations=1)[0].compute()
+
+
+def test_no_cluster_is_left_empty_where_rows_lie_ever_further_apart():
+    X = 30.0 ** np.arange(24)[:, None] * np.eye(24)
+    assert len(set(ml.learn.kmeans(X, 20)[1].compute())) == 20
