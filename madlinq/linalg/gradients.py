@@ -2,66 +2,95 @@
 
 from __future__ import annotations
 
-import operator
+import math
 from collections.abc import Generator
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from numpy.linalg import LinAlgError
-from numpy.typing import NDArray
 
+from madlinq import client, counts
 from madlinq.errors import NotConverged
+from madlinq.linalg.descent import State, descend, descend_at_once
 from madlinq.linalg.operands import prepared, solution, square, system
 from madlinq.matrix import Matrix, as_matrix, iterative, keep, zeros
 from madlinq.matrix.labels import common
+from madlinq.ops.stages.retiling import conform, for_dense_work, retile
+from madlinq.plan.balance import ENTRY_BYTES
+from madlinq.plan.tiling import Axis
+
+_SMALL_BYTES = 128 << 20
+"""A system that fits in this iterates inside one step. One core then beats scheduling for many."""
+_ENTRIES_A_ROUND = 1 << 25
+"""A round costs little beside products that read so many entries."""
+_ENTRIES_A_CALL = 1 << 16
+_TILES_A_ROUND = 512
+_MARGIN = 0.99
+"""The nodes aim below the goal, so that rounding cannot stop them where the client goes on."""
 
 
-def _dot(x: Matrix, y: Matrix) -> Matrix:
-    """One inner product for each right-hand side."""
-    return (x.conj() * y).sum(axis=0).real
-
-
-def _ratio(x: NDArray[Any], y: NDArray[Any], wanted: NDArray[Any]) -> Any:
-    return np.divide(x, y, out=np.zeros_like(x), where=wanted)
-
-
-@iterative(out=lambda A, b, *_: replace(b._expr.layout, sparse=False, nnz=None))
+@iterative(out=lambda A, b, *_: b._expr.layout)
 def _cg(
     A: Matrix, b: Matrix, x: Matrix, M: Matrix | None, rtol: float, atol: float, most: int
-) -> Generator[Any, Any, Matrix]:
+) -> Generator[Any, Any, Any]:
+    small = _is_small(A, M, b)
+    if small:
+        A, b, x, M = _whole(A), _whole(b), _whole(x), None if M is None else _whole(M)
     A = yield keep(A, copies=1)
     M = M if M is None else (yield keep(M, copies=1))
     # With the largest entry of b at 1, squares neither overflow nor underflow.
-    scale = yield abs(b).max(axis=0)
-    b, x = yield keep((b / np.where(scale, scale, 1), x * (scale > 0) / np.where(scale, scale, 1)))
-    length = np.sqrt((yield _dot(b, b)))
-    goal = np.maximum(rtol * length, _ratio(np.full_like(scale, atol), scale, scale > 0))
-    used = 0
-    while True:
-        # The recurrence drifts from the true residual, so only the true one may end the search.
-        r = yield keep(b - A @ x)
-        p, last, start = None, None, used
-        while True:
-            z = r if M is None else M * r if M.shape[1] == 1 else M @ r
-            rr, rz = yield _dot(r, r), _dot(r, z)
-            if not (going := ~(np.sqrt(rr) <= goal)).any():
-                break
-            if used >= most or not np.isfinite(rr).all():
-                worst = np.max(np.sqrt(rr[going]) / length[going])
+    largest = abs(b).max(axis=0, keepdims=True)
+    scale = largest + (largest == 0)
+    b, x = b / scale, x * (largest > 0) / scale
+    goal: Any = np.maximum(rtol * _lengths(b), atol / scale)
+    b, x, r, scale, goal, aim = yield keep((b, x, b - A @ x, scale, goal, _MARGIN * goal))
+    residual, length, goal = yield _lengths(r), _lengths(b), goal
+    nothing, used = zeros(aim.shape, aim.dtype, tile=aim.tile, block=aim.block), 0
+    run = descend_at_once if small else descend
+    # The recurrence drifts from the true residual, so only the true one may end the search.
+    while not (residual <= goal).all():
+        state = State(x, r, r, nothing, nothing)
+        while (going := ~(residual <= goal)).any():
+            if used >= most or not np.isfinite(residual).all():
+                worst = np.max(residual[going] / length[going])
                 raise NotConverged(
                     f"cg has a relative residual of {worst:.1e} after {used} iterations, not "
                     f"{rtol:.1e}; A must be Hermitian, and M= or maxiter= may help"
                 )
-            p = z if last is None else z + _ratio(rz, last, going & (last > 0)) * p
-            p, q = yield keep((p, A @ p))
-            curvature = yield _dot(p, q)
-            if (going & ((curvature <= 0) | (rz <= 0))).any():
-                raise LinAlgError(f"{'A' if M is None else 'A or M'} is not positive definite")
-            step, last, used = _ratio(rz, curvature, going), rz, used + 1
-            x, r = yield keep((x + step * p, r - step * q))
-        if used == start:
-            return x * scale  # type: ignore[no-any-return]
+            count = min(most - used, _burst(A, b, used, small))
+            state = State(*(yield keep(run(A, M, aim, *state[:-1], nothing, count=count))))
+            residual, taken = yield _lengths(state.r), state.taken
+            used += max(1, int(taken.max()))
+        x = state.x
+        r = yield keep(b - A @ x)
+        residual = yield _lengths(r)
+    return x * scale
+
+
+def _lengths(x: Matrix) -> Any:
+    return np.sqrt((x.conj() * x).real.sum(axis=0, keepdims=True))
+
+
+def _is_small(A: Matrix, M: Matrix | None, b: Matrix) -> bool:
+    matrices = [X._expr.layout for X in (A, M) if X is not None]
+    entries = sum(layout.entries for layout in matrices) + 2 * len(State._fields) * b.size
+    room_bytes = min(client.block_limit_bytes() or _SMALL_BYTES, _SMALL_BYTES)
+    return entries * max(ENTRY_BYTES, b.dtype.itemsize) <= room_bytes
+
+
+def _whole(x: Matrix) -> Matrix:
+    return x._with(retile(x._expr, *map(Axis.whole, x.shape)))
+
+
+def _burst(A: Matrix, b: Matrix, used: int, small: bool) -> int:
+    """How many iterations to make before the next look."""
+    layout = A._expr.layout
+    entries = (layout.entries + 10 * len(b)) * b.shape[1]
+    if small:
+        return math.ceil(8 * _ENTRIES_A_ROUND / (entries + _ENTRIES_A_CALL))
+    # Unlike a single step, a program cannot stop at the goal, and what it does past that is wasted.
+    tiles = layout.tiles * b._expr.layout.cols.count
+    return max(1, min(4 + used // 4, int(_ENTRIES_A_ROUND / entries), _TILES_A_ROUND // tiles))
 
 
 def cg(
@@ -89,14 +118,12 @@ def cg(
         M = _beside(A, M, "M")
         if M.shape not in (A.shape, A.shape[:1]):
             raise ValueError(f"M has shape {M.shape}, but A has {A.shape}")
-        M = _plain(M if M.ndim == 1 else square(M))
+        M = _dense(M) if M.size == len(M) else _plain(square(M))
     rtol = float(np.finfo(b.dtype).eps ** 0.5 if rtol is None else rtol)
     if not (rtol >= 0 and atol >= 0):
         raise ValueError(f"rtol and atol must not be negative, but they are {rtol} and {atol}")
-    most = 10 * A.shape[0] if maxiter is None else operator.index(maxiter)
-    if most < 0:
-        raise ValueError(f"maxiter must not be negative, but it is {most}")
-    X = _cg(_plain(A), _plain(b), _plain(x), M, rtol, atol, most) if b.size else _plain(b)
+    most = 10 * A.shape[0] if maxiter is None else counts.count("maxiter", maxiter, least=0)
+    X = _cg(_plain(A), _dense(b), _dense(x), M, rtol, float(atol), most) if b.size else _plain(b)
     return solution(X if b.ndim == 2 else X[:, 0], A, b)
 
 
@@ -112,3 +139,10 @@ def _beside(A: Matrix, x: Any, name: str) -> Matrix:
 def _plain(x: Matrix) -> Matrix:
     """In two dimensions, and without labels."""
     return Matrix(x._expr, 2)
+
+
+def _dense(x: Matrix) -> Matrix:
+    expr = for_dense_work(x._expr, client.block_limit_bytes())
+    if expr.layout.sparse or expr.layout.empty != "none":
+        expr = conform(expr, replace(expr.layout, sparse=False, nnz=None, empty="none"))
+    return Matrix(expr, 2)

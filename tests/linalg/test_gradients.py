@@ -3,7 +3,14 @@ import pytest
 import scipy.sparse as sp
 
 import madlinq as ml
-from madlinq.linalg import cg
+from madlinq.linalg import cg, gradients
+from tests.linalg.sweeping import sweep
+
+
+@pytest.fixture(autouse=True, params=["in one step", "on tiles"])
+def way(request, monkeypatch):
+    if request.param == "on tiles":
+        monkeypatch.setattr(gradients, "_SMALL_BYTES", 0)
 
 
 def laplacian(n):
@@ -57,10 +64,34 @@ def test_shapes_and_labels():
         cg(A, [1, 2], M=ml.from_array([1, 2]).with_labels(["b", "a"]))
     with pytest.raises(TypeError, match="x0 is complex128, but A and b are real"):
         cg(A, [1, 2], x0=[1j, 2])
-    with pytest.raises(ValueError, match="maxiter must not"):
+    with pytest.raises(ValueError, match="maxiter must be"):
         cg(A, [1, 2], maxiter=-1)
 
 
 def test_the_solution_is_dense_whatever_the_right_hand_side():
     X = cg(laplacian(3), sp.eye_array(3)).compute()
     assert isinstance(X, np.ndarray) and np.allclose(laplacian(3) @ X, np.eye(3))
+
+
+def test_blocks_within_tiles_and_a_sparse_preconditioner():
+    A, B = laplacian(6), np.arange(18.0).reshape(6, 3)
+    given = ml.from_array(B, tile=(4, 2), block=(2, 1))
+    X = cg(ml.from_array(A, tile=4, block=2), given, M=sp.eye_array(6) / 2).compute()
+    assert residual(A, X, B) <= 2e-8
+
+
+def test_just_the_iterations_that_are_needed_suffice():
+    A, b = np.diag([1.0, 2, 3, 4, 5, 6]), np.ones(6)
+    assert residual(A, cg(A, b, maxiter=6).compute(), b) <= 2e-8
+    assert cg([[4.0]], [2.0], M=sp.eye_array(1)).compute() == [0.5]
+    with pytest.raises(ml.NotConverged, match="after 5 iterations"):
+        cg(A, b, maxiter=5).compute()
+
+
+@pytest.mark.soak
+def test_the_tolerance_is_met_after_faults():
+    def build(rng, tiling):
+        A, b = laplacian(8), rng.normal(size=8)
+        return (cg(ml.from_array(A, **tiling), b),), lambda x: residual(A, x, b) <= 2e-8
+
+    sweep(build, range(6), [{"tile": 5}])
