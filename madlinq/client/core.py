@@ -309,11 +309,11 @@ class ClientCore(Core):
         if not sinks:
             self._ended(round, job, None)
         elif self.uplink.welcomed:
-            self._send(round, prepared.specs, resumed=False)
+            self._send(round, prepared.calls, resumed=False)
         else:
             job.waiting = _NO_SCHEDULER
 
-    def _send(self, round: _Round, specs: list[m.StageSpec], resumed: bool = True) -> None:
+    def _send(self, round: _Round, calls: list[m.StageCall], resumed: bool = True) -> None:
         sinks = tuple(
             m.SinkSpec(
                 id,
@@ -332,7 +332,7 @@ class ClientCore(Core):
                 job.id, job.story.name, job.story.last_round, job.share_before, job.reach
             )
         self.uplink.send(
-            m.Submit(round.id, tuple(specs), sinks, options.pipelined, resumed, *checks, tag)
+            m.Submit(round.id, tuple(calls), sinks, options.pipelined, resumed, *checks, tag)
         )
 
     def _ended(self, round: _Round, job: JobState, failure: m.Failure | None) -> None:

@@ -11,7 +11,7 @@ from madlinq.checks.placing import add_checks
 from madlinq.client.gather import Gather
 from madlinq.client.leases import is_held_by, without_leases
 from madlinq.net.core import Task
-from madlinq.net.messages import StageSpec
+from madlinq.net.messages import StageCall, StageSpec
 from madlinq.net.wire import Opaque
 from madlinq.plan.recipe import Recipe
 from madlinq.plan.stage import (
@@ -97,7 +97,7 @@ class Prepared(NamedTuple):
     """Rewritten. They keep their persisted inputs alive while the round runs."""
     bare: list[Expr]
     stages: list[Stage]
-    specs: list[StageSpec]
+    calls: list[StageCall]
     copies: int
     gathers: list[Gather]
     verdicts: list[Expr]
@@ -141,12 +141,12 @@ class Advance(Task):
         stages = [stage for stage in stages if not is_held_by(stage, self.holder)]
         guards, spent = add_checks(exprs, stages, self.budget, self.calibration, self.seed)
         covers = {guard.stage.id: tuple(s.id for s in guard.covers) for guard in guards}
-        specs = describe_stages(
+        calls = describe_stages(
             in_order(stages, [guard.stage for guard in guards], covers), covers, self.seal
         )
         bare = without_leases([*exprs, *(Expr(guard.stage) for guard in guards)])
         results, verdicts = bare[: len(exprs)], bare[len(exprs) :]
-        return Prepared(exprs, results, stages, specs, copies, gathers, verdicts, covers, spent)
+        return Prepared(exprs, results, stages, calls, copies, gathers, verdicts, covers, spent)
 
 
 @dataclass(slots=True, eq=False)
@@ -191,28 +191,28 @@ def in_order(
 
 def describe_stages(
     stages: Sequence[Stage], covers: dict[int, tuple[int, ...]], seal: bool
-) -> list[StageSpec]:
+) -> list[StageCall]:
     """What the scheduler must know of stages, which come after those of their inputs not held."""
-    specs: dict[int, StageSpec] = {}
+    calls: dict[int, StageCall] = {}
+    specs: dict[tuple[Any, ...], StageSpec] = {}
     depth: dict[int, int] = {}
     for stage in stages:
-        if stage.id in specs:
+        if stage.id in calls:
             continue
         recipe = stage.body if isinstance(stage.body, Recipe) else None
         weight = recipe.program.weight if recipe else "map"
         depths = [depth.get(expr.stage.id, _PULLED_DEPTH) for expr in stage.inputs]
         depth[stage.id] = 1 + max(depths, default=0) if weight == "map" else _PULLED_DEPTH + 1
-        specs[stage.id] = StageSpec(
-            id=stage.id,
-            name=stage.name,
-            recipe=None if recipe is None else _opaque(recipe, seal),
-            inputs=tuple((expr.stage.id, expr.output) for expr in stage.inputs),
-            layouts=tuple(layout.plain() for layout in stage.layouts),
-            light=weight != "heavy",
-            pulled=depth[stage.id] <= _PULLED_DEPTH,
-            covers=covers.get(stage.id, ()),
+        opaque = None if recipe is None else _opaque(recipe, seal)
+        layouts = tuple(layout.plain() for layout in stage.layouts)
+        pulled = depth[stage.id] <= _PULLED_DEPTH
+        spec = specs.setdefault(
+            (opaque.seal() if opaque and seal else stage.id, pulled),
+            StageSpec(stage.name, opaque, layouts, weight != "heavy", pulled),
         )
-    return list(specs.values())
+        inputs = tuple((expr.stage.id, expr.output) for expr in stage.inputs)
+        calls[stage.id] = StageCall(stage.id, spec, inputs, covers.get(stage.id, ()))
+    return list(calls.values())
 
 
 def _opaque(recipe: Recipe, seal: bool) -> Opaque:

@@ -119,7 +119,7 @@ def explain(expr: Expr, options: dict[str, Any]) -> Explanation:
     fresh = [stage for stage in found if not is_persisted(stage)]
     guards, spent = add_checks(exprs, fresh, budget, 1.0, 0)
     covered = {stage.id for guard in guards for stage in guard.covers}
-    pulled = {spec.id for spec in describe_stages(fresh, {}, seal=False) if spec.pulled}
+    pulled = {call.id for call in describe_stages(fresh, {}, seal=False) if call.spec.pulled}
     survey = Survey(exprs, stages, pulled)
     place = {stage.id: number for number, stage in enumerate(stages)}
     works = survey.work.values()

@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from madlinq.net.wire import Opaque, message, vetted
+from madlinq.net.wire import Opaque, message, shared, vetted
 
 Key = tuple[int, int, int, int]
 """A block: (stage, tile, index in the tile, generation). A stage's result tiles are numbered from
@@ -294,17 +294,23 @@ class Nodes:
     nodes: tuple[NodeInfo, ...]
 
 
+@shared
 @message
 class StageSpec:
-    """A stage with no ``recipe`` is held by the client."""
+    """What a stage does, which many may share. One with no ``recipe`` is held by the client."""
 
-    id: int
     name: str
     recipe: Opaque | None
-    inputs: tuple[tuple[int, int], ...]
     layouts: tuple[Any, ...]
     light: bool
     pulled: bool
+
+
+@message
+class StageCall:
+    id: int
+    spec: StageSpec
+    inputs: tuple[tuple[int, int], ...]
     covers: tuple[int, ...] = ()
     """The stages that this one checks."""
 
@@ -336,7 +342,7 @@ class Submit:
     """One round of a job. Stages come after their inputs, but for those the client holds."""
 
     round: int
-    stages: tuple[StageSpec, ...]
+    stages: tuple[StageCall, ...]
     sinks: tuple[SinkSpec, ...]
     pipelined: bool
     resumed: bool

@@ -24,7 +24,7 @@ Buffer = NDArray[np.uint8]
 
 # msgpack's extension codes. A composite value is a map of one entry, from a tag to its fields,
 # so that msgpack's own loop does all the nesting, and bounds it.
-_TAG, _INT, _COMPLEX = range(3)
+_TAG, _INT, _COMPLEX, _AGAIN = range(4)
 _TWO_FLOATS = struct.Struct("<dd")
 _DTYPES = {
     dtype.str: dtype
@@ -82,11 +82,12 @@ class Opaque:
 class _Kind:
     """A composite type: its tag, how to take a value apart, and how to build one."""
 
-    __slots__ = ("build", "fields", "tag")
+    __slots__ = ("build", "fields", "shared", "tag")
 
     def __init__(self, name: str, build: Any, fields: Sequence[str] = ()) -> None:
         self.tag = msgpack.ExtType(_TAG, name.encode())
         self.build = build
+        self.shared = False
         self.fields: Callable[[Any], Any]
         if len(fields) > 1:
             self.fields = operator.attrgetter(*fields)
@@ -159,6 +160,15 @@ def vetted(cls: type[T]) -> type[T]:
     return cls
 
 
+def shared(cls: type[T]) -> type[T]:
+    """Have an object that a message holds many times travel once, and arrive as one.
+
+    It must hold no other that is shared.
+    """
+    _BY_CLASS[cls].shared = True
+    return cls
+
+
 def _test_for(hint: Any) -> Callable[[Any], bool]:
     origin, arguments = get_origin(hint), get_args(hint)
     if hint is Any:
@@ -184,10 +194,15 @@ def _test_for(hint: Any) -> Callable[[Any], bool]:
 def pack(value: Any) -> tuple[bytes, list[memoryview]]:
     """Split a value into msgpack and flat views of its arrays, copying only non-contiguous ones."""
     buffers: list[memoryview] = []
+    sent: dict[int, int] = {}
 
     def lower(item: Any) -> Any:
         kind = _BY_CLASS.get(type(item))
         if kind is not None:
+            if kind.shared:
+                if id(item) in sent:
+                    return msgpack.ExtType(_AGAIN, sent[id(item)].to_bytes(4, "little"))
+                sent[id(item)] = len(sent)
             return {kind.tag: kind.fields(item)}
         if isinstance(item, int):
             size = item.bit_length() // 8 + 1
@@ -214,6 +229,7 @@ def pack(value: Any) -> tuple[bytes, list[memoryview]]:
 def unpack(packed: bytes | memoryview, buffers: Sequence[Buffer]) -> Any:
     """Invert :func:`pack`. Arrays are views of ``buffers``, which are used in order, once each."""
     open_tags = used = 0
+    received: list[Any] = []
 
     def extension(code: int, data: bytes) -> Any:
         nonlocal open_tags
@@ -224,6 +240,8 @@ def unpack(packed: bytes | memoryview, buffers: Sequence[Buffer]) -> Any:
             return _BY_NAME[data]
         if code == _INT:
             return int.from_bytes(data, "little", signed=True)
+        if code == _AGAIN:
+            return received[int.from_bytes(data, "little")]
         if code == _COMPLEX:
             return complex(*_TWO_FLOATS.unpack(data))
         raise ValueError(f"unknown extension type {code}")
@@ -239,7 +257,10 @@ def unpack(packed: bytes | memoryview, buffers: Sequence[Buffer]) -> Any:
         if kind is _ARRAY or kind is _OPAQUE:
             used += 1
             return kind.build(buffers[used - 1], *fields)
-        return kind.build(*fields)
+        built = kind.build(*fields)
+        if kind.shared:
+            received.append(built)
+        return built
 
     value = msgpack.unpackb(
         packed,

@@ -14,6 +14,7 @@ from madlinq.net.failures import describe
 from madlinq.scheduler import expansion, jobs, needs, placing, reports, spreading, whereabouts
 from madlinq.scheduler.members import Members
 from madlinq.scheduler.overview import overview
+from madlinq.scheduler.reuse import Repeats
 from madlinq.scheduler.state import Client, Node, State
 
 LEASE_TICKS = 40
@@ -35,6 +36,7 @@ class SchedulerCore(Core):
         self.members = Members(self.state)
         self._pickles = self.state.journal.pickles = pickles and not embedded
         self._peers: dict[int, Node | Client] = {}
+        self._repeats: Repeats[expansion.Expanded] = Repeats()
         self._ticked = False
 
     def on_start(self, address: str) -> None:
@@ -192,7 +194,7 @@ class SchedulerCore(Core):
             if stage.graph is not None and not stage.busy:
                 expansion.retire(state, stage)
         for round in state.rounds:
-            expansion.expand_next(state, round, self._pickles)
+            expansion.expand_next(state, round, self._pickles, self._repeats)
         vertices = list(state.unexamined)
         state.unexamined = dict.fromkeys(vertices[_WORK_A_TURN:])
         for stage, vertex in vertices[:_WORK_A_TURN]:

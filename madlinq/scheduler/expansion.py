@@ -13,11 +13,11 @@ from madlinq.net.wire import Opaque
 from madlinq.plan.graph import Graph
 from madlinq.plan.recipe import Recipe
 from madlinq.plan.template import Template
-from madlinq.scheduler import needs, tiles
+from madlinq.scheduler import needs, reuse, tiles
 from madlinq.scheduler.closing import Closure, close
 from madlinq.scheduler.history import NO_STEPS, StepSets
 from madlinq.scheduler.journal.grid import Cells, find_cells
-from madlinq.scheduler.state import Blueprint, Round, StageState, State
+from madlinq.scheduler.state import NO_VERTICES, Blueprint, Round, StageState, State
 
 _AHEAD_STAGES = (3, 16)
 """A round has at least the first, and at most the second, number of stages expanded."""
@@ -46,6 +46,7 @@ class Expand(Task):
     out: dict[int, int]
     seal: bool
     small: bool
+    repeats: reuse.Repeats[Expanded]
 
     @property
     def trivial(self) -> bool:
@@ -55,6 +56,15 @@ class Expand(Task):
         # The stage keeps only the pickle, which is several times smaller than what it holds.
         sealed = Opaque.from_sealed(self.recipe.seal()) if self.seal else self.recipe
         recipe: Recipe = sealed.open()
+        if self.out or (name := reuse.name_of(recipe)) is None:
+            return self._expand(recipe)
+        key = name, None if self.wanted is None else tuple(self.wanted.items())
+        if (expanded := self.repeats.get(key)) is None:
+            expanded = self._expand(recipe)
+            self.repeats.offer(key, self.stage.id, expanded.graph, expanded)
+        return expanded
+
+    def _expand(self, recipe: Recipe) -> Expanded:
         graph = recipe.expand()
         templates = [Opaque(template) for template in graph.templates]
         if self.seal:
@@ -75,7 +85,7 @@ class Expand(Task):
         return Expanded(graph, templates, closure, cells)
 
 
-def expand_next(state: State, round: Round, seal: bool) -> None:
+def expand_next(state: State, round: Round, seal: bool, repeats: reuse.Repeats[Expanded]) -> None:
     """Start a round's next expansion, if one is due."""
     if round.expanding is not None or not round.unexpanded:
         return
@@ -106,7 +116,7 @@ def expand_next(state: State, round: Round, seal: bool) -> None:
     out = {tile.name: tile.out for tile in known if tile.out}
     round.expanding = stage
     small = state.embedded and _is_small(stage.spec.recipe.open())
-    state.outbox.run(Expand(stage, round, stage.spec.recipe, wanted, out, seal, small))
+    state.outbox.run(Expand(stage, round, stage.spec.recipe, wanted, out, seal, small, repeats))
 
 
 def _upcoming(state: State, round: Round) -> list[StageState]:
@@ -141,8 +151,8 @@ def install(state: State, task: Expand, expanded: Expanded) -> None:
         tile.needs[blocks] = tile.needs.get(blocks, 0) + readers
         state.unsettled[tile] = None
     stage.graph, stage.cells = graph, cells
-    stage.blueprints = [_blueprint(state.number(), template) for template in templates]
-    stage.unplaced = closure.futures
+    stage.blueprints = tuple([_blueprint(state.number(), template) for template in templates])
+    stage.unplaced = closure.futures.copy()  # The closure may be used again.
     again = stage.losses_at_end is not None and stage.losses_at_end != state.losses
     stage.steps_seen = StepSets(len(graph), -1 if again else 0)
     stage.busy = closure.busy
@@ -192,7 +202,9 @@ def retire(state: State, stage: StageState) -> None:
                 node.templates.remove(id)
                 state.post(node, Define(id, None))
     stage.graph = stage.cells = stage.grid = None
-    stage.blueprints, stage.unplaced, stage.steps_seen = [], [], NO_STEPS
+    stage.blueprints, stage.unplaced, stage.steps_seen = (), NO_VERTICES, NO_STEPS
+    if not stage.placements:
+        stage.placements.clear()  # That frees its table.
     stage.losses_at_end, stage.gave_way = state.losses, False
     round = stage.round
     if round is not None:

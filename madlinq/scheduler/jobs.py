@@ -12,7 +12,7 @@ from madlinq.net.messages import (
     Key,
     Progress,
     SinkSpec,
-    StageSpec,
+    StageCall,
     Submit,
     Tally,
 )
@@ -37,24 +37,24 @@ def submit(state: State, client: Client, order: Submit) -> None:
     delivered: dict[int, list[Key]] = defaultdict(list)
     for sink in order.sinks:
         delivered[sink.stage] += sink.delivered
-    for spec in order.stages:
-        _add_stage(state, round, spec, generation, delivered[spec.id] if order.resumed else None)
-    for spec_of_sink in order.sinks:
-        _add_sink(state, round, spec_of_sink)
+    for call in order.stages:
+        _add_stage(state, round, call, generation, delivered[call.id] if order.resumed else None)
+    for spec in order.sinks:
+        _add_sink(state, round, spec)
     while client.lapsed:
         _claim(state, client.lapsed.popitem()[0])
 
 
 def _add_stage(
-    state: State, round: Round, spec: StageSpec, generation: int, delivered: list[Key] | None
+    state: State, round: Round, call: StageCall, generation: int, delivered: list[Key] | None
 ) -> None:
-    stage = state.stages.get(spec.id)
+    stage, spec = state.stages.get(call.id), call.spec
     if stage is None:
-        stage = state.stages[spec.id] = StageState(spec.id)
+        stage = state.stages[call.id] = StageState(call.id)
     if stage.spec is None:
-        inputs = [(state.stages[id], output) for id, output in spec.inputs]
+        inputs = tuple([(state.stages[id], output) for id, output in call.inputs])
         stage.describe(spec, inputs, state.number())
-        stage.covers = [state.stages[id] for id in spec.covers]
+        stage.covers = tuple([state.stages[id] for id in call.covers])
         stage.trailing = bool(stage.covers)
         for covered in stage.covers:
             covered.scrutiny.guards[stage] = None

@@ -179,6 +179,8 @@ def set_wanted(state: State, stage: StageState, wanted: bool) -> None:
         count = source.blankets.pop(output, 0) + (1 if wanted else -1)
         if count:
             source.blankets[output] = count
+        elif not source.blankets:
+            source.blankets.clear()  # That frees its table.
         if count == int(wanted):
             if source.graph is not None:
                 for position in source.graph.position.values():

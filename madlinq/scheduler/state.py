@@ -10,7 +10,6 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections import deque
-from dataclasses import replace
 from functools import lru_cache
 from itertools import accumulate
 from typing import Any, NamedTuple
@@ -31,6 +30,7 @@ from madlinq.scheduler.queue import ReadyQueue
 
 EVERYTHING = -1
 """The set of all blocks, however many there are."""
+NO_VERTICES: list[int] = []
 
 
 class Peer:
@@ -325,7 +325,7 @@ class StageState:
         self.order = 0
         self.layouts: tuple[Layout, ...] = ()
         self.starts: tuple[int, ...] = (0,)
-        self.inputs: list[tuple[StageState, int]] = []
+        self.inputs: tuple[tuple[StageState, int], ...] = ()
         self.input_starts: tuple[int, ...] = (1,)
         self.consumers: dict[StageState, None] = {}
         self.sinks: dict[Sink, None] = {}
@@ -336,7 +336,7 @@ class StageState:
         self.blankets: dict[int, int] = {}
         """For each of its outputs that any such stage reads, how many do."""
         self.keeps_cache = False
-        self.covers: list[StageState] = []
+        self.covers: tuple[StageState, ...] = ()
         """If it is a guard: the stages that it checks, the main one last."""
         self.trailing = False
         """A guard reads sources when others pull them, lest it make them all at the start."""
@@ -355,8 +355,8 @@ class StageState:
         """How many losses there had been when it last ran out of work, if it ever has."""
         # While it is expanded.
         self.graph: Graph | None = None
-        self.blueprints: list[Blueprint] = []
-        self.unplaced: list[int] = []
+        self.blueprints: tuple[Blueprint, ...] = ()
+        self.unplaced = NO_VERTICES
         self.steps_seen = NO_STEPS
         self.placements: dict[int, list[Placement]] = {}
         self.busy = 0
@@ -364,14 +364,15 @@ class StageState:
         self.cells: Cells | None = None
         self.grid: Grid | None = None
 
-    def describe(self, spec: StageSpec, inputs: list[tuple[StageState, int]], order: int) -> None:
+    def describe(
+        self, spec: StageSpec, inputs: tuple[tuple[StageState, int], ...], order: int
+    ) -> None:
         self.layouts = _layouts(spec.layouts)
-        self.spec = replace(spec, inputs=(), layouts=())
+        self.spec = spec
         self.order = order
-        self.starts = tuple(accumulate((layout.tiles for layout in self.layouts), initial=0))
+        self.starts = _starts(0, *[layout.tiles for layout in self.layouts])
         self.inputs = inputs
-        sizes = (stage.layouts[output].tiles for stage, output in inputs)
-        self.input_starts = tuple(accumulate(sizes, initial=1))
+        self.input_starts = _starts(1, *[stage.layouts[output].tiles for stage, output in inputs])
         for stage, _ in inputs:
             stage.consumers[self] = None
 
@@ -407,6 +408,11 @@ class StageState:
 def _layouts(plain: tuple[Any, ...]) -> tuple[Layout, ...]:
     """The stages of a long job mostly repeat a few layouts, and share them."""
     return tuple(map(Layout.from_plain, plain))
+
+
+@lru_cache(maxsize=256)
+def _starts(*sizes: int) -> tuple[int, ...]:
+    return tuple(accumulate(sizes))
 
 
 class State:

@@ -48,8 +48,8 @@ class Trace:
             if isinstance(what, m.Push):
                 what = m.Push(what.key, None if what.packed is None else "data", what.digest)
             elif isinstance(what, m.Submit):
-                for spec in what.stages:
-                    self._stages.setdefault(spec.id, f"{spec.name}#{len(self._stages) + 1}")
+                for call in what.stages:
+                    self._stages.setdefault(call.id, f"{call.spec.name}#{len(self._stages) + 1}")
         elif isinstance(event, c.Finished) and isinstance(event.task, Compute):
             what = _Step(event.task.admission.vertex, event.task.admission.step)
         else:

@@ -16,7 +16,7 @@ from xxhash import xxh3_64_intdigest as xxh3
 
 from madlinq.net import frames
 from madlinq.net.frames import Decoder, FrameError, encode
-from madlinq.net.wire import Opaque, message
+from madlinq.net.wire import Opaque, message, shared
 from tests.net.damage import frame, prefix
 
 
@@ -232,3 +232,18 @@ def test_the_sender_keeps_to_the_caps(monkeypatch):
     monkeypatch.setattr(frames, "MAX_BODY_BYTES", 100)
     with pytest.raises(FrameError, match="cap of 100"):
         encode(np.zeros(13))
+
+
+@shared
+@message
+class FramesShared:
+    value: object
+
+
+def test_a_shared_object_travels_once_and_arrives_as_one():
+    a, b = FramesShared(Opaque("a")), FramesShared(np.arange(3))
+    pieces = encode(FramesPair((a, b, a), FramesPair(b, a)))
+    assert len(pieces) == 3
+    (got,) = Decoder().feed(b"".join(pieces))
+    assert got.left[0] is got.left[2] is got.right.right and got.left[0].value.open() == "a"
+    assert got.left[1] is got.right.left and got.left[1].value.tolist() == [0, 1, 2]
