@@ -238,7 +238,8 @@ def repeated(labels: Ids) -> Any:
 
 def as_labels(ids: Ids) -> Dense:
     """For a matrix to carry. Text becomes objects, since one long id would widen all the others."""
-    labels: Dense = ids.to_numpy(zero_copy_only=False)
+    # A copy is no view of a writeable array, so the two axes of a graph can share it as it is.
+    labels: Dense = ids.to_numpy(zero_copy_only=False).copy()
     labels.flags.writeable = False
     return labels
 

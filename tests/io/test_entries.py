@@ -293,3 +293,8 @@ def test_what_is_no_path(path, cause):
     for use in (ml.read, ml.read_edges, ml.eye(2).write):
         with pytest.raises(ml.InputError, match=cause):
             use(path)
+
+
+def test_the_axes_of_a_graph_share_their_labels_and_so_need_no_comparing(saved):
+    G = ml.read_edges(saved("a b\nb c\nc a\n"))
+    assert G.row_labels is G.col_labels
