@@ -12,8 +12,8 @@ from typing import Any, Protocol, Self
 from madlinq.client import progress
 from madlinq.client.core import JobState
 from madlinq.client.records import JobReport, Options
+from madlinq.counts import count
 from madlinq.node import steps
-from madlinq.node.resources import count
 from madlinq.plan.stage import Expr, Fetch, Hold
 
 _CLEAN_UP_S = 2.0

@@ -1,11 +1,12 @@
 """How many threads and how much memory a node takes."""
 
 import math
-import operator
 import os
 import re
 from pathlib import Path
 from typing import NamedTuple
+
+from madlinq.counts import count
 
 _SAFE_SHARE = 0.6
 """The rest is for the user's own arrays, the interpreter, kernels' scratch and the page cache."""
@@ -37,15 +38,6 @@ def format_bytes(size: float) -> str:
     size = float(f"{size:.3g}")
     power = min(5, int(math.log10(max(size, 1)) // 3))
     return f"{size / 1000**power:.3g} {('B', 'kB', 'MB', 'GB', 'TB', 'PB')[power]}"
-
-
-def count(name: str, value: int, least: int) -> int:
-    try:
-        if operator.index(value) >= least:
-            return operator.index(value)
-    except TypeError:
-        pass
-    raise ValueError(f"{name} must be a whole number, {least} or more, not {value!r}")
 
 
 def threads_for(threads: int | None, sharing: int = 1) -> int:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, fields
 from random import Random
 from typing import Literal, NamedTuple, get_args
 
-from madlinq.node.resources import count
+from madlinq.counts import count
 
 Kind = Literal[
     "crash",

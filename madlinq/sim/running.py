@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from typing import Any, overload
 
 from madlinq.client.job import Lazy
-from madlinq.node.resources import count, parse_bytes
+from madlinq.counts import count
+from madlinq.node.resources import parse_bytes
 from madlinq.sim.costing import Costing, CostRun
 from madlinq.sim.faults import ALL, Fault, Faults, needs_rehearsal, spread
 from madlinq.sim.hardware import Hardware
