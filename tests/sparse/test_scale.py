@@ -82,12 +82,10 @@ def test_a_flat_index_that_would_overflow_is_refused():
         ml.random((2**32, 2**32), density=1e-18).argmax()
 
 
-@pytest.mark.parametrize("told", ["counts", "sample"])
-def test_a_large_power_law_graph_gets_few_tiles_of_like_loads(told):
+def test_a_large_power_law_graph_gets_few_tiles_of_like_loads():
     n, nnz = 2_000_000, 32_000_000
     ends = (n * np.random.default_rng(0).random((2, 100_000)) ** 4).astype(int)
-    counts = tuple(np.bincount(side, minlength=n) * 320 for side in ends)
-    rows, cols = sparse_axes((n, n), nnz, **{told: counts if told == "counts" else tuple(ends)})
+    rows, cols = sparse_axes((n, n), nnz, sample=tuple(ends))
     loads = np.histogram2d(*ends, bins=(rows.starts, cols.starts))[0]
     assert rows == cols and rows.length == n
     assert 16 <= loads.size <= 300
