@@ -7,7 +7,6 @@ import contextlib
 import fcntl
 import os
 import signal
-import socket
 import subprocess
 import sys
 import time
@@ -19,6 +18,7 @@ import psutil
 import madlinq as ml
 from madlinq.ops import gemm, potrf, syrk, trsm
 from tests.accuracy import THRESHOLD, cholesky_ratio
+from tests.ports import reserve_port
 
 ROOT = Path(__file__).resolve().parents[2]
 PATIENCE_S = 60
@@ -182,14 +182,6 @@ class Processes:
 
     def __init__(self):
         self._started = []
-        self._ports = []
-
-    def reserve_address(self):
-        """Nothing listens there, and the system gives it to nobody who does not name it."""
-        self._ports.append(port := socket.socket())
-        port.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        port.bind(("127.0.0.1", 0))
-        return "{}:{}".format(*port.getsockname())
 
     def python(self, *arguments, env=None, **options):
         process = subprocess.Popen(
@@ -205,7 +197,7 @@ class Processes:
 
     def head(self, listen=None, threads=0):
         """Start a head, and return it with the address that it prints."""
-        listen = listen or self.reserve_address()
+        listen = listen or f"127.0.0.1:{reserve_port()}"
         process = self.python(
             "-m", "madlinq.node", "--head", "--listen", listen, "--threads", threads
         )
@@ -228,5 +220,3 @@ class Processes:
             process.wait()
             for stream in filter(None, (process.stdout, process.stderr)):
                 stream.close()
-        for port in self._ports:
-            port.close()

@@ -25,6 +25,7 @@ from madlinq.net.wire import Opaque
 from madlinq.node.daemon import NodeCore, Stopped
 from tests.cluster.rig import PATIENCE_S, assert_factor, assert_serves, source, until
 from tests.net.certificates import issue
+from tests.ports import reserve_port
 
 
 @pytest.fixture
@@ -33,7 +34,7 @@ def tls(tmp_path):
 
 
 def test_a_node_waits_for_its_head_and_all_speak_tls(processes, tls):
-    address = processes.reserve_address()
+    address = f"127.0.0.1:{reserve_port()}"
     settings = {"MADLINQ_ADDRESS": address, "MADLINQ_THREADS": "1", "MADLINQ_NAME": "early"}
     settings |= {"MADLINQ_ADVERTISE": "127.0.0.2", "MADLINQ_MEMORY": "64MiB", **environment(tls)}
     early = processes.python("-m", "madlinq.node", env=settings, stderr=subprocess.PIPE)
@@ -120,10 +121,10 @@ def test_a_link_under_tls_keeps_the_name_that_the_certificate_is_for():
     assert link("https://0.0.0.0:9/", "token", "localhost:8").startswith("https://localhost:9/?")
 
 
-async def test_nodes_on_ipv6_and_on_addresses_of_their_own(processes):
+async def test_nodes_on_ipv6_and_on_addresses_of_their_own():
     if not socket.has_dualstack_ipv6():
         pytest.skip("no IPv6")
-    port = split_address(processes.reserve_address())[1]
+    port = reserve_port()
     async with (
         ml.Scheduler("[::1]:0", dashboard=None) as s,
         ml.Node(s.address, threads=1),

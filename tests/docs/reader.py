@@ -5,12 +5,12 @@ import os
 import re
 import shlex
 import signal
-import socket
 import subprocess
 import sys
 from pathlib import Path
 
 from tests.docs.pages import ROOT, blocks, read
+from tests.ports import reserve_port
 
 _PLAIN_COMMAND = re.compile(r"madlinq [^;&|<>$\\]*")
 
@@ -55,15 +55,10 @@ def run(command, folder, programs=(), env=()):
     return printed
 
 
-def free_port():
-    """To stand for 7400, where the developer may have a cluster."""
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
-
-
 def _follow(page):
     shell = _Shell()
-    for block in blocks(read(page).replace(":7400", f":{free_port()}")):
+    # The developer may have a cluster at 7400.
+    for block in blocks(read(page).replace(":7400", f":{reserve_port()}")):
         if block.tag.startswith("file="):
             Path(block.tag.removeprefix("file=")).write_text(block.text, "utf-8")
         elif (block.language, block.tag) == ("python", ""):

@@ -5,7 +5,8 @@ import re
 import pytest
 
 from tests.docs.pages import blocks, read
-from tests.docs.reader import free_port, run
+from tests.docs.reader import run
+from tests.ports import reserve_port
 
 RECIPES = [block for block in blocks(read("docs/cluster.md")) if block.language == "sh"]
 STAND_INS = {
@@ -27,7 +28,7 @@ with ml.Client({arguments}) as client:
 @pytest.mark.soak
 @pytest.mark.parametrize("recipe", RECIPES, ids=lambda block: f"line {block.line}")
 def test_the_recipe_gives_a_cluster_that_computes(recipe, tmp_path):
-    address = f"127.0.0.1:{free_port()}"
+    address = f"127.0.0.1:{reserve_port()}"
     script = re.sub(r"head\.example|0\.0\.0\.0|\$\(hostname\)", "127.0.0.1", recipe.text)
     script = script.replace("127.0.0.1:7400", address)
     # What a reader would type on several machines, one after another.
