@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Generator, Sequence
+from functools import reduce
+from operator import add
 from typing import Any
 
 import numpy as np
@@ -13,6 +15,7 @@ from madlinq import client
 from madlinq.matrix import Matrix, as_matrix, keep, random
 from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.copying import recut
+from madlinq.ops.dense.products import accumulate
 from madlinq.ops.qr import householder
 from madlinq.ops.stages.retiling import retile
 from madlinq.ops.tile import Tiles
@@ -93,7 +96,7 @@ def _gram_schmidt(W: Tiles, *blocks: Tiles, out: Layout, every: Axis) -> list[Ti
     overlaps = []
     for _ in range(2):  # The second time removes the rounding errors of the first.
         # C = Vᴴ W, and W = W − V C
-        C = _add_product(1, V.H, W, Tiles.of(Layout(every, out.cols, out.dtype)))
+        C = _overlap(V, W)
         W = _add_product(-1, V, C, W)
         overlaps.append(C)
     panels, R = householder.factor(W)
@@ -129,6 +132,14 @@ def _joined(blocks: Sequence[Tiles], like: Layout, every: Axis) -> Tiles:
         block, j = columns[k]
         joined[i, k] = block[i, j]
     return recut(joined, like.rows, every)
+
+
+def _overlap(V: Tiles, W: Tiles) -> Tiles:
+    """``Vᴴ W``. Its terms are found side by side, for a chain of them would use one core."""
+    C, Vh = Tiles.of(Layout(V.cols, W.cols, W.dtype)), V.H
+    for i, j in C.indices():
+        C[i, j] = reduce(add, [accumulate(Vh[i, k], W[k, j], C[i, j]) for k in range(W.grid[0])])
+    return C
 
 
 def _add_product(alpha: int, A: Tiles, B: Tiles, C: Tiles) -> Tiles:

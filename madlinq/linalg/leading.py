@@ -71,8 +71,8 @@ class Goal(NamedTuple):
 
     @property
     def width(self) -> int:
-        """A little more than ``k``. BLAS is fastest on whole groups of eight columns."""
-        return 8 * math.ceil((self.k + max(4, self.k // 5)) / 8)
+        """Somewhat more than ``k``. BLAS is fastest on whole groups of eight columns."""
+        return 8 * math.ceil((self.k + max(min(self.k, 12), self.k // 5)) / 8)
 
     def suits(self, A: Matrix) -> bool:
         """If not, the bases would be as large as a dense ``A``, so it is factorised in full."""

@@ -13,7 +13,7 @@ from madlinq.ops.blocks import Block, Dense
 from madlinq.ops.checking import blas_checks
 from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.copying import recut
-from madlinq.ops.dense import blas
+from madlinq.ops.dense import blas, thin
 from madlinq.ops.dtypes import storable_sparse
 from madlinq.ops.operation import FLOPS_PER_SPARSE_TERM, operation
 from madlinq.ops.sparse import blas as sparse_blas
@@ -25,7 +25,6 @@ if TYPE_CHECKING:
 
 Trans = Literal["N", "T", "C"]
 
-_THIN = 64
 _VIEWS = {"N": 0, "T": TRANSPOSED, "C": TRANSPOSED | CONJUGATED}
 
 
@@ -154,13 +153,7 @@ def _gemm(a: Block, b: Block, c: Block, alpha: complex = 1, beta: complex = 1) -
     a, b = a.astype(dtype, copy=False), b.astype(dtype, copy=False)
     if dtype in blas.DTYPES and not any(sparse):
         c, beta = _accumulator(c, beta, dtype)
-        if 1 < c.shape[1] <= _THIN and min(a.shape) >= 8 * _THIN:
-            # OpenBLAS streams a large ``a`` up to twice as fast into a result held by columns.
-            by_columns = np.asfortranarray(c)
-            blas.gemm(alpha, a, b, beta, by_columns)
-            c[...] = by_columns
-        else:
-            blas.gemm(alpha, a, b, beta, c)
+        (thin.gemm if thin.suits(a, b) else blas.gemm)(alpha, a, b, beta, c)
         return c
     if any(sparse) and not (all(sparse) or blocks.is_sparse(c)):
         c = np.zeros(c.shape, dtype) if blocks.is_zero(c) else _times(beta, blocks.own(c, dtype))
