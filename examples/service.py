@@ -8,6 +8,7 @@ loopback until Ctrl-C; without, it sends itself some requests and ends. It uses 
 import argparse
 import asyncio
 import contextlib
+import json
 
 import aiohttp
 import numpy as np
@@ -26,6 +27,7 @@ def service(order):
     """It answers at once, and solves wait until the factor is there."""
     app, client = web.Application(client_max_size=1024 + 32 * order), ml.AsyncClient()
     factoring, places = None, asyncio.Semaphore(SOLVES_AT_ONCE)
+    turn = asyncio.Lock()
     cholesky, cho_solve = ml.linalg.cholesky, ml.linalg.cho_solve  # Imports, before the loop runs.
 
     async def lifetime(app):
@@ -36,12 +38,18 @@ def service(order):
             yield
             factoring.cancel()
 
+    async def in_turn(convert, value):
+        """JSON takes milliseconds a request, so the loop gets a pass between two of them."""
+        async with turn:
+            await asyncio.sleep(0)
+            return convert(value)
+
     async def health(request):
         return web.json_response({"ready": factoring.done() and not factoring.exception()})
 
     async def solve(request):
         try:
-            b = np.array((await request.json())["b"], dtype=float)
+            b = np.array((await in_turn(json.loads, await request.read()))["b"], dtype=float)
         except (KeyError, TypeError, ValueError, OverflowError, RecursionError):
             b = None
         if b is None or b.shape != (order,) or not np.isfinite(b).all():
@@ -50,7 +58,7 @@ def service(order):
         L = await asyncio.shield(factoring)
         async with places:
             x = await client.compute(cho_solve(L, b, check_finite=False), progress=False)
-        return web.json_response({"x": x.tolist()})
+        return await in_turn(web.json_response, {"x": x.tolist()})
 
     app.cleanup_ctx.append(lifetime)
     app.add_routes([web.get("/health", health), web.post("/solve", solve)])

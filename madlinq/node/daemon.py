@@ -158,7 +158,7 @@ class NodeCore(Core):
     def on_finished(self, task: Task, result: Any, error: BaseException | None) -> None:
         if isinstance(task, Compute):
             self.engine.finished(task, result, error)
-            self.engine.pump()
+            self.engine.steps.pump()
         elif task is self._unsealing:
             self._templates[task.id] = result if error is None else error
             self._unsealing = None
@@ -181,8 +181,8 @@ class NodeCore(Core):
             self.uplink.send(complaint)
 
     def on_idle(self) -> None:
-        self.server.pump(self.engine.idle)
-        self.engine.pump()
+        self.server.pump(self.engine.steps.idle)
+        self.engine.steps.pump()
         self.fetcher.pump()
         self._report()
 
@@ -281,11 +281,11 @@ class NodeCore(Core):
     def _reserve(self, wanted: Wanted) -> bool:
         """Find room for a block to fetch: after the steps, and not at the cost of a sooner one."""
         store, asked_bytes = self.store, self.fetcher.asked_bytes
-        if self.engine.short_of_memory:
+        if self.engine.steps.short_of_memory:
             return False
         if asked_bytes and asked_bytes + wanted.nbytes > store.limit_bytes // 4:
             return False
-        if self.engine.idle and not asked_bytes:
+        if self.engine.steps.idle and not asked_bytes:
             return store.reserve(wanted.nbytes, force=True)
         return store.reserve(wanted.nbytes, before=wanted.rank[0])
 
@@ -299,7 +299,10 @@ class NodeCore(Core):
 
     def _report(self) -> None:
         # A report costs more than a tiny step, so let one cover several.
-        if self.engine.about_to_finish and self.outbox.now_s < self._reported_s + _REPORT_EVERY_S:
+        if (
+            self.engine.steps.about_to_finish
+            and self.outbox.now_s < self._reported_s + _REPORT_EVERY_S
+        ):
             return
         if self.store.changes or self.engine.moved or self._refusals:
             self._reported_s = self.outbox.now_s

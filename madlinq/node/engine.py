@@ -1,62 +1,28 @@
 """The engine: each thread takes the best ready step of any resident vertex.
 
-A vertex that waits for input holds no thread and no memory. A step is first *admitted*, which pins
-its inputs and reserves its outputs at once, and starts when they are all in memory. A step of a
-kind that took next to no time when it last ran is *brief*, and several such share a thread.
+A vertex that waits for input holds no thread and no memory. ``admission`` picks the steps.
 """
 
 from __future__ import annotations
 
 from collections.abc import MutableSequence, Sequence
-from heapq import heappop, heappush
 from typing import Any, cast
 
 from madlinq import fgp
 from madlinq.checks.steps import spares_inputs
 from madlinq.checks.verdicts import Damaged
-from madlinq.errors import JobFailed
 from madlinq.net.core import Outbox
 from madlinq.net.failures import describe
 from madlinq.net.fetcher import Fetcher
 from madlinq.net.messages import Failure, Key, Place
-from madlinq.node.board import LANES_A_THREAD
+from madlinq.node.admission import Admission, Admitter
 from madlinq.node.inspector import Inspector, failure_of
-from madlinq.node.resources import format_bytes
 from madlinq.node.steps import Compute, Execute, NotYet, Outcome
 from madlinq.node.store import PRIVATE, Entry, Store
 from madlinq.node.vertex import Vertex
 from madlinq.ops.blocks import expected_bytes
 from madlinq.ops.operation import Operation
 from madlinq.plan.template import Template
-from madlinq.plan.tracer import Call
-
-_BRIEF_S = 5e-4
-
-
-class Admission:
-    __slots__ = (
-        "brief",
-        "charged_s",
-        "entries",
-        "lane",
-        "reserved_bytes",
-        "step",
-        "vertex",
-        "width",
-    )
-
-    def __init__(
-        self, vertex: Vertex, step: int, entries: list[Entry], nbytes: int, width: int
-    ) -> None:
-        self.vertex = vertex
-        self.step = step
-        self.entries = entries
-        self.reserved_bytes = nbytes
-        self.width = width
-        """How many lanes it takes up."""
-        self.brief = width == 1
-        self.lane = 0
-        self.charged_s = 0.0
 
 
 class Engine:
@@ -69,10 +35,10 @@ class Engine:
         execute: Execute,
         lanes: MutableSequence[int],
     ) -> None:
-        """``lanes`` shows a supervisor the attempt of each step that has been started, or 0."""
         self.vertices: dict[int, Vertex] = {}
-        self.running: dict[Admission, None] = {}
-        self.short_of_memory = False
+        self.steps = Admitter(
+            store, lanes, self._start, lambda vertex, error: self.fail(vertex, describe(error))
+        )
         # For the next report.
         self.moved: dict[Vertex, None] = {}
         self.digests: list[tuple[Key, int]] = []
@@ -81,23 +47,8 @@ class Engine:
         self._store = store
         self._fetcher = fetcher
         self._execute = execute
-        self._lanes = lanes
-        self._free_lanes = list(range(len(lanes)))
-        self._admitted_width = self._running_width = 0
-        self._ready: dict[int, list[tuple[Any, int, int, Vertex]]] = {}
-        self._admitted: list[Admission] = []
         self._inspector = Inspector()
-        self._brief: set[Call] = set()
         self._serial = 0
-
-    @property
-    def idle(self) -> bool:
-        return not self.running and not self._admitted
-
-    @property
-    def about_to_finish(self) -> bool:
-        """Whether steps are running, and all are brief."""
-        return 0 < len(self.running) == self._running_width
 
     def place(self, order: Place, template: Template) -> None:
         self._serial += 1
@@ -105,7 +56,7 @@ class Engine:
         store, flow = self._store, template.flow
         for step in [step for step, waits in vertex.waits.items() if not waits]:
             del vertex.waits[step]
-            self._enqueue(vertex, step)
+            self.steps.enqueue(vertex, step)
         here = 0
         for slot in vertex.readers:
             key = vertex.key(slot)
@@ -113,7 +64,7 @@ class Engine:
             if slot < flow.inputs and key in store.entries:
                 here |= 1 << slot
                 for step in vertex.arrived(slot):
-                    self._enqueue(vertex, step)
+                    self.steps.enqueue(vertex, step)
         for slot in fgp.members(fgp.need(vertex.reads, here)):
             # Ask first for what the earliest step reads.
             step = vertex.readers[slot][0]
@@ -127,7 +78,7 @@ class Engine:
         for vertex, slot in self._store.readers.get(key, ()):
             if slot < vertex.template.flow.inputs:
                 for step in vertex.arrived(slot):
-                    self._enqueue(vertex, step)
+                    self.steps.enqueue(vertex, step)
 
     def lost(self, key: Key) -> None:
         """A block that vertices here counted on is gone. The scheduler will place them anew."""
@@ -146,12 +97,9 @@ class Engine:
         vertex.left = vertex.reads = 0
         del self.vertices[vertex.order.attempt]
         if not self.vertices:
-            self._brief.clear()  # A call refers to its user's function.
+            self.steps.forget_times()  # A call refers to its user's function.
         self.moved[vertex] = None
-        for admission in [a for a in self._admitted if a.vertex is vertex]:
-            self._admitted.remove(admission)
-            self._admitted_width -= admission.width
-            self._dismiss(admission)
+        self.steps.withdraw(vertex)
         for slot in [*vertex.uses, *vertex.held_back]:
             if vertex.key(slot)[0] == PRIVATE:
                 self._store.discard(vertex.key(slot))
@@ -161,25 +109,10 @@ class Engine:
                 self._fetcher.unread(key)
         vertex.uses.clear()
 
-    def pump(self) -> None:
-        self.short_of_memory = False
-        # Out of core, admit the next steps early, so that the disk works while the threads do.
-        lanes = len(self._lanes) * (2 if self._store.on_disk else 1)
-        while True:
-            if self._admitted:
-                self._start_admitted()
-            room = lanes - self._running_width - self._admitted_width
-            if not (room > 0 and self._ready and self._admit_next(room)):
-                return
-
     def finished(self, task: Compute, outcome: Outcome, error: BaseException | None) -> None:
         admission: Admission = task.admission
         vertex, flow = admission.vertex, admission.vertex.template.flow
-        del self.running[admission]
-        self._running_width -= admission.width
-        self._lanes[admission.lane] = 0
-        self._free_lanes.append(admission.lane)
-        self._dismiss(admission)
+        self.steps.finished(admission)
         if not vertex.alive:
             return
         if isinstance(error, Damaged):
@@ -197,10 +130,7 @@ class Engine:
             self.stop(vertex)
             return
         vertex.note(admission.step, outcome)
-        if outcome.seconds < _BRIEF_S:
-            self._brief.add(task.step.call)
-        else:
-            self._brief.discard(task.step.call)
+        self.steps.note_time(task.step.call, outcome.seconds)
         self._inspector.observe(vertex, task.step, outcome, admission.charged_s)
         self.moved[vertex] = None
         for slot in flow.reads[admission.step]:
@@ -229,53 +159,6 @@ class Engine:
                 vertex.gave_way = True
                 self.stop(vertex)
 
-    def _enqueue(self, vertex: Vertex, step: int) -> None:
-        order = vertex.order
-        heappush(
-            self._ready.setdefault(order.job, []), (order.priority, order.attempt, step, vertex)
-        )
-
-    def _admit_next(self, room: int) -> bool:
-        """Admit the best step of the job whose turn it is. Say whether anything changed."""
-        job, heap = next(iter(self._ready.items()))
-        _, _, step, vertex = heap[0]
-        if vertex.alive:
-            template, store = vertex.template, self._store
-            call = template.steps[step].call
-            width = 1 if call in self._brief else LANES_A_THREAD
-            if width > room:
-                return False
-            entries = [store.entries[vertex.key(slot)] for slot in template.flow.reads[step]]
-            input_bytes = sum([entry.nbytes for entry in dict.fromkeys(entries)])
-            nbytes = _result_bytes(call, input_bytes, store.limit_bytes)
-            if input_bytes + nbytes > store.limit_bytes:
-                error = _too_large(vertex, step, input_bytes + nbytes, store.limit_bytes)
-                self.fail(vertex, describe(error))
-            elif store.admit(entries, nbytes):
-                self._admitted.append(Admission(vertex, step, entries, nbytes, width))
-                self._admitted_width += width
-            else:
-                self.short_of_memory = True
-                return False
-        heappop(heap)
-        del self._ready[job]
-        if heap:
-            self._ready[job] = heap
-        return True
-
-    def _start_admitted(self) -> None:
-        for admission in list(self._admitted):
-            if self._running_width + admission.width > len(self._lanes):
-                return
-            # One that must run alone starts only when nothing runs, so it is the first.
-            first = next(iter(self.running), None)
-            if first is not None and (first.vertex.order.alone or admission.vertex.order.alone):
-                return
-            if all(entry.block is not None for entry in admission.entries):
-                self._admitted.remove(admission)
-                self._admitted_width -= admission.width
-                self._start(admission)
-
     def _start(self, admission: Admission) -> None:
         vertex, template = admission.vertex, admission.vertex.template
         step = template.steps[admission.step]
@@ -284,10 +167,6 @@ class Engine:
         spared = care is not None and care.seed is not None and spares_inputs(step.call)
         donated = [] if spared else self._donate(admission)
         origin = (vertex.order.origin[0] + step.origin[0], vertex.order.origin[1] + step.origin[1])
-        admission.lane = self._free_lanes.pop()
-        self._lanes[admission.lane] = vertex.order.attempt
-        self.running[admission] = None
-        self._running_width += admission.width
         self._outbox.run(Compute(admission, self._execute, step, inputs, donated, origin, care))
 
     def _donate(self, admission: Admission) -> list[int]:
@@ -309,11 +188,6 @@ class Engine:
                 self.moved[vertex] = None
                 donated.append(place)
         return donated
-
-    def _dismiss(self, admission: Admission) -> None:
-        self._store.unreserve(admission.reserved_bytes)
-        for entry in admission.entries:
-            self._store.unpin(entry)
 
     def _end_use(self, vertex: Vertex, slot: int) -> None:
         vertex.uses[slot] -= 1
@@ -349,7 +223,7 @@ class Engine:
         kept = template.repeat != "same" or (checking is not None and checking.sealed)
         entry = self._store.put(vertex.key(slot), block, digest if kept else None)
         for step in vertex.arrived(slot):
-            self._enqueue(vertex, step)
+            self.steps.enqueue(vertex, step)
         if published:
             if vertex.order.pipelined:
                 self._publish(vertex, slot, entry)
@@ -361,28 +235,3 @@ class Engine:
         entry.next_use = vertex.output(block)[0].next_use
         vertex.left &= ~(1 << block)
         self.arrived(entry.key)
-
-
-def _result_bytes(call: Call, input_bytes: int, limit_bytes: int) -> int:
-    nbytes = 0
-    for form in call.results:
-        if not form.sparse:
-            nbytes += form.nbytes
-            continue
-        guess_bytes = max(input_bytes, cast("Operation", call.op).result_bytes(call))
-        # A mere guess at the size of sparse results must not be what fails a step.
-        guess_bytes = max(0, min(guess_bytes, limit_bytes - input_bytes)) // len(call.results)
-        nbytes += expected_bytes(form.nbytes, True, guess_bytes)
-    return nbytes
-
-
-def _too_large(vertex: Vertex, step: int, nbytes: int, limit_bytes: int) -> JobFailed:
-    call = vertex.template.steps[step].call
-    edge = max(max(form.shape) for form in call.forms + call.results)
-    smaller = max(1, int(edge * (limit_bytes / nbytes / 2) ** 0.5))
-    crowded = any(form.sparse for form in call.forms + call.results)
-    return JobFailed(
-        f"one step of {vertex.template.name} needs {format_bytes(nbytes)} at once, and a node's "
-        f"memory limit is {format_bytes(limit_bytes)}; raise memory=, or use tile={smaller} or less"
-        + (", and far less if entries crowd into a few rows and columns" if crowded else "")
-    )

@@ -6,7 +6,9 @@ from collections.abc import Container
 
 from madlinq.net.messages import Free, Join, Key
 from madlinq.scheduler import tiles, whereabouts
-from madlinq.scheduler.state import Node, StageState, State
+from madlinq.scheduler.parties import Node
+from madlinq.scheduler.stages import StageState
+from madlinq.scheduler.state import State
 
 
 def adopt(state: State, node: Node, join: Join, reported: Container[Key]) -> None:

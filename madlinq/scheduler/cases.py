@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 from madlinq.checks.verdicts import Run, Sketch
 
 if TYPE_CHECKING:
-    from madlinq.scheduler.state import Placement, StageState
+    from madlinq.scheduler.frontier import Placement
+    from madlinq.scheduler.stages import StageState
 
 
 @dataclass(eq=False, slots=True)

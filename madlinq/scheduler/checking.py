@@ -11,7 +11,10 @@ from madlinq.plan.graph import Graph
 from madlinq.plan.template import Template
 from madlinq.scheduler import load
 from madlinq.scheduler.cases import Work
-from madlinq.scheduler.state import Node, Placement, Round, StageState, State
+from madlinq.scheduler.frontier import Placement
+from madlinq.scheduler.parties import Node, Round
+from madlinq.scheduler.stages import StageState
+from madlinq.scheduler.state import State
 
 _AUDIT_COST = 3.0
 """An audit runs a vertex again, and also has its inputs sent to another node."""

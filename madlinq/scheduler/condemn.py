@@ -13,7 +13,10 @@ from madlinq import fgp
 from madlinq.net.messages import Altered, Key
 from madlinq.plan.graph import Graph
 from madlinq.scheduler import needs, tiles, whereabouts
-from madlinq.scheduler.state import EVERYTHING, Sink, StageState, State
+from madlinq.scheduler.frontier import EVERYTHING
+from madlinq.scheduler.parties import Sink
+from madlinq.scheduler.stages import StageState
+from madlinq.scheduler.state import State
 
 Doomed = dict[int, int] | None
 """By name, the condemned blocks of each of a stage's tiles; ``None`` for the whole stage."""
@@ -49,7 +52,7 @@ def compare_digests(state: State, digests: Iterable[tuple[Key, int]]) -> list[St
         if graph is None:
             condemn(state, stage, None)
             continue
-        vertex = graph.producer(graph.results[name] if name >= 0 else -name)
+        vertex = tiles.maker_of(name, graph)
         template = graph.template(vertex)
         if template.repeat == "must not differ":
             changed.append(stage)
@@ -148,7 +151,7 @@ def _forward(
             blocks &= ~memory.get(name, 0)
             memory[name] = memory.get(name, 0) | blocks
         if blocks:
-            number = graph.results[name] if name >= 0 else -name
+            number = tiles.number_of(name, graph)
             found[name] = tainted[number] = tainted.get(number, 0) | blocks
             reach(number)
 

@@ -14,8 +14,9 @@ from madlinq.net.failures import describe
 from madlinq.scheduler import expansion, jobs, needs, placing, reports, spreading, whereabouts
 from madlinq.scheduler.members import Members
 from madlinq.scheduler.overview import overview
+from madlinq.scheduler.parties import Client, Node
 from madlinq.scheduler.reuse import Repeats
-from madlinq.scheduler.state import Client, Node, State
+from madlinq.scheduler.state import State
 
 LEASE_TICKS = 40
 """A client's sinks last this long after its connection closes, and a node's blocks this long

@@ -15,9 +15,12 @@ from madlinq.plan.recipe import Recipe
 from madlinq.plan.template import Template
 from madlinq.scheduler import needs, reuse, tiles
 from madlinq.scheduler.closing import Closure, close
+from madlinq.scheduler.frontier import Blueprint
 from madlinq.scheduler.history import NO_STEPS, StepSets
 from madlinq.scheduler.journal.grid import Cells, find_cells
-from madlinq.scheduler.state import NO_VERTICES, Blueprint, Round, StageState, State
+from madlinq.scheduler.parties import Round
+from madlinq.scheduler.stages import NO_VERTICES, StageState
+from madlinq.scheduler.state import State
 
 _AHEAD_STAGES = (3, 16)
 """A round has at least the first, and at most the second, number of stages expanded."""
@@ -70,14 +73,10 @@ class Expand(Task):
         if self.seal:
             for template in templates:
                 template.seal()
-
-        def number(name: int) -> int:
-            return graph.results[name] if name >= 0 else -name
-
         wanted = dict.fromkeys(graph.position, -1)
         if self.wanted is not None:
-            wanted = {number(name): blocks for name, blocks in self.wanted.items()}
-        out = {number(name): blocks for name, blocks in self.out.items()}
+            wanted = {tiles.number_of(name, graph): blocks for name, blocks in self.wanted.items()}
+        out = {tiles.number_of(name, graph): blocks for name, blocks in self.out.items()}
         cells = find_cells(graph, recipe.outputs)
         closure = close(graph, wanted, out)
         if len(graph) > _AHEAD_VERTICES:
@@ -182,7 +181,7 @@ def install(state: State, task: Expand, expanded: Expanded) -> None:
         state.unexamined.update(dict.fromkeys((stage, vertex) for vertex in closure.roots))
     for tile in stage.tiles.values() if stage.pulled else ():
         if tile.claims:
-            state.unexamined[stage, graph.producer(tiles.number_of(tile, graph))] = None
+            state.unexamined[stage, tiles.maker_of(tile.name, graph)] = None
     state.quiet[stage] = None
 
 

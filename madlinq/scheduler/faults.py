@@ -15,7 +15,10 @@ from madlinq.net.failures import describe
 from madlinq.net.messages import Failure, Fault, Key
 from madlinq.scheduler import condemn, jobs, needs
 from madlinq.scheduler.cases import Audit, Case
-from madlinq.scheduler.state import Node, Placement, Round, StageState, State
+from madlinq.scheduler.frontier import Placement
+from madlinq.scheduler.parties import Node, Round
+from madlinq.scheduler.stages import StageState
+from madlinq.scheduler.state import State
 
 logger = logging.getLogger("madlinq.scheduler")
 

@@ -17,7 +17,10 @@ from madlinq.net.messages import (
     Tally,
 )
 from madlinq.scheduler import adoption, checking, condemn, expansion, needs, tiles, whereabouts
-from madlinq.scheduler.state import Claim, Client, Round, Sink, StageState, State
+from madlinq.scheduler.frontier import Claim
+from madlinq.scheduler.parties import Client, Round, Sink
+from madlinq.scheduler.stages import StageState
+from madlinq.scheduler.state import State
 
 _PROGRESS_EVERY_S = 0.05
 _RECORD_EVERY_S = 2.0
@@ -81,7 +84,7 @@ def _claim(state: State, sink: Sink) -> None:
             state.unsettled[claim.tile] = None
             sink.pending.add(name)
             if stage.graph is not None:
-                state.unexamined[stage, stage.graph.producer(stage.graph.results[name])] = None
+                state.unexamined[stage, tiles.maker_of(name, stage.graph)] = None
 
 
 def _catch_up(state: State, sink: Sink, delivered: Iterable[Key]) -> None:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from madlinq.net.messages import Priority
-from madlinq.scheduler.state import Claim, Node, Placement, Round, State
+from madlinq.scheduler.frontier import Claim, Placement
+from madlinq.scheduler.parties import Node, Round
+from madlinq.scheduler.state import State
 
 _QUEUED_S = 0.03
 """Short vertices are queued on a node for this long a thread, to hide the scheduler's latency and

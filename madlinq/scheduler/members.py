@@ -19,7 +19,9 @@ from madlinq.net.messages import (
     Welcome,
 )
 from madlinq.scheduler import adoption, faults, jobs, needs, whereabouts
-from madlinq.scheduler.state import Node, Peer, Placement, State, Tile
+from madlinq.scheduler.frontier import Placement, Tile
+from madlinq.scheduler.parties import Node, Peer
+from madlinq.scheduler.state import State
 
 logger = logging.getLogger("madlinq.scheduler")
 

@@ -14,7 +14,10 @@ from madlinq import fgp
 from madlinq.net.messages import Abort
 from madlinq.plan.graph import Graph
 from madlinq.scheduler import load, tiles
-from madlinq.scheduler.state import Claim, Placement, Round, StageState, State, Tile
+from madlinq.scheduler.frontier import Claim, Placement, Tile
+from madlinq.scheduler.parties import Round
+from madlinq.scheduler.stages import StageState
+from madlinq.scheduler.state import State
 
 _TILES_A_TURN = 5000
 
@@ -240,9 +243,7 @@ def _settle(state: State, tile: Tile) -> None:
     if missing != tile.missing:
         tile.missing = missing
         if stage.graph is not None:
-            rethink(
-                state, stage, stage.graph, stage.graph.producer(tiles.number_of(tile, stage.graph))
-            )
+            rethink(state, stage, stage.graph, tiles.maker_of(tile.name, stage.graph))
         elif tile.name >= 0:
             state.unreviewed[stage] = None
 

@@ -8,7 +8,10 @@ from madlinq.plan.graph import Graph
 from madlinq.plan.template import Template
 from madlinq.scheduler import checking, load, needs, tiles, whereabouts
 from madlinq.scheduler.cases import Audit
-from madlinq.scheduler.state import Claim, Node, Placement, Round, StageState, State
+from madlinq.scheduler.frontier import Claim, Placement
+from madlinq.scheduler.parties import Node, Round
+from madlinq.scheduler.stages import StageState
+from madlinq.scheduler.state import State
 
 _LAST: Priority = (2, 0, 0.0)
 

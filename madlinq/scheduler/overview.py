@@ -6,7 +6,8 @@ from dataclasses import asdict
 from typing import Any
 
 from madlinq.scheduler.journal.usage import columns
-from madlinq.scheduler.state import Node, State
+from madlinq.scheduler.parties import Node
+from madlinq.scheduler.state import State
 
 _MAX_JOBS = 200
 

@@ -9,8 +9,11 @@ from madlinq.net.messages import Priority
 from madlinq.plan.forms import Form
 from madlinq.plan.graph import Graph
 from madlinq.scheduler import checking, condemn, load, needs, orders, tiles
+from madlinq.scheduler.frontier import Claim, Placement, Tile
+from madlinq.scheduler.parties import Node, Round
 from madlinq.scheduler.queue import Ready
-from madlinq.scheduler.state import Claim, Node, Placement, Round, StageState, State, Tile
+from madlinq.scheduler.stages import StageState
+from madlinq.scheduler.state import State
 
 Vertex = tuple[StageState, int]
 Chooser = Callable[[Round, Node], Ready[Node, Vertex] | None]
@@ -223,7 +226,7 @@ def _pull(state: State, tile: Tile, reader: Placement) -> bool:
     stage, graph = tile.stage, tile.stage.graph
     if graph is None:
         return True
-    vertex = graph.producer(tiles.number_of(tile, graph))
+    vertex = tiles.maker_of(tile.name, graph)
     if not stage.unplaced[vertex]:
         return True
     return _place(state, stage, graph, vertex, reader.node, reader.round, reader.priority, True)

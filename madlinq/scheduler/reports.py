@@ -6,8 +6,10 @@ from madlinq.errors import InputError
 from madlinq.net.failures import describe
 from madlinq.net.messages import Advanced, Free, Noted, Report
 from madlinq.scheduler import checking, condemn, faults, jobs, load, needs, whereabouts
+from madlinq.scheduler.frontier import Placement
 from madlinq.scheduler.journal.record import CHECKS, MAX_UNSETTLED
-from madlinq.scheduler.state import Node, Placement, State
+from madlinq.scheduler.parties import Node
+from madlinq.scheduler.state import State
 
 
 def take(state: State, node: Node, report: Report) -> None:

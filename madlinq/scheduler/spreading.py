@@ -8,7 +8,9 @@ from __future__ import annotations
 
 from madlinq import fgp
 from madlinq.net.messages import Located
-from madlinq.scheduler.state import Claim, Node, Placement, State, Tile
+from madlinq.scheduler.frontier import Claim, Placement, Tile
+from madlinq.scheduler.parties import Node
+from madlinq.scheduler.state import State
 
 _PATIENCE_TICKS = 20
 

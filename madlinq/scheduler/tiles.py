@@ -7,7 +7,8 @@ from collections.abc import Iterator
 
 from madlinq import fgp
 from madlinq.plan.graph import Graph
-from madlinq.scheduler.state import EVERYTHING, StageState, Tile
+from madlinq.scheduler.frontier import EVERYTHING, Tile
+from madlinq.scheduler.stages import StageState
 
 
 def named(stage: StageState, name: int) -> Tile:
@@ -25,7 +26,7 @@ def named(stage: StageState, name: int) -> Tile:
 def count_inner_needs(tile: Tile, graph: Graph) -> None:
     """Add what the unplaced vertices of a tile's own stage need of it."""
     stage = tile.stage
-    number = number_of(tile, graph)
+    number = number_of(tile.name, graph)
     previous = -1
     for reader in graph.readers(number):
         future = stage.unplaced[reader]
@@ -37,9 +38,14 @@ def count_inner_needs(tile: Tile, graph: Graph) -> None:
         previous = reader
 
 
-def number_of(tile: Tile, graph: Graph) -> int:
+def number_of(name: int, graph: Graph) -> int:
     """A tile's number in the graph of its own stage."""
-    return graph.results[tile.name] if tile.name >= 0 else -tile.name
+    return graph.results[name] if name >= 0 else -name
+
+
+def maker_of(name: int, graph: Graph) -> int:
+    """The vertex that makes a tile."""
+    return graph.producer(number_of(name, graph))
 
 
 def name_of(stage: StageState, graph: Graph, number: int) -> tuple[StageState, int]:
@@ -59,7 +65,7 @@ def numbered(stage: StageState, graph: Graph, number: int) -> Tile:
 def appearances(stage: StageState, name: int) -> Iterator[tuple[StageState, Graph, int]]:
     """A tile's number in each expanded graph that may read it."""
     if stage.graph is not None:
-        yield stage, stage.graph, stage.graph.results[name] if name >= 0 else -name
+        yield stage, stage.graph, number_of(name, stage.graph)
     if name < 0:
         return
     output = bisect_right(stage.starts, name) - 1

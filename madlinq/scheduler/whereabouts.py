@@ -9,7 +9,9 @@ from madlinq import fgp
 from madlinq.net.messages import Cache, Free, Key, Located
 from madlinq.ops.blocks import expected_bytes
 from madlinq.scheduler import load, spreading, tiles
-from madlinq.scheduler.state import Claim, Node, Peer, Placement, Sink, State, Tile
+from madlinq.scheduler.frontier import Claim, Placement, Tile
+from madlinq.scheduler.parties import Node, Peer, Sink
+from madlinq.scheduler.state import State
 
 _is_leaving = attrgetter("leaving")
 

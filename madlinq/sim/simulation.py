@@ -139,7 +139,7 @@ class Simulation:
             self._done[_identity(admission)] <= _REDOINGS
             for machine in self.cluster.machines.values()
             if machine.engine.alive
-            for admission in machine.core.engine.running
+            for admission in machine.core.engine.steps.running
         )
 
     def _run_out(self) -> None:

@@ -29,7 +29,7 @@ class Rig:
         self.engine.place(order, self.template)
 
     def started(self):
-        self.engine.pump()
+        self.engine.steps.pump()
         return [command.task for command in self.outbox.take()]
 
     def finish(self, tasks, seconds):
@@ -52,7 +52,7 @@ def test_a_brief_step_that_is_stopped_while_it_waits_never_runs():
     tasks, before = rig.started(), len(rig.calls)
     rig.engine.stop(rig.engine.vertices[3])
     rig.finish(tasks, 1e-5)
-    assert (len(tasks), len(rig.calls) - before) == (3, 2) and rig.engine.idle
+    assert (len(tasks), len(rig.calls) - before) == (3, 2) and rig.engine.steps.idle
 
 
 def test_a_suspect_runs_alone_however_brief():

@@ -82,7 +82,7 @@ class Oracle:
         running = {
             value(a.vertex, slot)
             for core in self.cores()
-            for a in core.engine.running
+            for a in core.engine.steps.running
             for slot in a.vertex.template.flow.writes[a.step]
         }
         # What a surviving node is making now is not lost, nor are the inputs that it took over.

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator
 
 from madlinq.net.messages import Key
-from madlinq.scheduler.state import Claim, Placement
+from madlinq.scheduler.frontier import Claim, Placement
 from madlinq.sim.invariants.violation import Violation, lowest
 from madlinq.sim.machines import Cluster
 from madlinq.sim.trace import BlockName

@@ -12,7 +12,8 @@ from typing import NamedTuple
 from madlinq.plan.graph import Graph
 from madlinq.plan.template import Template
 from madlinq.scheduler import tiles
-from madlinq.scheduler.state import StageState, State
+from madlinq.scheduler.stages import StageState
+from madlinq.scheduler.state import State
 from madlinq.sim.invariants.violation import Violation, lowest
 
 _NEED = "need = dep(future) − in"

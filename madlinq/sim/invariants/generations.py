@@ -12,7 +12,8 @@ from typing import Any
 
 from madlinq import fgp
 from madlinq.net import messages as m
-from madlinq.scheduler.state import StageState, State
+from madlinq.scheduler.stages import StageState
+from madlinq.scheduler.state import State
 from madlinq.sim.invariants.violation import Violation
 
 _CLIENT = 0

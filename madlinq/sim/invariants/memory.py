@@ -29,7 +29,7 @@ class Memory:
         entries = store.entries.values()
         held = sum([entry.nbytes for entry in entries if entry.block is not None or entry.busy])
         reserved = self._core.fetcher.asked_bytes
-        admissions = (*engine.running, *engine._admitted)
+        admissions = (*engine.steps.running, *engine.steps.admitted)
         reserved += sum(admission.reserved_bytes for admission in admissions)
         name = self._core.info.name
         if used != held + reserved:

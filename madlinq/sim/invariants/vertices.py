@@ -71,7 +71,7 @@ def _partials(core: NodeCore, vertex: Vertex) -> tuple[set[int], int]:
     made = [slot for slot in vertex.uses if slot >= flow.inputs and slot not in vertex.absent]
     partials = {slot for slot in (*made, *vertex.held_back) if vertex.key(slot) in entries}
     taken = 0
-    for admission in core.engine.running:
+    for admission in core.engine.steps.running:
         if admission.vertex is vertex:
             for slot, entry in zip(flow.reads[admission.step], admission.entries, strict=True):
                 if slot >= flow.inputs:

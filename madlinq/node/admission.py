@@ -1,0 +1,195 @@
+"""Which step runs next, and when: by priority, in turns between jobs, within threads and memory.
+
+A step is first *admitted*, which pins its inputs and reserves its outputs at once, and starts when
+they are all in memory. A step of a kind that took next to no time when it last ran is *brief*, and
+several such share a thread.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, MutableSequence
+from heapq import heappop, heappush
+from typing import Any, cast
+
+from madlinq.errors import JobFailed
+from madlinq.node.board import LANES_A_THREAD
+from madlinq.node.resources import format_bytes
+from madlinq.node.store import Entry, Store
+from madlinq.node.vertex import Vertex
+from madlinq.ops.blocks import expected_bytes
+from madlinq.ops.operation import Operation
+from madlinq.plan.tracer import Call
+
+_BRIEF_S = 5e-4
+
+
+class Admission:
+    __slots__ = (
+        "brief",
+        "charged_s",
+        "entries",
+        "lane",
+        "reserved_bytes",
+        "step",
+        "vertex",
+        "width",
+    )
+
+    def __init__(
+        self, vertex: Vertex, step: int, entries: list[Entry], nbytes: int, width: int
+    ) -> None:
+        self.vertex = vertex
+        self.step = step
+        self.entries = entries
+        self.reserved_bytes = nbytes
+        self.width = width
+        """How many lanes it takes up."""
+        self.brief = width == 1
+        self.lane = 0
+        self.charged_s = 0.0
+
+
+class Admitter:
+    def __init__(
+        self,
+        store: Store,
+        lanes: MutableSequence[int],
+        start: Callable[[Admission], None],
+        refuse: Callable[[Vertex, JobFailed], None],
+    ) -> None:
+        """``lanes`` shows a supervisor the attempt of each step that has been started, or 0."""
+        self.admitted: list[Admission] = []
+        self.running: dict[Admission, None] = {}
+        self.short_of_memory = False
+        self._store = store
+        self._lanes = lanes
+        self._start = start
+        self._refuse = refuse
+        self._free_lanes = list(range(len(lanes)))
+        self._admitted_width = self._running_width = 0
+        self._ready: dict[int, list[tuple[Any, int, int, Vertex]]] = {}
+        self._brief: set[Call] = set()
+
+    @property
+    def idle(self) -> bool:
+        return not self.running and not self.admitted
+
+    @property
+    def about_to_finish(self) -> bool:
+        """Whether steps are running, and all are brief."""
+        return 0 < len(self.running) == self._running_width
+
+    def enqueue(self, vertex: Vertex, step: int) -> None:
+        order = vertex.order
+        heappush(
+            self._ready.setdefault(order.job, []), (order.priority, order.attempt, step, vertex)
+        )
+
+    def pump(self) -> None:
+        self.short_of_memory = False
+        # Out of core, admit the next steps early, so that the disk works while the threads do.
+        lanes = len(self._lanes) * (2 if self._store.on_disk else 1)
+        while True:
+            if self.admitted:
+                self._start_admitted()
+            room = lanes - self._running_width - self._admitted_width
+            if not (room > 0 and self._ready and self._admit_next(room)):
+                return
+
+    def finished(self, admission: Admission) -> None:
+        del self.running[admission]
+        self._running_width -= admission.width
+        self._lanes[admission.lane] = 0
+        self._free_lanes.append(admission.lane)
+        self._dismiss(admission)
+
+    def note_time(self, call: Call, seconds: float) -> None:
+        if seconds < _BRIEF_S:
+            self._brief.add(call)
+        else:
+            self._brief.discard(call)
+
+    def forget_times(self) -> None:
+        self._brief.clear()
+
+    def withdraw(self, vertex: Vertex) -> None:
+        """Drop the steps of a vertex that are admitted, but have not started."""
+        for admission in [a for a in self.admitted if a.vertex is vertex]:
+            self.admitted.remove(admission)
+            self._admitted_width -= admission.width
+            self._dismiss(admission)
+
+    def _admit_next(self, room: int) -> bool:
+        """Admit the best step of the job whose turn it is. Say whether anything changed."""
+        job, heap = next(iter(self._ready.items()))
+        _, _, step, vertex = heap[0]
+        if vertex.alive:
+            template, store = vertex.template, self._store
+            call = template.steps[step].call
+            width = 1 if call in self._brief else LANES_A_THREAD
+            if width > room:
+                return False
+            entries = [store.entries[vertex.key(slot)] for slot in template.flow.reads[step]]
+            input_bytes = sum([entry.nbytes for entry in dict.fromkeys(entries)])
+            nbytes = _result_bytes(call, input_bytes, store.limit_bytes)
+            if input_bytes + nbytes > store.limit_bytes:
+                error = _too_large(vertex, step, input_bytes + nbytes, store.limit_bytes)
+                self._refuse(vertex, error)
+            elif store.admit(entries, nbytes):
+                self.admitted.append(Admission(vertex, step, entries, nbytes, width))
+                self._admitted_width += width
+            else:
+                self.short_of_memory = True
+                return False
+        heappop(heap)
+        del self._ready[job]
+        if heap:
+            self._ready[job] = heap
+        return True
+
+    def _start_admitted(self) -> None:
+        for admission in list(self.admitted):
+            if self._running_width + admission.width > len(self._lanes):
+                return
+            # One that must run alone starts only when nothing runs, so it is the first.
+            first = next(iter(self.running), None)
+            if first is not None and (first.vertex.order.alone or admission.vertex.order.alone):
+                return
+            if all(entry.block is not None for entry in admission.entries):
+                self.admitted.remove(admission)
+                self._admitted_width -= admission.width
+                admission.lane = self._free_lanes.pop()
+                self._lanes[admission.lane] = admission.vertex.order.attempt
+                self.running[admission] = None
+                self._running_width += admission.width
+                self._start(admission)
+
+    def _dismiss(self, admission: Admission) -> None:
+        self._store.unreserve(admission.reserved_bytes)
+        for entry in admission.entries:
+            self._store.unpin(entry)
+
+
+def _result_bytes(call: Call, input_bytes: int, limit_bytes: int) -> int:
+    nbytes = 0
+    for form in call.results:
+        if not form.sparse:
+            nbytes += form.nbytes
+            continue
+        guess_bytes = max(input_bytes, cast("Operation", call.op).result_bytes(call))
+        # A mere guess at the size of sparse results must not be what fails a step.
+        guess_bytes = max(0, min(guess_bytes, limit_bytes - input_bytes)) // len(call.results)
+        nbytes += expected_bytes(form.nbytes, True, guess_bytes)
+    return nbytes
+
+
+def _too_large(vertex: Vertex, step: int, nbytes: int, limit_bytes: int) -> JobFailed:
+    call = vertex.template.steps[step].call
+    edge = max(max(form.shape) for form in call.forms + call.results)
+    smaller = max(1, int(edge * (limit_bytes / nbytes / 2) ** 0.5))
+    crowded = any(form.sparse for form in call.forms + call.results)
+    return JobFailed(
+        f"one step of {vertex.template.name} needs {format_bytes(nbytes)} at once, and a node's "
+        f"memory limit is {format_bytes(limit_bytes)}; raise memory=, or use tile={smaller} or less"
+        + (", and far less if entries crowd into a few rows and columns" if crowded else "")
+    )

@@ -1,0 +1,164 @@
+"""The frontier: the tiles that exist or are claimed, and the attempts that are under way.
+
+Only these are objects. Every other vertex is one integer, its ``unplaced`` future.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from madlinq import fgp
+from madlinq.net.messages import Key, Priority
+from madlinq.net.wire import Opaque
+from madlinq.plan.graph import Graph
+from madlinq.scheduler.cases import Audit
+
+if TYPE_CHECKING:
+    from madlinq.scheduler.parties import Node, Round, Sink
+    from madlinq.scheduler.stages import StageState
+
+
+EVERYTHING = -1
+"""The set of all blocks, however many there are."""
+
+
+class Tile:
+    """Where a tile's blocks are, and who needs them."""
+
+    __slots__ = (
+        "all",
+        "cached",
+        "claims",
+        "copying",
+        "holders",
+        "missing",
+        "name",
+        "needs",
+        "out",
+        "stage",
+    )
+
+    def __init__(self, stage: StageState, name: int, all_: int) -> None:
+        self.stage = stage
+        self.name = name
+        self.all = all_
+        self.needs: dict[int, int] = {}
+        """How many readers, placed or not, need each set of blocks."""
+        self.claims: dict[Claim, None] = {}
+        self.holders: dict[Node, int] = {}
+        self.out = 0
+        self.missing = 0
+        """Its share of its vertex's future, when the need was last closed."""
+        self.cached = 0
+        self.copying: dict[Node, int] | None = None
+
+    @property
+    def wanted(self) -> int:
+        """``children.need``. Stages that are not expanded yet may need anything."""
+        stage = self.stage
+        if self.name >= 0:
+            unknown = stage.spec is None or (stage.blankets and stage.is_blanketed(self.name))
+        else:
+            unknown = stage.graph is None and (stage.wanted or stage.spec is None)
+        return self.all if unknown else fgp.children_need(self.needs)
+
+    def keys(self, blocks: int) -> tuple[Key, ...]:
+        stage, name = self.stage, self.name
+        return tuple(
+            [(stage.id, name, i, stage.generation_of(name, i)) for i in fgp.members(blocks)]
+        )
+
+
+class Claim:
+    """The need of a placed vertex or a sink: one that has somewhere for the blocks to go."""
+
+    __slots__ = ("blocks", "owner", "sources", "starved", "tile", "untold")
+
+    def __init__(self, tile: Tile, owner: Placement | Sink) -> None:
+        self.tile = tile
+        self.owner = owner
+        self.blocks = 0
+        self.starved = False
+        self.untold = 0
+        """The blocks that exist, but for which it has yet to be given a source."""
+        self.sources: dict[Node, int] | None = None
+
+
+class Blueprint(NamedTuple):
+    """What the placements of one template have in common."""
+
+    id: int
+    sealed: Opaque
+    nbytes: int
+    """Of its results."""
+    kind: tuple[Any, float]
+    """Vertices of one kind take about the same time, whatever their stage."""
+
+
+class Placement:
+    """One attempt to compute some of a vertex's blocks on one node."""
+
+    __slots__ = (
+        "attempt",
+        "audit",
+        "blueprint",
+        "claims",
+        "counted",
+        "flops",
+        "left",
+        "node",
+        "origin",
+        "priority",
+        "pulled",
+        "replica",
+        "round",
+        "seconds",
+        "stage",
+        "starved",
+        "template",
+        "thorough",
+        "unchecked_flops",
+        "vertex",
+    )
+
+    def __init__(
+        self,
+        attempt: int,
+        stage: StageState,
+        vertex: int,
+        graph: Graph,
+        node: Node,
+        round: Round,
+        priority: Priority,
+        left: int,
+    ) -> None:
+        self.attempt = attempt
+        self.stage = stage
+        self.vertex = vertex
+        call = graph.call_of[vertex]
+        self.template = graph.templates[call]
+        self.blueprint = stage.blueprints[call]
+        self.node = node
+        self.round = round
+        self.priority = priority
+        self.left = left
+        self.claims: list[Claim | None] = []
+        self.flops = self.template.plan(left).flops
+        self.pulled = False
+        """It was placed to feed another placement, whose slot it shares."""
+        self.seconds = 0.0
+        self.starved = 0
+        self.counted = (0, 0.0, 0, 0)
+        self.origin: tuple[int, int] | None = None
+        self.audit: Audit | None = None
+        self.replica = False
+        self.thorough = False
+        self.unchecked_flops = 0.0
+
+    @property
+    def place(self) -> str:
+        """Where in its matrix the vertex works, if it was told; else its number."""
+        if self.origin is None:
+            return f"vertex {self.vertex}"
+        (row, col), (rows, cols) = self.origin, self.template.call.results[0].shape
+        return f"[{row}:{row + rows}, {col}:{col + cols}]"

@@ -1,0 +1,119 @@
+"""Those whom the scheduler works with: nodes and clients, and what clients have asked for."""
+
+from __future__ import annotations
+
+from collections import deque
+from typing import TYPE_CHECKING, Any
+
+from madlinq.checks.budget import Allowance
+from madlinq.net.messages import Failure, NodeInfo, Submit, Tally
+from madlinq.scheduler.cases import Audit, Work
+from madlinq.scheduler.journal.record import JobRecord
+from madlinq.scheduler.queue import ReadyQueue
+
+if TYPE_CHECKING:
+    from madlinq.scheduler.frontier import Claim, Placement, Tile
+    from madlinq.scheduler.stages import StageState
+
+
+class Peer:
+    def __init__(self, name: str, link: int) -> None:
+        self.name = name
+        self.link: int | None = link
+        self.mail: list[Any] = []
+        self.silent_ticks = 0
+
+
+class Node(Peer):
+    """One incarnation of a node: a node that comes back is a new object."""
+
+    def __init__(self, info: NodeInfo, link: int) -> None:
+        super().__init__(info.name, link)
+        self.info = info
+        self.placements: dict[int, Placement] = {}
+        self.tiles: dict[Tile, None] = {}
+        self.templates: set[int] = set()
+        self.unvouched_ticks = 0
+        self.leaving = False
+        self.barred = False
+        # What its placements add up to. Those that wait for input count only as `starved`.
+        self.width = 0
+        self.backlog_s = 0.0
+        self.backlog_bytes = 0
+        self.starved = 0
+
+    @property
+    def working(self) -> bool:
+        return self.link is not None and not self.leaving and not self.barred
+
+
+class Client(Peer):
+    def __init__(self, name: str, link: int) -> None:
+        super().__init__(name, link)
+        self.sinks: dict[int, Sink] = {}
+        self.rounds: dict[int, Round] = {}
+        self.lapsed: dict[Sink, None] = {}
+        """Persisted matrices whose repair failed. It is tried again with the next job."""
+        self.expected_nodes: tuple[str, ...] = ()
+        self.deferred: list[Any] = []
+        self.deferred_ticks = 0
+
+
+class Round:
+    """One submission. It outlives its end while it holds sinks, whose repair it then pays for."""
+
+    def __init__(self, number: int, client: Client, order: Submit) -> None:
+        self.id = order.round
+        self.number = number
+        self.client = client
+        self.pipelined = order.pipelined
+        self.budget = order.budget
+        self.share = order.share
+        self.on_fault = order.on_fault
+        self.allowance = Allowance()
+        self.audits: dict[Audit, None] = {}
+        self.work: dict[StageState, Work] = {}
+        self.sinks: dict[Sink, None] = {}
+        self.active = True
+        self.failure: Failure | None = None
+        self.queue: ReadyQueue[Node, tuple[StageState, int]] = ReadyQueue()
+        self.placements: dict[Placement, None] = {}
+        self.pulls: dict[tuple[StageState, int], Claim] = {}
+        """Sources whose reader is placed already."""
+        self.started = False
+        self.service = 0.0
+        # Its stages that have work to do, by how far their expansion has come.
+        self.unexpanded: dict[StageState, None] = {}
+        self.upcoming: list[tuple[int, int]] = []
+        """A heap of the (order, id) of those, and of others that have been since."""
+        self.urgent: dict[StageState, None] = {}
+        self.expanding: StageState | None = None
+        self.live: dict[StageState, None] = {}
+        self.cached: deque[StageState] = deque()
+        self.tally = Tally()
+        self.done_flops = 0.0
+        self.retired = 0
+        self.told_s = 0.0
+        self.told: tuple[float, str] = (0.0, "")
+        self.trouble = ""
+        self.job = order.job
+        self.record: JobRecord | None = None
+
+    @property
+    def blocked(self) -> bool:
+        """Whether what it needs is known too roughly to act on."""
+        starting = self.expanding is not None and not (self.started or self.expanding.covers)
+        return starting or bool(self.urgent)
+
+
+class Sink:
+    """A client's need for one output of a stage."""
+
+    def __init__(self, id: int, round: Round, stage: StageState, output: int, copies: int) -> None:
+        self.id = id
+        self.round = round
+        self.stage = stage
+        self.output = output
+        self.copies = copies
+        self.claims: dict[int, Claim] = {}
+        self.pending: set[int] = set()

@@ -1,0 +1,159 @@
+"""What the scheduler keeps of a stage. A long job has thousands, and few of them are expanded."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from functools import lru_cache
+from itertools import accumulate
+from typing import TYPE_CHECKING, Any
+
+from madlinq.net.messages import StageSpec
+from madlinq.plan.graph import Graph
+from madlinq.plan.tiling import Layout
+from madlinq.scheduler.cases import Scrutiny
+from madlinq.scheduler.history import NO_STEPS
+from madlinq.scheduler.journal.grid import Cells, Grid
+
+if TYPE_CHECKING:
+    from madlinq.scheduler.frontier import Blueprint, Placement, Tile
+    from madlinq.scheduler.parties import Round, Sink
+
+
+NO_VERTICES: list[int] = []
+
+
+class StageState:
+    """A stage. Until its ``spec`` comes it is only a name that some node's blocks carry."""
+
+    __slots__ = (
+        "blankets",
+        "blueprints",
+        "busy",
+        "cells",
+        "consumers",
+        "covers",
+        "digests",
+        "doubted",
+        "evidence",
+        "gave_way",
+        "generation",
+        "generations",
+        "graph",
+        "grid",
+        "id",
+        "input_starts",
+        "inputs",
+        "keeps_cache",
+        "layouts",
+        "losses_at_end",
+        "order",
+        "placements",
+        "repeatable",
+        "round",
+        "scrutiny",
+        "sinks",
+        "spec",
+        "starts",
+        "steps_seen",
+        "strikes",
+        "tiles",
+        "trailing",
+        "unplaced",
+        "unplaced_flops",
+        "wanted",
+    )
+
+    def __init__(self, id: int) -> None:
+        self.id = id
+        self.spec: StageSpec | None = None
+        self.order = 0
+        self.layouts: tuple[Layout, ...] = ()
+        self.starts: tuple[int, ...] = (0,)
+        self.inputs: tuple[tuple[StageState, int], ...] = ()
+        self.input_starts: tuple[int, ...] = (1,)
+        self.consumers: dict[StageState, None] = {}
+        self.sinks: dict[Sink, None] = {}
+        self.tiles: dict[int, Tile] = {}
+        self.round: Round | None = None
+        self.wanted = False
+        """It has work to do but no graph, so it holds a *blanket* need for all its inputs."""
+        self.blankets: dict[int, int] = {}
+        """For each of its outputs that any such stage reads, how many do."""
+        self.keeps_cache = False
+        self.covers: tuple[StageState, ...] = ()
+        """If it is a guard: the stages that it checks, the main one last."""
+        self.trailing = False
+        """A guard reads sources when others pull them, lest it make them all at the start."""
+        self.gave_way = False
+        """It waits for something outside the cluster, which may wait for other stages."""
+        # Distrust: see condemn.py and faults.py.
+        self.scrutiny = Scrutiny()
+        self.generation = 0
+        self.generations: dict[int, dict[int, int]] | None = None
+        self.digests: dict[tuple[int, int], int] | None = None
+        self.repeatable: bool | None = None
+        self.evidence = 0
+        self.doubted: dict[int, int] | None = None
+        self.strikes: dict[int, int] | None = None
+        self.losses_at_end: int | None = None
+        """How many losses there had been when it last ran out of work, if it ever has."""
+        # While it is expanded.
+        self.graph: Graph | None = None
+        self.blueprints: tuple[Blueprint, ...] = ()
+        self.unplaced = NO_VERTICES
+        self.steps_seen = NO_STEPS
+        self.placements: dict[int, list[Placement]] = {}
+        self.busy = 0
+        self.unplaced_flops = 0.0
+        self.cells: Cells | None = None
+        self.grid: Grid | None = None
+
+    def describe(
+        self, spec: StageSpec, inputs: tuple[tuple[StageState, int], ...], order: int
+    ) -> None:
+        self.layouts = _layouts(spec.layouts)
+        self.spec = spec
+        self.order = order
+        self.starts = _starts(0, *[layout.tiles for layout in self.layouts])
+        self.inputs = inputs
+        self.input_starts = _starts(1, *[stage.layouts[output].tiles for stage, output in inputs])
+        for stage, _ in inputs:
+            stage.consumers[self] = None
+
+    @property
+    def name(self) -> str:
+        return self.spec.name if self.spec else "an unknown stage"
+
+    @property
+    def uploaded(self) -> bool:
+        return self.spec is not None and self.spec.recipe is None
+
+    @property
+    def pulled(self) -> bool:
+        return self.spec is not None and self.spec.pulled
+
+    def all_of(self, position: int) -> int:
+        """``ALL`` for the result tile at a position."""
+        output = bisect_right(self.starts, position) - 1
+        return (1 << self.layouts[output].blocks(position - self.starts[output])) - 1
+
+    def positions(self, output: int) -> range:
+        return range(self.starts[output], self.starts[output + 1])
+
+    def is_blanketed(self, position: int) -> bool:
+        return bisect_right(self.starts, position) - 1 in self.blankets
+
+    def generation_of(self, name: int, index: int) -> int:
+        later = self.generations and self.generations.get(name)
+        return later.get(index, self.generation) if later else self.generation
+
+
+@lru_cache(maxsize=256)
+def _layouts(plain: tuple[Any, ...]) -> tuple[Layout, ...]:
+    """The stages of a long job mostly repeat a few layouts, and share them."""
+    return tuple(map(Layout.from_plain, plain))
+
+
+@lru_cache(maxsize=256)
+def _starts(*sizes: int) -> tuple[int, ...]:
+    return tuple(accumulate(sizes))
