@@ -19,55 +19,24 @@ from madlinq.client.driver import (
     Answer,
     Prepared,
     describe_stages,
-    drive,
     in_order,
-    title,
 )
 from madlinq.client.gather import Gather, Paste
-from madlinq.client.leases import holder_of, leased
-from madlinq.client.records import JobReport, Options, Story
+from madlinq.client.leases import leased
+from madlinq.client.rounds import JobState, Round
 from madlinq.client.transfers import Cut, Downloads, Uploads
 from madlinq.net import messages as m
 from madlinq.net.core import Core, Task
 from madlinq.net.failures import describe, revive, summarise
 from madlinq.net.uplink import Uplink
 from madlinq.ops import blocks
-from madlinq.plan.stage import Expr, Fetch, Hold, Iteration, is_persisted, lineage
+from madlinq.plan.stage import lineage
 
 logger = logging.getLogger("madlinq.client")
 
-_SMALL_STAGES = 32
 _NO_SCHEDULER = "the scheduler cannot be reached"
 _QUIET_TICKS = 4
 """A job that has waited for this long says so in the log."""
-
-
-class JobState:
-    """One job. Other threads may read ``share``, ``waiting`` and ``report``."""
-
-    def __init__(self, request: Fetch | Hold, options: Options) -> None:
-        self.options = options
-        self.share = 0.0
-        self.waiting = ""
-        self.id = 0
-        self.warnings: list[Warning] = []
-        stages = lineage(request.exprs, is_persisted)
-        self.story = Story(options.name or title(request.exprs, stages))
-        self.rounds = drive(request, self.warnings.append, self.story.note_last_round)
-        self.report = JobReport(_story=self.story)
-        self.iterates = any(isinstance(stage.body, Iteration) for stage in stages)
-        self.holders = {id(holder_of(stage)) for stage in stages if is_persisted(stage)}
-        self.small = not self.iterates and len(stages) <= _SMALL_STAGES
-        self.started_s = 0.0
-        self.share_before = 0.0
-        self.waited_ticks = 0
-        self.round: _Round | None = None
-        self.error: BaseException | None = None
-
-    @property
-    def reach(self) -> float:
-        """How many rounds are to come is unknown, so each goes a part of the way that is left."""
-        return (1 - self.share_before) * (0.25 if self.iterates else 0.999)
 
 
 @dataclass(slots=True)
@@ -94,25 +63,6 @@ class Unreached:
     fatal: bool
 
 
-class _Round:
-    def __init__(
-        self, id: int, job: JobState, prepared: Prepared, sinks: list[int], calibration: float
-    ) -> None:
-        self.id = id
-        self.options = job.options
-        self.copies = prepared.copies
-        self.covers = prepared.covers
-        self.spent = prepared.spent
-        self.share = max(0.0, job.options.budget - prepared.spent * calibration)
-        self.guard_s = self.work_s = 0.0
-        exprs = prepared.bare + prepared.verdicts
-        self.sinks: dict[int, Expr] = dict(zip(sinks, exprs, strict=True))
-        # Until it ends.
-        self.job: JobState | None = job
-        self.prepared: Prepared | None = prepared
-        self.gathers: dict[int, Gather] = dict(zip(sinks, prepared.gathers, strict=False))
-
-
 class ClientCore(Core):
     def __init__(
         self, name: str, scheduler: str, *, embedded: bool = False, pickles: bool = True
@@ -130,7 +80,7 @@ class ClientCore(Core):
         self.uploads = Uploads(self.outbox, self.uplink, self.name)
         self._embedded = embedded
         self._seal = pickles and not embedded
-        self._rounds: dict[int, _Round] = {}
+        self._rounds: dict[int, Round] = {}
         self._ids = self._started = 0
         self._warnings: dict[str, None] = {}
         self._calibration = Calibration()
@@ -233,7 +183,8 @@ class ClientCore(Core):
             sent.update(stage.id for stage in stages)
             guards = [stage for stage in stages if stage.id in round.covers]
             stages = in_order([s for s in stages if s.id not in round.covers], guards, round.covers)
-            self._send(round, describe_stages(stages, round.covers, self._seal))
+            calls = describe_stages(stages, round.covers, self._seal)
+            self.uplink.send(round.order(calls, resumed=True))
 
     def _hear(self, news: Any) -> None:
         match news:
@@ -242,14 +193,11 @@ class ClientCore(Core):
             case m.Progress() | m.Ended() if news.round in self._rounds:
                 round = self._rounds[news.round]
                 if round.job is not None:
-                    round.job.report.add(news.tally)
-                    round.job.story.record = news.record or round.job.story.record
-                    round.guard_s += news.tally.guard_s
-                    round.work_s += news.tally.work_s
+                    round.add(round.job, news)
                     if isinstance(news, m.Ended):
                         self._ended(round, round.job, news.failure)
                     else:
-                        _note_progress(round.job, news)
+                        round.job.note(news)
             case m.Altered():
                 self._warnings[
                     f"a persisted result of {news.name} was made anew and may have changed, "
@@ -297,7 +245,7 @@ class ClientCore(Core):
     def _submit(self, job: JobState, prepared: Prepared) -> None:
         first, self._ids = self._ids + 1, self._ids + 1 + len(prepared.bare + prepared.verdicts)
         sinks = list(range(first + 1, self._ids + 1))
-        round = job.round = self._rounds[first] = _Round(
+        round = job.round = self._rounds[first] = Round(
             first, job, prepared, sinks, self._calibration.factor
         )
         for sink, gather in round.gathers.items():
@@ -309,33 +257,11 @@ class ClientCore(Core):
         if not sinks:
             self._ended(round, job, None)
         elif self.uplink.welcomed:
-            self._send(round, prepared.calls, resumed=False)
+            self.uplink.send(round.order(prepared.calls, resumed=False))
         else:
             job.waiting = _NO_SCHEDULER
 
-    def _send(self, round: _Round, calls: list[m.StageCall], resumed: bool = True) -> None:
-        sinks = tuple(
-            m.SinkSpec(
-                id,
-                expr.stage.id,
-                expr.output,
-                1 if expr.stage.id in round.covers else round.copies,
-                tuple(round.gathers[id].have.values()) if id in round.gathers else (),
-            )
-            for id, expr in round.sinks.items()
-        )
-        options = round.options
-        checks = (options.budget, round.share, options.on_fault)
-        tag = None
-        if (job := round.job) is not None:
-            tag = m.JobTag(
-                job.id, job.story.name, job.story.last_round, job.share_before, job.reach
-            )
-        self.uplink.send(
-            m.Submit(round.id, tuple(calls), sinks, options.pipelined, resumed, *checks, tag)
-        )
-
-    def _ended(self, round: _Round, job: JobState, failure: m.Failure | None) -> None:
+    def _ended(self, round: Round, job: JobState, failure: m.Failure | None) -> None:
         if failure is not None:
             self.abort(job, revive(failure))
             return
@@ -357,14 +283,14 @@ class ClientCore(Core):
             self._release(round, list(round.sinks))
             self._advance(job, lambda: tuple(gather.value() for gather in gathers))
 
-    def _conclude(self, round: _Round) -> None:
+    def _conclude(self, round: Round) -> None:
         for gather in round.gathers.values():
             self.downloads.close(gather)
         if round.job is not None:
             round.job.round = None
         round.job, round.prepared, round.gathers = None, None, {}
 
-    def _release(self, round: _Round, sinks: list[int]) -> None:
+    def _release(self, round: Round, sinks: list[int]) -> None:
         for sink in sinks:
             del round.sinks[sink]
         if not round.sinks:
@@ -389,8 +315,3 @@ class ClientCore(Core):
     def _jobs_of(self, gathers: list[Gather]) -> list[JobState]:
         sinks = {gather.sink for gather in gathers}
         return [job for job in self.jobs if job.round and not sinks.isdisjoint(job.round.sinks)]
-
-
-def _note_progress(job: JobState, progress: m.Progress) -> None:
-    job.share = max(job.share, job.share_before + job.reach * progress.share)
-    job.waiting = progress.waiting

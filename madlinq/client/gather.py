@@ -18,7 +18,8 @@ from madlinq.plan.stage import Expr
 from madlinq.plan.tiling import CONJUGATED, TRANSPOSED, Layout
 
 _LARGE_BYTES = 32 << 20
-_TRIVIAL_BYTES = 256 << 10
+TRIVIAL_BYTES = 256 << 10
+"""Less than this is copied sooner than a thread could be woken."""
 
 Place = tuple[int, int]
 """A block whatever its generation: (tile, index)."""
@@ -87,7 +88,7 @@ class Paste(Task):
 
     @property
     def trivial(self) -> bool:
-        small = sum(blocks.nbytes(block) for _, _, block in self.items) < _TRIVIAL_BYTES
+        small = sum(blocks.nbytes(block) for _, _, block in self.items) < TRIVIAL_BYTES
         return small and not any(gather.layout.sparse for gather, _, _ in self.items)
 
     def run(self) -> None:

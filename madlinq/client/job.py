@@ -10,8 +10,8 @@ from concurrent.futures import CancelledError, Future, wait
 from typing import Any, Protocol, Self
 
 from madlinq.client import progress
-from madlinq.client.core import JobState
 from madlinq.client.records import JobReport, Options
+from madlinq.client.rounds import JobState
 from madlinq.counts import count
 from madlinq.node import steps
 from madlinq.plan.stage import Expr, Fetch, Hold

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from concurrent import futures
 from typing import Any
 
-from madlinq.client.core import JobState
+from madlinq.client.rounds import JobState
 
 _DELAY_S = 0.3
 """A job shorter than this shows no bar, and does not pay for loading one."""

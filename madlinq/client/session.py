@@ -11,10 +11,12 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError, Future
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
-from madlinq.client.core import ClientCore, JobEnded, JobState, NodesChanged, Unreached
+from madlinq.client.core import ClientCore, JobEnded, NodesChanged, Unreached
 from madlinq.client.embedded import Embedded
 from madlinq.client.job import Job, Lazy, make_job
 from madlinq.client.records import JobReport
+from madlinq.client.rounds import JobState
+from madlinq.counts import count
 from madlinq.errors import JobFailed
 from madlinq.net.actor import Actor
 from madlinq.net.messages import Leave, NodeInfo
@@ -72,7 +74,7 @@ class Session:
         self._dashboard: Dashboard | None = None
         self._token = ""
         self._transport: Transport
-        self._wanted_nodes = 0 if nodes is None else resources.count("nodes", nodes, 0)
+        self._wanted_nodes = 0 if nodes is None else count("nodes", nodes, 0)
         if self.address:
             self._token, self._transport = _way_to(self.address, token, tls)
         else:
@@ -180,7 +182,7 @@ class Session:
     async def scale(self, nodes: int) -> None:
         """Start local nodes, or send some away, and wait until there are this many."""
         core, actor = self._open()
-        nodes = resources.count("the number of nodes", nodes, 0)
+        nodes = count("the number of nodes", nodes, 0)
         local = None if isinstance(self._cluster, Embedded) else self._cluster
         if local is not None:
             # One that is not in the cluster is starting again, on its way out, or hung.

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from weakref import WeakSet
 
-from madlinq.client.gather import Gather, Paste
+from madlinq.client.gather import TRIVIAL_BYTES, Gather, Paste
 from madlinq.errors import InputError
 from madlinq.net.core import Outbox, Task
 from madlinq.net.fetcher import Fetcher
@@ -17,7 +17,6 @@ from madlinq.ops.blocks import Block
 from madlinq.plan.stage import Stage, Upload
 
 _BUFFERED_BYTES = 64 << 20
-_TRIVIAL_BYTES = 256 << 10
 
 
 class Downloads:
@@ -122,7 +121,7 @@ class Cut(Task):
     def trivial(self) -> bool:
         layout = self.stage.layouts[0]
         nbytes = layout.rows.block * layout.cols.block * layout.dtype.itemsize
-        return nbytes < _TRIVIAL_BYTES and not layout.sparse
+        return nbytes < TRIVIAL_BYTES and not layout.sparse
 
     def run(self) -> Push:
         rows, cols = self.stage.layouts[0].region(*self.key[1:3])

@@ -7,7 +7,7 @@ from html import escape
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
-from madlinq.client.core import JobState
+from madlinq.client.rounds import JobState
 from madlinq.node.resources import format_bytes
 from madlinq.plan.stage import is_persisted, lineage
 from madlinq.plan.tiling import Axis, Layout

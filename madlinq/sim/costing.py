@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from madlinq.client.core import JobState
 from madlinq.client.job import Lazy, make_job
 from madlinq.client.records import JobReport
+from madlinq.client.rounds import JobState
 from madlinq.net import core as c
 from madlinq.node.steps import Compute
 from madlinq.plan.stage import Expr, Iteration, is_persisted, lineage, transform

@@ -9,6 +9,7 @@ from madlinq.node.serving import Server
 from madlinq.node.store import Store
 from madlinq.plan.template import Template
 from madlinq.scheduler import needs, whereabouts
+from madlinq.scheduler.frontier import Placement
 from madlinq.sim.jobs import JOBS
 
 
@@ -28,6 +29,18 @@ def test_a_need_that_is_never_withdrawn(monkeypatch):
     shift = needs.shift
     monkeypatch.setattr(needs, "shift", lambda state, tile, old, new: shift(state, tile, 0, new))
     failure(r"^(need|future) = ")
+
+
+def test_a_need_that_nobody_has(monkeypatch):
+    set_claim = needs.set_claim
+
+    def sticky(state, claim, blocks):
+        if claim.tile.out and not isinstance(claim.owner, Placement):
+            needs.shift(state, claim.tile, 0, claim.tile.out)
+        set_claim(state, claim, blocks)
+
+    monkeypatch.setattr(needs, "set_claim", sticky)
+    failure(r"^need = ")
 
 
 def test_reads_that_never_shrink(monkeypatch):

@@ -1,0 +1,91 @@
+"""What a client remembers of each job and round: enough to ask a restarted scheduler again."""
+
+from __future__ import annotations
+
+from madlinq.client.driver import (
+    Prepared,
+    drive,
+    title,
+)
+from madlinq.client.gather import Gather
+from madlinq.client.leases import holder_of
+from madlinq.client.records import JobReport, Options, Story
+from madlinq.net import messages as m
+from madlinq.plan.stage import Expr, Fetch, Hold, Iteration, is_persisted, lineage
+
+_SMALL_STAGES = 32
+
+
+class JobState:
+    """One job. Other threads may read ``share``, ``waiting`` and ``report``."""
+
+    def __init__(self, request: Fetch | Hold, options: Options) -> None:
+        self.options = options
+        self.share = 0.0
+        self.waiting = ""
+        self.id = 0
+        self.warnings: list[Warning] = []
+        stages = lineage(request.exprs, is_persisted)
+        self.story = Story(options.name or title(request.exprs, stages))
+        self.rounds = drive(request, self.warnings.append, self.story.note_last_round)
+        self.report = JobReport(_story=self.story)
+        self.iterates = any(isinstance(stage.body, Iteration) for stage in stages)
+        self.holders = {id(holder_of(stage)) for stage in stages if is_persisted(stage)}
+        self.small = not self.iterates and len(stages) <= _SMALL_STAGES
+        self.started_s = 0.0
+        self.share_before = 0.0
+        self.waited_ticks = 0
+        self.round: Round | None = None
+        self.error: BaseException | None = None
+
+    @property
+    def reach(self) -> float:
+        """How many rounds are to come is unknown, so each goes a part of the way that is left."""
+        return (1 - self.share_before) * (0.25 if self.iterates else 0.999)
+
+    def note(self, progress: m.Progress) -> None:
+        self.share = max(self.share, self.share_before + self.reach * progress.share)
+        self.waiting = progress.waiting
+
+
+class Round:
+    def __init__(
+        self, id: int, job: JobState, prepared: Prepared, sinks: list[int], calibration: float
+    ) -> None:
+        self.id = id
+        self.options = job.options
+        self.copies = prepared.copies
+        self.covers = prepared.covers
+        self.spent = prepared.spent
+        self.share = max(0.0, job.options.budget - prepared.spent * calibration)
+        self.guard_s = self.work_s = 0.0
+        exprs = prepared.bare + prepared.verdicts
+        self.sinks: dict[int, Expr] = dict(zip(sinks, exprs, strict=True))
+        # Until it ends.
+        self.job: JobState | None = job
+        self.prepared: Prepared | None = prepared
+        self.gathers: dict[int, Gather] = dict(zip(sinks, prepared.gathers, strict=False))
+
+    def order(self, calls: list[m.StageCall], resumed: bool) -> m.Submit:
+        sinks = tuple(
+            m.SinkSpec(
+                id,
+                expr.stage.id,
+                expr.output,
+                1 if expr.stage.id in self.covers else self.copies,
+                tuple(self.gathers[id].have.values()) if id in self.gathers else (),
+            )
+            for id, expr in self.sinks.items()
+        )
+        options, tag = self.options, None
+        checks = (options.budget, self.share, options.on_fault)
+        if (job := self.job) is not None:
+            story = job.story
+            tag = m.JobTag(job.id, story.name, story.last_round, job.share_before, job.reach)
+        return m.Submit(self.id, tuple(calls), sinks, options.pipelined, resumed, *checks, tag)
+
+    def add(self, job: JobState, news: m.Progress | m.Ended) -> None:
+        job.report.add(news.tally)
+        job.story.record = news.record or job.story.record
+        self.guard_s += news.tally.guard_s
+        self.work_s += news.tally.work_s
