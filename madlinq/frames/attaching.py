@@ -12,7 +12,7 @@ from dask.task_spec import List, Task, TaskRef
 
 from madlinq.checks.verdicts import CheckFailed, Inconclusive
 from madlinq.frames.checks.base import Digest, GlobalCheck, LocalCheck, Sample
-from madlinq.frames.checks.keys import RANGES, key_range
+from madlinq.frames.checks.keys import key_range
 from madlinq.frames.checks.values import Part, array
 from madlinq.frames.operators import Graph, Key, Operator, upstream
 
@@ -82,6 +82,7 @@ def _global(
     tables = [[keys] for keys in op.inputs] if check.inputs > 1 else [op.inputs]
     wanted = math.ceil(max(map(len, op.inputs)) * sample.share / _PARTITIONS_PER_RANGE)
     ranges = min(wanted, _MOST_RANGES) if check.by_key else 1
+    sample = sample._replace(ranges=ranges)
     tasks: Graph = {}
     sides: list[list[Key]] = []
     for side, table in enumerate([*tables, [op.outputs]]):
@@ -89,7 +90,7 @@ def _global(
         for number, parts in enumerate(zip(*table, strict=True)):
             if parts[0] in scope:
                 key = (f"digest-{name}", side, number)
-                arguments = (check, sample, ranges, side, number, *map(TaskRef, parts))
+                arguments = (check, sample, side, number, *map(TaskRef, parts))
                 tasks[key] = Task(key, _digest, *arguments)
                 sides[-1].append(key)
 
@@ -146,13 +147,11 @@ def _compare(check: LocalCheck, sample: Sample, output: Part, *inputs: Part) -> 
     return (verdict or Verdict(covered=rows * sample.share))._replace(rows=rows)
 
 
-def _digest(
-    check: GlobalCheck, sample: Sample, ranges: int, *arguments: Any
-) -> Sequence[Digest | Verdict]:
-    digest = _guarded(check.digest, sample, *arguments)
+def _digest(check: GlobalCheck, sample: Sample, *arguments: Any) -> Sequence[Digest | Verdict]:
+    digest, ranges = _guarded(check.digest, sample, *arguments), sample.ranges
     if isinstance(digest, Verdict) or ranges == 1:
         return [digest] * ranges
-    homes = (np.arange(RANGES) % ranges).astype(np.uint8).take(key_range(array(digest.note["key"])))
+    homes = key_range(array(digest.note["key"]), ranges)
     ends = np.bincount(homes, minlength=ranges).cumsum()
     notes = map(digest.note.take, np.split(np.argsort(homes, kind="stable"), ends[:-1]))
     return [

@@ -10,6 +10,7 @@ Computing a check on a sub-expression by itself would optimise that anew, and re
 from __future__ import annotations
 
 import functools
+import re
 import uuid
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
@@ -194,7 +195,7 @@ def _title(e: Expr) -> str:
             return f"map_partitions({getattr(e.func, '__name__', type(e.func).__name__)})"
         case _expr.Binop() if hasattr(e, "_operator_repr"):
             return f"operator {e._operator_repr}"
-    return kind.lower()
+    return re.sub(r"(?<=[a-z])(?=[A-Z])", " ", kind).lower()
 
 
 def _price(expr: Expr) -> Price:
@@ -226,7 +227,10 @@ def _chosen(e: Expr, lowered: Expr) -> Check:
         if _option(e, "axis", 0) == 0 or source.ndim == 1:
             return choosing.reduction(source, _REDUCTIONS[kind], _option(e, "numeric_only"))
     elif kind is _reductions.ValueCounts and not e.normalize and source.ndim == 1:
-        return choosing.group(source, [source.name], [("size", None)], e.dropna, False)
+        rising = bool(e.ascending) if e.sort else None
+        return choosing.group(
+            source, [source.name], [("size", None)], e.dropna, False, rising=rising
+        )
     elif kind is _reductions.DropDuplicates:
         keep = "any" if e.should_shuffle else e.keep  # A shuffle may reorder a key's rows.
         return choosing.distinct(source, _list(e.subset), not e.ignore_index, keep)

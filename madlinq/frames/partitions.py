@@ -22,6 +22,7 @@ import xxhash
 from dask.delayed import delayed
 
 from madlinq.errors import InputError
+from madlinq.frames import scheduling
 from madlinq.frames.columns import Slab
 from madlinq.io import files
 from madlinq.io.pieces import BadRow, Piece, Spool, Survey
@@ -47,9 +48,9 @@ def computed(
     name: str, parts: Sequence[Any], convert: Callable[[Any], Any], look: Callable[[Any], Any]
 ) -> list[Partition]:
     """Compute delayed ``parts`` in one graph, and keep what ``convert`` makes of each."""
-    client: Any = getattr(dask.base.get_scheduler(), "__self__", None)
+    client = scheduling.cluster_client(scheduling.current_scheduler())
     places = [(name, k) for k in range(len(parts))]
-    if not hasattr(client, "gather"):
+    if not client:
         spool, lock = Spool(), threading.Lock()
 
         def keep(k: int, part: Any) -> Partition:

@@ -40,6 +40,14 @@ class Report:
     operators: list[Finding] = field(default_factory=list)
     _ended: Future[None] = field(default_factory=Future, repr=False, compare=False)
 
+    def __str__(self) -> str:
+        if not self.done:
+            return "still checking"
+        width = max((len(each.operator) for each in self.operators), default=0)
+        lines = [f"{self.coverage:.1%} checked, at a cost of {self.cost:.1%}"]
+        lines += [f"  {x.operator:{width}}  {x.coverage:6.1%}  {x.note}" for x in self.operators]
+        return "\n".join([*lines, *map(str, self.faults)])
+
     @property
     def unchecked(self) -> dict[str, float]:
         """The operators that were not wholly checked, and the share of their rows that was not."""

@@ -154,6 +154,8 @@ def _finding(name: str, claim: str, verdicts: Sequence[Verdict | None]) -> Findi
             return Finding(name, 0.0, note or f"unchecked: {verdict.doubt}")
     rows = sum(verdict.rows for verdict in given)
     share = sum(verdict.covered for verdict in given) / rows if rows else 1.0
+    if not share:
+        return Finding(name, 0.0, "unchecked: no row was in the sample and could be judged")
     return Finding(name, share * len(given) / len(verdicts), claim)
 
 

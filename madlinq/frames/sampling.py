@@ -9,8 +9,7 @@ from typing import NamedTuple
 from madlinq.checks.budget import Calibration, Offer, buy
 from madlinq.frames.checks.base import Price
 
-_FIRST_SHARE = 1 / 64
-_GROWTH = 2**0.25
+_FIRST_SHARE = 0.01
 _TELLING_WORK_S = 0.5
 """In a shorter run, the fixed cost of tasks says nothing about the cost of rows."""
 
@@ -35,22 +34,39 @@ class Purchase(NamedTuple):
 
 
 def purchase(needs: Sequence[Need], budget: float) -> Purchase:
-    """Samples grow side by side, since even a small one catches a fault that spoils many rows."""
+    """Every check first gets a small sample, which catches a fault that spoils many rows.
+
+    A row costs least where no sample need be drawn. So the rest of the budget makes checks whole,
+    the best value first, rather than every sample a little larger.
+    """
     work = sum(need.size * need.price.work for need in needs)
-    funds = budget * work / _calibration.factor if budget < math.inf else math.inf
-    shares, spent = [0.0] * len(needs), 0.0
-    growing = [n for n, need in enumerate(needs) if need.checkable and budget > 0]
-    while growing:
-        bought = buy([_offer(n, needs[n], shares[n]) for n in growing], funds - spent)
-        for offer in bought:
-            number, shares[number] = offer.check
-            spent += offer.cost
-        growing = [offer.check[0] for offer in bought if offer.check[1] < 1]
+    shares = [float(need.checkable and budget == math.inf) for need in needs]
+    wanting = {n: need for n, need in enumerate(needs) if need.checkable and 0 < budget < math.inf}
+    funds = budget * work / _calibration.factor
+
+    def pay(offers: Sequence[Offer[tuple[int, float]]]) -> float:
+        for number, share in (offer.check for offer in offers):
+            shares[number] = share
+        return sum(offer.cost for offer in offers)
+
+    funds -= pay(buy([_offer(n, need, 0, _FIRST_SHARE) for n, need in wanting.items()], funds))
+    while funds > 0:
+        offers = []
+        for number, need in wanting.items():
+            share = need.price.share_for(need.price.cost(shares[number]) + funds / need.size)
+            if share > max(shares[number], _FIRST_SHARE):
+                offers.append(_offer(number, need, shares[number], share))
+        if not (best := buy(offers, math.inf)[:1]):  # Each offer is as large as the funds allow.
+            break
+        funds -= pay(best)
+        del wanting[best[0].check[0]]
+    spent = sum(n.size * n.price.cost(share) for n, share in zip(needs, shares, strict=True))
     return Purchase(shares, spent / work if work else 0.0)
 
 
-def _offer(number: int, need: Need, share: float) -> Offer[tuple[int, float]]:
-    work, floor, slope = need.price
-    larger = min(1.0, max(_FIRST_SHARE, share * _GROWTH)) if slope else 1.0
-    cost = (larger - share) * slope + (0 if share else floor)
-    return Offer((number, larger), need.size * cost, need.size * work * (larger - share))
+def _offer(number: int, need: Need, share: float, larger: float) -> Offer[tuple[int, float]]:
+    price = need.price
+    if price.cost(larger) == price.whole:
+        larger = 1.0
+    cost = price.cost(larger) - price.cost(share)
+    return Offer((number, larger), need.size * cost, need.size * price.work * (larger - share))

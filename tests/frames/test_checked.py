@@ -131,12 +131,25 @@ def test_a_budget_of_nothing_checks_nothing():
 
 def test_samples_grow_with_the_budget_and_stay_within_it(monkeypatch):
     monkeypatch.setattr(sampling._calibration, "factor", 1.0)
-    needs = [sampling.Need(10, Price(100, 4, 60), True), sampling.Need(5, Price(30, 2, 30), True)]
+    needs = [sampling.Need(10, Price(100, 60, 4), True), sampling.Need(5, Price(30, 30, 2), True)]
     small, large = (sampling.purchase(needs, budget) for budget in (0.1, 0.3))
-    assert 0.08 < small.estimate <= 0.1
-    assert all(0 < a < b < 1 for a, b in zip(small.shares, large.shares, strict=True))
+    assert (small.estimate, large.estimate) == pytest.approx((0.1, 0.3))
+    assert 0 < small.shares[0] < large.shares[0] < 1
+    assert 0 < small.shares[1] < small.shares[0]  # The worse value still has a sample.
     small.settle(work_s=10, check_s=3)
     assert sampling.purchase(needs, 0.1).estimate < 0.07
+
+
+def test_no_sample_is_drawn_where_the_whole_costs_no_more():
+    needs = [sampling.Need(1, Price(100, 5, 6), True), sampling.Need(1, Price(100, 50), True)]
+    assert sampling.purchase(needs, 0.05).shares == [1, 0]
+
+
+def test_a_sample_without_rows_is_not_reported_as_passed(monkeypatch):
+    monkeypatch.setattr(sampling, "purchase", lambda *_: sampling.Purchase([0, 1e-15], 0))
+    _, report = frames.checked(rig.orders().groupby("item").price.sum(), persist=True)
+    assert report.operators[0].note.startswith("unchecked: no row")
+    assert "group by item    0.0%  unchecked" in str(report)
 
 
 def test_staged_partitions_are_named_only_once_they_are_right(monkeypatch, tmp_path):

@@ -1,6 +1,7 @@
 """Every kind of wrong row is caught, in every operator."""
 
 import dask
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
@@ -24,7 +25,7 @@ def faults_with(monkeypatch, name, fault, frame, budget="all"):
         rig.spoil(patch, title(name), fault)
         with pytest.warns(RuntimeWarning) as caught:
             frames.checked(frame, budget, persist=True)
-    return str(caught[0].message)
+    return str(caught.pop(RuntimeWarning).message)
 
 
 @pytest.mark.parametrize(
@@ -119,6 +120,29 @@ def test_each_aggregate_is_checked(monkeypatch, function):
 
     frame = getattr(rig.orders().groupby("item").price, function)()
     assert f"{function} is wrong" in faults_with(monkeypatch, "group by item", off, frame)
+
+
+@pytest.mark.parametrize(("name", "operator"), [("union", "union"), ("limit 7", "limit")])
+def test_a_lost_column_is_caught(monkeypatch, name, operator):
+    fault = lambda part: part.drop(columns="price")  # noqa: E731
+    assert "column is missing" in faults_with(monkeypatch, operator, fault, rig.QUERIES[name]())
+
+
+def test_counts_must_be_in_order_if_that_was_asked_for(monkeypatch):
+    counts = rig.orders().customer.value_counts(sort=True)
+    assert "out of order" in faults_with(monkeypatch, "value counts", lambda s: s[::-1], counts)
+
+
+def test_an_invented_group_with_a_sum_of_nothing_is_caught(monkeypatch):
+    sums = (table := rig.orders()).groupby(table.id % 3).price.sum()
+    fault = lambda part: pd.concat([part, pd.Series({7: 0.0})])  # noqa: E731
+    assert "has no rows" in faults_with(monkeypatch, "group by", fault, sums)
+
+
+def test_the_greatest_of_huge_integers_is_checked_exactly(monkeypatch):
+    table = pd.DataFrame({"k": [0, 2] * 4, "n": 2**60 + np.arange(8)})
+    greatest = dd.from_pandas(table, npartitions=2).groupby("k").n.max()
+    assert "max is wrong" in faults_with(monkeypatch, "group by", lambda s: s - 1, greatest)
 
 
 def test_a_wrong_total_of_a_whole_column_is_caught(monkeypatch):

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
-import numpy as np
 import pandas as pd
 
 from madlinq.checks.verdicts import CheckFailed
-from madlinq.frames.checks.values import Column, Part, Words, digest, drawn, prepared
+from madlinq.frames.checks.hashing import digest, drawn, identities, prepared
+from madlinq.frames.checks.values import Column, Hashed, Part, Words
 
 T = TypeVar("T")
 
@@ -20,42 +21,71 @@ class Price(NamedTuple):
 
     work: float
     """Of the operator itself."""
-    floor: float
-    """Of its check, however small the sample."""
-    slope: float = 0.0
-    """What checking every row adds to the floor. Zero if the check cannot be sampled."""
+    whole: float
+    """Of checking every row."""
+    floor: float = math.inf
+    """Of drawing a sample, however small. Infinite if the check cannot be sampled."""
+    power: float = 1.0
+    """Below 1 for a sample of scattered rows, which cost the more the further apart they lie."""
+
+    def cost(self, share: float) -> float:
+        return (
+            min(self.whole, self.floor + self.whole * math.pow(share, self.power)) if share else 0.0
+        )
+
+    def share_for(self, cost: float) -> float:
+        """The largest that this pays for."""
+        if cost >= self.whole:
+            return 1.0
+        return math.pow(max(0.0, cost - self.floor) / self.whole, 1 / self.power)
 
 
-def width(dtypes: Iterable[Any]) -> float:
-    """The cost of handling a row of these dtypes, in columns of numbers."""
-    return sum(1 if t.kind in "iufbmM" or isinstance(t, pd.CategoricalDtype) else 5 for t in dtypes)
+def width(dtypes: Iterable[Any], text: float) -> float:
+    """The cost of a row of these dtypes, where a number costs 1, and anything else ``text``."""
+    return sum(
+        1 if t.kind in "iufbmM" or isinstance(t, pd.CategoricalDtype) else text for t in dtypes
+    )
 
 
 class Picked(NamedTuple):
-    """The rows of a partition that are in a sample, and the hashes of their keys."""
+    """The rows of a partition that are in a sample, or None for all, and their keys."""
 
     rows: Any
     keys: Words
 
     def of(self, values: Column) -> Column:
-        return values if self.rows is None else values.take(self.rows)
+        return taken(values, self.rows)
 
     def hashes(self, values: Iterable[Column]) -> Words:
-        return digest(self.keys, map(self.of, values))
+        return digest(0, [Hashed(self.keys), *map(self.of, values)])
+
+
+def taken(values: Column, rows: Any) -> Column:
+    return values if rows is None else values.take(rows)
 
 
 class Sample(NamedTuple):
     share: float
     seed: int
+    ranges: int = 1
+    """Into how many ranges of keys the notes will be split."""
+
+    def draw(
+        self, keys: Iterable[Column], rounded: Sequence[bool] = ()
+    ) -> tuple[Any, list[Column]]:
+        """All rows with one key are drawn or none is, in every partition of every table.
+
+        Gives the rows, or None for all, and what is left of each key.
+        """
+        if self.share >= 1:
+            return None, list(keys)
+        ready = prepared(keys, rounded)
+        rows = drawn(ready, self.share, self.seed)
+        return rows, [each[rows] for each, _ in ready]
 
     def pick(self, keys: Iterable[Column], rounded: Sequence[bool] = ()) -> Picked:
-        """All rows with one key are picked or none is, in every partition of every table."""
-        rows = None
-        if self.share < 1:
-            ready = prepared(keys, rounded)
-            rows = drawn(ready, self.share, self.seed)
-            keys = [each[rows] for each, _ in ready]
-        return Picked(rows, digest(np.uint64(self.seed), keys, rounded))
+        rows, left = self.draw(keys, rounded)
+        return Picked(rows, identities(self.seed, left, rounded))
 
     def windows(self, rows: int) -> list[slice]:
         """Where a row's key is its position: a run that may wrap round, and needs no copy."""

@@ -5,6 +5,7 @@ Each function raises ``Inconclusive`` for a form of its operator that the check 
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
@@ -21,25 +22,24 @@ Labels = Sequence[Hashable]
 
 
 def filtering(source: Part) -> Check:
-    return rowwise.Filter(Price(4 * _width(source), 0.2, 5 * _width(source)))
+    return rowwise.Filter(Price(3 * _width(source), 3 * _width(source), 1))
 
 
 def projection(result: Part, assigned: Labels, constants: Sequence[Any] = ()) -> Check:
-    return rowwise.Columns(Price(0.5, 0.2, 0.5), _labels(result), assigned, constants)
+    return rowwise.Columns(Price(0.5, 0.4), _labels(result), assigned, constants)
 
 
 def again(function: Any, work: float = 2, sampled: bool = True) -> Check:
-    cost = 1.5 * work
-    price = Price(work, 0.2, cost) if sampled else Price(work, cost)
-    return rowwise.Again(price, function)
+    return rowwise.Again(Price(work, 1.5 * work, 0.2 if sampled else math.inf), function)
 
 
 def gather(source: Part) -> Check:
-    return rowwise.Stack(Price(2 * _width(source), 0.2, 2 * _width(source)))
+    return rowwise.Stack(Price(2 * _width(source), 2 * _width(source), 0.2))
 
 
 def union(result: Part) -> Check:
-    return rowwise.Union(Price(0.5, 0.2, _width(result)))
+    labels = list(result.columns) if result.ndim == 2 else []
+    return rowwise.Union(Price(0.5, _width(result), 0.2), labels)
 
 
 def limit(count: int, from_end: bool, partitions: slice) -> Check:
@@ -50,9 +50,14 @@ def top(
     source: Part, by: Labels, ascending: Any, count: int, from_end: bool, sorts_nulls: bool
 ) -> Check:
     keys = _found(source, by or _labels(source))
-    work = 100 if sorts_nulls else 15
+    work, is_number = 100 if sorts_nulls else 15, column(source, keys[0]).dtype.kind in "iuf"
     return ordering.Top(
-        Price(work, 100), keys, _directions(ascending, keys), count, from_end, sorts_nulls
+        Price(work, 18 if is_number else 100),
+        keys,
+        _directions(ascending, keys),
+        count,
+        from_end,
+        sorts_nulls,
     )
 
 
@@ -71,8 +76,9 @@ def set_index(source: Part, result: Part, key: Hashable) -> Check:
 
 def shuffle(source: Part, by: Labels, indexed: bool, homes: Callable[[Part], Any]) -> Check:
     layout = _layout(source, by, indexed)
-    work, floor, slope = _moving(source, layout, 30)
-    return ordering.Shuffle(Price(work, floor, slope + 2 * floor), (layout, layout), False, homes)
+    price = _moving(source, layout, 15)
+    price = price._replace(whole=price.whole + 4 * _hashing(source, layout.keys))
+    return ordering.Shuffle(price, (layout, layout), False, homes)
 
 
 def repartition(source: Part, in_order: bool) -> Check:
@@ -83,8 +89,9 @@ def repartition(source: Part, in_order: bool) -> Check:
 
 def distinct(source: Part, subset: Labels, indexed: bool, keep: str) -> Check:
     layout = _layout(source, subset or _labels(source), indexed)
-    keys = _width(source, layout.keys)
-    return groups.Distinct(Price(30 * keys, 4 * keys, 30 + 4 * _width(source)), *layout, keep)
+    work, drawing = 40 * _width(source, layout.keys), _hashing(source, layout.keys)
+    price = _by_key(work, 15 + _hashing(source), 2 * drawing)
+    return groups.Distinct(price, *layout, keep)
 
 
 def group(
@@ -96,22 +103,26 @@ def group(
     is_sorted: bool = False,
     ddof: int = 1,
     result: Part = None,
+    rising: bool | None = None,
 ) -> Check:
     if result is not None and len(wanted) != len(columns(result)):
         raise Inconclusive("there is no check for its columns")
     keys = [key if isinstance(key, groups.Beside) else _found(source, [key])[0] for key in by]
-    size = sum(1 if isinstance(key, groups.Beside) else _width(source, [key]) for key in keys)
-    categorical = any(
-        isinstance(key, groups.Beside) or isinstance(column(source, key), pd.Categorical)
-        for key in keys
+    own = [key for key in keys if not isinstance(key, groups.Beside)]
+    size, drawing = (cost(source, own) + len(keys) - len(own) for cost in (_width, _hashing))
+    whole = 4 + 1.3 * drawing + 2 * len(wanted)
+    price = _by_key(20 * size + 6 * len(wanted), whole, 1.15 * drawing)
+    categorical = len(own) < len(keys) or any(
+        isinstance(column(source, key), pd.Categorical) for key in own
     )
     return groups.Group(
-        Price(25 * size + 6 * len(wanted), 2.8 * size, 25 + 6 * len(wanted)),
+        price,
         keys,
         _aggregates(source, wanted, ddof=ddof),
         drops_nulls=dropna is not False,
-        has_empty_groups=categorical and not observed,
+        has_empty_groups=categorical and observed is False,
         is_sorted=is_sorted,
+        total_order=None if rising is None else Order([rising]),
     )
 
 
@@ -120,7 +131,7 @@ def reduction(source: Part, function: str, numeric_only: bool) -> Check:
     if numeric_only and source.ndim == 2:
         labels = [label for label in labels if pd.api.types.is_numeric_dtype(source[label])]
     aggregates = _aggregates(source, [(function, label) for label in labels], compensated=False)
-    return groups.Group(Price(2 * len(labels), 8 + 8 * len(labels)), [], aggregates)
+    return groups.Group(Price(2 * len(labels), 2 + 5 * len(labels)), [], aggregates)
 
 
 def join(left: Part, right: Part, result: Part, **options: Any) -> Check:
@@ -169,7 +180,7 @@ def join(left: Part, right: Part, result: Part, **options: Any) -> Check:
         for side in (0, 1)
     )
     size, row = _width(left, keys[0]), _width(result)
-    price = Price(60 * size + 15 * row, 9 * size, 40 + 6 * row)
+    price = _by_key(50 * size + 13 * row, 16 + 2 * _hashing(result), 2 * _hashing(left, keys[0]))
     return joins.Join(price, (first, second), as_floats, semi, indicator)
 
 
@@ -235,11 +246,20 @@ def _directions(ascending: Any, keys: Labels) -> list[bool]:
     return given * len(keys) if len(given) == 1 else given
 
 
-def _width(table: Part, labels: Labels | None = None) -> float:
+def _width(table: Part, labels: Labels | None = None, text: float = 3) -> float:
     chosen = columns(table) if labels is None else [column(table, label) for label in labels]
-    return width(each.dtype for each in chosen)
+    return width((each.dtype for each in chosen), text)
+
+
+def _hashing(table: Part, labels: Labels | None = None) -> float:
+    """Nanoseconds to read and hash these columns once."""
+    return 2 * _width(table, labels, text=12)
 
 
 def _moving(source: Part, layout: Layout, work_per_key: float) -> Price:
-    keys, row = _width(source, layout.keys), _width(source)
-    return Price(work_per_key * keys + 15 * row, 7 * keys, 10 + 6 * row)
+    work = work_per_key * _width(source, layout.keys) + 15 * _width(source)
+    return _by_key(work, 10 + 2 * _hashing(source), 3 * _hashing(source, layout.keys))
+
+
+def _by_key(work: float, whole: float, floor: float) -> Price:
+    return Price(work, whole, floor, power=0.65)

@@ -10,8 +10,17 @@ import numpy as np
 import pandas as pd
 
 from madlinq.frames.checks import totals
-from madlinq.frames.checks.base import Digest, GlobalCheck, Picked, Price, Sample, ledger, require
-from madlinq.frames.checks.keys import Keys
+from madlinq.frames.checks.base import (
+    Digest,
+    GlobalCheck,
+    Picked,
+    Price,
+    Sample,
+    ledger,
+    require,
+    taken,
+)
+from madlinq.frames.checks.keys import Groups, grouped, numbered
 from madlinq.frames.checks.ordering import Order
 from madlinq.frames.checks.values import (
     Column,
@@ -22,6 +31,8 @@ from madlinq.frames.checks.values import (
     is_null,
     levels,
 )
+
+_ONE_KEY = np.zeros(1, np.uint64)
 
 
 class Beside(NamedTuple):
@@ -42,49 +53,55 @@ class Group(GlobalCheck):
     drops_nulls: bool = True
     has_empty_groups: bool = False
     is_sorted: bool = False
+    total_order: Order | None = None
+    """Of groups that are sorted by their one total, and not by key."""
 
     def digest(self, sample: Sample, side: int, number: int, *parts: Part) -> Digest:
         return self._reported(sample, *parts) if side else self._tallied(sample, parts)
 
     def _tallied(self, sample: Sample, parts: Sequence[Part]) -> Digest:
         part = parts[0]
-        keys = [
-            array(parts[key.place]) if isinstance(key, Beside) else column(part, key)
-            for key in self.keys
-        ]
-        picked = sample.pick(keys) if keys else _one_group(len(part))
-        count = len(picked.keys)
-        if self.drops_nulls and keys:
-            null = np.logical_or.reduce([is_null(picked.of(values)) for values in keys])
-            if null.any():
-                rows = np.flatnonzero(~null)
-                picked = Picked(
-                    rows if picked.rows is None else picked.rows[rows], picked.keys[rows]
-                )
-        note = totals.of_rows(picked.keys, self.aggregates, lambda c: picked.of(column(part, c)))
-        return Digest(len(part), count, note)
+        keys = [_key(key, parts) for key in self.keys]
+        if keys:
+            rows, left = sample.draw(keys)
+            nulls = [null for null in map(is_null, keys if self.drops_nulls else ()) if null.any()]
+            null = taken(np.logical_or.reduce(nulls), rows) if nulls else None
+            groups = grouped(sample.seed, left, null)
+        else:
+            rows, groups = None, Groups(np.zeros(len(part), np.intp), _ONE_KEY, np.zeros(1, bool))
+        note = totals.of_rows(groups, self.aggregates, lambda c: taken(column(part, c), rows))
+        return Digest(len(part), len(groups.codes), note)
 
     def _reported(self, sample: Sample, part: Part) -> Digest:
         if self.keys:
             keys, values = levels(part), columns(part)
             in_order = not self.is_sorted or Order([True] * len(keys)).holds(keys)
+            in_order &= not self.total_order or self.total_order.holds(values)
             require(in_order, "its groups are out of order")
             picked = sample.pick(keys)
         else:
             scalars = part if isinstance(part, pd.Series) else [part]
-            values, picked = [array(pd.Series([each])) for each in scalars], _one_group(1)
+            values, picked = [array(pd.Series([each])) for each in scalars], Picked(None, _ONE_KEY)
         require(len(values) == len(self.aggregates), "it has other columns")
         note = {"key": picked.keys, **{str(n): picked.of(v) for n, v in enumerate(values)}}
         return Digest(0, 0, pd.DataFrame(note, copy=False))
 
+    def condense(self, *inputs: Sequence[Digest]) -> Sequence[Sequence[Digest]]:
+        [digests] = inputs
+        partials = [each.note for each in digests if len(each.note)] or [digests[0].note]
+        keys = numbered(np.concatenate([array(each["key"]) for each in partials]))
+        places = np.split(keys.codes, np.cumsum([len(each) for each in partials[:-1]], dtype=int))
+        whole = {"key": keys.distinct, **totals.merged(partials, places, len(keys))}
+        rows, picked = sum(each.rows for each in digests), sum(each.picked for each in digests)
+        return [[Digest(rows, picked, pd.DataFrame(whole, copy=False))]]
+
     def verify(self, *sides: Sequence[Digest]) -> int:
-        unjudged = 0
-        groups = Keys(array(ledger(sides[1])["key"]))
+        unjudged, due = 0, sides[0][0].note
+        groups = numbered(array(ledger(sides[1])["key"]))
         require(len(groups) == len(groups.codes), "a group appears twice")
-        partial = ledger([each for each in sides[0] if len(each.note)] or sides[0])
-        places = groups.find(array(partial["key"]))
+        places = groups.find(array(due["key"]))
         require((places >= 0).all(), "a group is missing")
-        whole = totals.merged(partial, places, len(groups))
+        whole = totals.merged([due], [places], len(groups))
         rows = whole[totals.ROWS]
         require(self.has_empty_groups or not self.keys or rows.all(), "a group has no rows")
         start = 0
@@ -120,7 +137,7 @@ class Distinct(GlobalCheck):
 
     def verify(self, *sides: Sequence[Digest]) -> None:
         found = ledger(sides[1])
-        keys = Keys(array(found["key"]))
+        keys = numbered(array(found["key"]))
         require(len(keys) == len(found), "a key appears twice")
         rows = np.empty(len(keys), np.uint64)
         rows[keys.codes] = array(found["row"])
@@ -137,8 +154,8 @@ class Distinct(GlobalCheck):
         require(genuine.all(), "a row is not the input's row to keep")
 
 
-def _one_group(rows: int) -> Picked:
-    return Picked(None, np.zeros(rows, np.uint64))
+def _key(key: Hashable, parts: Sequence[Part]) -> Column:
+    return array(parts[key.place]) if isinstance(key, Beside) else column(parts[0], key)
 
 
 def _repeats_a_null(picked: Picked, keys: Sequence[Column]) -> Any:

@@ -15,7 +15,8 @@ import numpy as np
 import pandas as pd
 
 from madlinq.frames.checks.base import Digest, GlobalCheck, Picked, Price, Sample, ledger, require
-from madlinq.frames.checks.keys import RANGES, Keys, key_range
+from madlinq.frames.checks.hashing import digest
+from madlinq.frames.checks.keys import key_range, numbered, range_keys
 from madlinq.frames.checks.values import (
     NULL,
     Column,
@@ -24,11 +25,11 @@ from madlinq.frames.checks.values import (
     Words,
     array,
     column,
-    digest,
     words,
 )
 
 _ONE = np.uint64(1)
+_APART = 0x94D0_49BB_1331_11EB
 
 
 class Field(NamedTuple):
@@ -69,7 +70,7 @@ class Join(GlobalCheck):
             terms = self._half(side, part, picked, "source")
             note = pd.DataFrame({"key": picked.keys, "term": terms}, copy=False)
             if rounded != self.as_floats:  # Keys that come out alike may still not match.
-                note["exact"] = digest(NULL, map(picked.of, keys), self.as_floats)
+                note["exact"] = digest(0, map(picked.of, keys), self.as_floats)
         else:
             pairs = zip(*(half.keys for half in self.halves), strict=True)
             picked = sample.pick([self._key(part, *pair) for pair in pairs], rounded)
@@ -78,7 +79,7 @@ class Join(GlobalCheck):
                 terms *= self._half(1, part, picked, "target")
             if self.indicator is not None:
                 terms *= words(picked.of(column(part, self.indicator))) | _ONE
-            note = _sums_by_range(picked.keys, terms)
+            note = _sums_by_range(picked.keys, terms, sample.ranges)
         return Digest(len(part), len(terms), note)
 
     def condense(self, *sides: Sequence[Digest]) -> Sequence[Sequence[Digest]]:
@@ -87,20 +88,24 @@ class Join(GlobalCheck):
         large = 1 - small
         table = ledger(sides[small])
         matched_by = "exact" if "exact" in table else "key"
-        keys = Keys(array(table[matched_by]))
+        keys = numbered(array(table[matched_by]))
         sums = np.zeros(len(keys) + 1, np.uint64)  # The last is for keys that are not found.
         if self.semi:
             sums[:-1] = 1
         else:
             np.add.at(sums, keys.codes, array(table["term"]))
         met, due = np.zeros(len(sums), bool), 0
+        partners = None if any(half.kept for half in self.halves) else keys.lookup(sums)
         for each in sides[large]:
-            places = keys.find(array(each.note[matched_by]))
-            due += int(np.dot(array(each.note["term"]), sums.take(places))) * self._mark("both")
-            if self.halves[large].kept:
-                due += self._unmatched(large, each.note[places < 0])
-            if self.halves[small].kept:
-                met[places] = True
+            own, terms = array(each.note[matched_by]), array(each.note["term"])
+            if partners:
+                factors = partners(own)
+            else:
+                places = keys.find(own)
+                factors, met[places] = sums.take(places), True
+                if self.halves[large].kept:
+                    due += self._unmatched(large, each.note[places < 0])
+            due += int(np.dot(terms, factors)) * self._mark("both")
         if self.halves[small].kept:
             due += self._unmatched(small, table[~met[keys.codes]])
         return [[each._replace(note=due % 2**64) for side in sides for each in side]]
@@ -123,9 +128,8 @@ class Join(GlobalCheck):
 
     def _terms(self, side: int, keys: Words, values: Iterable[Column]) -> Words:
         # The halves start apart, or swapping them would go unseen. Odd factors lose no bits.
-        terms = digest(
-            ~keys if side else keys, values, [f.rounded for f in self.halves[side].fields]
-        )
+        rounded = [False, *(field.rounded for field in self.halves[side].fields)]
+        terms = digest(side * _APART, [Hashed(keys), *values], rounded)
         terms |= _ONE
         return terms
 
@@ -138,10 +142,13 @@ class Join(GlobalCheck):
         return 1 if self.indicator is None else int(words(np.array([origin], object))[0]) | 1
 
 
-def _sums_by_range(keys: Words, terms: Words) -> pd.DataFrame:
-    sums = np.zeros(RANGES, np.uint64)
-    np.add.at(sums, key_range(keys), terms)
-    return pd.DataFrame({"key": np.arange(RANGES, dtype=np.uint64), "term": sums})
+def _sums_by_range(keys: Words, terms: Words, ranges: int) -> pd.DataFrame:
+    sums = np.zeros(ranges, np.uint64)
+    if ranges == 1:
+        sums[0] = terms.sum()
+    else:
+        np.add.at(sums, key_range(keys, ranges), terms)
+    return pd.DataFrame({"key": range_keys(ranges), "term": sums}, copy=False)
 
 
 def _size(digests: Sequence[Digest]) -> int:

@@ -12,12 +12,12 @@ import pandas as pd
 
 from madlinq.checks.verdicts import Inconclusive
 from madlinq.frames.checks.base import Digest, GlobalCheck, Picked, Price, Sample, require
+from madlinq.frames.checks.hashing import digest
 from madlinq.frames.checks.values import (
     Column,
     Part,
     column,
     columns,
-    digest,
     is_null,
     levels,
 )
@@ -141,7 +141,7 @@ class Top(GlobalCheck):
         elif self.from_end:
             part = part.iloc[::-1]
         keys = _table([column(part, key) for key in self.keys])
-        hashes = digest(np.uint64(sample.seed), [*columns(part), *levels(part)])
+        hashes = digest(sample.seed, [*columns(part), *levels(part)])
         return Digest(rows, rows, keys.set_axis(pd.Index(hashes)))
 
     def verify(self, *sides: Sequence[Digest]) -> None:
@@ -154,11 +154,21 @@ class Top(GlobalCheck):
         require(Counter(found.index) <= Counter(contenders.index), "a row is not in the input")
 
     def _contenders(self, part: Part) -> Any:
-        keys = self._sorted(_table([column(part, key) for key in self.keys]))
+        keys = _table([column(part, key) for key in self.keys])
+        keys = self._sorted(keys[self._may_lead(column(keys, 0))])
         if len(keys) <= self.count or not self.count:
             return keys.index[: self.count]
         hashes = _hashes(keys)
         return keys.index[: np.flatnonzero(hashes == hashes[self.count - 1])[-1] + 1]
+
+    def _may_lead(self, first: Column) -> Any:
+        """By the first key alone, which spares sorting the many rows that cannot."""
+        is_plain = isinstance(first, np.ndarray) and first.dtype.kind in "iuf"
+        if not (is_plain and 0 < self.count < len(first)) or is_null(first).any():
+            return slice(None)
+        if self.ascending[0] != self.from_end:
+            return first <= np.partition(first, self.count - 1)[self.count - 1]
+        return first >= np.partition(first, -self.count)[-self.count]
 
     def _sorted(self, keys: pd.DataFrame) -> pd.DataFrame:
         return keys.sort_values(
@@ -173,7 +183,7 @@ def _table(keys: Sequence[Column]) -> pd.DataFrame:
 
 
 def _hashes(keys: pd.DataFrame) -> Any:
-    return digest(np.uint64(0), columns(keys))
+    return digest(0, columns(keys))
 
 
 def _stacked(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:

@@ -12,7 +12,15 @@ import pandas as pd
 
 from madlinq.checks.verdicts import Inconclusive
 from madlinq.frames.checks.base import LocalCheck, Price, Sample, T, require
-from madlinq.frames.checks.values import Part, array, column, columns, is_null, levels, same
+from madlinq.frames.checks.values import (
+    Part,
+    array,
+    column,
+    columns,
+    is_null,
+    levels,
+    same,
+)
 
 
 @dataclass
@@ -96,6 +104,10 @@ class Stack(LocalCheck):
     claim = "the inputs' rows, in order"
     price: Price
 
+    def is_dropped(self, label: Hashable) -> bool:
+        """Whether the operator rightly leaves out this column of an input."""
+        return False
+
     def sources(self, inputs: Sequence[Sequence[T]], number: int) -> list[T]:
         return [part for parts in inputs for part in parts]
 
@@ -109,6 +121,8 @@ class Stack(LocalCheck):
                 if found.ndim != wanted.ndim:
                     raise Inconclusive("it stacks a series and a frame")
                 if found.ndim == 2 and not found.columns.equals(wanted.columns):
+                    absent = wanted.columns[~wanted.columns.isin(found.columns)]
+                    require(all(map(self.is_dropped, absent)), "a column is missing")
                     shared = found.columns.isin(wanted.columns)
                     filled = columns(found.loc[:, ~shared])
                     require(all(is_null(each).all() for each in filled), "it invents a value")
@@ -120,6 +134,11 @@ class Stack(LocalCheck):
 
 @dataclass
 class Union(Stack):
+    labels: Sequence[Hashable]
+
+    def is_dropped(self, label: Hashable) -> bool:
+        return label not in self.labels
+
     def sources(self, inputs: Sequence[Sequence[T]], number: int) -> list[T]:
         return [super().sources(inputs, number)[number]]
 

@@ -15,8 +15,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from madlinq.frames.checks.base import require
-from madlinq.frames.checks.keys import Keys
-from madlinq.frames.checks.values import Column, Words, array, is_null, same
+from madlinq.frames.checks.keys import Groups
+from madlinq.frames.checks.values import Column, array, is_null, same
 
 ROWS = "rows 0"
 CHOICES = ("min", "max", "first", "last")
@@ -90,35 +90,43 @@ class Aggregate:
 
 
 def of_rows(
-    keys: Words, aggregates: Sequence[Aggregate], column: Callable[[Hashable], Column]
+    groups: Groups, aggregates: Sequence[Aggregate], column: Callable[[Hashable], Column]
 ) -> pd.DataFrame:
     """The totals of one partition, with a row for each key."""
-    groups = Keys(keys)
-    codes, size = groups.codes, len(groups)
-    rows = np.bincount(codes, minlength=size)
-    totals = {"key": groups.distinct, ROWS: rows}
+    codes, size = groups.codes, len(groups.keys)
+    rows = _counted(codes, size)
+    wanted = np.flatnonzero((rows > 0) & ~groups.has_null)
+    totals = {"key": groups.keys.take(wanted), ROWS: rows.take(wanted)}
     for number, label in {a.number: a.label for a in aggregates if a.kinds}.items():
         values, places = _present(column(label), codes)
-        for kind in sorted({k for a in aggregates if a.number == number for k in a.kinds}):
+        for kind in dict.fromkeys(k for a in aggregates if a.number == number for k in a.kinds):
             if kind == "count":
-                total = rows if places is codes else np.bincount(places, minlength=size)
+                total = totals[ROWS] if places is codes else _counted(places, size).take(wanted)
+            elif kind == "magnitude" and _plain(values).min(initial=0) >= 0:
+                total = totals[f"sum {number}"]
             elif kind in CHOICES:
-                total = _chosen(kind, values, places, size)
+                total = _chosen(values, _winners(kind, values, places, size).take(wanted))
             else:
-                total = _added(_TERMS[kind](_plain(values)), places, size)
+                total = _added(_TERMS[kind](_plain(values)), places, size).take(wanted)
             totals[f"{kind} {number}"] = total
     return pd.DataFrame(totals, copy=False)
 
 
-def merged(partial: pd.DataFrame, places: NDArray[np.intp], size: int) -> dict[str, Column]:
-    """The totals of ``size`` groups, given the group of each row of partial totals."""
+def merged(
+    partials: Sequence[pd.DataFrame], places: Sequence[NDArray[np.intp]], size: int
+) -> dict[str, Column]:
+    """The totals of ``size`` groups, given the group of each row of each partition's totals."""
     totals = {}
-    for name in partial.columns.drop("key"):
-        kind, values = name.split()[0], array(partial[name])
+    for name in partials[0].columns.drop("key"):
+        kind, pieces = name.split()[0], [each[name] for each in partials]
         if kind in CHOICES:
-            totals[name] = _chosen(kind, *_present(values, places), size)
+            stacked = array(pd.concat(pieces, ignore_index=True))
+            values, present = _present(stacked, np.concatenate(places))
+            totals[name] = _chosen(values, _winners(kind, values, present, size))
         else:
-            totals[name] = _added(values, places, size)
+            totals[name] = np.zeros(size, pieces[0].dtype)
+            for piece, own in zip(pieces, places, strict=True):
+                np.add.at(totals[name], own, array(piece))
     return totals
 
 
@@ -139,13 +147,24 @@ def _present(values: Column, places: NDArray[np.intp]) -> tuple[Column, NDArray[
     return (values[~null], places[~null]) if null.any() else (values, places)
 
 
+def _counted(places: NDArray[np.intp], size: int) -> NDArray[np.intp]:
+    return _added(np.broadcast_to(np.intp(1), len(places)), places, size)
+
+
 def _added(terms: NDArray[Any], places: NDArray[np.intp], size: int) -> NDArray[Any]:
+    if size == 1:
+        return np.add.reduce(terms, keepdims=True)
     total = np.zeros(size, terms.dtype)
     np.add.at(total, places, terms)
     return total
 
 
-def _chosen(kind: str, values: Column, places: NDArray[np.intp], size: int) -> Column:
+def _chosen(values: Column, rows: NDArray[np.intp]) -> Column:
+    return pd.api.extensions.take(values, rows, allow_fill=True)
+
+
+def _winners(kind: str, values: Column, places: NDArray[np.intp], size: int) -> NDArray[np.intp]:
+    """For each group, the row that holds its least, greatest, first or last value, or -1."""
     if kind in ("first", "last"):
         ranks = np.arange(len(values))
     elif values.dtype.kind in "iuf":
@@ -158,4 +177,4 @@ def _chosen(kind: str, values: Column, places: NDArray[np.intp], size: int) -> C
     winners = np.flatnonzero(ranks == best[places])
     rows = np.full(size, -1)
     rows[places[winners]] = winners
-    return pd.api.extensions.take(values, rows, allow_fill=True)
+    return rows

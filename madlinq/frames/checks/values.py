@@ -8,9 +8,8 @@ from __future__ import annotations
 
 import datetime
 import decimal
-import itertools
 import numbers
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
@@ -29,9 +28,9 @@ Column: TypeAlias = Any
 Words: TypeAlias = NDArray[np.uint64]
 
 NULL = np.uint64(0x7FF8_5BD1_E995_3C6F)  # The bits of a NaN, so that no number has them.
-_ODD = np.uint64(0x9E37_79B9_7F4A_7C15)
+ODD = np.uint64(0x9E37_79B9_7F4A_7C15)
 _NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
-_CACHED_ROWS = 2**16
+_CACHED_ROWS = 2**17
 _LONG_TEXT_BYTES = 128
 _LOW_BYTES = np.array([2 ** (8 * n) - 1 for n in range(9)], np.uint64)
 
@@ -107,60 +106,15 @@ def words(values: Column, rounded: bool = False) -> Words:
     return np.where(is_null(values), NULL, found)
 
 
-def prepared(values: Iterable[Column], rounded: Sequence[bool]) -> list[tuple[Column, bool]]:
-    """Each column in a form that is cheap to slice and to hash, and whether it is rounded."""
-    ready = []
-    for each, is_rounded in itertools.zip_longest(values, rounded, fillvalue=False):
-        is_plain = isinstance(each, np.ndarray) and each.dtype != object
-        ready.append((each if is_plain else Hashed(words(each, is_rounded)), is_rounded))
-    return ready
-
-
 def stir(state: Words) -> Words:
     """Mix in place, one to one."""
     state ^= state >> np.uint64(32)
-    state *= _ODD
+    state *= ODD
     return state
 
 
-def digest(start: Any, values: Iterable[Column], rounded: Sequence[bool] = ()) -> Words:
-    """A hash of each row of these columns, from one word or a word for each row.
-
-    ``rounded`` is that of ``words``, for each column.
-    """
-    ready = prepared(values, rounded)
-    hashes = np.empty(len(ready[0][0] if ready else start), np.uint64)
-    for rows in _cached_runs(len(hashes)):
-        state = hashes[rows]
-        state[:] = start[rows] if start.ndim else start
-        for each, is_rounded in ready:
-            state += words(each[rows], is_rounded)
-            stir(state)
-        stir(state)
-    return hashes
-
-
-def drawn(keys: Sequence[tuple[Column, bool]], share: float, seed: int) -> NDArray[np.intp]:
-    """The rows in a sample, given their ``prepared`` keys.
-
-    This sees every row, however small the sample, so it mixes as little as will do.
-    """
-    (first, first_rounded), *others = keys
-    chosen, scratch = np.empty(len(first), bool), np.empty(_CACHED_ROWS, np.uint64)
-    offset, limit = np.uint64(seed), np.uint64(share * 2**64)
-    for rows in _cached_runs(len(chosen)):
-        found = words(first[rows], first_rounded)
-        state = np.multiply(found, _ODD, out=scratch[: len(found)])
-        for more, rounded in others:
-            state += words(more[rows], rounded)
-            state *= _ODD
-        state += offset
-        np.less(state, limit, out=chosen[rows])
-    return np.flatnonzero(chosen)
-
-
-def _cached_runs(rows: int) -> Iterator[slice]:
-    return (slice(first, first + _CACHED_ROWS) for first in range(0, rows, _CACHED_ROWS))
+def cached_runs(rows: int) -> Iterator[slice]:
+    return (slice(n, min(n + _CACHED_ROWS, rows)) for n in range(0, rows, _CACHED_ROWS))
 
 
 def same(a: Column, b: Column) -> bool:
@@ -182,20 +136,34 @@ def _numbers(values: NDArray[Any], rounded: bool) -> Words:
     if kind == "c":
         return np.add(_numbers(values.real, rounded), stir(_numbers(values.imag, rounded)))
     if kind == "f" or (rounded and values.itemsize == 8):
-        floats = values.astype(np.float64, copy=False)
-        whole = floats.astype(np.int64)
-        found = np.where(whole == floats, whole, floats.view(np.int64)).view(np.uint64)
-        found[np.isnan(floats)] = NULL
-        return found
+        return _floats(values.astype(np.float64, copy=False))
     if values.dtype == np.uint64:  # The largest must not pass for negative numbers.
-        return np.where(values < 2**63, values, values * _ODD)
+        return np.where(values < 2**63, values, values * ODD)
     return values.astype(np.int64, copy=False).view(np.uint64)
+
+
+def _floats(values: NDArray[np.float64]) -> Words:
+    """A fraction's word is its bits. Columns of measurements have few other values, or none."""
+    fractions = np.floor(values) < values
+    others = len(values) - np.count_nonzero(fractions)
+    if not others:
+        return values.view(np.uint64)
+    if 8 * others < len(values):
+        found, rows = values.view(np.uint64).copy(), np.flatnonzero(~fractions)
+        found[rows] = _floats(values.take(rows))
+        return found
+    whole = values.astype(np.int64)
+    found = np.where(whole == values, whole, values.view(np.int64)).view(np.uint64)
+    found[np.isnan(values)] = NULL
+    return found
 
 
 def _texts(texts: Any) -> Words:
     """Hashes Arrow's buffer eight bytes at a time, for all strings at once."""
     if isinstance(texts, pa.ChunkedArray):
         return np.concatenate([np.empty(0, np.uint64), *map(_texts, texts.chunks)])
+    if len(texts) > _CACHED_ROWS:
+        return np.concatenate([_texts(texts[rows]) for rows in cached_runs(len(texts))])
     if not len(texts):
         return np.empty(0, np.uint64)
     texts = texts.cast(pa.large_string())
@@ -205,15 +173,22 @@ def _texts(texts: Any) -> Words:
     padded[:-8] = np.frombuffer(data or b"", np.uint8)[bounds[0] : bounds[-1]]
     eights: Words = np.ndarray(len(padded) - 7, np.uint64, padded, strides=(1,))
     starts, sizes = bounds[:-1] - bounds[0], np.diff(bounds)
-    found: Words = (sizes + 1).view(np.uint64) * _ODD
-    found += eights[starts] & _LOW_BYTES[np.minimum(sizes, 8)]
+    found: Words = (sizes + 1).view(np.uint64) * ODD
+    found += eights[starts] & _LOW_BYTES.take(sizes, mode="clip")
     stir(found)
-    rows = np.flatnonzero((sizes > 8) & (sizes <= _LONG_TEXT_BYTES))
-    done = 8
+    done, shortest = 8, sizes.min() if sizes.max() <= _LONG_TEXT_BYTES else 0
+    while done < shortest:  # No row need be picked out yet.
+        more = eights[starts + done]
+        if done + 8 > shortest:
+            more &= _LOW_BYTES.take(sizes - done, mode="clip")
+        found += more
+        stir(found)
+        done += 8
+    rows = np.flatnonzero((sizes > done) & (sizes <= _LONG_TEXT_BYTES))
     while len(rows):
-        left = sizes[rows] - done
-        more = eights[starts[rows] + done] & _LOW_BYTES[np.minimum(left, 8)]
-        found[rows] = stir(found[rows] + more)
+        left = sizes.take(rows) - done
+        more = eights[starts.take(rows) + done] & _LOW_BYTES.take(left, mode="clip")
+        found[rows] = stir(found.take(rows) + more)
         rows, done = rows[left > 8], done + 8
     for row in np.flatnonzero(sizes > _LONG_TEXT_BYTES):
         found[row] = xxhash.xxh3_64_intdigest(padded[starts[row] : starts[row] + sizes[row]].data)
