@@ -25,7 +25,7 @@ def digest(seed: int, values: Iterable[Column], rounded: Sequence[bool] = ()) ->
     ready = prepared(values, rounded)
     hashes = np.empty(len(ready[0][0]), np.uint64)
     for rows in cached_runs(len(hashes)):
-        state = np.uint64(seed)
+        state: Words | np.uint64 = np.uint64(seed)
         for each, is_rounded in ready:
             state = stir(np.add(state, words(each[rows], is_rounded), out=hashes[rows]))
         stir(hashes[rows])

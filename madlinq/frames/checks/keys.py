@@ -81,7 +81,8 @@ class _Close(Keys):
 
     def _places(self, keys: Words) -> NDArray[np.int64]:
         places = keys - self._least
-        return np.minimum(places, self._span, out=places).view(np.int64)
+        np.minimum(places, self._span, out=places)
+        return places.view(np.int64)
 
 
 class _Scattered(Keys):
