@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import madlinq as ml
+from madlinq.checks.budget import Calibration
 from tests.cluster.rig import (
     ARRAY,
     PATIENCE_S,
@@ -31,7 +32,7 @@ right = blas.gemm
 def gemm(alpha, a, b, beta, c):
     right(alpha, a, b, beta, c)
     c[0, 0] += 1e-4
-    sign(sys.argv[2])
+    sign(sys.argv[2], len(c))
 
 async def serve(name):
     async with ml.Node(sys.argv[1], threads=1, name=name):
@@ -72,9 +73,13 @@ def factor(A):
 
 
 # Blocks this small make a stage check dear, so it takes a large budget to buy one.
-@pytest.mark.parametrize("check", ["all", 2.0])
+@pytest.mark.parametrize("check", ["all", 6.0])
 @pytest.mark.parametrize("make", [product, factor])
-def test_a_node_with_wrong_products_is_named_and_gets_no_more_work(rig, wrong, make, check):
+def test_a_node_with_wrong_products_is_named_and_gets_no_more_work(
+    rig, wrong, make, check, monkeypatch
+):
+    # Or what the budget buys would follow the times of earlier jobs.
+    monkeypatch.setattr(Calibration, "observe", lambda *_: None)
     client, _, log = rig
     x, verify = make(source("uploaded", 32, 16))
     faults = []
@@ -93,9 +98,10 @@ def test_a_node_with_wrong_products_is_named_and_gets_no_more_work(rig, wrong, m
     assert ("gemm", "step check") in {(fault.operation, fault.caught_by) for fault in faults}
     if check != "all":
         assert faults[0].caught_by == "stage check"
-    before = len(signatures(log))
+    # Blocks of another height tell this job's products from the last one's, which may end late.
+    x, verify = make(source("uploaded", 48, 24))
     verify(client.submit(x, check=0).result(PATIENCE_S))
-    assert len(signatures(log)) == before
+    assert {height for _, height in signatures(log)} == {"16"}
 
 
 def test_an_operation_that_tells_nodes_apart_is_no_fault(rig, wrong):
