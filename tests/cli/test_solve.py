@@ -1,3 +1,4 @@
+import contextlib
 import os
 
 import numpy as np
@@ -14,7 +15,15 @@ def ratio(A, x, b):
     return np.linalg.norm(b - A @ x, 1) / scale
 
 
-@pytest.mark.parametrize("where", [(), ("--nodes", 2)], ids=["embedded", "two nodes"])
+@pytest.fixture(scope="module", params=["embedded", "two nodes"])
+def where(request):
+    if request.param == "embedded":
+        yield ()
+    else:
+        with contextlib.closing(ml.Client(nodes=2, threads=1)) as client:
+            yield "--address", client.address
+
+
 @pytest.mark.parametrize("name", DEFINITE)
 def test_public_matrices(madlinq, shared_data, name, where):
     path = shared_data / "matrices" / f"{name}.mtx"
