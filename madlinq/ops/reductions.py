@@ -112,7 +112,8 @@ def _reduce_tile(x: Block, how: How, axis: int | None, dtype: np.dtype[Any]) -> 
 
 
 def _reduce_lines(x: Block, how: How, dtype: np.dtype[Any]) -> Dense:
-    if how is np.add and dtype == storable_sparse(dtype):
+    # A complex product with 1 would turn an infinite part into NaN in the other.
+    if how is np.add and dtype == storable_sparse(dtype) and dtype.kind != "c":
         return np.asarray(x.astype(dtype, copy=False) @ np.ones(x.shape[1], dtype))
     if isinstance(how, np.ufunc):
         return sparse_lines.reduce_rows(x.tocsr(), how, dtype)

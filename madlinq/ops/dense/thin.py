@@ -21,7 +21,7 @@ _UNPACKED_ON = ("SkylakeX", "Cooperlake", "SapphireRapids")
 
 
 def suits(a: Dense, b: Dense) -> bool:
-    return 1 < b.shape[1] <= _WIDEST and min(a.shape) >= _SHORTEST
+    return bool(1 < b.shape[1] <= _WIDEST and min(a.shape) >= _SHORTEST)
 
 
 def gemm(alpha: complex, a: Dense, b: Dense, beta: complex, c: Dense) -> None:
