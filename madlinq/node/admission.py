@@ -1,8 +1,8 @@
 """Which step runs next, and when: by priority, in turns between jobs, within threads and memory.
 
 A step is first *admitted*, which pins its inputs and reserves its outputs at once, and starts when
-they are all in memory. A step of a kind that took next to no time when it last ran is *brief*, and
-several such share a thread.
+they are all in memory. Steps of a kind that has lately taken next to no time are *brief*, and share
+a thread: as many of them as have been so quick in a row, since any may turn out to be slow.
 """
 
 from __future__ import annotations
@@ -44,7 +44,7 @@ class Admission:
         self.reserved_bytes = nbytes
         self.width = width
         """How many lanes it takes up."""
-        self.brief = width == 1
+        self.brief = width < LANES_A_THREAD
         self.lane = 0
         self.charged_s = 0.0
 
@@ -68,7 +68,8 @@ class Admitter:
         self._free_lanes = list(range(len(lanes)))
         self._admitted_width = self._running_width = 0
         self._ready: dict[int, list[tuple[Any, int, int, Vertex]]] = {}
-        self._brief: set[Call] = set()
+        self._streaks: dict[Call, int] = {}
+        """How many of each call's latest runs took next to no time."""
 
     @property
     def idle(self) -> bool:
@@ -76,8 +77,9 @@ class Admitter:
 
     @property
     def about_to_finish(self) -> bool:
-        """Whether steps are running, and all are brief."""
-        return 0 < len(self.running) == self._running_width
+        """Whether steps are running, all of a kind that took next to no time when it last ran."""
+        running = (each.vertex.template.steps[each.step].call for each in self.running)
+        return bool(self.running) and all(call in self._streaks for call in running)
 
     def enqueue(self, vertex: Vertex, step: int) -> None:
         order = vertex.order
@@ -105,12 +107,12 @@ class Admitter:
 
     def note_time(self, call: Call, seconds: float) -> None:
         if seconds < _BRIEF_S:
-            self._brief.add(call)
+            self._streaks[call] = self._streaks.get(call, 0) + 1
         else:
-            self._brief.discard(call)
+            self._streaks.pop(call, None)
 
     def forget_times(self) -> None:
-        self._brief.clear()
+        self._streaks.clear()
 
     def withdraw(self, vertex: Vertex) -> None:
         """Drop the steps of a vertex that are admitted, but have not started."""
@@ -126,7 +128,7 @@ class Admitter:
         if vertex.alive:
             template, store = vertex.template, self._store
             call = template.steps[step].call
-            width = 1 if call in self._brief else LANES_A_THREAD
+            width = self._width(call)
             if width > room:
                 return False
             entries = [store.entries[vertex.key(slot)] for slot in template.flow.reads[step]]
@@ -146,6 +148,13 @@ class Admitter:
         if heap:
             self._ready[job] = heap
         return True
+
+    def _width(self, call: Call) -> int:
+        # What a sparse step takes, of time and memory, says nothing about the next.
+        for form in call.forms + call.results:
+            if form.sparse:
+                return LANES_A_THREAD
+        return -(-LANES_A_THREAD // self._streaks.get(call, 1))
 
     def _start_admitted(self) -> None:
         for admission in list(self.admitted):

@@ -143,7 +143,8 @@ def _last_read(claim: Claim) -> int:
     tile = claim.tile
     if whereabouts.is_cached(tile) or (tile.name >= 0 and tile.stage.blankets):
         return 0
-    return fgp.overwritable(claim.blocks, fgp.children_need(tile.needs.keys() - {claim.blocks}))
+    others = tile.needs.keys() - {claim.blocks} if len(tile.needs) > 1 else ()
+    return fgp.overwritable(claim.blocks, fgp.children_need(others))
 
 
 def _output(stage: StageState, name: int, all_: int) -> Operand:

@@ -1,7 +1,5 @@
 """The engine, called directly: one thread, and vertices of one step with no inputs."""
 
-import pytest
-
 import madlinq as ml
 from madlinq.net.core import Outbox
 from madlinq.net.fetcher import Fetcher
@@ -37,29 +35,33 @@ class Rig:
             self.engine.finished(task, task.run()._replace(seconds=seconds), None)
 
 
-@pytest.mark.parametrize(("seconds", "together"), [(1e-5, LANES_A_THREAD), (1.0, 1)])
-def test_only_steps_that_were_brief_share_a_thread(seconds, together):
-    rig = Rig(40)
-    (first,) = rig.started()
-    rig.finish([first], seconds)
-    assert len(rig.started()) == together
-    assert sorted(filter(None, rig.lanes)) == list(range(2, 2 + together))
+def test_steps_share_a_thread_as_far_as_they_have_been_brief():
+    rig, sizes = Rig(80), []
+    for seconds in (1.0, 1e-5, 1e-5, 1e-5, 1e-5, 1e-5, 1e-5, 1.0, 1.0):
+        tasks = rig.started()
+        assert sum(map(bool, rig.lanes)) == len(tasks)
+        sizes.append(len(tasks))
+        rig.finish(tasks, seconds)
+    assert sizes == [1, 1, 1, 2, 4, 8, 16, 16, 1]
 
 
 def test_a_brief_step_that_is_stopped_while_it_waits_never_runs():
     rig = Rig(4)
-    rig.finish(rig.started(), 1e-5)
+    for _ in range(2):
+        rig.finish(rig.started(), 1e-5)
     tasks, before = rig.started(), len(rig.calls)
-    rig.engine.stop(rig.engine.vertices[3])
+    rig.engine.stop(rig.engine.vertices[4])
     rig.finish(tasks, 1e-5)
-    assert (len(tasks), len(rig.calls) - before) == (3, 2) and rig.engine.steps.idle
+    assert (len(tasks), len(rig.calls) - before) == (2, 1) and rig.engine.steps.idle
 
 
 def test_a_suspect_runs_alone_however_brief():
-    rig = Rig(2)
-    rig.place(3, alone=True)
-    rig.place(4)
-    for attempt in range(1, 5):
+    rig = Rig(5)
+    rig.place(6, alone=True)
+    rig.place(7)
+    for _ in range(3):
+        rig.finish(rig.started(), 1e-5)
+    for attempt in (5, 6, 7):
         tasks = rig.started()
         assert list(filter(None, rig.lanes)) == [attempt]
         rig.finish(tasks, 1e-5)
