@@ -1,12 +1,16 @@
+from random import Random
+from types import SimpleNamespace
+
 import dask
 import pytest
 
-from madlinq.frames import sampling
+from madlinq.frames import running, sampling
 
 
 @pytest.fixture(autouse=True)
-def _uncalibrated(monkeypatch):
-    """The size of a sample follows the times of earlier runs."""
+def _same_samples(monkeypatch):
+    """Otherwise a sample is drawn anew in each run, and sized by the times of earlier ones."""
+    monkeypatch.setattr(running, "random", SimpleNamespace(SystemRandom=lambda: Random(0)))
     monkeypatch.setattr(sampling._calibration, "factor", 1.0)
 
 
