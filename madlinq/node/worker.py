@@ -9,6 +9,7 @@ import logging
 import os
 import sys
 
+import scipy.linalg  # noqa: F401  (or the first step that needs it would wait for the import)
 import uvloop
 
 from madlinq.node.board import Board, Phase

@@ -10,7 +10,6 @@ import math
 from collections.abc import Callable
 
 import numpy as np
-from scipy.linalg import LinAlgWarning
 
 from madlinq.ops.blocks import Block, Dense, is_sparse
 from madlinq.ops.checking import probes
@@ -34,6 +33,8 @@ def warning(stage: Stage, rcond: Dense) -> Warning | None:
     """What SciPy says of a solution whose matrix has this reciprocal condition number."""
     if not rcond[0, 0] < np.finfo(stage.layouts[0].dtype).eps / 2:
         return None
+    from scipy.linalg import LinAlgWarning
+
     return LinAlgWarning(
         f"ill-conditioned matrix (rcond={rcond[0, 0]:.3g}): the result may not be accurate"
     )

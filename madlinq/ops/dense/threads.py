@@ -5,9 +5,10 @@ import threading
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-# NumPy and SciPy may each bring a BLAS, and only those already loaded can be found.
-import scipy.linalg  # noqa: F401
 from threadpoolctl import LibController, ThreadpoolController
+
+# NumPy and SciPy may each bring a BLAS, and only those already loaded can be found.
+import madlinq.ops.dense.capsules  # noqa: F401
 
 __all__ = ["single_threaded"]
 
