@@ -1,21 +1,49 @@
 """The command line: `python -m benchmarks [NAME ...]`."""
 
 import argparse
-import importlib
-import pkgutil
 import sys
-from types import ModuleType
+import time
+import traceback
+from collections.abc import Sequence
 
-import benchmarks
-from benchmarks.harness import Options, hardware
+from benchmarks.harness import Benchmark, Options, Record, Records, log, page
+from benchmarks.harness.machine import hardware
+from benchmarks.suite import SUITE
 
 
-def discover() -> dict[str, ModuleType]:
-    return {
-        module.name: importlib.import_module(f"benchmarks.{module.name}")
-        for module in pkgutil.iter_modules(benchmarks.__path__)
-        if not module.ispkg and not module.name.startswith("_")
-    }
+def main(arguments: Sequence[str] | None = None) -> int:
+    args = _parse(arguments)
+    machine, rows, failed = hardware(), {}, []
+    for name in dict.fromkeys(args.names or SUITE):
+        benchmark, start = SUITE[name], time.perf_counter()
+        options = Options(
+            args.rounds or benchmark.rounds,
+            args.size or benchmark.size,
+            tuple((args.only or "*").split(",")),
+            args.tune,
+        )
+        log(f"\n{name}: {benchmark.about}")
+        records = _run(benchmark, options)
+        rows[name] = benchmark.rows(records, options.size)
+        log(f"{name} took {time.perf_counter() - start:.0f} s")
+        if any(record.failed for record in records.values()):
+            failed.append(name)
+        elif args.publish:
+            page.publish(name, rows[name], machine, order=SUITE)
+    print(machine, page.table(row for name in SUITE for row in rows.get(name, ())), sep="\n\n")
+    if failed:
+        log(f"Failed{', and not published' * args.publish}: {', '.join(failed)}")
+    return 1 if failed else 0
+
+
+def _run(benchmark: Benchmark, options: Options) -> Records:
+    """One benchmark's fault must not cost the figures of the others."""
+    try:
+        return benchmark.run(options)
+    except Exception as error:
+        traceback.print_exc()
+        failure = Record(failed=repr(error))
+        return {name: failure for figure in benchmark.figures for name in figure.contestants}
 
 
 def positive(text: str) -> int:
@@ -24,29 +52,35 @@ def positive(text: str) -> int:
     return int(text)
 
 
-def main() -> int:
-    known = discover()
+def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="python -m benchmarks",
-        description="Measure madlinq beside its peers. Reports go to stdout, progress to stderr.",
-        epilog="benchmarks:\n"
-        + "\n".join(f"  {name:12}{str(m.__doc__).splitlines()[0]}" for name, m in known.items()),
+        description="Measure madlinq beside its peers. The table goes to stdout, runs to stderr.",
+        epilog="benchmarks, with their usual size and rounds:\n"
+        + "\n".join(f"  {b.name:14}{b.size:>9}{b.rounds:>2}  {b.about}" for b in SUITE.values()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("names", nargs="*", metavar="NAME", help="benchmarks to run (default: all)")
-    parser.add_argument("--rounds", type=positive, default=5, help="runs of each (default: 5)")
-    parser.add_argument("--size", type=positive, help="problem size, in place of the usual one")
+    parser.add_argument("--rounds", type=positive, help="runs of each contestant")
+    parser.add_argument("--size", type=positive, help="another problem size; it has no targets")
     parser.add_argument(
-        "--only", default="*", metavar="CONTESTANTS", help="names or patterns, as in 'scipy,dask*'"
+        "--only", metavar="CONTESTANTS", help="names or patterns, as in 'scipy,dask*'"
     )
     parser.add_argument("--tune", action="store_true", help="first search each peer's settings")
-    args = parser.parse_args()
-    if unknown := [name for name in args.names if name not in known]:
-        parser.error(f"no benchmark {', '.join(unknown)}; choose from {', '.join(known)}")
-
-    options = Options(args.rounds, args.size, tuple(args.only.split(",")), args.tune)
-    print(hardware(), flush=True)
-    return 0 if all([known[name].run(options) for name in args.names or known]) else 1  # noqa: C419
+    parser.add_argument(
+        "--publish", action="store_true", help="also put the rows in docs/benchmarks.md"
+    )
+    args = parser.parse_args(arguments)
+    if unknown := [name for name in args.names if name not in SUITE]:
+        parser.error(f"no benchmark {', '.join(unknown)}; choose from {', '.join(SUITE)}")
+    if args.publish and (args.size or args.only):
+        parser.error("--publish takes whole benchmarks at their usual size: no --size or --only")
+    if args.publish:
+        try:
+            page.read()
+        except (OSError, ValueError) as error:
+            parser.error(str(error))
+    return args
 
 
 if __name__ == "__main__":

@@ -1,6 +1,5 @@
-"""What checks cost an embedded Cholesky: none, the default budget and all (n = 12288)."""
+"""What checks cost an embedded Cholesky: none, the default budget and all."""
 
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -8,59 +7,27 @@ from benchmarks.dense import systems
 from benchmarks.dense.problems import Problem
 from benchmarks.harness import (
     CORES,
+    Benchmark,
     Contestant,
-    Goal,
+    Figure,
     Options,
-    figures,
+    Records,
+    Sample,
     interleave,
-    publish,
-    ratios,
 )
 
-SIZE = 12288
 
-
-@dataclass(frozen=True)
-class Run:
-    seconds: float
-    cost: float
-    coverage: float
-
-
-def run(options: Options) -> bool:
-    problem = Problem("cholesky", options.size or SIZE)
-    madlinq = partial(_madlinq, problem)
-    contestants = [
+def run(options: Options) -> Records:
+    madlinq = partial(_madlinq, Problem("cholesky", options.size))
+    field = [
         Contestant("default", madlinq),
         Contestant("unchecked", madlinq, {"check": 0}),
         Contestant("all", madlinq, {"check": "all"}),
     ]
-    records = interleave(contestants, options)
-
-    def overhead(name: str) -> list[float]:
-        return [100 * (x - 1) for x in ratios(records, name, "unchecked", lambda r: r.seconds)]
-
-    coverage = figures(records, "default", lambda r: 100 * r.coverage)
-    return publish(
-        f"Checks of Cholesky, n = {problem.n}, embedded",
-        "Input and result are persisted. Overhead is in wall time, over the unchecked run of the "
-        "same round. Cost and coverage are those of `job.report`.",
-        records,
-        {
-            "Seconds": lambda r: r.seconds,
-            "check_cost %": lambda r: 100 * r.cost,
-            "check_coverage %": lambda r: 100 * r.coverage,
-        },
-        [
-            Goal("Overhead of the default, %", overhead("default"), "≤ 5"),
-            Goal('Overhead of "all", %', overhead("all"), "≤ 12"),
-            Goal("Least coverage of the default, %", coverage, summary=min),
-        ],
-        judged=problem.n == SIZE,
-    )
+    return interleave(field, options)
 
 
-def _madlinq(problem: Problem, **options: Any) -> Run:
+def _madlinq(problem: Problem, **options: Any) -> Sample:
     import madlinq as ml
 
     with ml.Client(threads=CORES) as client:
@@ -70,4 +37,25 @@ def _madlinq(problem: Problem, **options: Any) -> Run:
         if report.faults:
             raise RuntimeError(f"a check raised an alarm: {report.faults[0]}")
         problem.verify(factor, systems.fetch)
-    return Run(seconds, report.check_cost, report.check_coverage)
+    return {
+        "s": seconds,
+        "cost %": 100 * report.check_cost,
+        "coverage %": round(100 * report.check_coverage, 6),
+    }
+
+
+FIGURES = [
+    Figure(
+        "Cholesky, n = {size}, default checks: time over none",
+        "default",
+        ("unchecked",),
+        target="≤ 1.05",
+    ),
+    Figure(
+        "Default checks: least coverage", "default", of="coverage %", target="≥ 100", summary=min
+    ),
+    Figure("Default checks: `check_cost`", "default", of="cost %"),
+    Figure('`check="all"`: time over none', "all", ("unchecked",), target="≤ 1.12"),
+    Figure('`check="all"`: `check_cost`', "all", of="cost %"),
+]
+BENCHMARK = Benchmark("checks", "The cost of checking Cholesky", run, FIGURES, size=12288)

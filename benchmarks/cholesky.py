@@ -1,37 +1,68 @@
-"""Dense Cholesky beside SciPy, Dask and ScaLAPACK (n = 12288)."""
+"""Dense Cholesky beside ScaLAPACK, Dask, SciPy and the machine's `dgemm` rate, at three sizes."""
 
+from dataclasses import replace
 from functools import partial
 
-from benchmarks.dense.contestants import dask_distributed, dask_threads, scipy_cholesky
+from benchmarks.dense import contestants, scalapack
 from benchmarks.dense.problems import Problem
-from benchmarks.dense.race import race
-from benchmarks.dense.scalapack import GRID_ROWS, WIDE_GRID_ROWS, scalapack
-from benchmarks.harness import Contestant, Options, Target, grid
+from benchmarks.harness import CORES, Benchmark, Contestant, Figure, Options, Records, interleave
 
-SIZE = 12288
+_rate = partial(Figure, of="GFLOP/s")
+FIGURES = (
+    _rate(
+        "Cholesky, n = {size}: speed over the best ScaLAPACK",
+        "madlinq",
+        ("scalapack-shm", "scalapack-tcp"),
+        target="≥ 1.14",
+    ),
+    _rate("Share of the `dgemm` rate", "madlinq", ("dgemm",), target="≥ 0.93"),
+    _rate("Speed over SciPy's `dpotrf`", "madlinq", ("scipy",)),
+    _rate(
+        "Two nodes: speed over ScaLAPACK on TCP",
+        "madlinq-nodes",
+        ("scalapack-tcp",),
+        target="≥ 1.05",
+    ),
+    _rate(
+        "Two nodes: speed over Dask distributed",
+        "madlinq-nodes",
+        ("dask-distributed",),
+        target="≥ 1.3",
+    ),
+)
 
 
-def run(options: Options) -> bool:
-    problem = Problem("cholesky", options.size or SIZE)
-    chunkings = grid(parts=(3, 4, 6, 8, 12, 16))
-    layouts = grid(grid_rows=GRID_ROWS, nb=(64, 96, 128, 192, 256, 512), uplo="LU")
-    shm, tcp = ({"grid_rows": WIDE_GRID_ROWS, "nb": nb, "uplo": "L"} for nb in (96, 256))
-    peers = [
-        Contestant("scalapack-shm", partial(scalapack, problem, "shm"), shm, layouts),
-        Contestant("scalapack-tcp", partial(scalapack, problem, "tcp"), tcp, layouts),
-        Contestant("dask-distributed", partial(dask_distributed, problem), {"parts": 8}, chunkings),
-        Contestant("dask-threads", partial(dask_threads, problem), {"parts": 12}, chunkings),
+def run(figures: tuple[Figure, ...], options: Options) -> Records:
+    problem = Problem("cholesky", options.size)
+    madlinq, pdpotrf = partial(contestants.madlinq, problem), partial(scalapack.run, problem)
+    layout = {"grid_rows": scalapack.WIDE_GRID_ROWS, "uplo": "L"}
+    layouts = {"nb": (96, 128, 192, 256, 384, 512), "uplo": "LU", "grid_rows": scalapack.GRID_ROWS}
+    dask = partial(contestants.dask_cholesky, problem)
+    # Those that are compared run next to each other, and so meet the same drift.
+    field = [
         Contestant(
-            "scipy", partial(scipy_cholesky, problem), {"lower": False}, grid(lower=(True, False))
+            "scipy",
+            partial(contestants.scipy_cholesky, problem),
+            {"lower": False},
+            {"lower": (True, False)},
         ),
+        Contestant("dgemm", partial(contestants.dgemm, problem)),
+        Contestant("madlinq", madlinq),
+        Contestant("scalapack-shm", partial(pdpotrf, "shm"), {**layout, "nb": 96}, layouts),
+        Contestant("scalapack-tcp", partial(pdpotrf, "tcp"), {**layout, "nb": 256}, layouts),
+        Contestant("madlinq-nodes", madlinq, {"nodes": CORES, "threads": 1}),
+        Contestant("dask-distributed", dask, {"parts": 8}, {"parts": (4, 6, 8, 12, 16)}),
     ]
-    n = problem.n
-    targets = [
-        Target("madlinq", ("scalapack-shm", "scalapack-tcp"), {SIZE: 1.05}.get(n)),
-        Target("madlinq", ("dgemm",), {SIZE: 0.88}.get(n)),
-        Target("madlinq", ("scipy",)),
-        Target("madlinq", ("dask-threads",)),
-        Target("madlinq-nodes", ("scalapack-tcp",)),
-        Target("madlinq-nodes", ("dask-distributed",), {SIZE: 1.2}.get(n)),
-    ]
-    return race(problem, peers, targets, options)
+    needed = {name for figure in figures for name in figure.contestants}
+    return interleave([contestant for contestant in field if contestant.name in needed], options)
+
+
+def _without_targets(size: int, rounds: int, *left_out: str) -> Benchmark:
+    figures = tuple(replace(f, target="") for f in FIGURES if f.peers[0] not in left_out)
+    about = "Dense Cholesky at another size"
+    return Benchmark(f"cholesky{size}", about, partial(run, figures), figures, size, rounds)
+
+
+BENCHMARK = Benchmark("cholesky", "Dense Cholesky", partial(run, FIGURES), FIGURES, size=12288)
+SMALLER = _without_targets(4096, 5)
+LARGER = _without_targets(24576, 1, "dgemm", "scipy")

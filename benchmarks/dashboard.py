@@ -1,4 +1,4 @@
-"""What the dashboard's records cost, and how fast it answers (size: a million vertices).
+"""What the dashboard's records cost a Cholesky of tiny vertices, and how fast it answers.
 
 The cost is far below a machine's drift, so jobs with and without records take turns in one process.
 """
@@ -7,59 +7,37 @@ import json
 import time
 import urllib.request
 from contextlib import ExitStack
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 from unittest.mock import patch
 
-from benchmarks.harness import Contestant, Goal, Options, figures, interleave, publish
+from benchmarks.harness import (
+    Benchmark,
+    Contestant,
+    Figure,
+    Options,
+    Records,
+    Sample,
+    interleave,
+)
 from benchmarks.vertices import Cholesky
 
-SIZE = 1_000_000
 PAIRS = 30
 PAIR_VERTICES = 2000
 POLL_S = 0.7
 
 
-@dataclass(frozen=True)
-class Watched:
-    vertices: int
-    seconds: float
-    answer_s: float
-    slowest_answer_s: float
-    answer_bytes: int
-    save_s: float
-    report_bytes: int
+def run(options: Options) -> Records:
+    field = [
+        Contestant("recording", partial(_cost, min(options.size, PAIR_VERTICES))),
+        Contestant("watched", partial(_watched, options.size)),
+    ]
+    return interleave(field, options)
 
 
-def run(options: Options) -> bool:
-    size = options.size or SIZE
-    costs = interleave([Contestant("recording", partial(_cost, min(size, PAIR_VERTICES)))], options)
-    watched = interleave([Contestant("watched", partial(_watched, size))], options)
-    right = not costs or publish(
-        "The cost of recording",
-        f"Processor time of an embedded Cholesky of tiny vertices; the median of {PAIRS} pairs.",
-        costs,
-        {"With / without": float},
-        [Goal("with records / without", figures(costs, "recording", float), "≤ 1.02")],
-        judged=size == SIZE,
-    )
-    columns = {
-        "Vertices": lambda r: r.vertices,
-        "Seconds": lambda r: r.seconds,
-        "Answer, ms": lambda r: 1e3 * r.answer_s,
-        "Slowest, ms": lambda r: 1e3 * r.slowest_answer_s,
-        "Answer, kB": lambda r: r.answer_bytes / 1e3,
-        "Saving, ms": lambda r: 1e3 * r.save_s,
-        "Report, kB": lambda r: r.report_bytes / 1e3,
-    }
-    method = "A Cholesky of tiny vertices, whose views are fetched as often as the page does."
-    return (not watched or publish("A watched job", method, watched, columns, [], False)) and right
-
-
-def _cost(vertices: int) -> float:
+def _cost(vertices: int) -> Sample:
     import madlinq as ml
     from madlinq.scheduler import expansion
     from madlinq.scheduler.journal.book import Journal
@@ -81,10 +59,11 @@ def _cost(vertices: int) -> float:
         cpu_s(True)
         orders = [(True, False), (False, True)] * (PAIRS // 2)
         pairs = [{recording: cpu_s(recording) for recording in order} for order in orders]
-    return median(pair[True] / pair[False] for pair in pairs)
+    middle = sorted(pairs, key=lambda pair: pair[True] / pair[False])[PAIRS // 2]
+    return {"s": middle[True], "unrecorded s": middle[False]}
 
 
-def _watched(vertices: int) -> Watched:
+def _watched(vertices: int) -> Sample:
     import madlinq as ml
 
     graph, answers = Cholesky(vertices), []
@@ -105,7 +84,20 @@ def _watched(vertices: int) -> Watched:
             raise RuntimeError("the timeline does not have every step")
         start = time.perf_counter()
         job.report.save(path := Path(folder, "report.html"))
-        saving = time.perf_counter() - start, path.stat().st_size
+        saving = {"save s": time.perf_counter() - start, "report kB": path.stat().st_size / 1e3}
     times, sizes = zip(*answers, strict=True)
-    report = job.report
-    return Watched(report.vertices, report.seconds, median(times), max(times), max(sizes), *saving)
+    answering = {"answer ms": 1e3 * median(times), "slowest ms": 1e3 * max(times)}
+    return {"s": job.report.seconds, **answering, "answer kB": max(sizes) / 1e3, **saving}
+
+
+FIGURES = [
+    Figure(
+        "Tiny vertices: CPU time with the dashboard's records over that without",
+        "recording",
+        per="unrecorded s",
+        target="≤ 1.02",
+    ),
+    Figure("An answer of the dashboard during {size:,} vertices", "watched", of="answer ms"),
+    Figure("Its slowest answer", "watched", of="slowest ms", summary=max),
+]
+BENCHMARK = Benchmark("dashboard", "The dashboard", run, FIGURES, size=1_000_000, rounds=1)

@@ -1,18 +1,31 @@
-"""Which flipped bits the checks catch (simulated), and what each budget covers and costs."""
+"""Which flipped bits the checks catch (simulated), and what each budget covers and costs.
+
+With BENCHMARKS_PLOTS=1 it draws both in docs/img.
+"""
 
 import os
+import random
+from functools import partial
 from pathlib import Path
 from statistics import median
 
 import numpy as np
 
 import madlinq as ml
-from benchmarks.harness import Options, table
+from benchmarks.harness import (
+    Benchmark,
+    Contestant,
+    Figure,
+    Options,
+    Records,
+    Sample,
+    interleave,
+)
 from madlinq import sim
 
-SIZE = 4096
 BUDGETS = (0.005, 0.01, 0.02, 0.05, 0.1, 0.2, "all")
 IMAGES = Path(__file__).resolve().parents[1] / "docs" / "img"
+TYPES = {"float64": np.float64, "float32": np.float32}
 _EDGE = 64
 _FLIPS_A_ROUND = 4
 
@@ -29,39 +42,40 @@ def flip(dtype: type, bit: int, seed: int) -> tuple[bool, float]:
     return bool(run.report.faults), float(abs(run.result - right).max() / abs(right).max())
 
 
-def by_bit(dtype: type, flips: int) -> tuple[list[float], float]:
+def by_bit(dtype: type) -> Sample:
     """The share caught at each position, and the largest error in any result."""
+    seed = random.randrange(2**30)
     runs = [
-        [flip(dtype, bit, bit * flips + k) for k in range(flips)]
+        [flip(dtype, bit, seed + bit * _FLIPS_A_ROUND + k) for k in range(_FLIPS_A_ROUND)]
         for bit in range(np.finfo(dtype).bits)
     ]
-    shares = [sum(caught for caught, _ in each) / flips for each in runs]
-    return shares, float(np.max([error for each in runs for _, error in each]))
+    shares = [sum(caught for caught, _ in each) / len(each) for each in runs]
+    error = float(np.max([error for each in runs for _, error in each]))
+    if dtype is np.float64 and not error < 1e-6:
+        raise ArithmeticError(f"an error of {error:.1e} was delivered, with seeds from {seed}")
+    sure = max((bit + 1 for bit, share in enumerate(shares) if share < 1), default=0)
+    return {"seed": seed, "shares": shares, "error": error, "sure from": sure}
 
 
-def by_budget(n: int, rounds: int) -> dict[float | str, tuple[float, float]]:
-    """The median coverage and cost that a Cholesky factorisation reports."""
-    array = np.random.default_rng(0).random((n, n))
+def by_budget(n: int) -> Sample:
+    """The coverage and cost that a Cholesky factorisation reports."""
+    array, sample = np.random.default_rng(0).random((n, n)), {}
     array[np.diag_indices(n)] += n
     x = ml.linalg.cholesky(ml.from_array(array))
-    reports = {budget: [] for budget in BUDGETS}
     with ml.Client() as client:
         client.compute(x, check="all")
-        for _ in range(rounds):
-            for budget in BUDGETS:
-                job = client.submit(x, check=budget, on_fault="raise")
-                job.result()
-                reports[budget].append(job.report)
-    return {
-        budget: (median(r.check_coverage for r in each), median(r.check_cost for r in each))
-        for budget, each in reports.items()
-    }
+        for budget in BUDGETS:
+            job = client.submit(x, check=budget, on_fault="raise")
+            job.result()
+            sample[f"{budget} coverage %"] = 100 * job.report.check_coverage
+            sample[f"{budget} cost %"] = 100 * job.report.check_cost
+    return sample
 
 
 def plot_bits(shares: dict[type, list[float]], flips: int) -> None:
-    from matplotlib.figure import Figure
+    import matplotlib.figure
 
-    figure = Figure((7.5, 4.2), layout="constrained")
+    figure = matplotlib.figure.Figure((7.5, 4.2), layout="constrained")
     figure.suptitle(
         f"Flipped bits caught in a {_EDGE} × {_EDGE} product (simulated, {flips} a bit)"
     )
@@ -76,45 +90,47 @@ def plot_bits(shares: dict[type, list[float]], flips: int) -> None:
     figure.savefig(IMAGES / "checks-bits.png", dpi=100)
 
 
-def plot_budgets(measured: dict[float | str, tuple[float, float]], n: int) -> None:
-    from matplotlib.figure import Figure
+def plot_budgets(samples: list[Sample], n: int) -> None:
+    import matplotlib.figure
 
-    figure = Figure((7.5, 3.2), layout="constrained")
+    figure = matplotlib.figure.Figure((7.5, 3.2), layout="constrained")
     figure.suptitle(f"Cholesky, n = {n}, embedded: what each budget buys")
-    names = [str(budget) for budget in measured]
+    names = [str(budget) for budget in BUDGETS]
     left, right = figure.subplots(1, 2)
-    for side, (axes, label) in enumerate(((left, "flops covered"), (right, "cost of checks"))):
-        bars = axes.bar(names, [100 * pair[side] for pair in measured.values()])
+    for axes, of, label in ((left, "coverage", "flops covered"), (right, "cost", "cost of checks")):
+        bars = axes.bar(names, [median(s[f"{name} {of} %"] for s in samples) for name in names])
         axes.bar_label(bars, fmt="%.1f", fontsize=8)
         axes.set(xlabel="check=", ylabel=f"{label}, %")
         axes.margins(y=0.1)
-    limits = [100 * budget for budget in measured if budget != "all"]
+    limits = [100 * budget for budget in BUDGETS if budget != "all"]
     right.plot(names[: len(limits)], limits, "_", color="C1", ms=24, mew=2, label="budget")
     right.legend(loc="upper left", frameon=False)
     figure.savefig(IMAGES / "checks-budget.png", dpi=100)
 
 
-def run(options: Options) -> bool:
-    n, flips = options.size or SIZE, _FLIPS_A_ROUND * options.rounds
-    measured = by_budget(n, options.rounds)
-    print(f"\n## Checks by budget: Cholesky, n = {n}, medians of {options.rounds}\n")
-    rows = [[str(budget), *(f"{x:.1%}" for x in pair)] for budget, pair in measured.items()]
-    print(table(["check=", "Coverage", "Cost"], rows), flush=True)
+def run(options: Options) -> Records:
+    field = [Contestant(name, partial(by_bit, dtype)) for name, dtype in TYPES.items()]
+    records = interleave([*field, Contestant("budgets", partial(by_budget, options.size))], options)
+    if os.environ.get("BENCHMARKS_PLOTS") == "1" and all(r.samples for r in records.values()):
+        shares = {
+            dtype: np.mean([sample["shares"] for sample in records[name].samples], axis=0).tolist()
+            for name, dtype in TYPES.items()
+        }
+        plot_bits(shares, _FLIPS_A_ROUND * options.rounds)
+        plot_budgets(records["budgets"].samples, options.size)
+    return records
 
-    found = {dtype: by_bit(dtype, flips) for dtype in (np.float64, np.float32)}
-    print(f'\n## Flipped bits in a product with check="all": simulated, {flips} a bit\n')
-    rows = [
-        [
-            dtype.__name__,
-            f"{np.mean(shares):.0%}",
-            str(max((bit + 1 for bit, share in enumerate(shares) if share < 1), default=0)),
-            f"{worst:.1e}",
-        ]
-        for dtype, (shares, worst) in found.items()
-    ]
-    print(table(["Type", "Caught", "All caught from bit", "Largest error delivered"], rows))
-    if os.environ.get("BENCHMARKS_PLOTS") == "1":
-        IMAGES.mkdir(exist_ok=True)
-        plot_bits({dtype: shares for dtype, (shares, _) in found.items()}, flips)
-        plot_budgets(measured, n)
-    return found[np.float64][1] < 1e-6
+
+_worst = partial(Figure, summary=max, simulated=True)
+FIGURES = [
+    _worst(
+        "Flipped bits in a product: the lowest bit from which all are caught",
+        "float64",
+        of="sure from",
+    ),
+    _worst("Largest relative error delivered, float64", "float64", of="error", target="< 1e-6"),
+    _worst("The same in float32", "float32", of="error"),
+    Figure("Cholesky, n = {size}, `check=0.1`: coverage", "budgets", of="0.1 coverage %"),
+    Figure("`check=0.1`: `check_cost`", "budgets", of="0.1 cost %"),
+]
+BENCHMARK = Benchmark("detection", "What checks catch", run, FIGURES, size=4096, rounds=3)

@@ -1,10 +1,9 @@
-"""Cholesky from file to file, of a matrix ten times the cluster's memory (n = 12288; runs once)."""
+"""Read, factor and write a `.npy` file that is ten times the cluster's memory."""
 
 import os
 import tempfile
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -13,7 +12,16 @@ from numpy.lib import format as npy
 
 from benchmarks.dense import systems
 from benchmarks.dense.problems import Array, Problem
-from benchmarks.harness import Contestant, Footprint, Goal, Options, figures, interleave, publish
+from benchmarks.harness import (
+    Benchmark,
+    Contestant,
+    Figure,
+    Footprint,
+    Options,
+    Records,
+    Sample,
+    interleave,
+)
 
 SIZE = 12288
 LIMIT_BYTES = 60_000_000
@@ -21,49 +29,12 @@ NODES = 2
 STRIP_ROWS = 64
 
 
-@dataclass(frozen=True)
-class Run:
-    seconds: float
-    node: Footprint
-    """The one that grew most."""
-    client: Footprint
+def run(options: Options) -> Records:
+    problem, limit = Problem("cholesky", options.size), LIMIT_BYTES * options.size**2 // SIZE**2
+    return interleave([Contestant("madlinq", partial(_madlinq, problem, limit))], options)
 
 
-def run(options: Options) -> bool:
-    problem = Problem("cholesky", options.size or SIZE)
-    limit, matrix_bytes = LIMIT_BYTES * problem.n**2 // SIZE**2, 8 * problem.n**2
-    contestant = Contestant("madlinq", partial(_madlinq, problem, limit))
-    records = interleave([contestant], replace(options, rounds=1))
-    measured = partial(figures, records, "madlinq")
-    return publish(
-        f"Cholesky from file to file, {matrix_bytes / 1e6:.0f} MB "
-        f"on {NODES} nodes of {limit / 1e6:.3g} MB",
-        f"Read, factor and write a `.npy` of order {problem.n}. Peaks are the kernel's (VmHWM). "
-        "The system may keep files in its cache, which no process's memory includes.",
-        records,
-        {
-            "Seconds": lambda r: r.seconds,
-            "GFLOP/s": lambda r: problem.flops / r.seconds / 1e9,
-            "Node peak MB": lambda r: r.node.peak_bytes / 1e6,
-            "Node above idle": lambda r: r.node.growth_bytes / 1e6,
-            "Client peak MB": lambda r: r.client.peak_bytes / 1e6,
-            "Client above idle": lambda r: r.client.growth_bytes / 1e6,
-        },
-        [
-            Goal(
-                "Matrix over the cluster's memory",
-                measured(lambda _: matrix_bytes / (NODES * limit)),
-                "≥ 10",
-            ),
-            Goal(
-                "Node above idle, over the limit", measured(lambda r: r.node.growth_bytes / limit)
-            ),
-        ],
-        judged=problem.n == SIZE,
-    )
-
-
-def _madlinq(problem: Problem, limit_bytes: int) -> Run:
+def _madlinq(problem: Problem, limit_bytes: int) -> Sample:
     import madlinq as ml
 
     with tempfile.TemporaryDirectory() as folder:
@@ -76,8 +47,14 @@ def _madlinq(problem: Problem, limit_bytes: int) -> Run:
             start = time.perf_counter()
             ml.linalg.cholesky(ml.read(source)).write(target)
             seconds = time.perf_counter() - start
-            fullest = max((node.now() for node in nodes), key=lambda node: node.growth_bytes)
-            measured = Run(seconds, fullest, me.now())
+            measured = {
+                "s": seconds,
+                "node MB": max(node.now().growth_bytes for node in nodes) / 1e6,
+                "client MB": me.now().growth_bytes / 1e6,
+                "limit MB": limit_bytes / 1e6,
+                "cluster MB": NODES * limit_bytes / 1e6,
+                "matrix MB": 8 * problem.n**2 / 1e6,
+            }
         verify_file(problem, target)
     return measured
 
@@ -105,3 +82,23 @@ def _read_strips(path: Path, n: int) -> Iterator[tuple[int, Array]]:
     for start in range(0, n, STRIP_ROWS):
         # A new mapping each time lets go of the pages of the last.
         yield start, np.load(path, mmap_mode="r")[start : start + STRIP_ROWS]
+
+
+FIGURES = [
+    Figure("Cholesky, n = {size}, from file to file", "madlinq"),
+    Figure(
+        "The matrix over the cluster's memory",
+        "madlinq",
+        of="matrix MB",
+        per="cluster MB",
+        target="≥ 10",
+    ),
+    Figure(
+        "A node's highest peak above idle, over its limit",
+        "madlinq",
+        of="node MB",
+        per="limit MB",
+        summary=max,
+    ),
+]
+BENCHMARK = Benchmark("filetofile", "Cholesky from file to file", run, FIGURES, SIZE, rounds=1)

@@ -1,80 +1,44 @@
-"""What checks cost, and catch, in a Dask join, group and sort (10 million rows)."""
+"""What checks cost, and catch, in a join, group and sort on Dask's threads.
+
+Orders in memory join a tenth as many customers, are summed by town and product, and are sorted.
+Each round also puts faults, one at a time, into the same plan over a few rows: one row of the join,
+the grouping or the sort is dropped, doubled or altered.
+"""
 
 import contextlib
 import math
 import random
 import time
 import warnings
-from dataclasses import dataclass
 from functools import partial
+from statistics import mean
 from typing import Any
 
 import numpy as np
 
 from benchmarks.harness import (
     CORES,
+    Benchmark,
     Contestant,
-    Goal,
+    Figure,
     Options,
-    figures,
+    Records,
+    Sample,
     interleave,
-    publish,
-    ratios,
     require,
 )
 
-SIZE = 10_000_000
 PARTITIONS = 10
-BUDGETS = (0.05, 0.1, 0.2, "all")
+BUDGETS = {0.1: "≤ 1.15", 0.2: "", "all": "< 2"}
+"""Each with the target for its time."""
 TRIAL_ROWS = 5_000
 TRIALS = 27
 
 
-@dataclass(frozen=True)
-class Run:
-    seconds: float
-    cpu_s: float
-    cost: float = 0.0
-    coverage: float = 0.0
-    caught: float = 0.0
-
-
-def run(options: Options) -> bool:
-    rows = options.size or SIZE
-    contestants = [Contestant("dask", partial(_measure, rows))] + [
-        Contestant(f"budget {budget}", partial(_measure, rows), {"budget": budget})
-        for budget in BUDGETS
-    ]
-    records = interleave(contestants, options)
-
-    def overhead(budget: object) -> list[float]:
-        times = ratios(records, f"budget {budget}", "dask", lambda r: r.seconds)
-        return [100 * (ratio - 1) for ratio in times]
-
-    def caught(budget: object) -> Goal:
-        shares = figures(records, f"budget {budget}", lambda r: 100 * r.caught)
-        target = "≥ 100" if budget == "all" else ""
-        return Goal(f"Faults caught at {budget}, %", shares, target, lambda x: sum(x) / len(x))
-
-    targets = {0.1: "≤ 15", "all": "< 100"}
-    return publish(
-        f"Checks of a join, group and sort of {rows:,} rows, on Dask's threads",
-        f"Orders in {PARTITIONS} partitions in memory join a tenth as many customers by a task "
-        "shuffle, are summed by town and product, and are sorted. Overhead is in wall time, over "
-        f"Dask's `compute` in the same round. Each round also puts {TRIALS} faults, one at a time, "
-        f"into the same plan over {TRIAL_ROWS:,} rows: one row of the join, the grouping or the "
-        "sort is dropped, doubled or altered.",
-        records,
-        {
-            "Seconds": lambda r: r.seconds,
-            "CPU seconds": lambda r: r.cpu_s,
-            "report.cost %": lambda r: 100 * r.cost,
-            "report.coverage %": lambda r: 100 * r.coverage,
-        },
-        [Goal(f"Overhead at {b}, %", overhead(b), targets.get(b, "")) for b in BUDGETS]
-        + [caught(budget) for budget in BUDGETS],
-        judged=rows == SIZE,
-    )
+def run(options: Options) -> Records:
+    measure = partial(_measure, options.size)
+    field = [Contestant(f"budget {budget}", measure, {"budget": budget}) for budget in BUDGETS]
+    return interleave([Contestant("dask", measure), *field], options)
 
 
 def _problem(rows: int) -> tuple[Any, Any]:
@@ -98,7 +62,7 @@ def _problem(rows: int) -> tuple[Any, Any]:
     return query, np.sort(revenue[revenue > 0])[::-1]
 
 
-def _measure(rows: int, budget: Any = None) -> Run:
+def _measure(rows: int, budget: Any = None) -> Sample:
     require("dask", "pandas")
     import dask
 
@@ -110,14 +74,15 @@ def _measure(rows: int, budget: Any = None) -> Run:
         query, revenue = _problem(size)
         start, cpu = time.perf_counter(), time.process_time()
         result, report = frames.checked(query, budget) if budget else (query.compute(), None)
-        times = time.perf_counter() - start, time.process_time() - cpu
+        times = {"s": time.perf_counter() - start, "CPU s": time.process_time() - cpu}
     if not np.allclose(result["revenue"], revenue, rtol=1e-10) or result["orders"].sum() != rows:
         raise ArithmeticError("the result is wrong")
     if report is None:
-        return Run(*times)
+        return times
     if report.faults:
         raise RuntimeError(f"a check raised an alarm: {report.faults[0]}")
-    return Run(*times, report.cost, report.coverage, _share_caught(budget))
+    shares = {"cost": report.cost, "coverage": report.coverage, "caught": _share_caught(budget)}
+    return times | {f"{name} %": 100 * share for name, share in shares.items()}
 
 
 def _share_caught(budget: Any) -> float:
@@ -150,3 +115,25 @@ def _spoiled(part: Any, how: int) -> Any:
     if how == 1:
         part.iloc[row, random.randrange(part.shape[1])] += 1
     return part
+
+
+FIGURES = [
+    figure
+    for budget, target in BUDGETS.items()
+    for figure in (
+        Figure(
+            f"A query of {{size:,}} rows, budget {budget}: time over Dask's",
+            f"budget {budget}",
+            ("dask",),
+            target=target,
+        ),
+        Figure(
+            f"Budget {budget}: faults caught in all rounds",
+            f"budget {budget}",
+            of="caught %",
+            target="≥ 100" if budget == "all" else "",
+            summary=mean,
+        ),
+    )
+]
+BENCHMARK = Benchmark("frames", "Checks of a table query", run, FIGURES, size=10_000_000)

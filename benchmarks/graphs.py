@@ -1,6 +1,6 @@
-"""The scheduler on 1.35 million vertices, and on 1,000 stages (size: 200 tiles a side).
+"""The scheduler, in a process of its own, on a Cholesky of `size` tiles a side and on chains.
 
-The chains are 5 times `size` stages long, and a tenth of that.
+The chains are 5 times `size` stages long, and a tenth of that. A stage is `x = A @ x`.
 """
 
 import math
@@ -11,7 +11,6 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -20,65 +19,42 @@ import numpy as np
 from benchmarks.dense import systems
 from benchmarks.dense.problems import Problem, entries
 from benchmarks.harness import (
+    Benchmark,
     Contestant,
+    Figure,
     Footprint,
-    Goal,
     Options,
-    figures,
+    Records,
+    Sample,
     interleave,
-    publish,
-    ratios,
 )
 
-SIZE = 200
 TILE = 4
 CHAIN_TILES = 8
 TIMEOUT_S = 300
 
 
-@dataclass(frozen=True)
-class Run:
-    seconds: float
-    scheduler: Footprint
-
-
-def run(options: Options) -> bool:
-    tiles = options.size or SIZE
-    short = -(-tiles // 2)
-    contestants = [
+def run(options: Options) -> Records:
+    tiles, short = options.size, -(-options.size // 2)
+    field = [
         Contestant("cholesky-first", partial(_first_vertex, tiles)),
         Contestant("cholesky-running", partial(_running, tiles)),
         Contestant("chain-long", _chain, {"stages": 10 * short}),
         Contestant("chain-short", _chain, {"stages": short}),
     ]
-    records = interleave(contestants, options)
-    first_s = figures(records, "cholesky-first", lambda r: r.seconds)
-    growth_mb = figures(records, "cholesky-running", lambda r: r.scheduler.growth_bytes / 1e6)
-    chains = partial(ratios, records, "chain-long", "chain-short")
-    return publish(
-        f"Large graphs: Cholesky of {math.comb(tiles + 2, 3):,} vertices, and chains of stages",
-        "The scheduler has its own process, whose peak is the kernel's (VmHWM). `cholesky-first` "
-        "has a negative first entry, so its first vertex answers with an error. `cholesky-running` "
-        "is cancelled once it has run a Cholesky vertex for each tile of the triangle. "
-        f"A stage of a chain is `x = A @ x`, of {CHAIN_TILES**2} vertices.",
-        records,
-        {
-            "Seconds": lambda r: r.seconds,
-            "Scheduler peak MB": lambda r: r.scheduler.peak_bytes / 1e6,
-            "Above idle MB": lambda r: r.scheduler.growth_bytes / 1e6,
-        },
-        [
-            Goal("Seconds until the first Cholesky vertex has run", first_s, "< 10"),
-            Goal("Scheduler's peak above idle, MB", growth_mb, "< 150", max),
-            Goal("Long / short chain, peak", chains(lambda r: r.scheduler.peak_bytes), "≤ 2"),
-            Goal("The same, above idle", chains(lambda r: r.scheduler.growth_bytes), "≤ 2"),
-        ],
-        judged=tiles == SIZE,
-    )
+    return interleave(field, options)
 
 
-def _first_vertex(tiles: int) -> Run:
-    """A report counts the vertices of all stages together, so it cannot time this one."""
+def _sample(seconds: float, scheduler: Footprint) -> Sample:
+    now = scheduler.now()
+    return {"s": seconds, "peak MB": now.peak_bytes / 1e6, "growth MB": now.growth_bytes / 1e6}
+
+
+def _first_vertex(tiles: int) -> Sample:
+    """The first entry is negative, so the first vertex of the factorisation answers, with an error.
+
+    A report counts the vertices of all stages together, so it cannot time this one.
+    """
     import madlinq as ml
 
     entry, n = entries(1.0), tiles * TILE
@@ -86,15 +62,16 @@ def _first_vertex(tiles: int) -> Run:
         a = ml.from_function(lambda i, j: np.where(i + j, entry(i, j), -1), (n, n), tile=TILE)
         start = time.perf_counter()
         try:
-            systems.start_persisting(client, ml.linalg.cholesky(a)).result(TIMEOUT_S)
+            client.submit(ml.linalg.cholesky(a), persist=True).result(TIMEOUT_S)
         except np.linalg.LinAlgError as error:
             if not str(error).startswith("1-th leading minor"):
                 raise
-            return Run(time.perf_counter() - start, scheduler.now())
+            return _sample(time.perf_counter() - start, scheduler)
     raise ArithmeticError("an indefinite matrix was factored")
 
 
-def _running(tiles: int) -> Run:
+def _running(tiles: int) -> Sample:
+    """Cancelled once it has run a Cholesky vertex for each tile of the triangle."""
     import madlinq as ml
 
     problem, triangle = Problem("cholesky", tiles * TILE), math.comb(tiles + 1, 2)
@@ -103,7 +80,7 @@ def _running(tiles: int) -> Run:
     with _cluster() as (client, scheduler):
         a = systems.madlinq_input(problem, tile=TILE)
         start = time.perf_counter()
-        job = systems.start_persisting(client, ml.linalg.cholesky(a))
+        job = client.submit(ml.linalg.cholesky(a), persist=True)
         while not job.done() and job.report.vertices < preparing + triangle:
             if time.perf_counter() - start > TIMEOUT_S:
                 raise TimeoutError(f"{job.report.vertices} vertices ran in {TIMEOUT_S} s")
@@ -113,10 +90,10 @@ def _running(tiles: int) -> Run:
             problem.verify(job.result(), systems.fetch)
         # A cancelled job has no result to verify, but the next one must be right.
         systems.madlinq_warm_up()
-        return Run(seconds, scheduler.now())
+        return _sample(seconds, scheduler)
 
 
-def _chain(stages: int) -> Run:
+def _chain(stages: int) -> Sample:
     import madlinq as ml
 
     n, rng = CHAIN_TILES * TILE, np.random.default_rng()
@@ -128,7 +105,7 @@ def _chain(stages: int) -> Run:
             x = a @ x
         job = client.submit(x)
         last = job.result(TIMEOUT_S)
-        measured = Run(time.perf_counter() - start, scheduler.now())
+        measured = _sample(time.perf_counter() - start, scheduler)
     if job.report.vertices < stages * CHAIN_TILES**2:
         raise RuntimeError(f"the stages were merged into {job.report.vertices} vertices")
     if not np.allclose(last, np.linalg.matrix_power(rotation, stages) @ first, 0, 1e-10):
@@ -160,3 +137,25 @@ def _cluster() -> Iterator[tuple[Any, Footprint]]:
         with start(f"--join={address}", "--threads=1"), ml.Client(address, token=token) as client:
             systems.madlinq_warm_up()
             yield client, Footprint.at_rest(head.pid)
+
+
+_chains = partial(Figure, ours="chain-long", peers=("chain-short",), target="≤ 2")
+FIGURES = [
+    Figure(
+        "Cholesky of {size} × {size} tiles: until its first vertex has run",
+        "cholesky-first",
+        target="< 10",
+    ),
+    Figure(
+        "The scheduler's highest peak above idle",
+        "cholesky-running",
+        of="growth MB",
+        target="< 150",
+        summary=max,
+    ),
+    _chains(
+        "A chain of ten times the stages: the scheduler's peak over the shorter's", of="peak MB"
+    ),
+    _chains("The same, above idle", of="growth MB"),
+]
+BENCHMARK = Benchmark("graphs", "The scheduler on large graphs", run, FIGURES, size=200, rounds=1)

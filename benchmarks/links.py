@@ -1,60 +1,41 @@
-"""Pipelined against staged Cholesky on three hosts with slowed links (size: 6144; needs root).
+"""Pipelined against staged Cholesky on three hosts with slowed links. It needs root.
 
 The hosts are network namespaces, so their three nodes share this machine's cores.
 """
 
 import time
-from dataclasses import dataclass
 from functools import partial
 
 from benchmarks.dense.problems import Problem, entries
-from benchmarks.harness import Contestant, Goal, Options, interleave, publish, ratios
+from benchmarks.harness import (
+    Benchmark,
+    Contestant,
+    Figure,
+    Options,
+    Records,
+    Sample,
+    interleave,
+    speed,
+)
 from benchmarks.harness.hosts import Hosts
 
-SIZE = 6144
 TILES, BLOCKS = 6, 4
 """Along a side of the matrix, and of a tile."""
 RATES_MBIT = (100, 1000)
 
 
-@dataclass(frozen=True)
-class Run:
-    seconds: float
-    bytes_sent: int
-
-
-def run(options: Options) -> bool:
-    size = options.size or SIZE
+def run(options: Options) -> Records:
     cases = {
         f"{mode}-{mbit}": (mbit, mode == "pipelined", True)
         for mbit in RATES_MBIT
-        for mode in ("pipelined", "staged")
+        for mode in ("staged", "pipelined")
     }
-    fastest = f"pipelined-{RATES_MBIT[-1]}"
-    cases[f"{fastest}-plain"] = (RATES_MBIT[-1], True, False)
-    records = interleave(
-        [Contestant(n, partial(_run, size, *c)) for n, c in cases.items()], options
-    )
-
-    def over(above: str, below: str) -> list[float]:
-        return ratios(records, above, below, lambda r: r.seconds)
-
-    goals = [
-        Goal(f"staged / pipelined at {mbit} Mbit/s", over(f"staged-{mbit}", f"pipelined-{mbit}"))
-        for mbit in RATES_MBIT
-    ]
-    return publish(
-        f"Slowed links: Cholesky, n = {size}",
-        f"Three hosts of one thread, {TILES} × {TILES} tiles of {BLOCKS} × {BLOCKS} blocks, with "
-        "TLS unless plain. The factor stays on the nodes. Names give each link's Mbit/s.",
-        records,
-        {"Seconds": lambda r: r.seconds, "Sent, MB": lambda r: r.bytes_sent / 1e6},
-        [*goals, Goal("TLS / plain", over(fastest, f"{fastest}-plain"))],
-        judged=size == SIZE,
-    )
+    cases["plain-1000"] = (1000, True, False)
+    field = [Contestant(name, partial(_run, options.size, *case)) for name, case in cases.items()]
+    return interleave(field, options)
 
 
-def _run(size: int, mbit: int, pipelined: bool, tls: bool) -> Run:
+def _run(size: int, mbit: int, pipelined: bool, tls: bool) -> Sample:
     import madlinq as ml
 
     def factor(n: int) -> ml.Matrix:
@@ -71,4 +52,16 @@ def _run(size: int, mbit: int, pipelined: bool, tls: bool) -> Run:
         L = job.result()
         seconds = time.perf_counter() - start
         Problem("cholesky", size).verify(L, client.compute)
-    return Run(seconds, job.report.bytes_sent)
+    return {"s": seconds, "sent MB": job.report.bytes_sent / 1e6}
+
+
+FIGURES = [
+    speed(
+        "Cholesky, n = {size}, three hosts at 100 Mbit/s: speed over staged",
+        "pipelined-100",
+        "staged-100",
+    ),
+    speed("The same at 1000 Mbit/s", "pipelined-1000", "staged-1000"),
+    Figure("At 1000 Mbit/s: time with TLS over that without", "pipelined-1000", ("plain-1000",)),
+]
+BENCHMARK = Benchmark("links", "Pipelining on slow links", run, FIGURES, size=6144, rounds=1)

@@ -1,32 +1,31 @@
-"""LU with pivots from whole columns, beside SciPy and ScaLAPACK (n = 8192).
-
-Dask is left out: it pivots only inside a chunk.
-"""
+"""LU with pivots from whole columns. Dask is left out: it pivots only inside a chunk."""
 
 from functools import partial
 
-from benchmarks.dense.contestants import scipy_lu
+from benchmarks.dense import contestants, scalapack
 from benchmarks.dense.problems import Problem
-from benchmarks.dense.race import race
-from benchmarks.dense.scalapack import GRID_ROWS, WIDE_GRID_ROWS, scalapack
-from benchmarks.harness import Contestant, Options, Target, grid
-
-SIZE = 8192
+from benchmarks.harness import Benchmark, Contestant, Options, Records, interleave, speed
 
 
-def run(options: Options) -> bool:
-    problem = Problem("lu", options.size or SIZE)
-    layouts = grid(grid_rows=GRID_ROWS, nb=(64, 96, 128, 192, 256, 512))
-    layout = {"grid_rows": WIDE_GRID_ROWS, "nb": 128}
-    peers = [
-        Contestant("scalapack-shm", partial(scalapack, problem, "shm"), layout, layouts),
-        Contestant("scalapack-tcp", partial(scalapack, problem, "tcp"), layout, layouts),
-        Contestant("scipy", partial(scipy_lu, problem)),
+def run(options: Options) -> Records:
+    problem = Problem("lu", options.size)
+    field = [
+        Contestant("scipy-dgetrf", partial(contestants.scipy_dgetrf, problem)),
+        Contestant("madlinq", partial(contestants.madlinq, problem)),
+        Contestant("scipy-lu", partial(contestants.scipy_lu, problem)),
+        scalapack.contestant(problem, nb=128, others=(64, 192, 256)),
     ]
-    targets = [
-        Target("madlinq", ("scipy",), {SIZE: 0.9}.get(problem.n)),
-        Target("madlinq", ("scalapack-shm", "scalapack-tcp")),
-        Target("madlinq", ("dgemm",)),
-        Target("madlinq-nodes", ("scalapack-tcp",)),
-    ]
-    return race(problem, peers, targets, options)
+    return interleave(field, options)
+
+
+FIGURES = [
+    speed(
+        "LU, n = {size}: speed over SciPy's `dgetrf`, in place",
+        "madlinq",
+        "scipy-dgetrf",
+        target="≥ 0.9",
+    ),
+    speed("Speed over `scipy.linalg.lu`", "madlinq", "scipy-lu"),
+    speed("Speed over ScaLAPACK", "madlinq", "scalapack"),
+]
+BENCHMARK = Benchmark("lu", "LU with pivoting", run, FIGURES, size=8192, rounds=3)

@@ -1,71 +1,55 @@
-"""Markov clustering beside van Dongen's mcl, from an edge list (100,000 vertices)."""
+"""Markov clustering beside van Dongen's mcl, from an edge list to the clusters.
+
+Communities have 10 to 30 vertices. Each has five weighted edges, a tenth of them to anywhere.
+"""
 
 import shutil
 import subprocess
 import tempfile
 import time
 from functools import partial
-from operator import attrgetter
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from benchmarks.harness import (
     CORES,
+    Benchmark,
     Contestant,
-    Goal,
+    Figure,
     Options,
     PeakRss,
+    Records,
+    Sample,
     Skipped,
     interleave,
-    publish,
-    ratios,
+    log,
+    speed,
 )
 
-SIZE = 100_000
+LEAST_AGREEMENT = 99
+"""The percentage of vertices that both must put in identical clusters."""
 LIKE_PRUNING = ("-P", "10000", "-S", "1100", "-R", "0", "-pct", "0")
 """The threshold and selection that both have by default, and no recovery of what they prune."""
 
 
-class Run(NamedTuple):
-    seconds: float
-    megabytes: float
-    clusters: frozenset[frozenset[int]]
-
-    def __str__(self) -> str:
-        return f"{self.seconds:.3g} s, {len(self.clusters):,} clusters"
-
-
-def run(options: Options) -> bool:
-    n = options.size or SIZE
+def run(options: Options) -> Records:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "graph.abc"
-        write_graph(n, path)
-        contestants = [
+        write_graph(options.size, path)
+        field = [
             Contestant("madlinq", partial(_madlinq, path)),
             Contestant("mcl", partial(_reference, path)),
         ]
-        records = interleave(contestants, options)
-    pairs = zip(*(record.samples for record in records.values()), strict=False)
-    shared = [_agreement(*pair) for pair in pairs if len(pair) == 2]
-    seconds = attrgetter("seconds")
-    return publish(
-        f"Markov clustering, {n:,} vertices",
-        "Communities of 10 to 30 vertices; five weighted edges a vertex, a tenth of them to "
-        f"anywhere. From the file to the clusters; mcl has `-te {CORES} {' '.join(LIKE_PRUNING)}`.",
-        records,
-        {
-            "Seconds": seconds,
-            "Peak MB": attrgetter("megabytes"),
-            "Clusters": lambda run: len(run.clusters),
-        },
-        [
-            Goal("Speed over mcl's", ratios(records, "mcl", "madlinq", seconds), "≥ 1"),
-            Goal("Share of vertices in identical clusters", shared, "≥ 0.99", min),
-        ],
-        judged=n == SIZE,
-    ) and all(share >= 0.99 for share in shared)
+        records = interleave(field, options)
+    for ours, theirs in zip(records["madlinq"].samples, records["mcl"].samples, strict=False):
+        shared = sum(map(len, ours["clusters"] & theirs["clusters"]))
+        agreement = 100 * shared / sum(map(len, theirs["clusters"]))
+        log(f"{agreement:.4g}% of the vertices are in identical clusters")
+        if agreement < LEAST_AGREEMENT:
+            records["madlinq"].fail("its clusters are not those of mcl")
+    return records
 
 
 def write_graph(n: int, path: Path) -> None:
@@ -80,7 +64,7 @@ def write_graph(n: int, path: Path) -> None:
     np.savetxt(path, np.column_stack([edges, rng.uniform(0.5, 1, len(edges))]), "%d\t%d\t%.4f")
 
 
-def _madlinq(path: Path) -> Run:
+def _madlinq(path: Path) -> Sample:
     with PeakRss() as rss:
         started_s = time.perf_counter()
         import madlinq as ml
@@ -90,10 +74,10 @@ def _madlinq(path: Path) -> Run:
         seconds = time.perf_counter() - started_s
     order = np.argsort(numbers)
     groups = np.split(G.row_labels[order], np.flatnonzero(np.diff(numbers[order])) + 1)
-    return Run(seconds, rss.growth_bytes / 1e6, _as_sets(groups))
+    return _sample(seconds, rss, groups)
 
 
-def _reference(path: Path) -> Run:
+def _reference(path: Path) -> Sample:
     if not shutil.which("mcl"):
         raise Skipped("mcl is not installed")
     command = ["mcl", path, "--abc", "-I", "2", "-te", str(CORES), *LIKE_PRUNING, "-o", "-"]
@@ -101,12 +85,16 @@ def _reference(path: Path) -> Run:
         started_s = time.perf_counter()
         lines = subprocess.run(command, capture_output=True, check=True).stdout.splitlines()
         seconds = time.perf_counter() - started_s
-    return Run(seconds, rss.growth_bytes / 1e6, _as_sets(line.split() for line in lines))
+    return _sample(seconds, rss, map(bytes.split, lines))
 
 
-def _as_sets(groups: Any) -> frozenset[frozenset[int]]:
-    return frozenset(frozenset(map(int, group)) for group in groups)
+def _sample(seconds: float, rss: PeakRss, groups: Any) -> Sample:
+    clusters = {frozenset(map(int, group)) for group in groups}
+    return {"s": seconds, "peak MB": rss.growth_bytes / 1e6, "clusters": clusters}
 
 
-def _agreement(ours: Run, theirs: Run) -> float:
-    return sum(map(len, ours.clusters & theirs.clusters)) / sum(map(len, theirs.clusters))
+FIGURES = [
+    speed("Markov clustering, {size:,} vertices: speed over `mcl`", "madlinq", "mcl", target="≥ 1"),
+    Figure("Peak memory over that of `mcl`", "madlinq", ("mcl",), of="peak MB"),
+]
+BENCHMARK = Benchmark("mcl", "Markov clustering", run, FIGURES, size=100_000, rounds=1)

@@ -1,66 +1,42 @@
-"""PageRank of an R-MAT graph beside a SciPy power iteration (scale 21)."""
+"""PageRank of an R-MAT graph beside a SciPy power iteration. Peak memory includes the graph."""
 
 import tempfile
 import time
 from functools import partial
-from operator import attrgetter
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from benchmarks.harness import (
+    Benchmark,
     Contestant,
-    Goal,
+    Figure,
     Options,
     PeakRss,
+    Records,
+    Sample,
     in_subprocess,
     interleave,
-    publish,
-    ratios,
+    speed,
 )
 
-SCALE = 21
 DAMPING, TOL = 0.85, 1e-10
 
 
-class Run(NamedTuple):
-    seconds: float
-    megabytes: float
-    arcs: int
-
-
-def run(options: Options) -> bool:
-    scale = options.size or SCALE
+def run(options: Options) -> Records:
+    scale = options.size
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "graph.npz"
         in_subprocess(partial(_save, scale, path))
-        contestants = [
+        field = [
+            # An eighth of the vertices, and a tenth of the arcs.
+            Contestant("madlinq-tenth", partial(_persisted, scale - 3, 13.1)),
             Contestant("madlinq", partial(_persisted, scale, 16)),
             Contestant("scipy", partial(_loaded, path, _power_iteration)),
             Contestant("madlinq-from-scipy", partial(_loaded, path, _uploading)),
-            # An eighth of the vertices, and a tenth of the arcs.
-            Contestant("madlinq-tenth", partial(_persisted, scale - 3, 13.1)),
         ]
-        records = interleave(contestants, options)
-    seconds, megabytes, arcs = map(attrgetter, Run._fields)
-    growth = partial(ratios, records, "madlinq", "madlinq-tenth")
-    return publish(
-        f"PageRank, R-MAT scale {scale}",
-        f"Until the ranks change by less than {TOL:g}, from a graph in memory to an array. The "
-        "graph is persisted, or for from-scipy a SciPy array. Peak memory includes the graph. "
-        "madlinq extrapolates, so it makes fewer iterations.",
-        records,
-        {"Seconds": seconds, "Peak MB": megabytes, "Arcs": arcs},
-        [
-            Goal("Speed over SciPy's", ratios(records, "scipy", "madlinq", seconds), "≥ 1.3"),
-            Goal("From a SciPy array", ratios(records, "scipy", "madlinq-from-scipy", seconds)),
-            Goal("Arcs over the tenth's", growth(arcs)),
-            Goal("Time over the tenth's", growth(seconds), "≤ 13"),
-            Goal("Memory over the tenth's", growth(megabytes), "≤ 13"),
-        ],
-        judged=scale == SCALE,
-    )
+        return interleave(field, options)
 
 
 def _save(scale: int, path: Path) -> None:
@@ -74,7 +50,7 @@ def _save(scale: int, path: Path) -> None:
     save_npz(path, G, compressed=False)
 
 
-def _persisted(scale: int, edge_factor: float) -> Run:
+def _persisted(scale: int, edge_factor: float) -> Sample:
     import madlinq as ml
 
     with ml.Client():
@@ -84,10 +60,14 @@ def _persisted(scale: int, edge_factor: float) -> Run:
             started_s = time.perf_counter()
             ranks = ml.graph.pagerank(G, DAMPING, tol=TOL).compute()
             seconds = time.perf_counter() - started_s
-        return Run(seconds, rss.growth_bytes / 1e6, _verified(G.compute(), ranks))
+        return {
+            "s": seconds,
+            "peak MB": rss.growth_bytes / 1e6,
+            "arcs": _verified(G.compute(), ranks),
+        }
 
 
-def _loaded(path: Path, rank: Any) -> Run:
+def _loaded(path: Path, rank: Any) -> Sample:
     from scipy.sparse import csr_array, load_npz
 
     rank(csr_array(np.ones((2, 2))))
@@ -96,7 +76,7 @@ def _loaded(path: Path, rank: Any) -> Run:
         started_s = time.perf_counter()
         ranks = rank(G)
         seconds = time.perf_counter() - started_s
-    return Run(seconds, rss.growth_bytes / 1e6, _verified(G, ranks))
+    return {"s": seconds, "peak MB": rss.growth_bytes / 1e6, "arcs": _verified(G, ranks)}
 
 
 def _uploading(G: Any) -> Any:
@@ -125,3 +105,18 @@ def _verified(G: Any, ranks: Any) -> int:
     if not residual < TOL:
         raise ArithmeticError(f"the ranks are wrong: their residual is {residual:.3g}")
     return int(G.nnz)
+
+
+_growth = partial(Figure, ours="madlinq", peers=("madlinq-tenth",), target="≤ 13")
+FIGURES = [
+    speed(
+        "PageRank, R-MAT scale {size}: speed over a SciPy power iteration",
+        "madlinq",
+        "scipy",
+        target="≥ 1.3",
+    ),
+    speed("The same, from a SciPy array", "madlinq-from-scipy", "scipy"),
+    _growth("Time over that with a tenth of the arcs"),
+    _growth("Memory over that with a tenth of the arcs", of="peak MB"),
+]
+BENCHMARK = Benchmark("pagerank", "PageRank", run, FIGURES, size=21, rounds=2)

@@ -1,12 +1,14 @@
-"""Reading a weighted edge list beside pandas and Arrow, each with SciPy (8 million lines)."""
+"""Reading a weighted edge list with scattered ids, beside pandas and Arrow, each with SciPy.
+
+From the file to a sparse matrix under sorted labels. Under a limit madlinq parses the file twice.
+"""
 
 import tempfile
 import time
 from collections.abc import Callable
 from functools import partial
-from operator import attrgetter
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -15,55 +17,33 @@ import pyarrow.csv
 from scipy.sparse import csr_array
 
 from benchmarks.harness import (
+    Benchmark,
     Contestant,
-    Goal,
+    Figure,
     Options,
     PeakRss,
+    Records,
+    Sample,
     interleave,
-    publish,
-    ratios,
     require,
+    speed,
 )
 
-SIZE = 8_000_000
 DEGREE = 16
 BATCH = 1_000_000
 
 
-class Sample(NamedTuple):
-    seconds: float
-    peak_mb: float
-
-
-def run(options: Options) -> bool:
-    lines = options.size or SIZE
+def run(options: Options) -> Records:
+    readers = {"pandas": partial(_peer, _pandas), "arrow": partial(_peer, _arrow)}
+    readers |= {"madlinq": _madlinq, "madlinq-100MB": partial(_madlinq, memory="100MB")}
     with tempfile.TemporaryDirectory() as directory:
         path = Path(directory, "edges.csv")
-        expected = _write(path, lines)
-        size_mb = path.stat().st_size / 1e6
-        readers = {"madlinq": _madlinq, "madlinq-100MB": partial(_madlinq, memory="100MB")}
-        readers |= {"pandas": partial(_peer, _pandas), "arrow": partial(_peer, _arrow)}
-        contestants = [
+        expected = _write(path, options.size)
+        field = [
             Contestant(name, partial(_verified, reader, path, expected))
             for name, reader in readers.items()
         ]
-        records = interleave(contestants, options)
-    seconds, peak = attrgetter("seconds"), attrgetter("peak_mb")
-    goals = [
-        Goal(f"Speed over {peer}", ratios(records, peer, "madlinq", seconds))
-        for peer in ("pandas", "arrow")
-    ]
-    limited = ratios(records, "madlinq-100MB", "arrow", peak)
-    return publish(
-        f"Reading {lines:,} weighted edges with scattered ids ({size_mb:,.0f} MB of CSV)",
-        "From the file to a sparse matrix under sorted labels. madlinq's is persisted. Under the "
-        "limit, or past 10 million lines, it parses the file twice. Memory is resident, above "
-        "the idle interpreter.",
-        records,
-        {"Seconds": seconds, "Peak MB": peak},
-        [*goals, Goal("Memory with a limit of 100 MB, over arrow's", limited)],
-        judged=True,
-    )
+        return interleave(field, options)
 
 
 def _write(path: Path, lines: int) -> float:
@@ -95,7 +75,7 @@ def _measured(read: Callable[[], tuple[Any, Any]]) -> tuple[Sample, float]:
         matrix, labels = read()
         seconds = time.perf_counter() - start
     total = float((matrix @ (labels % 103.0)) @ (labels % 101.0))
-    return Sample(seconds, rss.growth_bytes / 1e6), total
+    return {"s": seconds, "peak MB": rss.growth_bytes / 1e6}, total
 
 
 def _madlinq(path: Path, memory: str | None = None) -> tuple[Sample, float]:
@@ -142,3 +122,20 @@ def _arrow() -> Callable[[Path], Any]:
         return ranks.astype(np.int32)[encoded.indices], labels, table["weight"].to_numpy()
 
     return coded
+
+
+FIGURES = [
+    speed(
+        "Reading {size:,} edges: speed over the faster of pandas and Arrow",
+        "madlinq",
+        "pandas",
+        "arrow",
+    ),
+    Figure(
+        "With a limit of 100 MB: peak memory over Arrow's",
+        "madlinq-100MB",
+        ("arrow",),
+        of="peak MB",
+    ),
+]
+BENCHMARK = Benchmark("parsing", "Reading an edge list", run, FIGURES, size=8_000_000, rounds=2)

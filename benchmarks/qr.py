@@ -1,39 +1,35 @@
-"""Square QR beside SciPy and ScaLAPACK, without Q and with it (n = 8192).
-
-Dask is left out: its QR needs chunks of whole rows or whole columns.
-"""
+"""Square QR, without Q and with it. Dask is left out: it needs chunks of whole rows or columns."""
 
 from functools import partial
 
-from benchmarks.dense.orthogonal import Noise, madlinq_qr, scipy_qr
+from benchmarks.dense import scalapack
+from benchmarks.dense.orthogonal import Noise, madlinq_qr, scipy_dgeqrt, scipy_qr
 from benchmarks.dense.problems import Problem
-from benchmarks.dense.race import report
-from benchmarks.dense.scalapack import GRID_ROWS, WIDE_GRID_ROWS, scalapack
-from benchmarks.harness import CORES, Contestant, Options, Target, grid
-
-SIZE = 8192
+from benchmarks.harness import Benchmark, Contestant, Options, Records, interleave, speed
 
 
-def run(options: Options) -> bool:
-    n = options.size or SIZE
-    noise, pdgeqrf = Noise(n, n), partial(scalapack, Problem("qr", n))
-    layouts = grid(grid_rows=GRID_ROWS, nb=(32, 64, 96, 128, 192, 256))
-    layout = {"grid_rows": WIDE_GRID_ROWS, "nb": 96}
+def run(options: Options) -> Records:
+    noise = Noise(options.size, options.size)
     field = [
-        Contestant("madlinq-r", partial(madlinq_qr, noise, False)),
         Contestant("scipy-r", partial(scipy_qr, noise, False)),
-        Contestant("scalapack-shm-r", partial(pdgeqrf, "shm"), layout, layouts),
-        Contestant("scalapack-tcp-r", partial(pdgeqrf, "tcp"), layout, layouts),
-        Contestant(
-            "madlinq-nodes-r", partial(madlinq_qr, noise, False), {"nodes": CORES, "threads": 1}
-        ),
+        Contestant("madlinq-r", partial(madlinq_qr, noise, False)),
+        scalapack.contestant(Problem("qr", noise.n), nb=96, others=(64, 128, 192)),
+        Contestant("dgeqrt", partial(scipy_dgeqrt, noise), {"nb": 256}, {"nb": (128, 256, 384)}),
         Contestant("madlinq-qr", partial(madlinq_qr, noise, True)),
         Contestant("scipy-qr", partial(scipy_qr, noise, True)),
     ]
-    targets = [
-        Target("madlinq-r", ("scipy-r",), {SIZE: 0.9}.get(n)),
-        Target("madlinq-qr", ("scipy-qr",), {SIZE: 0.9}.get(n)),
-        Target("madlinq-r", ("scalapack-shm-r", "scalapack-tcp-r")),
-        Target("madlinq-nodes-r", ("scalapack-tcp-r",)),
-    ]
-    return report(f"QR, n = {n}, float64", field, targets, options)
+    return interleave(field, options)
+
+
+FIGURES = [
+    speed(
+        "QR, n = {size}, R alone: speed over `scipy.linalg.qr`",
+        "madlinq-r",
+        "scipy-r",
+        target="≥ 0.9",
+    ),
+    speed("R alone: speed over SciPy's `dgeqrt`", "madlinq-r", "dgeqrt"),
+    speed("R alone: speed over ScaLAPACK", "madlinq-r", "scalapack"),
+    speed("With Q: speed over `scipy.linalg.qr`", "madlinq-qr", "scipy-qr", target="≥ 0.9"),
+]
+BENCHMARK = Benchmark("qr", "Square QR", run, FIGURES, size=8192, rounds=1)

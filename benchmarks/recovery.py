@@ -1,4 +1,8 @@
-"""Cholesky on two nodes, one killed halfway and replaced, beside Dask (n = 8192)."""
+"""Cholesky on two nodes, one killed halfway and replaced, beside Dask.
+
+A process that holds blocks gets SIGKILL at half of that system's clean time in the same round, and
+the system restarts it. Each run has a new cluster and a persisted input.
+"""
 
 import os
 import signal
@@ -6,56 +10,36 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 from benchmarks.dense import systems
 from benchmarks.dense.problems import Problem
-from benchmarks.harness import Contestant, Goal, Options, grid, interleave, publish, ratios
+from benchmarks.harness import (
+    Benchmark,
+    Contestant,
+    Figure,
+    Options,
+    Records,
+    Sample,
+    interleave,
+    speed,
+)
 
-SIZE = 8192
 NODES = 2
 REPLACEMENT_S = 60
 
 
-@dataclass(frozen=True, order=True)
-class Recovery:
-    killed_s: float
-    clean_s: float
-    redone: float
-    """Steps or tasks that ran again, the lost input's included, over those of the clean run."""
-
-
-def run(options: Options) -> bool:
-    problem = Problem("cholesky", options.size or SIZE)
-    chunkings = grid(parts=(4, 8, 16))
-    contestants = [
+def run(options: Options) -> Records:
+    problem = Problem("cholesky", options.size)
+    field = [
         Contestant("madlinq", partial(_madlinq, problem)),
-        Contestant("dask-distributed", partial(_dask, problem), {"parts": 8}, chunkings),
+        Contestant("dask", partial(_dask, problem), {"parts": 8}, {"parts": (4, 8, 16)}),
     ]
-    records = interleave(contestants, options)
-    versus = partial(ratios, records, "madlinq", "dask-distributed")
-    return publish(
-        f"Recovery of Cholesky, n = {problem.n}, {NODES} nodes × 1 thread",
-        "A process that holds blocks gets SIGKILL at half of that system's clean time in the same "
-        "round, and the system restarts it. Each run has a new cluster and a persisted input.",
-        records,
-        {
-            "Clean s": lambda r: r.clean_s,
-            "With the kill s": lambda r: r.killed_s,
-            "Over clean": lambda r: r.killed_s / r.clean_s,
-            "Steps or tasks redone %": lambda r: 100 * r.redone,
-        },
-        [
-            Goal("Time with the kill, madlinq / Dask", versus(lambda r: r.killed_s), "< 1"),
-            Goal("Clean time, madlinq / Dask", versus(lambda r: r.clean_s)),
-        ],
-        judged=problem.n == SIZE,
-    )
+    return interleave(field, options)
 
 
-def _madlinq(problem: Problem) -> Recovery:
+def _madlinq(problem: Problem) -> Sample:
     import madlinq as ml
 
     def once(kill_s: float | None) -> tuple[float, Any]:
@@ -69,27 +53,24 @@ def _madlinq(problem: Problem) -> Recovery:
 
     clean_s, clean = once(None)
     killed_s, killed = once(clean_s / 2)
-    return Recovery(killed_s, clean_s, killed.steps_redone / clean.steps)
+    return {"s": killed_s, "clean s": clean_s, "redone %": 100 * killed.steps_redone / clean.steps}
 
 
-def _dask(problem: Problem, parts: int) -> Recovery:
+def _dask(problem: Problem, parts: int) -> Sample:
     def once(kill_s: float | None) -> tuple[float, int]:
         with systems.dask_client(NODES) as client:
             systems.dask_warm_up(problem.warm_up)
-            (a,) = systems.dask_operands(problem, parts)
-            systems.dask_wait(a)
+            a = systems.dask_input(problem, parts)
             finished = _finished_tasks(client.cluster.scheduler)
             with _killing(lambda: list(client.run(os.getpid, on_error="ignore").values()), kill_s):
-                start = time.perf_counter()
-                factor = systems.dask_cholesky(a).persist()
-                systems.dask_wait(factor)
-                seconds, tasks = time.perf_counter() - start, len(finished)
+                factor, seconds = systems.dask_factor(a)
+                tasks = len(finished)
             problem.verify(factor, systems.fetch)
         return seconds, tasks
 
     clean_s, clean_tasks = once(None)
     killed_s, tasks = once(clean_s / 2)
-    return Recovery(killed_s, clean_s, tasks / clean_tasks - 1)
+    return {"s": killed_s, "clean s": clean_s, "redone %": 100 * (tasks / clean_tasks - 1)}
 
 
 def _finished_tasks(scheduler: Any) -> list[Any]:
@@ -127,3 +108,18 @@ def _killing(pids: Callable[[], list[int]], after_s: float | None) -> Iterator[N
         if time.monotonic() > deadline_s:
             raise TimeoutError("the killed process was not replaced")
         time.sleep(0.1)
+
+
+FIGURES = [
+    speed(
+        "Cholesky, n = {size}, one of two nodes killed: speed over Dask distributed",
+        "madlinq",
+        "dask",
+        target="> 1",
+    ),
+    Figure("Time over the clean time", "madlinq", per="clean s"),
+    Figure("The same for Dask", "dask", per="clean s"),
+    Figure("Steps redone", "madlinq", of="redone %"),
+    Figure("Dask's tasks redone", "dask", of="redone %"),
+]
+BENCHMARK = Benchmark("recovery", "Losing a node", run, FIGURES, size=8192, rounds=3)

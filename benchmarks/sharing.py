@@ -1,4 +1,4 @@
-"""A service's loop during a factorisation, and a small job beside a large one (size: 8192).
+"""The loop of examples/service.py during a factorisation, and a small job beside a large one.
 
 A stall is how late a 1 ms timer fires, which includes waits for the GIL and for a core. The loop
 thread's own processor time between two firings shows what is left on a busy machine.
@@ -7,80 +7,37 @@ thread's own processor time between two firings shows what is left on a busy mac
 import asyncio
 import os
 import time
-from dataclasses import dataclass
 from functools import partial
 from statistics import median
 
 import numpy as np
 
 from benchmarks.dense.problems import Problem, entries
-from benchmarks.harness import Contestant, Goal, Options, figures, interleave, publish
+from benchmarks.harness import (
+    Benchmark,
+    Contestant,
+    Figure,
+    Options,
+    Records,
+    Sample,
+    interleave,
+)
 
-SIZE = 8192
 SOLVES = 8
 PLACES = {"embedded": None, "nodes": 2}
 _BEAT_S = 0.001
 
 
-@dataclass(frozen=True)
-class Stalls:
-    seconds: float
-    longest_ms: float
-    longest_cpu_ms: float
-    solving_ms: float
+def run(options: Options) -> Records:
+    field = [
+        Contestant(f"{part}-{place}", partial(measure, options.size, nodes))
+        for part, measure in {"service": _stalls, "small": _waits}.items()
+        for place, nodes in PLACES.items()
+    ]
+    return interleave(field, options)
 
 
-@dataclass(frozen=True)
-class Waits:
-    large_s: float
-    alone_ms: float
-    beside_ms: float
-    slowest_ms: float
-
-
-def run(options: Options) -> bool:
-    size = options.size or SIZE
-    stalls, waits = (
-        interleave([Contestant(p, partial(f, size, nodes)) for p, nodes in PLACES.items()], options)
-        for f in (_stalls, _waits)
-    )
-    right = publish(
-        f"The loop of examples/service.py, n = {size}",
-        f"From its start until it has factored; then during {SOLVES} solves at once.",
-        stalls,
-        {
-            "Factoring, s": lambda r: r.seconds,
-            "Longest stall, ms": lambda r: r.longest_ms,
-            "Longest by its own CPU, ms": lambda r: r.longest_cpu_ms,
-            "While solving, ms": lambda r: r.solving_ms,
-        },
-        [
-            Goal(f"longest stall, {p}", figures(stalls, p, lambda r: r.longest_ms), "< 50", max)
-            for p in PLACES
-        ],
-        judged=size == SIZE,
-    )
-    return right & publish(
-        f"Small solves beside a Cholesky of n = {size}",
-        "Solves of order 200, one after another.",
-        waits,
-        {
-            "Large, s": lambda r: r.large_s,
-            "Small alone, ms": lambda r: r.alone_ms,
-            "Beside it, ms": lambda r: r.beside_ms,
-            "Slowest, ms": lambda r: r.slowest_ms,
-        },
-        [
-            Goal(
-                f"slowest / large, {p}", figures(waits, p, lambda r: r.slowest_ms / r.large_s / 1e3)
-            )
-            for p in PLACES
-        ],
-        judged=size == SIZE,
-    )
-
-
-def _stalls(size: int, nodes: int | None) -> Stalls:
+def _stalls(size: int, nodes: int | None) -> Sample:
     import aiohttp
 
     from examples import service
@@ -97,7 +54,7 @@ def _stalls(size: int, nodes: int | None) -> Stalls:
         async with session.post("/solve", json={"b": b.tolist()}) as response:
             return list((await response.json())["x"])
 
-    async def measure() -> tuple[Stalls, list[list[float]]]:
+    async def measure() -> tuple[Sample, list[list[float]]]:
         async with service.serving(app) as url, aiohttp.ClientSession(url) as session:
             beating, start = asyncio.create_task(beat()), time.perf_counter()
             while not (await (await session.get("/health")).json())["ready"]:
@@ -106,7 +63,8 @@ def _stalls(size: int, nodes: int | None) -> Stalls:
             gaps.clear()
             X = await asyncio.gather(*(ask(session, b) for b in B))
             beating.cancel()
-        return Stalls(seconds, *(1e3 * factoring).tolist(), 1e3 * max(gaps)[0]), X
+        stalls_s = {"factoring": factoring[0], "own CPU": factoring[1], "solving": max(gaps)[0]}
+        return {"s": seconds} | {f"{name} ms": 1e3 * s for name, s in stalls_s.items()}, X
 
     os.environ.pop("MADLINQ_ADDRESS", None)
     os.environ["MADLINQ_NODES"] = str(nodes or "")
@@ -117,7 +75,7 @@ def _stalls(size: int, nodes: int | None) -> Stalls:
     return stalls
 
 
-def _waits(size: int, nodes: int | None) -> Waits:
+def _waits(size: int, nodes: int | None) -> Sample:
     import madlinq as ml
 
     (A,), rng = Problem("cholesky", 200).arrays(), np.random.default_rng()
@@ -137,4 +95,38 @@ def _waits(size: int, nodes: int | None) -> Waits:
         while not large.done():
             beside.append(small_ms())
         Problem("cholesky", size).verify(large.result(), client.compute)
-    return Waits(large.report.seconds, median(alone), median(beside), max(beside))
+    return {
+        "large ms": 1e3 * large.report.seconds,
+        "alone ms": median(alone),
+        "beside ms": median(beside),
+        "slowest ms": max(beside),
+    }
+
+
+FIGURES = [
+    figure
+    for place, title in zip(PLACES, ("Embedded", "Two nodes"), strict=True)
+    for figure in (
+        Figure(
+            f"{title}: a service's longest stall while it factors, n = {{size}}",
+            f"service-{place}",
+            of="factoring ms",
+            target="< 50",
+            summary=max,
+        ),
+        Figure(
+            f"{title}: its longest during {SOLVES} solves at once",
+            f"service-{place}",
+            of="solving ms",
+            summary=max,
+        ),
+        Figure(
+            f"{title}: time of a small solve beside a large job, over that alone",
+            f"small-{place}",
+            of="beside ms",
+            per="alone ms",
+        ),
+        Figure(f"{title}: the slowest such solve", f"small-{place}", of="slowest ms", summary=max),
+    )
+]
+BENCHMARK = Benchmark("sharing", "Sharing a loop or a cluster", run, FIGURES, size=8192, rounds=1)

@@ -12,10 +12,17 @@ from statistics import median
 
 import numpy as np
 
-from benchmarks.dense.problems import Array
-from benchmarks.harness import Contestant, Goal, Options, figures, interleave, publish, ratios
+from benchmarks.dense.problems import Array, require_close
+from benchmarks.harness import (
+    Benchmark,
+    Contestant,
+    Figure,
+    Options,
+    Records,
+    Sample,
+    interleave,
+)
 
-SIZE = 2048
 SOLVE_SIZE = 100
 CALLS = {"solve": 101, "cholesky": 7, "matmul": 5}
 LAUNCHES = 3
@@ -33,33 +40,28 @@ _COLD = {
 }
 
 
-def run(options: Options) -> bool:
-    size = options.size or SIZE
-    sizes = {"solve": SOLVE_SIZE, "cholesky": size, "matmul": size}
+def run(options: Options) -> Records:
+    sizes = {"solve": SOLVE_SIZE, "cholesky": options.size, "matmul": options.size}
     field = [Contestant(f"{system}-cold", partial(_cold, system)) for system in _COLD] + [
         Contestant(f"{system}-{operation}", partial(_warm, system, operation, n))
         for operation, n in sizes.items()
         for system in _COLD
+        if (system, operation) != ("scipy", "solve")
     ]
-    records = interleave(field, options)
-    goals = [Goal("Warm solve, ms", figures(records, "madlinq-solve", float), "< 5")] + [
-        Goal(f"{x} over SciPy", ratios(records, f"madlinq-{x}", f"scipy-{x}", float), target)
-        for x, target in {"cold": "≤ 1.5", "cholesky": "≤ 1.3", "matmul": "≤ 1.3"}.items()
-    ]
-    return publish("Small work", "Arrays in and out.", records, {"ms": float}, goals, size == SIZE)
+    return interleave(field, options)
 
 
-def _cold(system: str) -> float:
+def _cold(system: str) -> Sample:
     command = [sys.executable, "-c", _SCRIPT.format(n=SOLVE_SIZE, **_COLD[system])]
     times_s = []
     for _ in range(1 + LAUNCHES):  # The first fills the caches of files and bytecode.
         start = time.perf_counter()
         subprocess.run(command, check=True)
         times_s.append(time.perf_counter() - start)
-    return 1e3 * median(times_s[1:])
+    return {"ms": 1e3 * median(times_s[1:])}
 
 
-def _warm(system: str, operation: str, n: int) -> float:
+def _warm(system: str, operation: str, n: int) -> Sample:
     call = _madlinq(operation) if system == "madlinq" else _scipy(operation)
     rng, times_s = np.random.default_rng(), []
     a, b = rng.random((n, n)), rng.random(n if operation == "solve" else (n, n))
@@ -71,7 +73,7 @@ def _warm(system: str, operation: str, n: int) -> float:
         times_s.append(time.perf_counter() - start)
         _verify(operation, a, b, result)
         del result
-    return 1e3 * median(times_s[1:])
+    return {"ms": 1e3 * median(times_s[1:])}
 
 
 def _madlinq(operation: str) -> Callable[..., Array]:
@@ -85,7 +87,6 @@ def _scipy(operation: str) -> Callable[..., Array]:
     from scipy import linalg
 
     return {
-        "solve": partial(linalg.solve, check_finite=False),
         # The transpose is in LAPACK's order, which makes the copy cheap.
         "cholesky": lambda a: linalg.cholesky(a.T, check_finite=False).T,
         "matmul": np.matmul,
@@ -102,6 +103,18 @@ def _verify(operation: str, a: Array, b: Array, result: Array) -> None:
         found, expected = times(result, times(result.T, x)), times(a, x)
     else:
         found, expected = times(result, x), times(a, times(b, x))
-    error = np.linalg.norm(found - expected) / np.linalg.norm(expected)
-    if not error <= 30 * np.sqrt(len(a)) * np.finfo(float).eps:
-        raise ArithmeticError(f"wrong {operation} result: relative error {error:.1e}")
+    require_close(found, expected, operation, len(a))
+
+
+FIGURES = [
+    Figure("A warm 100 × 100 solve", "madlinq-solve", of="ms", target="< 5"),
+    *(
+        Figure(title, f"madlinq-{part}", (f"scipy-{part}",), of="ms", target=target)
+        for part, title, target in (
+            ("cold", "A cold script with that solve: time over SciPy's", "≤ 1.5"),
+            ("cholesky", "Cholesky, n = {size}: time over SciPy's", "≤ 1.3"),
+            ("matmul", "Product, n = {size}: time over NumPy's", "≤ 1.3"),
+        )
+    ),
+]
+BENCHMARK = Benchmark("small", "Small work, warm and cold", run, FIGURES, size=2048)

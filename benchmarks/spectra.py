@@ -1,27 +1,23 @@
-"""The full SVD and Hermitian eigenproblem beside SciPy (n = 3072)."""
+"""The full SVD and Hermitian eigenproblem beside SciPy."""
 
 import time
 from functools import partial
-from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
 from benchmarks.dense.problems import Array
 from benchmarks.harness import (
+    Benchmark,
     Contestant,
-    Goal,
+    Figure,
     Options,
-    Timing,
-    grid,
+    Records,
+    Sample,
     interleave,
-    publish,
-    ratios,
 )
 
-SIZE = 3072
 TILES_A_SIDE = 8
-MOST = {"svd": 4, "eigh": 8}
 
 
 def matrix(routine: str, n: int) -> Array:
@@ -29,7 +25,7 @@ def matrix(routine: str, n: int) -> Array:
     return A + A.T if routine == "eigh" else A
 
 
-def madlinq(routine: str, n: int) -> Timing:
+def madlinq(routine: str, n: int) -> Sample:
     """From the caller's array to arrays, with the default checks."""
     import madlinq as ml
 
@@ -42,7 +38,7 @@ def madlinq(routine: str, n: int) -> Timing:
     return verified(A, factors, seconds)
 
 
-def scipy(routine: str, n: int, **settings: Any) -> Timing:
+def scipy(routine: str, n: int, **settings: Any) -> Sample:
     """In place on a Fortran array, which spares SciPy its usual copy and checks."""
     from scipy import linalg
 
@@ -54,38 +50,31 @@ def scipy(routine: str, n: int, **settings: Any) -> Timing:
     return verified(A, factors, seconds)
 
 
-def verified(A: Array, factors: tuple[Array, ...], seconds: float) -> Timing:
+def verified(A: Array, factors: tuple[Array, ...], seconds: float) -> Sample:
     U, s, Vh = factors if len(factors) == 3 else (factors[1], factors[0], factors[1].T)
     x = np.random.default_rng().standard_normal(len(A))
     for found, expected in ((U @ (s * (Vh @ x)), A @ x), (U.T @ (U @ x), x), (Vh @ (Vh.T @ x), x)):
         error = np.linalg.norm(found - expected) / np.linalg.norm(expected)
         if not error <= 10 * len(A) * np.finfo(float).eps:
             raise ArithmeticError(f"wrong factors: relative error {error:.1e}")
-    return Timing(seconds, len(A) ** 3)
+    return {"s": seconds}
 
 
-def run(options: Options) -> bool:
-    n = options.size or SIZE
-    drivers = {
-        "svd": grid(lapack_driver=("gesdd",)),
-        "eigh": grid(driver=("evd", "evr"), lower=(True, False)),
-    }
-    field = []
-    for routine, search in drivers.items():
-        field += [
-            Contestant(f"madlinq-{routine}", partial(madlinq, routine, n)),
-            Contestant(f"scipy-{routine}", partial(scipy, routine, n), search[0], search),
-        ]
-    records = interleave(field, options)
-    seconds = attrgetter("seconds")
-    goals = [
-        Goal(
-            f"{routine}: time over SciPy's",
-            ratios(records, f"madlinq-{routine}", f"scipy-{routine}", seconds),
-            f"≤ {most}",
-        )
-        for routine, most in MOST.items()
+def run(options: Options) -> Records:
+    n, drivers = options.size, {"driver": ("evd", "evr"), "lower": (True, False)}
+    field = [
+        Contestant("madlinq-svd", partial(madlinq, "svd", n)),
+        Contestant("scipy-svd", partial(scipy, "svd", n), {"lapack_driver": "gesdd"}),
+        Contestant("madlinq-eigh", partial(madlinq, "eigh", n)),
+        Contestant(
+            "scipy-eigh", partial(scipy, "eigh", n), {"driver": "evd", "lower": True}, drivers
+        ),
     ]
-    title = f"SVD and eigh, n = {n}, float64"
-    method = f"{TILES_A_SIDE} tiles a side. Each result passed random probes."
-    return publish(title, method, records, {"Seconds": seconds}, goals, n == SIZE)
+    return interleave(field, options)
+
+
+FIGURES = [
+    Figure("`svd`, n = {size}: time over SciPy's", "madlinq-svd", ("scipy-svd",), target="≤ 4"),
+    Figure("`eigh`: time over SciPy's", "madlinq-eigh", ("scipy-eigh",), target="≤ 8"),
+]
+BENCHMARK = Benchmark("spectra", "The full SVD and eigh", run, FIGURES, size=3072, rounds=1)

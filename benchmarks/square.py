@@ -1,4 +1,7 @@
-"""G @ G for an R-MAT graph beside SciPy and python-graphblas (scale 15)."""
+"""G @ G for an R-MAT graph beside SciPy and python-graphblas.
+
+Each starts from the graph in its own format, and none sorts the rows of its result.
+"""
 
 import time
 from functools import partial
@@ -8,48 +11,27 @@ import numpy as np
 
 from benchmarks.harness import (
     CORES,
+    Benchmark,
     Contestant,
-    Goal,
     Options,
-    figures,
+    Records,
+    Sample,
     interleave,
-    publish,
     require,
+    speed,
 )
 
-SIZE = 15
 _WARM_UP = 11
 
 
-def run(options: Options) -> bool:
-    scale = options.size or SIZE
-    contestants = [
-        Contestant("madlinq", partial(_measure, _madlinq, scale)),
-        Contestant("madlinq-gathered", partial(_measure, partial(_madlinq, gather=True), scale)),
-        Contestant("scipy", partial(_measure, _scipy, scale)),
-        Contestant("graphblas", partial(_measure, _graphblas, scale)),
-    ]
-    records = interleave(contestants, options)
-
-    def gain(name: str) -> list[float]:
-        seconds = (figures(records, each, float) for each in (name, "scipy", "graphblas"))
-        return [min(peers) / ours for ours, *peers in zip(*seconds, strict=False)]
-
-    return publish(
-        f"G @ G, R-MAT scale {scale}",
-        "Each starts from the graph in its own format, and none sorts the rows of its result. "
-        "madlinq runs its default checks, and persists its result unless it gathers it.",
-        records,
-        {"Seconds": float},
-        [
-            Goal("Speed over the faster peer", gain("madlinq"), "≥ 1.5"),
-            Goal("The same, gathered", gain("madlinq-gathered")),
-        ],
-        judged=scale == SIZE,
-    )
+def run(options: Options) -> Records:
+    ways = {"scipy": _scipy, "madlinq": _madlinq, "graphblas": _graphblas}
+    ways["madlinq-gathered"] = partial(_madlinq, gather=True)
+    field = [Contestant(name, partial(_measure, way, options.size)) for name, way in ways.items()]
+    return interleave(field, options)
 
 
-def _measure(square: Any, scale: int) -> float:
+def _measure(square: Any, scale: int) -> Sample:
     import madlinq as ml
 
     for size in (min(scale, _WARM_UP), scale):
@@ -59,7 +41,7 @@ def _measure(square: Any, scale: int) -> float:
         seconds, image = square(graph, x)
         if not np.array_equal(image, graph @ (graph @ x)):  # Whole numbers, so they are exact.
             raise ArithmeticError("the product is wrong")
-    return float(seconds)
+    return {"s": seconds}
 
 
 def _madlinq(graph: Any, x: Any, gather: bool = False) -> tuple[float, Any]:
@@ -89,3 +71,16 @@ def _graphblas(graph: Any, x: Any) -> tuple[float, Any]:
     C = G.mxm(G).new()
     seconds = time.perf_counter() - started_s
     return seconds, C.mxv(gb.Vector.from_dense(x)).new().to_dense(fill_value=0)
+
+
+FIGURES = [
+    speed(
+        "G @ G, R-MAT scale {size}: speed over the faster of SciPy and python-graphblas",
+        "madlinq",
+        "scipy",
+        "graphblas",
+        target="≥ 1.5",
+    ),
+    speed("The same, gathered", "madlinq-gathered", "scipy", "graphblas"),
+]
+BENCHMARK = Benchmark("square", "The square of a sparse matrix", run, FIGURES, size=15, rounds=3)

@@ -1,4 +1,4 @@
-"""R Rᵀ R beside SciPy, with and without dense blocks (4,000 × 50,000 at 1.2%)."""
+"""R Rᵀ R beside SciPy, and beside madlinq with every block kept as CSR however full it is."""
 
 import math
 import time
@@ -7,34 +7,29 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.harness import CORES, Contestant, Goal, Options, interleave, publish, ratios
+from benchmarks.harness import (
+    CORES,
+    Benchmark,
+    Contestant,
+    Options,
+    Records,
+    Sample,
+    interleave,
+    speed,
+)
 
-SIZE = 4000
 _USERS_AN_ITEM = 12.5
 _DENSITY = 0.012
 _WARM_UP = 200
 
 
-def run(options: Options) -> bool:
-    items = options.size or SIZE
-    contestants = [
-        Contestant("madlinq", partial(_madlinq, items)),
-        Contestant("madlinq-unswitched", partial(_madlinq, items, switching=False)),
-        Contestant("scipy", partial(_scipy, items)),
+def run(options: Options) -> Records:
+    field = [
+        Contestant("scipy", partial(_scipy, options.size)),
+        Contestant("madlinq", partial(_madlinq, options.size)),
+        Contestant("madlinq-unswitched", partial(_madlinq, options.size, switching=False)),
     ]
-    records = interleave(contestants, options)
-    return publish(
-        f"(R Rᵀ) R, {items:,} × {round(items * _USERS_AN_ITEM):,} at {_DENSITY:.1%}",
-        "madlinq runs its default checks, and its input and result are persisted. Unswitched, it "
-        "keeps every block as CSR however full it is.",
-        records,
-        {"Seconds": float},
-        [
-            Goal("Speed over SciPy", ratios(records, "scipy", "madlinq", float), "≥ 3"),
-            Goal("Gain from switching", ratios(records, "madlinq-unswitched", "madlinq", float)),
-        ],
-        judged=items == SIZE,
-    )
+    return interleave(field, options)
 
 
 def _ratings(items: int) -> Any:
@@ -53,7 +48,7 @@ def _verify(scores: Any, ratings: Any) -> None:
         raise ArithmeticError("the product is wrong")
 
 
-def _madlinq(items: int, switching: bool = True) -> float:
+def _madlinq(items: int, switching: bool = True) -> Sample:
     import madlinq as ml
     from madlinq.ops.sparse import storage
 
@@ -66,13 +61,22 @@ def _madlinq(items: int, switching: bool = True) -> float:
             scores = (R @ R.T @ R).persist()
             seconds = time.perf_counter() - started_s
             _verify(scores, ratings)
-    return seconds
+    return {"s": seconds}
 
 
-def _scipy(items: int) -> float:
+def _scipy(items: int) -> Sample:
     ratings = _ratings(items)
     started_s = time.perf_counter()
     scores = ratings @ ratings.T @ ratings
     seconds = time.perf_counter() - started_s
     _verify(scores, ratings)
-    return seconds
+    return {"s": seconds}
+
+
+FIGURES = [
+    speed("R Rᵀ R, {size:,} rows at 1.2%: speed over SciPy", "madlinq", "scipy", target="≥ 3"),
+    speed("Speed over madlinq with no dense blocks", "madlinq", "madlinq-unswitched"),
+]
+BENCHMARK = Benchmark(
+    "switching", "A sparse product that fills in", run, FIGURES, size=4000, rounds=1
+)

@@ -1,28 +1,37 @@
-"""QR of a tall matrix beside SciPy and Dask, without Q and with it (400,000 × 256)."""
+"""QR of a tall matrix beside SciPy and Dask, without Q and with it."""
 
 from functools import partial
 
-from benchmarks.dense.orthogonal import Noise, dask_qr, madlinq_qr, scipy_qr
-from benchmarks.dense.race import report
-from benchmarks.harness import Contestant, Options, Target, Timing, grid
-
-SIZE = 400_000
+from benchmarks.dense.orthogonal import Noise, dask_qr, madlinq_qr, scipy_dgeqrt, scipy_qr
+from benchmarks.harness import Benchmark, Contestant, Options, Records, interleave, speed
 
 
-def run(options: Options) -> bool:
-    noise = Noise(options.size or SIZE, 256)
-    field: list[Contestant[Timing]] = []
-    targets = []
+def run(options: Options) -> Records:
+    noise, chunkings = Noise(options.size, 256), {"parts": (32, 64, 128, 256)}
+    field = [
+        Contestant("dgeqrt", partial(scipy_dgeqrt, noise), {"nb": 128}, {"nb": (32, 64, 128, 256)})
+    ]
     for outputs, with_q in (("r", False), ("qr", True)):
-        ours, scipy, dask = (f"{name}-{outputs}" for name in ("madlinq", "scipy", "dask"))
-        chunkings = grid(parts=(8, 16, 32, 64, 128))
         field += [
-            Contestant(ours, partial(madlinq_qr, noise, with_q)),
-            Contestant(scipy, partial(scipy_qr, noise, with_q)),
-            Contestant(dask, partial(dask_qr, noise, with_q), {"parts": 64}, chunkings),
+            Contestant(f"scipy-{outputs}", partial(scipy_qr, noise, with_q)),
+            Contestant(f"madlinq-{outputs}", partial(madlinq_qr, noise, with_q)),
+            Contestant(
+                f"dask-{outputs}", partial(dask_qr, noise, with_q), {"parts": 64}, chunkings
+            ),
         ]
-        targets += [
-            Target(ours, (scipy,), {SIZE: 2.0}.get(noise.m)),
-            Target(ours, (dask,), {SIZE: 1.5}.get(noise.m)),
-        ]
-    return report(f"QR, {noise.m:,} × {noise.n}, float64", field, targets, options)
+    return interleave(field, options)
+
+
+FIGURES = [
+    speed(
+        "QR, {size:,} × 256, R alone: speed over `scipy.linalg.qr`",
+        "madlinq-r",
+        "scipy-r",
+        target="≥ 2",
+    ),
+    speed("R alone: speed over SciPy's `dgeqrt`", "madlinq-r", "dgeqrt"),
+    speed("R alone: speed over Dask", "madlinq-r", "dask-r", target="≥ 1.5"),
+    speed("With Q: speed over `scipy.linalg.qr`", "madlinq-qr", "scipy-qr", target="≥ 2"),
+    speed("With Q: speed over Dask", "madlinq-qr", "dask-qr", target="≥ 1.5"),
+]
+BENCHMARK = Benchmark("tallqr", "QR of a tall matrix", run, FIGURES, size=400_000, rounds=2)

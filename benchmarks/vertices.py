@@ -1,4 +1,4 @@
-"""Throughput on tiny vertices, beside Dask on the same graphs (size: 10,000 vertices).
+"""Throughput on tiny vertices, beside Dask, from building the graph until the result is back.
 
 Dask gets each graph at its lowest level, where nothing is fused. madlinq runs without checks, which
 would add vertices, and fails here unless it reports as many vertices as Dask's graph has tasks.
@@ -7,7 +7,6 @@ would add vertices, and fails here unless it reports as many vertices as Dask's 
 import itertools
 import math
 import time
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -16,25 +15,23 @@ from scipy.linalg import blas, lapack
 
 from benchmarks.dense import systems
 from benchmarks.dense.problems import Array, Problem, entries
-from benchmarks.harness import Contestant, Goal, Options, grid, interleave, publish, ratios, require
+from benchmarks.harness import (
+    Benchmark,
+    Contestant,
+    Figure,
+    Options,
+    Records,
+    Sample,
+    interleave,
+    require,
+)
 
-SIZE = 10_000
 NODES = 2
 TILE = 4
 FAN_IN = 8
 
 Tasks = dict[tuple[Any, ...], tuple[Any, ...]]
 """For each key, a function and its arguments. Those that are tuples are keys."""
-
-
-@dataclass(frozen=True, order=True)
-class Run:
-    seconds: float
-    vertices: int
-
-    @property
-    def rate(self) -> float:
-        return self.vertices / self.seconds
 
 
 class Cholesky:
@@ -119,40 +116,23 @@ Graph = Cholesky | TreeSum
 GRAPHS: dict[str, type[Graph]] = {"cholesky": Cholesky, "sum": TreeSum}
 
 
-def run(options: Options) -> bool:
-    size, queues = options.size or SIZE, grid(saturation=(1.1, 4.0, math.inf))
-    contestants, unqueued = [], {"saturation": math.inf}
+def run(options: Options) -> Records:
+    field, queues = [], {"saturation": (1.1, 4.0, math.inf)}
     for name, kind in GRAPHS.items():
-        contestants += [
-            Contestant(f"madlinq-{name}", partial(_madlinq, kind(size))),
-            Contestant(f"dask-{name}", partial(_dask, kind(size)), unqueued, queues),
-            Contestant(f"madlinq-{name}-x10", partial(_madlinq, kind(10 * size))),
+        graph = kind(options.size)
+        field += [
+            Contestant(f"dask-{name}", partial(_dask, graph), {"saturation": math.inf}, queues),
+            Contestant(f"madlinq-{name}", partial(_madlinq, graph)),
+            Contestant(f"madlinq-{name}-x10", partial(_madlinq, kind(10 * options.size))),
         ]
-    records = interleave(contestants, options)
-    goals = []
-    for name in GRAPHS:
-        over = partial(ratios, records, f"madlinq-{name}", measure=lambda r: r.rate)
-        goals += [
-            Goal(f"{name}: throughput over Dask's", over(f"dask-{name}"), "≥ 4"),
-            Goal(f"{name}: cost of a vertex, x10 / x1", over(f"madlinq-{name}-x10"), "< 1.3"),
-        ]
-    return publish(
-        f"Tiny vertices, {NODES} nodes × 1 thread, tiles of {TILE} × {TILE}",
-        "Timed from building the graph until the client has the result. Both systems run the same "
-        "vertices, generating the input included, with no fusion and no checks.",
-        records,
-        {
-            "Vertices": lambda r: r.vertices,
-            "Seconds": lambda r: r.seconds,
-            "Vertices a second": lambda r: r.rate,
-            "µs each": lambda r: 1e6 / r.rate,
-        },
-        goals,
-        judged=size == SIZE,
-    )
+    return interleave(field, options)
 
 
-def _madlinq(graph: Graph) -> Run:
+def _sample(seconds: float, vertices: int) -> Sample:
+    return {"s": seconds, "vertices/s": vertices / seconds, "each µs": 1e6 * seconds / vertices}
+
+
+def _madlinq(graph: Graph) -> Sample:
     import madlinq as ml
 
     with ml.Client(nodes=NODES, threads=1) as client:
@@ -164,10 +144,10 @@ def _madlinq(graph: Graph) -> Run:
     graph.verify(result)
     if job.report.vertices != (count := len(graph.tasks()[0])):
         raise RuntimeError(f"{job.report.vertices} vertices ran, but Dask's graph has {count}")
-    return Run(seconds, count)
+    return _sample(seconds, count)
 
 
-def _dask(graph: Graph, saturation: float) -> Run:
+def _dask(graph: Graph, saturation: float) -> Sample:
     require("dask", "distributed")
     import dask
     import distributed  # noqa: F401  (loads the defaults that are overridden below)
@@ -187,7 +167,7 @@ def _dask(graph: Graph, saturation: float) -> Run:
         result = graph.assemble(parts)
         seconds = time.perf_counter() - start
     graph.verify(result)
-    return Run(seconds, len(tasks))
+    return _sample(seconds, len(tasks))
 
 
 def _generate(i: int, j: int) -> Array:
@@ -213,3 +193,26 @@ def _total(a: Array) -> float:
 
 def _combine(*sums: float) -> float:
     return sum(sums)
+
+
+FIGURES = [
+    figure
+    for name, title in {"cholesky": "Cholesky", "sum": "Map and sum"}.items()
+    for figure in (
+        Figure(
+            f"{title}, {{size:,}} tiny vertices: throughput over Dask distributed",
+            f"madlinq-{name}",
+            (f"dask-{name}",),
+            of="vertices/s",
+            target="≥ 4",
+        ),
+        Figure(
+            f"{title}: cost of each at ten times the vertices",
+            f"madlinq-{name}-x10",
+            (f"madlinq-{name}",),
+            of="each µs",
+            target="< 1.3",
+        ),
+    )
+]
+BENCHMARK = Benchmark("vertices", "Tiny vertices", run, FIGURES, size=10_000, rounds=2)

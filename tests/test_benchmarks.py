@@ -1,9 +1,24 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
+from benchmarks import __main__ as command
 from benchmarks import filetofile, vertices
 from benchmarks.dense.problems import Problem
-from benchmarks.harness import Goal, Record, Target, Timing, publish, ratio_table, ratios, table
+from benchmarks.harness import (
+    Benchmark,
+    Contestant,
+    Figure,
+    Options,
+    Record,
+    Skipped,
+    contest,
+    page,
+    speed,
+)
+from benchmarks.harness.figures import Row, verdict
+from benchmarks.suite import SUITE
 
 
 @pytest.mark.parametrize("error", [1e-6, np.nan])
@@ -42,39 +57,128 @@ def test_the_graphs_for_dask_compute_what_is_verified(kind):
         graph.verify(result * (1 + 1e-9))
 
 
+def measured(figure, size=10, **seconds):
+    records = {name: Record([{"s": s} for s in each]) for name, each in seconds.items()}
+    return Benchmark("b", "", None, [figure], 10).rows(records, size)[0]
+
+
 @pytest.mark.parametrize(
-    ("goal", "verdict"),
+    ("values", "target", "summary", "expected"),
     [
-        (Goal("", [1, 2, 9], "≤ 2"), "met"),
-        (Goal("", [1, 2, 9], "< 2"), "MISSED"),
-        (Goal("", [1, 2, 9], "≤ 2", max), "MISSED"),
-        (Goal("", [1, 2, 9], "≥ 4"), "MISSED"),
-        (Goal("", [np.nan], "≤ 2"), "MISSED"),
-        (Goal("", [], "≤ 2"), "not measured"),
+        ([1, 2, 9], "≤ 2", np.median, "met"),
+        ([1, 2, 9], "< 2", np.median, "missed"),
+        ([1, 2, 9], "≤ 2", max, "missed"),
+        ([1, 2, 9], "≥ 4", np.median, "missed"),
+        ([np.nan], "≤ 2", np.median, "missed"),
+        ([], "≤ 2", np.median, "not measured"),
     ],
 )
-def test_verdicts(goal, verdict):
-    assert goal.row(judged=True)[-1] == verdict
-    assert goal.row(judged=False)[-1] not in ("met", "MISSED")
+def test_verdicts(values, target, summary, expected):
+    figure = Figure("", "us", target=target, summary=summary)
+    assert measured(figure, us=values).verdict == expected
+    assert measured(figure, size=5, us=values).verdict not in ("met", "missed")
 
 
-def test_ratios_pair_rounds_and_need_both_contestants():
-    records = {"a": Record({}, [2, 9]), "b": Record({}, [1, 3]), "c": Record({}, skipped="absent")}
-    assert ratios(records, "a", "b", float) == [2, 3]
-    assert ratios(records, "a", "c", float) == ratios(records, "d", "a", float) == []
+def test_a_value_is_not_rounded_across_its_target():
+    assert measured(Figure("", "us", target="≥ 1.14"), us=[1.1396]).value == "1.1396"
+    assert measured(Figure("", "us", target="≥ 1.14"), us=[1.1404]).value == "1.14"
 
 
-def test_a_speed_target_is_against_the_best_peer_and_needs_them_all():
-    records = {name: Record({}, [Timing(s, 1)]) for name, s in {"us": 2, "a": 4, "b": 1}.items()}
-    assert "MISSED" in ratio_table(records, [Target("us", ("a", "b"), 1)])
-    assert "not measured" in ratio_table(records, [Target("us", ("a", "c"), 1)])
+def test_a_speed_pairs_rounds_with_the_best_peer_and_needs_them_all():
+    figure = speed("n = {size}", "us", "a", "b", target="≥ 1", simulated=True)
+    row = measured(figure, us=[2, 4, 10], a=[8, 8, 80], b=[1, 3, 20])
+    assert row == (
+        "`b`",
+        "n = 10 (simulated)",
+        "4 and 3 s",
+        "0.750",
+        "0.500–2",
+        "3",
+        "≥ 1",
+        "missed",
+    )
+    assert measured(figure, us=[2], a=[8], b=[]).verdict == "not measured"
 
 
-def test_a_failure_is_printed_and_fails_the_benchmark(capsys):
-    records = {"a": Record({}, [1.5]), "b": Record({}, failed="wrong sum")}
-    assert not publish("Title", "Method.", records, {"Seconds": float}, [], judged=True)
-    assert "FAILED: wrong sum" in capsys.readouterr().out
+def test_tuning_goes_on_from_the_fastest_right_answer(monkeypatch, capsys):
+    def run(nb, grid):
+        if nb == 1:
+            raise ArithmeticError("fast, and wrong")
+        return {"s": nb + grid}
+
+    def absent():
+        raise Skipped("absent")
+
+    monkeypatch.setattr(contest, "in_subprocess", lambda function: function())
+    peer = Contestant("peer", run, {"nb": 4, "grid": 20}, {"nb": (1, 2, 8), "grid": (10, 30)})
+    records = contest.interleave([peer, Contestant("other", absent)], Options(2, 1, tune=True))
+    assert records == {"peer": Record([{"s": 12}] * 2), "other": Record(skipped="absent")}
+    assert "peer does best with nb=2, grid=10" in capsys.readouterr().err
 
 
-def test_a_table_escapes_bars_and_fills_short_rows():
-    assert table(["a", "b"], [["x|y"]]) == "| a    | b |\n| ---- | - |\n| x\\|y |   |"
+def test_the_page_has_exactly_the_declared_figures_and_targets():
+    declared = [row for benchmark in SUITE.values() for row in benchmark.declared(benchmark.size)]
+    assert [Row(row.benchmark, row.figure, target=row.target) for row in page.read()] == declared
+
+
+def test_each_verdict_on_the_page_follows_from_its_value():
+    for row in page.read():
+        due = verdict(float(row.value.rstrip(" †")), row.target) if row.value else "not measured"
+        assert row.verdict == due, row
+
+
+@pytest.fixture
+def draft(tmp_path, monkeypatch):
+    """A copy of the page, and a suite whose benchmarks answer at once."""
+
+    def answering(benchmark):
+        figures = benchmark.figures
+        sample = {f.of: 12.25 for f in figures} | {f.per: 5.5 for f in figures}
+        records = {name: Record([sample]) for f in figures for name in f.contestants}
+        return replace(benchmark, run=lambda _: records)
+
+    path = tmp_path / "benchmarks.md"
+    path.write_bytes(page.PATH.read_bytes())
+    monkeypatch.setattr(page, "PATH", path)
+    monkeypatch.setattr(command, "SUITE", {name: answering(b) for name, b in SUITE.items()})
+    return path
+
+
+def test_the_page_shows_what_is_printed(draft, capsys):
+    before = draft.read_text("utf-8")
+    assert command.main([]) == 0
+    printed = capsys.readouterr().out
+    assert draft.read_text("utf-8") == before
+    assert command.main(["--publish"]) == 0
+    assert capsys.readouterr().out == printed
+    head, tail = draft.read_text("utf-8").split(printed)
+    assert before.startswith(head) and before.endswith(tail)
+    assert tail.startswith("\n## ") and "†" not in tail
+
+
+@pytest.mark.parametrize("crash", [False, True])
+def test_only_benchmarks_that_ran_and_were_right_are_published(draft, capsys, crash):
+    right, before = command.SUITE["lu"], page.read()
+
+    def wrong(options):
+        if crash:
+            raise OSError("the disk is full")
+        return right.run(options) | {"scalapack": Record(failed="wrong lu result")}
+
+    command.SUITE["lu"] = replace(right, run=wrong)
+    assert command.main(["lu", "topk", "--publish"]) == 1
+    changed = {new.benchmark for old, new in zip(before, page.read(), strict=True) if old != new}
+    assert changed == {"`topk`"}
+    out, err = capsys.readouterr()
+    assert "| failed |" in out and "not published: lu" in err
+
+
+@pytest.mark.parametrize("flags", [["--size", "64"], ["--only", "madlinq"], []])
+def test_publishing_refuses_part_of_a_benchmark_and_a_page_with_no_table(draft, capsys, flags):
+    if not flags:
+        draft.write_text("# Benchmarks\n")
+    before = draft.read_bytes()
+    with pytest.raises(SystemExit):
+        command.main(["lu", "--publish", *flags])
+    assert ("usual size" if flags else "no table") in capsys.readouterr().err
+    assert draft.read_bytes() == before

@@ -11,34 +11,29 @@ from threadpoolctl import threadpool_limits
 import madlinq as ml
 from benchmarks.costs.runs import Case, simulate
 from benchmarks.dense.problems import Problem, entries
-from benchmarks.harness import table
+from benchmarks.harness import (
+    Sample,
+)
 from madlinq import sim
 
 
-def compare(n: int, rounds: int) -> str:
-    """Each round measures the rates first, predicts from them, and only then runs the job."""
+def compare(n: int) -> Sample:
+    """Measure the rates first, predict from them, and only then run the job."""
     block = max(1, min(1024, n // 8))
     tiling = {"tile": 2 * block, "block": block}
-    rows = []
     with ml.Client(nodes=2, threads=1) as client:
         _factor(client, Problem("cholesky", n // 2), tiling)
-        for _ in range(rounds):
-            hardware = sim.Hardware(gflops=_gflops(block), gbit=_loopback_gbit(8 * block**2))
-            model = simulate(Case(n, 2, threads=1, hardware=hardware, **tiling)).run
-            seconds, sent_bytes = _factor(client, Problem("cholesky", n), tiling)
-            rows.append(
-                [
-                    f"{hardware.gflops:.1f}",
-                    f"{hardware.gbit:.0f}",
-                    f"{model.seconds:.2f}",
-                    f"{seconds:.2f}",
-                    f"{seconds / model.seconds:.2f}",
-                    f"{model.report.bytes_sent / 1e6:.0f}",
-                    f"{sent_bytes / 1e6:.0f}",
-                ]
-            )
-    header = ["GFLOP/s a core", "Loopback Gbit/s", "Predicted s", "Measured s", "Ratio"]
-    return table([*header, "Predicted MB sent", "Measured MB sent"], rows)
+        hardware = sim.Hardware(gflops=_gflops(block), gbit=_loopback_gbit(8 * block**2))
+        model = simulate(Case(n, 2, threads=1, hardware=hardware, **tiling))
+        seconds, sent_bytes = _factor(client, Problem("cholesky", n), tiling)
+    return {
+        "s": seconds,
+        "predicted s": model["s"],
+        "sent MB": sent_bytes / 1e6,
+        "predicted MB": 1e3 * model["sent GB"],
+        "core GFLOP/s": hardware.gflops,
+        "loopback Gbit/s": hardware.gbit,
+    }
 
 
 def _factor(client: ml.Client, problem: Problem, tiling: dict[str, int]) -> tuple[float, int]:

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field, replace
 from unittest.mock import patch
 
 import madlinq as ml
+from benchmarks.harness import Sample
 from madlinq import sim
 from madlinq.net.core import Received
 from madlinq.ops import generators
 from madlinq.ops.stages.sources import generate
 from madlinq.scheduler.core import SchedulerCore
-from madlinq.sim.costing import CostRun
 
 
 @dataclass(frozen=True)
@@ -32,15 +32,8 @@ class Case:
         return self.n**3 / 3 / (self.nodes * self.threads * self.hardware.gflops * 1e9)
 
 
-@dataclass(frozen=True)
-class Outcome:
-    run: CostRun
-    scheduler_s: float
-    """Real CPU time inside `SchedulerCore`, placing the input included."""
-    messages: int
-
-
-def simulate(case: Case) -> Outcome:
+def simulate(case: Case) -> Sample:
+    """The scheduler's time is real, inside `SchedulerCore`, and includes placing the input."""
     A = ml.ones((case.n, case.n), tile=case.tile, block=case.block)
     # As in the paper, only the lower triangle is stored.
     A = A._with(generate(generators.full, replace(A._expr.layout, empty="above"), value=1))
@@ -72,4 +65,15 @@ def simulate(case: Case) -> Outcome:
             pipelined=case.pipelined,
             check=0,
         )
-    return Outcome(run, spent_s, messages)
+    return {
+        "run": run,
+        "s": run.seconds,
+        "busy %": 100 * float(run.utilisation.mean()),
+        "sent GB": run.report.bytes_sent / 1e9,
+        "spilled GB": run.report.bytes_spilled / 1e9,
+        "steps": run.report.steps,
+        "redone": run.report.steps_redone,
+        "a message µs": 1e6 * spent_s / messages,
+        # A scheduler is full when busy nodes end vertices as fast as it can deal with them.
+        "full at": case.ideal_s * case.nodes / spent_s,
+    }

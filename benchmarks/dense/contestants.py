@@ -5,18 +5,24 @@ and verifies it there. Each imports its own library, so that a missing peer cost
 """
 
 import time
-from collections.abc import Callable
-from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_info, threadpool_limits
+import psutil
+from threadpoolctl import threadpool_info
 
-from benchmarks.dense.problems import Problem, entries
-from benchmarks.dense.systems import dask_cholesky, dask_client, dask_operands, dask_wait, fetch
-from benchmarks.harness import CORES, Timing, require
+from benchmarks.dense import systems
+from benchmarks.dense.problems import Problem, entries, timing
+from benchmarks.harness import (
+    CORES,
+    Sample,
+    Skipped,
+)
+
+_DASK_COPIES = 4
+"""Of the matrix, at the peak of its workers together, with some room to spare."""
 
 
-def madlinq(problem: Problem, **client_settings: int) -> Timing:
+def madlinq(problem: Problem, **client_settings: int) -> Sample:
     import madlinq as ml
 
     operation = getattr(ml.linalg, problem.operation)
@@ -26,11 +32,11 @@ def madlinq(problem: Problem, **client_settings: int) -> Timing:
             start = time.perf_counter()
             result = client.persist(operation(*operands))
             seconds = time.perf_counter() - start
-        problem.verify(result[1] if problem.operation == "qr" else result, fetch)
-        return Timing(seconds, problem.flops, f"tile {operands[0].tile}, block {operands[0].block}")
+        problem.verify(result, systems.fetch)
+        return timing(seconds, problem.flops, f"tile {operands[0].tile}, block {operands[0].block}")
 
 
-def scipy_cholesky(problem: Problem, lower: bool) -> Timing:
+def scipy_cholesky(problem: Problem, lower: bool) -> Sample:
     """LAPACK in place on a Fortran array, which spares SciPy its usual copy and checks."""
     from scipy.linalg.lapack import dpotrf
 
@@ -41,28 +47,42 @@ def scipy_cholesky(problem: Problem, lower: bool) -> Timing:
         seconds = time.perf_counter() - start
     result = factor if lower else factor.T
     for j in range(problem.n):
-        result[:j, j] = 0
+        result[j, j + 1 :] = 0
     problem.verify(result)
-    return Timing(seconds, problem.flops, _blas_names())
+    return timing(seconds, problem.flops, _blas_names())
 
 
-def scipy_lu(problem: Problem) -> Timing:
+def scipy_dgetrf(problem: Problem) -> Sample:
     """LAPACK in place on a Fortran array. It spares SciPy its copy, and splitting the factors."""
     from scipy.linalg.blas import dtrmv
     from scipy.linalg.lapack import dgetrf, dlaswp
 
     for p in (problem.warm_up, problem):
-        a = np.asfortranarray(p.arrays()[0])
+        (a,) = p.arrays(order="F")
         start = time.perf_counter()
         factors, swaps, _ = dgetrf(a, overwrite_a=True)
         seconds = time.perf_counter() - start
     x = problem.probe()
     image = dtrmv(factors, dtrmv(factors, x), lower=True, diag=True)
     problem.verify_image(x, dlaswp(image[:, None], swaps, inc=-1)[:, 0])
-    return Timing(seconds, problem.flops, _blas_names())
+    return timing(seconds, problem.flops, _blas_names())
 
 
-def numpy_matmul(problem: Problem, repeats: int = 1) -> Timing:
+def scipy_lu(problem: Problem) -> Sample:
+    """It keeps its input and splits the factors, as madlinq does. P is a vector of indices."""
+    from scipy.linalg import lu
+
+    for p in (problem.warm_up, problem):
+        (a,) = p.arrays()
+        start = time.perf_counter()
+        rows, L, U = lu(a, check_finite=False, p_indices=True)
+        seconds = time.perf_counter() - start
+    x = problem.probe()
+    problem.verify_image(x, (L @ (U @ x))[rows])
+    return timing(seconds, problem.flops, _blas_names())
+
+
+def numpy_matmul(problem: Problem, repeats: int = 1) -> Sample:
     """BLAS on all cores, into memory that is already resident."""
     for p in (problem.warm_up, problem):
         (a, b), c = p.arrays(), np.ones((p.n, p.n))
@@ -71,40 +91,26 @@ def numpy_matmul(problem: Problem, repeats: int = 1) -> Timing:
             np.matmul(a, b, out=c)
         seconds = time.perf_counter() - start
     problem.verify(c)
-    return Timing(seconds, repeats * problem.flops, _blas_names())
+    return timing(seconds, repeats * problem.flops, _blas_names())
 
 
-def dgemm(order: int) -> Timing:
-    """The machine's limit, over several seconds so that it meets the same noise as the others."""
-    return numpy_matmul(Problem("matmul", order), repeats=max(1, round(2 * (5000 / order) ** 3)))
+def dgemm(beside: Problem) -> Sample:
+    """The machine's limit, for about as long as `beside` takes, so that it meets the same noise."""
+    # An order that is a power of two would understate the limit, through cache conflicts.
+    product = Problem("matmul", min(5040, beside.n - beside.n // 64))
+    return numpy_matmul(product, repeats=max(1, round(beside.flops / product.flops)))
 
 
-def dask_threads(problem: Problem, **settings: Any) -> Timing:
-    require("dask")
-    import dask
-    import scipy.linalg  # noqa: F401  (loads its BLAS in time to be limited)
-
-    with threadpool_limits(1), dask.config.set(scheduler="threads", num_workers=CORES):
-        return _dask(problem, lambda _: None, **settings)
-
-
-def dask_distributed(problem: Problem, **settings: Any) -> Timing:
-    with dask_client(CORES):
-        return _dask(problem, dask_wait, **settings)
-
-
-def _dask(problem: Problem, wait: Callable[[Any], Any], parts: int, panels: bool = False) -> Timing:
-    import dask.array as da
-
-    for p in (problem.warm_up, problem):
-        operands = dask_operands(p, parts, panels)
-        wait(operands)
-        start = time.perf_counter()
-        result = (dask_cholesky if p.operation == "cholesky" else da.matmul)(*operands).persist()
-        wait(result)
-        seconds = time.perf_counter() - start
-    problem.verify(result, lambda vector: vector.compute())
-    return Timing(seconds, problem.flops, f"chunks {operands[0].chunksize}")
+def dask_cholesky(problem: Problem, parts: int) -> Sample:
+    need_bytes = _DASK_COPIES * 8 * problem.n**2
+    if psutil.virtual_memory().available < need_bytes:
+        raise Skipped(f"Dask needs about {need_bytes / 1e9:.0f} GB of free memory")
+    with systems.dask_client(CORES):
+        systems.dask_warm_up(problem.warm_up)
+        a = systems.dask_input(problem, parts)
+        factor, seconds = systems.dask_factor(a)
+        problem.verify(factor, systems.fetch)
+    return timing(seconds, problem.flops, f"chunks {a.chunksize}")
 
 
 def _blas_names() -> str:

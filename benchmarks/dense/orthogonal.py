@@ -4,7 +4,7 @@ As in `contestants`, each times the operation alone and verifies its result wher
 """
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
@@ -12,10 +12,12 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from benchmarks.dense.problems import Array, entries
-from benchmarks.harness import CORES, Timing, require
-
-Fetch = Callable[[Any], Array]
+from benchmarks.dense.problems import Array, entries, require_close, strips, tabulate, timing
+from benchmarks.harness import (
+    CORES,
+    Sample,
+    require,
+)
 
 
 @dataclass(frozen=True)
@@ -27,40 +29,34 @@ class Noise:
     decay: bool = False
 
     def entries(self, i: Array, j: Array) -> Array:
-        return entries(0)(i, j) / (1 + j) if self.decay else entries(0)(i, j)
+        x = entries(0)(i, j)
+        return np.divide(x, 1.0 + j, out=x) if self.decay else x
 
     @property
     def warm_up(self) -> "Noise":
         return replace(self, m=min(-(-self.m // 2), 2048), n=min(-(-self.n // 2), 1024))
 
-    def strips(self) -> Iterator[tuple[slice, Array]]:
-        height = max(1, 32768 // self.n)
-        for start in range(0, self.m, height):
-            rows = np.arange(start, min(start + height, self.m))
-            yield slice(start, start + height), self.entries(rows[:, None], np.arange(self.n))
-
     def qr_flops(self, with_q: bool) -> float:
         return (1 + with_q) * 2 * self.n**2 * (self.m - self.n / 3)
 
-    def verify_qr(self, Q: Any, R: Any, fetch: Fetch = np.asarray) -> None:
+    def verify_qr(self, Q: Any, R: Any) -> None:
         """Probe Rᵀ R = Aᵀ A and, if there is a `Q`, also Q R = A and Qᵀ Q = I."""
         x = np.random.default_rng().standard_normal(self.n)
         image, back = np.empty(self.m), np.zeros(self.n)
-        for rows, strip in self.strips():
+        for rows, strip in strips(self.entries, self.m, self.n):
             image[rows] = strip @ x
             back += image[rows] @ strip
         pairs = [(R.T @ (R @ x), back)]
         if Q is not None:
             pairs += [(Q @ (R @ x), image), (Q.T @ (Q @ x), x)]
         for found, expected in pairs:
-            error = np.linalg.norm(fetch(found) - expected) / np.linalg.norm(expected)
-            if not error <= 30 * np.sqrt(self.m) * np.finfo(float).eps:
-                raise ArithmeticError(f"wrong QR: relative error {error:.1e}")
+            require_close(np.asarray(found), expected, "QR", self.m)
 
     def verify_triplets(self, U: Array, s: Array, Vh: Array, tol: float) -> float:
         """The largest residual on either side, over the largest value. It must be within `tol`."""
         left, right, norms = U * s, Vh * s[:, None], np.zeros(self.n)
-        for rows, strip in self.strips():
+        # Each strip updates all of `right`, so they are taller than usual.
+        for rows, strip in strips(self.entries, self.m, self.n, 2**18):
             left[rows] -= strip @ Vh.T
             right -= U[rows].T @ strip
             norms += np.einsum("ij,ij->j", strip, strip)
@@ -73,10 +69,10 @@ class Noise:
         return float(worst)
 
 
-def madlinq_qr(noise: Noise, with_q: bool, **client_settings: int) -> Timing:
+def madlinq_qr(noise: Noise, with_q: bool) -> Sample:
     import madlinq as ml
 
-    with ml.Client(**client_settings) as client:
+    with ml.Client() as client:
         for p in (noise.warm_up, noise):
             A = ml.from_function(p.entries, (p.m, p.n)).persist()
             start = time.perf_counter()
@@ -84,25 +80,36 @@ def madlinq_qr(noise: Noise, with_q: bool, **client_settings: int) -> Timing:
             Q, R = client.persist((Q, R)) if with_q else (None, R.persist())
             seconds = time.perf_counter() - start
         noise.verify_qr(Q, R)
-        return Timing(seconds, noise.qr_flops(with_q), f"tile {A.tile}, block {A.block}")
+        return timing(seconds, noise.qr_flops(with_q), f"tile {A.tile}, block {A.block}")
 
 
-def scipy_qr(noise: Noise, with_q: bool) -> Timing:
+def scipy_qr(noise: Noise, with_q: bool) -> Sample:
     """`scipy.linalg.qr` in place on a Fortran array, which spares it a copy and its checks."""
     from scipy.linalg import qr
 
     for p in (noise.warm_up, noise):
-        a = np.empty((p.m, p.n), order="F")
-        for rows, strip in p.strips():
-            a[rows] = strip
+        a = tabulate(p.entries, p.m, p.n, "F")
         start = time.perf_counter()
         Q, R = qr(a, overwrite_a=True, mode="economic" if with_q else "raw", check_finite=False)
         seconds = time.perf_counter() - start
     noise.verify_qr(Q if with_q else None, R)
-    return Timing(seconds, noise.qr_flops(with_q))
+    return timing(seconds, noise.qr_flops(with_q))
 
 
-def dask_qr(noise: Noise, with_q: bool, parts: int) -> Timing:
+def scipy_dgeqrt(noise: Noise, nb: int) -> Sample:
+    """LAPACK's QR with recursive panels of any width, which `scipy.linalg.qr` does not use."""
+    from scipy.linalg.lapack import dgeqrt
+
+    for p in (noise.warm_up, noise):
+        a = tabulate(p.entries, p.m, p.n, "F")
+        start = time.perf_counter()
+        factors, _, _ = dgeqrt(min(nb, *a.shape), a, overwrite_a=True)
+        seconds = time.perf_counter() - start
+    noise.verify_qr(None, np.tril(factors[: noise.n].T).T)
+    return timing(seconds, noise.qr_flops(False))
+
+
+def dask_qr(noise: Noise, with_q: bool, parts: int) -> Sample:
     with _dask_threads() as dask:
         for p in (noise.warm_up, noise):
             a = _dask_rows(p, parts)
@@ -111,34 +118,33 @@ def dask_qr(noise: Noise, with_q: bool, parts: int) -> Timing:
             Q, R = dask.persist(Q, R) if with_q else (None, R.persist())
             seconds = time.perf_counter() - start
         noise.verify_qr(Q, R)
-    return Timing(seconds, noise.qr_flops(with_q), f"chunks {a.chunksize}")
+    return timing(seconds, noise.qr_flops(with_q), f"chunks {a.chunksize}")
 
 
-def madlinq_top(noise: Noise, k: int, tol: float, **client_settings: int) -> Timing:
+def madlinq_top(noise: Noise, k: int, tol: float) -> Sample:
     import madlinq as ml
 
-    with ml.Client(**client_settings):
+    with ml.Client():
         for p in (noise.warm_up, noise):
             A = ml.from_function(p.entries, (p.m, p.n)).persist()
             start = time.perf_counter()
             U, s, Vh = ml.compute(*ml.linalg.svd(A, k, tol=tol))
             seconds = time.perf_counter() - start
-    return _top_timing(noise, seconds, U, s, Vh, tol)
+    return {"s": seconds, "residual": noise.verify_triplets(U, s, Vh, tol)}
 
 
-def dask_top(noise: Noise, k: int, tol: float, parts: int, **settings: Any) -> Timing:
+def dask_top(
+    noise: Noise, k: int, tol: float, parts: int, effort: tuple[int, int], iterator: str
+) -> Sample:
+    """`effort` is the number of power iterations, and the oversampling."""
+    settings = {"n_power_iter": effort[0], "n_oversamples": effort[1], "iterator": iterator}
     with _dask_threads() as dask:
         for p in (noise.warm_up, noise):
             a = _dask_rows(p, parts)
             start = time.perf_counter()
             U, s, Vh = dask.compute(*dask.array.linalg.svd_compressed(a, k, seed=0, **settings))
             seconds = time.perf_counter() - start
-    return _top_timing(noise, seconds, U, s, Vh, tol)
-
-
-def _top_timing(noise: Noise, seconds: float, U: Array, s: Array, Vh: Array, tol: float) -> Timing:
-    residual = noise.verify_triplets(U, s, Vh, tol)
-    return Timing(seconds, 2 * noise.m * noise.n * len(s), f"residual {residual:.1e}")
+    return {"s": seconds, "residual": noise.verify_triplets(U, s, Vh, tol)}
 
 
 @contextmanager

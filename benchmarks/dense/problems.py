@@ -7,10 +7,13 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from benchmarks.harness import Sample
+
 Array = NDArray[Any]
+Formula = Callable[[Array, Array], Array]
 
 
-def entries(slope: float) -> Callable[[Array, Array], Array]:
+def entries(slope: float) -> Formula:
     """The formula of an input, which scalapack.c repeats.
 
     It is quick to evaluate anywhere and has no zeros or subnormals that would change BLAS's speed.
@@ -18,12 +21,52 @@ def entries(slope: float) -> Callable[[Array, Array], Array]:
     in which nearly every pivot has to be fetched from another row.
     """
 
+    # Both work in place, since fresh temporaries would cost more than the arithmetic.
     def noise(i: Array, j: Array) -> Array:
-        z = ((i.astype(np.uint64) << 32) + j.astype(np.uint64) + 1) * 0x9E3779B97F4A7C15
-        z = (z ^ z >> 32) * 0xBF58476D1CE4E5B9
-        return np.asarray((z >> 11) * 2.0**-53 - 0.5)
+        golden = 0x9E3779B97F4A7C15
+        z = (i.astype(np.uint64) << 32) * golden + (j.astype(np.uint64) + 1) * golden
+        z ^= z >> 32
+        z *= 0xBF58476D1CE4E5B9
+        z >>= 11
+        x = z.view(np.int64) * 2.0**-53
+        x -= 0.5
+        return x
 
-    return (lambda i, j: 1 / (1 + abs(i - slope * j))) if slope else noise
+    def ridge(i: Array, j: Array) -> Array:
+        x = 1.0 * i - slope * j
+        np.abs(x, out=x)
+        x += 1
+        return np.divide(1, x, out=x)
+
+    return ridge if slope else noise
+
+
+def strips(formula: Formula, m: int, n: int, size: int = 2**16) -> Iterator[tuple[slice, Array]]:
+    """About `size` entries at a time, so that temporaries stay in cache and out of the peak."""
+    height, columns = max(1, size // n), np.arange(n)
+    for start in range(0, m, height):
+        stop = min(start + height, m)
+        yield slice(start, stop), formula(np.arange(start, stop)[:, None], columns)
+
+
+def tabulate(formula: Formula, m: int, n: int, order: Literal["C", "F"] = "C") -> Array:
+    if order == "F":
+        return tabulate(lambda j, i: formula(i, j), n, m).T
+    array = np.empty((m, n))
+    for rows, strip in strips(formula, m, n):
+        array[rows] = strip
+    return array
+
+
+def timing(seconds: float, flops: float, note: str = "") -> Sample:
+    return {"s": seconds, "GFLOP/s": flops / seconds / 1e9} | ({"with": note} if note else {})
+
+
+def require_close(found: Array, expected: Array, what: str, terms: int) -> None:
+    """Raise unless two vectors agree as well as sums of so many `terms` should."""
+    error = np.linalg.norm(found - expected) / np.linalg.norm(expected)
+    if not error <= 30 * np.sqrt(terms) * np.finfo(float).eps:
+        raise ArithmeticError(f"wrong {what} result: relative error {error:.1e}")
 
 
 @dataclass(frozen=True)
@@ -47,21 +90,17 @@ class Problem:
         """A run that loads libraries and starts threads. It is smaller, or Dask would reuse it."""
         return Problem(self.operation, min(-(-self.n // 2), 1024))
 
-    def arrays(self) -> list[Array]:
-        operands = [np.empty((self.n, self.n)) for _ in self.slopes]
-        for operand, slope in zip(operands, self.slopes, strict=True):
-            for rows, strip in self.strips(slope):
-                operand[rows] = strip
-        return operands
+    def arrays(self, order: Literal["C", "F"] = "C") -> list[Array]:
+        return [tabulate(entries(slope), self.n, self.n, order) for slope in self.slopes]
 
     def probe(self) -> Array:
         return np.random.default_rng().standard_normal(self.n)
 
     def verify(self, result: Any, fetch: Callable[[Any], Array] = np.asarray) -> None:
-        """Probe C, L, (P, L, U) or R where it lies; `fetch` gets a vector back."""
+        """Probe C, L or (P, L, U) where it lies; `fetch` gets a vector back."""
         factors = result if self.operation == "lu" else (result,)
-        if self.operation in ("cholesky", "qr"):
-            factors = (result, result.T) if self.operation == "cholesky" else (result.T, result)
+        if self.operation == "cholesky":
+            factors = (result, result.T)
         image = x = self.probe()
         for factor in reversed(factors):
             image = factor @ image
@@ -73,14 +112,8 @@ class Problem:
         for slope in reversed(self.slopes):
             expected = np.concatenate([strip @ expected for _, strip in self.strips(slope)])
         if self.operation == "qr":
-            expected = np.sum([expected[rows] @ strip for rows, strip in self.strips(0)], axis=0)
-        error = np.linalg.norm(image - expected) / np.linalg.norm(expected)
-        if not error <= 30 * np.sqrt(self.n) * np.finfo(float).eps:
-            raise ArithmeticError(f"wrong {self.operation} result: relative error {error:.1e}")
+            expected = sum(expected[rows] @ strip for rows, strip in self.strips(0))
+        require_close(image, expected, self.operation, self.n)
 
     def strips(self, slope: float) -> Iterator[tuple[slice, Array]]:
-        """A few rows at a time, so that temporaries stay in cache and out of the peak memory."""
-        index, height = np.arange(float(self.n)), 4
-        for start in range(0, self.n, height):
-            rows = slice(start, start + height)
-            yield rows, entries(slope)(index[rows, None], index)
+        return strips(entries(slope), self.n, self.n)

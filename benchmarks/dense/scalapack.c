@@ -1,10 +1,9 @@
-/* Times one pdpotrf, pdgetrf, pdgeqrf or pdgemm on matrices already distributed.
+/* Times one pdpotrf, pdgetrf or pdgeqrf on a matrix already distributed.
  *
- *     driver VECTOR N GRID_ROWS NB UPLO cholesky|lu|qr|matmul SLOPE [SLOPE]
+ *     driver VECTOR N GRID_ROWS NB UPLO cholesky|lu|qr SLOPE
  *
  * Prints the seconds and OpenBLAS's kernel, and replaces the N doubles x in the file VECTOR by
- * L L' x, P L U x, R' R x or C x for the caller to verify. With no arguments it prints only the
- * kernel.
+ * L L' x, P L U x or R' R x for the caller to verify. With no arguments it prints only the kernel.
  */
 #include <math.h>
 #include <mpi.h>
@@ -25,9 +24,6 @@ void pdpotrf_(char *uplo, int *n, double *a, int *i, int *j, int *desc, int *inf
 void pdgetrf_(int *m, int *n, double *a, int *i, int *j, int *desc, int *pivots, int *info);
 void pdgeqrf_(int *m, int *n, double *a, int *i, int *j, int *desc, double *tau, double *work,
               int *lwork, int *info);
-void pdgemm_(char *ta, char *tb, int *m, int *n, int *k, double *alpha, double *a, int *ia, int *ja,
-             int *da, double *b, int *ib, int *jb, int *db, double *beta, double *c, int *ic,
-             int *jc, int *dc);
 char *openblas_get_corename(void);
 
 typedef struct {
@@ -77,10 +73,8 @@ static Matrix generate(int n, double slope) {
     return m;
 }
 
-static double timed(int n, char uplo, int operands, char **slopes, Matrix *result) {
-    Matrix a = generate(n, atof(slopes[0])), b = operands == 2 ? generate(n, atof(slopes[1])) : a;
-    *result = operands == 2 ? generate(n, 0) : a;
-    double alpha = 1, beta = 0;
+static double timed(int n, char uplo, double slope, Matrix *result) {
+    Matrix a = *result = generate(n, slope);
     int info = 0, lwork = nb * (a.rows + a.columns + 3 * nb);
     double *tau = malloc(n * sizeof(double)), *work = malloc(lwork * sizeof(double));
     result->pivots = malloc((a.rows + nb) * sizeof(int));
@@ -91,25 +85,22 @@ static double timed(int n, char uplo, int operands, char **slopes, Matrix *resul
         pdpotrf_(&uplo, &n, a.data, &one, &one, a.desc, &info, 1);
     else if (is("lu"))
         pdgetrf_(&n, &n, a.data, &one, &one, a.desc, result->pivots, &info);
-    else if (is("qr"))
-        pdgeqrf_(&n, &n, a.data, &one, &one, a.desc, tau, work, &lwork, &info);
     else
-        pdgemm_("N", "N", &n, &n, &n, &alpha, a.data, &one, &one, a.desc, b.data, &one, &one,
-                b.desc, &beta, result->data, &one, &one, result->desc);
+        pdgeqrf_(&n, &n, a.data, &one, &one, a.desc, tau, work, &lwork, &info);
     MPI_Barrier(MPI_COMM_WORLD);
     require(info == 0, "the factorisation failed");
     return MPI_Wtime() - start;
 }
 
-/* x = M x or M' x on every rank, where M is the triangle 'L' or 'U' of m, the lower one
- * with '1' on its diagonal, or 'A'll of it. */
+/* x = M x or M' x on every rank, where M is the triangle 'L' or 'U' of m, or the lower one
+ * with '1' on its diagonal. */
 static void apply(Matrix *m, char part, int transpose, int n, double *x) {
     double *y = calloc(n, sizeof(double));
     require(y != NULL, "out of memory");
     for (int j = 0; j < m->columns; j++)
         for (int i = 0; i < m->rows; i++) {
             int row = global_row(i), column = global_column(j);
-            if (part == 'U' ? row > column : part != 'A' && row < column) continue;
+            if (part == 'U' ? row > column : row < column) continue;
             double value = part == '1' && row == column ? 1 : m->data[(size_t)j * m->ld + i];
             y[transpose ? column : row] += value * x[transpose ? row : column];
         }
@@ -137,9 +128,8 @@ int main(int argc, char **argv) {
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &ranks);
-    require(argc == 8 || argc == 9,
-            "usage: driver VECTOR N GRID_ROWS NB UPLO OPERATION SLOPE [SLOPE]");
-    int n = atoi(argv[2]), operands = argc - 7;
+    require(argc == 8, "usage: driver VECTOR N GRID_ROWS NB UPLO OPERATION SLOPE");
+    int n = atoi(argv[2]);
     operation = argv[6];
     char uplo = argv[5][0];
     grid_rows = atoi(argv[3]);
@@ -153,8 +143,8 @@ int main(int argc, char **argv) {
     require(x && file && fread(x, sizeof(double), n, file) == (size_t)n, "cannot read the vector");
 
     Matrix result;
-    timed(n < 1024 ? n : 1024, uplo, operands, argv + 7, &result); /* warms up */
-    double seconds = timed(n, uplo, operands, argv + 7, &result);
+    timed(n < 1024 ? n : 1024, uplo, atof(argv[7]), &result); /* warms up */
+    double seconds = timed(n, uplo, atof(argv[7]), &result);
 
     if (is("cholesky")) {
         apply(&result, uplo, uplo == 'L', n, x);
@@ -163,11 +153,9 @@ int main(int argc, char **argv) {
         apply(&result, 'U', 0, n, x);
         apply(&result, '1', 0, n, x);
         permute(&result, n, x);
-    } else if (is("qr")) {
+    } else {
         apply(&result, 'U', 0, n, x);
         apply(&result, 'U', 1, n, x);
-    } else {
-        apply(&result, 'A', 0, n, x);
     }
     if (rank == 0) {
         rewind(file);

@@ -3,22 +3,31 @@
 On Debian it needs libscalapack-openmpi-dev, libopenmpi-dev and libopenblas-dev.
 """
 
+import hashlib
 import os
 import shutil
 import subprocess
 import tempfile
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
 
-from benchmarks.dense.problems import Problem
-from benchmarks.harness import CORES, Skipped, Timing
+from benchmarks.dense.problems import Problem, timing
+from benchmarks.harness import (
+    CORES,
+    Contestant,
+    Sample,
+    Skipped,
+)
 from benchmarks.harness.machine import cpu_info
 
 GRID_ROWS = [rows for rows in range(1, CORES + 1) if CORES % rows == 0]
 WIDE_GRID_ROWS = max(rows for rows in GRID_ROWS if rows * rows <= CORES)
 
+_SOURCE = Path(__file__).with_suffix(".c")
+_BUILT = Path(__file__).resolve().parents[2] / "build" / "benchmarks"
 _LIBRARIES = ["-lscalapack-openmpi", "-lopenblas", "-lm"]
 _TRANSPORTS = {"shm": "self,vader", "tcp": "self,tcp"}
 
@@ -29,11 +38,18 @@ _KERNELS = {
 }
 
 
-def scalapack(
+def contestant(problem: Problem, nb: int, others: tuple[int, ...]) -> Contestant:
+    """ScaLAPACK with blocks of `nb`. `--tune` tries the `others`, and each transport and grid."""
+    settings = {"nb": nb, "transport": "shm", "grid_rows": WIDE_GRID_ROWS}
+    search = {"nb": others, "transport": tuple(_TRANSPORTS), "grid_rows": GRID_ROWS}
+    return Contestant("scalapack", partial(run, problem), settings, search)
+
+
+def run(
     problem: Problem, transport: Literal["shm", "tcp"], grid_rows: int, nb: int, uplo: str = "L"
-) -> Timing:
+) -> Sample:
     with tempfile.TemporaryDirectory(prefix="scalapack-") as name:
-        driver, vector = _build(Path(name)), Path(name, "vector")
+        driver, vector = _driver(), Path(name, "vector")
         x = problem.probe()
         x.tofile(vector)
         environment = {
@@ -51,19 +67,27 @@ def scalapack(
         seconds, kernel = _output(command, environment).split()
         problem.verify_image(x, np.fromfile(vector))
     note = f"grid {grid_rows}×{CORES // grid_rows}, openblas {kernel}"
-    return Timing(float(seconds), problem.flops, note)
+    return timing(float(seconds), problem.flops, note)
 
 
-def _build(directory: Path) -> Path:
+def _driver() -> Path:
+    """Compiled once for each version of its source."""
     if not (shutil.which("mpicc") and shutil.which("mpirun")):
         raise Skipped("Open MPI is not installed")
-    driver, empty = directory / "driver", directory / "empty.c"
-    # Linking an empty program tells a missing library from a fault in the driver.
-    empty.write_text("int main(void) { return 0; }\n")
-    if subprocess.run(["mpicc", empty, "-o", driver, *_LIBRARIES], capture_output=True).returncode:
-        raise Skipped("ScaLAPACK or OpenBLAS is not installed")
-    _output(["mpicc", "-O2", Path(__file__).with_suffix(".c"), "-o", driver, *_LIBRARIES])
-    return driver
+    driver = _BUILT / f"scalapack-{hashlib.sha256(_SOURCE.read_bytes()).hexdigest()[:12]}"
+    if driver.exists():
+        return driver
+    _BUILT.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=_BUILT) as folder:
+        draft, empty = Path(folder, "driver"), Path(folder, "empty.c")
+        # Linking an empty program tells a missing library from a fault in the driver.
+        empty.write_text("int main(void) { return 0; }\n")
+        try:
+            _output(["mpicc", empty, "-o", draft, *_LIBRARIES])
+        except RuntimeError:
+            raise Skipped("ScaLAPACK or OpenBLAS is not installed") from None
+        _output(["mpicc", "-O2", _SOURCE, "-o", draft, *_LIBRARIES])
+        return draft.replace(driver)
 
 
 def _private_network() -> list[str]:

@@ -27,10 +27,6 @@ def madlinq_warm_up(problem: Problem = TINY) -> None:
     problem.verify(ml.compute(*factors) if isinstance(factors, tuple) else factors.compute())
 
 
-def start_persisting(client: Any, x: Any, **options: Any) -> Any:
-    return client.submit(x, persist=True, **options)
-
-
 def madlinq_factor(
     client: Any, a: Any, operation: str = "cholesky", **options: Any
 ) -> tuple[Any, float, Any]:
@@ -38,7 +34,7 @@ def madlinq_factor(
     import madlinq as ml
 
     start = time.perf_counter()
-    job = start_persisting(client, getattr(ml.linalg, operation)(a), **options)
+    job = client.submit(getattr(ml.linalg, operation)(a), persist=True, **options)
     return job.result(), time.perf_counter() - start, job.report
 
 
@@ -47,7 +43,7 @@ def fetch(vector: Any) -> Any:
 
 
 @contextmanager
-def dask_client(workers: int, **settings: Any) -> Iterator[Any]:
+def dask_client(workers: int) -> Iterator[Any]:
     """A default client of single-threaded worker processes, each under a nanny."""
     require("dask", "distributed")
     from distributed import Client, LocalCluster
@@ -60,44 +56,42 @@ def dask_client(workers: int, **settings: Any) -> Iterator[Any]:
         dashboard_address="127.0.0.1:0",
         worker_dashboard_address="127.0.0.1:0",
         scheduler_kwargs={"dashboard": False},
-        **{"memory_limit": 0, **settings},
+        memory_limit=0,
     )
     with cluster, Client(cluster) as client:
         yield client
 
 
-def dask_operands(problem: Problem, parts: int, panels: bool = False) -> list[Any]:
-    """Cut each axis into `parts` chunks; with `panels`, leave a product's inner axis whole."""
+def dask_input(problem: Problem, parts: int) -> Any:
+    """In place on the workers, with each axis cut into `parts` chunks."""
     import dask.array as da
 
-    n, operands = problem.n, []
-    for position, slope in enumerate(problem.slopes):
-        # Cholesky needs equal chunks, so an order that `parts` does not divide gets fewer.
-        chunks = [n // max(d for d in range(1, parts + 1) if n % d == 0)] * 2
-        if panels:
-            chunks[1 - position] = n
-        operands.append(da.fromfunction(entries(slope), tuple(chunks), (n, n), float).persist())
-    return operands
+    # Cholesky needs equal chunks, so an order that `parts` does not divide gets fewer.
+    n = problem.n
+    edge = n // max(d for d in range(1, parts + 1) if n % d == 0)
+    return _dask_persisted(da.fromfunction(entries(*problem.slopes), (edge, edge), (n, n), float))
 
 
-def dask_cholesky(a: Any) -> Any:
+def dask_factor(a: Any) -> tuple[Any, float]:
+    """The persisted Cholesky factor of `a`, and the seconds that it took."""
     import dask.array as da
 
-    return da.linalg.cholesky(a, lower=False).T
+    start = time.perf_counter()
+    return _dask_persisted(da.linalg.cholesky(a, lower=False).T), time.perf_counter() - start
 
 
-def dask_warm_up(problem: Problem = TINY, timeout_s: float | None = None) -> None:
-    factor = dask_cholesky(*dask_operands(problem, 4)).persist()
-    dask_wait(factor, timeout_s)
+def dask_warm_up(problem: Problem = TINY) -> None:
+    dask_factor(dask_input(problem, 4))
 
 
-def dask_wait(arrays: Any, timeout_s: float | None = None) -> None:
+def _dask_persisted(array: Any) -> Any:
     """Wait until all chunks exist at once: `wait` alone overlooks those lost with a worker."""
     from distributed import futures_of, wait
 
-    futures, start = futures_of(arrays), time.perf_counter()
+    futures = futures_of(array := array.persist())
     while pending := [future for future in futures if future.status != "finished"]:
-        wait(pending, timeout_s and max(0.1, start + timeout_s - time.perf_counter()))
+        wait(pending)
         for future in pending:
             if future.status in ("error", "cancelled"):
                 future.result()
+    return array

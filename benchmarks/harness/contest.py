@@ -6,59 +6,69 @@ over all of them.
 """
 
 import importlib.util
-import itertools
+import math
 import multiprocessing
 import sys
 import traceback
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, field
 from fnmatch import fnmatch
 from functools import partial
-from typing import Any, Generic, TypeVar
+from typing import Any, TypeVar
 
 T = TypeVar("T")
 Settings = Mapping[str, Any]
+Sample = dict[str, Any]
+"""What one run measured, by names that end in their unit: "s", "clean s", "peak MB"."""
 
 
 @dataclass(frozen=True)
 class Options:
-    """What the command line asked for."""
+    """What the command line asked for, or else what is usual for the benchmark."""
 
-    rounds: int = 5
-    size: int | None = None
+    rounds: int
+    size: int
     only: tuple[str, ...] = ("*",)
     tune: bool = False
 
+    def chooses(self, name: str) -> bool:
+        return any(fnmatch(name, pattern) for pattern in self.only)
+
 
 @dataclass(frozen=True)
-class Contestant(Generic[T]):
-    """`run(**settings)` sets up, measures once, verifies its result and returns the measurement.
+class Contestant:
+    """`run(**settings)` sets up, measures once, verifies its result and returns a sample.
 
-    Both `run` and the measurement are pickled. `search` lists the settings that `--tune` tries,
-    and then measurements must be ordered, the least being the best.
+    Both `run` and the sample are pickled. `search` has, by setting, what `--tune` tries.
     """
 
     name: str
-    run: Callable[..., T]
+    run: Callable[..., Sample]
     settings: Settings = field(default_factory=dict)
-    search: Sequence[Settings] = ()
+    search: Mapping[str, Sequence[Any]] = field(default_factory=dict)
 
 
 @dataclass
-class Record(Generic[T]):
-    """One contestant's measurements, or why it has none."""
+class Record:
+    """One contestant's samples, or why it has none."""
 
-    settings: Settings
-    samples: list[T] = field(default_factory=list)
+    samples: list[Sample] = field(default_factory=list)
     skipped: str = ""
     failed: str = ""
 
-    @property
-    def excuse(self) -> str:
-        return (
-            f"FAILED: {self.failed}" if self.failed else self.skipped and f"skipped: {self.skipped}"
-        )
+    def __str__(self) -> str:
+        """Its last run."""
+        if self.samples:
+            return _describe(self.samples[-1])
+        return f"FAILED: {self.failed}" if self.failed else f"skipped: {self.skipped}"
+
+    def fail(self, cause: str) -> None:
+        self.failed = cause
+        self.samples.clear()
+
+
+Records = Mapping[str, Record]
 
 
 class Skipped(Exception):
@@ -72,13 +82,8 @@ def require(*modules: str) -> None:
             raise Skipped(f"{module} is not installed")
 
 
-def grid(**choices: Iterable[Any]) -> list[Settings]:
-    """Every combination of the choices, for `Contestant.search`."""
-    return [dict(zip(choices, c, strict=True)) for c in itertools.product(*choices.values())]
-
-
-def describe(settings: Settings) -> str:
-    return " ".join(f"{name}={value}" for name, value in settings.items())
+def log(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
 
 
 def in_subprocess(function: Callable[[], T]) -> T:
@@ -87,49 +92,55 @@ def in_subprocess(function: Callable[[], T]) -> T:
         return pool.submit(function).result()
 
 
-def interleave(contestants: Sequence[Contestant[T]], options: Options) -> dict[str, Record[T]]:
+def interleave(contestants: Sequence[Contestant], options: Options) -> dict[str, Record]:
     """Run the chosen contestants round by round. One that is skipped or fails drops out."""
-    names = [contestant.name for contestant in contestants]
-    for pattern in options.only:
-        if not any(fnmatch(name, pattern) for name in names):
-            _log(f"{pattern!r} matches none of: {', '.join(names)}")
-    chosen = [c for c in contestants if any(fnmatch(c.name, p) for p in options.only)]
-    records = {c.name: Record[T](_tune(c) if options.tune else c.settings) for c in chosen}
+    records = {contestant.name: Record() for contestant in contestants}
+    chosen = [contestant for contestant in contestants if options.chooses(contestant.name)]
+    if not chosen:
+        log(f"--only matches none of: {', '.join(records)}")
+    settings = {c.name: _tune(c) if options.tune and c.search else c.settings for c in chosen}
     for number in range(1, options.rounds + 1):
         # Reversing every other round keeps a steady drift from favouring whoever goes first.
         for contestant in chosen if number % 2 else reversed(chosen):
-            if not records[contestant.name].excuse:
-                _run(contestant, records[contestant.name], f"round {number}/{options.rounds}")
+            record = records[contestant.name]
+            if not (record.skipped or record.failed):
+                phase = f"round {number}/{options.rounds}"
+                _run(contestant, settings[contestant.name], record, phase)
     return records
 
 
-def succeeded(records: Mapping[str, Record[T]]) -> bool:
-    """Whether somebody was chosen and nobody failed."""
-    return bool(records) and not any(record.failed for record in records.values())
+def _tune(contestant: Contestant) -> Settings:
+    """Vary one setting at a time, and go on from the fastest that gave a right answer."""
+
+    def seconds(settings: Settings) -> float:
+        _run(contestant, settings, trial := Record(), "tuning")
+        return trial.samples[0]["s"] if trial.samples else math.inf
+
+    best, least_s = contestant.settings, seconds(contestant.settings)
+    for name, values in contestant.search.items():
+        for settings in [{**best, name: value} for value in values if value != best[name]]:
+            if (trial_s := seconds(settings)) < least_s:
+                best, least_s = settings, trial_s
+    usual = "as usual" if best == contestant.settings else "NOT its usual settings"
+    if least_s < math.inf:
+        log(f"tuned: {contestant.name} does best with {_describe(best)} ({usual})")
+    return best
 
 
-def _tune(contestant: Contestant[Any]) -> Settings:
-    trials = [Record[Any](settings) for settings in contestant.search]
-    for trial in trials:
-        _run(contestant, trial, "tuning")
-        if trial.skipped:
-            break
-    measured = [trial for trial in trials if trial.samples]
-    return min(measured, key=lambda t: t.samples[0]).settings if measured else contestant.settings
-
-
-def _run(contestant: Contestant[T], record: Record[T], phase: str) -> None:
+def _run(contestant: Contestant, settings: Settings, record: Record, phase: str) -> None:
     try:
-        record.samples.append(in_subprocess(partial(contestant.run, **record.settings)))
+        record.samples.append(in_subprocess(partial(contestant.run, **settings)))
     except Skipped as reason:
         record.skipped = str(reason)
     except Exception as error:
         traceback.print_exc()
-        record.failed = f"{type(error).__name__}: {error}".splitlines()[0]
-        record.samples.clear()
-    title = f"{phase}: {contestant.name} {describe(record.settings)}".rstrip()
-    _log(f"{title}: {record.excuse or record.samples[-1]}")
+        record.fail(f"{type(error).__name__}: {error}".splitlines()[0])
+    log(f"{phase}: {contestant.name} {_describe(settings)}".rstrip() + f": {record}")
 
 
-def _log(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
+def _describe(values: Mapping[str, Any]) -> str:
+    return ", ".join(
+        f"{name}={value:.4g}" if isinstance(value, float) else f"{name}={value}"
+        for name, value in values.items()
+        if isinstance(value, float | int | str | tuple)
+    )
