@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: run test lint soak netns bench
+.PHONY: run test lint soak netns bench bench-publish
 
 run: $(VENV)/.has-base
 	$(BIN)/madlinq demo
@@ -24,7 +24,11 @@ netns: $(VENV)/.has-dev
 	$(BIN)/pytest -m netns --timeout 300 tests/cluster/test_hosts.py
 
 bench: $(VENV)/.has-bench
-	$(BIN)/python -m benchmarks
+	$(BIN)/python -m benchmarks $(NAMES)
+
+# Also writes the figures into docs/benchmarks.md.
+bench-publish: $(VENV)/.has-bench
+	$(BIN)/python -m benchmarks --publish $(NAMES)
 
 # The target is pip, not python: a Python without ensurepip leaves a half-made environment behind.
 $(BIN)/pip:

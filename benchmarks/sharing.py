@@ -5,6 +5,7 @@ thread's own processor time between two firings shows what is left on a busy mac
 """
 
 import asyncio
+import json
 import os
 import time
 from functools import partial
@@ -26,6 +27,7 @@ from benchmarks.harness import (
 SOLVES = 8
 PLACES = {"embedded": None, "nodes": 2}
 _BEAT_S = 0.001
+_JSON = {"Content-Type": "application/json"}
 
 
 def run(options: Options) -> Records:
@@ -50,26 +52,29 @@ def _stalls(size: int, nodes: int | None) -> Sample:
             await asyncio.sleep(_BEAT_S)
             gaps.append((time.perf_counter() - wall_s - _BEAT_S, time.thread_time() - cpu_s))
 
-    async def ask(session: aiohttp.ClientSession, b: np.ndarray) -> list[float]:
-        async with session.post("/solve", json={"b": b.tolist()}) as response:
-            return list((await response.json())["x"])
+    async def ask(session: aiohttp.ClientSession, body: bytes) -> bytes:
+        async with session.post("/solve", data=body, headers=_JSON) as response:
+            return await response.read()
 
-    async def measure() -> tuple[Sample, list[list[float]]]:
+    async def measure() -> tuple[Sample, list[bytes]]:
         async with service.serving(app) as url, aiohttp.ClientSession(url) as session:
             beating, start = asyncio.create_task(beat()), time.perf_counter()
             while not (await (await session.get("/health")).json())["ready"]:
                 await asyncio.sleep(0.02)
             seconds, factoring = time.perf_counter() - start, np.max(gaps, axis=0)
             gaps.clear()
-            X = await asyncio.gather(*(ask(session, b) for b in B))
+            answers = await asyncio.gather(*(ask(session, body) for body in bodies))
             beating.cancel()
         stalls_s = {"factoring": factoring[0], "own CPU": factoring[1], "solving": max(gaps)[0]}
-        return {"s": seconds} | {f"{name} ms": 1e3 * s for name, s in stalls_s.items()}, X
+        return {"s": seconds} | {f"{name} ms": 1e3 * s for name, s in stalls_s.items()}, answers
 
     os.environ.pop("MADLINQ_ADDRESS", None)
     os.environ["MADLINQ_NODES"] = str(nodes or "")
     app, B = service.service(size), np.random.default_rng().standard_normal((SOLVES, size))
-    stalls, X = asyncio.run(measure())
+    # The callers' JSON is no work of the service, so it stays off the loop that is measured.
+    bodies = [json.dumps({"b": b.tolist()}).encode() for b in B]
+    stalls, answers = asyncio.run(measure())
+    X = [json.loads(answer)["x"] for answer in answers]
     mix = np.random.default_rng().standard_normal(SOLVES)
     Problem("cholesky", size).verify_image(mix @ np.array(X), mix @ B)
     return stalls

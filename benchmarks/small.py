@@ -3,6 +3,7 @@
 Every call is from NumPy arrays to a NumPy array, with the default client, and keeps its input.
 """
 
+import os
 import subprocess
 import sys
 import time
@@ -53,10 +54,11 @@ def run(options: Options) -> Records:
 
 def _cold(system: str) -> Sample:
     command = [sys.executable, "-c", _SCRIPT.format(n=SOLVE_SIZE, **_COLD[system])]
-    times_s = []
+    # SciPy was compiled when it was installed, but a checkout only if it may write bytecode.
+    environment, times_s = {**os.environ, "PYTHONDONTWRITEBYTECODE": ""}, []
     for _ in range(1 + LAUNCHES):  # The first fills the caches of files and bytecode.
         start = time.perf_counter()
-        subprocess.run(command, check=True)
+        subprocess.run(command, check=True, env=environment)
         times_s.append(time.perf_counter() - start)
     return {"ms": 1e3 * median(times_s[1:])}
 

@@ -16,8 +16,8 @@ def run(options: Options) -> Records:
     noise = Noise(options.size, max(options.size // 10, 2 * K), decay=True)
     settings = {"effort": (3, 80), "parts": 8, "iterator": "power"}
     search = {
-        # For each number of power iterations, about the least oversampling that is accurate enough.
-        "effort": ((3, 80), (4, 50), (5, 35)),
+        # Without a QR between them, more than three iterations lose the accuracy.
+        "effort": ((2, 200), (3, 70), (3, 80)),
         "parts": (2, 8, 32),
         "iterator": ("power", "QR"),
     }
