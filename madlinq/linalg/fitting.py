@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from madlinq.linalg.norms import norm
-from madlinq.linalg.operands import prepared, solution
-from madlinq.linalg.orthogonal import planar, qr, triangulate
+from madlinq.linalg.operands import planar, prepared, solution
+from madlinq.linalg.orthogonal import qr, triangulate
 from madlinq.linalg.singular import svd, svdvals
 from madlinq.linalg.triangular import solve_triangular
 from madlinq.matrix import Matrix, as_matrix, iterative, keep, labelled, zeros

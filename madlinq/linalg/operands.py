@@ -14,6 +14,13 @@ from madlinq.ops.finite import Part, require_finite
 from madlinq.ops.stages.retiling import align, conform
 
 
+def planar(A: Any) -> Matrix:
+    matrix = as_matrix(A)
+    if matrix.ndim != 2:
+        raise ValueError(f"expected a matrix of two dimensions, but the shape is {matrix.shape}")
+    return matrix
+
+
 def require_square(A: Any) -> Matrix:
     matrix = as_matrix(A)
     if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:

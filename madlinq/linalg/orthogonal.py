@@ -10,8 +10,8 @@ from typing import Any, Literal, overload
 import numpy as np
 
 from madlinq import client
-from madlinq.linalg.operands import prepared
-from madlinq.matrix import Matrix, as_matrix, labelled
+from madlinq.linalg.operands import planar, prepared
+from madlinq.matrix import Matrix, labelled
 from madlinq.ops.checking.claims import Equation, Factor, Isometry
 from madlinq.ops.copying import recut, selected
 from madlinq.ops.dense.products import multiply_adds
@@ -61,13 +61,6 @@ def triangulate(A: Matrix, B: Matrix, check_finite: bool = True) -> tuple[Matrix
     layouts = [r, Layout(r.rows, sides, dtype)]
     R, C = Stage.call(QR, [a, b], {"layouts": layouts, "check": check_finite}, layouts).exprs()
     return Matrix(R, 2), Matrix(C, B.ndim)
-
-
-def planar(A: Any) -> Matrix:
-    matrix = as_matrix(A)
-    if matrix.ndim != 2:
-        raise ValueError(f"expected a matrix of two dimensions, but the shape is {matrix.shape}")
-    return matrix
 
 
 def _qr(A: Tiles, B: Tiles | None = None, *, layouts: list[Layout], check: bool) -> list[Tiles]:

@@ -10,7 +10,7 @@ from madlinq.linalg.operands import prepared, solution, square, system
 from madlinq.matrix import Matrix, labelled, program
 from madlinq.matrix.programs import solves
 from madlinq.ops.dense.cholesky import factor
-from madlinq.ops.dense.triangular import substitute
+from madlinq.ops.dense.triangular import substitute_twice
 from madlinq.ops.dtypes import inexact
 from madlinq.ops.tile import Tiles
 
@@ -24,15 +24,7 @@ def _cholesky(A: Tiles) -> Tiles:
 @solves(equations.cho_solve)
 @program(out=lambda L, B: B)
 def _cho_solve(L: Tiles, B: Tiles) -> Tiles:
-    # L Y = B, then Lᴴ X = Y
-    Y = substitute(L, B, left=True, lower=True, unit=False)
-    return substitute(L.H, Y, left=True, lower=False, unit=False)
-
-
-def cholesky_of(A: Matrix) -> Matrix:
-    """The lower factor of a matrix that is ``square`` and ``prepared``."""
-    L: Matrix = _cholesky(A)
-    return L
+    return substitute_twice(L, L.H, B)
 
 
 def cholesky(A: Any, lower: bool = True, *, check_finite: bool = True) -> Matrix:

@@ -8,8 +8,8 @@ import numpy as np
 
 from madlinq.linalg.eigen import eigh, eigvalsh
 from madlinq.linalg.leading import Goal, Search, leading_svd
-from madlinq.linalg.operands import prepared
-from madlinq.linalg.orthogonal import planar, qr
+from madlinq.linalg.operands import planar, prepared
+from madlinq.linalg.orthogonal import qr
 from madlinq.linalg.spectra import singular_decomposition, spectral_values, tiled, vector, widths
 from madlinq.matrix import Matrix, as_matrix, labelled, zeros
 from madlinq.ops.dtypes import inexact

@@ -9,11 +9,11 @@ from madlinq import client
 from madlinq.linalg import equations
 from madlinq.linalg.elimination import factor, factors_in, in_panels
 from madlinq.linalg.operands import prepared, require_square, require_system, solution, system
-from madlinq.linalg.positive import cholesky_of
+from madlinq.linalg.positive import cholesky
 from madlinq.matrix import Matrix, eye, labelled
 from madlinq.ops.checking.claims import Equation
 from madlinq.ops.dense import condition, direct
-from madlinq.ops.dense.triangular import substitute
+from madlinq.ops.dense.triangular import substitute_twice
 from madlinq.ops.dtypes import inexact
 from madlinq.ops.lu.exchanges import permuted
 from madlinq.ops.stages.retiling import ONE, conform, densifiable, retile
@@ -80,7 +80,8 @@ def _by_cholesky(A: Matrix, b: Matrix, lower: bool, check_finite: bool) -> Matri
     A, b = system(A, b, check_finite)
     A = prepared(A, b.dtype, "A", check_finite, "lower" if lower else "upper", mirrored=True)
     A = A if lower else A.H
-    return _call(_CHO_SOLVE, [cholesky_of(A)._expr, b._expr, _norm(A, hermitian=True)], b, b.dtype)
+    L = cholesky(A, check_finite=False)
+    return _call(_CHO_SOLVE, [L._expr, b._expr, _norm(A, hermitian=True)], b, b.dtype)
 
 
 def _norm(A: Matrix, hermitian: bool) -> Expr:
@@ -100,20 +101,14 @@ def _call(
     return Matrix(Expr(Stage.call(program, inputs, params, [x, condition.NUMBER])), b.ndim)
 
 
-def _divide(L: Tiles, U: Tiles, B: Tiles, unit: tuple[bool, bool] = (False, False)) -> Tiles:
-    # L Y = B, then U X = Y
-    Y = substitute(L, B, left=True, lower=True, unit=unit[0])
-    return substitute(U, Y, left=True, lower=False, unit=unit[1])
-
-
 def _solve(L: Tiles, U: Tiles, B: Tiles, norm: Tiles, unit: bool) -> tuple[Tiles, Tiles]:
     rcond = condition.reciprocal_condition(
         norm,
         Tiles.of(Layout(L.rows, ONE, L.dtype)),
-        lambda x: _divide(L, U, x, (unit, False)),
-        lambda x: _divide(U.T, L.T, x, (False, unit)),
+        lambda x: substitute_twice(L, U, x, (unit, False)),
+        lambda x: substitute_twice(U.T, L.T, x, (False, unit)),
     )
-    return _divide(L, U, B, (unit, False)), rcond
+    return substitute_twice(L, U, B, (unit, False)), rcond
 
 
 def _lu_solve(L: Tiles, U: Tiles, plans: Tiles, B: Tiles, norm: Tiles) -> tuple[Tiles, Tiles]:

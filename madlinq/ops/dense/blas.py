@@ -16,7 +16,7 @@ import numpy as np
 from madlinq.ops.dense import fortran
 from madlinq.ops.dense.fortran import Array, integer, readable, routine, scalar, writable
 
-__all__ = ["DTYPES", "gemm", "herk", "potrf", "trsm"]
+__all__ = ["DTYPES", "gemm", "herk", "potrf", "trmm", "trsm"]
 
 DTYPES = tuple(fortran.PREFIXES)
 
@@ -84,16 +84,27 @@ def trsm(a: Array, b: Array, *, left: bool, lower: bool, unit_diagonal: bool = F
 
     A zero on the diagonal is not reported: it gives infinities or NaNs.
     """
+    _with_triangle("trsm", a, b, left, lower, unit_diagonal)
+
+
+def trmm(a: Array, b: Array, *, left: bool, lower: bool) -> None:
+    """b = a b if `left`, else b a, reading only the lower or the upper triangle of a."""
+    _with_triangle("trmm", a, b, left, lower, unit_diagonal=False)
+
+
+def _with_triangle(
+    name: str, a: Array, b: Array, left: bool, lower: bool, unit_diagonal: bool
+) -> None:
     dtype = fortran.common_dtype(a, b)
     m, n = b.shape
     if a.shape != ((m, m) if left else (n, n)):
         side = "left" if left else "right"
-        raise ValueError(f"trsm cannot divide {b.shape} by {a.shape} on the {side}")
+        raise ValueError(f"{name} cannot apply {a.shape} to {b.shape} on the {side}")
     b_at, ldb, b_flipped = writable(b)
     a, (a_at, lda, a_flipped) = readable(a, b)
     if b_flipped:
         m, n = n, m
-    routine("trsm", dtype, "cccciixxixi")(
+    routine(name, dtype, "cccciixxixi")(
         b"L" if left != b_flipped else b"R", _uplo(lower != a_flipped),
         _trans(a_flipped != b_flipped), b"U" if unit_diagonal else b"N",
         integer(m), integer(n), scalar(1, dtype), a_at, lda, b_at, ldb,

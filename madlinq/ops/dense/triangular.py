@@ -10,8 +10,8 @@ from madlinq.ops import blocks
 from madlinq.ops.blocks import Dense
 from madlinq.ops.checking import blas_checks
 from madlinq.ops.copying import recut
-from madlinq.ops.dense import blas
 from madlinq.ops.dense.products import Trans, accumulate, multiply_adds, view_of
+from madlinq.ops.dense.substitution import divide
 from madlinq.ops.dtypes import inexact
 from madlinq.ops.operation import operation
 from madlinq.plan.forms import Form
@@ -65,6 +65,15 @@ def substitute(A: Tiles, B: Tiles, left: bool, lower: bool, unit: bool) -> Tiles
     return B
 
 
+def substitute_twice(
+    L: Tiles, U: Tiles, B: Tiles, unit: tuple[bool, bool] = (False, False)
+) -> Tiles:
+    """Solve ``L U X = B``."""
+    # L Y = B, then U X = Y
+    Y = substitute(L, B, left=True, lower=True, unit=unit[0])
+    return substitute(U, Y, left=True, lower=False, unit=unit[1])
+
+
 def require_regular(a: Dense, first: int) -> None:
     """Raise at a zero on the diagonal of a triangle that starts at index ``first``."""
     if not a.diagonal().all():
@@ -101,5 +110,5 @@ def _trsm(a: Dense, b: Dense, left: bool, lower: bool, unit: bool, origin: Origi
         require_regular(a, origin[0 if left else 1])
     dtype = inexact(a.dtype, b.dtype)
     b = blocks.own(b, dtype)
-    blas.trsm(a.astype(dtype, copy=False), b, left=left, lower=lower, unit_diagonal=unit)
+    divide(a.astype(dtype, copy=False), b, left=left, lower=lower, unit_diagonal=unit)
     return b

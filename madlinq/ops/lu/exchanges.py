@@ -22,9 +22,8 @@ from madlinq.plan.symbols import Origin
 from madlinq.plan.tiling import Axis, Layout
 
 ROW = np.dtype(np.int64)
-PAIR = Axis.regular(2, 2, 2)
+PAIR = Axis.whole(2)
 
-_ONE = Axis.regular(1, 1, 1)
 _ROWS_AT_ONCE, _COLUMNS_AT_ONCE = 16, 128  # So that the temporaries stay in cache.
 
 
@@ -45,7 +44,7 @@ def permuted(B: Tiles, plans: Tiles) -> Tiles:
 
 def permutation(plans: Tiles, layout: Layout) -> Tiles:
     """``P``, as a sparse matrix."""
-    rows = Tiles.of(Layout(layout.rows, _ONE, ROW))
+    rows = Tiles.of(Layout(layout.rows, Axis.whole(1), ROW))
     for i in range(rows.grid[0]):
         rows[i] = _number(rows[i])
     rows, P = permuted(rows, plans), Tiles.of(layout)

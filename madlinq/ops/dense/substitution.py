@@ -1,0 +1,57 @@
+"""Dividing a large block by a triangle, at nearly the rate of a product.
+
+OpenBLAS's ``trsm`` runs at about 70% of it. Halving the triangle leaves most of the work to
+``gemm``, and a small piece of the diagonal is inverted and multiplied, if that is provably safe
+(Du Croz and Higham, "Stability of methods for matrix inversion", 1992).
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from madlinq.ops.blocks import Dense
+from madlinq.ops.dense import blas
+
+_PIECE = 96
+_FEWEST_SIDES = 384
+"""With fewer, inverting a piece costs more than it saves."""
+_MOST_GROWTH = 16
+"""How far a piece's inverse may raise the bound on the residual that substitution has."""
+
+
+def divide(a: Dense, b: Dense, *, left: bool, lower: bool, unit_diagonal: bool = False) -> None:
+    """As ``blas.trsm``."""
+    if left:
+        a, b, lower = a.T, b.T, not lower
+    if len(b) < _FEWEST_SIDES:
+        blas.trsm(a, b, left=False, lower=lower, unit_diagonal=unit_diagonal)
+    else:
+        _by_halves(a, b, lower, unit_diagonal)
+
+
+def _by_halves(a: Dense, b: Dense, lower: bool, unit: bool) -> None:
+    """``b = b a⁻¹``"""
+    if len(a) > _PIECE:
+        half = len(a) // 32 * 16
+        first, second = (slice(half), slice(half, None))[:: -1 if lower else 1]
+        _by_halves(a[first, first], b[:, first], lower, unit)
+        blas.gemm(-1, b[:, first], a[first, second], 1, b[:, second])
+        _by_halves(a[second, second], b[:, second], lower, unit)
+    elif (inverse := _safe_inverse(a, lower, unit)) is not None:
+        blas.trmm(inverse, b, left=False, lower=lower)
+    else:
+        blas.trsm(a, b, left=False, lower=lower, unit_diagonal=unit)
+
+
+def _safe_inverse(a: Dense, lower: bool, unit: bool) -> Dense | None:
+    """``x = b a⁻¹`` by the inverse has ``|x a − b| ≲ ε |b| |a⁻¹| |a|``, so this must be small.
+
+    It is weighed as it stands and by the sizes of the columns, so that no scaling hides growth.
+    """
+    inverse, sizes = np.eye(len(a), dtype=a.dtype), np.abs(np.tril(a) if lower else np.triu(a))
+    blas.trsm(a, inverse, left=False, lower=lower, unit_diagonal=unit)
+    if unit:
+        np.fill_diagonal(sizes, 1)
+    weights = np.stack([np.ones(len(a)), sizes.sum(axis=0)])
+    growth = weights @ np.abs(inverse) @ sizes / weights
+    return inverse if growth.max() <= _MOST_GROWTH else None
