@@ -21,6 +21,8 @@ from madlinq.net.buffers import copy
 Block = Any
 Dense = NDArray[Any]
 
+_STRIP = 32  # The lines that a transposing copy can keep in cache.
+
 
 def is_sparse(block: Block) -> bool:
     """Whether this is a SciPy sparse array or matrix; dense programs never import that module."""
@@ -71,6 +73,14 @@ def own(block: Block, dtype: DTypeLike | None = None) -> Dense:
     if array.flags.writeable:
         return np.asarray(array, dtype, order="C")
     return copy(array, dtype)
+
+
+def copy_across(target: Dense, source: Dense) -> None:
+    """Copy between row-major and column-major memory, a few lines of the source at a time."""
+    if source.strides[0] < source.strides[1]:
+        target, source = target.T, source.T
+    for first in range(0, len(source), _STRIP):
+        target[first : first + _STRIP] = source[first : first + _STRIP]
 
 
 def equal(a: Block, b: Block) -> bool:

@@ -180,3 +180,21 @@ def test_the_factors_pass_after_faults(seeds):
         return qr(ml.from_array(a, **tiling)), lambda Q, R: qr_ratio(a, Q, R) < THRESHOLD
 
     sweep(build, seeds)
+
+
+@pytest.mark.parametrize("dtype", ["f8", "c8"])
+@pytest.mark.parametrize("adjoint", [False, True])
+@pytest.mark.parametrize(("n", "rows"), [(20, 20), (20, 7), (80, 80), (80, 10)])
+@pytest.mark.parametrize("shape", [np.triu, np.asarray])
+def test_a_short_tile_is_reflected_as_if_it_ended_in_zeros(
+    monkeypatch, dtype, adjoint, n, rows, shape
+):
+    rng = np.random.default_rng(0)
+    packed, _ = reflectors.of_tile(gaussian(rng, (150, n), dtype))
+    c = shape(gaussian(rng, (rows, n), dtype))
+    monkeypatch.setattr(reflectors.buffers, "empty", lambda s, t: np.full(s, np.nan, t))
+    found, expected = (
+        reflectors.apply_to_tile(packed, x, adjoint, reflectors.NARROW)
+        for x in (c, np.pad(c, ((0, 150 - rows), (0, 0))))
+    )
+    assert abs(found - expected).max() < 100 * np.finfo(dtype).eps

@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from madlinq.net import buffers
-from madlinq.ops.blocks import Dense
+from madlinq.ops.blocks import Dense, copy_across
 from madlinq.ops.checking import probes
 from madlinq.ops.checking.claims import RECOMPUTE, StepCheck
 from madlinq.ops.dense import blas, fortran
@@ -30,7 +30,6 @@ from madlinq.plan.forms import Form
 
 _MOST_TILES = 16
 """In one step. More would leave one core to do what a cluster waits for."""
-_STRIP = 64  # NumPy transposes this many rows at a time without leaving the cache.
 
 
 def factor_panel(tiles: Sequence[Tile], step_bytes: float) -> tuple[Tile, Tile, list[Tile]]:
@@ -59,7 +58,7 @@ def column_major(parts: Sequence[Dense], dtype: np.dtype[Any]) -> Dense:
     """The blocks, one above the other, in new memory that suits LAPACK."""
     whole = buffers.empty((parts[0].shape[1], sum(map(len, parts))), dtype).T
     for part, rows in zip(parts, _spans(parts), strict=True):
-        _copy_across(whole[rows], part)
+        copy_across(whole[rows], part)
     return whole
 
 
@@ -76,11 +75,6 @@ def getrf(a: Dense) -> Dense:
 def _spans(parts: Sequence[Dense]) -> Iterator[slice]:
     for part, first in zip(parts, running_sums(map(len, parts), initial=0), strict=False):
         yield slice(first, first + len(part))
-
-
-def _copy_across(target: Dense, source: Dense) -> None:
-    for first in range(0, len(source), _STRIP):
-        target[first : first + _STRIP] = source[first : first + _STRIP]
 
 
 def _pivots(swaps: Dense) -> Dense:
@@ -109,7 +103,7 @@ def _hand_back(a: Dense, swaps: Dense, parts: Sequence[Dense]) -> list[Dense]:
     for part, rows in zip(parts, _spans(parts), strict=True):
         reusable = part.flags.writeable and part.shape == a[rows].shape
         made.append(part if reusable else buffers.empty(a[rows].shape, a.dtype))
-        _copy_across(made[-1], a[rows])
+        copy_across(made[-1], a[rows])
     return made
 
 
@@ -165,7 +159,7 @@ def _getrf(*parts: Dense) -> tuple[Dense, ...]:
     swaps = getrf(a)
     top = a[: len(swaps)]
     U = buffers.empty(top.shape, a.dtype)
-    _copy_across(U, top)
+    copy_across(U, top)
     below = np.tri(len(top), k=-1, dtype=bool)
     np.copyto(U, 0, where=below)
     np.copyto(top.T, 0, where=below)

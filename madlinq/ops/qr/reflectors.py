@@ -18,11 +18,10 @@ from madlinq.net import buffers
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Dense
 from madlinq.ops.dense import blas
-from madlinq.ops.dense.fortran import integer, readable, routine, scalar, writable
+from madlinq.ops.dense.fortran import integer, routine
 
 NARROW = 32  # LAPACK makes reflectors fastest in groups of this many,
 WIDE = 256  # but it takes groups of this many to apply them at gemm's full rate.
-_STRIP = 32  # The rows that a transposing copy can keep in cache.
 
 
 def packed_shape(count: int, length: int) -> tuple[int, int]:
@@ -100,10 +99,14 @@ def apply_to_tile(packed: Dense, c: Dense, adjoint: bool, group: int) -> Dense:
     filled, length = len(c), length_of(packed.shape)
     c = _lengthened(c, length)
     for rows, v, t in groups(packed, group)[:: 1 if adjoint else -1]:
+        c[filled : rows.start] = 0
+        given, blank = slice(rows.start, filled), slice(max(rows.start, filled), None)
         w = np.empty((len(t), c.shape[1]), c.dtype)
-        blas.gemm(1, v[rows.start : filled].T.conj(), c[rows.start : filled], 0, w)
+        blas.gemm(1, v[given].T.conj(), c[given], 0, w)
         _times_triangle(t, w, adjoint)
-        blas.gemm(-1, v[rows.start :], w, 1, c[rows.start :])
+        blas.gemm(-1, v[given], w, 1, c[given])
+        if filled < length:
+            _multiply(v[blank], -w, c[blank])
         filled = length
     return c
 
@@ -138,29 +141,30 @@ def groups(packed: Dense, group: int) -> list[tuple[slice, Dense, Dense]]:
 
 def _times_triangle(t: Dense, w: Dense, adjoint: bool) -> None:
     """``w = t w`` or ``tᴴ w``, for an upper triangle ``t``."""
-    t, (t_at, ldt, t_flipped) = readable(t.T.conj() if adjoint else t, w)
-    w_at, ldw, w_flipped = writable(w)
-    m, n = w.shape[:: -1 if w_flipped else 1]
-    routine("trmm", w.dtype, "cccciixxixi")(
-        b"R" if w_flipped else b"L", b"L" if adjoint != t_flipped else b"U",
-        b"T" if t_flipped != w_flipped else b"N", b"N",
-        integer(m), integer(n), scalar(1, w.dtype), t_at, ldt, w_at, ldw,
-    )  # fmt: skip
+    blas.trmm(t.T.conj() if adjoint else t, w, left=True, lower=adjoint)
+
+
+def _multiply(v: Dense, w: Dense, out: Dense) -> None:
+    """``out = v w``. In forming the ``Q`` of a strip ``w`` is a triangle, which halves the work."""
+    if v.shape == out.shape and not np.tril(w, -1).any():
+        blocks.copy_across(out, v)
+        blas.trmm(w, out, left=False, lower=False)
+    else:
+        blas.gemm(1, v, w, 0, out)
 
 
 def _transposed(a: Dense, width: int) -> Dense:
     """``aᵀ`` in new memory, with zeros on its right up to this width."""
     out = buffers.empty((a.shape[1], width), a.dtype)
-    for first in range(0, len(a), _STRIP):
-        strip = a[first : first + _STRIP]
-        out[:, first : first + len(strip)] = strip.T
+    blocks.copy_across(out[:, : len(a)].T, a)
     out[:, len(a) :] = 0
     return out
 
 
 def _lengthened(c: Dense, length: int) -> Dense:
+    """``c`` to write in, with any further rows left undefined."""
     if len(c) == length:
         return blocks.own(c)
     out = buffers.empty((length, c.shape[1]), c.dtype)
-    out[: len(c)], out[len(c) :] = c, 0
+    out[: len(c)] = c
     return out
