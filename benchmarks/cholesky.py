@@ -16,6 +16,7 @@ FIGURES = (
         target="≥ 1.14",
     ),
     _rate("Share of the `dgemm` rate", "madlinq", ("dgemm",), target="≥ 0.93"),
+    Figure("Time of a second run over the first", "madlinq", of="again s", per="s"),
     _rate("Speed over SciPy's `dpotrf`", "madlinq", ("scipy",)),
     _rate(
         "Two nodes: speed over ScaLAPACK on TCP",
@@ -47,7 +48,7 @@ def run(figures: tuple[Figure, ...], options: Options) -> Records:
             {"lower": (True, False)},
         ),
         Contestant("dgemm", partial(contestants.dgemm, problem)),
-        Contestant("madlinq", madlinq),
+        Contestant("madlinq", partial(madlinq, again=any(f.per for f in figures))),
         Contestant("scalapack-shm", partial(pdpotrf, "shm"), {**layout, "nb": 96}, layouts),
         Contestant("scalapack-tcp", partial(pdpotrf, "tcp"), {**layout, "nb": 256}, layouts),
         Contestant("madlinq-nodes", madlinq, {"nodes": CORES, "threads": 1}),
@@ -58,7 +59,9 @@ def run(figures: tuple[Figure, ...], options: Options) -> Records:
 
 
 def _without_targets(size: int, rounds: int, *left_out: str) -> Benchmark:
-    figures = tuple(replace(f, target="") for f in FIGURES if f.peers[0] not in left_out)
+    figures = tuple(
+        replace(f, target="") for f in FIGURES if f.peers and f.peers[0] not in left_out
+    )
     about = "Dense Cholesky at another size"
     return Benchmark(f"cholesky{size}", about, partial(run, figures), figures, size, rounds)
 

@@ -3,7 +3,7 @@
 from functools import partial
 
 from benchmarks.dense.orthogonal import Noise, dask_qr, madlinq_qr, scipy_dgeqrt, scipy_qr
-from benchmarks.harness import Benchmark, Contestant, Options, Records, interleave, speed
+from benchmarks.harness import Benchmark, Contestant, Figure, Options, Records, interleave, speed
 
 
 def run(options: Options) -> Records:
@@ -14,7 +14,7 @@ def run(options: Options) -> Records:
     for outputs, with_q in (("r", False), ("qr", True)):
         field += [
             Contestant(f"scipy-{outputs}", partial(scipy_qr, noise, with_q)),
-            Contestant(f"madlinq-{outputs}", partial(madlinq_qr, noise, with_q)),
+            Contestant(f"madlinq-{outputs}", partial(madlinq_qr, noise, with_q, again=with_q)),
             Contestant(
                 f"dask-{outputs}", partial(dask_qr, noise, with_q), {"parts": 64}, chunkings
             ),
@@ -33,5 +33,6 @@ FIGURES = [
     speed("R alone: speed over Dask", "madlinq-r", "dask-r", target="≥ 1.5"),
     speed("With Q: speed over `scipy.linalg.qr`", "madlinq-qr", "scipy-qr", target="≥ 2"),
     speed("With Q: speed over Dask", "madlinq-qr", "dask-qr", target="≥ 1.5"),
+    Figure("With Q: time of a second run over the first", "madlinq-qr", of="again s", per="s"),
 ]
-BENCHMARK = Benchmark("tallqr", "QR of a tall matrix", run, FIGURES, size=400_000, rounds=2)
+BENCHMARK = Benchmark("tallqr", "QR of a tall matrix", run, FIGURES, size=400_000, rounds=3)

@@ -5,10 +5,10 @@ and verifies it there. Each imports its own library, so that a missing peer cost
 """
 
 import time
+from functools import partial
 
 import numpy as np
 import psutil
-from threadpoolctl import threadpool_info
 
 from benchmarks.dense import systems
 from benchmarks.dense.problems import Problem, entries, timing
@@ -17,23 +17,24 @@ from benchmarks.harness import (
     Sample,
     Skipped,
 )
+from benchmarks.harness.machine import blas_names
 
 _DASK_COPIES = 4
 """Of the matrix, at the peak of its workers together, with some room to spare."""
 
 
-def madlinq(problem: Problem, **client_settings: int) -> Sample:
+def madlinq(problem: Problem, again: bool = False, **client_settings: int) -> Sample:
     import madlinq as ml
 
     operation = getattr(ml.linalg, problem.operation)
     with ml.Client(**client_settings) as client:
         for p in (problem.warm_up, problem):
             operands = [ml.from_function(entries(s), (p.n, p.n)).persist() for s in p.slopes]
-            start = time.perf_counter()
-            result = client.persist(operation(*operands))
-            seconds = time.perf_counter() - start
-        problem.verify(result, systems.fetch)
-        return timing(seconds, problem.flops, f"tile {operands[0].tile}, block {operands[0].block}")
+            run = partial(systems.madlinq_persist, client, partial(operation, *operands))
+            verify = partial(p.verify, fetch=systems.fetch)
+            seconds = run(verify)
+        tiling = f"tile {operands[0].tile}, block {operands[0].block}"
+        return timing(seconds, problem.flops, tiling) | ({"again s": run(verify)} if again else {})
 
 
 def scipy_cholesky(problem: Problem, lower: bool) -> Sample:
@@ -49,7 +50,7 @@ def scipy_cholesky(problem: Problem, lower: bool) -> Sample:
     for j in range(problem.n):
         result[j, j + 1 :] = 0
     problem.verify(result)
-    return timing(seconds, problem.flops, _blas_names())
+    return timing(seconds, problem.flops, blas_names())
 
 
 def scipy_dgetrf(problem: Problem) -> Sample:
@@ -65,7 +66,7 @@ def scipy_dgetrf(problem: Problem) -> Sample:
     x = problem.probe()
     image = dtrmv(factors, dtrmv(factors, x), lower=True, diag=True)
     problem.verify_image(x, dlaswp(image[:, None], swaps, inc=-1)[:, 0])
-    return timing(seconds, problem.flops, _blas_names())
+    return timing(seconds, problem.flops, blas_names())
 
 
 def scipy_lu(problem: Problem) -> Sample:
@@ -79,7 +80,7 @@ def scipy_lu(problem: Problem) -> Sample:
         seconds = time.perf_counter() - start
     x = problem.probe()
     problem.verify_image(x, (L @ (U @ x))[rows])
-    return timing(seconds, problem.flops, _blas_names())
+    return timing(seconds, problem.flops, blas_names())
 
 
 def numpy_matmul(problem: Problem, repeats: int = 1) -> Sample:
@@ -91,7 +92,7 @@ def numpy_matmul(problem: Problem, repeats: int = 1) -> Sample:
             np.matmul(a, b, out=c)
         seconds = time.perf_counter() - start
     problem.verify(c)
-    return timing(seconds, repeats * problem.flops, _blas_names())
+    return timing(seconds, repeats * problem.flops, blas_names())
 
 
 def dgemm(beside: Problem) -> Sample:
@@ -111,9 +112,3 @@ def dask_cholesky(problem: Problem, parts: int) -> Sample:
         factor, seconds = systems.dask_factor(a)
         problem.verify(factor, systems.fetch)
     return timing(seconds, problem.flops, f"chunks {a.chunksize}")
-
-
-def _blas_names() -> str:
-    found = (info for info in threadpool_info() if info["user_api"] == "blas")
-    names = {f"{info['internal_api']} {info.get('architecture', '')}".strip() for info in found}
-    return ", ".join(sorted(names))

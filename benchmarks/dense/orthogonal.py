@@ -7,12 +7,14 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from benchmarks.dense.problems import Array, entries, require_close, strips, tabulate, timing
+from benchmarks.dense.systems import madlinq_persist
 from benchmarks.harness import (
     CORES,
     Sample,
@@ -69,18 +71,19 @@ class Noise:
         return float(worst)
 
 
-def madlinq_qr(noise: Noise, with_q: bool) -> Sample:
+def madlinq_qr(noise: Noise, with_q: bool, again: bool = False) -> Sample:
     import madlinq as ml
+
+    def run(A: Any, p: Noise) -> float:
+        make = partial(ml.linalg.qr, A, "reduced" if with_q else "r")
+        return madlinq_persist(client, make, lambda x: p.verify_qr(*(x if with_q else (None, x))))
 
     with ml.Client() as client:
         for p in (noise.warm_up, noise):
             A = ml.from_function(p.entries, (p.m, p.n)).persist()
-            start = time.perf_counter()
-            Q, R = ml.linalg.qr(A)
-            Q, R = client.persist((Q, R)) if with_q else (None, R.persist())
-            seconds = time.perf_counter() - start
-        noise.verify_qr(Q, R)
-        return timing(seconds, noise.qr_flops(with_q), f"tile {A.tile}, block {A.block}")
+            seconds = run(A, p)
+        sample = timing(seconds, noise.qr_flops(with_q), f"tile {A.tile}, block {A.block}")
+        return sample | ({"again s": run(A, noise)} if again else {})
 
 
 def scipy_qr(noise: Noise, with_q: bool) -> Sample:

@@ -1,7 +1,7 @@
 """Starting madlinq and Dask, putting inputs in place, and leaving results there."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -36,6 +36,15 @@ def madlinq_factor(
     start = time.perf_counter()
     job = client.submit(getattr(ml.linalg, operation)(a), persist=True, **options)
     return job.result(), time.perf_counter() - start, job.report
+
+
+def madlinq_persist(client: Any, make: Callable[[], Any], verify: Callable[[Any], None]) -> float:
+    """The seconds that it takes to compute a result, which is then verified and dropped."""
+    start = time.perf_counter()
+    result = client.persist(make())
+    seconds = time.perf_counter() - start
+    verify(result)
+    return seconds
 
 
 def fetch(vector: Any) -> Any:

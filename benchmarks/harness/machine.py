@@ -8,11 +8,12 @@ import resource
 import sys
 import threading
 from dataclasses import dataclass
-from importlib import metadata
+from importlib import import_module, metadata
 from pathlib import Path
 from typing import Self
 
 import psutil
+from threadpoolctl import threadpool_info
 
 from benchmarks.harness.contest import Skipped
 
@@ -37,8 +38,16 @@ def hardware() -> str:
         f"Measured on {CORES} cores of {cpu_info('model name') or platform.processor()} "
         f"({', '.join([platform.machine(), *vectors])}) with "
         f"{psutil.virtual_memory().total / 1e9:.0f} GB of memory; "
-        f"{platform.system()}, {', '.join(versions)}."
+        f"{platform.system()}, {', '.join(versions)}; BLAS is {blas_names()}."
     )
+
+
+def blas_names() -> str:
+    """The libraries behind NumPy and SciPy, and which of their kernels they have chosen."""
+    import_module("scipy.linalg")
+    found = (info for info in threadpool_info() if info["user_api"] == "blas")
+    names = {f"{info['internal_api']} {info.get('architecture', '')}".strip() for info in found}
+    return ", ".join(sorted(names))
 
 
 @dataclass(frozen=True)

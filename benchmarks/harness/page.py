@@ -10,10 +10,7 @@ from madlinq.io.files import replacing
 PATH = Path(__file__).resolve().parents[2] / "docs" / "benchmarks.md"
 
 _HEADER = f"| {' | '.join(map(str.capitalize, Row._fields))} |\n{'|---' * len(Row._fields)}|"
-_BLOCK = re.compile(
-    rf"^Measured on .*\n\n{re.escape(_HEADER)}\n(?P<rows>(?:\|.*\n)*)(?P<note>\n†(?:.+\n)+)?",
-    re.MULTILINE,
-)
+_BLOCK = re.compile(rf"(?m)^Measured on .*\n\n{re.escape(_HEADER)}\n(?P<rows>(?:\|.*\n)*)")
 
 
 def table(rows: Iterable[Row]) -> str:
@@ -25,14 +22,13 @@ def read() -> list[Row]:
 
 
 def publish(name: str, rows: list[Row], hardware: str, order: Iterable[str]) -> None:
-    """Replace the hardware line and one benchmark's rows. The note on † goes with the last mark."""
+    """Replace the hardware line and one benchmark's rows."""
     block, command = _find(), f"`{name}`"
     rows = [row for row in _rows(block) if row.benchmark != command] + rows
     text = table(row for each in order for row in rows if row.benchmark == f"`{each}`")
-    note = block["note"] or "" if "†" in text else ""
     before, after = block.string[: block.start()], block.string[block.end() :]
     with replacing(str(PATH)) as draft:
-        Path(draft).write_text(f"{before}{hardware}\n\n{text}\n{note}{after}", "utf-8")
+        Path(draft).write_text(f"{before}{hardware}\n\n{text}\n{after}", "utf-8")
 
 
 def _find() -> re.Match[str]:
