@@ -123,7 +123,7 @@ def test_the_page_has_exactly_the_declared_figures_and_targets():
 
 def test_each_verdict_on_the_page_follows_from_its_value():
     for row in page.read():
-        due = verdict(float(row.value.rstrip(" †")), row.target) if row.value else "not measured"
+        due = verdict(float(row.value), row.target) if row.value else "not measured"
         assert row.verdict == due, row
 
 
@@ -153,7 +153,7 @@ def test_the_page_shows_what_is_printed(draft, capsys):
     assert capsys.readouterr().out == printed
     head, tail = draft.read_text("utf-8").split(printed)
     assert before.startswith(head) and before.endswith(tail)
-    assert tail.startswith("\n## ") and "†" not in tail
+    assert tail.startswith("\n## ")
 
 
 @pytest.mark.parametrize("crash", [False, True])

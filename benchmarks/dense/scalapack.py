@@ -108,6 +108,8 @@ def _private_network() -> list[str]:
 
 def _kernel_override(driver: Path) -> dict[str, str]:
     """An OpenBLAS older than the CPU falls back to SSE kernels, at a fraction of the speed."""
+    if "OPENBLAS_CORETYPE" in os.environ:  # It binds the other contestants too.
+        return {}
     flags = cpu_info("flags").split()
     fitting = next((kernels for flag, kernels in _KERNELS.items() if flag in flags), ())
     if not fitting or _output([driver]).strip() in fitting:

@@ -1,5 +1,3 @@
-import itertools
-
 import numpy as np
 import pytest
 
@@ -21,9 +19,12 @@ N, SIDES = 211, 400
 def inverted(monkeypatch):
     """The orders of the pieces that were multiplied by their inverses."""
     orders, trmm = [], blas.trmm
-    monkeypatch.setattr(
-        blas, "trmm", lambda a, b, **how: (orders.append(len(a)), trmm(a, b, **how))
-    )
+
+    def noting(a, b, **how):
+        orders.append(len(a))
+        trmm(a, b, **how)
+
+    monkeypatch.setattr(blas, "trmm", noting)
     return orders
 
 
@@ -35,9 +36,9 @@ def backward_error(T, X, B):
 
 
 @pytest.mark.parametrize("dtype", BLAS_DTYPES)
-@pytest.mark.parametrize(
-    ("left", "lower", "unit"), list(itertools.product([True, False], repeat=3))
-)
+@pytest.mark.parametrize("left", [True, False])
+@pytest.mark.parametrize("lower", [True, False])
+@pytest.mark.parametrize("unit", [True, False])
 def test_a_tame_triangle_is_inverted_in_pieces(inverted, dtype, left, lower, unit):
     rng = np.random.default_rng(0)
     T = np.tril(gaussian(rng, (N, N), dtype) / N) + np.eye(N, dtype=dtype)
