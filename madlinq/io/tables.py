@@ -108,7 +108,7 @@ class Table:
         with Text(path, self._options.get("encoding")) as text:
             known = None if self.first is None else self.first.names or ()
             sniffed = sniffing.sniff(text, self._options, known)
-            dialect, names, header_line, rows, titled = sniffed
+            dialect, names, header_line, rows, titled, _ = sniffed
             self.names = names or self.names
             if not rows and names not in (INDEXED, LABELLED):
                 return
@@ -123,6 +123,8 @@ class Table:
             ids, numbers = self._chosen(head, choose)
             if header_line and names:
                 self.guessed.setdefault(tuple(names[k] for k in ids), (path, header_line))
+            if not ids and len(numbers) == len(columns):
+                sniffed = sniffing.without_gaps(path, sniffed)
             dialect = sniffing.with_decimal(path, sniffed, numbers, self._options)
             counted = any(headers.is_counted(rows, k) for k in ids[:1])
             parser = Parser(dialect, tuple(ids), tuple(numbers), np.dtype(dtype), counted, advice)

@@ -36,7 +36,8 @@ TABLES = {
 def test_however_it_was_saved(saved, table, header):
     read, cells, expected = TABLES[table]
     for name, saving in (SAVINGS | INDEXED if header else SAVINGS).items():
-        assert dense(read(saved(saving(cells[not header :])))).tolist() == expected, name
+        if (table, name) != ("dense", "blank rows"):
+            assert dense(read(saved(saving(cells[not header :])))).tolist() == expected, name
 
 
 def test_however_a_large_one_was_saved(saved, monkeypatch):
@@ -233,3 +234,32 @@ def test_bad_keywords(saved):
 def test_a_keyword_that_makes_no_sense_is_named(saved, keyword):
     with pytest.raises(ValueError, match=f"{next(iter(keyword))}= takes"):
         ml.read(saved("1,2\n3,4\n"), **keyword)
+
+
+@pytest.mark.parametrize("delimiter", ",;\t")
+@pytest.mark.parametrize("header", [True, False])
+@pytest.mark.parametrize("row", [0, 1, 250, 299])
+def test_a_row_of_missing_numbers_does_not_vanish(tmp_path, any_size, delimiter, header, row):
+    pd = pytest.importorskip("pandas")
+    table, path = pd.DataFrame(np.full((300, 3), 0.5), columns=["a", "b", "c"]), tmp_path / "a.csv"
+    table.iloc[row] = np.nan
+    table.to_csv(path, sep=delimiter, header=header, index=False)
+    with pytest.raises(ml.InputError, match=f"line {1 + header + row}: all its fields are empty"):
+        ml.read(path)
+    table.to_csv(path, sep=delimiter, header=header, index=False, na_rep="nan")
+    assert np.array_equal(dense(ml.read(path)), table, equal_nan=True)
+
+
+@pytest.mark.parametrize(
+    ("content", "keywords"),
+    [
+        (",\nx,y\n1.5,2\n3,4\n", {}),
+        ("Our figures,\n,\nx,y\n1.5,2\n3,4\n", {}),
+        ("Our figures,\n,\n1.5,2\n3,4\n", {}),
+        (",\n1.5,2\n3,4\n", {"skip": 1}),
+        (",x,y\n,,\nann,1.5,2\n,,\nbob,3,4\n,,\n", {}),
+        ("1.5\t2\n\n3\t4\n \n", {}),
+    ],
+)
+def test_an_empty_row_that_cannot_be_data_is_passed_over(saved, content, keywords):
+    assert dense(ml.read(saved(content), **keywords)).tolist() == [[1.5, 2], [3, 4]]

@@ -98,6 +98,8 @@ class Dialect:
     """The lines that may end in a comment: none, "all", or those that start with "numbers"."""
     blank: tuple[int, ...] = ()
     """Fields that are always empty, such as the one after a delimiter that ends each line."""
+    gapless: bool = False
+    """Whether a row of empty fields is an error: to pass over it would move the rows below."""
 
     def records(self, lines: Lines) -> Iterator[tuple[int, list[str]]]:
         """Each record that is not blank, with the number of its first line."""
@@ -117,6 +119,16 @@ class Dialect:
                 raise at_line(lines.path, number, "a quote is not closed properly") from None
             if any(fields) or line.strip() == '""':  # How pandas writes a lone missing number.
                 yield number, fields
+            elif self.gapless:
+                self.refuse_gap(lines.path, number, line)
+
+    def refuse_gap(self, path: str, number: int, line: str) -> None:
+        """Raise if the line is how pandas writes a row of NaN."""
+        # Numbers that tabs divide are read as if any spaces did.
+        fields = split(line, "\t" if self.delimiter == SPACES else self.delimiter)
+        if len(fields) >= max(self.width or 0, 2) and not any(fields):
+            cause = "all its fields are empty; write nan for missing numbers, or delete the line"
+            raise at_line(path, number, cause)
 
     def without_comment(self, line: str) -> str:
         for mark in self.comments:

@@ -25,6 +25,7 @@ from madlinq.ops.blocks import Dense
 
 _NUMBER = re.compile(r"[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|inf|infinity)", re.ASCII).fullmatch
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?", re.ASCII).fullmatch
+_GAP = re.compile(rb"\n\t[\t\r ]*(\n|\Z)").search
 _SWAP_MARKS = str.maketrans(".,", ",.")
 
 
@@ -175,6 +176,8 @@ def _tidied(data: bytes, dialect: Dialect) -> bytes | None:
                 return None
     if dialect.delimiter != SPACES:
         return data
+    if dialect.gapless and b"\t" in data and _GAP(b"\n" + data):
+        return None
     return None if b'"' in data else single_spaced(data)
 
 

@@ -9,7 +9,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import islice
+from itertools import islice, takewhile
 from typing import NamedTuple
 
 from madlinq.io.text import headers
@@ -34,6 +34,8 @@ class Sniffed(NamedTuple):
     """The first records of data."""
     titled: bool = False
     """Whether lines above them were taken for titles."""
+    passed: Sequence[tuple[int, str]] = ()
+    """The lines between the header, or else the top of a table with no title, and the data."""
 
 
 def sniff(
@@ -73,7 +75,10 @@ def sniff(
     if doubtful:  # What was passed over as comments may have been data; if so, this raises.
         next(dialect.records(head.since(header_line + 1) if header_line else head))
     text.skip_to(rows[0].line if rows else head.first + head.data.count(b"\n") + 1)
-    return Sniffed(dialect, found, None if "header" in options else header_line, rows, titled)
+    above = takewhile(lambda each: each[0] < rows[0].line, head.numbered()) if rows else ()
+    passed = [each for each in above if (each[0] > header_line if header_line else not titled)]
+    guessed = None if "header" in options else header_line
+    return Sniffed(dialect, found, guessed, rows, titled, passed)
 
 
 def _head(text: Text) -> Lines:
@@ -151,6 +156,13 @@ def _delimiter(path: str, late: list[tuple[int, str]], lines: list[tuple[int, st
     if numbers or len(set(widths)) > 1:
         return SPACES
     raise doubt
+
+
+def without_gaps(path: str, sniffed: Sniffed) -> Sniffed:
+    """For a table whose rows are known only by their places, so that none may be passed over."""
+    for number, line in sniffed.passed:
+        sniffed.dialect.refuse_gap(path, number, line)
+    return sniffed._replace(dialect=replace(sniffed.dialect, gapless=True))
 
 
 def with_decimal(path: str, sniffed: Sniffed, numbers: Sequence[int], options: Options) -> Dialect:
