@@ -103,6 +103,22 @@ def columns(path: Path, reading: Reading, **given: str | None) -> list[int | str
     return [found[role] if role in found else next(free) for role in given]
 
 
+def lists_matrix(path: Path, reading: Reading) -> bool:
+    """Whether a table has the header under which a sparse matrix is written."""
+    from madlinq.io import roles
+    from madlinq.io.text.headers import INDEXED, LABELLED
+
+    return reading.read(roles.column_names, path) in (INDEXED, LABELLED)
+
+
+def whole(path: Path, axes: str, **given: str | None) -> ml.Matrix:
+    """From a file that holds a matrix. To ignore a column that was named could transpose it."""
+    for role, text in given.items():
+        if text is not None:
+            raise ValueError(f"--{role} is for a table, but {path} is read as a matrix of {axes}")
+    return ml.read(path)
+
+
 def _position(column: int | str | None, names: list[str]) -> int | None:
     """As the readers have it, case matters only where a column has exactly that name."""
     if not isinstance(column, str):

@@ -39,7 +39,11 @@ def recommend(
     results.check_output(output)
     with cluster.open() as options:
         if inputs.holds_matrix(ratings):
-            R = ml.read(ratings)
+            R = inputs.whole(ratings, "items × users", user=user, item=item, rating=rating)
+        elif user is item is None and inputs.lists_matrix(ratings, reading):
+            # A list starts with the user, but a matrix has a row for each item.
+            advice = "pass --item 0 if its rows are items, or --user 0 if they are users"
+            raise ValueError(f"{ratings} lists the entries of a matrix; {advice}")
         else:
             users, items, values = inputs.columns(
                 ratings, reading, user=user, item=item, rating=rating

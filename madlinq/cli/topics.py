@@ -49,7 +49,7 @@ def topics(
     results.check_output(output)
     with cluster.open() as options:
         if inputs.holds_matrix(counts):
-            D = ml.read(counts)
+            D = inputs.whole(counts, "terms × documents", term=term, document=document, count=count)
         else:
             columns = inputs.columns(counts, reading, term=term, document=document, count=count)
             D = reading.read(ml.read_entries, counts, *columns)

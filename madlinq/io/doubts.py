@@ -87,6 +87,9 @@ def check_adjacency(head: Head) -> None:
 
 def check_grid(head: Head, advice: str) -> None:
     """A whole matrix, such as a pivot table, is also a list of entries with more columns."""
+    cause = f"it looks like a whole matrix, not a list; save a matrix as .npy or .mtx, or {advice}"
+    if headers.are_dense_labels(head.names):
+        raise files.unreadable(head.path, cause)
     # The first column may name the rows.
     cells = [[row.fields[k] for k in head.columns[1:]] for row in head.rows]
     width = len(head.columns) - 1
@@ -100,8 +103,7 @@ def check_grid(head: Head, advice: str) -> None:
         map(sum, unset)
     ) >= width * len(cells)
     if gaps or len(cells) in (width, width + 1):
-        cause = "it looks like a whole matrix, not a list; save a matrix as .npy or .mtx"
-        raise files.unreadable(head.path, f"{cause}, or {advice}")
+        raise files.unreadable(head.path, cause)
 
 
 def spoilt_ids(labels: Dense | None) -> list[str]:

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse as sp
 
 import madlinq as ml
 
@@ -89,3 +90,29 @@ def test_an_unknown_encoding_is_bad_usage(madlinq):
     np.savetxt("a.csv", A)
     run = madlinq("svd", "a.csv", "--encoding", "latin-0")
     assert run.exit_code == 2 and "--encoding takes" in run.output
+
+
+@pytest.mark.parametrize("labelled", [False, True])
+@pytest.mark.parametrize("name", ["r.csv", "r.parquet"])
+def test_a_written_matrix_of_ratings_is_not_transposed(madlinq, name, labelled):
+    R = ml.from_array(sp.csr_array([[5.0, 4, 0, 1], [4, 0, 0, 0], [0, 1, 3, 0]]))
+    R = R.with_labels(list("abc"), list("wxyz")) if labelled else R
+    R.write(name)
+    R.write("r.npz")
+    run = madlinq("recommend", name)
+    assert run.exit_code == 2 and "--item 0" in run.output and "--user 0" in run.output
+    assert madlinq("recommend", name, "--item", 0).output == madlinq("recommend", "r.npz").output
+    assert "3 users, 4 items" in madlinq("recommend", name, "--user", 0).output
+
+
+def test_a_narrow_matrix_with_labels_is_not_taken_for_ratings(madlinq):
+    ml.from_array([[5, 4, 1], [4, 2, 3]]).with_labels(["up", "jaws"], list("xyz")).write("r.csv")
+    run = madlinq("recommend", "r.csv")
+    assert run.exit_code == 2 and "whole matrix" in run.output
+
+
+@pytest.mark.parametrize(("command", "option"), [("recommend", "--user"), ("topics", "--document")])
+def test_a_column_is_not_named_in_vain(madlinq, command, option):
+    np.save("r.npy", abs(A))
+    run = madlinq(command, "r.npy", option, 0)
+    assert run.exit_code == 2 and f"{option} is for a table" in run.output

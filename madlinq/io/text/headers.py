@@ -249,14 +249,17 @@ def names_rows(rows: list[Row], columns: list[int]) -> bool:
     )
 
 
+def are_dense_labels(names: Sequence[str] | None) -> bool:
+    """Whether this is the header under which a dense matrix with labels is written."""
+    return names is not None and names[:1] == LABELLED[:1] and names[1:2] != LABELLED[1:2]
+
+
 def has_index(path: str, names: Sequence[str] | None, rows: list[Row], spare: bool) -> bool:
     """Whether the first column only numbers or names the rows.
 
     ``spare`` says that the columns after it could be the whole of the data.
     """
-    if (names and (not names[0] or re.fullmatch(r"Unnamed: ?0", names[0]))) or (
-        names and names[0] == LABELLED[0] and names[1:2] != LABELLED[1:2]
-    ):
+    if are_dense_labels(names) or (names and re.fullmatch(r"|Unnamed: ?0", names[0])):
         return True
     if not spare or not rows or not counts_up(rows, 0):
         return False
