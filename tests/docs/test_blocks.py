@@ -9,6 +9,7 @@ import shlex
 import subprocess
 import sys
 import tomllib
+import warnings
 from operator import attrgetter
 from unittest.mock import patch
 
@@ -104,7 +105,10 @@ def parse(program, words):
             patch.object(argparse.ArgumentParser, "parse_args", parse_args),
             patch.object(sys, "argv", [program, *words]),
             pytest.raises(Parsed),
+            warnings.catch_warnings(),
         ):
+            # Another test may have imported the module, which does no harm.
+            warnings.filterwarnings("ignore", ".* found in sys.modules", RuntimeWarning)
             runpy.run_module(program.split()[-1], run_name="__main__")
 
 

@@ -28,7 +28,7 @@ KEYS = {
 def test_keys_are_numbered_and_found(name):
     asked = identities(5, [KEYS[name]])
     known = asked[: ROWS - 5000]
-    asked = np.append(asked, [asked.min() - np.uint64(1), ~asked[0]])
+    asked = np.append(asked, [*(asked.min(keepdims=True) - 1), ~asked[0]])
     keys = numbered(known)
     assert np.array_equal(np.sort(keys.distinct), np.unique(known))
     assert np.array_equal(keys.distinct[keys.codes], known)
@@ -71,3 +71,9 @@ def test_a_word_does_not_depend_on_its_neighbours(column):
 
 def test_each_range_has_its_key():
     assert list(key_range(range_keys(7), 7)) == list(range(7))
+
+
+@pytest.mark.filterwarnings("error")
+def test_floats_that_are_no_integers_have_words_of_their_own():
+    found = values.words(np.array([np.nan, np.inf, -np.inf, 1e300, 1.0]))
+    assert found[0] == values.NULL and len(set(found.tolist())) == len(found)

@@ -152,7 +152,8 @@ def _floats(values: NDArray[np.float64]) -> Words:
         found, rows = values.view(np.uint64).copy(), np.flatnonzero(~fractions)
         found[rows] = _floats(values.take(rows))
         return found
-    whole = values.astype(np.int64)
+    with np.errstate(invalid="ignore"):  # What no integer can hold keeps its bits, below.
+        whole = values.astype(np.int64)
     found = np.where(whole == values, whole, values.view(np.int64)).view(np.uint64)
     found[np.isnan(values)] = NULL
     return found
