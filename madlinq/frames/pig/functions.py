@@ -69,7 +69,9 @@ def _substring(start: int, stop: int, texts: Array) -> Array:
 
 
 def _rounded(reals: Array) -> Array:
-    return pc.floor(pc.add(reals, 0.5))
+    """Halves go up. Adding a half first would itself round, for large numbers and just below it."""
+    below = pc.floor(reals)
+    return pc.if_else(pc.greater_equal(pc.subtract(reals, below), 0.5), pc.ceil(reals), below)
 
 
 def matcher(node: Node, pattern: str) -> Callable[[Array], Array]:
