@@ -17,7 +17,8 @@ from madlinq.ops.sparse import storage
 from madlinq.plan.stage import Expr
 from madlinq.plan.tiling import CONJUGATED, TRANSPOSED, Layout
 
-_LARGE_BYTES = 32 << 20
+_LARGE_BYTES = 256 << 20
+"""From this size, empty tiles take no memory. Small pages are slower to fill."""
 TRIVIAL_BYTES = 256 << 10
 """Less than this is copied sooner than a thread could be woken."""
 

@@ -149,6 +149,8 @@ class Place:
     pipelined: bool
     alone: bool
     checking: Checking | None = None
+    undivided: bool = False
+    """Each matrix of its stage is one block, so only BLAS can spread the work over threads."""
 
 
 @message

@@ -3,6 +3,7 @@
 A step is first *admitted*, which pins its inputs and reserves its outputs at once, and starts when
 they are all in memory. Steps of a kind that has lately taken next to no time are *brief*, and share
 a thread: as many of them as have been so quick in a row, since any may turn out to be slow.
+A heavy step on undivided matrices waits for all the threads, and lends them to BLAS.
 """
 
 from __future__ import annotations
@@ -21,6 +22,7 @@ from madlinq.ops.operation import Operation
 from madlinq.plan.tracer import Call
 
 _BRIEF_S = 5e-4
+_WIDE_FLOPS = 2e8
 
 
 class Admission:
@@ -128,7 +130,7 @@ class Admitter:
         if vertex.alive:
             template, store = vertex.template, self._store
             call = template.steps[step].call
-            width = self._width(call)
+            width = self._width(call, vertex.order.undivided)
             if width > room:
                 return False
             entries = [store.entries[vertex.key(slot)] for slot in template.flow.reads[step]]
@@ -149,11 +151,13 @@ class Admitter:
             self._ready[job] = heap
         return True
 
-    def _width(self, call: Call) -> int:
+    def _width(self, call: Call, undivided: bool) -> int:
         # What a sparse step takes, of time and memory, says nothing about the next.
         for form in call.forms + call.results:
             if form.sparse:
                 return LANES_A_THREAD
+        if undivided and _suits_blas_threads(call):
+            return len(self._lanes)
         return -(-LANES_A_THREAD // self._streaks.get(call, 1))
 
     def _start_admitted(self) -> None:
@@ -177,6 +181,11 @@ class Admitter:
         self._store.unreserve(admission.reserved_bytes)
         for entry in admission.entries:
             self._store.unpin(entry)
+
+
+def _suits_blas_threads(call: Call) -> bool:
+    op = cast("Operation", call.op)
+    return op.pure and op.rounds and op.arithmetic(call) >= _WIDE_FLOPS
 
 
 def _result_bytes(call: Call, input_bytes: int, limit_bytes: int) -> int:

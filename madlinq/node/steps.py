@@ -5,12 +5,14 @@ from __future__ import annotations
 import threading
 import time
 from collections.abc import Callable, Container, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from madlinq.checks import steps as checks
 from madlinq.checks.verdicts import Sketch
 from madlinq.net.core import Task
+from madlinq.node.board import LANES_A_THREAD
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Block
 from madlinq.ops.dense.threads import single_threaded
@@ -89,7 +91,9 @@ class Compute(Task):
             single_threaded.release()
 
     def _call(self) -> list[Block]:
-        return self.execute(self.step.call, self.inputs, self.donated, self.origin)
+        threads = self.admission.width // LANES_A_THREAD
+        with single_threaded.lifted(threads) if threads > 1 else nullcontext():
+            return self.execute(self.step.call, self.inputs, self.donated, self.origin)
 
     def _run_with(self, care: Care) -> Outcome:
         started_s = time.perf_counter()

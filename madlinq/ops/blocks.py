@@ -83,6 +83,16 @@ def copy_across(target: Dense, source: Dense) -> None:
         target[first : first + _STRIP] = source[first : first + _STRIP]
 
 
+def clear_above(a: Dense) -> None:
+    """Zero what lies above the diagonal. Strips are several times as fast as one large mask."""
+    above = ~np.tri(_STRIP, dtype=bool)
+    for first in range(0, min(a.shape), _STRIP):
+        strip = a[first : first + _STRIP, first:]
+        strip[:, _STRIP:] = 0
+        corner = strip[:, :_STRIP]
+        corner[above[: len(corner), : corner.shape[1]]] = 0
+
+
 def equal(a: Block, b: Block) -> bool:
     """Whether two blocks have the same entries, taking all NaNs to be the same."""
     if is_sparse(a) and is_sparse(b):

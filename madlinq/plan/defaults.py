@@ -17,8 +17,11 @@ MAX_BLOCKS = 4096
 """The most blocks that one tile may have."""
 
 _LARGEST_EDGE = 1600  # BLAS is at its full rate here, and larger blocks leave cores idle.
-_SMALLEST_EDGE = 384  # Below this, the cost of a step shows beside its arithmetic.
-_BLOCKS_A_SIDE = max(8, math.ceil(4 * math.sqrt(os.cpu_count() or 1)))  # To keep all cores busy.
+_CORES_A_SIDE = math.sqrt(os.cpu_count() or 1)
+_BLOCKS_A_SIDE = max(8, math.ceil(4 * _CORES_A_SIDE))  # To keep all cores busy.
+# A small block costs more than its arithmetic, which is worth it only to occupy many cores.
+_SMALLEST_EDGE = max(384, int(1280 / _CORES_A_SIDE))
+_UNDIVIDED_EDGE = 2304  # Up to here, one call of a threaded BLAS beats any tiling.
 _ALIGNMENT = 32
 _TILES_A_SIDE = 32  # Tiles grow beyond this, since the graph grows with the cube.
 
@@ -107,7 +110,9 @@ def _choose_block(
 ) -> tuple[int, int]:
     rows, cols = max(shape[0], 1), max(shape[1], 1)
     edge = _LARGEST_EDGE
-    if spread:
+    if spread and max(rows, cols) <= _UNDIVIDED_EDGE:
+        edge = _UNDIVIDED_EDGE
+    elif spread:
         edge = min(edge, max(_SMALLEST_EDGE, math.isqrt(rows * cols) // _BLOCKS_A_SIDE))
     if limit_bytes is not None:
         edge = min(edge, max(1, math.isqrt(limit_bytes // max(dtype.itemsize, 8))))

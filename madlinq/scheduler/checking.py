@@ -66,7 +66,8 @@ def choose_auditor(state: State, placement: Placement) -> tuple[Node, bool] | No
     width = min(placement.left.bit_count(), node.info.threads)
     entries = sum(form.size for form in template.call.results)
     heavy = placement.flops >= max(_IDLE_FLOPS, _IDLE_FLOPS_PER_ENTRY * entries)
-    idle = not round.queue and node.width + 2 * width <= node.info.threads
+    # One thread stays free, since a vertex that this one makes ready must not wait for an audit.
+    idle = not (round.queue or stage.undivided) and node.width + 2 * width < node.info.threads
     checked = scrutiny.suspect or round.share == math.inf
     if heavy and idle and template.pure and not (checked or placement.pulled):
         return node, True

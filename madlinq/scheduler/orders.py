@@ -135,6 +135,7 @@ def _order(state: State, placement: Placement, graph: Graph) -> Place:
         round.pipelined,
         alone,
         checks,
+        stage.undivided,
     )
 
 

@@ -58,6 +58,7 @@ class StageState:
         "strikes",
         "tiles",
         "trailing",
+        "undivided",
         "unplaced",
         "unplaced_flops",
         "wanted",
@@ -84,6 +85,8 @@ class StageState:
         """If it is a guard: the stages that it checks, the main one last."""
         self.trailing = False
         """A guard reads sources when others pull them, lest it make them all at the start."""
+        self.undivided = False
+        """Each matrix that it reads or makes is one block."""
         self.gave_way = False
         """It waits for something outside the cluster, which may wait for other stages."""
         # Distrust: see condemn.py and faults.py.
@@ -117,6 +120,8 @@ class StageState:
         self.starts = _starts(0, *[layout.tiles for layout in self.layouts])
         self.inputs = inputs
         self.input_starts = _starts(1, *[stage.layouts[output].tiles for stage, output in inputs])
+        layouts = (*self.layouts, *(stage.layouts[output] for stage, output in inputs))
+        self.undivided = all(x.rows.blocks * x.cols.blocks <= 1 for x in layouts)
         for stage, _ in inputs:
             stage.consumers[self] = None
 

@@ -43,10 +43,10 @@ def test_the_budget_adapts_to_what_checks_turn_out_to_cost(monkeypatch):
 
 
 def test_idle_threads_buy_coverage_that_the_budget_cannot():
-    X, Y = (ml.from_array(np.full((500, 500), value), 500, 500) for value in (1.0, 2.0))
+    X, Y = (ml.from_array(np.full((n, 500), 2.0), 1000, 500) for n in (1000, 500))
     busy, idle = (
         [sim.run(X @ Y, 1, seed, threads=threads, check=1e-6).report for seed in range(4)]
-        for threads in (1, 4)
+        for threads in (1, 8)
     )
     assert max(report.check_coverage for report in busy) < 0.01
     # Nothing waits for such an audit, so it counts only where it ends in time.

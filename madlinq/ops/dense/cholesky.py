@@ -70,5 +70,5 @@ def factor_block(a: Dense, origin: Origin) -> Dense:
         raise np.linalg.LinAlgError(
             f"{origin[0] + order}-th leading minor of the array is not positive definite"
         )
-    np.copyto(a, 0, where=~np.tri(len(a), dtype=bool))
+    blocks.clear_above(a)
     return a

@@ -1,8 +1,10 @@
 """Keeping BLAS to one thread a call while the engine runs one call a core."""
 
 import ctypes
+import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from threadpoolctl import LibController, ThreadpoolController
@@ -56,6 +58,20 @@ class SingleThreaded:
                 for library, count in zip(self._libraries or (), self._former, strict=True):
                     if count != 1:
                         library.set(count)
+
+    @contextmanager
+    def lifted(self, threads: int) -> Iterator[None]:
+        """For a holder that has the cores to itself: give BLAS so many threads for a while."""
+        self._set_all(min(threads, os.cpu_count() or 1))
+        try:
+            yield
+        finally:
+            self._set_all(1)
+
+    def _set_all(self, count: int) -> None:
+        with self._lock:
+            for library in self._libraries or ():
+                library.set(count)
 
 
 def _count_of(library: LibController) -> _Count:

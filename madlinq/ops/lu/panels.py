@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from madlinq.net import buffers
-from madlinq.ops.blocks import Dense, copy_across
+from madlinq.ops.blocks import Dense, clear_above, copy_across
 from madlinq.ops.checking import probes
 from madlinq.ops.checking.claims import RECOMPUTE, StepCheck
 from madlinq.ops.dense import blas, fortran
@@ -160,9 +160,8 @@ def _getrf(*parts: Dense) -> tuple[Dense, ...]:
     top = a[: len(swaps)]
     U = buffers.empty(top.shape, a.dtype)
     copy_across(U, top)
-    below = np.tri(len(top), k=-1, dtype=bool)
-    np.copyto(U, 0, where=below)
-    np.copyto(top.T, 0, where=below)
+    clear_above(U.T)
+    clear_above(top)
     np.fill_diagonal(top, 1)
     return U, _pivots(swaps), *_hand_back(a, swaps, parts)
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from madlinq.net import buffers
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Block
 from madlinq.ops.checking.claims import RECOMPUTE
@@ -100,7 +101,7 @@ def remake(stage: Stage, layout: Layout) -> Expr | None:
 
 
 def _cut_dense(array: Block, dtype: np.dtype[Any], rows: slice, cols: slice) -> Block:
-    return np.array(array[rows, cols], dtype, order="C")
+    return buffers.copy(array[rows, cols], dtype)
 
 
 def _cut_sparse(array: Block, dtype: np.dtype[Any], rows: slice, cols: slice) -> Block:
