@@ -44,15 +44,15 @@ def run(figures: tuple[Figure, ...], options: Options) -> Records:
         Contestant(
             "scipy",
             partial(contestants.scipy_cholesky, problem),
-            {"lower": False},
+            {"lower": True},
             {"lower": (True, False)},
         ),
         Contestant("dgemm", partial(contestants.dgemm, problem)),
         Contestant("madlinq", partial(madlinq, again=any(f.per for f in figures))),
-        Contestant("scalapack-shm", partial(pdpotrf, "shm"), {**layout, "nb": 96}, layouts),
+        Contestant("scalapack-shm", partial(pdpotrf, "shm"), {**layout, "nb": 128}, layouts),
         Contestant("scalapack-tcp", partial(pdpotrf, "tcp"), {**layout, "nb": 256}, layouts),
         Contestant("madlinq-nodes", madlinq, {"nodes": CORES, "threads": 1}),
-        Contestant("dask-distributed", dask, {"parts": 8}, {"parts": (4, 6, 8, 12, 16)}),
+        Contestant("dask-distributed", dask, {"parts": 6}, {"parts": (4, 6, 8, 12, 16)}),
     ]
     needed = {name for figure in figures for name in figure.contestants}
     return interleave([contestant for contestant in field if contestant.name in needed], options)

@@ -4,16 +4,16 @@ from functools import partial
 
 from benchmarks.dense import contestants, scalapack
 from benchmarks.dense.problems import Problem
-from benchmarks.harness import Benchmark, Contestant, Options, Records, interleave, speed
+from benchmarks.harness import Benchmark, Contestant, Figure, Options, Records, interleave, speed
 
 
 def run(options: Options) -> Records:
     problem = Problem("lu", options.size)
     field = [
         Contestant("scipy-dgetrf", partial(contestants.scipy_dgetrf, problem)),
-        Contestant("madlinq", partial(contestants.madlinq, problem)),
+        Contestant("madlinq", partial(contestants.madlinq, problem, again=True)),
         Contestant("scipy-lu", partial(contestants.scipy_lu, problem)),
-        scalapack.contestant(problem, nb=128, others=(64, 192, 256)),
+        scalapack.contestant(problem, nb=192, others=(64, 128, 256)),
     ]
     return interleave(field, options)
 
@@ -27,5 +27,6 @@ FIGURES = [
     ),
     speed("Speed over `scipy.linalg.lu`", "madlinq", "scipy-lu"),
     speed("Speed over ScaLAPACK", "madlinq", "scalapack"),
+    Figure("Time of a second run over the first", "madlinq", of="again s", per="s"),
 ]
-BENCHMARK = Benchmark("lu", "LU with pivoting", run, FIGURES, size=8192, rounds=3)
+BENCHMARK = Benchmark("lu", "LU with pivoting", run, FIGURES, size=8192)

@@ -35,4 +35,4 @@ FIGURES = [
     speed("With Q: speed over Dask", "madlinq-qr", "dask-qr", target="≥ 1.5"),
     Figure("With Q: time of a second run over the first", "madlinq-qr", of="again s", per="s"),
 ]
-BENCHMARK = Benchmark("tallqr", "QR of a tall matrix", run, FIGURES, size=400_000, rounds=3)
+BENCHMARK = Benchmark("tallqr", "QR of a tall matrix", run, FIGURES, size=400_000)
