@@ -17,4 +17,4 @@ def run(options: Options) -> Records:
 
 
 FIGURES = [speed("Product, n = {size}: speed over NumPy", "madlinq", "numpy", target="≥ 0.9")]
-BENCHMARK = Benchmark("matmul", "A dense product", run, FIGURES, size=8192, rounds=3)
+BENCHMARK = Benchmark("matmul", "A dense product", run, FIGURES, size=8192)

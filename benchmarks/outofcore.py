@@ -66,7 +66,6 @@ CHOLESKY = Benchmark(
         _PEAK,
     ],
     size=12288,
-    rounds=3,
 )
 LU = Benchmark(
     "lu_outofcore",

@@ -119,4 +119,4 @@ FIGURES = [
     _growth("Time over that with a tenth of the arcs"),
     _growth("Memory over that with a tenth of the arcs", of="peak MB"),
 ]
-BENCHMARK = Benchmark("pagerank", "PageRank", run, FIGURES, size=21, rounds=2)
+BENCHMARK = Benchmark("pagerank", "PageRank", run, FIGURES, size=21)

@@ -83,4 +83,4 @@ FIGURES = [
     ),
     speed("The same, gathered", "madlinq-gathered", "scipy", "graphblas"),
 ]
-BENCHMARK = Benchmark("square", "The square of a sparse matrix", run, FIGURES, size=15, rounds=3)
+BENCHMARK = Benchmark("square", "The square of a sparse matrix", run, FIGURES, size=15)

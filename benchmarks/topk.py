@@ -36,4 +36,4 @@ FIGURES = [
         target="> 1",
     )
 ]
-BENCHMARK = Benchmark("topk", "The largest singular triplets", run, FIGURES, size=50_000, rounds=3)
+BENCHMARK = Benchmark("topk", "The largest singular triplets", run, FIGURES, size=50_000)

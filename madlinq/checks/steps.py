@@ -21,6 +21,9 @@ from madlinq.plan.tracer import Call
 CALL_FLOPS = 1e6
 """What BLAS could do in the time that it takes just to call a kernel."""
 
+Again = Callable[[], list[Block] | None]
+"""Runs a step again. It gives ``None`` where that run cannot be compared with the first."""
+
 _SPARSE_PENALTY = 4  # A probe of a sparse block jumps about in vectors as long as its sides.
 
 
@@ -57,7 +60,7 @@ def verify_inputs(inputs: Sequence[Block], digests: Sequence[int | None]) -> Non
 
 def begin(
     call: Call, inputs: Sequence[Block], origin: Origin, seed: tuple[int, int]
-) -> Callable[[list[Block], Callable[[], list[Block]]], bool]:
+) -> Callable[[list[Block], Again], bool]:
     """Look at a step's inputs, and return what judges its results, given a way to run it again.
 
     That raises ``StepFailed`` if they are wrong, and says whether it could tell.
@@ -70,7 +73,7 @@ def begin(
         with np.errstate(all="ignore"):
             params["kept"] = check.before(*arguments(call, inputs), **params)
 
-    def judge(results: list[Block], again: Callable[[], list[Block]]) -> bool:
+    def judge(results: list[Block], again: Again) -> bool:
         verdict = None
         if check is not None:
             op = cast("Operation", call.op)
@@ -87,14 +90,16 @@ def begin(
     return judge
 
 
-def _repeats(call: Call, results: list[Block], again: Callable[[], list[Block]]) -> bool | None:
-    second = again()
+def _repeats(call: Call, results: list[Block], again: Again) -> bool | None:
+    if (second := again()) is None:
+        return None
     if _same(results, second):
         return True
     if call.op.repeat != "may differ":
         return False
     # Only an operation that can repeat itself can be caught not doing so.
-    third = again()
+    if (third := again()) is None:
+        return None
     return False if _same(third, results) or _same(third, second) else None
 
 

@@ -99,6 +99,12 @@ class Compute(Task):
         started_s = time.perf_counter()
         checks.verify_inputs(self.inputs, care.digests)
         judge = care.seed and checks.begin(self.step.call, self.inputs, self.origin, care.seed)
+        disturbed = single_threaded.watch()
+
+        def again() -> list[Block] | None:
+            second = self._call()
+            return None if disturbed() else second
+
         kernel_s = -time.perf_counter()
         results = self._call()
         kernel_s += time.perf_counter()
@@ -106,7 +112,7 @@ class Compute(Task):
             blocks.digest(block) if hashed else None
             for block, hashed in zip(results, care.hashed, strict=True)
         ]
-        checked = judge(results, self._call) if judge else False
+        checked = judge(results, again) if judge else False
         sketches = tuple(
             checks.sketch(block, index)
             for block, index in zip(results, care.sketched, strict=False)

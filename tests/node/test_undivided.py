@@ -1,6 +1,8 @@
 """Heavy steps on matrices of one block lend the node's threads to BLAS."""
 
+import itertools
 import os
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -10,7 +12,8 @@ import madlinq as ml
 from madlinq import sim
 from madlinq.node import steps
 from madlinq.node.admission import Admitter
-from madlinq.ops.dense import blas
+from madlinq.ops.dense import blas, direct
+from madlinq.ops.dense.threads import single_threaded as guard
 from tests.accuracy import THRESHOLD, cholesky_ratio, positive_definite
 
 N = 480
@@ -67,3 +70,61 @@ def test_only_a_matrix_that_is_small_on_both_sides_is_one_block_by_default():
     assert ml.ones((400_000, 10)).block[0] < 400_000
     with ml.Client(memory="100MB"):
         assert max(ml.ones((2304, 2304)).block) < 1600
+
+
+def test_a_divided_operand_lends_its_tiling_to_an_undivided_one():
+    whole, divided = ml.ones((600, 600)), ml.ones((600, 600), tile=200)
+    assert (whole + divided).tile == (divided + whole).tile == (200, 200)
+
+
+def on_another_thread(action):
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(action).result()
+
+
+def lift():
+    with guard.lifted(2):
+        pass
+
+
+def test_a_lift_outlasts_other_holders_and_other_lifts():
+    guard.acquire()
+    try:
+        disturbed = guard.watch()
+        with guard.lifted(2):
+            on_another_thread(guard.acquire)
+            guard.release()
+            assert blas_threads() == {min(2, os.cpu_count())}
+            assert on_another_thread(lambda: guard.watch()())
+        assert blas_threads() == {1} and not disturbed()
+        with guard.lifted(2):
+            on_another_thread(lift)
+            assert blas_threads() == {min(2, os.cpu_count())}
+        assert blas_threads() == {1} and disturbed()
+    finally:
+        guard.release()
+
+
+def test_runs_that_differ_under_another_engines_lift_are_no_fault(monkeypatch):
+    runs, getrf = itertools.count(), direct.getrf
+
+    def rounding_otherwise(a):
+        on_another_thread(lift)
+        a[0, 0] += next(runs) * 1e-15
+        return getrf(a)
+
+    monkeypatch.setattr(direct, "getrf", rounding_otherwise)
+    b = np.array([[np.nan, 1], [1, 2]])  # No probe can judge this, so the step is run again.
+    with ml.Client() as client:
+        job = client.submit(ml.linalg.solve(np.eye(2), b, check_finite=False), check="all")
+        assert np.allclose(job.result()[:, 1], [1, 2])
+    assert next(runs) > 1 and not job.report.faults
+
+
+def test_the_condition_estimate_does_not_depend_on_where_memory_lies():
+    rng, kept, estimates = np.random.default_rng(0), [], set()
+    a, b = (1e30 * rng.standard_normal((300, n), "f4") for n in (300, 1))
+    for size in range(24):
+        kept.append([np.empty(1200 + size, "f4"), np.empty(4 * size + 1, "f4")])
+        estimates.add(direct._solve_block.kernel(a, b, "all", None)[1])
+    assert len(estimates) == 1

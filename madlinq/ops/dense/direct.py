@@ -83,12 +83,18 @@ def _solve_block(a: Dense, b: Dense, read: Read, ndim: int | None) -> tuple[Dens
         )  # fmt: skip
     if not np.isfinite(norm):
         return x, np.nan
-    work, more = np.empty(4 * n, dtype), np.empty(2 * n)
+    work, more = _aligned(4 * n, dtype), np.empty(2 * n)
     routine("pocon" if positive else "gecon", dtype, f"cixirrx{'i' if dtype == real else 'r'}i")(
         b"U" if positive else b"1", size, factors.ctypes.data, size,
         norm.ctypes.data, rcond.ctypes.data, work.ctypes.data, more.ctypes.data, info,
     )  # fmt: skip
     return x, float(rcond[0])
+
+
+def _aligned(length: int, dtype: np.dtype[Any]) -> Dense:
+    """On a cache line. OpenBLAS's sums round by where their vector starts, and runs must agree."""
+    room = np.empty(length + 64, dtype)
+    return room[-room.ctypes.data % 64 // dtype.itemsize :][:length]
 
 
 def _solve(A: Tiles, B: Tiles, read: Read, ndim: int | None) -> tuple[Tiles, Tiles]:

@@ -34,6 +34,8 @@ class SingleThreaded:
         self._holders = 0
         self._libraries: list[_Count] | None = None
         self._former: list[int] = []
+        self._lifts_begun = self._lifts_ended = 0
+        self._own = threading.local()
 
     def acquire(self) -> None:
         with self._lock:
@@ -45,7 +47,7 @@ class SingleThreaded:
             if self._holders == 0:
                 self._former = counts
             for library, count in zip(self._libraries, counts, strict=True):
-                if count != 1:
+                if count != 1 and self._lifts_begun == self._lifts_ended:
                     library.set(1)
             self._holders += 1
 
@@ -62,16 +64,29 @@ class SingleThreaded:
     @contextmanager
     def lifted(self, threads: int) -> Iterator[None]:
         """For a holder that has the cores to itself: give BLAS so many threads for a while."""
-        self._set_all(min(threads, os.cpu_count() or 1))
+        with self._lock:
+            self._lifts_begun += 1
+            self._set_all(min(threads, os.cpu_count() or 1))
         try:
             yield
         finally:
-            self._set_all(1)
+            with self._lock:
+                self._lifts_ended += 1
+                self._own.lifts = getattr(self._own, "lifts", 0) + 1
+                if self._lifts_begun == self._lifts_ended:
+                    self._set_all(1)
+
+    def watch(self) -> Callable[[], bool]:
+        """What tells whether another thread's lift has been in force since, and so changed bits.
+
+        Only another engine in this process can do that.
+        """
+        ended = self._lifts_ended - getattr(self._own, "lifts", 0)
+        return lambda: self._lifts_begun - getattr(self._own, "lifts", 0) != ended
 
     def _set_all(self, count: int) -> None:
-        with self._lock:
-            for library in self._libraries or ():
-                library.set(count)
+        for library in self._libraries or ():
+            library.set(count)
 
 
 def _count_of(library: LibController) -> _Count:

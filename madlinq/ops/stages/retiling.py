@@ -102,11 +102,16 @@ def commonest(length: int, layouts: Sequence[Layout], side: int | None = None) -
     """How the largest matrix that has an axis of this length cuts it, so that the least is moved.
 
     ``side`` is 0 to consider rows alone, and 1 for columns. A dense matrix goes before a sparse one
-    of its size, whose blocks might be too large to fill.
+    of its size, whose blocks might be too large to fill; and one that has been divided, by choice
+    or for a memory limit, before one that has not.
     """
+
+    def rank(x: Layout) -> tuple[int, bool, bool]:
+        return -x.shape[0] * x.shape[1], x.sparse, x.rows.blocks * x.cols.blocks == 1
+
     return next(
         axis
-        for layout in sorted(layouts, key=lambda x: (-x.shape[0] * x.shape[1], x.sparse))
+        for layout in sorted(layouts, key=rank)
         for place, axis in enumerate((layout.rows, layout.cols))
         if axis.length == length and side in (None, place)
     )
