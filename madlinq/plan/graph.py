@@ -5,7 +5,7 @@ from __future__ import annotations
 from array import array
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
-from itertools import chain, islice
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -26,9 +26,7 @@ class Graph:
         few = len(trace.calls) <= 256
         self.call_of = array("B", trace.call_of) if few else trace.call_of
         trace.call_of = self.call_of
-        self._positional = array("i", trace.origins)
-        self._origins = array("q", chain.from_iterable(trace.origins.values()))
-        trace.origins.clear()
+        self._origins = trace.origins
         self.first_made = trace.first_made
         """Tiles below this, but for ``ZERO``, are those of the stage's inputs, in order."""
         self.tiles = trace.next_id
@@ -61,10 +59,7 @@ class Graph:
 
     def origin(self, vertex: int) -> Origin | None:
         """Where a vertex works in its matrix, if its operation asks to be told."""
-        place = bisect_right(self._positional, vertex) - 1
-        if place < 0 or self._positional[place] != vertex:
-            return None
-        return self._origins[2 * place], self._origins[2 * place + 1]
+        return self._origins.get(vertex)
 
     def backwards(self) -> Iterator[tuple[int, int, Sequence[int]]]:
         """Each vertex, the last first, with its template's index and its inputs; all in C."""

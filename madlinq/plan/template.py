@@ -141,7 +141,7 @@ def _trace_blocks(call: Call, grid_type: type[Grid[Any]]) -> tuple[fgp.Flow, lis
         ids = trace.inputs[read : read + len(inner.forms)]
         reads.append(tuple(id - 1 for id in ids if id != ZERO))
         writes.append(tuple(range(written - 1, written - 1 + len(inner.results))))
-        steps.append(Step(inner, trace.origins.get(number, (0, 0)), inner.op.flops(inner)))
+        steps.append(Step(inner, trace.origins.get(number) or (0, 0), inner.op.flops(inner)))
         read += len(inner.forms)
         written += len(inner.results)
     slots = tuple(id - 1 for id in results)

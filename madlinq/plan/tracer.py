@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from array import array
+from bisect import bisect_left
 from collections.abc import Callable, Iterable, Sequence
 from contextvars import ContextVar
 from operator import is_
@@ -77,7 +78,7 @@ class Op(Named):
             trace.calls.append(call)
         origin = tiles[self.like].origin
         if self.positional:
-            trace.origins[len(trace.call_of)] = origin
+            trace.origins.add(len(trace.call_of), origin)
         trace.call_of.append(call.index)
         trace.inputs.fromlist(ids)
         first = trace.next_id
@@ -129,6 +130,26 @@ class Call:
         self.results = (results,) if isinstance(results, Form) else results
 
 
+class Origins:
+    """Where in its matrix each call of a positional operation works, packed."""
+
+    __slots__ = ("_numbers", "_places")
+
+    def __init__(self) -> None:
+        self._numbers, self._places = array("i"), array("q")
+
+    def add(self, number: int, origin: Origin) -> None:
+        """The numbers must rise."""
+        self._numbers.append(number)
+        self._places.extend(origin)
+
+    def get(self, number: int) -> Origin | None:
+        at = bisect_left(self._numbers, number)
+        if at == len(self._numbers) or self._numbers[at] != number:
+            return None
+        return self._places[2 * at], self._places[2 * at + 1]
+
+
 class Trace:
     """The record of one run of a program.
 
@@ -143,7 +164,7 @@ class Trace:
         self._named: dict[Op, tuple[dict[str, Any], str]] = {}
         self.call_of = array("i")
         self.inputs = array("i")
-        self.origins: dict[int, Origin] = {}
+        self.origins = Origins()
         self.layouts = tuple(layouts)
         self.arguments: list[Grid[Any]] = []
         self.next_id = ZERO + 1

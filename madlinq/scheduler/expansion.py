@@ -24,6 +24,7 @@ from madlinq.scheduler.state import State
 
 _AHEAD_STAGES = (3, 16)
 """A round has at least the first, and at most the second, number of stages expanded."""
+_LARGE_VERTICES = 10_000
 _AHEAD_VERTICES = 200_000
 _CACHED_STAGES = 8
 _TRIVIAL_BLOCKS = 16
@@ -73,13 +74,14 @@ class Expand(Task):
         if self.seal:
             for template in templates:
                 template.seal()
-        wanted = dict.fromkeys(graph.position, -1)
-        if self.wanted is not None:
+        if self.wanted is None:
+            wanted = dict.fromkeys(graph.position, -1)
+        else:
             wanted = {tiles.number_of(name, graph): blocks for name, blocks in self.wanted.items()}
         out = {tiles.number_of(name, graph): blocks for name, blocks in self.out.items()}
         cells = find_cells(graph, recipe.outputs)
         closure = close(graph, wanted, out)
-        if len(graph) > _AHEAD_VERTICES:
+        if len(graph) > _LARGE_VERTICES:
             buffers.trim()
         return Expanded(graph, templates, closure, cells)
 
@@ -151,7 +153,8 @@ def install(state: State, task: Expand, expanded: Expanded) -> None:
         state.unsettled[tile] = None
     stage.graph, stage.cells = graph, cells
     stage.blueprints = tuple([_blueprint(state.number(), template) for template in templates])
-    stage.unplaced = closure.futures.copy()  # The closure may be used again.
+    # Only a small closure may be used again, and a copy of a large one would add to the peak.
+    stage.unplaced = closure.futures if len(graph) > _LARGE_VERTICES else closure.futures.copy()
     again = stage.losses_at_end is not None and stage.losses_at_end != state.losses
     stage.steps_seen = StepSets(len(graph), -1 if again else 0)
     stage.busy = closure.busy
