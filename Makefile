@@ -7,7 +7,9 @@ BIN := $(VENV)/bin
 run: $(VENV)/.has-base
 	$(BIN)/madlinq demo
 
+# The tests start hundreds of processes. Where Python may not cache bytecode, each would compile anew.
 test: $(VENV)/.has-dev
+	$(BIN)/python -m compileall -q madlinq
 	$(BIN)/pytest -n 2 --dist worksteal
 
 lint: $(VENV)/.has-dev
