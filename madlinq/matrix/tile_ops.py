@@ -98,6 +98,7 @@ class TileOp(Decorated):
         if seed is None and self._kernel.takes_rng:
             # A program is traced more than once, so its calls are told apart by their order.
             seed = (self._entropy, len(trace.call_of))
+        tiles = self._operation.placed(tiles)
         return self._operation(*tiles, arguments=arguments, dtypes=tried[key], seed=seed)
 
     def _map(self, matrices: Sequence[Matrix], arguments: Arguments, seed: Seed) -> Any:

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, TypedDict, Unpack
+from typing import Any, Literal, TypedDict, Unpack, cast
 
 from madlinq.ops.checking.claims import CheckOfStep
 from madlinq.plan.forms import Form
-from madlinq.plan.symbols import Grid
+from madlinq.plan.symbols import Grid, S
 from madlinq.plan.tracer import Call, Op, Repeat
 
 Blockwise = Literal["elements", "rows", "columns"]
@@ -75,6 +75,21 @@ class Operation(Op):
             return self._infer(*forms, **params)
         like = forms[self.like]
         return like.fresh(sparse=like.sparse and self.sparse)
+
+    def placed(self, tiles: Sequence[S]) -> Sequence[S]:
+        """The arguments, with ``like`` moved to the others along an axis where it is broadcast.
+
+        It is in many places at once, and a positional kernel must be told which one this is.
+        """
+        like = tiles[self.like]
+        if not self.positional or 1 not in like.shape:
+            return tiles
+        row, col = (
+            max(tile.origin[side] for tile in tiles) if (start, length) == (0, 1) else start
+            for side, (start, length) in enumerate(zip(like.origin, like.shape, strict=True))
+        )
+        moved = cast("S", like.trace.symbol(like.trace, like.id, like.form, (row, col)))
+        return [*tiles[: self.like], moved, *tiles[self.like + 1 :]]
 
     def flops(self, call: Call) -> float:
         entries = sum(form.entries for form in call.forms + call.results if not form.zero)

@@ -44,7 +44,7 @@ def by_parts(op: Operation, call: Call, grids: Sequence[Tiles]) -> list[Tiles]:
         rows, cols = axes(layout.shape)
         outs.append(grids[0].blank(replace(layout, rows=rows, cols=cols)))
     for i, j in product(*map(range, outs[0].grid)):
-        results = op(*(part.broadcast(i, j) for part in parts), **call.params)
+        results = op(*op.placed([part.broadcast(i, j) for part in parts]), **call.params)
         for out, result in zip(outs, (results,) if call.single else results, strict=True):
             out[i, j] = result
     return [recut(out, to.rows, to.cols) for out, to in zip(outs, layouts, strict=True)]
