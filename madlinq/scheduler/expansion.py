@@ -154,7 +154,7 @@ def install(state: State, task: Expand, expanded: Expanded) -> None:
     stage.graph, stage.cells = graph, cells
     stage.blueprints = tuple([_blueprint(state.number(), template) for template in templates])
     # Only a small closure may be used again, and a copy of a large one would add to the peak.
-    stage.unplaced = closure.futures if len(graph) > _LARGE_VERTICES else closure.futures.copy()
+    stage.unplaced = closure.futures.copy() if reuse.may_keep(graph) else closure.futures
     again = stage.losses_at_end is not None and stage.losses_at_end != state.losses
     stage.steps_seen = StepSets(len(graph), -1 if again else 0)
     stage.busy = closure.busy

@@ -33,6 +33,10 @@ def name_of(recipe: Recipe) -> str | None:
     return token((recipe.program, recipe.params, recipe.inputs, recipe.outputs, recipe.fingerprint))
 
 
+def may_keep(graph: Graph) -> bool:
+    return len(graph) + sum(len(template.steps) for template in graph.templates) <= _MOST_STEPS
+
+
 class Repeats(Generic[T]):
     """It may be used from any thread."""
 
@@ -52,7 +56,7 @@ class Repeats(Generic[T]):
 
         A user's function or array has a token of its own for each call, so none is kept alive.
         """
-        if len(graph) + sum(len(template.steps) for template in graph.templates) > _MOST_STEPS:
+        if not may_keep(graph):
             return
         with self._lock:
             first, _ = self._seen.setdefault(key, (stage, None))
