@@ -38,7 +38,7 @@ def read_adjacency(
 
 
 def _lists(dialect: Dialect, lines: Lines) -> Iterator[tuple[int, str, list[str]]]:
-    for number, (vertex, *others) in dialect.records(lines):
+    for number, (vertex, *others) in dialect.records(lines, exact=True):
         try:
             others = [checked_id(field, k) for k, field in enumerate(others, 1) if field]
             yield number, checked_id(vertex.removesuffix(":"), 0), others

@@ -21,8 +21,8 @@ from madlinq.ops.blocks import Dense
 _FEWEST = 8  # With fewer rows or ids, a pattern may well be chance.
 _PLAIN = r"^(0|-?[1-9]\d*)(\.0+)?$"
 _SPOILT = (
-    rf"^({CELL_ERROR}|(?i:-?nan|-?inf(inity)?|n/?a|null|none)|\\N|[-?]"
-    r"|\d(\.\d+)?[eE][-+]?\d+|[1-9]\d{0,2}([,. \x{a0}\x{202f}]\d{3})+|[０-９]+)$"
+    rf"^ *({CELL_ERROR}|(?i:-?nan|-?inf(inity)?|n/?a|null|none)|\\N|[-?]"
+    r"|\d(\.\d+)?[eE][-+]?\d+|[1-9]\d{0,2}([,. \x{a0}\x{202f}]\d{3})+|[０-９]+) *$"
 )
 """What becomes of an integer that is missing, or that was formatted as a quantity."""
 

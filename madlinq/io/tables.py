@@ -14,7 +14,7 @@ from madlinq.errors import InputError
 from madlinq.io import files, parquet
 from madlinq.io.pieces import Piece
 from madlinq.io.text import headers, sniffing
-from madlinq.io.text.dialect import Options
+from madlinq.io.text.dialect import Dialect, Options
 from madlinq.io.text.fields import Columns, Parser
 from madlinq.io.text.headers import INDEXED, LABELLED, Row
 from madlinq.io.text.lines import Text, at_line
@@ -76,6 +76,10 @@ class Table:
         """Of the first file that has rows."""
         self.heights: list[int] = []
         """Of the pieces that were loaded."""
+        self._gapless: Dialect | None = None
+        """That of a part, if rows are known only by their places."""
+        self._passed: list[tuple[str, int, str]] = []
+        """The file, number and text of each different line in the parts that have no rows."""
         self._options = options
         self._piece_bytes = piece_bytes
 
@@ -83,11 +87,13 @@ class Table:
         self, choose: Choice, dtype: np.dtype[Any] | None, advice: str = ""
     ) -> Iterator[Piece[Columns]]:
         """Numbers keep the type that they have in Parquet, unless a ``dtype`` is given."""
-        self.first, self.heights = None, []
+        self.first, self.heights, self._gapless, self._passed = None, [], None, []
         for path in self.paths:
             read = self._parquet if parquet.holds(path) else partial(self._text, advice=advice)
             for piece in read(path, choose, dtype):
                 yield replace(piece, load=partial(self._counted, piece.load))
+            while self._gapless and self._passed:
+                self._gapless.refuse_gap(*self._passed.pop(0))
 
     def _counted(self, load: Callable[[], Columns]) -> Columns:
         columns = load()
@@ -108,9 +114,11 @@ class Table:
         with Text(path, self._options.get("encoding")) as text:
             known = None if self.first is None else self.first.names or ()
             sniffed = sniffing.sniff(text, self._options, known)
-            dialect, names, header_line, rows, titled, _ = sniffed
+            dialect, names, header_line, rows, titled, passed = sniffed
             self.names = names or self.names
             if not rows and names not in (INDEXED, LABELLED):
+                firsts = {line: number for number, line in reversed(passed)}
+                self._passed += sorted((path, number, line) for line, number in firsts.items())
                 return
             for row in rows:
                 title = f"; if it is a title, pass skip={row.line}" * (row is rows[0] and not names)
@@ -125,6 +133,7 @@ class Table:
                 self.guessed.setdefault(tuple(names[k] for k in ids), (path, header_line))
             if not ids and len(numbers) == len(columns):
                 sniffed = sniffing.without_gaps(path, sniffed)
+                self._gapless = sniffed.dialect
             dialect = sniffing.with_decimal(path, sniffed, numbers, self._options)
             counted = any(headers.is_counted(rows, k) for k in ids[:1])
             parser = Parser(dialect, tuple(ids), tuple(numbers), np.dtype(dtype), counted, advice)

@@ -263,3 +263,82 @@ def test_a_row_of_missing_numbers_does_not_vanish(tmp_path, any_size, delimiter,
 )
 def test_an_empty_row_that_cannot_be_data_is_passed_over(saved, content, keywords):
     assert dense(ml.read(saved(content), **keywords)).tolist() == [[1.5, 2], [3, 4]]
+
+
+@pytest.mark.parametrize(
+    ("parts", "place"),
+    [
+        (["1.5,2\n", ",\n,\n", "3,4\n"], "1.csv: line 1"),
+        (["\n,\n", "1.5,2\n"], "0.csv: line 2"),
+        (["x,y\n1.5,2\n", "x,y\n,\n"], "1.csv: line 2"),
+        (["1.5\t2\n", "\t\n"], "1.csv: line 1"),
+        (["1.5;2\n", '"";""\n'], "1.csv: line 1"),
+    ],
+)
+def test_a_part_of_empty_rows_does_not_vanish(saved, any_size, parts, place):
+    paths = [saved(part, f"{k}.csv") for k, part in enumerate(parts)]
+    with pytest.raises(ml.InputError, match=f"{place}: all its fields are empty"):
+        ml.read(paths[0].with_name("*.csv"))
+
+
+def test_a_part_that_cannot_hold_data_is_passed_over(saved):
+    for k, part in enumerate(["", "x,y\n1,2\n5,4\n", "x,y\n\n", "# none, \n"]):
+        parts = saved(part, f"{k}.csv").with_name("*.csv")
+    assert dense(ml.read(parts)).tolist() == [[1, 2], [5, 4]]
+    saved(",\n", "4.csv")
+    assert ml.read_edges(parts).sum().item() == 2
+
+
+@pytest.mark.parametrize("delimiter", [",", "\t", " ", " , ", "|"])
+@pytest.mark.parametrize("other", ["a ", " a", "a\xa0", 'a, "b" '])
+@pytest.mark.parametrize("adjacency", [False, True])
+def test_spaces_inside_quotes_belong_to_the_id(saved, any_size, delimiter, other, adjacency):
+    spelled = '"' + other.replace('"', '""') + '"'
+    cells = [[spelled, "b"], *[["b", '"a"']] * 9, ["a", spelled]]
+    path = saved(text(cells, delimiter))
+    G = ml.read_edges(
+        path, header=False, adjacency=adjacency, delimiter=delimiter.strip(" ") or " "
+    )
+    assert G.row_labels.tolist() == sorted(["a", "b", other])
+    assert np.count_nonzero(dense(G)) == 3
+
+
+def test_padding_is_no_part_of_an_id(saved):
+    A = ml.read_entries(saved('a ," 7"," 1.5"\n"a" ,"10",2\n a,7,1\n'), header=False)
+    assert (A.row_labels.tolist(), A.col_labels.tolist()) == (["a"], [7, 10])
+    assert dense(A).tolist() == [[2.5, 2]]
+
+
+def test_labels_that_differ_by_a_space_come_back(saved, tmp_path):
+    G = ml.read_edges(saved('"a",b\n"a ",b\n'), header=False)
+    G.write(tmp_path / "b.csv")
+    assert ml.read(tmp_path / "b.csv").row_labels.tolist() == ["a", "a ", "b"]
+
+
+@pytest.mark.parametrize("first", ["5%,6%", "$5,$6", "-$5.50,(6)", "5 €,6 kg", "5%,NA"])
+def test_a_first_row_of_amounts_is_not_dropped(saved, first):
+    path = saved(f"{first}\n1.5,2\n3,4\n".encode())
+    with pytest.raises(ml.InputError, match=r"line 1: .*header="):
+        ml.read(path)
+    assert ml.read(path, header=True).shape == (2, 2)
+
+
+def test_an_amount_is_no_title_and_heads_no_list(saved):
+    with pytest.raises(ml.InputError, match="line 1: "):
+        ml.read(saved("$5,\n1.5,2\n3,4\n"))
+    with pytest.raises(ml.InputError, match=r"line 1: .*header="):
+        ml.read_entries(saved("ann,x,$5\nbob,y,1\ncy,z,2\n"))
+
+
+@pytest.mark.parametrize("first", ["mean,50%", "1st,2nd", "3M,6M", "2020Q1,2020Q2", "0-9,10-19"])
+def test_names_with_digits_are_a_header(saved, first):
+    assert ml.read(saved(f"{first}\n1.5,2\n3,4\n")).shape == (2, 2)
+
+
+@pytest.mark.parametrize("header", ["", "x,y\n"])
+def test_rows_below_a_very_long_preamble_do_not_vanish(saved, header):
+    saved(header + "1.5,2\n3,4\n", "0.csv")
+    path = saved(header + f"# {'note ' * 200}\n" * 1100 + "5,6\n", "1.csv")
+    with pytest.raises(ml.InputError, match=r"1\.csv: .*skip="):
+        ml.read(path.with_name("*.csv"))
+    assert dense(ml.read(path, skip=1100)).tolist() == [[5, 6]]

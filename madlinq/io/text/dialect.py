@@ -83,6 +83,21 @@ def split(line: str, delimiter: str) -> list[str]:
     return [field.strip() for field in fields]
 
 
+def _as_quoted(fields: list[str], line: str, delimiter: str) -> list[str]:
+    """The fields of a line, with the spaces that stand inside quotes, except around a number."""
+    if delimiter == SPACES:
+        insides = [inner for inner, _ in _WORD.findall(line)]
+    else:
+        mark = re.escape(delimiter)
+        insides = re.findall(f'{mark}(?: *"((?:[^"]|"")*)")?[^{mark}]*', delimiter + line)
+    whole = fields.copy()
+    for k, (field, inner) in enumerate(zip(fields, insides, strict=False)):
+        inner = inner.replace('""', '"')
+        if field and inner != field and inner.strip() == field and not is_number(field):
+            whole[k] = inner
+    return whole
+
+
 @dataclass(frozen=True)
 class Dialect:
     delimiter: str
@@ -101,8 +116,11 @@ class Dialect:
     gapless: bool = False
     """Whether a row of empty fields is an error: to pass over it would move the rows below."""
 
-    def records(self, lines: Lines) -> Iterator[tuple[int, list[str]]]:
-        """Each record that is not blank, with the number of its first line."""
+    def records(self, lines: Lines, exact: bool = False) -> Iterator[tuple[int, list[str]]]:
+        """Each record that is not blank, with the number of its first line.
+
+        If ``exact``, quoted text keeps the spaces at its ends, as an id must.
+        """
         numbered = lines.numbered()
         for number, line in numbered:
             if "\r" in line:
@@ -117,6 +135,8 @@ class Dialect:
                 fields = split(line, self.delimiter)
             except (StopIteration, csv.Error):
                 raise at_line(lines.path, number, "a quote is not closed properly") from None
+            if exact and '"' in line:
+                fields = _as_quoted(fields, line, self.delimiter)
             if any(fields) or line.strip() == '""':  # How pandas writes a lone missing number.
                 yield number, fields
             elif self.gapless:

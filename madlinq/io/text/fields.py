@@ -84,7 +84,7 @@ class Parser:
             return None
         if any(pc.max(pc.binary_length(table[str(k)])).as_py() for k in dialect.blank):
             return None
-        found = [_as_ids(table[str(k)].combine_chunks()) for k in self.ids]
+        found = [_as_ids(table[str(k)].combine_chunks(), tidy, dialect.delimiter) for k in self.ids]
         if any(each is None for each in found) or self._has_strays(found):
             return None
         numbers = np.empty((len(self.numbers), len(table)), self.dtype)
@@ -101,10 +101,10 @@ class Parser:
     def _carefully(self, lines: Lines) -> Columns:
         found: list[list[str]] = [[] for _ in self.ids]
         numbers = []
-        for number, fields in self.dialect.records(lines):
+        for number, fields in self.dialect.records(lines, exact=True):
             try:
                 fields = self.dialect.fitted(fields, self.advice)
-                if self.counted and is_total(fields[self.ids[0]]):
+                if self.counted and is_total(fields[self.ids[0]].strip()):
                     raise ValueError(f"{quoted(' '.join(fields))} looks like totals; delete it")
                 for column, k in zip(found, self.ids, strict=True):
                     column.append(checked_id(fields[k], k))
@@ -148,13 +148,18 @@ def checked_id(field: str, column: int) -> str:
     return field.removeprefix("\ufeff")
 
 
-def _as_ids(text: Ids) -> Ids | None:
-    """``None`` if any is empty, or is quoted after a space."""
+def _as_ids(text: Ids, data: bytes, delimiter: str) -> Ids | None:
+    """``None`` if any is empty, is quoted after a space, or may have spaces inside its quotes."""
     if not pc.min(pc.binary_length(text)).as_py():
         return None
     if (found := ids.parsed(text)).type != TEXT:
         return found
-    text = pc.utf8_trim_whitespace(text)
+    padded, text = text, pc.utf8_trim_whitespace(text)
+    if b'"' in data and not text.equals(padded):
+        mark = re.escape(delimiter.encode())
+        opening, closing = rb'(?<=[\n%s]")[^!-~]' % mark, rb'(?<=[^!-~]")([^!-~]|%s)' % mark
+        if re.search(b'"(%s|%s)' % (opening, closing), b"\n%s\n" % data):
+            return None
     if not pc.min(pc.binary_length(text)).as_py() or pc.any(pc.starts_with(text, '"')).as_py():
         return None
     return ids.parsed(text)

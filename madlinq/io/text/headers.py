@@ -25,6 +25,8 @@ _MISSING = {"", "na", "n/a", "null", "none", "-", "?"}
 TOTAL = r"(?i)^((grand |sub)?totals?|sum|mean|average|count):?$"
 is_total = re.compile(TOTAL).match
 _QUANTITY = re.compile(r"(?i)[^\w\s]{0,2} ?\d[\d.,\s]*\D{0,4}|true|false|yes|no").fullmatch
+_AMOUNT = re.compile(r"([A-Z]{1,2}\$|[^\w\s]{0,3}) ?\d[\d.,\s]*([^\w\s]{0,2}| \D{1,4})").fullmatch
+"""A number as a spreadsheet may format it, such as 5%, $5, (5) or 5 kg; but not 1st or 3M."""
 _INTEGER = re.compile(r"-?\d+").fullmatch
 
 
@@ -104,7 +106,7 @@ def without_titles(
     )
     for title in rows[:start]:
         lead = title.fields[0]
-        if all(map(is_number, filter(None, title.fields[:2]))) and not headed:
+        if all(is_number(x) or _AMOUNT(x) for x in title.fields[:2] if x) and not headed:
             return rows  # It is a faulty row of data, and will be reported as one.
         alone = dialect.delimiter != SPACES and " " in lead and not any(title.fields[1:])
         apart = first.line > rows[start - 1].line + 1
@@ -178,6 +180,8 @@ def _is_header(
             raise unsure
         return False
     if words and not recurs:
+        if all(map(_AMOUNT, words)) and not any(map(_is_name, cells)):
+            raise unsure
         return True
     if _are_column_numbers(cells, rest, numeric):
         raise unsure

@@ -53,18 +53,25 @@ def sniff(
     if lines and (declared := re.fullmatch(r'"?sep=(.)"?\s*', lines[0][1])):  # Excel's note.
         delimiter, lines = delimiter or declared[1], lines[1:]
     if not lines:
-        return Sniffed(Dialect(delimiter or ",", comments), None, None, [])
+        if not ragged:
+            _require_end(text, head)
+        dialect = Dialect(delimiter or ",", comments)
+        return Sniffed(dialect, None, None, [], passed=list(head.numbered()))
     dialect = _dialect(text.path, lines, Dialect(delimiter or "", comments), "comment" in options)
     rows = [Row(*each) for each in islice(dialect.records(head.since(lines[0][0])), len(lines))]
+    if not (ragged or rows):
+        _require_end(text, head)
     if ragged or not rows:
         text.skip_to(rows[0].line + 1 if rows and options.get("header") else lines[0][0])
-        return Sniffed(dialect, None, None, rows)
+        return Sniffed(dialect, None, None, rows, passed=[] if rows else list(head.numbered()))
 
     width, top = _width(rows), rows[0].line
     if "skip" not in options:
         rows = headers.without_titles(text.path, rows, width, dialect, options.get("header"))
     titled = rows[0].line > top
     found, rows, header_line = headers.find(head, rows, width, options.get("header"), names)
+    if not rows:
+        _require_end(text, head)
     if found is None and remark and len(noted := split(remark, dialect.delimiter)) == width:
         found = noted if headers.are_names(noted, dialect) else None  # As SNAP and savetxt have it.
     body = [row.fields for row in rows if len(row.fields) >= width]
@@ -75,7 +82,7 @@ def sniff(
     if doubtful:  # What was passed over as comments may have been data; if so, this raises.
         next(dialect.records(head.since(header_line + 1) if header_line else head))
     text.skip_to(rows[0].line if rows else head.first + head.data.count(b"\n") + 1)
-    above = takewhile(lambda each: each[0] < rows[0].line, head.numbered()) if rows else ()
+    above = takewhile(lambda each: not rows or each[0] < rows[0].line, head.numbered())
     passed = [each for each in above if (each[0] > header_line if header_line else not titled)]
     guessed = None if "header" in options else header_line
     return Sniffed(dialect, found, guessed, rows, titled, passed)
@@ -92,6 +99,14 @@ def _head(text: Text) -> Lines:
         cause = "it is a Matrix Market file, which read() takes if its name ends in .mtx"
         raise at_line(text.path, head.first, cause)
     return head
+
+
+def _require_end(text: Text, head: Lines) -> None:
+    """A file whose head has no rows counts as empty, so nothing may follow."""
+    if len(text.peek(len(head.data) + _HEAD_BYTES).data) > len(head.data):
+        last = head.first + head.data.count(b"\n") - 1
+        cause = "there is no row of data up to here; pass over the lines above the data with skip="
+        raise at_line(text.path, last, cause)
 
 
 def _sample(head: Lines, plain: Dialect) -> tuple[list[tuple[int, str]], str]:
