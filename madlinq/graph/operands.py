@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from madlinq.matrix import Matrix, as_matrix, labelled, program
-from madlinq.matrix.labels import common
+from madlinq.matrix.labels import Labels, common
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Block, Dense
 from madlinq.ops.checking.claims import RECOMPUTE
@@ -37,12 +37,38 @@ def graph(G: Any, bipartite: bool = False) -> Matrix:
         kind = "a matrix" if bipartite else "a square matrix"
         raise ValueError(f"a graph is {kind}, but the shape is {matrix.shape}")
     labels = matrix.row_labels, matrix.col_labels
+    if not bipartite:
+        _check_order(G)
+        labels = (_vertex_labels(*labels),) * 2
     layout = matrix._expr.layout
     rows, cols = subdivided(layout.rows, 1), subdivided(layout.cols, 1)
     if square:
         rows = cols = max(rows, cols, key=lambda axis: axis.count)
     retiled = Matrix(retile(matrix._expr, rows, cols), 2)
-    return labelled(retiled, *(labels if bipartite else [common(*labels)] * 2))
+    return labelled(retiled, *labels)
+
+
+def _check_order(G: Any) -> None:
+    """A pandas frame is taken as an array, which is another graph if its axes are out of step."""
+    if hasattr(G, "index") and hasattr(G, "columns"):
+        rows, cols = list(G.index), list(G.columns)
+        if rows != cols and set(rows) == set(cols):
+            raise ValueError(
+                "the frame lists its vertices in one order in its index, and in another in its "
+                "columns; pass frame[frame.index]"
+            )
+
+
+def _vertex_labels(rows: Labels, cols: Labels) -> Labels:
+    try:
+        return common(rows, cols)
+    except ValueError as error:
+        # Its advice to drop the labels would give another graph.
+        cause = str(error).rpartition("; ")[0]
+        raise ValueError(
+            f"{cause}; a graph's rows and columns are the same vertices in the same order, "
+            "so use read_edges, or labels=(vertices, vertices), or reorder a dense frame's columns"
+        ) from None
 
 
 def weighted(G: Any) -> Matrix:
@@ -104,6 +130,8 @@ def places(G: Matrix, vertices: Iterable[Any]) -> Dense:
     """The indices of some vertices, which are given by label if ``G`` has labels."""
     labels, found = G.row_labels, []
     wanted = [x.item() if isinstance(x, np.generic) else x for x in vertices]
+    if (labels is None or labels.dtype.kind in "iuf") and any(type(x) is bool for x in wanted):
+        raise TypeError("vertices are not booleans; list those that a mask selects")
     if labels is None:
         known: Any = range(G.shape[0])
         try:
@@ -113,6 +141,10 @@ def places(G: Matrix, vertices: Iterable[Any]) -> Dense:
     else:
         near = np.flatnonzero(np.isin(labels, wanted))
         known = dict(zip(labels[near].tolist(), near.tolist(), strict=True))
+        if len(known) < len(near):
+            for label, at in zip(labels[near].tolist(), near.tolist(), strict=True):
+                if known[label] != at and label in wanted:
+                    raise ValueError(f"several vertices have the label {label!r}")
     for vertex in wanted:
         if vertex not in known:
             hint = "" if labels is None or not len(labels) else f", such as {labels.item(0)!r}"

@@ -140,3 +140,23 @@ def test_betweenness_leaves_the_large_tiles_of_a_sparse_graph_whole():
         job = client.submit(betweenness(star, sources=[0]))
         assert job.result()[:3].tolist() == [0, 2, 0]
     assert job.report.steps < 100
+
+
+def test_vertices_that_could_be_others_are_refused():
+    path = np.eye(3, k=1)
+    with pytest.raises(TypeError, match="not booleans"):
+        ml.graph.betweenness(path, sources=np.array([False, False, True]))
+    G = ml.from_array(path).with_labels(list("aab"), list("aab"))
+    with pytest.raises(ValueError, match="several vertices have the label 'a'"):
+        ml.graph.bfs(G, "a")
+    assert ml.graph.bfs(G, "b").compute().tolist() == [-1, -1, 0]
+
+
+def test_columns_in_another_order_than_the_rows_are_refused():
+    pd = pytest.importorskip("pandas")
+    frame = pd.DataFrame(np.diag([1, 1, 0]), list("abc"), list("bca"))
+    with pytest.raises(ValueError, match=r"frame\[frame.index\]"):
+        ml.graph.bfs(frame, 0)
+    with pytest.raises(ValueError, match=r"position 0 is 'a'.*same order"):
+        ml.graph.bfs(ml.from_frame(frame), "a")
+    assert ml.graph.bfs(frame[frame.index], 0).compute().tolist() == [0, 1, 2]
