@@ -56,6 +56,26 @@ def _as_arrow(column: Any, name: Hashable) -> Any:
     return values.cast(values.type.value_type) if pa.types.is_dictionary(values.type) else values
 
 
+def _as_ids(column: Any, name: Hashable) -> Any:
+    """Arrow would give pandas' periods and durations as bare counts, and its intervals as pairs."""
+    dtype = getattr(column, "dtype", None)
+    dtype = getattr(getattr(dtype, "categories", None), "dtype", dtype)
+    if str(dtype).startswith(("period", "interval", "timedelta")):
+        codes, distinct = column.factorize()  # astype(str) would spell each partition its own way.
+        return pa.array(list(map(str, distinct)), ids.TEXT).take(pa.array(codes, mask=codes < 0))
+    return _as_arrow(column, name)
+
+
+def _fitted(column: Any, name: Hashable, dtype: np.dtype[Any] | None) -> Dense:
+    """As numbers; and in ``dtype`` if that is one of integers, which must hold them exactly."""
+    numbers = _numbers(column, name)
+    if dtype is None or dtype.kind not in "iu" or numbers.dtype.kind == "c":
+        return numbers
+    if numbers.dtype.kind == "f":
+        numbers = numbers.astype(float, copy=False)  # Arrow casts no other width with care.
+    return as_numbers(pa.array(numbers), str(name), dtype)
+
+
 def _numbers(column: Any, name: Hashable) -> Dense:
     dtype = getattr(column, "dtype", None)
     if isinstance(dtype, np.dtype) and dtype.kind in "biufc":
@@ -66,21 +86,23 @@ def _numbers(column: Any, name: Hashable) -> Dense:
     return as_numbers(values, str(name))
 
 
-def as_triples(places: Sequence[int], table: Any) -> Triples:
+def as_triples(places: Sequence[int], dtype: np.dtype[Any] | None, table: Any) -> Triples:
     """The columns at these places are the row ids, the column ids and, if any, the values."""
     names = names_of(table)
-    rows, cols = (ids.as_ids(_as_arrow(_column(table, k), names[k])) for k in places[:2])
-    return Triples(rows, cols, *(_numbers(_column(table, k), names[k]) for k in places[2:]))
+    rows, cols = (ids.as_ids(_as_ids(_column(table, k), names[k])) for k in places[:2])
+    return Triples(rows, cols, *(_fitted(_column(table, k), names[k], dtype) for k in places[2:]))
 
 
-def as_slab(naming: int | None, places: Sequence[int], table: Any) -> Slab:
+def as_slab(
+    naming: int | None, places: Sequence[int], dtype: np.dtype[Any] | None, table: Any
+) -> Slab:
     """The rows are named by the column at ``naming``, or else by the index if there is one."""
     names = names_of(table)
-    columns = [_numbers(_column(table, k), names[k]) for k in places]
+    columns = [_fitted(_column(table, k), names[k], dtype) for k in places]
     numbers = np.stack(columns, axis=1) if columns else np.empty((len(table), 0))
     if naming is None:
         return Slab(numbers, None if _is_arrow(table) else table.index.to_numpy())
-    labels = _as_arrow(_column(table, naming), names[naming])
+    labels = _as_ids(_column(table, naming), names[naming])
     if labels.null_count:
         raise BadRow(ids.first(labels.is_null()), "an id is missing")
     return Slab(numbers, labels.to_numpy(zero_copy_only=False))

@@ -60,12 +60,13 @@ def from_frame(
     or by the column that ``row`` names.
     """
     table, tiling = _as_table(frame), tiling_for(tile, block, shape)
+    dtype = None if dtype is None else np.dtype(dtype)
     if col is None and value is None:
         if labels is not None:
             raise ValueError(
                 "a dense table has labels of its own; replace them with .with_labels()"
             )
-        return as_labelled(_dense(table, row, tiling), dtype)
+        return as_labelled(_dense(table, row, tiling, dtype), dtype)
     if row is None or col is None:
         raise ValueError("a list of entries needs both row= and col=")
     wanted = [row, col] if value is None else [row, col, value]
@@ -78,7 +79,7 @@ def from_frame(
 
         # Dask then reads no other columns.
         chosen = table[[table.columns[k] for k in places]]
-        convert = partial(columns.as_triples, range(len(places)))
+        convert = partial(columns.as_triples, range(len(places)), dtype)
         survey = Surveyed(_FRAME, chosen.to_delayed(), convert)
         return as_labelled(assemble(_FRAME, (), tiling, sides, survey=survey), dtype)
     height = pieces.piece_bytes(tiling.block_limit_bytes) // (8 * len(places))
@@ -86,7 +87,7 @@ def from_frame(
         Piece(partial(columns.rows_of, table, top, top + height), partial(_blame, top))
         for top in range(0, len(table) or 1, height)
     )
-    found = (piece.then(partial(columns.as_triples, places)) for piece in slices)
+    found = (piece.then(partial(columns.as_triples, places, dtype)) for piece in slices)
     return as_labelled(assemble(_FRAME, found, tiling, sides), dtype)
 
 
@@ -149,7 +150,7 @@ def _blame(top: int, row: int, cause: str) -> InputError:
     return files.unreadable(_FRAME, cause if row < 0 else f"row {top + row}: {cause}")
 
 
-def _dense(table: Any, row: Hashable, tiling: Tiling) -> Labelled:
+def _dense(table: Any, row: Hashable, tiling: Tiling, dtype: np.dtype[Any] | None) -> Labelled:
     names = columns.names_of(table)
     if row is None and isinstance(table, pa.Table):
         stored = (table.schema.pandas_metadata or {}).get("index_columns", [])
@@ -160,7 +161,7 @@ def _dense(table: Any, row: Hashable, tiling: Tiling) -> Labelled:
     naming = None if row is None else _place(table, row)
     places = [k for k in range(len(names)) if k != naming]
     every = np.array(names, object) if isinstance(table, pa.Table) else table.columns.to_numpy()
-    convert = partial(columns.as_slab, naming, places)
+    convert = partial(columns.as_slab, naming, places, dtype)
     if not _is_dask(table):
         (slab,) = pieces.looked([Piece(lambda: table, partial(_blame, 0))], convert)
         tiling.layout(_FRAME, slab.numbers.shape, slab.numbers.dtype)

@@ -171,3 +171,34 @@ for call in A.to_dask, A.to_frame, lambda: ml.from_dask(0), lambda: ml.Client.on
 def test_complex_numbers_are_refused_where_they_have_no_type(kind):
     with pytest.raises(TypeError, match="no complex numbers"):
         ml.from_array([[1j]]).to_frame(kind)
+
+
+@pytest.mark.parametrize("named", [(), ("i", "j", "v")])
+@pytest.mark.parametrize("value", [300, 1.5, np.nan])
+def test_an_integer_dtype_changes_no_value(named, value):
+    frame = pd.DataFrame({"i": [0], "j": [0], "v": [value]})
+    with pytest.raises(ml.InputError, match="'v' does not fit int8"):
+        ml.from_frame(frame, *named, dtype="int8")
+
+
+def test_repeated_entries_are_summed_in_an_integer_dtype():
+    frame = pd.DataFrame({"i": [0, 0], "j": [0, 0], "v": [100, 100], "seen": [True, True]})
+    with pytest.raises(ml.InputError, match="overflow int8"):
+        ml.from_frame(frame, "i", "j", "v", dtype="int8")
+    assert ml.from_frame(frame, "i", "j", "seen", dtype=int).sum().item() == 2
+
+
+@pytest.mark.parametrize(
+    ("column", "labels"),
+    [
+        (pd.period_range("2020-01", periods=2, freq="M"), ["2020-01", "2020-02"]),
+        (pd.to_timedelta([1, 2], "D"), ["1 days 00:00:00", "2 days 00:00:00"]),
+        (pd.cut([1, 5], [0, 2, 9]), ["(0, 2]", "(2, 9]"]),
+    ],
+)
+def test_periods_durations_and_intervals_are_spelled_out(column, labels):
+    frame = pd.DataFrame({"i": column, "j": [1, 2]})
+    assert ml.from_frame(frame, "i", "j").row_labels.tolist() == labels
+    assert ml.from_frame(frame, "i").row_labels.tolist() == labels
+    with pytest.raises(ml.InputError, match="row 0: an id is missing"):
+        ml.from_frame(frame.assign(i=frame.i.shift()), "i", "j")
