@@ -18,7 +18,7 @@ from madlinq.ops.dense.products import multiply_adds
 from madlinq.ops.dense.triangular import require_regular
 from madlinq.ops.dtypes import inexact
 from madlinq.ops.finite import finite
-from madlinq.ops.lu.panels import column_major, getrf
+from madlinq.ops.lu.panels import column_major, getrf, mend
 from madlinq.ops.operation import operation
 from madlinq.ops.tile import Tiles
 from madlinq.plan.recipe import Program
@@ -76,6 +76,7 @@ def _solve_block(a: Dense, b: Dense, read: Read, ndim: int | None) -> tuple[Dens
         )
     else:
         swaps = getrf(factors := column_major([a], dtype))
+        mend(factors, swaps, [a])
         require_regular(factors, 0)
         routine("getrs", dtype, "ciixiixii")(
             b"N", size, integer(sides), factors.ctypes.data, size,

@@ -72,6 +72,39 @@ def getrf(a: Dense) -> Dense:
     return swaps
 
 
+def mend(a: Dense, swaps: Dense, parts: Sequence[Dense]) -> None:
+    """Factor ``parts`` again, into the results of ``getrf``, if it met a subnormal pivot.
+
+    OpenBLAS reports the swap for such a pivot but does not make it, which spoils earlier columns of
+    ``L``. One group of a tournament can meet such a pivot however well conditioned the matrix is.
+    """
+    sizes, swapped = abs(a.diagonal()), swaps != np.arange(1, len(swaps) + 1)
+    if ((sizes < 2 * np.finfo(a.dtype).tiny) & ((sizes != 0) | swapped)).any():
+        np.concatenate(parts, out=a)
+        _eliminate(a, swaps, 0, a.shape[1])
+
+
+def _eliminate(a: Dense, swaps: Dense, first: int, end: int) -> None:
+    """Partial pivoting in a range of columns, by halves. Rows are exchanged whole."""
+    if end - first > 1:
+        middle = min((first + end) // 2, len(a))
+        _eliminate(a, swaps, first, middle)
+        left, right = a[first:, first:middle], a[first:, middle:end]
+        done = middle - first
+        blas.trsm(left[:done], right[:done], left=True, lower=True, unit_diagonal=True)
+        if middle < len(a):
+            right[done:] -= left[done:] @ right[:done]
+            _eliminate(a, swaps, middle, end)
+        return
+    column, limits = a[first:, first], np.finfo(a.dtype)
+    row = first + int(np.argmax(abs(column.real) + abs(column.imag)))
+    a[[first, row]], swaps[first] = a[[row, first]], row + 1
+    if column[0]:
+        # Complex division takes the divisor's reciprocal, which must not overflow.
+        scaled = column / limits.eps if abs(column[0]) < limits.tiny else column
+        column[1:] = scaled[1:] / scaled[0]
+
+
 def _spans(parts: Sequence[Dense]) -> Iterator[slice]:
     for part, first in zip(parts, running_sums(map(len, parts), initial=0), strict=False):
         yield slice(first, first + len(part))
@@ -156,7 +189,7 @@ def _with_other_pivots(*parts: Dense, nominating: bool) -> tuple[Dense, ...]:
 )
 def _getrf(*parts: Dense) -> tuple[Dense, ...]:
     a = column_major(parts, parts[0].dtype)
-    swaps = getrf(a)
+    mend(a, swaps := getrf(a), parts)
     top = a[: len(swaps)]
     U = buffers.empty(top.shape, a.dtype)
     copy_across(U, top)
@@ -177,7 +210,7 @@ def _getrf(*parts: Dense) -> tuple[Dense, ...]:
 def _nominate(*parts: Dense) -> tuple[Dense, ...]:
     """The rows that partial pivoting picks, their numbers, and every row as a sum of them."""
     a = column_major(parts, parts[0].dtype)
-    swaps = getrf(a)
+    mend(a, swaps := getrf(a), parts)
     rank, rows = len(swaps), _pivots(swaps)
     nominees = _rows_of(parts, rows)
     top, rest = a[:rank, :rank], a[rank:, :rank]
