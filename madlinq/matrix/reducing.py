@@ -39,18 +39,18 @@ def along(
 ) -> Matrix:
     """Reduce ``A`` by ``stage``. If it is empty, NumPy's ``eager`` has the answer or the error."""
     axes = axes_of(A, axis)
+    ids = tuple(
+        None if k in axes else x for k, x in enumerate(A._labels) if keepdims or k not in axes
+    )
     if not A.size:
-        return type(A)(*uploaded(eager(np.empty(A.shape, A.dtype), axis=axis, keepdims=keepdims)))
+        value = eager(np.empty(A.shape, A.dtype), axis=axis, keepdims=keepdims)
+        return type(A)(*uploaded(value), ids)
     if A.ndim and not axes:
         raise ValueError("axis=() reduces nothing")
     plane_axis = None if len(axes) == A.ndim else axes[0]
     expr = stage(A._expr, plane_axis)
-    if keepdims:
-        return type(A)(
-            expr, A.ndim, tuple(None if k in axes else x for k, x in enumerate(A._labels))
-        )
-    left = tuple(x for k, x in enumerate(A._labels) if k not in axes)
-    return type(A)(expr.viewed(TRANSPOSED if plane_axis == 0 else 0), len(left), left)
+    turn = TRANSPOSED if plane_axis == 0 and not keepdims else 0
+    return type(A)(expr.viewed(turn), len(ids), ids)
 
 
 def reduce(

@@ -76,3 +76,8 @@ def test_labels_do_not_follow_the_array_that_they_are_a_view_of(A):
     B = A.with_labels(view)
     ids[0] = 9
     assert B.row_labels.tolist() == [1, 2]
+
+
+def test_a_reduction_of_no_rows_keeps_the_labels_of_the_columns(A):
+    assert labels(A[:0].sum(axis=0)) == (COLS, None)
+    assert labels(A[:0].any(axis=0, keepdims=True)) == (None, COLS)
