@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import numbers
 import os
 import sys
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -67,7 +69,10 @@ def uploaded(
 
 
 def is_operand(x: Any) -> bool:
-    return isinstance(x, (np.ndarray, list, tuple, *SCALARS)) or blocks.is_sparse(x)
+    """Any number or sequence is, even to be refused: else ``A == x`` would just be ``False``."""
+    if isinstance(x, str | bytes):
+        return False
+    return isinstance(x, (np.ndarray, *SCALARS, Sequence, numbers.Number)) or blocks.is_sparse(x)
 
 
 def is_legacy_matrix(x: Any) -> bool:

@@ -1,5 +1,8 @@
 """Habits from NumPy, SciPy and pandas get errors that say what to write instead."""
 
+from decimal import Decimal
+from fractions import Fraction
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -49,3 +52,11 @@ def test_a_small_table_is_taken_as_it_is_at_the_call():
     x = ml.linalg.solve(ml.eye(2), table)
     table.iloc[0, 0] = 7
     assert np.array_equal(x.compute(), np.ones((2, 2)))
+
+
+def test_equality_with_any_number_or_sequence_is_by_entries_or_refused():
+    v = ml.from_array([0, 1, 5])
+    assert (v == range(3)).compute().tolist() == [True, True, False]
+    for number in (Fraction(1), Decimal(1)):
+        with pytest.raises(TypeError, match="numbers or booleans"):
+            _ = v != number
