@@ -11,6 +11,7 @@ import typer
 from madlinq.cli import inputs
 from madlinq.cli.inputs import Reading
 from madlinq.cli.jobs import Cluster
+from madlinq.cli.names import Side, require_same_order
 from madlinq.cli.summary import describe, show
 
 
@@ -29,7 +30,10 @@ def multiply(
 
     check_target(output)
     with cluster.open() as options:
-        C = inputs.matrix(a, reading) @ inputs.matrix(b, reading)
+        A, B = inputs.matrix(a, reading), inputs.matrix(b, reading)
+        if A.ndim and B.ndim:
+            require_same_order(Side(a, A, A.ndim - 1), Side(b, B, 0), reading)
+        C = A @ B
         start = time.perf_counter()
         C.write(output, **options)
         show("time", f"{time.perf_counter() - start:.2f} s")

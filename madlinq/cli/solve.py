@@ -13,6 +13,7 @@ import madlinq as ml
 from madlinq.cli import accuracy, inputs
 from madlinq.cli.inputs import Reading
 from madlinq.cli.jobs import Cluster
+from madlinq.cli.names import Side, require_same_order
 from madlinq.cli.summary import describe, show
 
 
@@ -50,6 +51,8 @@ def solve(
         B = ml.ones(A.shape[0], dtype=A.dtype) if b is None else _read(b, reading)
         if B.shape[:1] != A.shape[:1]:
             raise ValueError(f"{b} has shape {B.shape}, and needs the {A.shape[0]} rows of {a}")
+        if b is not None:
+            require_same_order(Side(a, A, 0), Side(b, B, 0), reading)
         for matrix, path in ((A, a), (B, b)):
             _require_finite(matrix, path, options)
         methods = _choose(A, a, method, options)
@@ -173,4 +176,5 @@ def _show_entries(x: ml.Matrix, options: dict[str, Any]) -> None:
     first = first if isinstance(first, np.ndarray) else first.toarray()
     for number, row in enumerate(first.reshape(len(first), -1)):
         entries = "  ".join(f"{entry:< 13.6g}" for entry in row)
-        show(f"x[{number}]", (entries + " ..." * (corner.shape[1:] != x.shape[1:])).rstrip())
+        name = number if x.row_labels is None else repr(x.row_labels.item(number))
+        show(f"x[{name}]", (entries + " ..." * (corner.shape[1:] != x.shape[1:])).rstrip())
