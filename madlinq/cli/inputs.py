@@ -116,7 +116,13 @@ def whole(path: Path, axes: str, **given: str | None) -> ml.Matrix:
     for role, text in given.items():
         if text is not None:
             raise ValueError(f"--{role} is for a table, but {path} is read as a matrix of {axes}")
-    return ml.read(path)
+    return _real(ml.read(path), path)
+
+
+def _real(matrix: ml.Matrix, path: Path) -> ml.Matrix:
+    if matrix.dtype.kind == "c":
+        raise ValueError(f"{path} holds {matrix.dtype}, but its entries must be real")
+    return matrix
 
 
 def _position(column: int | str | None, names: list[str]) -> int | None:
@@ -138,7 +144,7 @@ def graph(
     G = ml.read(path)
     if G.ndim != 2 or G.shape[0] != G.shape[1]:
         raise ValueError(f"{path} has shape {G.shape}, but a graph's matrix is square")
-    G = G if weighted else G != 0
+    G = _real(G, path) if weighted else G != 0
     if directed:
         return G
     if weighted and (G < 0).any():  # The larger of the two directions would hide it.

@@ -54,6 +54,8 @@ def topics(
             columns = inputs.columns(counts, reading, term=term, document=document, count=count)
             D = reading.read(ml.read_entries, counts, *columns)
         names = D.row_labels if terms is None else _names(terms, reading.encoding, D)
+        if tfidf and (D < 0).any().compute(**options):
+            raise ValueError(f"{counts} has a negative count; --raw takes the numbers as they are")
         U, _ = ml.learn.rlsi(_weighed(D) if tfidf else D, k, l1, l2, iterations, seed)
         weights = U.compute(**options)
     show("counts", f"{D.shape[0]:,} terms, {D.shape[1]:,} documents")

@@ -116,3 +116,17 @@ def test_a_column_is_not_named_in_vain(madlinq, command, option):
     np.save("r.npy", abs(A))
     run = madlinq(command, "r.npy", option, 0)
     assert run.exit_code == 2 and f"{option} is for a table" in run.output
+
+
+@pytest.mark.parametrize("command", ["topics", "recommend", "cluster", "pagerank --weighted"])
+def test_complex_entries_are_bad_input(madlinq, command):
+    np.save("z.npy", np.eye(3) + 1j)
+    run = madlinq(*command.split(), "z.npy")
+    assert run.exit_code == 2 and "must be real" in run.output
+
+
+def test_only_raw_counts_may_be_negative(madlinq):
+    np.save("d.npy", [[3, 0], [-0.5, 0], [0, 2]])
+    run = madlinq("topics", "d.npy", "-k", 2)
+    assert run.exit_code == 2 and "negative count" in run.output
+    assert madlinq("topics", "d.npy", "-k", 2, "--raw", "--iterations", 2).exit_code == 0
