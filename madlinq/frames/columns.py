@@ -56,8 +56,11 @@ def _as_arrow(column: Any, name: Hashable) -> Any:
     return values.cast(values.type.value_type) if pa.types.is_dictionary(values.type) else values
 
 
-def _as_ids(column: Any, name: Hashable) -> Any:
+def _as_ids(table: Any, place: int, name: Hashable) -> Any:
     """Arrow would give pandas' periods and durations as bare counts, and its intervals as pairs."""
+    column = _column(table, place)
+    if _is_arrow(table):
+        return ids.readable(_as_arrow(column, name), table.field(place))
     dtype = getattr(column, "dtype", None)
     dtype = getattr(getattr(dtype, "categories", None), "dtype", dtype)
     if str(dtype).startswith(("period", "interval", "timedelta")):
@@ -89,7 +92,7 @@ def _numbers(column: Any, name: Hashable) -> Dense:
 def as_triples(places: Sequence[int], dtype: np.dtype[Any] | None, table: Any) -> Triples:
     """The columns at these places are the row ids, the column ids and, if any, the values."""
     names = names_of(table)
-    rows, cols = (ids.as_ids(_as_ids(_column(table, k), names[k])) for k in places[:2])
+    rows, cols = (ids.as_ids(_as_ids(table, k, names[k])) for k in places[:2])
     return Triples(rows, cols, *(_fitted(_column(table, k), names[k], dtype) for k in places[2:]))
 
 
@@ -101,11 +104,22 @@ def as_slab(
     columns = [_fitted(_column(table, k), names[k], dtype) for k in places]
     numbers = np.stack(columns, axis=1) if columns else np.empty((len(table), 0))
     if naming is None:
-        return Slab(numbers, None if _is_arrow(table) else table.index.to_numpy())
-    labels = _as_ids(_column(table, naming), names[naming])
+        return Slab(numbers, _range_of(table) if _is_arrow(table) else table.index.to_numpy())
+    labels = _as_ids(table, naming, names[naming])
     if labels.null_count:
         raise BadRow(ids.first(labels.is_null()), "an id is missing")
     return Slab(numbers, labels.to_numpy(zero_copy_only=False))
+
+
+def _range_of(table: Any) -> Labels:
+    """pandas' RangeIndex, which Arrow keeps only as a note, unless it just numbers the rows."""
+    match (table.schema.pandas_metadata or {}).get("index_columns"):
+        case [{"kind": "range", "start": start, "stop": stop, "step": step}]:
+            span = range(start, stop, step)
+            # The note outlives a slice or a filter of the table.
+            if len(span) == len(table) and span != range(len(table)):
+                return np.arange(start, stop, step)
+    return None
 
 
 def listed(kind: str, names: Names, part: Block, rows: Dense, cols: Dense) -> Any:

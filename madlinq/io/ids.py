@@ -6,6 +6,7 @@ Python would spell it, so "007" stays apart from "7", and an integer can always 
 
 from __future__ import annotations
 
+import json
 from collections.abc import Sequence
 from typing import Any
 
@@ -48,6 +49,29 @@ def as_ids(values: Any) -> Ids:
         return values.cast(TEXT) if len(values) else pa.array([], pa.int64())
     except pa.ArrowException:
         raise BadRow(0, f"ids of type {values.type} are neither text nor integers") from None
+
+
+def readable(values: Any, field: Any) -> Any:
+    """Periods and durations, which Arrow holds as counts, as the text that pandas gives them."""
+    kind, notes = values.type, field.metadata or {}
+    freq = getattr(kind, "freq", None)
+    if notes.get(b"ARROW:extension:name") == b"pandas.period":  # pandas registers its types late.
+        freq = json.loads(notes[b"ARROW:extension:metadata"])["freq"]
+    if freq is None and not pa.types.is_duration(kind):
+        return values
+    try:
+        import pandas as pd
+    except ImportError:
+        cause = f"the column {field.name!r} has periods or durations, which as ids need pandas"
+        raise BadRow(-1, cause) from None
+    if isinstance(values, pa.ChunkedArray):
+        values = values.combine_chunks()
+    coded = getattr(values, "storage", values).cast(pa.int64()).dictionary_encode()
+    found = (
+        pd.Period(ordinal=count, freq=freq) if freq else pd.Timedelta(count, kind.unit)
+        for count in coded.dictionary.to_pylist()
+    )
+    return pa.array(list(map(str, found)), TEXT).take(coded.indices)
 
 
 def first(mask: Any) -> int:

@@ -68,7 +68,7 @@ def as_numbers(column: Any, name: str, dtype: np.dtype[Any] | None = None) -> De
 
 
 def _converted(table: Any, names: Sequence[str], count: int, dtype: Any) -> Columns:
-    found = [ids.as_ids(table[name]) for name in names[:count]]
+    found = [ids.as_ids(ids.readable(table[name], table.field(name))) for name in names[:count]]
     numbers = [as_numbers(table[name], name, dtype) for name in names[count:]]
     return Columns(found, np.array(numbers).reshape(len(numbers), len(table)).T, spelled=False)
 

@@ -14,7 +14,7 @@ from madlinq.errors import InputError
 from madlinq.io import files, parquet
 from madlinq.io.pieces import Piece
 from madlinq.io.text import headers, sniffing
-from madlinq.io.text.dialect import Dialect, Options
+from madlinq.io.text.dialect import Dialect, Options, is_number
 from madlinq.io.text.fields import Columns, Parser
 from madlinq.io.text.headers import INDEXED, LABELLED, Row
 from madlinq.io.text.lines import Text, at_line
@@ -80,6 +80,8 @@ class Table:
         """That of a part, if rows are known only by their places."""
         self._passed: list[tuple[str, int, str]] = []
         """The file, number and text of each different line in the parts that have no rows."""
+        self._header: list[str] | None = None
+        """A line that is all of a leading part, and the header of a later one."""
         self._options = options
         self._piece_bytes = piece_bytes
 
@@ -110,11 +112,32 @@ class Table:
             wanted = self._chosen(Head(path, names, columns, [], index), choose)
             yield from parquet.pieces(path, file, *wanted, dtype, self._piece_bytes)
 
+    def _heads(self, path: str, fields: list[str]) -> bool:
+        """Whether a part's only line is the header of the next part that has more."""
+
+        def sniffed(part: str, options: Options) -> sniffing.Sniffed:
+            with Text(part, options.get("encoding")) as text:
+                return sniffing.sniff(text, options)
+
+        if "header" in self._options or not self.spelled or all(map(is_number, fields)):
+            return False
+        for later in self.paths[self.paths.index(path) + 1 :]:
+            rows = sniffed(later, {**self._options, "header": False}).rows
+            if rows and rows[0].fields != fields:
+                break
+            if len(rows) > 1:
+                return sniffed(later, self._options).names == fields
+        return False
+
     def _text(self, path: str, choose: Choice, dtype: Any, advice: str) -> Iterator[Piece[Columns]]:
         with Text(path, self._options.get("encoding")) as text:
-            known = None if self.first is None else self.first.names or ()
+            known = self._header if self.first is None else self.first.names or ()
             sniffed = sniffing.sniff(text, self._options, known)
             dialect, names, header_line, rows, titled, passed = sniffed
+            if known is None and len(rows) == 1 and not names and self._heads(path, rows[0].fields):
+                self._header = rows[0].fields
+                yield from self._text(path, choose, dtype, advice)
+                return
             self.names = names or self.names
             if not rows and names not in (INDEXED, LABELLED):
                 firsts = {line: number for number, line in reversed(passed)}

@@ -202,3 +202,30 @@ def test_periods_durations_and_intervals_are_spelled_out(column, labels):
     assert ml.from_frame(frame, "i").row_labels.tolist() == labels
     with pytest.raises(ml.InputError, match="row 0: an id is missing"):
         ml.from_frame(frame.assign(i=frame.i.shift()), "i", "j")
+
+
+@pytest.mark.parametrize(
+    "column", [pd.period_range("2020-01", periods=2, freq="M"), pd.to_timedelta([1, 2], "D")]
+)
+def test_periods_and_durations_are_spelled_alike_in_arrow_and_parquet(column, tmp_path):
+    frame, path = pd.DataFrame({"i": column, "j": [1, 2]}), tmp_path / "a.parquet"
+    labels = list(map(str, column))
+    assert ml.from_frame(pa.table(frame), "i", "j").row_labels.tolist() == labels
+    assert ml.from_frame(pa.table(frame), "i").row_labels.tolist() == labels
+    frame.to_parquet(path)
+    assert ml.read_entries(path, "i", "j", None).row_labels.tolist() == labels
+
+
+def test_periods_are_spelled_out_before_pandas_has_registered_their_type(tmp_path):
+    path = tmp_path / "a.parquet"
+    pd.DataFrame({"i": [pd.Period("2020-01")], "j": [1]}).to_parquet(path)
+    code = f"import madlinq as ml; print(*ml.read_entries({str(path)!r}, 0, 1, None).row_labels)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "2020-01\n"
+
+
+def test_an_arrow_table_keeps_a_range_index_that_fits_it():
+    frame = pd.DataFrame({"a": range(6)})
+    table = pa.Table.from_pandas(frame[1::2])
+    assert ml.from_frame(table).row_labels.tolist() == [1, 3, 5]
+    assert ml.from_frame(table[1:]).row_labels is None
+    assert ml.from_frame(pa.Table.from_pandas(frame)).row_labels is None

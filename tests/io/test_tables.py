@@ -179,3 +179,26 @@ def test_entries_are_not_listed_under_repeated_labels(tmp_path, name):
     with pytest.raises(ml.InputError, match="'x' is repeated"):
         S.write(tmp_path / name)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("value", [np.ones((2, 0)), sp.csr_array((2, 0)), sp.csr_array((0, 2))])
+def test_a_shape_that_a_table_would_lose_is_refused(value, tmp_path):
+    with pytest.raises(ml.InputError, match="cannot keep the shape"):
+        ml.from_array(value).write(tmp_path / "a.parquet")
+
+
+@pytest.mark.parametrize(("header", "rows"), [("a,b", "1,2\n3,4\n"), (",a,b", "0,1,2\n1,3,4\n")])
+def test_leading_parts_with_only_a_header_are_passed_over(header, rows, saved):
+    for k, body in enumerate(["", "", rows, ""]):
+        path = saved(f"{header}\n{body}", f"parts/{k}.csv")
+    assert dense(ml.read(path.parent)).tolist() == [[1, 2], [3, 4]]
+
+
+def test_a_lone_first_line_of_words_is_judged_by_the_next_part(saved):
+    folder = saved("leader,follower\n", "parts/0.csv").parent
+    saved("leader,follower\nann,bob\nbob,eve\n", "parts/1.csv")
+    with pytest.raises(ml.InputError, match="may be a header or data"):
+        ml.read_edges(folder)
+    saved("ann,bob\n", "parts/0.csv")
+    saved("ann,bob\nbob,ann\n", "parts/1.csv")
+    assert dense(ml.read_edges(folder)).all(where=~np.eye(2, dtype=bool))

@@ -97,7 +97,12 @@ def write(matrix: Labelled, path: str, temporary: str) -> Writing:
     dtype = matrix.expr.layout.dtype
     if dtype.kind == "c" or dtype.itemsize > 8:
         raise files.unwritable(path, f"a table has no place for {dtype}; write .npz or .npy")
-    return (_write_entries if matrix.expr.layout.sparse else _write_rows)(matrix, path, temporary)
+    (height, width), sparse = matrix.expr.layout.shape, matrix.expr.layout.sparse
+    bare = matrix.rows is None and matrix.cols is None
+    if bool(height) != bool(width) and (sparse or (bare and not width)):
+        cause = f"a table with no entries cannot keep the shape {(height, width)}; write .npz"
+        raise files.unwritable(path, cause)
+    return (_write_entries if sparse else _write_rows)(matrix, path, temporary)
 
 
 def _taken(labels: Any, places: Dense) -> Any:
