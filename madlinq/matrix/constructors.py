@@ -15,9 +15,10 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from madlinq import client
+from madlinq.matrix import named
 from madlinq.matrix.arrays import axes_for, uploaded
 from madlinq.matrix.binding import bound
-from madlinq.matrix.matrix import Matrix
+from madlinq.matrix.matrix import Matrix, labelled
 from madlinq.ops import generators
 from madlinq.ops.dtypes import numeric, storable_sparse
 from madlinq.ops.stages.sources import generate
@@ -29,14 +30,17 @@ Shape = int | tuple[int, ...]
 
 
 def from_array(x: Any, tile: Size = None, block: Size = None) -> Matrix:
-    """A matrix from an ndarray, a nested list or any ``scipy.sparse`` array.
+    """A matrix from an ndarray, a nested list, any ``scipy.sparse`` array, or a table.
+
+    The index and the column names of a Series or a frame become the labels.
 
     ``x`` is never changed, and is not copied: it is read block by block when a job needs it, so
     leave it as it is while the matrix is in use.
     """
     if isinstance(x, Matrix):
         return x if tile is None and block is None else x.retile(tile, block)
-    return Matrix(*uploaded(x, tile, block))
+    entries, names = named.split(x)
+    return labelled(Matrix(*uploaded(entries, tile, block)), *names)
 
 
 def from_function(

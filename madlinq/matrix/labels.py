@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Sequence
 from functools import reduce
+from itertools import combinations, product
 from typing import Any
 
 import numpy as np
@@ -23,12 +25,24 @@ def frozen(ids: ArrayLike | None, length: int) -> Labels:
     # pandas gives read-only views of columns that may still change.
     if any(isinstance(x, np.ndarray) and x.flags.writeable for x in (labels, labels.base)):
         labels = labels.copy()
+        if labels.dtype == object and (pandas := sys.modules.get("pandas")):
+            labels[pandas.isna(labels)] = None  # Its NA cannot be compared.
         labels.flags.writeable = False
     return labels
 
 
 def same(a: Labels, b: Labels) -> bool:
-    return a is b or (a is not None and b is not None and np.array_equal(a, b))
+    if a is b or a is None or b is None:
+        return a is b
+    return len(a) == len(b) and not _unequal(a, b).any()
+
+
+def _unequal(a: NDArray[Any], b: NDArray[Any]) -> NDArray[np.bool_]:
+    """Where two axes of one length differ. One NaN is the same label as another."""
+    differ = np.asarray(a != b)
+    a, b = a[differ], b[differ]
+    differ[differ] = (a == a) | (b == b)
+    return differ
 
 
 def common(a: Labels, b: Labels) -> Labels:
@@ -38,12 +52,25 @@ def common(a: Labels, b: Labels) -> Labels:
     if len(a) != len(b):
         detail = f"there are {len(a)} on one side and {len(b)} on the other"
     else:
-        at = int(np.argmax(a.astype(object) != b.astype(object)))
+        at = int(np.argmax(_unequal(a, b)))
         detail = f"position {at} is {a.item(at)!r} on one side and {b.item(at)!r} on the other"
     raise ValueError(
         f"the labels of the operands differ: {detail}; read them with the same labels=, "
-        "or drop them with .with_labels(None, None)"
+        "reindex a pandas operand, or drop them with .with_labels(None, None) or .to_numpy()"
     )
+
+
+def compare_related(operands: Sequence[tuple[Labels, ...]]) -> None:
+    """For work that may pair any axes of one length: those that share a label must be the same.
+
+    Axes that share none are taken to be of different things, as in a product of square matrices.
+    """
+    for first, second in combinations(operands, 2):
+        for a, b in product(first, second):
+            if a is None or b is None or len(a) != len(b) or same(a, b):
+                continue
+            if not set(a.tolist()).isdisjoint(b.tolist()):
+                common(a, b)
 
 
 def broadcast(operands: Sequence[tuple[Labels, ...]], shape: tuple[int, ...]) -> tuple[Labels, ...]:

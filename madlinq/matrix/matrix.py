@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from madlinq import client, io
-from madlinq.matrix import arrays, combining, indexing, labels, reducing, selecting
+from madlinq.matrix import arrays, combining, indexing, labels, named, reducing, selecting
 from madlinq.matrix.labels import Labels
 from madlinq.matrix.reducing import Axes
 from madlinq.ops import blocks
@@ -35,6 +35,7 @@ class Matrix(Operators):
     """A lazy, immutable, tiled array of 0, 1 or 2 dimensions that follows NumPy's rules."""
 
     __slots__ = ("__weakref__", "_expr", "_labels", "_ndim")
+    __pandas_priority__ = 5000  # Above a DataFrame's, whose operators then defer to these.
 
     def __init__(self, expr: Expr, ndim: int, labels: tuple[Labels, ...] = ()) -> None:
         """Not for direct use: see ``from_array``, ``read`` and the other constructors."""
@@ -286,6 +287,7 @@ class Matrix(Operators):
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         if arrays.asked_by_sparse_operator():
             return np.empty((), object)
+        named.refuse_dot()
         if copy is False:
             raise ValueError("a Matrix must be computed, so it cannot be an array without a copy")
         value = self.compute()
@@ -339,7 +341,7 @@ class Matrix(Operators):
         return self._apply(ufunc, *inputs)
 
     def _apply(self, ufunc: np.ufunc, *operands: Any) -> Any:
-        if not all(isinstance(x, Matrix) or arrays.is_operand(x) for x in operands):
+        if not all(map(_is_operand, operands)):
             return NotImplemented
         if ufunc is np.matmul:
             return Matrix(*combining.product(*map(as_matrix, operands)))
@@ -365,9 +367,16 @@ def compute(*matrices: Any, **options: Any) -> tuple[Any, ...]:
 
 def as_matrix(x: Any) -> Matrix:
     """An operand as a Matrix. A small array is copied, in case its owner writes to it again."""
-    return x if isinstance(x, Matrix) else Matrix(*arrays.uploaded(x, copy_small=True))
+    if isinstance(x, Matrix):
+        return x
+    entries, names = named.split(x)
+    return labelled(Matrix(*arrays.uploaded(entries, copy_small=True)), *names)
 
 
-def labelled(A: Matrix, rows: Labels, cols: Labels = None) -> Matrix:
+def _is_operand(x: Any) -> bool:
+    return isinstance(x, Matrix) or arrays.is_operand(x) or named.is_named(x)
+
+
+def labelled(A: Matrix, rows: Labels = None, cols: Labels = None) -> Matrix:
     """``A.with_labels``, for a result that may have fewer axes than there are labels."""
     return A.with_labels(*(rows, cols)[: A.ndim]) if A.ndim else A

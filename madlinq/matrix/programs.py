@@ -9,6 +9,7 @@ from functools import partial, update_wrapper
 from typing import Any, Self, cast, overload
 
 from madlinq import client
+from madlinq.matrix import labels
 from madlinq.matrix.arguments import Arguments, declared_results, several
 from madlinq.matrix.binding import Decorated, bound
 from madlinq.matrix.matrix import Matrix, as_matrix
@@ -55,6 +56,8 @@ class TileProgram(Decorated):
         args, kwargs = _with_matrices(self._function, args, kwargs)
         arguments = Arguments(args, kwargs, Matrix)
         matrices = arguments.operands(args, kwargs)
+        if self._program.token is None:  # The library's routines know which axes they pair.
+            labels.compare_related([matrix._labels for matrix in matrices])
         exprs = align([matrix._expr for matrix in matrices])
         program, params = bound(self)._program, {"arguments": arguments}
         roomier = [for_dense_work(expr, client.block_limit_bytes()) for expr in exprs]
@@ -91,6 +94,7 @@ def program(
     so does an array given for a parameter that is annotated ``Tiles``. Other values arrive as they
     are. The function returns ``Tiles`` or a tuple of them. Its globals and closure variables keep
     the objects that they name at the call, and it must depend on nothing else that changes.
+    Axes of two arguments that have one length and share a label must have the same labels.
 
     It is traced at the call, to learn the results' shapes and report mistakes, unless ``out``
     declares them: a shape or a list of shapes, or a function that gives them from the program's own

@@ -28,8 +28,7 @@ def test_a_call_in_the_manner_of_numpy(call, message):
 
 def test_a_table_with_dummy_columns():
     table = pd.DataFrame({"x": [1.5, 2.5], "flag": [True, False]})
-    with pytest.raises(TypeError, match="from_frame"):
-        ml.from_array(table)
+    assert ml.from_array(table).compute().tolist() == [[1.5, 1], [2.5, 0]]
     assert np.array_equal(ml.from_frame(table).compute(), [[1.5, 1], [2.5, 0]])
 
 
