@@ -109,7 +109,7 @@ class Downloads:
 
 @dataclass(slots=True, eq=False)
 class Cut(Task):
-    """Copy one block out of the user's array, and see that it is what it was."""
+    """Make one block of an upload, and see that it is what it was the first time."""
 
     pool = "disk"
     link: int
@@ -129,9 +129,8 @@ class Cut(Task):
         digest = blocks.digest(block)
         if self.upload.digests.setdefault(self.key[1:3], digest) != digest:
             raise InputError(
-                f"the array given to from_array has changed in rows {rows.start}:{rows.stop}, "
-                f"columns {cols.start}:{cols.stop} since it was first read; "
-                "call from_array again to use its new values"
+                f"an input has changed in rows {rows.start}:{rows.stop}, "
+                f"columns {cols.start}:{cols.stop} since it was first read"
             )
         return Push(self.key, blocks.pack(block), digest)
 

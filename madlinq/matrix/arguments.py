@@ -50,7 +50,8 @@ def read_only(value: Any) -> Any:
 def _guarded(value: Any, copy: bool) -> Any:
     """The value, in a form through which the original cannot be changed."""
     if isinstance(value, np.ndarray):
-        value = value.copy() if copy else value.view()
+        # A view would not do: LAPACK's wrappers and ``ufunc.at`` write through the flag.
+        value = value.copy("K")
         value.flags.writeable = False
         return value
     if type(value) in (tuple, list, set):

@@ -14,7 +14,8 @@ from madlinq import client
 from madlinq.ops import blocks
 from madlinq.ops.dtypes import numeric
 from madlinq.ops.formula import SCALARS
-from madlinq.ops.stages.sources import by_rows, upload
+from madlinq.ops.snapshots import Snapshot
+from madlinq.ops.stages.sources import upload
 from madlinq.plan.balance import sparse_axes
 from madlinq.plan.defaults import Size, as_plane, as_shape, choose_axes
 from madlinq.plan.recipe import MAX_VERTICES
@@ -40,7 +41,7 @@ def axes_for(
 def uploaded(
     x: Any, tile: Size = None, block: Size = None, copy_small: bool = False
 ) -> tuple[Expr, int]:
-    """An expression that will read ``x`` when it is computed, and its number of dimensions."""
+    """An expression for the values that ``x`` has now, and its number of dimensions."""
     if isinstance(x, Grid | Symbol):
         raise TypeError(
             "this function takes a Matrix, not the tiles of a program; call it outside the "
@@ -55,17 +56,18 @@ def uploaded(
         x = x.toarray() if blocks.is_sparse(x) else np.asarray(x)
         if is_table and x.dtype == object:
             raise TypeError("the table's columns make no array of numbers; use madlinq.from_frame")
-    dtype, ndim, shape = numeric(x.dtype), x.ndim, as_plane(as_shape(x.shape))
+    dtype, shape = numeric(x.dtype), as_plane(as_shape(x.shape))
     # The size of a sparse array is the number of entries that it stores.
-    if copy_small and x.size * dtype.itemsize <= _COPIED_BYTES:
-        x = x.copy()
+    copied = copy_small and x.size * dtype.itemsize <= _COPIED_BYTES
+    x = x.copy() if copied else x
     if blocks.is_sparse(x):
-        x = by_rows(x)
-        limit_bytes, sample = client.block_limit_bytes(), blocks.sample(x)
-        axes = sparse_axes(shape, x.nnz, tile, block, limit_bytes, sample=sample)
+        source, limit_bytes = Snapshot(x, not copied), client.block_limit_bytes()
+        sample = blocks.sample(source.array)
+        axes = sparse_axes(shape, source.array.nnz, tile, block, limit_bytes, sample=sample)
     else:
-        axes = axes_for(x.shape, dtype, tile, block)
-    return upload(x if ndim == 2 else x.reshape(shape), *axes), ndim
+        axes = axes_for(x.shape, dtype, tile, block)  # A bad tile= is refused before any hashing.
+        source = Snapshot(x.reshape(shape), not copied, x.shape)
+    return upload(source, *axes), x.ndim
 
 
 def is_operand(x: Any) -> bool:

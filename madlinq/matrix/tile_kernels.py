@@ -133,7 +133,7 @@ class TileKernel:
         flat: bool = False,
         **_: Any,
     ) -> bool:
-        shown = tuple(map(read_only, _shown(results, flat)))
+        shown = tuple(_shown(results, flat))
         result = shown if isinstance(dtypes, tuple) else shown[0]
         try:
             verdict = arguments.call(partial(self._check or bool, result), _shown(values, flat))
@@ -174,8 +174,8 @@ def _parameters(function: Callable[..., Any]) -> set[str]:
 
 
 def _shown(values: Sequence[Any], flat: bool) -> Sequence[Any]:
-    """The blocks as the user sees them: a vector's have one dimension."""
-    return [x[:, 0] if x.shape[1] == 1 else x for x in values] if flat else values
+    """The blocks as the user sees them: copies, and a vector's have one dimension."""
+    return [read_only(x[:, 0] if flat and x.shape[1] == 1 else x) for x in values]
 
 
 def _cut(length: int, forms: Sequence[Form], side: int) -> Cut:

@@ -81,8 +81,6 @@ def _zeros(form: Form, op: Operation) -> Block:
 def _viewed(block: Block, view: int, op: Operation, donated: bool) -> Block:
     if not isinstance(block, np.ndarray):
         if op.sparse:
-            # SciPy sorts and merges in place, even when only asked to read.
-            block = block if op.token else block.copy()
             block = block.conj() if view & CONJUGATED else block
             return block.T if view & TRANSPOSED else block
         block, donated = block.toarray(), op.token is not None
@@ -96,6 +94,9 @@ def _viewed(block: Block, view: int, op: Operation, donated: bool) -> Block:
 def _to_block(op: Operation, value: Any, form: Form, taken: Sequence[Block]) -> Block:
     sparse = blocks.is_sparse(value)
     if not sparse:
+        # Looking at the type spares the import of numpy.ma.
+        if type(value) is not np.ndarray and isinstance(value, np.ma.MaskedArray):
+            raise TypeError(f"{op.name} returned a masked array; return x.filled(value)")
         value = np.asarray(value)
         if value.ndim < 2 and value.size == form.size and 1 in form.shape:
             value = value.reshape(form.shape)
