@@ -48,10 +48,10 @@ def itself(x, *_):
 # Entry by entry
 
 OPERATORS = {
-    **{"add": np.add, "sub": np.subtract, "mul": np.multiply, "truediv": np.divide},
-    **{"floordiv": np.floor_divide, "mod": np.remainder, "pow": np.power},
-    **{"lt": np.less, "le": np.less_equal, "gt": np.greater, "ge": np.greater_equal},
-    **{"eq": np.equal, "ne": np.not_equal},
+    "add": np.add, "sub": np.subtract, "mul": np.multiply, "truediv": np.divide,
+    "floordiv": np.floor_divide, "mod": np.remainder, "pow": np.power,
+    "lt": np.less, "le": np.less_equal, "gt": np.greater, "ge": np.greater_equal,
+    "eq": np.equal, "ne": np.not_equal,
 }
 BITWISE = {"and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor}
 BITWISE |= {"lshift": np.left_shift, "rshift": np.right_shift}
@@ -209,7 +209,9 @@ LINALG = {
         j.lu,
     ),
     "linalg.det": Row(near_one, la.det, precisely(np.linalg.det), j.det),
-    "linalg.slogdet": Row(lambda d: (d.square(),), la.slogdet, precisely(np.linalg.slogdet), j.slogdet),
+    "linalg.slogdet": Row(
+        lambda d: (d.square(),), la.slogdet, precisely(np.linalg.slogdet), j.slogdet
+    ),
     "linalg.cholesky": Row(
         lambda d: (d.positive(FINITE), d.flag()), la.cholesky, lapack(sl.cholesky), j.cholesky
     ),
@@ -235,7 +237,9 @@ LINALG = {
         lapack(precisely(ref.lstsq)),
         j.lstsq,
     ),
-    "linalg.pinv": Row(plane(kinds=(*TAME, "deficient")), la.pinv, precisely(np.linalg.pinv), j.pinv),
+    "linalg.pinv": Row(
+        plane(kinds=(*TAME, "deficient")), la.pinv, precisely(np.linalg.pinv), j.pinv
+    ),
     "linalg.matrix_rank": Row(plane(), la.matrix_rank, precisely(np.linalg.matrix_rank), j.rank),
     "linalg.svd": Row(plane(), la.svd, precisely(lambda A: ref.top_svd(A, None)), j.svd),
     "linalg.svd:top": Row(
@@ -419,9 +423,7 @@ MAKING = {
         lambda *args: ml.eye(*args[:-1], sparse=args[-1]),
         lambda *args: np.eye(*args[:-1]),
     ),
-    "from_function": Row(
-        lambda d: (formula, d.plane()), ml.from_function, np.fromfunction
-    ),
+    "from_function": Row(lambda d: (formula, d.plane()), ml.from_function, np.fromfunction),
     "random": Row(
         lambda d: (d.plane(), d.few(), d.pick(None, 0.01, 0.3), d.pick("f4", "f8")),
         ml.random,
