@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from madlinq.errors import InputError
-from madlinq.io import files, ids
+from madlinq.io import files, ids, stamps
 from madlinq.io.entries import sides
 from madlinq.io.layouts import Labelled, Tiling
 from madlinq.io.pieces import Piece, piece_bytes
@@ -34,7 +34,8 @@ def read_adjacency(
                     yield piece if directed else piece.then(both_ways)
 
     fixed = sides(tiling.shape, labels, True)
-    return assemble(path, pieces(), tiling, fixed, square=True, spelled=True)
+    with stamps.steady(path):
+        return assemble(path, pieces(), tiling, fixed, square=True, spelled=True)
 
 
 def _lists(dialect: Dialect, lines: Lines) -> Iterator[tuple[int, str, list[str]]]:

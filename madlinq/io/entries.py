@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
-from madlinq.io import doubts, files, ids, roles, sheets, tables
+from madlinq.io import doubts, files, ids, roles, sheets, stamps, tables
 from madlinq.io.layouts import Labelled, Tiling
 from madlinq.io.pieces import Piece, looked, piece_bytes
 from madlinq.io.roles import Column
@@ -115,7 +115,8 @@ def read_entries(
     names = ("row", "col") if columns[2] is None else ("row", "col", "value")
     wanted = list(map(roles.checked, names, columns))
     choose = partial(roles.of_entries, wanted=wanted, options=options)
-    return _read(path, choose, tiling, sides(tiling.shape, labels, False), dtype, options)
+    with stamps.steady(path):
+        return _read(path, choose, tiling, sides(tiling.shape, labels, False), dtype, options)
 
 
 def read_edges(
@@ -133,4 +134,5 @@ def read_edges(
     given = tuple(None if x is None else roles.checked(name, x) for name, x in named)
     choose = partial(roles.of_edges, given=given, options=options, sure=sure)
     fixed = sides(tiling.shape, labels, True)
-    return _read(path, choose, tiling, fixed, dtype, options, True, directed)
+    with stamps.steady(path):
+        return _read(path, choose, tiling, fixed, dtype, options, True, directed)

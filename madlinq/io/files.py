@@ -1,4 +1,4 @@
-"""What the formats share: naming a failure's cause, noticing a change, replacing atomically."""
+"""What the formats share: naming a failure's cause, finding parts, replacing atomically."""
 
 from __future__ import annotations
 
@@ -17,6 +17,8 @@ from contextlib import contextmanager, nullcontext, suppress
 from typing import IO, Any
 
 from madlinq.errors import InputError
+from madlinq.io import access
+from madlinq.janitor import removed_if_killed, restored_if_killed
 from madlinq.plan.identity import fresh_token
 
 Path = str | os.PathLike[str]
@@ -90,34 +92,6 @@ def _natural(path: str) -> list[Any]:
     return [int(part) if k % 2 else part for k, part in enumerate(re.split("([0-9]+)", path))]
 
 
-Stamp = tuple[int, int]
-
-
-def stamp_of(file: str | int) -> Stamp:
-    status = os.stat(file)
-    return status.st_size, status.st_mtime_ns
-
-
-@contextmanager
-def reading_on_node(path: str, file: str, stamp: Stamp) -> Iterator[None]:
-    """Read part of ``path``, whose ``file`` must be as it was when ``read`` was called."""
-
-    def check() -> None:
-        if stamp_of(file) != stamp:
-            raise unreadable(path, "it has changed since read() was called; read it again")
-
-    try:
-        check()
-        try:
-            yield
-        finally:
-            check()  # A change is also the likeliest cause of any other failure.
-    except FileNotFoundError:
-        raise unreadable(path, f"it is gone, or a node cannot see it; {SHARED}") from None
-    except OSError as error:
-        raise unreadable(path, error) from None
-
-
 @contextmanager
 def writing_on_node(path: str) -> Iterator[None]:
     try:
@@ -133,12 +107,14 @@ def _failed(path: str, error: OSError) -> OSError:
 
 
 def check_directory(path: str) -> None:
-    """Raise unless a file can be made beside ``path``."""
+    """Raise unless a file can be made beside ``path``, and may take its place."""
     directory = os.path.dirname(os.path.realpath(path))
     if not os.path.isdir(directory):
         raise unwritable(path, f"there is no directory {directory}")
     if not os.access(directory, os.W_OK | os.X_OK):
         raise unwritable(path, f"the directory {directory} is not writeable")
+    if os.path.exists(path) and not os.access(path, os.W_OK):  # A rename would not mind.
+        raise unwritable(path, "it is read-only")
 
 
 def check_file_target(path: str) -> None:
@@ -156,32 +132,56 @@ def check_room(path: str, need_bytes: int) -> None:
 
 
 @contextmanager
-def replacing(path: str) -> Iterator[str]:
-    """Name a temporary, file or directory, which takes the place of ``path`` if all goes well."""
+def removed(temporary: str) -> Iterator[None]:
+    """Whatever gets this name goes when the block ends, or the process does."""
+    with removed_if_killed(temporary, temporary + "~"):
+        try:
+            yield
+        finally:
+            remove(temporary)
+
+
+def create(new: str, old: str, folder: bool = False) -> None:
+    """Make an empty file or folder for its owner to fill, and never more open than ``old``."""
+    own, replaces = 0o700 if folder else 0o600, os.path.exists(old)
+    mode = own if replaces else 0o777 if folder else 0o666
+    if folder:
+        os.mkdir(new, mode)
+    else:
+        os.close(os.open(new, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode))
+    if replaces:
+        access.copy(old, new, own)  # Already, since nodes may run as another user.
+    elif (mode := stat.S_IMODE(os.stat(new).st_mode)) & own != own:
+        os.chmod(new, mode | own)
+
+
+@contextmanager
+def replacing(path: str, folder: bool = False) -> Iterator[str]:
+    """An empty file or folder, which takes the place of ``path`` if all goes well."""
     target = os.path.realpath(path)  # Writing through a link keeps the link.
     directory, name = os.path.split(target)
     temporary = os.path.join(directory, f".{name[:40]}.{fresh_token()}.tmp")
     try:
-        yield temporary
-        sync(temporary)
-        with suppress(FileNotFoundError):
-            shutil.copymode(target, temporary)
-        if os.path.isdir(temporary) and os.path.isdir(target):
-            _exchange(temporary, target)
-        else:
-            os.replace(temporary, target)
-        with suppress(OSError):  # The file is in place; not every file system syncs a directory.
-            sync(directory)
+        with removed(temporary):
+            create(temporary, target, folder)
+            yield temporary
+            sync(temporary)
+            with suppress(FileNotFoundError):
+                access.copy(target, temporary)
+            if folder and os.path.isdir(target):
+                _exchange(temporary, target)
+            else:
+                os.replace(temporary, target)
+            with suppress(OSError):  # It is in place; not every file system syncs a directory.
+                sync(directory)
     except OSError as error:
         raise _failed(path, error) from None
-    finally:
-        remove(temporary)
 
 
 @contextmanager
 def created(path: str, temporary: str) -> Iterator[Any]:
     """The temporary, open for writing: through gzip, if ``path`` ends in ``.gz``."""
-    with open(temporary, "xb") as file:
+    with open(temporary, "wb") as file:
         packed = path.lower().endswith(".gz")
         with gzip.GzipFile("", "wb", 6, file, mtime=0) if packed else nullcontext(file) as stream:
             yield stream
@@ -218,10 +218,11 @@ def _exchange(new: str, old: str) -> None:
     ):
         return
     aside = new + ".old"
-    os.rename(old, aside)
-    try:
-        os.rename(new, old)
-    except BaseException:
-        os.rename(aside, old)
-        raise
-    os.rename(aside, new)
+    with restored_if_killed(aside, old):
+        os.rename(old, aside)
+        try:
+            os.rename(new, old)
+        except BaseException:
+            os.rename(aside, old)
+            raise
+        os.rename(aside, new)

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from madlinq.errors import InputError
-from madlinq.io import files, ids
+from madlinq.io import files, ids, stamps
 from madlinq.io.pieces import BadRow, Piece
 from madlinq.io.text.fields import Columns
 from madlinq.io.text.headers import LABELLED
@@ -73,8 +73,8 @@ def _converted(table: Any, names: Sequence[str], count: int, dtype: Any) -> Colu
     return Columns(found, np.array(numbers).reshape(len(numbers), len(table)).T, spelled=False)
 
 
-def _groups(path: str, stamp: files.Stamp, groups: range, names: Sequence[str]) -> Any:
-    with files.reading_on_node(path, path, stamp), opened(path) as file:
+def _groups(path: str, stamp: stamps.Stamp, groups: range, names: Sequence[str]) -> Any:
+    with stamps.reading_on_node(path, path, stamp), opened(path) as file:
         return file.read_row_groups(groups, list(dict.fromkeys(names)), use_threads=False)
 
 
@@ -95,7 +95,7 @@ def pieces(
     if len(set(every)) < len(every):
         raise files.unreadable(path, "several of its columns have the same name")
     convert = partial(_converted, names=names, count=len(id_columns), dtype=dtype)
-    stamp, start = files.stamp_of(path), 0
+    stamp, start = stamps.stamp_of(path), 0
     height = max(1, piece_bytes // (8 * max(1, len(names))))
     sizes = [file.metadata.row_group(k).num_rows for k in range(file.num_row_groups)]
     if max(sizes, default=0) > 4 * height:  # Nothing can seek into a group.

@@ -12,7 +12,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Protocol
 
-_PREFIX = "madlinq-spill-"
+from madlinq import mounts
+from madlinq.janitor import removed_if_killed
 
 
 class Disk(Protocol):
@@ -36,7 +37,7 @@ class SpillFolder:
         self._parent = spill_parent(parent)
         self._lock = threading.Lock()
         self._path: Path | None = None
-        self._handle: int | None = None
+        self._held = contextlib.ExitStack()
         self._closed = False
         sweep(self._parent)
 
@@ -76,18 +77,30 @@ class SpillFolder:
         while self._path is None or not self._path.is_dir():
             self._abandon()
             self._parent.mkdir(parents=True, exist_ok=True)
-            self._path = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=self._parent))
+            self._path = self._parent / f"{_prefix(self._parent)}{os.urandom(8).hex()}"
+            self._held.enter_context(removed_if_killed(str(self._path)))
+            self._path.mkdir(0o700)
             with contextlib.suppress(FileNotFoundError):
-                self._handle = os.open(self._path, os.O_RDONLY)
-                fcntl.flock(self._handle, fcntl.LOCK_EX)
+                handle = os.open(self._path, os.O_RDONLY)
+                self._held.callback(os.close, handle)
+                fcntl.flock(handle, fcntl.LOCK_EX)
         return self._path
 
     def _abandon(self) -> None:
         if self._path is not None:
             shutil.rmtree(self._path, ignore_errors=True)
-        if self._handle is not None:
-            os.close(self._handle)
-        self._path = self._handle = None
+        self._held.close()
+        self._path = None
+
+
+def _prefix(parent: Path) -> str:
+    """How folders are named whose locks can be seen from here.
+
+    On a network file system, a lock on a folder shows only in the same mount of the same kernel.
+    """
+    if mounts.file_system(parent) in mounts.LOCAL:
+        return "madlinq-spill-local-"
+    return f"madlinq-spill-{mounts.boot_id()}-{parent.stat().st_dev}-"
 
 
 def spill_parent(given: str | os.PathLike[str] | None) -> Path:
@@ -105,12 +118,13 @@ def spill_parent(given: str | os.PathLike[str] | None) -> Path:
 
 
 def sweep(parent: Path) -> None:
-    """Remove this user's spill folders whose nodes are dead."""
-    for folder in parent.glob(f"{_PREFIX}*"):
+    """Remove this user's spill folders whose nodes are known to be dead."""
+    for folder in parent.glob("madlinq-spill-*"):
         with contextlib.suppress(OSError):
             handle = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
             try:
-                if os.fstat(handle).st_uid == os.getuid():
+                mine = os.fstat(handle).st_uid == os.getuid()
+                if mine and folder.name.startswith(_prefix(parent)):
                     fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
                     shutil.rmtree(folder)
             finally:

@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from madlinq.frames.pig import values
-from madlinq.io import files
+from madlinq.io import files, stamps
 
 _PACKED = (".gz", ".bz2")
 
@@ -24,7 +24,7 @@ class Span(NamedTuple):
     """The lines of a file that start within a range of bytes."""
 
     path: str
-    stamp: files.Stamp
+    stamp: stamps.Stamp
     start: int
     stop: int
 
@@ -49,8 +49,8 @@ def spans(pattern: str, partition_bytes: int) -> list[Span]:
             files.check_source(path)
             if not os.access(path, os.R_OK):
                 raise files.unreadable(path, "Permission denied")
-            stamp = files.stamp_of(path)
-            size = max(stamp[0], 1)
+            stamp = stamps.stamp_of(path)
+            size = max(stamp.size, 1)
             step = size if path.endswith(_PACKED) else partition_bytes
             whole = os.path.abspath(path)
             found += [Span(whole, stamp, start, start + step) for start in range(0, size, step)]
@@ -97,7 +97,7 @@ def _table(
 
 
 def _lines(span: Span) -> values.Array:
-    with files.reading_on_node(span.path, span.path, span.stamp):
+    with stamps.reading_on_node(span.path, span.path, span.stamp):
         data = _bytes(span)
     if not span.start:
         data = data.removeprefix(codecs.BOM_UTF8)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -81,8 +81,10 @@ def _text(term: Term, part: pd.DataFrame, delimiter: str) -> values.Array:
 def publishing(stores: Sequence[Store]) -> Iterator[None]:
     """If the block ends well, all the directories appear, each in one step. Otherwise none does."""
     published = []
+    stack = ExitStack()
     try:
         for store in stores:
+            stack.enter_context(files.removed(str(store.staging.absolute())))
             store.staging.mkdir()
         yield
         for store in stores:
@@ -101,5 +103,4 @@ def publishing(stores: Sequence[Store]) -> Iterator[None]:
             store.target.rename(store.staging)
         raise
     finally:
-        for store in stores:
-            files.remove(str(store.staging))
+        stack.close()

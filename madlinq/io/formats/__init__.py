@@ -8,7 +8,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from madlinq.io import files
+from madlinq.io import files, stamps
 from madlinq.io.files import Path, absolute
 from madlinq.io.formats import zarr
 from madlinq.io.layouts import Labelled, Tiling
@@ -74,7 +74,10 @@ def read(path: Path, tiling: Tiling, dtype: Any = None, **keywords: Any) -> Labe
         raise TypeError(f"{strange[0]}= does not apply to {os.path.basename(path)}{advice}")
     if "dtype" in form.KEYWORDS:
         keywords["dtype"] = dtype
-    return form.read(path, tiling, **keywords)
+    if name in ("npy", "zarr"):  # The call reads none of their values.
+        return form.read(path, tiling, **keywords)
+    with stamps.steady(path):
+        return form.read(path, tiling, **keywords)
 
 
 def check_target(path: Path) -> Format:
@@ -98,7 +101,7 @@ def write(expr: Expr, ndim: int, path: Path, rows: Any = None, cols: Any = None)
     done = upload(np.ones((1, 1), bool), one, one)
 
     def rounds(matrix: Expr) -> Rounds:
-        with files.replacing(target) as temporary:
+        with files.replacing(target, folder=_by_suffix(target) == "zarr") as temporary:
             yield from form.write(Labelled(matrix, ndim, rows, cols), target, temporary)
             form.check_target(target)  # The job may have been long.
         return (done,)

@@ -8,23 +8,30 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
+from itertools import accumulate, chain, pairwise, product
 from typing import IO, Any
 
 import numpy as np
 from numpy.lib import format as npy_format
 
-from madlinq.io import files
-from madlinq.io.files import Stamp
+from madlinq import mounts
+from madlinq.io import files, stamps
 from madlinq.io.layouts import Labelled, Tiling
+from madlinq.io.pieces import sent
+from madlinq.io.stamps import Stamp
 from madlinq.io.streaming import Writing, block_writer, filled_entries, stream
+from madlinq.ops import blocks
 from madlinq.ops.blocks import Dense
 from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.operation import operation
 from madlinq.ops.stages.sources import generate
 from madlinq.plan.identity import fresh_token
+from madlinq.plan.stage import Expr
 from madlinq.plan.symbols import Origin
+from madlinq.plan.tiling import Axis, Layout
 
 KEYWORDS = ()
 
@@ -37,29 +44,56 @@ check_target = files.check_file_target
 def read(path: str, tiling: Tiling) -> Labelled:
     try:
         with open(path, "rb") as file:
-            stamp = files.stamp_of(file.fileno())
+            stamp = stamps.stamp_of(file.fileno())
+            stamps.settle(stamp)
+            # A store through a memory map moves the file's times only if its page was clean.
+            with suppress(OSError):
+                os.fsync(file.fileno())
             shape, fortran, dtype = read_header(file)
             start = file.tell()
     except Exception as error:  # NumPy evaluates the header, which can fail in many ways.
         raise files.unreadable(path, error) from None
     need_bytes = start + math.prod(shape) * dtype.itemsize
-    if stamp[0] < need_bytes and not dtype.hasobject:
+    if stamp.size < need_bytes and not dtype.hasobject:
         raise files.unreadable(
-            path, f"it is cut short: shape {shape} takes {need_bytes:,} bytes, not {stamp[0]:,}"
+            path, f"it is cut short: shape {shape} takes {need_bytes:,} bytes, not {stamp.size:,}"
         )
     layout = tiling.layout(path, shape, dtype)
-    expr = generate(
-        read_npy,
-        layout,
-        path=path,
-        stamp=stamp,
-        start=start,
-        stored=dtype.str,
-        fortran=fortran,
-        width=layout.shape[0 if fortran else 1],
-        source=fresh_token(),
-    )
-    return Labelled(expr, len(shape))
+    params: dict[str, Any] = {
+        "path": path,
+        "stamp": stamp,
+        "start": start,
+        "stored": dtype.str,
+        "fortran": fortran,
+        "width": layout.shape[0 if fortran else 1],
+        "source": fresh_token(),
+    }
+    if mounts.file_system(path) in mounts.IN_MEMORY:  # Whose pages are never clean.
+        return Labelled(_hashed(path, layout, partial(read_npy.kernel, **params)), len(shape))
+    return Labelled(generate(read_npy, layout, **params), len(shape))
+
+
+def _hashed(path: str, layout: Layout, load: Callable[..., Dense]) -> Expr:
+    """The client hashes each block now, and sends it later only if it is the same."""
+
+    def block_at(rows: slice, cols: slice) -> Dense:
+        shape = rows.stop - rows.start, cols.stop - cols.start
+        like = np.broadcast_to(np.zeros((), layout.dtype), shape)
+        return np.ascontiguousarray(load(like, origin=(rows.start, cols.start)))
+
+    def spans(axis: Axis) -> list[slice]:
+        return [slice(*ends) for ends in pairwise(accumulate(chain(*axis.cuts), initial=0))]
+
+    regions = product(spans(layout.rows), spans(layout.cols))
+    digests = {(i.start, j.start): blocks.digest(block_at(i, j)) for i, j in regions}
+
+    def cut(rows: slice, cols: slice) -> Dense:
+        block = block_at(rows, cols)
+        if blocks.digest(block) != digests[rows.start, cols.start]:
+            raise stamps.changed(path)
+        return block
+
+    return sent(cut, layout)
 
 
 def read_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
@@ -92,7 +126,7 @@ def read_npy(
     # A file in Fortran order holds the transpose in C order.
     shape, (row, col) = (like.shape[::-1], origin[::-1]) if fortran else (like.shape, origin)
     block = np.empty(shape, stored)
-    with files.reading_on_node(path, path, stamp), open(path, "rb", buffering=0) as file:
+    with stamps.reading_on_node(path, path, stamp), open(path, "rb", buffering=0) as file:
         offset = start + (row * width + col) * block.itemsize
         _read_rows(file.fileno(), _as_bytes(block), offset, width * block.itemsize)
     if not block.dtype.isnative:
@@ -139,7 +173,7 @@ def write(matrix: Labelled, path: str, temporary: str) -> Writing:
     expr, ndim = matrix.expr, matrix.ndim
     layout = expr.layout
     files.check_room(temporary, filled_entries(layout) * layout.dtype.itemsize)
-    with open(temporary, "xb") as file:
+    with open(temporary, "wb") as file:
         npy_format.write_array_header_1_0(
             file, {"descr": layout.dtype.str, "fortran_order": False, "shape": layout.shape[:ndim]}
         )
@@ -150,12 +184,25 @@ def write(matrix: Labelled, path: str, temporary: str) -> Writing:
     )
 
 
+def _shares_pages(path: str) -> bool:
+    """Whether a host may write back a whole page, with stale bytes where other hosts wrote."""
+    return mounts.file_system(path) not in mounts.COHERENT
+
+
+def _open_part(path: str, flags: int) -> int:
+    """Linux's NFS client sends only the bytes given if the file is write-only and synchronous."""
+    return os.open(path, os.O_WRONLY | os.O_CLOEXEC | (os.O_DSYNC if _shares_pages(path) else 0))
+
+
 def _read_back(
     block: Dense, *, origin: Origin, path: str, temporary: str, start: int, width: int
 ) -> Dense:
     found = np.empty(block.shape, block.dtype)
     offset = start + (origin[0] * width + origin[1]) * block.itemsize
     with files.writing_on_node(path), open(temporary, "rb", buffering=0) as file:
+        if _shares_pages(temporary) and hasattr(os, "posix_fadvise"):
+            # What counts is what the server has, not what this host remembers writing.
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
         _read_rows(file.fileno(), _as_bytes(found), offset, width * block.itemsize)
     return found
 
@@ -166,7 +213,7 @@ def write_npy(
 ) -> int:
     rows = _as_bytes(np.ascontiguousarray(block))
     offset = start + (origin[0] * width + origin[1]) * block.itemsize
-    with files.writing_on_node(path), open(temporary, "r+b", buffering=0) as file:
+    with files.writing_on_node(path), open(temporary, "wb", 0, opener=_open_part) as file:
         for run, place in _runs(rows, offset, width * block.itemsize):
             while run:
                 count = os.pwrite(file.fileno(), run, place)

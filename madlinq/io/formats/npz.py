@@ -167,7 +167,7 @@ def _put(archive: zipfile.ZipFile, key: str, array: Dense) -> None:
 
 def write(matrix: Labelled, path: str, temporary: str) -> Writing:
     layout = matrix.expr.layout
-    with zipfile.ZipFile(temporary, "x") as archive:
+    with zipfile.ZipFile(temporary, "w") as archive:
         if layout.sparse:
             yield from _write_sparse(matrix, archive, temporary)
         else:

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import math
 import os
+from collections.abc import Iterator
 from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
 
 from madlinq.errors import InputError
-from madlinq.io import files
-from madlinq.io.files import Stamp
+from madlinq.io import files, stamps
 from madlinq.io.layouts import Labelled, Tiling
+from madlinq.io.stamps import Stamp
 from madlinq.io.streaming import Writing, block_writer, stream
 from madlinq.ops.blocks import Dense
 from madlinq.ops.checking.claims import RECOMPUTE
@@ -47,27 +49,37 @@ def _library() -> Any:
     return zarr
 
 
-def _open(path: str) -> tuple[Any, str, Stamp]:
-    """The array, with its metadata file and that file's stamp."""
-    zarr = _library()
-    names = os.listdir(path)
-    metadata = next((os.path.join(path, name) for name in _METADATA if name in names), None)
-    if metadata is None and ".zgroup" not in names:
-        raise ValueError("it is not a Zarr array")
-    stamp = files.stamp_of(metadata or path)
-    array = zarr.open(path, mode="r")
-    if metadata is None or not isinstance(array, zarr.Array):
-        raise ValueError("it is a Zarr group; give the path of one array in it")
-    return array, metadata, stamp
+def _metadata(path: str) -> str | None:
+    return next(filter(os.path.isfile, (os.path.join(path, name) for name in _METADATA)), None)
 
 
 def holds_array(path: str) -> bool:
-    return any(os.path.isfile(os.path.join(path, name)) for name in _METADATA)
+    return _metadata(path) is not None
+
+
+def _open(path: str) -> Any:
+    zarr = _library()
+    if not {*_METADATA, ".zgroup"}.intersection(os.listdir(path)):
+        raise ValueError("it is not a Zarr array")
+    array = zarr.open(path, mode="r")
+    if not isinstance(array, zarr.Array):
+        raise ValueError("it is a Zarr group; give the path of one array in it")
+    return array
+
+
+def _contents(path: str) -> Iterator[str]:
+    for folder, _, names in os.walk(path, followlinks=True):
+        yield folder
+        yield from (os.path.join(folder, name) for name in names)
 
 
 def read(path: str, tiling: Tiling) -> Labelled:
     try:
-        array, metadata, stamp = _open(path)
+        _open(path)  # A group may be vast, so it is refused before it is listed.
+        metadata = _metadata(path) or path
+        stamp = stamps.stamp_of(metadata, _contents(path))
+        stamps.settle(stamp)
+        array = _open(path)
     except Exception as error:  # Zarr raises whatever its parsing runs into.
         raise files.unreadable(path, error) from None
     layout = tiling.layout(path, array.shape, array.dtype)
@@ -98,15 +110,40 @@ def read_zarr(
     like: Dense, *, origin: Origin, path: str, metadata: str, stamp: Stamp, source: str
 ) -> Dense:
     zarr = _library()
-    with files.reading_on_node(path, metadata, stamp):
+    with stamps.reading_on_node(path, metadata, stamp):
         try:
             array = zarr.open_array(path, mode="r")
-            values = array[_region(origin, like.shape)[: array.ndim]]
-        except (OSError, MemoryError):
+            region = _region(origin, like.shape)[: array.ndim]
+            try:
+                values = array[region]
+            finally:
+                _check_chunks(path, array, region, stamp)
+        except (OSError, MemoryError, InputError):
             raise
         except Exception as error:  # Each codec has its own errors.
             raise files.unreadable(path, f"a chunk near {origin} is damaged ({error})") from None
     return np.asarray(values, like.dtype).reshape(like.shape)
+
+
+def _check_chunks(path: str, array: Any, region: tuple[slice, ...], stamp: Stamp) -> None:
+    """A chunk that is absent stands for the fill value. Deleting one dates its folder."""
+    edges = zip(region, array.shards or array.chunks, strict=True)
+    for index in product(*(range(s.start // n, (s.stop - 1) // n + 1) for s, n in edges)):
+        name = key = array.metadata.encode_chunk_key(index)
+        while True:
+            try:
+                status = stamps.status_of(os.path.join(path, name))
+                break
+            except FileNotFoundError:
+                if not name:
+                    raise
+                name = os.path.dirname(name)
+        if stamp.predates(status):
+            what = f"its chunk {key}" if name == key else f"the folder of its absent chunk {key}"
+            raise stamps.changed(path, what)
+        while name := os.path.dirname(name):  # Older chunks may have been moved in with it.
+            if stamp.predates(stamps.status_of(os.path.join(path, name))):
+                raise stamps.changed(path, f"its folder {name}")
 
 
 def _region(origin: Origin, shape: tuple[int, ...]) -> tuple[slice, ...]:
@@ -132,8 +169,9 @@ def write(matrix: Labelled, path: str, temporary: str) -> Writing:
     layout = expr.layout
     chunks = max(layout.rows.block, 1), max(layout.cols.block, 1)
     spec = layout.shape[:ndim], chunks[:ndim], layout.dtype.str
-    os.mkdir(temporary)
-    os.mkdir(os.path.join(temporary, _UNFINISHED))
+    files.create(os.path.join(temporary, _UNFINISHED), temporary, folder=True)
+    # Every file gets the permissions of this one.
+    files.create(os.path.join(temporary, "zarr.json"), _metadata(path) or "")
     yield from stream(expr, write_zarr, path=path, temporary=temporary, spec=spec)
     stored: dict[str, Any] = {}
     _create(stored, *spec)
@@ -178,7 +216,8 @@ def _create(stored: dict[str, Any], shape: Any, chunks: Any, dtype: str) -> Any:
 
 def _put(directory: str, key: str, buffer: Any) -> None:
     unfinished = os.path.join(directory, _UNFINISHED, fresh_token())
-    with open(unfinished, "xb") as file:
+    files.create(unfinished, os.path.join(directory, "zarr.json"))
+    with open(unfinished, "wb") as file:
         file.write(buffer.as_numpy_array())
         file.flush()
         os.fsync(file.fileno())

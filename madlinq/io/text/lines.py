@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from madlinq.errors import InputError
-from madlinq.io import files
+from madlinq.io import files, stamps
 from madlinq.io.pieces import Piece
 
 T = TypeVar("T")
@@ -83,7 +83,7 @@ class Text:
         self._stack = ExitStack()
         with _naming(path), ExitStack() as stack:
             stream: Any = stack.enter_context(open(path, "rb", 1 << 16))
-            self._stamp = files.stamp_of(stream.fileno())
+            self._stamp = stamps.stamp_of(stream.fileno())
             self._offset: int | None = 0
             """Where the unread text starts in the file, if it lies there as it is."""
             if stream.peek(2).startswith(b"\x1f\x8b"):  # Browsers unpack a .gz and keep its name.
@@ -161,8 +161,8 @@ def _cut(data: bytes, size: int) -> int:
 
 
 def _again(
-    parse: Callable[[Lines], T], path: str, stamp: files.Stamp, start: int, length: int, first: int
+    parse: Callable[[Lines], T], path: str, stamp: stamps.Stamp, start: int, length: int, first: int
 ) -> T:
-    with files.reading_on_node(path, path, stamp), open(path, "rb") as file:
+    with stamps.reading_on_node(path, path, stamp), open(path, "rb") as file:
         file.seek(start)
         return parse(Lines(path, file.read(length), first))
