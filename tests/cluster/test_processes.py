@@ -39,7 +39,7 @@ def test_a_script_leaves_no_process_or_file_however_it_ends(processes, gate, tmp
     )
     gate.reached()
     family = psutil.Process(script.pid).children(recursive=True)
-    assert len(family) == 2
+    assert len(family) == 3  # The supervisor, the engine and the spill folder's janitor.
     assert list(temporary.glob("*/*"))
     if end is None:
         gate.open()
@@ -81,7 +81,9 @@ def test_a_killed_nodes_spill_files_go_at_the_next_start(tmp_path):
         kept = ml.random((512, 512), tile=64).persist()
         with ml.Client(spill_dir=tmp_path):
             assert list(tmp_path.glob("*/*")), "a living node's files must be left alone"
-        kill_node(client.nodes()[0].pid)
+        (janitor,) = psutil.Process(pid := client.nodes()[0].pid).children()
+        janitor.kill()  # A power cut spares nothing.
+        kill_node(pid)
         assert list(tmp_path.glob("*/*"))
         with ml.Client(spill_dir=tmp_path):
             assert not list(tmp_path.iterdir())
