@@ -14,4 +14,4 @@ class FaultDetected(JobFailed):
 
 
 class NotConverged(RuntimeError):
-    """An iteration used all the rounds that it was allowed without reaching its tolerance."""
+    """An iteration stalled short of its tolerance, or used all the rounds that it was allowed."""
