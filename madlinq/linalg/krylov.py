@@ -75,7 +75,7 @@ class Basis:
     def combined(self, coefficients: Array) -> Matrix:
         """``basis @ coefficients``"""
         sides = [(self._rows, self._axis(coefficients.shape[1]))]
-        return self._call(_COMBINE, as_matrix(coefficients), sides)[0]
+        return self._call(_COMBINE, as_matrix(coefficients.astype(self._dtype)), sides)[0]
 
     def _axis(self, length: int) -> Axis:
         return Axis.regular(length, self._edge, self._edge)

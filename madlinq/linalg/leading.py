@@ -3,10 +3,14 @@
 These are block Lanczos and block Golub–Kahan–Lanczos, with full reorthogonalisation and the thick
 restarts of Wu and Simon. A block has more than ``k`` columns, so it finds every copy of a repeated
 value. Only the projection of the matrix on the bases, which is small, comes to the client.
+
+Rounding in the projection is relative to its largest value. So values that dwarf a wanted one are
+*locked* once found: their vectors stay in the bases, and the search begins again without them.
 """
 
 from __future__ import annotations
 
+import itertools
 import math
 import operator
 from collections.abc import Generator
@@ -18,6 +22,7 @@ from madlinq.counts import count
 from madlinq.errors import NotConverged
 from madlinq.linalg.krylov import Array, Basis, NotFinite
 from madlinq.linalg.operands import prepared
+from madlinq.linalg.stalling import Progress, out_of_reach
 from madlinq.matrix import Matrix, iterative, keep, zeros
 from madlinq.ops.checking import probes
 from madlinq.ops.dtypes import inexact
@@ -27,6 +32,11 @@ _USUAL_COLUMNS = 192  # Narrow blocks get a longer basis, which needs fewer rest
 _LEAST_PRODUCTS = 4
 """A random start has so little of one outstanding vector that it may meet a loose tolerance without
 it. The vector shows once each basis has a second block."""
+_PATIENCE = 12
+ROUNDING = 50
+"""The default tolerance, in machine epsilons."""
+SPREAD = 32
+"""A value dwarfs those that are so many times smaller."""
 
 
 class Search(TypedDict, total=False):
@@ -36,10 +46,10 @@ class Search(TypedDict, total=False):
 
 
 class Goal(NamedTuple):
-    """``k`` vectors, whose residuals are at most ``tol`` times the norm of the matrix."""
+    """``k`` vectors, whose residuals are at most ``tol`` times their own values."""
 
     k: int
-    tol: float
+    tol: float | None
     maxiter: int
     seed: int | None
 
@@ -64,8 +74,7 @@ class Goal(NamedTuple):
         k = most if k is None else operator.index(k)
         if not 0 <= k <= most:
             raise ValueError(f"k must be from 0 to {most} for shape {A.shape}, not {k}")
-        tol = float(50 * np.finfo(inexact(A.dtype)).eps if tol is None else tol)
-        if not tol > 0:
+        if tol is not None and not tol > 0:
             raise ValueError(f"tol must be positive, not {tol}")
         return cls(k, tol, count("maxiter", maxiter), seed)
 
@@ -108,19 +117,30 @@ def _lanczos(A: Matrix, goal: Goal, hermitian: bool) -> Generator[Any, Any, tupl
     A = yield keep(A, copies=1)
     bases = _Bases(A, goal, hermitian)
     start = bases.right.noise(goal.width)
-    order = np.arange(goal.k)[:: -1 if hermitian else 1]
+    progress = Progress(patience=2)
     try:
-        while True:
+        for attempt in itertools.count():
             X, values, Y = yield from bases.converge(start)
-            U, V = bases.left.combined(X[:, order]), bases.right.combined(Y[:, order])
+            order = np.argsort(-values, kind="stable")
+            top = order[: goal.k][:: -1 if hermitian else 1]
+            U, V = bases.left.combined(X[:, top]), bases.right.combined(Y[:, top])
             U, V = yield keep((U, V))
-            if (yield from bases.confirm(U, values[order], V)):
-                return U, values[order], V
-            start = bases.right.combined(Y[:, : goal.width])
+            values = values[top].astype(np.finfo(A.dtype).dtype)
+            error = yield from bases.residual(U, values, V)
+            if error <= bases.tol + probes.tolerance(A.dtype, min(max(A.shape), 4096)):
+                break
+            # A fault does not come back, but the rounding of very long sums does.
+            if progress.stalled(error, attempt) and error <= probes.tolerance(
+                A.dtype, max(A.shape)
+            ):
+                bases.settle(error)
+                break
+            start = bases.right.combined(Y[:, order[: goal.width]])
     except NotFinite:
         # Looking for such an entry at the outset would have cost a copy of the matrix.
         yield prepared(A, A.dtype, "A", check_finite=True).sum()
         raise NotConverged(f"products with A overflow {A.dtype}; scale it down") from None
+    return U, values, V
 
 
 class _Bases:
@@ -132,63 +152,115 @@ class _Bases:
         self.most = min(max(_LEAST_BLOCKS * goal.width, _USUAL_COLUMNS), min(A.shape) - goal.width)
         left, self.right = (Basis(length, self.most, A.dtype, self.rng) for length in A.shape)
         self.left = self.right if hermitian else left
+        self.eps = float(np.finfo(A.dtype).eps)
+        self.tol = goal.tol or ROUNDING * self.eps
         self.used = 0
-        self.size = 0.0
+        self.norm = float(np.finfo(A.dtype).tiny)
         """The norm of ``A``, as far as it has shown."""
-        self.residual = np.inf
+        self.error = np.inf
+        self.locked = np.zeros(0)
+        """The values of the vectors that come first in each basis, and are done with."""
 
     def converge(self, start: Matrix) -> Generator[Any, Any, tuple[Array, Array, Array]]:
-        """Grow the bases until the leading vectors of ``B = X diag(values) Yᴴ`` meet the goal."""
-        k, tol, b = self.goal.k, self.goal.tol, self.goal.width
-        self.left.blocks, self.right.blocks = [], []
+        """``X``, ``values`` and ``Y``, in no order, of which the greatest ``k`` meet the goal."""
+        self.left.blocks, self.right.blocks, self.locked = [], [], np.zeros(0)
+        while True:
+            X, values, Y, lock = yield from self._grow(start)
+            if not lock.any():
+                return X, values, Y
+            lock[: len(self.locked)] = True
+            start = self.right.combined(Y[:, ~lock][:, : self.goal.width])
+            yield from _shrink({self.left: X[:, lock], self.right: Y[:, lock]})
+            self.locked = values[lock]
+
+    def _grow(self, start: Matrix) -> Generator[Any, Any, tuple[Array, Array, Array, Array]]:
+        """Grow the bases until the goal is met, or there are values to lock, which a mask shows."""
+        k, b, fixed = self.goal.k, self.goal.width, len(self.locked)
+        room = min(self.most, min(self.A.shape) - b - fixed)
         # The two sides take turns: B is targetᴴ M source, where M is A or Aᴴ.
-        M, source, target, B = self.A, self.right, self.left, np.zeros((0, 0), self.A.dtype)
+        M, source, target = self.A, self.right, self.left
+        B = np.diag(self.locked).astype(np.promote_types(M.dtype, float))
         P, _, _ = yield from source.orthogonalise(start)
+        R, progress, first = np.zeros((b, fixed)), Progress(_PATIENCE), self.used
         while self.used < self.goal.maxiter:
             self.used += 1
             source.blocks.append(P)
             # M P = target C + P' F
             P, C, F = yield from target.orthogonalise(M @ P)
             B = np.hstack([np.pad(B, ((0, len(C) - len(B)), (0, 0))), C])
-            if B.size:
+            # The last product foretold these entries, so they differ by the rounding really made.
+            drift = C[fixed : R.shape[1]] - R.conj().T[fixed:]
+            # M source = target B + P' R, for only the newest block leads out of the bases.
+            R = np.pad(F, ((0, 0), (B.shape[1] - b, 0)))
+            if len(B) > fixed:
                 X, values, Y = self._decompose(B)
-                self.size = max(float(abs(values).max()), float(np.finfo(B.dtype).tiny))
-                # Only the newest block leads out of the bases.
-                self.residual = np.linalg.norm(F @ Y[-b:, :k] / self.size, axis=0).max()
-                if self.residual <= tol and self.used >= min(_LEAST_PRODUCTS, self.goal.maxiter):
-                    return (X, values, Y) if target is self.left else (Y, values, X)
-                if len(B) + b > self.most:
-                    B = yield from _restart({target: X, source: Y}, values[: len(B) // 2])
+                self.norm = max(self.norm, float(abs(values).max()))
+                sizes, top = abs(values) / self.norm, np.argsort(-values, kind="stable")[:k]
+                residuals = np.linalg.norm(R @ Y / self.norm, axis=0)
+                noise = max(np.linalg.norm(drift / self.norm, axis=0).max(), self.eps**2)
+                rounding = max(ROUNDING * self.eps * sizes[fixed:].max(), noise)
+                goals = np.maximum(self.tol * sizes[top], noise)
+                self.error = np.max(residuals[top] / goals) * self.tol
+                stalled = progress.stalled(self.error, self.used - first)
+                lock = self._dwarfing(sizes, top, residuals <= rounding)
+                met = self.error <= self.tol or (stalled and residuals[top].max() <= rounding)
+                tried = self.used - first >= _LEAST_PRODUCTS or self.used == self.goal.maxiter
+                if tried and (met or lock.any()):
+                    if not lock.any():
+                        self.settle(max(residuals[top].max(), noise))
+                    return (X, values, Y, lock) if target is self.left else (Y, values, X, lock)
+                if len(B) - fixed + b > room:
+                    kept = slice((fixed + len(B)) // 2)
+                    yield from _shrink({target: X[:, kept], source: Y[:, kept]})
+                    B, R = np.diag(values[kept]).astype(B.dtype), R @ Y[:, kept]
             if not self.hermitian:
                 M, source, target, B = M.H, target, source, B.conj().T
         raise NotConverged(
-            f"the top {k} have a relative residual of {self.residual:.1e} after {self.used} "
-            f"products, not {tol:.1e}; a larger k, tol= or maxiter= may help"
+            f"the top {k} have a relative residual of {self.error:.1e} after {self.used} "
+            f"products, not {self.tol:.1e}; a larger k, tol= or maxiter= may help"
         )
 
-    def confirm(self, U: Matrix, values: Array, V: Matrix) -> Generator[Any, Any, bool]:
+    def _dwarfing(self, sizes: Array, top: Array, found: Array) -> Array:
+        """The largest values not yet locked, if they dwarf a wanted one and have all been found."""
+        fixed, width = len(self.locked), self.goal.width
+        large = sizes > max(sizes[fixed:].max() / SPREAD, self.eps**2)
+        large[:fixed] = False
+        wanted = top[top >= fixed]
+        fits = fixed + large.sum() <= self.most - 3 * width and sum(~large[fixed:]) >= width
+        return large & (fits and found[large].all() and not large[wanted].all())
+
+    def settle(self, error: float) -> None:
+        """Accept an error, relative to the norm, that cannot be bettered, unless less was asked."""
+        if self.goal.tol and error > self.goal.tol:
+            raise out_of_reach("the relative residual", error, "tol", self.A.dtype)
+
+    def residual(self, U: Matrix, values: Array, V: Matrix) -> Generator[Any, Any, float]:
         """Test the result against ``A`` itself, for a fault would not show in the recurrence."""
         A, x = self.A, probes.vector(len(values), self.A.dtype, [int(self.rng.integers(2**63))])
         x = x / abs(x).sum()
         gaps = []
         for M, X, Y in [(A, V, U), (A.H, U, V)][: 1 if self.hermitian else 2]:
-            gaps += [(M @ (X @ x) - Y @ (values * x)) / self.size, X.H @ (X @ x) - x]
-        self.residual = np.max((yield tuple((abs(gap) ** 2).sum() for gap in gaps))) ** 0.5
-        rounding = probes.tolerance(A.dtype, min(max(A.shape), 4096))
-        return bool(self.residual <= self.goal.tol + rounding)
+            gaps += [(M @ (X @ x) - Y @ (values * x)) / self.norm, X.H @ (X @ x) - x]
+        self.error = np.max((yield tuple((abs(gap) ** 2).sum() for gap in gaps))) ** 0.5
+        return float(self.error)
 
     def _decompose(self, B: Array) -> tuple[Array, Array, Array]:
-        """The vectors on either side, and the values in descending order."""
+        """The vectors on either side, and the values: those locked, then the rest, falling."""
+        from scipy.linalg import block_diag
+
+        fixed = len(self.locked)
         if self.hermitian:
-            w, Y = np.linalg.eigh(B, "U")
-            return Y[:, ::-1], w[::-1], Y[:, ::-1]
-        X, s, Yh = np.linalg.svd(B, full_matrices=False)
-        return X, s, Yh.conj().T
+            w, Y = np.linalg.eigh(B[fixed:, fixed:], "U")
+            X, values, Y = Y[:, ::-1], w[::-1], Y[:, ::-1]
+        else:
+            X, values, Yh = np.linalg.svd(B[fixed:, fixed:], full_matrices=False)
+            Y = Yh.conj().T
+        same = np.eye(fixed)
+        return block_diag(same, X), np.append(self.locked, values), block_diag(same, Y)
 
 
-def _restart(sides: dict[Basis, Array], values: Array) -> Generator[Any, Any, Array]:
-    """Shrink each basis to the leading vectors of these values, and give the new projection."""
-    kept = yield keep(tuple(side.combined(Z[:, : len(values)]) for side, Z in sides.items()))
+def _shrink(sides: dict[Basis, Array]) -> Generator[Any, Any, None]:
+    """Replace each basis by these combinations of its vectors."""
+    kept = yield keep(tuple(side.combined(Z) for side, Z in sides.items()))
     for side, block in zip(sides, kept, strict=True):
         side.blocks = [block]
-    return np.diag(values).astype(kept[0].dtype)
