@@ -1,5 +1,9 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
+
+import madlinq as ml
 
 
 def test_the_factors_are_written(madlinq):
@@ -23,3 +27,21 @@ def test_bad_usage_is_named(madlinq, words, message):
     np.save("a.npy", np.eye(3))
     run = madlinq("svd", "a.npy", *words)
     assert run.exit_code == 2 and message in run.output
+
+
+@pytest.mark.parametrize("fault", [None, "value", "vectors"])
+def test_a_wrong_value_fails_however_large_the_first_is(madlinq, monkeypatch, fault):
+    a = np.random.default_rng(0).normal(size=(300, 60)).astype("f4")
+    a[:, 7] *= 1e5
+    np.save("a.npy", a)
+    U, s, Vh = ml.compute(*ml.linalg.svd(a, 3))
+    if fault == "value":
+        s = s * np.array([1, 1, 0.99], "f4")
+    elif fault == "vectors":  # The best that a subspace has, which is not the right one.
+        V = np.linalg.qr(Vh.T + np.outer(np.arange(60) > 50, [0, 0, 0.1]))[0]
+        U, s, turn = np.linalg.svd(a @ V, full_matrices=False)
+        U, s, Vh = (x.astype("f4") for x in (U, s, turn @ V.T))
+    monkeypatch.setattr(ml.linalg, "svd", lambda *_, **__: map(ml.from_array, (U, s, Vh)))
+    run = madlinq("svd", "a.npy", "-k", 3, "-o", "s.npy")
+    assert "residual ratio" in run.output
+    assert (run.exit_code, Path("s.npy").exists()) == ((1, False) if fault else (0, True))
