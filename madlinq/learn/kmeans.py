@@ -11,26 +11,16 @@ from numpy.typing import NDArray
 
 from madlinq.counts import count
 from madlinq.errors import NotConverged
+from madlinq.learn.distances import distances
 from madlinq.learn.operands import real_matrix
 from madlinq.learn.seeding import best_centres
+from madlinq.linalg.stalling import Progress
 from madlinq.matrix import Matrix, from_array, iterative, keep, labelled, random
 from madlinq.ops import blocks
 
 _SEEDING_ROUNDS = 5
 _OVERSAMPLING = 2
 _MEDIAN_OF = 15
-_ROUNDING = 2.0**-46
-"""Squared distances below this share of a row's squared length are lost in cancellation."""
-
-
-def _distances(X: Matrix, C: Any) -> Matrix:
-    """``‖x − c‖² − ‖x‖²`` for each row of ``X`` and each centre."""
-    return X @ (-2 * C).T + (C * C).sum(axis=1)  # type: ignore[no-any-return]
-
-
-def _least(distances: Matrix, lengths: Matrix) -> Matrix:
-    """Each row's squared distance from the nearest centre. An outlier's rounding must not count."""
-    return np.maximum(distances.min(axis=1) + lengths * (1 - _ROUNDING), 0)  # type: ignore[return-value]
 
 
 def _members(nearest: Matrix, k: int) -> Matrix:
@@ -44,7 +34,7 @@ def _rows(X: Matrix, chosen: NDArray[Any]) -> Generator[Any, Any, NDArray[Any]]:
 
 
 def _centred(X: Matrix, rng: np.random.Generator) -> Generator[Any, Any, tuple[Matrix, Any, float]]:
-    """``(X − origin) / unit``, in which distances neither cancel nor underflow, and those two.
+    """``(X − origin) / unit``, in which few distances cancel and none underflows, and those two.
 
     No outlier moves a median, and it is zero in columns that are mostly zero, so they stay sparse.
     """
@@ -63,13 +53,11 @@ def _has_distinct(rows: NDArray[Any], k: int) -> bool:
     return len({blocks.digest(np.ascontiguousarray(row)) for row in rows}) >= k
 
 
-def _seeds(
-    X: Matrix, lengths: Matrix, k: int, rng: np.random.Generator
-) -> Generator[Any, Any, Any]:
+def _seeds(X: Matrix, k: int, rng: np.random.Generator) -> Generator[Any, Any, Any]:
     """Sample rows by their squared distance from those so far, then cluster the sample."""
     n = len(X)
     sample = yield from _rows(X, rng.integers(n, size=1))
-    far = yield keep(_least(_distances(X, sample), lengths))
+    far = yield keep(distances(X, sample).min(axis=1))
     for done in range(_SEEDING_ROUNDS + k):
         # Where a few rows are far beyond the rest, a round draws only those few.
         if done >= _SEEDING_ROUNDS and (_has_distinct(sample, k) or not (yield far.any())):
@@ -78,9 +66,9 @@ def _seeds(
         chosen = np.flatnonzero((yield draws * far.sum() < far * (_OVERSAMPLING * k + 8)))
         if len(chosen):
             rows = yield from _rows(X, chosen)
-            far = yield keep(np.minimum(far, _least(_distances(X, rows), lengths)))
+            far = yield keep(np.minimum(far, distances(X, rows).min(axis=1)))
             sample = np.concatenate([sample, rows])
-    weights = yield _members(_distances(X, sample).argmin(axis=1), len(sample)).sum(axis=0)
+    weights = yield _members(distances(X, sample).argmin(axis=1), len(sample)).sum(axis=0)
     return best_centres(sample, weights, k, rng)
 
 
@@ -90,22 +78,22 @@ def _kmeans(
 ) -> Generator[Any, Any, tuple[Any, Matrix]]:
     rng = np.random.default_rng(seed)
     X, origin, unit = yield from _centred(X, rng)
-    lengths = yield keep((X * X).sum(axis=1))
-    if not np.isfinite((yield 4 * lengths.sum())):
+    if not np.isfinite((yield 4 * (X * X).sum())):
         raise ValueError("the squares of the entries of X overflow; scale it down")
-    C = yield from _seeds(X, lengths, k, rng)
-    for _ in range(iterations):
-        distances = _distances(X, C)
-        members = _members(distances.argmin(axis=1), k)
+    C = yield from _seeds(X, k, rng)
+    # Every move lowers the spread, so centres that move and do not are moved by rounding.
+    progress = Progress(patience=4, gain=1)
+    for done in range(iterations):
+        apart = distances(X, C)
+        members = _members(apart.argmin(axis=1), k)
         sums, sizes, spread = yield (
             members.T.astype(float) @ X,
             members.sum(axis=0)[:, None],
-            _least(distances, lengths).mean(),
+            apart.min(axis=1).mean(),
         )
         last, C = C, np.where(sizes, sums / np.maximum(sizes, 1), C)
-        moved = ((C - last) ** 2).sum(axis=1)
-        if moved.sum(where=moved > _ROUNDING * (C * C).sum(axis=1)) <= tol * spread:
-            return C * unit + origin, _distances(X, C).argmin(axis=1)
+        if ((C - last) ** 2).sum() <= tol * spread or progress.stalled(spread, done):
+            return C * unit + origin, distances(X, C).argmin(axis=1)
     raise NotConverged(
         f"kmeans was still moving its centres after {iterations} iterations; "
         "allow more with max_iterations=, or raise tol="

@@ -11,11 +11,13 @@ from numpy.typing import NDArray
 from madlinq.counts import count
 from madlinq.learn.operands import real_matrix
 from madlinq.linalg import solve
+from madlinq.linalg.stalling import Progress
 from madlinq.matrix import Matrix, eye, iterative, keep, labelled, random, tile_op, zeros
 
 _SWEEPS = 8
 _POWERS = 6
 _TURNS = 12
+_ROUNDING = 16
 
 
 @tile_op(blockwise="rows")
@@ -68,8 +70,14 @@ def _rlsi(
     if not np.isfinite((yield (D * D).sum())):
         raise ValueError(f"the squares of the entries of D overflow {D.dtype}; scale it down")
     V = yield from _start(D, topics, seed)
-    for _ in range(iterations):
-        S = yield V @ V.T
+    S, progress = np.zeros((topics, topics)), Progress(patience=3)
+    for done in range(iterations):
+        last, S = S, (yield V @ V.T)
+        # Each topic is judged by its own size.
+        sizes = np.sqrt(np.maximum(S.diagonal(), np.finfo(S.dtype).tiny), dtype=float)
+        change = (abs(S - last) / sizes / sizes[:, None]).max()
+        if progress.stalled(change, done) and change <= _ROUNDING * np.finfo(S.dtype).eps:
+            break
         U = _descend(U, D @ V.T, S, l1)
         V = solve(U.T @ U + l2 * eye(topics, dtype=D.dtype), U.T @ D, assume_a="pos")
         U, V = yield keep((U, V))

@@ -1,3 +1,5 @@
+import importlib
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -76,3 +78,22 @@ def test_mistakes_are_named():
 def test_no_cluster_is_left_empty_where_rows_lie_ever_further_apart():
     X = 30.0 ** np.arange(24)[:, None] * np.eye(24)
     assert len(set(ml.learn.kmeans(X, 20)[1].compute())) == 20
+
+
+@pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
+def test_close_clusters_are_told_apart_in_groups_that_lie_far_apart(form):
+    X, truth = blobs([10] * 4)
+    X += 1e11 * (truth[:, None] >= 2)
+    nearest = kmeans(ml.from_array(form(X), tile=(25, 3), block=(10, 2)), 4)[1].compute()
+    assert len(set(zip(truth, nearest, strict=True))) == len(set(nearest)) == 4
+
+
+def test_centres_that_only_rounding_moves_end_the_iteration(monkeypatch):
+    module, rng = importlib.import_module("madlinq.learn.kmeans"), np.random.default_rng(0)
+    members = module._members
+    monkeypatch.setattr(
+        module, "_members", lambda *a: members(*a) * (1 + 1e-15 * rng.random((9, 1)))
+    )
+    X, truth = blobs([4, 5])
+    nearest = kmeans(X, 2, tol=0, max_iterations=25)[1].compute()
+    assert len(set(zip(truth, nearest, strict=True))) == len(set(nearest)) == 2

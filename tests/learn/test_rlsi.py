@@ -61,3 +61,9 @@ def test_the_topics_of_bbc_sport_are_the_sports(shared_data, stops):
     table = np.array([np.bincount(sports[found == k], minlength=5) for k in range(5)])
     assert sorted(table.argmax(axis=1)) == [0, 1, 2, 3, 4]
     assert table.max(axis=1).sum() > 0.85 * len(sports)
+
+
+def test_it_ends_when_only_rounding_changes_the_topics():
+    D, l1, l2 = np.full((2, 2), 2, "f4"), 2, 2
+    U, V = ml.compute(rlsi(D, 1, l1, l2, iterations=10**9))
+    assert np.allclose(2 * (D - U @ V) @ V.T, l1, rtol=1e-4)  # The gradient in U is zero.
