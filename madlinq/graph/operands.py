@@ -38,7 +38,6 @@ def graph(G: Any, bipartite: bool = False) -> Matrix:
         raise ValueError(f"a graph is {kind}, but the shape is {matrix.shape}")
     labels = matrix.row_labels, matrix.col_labels
     if not bipartite:
-        _check_order(G)
         labels = (_vertex_labels(*labels),) * 2
     layout = matrix._expr.layout
     rows, cols = subdivided(layout.rows, 1), subdivided(layout.cols, 1)
@@ -46,17 +45,6 @@ def graph(G: Any, bipartite: bool = False) -> Matrix:
         rows = cols = max(rows, cols, key=lambda axis: axis.count)
     retiled = Matrix(retile(matrix._expr, rows, cols), 2)
     return labelled(retiled, *labels)
-
-
-def _check_order(G: Any) -> None:
-    """A pandas frame is taken as an array, which is another graph if its axes are out of step."""
-    if hasattr(G, "index") and hasattr(G, "columns"):
-        rows, cols = list(G.index), list(G.columns)
-        if rows != cols and set(rows) == set(cols):
-            raise ValueError(
-                "the frame lists its vertices in one order in its index, and in another in its "
-                "columns; pass frame[frame.index]"
-            )
 
 
 def _vertex_labels(rows: Labels, cols: Labels) -> Labels:
@@ -67,7 +55,7 @@ def _vertex_labels(rows: Labels, cols: Labels) -> Labels:
         cause = str(error).rpartition("; ")[0]
         raise ValueError(
             f"{cause}; a graph's rows and columns are the same vertices in the same order, "
-            "so use read_edges, or labels=(vertices, vertices), or reorder a dense frame's columns"
+            "so use read_edges, or labels=(vertices, vertices), or frame[frame.index]"
         ) from None
 
 
@@ -97,6 +85,9 @@ def arcs(G: Matrix) -> Matrix:
 
 @operation(infer=lambda g: g.fresh(dtype=bool, sparse=True), sparse=True, check=RECOMPUTE)
 def _arcs(g: Block) -> Block:
+    # A pivot table has NaN where there is no arc, and yet NaN is not zero.
+    if g.dtype.kind in "fc" and np.isnan(g.data if blocks.is_sparse(g) else g).any():
+        raise ValueError("the graph has an entry that is NaN; put 0 where there is no arc")
     return blocks.csr(g != 0)
 
 

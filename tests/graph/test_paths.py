@@ -64,8 +64,15 @@ def test_too_many_paths_to_count_are_an_error():
         betweenness(ml.from_array(layers, tile=5000), sources=[0]).compute()
 
 
+def test_a_missing_entry_is_not_taken_for_an_arc():
+    G = np.where(np.eye(3, k=1), 1, np.nan)
+    for found in (bfs(G, 2), components(G), betweenness(G), ml.graph.matching(G)):
+        with pytest.raises(ValueError, match="NaN; put 0 where there is no arc"):
+            found.compute()
+
+
 def test_any_weight_but_zero_is_an_arc():
-    G = np.diag([np.nan, -1, np.inf, 1e-320, 0], 1)
+    G = np.diag([2, -1, np.inf, 1e-320, 0], 1)
     assert bfs(G, 0).compute().tolist() == [0, 1, 2, 3, 4, -1]
     assert components(G + 0j).compute().tolist() == [0, 0, 0, 0, 0, 1]
     assert betweenness(G).compute().tolist() == [0, 3, 4, 3, 0, 0]
@@ -159,4 +166,4 @@ def test_columns_in_another_order_than_the_rows_are_refused():
         ml.graph.bfs(frame, 0)
     with pytest.raises(ValueError, match=r"position 0 is 'a'.*same order"):
         ml.graph.bfs(ml.from_frame(frame), "a")
-    assert ml.graph.bfs(frame[frame.index], 0).compute().tolist() == [0, 1, 2]
+    assert ml.graph.bfs(frame[frame.index], "a").compute().tolist() == [0, 1, 2]
