@@ -73,6 +73,8 @@ class ClientCore(Core):
         self.jobs: dict[JobState, None] = {}
         self.dashboard = ""
         """Its address, as the scheduler last gave it."""
+        self.spill_dir: str | None = None
+        """Where checkpoints go, if not to the temporary folder."""
         self.post: Callable[[Callable[[], object]], None] = lambda action: None
         """Set by the host: has an action called between events, from any thread or finalizer."""
         self.uplink = Uplink(self.outbox, scheduler, self._greet)
@@ -183,7 +185,7 @@ class ClientCore(Core):
             sent.update(stage.id for stage in stages)
             guards = [stage for stage in stages if stage.id in round.covers]
             stages = in_order([s for s in stages if s.id not in round.covers], guards, round.covers)
-            calls = describe_stages(stages, round.covers, self._seal)
+            calls = describe_stages(stages, round.covers, self._seal, round.digests)
             self.uplink.send(round.order(calls, resumed=True))
 
     def _hear(self, news: Any) -> None:
@@ -195,6 +197,7 @@ class ClientCore(Core):
                 if round.job is not None:
                     round.add(round.job, news)
                     if isinstance(news, m.Ended):
+                        round.digests.update(news.digests)
                         self._ended(round, round.job, news.failure)
                     else:
                         round.job.note(news)
@@ -230,6 +233,7 @@ class ClientCore(Core):
                 job.options.budget,
                 self._calibration.factor,
                 self._ids,
+                self.spill_dir,
             )
         )
 
@@ -275,7 +279,12 @@ class ClientCore(Core):
             )
         if round.copies and round.sinks:
             held = tuple(
-                leased(expr, self, partial(self.post, partial(self._release, round, [sink])))
+                leased(
+                    expr,
+                    self,
+                    round.digests,
+                    partial(self.post, partial(self._release, round, [sink])),
+                )
                 for sink, expr in round.sinks.items()
             )
             self._advance(job, lambda: held)

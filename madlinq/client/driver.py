@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 from madlinq.checks.placing import add_checks
+from madlinq.client.checkpoints import Checkpoint, Save, overdue
 from madlinq.client.gather import Gather
-from madlinq.client.leases import is_held_by, without_leases
+from madlinq.client.leases import digests_behind, is_held_by, without_leases
 from madlinq.net.core import Task
-from madlinq.net.messages import StageCall, StageSpec
+from madlinq.net.messages import Digests, StageCall, StageSpec
 from madlinq.net.wire import Opaque
 from madlinq.plan.recipe import Recipe
 from madlinq.plan.stage import (
@@ -56,13 +58,20 @@ def drive(
         exprs = _substitute(exprs, found[0], (yield from _iterate(found[0], warn)))
     watched = watched_stages(exprs)
     gauges = [stage.exprs()[-1] for stage, _ in watched.values()]
-    if not (gauges and isinstance(request, Hold)):
+    cut = isinstance(request, Hold) and overdue(exprs)
+    if not (cut or (gauges and isinstance(request, Hold))):
         on_last()
     answer: tuple[Any, ...] = yield request._replace(exprs=(*exprs, *gauges))
     answer, readings = answer[: len(exprs)], answer[len(exprs) :]
     if readings and isinstance(request, Hold):
-        on_last()
+        if not cut:
+            on_last()
         readings = yield Fetch(readings)
+    if cut:
+        new = [x for x, asked in zip(answer, exprs, strict=True) if not is_persisted(asked.stage)]
+        saved = dict(zip(new, (yield Save(tuple(new))), strict=True))
+        on_last()
+        answer = yield request._replace(exprs=tuple(saved.get(x, x) for x in answer))
     for (stage, judge), reading in zip(watched.values(), readings, strict=True):
         if warning := judge(stage, reading):
             warn(warning)
@@ -104,6 +113,7 @@ class Prepared(NamedTuple):
     covers: dict[int, tuple[int, ...]]
     """For each guard, the stages that it checks."""
     spent: float
+    digests: dict[int, Digests]
 
 
 class Answer(NamedTuple):
@@ -124,6 +134,7 @@ class Advance(Task):
     budget: float
     calibration: float
     seed: int
+    spill_dir: str | None
 
     @property
     def trivial(self) -> bool:
@@ -136,17 +147,21 @@ class Advance(Task):
             return Answer(stop.value)
         exprs = rewrite(request.exprs)
         copies = request.copies if isinstance(request, Hold) else 0
-        gathers = [] if copies else [Gather(expr) for expr in exprs]
+        gather = partial(Checkpoint, folder=self.spill_dir) if isinstance(request, Save) else Gather
+        gathers: list[Gather] = [] if copies else [gather(expr) for expr in exprs]
         stages = lineage(exprs, lambda stage: is_held_by(stage, self.holder))
         stages = [stage for stage in stages if not is_held_by(stage, self.holder)]
         guards, spent = add_checks(exprs, stages, self.budget, self.calibration, self.seed)
         covers = {guard.stage.id: tuple(s.id for s in guard.covers) for guard in guards}
+        digests = digests_behind(exprs)
         calls = describe_stages(
-            in_order(stages, [guard.stage for guard in guards], covers), covers, self.seal
+            in_order(stages, [guard.stage for guard in guards], covers), covers, self.seal, digests
         )
         bare = without_leases([*exprs, *(Expr(guard.stage) for guard in guards)])
         results, verdicts = bare[: len(exprs)], bare[len(exprs) :]
-        return Prepared(exprs, results, stages, calls, copies, gathers, verdicts, covers, spent)
+        return Prepared(
+            exprs, results, stages, calls, copies, gathers, verdicts, covers, spent, digests
+        )
 
 
 @dataclass(slots=True, eq=False)
@@ -190,7 +205,10 @@ def in_order(
 
 
 def describe_stages(
-    stages: Sequence[Stage], covers: dict[int, tuple[int, ...]], seal: bool
+    stages: Sequence[Stage],
+    covers: dict[int, tuple[int, ...]],
+    seal: bool,
+    digests: dict[int, Digests] | None = None,
 ) -> list[StageCall]:
     """What the scheduler must know of stages, which come after those of their inputs not held."""
     calls: dict[int, StageCall] = {}
@@ -211,7 +229,9 @@ def describe_stages(
             StageSpec(stage.name, opaque, layouts, weight != "heavy", pulled),
         )
         inputs = tuple((expr.stage.id, expr.output) for expr in stage.inputs)
-        calls[stage.id] = StageCall(stage.id, spec, inputs, covers.get(stage.id, ()))
+        calls[stage.id] = StageCall(
+            stage.id, spec, inputs, covers.get(stage.id, ()), (digests or {}).get(stage.id, ())
+        )
     return list(calls.values())
 
 

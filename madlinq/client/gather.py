@@ -36,7 +36,7 @@ class Gather:
         self.have: dict[Place, Key] = {}
         self._view = expr.view
         self._pieces: dict[Place, Block] = {}
-        self._array = None if self.layout.sparse else _allocate(self.layout)
+        self._array = self._allocate()
 
     def covers(self, key: Key) -> bool:
         return 0 <= key[1] - self.first < self.layout.tiles
@@ -56,6 +56,9 @@ class Gather:
             whole = whole.conj()
         return whole.T if self._view & TRANSPOSED and self._array is not None else whole
 
+    def _allocate(self) -> Any:
+        return None if self.layout.sparse else _zeros(self.layout)
+
     def _join_pieces(self) -> Block:
         turn = -1 if self._view & TRANSPOSED else 1
         placed: list[Any] = [
@@ -64,7 +67,7 @@ class Gather:
         return storage.joined(placed, self.layout.shape[::turn], self.layout.dtype)
 
 
-def _allocate(layout: Layout) -> Any:
+def _zeros(layout: Layout) -> Any:
     if layout.nbytes < _LARGE_BYTES:
         return np.zeros(layout.shape, layout.dtype)
     if layout.nbytes > 0.8 * machine_bytes():

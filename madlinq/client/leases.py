@@ -5,14 +5,19 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+from madlinq.net.messages import Digests
 from madlinq.plan.stage import Expr, Stage, is_persisted, lineage
 
 
 class Lease:
-    def __init__(self, holder: object, bare: Stage, release: Callable[[], None]) -> None:
+    def __init__(
+        self, holder: object, bare: Stage, digests: dict[int, Digests], release: Callable[[], None]
+    ) -> None:
         self.holder = holder
         self.bare = bare
         """The same stage, with no lease on it or on anything that it was made from."""
+        self.digests = digests
+        """By stage, what the functions and files behind it gave. Any scheduler holds them to it."""
         self._release = release
 
     def __del__(self) -> None:
@@ -22,8 +27,18 @@ class Lease:
         raise TypeError("a persisted Matrix cannot be sent to a node; pass it as an argument")
 
 
-def leased(bare: Expr, holder: object, release: Callable[[], None]) -> Expr:
-    return bare._replace(stage=replace(bare.stage, lease=Lease(holder, bare.stage, release)))
+def leased(
+    bare: Expr, holder: object, digests: dict[int, Digests], release: Callable[[], None]
+) -> Expr:
+    lease = Lease(holder, bare.stage, digests, release)
+    return bare._replace(stage=replace(bare.stage, lease=lease))
+
+
+def digests_behind(exprs: Sequence[Expr]) -> dict[int, Digests]:
+    leases = (stage.lease for stage in lineage(exprs, is_persisted))
+    return {
+        id: d for lease in leases if isinstance(lease, Lease) for id, d in lease.digests.items()
+    }
 
 
 def holder_of(stage: Stage) -> object:

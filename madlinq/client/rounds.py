@@ -57,6 +57,7 @@ class Round:
         self.copies = prepared.copies
         self.covers = prepared.covers
         self.spent = prepared.spent
+        self.digests = prepared.digests
         self.share = max(0.0, job.options.budget - prepared.spent * calibration)
         self.guard_s = self.work_s = 0.0
         exprs = prepared.bare + prepared.verdicts

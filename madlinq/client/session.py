@@ -68,6 +68,7 @@ class Session:
             threads = _count_from("MADLINQ_THREADS") if threads is None else threads
             memory = (os.environ.get("MADLINQ_MEMORY") or None) if memory is None else memory
             spill_dir = spill_dir or os.environ.get("MADLINQ_SPILL_DIR") or None
+        self._spill_dir = os.path.abspath(os.path.expanduser(spill_dir)) if spill_dir else None
         self.nodes: tuple[NodeInfo, ...] = ()
         self.on_submit: Callable[[JobReport], object] = lambda report: None
         self._cluster: Embedded | Local | None = None
@@ -128,7 +129,7 @@ class Session:
                 self.address = cluster.address
             core = ClientCore(fresh_token(), self.address, embedded=isinstance(cluster, Embedded))
             actor = Actor(core, self._transport, on_notice=self._hear)
-            core.post = actor.request
+            core.post, core.spill_dir = actor.request, self._spill_dir
             self._running = core, actor
             await actor.start()
             for each in [actor, *(cluster.actors if cluster else ())]:

@@ -11,6 +11,9 @@ Key = tuple[int, int, int, int]
 Priority = tuple[int, int, float]
 """Lower runs first: (class, the stage's place in the job, minus the critical path)."""
 
+Digests = tuple[tuple[int, int, int], ...]
+"""The hashes of a stage's blocks: (tile, index in the tile, hash)."""
+
 Outcome = Literal["running", "done", "failed", "cancelled"]
 
 CLIENT_PREFIX = "client:"
@@ -104,6 +107,8 @@ class Operand:
     next_use: Priority | None
     digests: dict[int, int] | None = None
     """Of an output: what its blocks hashed to when they were made before."""
+    persisted: bool = False
+    """Of an output: its blocks are to keep their hashes."""
 
     def key(self, index: int) -> Key:
         later = self.later_generations
@@ -151,6 +156,8 @@ class Place:
     checking: Checking | None = None
     undivided: bool = False
     """Each matrix of its stage is one block, so only BLAS can spread the work over threads."""
+    since: int = 0
+    """An input that has a hash is verified, unless an attempt from this number on has done it."""
 
 
 @message
@@ -178,6 +185,13 @@ class Cache:
 
     keys: tuple[Key, ...]
     droppable: bool
+
+
+@message
+class Seal:
+    """Hash these blocks. They are persisted, but were ordered before anyone asked for that."""
+
+    keys: tuple[Key, ...]
 
 
 @message
@@ -315,6 +329,8 @@ class StageCall:
     inputs: tuple[tuple[int, int], ...]
     covers: tuple[int, ...] = ()
     """The stages that this one checks."""
+    digests: Digests = ()
+    """What it gave when a persisted matrix was made from it, and so must give again."""
 
 
 @message
@@ -434,6 +450,8 @@ class Ended:
     failure: Failure | None
     record: Opaque | None = None
     """If the job ends with this round, the scheduler's record of it."""
+    digests: tuple[tuple[int, Digests], ...] = ()
+    """If it has persisted something: by stage, what users' functions and files gave for that."""
 
 
 @message

@@ -191,6 +191,7 @@ class NodeCore(Core):
         held = [e for e in self.store.entries.values() if e.key[0] != PRIVATE and not e.doomed]
         for entry in held:
             entry.droppable = False
+            entry.made_for = entry.verified = 0  # A new scheduler counts from the start.
         self.uplink.send(
             m.Join(self.info, self.uplink.epoch, tuple((e.key, e.digest) for e in held))
         )
@@ -222,6 +223,9 @@ class NodeCore(Core):
                 case m.Free():
                     for key in order.keys:
                         store.discard(key)
+                case m.Seal():
+                    for key in order.keys:
+                        store.seal(key)
                 case m.Noted():
                     self._unnoted.popleft()
                 case m.Define():

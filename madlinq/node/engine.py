@@ -15,6 +15,7 @@ from madlinq.net.core import Outbox
 from madlinq.net.failures import describe
 from madlinq.net.fetcher import Fetcher
 from madlinq.net.messages import Failure, Key, Place
+from madlinq.node import sealing
 from madlinq.node.admission import Admission, Admitter
 from madlinq.node.inspector import Inspector, failure_of
 from madlinq.node.steps import Compute, Execute, NotYet, Outcome
@@ -77,6 +78,7 @@ class Engine:
         self._fetcher.cancel(key)
         for vertex, slot in self._store.readers.get(key, ()):
             if slot < vertex.template.flow.inputs:
+                self._store.entries[key].made_for = vertex.order.job
                 for step in vertex.arrived(slot):
                     self.steps.enqueue(vertex, step)
 
@@ -129,6 +131,8 @@ class Engine:
         if not self._repeats(vertex, flow.writes[admission.step], outcome.digests):
             self.stop(vertex)
             return
+        if task.seals is not None:
+            sealing.note(vertex, admission.entries, task.seals)
         vertex.note(admission.step, outcome)
         self.steps.note_time(task.step.call, outcome.seconds)
         self._inspector.observe(vertex, task.step, outcome, admission.charged_s)
@@ -165,9 +169,12 @@ class Engine:
         inputs = [entry.block for entry in admission.entries]
         care, admission.charged_s = self._inspector.plan(vertex, admission.step, admission.entries)
         spared = care is not None and care.seed is not None and spares_inputs(step.call)
+        seals = sealing.plan(vertex, admission.step, admission.entries)
         donated = [] if spared else self._donate(admission)
         origin = (vertex.order.origin[0] + step.origin[0], vertex.order.origin[1] + step.origin[1])
-        self._outbox.run(Compute(admission, self._execute, step, inputs, donated, origin, care))
+        self._outbox.run(
+            Compute(admission, self._execute, step, inputs, donated, origin, care, seals)
+        )
 
     def _donate(self, admission: Admission) -> list[int]:
         """Give the kernel the inputs that nobody else can read. They leave ``out`` first."""
@@ -221,7 +228,9 @@ class Engine:
             return
         # A block that keeps its digest is verified whenever it is sent, which has a price.
         kept = template.repeat != "same" or (checking is not None and checking.sealed)
-        entry = self._store.put(vertex.key(slot), block, digest if kept else None)
+        digest = digest if kept or slot in vertex.persisted else None
+        entry = self._store.put(vertex.key(slot), block, digest)
+        entry.made_for = vertex.order.job
         for step in vertex.arrived(slot):
             self.steps.enqueue(vertex, step)
         if published:

@@ -55,6 +55,15 @@ class Care(NamedTuple):
     """For each result that is to be sketched, which output block it is."""
 
 
+class Seals(NamedTuple):
+    """What a step owes to persisted blocks."""
+
+    digests: Sequence[int | None]
+    """Those that the inputs must have."""
+    hashed: Sequence[bool]
+    """For each result, whether it is persisted."""
+
+
 @dataclass(slots=True, eq=False)
 class Compute(Task):
     pool = "kernel"
@@ -65,6 +74,7 @@ class Compute(Task):
     donated: Container[int]
     origin: Origin
     care: Care | None
+    seals: Seals | None = None
 
     @property
     def trivial(self) -> bool:
@@ -81,14 +91,25 @@ class Compute(Task):
         single_threaded.acquire()
         running.add(thread)
         try:
-            if self.care is not None:
-                return self._run_with(self.care)
-            started_s = time.perf_counter()
-            results = self._call()
-            return Outcome(results, [None] * len(results), time.perf_counter() - started_s)
+            return self._run() if self.seals is None else self._run_sealed(self.seals)
         finally:
             running.discard(thread)
             single_threaded.release()
+
+    def _run(self) -> Outcome:
+        if self.care is not None:
+            return self._run_with(self.care)
+        started_s = time.perf_counter()
+        results = self._call()
+        return Outcome(results, [None] * len(results), time.perf_counter() - started_s)
+
+    def _run_sealed(self, seals: Seals) -> Outcome:
+        checks.verify_inputs(self.inputs, seals.digests)
+        outcome = self._run()
+        for place, hashed in enumerate(seals.hashed):
+            if hashed and outcome.digests[place] is None:
+                outcome.digests[place] = blocks.digest(outcome.blocks[place])
+        return outcome
 
     def _call(self) -> list[Block]:
         threads = self.admission.width // LANES_A_THREAD

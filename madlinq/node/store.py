@@ -38,11 +38,13 @@ class Entry:
         "doomed",
         "droppable",
         "key",
+        "made_for",
         "nbytes",
         "next_use",
         "pins",
         "serial",
         "spilled",
+        "verified",
     )
 
     def __init__(self, key: Key, block: Block, digest: int | None, serial: int) -> None:
@@ -51,6 +53,10 @@ class Entry:
         self.block: Block | None = block
         self.nbytes = blocks.nbytes(block)
         self.digest = digest
+        self.made_for = 0
+        """The round that it was computed or fetched for, which need not verify it."""
+        self.verified = 0
+        """The latest attempt that found it to have its hash."""
         self.spilled: Spilled | None = None
         self.busy = False
         """It is being written to disk, or read back."""
@@ -102,6 +108,11 @@ class Store:
         if entry.key[0] != PRIVATE:
             self.changes[entry.key] = True
 
+    def seal(self, key: Key) -> None:
+        entry = self.entries.get(key)
+        if entry is not None and entry.digest is None:
+            entry.digest = entry.spilled.digest if entry.spilled else blocks.digest(entry.block)
+
     def rename(self, entry: Entry, key: Key) -> Entry:
         """Publish a partial result."""
         if key in self.entries:
@@ -125,6 +136,8 @@ class Store:
     def drop_damaged(self, entry: Entry) -> None:
         """A block is not what it was. It leaves its name at once, and memory once unpinned."""
         key = entry.key
+        if key[0] == PRIVATE and key[1] < 0:
+            return  # Steps that ran side by side have each found it.
         self.damaged.append(key)
         if self.entries.get(key) is entry:
             self._files += 1
@@ -277,6 +290,8 @@ class Store:
             self.spilled_bytes += entry.nbytes
             if not entry.pins:
                 self._unload(entry)
+            if entry.digest not in (None, spilled.digest):
+                self.drop_damaged(entry)
         self._reap(entry)
 
     def _read(self, entry: Entry, block: Block, error: BaseException | None) -> None:

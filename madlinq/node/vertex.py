@@ -38,6 +38,9 @@ class Vertex:
         self.absent = set(self.readers)
         self.outputs = {flow.results[block]: block for block in fgp.members(order.future)}
         """The output block that each wanted slot becomes."""
+        self.persisted = {
+            slot for slot, block in self.outputs.items() if self.output(block)[0].persisted
+        }
         self.held_back: list[int] = []
         self._serial = serial
         self._keys: dict[int, Key] = {}

@@ -22,6 +22,10 @@ Doomed = dict[int, int] | None
 """By name, the condemned blocks of each of a stage's tiles; ``None`` for the whole stage."""
 
 _WHOLE = 1 << 62  # Stands for all the tiles of a stage; no tile has this name.
+_UNREPEATED = (
+    "{} had to run again, and gave other values than those that a persisted matrix was made from; "
+    "give it an rng argument if it is random, or call it anew to use new values"
+)
 
 
 def condemn(state: State, stage: StageState, doomed: Doomed) -> None:
@@ -35,12 +39,14 @@ def outputs_of(stage: StageState, graph: Graph, vertex: int, blocks: int) -> dic
     return {tiles.name_of(stage, graph, number)[1]: part for number, part in each if part}
 
 
-def compare_digests(state: State, digests: Iterable[tuple[Key, int]]) -> list[StageState]:
+def compare_digests(
+    state: State, digests: Iterable[tuple[Key, int]]
+) -> list[tuple[StageState, str]]:
     """Record the hashes of blocks that need not repeat, and act where one has not.
 
-    Returns the stages whose source changed, for which there is no remedy.
+    Returns the stages for which there is no remedy, each with the reason.
     """
-    changed = []
+    changed: list[tuple[StageState, str]] = []
     for (stage_id, name, index, generation), digest in digests:
         stage = state.stages.get(stage_id)
         if stage is None or generation != stage.generation_of(name, index):
@@ -50,15 +56,22 @@ def compare_digests(state: State, digests: Iterable[tuple[Key, int]]) -> list[St
             continue
         graph = stage.graph
         if graph is None:
-            condemn(state, stage, None)
+            if not stage.bound:
+                condemn(state, stage, None)
             continue
         vertex = tiles.maker_of(name, graph)
         template = graph.template(vertex)
         if template.repeat == "must not differ":
-            changed.append(stage)
-            condemn(state, stage, None)
+            changed.append(
+                (stage, f"the source of {stage.name} has changed since it was first read")
+            )
+            doomed = None
         else:
-            condemn(state, stage, outputs_of(stage, graph, vertex, template.all))
+            doomed = outputs_of(stage, graph, vertex, template.all)
+            if stage.bound:
+                changed.append((stage, _UNREPEATED.format(template.name)))
+        if not stage.bound:  # The node has let nothing out that differs from a hash it was told.
+            condemn(state, stage, doomed)
     return changed
 
 

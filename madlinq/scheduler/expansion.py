@@ -10,6 +10,7 @@ from madlinq.net import buffers
 from madlinq.net.core import Task
 from madlinq.net.messages import Define
 from madlinq.net.wire import Opaque
+from madlinq.ops.generators import tabulate
 from madlinq.plan.graph import Graph
 from madlinq.plan.recipe import Recipe
 from madlinq.plan.template import Template
@@ -160,6 +161,7 @@ def install(state: State, task: Expand, expanded: Expanded) -> None:
     stage.busy = closure.busy
     stage.unplaced_flops = closure.flops
     stage.repeatable = all(template.repeat != "may differ" for template in graph.templates)
+    stage.external = not stage.covers and any(map(_is_external, graph.templates))
     for tile in stage.tiles.values():
         if tile.name < 0:
             tiles.count_inner_needs(tile, graph)
@@ -186,6 +188,11 @@ def install(state: State, task: Expand, expanded: Expanded) -> None:
         if tile.claims:
             state.unexamined[stage, tiles.maker_of(tile.name, graph)] = None
     state.quiet[stage] = None
+
+
+def _is_external(template: Template) -> bool:
+    users = any(call.op.token is None or call.op is tabulate for call in template.calls)
+    return users or template.repeat == "must not differ"
 
 
 def _blueprint(number: int, sealed: Opaque) -> Blueprint:

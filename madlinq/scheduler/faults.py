@@ -57,9 +57,13 @@ def damaged(state: State, node: Node, key: Key) -> None:
     # A partial result has no stage, and a persisted block no round that still runs.
     rounds = [round] if round and round.active else [r for r in state.rounds if r.active]
     state.losses += 1
+    name = stage.name if stage else "a partial result"
+    fault = Fault(name, f"tile {key[1]}, block {key[2]}", node.name, "memory")
     for round in rounds:
-        name = stage.name if stage else "a partial result"
-        _record(state, round, Fault(name, f"tile {key[1]}, block {key[2]}", node.name, "memory"))
+        _record(state, round, fault)
+    owners = {sink.round.client for sink in stage.sinks if sink.copies} if stage else set()
+    for client in owners - {round.client for round in rounds}:
+        client.untold += (fault,)
     _charge(state, node.name)
 
 

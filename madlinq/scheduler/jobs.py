@@ -6,11 +6,13 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from madlinq.net.messages import (
+    Digests,
     Ended,
     Failure,
     Free,
     Key,
     Progress,
+    Seal,
     SinkSpec,
     StageCall,
     Submit,
@@ -36,14 +38,17 @@ def submit(state: State, client: Client, order: Submit) -> None:
     state.rounds[round] = None
     if order.job is not None:
         round.record = state.journal.begin_round(client.name, order.job)
+        round.tally.faults, client.untold = client.untold, ()
     generation = state.number()
     delivered: dict[int, list[Key]] = defaultdict(list)
-    for sink in order.sinks:
-        delivered[sink.stage] += sink.delivered
+    for spec in order.sinks:
+        delivered[spec.stage] += spec.delivered
     for call in order.stages:
         _add_stage(state, round, call, generation, delivered[call.id] if order.resumed else None)
     for spec in order.sinks:
-        _add_sink(state, round, spec)
+        sink = _add_sink(state, round, spec)
+        if sink.copies and not order.resumed:
+            _seal(state, sink)
     while client.lapsed:
         _claim(state, client.lapsed.popitem()[0])
 
@@ -62,17 +67,30 @@ def _add_stage(
         for covered in stage.covers:
             covered.scrutiny.guards[stage] = None
         adoption.claim_orphans(state, stage, generation, delivered)
+        if call.digests:
+            stage.digests = (stage.digests or {}) | {each[:2]: each[2] for each in call.digests}
+            stage.bound = True
     if stage.graph is None and not stage.wanted:
         stage.round = round
         stage.keeps_cache = not (state.embedded or spec.light or spec.pulled)
 
 
-def _add_sink(state: State, round: Round, spec: SinkSpec) -> None:
+def _add_sink(state: State, round: Round, spec: SinkSpec) -> Sink:
     stage = state.stages[spec.stage]
     sink = round.client.sinks[spec.id] = Sink(spec.id, round, stage, spec.output, spec.copies)
     round.sinks[sink] = stage.sinks[sink] = None
     _claim(state, sink)
     _catch_up(state, sink, spec.delivered)
+    return sink
+
+
+def _seal(state: State, sink: Sink) -> None:
+    """See that the blocks get hashes which another job has made, or is making."""
+    sink.late = bool(sink.stage.placements)
+    for claim in sink.claims.values():
+        for node, held in claim.tile.holders.items():
+            sink.late = True
+            state.post(node, Seal(claim.tile.keys(held)))
 
 
 def _claim(state: State, sink: Sink) -> None:
@@ -97,9 +115,8 @@ def _catch_up(state: State, sink: Sink, delivered: Iterable[Key]) -> None:
 def _resume(state: State, round: Round, order: Submit) -> None:
     """The client's connection broke, and it may have missed anything."""
     if not round.active:
-        state.post(
-            round.client, Ended(round.id, Tally(), round.failure, state.journal.share(round.record))
-        )
+        record, digests = state.journal.share(round.record), _bind(state, round)
+        state.post(round.client, Ended(round.id, Tally(), round.failure, record, digests))
         return
     for spec in order.sinks:
         _catch_up(state, round.client.sinks[spec.id], spec.delivered)
@@ -156,6 +173,8 @@ def _end(state: State, round: Round, failure: Failure | None) -> None:
     for audit in list(round.audits):
         needs.end_placement(state, audit.replica, abort=True)
     ended = Ended(round.id, round.tally, failure)
+    if failure is None:
+        ended.digests = _bind(state, round)
     if round.record is not None and round.job is not None:
         state.journal.count(round.record, round.tally)
         if failure is not None:
@@ -168,6 +187,18 @@ def _end(state: State, round: Round, failure: Failure | None) -> None:
     state.post(round.client, ended)
     round.tally = Tally()
     _drop_caches(state, round)
+
+
+def _bind(state: State, round: Round) -> tuple[tuple[int, Digests], ...]:
+    """Hold the functions and files behind a persisted matrix to what they gave for it."""
+    if round.failure or not any(sink.copies and not sink.stage.covers for sink in round.sinks):
+        return ()
+    found = []
+    for stage in map(state.stages.get, round.described):
+        if stage is not None and stage.external and stage.digests:
+            stage.bound = True
+            found.append((stage.id, tuple((*place, d) for place, d in stage.digests.items())))
+    return tuple(found)
 
 
 def _drop_caches(state: State, round: Round) -> None:

@@ -136,6 +136,7 @@ def _order(state: State, placement: Placement, graph: Graph) -> Place:
         alone,
         checks,
         stage.undivided,
+        round.since if round.active else placement.attempt,
     )
 
 
@@ -155,6 +156,7 @@ def _output(stage: StageState, name: int, all_: int) -> Operand:
         if use is not None and (soonest is None or use < soonest):
             soonest = use
     operand = _operand(stage, name, soonest)
+    operand.persisted = stage.is_persisted(name)
     if known := stage.digests:
         operand.digests = {i: known[name, i] for i in fgp.members(all_) if (name, i) in known}
     return operand

@@ -6,7 +6,7 @@ from collections import deque
 from typing import TYPE_CHECKING, Any
 
 from madlinq.checks.budget import Allowance
-from madlinq.net.messages import Failure, NodeInfo, Submit, Tally
+from madlinq.net.messages import Failure, Fault, JobTag, NodeInfo, Submit, Tally
 from madlinq.scheduler.cases import Audit, Work
 from madlinq.scheduler.journal.record import JobRecord
 from madlinq.scheduler.queue import ReadyQueue
@@ -54,6 +54,8 @@ class Client(Peer):
         self.rounds: dict[int, Round] = {}
         self.lapsed: dict[Sink, None] = {}
         """Persisted matrices whose repair failed. It is tried again with the next job."""
+        self.untold: tuple[Fault, ...] = ()
+        """Damage to its persisted matrices that was found between its jobs."""
         self.expected_nodes: tuple[str, ...] = ()
         self.deferred: list[Any] = []
         self.deferred_ticks = 0
@@ -65,6 +67,11 @@ class Round:
     def __init__(self, number: int, client: Client, order: Submit) -> None:
         self.id = order.round
         self.number = number
+        jobs = (
+            r for r in client.rounds.values() if r.job and order.job and r.job.id == order.job.id
+        )
+        self.since: int = next((earlier.since for earlier in jobs), number)
+        """The number of its job's first round, as far as is known."""
         self.client = client
         self.pipelined = order.pipelined
         self.budget = order.budget
@@ -73,6 +80,7 @@ class Round:
         self.allowance = Allowance()
         self.audits: dict[Audit, None] = {}
         self.work: dict[StageState, Work] = {}
+        self.described = [call.id for call in order.stages]
         self.sinks: dict[Sink, None] = {}
         self.active = True
         self.failure: Failure | None = None
@@ -96,7 +104,7 @@ class Round:
         self.told_s = 0.0
         self.told: tuple[float, str] = (0.0, "")
         self.trouble = ""
-        self.job = order.job
+        self.job: JobTag | None = order.job
         self.record: JobRecord | None = None
 
     @property
@@ -115,5 +123,7 @@ class Sink:
         self.stage = stage
         self.output = output
         self.copies = copies
+        self.late = False
+        """It persists blocks that were made or ordered before it came, and so have no hash."""
         self.claims: dict[int, Claim] = {}
         self.pending: set[int] = set()

@@ -13,9 +13,8 @@ from madlinq.scheduler.state import State
 
 
 def take(state: State, node: Node, report: Report) -> None:
-    for stage in condemn.compare_digests(state, report.digests):
-        error = InputError(f"the source of {stage.name} has changed since it was first read")
-        jobs.fail(state, stage, describe(error))
+    for stage, reason in condemn.compare_digests(state, report.digests):
+        jobs.fail(state, stage, describe(InputError(reason)))
     if report.digests:
         state.post(node, Noted())
     held, stale = whereabouts.by_tile(state, report.held)

@@ -28,6 +28,7 @@ class StageState:
     __slots__ = (
         "blankets",
         "blueprints",
+        "bound",
         "busy",
         "cells",
         "consumers",
@@ -35,6 +36,7 @@ class StageState:
         "digests",
         "doubted",
         "evidence",
+        "external",
         "gave_way",
         "generation",
         "generations",
@@ -95,6 +97,10 @@ class StageState:
         self.generations: dict[int, dict[int, int]] | None = None
         self.digests: dict[tuple[int, int], int] | None = None
         self.repeatable: bool | None = None
+        self.external = False
+        """Its values come from a user's function, or from a file."""
+        self.bound = False
+        """A persisted matrix rests on its ``digests``, so a run that differs fails."""
         self.evidence = 0
         self.doubted: dict[int, int] | None = None
         self.strikes: dict[int, int] | None = None
@@ -144,6 +150,9 @@ class StageState:
 
     def positions(self, output: int) -> range:
         return range(self.starts[output], self.starts[output + 1])
+
+    def is_persisted(self, name: int) -> bool:
+        return any(sink.copies and name in sink.claims for sink in self.sinks)
 
     def is_blanketed(self, position: int) -> bool:
         return bisect_right(self.starts, position) - 1 in self.blankets

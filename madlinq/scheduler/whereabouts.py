@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from operator import attrgetter
 
 from madlinq import fgp
-from madlinq.net.messages import Cache, Free, Key, Located
+from madlinq.net.messages import Cache, Free, Key, Located, Seal
 from madlinq.ops.blocks import expected_bytes
 from madlinq.scheduler import load, spreading, tiles
 from madlinq.scheduler.frontier import Claim, Placement, Tile
@@ -39,6 +39,8 @@ def add_copies(state: State, tile: Tile, node: Node, blocks: int) -> None:
     tile.holders[node] = tile.holders.get(node, 0) | blocks
     node.tiles[tile] = None
     state.unsettled[tile] = None
+    if any(sink.late and tile.name in sink.claims for sink in tile.stage.sinks):
+        state.post(node, Seal(tile.keys(blocks)))
     new = blocks & ~tile.out
     if not new:
         return

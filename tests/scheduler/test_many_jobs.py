@@ -8,6 +8,7 @@ from random import Random
 
 import numpy as np
 import pytest
+from tests.sharing import Log
 
 import madlinq as ml
 from madlinq.client.core import ClientCore, JobEnded
@@ -118,18 +119,18 @@ def test_a_client_that_returns_late_does_not_either():
     assert (n @ ONES == c).all()
 
 
-def test_a_persisted_matrix_that_changes_is_warned_of():
+def test_a_persisted_matrix_does_not_change_when_its_function_runs_again():
     N = noisy(ones())
     with ml.Client():
         kept = (N @ ones()).persist(check=0)
         before = kept.compute()
-        with pytest.warns(RuntimeWarning, match="persisted result of matmul .* may have changed"):
-            n, after = ml.compute(N, kept, check=0)
-    assert (after != before).any() and (n @ ONES == after).all()
+        with pytest.raises(ml.InputError, match=r"gave other values.*rng"):
+            ml.compute(N, kept, check=0)
+        assert (kept.compute() == before).all()
 
 
 def test_a_repair_that_failed_once_is_tried_again():
-    world, calls, failures = World(), [], []
+    world, calls, failures = World(), Log(), Log()
     kept = world.run(counted(calls, failures), copies=1, check=0)
     failures.append(OSError("just once"))
     world.fault("crash", restart=True, silent=False)
@@ -140,7 +141,7 @@ def test_a_repair_that_failed_once_is_tried_again():
 
 
 def test_nodes_that_were_only_cut_off_keep_what_users_functions_made():
-    world, calls = World(), []
+    world, calls = World(), Log()
     kept = world.run(counted(calls) @ ones(), copies=2, check=0)
     calls.clear()
     world.fault("hang", target="scheduler", duration_s=12)

@@ -1,0 +1,119 @@
+"""Cutting a persisted matrix loose from its history, once that outweighs it.
+
+A persisted matrix remembers how it was made, so that it can be made again, and so a chain of them
+would keep every array that ever fed it. A *checkpoint* is its value in a file of the client's. It
+is uploaded like any array, and stands for all that came before.
+"""
+
+from __future__ import annotations
+
+import tempfile
+import threading
+import weakref
+from collections.abc import Sequence
+from typing import Any
+
+from madlinq.client.gather import Gather, Place
+from madlinq.errors import JobFailed
+from madlinq.node.resources import machine_bytes
+from madlinq.node.spill import Read, Spilled, Write
+from madlinq.ops.blocks import Block
+from madlinq.ops.stages.sources import RECEIVE
+from madlinq.plan.stage import Expr, Fetch, Stage, Upload, is_persisted, lineage
+from madlinq.plan.tiling import Layout
+
+FREE_BYTES = 32 << 20
+FREE_STAGES = 512
+"""A history within both of these is not worth the two rounds that a checkpoint takes."""
+_STAGE_BYTES = 64 << 10
+"""To save this much takes about as long as to run a stage."""
+_SPOOLED_BYTES = 4 << 20
+
+
+class Save(Fetch):
+    """A request for checkpoints, which is answered with expressions that read them."""
+
+
+def overdue(exprs: Sequence[Expr]) -> bool:
+    """Whether these, once persisted, would be outweighed by the history that they inherit."""
+    held = [stage for stage in lineage(exprs, is_persisted) if is_persisted(stage)]
+    made_bytes = sum(_weight(expr.stored) for expr in exprs if not is_persisted(expr.stage))
+    if not (held and made_bytes):
+        return False
+    history = {stage.id: stage for stage in lineage(map(Expr, held), lambda stage: False)}
+    if len(history) > FREE_STAGES + made_bytes // _STAGE_BYTES:
+        return True
+    arrays = [_weight(s.layouts[0]) for s in history.values() if isinstance(s.body, Upload)]
+    held_bytes = sum(_weight(layout) for stage in held for layout in stage.layouts)
+    # The largest array is let off, as it is often the operand that every turn of a loop reads.
+    excess_bytes = sum(arrays) - max(arrays, default=0) - FREE_BYTES
+    return excess_bytes > 0 and (excess_bytes > made_bytes + held_bytes or _crowd_client(arrays))
+
+
+def _crowd_client(arrays: Sequence[int]) -> bool:
+    """A cluster's matrix may outweigh the client's memory. So may a memory map, harmlessly."""
+    share_bytes = machine_bytes() // 8
+    return sum(nbytes for nbytes in arrays if nbytes < share_bytes) > 2 * share_bytes
+
+
+def _weight(layout: Layout) -> int:
+    return int(layout.entries) * (layout.dtype.itemsize + 4 * layout.sparse)
+
+
+class Checkpoint(Gather):
+    """Gathers a matrix into a file, block by block as it is stored."""
+
+    def __init__(self, expr: Expr, folder: str | None) -> None:
+        super().__init__(expr)
+        self._file = _BlockFile(folder)
+
+    def paste(self, place: Place, block: Block) -> None:
+        self._file.put(*self.region(place), block)
+
+    def value(self) -> Expr:
+        source = Stage.unique(Upload(self._file.get), (), [self.layout])
+        return Expr(Stage.call(RECEIVE, source.exprs(), out=[self.layout]), 0, self._view)
+
+    def _allocate(self) -> None:
+        return None
+
+
+class _BlockFile:
+    """A ``Disk`` whose files lie end to end in one that has no name, and so goes on any exit."""
+
+    def __init__(self, folder: str | None) -> None:
+        self.location = folder or tempfile.gettempdir()
+        self._stream: Any = tempfile.SpooledTemporaryFile(_SPOOLED_BYTES, dir=folder)  # noqa: SIM115
+        weakref.finalize(self, self._stream.close)
+        self._lock = threading.Lock()
+        self._blocks: dict[tuple[int, int], Spilled] = {}
+        self._end = 0
+
+    def put(self, rows: slice, cols: slice, block: Block) -> None:
+        try:
+            self._blocks[rows.start, cols.start] = Write(self, None, self._end, block).run()
+        except OSError as error:
+            raise JobFailed(
+                f"cannot save a checkpoint in {self.location}: {error.strerror}; "
+                "free some space, or set spill_dir= or TMPDIR"
+            ) from error
+
+    def get(self, rows: slice, cols: slice) -> Block:
+        return Read(self, None, self._blocks[rows.start, cols.start]).run()
+
+    def write(self, file: int, buffers: Sequence[memoryview]) -> None:
+        with self._lock:
+            self._stream.seek(file)
+            for buffer in buffers:
+                self._stream.write(buffer)
+            self._stream.flush()
+            self._end = self._stream.tell()
+
+    def read(self, file: int, buffers: Sequence[memoryview]) -> None:
+        with self._lock:
+            self._stream.seek(file)
+            for buffer in buffers:
+                self._stream.readinto(buffer)
+
+    def delete(self, file: int) -> None:
+        """The space comes back when the whole file goes."""

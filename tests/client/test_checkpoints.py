@@ -1,0 +1,108 @@
+"""A chain of persists holds a bounded history."""
+
+import errno
+import gc
+import weakref
+
+import numpy as np
+import pytest
+
+import madlinq as ml
+from madlinq.client import checkpoints
+from madlinq.matrix.iterating import iterative, keep
+from madlinq.plan.stage import lineage
+
+
+def history(x):
+    return lineage([x._expr], lambda stage: False)
+
+
+def accumulate(turns, shape, prepare=ml.from_array):
+    """The sum of the batches' Gram matrices, what it should be, and the most batches ever alive."""
+    rng, batches, most = np.random.default_rng(0), [], 0
+    acc, total = ml.zeros((shape[1], shape[1])), 0
+    for _ in range(turns):
+        batch = rng.integers(3, size=shape).astype(float)
+        batches.append(weakref.ref(batch))
+        B = prepare(batch)
+        acc, total = (acc + B.T @ B).persist(), total + batch.T @ batch
+        most = max(most, sum(ref() is not None for ref in batches))
+    return acc, total, most
+
+
+@pytest.mark.parametrize("prepare", [ml.from_array, lambda x: ml.from_array(x).persist()])
+def test_a_chain_lets_its_batches_go(client, monkeypatch, prepare):
+    monkeypatch.setattr(checkpoints, "FREE_BYTES", 0)
+    acc, total, most = accumulate(30, (16, 16), prepare)
+    assert (acc.compute() == total).all() and most <= 10
+
+
+@pytest.mark.soak
+def test_a_chain_of_real_batches_lets_them_go():
+    with ml.Client(memory="100MB"):
+        acc, total, most = accumulate(150, (1000, 1000))
+        assert (acc.compute() == total).all() and most <= 10
+
+
+def test_a_matrix_that_outweighs_the_client_does_not_fill_it_with_batches(client, monkeypatch):
+    monkeypatch.setattr(checkpoints, "FREE_BYTES", 0)
+    monkeypatch.setattr(checkpoints, "machine_bytes", lambda: 16 * 64 * 8)
+    acc, total, most = accumulate(30, (1, 64))
+    assert (acc.compute() == total).all() and most <= 10
+
+
+def test_a_chain_without_arrays_keeps_a_short_plan(client, monkeypatch):
+    monkeypatch.setattr(checkpoints, "FREE_STAGES", 20)
+    c = np.random.default_rng(0).random((8, 8))
+    C, v, x = ml.from_array(c).persist(), ml.ones(8), np.ones(8)
+    for _ in range(40):
+        v, x = (C @ v / ml.linalg.norm(v)).persist(), c @ x / np.linalg.norm(x)
+        assert len(history(v)) < 40
+    np.testing.assert_allclose(v.compute(), x, rtol=1e-13)
+    gc.collect()
+    assert len(client._session._cluster.state.stages) < 80
+
+
+def test_so_does_an_iteration(client, monkeypatch):
+    monkeypatch.setattr(checkpoints, "FREE_STAGES", 10)
+
+    @iterative(out=lambda x: x)
+    def count(x):
+        still = yield keep(x)
+        for _ in range(40):
+            x, same = yield keep((x + still, still))
+            assert len(history(x)) < 20 and same._expr.stage.id == still._expr.stage.id
+        return x
+
+    assert (count(ml.ones(4)).compute() == 41).all()
+
+
+def test_an_array_that_every_turn_reads_costs_no_checkpoint(client, monkeypatch):
+    monkeypatch.setattr(checkpoints, "FREE_BYTES", 0)
+    C, v = ml.from_array(np.eye(64)), ml.ones(64)
+    for _ in range(5):
+        v = (C @ v).persist()
+    assert sum(stage.name == "from_array" for stage in history(v)) == 1
+
+
+def test_a_checkpoint_outlives_its_client_and_leaves_no_file(monkeypatch, tmp_path):
+    monkeypatch.setattr(checkpoints, "FREE_STAGES", 0)
+    monkeypatch.setattr(checkpoints, "_SPOOLED_BYTES", 1)
+    z = np.tril(np.arange(36).reshape(6, 6) * (1 + 2j))
+    with ml.Client(spill_dir=tmp_path):
+        kept = (ml.from_array(z, tile=4, block=2).persist() * 2).conj().T.persist()
+    assert len(history(kept)) == 2 and not list(tmp_path.iterdir())
+    with ml.Client(), pytest.warns(RuntimeWarning, match="another client"):
+        assert (kept.compute() == 2 * z.conj().T).all()
+
+
+def test_a_full_disk_fails_the_turn_and_loses_nothing(client, monkeypatch):
+    def refuse(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(checkpoints, "FREE_STAGES", 0)
+    monkeypatch.setattr(checkpoints._BlockFile, "write", refuse)
+    kept = ml.ones(4).persist()
+    with pytest.raises(ml.JobFailed, match=r"checkpoint in .*No space left.*spill_dir"):
+        (kept + 1).persist()
+    assert (kept.compute() == 1).all()
