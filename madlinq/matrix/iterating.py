@@ -15,7 +15,7 @@ from madlinq.matrix.matrix import Matrix, as_matrix
 from madlinq.ops.dense.threads import single_threaded
 from madlinq.ops.stages.retiling import conform
 from madlinq.plan.defaults import as_plane
-from madlinq.plan.stage import Expr, Fetch, Hold, Iteration, Rounds, Stage
+from madlinq.plan.stage import Expr, Fetch, Hold, Iteration, Phase, Rounds, Stage
 from madlinq.plan.tiling import Layout
 
 Algorithm = Callable[..., Generator[Any, Any, Any]]
@@ -70,9 +70,7 @@ def iterative(*, out: Any, dtype: Any = None) -> Callable[[Algorithm], Callable[
     return decorate
 
 
-def _translated(
-    name: str, generator: Generator[Any, Any, Any]
-) -> Generator[Fetch | Hold, Any, Any]:
+def _translated(name: str, generator: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
     """Pass on the generator's requests as expressions, and the answers as what users get."""
     answer: Any = None
     with closing(generator):
@@ -85,6 +83,9 @@ def _translated(
                 return stop.value
             finally:
                 single_threaded.release()
+            if isinstance(request, Phase):
+                answer = yield request
+                continue
             wanted = request.matrices if isinstance(request, keep) else request
             matrices = wanted if isinstance(wanted, tuple) else (wanted,)
             if not all(isinstance(x, Matrix) for x in matrices):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Generator, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from enum import Enum, auto
 from typing import Any, NamedTuple
 
 from madlinq.plan.identity import digest, fresh_token, token
@@ -34,7 +35,22 @@ class Hold(NamedTuple):
     copies: int = 2
 
 
-Rounds = Generator[Fetch | Hold, tuple[Any, ...], tuple[Any, ...]]
+class Phase(Enum):
+    """Yielded by an iteration that tests its own answer. It is sent whether checks are on."""
+
+    TRIAL = auto()
+    """The test covers the rounds that follow: no mistake in them can get past it."""
+    PROOF = auto()
+    """The rounds that follow are that test, and count as checks."""
+    PASSED = auto()
+    FAILED = auto()
+    """There was a fault. The iteration is about to try again."""
+    ABANDONED = auto()
+    """The iteration ends without a test, so its rounds stay uncovered."""
+
+
+Rounds = Generator[Any, Any, tuple[Any, ...]]
+"""Yields ``Fetch``, ``Hold`` and ``Phase``."""
 
 
 @dataclass(frozen=True, eq=False)

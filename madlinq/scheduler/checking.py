@@ -141,4 +141,4 @@ def coverage(round: Round, passed: bool) -> tuple[tuple[str, float, float], ...]
         covered = work.flops if passed and stage.scrutiny.guards else min(work.flops, work.checked)
         before = totals.get(work.name, (0.0, 0.0))
         totals[work.name] = (before[0] + work.flops, before[1] + covered)
-    return tuple((name, *sums) for name, sums in totals.items())
+    return (*round.tally.coverage, *((name, *sums) for name, sums in totals.items()))

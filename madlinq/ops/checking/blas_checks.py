@@ -18,7 +18,7 @@ Seed = Sequence[int]
 
 
 def _before_gemm(
-    a: Block, b: Block, c: Block, seed: Seed, alpha: complex = 1, beta: complex = 1
+    a: Block, b: Block, c: Block, seed: Seed, alpha: complex = 1, beta: complex = 1, **_: Any
 ) -> tuple[Dense, Block]:
     """A vector, and its product with ``beta c``, which the kernel is about to overwrite."""
     factors = [factor for factor in (alpha, beta) if factor != 1]
@@ -38,6 +38,7 @@ def _test_gemm(
     seed: Seed,
     alpha: complex = 1,
     beta: complex = 1,
+    **__: Any,
 ) -> bool | None:
     """``c' x = beta c x + alpha a (b x)``."""
     (made,), (x, old) = results, kept
