@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from madlinq.client import block_limit_bytes
 from madlinq.matrix import Matrix, as_matrix, labelled
 from madlinq.matrix.labels import common
 from madlinq.ops.dtypes import inexact
 from madlinq.ops.finite import Part, require_finite
-from madlinq.ops.stages.retiling import align, conform
+from madlinq.ops.stages.retiling import align, conform, for_dense_work
 
 
 def planar(A: Any) -> Matrix:
@@ -43,8 +44,11 @@ def square(A: Any) -> Matrix:
 
 def system(A: Any, b: Any, check_finite: bool) -> tuple[Matrix, Matrix]:
     """A square matrix, and right-hand sides that fit it, checked and in the solution's dtype."""
-    left, right = require_system(square(A), b)
-    left, right = map(Matrix._with, (left, right), align([left._expr, right._expr]))
+    left, right = require_system(A, b)
+    # Sparse tiles may be far too large to fill in.
+    left = square(left._with(for_dense_work(left._expr, block_limit_bytes())))
+    roomy = for_dense_work(right._expr, block_limit_bytes())
+    left, right = map(Matrix._with, (left, right), align([left._expr, roomy]))
     if (layout := right._expr.layout).empty != "none":
         # Zero tiles would skip their divisions, and with them the test for a singular matrix.
         right = right._with(conform(right._expr, replace(layout, empty="none")))

@@ -16,7 +16,7 @@ from madlinq.ops.dense import condition, direct
 from madlinq.ops.dense.triangular import substitute_twice
 from madlinq.ops.dtypes import inexact
 from madlinq.ops.lu.exchanges import permuted
-from madlinq.ops.stages.retiling import ONE, conform, densifiable, retile
+from madlinq.ops.stages.retiling import ONE, align, conform, densifiable, retile
 from madlinq.ops.tile import Tiles
 from madlinq.plan.recipe import Program
 from madlinq.plan.stage import Expr, Stage
@@ -80,8 +80,8 @@ def _by_cholesky(A: Matrix, b: Matrix, lower: bool, check_finite: bool) -> Matri
     A, b = system(A, b, check_finite)
     A = prepared(A, b.dtype, "A", check_finite, "lower" if lower else "upper", mirrored=True)
     A = A if lower else A.H
-    L = cholesky(A, check_finite=False)
-    return _call(_CHO_SOLVE, [L._expr, b._expr, _norm(A, hermitian=True)], b, b.dtype)
+    L, B = align([cholesky(A, check_finite=False)._expr, b._expr])
+    return _call(_CHO_SOLVE, [L, B, _norm(A, hermitian=True)], b._with(B), b.dtype)
 
 
 def _norm(A: Matrix, hermitian: bool) -> Expr:
