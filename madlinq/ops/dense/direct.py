@@ -15,6 +15,7 @@ from madlinq.ops.dense import condition
 from madlinq.ops.dense.cholesky import factor_block
 from madlinq.ops.dense.fortran import integer, routine
 from madlinq.ops.dense.products import multiply_adds
+from madlinq.ops.dense.substitution import divide, has_extreme_pivot
 from madlinq.ops.dense.triangular import require_regular
 from madlinq.ops.dtypes import inexact
 from madlinq.ops.finite import finite
@@ -78,10 +79,16 @@ def _solve_block(a: Dense, b: Dense, read: Read, ndim: int | None) -> tuple[Dens
         swaps = getrf(factors := column_major([a], dtype))
         mend(factors, swaps, [a])
         require_regular(factors, 0)
-        routine("getrs", dtype, "ciixiixii")(
-            b"N", size, integer(sides), factors.ctypes.data, size,
-            swaps.ctypes.data, x.ctypes.data, size, info,
-        )  # fmt: skip
+        if has_extreme_pivot(factors):
+            for row, other in enumerate(swaps - 1):
+                x[[row, other]] = x[[other, row]]
+            divide(factors, x, left=True, lower=True, unit_diagonal=True)
+            divide(factors, x, left=True, lower=False)
+        else:
+            routine("getrs", dtype, "ciixiixii")(
+                b"N", size, integer(sides), factors.ctypes.data, size,
+                swaps.ctypes.data, x.ctypes.data, size, info,
+            )  # fmt: skip
     if not np.isfinite(norm):
         return x, np.nan
     work, more = _aligned(4 * n, dtype), np.empty(2 * n)

@@ -23,10 +23,34 @@ def divide(a: Dense, b: Dense, *, left: bool, lower: bool, unit_diagonal: bool =
     """As ``blas.trsm``."""
     if left:
         a, b, lower = a.T, b.T, not lower
-    if len(b) < _FEWEST_SIDES:
+    if not unit_diagonal and has_extreme_pivot(a):
+        _by_true_division(a, b, lower)
+    elif len(b) < _FEWEST_SIDES:
         blas.trsm(a, b, left=False, lower=lower, unit_diagonal=unit_diagonal)
     else:
         _by_halves(a, b, lower, unit_diagonal)
+
+
+def has_extreme_pivot(a: Dense) -> bool:
+    """OpenBLAS multiplies by the reciprocals of the diagonal, which may be out of range."""
+    sizes, tiny = abs(a.diagonal()), np.finfo(a.dtype).tiny
+    return bool(sizes.size and (sizes.min() < tiny or sizes.max() > 1 / tiny))
+
+
+def _by_true_division(a: Dense, b: Dense, lower: bool) -> None:
+    """``b = b a⁻¹``, by halves until each extreme pivot is alone."""
+    if not has_extreme_pivot(a):
+        blas.trsm(a, b, left=False, lower=lower)
+    elif half := len(a) // 2:
+        first, second = (slice(half), slice(half, None))[:: -1 if lower else 1]
+        _by_true_division(a[first, first], b[:, first], lower)
+        blas.gemm(-1, b[:, first], a[first, second], 1, b[:, second])
+        _by_true_division(a[second, second], b[:, second], lower)
+    else:
+        # NumPy's complex division takes a reciprocal too.
+        scale = 1 / np.finfo(a.dtype).eps if abs(a[0, 0]) < 1 else 0.25
+        b *= scale
+        b /= a * scale
 
 
 def _by_halves(a: Dense, b: Dense, lower: bool, unit: bool) -> None:
