@@ -38,7 +38,7 @@ def qr(A: Any, mode: str = "reduced", *, check_finite: bool = True) -> Any:
 
     For ``A`` of shape ``(m, n)`` and ``k = min(m, n)``, they have shapes ``(m, k)`` and ``(k, n)``.
     ``mode="r"`` gives ``R`` alone; in either mode ``Q`` costs nothing unless it is computed. The
-    signs of its columns are arbitrary, so compute the two in one job.
+    diagonal of ``R`` is real and not negative, so the signs do not depend on the tiling.
     """
     if mode not in ("reduced", "economic", "r"):
         raise ValueError(f"mode is 'reduced' (or 'economic') or 'r', not {mode!r}")

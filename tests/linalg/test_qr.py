@@ -93,6 +93,8 @@ def test_one_tile_is_one_call_of_lapack():
     a = gaussian(np.random.default_rng(2), (30, 20), float)
     Q, R = ml.compute(*qr(ml.from_array(a, tile=30, block=7)))
     q, r = scipy.linalg.qr(a, mode="economic")
+    signs = np.sign(r.diagonal())
+    q, r = q * signs, (r.T * signs).T
     assert np.allclose(Q, q, rtol=0, atol=1e-14) and np.allclose(R, r, rtol=0, atol=1e-13)
 
 
@@ -166,9 +168,9 @@ def test_a_kept_factor_is_used_without_making_its_released_sibling_again():
     assert job.report.steps <= 4
 
 
-def test_an_odd_node_picks_other_signs():
+def test_an_odd_node_gives_the_same_signs():
     run = sim.run(qr(TALL), 1, 0, sim.Fault("odd_node"), check="all")
-    assert not np.allclose(run.result[1], qr(TALL, "r").compute()) and not run.report.faults
+    assert np.allclose(run.result[1], qr(TALL, "r").compute()) and not run.report.faults
     assert qr_ratio(TALL.compute(), *run.result) < THRESHOLD
 
 

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from madlinq.ops import blocks
 from madlinq.ops.blocks import Dense
 from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.dense.products import multiply_adds
@@ -40,6 +41,8 @@ class Reflection(NamedTuple):
     head: int
     other: int | None = None
     triangular: bool = False
+    signs: bool = False
+    """Whether ``packed`` is just a sign for each of the first rows."""
 
 
 Leaf = tuple[list[Reflection], Tile]
@@ -121,7 +124,7 @@ def _reflection(
 
 
 def _tree(leaves: Iterable[Leaf]) -> Leaf:
-    """Join the triangles two by two."""
+    """Join the triangles two by two. The last is made positive, whatever the tree's shape."""
     panel: list[Reflection] = []
     # The roots of finished subtrees. Each is joined as soon as it has an equal, so few wait.
     roots: list[tuple[int, Tile]] = []
@@ -139,7 +142,9 @@ def _tree(leaves: Iterable[Leaf]) -> Leaf:
             join()
     while len(roots) > 1:
         join()
-    return panel, roots[0][1]
+    head, r = roots[0]
+    signs = _signs(r)
+    return [*panel, Reflection(signs, head, signs=True)], _signed(signs, r)
 
 
 def _chained(column: Column, k: int) -> Iterator[Leaf]:
@@ -170,14 +175,16 @@ def _chains(column: Column, k: int) -> Iterator[list[int]]:
 
 def _reflect(panel: list[Reflection], column: Column, adjoint: bool) -> None:
     """Apply a panel's reflections to a column, in which a missing tile is zero."""
-    for packed, head, other, triangular in panel if adjoint else reversed(panel):
+    for packed, head, other, triangular, signs in panel if adjoint else reversed(panel):
         top = column.get(head)
         below = None if other is None else column.get(other)
         like = next((tile for tile in (top, below) if tile is not None and not tile.is_zero), None)
         if like is None:
             continue
         if other is None:
-            column[head] = _gemqrt(packed, like, adjoint=adjoint)
+            column[head] = (
+                _signed(packed, like) if signs else _gemqrt(packed, like, adjoint=adjoint)
+            )
             continue
         top = _zeros(like, packed.shape[0]) if top is None else top
         below = _zeros(like, reflectors.length_of(packed.shape)) if below is None else below
@@ -275,6 +282,20 @@ def _tpmqrt(
 )
 def _widen(packed: Dense, paired: bool) -> Dense:
     return reflectors.widened(packed)
+
+
+@operation(name="signs", infer=lambda r: _dense((r.shape[0], 1), r), check=RECOMPUTE)
+def _signs(r: Dense) -> Dense:
+    """Of the diagonal, which LAPACK leaves real."""
+    return np.where(r.diagonal().real < 0, -1, 1).astype(r.dtype)
+
+
+@operation(name="signs", like=1, overwrites=(1,), check=RECOMPUTE)
+def _signed(signs: Dense, c: Dense) -> Dense:
+    c = blocks.own(c)
+    top = c[: len(signs)]
+    np.subtract(0, top, out=top, where=signs.real < 0)  # Negating would leave −0 below a diagonal.
+    return c
 
 
 @operation(name="identity", check=RECOMPUTE)
