@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Generator
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 from madlinq.linalg.norms import norm
 from madlinq.linalg.operands import planar, prepared, solution
 from madlinq.linalg.orthogonal import qr, triangulate
+from madlinq.linalg.rank import doubled, entry_error, factoring_error, significant
 from madlinq.linalg.singular import svd, svdvals
 from madlinq.linalg.triangular import solve_triangular
 from madlinq.matrix import Matrix, as_matrix, iterative, keep, labelled, zeros
@@ -18,6 +20,8 @@ from madlinq.ops.dtypes import inexact
 _SAMPLES = 16
 _SHORTFALL = 8
 """A matrix stretches a Gaussian vector by less than its norm over this, one time in ten at most."""
+_RANGE = 2.0**900
+"""Norms between this and its reciprocal leave reflections room on both sides."""
 
 
 def lstsq(
@@ -26,74 +30,102 @@ def lstsq(
     """The shortest ``x`` that minimises ``‖b − A x‖``, as ``x, residuals, rank, s``.
 
     ``residuals`` has ``‖b − A x‖²`` for each right-hand side, and ``s`` the singular values. Those
-    up to ``rcond`` times the largest count as zero; as in NumPy, the default is ``max(m, n) ε``,
-    and a negative value means ``ε``. If ``A`` is clearly of full rank, only ``s`` costs an SVD.
+    that rounding can account for count as zero, or with ``rcond`` those up to that share of the
+    largest; a negative share means ``ε``. As in NumPy, the work is done in double precision. If
+    ``A`` is clearly of full rank, only ``s`` costs an SVD.
     """
     A, b = planar(A), as_matrix(b)
     if b.shape[:1] != A.shape[:1]:
         raise ValueError(f"shapes {A.shape} and {b.shape} do not make a linear system")
     dtype = inexact(A.dtype, b.dtype)
-    eps = float(np.finfo(dtype).eps)
-    rcond = max(A.shape) * eps if rcond is None else eps if rcond < 0 else float(rcond)
-    if np.isnan(rcond):
-        raise ValueError("rcond must be a number, not NaN")
+    if rcond is not None:
+        rcond = float(np.finfo(dtype).eps if rcond < 0 else rcond)
+        if math.isnan(rcond):
+            raise ValueError("rcond must be a number, not NaN")
     plain, B = Matrix(A._expr, 2), Matrix(b._expr, 2)
-    real = np.finfo(dtype).dtype
+    real, double = np.finfo(dtype).dtype, np.promote_types(dtype, float)
     shapes = [(A.shape[1], B.shape[1]), (), (min(A.shape),)]
-    solver = iterative(out=shapes, dtype=[dtype, np.intp, real])(_lstsq)
-    X, rank, s = solver(
-        prepared(plain, dtype, "A", False), Matrix(b._expr, b.ndim), rcond, check_finite
-    )
-    residuals = labelled(norm(B - plain @ X, axis=0) ** 2, b.col_labels)
-    return solution(Matrix(X._expr, b.ndim), A, b), residuals, rank, s
+    solver = iterative(out=shapes, dtype=[double, np.intp, real])(_lstsq)
+    X, rank, s = solver(plain, Matrix(b._expr, b.ndim), rcond, check_finite)
+    residuals = labelled((norm(B - plain @ X, axis=0) ** 2).astype(real), b.col_labels)
+    return solution(Matrix(X._expr, b.ndim).astype(dtype), A, b), residuals, rank, s
 
 
 def _lstsq(
-    A: Matrix, b: Matrix, rcond: float, check_finite: bool
+    A: Matrix, b: Matrix, rcond: float | None, check_finite: bool
 ) -> Generator[Any, Any, tuple[Any, ...]]:
-    m, n = A.shape
     if not A.size:
-        return zeros((n, *b.shape[1:]), A.dtype), 0, zeros(0, np.finfo(A.dtype).dtype)
-    if m >= n:
+        return zeros((A.shape[1], *b.shape[1:])), 0, zeros(0)
+    T, c, *Q = yield _reduced(doubled(A), doubled(b), check_finite)
+    lengths, diagonal, size = yield _measures(T, c, wide=bool(Q))
+    up_A, up_b = _into_range(lengths.max()), _into_range(size)
+    if (up_A, up_b) != (1, 1):
+        # LAPACK scales first, but that would cost every problem a second pass over A.
+        T, c, *Q = yield _reduced(doubled(A) * up_A, doubled(b) * up_b, False)
+        lengths, diagonal, _ = yield _measures(T, c, wide=bool(Q))
+    y, rank, s = yield from _solve_triangle(A, T, c, lengths, diagonal, rcond)
+    x = Q[0] @ y if Q else y
+    return (x, rank, s) if (up_A, up_b) == (1, 1) else (x * (up_A / up_b), rank, s / up_A)
+
+
+def _reduced(A: Matrix, b: Matrix, check_finite: bool) -> keep:
+    """A triangular system ``T y = c``. Then ``x`` is ``y``, or ``Q y`` if a ``Q`` follows."""
+    if A.shape[0] >= A.shape[1]:
         # A = Q R, so R x = Qᴴ b
-        R, c = yield keep(triangulate(A, b, check_finite))
-        return (yield from _solve_triangle(R, c, rcond, lower=False))
+        return keep(triangulate(A, b, check_finite))
     # A = Rᴴ Qᴴ, and the shortest solution is Q y with Rᴴ y = b
     Q, R = qr(prepared(A, A.dtype, "A", check_finite).H, check_finite=False)
-    Q, R, c = yield keep((Q, R, prepared(b, A.dtype, "b", check_finite)), copies=1)
-    y, rank, s = yield from _solve_triangle(R.H, c, rcond, lower=True)
-    return Q @ y, rank, s
+    return keep((R.H, prepared(b, b.dtype, "b", check_finite), Q), copies=1)
+
+
+def _measures(T: Matrix, c: Matrix, wide: bool) -> tuple[Matrix, ...]:
+    """The lengths of the lines that were reflected, the diagonal, and the length of ``c``."""
+    return norm(T, axis=int(wide)), abs(T.diagonal()), norm(c)
+
+
+def _into_range(size: float) -> float:
+    """A factor for a matrix of this size, which is NaN after an overflow."""
+    return 2.0**256 if 0 < size < 1 / _RANGE else 1.0 if size < _RANGE else 2.0**-256
 
 
 def _solve_triangle(
-    T: Matrix, c: Matrix, rcond: float, lower: bool
+    A: Matrix, T: Matrix, c: Matrix, lengths: Any, diagonal: Any, rcond: float | None
 ) -> Generator[Any, Any, tuple[Matrix, int, Matrix]]:
-    """The shortest solution of ``T y = c``, and the rank and singular values of ``T``."""
-    n = len(T)
-    diagonal, size = yield abs(T.diagonal()), norm(T)
-    substituted = solve_triangular(T, c, lower=lower, check_finite=False)
+    """The shortest solution of ``T y = c``, and the rank and singular values of ``A``."""
+    n, wide = len(T), A.shape[0] < A.shape[1]
+    substituted = solve_triangular(T, c, lower=wide, check_finite=False)
+    longest, limits = lengths.max(), np.finfo(float)
+    if rcond is None:
+        # Each line is rounded by a share of its own length, so its unit should cost no rank. One
+        # that is below about ε² of the longest is still dropped, or x could overflow.
+        units = np.maximum(lengths, longest * limits.eps + limits.tiny)
+        doubt = factoring_error(A.shape) + entry_error(A.dtype) * math.sqrt(n)
+    else:
+        units, doubt = np.full(n, longest + limits.tiny), rcond
     # The diagonal lies between the extreme singular values, so it can only show them apart.
-    invertible = diagonal.min() > rcond * diagonal.max()
-    if invertible and rcond * (yield from _condition_bound(T, size, lower)) < 1:
-        return substituted, n, svdvals(T)
+    if (diagonal / units).min() > doubt * (diagonal / units).max():
+        bound = yield from _condition_bound((T.H if wide else T) / units, math.sqrt(n))
+        if doubt * bound < 1:
+            return substituted, n, svdvals(T)
     U, s, Vh = yield keep(svd(T))
-    values = yield s
-    rank = int((values > rcond * values[0]).sum())
-    if invertible and rank == n:
+    if rcond is not None:
+        kept = yield s > rcond * s[0]
+    else:
+        kept = yield significant(A.H, s, U) if wide else significant(A, s, Vh.H)
+    if kept.all() and diagonal.all():
         return substituted, n, s  # Unlike the SVD, it loses nothing to columns of unequal scale.
-    projected = U[:, :rank].H @ c
-    return Vh[:rank].H @ (projected.T / s[:rank]).T, rank, s
+    return Vh.H @ ((U.H @ c).T * kept / (s * kept + ~kept)).T, int(kept.sum()), s
 
 
-def _condition_bound(T: Matrix, size: Any, lower: bool) -> Generator[Any, Any, float]:
-    """An upper bound on the 2-norm condition number, in O(n²); it errs once in 10¹⁵ times.
+def _condition_bound(T: Matrix, size: float) -> Generator[Any, Any, float]:
+    """A bound on an upper triangle's 2-norm condition number, in O(n²), wrong once in 10¹⁵ times.
 
     This is Dixon's estimate, of ``(Tᴴ T)²`` and its inverse. Taking the fourth root of those norms
     also takes that of the factor by which they are overstated.
     """
     start = np.random.default_rng(0).standard_normal((len(T), _SAMPLES)).astype(T.dtype)
     stretched = shrunk = as_matrix(start)
-    for M, is_lower in [(T, lower), (T.H, not lower)] * 2:
+    for M, is_lower in [(T, False), (T.H, True)] * 2:
         stretched = M @ stretched / size
         shrunk = solve_triangular(M, shrunk * size, lower=is_lower, check_finite=False)
     lengths = yield norm(stretched, axis=0), norm(shrunk, axis=0)

@@ -8,10 +8,13 @@ import numpy as np
 
 from madlinq.linalg.eigen import eigh, eigvalsh
 from madlinq.linalg.leading import Goal, Search, leading_svd
-from madlinq.linalg.operands import planar, prepared
+from madlinq.linalg.operands import planar, prepared, square
 from madlinq.linalg.orthogonal import qr
+from madlinq.linalg.rank import doubled, entry_error, factoring_error, significant
+from madlinq.linalg.signs import phases
 from madlinq.linalg.spectra import singular_decomposition, spectral_values, tiled, vector, widths
 from madlinq.matrix import Matrix, as_matrix, labelled, zeros
+from madlinq.ops.dense.completing import completed
 from madlinq.ops.dtypes import inexact
 
 Triplets = tuple[Matrix, Matrix, Matrix]
@@ -46,7 +49,7 @@ def svd(
     """``U``, ``s`` and ``Vh`` such that ``A = U diag(s) Vh``, with ``s`` falling.
 
     The factors are thin: ``U`` has ``min(A.shape)`` orthonormal columns and ``Vh`` as many rows,
-    whatever the rank. Their signs are arbitrary, so compute the two in one job.
+    whatever the rank. The signs do not depend on the tiling or the machine.
 
     With ``k``, just the ``k`` largest are found, from products with ``A``. The search starts from
     ``seed`` and ends when each residual is at most ``tol * s[0]``, by default 50 ε. After
@@ -65,7 +68,8 @@ def svd(
         return s
     if full_matrices and not A.shape[0] == A.shape[1] == goal.k:
         raise ValueError(f"shape {A.shape} has only thin factors here; pass full_matrices=False")
-    return labelled(U, A.row_labels), s, labelled(Vh, None, A.col_labels)
+    turn = phases(Matrix(Vh._expr, 2).H)
+    return labelled(U * turn, A.row_labels), s, labelled((Vh.T * turn.conj()).T, None, A.col_labels)
 
 
 def svdvals(A: Any) -> Matrix:
@@ -73,7 +77,8 @@ def svdvals(A: Any) -> Matrix:
     A = _finite(tiled(planar(A)))
     if not A.size:
         return _decomposed(A)[1]
-    if A.shape[0] != A.shape[1] and widths(A):
+    # The check on the values allows for sums as long as the short side, and that of qr for any.
+    if (A.shape[0] != A.shape[1] and widths(A)) or max(A.shape) > 16 * min(A.shape):
         A = tiled(qr(A if A.shape[0] > A.shape[1] else A.H, "r", check_finite=False))
     return vector(spectral_values(A, widths(A), False)[0])
 
@@ -81,35 +86,49 @@ def svdvals(A: Any) -> Matrix:
 def pinv(
     A: Any, rcond: float | None = None, hermitian: bool = False, *, rtol: float | None = None
 ) -> Matrix:
-    """The pseudo-inverse, in which singular values up to ``rcond`` times the largest count as zero.
+    """The pseudo-inverse, in which singular values that rounding can account for count as zero.
 
-    ``rtol`` is another name for ``rcond``, which is ``max(A.shape)`` times machine epsilon unless
-    given. With ``hermitian``, only the lower triangle is read, which is quicker.
+    With ``rcond``, or ``rtol``, those up to that share of the largest do. ``hermitian`` says that
+    ``A`` is so, which is quicker. As in NumPy, the work is done in double precision.
     """
     if rcond is not None and rtol is not None:
         raise ValueError("give rcond or rtol, not both")
-    A = planar(A)
+    A, share = planar(A), rtol if rcond is None else rcond
     if hermitian:
-        s, U = eigh(A)
+        s, U = eigh(doubled(A))
         Vh = U.H
     else:
-        U, s, Vh = svd(A)
-    kept = abs(s) > _cutoff(A, s, rtol if rcond is None else rcond)
+        U, s, Vh = svd(doubled(A))
+    if share is None and A.size:
+        kept = significant(_whole(A) if hermitian else A, abs(s), Vh.H)
+    else:
+        kept = abs(s) > _cutoff(s, share or 0)
     # One stands in for each value that is dropped, or its zero would be divided by zero.
-    return (Vh.H * (kept / (s * kept + ~kept))) @ U.H
+    inverse: Matrix = (Vh.H * (kept / (s * kept + ~kept))) @ U.H
+    return inverse.astype(inexact(A.dtype))
 
 
 def matrix_rank(
     A: Any, tol: float | None = None, hermitian: bool = False, *, rtol: float | None = None
 ) -> Matrix:
-    """How many singular values exceed ``tol``, or ``rtol`` times the largest, as in ``pinv``."""
+    """How many singular values exceed ``tol``, or ``rtol`` times the largest, or else rounding."""
     if tol is not None and rtol is not None:
         raise ValueError("give tol or rtol, not both")
     A = as_matrix(A)
     if A.ndim < 2:
         return _finite(A).any().astype(np.intp)
-    s = abs(eigvalsh(A)) if hermitian else svdvals(A)
-    return (s > (_cutoff(A, s, rtol) if tol is None else _tolerance(tol))).count_nonzero()
+    s = abs(eigvalsh(doubled(A))) if hermitian else svdvals(doubled(A))
+    if tol is not None or rtol is not None:
+        return (s > (_cutoff(s, rtol or 0) if tol is None else _tolerance(tol))).count_nonzero()
+    cutoff = _cutoff(s, factoring_error(A.shape))
+    if error := entry_error(A.dtype):
+        cutoff = cutoff + error * (s * s).sum() ** 0.5  # ‖E‖₂ ≤ δ ‖A‖ in Frobenius's norm
+    return (s > cutoff).count_nonzero()
+
+
+def _whole(A: Matrix) -> Matrix:
+    """The Hermitian matrix that the lower triangle stands for."""
+    return A._with(completed(square(A)._expr))
 
 
 def _finite(A: Matrix) -> Matrix:
@@ -133,9 +152,8 @@ def _decomposed(A: Matrix) -> Triplets:
     return Q @ U, s, Vh
 
 
-def _cutoff(A: Matrix, s: Matrix, share: float | None) -> Matrix | float:
-    share = max(A.shape) * float(np.finfo(s.dtype).eps) if share is None else _tolerance(share)
-    return abs(s).max() * share if s.size else 0.0
+def _cutoff(s: Matrix, share: float) -> Matrix | float:
+    return _tolerance(share) * (abs(s).max() if s.size else 0.0)
 
 
 def _tolerance(value: float) -> float:

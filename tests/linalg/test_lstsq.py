@@ -159,7 +159,7 @@ def digits(x, certified):
 )
 def test_nist_regressions_come_within_a_digit_of_lapack(shared_data, name, lapacks, tile):
     a, y, certified = regression(shared_data / "nist" / f"{name}.dat")
-    x = lstsq(ml.from_array(a, tile=tile), y, rcond=-1)[0].compute()
+    x = lstsq(ml.from_array(a, tile=tile), y)[0].compute()
     assert digits(x, certified) >= lapacks - 1
 
 

@@ -66,7 +66,7 @@ A = ml.from_array(S, tile=2)
     [
         ("reflect", eigvalsh(A)),
         ("transform", eigvalsh(A)),
-        ("chase", eigvalsh(ml.random((9, 9), seed=0, tile=3))),
+        ("chase", eigvalsh(ml.random((9, 9), seed=0, tile=3), lower=True)),
         ("chase", svdvals(ml.random((9, 9), seed=0, tile=3))),
         ("merge", eigh(A)),
         ("values_alone", svdvals(A)),
