@@ -1,49 +1,70 @@
-"""Judging a solution as the test suites of LAPACK and SLATE do."""
+"""Judging a solution by its residual, over what rounding would leave.
+
+The test suites of LAPACK and SLATE also divide by the number of rows. Nothing could fail such a
+test on a large problem in single precision.
+"""
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import madlinq as ml
 
 LIMIT = 30
-SQUARE = "|b - Ax| / (n |A| |x| eps)"
-LEAST_SQUARES = "|A'(b - Ax)| / (n |A| (|A| |x| + |b|) eps)"
+SQUARE = "|b - Ax| / (sqrt(n) |A||x| eps)"
+LEAST_SQUARES = "|A'(b - Ax)| / (|A| (|A||x| + |b|) eps)"
 
 
-def residual_ratio(A: ml.Matrix, x: Any, b: ml.Matrix, **options: Any) -> float:
-    """‖b − Ax‖ / (n ‖A‖ ‖x‖ ε) in 1-norms, for the worst right-hand side."""
+def residual_ratio(A: ml.Matrix, x: ml.Matrix, b: ml.Matrix, **options: Any) -> float:
+    """‖b − Ax‖ / (√n ‖ |A| |x| ‖ ε) in 1-norms, for the worst right-hand side."""
     import numpy as np
 
     if 0 in b.shape:
         return 0.0
-    residual, norm_A, norm_x = ml.compute(
-        abs(b - A @ x).sum(axis=0), ml.linalg.norm(A, 1), abs(x).sum(axis=0), **options
+    roundoff = math.sqrt(len(A)) * float(np.finfo(x.dtype).eps) / 2
+    A, x, b = _plain(A, x, b)
+    residual, size = ml.compute(
+        abs(b - A @ x).mean(axis=0), (abs(A) @ abs(x) / len(A)).sum(axis=0), **options
     )
-    roundoff = np.finfo(x.dtype).eps / 2
     with np.errstate(all="ignore"):
-        # One division at a time, so that no product overflows.
-        ratios = np.asarray(residual, float) / norm_A / norm_x / (A.shape[0] * roundoff)
-    return float(np.where(residual == 0, 0, ratios).max())
+        return float(np.where(residual == 0, 0, residual / size / roundoff).max())
 
 
-def least_squares_ratio(A: ml.Matrix, x: Any, b: ml.Matrix, **options: Any) -> float:
-    """‖Aᴴ(b − Ax)‖ / (n ‖A‖ (‖A‖ ‖x‖ + ‖b‖) ε) likewise, where n is the longer side of A.
+def least_squares_ratio(
+    A: ml.Matrix, x: ml.Matrix, b: ml.Matrix, rank: int, **options: Any
+) -> float:
+    """|aᴴ(b − Ax)| / (‖a‖ (Σ ‖aₖ‖ |xₖ| + ‖b‖) ε) for the worst column a and right-hand side.
 
-    LAPACK leaves out ‖A‖ ‖x‖, which would fail good solutions of ill-conditioned problems.
+    Where the shortest x was chosen among many, the columns were mixed, and each is as uncertain as
+    the longest. LAPACK leaves out the sum, which would fail good fits of ill-conditioned problems.
     """
     import numpy as np
 
+    from madlinq.linalg.rank import entry_error, factoring_error
+
     if 0 in b.shape + A.shape:
         return 0.0
-    norm_A = float(ml.linalg.norm(A, 1).compute(**options)) or 1.0
-    gradient, norm_x, norm_b = ml.compute(
-        *(abs(v).sum(axis=0) for v in (A.H @ ((b - A @ x) / norm_A), x, b)), **options
+    roundoff = factoring_error(A.shape) + entry_error(A.dtype)
+    A, x, b = _plain(A, x, b)
+    lengths = ml.linalg.norm(A, axis=0).compute(**options)
+    if rank < len(lengths):
+        lengths = np.full_like(lengths, lengths.max())
+    lengths = np.maximum(lengths, np.finfo(float).tiny)
+    gradient, size = ml.compute(
+        abs((A / lengths).H @ (b - A @ x)).max(axis=0),
+        lengths @ abs(x) + ml.linalg.norm(b, axis=0),
+        **options,
     )
-    roundoff = np.finfo(x.dtype).eps / 2
     with np.errstate(all="ignore"):
-        ratios = gradient / (norm_A * np.asarray(norm_x, float) + norm_b) / max(A.shape) / roundoff
-    return float(np.where(gradient == 0, 0, ratios).max())
+        return float(np.where(gradient == 0, 0, gradient / size / roundoff).max())
+
+
+def _plain(*matrices: ml.Matrix) -> list[ml.Matrix]:
+    """In double precision, so that the residual's own rounding does not count, and unlabelled."""
+    from madlinq.linalg.rank import doubled
+
+    return [doubled(x).with_labels(None, None) for x in matrices]
 
 
 def describe(ratio: float, formula: str = SQUARE) -> str:

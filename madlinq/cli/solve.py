@@ -59,11 +59,11 @@ def solve(
         show("A", describe(A))
 
         start = time.perf_counter()
-        x, method, how = _first_to_succeed(methods, A, B, a, options)
+        x, rank, how = _first_to_succeed(methods, A, B, a, options)
         show("method", how)
         show("time", f"{time.perf_counter() - start:.2f} s")
-        if method is Method.lstsq:
-            ratio = accuracy.least_squares_ratio(A, x, B, **options)
+        if rank is not None:
+            ratio = accuracy.least_squares_ratio(A, x, B, rank, **options)
             show("residual ratio", accuracy.describe(ratio, accuracy.LEAST_SQUARES))
         else:
             ratio = accuracy.residual_ratio(A, x, B, **options)
@@ -111,8 +111,11 @@ def _first_to_succeed(
     B: ml.Matrix,
     path: Path,
     options: dict[str, Any],
-) -> tuple[ml.Matrix, Method, str]:
-    """Nothing tells more cheaply than Cholesky itself whether a matrix is positive definite."""
+) -> tuple[ml.Matrix, int | None, str]:
+    """x, the rank if it is a least-squares fit, and how it was found.
+
+    Nothing tells more cheaply than Cholesky itself whether a matrix is positive definite.
+    """
     from numpy.linalg import LinAlgError
 
     from madlinq.client import current_client
@@ -121,10 +124,11 @@ def _first_to_succeed(
     if method is Method.lstsq:
         x, _, rank, _ = ml.linalg.lstsq(A, B)
         x, rank = current_client().persist((x, rank), **options)
-        return x, method, f"least squares ({reason}); rank {rank.compute(**options):,}"
+        found = int(rank.compute(**options))
+        return x, found, f"least squares ({reason}); rank {found:,}"
     name, assumed = ("LU", "gen") if method is Method.lu else ("Cholesky", "pos")
     try:
-        return ml.linalg.solve(A, B, assumed).persist(**options), method, f"{name} ({reason})"
+        return ml.linalg.solve(A, B, assumed).persist(**options), None, f"{name} ({reason})"
     except LinAlgError:
         if others:
             return _first_to_succeed(others, A, B, path, options)

@@ -1,13 +1,19 @@
 import contextlib
 import os
+from functools import partial
 
 import numpy as np
 import pytest
 import scipy.io
+import scipy.sparse
 
 import madlinq as ml
 
 DEFINITE = ["494_bus", "LFAT5", "bcsstk13", "lund_a", "nos5"]
+OTHERS = [
+    *["bp_1200", "impcol_a", "jagmesh7", "olm1000", "pores_1", "tumorAntiAngiogenesis_2"],
+    *["west0067", "west0479", "young1c", "ash219", "lp_afiro", "lp_e226", "well1033"],
+]
 
 
 def ratio(A, x, b):
@@ -84,6 +90,64 @@ def test_a_wrong_least_squares_solution_fails(madlinq, monkeypatch):
     monkeypatch.setattr(ml.linalg, "lstsq", lambda A, b: (x, None, ml.ones(()), None))
     run = madlinq("solve", "A.npy")
     assert run.exit_code == 1 and "not accurate" in run.stderr
+
+
+@pytest.mark.parametrize("rcond", [None, 0.01])
+def test_a_tall_single_precision_fit_is_right_or_fails(madlinq, monkeypatch, rcond):
+    age = np.random.default_rng(0).integers(20, 71, 100_000)
+    np.save("A.npy", np.column_stack([age**0, age]).astype("f4"))
+    np.save("y.npy", (50 + 2 * age).astype("f4"))
+    monkeypatch.setattr(ml.linalg, "lstsq", partial(ml.linalg.lstsq, rcond=rcond))
+    run = madlinq("solve", "A.npy", "y.npy", "-o", "x.npy")
+    if rcond is None:
+        assert run.exit_code == 0 and np.load("x.npy").tolist() == [50, 2]
+    else:
+        assert run.exit_code == 1 and "not accurate" in run.stderr and not os.path.exists("x.npy")
+
+
+def test_a_wrong_unknown_cannot_hide_behind_a_large_column(madlinq, monkeypatch):
+    np.save("A.npy", np.float32([[1e8, 1], [2e8, -1]]))
+    monkeypatch.setattr(ml.linalg, "solve", lambda *_: ml.from_array(np.float32([2e-8 / 3, 1])))
+    run = madlinq("solve", "A.npy")
+    assert run.exit_code == 1 and "not accurate" in run.stderr
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_a_good_fit_to_dependent_columns_of_unequal_scale_passes(madlinq, dtype):
+    price, fee, y = np.random.default_rng(0).random((3, 5000)).astype(dtype)
+    np.save("A.npy", np.column_stack([1e5 * price, fee, 1e5 * price + fee, y**0]))
+    np.save("y.npy", y)
+    run = madlinq("solve", "A.npy", "y.npy")
+    assert run.exit_code == 0 and "rank 3" in run.stdout, run.output
+
+
+def laplacian(side):
+    line = scipy.sparse.diags_array([-1.0, 2, -1], offsets=[-1, 0, 1], shape=(side, side))
+    return scipy.sparse.kronsum(line, line)
+
+
+def solves(madlinq, path, *flags):
+    run = madlinq("solve", path, "-o", "x.npy", *flags)
+    assert run.exit_code == 0, run.output
+    A, x = scipy.io.mmread(path).toarray(), np.load("x.npy")
+    b = np.ones(len(A))
+    if A.shape[0] == A.shape[1]:
+        return ratio(A, x, b) < 1
+    return np.allclose(x, np.linalg.lstsq(A, b)[0])
+
+
+def test_a_sparse_system_too_large_for_one_block(madlinq):
+    scipy.io.mmwrite("A.mtx", laplacian(50))
+    assert solves(madlinq, "A.mtx")
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize("flags", [(), ("--nodes", 2, "--memory", "100MB")], ids=["plain", "nodes"])
+@pytest.mark.parametrize("name", [*DEFINITE, *OTHERS, "laplacian"])
+def test_every_public_system(madlinq, shared_data, name, flags):
+    scipy.io.mmwrite("laplacian.mtx", laplacian(50))
+    path = "laplacian.mtx" if name == "laplacian" else shared_data / "matrices" / f"{name}.mtx"
+    assert solves(madlinq, path, *flags)
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8", "c8", "c16"])
