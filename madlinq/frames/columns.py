@@ -104,21 +104,24 @@ def as_slab(
     columns = [_fitted(_column(table, k), names[k], dtype) for k in places]
     numbers = np.stack(columns, axis=1) if columns else np.empty((len(table), 0))
     if naming is None:
-        return Slab(numbers, _range_of(table) if _is_arrow(table) else table.index.to_numpy())
+        return Slab(numbers, _index_of(table))
     labels = _as_ids(table, naming, names[naming])
     if labels.null_count:
         raise BadRow(ids.first(labels.is_null()), "an id is missing")
     return Slab(numbers, labels.to_numpy(zero_copy_only=False))
 
 
-def _range_of(table: Any) -> Labels:
-    """pandas' RangeIndex, which Arrow keeps only as a note, unless it just numbers the rows."""
+def _index_of(table: Any) -> Labels:
+    """Arrow keeps pandas' RangeIndex only as a note, which a sort or a filter leaves as it was."""
+    if not _is_arrow(table):
+        return np.asarray(table.index.to_numpy())
     match (table.schema.pandas_metadata or {}).get("index_columns"):
-        case [{"kind": "range", "start": start, "stop": stop, "step": step}]:
-            span = range(start, stop, step)
-            # The note outlives a slice or a filter of the table.
-            if len(span) == len(table) and span != range(len(table)):
-                return np.arange(start, stop, step)
+        case [{"kind": "range", "start": start, "step": step}] if (start, step) != (0, 1):
+            raise BadRow(
+                -1,
+                "its index is only a note, which may no longer fit its rows; make the table with "
+                "preserve_index=True, or drop the note with .replace_schema_metadata()",
+            )
     return None
 
 

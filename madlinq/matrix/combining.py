@@ -13,6 +13,7 @@ from madlinq.matrix.labels import Labels
 from madlinq.ops.formula import SCALARS
 from madlinq.ops.stages.elementwise import elementwise
 from madlinq.ops.stages.matmul import matmul
+from madlinq.ops.stages.skipped import with_skipped_terms
 from madlinq.plan.stage import Expr
 from madlinq.plan.tiling import TRANSPOSED
 
@@ -49,5 +50,12 @@ def product(A: Matrix, B: Matrix) -> Parts:
         raise ValueError(f"shapes {A.shape} and {B.shape} cannot be multiplied as matrices")
     labels.common(A._labels[-1], B._labels[0])
     turn = TRANSPOSED if A.ndim == 1 else 0
-    expr = matmul(A._expr.viewed(turn), B._expr, client.block_limit_bytes())
+    a, b = A._expr.viewed(turn), B._expr
+    # NumPy adds in single precision, and rounds only the whole sum to half.
+    half = np.result_type(A.dtype, B.dtype) == np.float16
+    if half:
+        a, b = (elementwise(np.dtype(np.float32), [x]) for x in (a, b))
+    expr = matmul(a, b, client.block_limit_bytes())
+    expr = with_skipped_terms(expr, *expr.stage.inputs)
+    expr = elementwise(np.dtype(np.float16), [expr]) if half else expr
     return expr.viewed(turn), A.ndim + B.ndim - 2, A._labels[:-1] + B._labels[1:]

@@ -52,8 +52,9 @@ def from_function(
 ) -> Matrix:
     """The matrix of ``f(i, j)``, or the vector of ``f(i)``.
 
-    ``f`` runs on the nodes, once a block, on index arrays that broadcast against each other. Its
-    globals and closure variables keep the objects that they name now.
+    ``f`` runs on the nodes, once a block, on index arrays that broadcast against each other. They
+    are integers, and raise if they overflow. Its globals and closure variables keep the objects
+    that they name now.
     """
     if not callable(f):
         raise TypeError(f"from_function takes a function, not {type(f).__name__}")

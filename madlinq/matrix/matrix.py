@@ -287,7 +287,7 @@ class Matrix(Operators):
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         if arrays.asked_by_sparse_operator():
             return np.empty((), object)
-        named.refuse_dot()
+        named.refuse_pairing()
         if copy is False:
             raise ValueError("a Matrix must be computed, so it cannot be an array without a copy")
         value = self.compute()

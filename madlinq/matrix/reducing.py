@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike
 
 from madlinq.matrix.arrays import uploaded
 from madlinq.ops import reductions
-from madlinq.ops.dtypes import numeric
+from madlinq.ops.dtypes import numeric, widened
 from madlinq.plan.stage import Expr
 from madlinq.plan.tiling import TRANSPOSED
 
@@ -84,7 +84,7 @@ def by_ufunc(A: Matrix, ufunc: np.ufunc, axis: Axes = 0, **options: Any) -> Matr
 
 def mean(A: Matrix, axis: Axes, dtype: DTypeLike | None, out: None, keepdims: bool) -> Matrix:
     result = numeric(np.zeros(1, A.dtype).mean(dtype=dtype).dtype)
-    working = np.float32 if result == np.float16 else result
+    working = widened(result)
     count = math.prod(A.shape[k] for k in axes_of(A, axis))
     return (reduce(A, np.add, axis, working, out, keepdims) / count).astype(result)
 

@@ -7,11 +7,10 @@ import numbers
 import operator
 from typing import TYPE_CHECKING
 
-import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from madlinq.matrix import reducing
-from madlinq.ops import reductions, selecting
+from madlinq.ops import normalizing, selecting
 from madlinq.plan.tiling import TRANSPOSED
 
 if TYPE_CHECKING:
@@ -25,11 +24,12 @@ def normalize(A: Matrix, axis: int | None, order: float) -> Matrix:
     if not A.size:
         reducing.axes_of(A, axis)
         return A
-    real = np.promote_types(np.finfo(A.dtype).dtype, np.float32)
-    norms = reducing.along(
-        A, axis, True, lambda x, side: reductions.reduce(x, float(order), side, real), np.sum
-    )
-    scaled: Matrix = A / (norms + (norms == 0))
+    axes = reducing.axes_of(A, axis)
+    if A.ndim and not axes:
+        raise ValueError("axis=() reduces nothing")
+    found = normalizing.scaled_norms(A._expr, float(order), axes[0] if len(axes) < A.ndim else None)
+    factors, norms = (type(A)(expr, A.ndim) for expr in found)
+    scaled: Matrix = A * factors / (norms + (norms == 0))
     return scaled.astype(A.dtype)
 
 

@@ -35,3 +35,8 @@ def inexact(*dtypes: np.dtype[Any]) -> np.dtype[Any]:
 def storable_sparse(dtype: np.dtype[Any]) -> np.dtype[Any]:
     """The dtype, widened if SciPy's sparse arrays cannot hold it."""
     return np.dtype(np.float32) if dtype == np.float16 else dtype
+
+
+def widened(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """The dtype in which long sums run: floats count as double precision, at the least."""
+    return np.promote_types(dtype, np.float64) if dtype.kind in "fc" else dtype

@@ -74,14 +74,12 @@ class Formula:
             # A factor that is broadcast has many more places than it stores.
             most = max((math.prod(arrays[k].shape) for k in sparse), default=0)
             sparse = tuple(k for k in sparse if math.prod(arrays[k].shape) == most)
-        if len(sparse) == len(arrays):
-            support = sparse if formula.at_zero == 0 else ()
-        elif isinstance(function, np.ufunc) and (
-            function in _ZERO_IF_ANY_IS or (function in _ZERO_IF_FIRST_IS and sparse == (0,))
-        ):
-            support = sparse
-        else:
-            support = ()
+        # As in SciPy, a sparse factor's or numerator's zeros stay, whatever they would meet.
+        absorbs = isinstance(function, np.ufunc) and (
+            function in _ZERO_IF_ANY_IS
+            or (function in _ZERO_IF_FIRST_IS and sparse == (0,) and term[0] == 0)
+        )
+        support = sparse if absorbs or (len(sparse) == len(arrays) and formula.at_zero == 0) else ()
         return cls(dtypes, formula.terms, support) if support else formula
 
     @property

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Block, Dense
 from madlinq.ops.checking.claims import RECOMPUTE
+from madlinq.ops.indices import Indices
 from madlinq.ops.operation import operation
 from madlinq.plan.symbols import Origin
 
@@ -47,12 +48,25 @@ def tabulate(zero: Dense, function: Callable[..., Any], ndim: int, origin: Origi
     i, j = (np.arange(start, start + n) for start, n in zip(origin, zero.shape, strict=True))
     indices = (i[:, None], j[None, :]) if ndim == 2 else (i,)[:ndim]
     shape = zero.shape[:ndim]
-    values = np.asarray(function(*indices))
+    values = function(*(index.view(Indices) for index in indices))
+    if isinstance(values, np.ma.MaskedArray):
+        raise TypeError(
+            "a Matrix has no mask; have from_function's function return x.filled(value)"
+        )
+    values = np.asarray(values)
     if values.dtype.kind not in ("biufc" if zero.dtype.kind == "c" else "biuf"):
         raise TypeError(
             f"the function of from_function returned {values.dtype} where {zero.dtype} was "
             "expected; declare it with dtype="
         )
+    if zero.dtype.kind in "iu" and values.size:
+        limits = np.iinfo(zero.dtype)
+        for value in values.min().item(), values.max().item():
+            if not limits.min - 1 < value < limits.max + 1:
+                raise OverflowError(
+                    f"the function of from_function returned {value}, "
+                    f"which {zero.dtype} cannot hold"
+                )
     try:
         values = np.broadcast_to(values, shape)
     except ValueError:

@@ -12,9 +12,10 @@ import numpy as np
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Block, Dense
 from madlinq.ops.checking.claims import RECOMPUTE
-from madlinq.ops.dtypes import storable_sparse
+from madlinq.ops.dtypes import widened
 from madlinq.ops.operation import operation
 from madlinq.ops.sparse import lines as sparse_lines
+from madlinq.ops.sparse import storage
 from madlinq.ops.stages.retiling import ONE
 from madlinq.ops.tile import Tile, Tiles
 from madlinq.plan.forms import Form
@@ -33,28 +34,30 @@ _INDEX = np.dtype(np.intp)
 
 def reduce(expr: Expr, how: How, axis: int | None, dtype: np.dtype[Any]) -> Expr:
     """Reduce a matrix that is not empty, leaving 1 as the length of each axis that is reduced."""
-    layout = Layout(*_kept(expr.layout, axis), dtype)
-    return Expr(Stage.call(REDUCE, [expr], {"how": how, "axis": axis, "dtype": dtype}, [layout]))
+    layout = Layout(*kept(expr.layout, axis), dtype)
+    # Storing the result as its layout says rounds it, once. A norm widens its own sums.
+    working = widened(dtype) if how in (np.add, np.multiply) or dtype == np.float16 else dtype
+    return Expr(Stage.call(REDUCE, [expr], {"how": how, "axis": axis, "dtype": working}, [layout]))
 
 
 def locate(expr: Expr, largest: bool, axis: int | None) -> Expr:
     """Likewise, find the index of the first largest or smallest entry, or of the first NaN."""
     if axis is None and math.prod(expr.layout.shape) > np.iinfo(_INDEX).max:
         raise ValueError(f"a flat index into shape {expr.layout.shape} overflows; give an axis")
-    layout = Layout(*_kept(expr.layout, axis), _INDEX)
+    layout = Layout(*kept(expr.layout, axis), _INDEX)
     params = {"largest": largest, "axis": axis, "width": expr.layout.shape[1]}
     return Expr(Stage.call(LOCATE, [expr], params, [layout]))
 
 
-def _kept(A: Tiles | Layout, axis: int | None) -> tuple[Axis, Axis]:
+def kept(A: Tiles | Layout, axis: int | None) -> tuple[Axis, Axis]:
     return A.rows if axis == 1 else ONE, A.cols if axis == 0 else ONE
 
 
-def _partial_form(x: Form, axis: int | None, dtype: np.dtype[Any]) -> Form:
+def partial_form(x: Form, axis: int | None, dtype: np.dtype[Any]) -> Form:
     return Form(x.rows if axis == 1 else (1,), x.cols if axis == 0 else (1,), dtype)
 
 
-def _fold(
+def fold(
     A: Tiles,
     axis: int | None,
     dtypes: Sequence[np.dtype[Any]],
@@ -63,7 +66,7 @@ def _fold(
     skip_zeros: bool = False,
 ) -> list[Tiles]:
     """A partial result is one tile for each of ``dtypes``; ``merge`` gets several, end to end."""
-    outs = [A.blank(Layout(*_kept(A, axis), dtype)) for dtype in dtypes]
+    outs = [A.blank(Layout(*kept(A, axis), dtype)) for dtype in dtypes]
     for i, j in outs[0].indices():
         rows = [i] if axis == 1 else range(A.grid[0])
         cols = [j] if axis == 0 else range(A.grid[1])
@@ -80,26 +83,26 @@ def _fold(
 
 
 def _reduce(A: Tiles, how: How, axis: int | None, dtype: np.dtype[Any]) -> Tiles:
-    return _fold(
+    return fold(
         A,
         axis,
         [dtype],
-        lambda tile: [_reduce_tile(tile, how=how, axis=axis, dtype=dtype)],
-        lambda *parts: [_combine(*parts, how=how)],
+        lambda tile: [reduce_tile(tile, how=how, axis=axis, dtype=dtype)],
+        lambda *parts: [combine(*parts, how=how)],
         skip_zeros=how in (np.add, np.logical_or) if isinstance(how, np.ufunc) else how > 0,
     )[0]
 
 
 @operation(
     name="reduce",
-    infer=lambda x, how, axis, dtype: _partial_form(x, axis, dtype),
+    infer=lambda x, how, axis, dtype: partial_form(x, axis, dtype),
     blocks=_reduce,
     sparse=True,
     as_stored=True,
     any_order=True,
     check=RECOMPUTE,
 )
-def _reduce_tile(x: Block, how: How, axis: int | None, dtype: np.dtype[Any]) -> Dense:
+def reduce_tile(x: Block, how: How, axis: int | None, dtype: np.dtype[Any]) -> Dense:
     if blocks.is_sparse(x):
         if axis is None:
             # One zero stands for all those that are not stored.
@@ -112,16 +115,19 @@ def _reduce_tile(x: Block, how: How, axis: int | None, dtype: np.dtype[Any]) -> 
 
 
 def _reduce_lines(x: Block, how: How, dtype: np.dtype[Any]) -> Dense:
+    if how == 1:
+        sizes = type(x)((np.abs(x.data), x.indices, x.indptr), shape=x.shape)
+        return _reduce_lines(sizes, np.add, widened(dtype)).astype(dtype)
     # A complex product with 1 would turn an infinite part into NaN in the other.
-    if how is np.add and dtype == storable_sparse(dtype) and dtype.kind != "c":
-        return np.asarray(x.astype(dtype, copy=False) @ np.ones(x.shape[1], dtype))
+    if how is np.add and dtype.kind != "c":
+        return np.asarray(storage.cast(x, dtype) @ np.ones(x.shape[1], dtype))
     if isinstance(how, np.ufunc):
         return sparse_lines.reduce_rows(x.tocsr(), how, dtype)
     return sparse_lines.norm_rows(x.tocsr(), how, dtype)
 
 
 @operation(blockwise="elements", check=RECOMPUTE)
-def _combine(*parts: Dense, how: How) -> Dense:
+def combine(*parts: Dense, how: How) -> Dense:
     stack = np.stack(parts)
     if isinstance(how, np.ufunc):
         return np.asarray(how.reduce(stack, 0, stack.dtype))
@@ -131,19 +137,17 @@ def _combine(*parts: Dense, how: How) -> Dense:
 def _norm(sizes: Dense, order: float, axis: int | None) -> Dense:
     """``(Σ sizesᵖ)^(1/p)``, scaled by the dominant entry so that no power overflows. In place."""
     if order == 1:
-        return np.asarray(
-            sizes.sum(axis, np.promote_types(sizes.dtype, float), keepdims=True), sizes.dtype
-        )
+        return np.asarray(sizes.sum(axis, widened(sizes.dtype), keepdims=True), sizes.dtype)
     scale = (sizes.max if order > 0 else sizes.min)(axis, keepdims=True)
     scale[~np.isfinite(scale) | (scale == 0)] = 1
     sizes /= scale
     sizes **= order
-    total = sizes.sum(axis, np.promote_types(sizes.dtype, float), keepdims=True)
+    total = sizes.sum(axis, widened(sizes.dtype), keepdims=True)
     return np.asarray(scale * total ** (1 / order), sizes.dtype)
 
 
 def _locate_both(A: Tiles, largest: bool, axis: int | None, width: int) -> list[Tiles]:
-    return _fold(
+    return fold(
         A,
         axis,
         [A.dtype, _INDEX],
@@ -158,7 +162,7 @@ def _locate(A: Tiles, largest: bool, axis: int | None, width: int) -> Tiles:
 
 @operation(
     name="locate",
-    infer=lambda x, axis, **_: (_partial_form(x, axis, x.dtype), _partial_form(x, axis, _INDEX)),
+    infer=lambda x, axis, **_: (partial_form(x, axis, x.dtype), partial_form(x, axis, _INDEX)),
     blocks=_locate_both,
     positional=True,
     sparse=True,

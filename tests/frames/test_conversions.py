@@ -223,9 +223,10 @@ def test_periods_are_spelled_out_before_pandas_has_registered_their_type(tmp_pat
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "2020-01\n"
 
 
-def test_an_arrow_table_keeps_a_range_index_that_fits_it():
+def test_an_arrow_table_is_not_labelled_by_a_note_that_a_sort_leaves_behind():
     frame = pd.DataFrame({"a": range(6)})
-    table = pa.Table.from_pandas(frame[1::2])
-    assert ml.from_frame(table).row_labels.tolist() == [1, 3, 5]
-    assert ml.from_frame(table[1:]).row_labels is None
+    with pytest.raises(ml.InputError, match="preserve_index=True"):
+        ml.from_frame(pa.Table.from_pandas(frame[1::2]).take([2, 1, 0]))
+    table = pa.Table.from_pandas(frame[1::2], preserve_index=True).take([2, 1, 0])
+    assert ml.from_frame(table).row_labels.tolist() == [5, 3, 1]
     assert ml.from_frame(pa.Table.from_pandas(frame)).row_labels is None

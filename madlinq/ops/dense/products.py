@@ -61,10 +61,10 @@ def gemm(
     transpose. As in BLAS, ``c`` is not read if ``beta`` is 0.
     """
     try:
-        vanishes, _ = a.form.zero or b.form.zero, c.form
+        special, _ = a.form.zero or b.form.zero or a.form.sparse or b.form.sparse, c.form
     except AttributeError:
         raise TypeError("gemm works on tiles, inside a @madlinq.program") from None
-    if alpha == -1 and beta == 1 and trans_a == "N" and trans_b == "C" and not vanishes:
+    if alpha == -1 and beta == 1 and trans_a == "N" and trans_b == "C" and not special:
         return _downdate.update(a, b, c)  # type: ignore[no-any-return]
     return accumulate(a.viewed(view_of(trans_a)), b.viewed(view_of(trans_b)), c, alpha, beta)
 
@@ -73,9 +73,11 @@ def accumulate(a: Tile, b: Tile, c: Tile, alpha: complex = 1, beta: complex = 1)
     """``beta c + alpha a b``, which is no operation at all if ``a`` or ``b`` is zero."""
     if beta == 0:
         c, beta = c.zeroed(), 1
-    params = {} if alpha == 1 and beta == 1 else {"alpha": alpha, "beta": beta}
+    params: dict[str, Any] = {} if alpha == 1 and beta == 1 else {"alpha": alpha, "beta": beta}
     if a.form.zero or b.form.zero:
         return _scaled(c, beta, product_form(a.form, b.form, c.form, alpha, beta))
+    if a.form.sparse or b.form.sparse:
+        params["sparse"] = a.form.sparse, b.form.sparse
     result: Tile = _gemm(a, b, c, **params) if params else _gemm.update(a, b, c)
     return result
 
@@ -127,7 +129,9 @@ def _gemm_flops(a: Form, b: Form, c: Form, **_: complex) -> float:
     return sparse_flops(a.entries * b.entries / a.shape[1], a, b)
 
 
-def _gemm_blocks(A: Tiles, B: Tiles, C: Tiles, alpha: complex = 1, beta: complex = 1) -> Tiles:
+def _gemm_blocks(
+    A: Tiles, B: Tiles, C: Tiles, alpha: complex = 1, beta: complex = 1, **_: Any
+) -> Tiles:
     A, B = recut(A, C.rows, A.cols), recut(B, A.cols, C.cols)
     for i, j in C.indices():
         for k in range(A.grid[1]):
@@ -136,7 +140,7 @@ def _gemm_blocks(A: Tiles, B: Tiles, C: Tiles, alpha: complex = 1, beta: complex
 
 
 @operation(
-    infer=product_form,
+    infer=lambda a, b, c, sparse=None, **factors: product_form(a, b, c, **factors),
     flops=_gemm_flops,
     blocks=_gemm_blocks,
     like=2,
@@ -146,8 +150,17 @@ def _gemm_blocks(A: Tiles, B: Tiles, C: Tiles, alpha: complex = 1, beta: complex
     any_order=True,
     check=blas_checks.GEMM,
 )
-def _gemm(a: Block, b: Block, c: Block, alpha: complex = 1, beta: complex = 1) -> Block:
+def _gemm(
+    a: Block,
+    b: Block,
+    c: Block,
+    alpha: complex = 1,
+    beta: complex = 1,
+    sparse: tuple[bool, bool] = (False, False),
+) -> Block:
+    """``sparse`` tells which factors are of sparse matrices, for those may be stored dense."""
     dtype = _promoted(a, b, c, alpha=alpha, beta=beta)
+    a, b = sparse_blas.guarded(a, b, sparse) if any(sparse) else (a, b)
     sparse = blocks.is_sparse(a), blocks.is_sparse(b)
     dtype = storable_sparse(dtype) if any(sparse) else dtype
     a, b = a.astype(dtype, copy=False), b.astype(dtype, copy=False)

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from itertools import accumulate
+from typing import Any
 
 import numpy as np
 
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Block, Dense
 from madlinq.ops.dense import blas
+from madlinq.ops.dtypes import widened
 from madlinq.ops.sparse import storage
 from madlinq.ops.sparse.loops import loop
 
@@ -18,6 +20,21 @@ Pair = tuple[Block, Block]
 _STRIP = 32  # So many dense vectors at a time stay in the cache, and fill the SIMD lanes.
 _WIDEST = 256
 _MOST_UNCOUNTED = 1 << 27
+_LONGEST_NARROW = 4096  # SciPy adds a row's terms one by one, so longer ones need double precision.
+_SAMPLED = 61
+
+
+def guarded(a: Block, b: Block, sparse: tuple[bool, bool]) -> Pair:
+    """The factors, such that no zero of a ``sparse`` one that is stored dense can meet a NaN."""
+    left, right = (
+        storage.compressed(x) if hides and isinstance(x, np.ndarray) and not _finite(other) else x
+        for x, other, hides in zip((a, b), (b, a), sparse, strict=True)
+    )
+    return left, right
+
+
+def _finite(x: Block) -> bool:
+    return x.dtype.kind not in "fc" or bool(np.isfinite(x.data if blocks.is_sparse(x) else x).all())
 
 
 def product(pairs: Sequence[Pair], in_order: bool = False) -> Block:
@@ -25,7 +42,10 @@ def product(pairs: Sequence[Pair], in_order: bool = False) -> Block:
     (first, last), dtype = pairs[0], pairs[0][0].dtype
     shape = first.shape[0], last.shape[1]
     mixed = [pair for pair in pairs if not all(map(blocks.is_sparse, pair))]
-    if 2 * sum(map(_dense_work, mixed)) < shape[0] * shape[1]:
+    # Compressing a dense factor drops its zeros, which do meet a NaN.
+    if 2 * sum(map(_dense_work, mixed)) < shape[0] * shape[1] and all(
+        _finite(x) for pair in mixed for x in pair if blocks.is_sparse(x)
+    ):
         return _sparse_product(pairs, in_order)
     sparse = [pair for pair in pairs if all(map(blocks.is_sparse, pair))]
     c = blocks.dense(_sparse_product(sparse, False)) if sparse else np.zeros(shape, dtype)
@@ -99,15 +119,30 @@ def _add_vectors(y: Dense, a: Block, x: Dense) -> None:
     if (len(y), len(x), y.shape[1]) != (*a.shape, x.shape[1]) or not y.flags.c_contiguous:
         raise ValueError(f"cannot add {a.shape} @ {x.shape} to {y.shape} in place")
     count = x.shape[1:] if x.shape[1] > 1 else ()
-    if add := loop(f"{a.format}_matvec{'s' * len(count)}"):
+    if (wide := _summing_dtype(a)) != a.dtype:
+        y += storage.cast(a, wide) @ x.astype(wide)
+    elif add := loop(f"{a.format}_matvec{'s' * len(count)}"):
         add(*a.shape, *count, a.indptr, a.indices, a.data, x.ravel(), y.reshape(-1))
     else:
         y += a @ x
 
 
+def _summing_dtype(a: Block) -> np.dtype[Any]:
+    """The dtype in which to add along the rows of a CSR or CSC array."""
+    dtype: np.dtype[Any] = a.dtype
+    if widened(dtype) == dtype or min(a.nnz, a.shape[1]) <= _LONGEST_NARROW:
+        return dtype
+    by_rows = a.format == "csr"
+    lengths = np.diff(a.indptr) if by_rows else _SAMPLED * np.bincount(a.indices[::_SAMPLED])
+    return widened(dtype) if lengths.max() > _LONGEST_NARROW else dtype
+
+
 def _sparse_product(pairs: Sequence[Pair], in_order: bool) -> Block:
     lefts, rights = zip(*map(_narrowed, pairs), strict=True)
     a, b = _stack(lefts, 1).tocsr(), _stack(rights, 0).tocsr()
+    if (wide := _summing_dtype(a)) != a.dtype:
+        c = _sparse_product([(storage.cast(a, wide), storage.cast(b, wide))], in_order)
+        return storage.cast(c, a.dtype) if blocks.is_sparse(c) else c.astype(a.dtype)
     work, size = int(np.diff(b.indptr)[a.indices].sum()), a.shape[0] * b.shape[1]
     if in_order and 2 * (a.nnz + b.nnz + b.shape[1]) < work < size:
         # Transposing sorts by counting, at half the cost of sorting each row.

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from madlinq.ops.blocks import Block, Dense
+from madlinq.ops.dtypes import widened
 
 
 def reduce_rows(x: Block, ufunc: np.ufunc, dtype: np.dtype[Any]) -> Dense:
@@ -18,12 +19,10 @@ def reduce_rows(x: Block, ufunc: np.ufunc, dtype: np.dtype[Any]) -> Dense:
 def norm_rows(x: Block, order: float, dtype: np.dtype[Any]) -> Dense:
     """The norm of each row, scaled by its dominant entry so that no power overflows."""
     sizes = np.abs(x.data).astype(dtype, copy=False)
-    if order == 1:
-        return _stored(x, np.add, sizes)
     scale = _stored(x, np.maximum if order > 0 else np.minimum, sizes)
     scale[~np.isfinite(scale) | (scale == 0)] = 1
     powers = (sizes / np.repeat(scale, np.diff(x.indptr))) ** order
-    total = _stored(x, np.add, powers.astype(np.promote_types(dtype, float)))
+    total = _stored(x, np.add, powers.astype(widened(dtype)))
     if order < 0:
         total[_has_zeros(x)] += np.inf
     return np.asarray(scale * total ** (1 / order), dtype)

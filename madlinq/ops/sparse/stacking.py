@@ -68,9 +68,10 @@ def _sum_of(
     depth: int,
     density: float,
 ) -> Tile:
+    sparse = tuple(tile.form.sparse for tile in pairs[0])
     for first in range(0, len(pairs), depth):
         factors = [tile for pair in pairs[first : first + depth] for tile in pair]
-        params = {"terms": len(factors) // 2, "depth": depth, "density": density}
+        params = {"terms": len(factors) // 2, "depth": depth, "density": density, "sparse": sparse}
         if finish and first + depth >= len(pairs):
             c = _FINISHED(c, *factors, *beside, finish=tuple(finish), **params)
         else:
@@ -88,7 +89,7 @@ def _infer(c: Form, *forms: Form, terms: int, finish: Any = None, **_: Any) -> F
 
 
 def _over_blocks(
-    C: Tiles, *grids: Tiles, terms: int, depth: int, density: float, finish: Any = None
+    C: Tiles, *grids: Tiles, terms: int, depth: int, density: float, finish: Any = None, **_: Any
 ) -> Tiles:
     lefts, rights = grids[: 2 * terms : 2], grids[1 : 2 * terms : 2]
     factors = [
@@ -103,13 +104,20 @@ def _over_blocks(
 
 
 def _multiply(
-    c: Block, *tiles: Block, terms: int, origin: Origin, finish: Any = None, **_: Any
+    c: Block,
+    *tiles: Block,
+    terms: int,
+    sparse: tuple[bool, bool],
+    origin: Origin,
+    finish: Any = None,
+    **_: Any,
 ) -> Block:
     dtype = np.result_type(tiles[0].dtype, tiles[1].dtype)
     factors = [tile.astype(dtype, copy=False) for tile in tiles[: 2 * terms]]
     op, params = finish or (None, {})
     in_order = op is not None and op.sparse and not op.any_order
-    product = sparse_blas.product(list(zip(factors[::2], factors[1::2], strict=True)), in_order)
+    pairs = zip(factors[::2], factors[1::2], strict=True)
+    product = sparse_blas.product([sparse_blas.guarded(a, b, sparse) for a, b in pairs], in_order)
     if not blocks.is_zero(c):
         product = blocks.added(product, c)
     if op is None:

@@ -55,6 +55,13 @@ def compressed(block: Block) -> Block:
     return blocks.csr((block[present], columns, pointers), shape=block.shape)
 
 
+def cast(block: Block, dtype: np.dtype[Any]) -> Block:
+    """A CSR or CSC array in another dtype, to read. SciPy's ``astype`` would copy and sort it."""
+    if block.dtype == dtype:
+        return block
+    return type(block)((block.data.astype(dtype), block.indices, block.indptr), shape=block.shape)
+
+
 def only(block: Block, kept: Dense) -> Block:
     """A new block of those stored entries that are ``kept``."""
     if isinstance(block, np.ndarray):

@@ -1,0 +1,124 @@
+"""What a product loses by skipping the zero tiles of a dense factor: zero times infinity is NaN.
+
+Which zeros fill a whole tile depends on the tiling, and the answer must not. So the other factor is
+searched once for entries that are not finite, and the lines that they would reach are spoilt.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from madlinq.ops import blocks, reductions
+from madlinq.ops.blocks import Block, Dense
+from madlinq.ops.checking.claims import RECOMPUTE
+from madlinq.ops.operation import operation
+from madlinq.ops.tile import Tiles
+from madlinq.plan.forms import Form
+from madlinq.plan.recipe import Program
+from madlinq.plan.stage import Expr, Stage
+from madlinq.plan.tiling import TRANSPOSED, Axis, Layout
+
+_BOOL = np.dtype(bool)
+
+
+def with_skipped_terms(c: Expr, a: Expr, b: Expr) -> Expr:
+    """``a @ b`` as NumPy has it, given ``c``, which lacks the terms of the factors' zero tiles."""
+    return _restored(_restored(c, a, b, 0), b.viewed(TRANSPOSED), a.viewed(TRANSPOSED), TRANSPOSED)
+
+
+def _restored(c: Expr, a: Expr, b: Expr, view: int) -> Expr:
+    """With the terms of the zero tiles of ``a``, where ``c`` through ``view`` is ``a @ b``."""
+    if a.stored.sparse or a.stored.empty == "none" or b.stored.dtype.kind not in "fc":
+        return c
+    left, right = a.layout, b.layout
+    reached = left.empty_mask().astype(np.float32) @ (~right.empty_mask()).astype(np.float32) > 0
+    if not reached.any():
+        return c
+    found = Layout(Axis.whole(right.grid[0]), right.cols, _BOOL).with_empty(
+        ~np.atleast_2d(reached.any(0))
+    )
+    flags = Expr(Stage.call(SEARCH, [b], {"layout": found}, [found]))
+    spared = c.layout.viewed(view).with_empty(~reached)
+    layout = c.layout.with_empty(c.layout.empty_mask() & spared.viewed(view).empty_mask())
+    params = {"left": left, "spared": spared, "view": view}
+    return Expr(Stage.call(SPOIL, [c, flags], params, [layout]))
+
+
+def _search(B: Tiles, layout: Layout) -> Tiles:
+    """A row for each row of tiles, true in the columns where that is not finite."""
+    out = Tiles.of(layout)
+    for j in range(B.grid[1]):
+        if not layout.is_empty(0, j):
+            tiles = (B[k, j] for k in range(B.grid[0]))
+            rows = [x.zeroed(_flags_of(x.form)) if x.is_zero else _flagged(x) for x in tiles]
+            out[0, j] = _stacked(*rows)
+    return out
+
+
+def _flags_of(x: Form) -> Form:
+    return Form((1,), x.cols, _BOOL)
+
+
+def _flag_blocks(X: Tiles) -> Tiles:
+    return reductions.fold(
+        X,
+        0,
+        [_BOOL],
+        lambda block: [_flagged(block)],
+        lambda *parts: [reductions.combine(*parts, how=np.logical_or)],
+    )[0]
+
+
+@operation(
+    name="find_nan",
+    infer=_flags_of,
+    blocks=_flag_blocks,
+    sparse=True,
+    as_stored=True,
+    any_order=True,
+    check=RECOMPUTE,
+)
+def _flagged(x: Block) -> Dense:
+    if not blocks.is_sparse(x):
+        return np.asarray(~np.isfinite(x).all(axis=0))
+    flags = np.zeros(x.shape[1], bool)
+    flags[x.tocoo().col[~np.isfinite(x.data)]] = True
+    return flags
+
+
+@operation(
+    name="find_nan",
+    infer=lambda *rows: rows[0].fresh(rows=(len(rows),)),
+    blockwise="elements",
+    check=RECOMPUTE,
+)
+def _stacked(*rows: Dense) -> Dense:
+    return np.concatenate(rows)
+
+
+def _spoil(C: Tiles, flags: Tiles, left: Layout, spared: Layout, view: int) -> Tiles:
+    skips = [row.tobytes() for row in left.empty_mask()]
+    for at in C.indices():
+        i, j = at[::-1] if view else at
+        if not spared.is_empty(i, j):
+            C[at] = _spoilt(C[at], flags[0, j], skipped=skips[i], view=view)
+    return C
+
+
+def _spoil_blocks(C: Tiles, flags: Tiles, skipped: bytes, view: int) -> Tiles:
+    for i, j in C.indices():
+        C[i, j] = _spoilt(C[i, j], flags[0, i if view else j], skipped=skipped, view=view)
+    return C
+
+
+@operation(name="spread_nan", blocks=_spoil_blocks, overwrites=(0,), check=RECOMPUTE)
+def _spoilt(c: Dense, flags: Dense, skipped: bytes, view: int) -> Dense:
+    c, lines = blocks.own(c), flags[np.frombuffer(skipped, bool)].any(axis=0)
+    (c if view else c.T)[lines] = complex(np.nan, np.nan) if c.dtype.kind == "c" else np.nan
+    return c
+
+
+SEARCH = Program(
+    _search, Tiles, "light", name="find_nan", check=RECOMPUTE, reads_all=lambda _: False
+)
+SPOIL = Program(_spoil, Tiles, "map", name="spread_nan", check=RECOMPUTE)
