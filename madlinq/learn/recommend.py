@@ -47,7 +47,8 @@ def _sizes(scores: Block, ratings: Block) -> Block:
 def _recommend(R: Matrix, k: int) -> Generator[Any, Any, Matrix]:
     least, most = yield R.min(), R.max()
     # The scale cancels in the end. A power of two is exact, and keeps the cubes in range.
-    R = yield keep(R / np.ldexp(R.dtype.type(0.5), np.frexp(max(-least, most))[1]), copies=1)
+    # So does float64: in float32, one huge rating would make the others' cubes zero.
+    R = yield keep(R.astype(float) / np.ldexp(0.5, np.frexp(max(-least, most))[1]), copies=1)
     # (R Rᵀ) R = R (Rᵀ R), so take the smaller square.
     wide = R.shape[0] <= R.shape[1]
     S = R @ R.T if wide else R.T @ R

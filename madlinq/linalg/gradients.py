@@ -48,7 +48,7 @@ def _cg(
     M = M if M is None else (yield keep(M, copies=1))
     # With the largest entry of b at 1, squares neither overflow nor underflow.
     largest = abs(b).max(axis=0, keepdims=True)
-    scale = largest + (largest == 0)
+    scale = np.maximum(largest, np.finfo(b.dtype).tiny) + (largest == 0)
     b, x = b / scale, x * (largest > 0) / scale
     eps, asked = float(np.finfo(b.dtype).eps), rtol is not None or atol > 0
     rtol = min(eps**0.5, _SCIPYS_RTOL) if rtol is None else rtol

@@ -57,3 +57,9 @@ def test_movielens(shared_data, compute):
     assert best.shape == (9724, 610)
     assert best.row_labels is R.row_labels
     assert_same(compute(best)[0], plain(R.compute().toarray(), 5))
+
+
+def test_one_huge_rating_leaves_the_other_users_their_scores():
+    R = np.array([[1e20, 0, 0], [0, 5, 4], [0, 4, 0]], "f4")
+    best = ml.learn.recommend(R, 1).compute()
+    assert best.dtype == "f4" and best[2, 2] == pytest.approx(80 / (80 + 164))

@@ -95,3 +95,7 @@ def test_the_tolerance_is_met_after_faults():
         return (cg(ml.from_array(A, **tiling), b),), lambda x: residual(A, x, b) <= 2e-8
 
     sweep(build, range(6), [{"tile": 5}])
+
+
+def test_a_complex_right_hand_side_that_is_subnormal():
+    assert cg(np.eye(2) * 1e-10, [1e-310j, 0]).compute() / 1e-300 == pytest.approx([1j, 0])
