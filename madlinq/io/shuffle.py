@@ -21,6 +21,7 @@ from madlinq.errors import InputError
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Block, Dense
 from madlinq.ops.checking.claims import RECOMPUTE
+from madlinq.ops.dtypes import widened
 from madlinq.ops.operation import FLOPS_PER_ENTRY, operation
 from madlinq.ops.sparse.storage import index_type
 from madlinq.ops.tile import Tile, Tiles
@@ -74,12 +75,12 @@ def _summed(keys: Dense, values: Dense | None, name: str) -> tuple[Dense, Dense]
         keys = keys[fresh]
         if values is not None:
             starts = np.flatnonzero(fresh)
-            sums = np.add.reduceat(values, starts, dtype=values.dtype)
+            sums = np.add.reduceat(values, starts, dtype=widened(values.dtype))
             if values.dtype.kind in "iu":
                 rough = np.add.reduceat(values, starts, dtype=float)
                 if check_sums(sums, rough) is not None:
                     raise InputError(f"cannot read {name}: repeated entries overflow {sums.dtype}")
-            values = sums
+            values = sums.astype(values.dtype, copy=False)
     return keys, np.ones(len(keys), bool) if values is None else values
 
 

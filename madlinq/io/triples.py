@@ -17,6 +17,7 @@ from madlinq.io.layouts import Labelled, Tiling
 from madlinq.io.pieces import BadRow, Piece, Survey, in_parallel
 from madlinq.ops import blocks, generators
 from madlinq.ops.blocks import Block, Dense
+from madlinq.ops.dtypes import widened
 from madlinq.ops.sparse.storage import index_type
 from madlinq.ops.stages.sources import generate, upload
 from madlinq.plan.tiling import Layout
@@ -184,5 +185,7 @@ def _gathered(
             )
             cause = f"its repeated entries at ({row}, {col}) overflow {values.dtype}"
             raise files.unreadable(name, cause)
+    elif matrix.nnz < len(values) and (wide := widened(values.dtype)) != values.dtype:
+        matrix = blocks.csr((values.astype(wide), (i, j)), shape=layout.shape)
     matrix.eliminate_zeros()
     return matrix.astype(layout.dtype, copy=False)
