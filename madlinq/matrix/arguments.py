@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import copy as copying
+import os
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from dataclasses import fields, is_dataclass, replace
 from types import SimpleNamespace
 from typing import Any
@@ -19,6 +21,10 @@ from madlinq.plan.forms import Form
 from madlinq.plan.identity import fresh_token, token
 from madlinq.plan.symbols import Grid, Symbol
 from madlinq.plan.tiling import Layout
+from madlinq.plan.tracer import current
+
+entropy: ContextVar[tuple[int, ...]] = ContextVar("entropy", default=())
+"""Drawn for each call of a program, and the same each time that this call is traced."""
 
 
 class Arguments:
@@ -32,6 +38,11 @@ class Arguments:
             place: _guarded(x, copy=True) for place, x in values.items() if place not in self.places
         }
         self.token = token((self.places, self.plain), _name)
+        traced = current.get(None) is not None
+        self._entropy = (*entropy.get(), 0) if traced else (int.from_bytes(os.urandom(16)),)
+
+    def array_shapes(self) -> list[tuple[int, ...]]:
+        return [x.shape for x in self.plain.values() if isinstance(x, np.ndarray)]
 
     def operands(self, args: Sequence[Any], kwargs: dict[str, Any]) -> list[Any]:
         return [args[place] if isinstance(place, int) else kwargs[place] for place in self.places]
@@ -40,7 +51,11 @@ class Arguments:
         values: dict[Any, Any] = {place: _guarded(x, copy=False) for place, x in self.plain.items()}
         values.update(zip(self.places, operands, strict=True))
         args = [values.pop(place) for place in range(self.count)]
-        return function(*args, **values, **extra)
+        reset = entropy.set(self._entropy)
+        try:
+            return function(*args, **values, **extra)
+        finally:
+            entropy.reset(reset)
 
 
 def read_only(value: Any) -> Any:
@@ -64,7 +79,7 @@ def _guarded(value: Any, copy: bool) -> Any:
             "program, or each tile to an operation, as an argument of its own"
         )
     if names := _settable_fields(value):
-        value = copying.copy(value)
+        value = bound(value) if copy else copying.copy(value)
         for name in names:
             if isinstance(field := getattr(value, name, None), np.ndarray):
                 setattr(value, name, _guarded(field, copy))

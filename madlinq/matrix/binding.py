@@ -1,193 +1,284 @@
 """Fixing what a user's function means at the call, for it runs later.
 
-Python looks globals and closure variables up when a function runs, so ``for lr in rates: X =
-step(X)`` would use the last rate throughout. A copy of the function keeps the objects that those
-names have now. The objects themselves are shared, not copied.
+The function is copied by pickle, with all the globals and closure variables that it reaches. Unlike
+a copy for the wire, this one shares what cannot or must not be copied, such as locks and classes.
 """
 
 from __future__ import annotations
 
 import builtins
 import dis
+import gc
+import io
+import pickle
+import random
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections import ChainMap
+from collections.abc import Iterator, Mapping
+from dataclasses import is_dataclass
 from functools import lru_cache, partial, reduce
-from types import CellType, CodeType, FunctionType
-from typing import Any, NamedTuple, Self
+from itertools import pairwise
+from operator import is_
+from types import CellType, CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from madlinq.ops import blocks
-from madlinq.plan.identity import token
+from madlinq.plan.identity import Named, token
 
-_LIBRARIES = ("madlinq", "numpy", "scipy")
+_LIBRARIES = {"madlinq", "numpy", "scipy", *sys.stdlib_module_names}
 _SCALARS = (type(None), int, float, complex, str, bytes, np.generic)
-_UNBOUND: Any = object()
+_HOLDERS = (list, tuple, set, frozenset, dict, CellType, MethodType, partial, SimpleNamespace)
+_FROZEN_BYTES = 1 << 20
+"""The copy of a larger array is read-only, as in joblib, so that later copies can share it."""
 
 
 class Decorated:
-    """What a decorator makes of a user's functions, which can be made again from their copies."""
+    """What a decorator makes of a user's function. It is copied along with the function."""
 
-    def _parts(self) -> Iterable[Any]:
-        raise NotImplementedError
-
-    def _remade(self, copy: Callable[[Any], Any]) -> Self:
-        raise NotImplementedError
-
-
-class Binding:
-    """``value`` is ``root``, with copies in place of the user's functions that it leads to."""
-
-    def __init__(self, root: Any, guard: Callable[[Any], Any] = lambda value: value) -> None:
-        """``guard`` is applied to each object that is not code."""
-        self._guard = guard
-        self._reads: list[tuple[Callable[[], Any], Any]] = []
-        found = self._explore(root)
-        self._assigned = {name for f in found for name in _names(f.__code__).assigned_globals}
-        self._live = {
-            id(cell)
-            for f in found
-            for name, cell in zip(f.__code__.co_freevars, f.__closure__ or (), strict=True)
-            if name in _names(f.__code__).assigned_cells
-        }
-        # Empty first and filled afterwards, because functions may refer to each other.
-        shells = {f: self._shell(f) for f in _worth_copying(found)}
-        self._copies: dict[Any, Any] = dict(shells)
-        for function, shell in shells.items():
-            self._fill(function, shell)
-        self.value = self._copy(root)
-
-    def holds(self) -> bool:
-        """Whether no name has been bound anew since. This is much cheaper than binding again."""
-        for read, then in self._reads:
-            now = read()
-            # Pickle does not keep the identity of numbers, and a trace must be the same after it.
-            if now is not then and not (isinstance(now, _SCALARS) and token(now) == token(then)):
-                return False
-        return True
-
-    def _explore(self, root: Any) -> dict[FunctionType, list[Any]]:
-        """The functions to consider, each with the objects that its names stand for."""
-        found: dict[FunctionType, list[Any]] = {}
-        pending = [(function, _home(function)) for function in _functions(root)]
-        while pending:
-            function, home = pending.pop()
-            if function in found or _home(function).partition(".")[0] in _LIBRARIES:
-                continue
-            if _home(function) != home and _importable(function):
-                continue
-            reads: list[Callable[[], Any]] = [
-                *(partial(_global, function, name) for name in _names(function.__code__).globals),
-                *(partial(_contents, cell) for cell in function.__closure__ or ()),
-            ]
-            found[function] = values = [read() for read in reads]
-            self._reads.extend(zip(reads, values, strict=True))
-            pending.extend((f, _home(function)) for value in values for f in _functions(value))
-        return found
-
-    def _shell(self, function: FunctionType) -> FunctionType:
-        # Whoever assigns a global, and whoever reads it, must go on sharing one namespace.
-        names = _names(function.__code__)
-        shared = not self._assigned.isdisjoint(names.globals | names.assigned_globals)
-        cells = tuple(
-            cell if id(cell) in self._live or _contents(cell) is _UNBOUND else CellType()
-            for cell in function.__closure__ or ()
-        )
-        scope = function.__globals__ if shared else _Scope(function.__globals__)
-        shell = FunctionType(function.__code__, scope, None, function.__defaults__, cells)
-        for name in ("__module__", "__name__", "__qualname__", "__doc__", "__kwdefaults__"):
-            setattr(shell, name, getattr(function, name))
-        shell.__annotations__, shell.__dict__ = function.__annotations__, function.__dict__
-        return shell
-
-    def _fill(self, function: FunctionType, shell: FunctionType) -> None:
-        for old, new in zip(function.__closure__ or (), shell.__closure__ or (), strict=True):
-            if new is not old:
-                new.cell_contents = self._copy(old.cell_contents)
-        if shell.__globals__ is not function.__globals__:
-            for name in _names(function.__code__).globals:
-                if (value := _global(function, name)) is not _UNBOUND:
-                    shell.__globals__[name] = self._copy(value)
-
-    def _copy(self, value: Any) -> Any:
-        if not isinstance(value, FunctionType | Decorated | partial):
-            return self._guard(value)
-        if value not in self._copies and any(f in self._copies for f in _functions(value)):
-            if isinstance(value, Decorated):
-                self._copies[value] = value._remade(self._copy)
-            elif isinstance(value, partial):
-                self._copies[value] = partial(self._copy(value.func), *value.args, **value.keywords)
-        return self._copies.get(value, value)
+    _function: Any
 
 
 def bound(value: Any) -> Any:
-    """A function as it stands now; anything else as it is."""
-    return Binding(value).value if isinstance(value, FunctionType | Decorated | partial) else value
+    """A copy of the value as it stands now, even if it is a function."""
+    return value if isinstance(value, _SCALARS) or _is_shared(value) else Binding(value).value
 
 
-class _Scope(dict[str, Any]):
-    """The globals of a copy. A name that was not bound yet is looked up in the module."""
+class Binding:
+    """``value`` is a copy of ``root``."""
 
-    def __init__(self, module: dict[str, Any]) -> None:
-        special = ("__name__", "__package__", "__file__", "__builtins__")
-        super().__init__({name: module[name] for name in special if name in module})
-        self._module = module
+    def __init__(self, root: Any) -> None:
+        try:
+            self._copier = _Copier(careful=False)
+            self.value = self._copier.copy(root)
+        except Exception:
+            self._copier = _Copier(careful=True)
+            self.value = self._copier.copy(root)
+        self._then = self._copier.contents()
 
-    def __missing__(self, name: str) -> Any:
-        return self._module[name]
-
-    def __contains__(self, name: object) -> bool:
-        return super().__contains__(name) or name in self._module
-
-
-class _Names(NamedTuple):
-    globals: frozenset[str]
-    assigned_globals: frozenset[str]
-    assigned_cells: frozenset[str]
-
-
-def instructions(code: CodeType) -> Iterator[tuple[CodeType, dis.Instruction]]:
-    """Those of the code, and of the functions and comprehensions inside it."""
-    yield from ((code, instruction) for instruction in dis.get_instructions(code))
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from instructions(constant)
+    def holds(self) -> bool:
+        """Whether a new copy would be the same. This is much cheaper than making one."""
+        now, then = self._copier.contents(), self._then
+        return (
+            len(now) == len(then)
+            and (all(map(is_, now, then)) or all(map(_alike, now, then)))
+            and all(array.tobytes("A") == data for array, data in self._copier.arrays)
+        )
 
 
-@lru_cache(maxsize=1024)
-def _names(code: CodeType) -> _Names:
-    listed = [instruction for _, instruction in instructions(code)]
+def _alike(a: Any, b: Any) -> bool:
+    # Pickle does not keep the identity of numbers, and a trace must be the same after it.
+    return a is b or (isinstance(a, _SCALARS) and token(a) == token(b))
 
-    def of(*actions: str) -> frozenset[str]:
-        return frozenset(each.argval for each in listed if each.opname in actions)
 
-    return _Names(
-        of("LOAD_GLOBAL"), of("STORE_GLOBAL", "DELETE_GLOBAL"), of("STORE_DEREF", "DELETE_DEREF")
+class _Copier(pickle.Pickler):
+    """If ``careful``, it tries each object first, and shares whole those that hold a lock, say."""
+
+    def __init__(self, careful: bool) -> None:
+        self._stream = io.BytesIO()
+        super().__init__(self._stream, pickle.HIGHEST_PROTOCOL)
+        self._careful = careful
+        self._home: str | None = None
+        self._scopes: dict[int, _Scope] = {}
+        self._seen: dict[int, Any] = {}
+        self._ready: dict[int, Any] = {}
+        """What takes an object's place without being pickled."""
+        self._names: list[tuple[Mapping[str, Any], str]] = []
+        self.arrays: list[tuple[Any, bytes]] = []
+
+    def copy(self, root: Any) -> Any:
+        self.dump(root)
+        self._stream.seek(0)
+        loader = _Loader(self._stream)
+        loader.ready = self._ready
+        copied = [x for key, x in self._seen.items() if key not in self._ready]
+        self._copied = copied + [vars(x) for x in copied if hasattr(x, "__dict__")]
+        return loader.load()
+
+    def contents(self) -> list[Any]:
+        """The objects that the names and the originals hold now."""
+        return [scope.get(name) for scope, name in self._names] + gc.get_referents(*self._copied)
+
+    def persistent_id(self, value: Any) -> int | None:
+        if isinstance(value, _SCALARS):
+            return None
+        if (key := id(value)) not in self._seen:
+            self._seen[key] = value
+            if type(value) in (np.ndarray, np.memmap) and value.dtype.kind in "biufc":
+                self._ready[key] = self._array(value)
+            elif not self._copies(value):
+                self._ready[key] = value
+        return key if key in self._ready else None
+
+    def _array(self, array: Any) -> Any:
+        large, owner = array.nbytes > _FROZEN_BYTES, array
+        while isinstance(owner, np.ndarray):
+            owner = owner.base
+        if large and isinstance(owner, bytes) and not array.flags.writeable:
+            return array
+        data = array.tobytes("A")
+        self.arrays.append((array, data))
+        copy = np.ndarray(array.shape, array.dtype, data, order="F" if array.flags.fnc else "C")
+        return copy if large else copy.copy("K")
+
+    def _copies(self, value: Any) -> bool:
+        if _is_shared(value):
+            return False
+        if isinstance(value, FunctionType):
+            self._home = self._home or _module(value)
+            return not _importable(value) or _worth_copying(value, _module(value) == self._home)
+        if not self._careful or type(value) in _HOLDERS or is_dataclass(value):
+            return True
+        return isinstance(value, Decorated | Named) or _succeeds(_Copier(False).copy, value)
+
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, MethodType):
+            return MethodType, (value.__func__, value.__self__)
+        if isinstance(value, CellType):  # Filled afterwards, as functions may refer to each other.
+            return CellType, (), gc.get_referents(value), None, None, _fill_cell
+        if not isinstance(value, FunctionType):
+            return NotImplemented
+        module, names = value.__globals__, _names(value.__code__)
+        scope = self._scope(module, module)
+        fields = {field: getattr(value, field) for field in _FIELDS}
+        state = list(self._read(scope, module, names)), fields
+        return _function, (value.__code__, scope, value.__closure__), state, None, None, _fill
+
+    def _scope(self, key: Any, original: Mapping[str, Any]) -> _Scope:
+        if id(key) not in self._scopes:
+            special = {
+                x: original[x] for x in ("__name__", "__package__", "__file__") if x in original
+            }
+            self._scopes[id(key)] = _Scope(**special, __builtins__=builtins)
+        return self._scopes[id(key)]
+
+    def _read(self, scope: _Scope, original: Mapping[str, Any], names: _Names) -> Iterator[_Entry]:
+        """What to enter in a scope, and in those of the modules and classes that it leads to."""
+        for name in sorted(names.read.intersection(original)):
+            self._names.append((original, name))
+            value = original[name]
+            if (inside := _namespace(value, name not in names.bare)) is not None:
+                owner, value = (
+                    value,
+                    self._scope(value if isinstance(value, type) else inside, inside),
+                )
+                vars(value)["__wrapped__"] = owner
+                found = {x: inside.get(x) for x in names.attributes - {name}}
+                wanted = frozenset(x for x, item in found.items() if _is_plain(item))
+                yield from self._read(value, inside, _Names(wanted, wanted, wanted))
+            yield scope, name, value
+
+
+class _Loader(pickle.Unpickler):
+    ready: dict[int, Any]
+
+    def persistent_load(self, key: int) -> Any:
+        return self.ready[key]
+
+
+class _Scope(SimpleNamespace):
+    """Some names of a module or a class as they were. The original answers for the rest."""
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(vars(self).get("__wrapped__"), name)
+
+
+_Entry = tuple[_Scope, str, Any]
+_FIELDS = (
+    *("__module__", "__name__", "__qualname__", "__doc__"),
+    *("__defaults__", "__kwdefaults__", "__dict__"),
+)
+
+
+def _function(code: CodeType, scope: _Scope, cells: Any) -> FunctionType:
+    return FunctionType(code, vars(scope), closure=cells)
+
+
+def _fill(function: FunctionType, state: tuple[list[_Entry], dict[str, Any]]) -> None:
+    for scope, name, value in state[0]:
+        if not isinstance(vars(scope).get(name), type):  # Another function needs the class itself.
+            setattr(scope, name, value)
+    for name, value in state[1].items():
+        setattr(function, name, value)
+
+
+def _fill_cell(cell: CellType, contents: list[Any]) -> None:
+    if contents:
+        (cell.cell_contents,) = contents
+
+
+def _is_shared(value: Any) -> bool:
+    """Whether it is the libraries' code, never changes, or would not act as itself if copied."""
+    if isinstance(value, Decorated):
+        return (
+            isinstance(value._function, FunctionType) and _module(value._function, 1) == "madlinq"
+        )
+    if isinstance(value, FunctionType):
+        return _module(value, 1) in _LIBRARIES
+    kind = type(value)
+    if kind.__module__.startswith("madlinq."):
+        return not (isinstance(value, Named) and value.token is None)
+    fixed = kind is object or isinstance(value, type | ModuleType | CodeType)
+    return fixed or hasattr(kind, "__del__") or _is_stream(value)
+
+
+def _namespace(value: Any, only_read_from: bool) -> Mapping[str, Any] | None:
+    """The names in a module of the user's, or in a class that serves as no more than that."""
+    if isinstance(value, _Scope):
+        return vars(value)
+    if isinstance(value, ModuleType):
+        return vars(value) if _is_users(vars(value)) else None
+    if not (isinstance(value, type) and only_read_from):
+        return None
+    if not _is_users(getattr(sys.modules.get(value.__module__), "__dict__", {})):
+        return None
+    return ChainMap(*map(vars, value.__mro__))  # type: ignore[arg-type]
+
+
+def _is_stream(value: Any) -> bool:
+    """Copies of a stream would all give the same items."""
+    generator = type(value).__module__.startswith("numpy.random.")
+    return generator or isinstance(value, Iterator | random.Random)
+
+
+def _worth_copying(function: FunctionType, at_home: bool) -> bool:
+    """For one that nodes could import. A copy travels by value, so its globals must be able to."""
+    scope = function.__globals__
+    values = [scope[name] for name in _names(function.__code__).read if name in scope]
+    data = any(isinstance(x, (np.ndarray, *_SCALARS)) or blocks.is_sparse(x) for x in values)
+    return (data and at_home) or (_is_users(scope) and all(map(_travels, values)))
+
+
+def _is_plain(attribute: Any) -> bool:
+    """Whether a scope can hold it. A class's other descriptors work only in the class."""
+    return (isinstance(attribute, FunctionType) or not hasattr(attribute, "__get__")) and _travels(
+        attribute
     )
 
 
-def _global(function: FunctionType, name: str) -> Any:
-    scope = function.__globals__
-    return scope[name] if name in scope else vars(builtins).get(name, _UNBOUND)
+def _travels(value: Any) -> bool:
+    import cloudpickle
+
+    dump = partial(cloudpickle.dumps, buffer_callback=lambda _: None)  # Arrays are not read.
+    return not _is_stream(value) and _succeeds(dump, value)
 
 
-def _contents(cell: CellType) -> Any:
+def _succeeds(attempt: Any, value: Any) -> bool:
     try:
-        return cell.cell_contents
-    except ValueError:
-        return _UNBOUND
+        attempt(value)
+    except Exception:  # An object's own methods may raise anything.
+        return False
+    return True
 
 
-def _functions(value: Any) -> list[FunctionType]:
-    if isinstance(value, Decorated):
-        return [function for part in value._parts() for function in _functions(part)]
-    if isinstance(value, partial):
-        return _functions(value.func)
-    return [value] if isinstance(value, FunctionType) else []
+def _is_users(module: dict[str, Any]) -> bool:
+    library = str(module.get("__name__")).partition(".")[0] in _LIBRARIES
+    return not library and "-packages/" not in str(module.get("__file__"))
 
 
-def _home(function: FunctionType) -> str:
-    return str(function.__globals__.get("__name__"))
+def _module(function: FunctionType, depth: int | None = None) -> str:
+    return ".".join(str(function.__globals__.get("__name__")).split(".")[:depth])
 
 
 def _importable(function: FunctionType) -> bool:
@@ -198,18 +289,32 @@ def _importable(function: FunctionType) -> bool:
     return found is function
 
 
-def _worth_copying(found: dict[FunctionType, list[Any]]) -> set[FunctionType]:
-    """A copy travels by value, so an importable function is left alone unless it reads data."""
-    chosen = {
-        function
-        for function, values in found.items()
-        if not _importable(function)
-        or any(isinstance(x, (np.ndarray, *_SCALARS)) or blocks.is_sparse(x) for x in values)
-    }
-    while callers := {
-        function
-        for function in found.keys() - chosen
-        if any(f in chosen for value in found[function] for f in _functions(value))
-    }:
-        chosen |= callers
-    return chosen
+def instructions(code: CodeType) -> Iterator[tuple[CodeType, dis.Instruction]]:
+    """Those of the code, and of the functions and comprehensions inside it."""
+    yield from ((code, instruction) for instruction in dis.get_instructions(code))
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from instructions(constant)
+
+
+class _Names(NamedTuple):
+    read: frozenset[str]
+    bare: frozenset[str]
+    """Those that are read other than for an attribute."""
+    attributes: frozenset[str]
+
+
+@lru_cache(maxsize=1024)
+def _names(code: CodeType) -> _Names:
+    listed = [instruction for _, instruction in instructions(code)]
+    dots = ("LOAD_ATTR", "LOAD_METHOD")
+    reads = [
+        (x.argval, y.opname)
+        for x, y in pairwise(listed)
+        if x.opname in ("LOAD_GLOBAL", "LOAD_NAME")
+    ]
+    return _Names(
+        frozenset(name for name, _ in reads),
+        frozenset(name for name, then in reads if then not in dots),
+        frozenset(x.argval for x in listed if x.opname in dots),
+    )

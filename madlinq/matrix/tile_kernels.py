@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, TypedDict, get_args
+from typing import Any, Literal, TypedDict, get_args
 
 import numpy as np
 
@@ -31,7 +31,7 @@ KEPT_AXES = {"elements": (0, 1), "rows": (0,), "columns": (1,), None: ()}
 class Declarations(TypedDict, total=False):
     out: Any
     dtype: Any
-    blockwise: Blockwise | None
+    blockwise: Blockwise | Literal["tiles"] | None
     blocks: Callable[..., Any] | None
     sparse: bool
     seed: int | None
@@ -50,10 +50,11 @@ class TileKernel:
         self._check = declared.get("check")
         self.parameters = _parameters(function)
         self.takes_rng = "rng" in self.parameters
+        blockwise = declared.get("blockwise")
         self.operation = Operation(
             function,
             infer=self._infer,
-            blockwise=declared.get("blockwise"),
+            blockwise=None if blockwise == "tiles" else blockwise,
             sparse=declared.get("sparse", False),
             positional=self.takes_rng or self._blocks is not None,
             check=StepCheck(self._test) if self._check else RECOMPUTE,
@@ -160,8 +161,9 @@ def _validate(function: Any, declared: Declarations) -> None:
     if not (declared.get("check") is None or callable(declared["check"])):
         raise TypeError("check= takes a function, check(result, *arguments)")
     blockwise = declared.get("blockwise")
-    if blockwise not in (None, *get_args(Blockwise)):
-        raise ValueError(f"blockwise is one of {get_args(Blockwise)}, not {blockwise!r}")
+    choices = (*get_args(Blockwise), "tiles")
+    if blockwise not in (None, *choices):
+        raise ValueError(f"blockwise is one of {choices}, not {blockwise!r}")
     if blockwise and declared.get("blocks"):
         raise ValueError("a tile_op gives blockwise= or blocks=, not both")
 

@@ -4,28 +4,39 @@ from __future__ import annotations
 
 import operator
 import secrets
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial, update_wrapper
-from typing import Any, Self, Unpack, overload
+from typing import Any, Unpack, overload
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from madlinq import client
-from madlinq.matrix import trial
-from madlinq.matrix.arguments import Arguments, each_dtype, several
+from madlinq.matrix import named, trial
+from madlinq.matrix.arguments import Arguments, each_dtype, entropy, several
 from madlinq.matrix.binding import Binding, Decorated, bound
 from madlinq.matrix.combining import for_broadcasting
 from madlinq.matrix.labels import Labels
-from madlinq.matrix.matrix import Matrix, labelled
+from madlinq.matrix.matrix import Matrix, as_matrix, labelled
 from madlinq.matrix.tile_kernels import KEPT_AXES, Declarations, Dtypes, Seed, TileKernel
-from madlinq.ops.stages.mapping import map_tiles, tiled_for
+from madlinq.ops.stages import mapping
 from madlinq.ops.tile import Tile, Tiles
+from madlinq.plan.defaults import as_plane
 from madlinq.plan.forms import Form
+from madlinq.plan.stage import Expr
 from madlinq.plan.tracer import Trace
 
-_bindings: WeakKeyDictionary[Trace, dict[TileOp, Binding]] = WeakKeyDictionary()
-_tried: WeakKeyDictionary[Trace, dict[tuple[Any, ...], Dtypes]] = WeakKeyDictionary()
+
+class _Known:
+    """What is worked out once for the many calls in one trace."""
+
+    def __init__(self, trace: Trace) -> None:
+        self.bindings: dict[TileOp, Binding] = {}
+        self.dtypes: dict[tuple[Any, ...], Dtypes] = {}
+        self.hidden_parts = mapping.hidden_parts(trace.layouts)
+
+
+_known: WeakKeyDictionary[Trace, _Known] = WeakKeyDictionary()
 
 
 class TileOp(Decorated):
@@ -37,28 +48,12 @@ class TileOp(Decorated):
         self._function = function
         self._declared = declared
         self._operation = self._kernel.operation
-        self._entropy = secrets.randbits(128)
 
     def __repr__(self) -> str:
         return f"<tile_op {self._operation.name}>"
 
-    def _parts(self) -> Iterable[Any]:
-        return self._function, *self._declared.values()
-
-    def _remade(self, copy: Callable[[Any], Any]) -> Self:
-        declared: Any = {name: copy(value) for name, value in self._declared.items()}
-        other = type(self)(copy(self._function), **declared)
-        other._entropy = self._entropy
-        return other
-
-    def _bound_in(self, trace: Trace) -> TileOp:
-        """Calls share one operation, and so one template, for as long as no name changes."""
-        bindings = _bindings.setdefault(trace, {})
-        binding = bindings.get(self)
-        if binding is None or not binding.holds():
-            binding = bindings[self] = Binding(self)
-        op: TileOp = binding.value
-        return op
+    def __reduce__(self) -> tuple[Any, ...]:
+        return partial(TileOp, **self._declared), (self._function,)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         given = (*args, *kwargs.values())
@@ -68,11 +63,18 @@ class TileOp(Decorated):
         if kind is None:
             return self._function(*args, **kwargs)
         seed = self._take_seed(kwargs)
+        if kind is Matrix:
+            args, kwargs = tuple(map(_named, args)), {k: _named(x) for k, x in kwargs.items()}
         arguments = Arguments(args, kwargs, Matrix if kind is Matrix else Tile)
         operands = arguments.operands(args, kwargs)
         if kind is Matrix:
             return bound(self)._map(operands, arguments, seed)
-        return self._bound_in(operands[0].trace)._record(operands, arguments, seed)
+        trace = operands[0].trace
+        known = _known.get(trace) or _known.setdefault(trace, _Known(trace))
+        # Calls share one operation, and so one template, for as long as nothing changes.
+        if self not in known.bindings or not known.bindings[self].holds():
+            known.bindings[self] = Binding(self)
+        return known.bindings[self].value._record(operands, arguments, seed, known)
 
     def _take_seed(self, kwargs: dict[str, Any]) -> Seed:
         if not self._kernel.takes_rng:
@@ -88,26 +90,53 @@ class TileOp(Decorated):
             raise ValueError(f"a seed is not negative, but this one is {seed}")
         return seeds
 
-    def _record(self, tiles: Sequence[Tile], arguments: Arguments, seed: Seed) -> Any:
-        trace = tiles[0].trace
+    def _record(
+        self, tiles: Sequence[Tile], arguments: Arguments, seed: Seed, known: _Known
+    ) -> Any:
+        op, first = self._operation, tiles[0]
+        if op.blockwise in ("rows", "columns"):
+            side = int(op.blockwise == "rows")
+            if (first.origin[side], first.origin[side] + first.shape[side]) in known.hidden_parts:
+                raise ValueError(
+                    f"{op.name} works by {op.blockwise}, but madlinq has cut this tile's "
+                    f"{op.blockwise}. Map it over the Matrix outside the program, or declare "
+                    'blockwise="tiles" if their parts will do; or choose the tiles with tile='
+                )
         forms = [tile.form for tile in tiles]
-        tried = _tried.setdefault(trace, {})
         key = (self, arguments.token, *((form.dtype, form.sparse) for form in forms))
-        if key not in tried:
-            tried[key] = self._dtypes(forms, arguments)
+        if key not in known.dtypes:
+            known.dtypes[key] = self._dtypes(forms, arguments)
         if seed is None and self._kernel.takes_rng:
             # A program is traced more than once, so its calls are told apart by their order.
-            seed = (self._entropy, len(trace.call_of))
-        tiles = self._operation.placed(tiles)
-        return self._operation(*tiles, arguments=arguments, dtypes=tried[key], seed=seed)
+            seed = (*entropy.get(), len(first.trace.call_of))
+        return op(*op.placed(tiles), arguments=arguments, dtypes=known.dtypes[key], seed=seed)
+
+    def _tiled(self, exprs: Sequence[Expr], arguments: Arguments, ndim: int) -> list[Expr]:
+        """The operands, tiled so that what the function makes of each part is what is meant."""
+        op, blockwise = self._operation, self._declared.get("blockwise")
+        rows, cols = mapping.tiled_for(exprs, client.block_limit_bytes(), op.sparse)
+        if blockwise and self._kernel.takes_rng and not op.sparse:
+            rows, cols = mapping.portable(rows, cols)
+        down = across = False
+        if blockwise == "elements":
+            # An array that could be broadcast may as well be a table to look up, so neither is cut.
+            shape = (rows.length, cols.length)[:ndim]
+            fits = [x for x in arguments.array_shapes() if _stretches(x, shape)]
+            spanned = np.broadcast_shapes((1,) * ndim, *fits)
+            down, across = (length > 1 for length in as_plane(spanned))
+        elif blockwise in ("rows", "columns"):
+            down = ndim == 1 or (blockwise == "columns" and rows.count > 1)
+            across = ndim == 1 or (blockwise == "rows" and cols.count > 1)
+        elif not (blockwise or self._declared.get("blocks")):
+            rows, cols = mapping.as_chosen(op.name, rows, cols)
+        return mapping.retiled(exprs, *mapping.uncut(rows, cols, down, across))
 
     def _map(self, matrices: Sequence[Matrix], arguments: Arguments, seed: Seed) -> Any:
         exprs, ids = for_broadcasting(matrices)
         ndim = len(ids)
         # A block program passes on blocks of two dimensions, and the function cannot tell.
         flat = ndim == 1 and self._declared.get("blocks") is None
-        op = self._operation
-        exprs = tiled_for(op.blockwise, exprs, flat, client.block_limit_bytes(), op.sparse)
+        exprs = self._tiled(exprs, arguments, ndim)
         forms = [
             Form((x.rows.tile or 1,), (x.cols.tile or 1,), x.dtype, x.sparse)
             for x in (expr.layout for expr in exprs)
@@ -116,7 +145,7 @@ class TileOp(Decorated):
             seed = (secrets.randbits(128),)
         dtypes = self._dtypes(forms, arguments, flat)
         params = {"arguments": arguments, "dtypes": dtypes, "seed": seed, "flat": flat}
-        made = map_tiles(self._operation, exprs, params)
+        made = mapping.map_tiles(self._operation, exprs, params)
         results = tuple(Matrix(expr, max(ndim, _least_ndim(expr.layout.shape))) for expr in made)
         results = tuple(self._labelled(x, ids) for x in results)
         return results if isinstance(dtypes, tuple) else results[0]
@@ -133,7 +162,7 @@ class TileOp(Decorated):
     def _dtypes(self, forms: Sequence[Form], arguments: Arguments, flat: bool = False) -> Dtypes:
         dtype = self._declared.get("dtype")
         if dtype is None and trial.only_computes((self._function, *_leaves(arguments.plain))):
-            run = Binding(self, trial.unwritable).value._kernel.run
+            run = bound(self)._kernel.run  # The trial may change its own copies.
             dtype = trial.try_dtypes(
                 lambda samples: run(*samples, arguments=arguments, seed=(0,), flat=flat),
                 forms,
@@ -157,7 +186,7 @@ def tile_op(function: Callable[..., Any] | None = None, /, **declared: Unpack[De
     """Turn a function of read-only 2-D arrays and plain values into an operation on tiles.
 
     Called with a ``Matrix``, the operation maps over its tiles; those of vectors are 1-D. Its
-    globals and closure variables keep the objects that they name at the call. It may declare:
+    globals and closure variables are copied at the call. It may declare:
 
     - ``out``: the result's shape or a list of several, or a function that gives them from the
       operation's own arguments, of which each tile has only ``shape`` and ``dtype``. By default
@@ -167,7 +196,8 @@ def tile_op(function: Callable[..., Any] | None = None, /, **declared: Unpack[De
       and a wider one is an error.
     - ``blockwise``: ``"elements"``, ``"rows"`` or ``"columns"``, if the function can work on each
       of those alone. It then starts before its whole tile has arrived. A ``Matrix`` is retiled
-      so that its rows, or columns, are whole.
+      so that its rows, or columns, are whole. ``"tiles"`` says that any tiles will do. Without
+      this, a large ``Matrix`` must have been given its ``tile=``, and a small one comes whole.
     - ``blocks``: instead, a program that does the same over the blocks of the tiles.
     - ``sparse``: true, to be given sparse blocks as SciPy arrays.
     - ``seed``: for a function with an ``rng`` parameter, which gets a NumPy generator seeded by
@@ -176,6 +206,16 @@ def tile_op(function: Callable[..., Any] | None = None, /, **declared: Unpack[De
       Without one, a sample of the blocks is computed again, on another node where there is one.
     """
     return partial(TileOp, **declared) if function is None else TileOp(function, **declared)
+
+
+def _named(value: Any) -> Any:
+    """A Series or a frame is an operand, for as a plain value it would pair by position."""
+    return as_matrix(value) if named.is_named(value) else value
+
+
+def _stretches(part: tuple[int, ...], shape: tuple[int, ...]) -> bool:
+    pairs = zip(part[::-1], shape[::-1], strict=False)
+    return len(part) <= len(shape) and all(mine in (1, theirs) for mine, theirs in pairs)
 
 
 def _leaves(value: Any) -> list[Any]:

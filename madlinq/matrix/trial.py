@@ -108,14 +108,6 @@ def _reached(function: FunctionType) -> Iterator[Any]:
         previous = name[-1] if isinstance(name, tuple) and name else name
 
 
-def unwritable(value: Any) -> Any:
-    """What a trial sees of a global or a closure variable, so that it cannot write to an array."""
-    if isinstance(value, np.ndarray):
-        value = value.view()
-        value.flags.writeable = False
-    return value
-
-
 def try_dtypes(
     run: Callable[[list[Any]], Any], forms: Sequence[Form], sparse: bool
 ) -> np.dtype[Any] | tuple[np.dtype[Any], ...] | None:
@@ -138,7 +130,6 @@ def try_dtypes(
 def _sample(sparse: bool, form: Form, shape: tuple[int, int]) -> Any:
     """Positive, and positive definite if square, which suits most functions."""
     sample = (1 + np.eye(*shape)).astype(form.dtype)
-    sample.flags.writeable = False
     return blocks.csr(sample) if sparse and form.sparse else sample
 
 

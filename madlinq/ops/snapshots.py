@@ -18,9 +18,9 @@ from madlinq.ops import blocks
 from madlinq.ops.blocks import Block, Dense
 from madlinq.ops.dtypes import numeric
 from madlinq.ops.sparse import storage
+from madlinq.plan.defaults import UNDIVIDED_EDGE
 
 _CELL_BYTES = 256 << 10  # A cell stays in the cache while it is copied and hashed.
-_UNCUT_LINE = 2304  # Whole lines are read fastest, and blocks seldom divide lines this short.
 _CELL_LINE = 256
 _CELLS_A_THREAD = 32
 
@@ -77,7 +77,8 @@ def _cell_shape(array: Dense) -> tuple[int, int]:
     """About ``_CELL_BYTES``, and long in the direction in which the entries are adjacent."""
     turn = -1 if abs(array.strides[0]) < abs(array.strides[1]) else 1
     (lines, length), area = array.shape[::turn], max(1, _CELL_BYTES // array.itemsize)
-    width = (length or 1) if length <= _UNCUT_LINE else max(_CELL_LINE, area // (lines or 1))
+    # Whole lines are read fastest, and blocks seldom divide short ones.
+    width = (length or 1) if length <= UNDIVIDED_EDGE else max(_CELL_LINE, area // (lines or 1))
     height, width = (max(1, area // width), width)[::turn]
     return height, width
 

@@ -6,6 +6,7 @@ import math
 import operator
 import os
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,7 @@ _CORES_A_SIDE = math.sqrt(os.cpu_count() or 1)
 _BLOCKS_A_SIDE = max(8, math.ceil(4 * _CORES_A_SIDE))  # To keep all cores busy.
 # A small block costs more than its arithmetic, which is worth it only to occupy many cores.
 _SMALLEST_EDGE = max(384, int(1280 / _CORES_A_SIDE))
-_UNDIVIDED_EDGE = 2304  # Up to here, one call of a threaded BLAS beats any tiling.
+UNDIVIDED_EDGE = 2304  # Up to here, one call of a threaded BLAS beats any tiling.
 _ALIGNMENT = 32
 _TILES_A_SIDE = 32  # Tiles grow beyond this, since the graph grows with the cube.
 
@@ -62,7 +63,9 @@ def choose_axes(
             f"tile={tiles} cuts shape {shape} into {count:,} tiles, and a matrix may have "
             f"{MAX_VERTICES:,}; use tile={math.ceil(max(tiles) * factor * 1.05)} or more"
         )
-    return down, across
+    if tile is None:
+        return down, across
+    return replace(down, chosen=True), replace(across, chosen=True)
 
 
 def find_axis(length: int, layouts: Iterable[Layout]) -> Axis:
@@ -110,8 +113,8 @@ def _choose_block(
 ) -> tuple[int, int]:
     rows, cols = max(shape[0], 1), max(shape[1], 1)
     edge = _LARGEST_EDGE
-    if spread and max(rows, cols) <= _UNDIVIDED_EDGE:
-        edge = _UNDIVIDED_EDGE
+    if spread and max(rows, cols) <= UNDIVIDED_EDGE:
+        edge = UNDIVIDED_EDGE
     elif spread:
         edge = min(edge, max(_SMALLEST_EDGE, math.isqrt(rows * cols) // _BLOCKS_A_SIDE))
     if limit_bytes is not None:

@@ -28,6 +28,8 @@ class Axis:
     runs: tuple[tuple[int, Cut], ...]
     skew: float = field(default=1.0, compare=False, repr=False)
     """Of a sparse matrix, an estimate: the mean square of its lines' entries over the mean's."""
+    chosen: bool = field(default=False, compare=False, repr=False)
+    """Whether the user chose these tiles with ``tile=``, so that a result may depend on them."""
 
     @classmethod
     def of(cls, cuts: Iterable[Cut]) -> Axis:
@@ -78,6 +80,11 @@ class Axis:
     def block(self) -> int:
         return max((max(cut) for _, cut in self.runs), default=0)
 
+    @property
+    def hidden(self) -> bool:
+        """Whether it is cut where madlinq saw fit, which depends on the machine."""
+        return self.count > 1 and not self.chosen
+
     def span(self, tile: int, block: int) -> slice:
         """The indices that a block covers."""
         cut = self.cuts[tile]
@@ -85,7 +92,7 @@ class Axis:
         return slice(start, start + cut[block])
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Axis, (self.runs,)
+        return Axis, (self.runs, 1.0, True) if self.chosen else (self.runs,)
 
 
 @dataclass(frozen=True)

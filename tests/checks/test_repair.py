@@ -12,6 +12,7 @@ from madlinq.ops.dense import blas
 from madlinq.ops.dense.products import accumulate
 from madlinq.ops.stages import matmul
 from madlinq.sim.jobs import JOBS
+from tests.sharing import Log
 
 A = ml.random((6, 6), seed=0, tile=2)
 B = ml.random((6, 2), seed=1, tile=2)
@@ -30,7 +31,7 @@ def test_a_failed_step_redoes_nothing_else():
 
 def test_repair_redoes_only_the_forward_slice():
     """One tile of eight is found wrong after a second operation may have read it."""
-    calls = []
+    calls, flawed = Log(), Log()
 
     @ml.tile_op(dtype=float)
     def first(x):
@@ -44,7 +45,6 @@ def test_repair_redoes_only_the_forward_slice():
 
     x = second(first(ml.from_array(np.arange(0.0, 40, 5)[:, None], tile=1)))
     # Wrong twice running, it passes its own node's second look and is left to the audit.
-    flawed = []
     clean = sim.run(x, 3, threads=1, check="all")
     usual = {call: calls.count(call) for call in calls}
     calls.clear()
@@ -133,7 +133,7 @@ def test_a_block_written_wrongly_is_written_again(client, monkeypatch, tmp_path)
 
 
 def test_a_users_check_has_a_slip_repaired_and_a_bug_refused(client):
-    slips = [1.0]
+    slips = Log([1.0])
 
     @ml.tile_op(dtype=float, check=lambda root, x, bias: np.allclose(root**2, x))
     def root(x, bias):

@@ -192,7 +192,7 @@ def test_an_array_that_changed_between_jobs_is_an_error(client):
     A = ml.from_array(array, tile=2)
     assert A.sum().compute() == 16
     array[3, 3] = 2
-    with pytest.raises(ml.InputError, match="rows 2:4, columns 2:4"):
+    with pytest.raises(ml.InputError, match=r"shape \(4, 4\) has changed within rows 0:4"):
         (A + 1).compute()
     assert ml.from_array(array).sum().compute() == 17
 

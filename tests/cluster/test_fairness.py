@@ -5,6 +5,7 @@ import pytest
 import madlinq as ml
 from madlinq.node.steps import NotYet
 from tests.cluster.rig import PATIENCE_S, until
+from tests.sharing import Log
 
 LARGE = 400
 
@@ -12,7 +13,7 @@ LARGE = 400
 @pytest.mark.parametrize("pipelined", [True, False])
 def test_a_small_job_overtakes_a_large_one(pipelined):
     """The one thread waits in the large job's first step until the small job has been placed."""
-    order, started, go = [], threading.Event(), threading.Event()
+    order, started, go = Log(), threading.Event(), threading.Event()
 
     @ml.tile_op(dtype=float)
     def note(x, word):

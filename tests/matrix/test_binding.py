@@ -1,20 +1,23 @@
 """What a user's function keeps from the moment of the call."""
 
 import dataclasses
+import threading
 from functools import partial
-from types import SimpleNamespace
+from types import ModuleType, SimpleNamespace
 
 import cloudpickle
 import numpy as np
 import pytest
 
 import madlinq as ml
-from madlinq.matrix.binding import bound
+from madlinq.matrix.binding import Binding, bound
 from tests.strategies import assert_same
 
 RATE = 1.0
-CALLS = 0
+OPTIONS = {"rate": 2}
+LOCK = threading.Lock()
 TABLE = None
+config = ModuleType("config")
 
 
 def scaled(x):
@@ -25,8 +28,21 @@ def through_a_helper(x):
     return scaled(x)
 
 
-def plain(i):
-    return np.sqrt(i)
+def from_options():
+    return OPTIONS["rate"]
+
+
+def locked():
+    with LOCK:
+        return OPTIONS["rate"]
+
+
+class Model:
+    def __init__(self, value):
+        self.value = value
+
+    def rate(self):
+        return self.value
 
 
 def fill_table():
@@ -98,34 +114,116 @@ def test_a_name_may_change_within_a_program():
     assert len(recipe.expand().templates) == 3
 
 
-def test_what_is_shared_assigned_or_not_yet_bound_stays_live(monkeypatch):
-    monkeypatch.setitem(globals(), "CALLS", 0)
+def test_what_a_function_assigns_is_its_own(monkeypatch):
     monkeypatch.setitem(globals(), "TABLE", None)
     seen, calls = [], 0
 
-    def count(i):
-        global CALLS
+    def count():
         nonlocal calls
-        CALLS, calls = CALLS + 1, calls + 1
-        seen.append(i)
-        return later
+        calls += 1
 
     def look_up(i):
-        fill_table()
-        return TABLE
+        fill_table(), count(), seen.append(i)
+        return TABLE + 10 * calls
 
-    X = ml.from_function(count, 1) + ml.from_function(look_up, 1)
-    X = X + ml.from_function(lambda i: LATER, 1)  # noqa: F821
-    later = 10
-    monkeypatch.setitem(globals(), "LATER", 100)
-    assert X.compute(check=0) == [117]
-    assert (CALLS, calls, len(seen)) == (1, 1, 1)
+    assert ml.from_function(look_up, 1).compute(check=0) == [17]
+    assert (TABLE, calls, seen) == (None, 0, [])
 
 
-def test_an_importable_function_is_copied_only_if_it_reads_data(rates):
-    assert bound(plain) is plain and bound(np.ones) is np.ones
-    copies = [bound(through_a_helper) for _ in rates]
-    assert [f(1) for f in cloudpickle.loads(cloudpickle.dumps(copies))] == [2, 3, 5]
+@pytest.mark.parametrize("size", [3, 200_000])
+@pytest.mark.parametrize(
+    "apply",
+    [
+        lambda f: ml.tile_op(f)(ml.ones(3)),
+        lambda f: as_program(ml.tile_op(f))(ml.ones(3)),
+        lambda f: ml.from_function(lambda i: f(1), 3),
+    ],
+)
+def test_what_is_captured_is_copied(apply, size):
+    config.rate = 7
+    w, table, record, lock = np.ones(size), {"k": [2]}, Settings(3), threading.Lock()
+    model = Model(5)
+
+    def function(x):
+        with lock:
+            return x * w[0] * table["k"][0] * record.scale * model.rate() * config.rate
+
+    X = apply(function)
+    w += 1
+    table["k"][0] = record.scale = model.value = config.rate = 0
+    assert_same(X, np.full(3, 210.0))
+
+
+class Constants:
+    rate = 2
+
+    @classmethod
+    def one(cls):
+        return 1
+
+
+def test_modules_and_classes_are_read_at_the_call(monkeypatch):
+    exec("def load():\n    global table\n    table = 5 * scale", vars(config))
+    config.scale, config.rate, config.table = 1, 3, None
+
+    def helper():
+        return config.rate
+
+    def function(x):
+        config.load()
+        return x * config.table * helper() * Constants.rate * Constants.one()
+
+    copy, X = bound(function), as_program(ml.tile_op(function))(ml.ones(1))
+    config.scale = config.rate = 0
+    monkeypatch.setattr(Constants, "rate", 0)
+    assert X.item() == copy(1) == 30 and config.table is None
+
+
+def test_an_importable_function_keeps_its_mutable_globals(monkeypatch):
+    copy = bound(from_options)
+    monkeypatch.setitem(OPTIONS, "rate", 9)
+    assert copy() == cloudpickle.loads(cloudpickle.dumps(copy))() == 2
+
+
+def test_an_importable_function_whose_globals_cannot_travel_goes_by_name():
+    assert bound(locked) is locked and bound(np.ones) is np.ones
+
+
+def test_what_cannot_be_copied_and_streams_are_shared():
+    done, generator = threading.Event(), np.random.default_rng(0)
+    op = ml.tile_op(lambda x: done.set() or x + generator.random())
+    first, second = ml.compute(op(ml.zeros(1)), op(ml.zeros(1)), check=0)
+    assert done.is_set() and first != second
+
+
+def test_a_check_is_copied_too():
+    expected = [2.0]
+    X = ml.tile_op(lambda x: 2 * x, check=lambda result, x: result == expected[0])(ml.ones(2))
+    expected[0] = 0.0
+    assert X.compute(check="all").tolist() == [2, 2]
+
+
+def test_a_change_in_place_within_a_program():
+    @ml.program
+    def descend(A):
+        w, record = np.ones(1), Settings(1.0)
+        step = ml.tile_op(lambda x: x * w * record.scale)
+        for _ in range(2):
+            w += 1
+            A[0] = step(A[0])
+            record.scale *= 5
+            A[0] = step(A[0])
+        return A
+
+    assert descend(ml.ones(1)).item() == 2 * 10 * 15 * 75
+
+
+def test_many_calls_in_a_program_share_one_copy(monkeypatch):
+    made, start = [], Binding.__init__
+    monkeypatch.setattr(Binding, "__init__", lambda *args: made.append(start(*args)))
+    w = np.ones(1)
+    as_program(ml.tile_op(lambda x: x * w, dtype=float))(ml.ones(50, tile=1))
+    assert len(made) == 2
 
 
 @dataclasses.dataclass

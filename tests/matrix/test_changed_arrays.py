@@ -26,7 +26,7 @@ VIEWS = {
 
 @pytest.fixture
 def small_cells(monkeypatch):
-    for name, value in [("_CELL_BYTES", 128), ("_UNCUT_LINE", 8), ("_CELL_LINE", 4)]:
+    for name, value in [("_CELL_BYTES", 128), ("UNDIVIDED_EDGE", 8), ("_CELL_LINE", 4)]:
         monkeypatch.setattr(snapshots, name, value)
 
 

@@ -8,15 +8,17 @@ from madlinq.node.board import LANES_A_THREAD
 from madlinq.node.engine import Engine
 from madlinq.node.store import Store
 from madlinq.ops.execute import execute
+from tests.sharing import Log
 
 
 class Rig:
     def __init__(self, vertices):
-        self.outbox, self.lanes, self.calls = Outbox(), [0] * LANES_A_THREAD, []
+        self.outbox, self.lanes, self.calls = Outbox(), [0] * LANES_A_THREAD, Log()
         store = Store(self.outbox, 1 << 20, None)
         fetcher = Fetcher(self.outbox, None, None, None)
         self.engine = Engine(self.outbox, "node", store, fetcher, execute, self.lanes)
-        A = ml.from_function(lambda i, j: self.calls.append(i) or i + j, (2, 2), dtype=float)
+        calls = self.calls
+        A = ml.from_function(lambda i, j: calls.append(i) or i + j, (2, 2), dtype=float)
         (self.template,) = A._expr.stage.body.expand().templates
         for attempt in range(1, vertices + 1):
             self.place(attempt)

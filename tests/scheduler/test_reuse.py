@@ -49,7 +49,8 @@ def test_a_users_data_is_not_kept_alive(traced):
         A = ml.from_function(lambda i, j: table[i, j], table.shape)
         for _ in range(3):
             np.testing.assert_array_equal(A.compute(), table)
-        return weakref.ref(table)
+        (cell,) = A._expr.stage.params["params"]["function"].__closure__
+        return weakref.ref(cell.cell_contents)  # The copy that was made at the call.
 
     table = run()
     for _ in range(2):  # The last job's sinks are released before the next one starts.

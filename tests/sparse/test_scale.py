@@ -147,7 +147,8 @@ def test_dense_work_on_a_sparse_matrix_gets_dense_tiles():
     ordinary = ml.eye(20_000).block
     assert S.block == (20_000, 20_000)
     assert (S + 1).block == (S * ml.ones(S.shape)).block == ordinary
-    assert ml.linalg.cholesky(S).block == ml.tile_op(np.cos)(S).block == ordinary
+    cosine = ml.tile_op(np.cos, blockwise="tiles")
+    assert ml.linalg.cholesky(S).block == cosine(S).block == ordinary
     assert (S @ ml.ones(S.shape)).block == (ml.ones(S.shape) @ S).block == ordinary
 
 

@@ -3,19 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache
+from itertools import pairwise
 from typing import Any
 
+import numpy as np
+
 from madlinq.ops.checking.claims import RECOMPUTE
-from madlinq.ops.operation import Blockwise
 from madlinq.ops.stages.elementwise import broadcast
 from madlinq.ops.stages.retiling import retile
 from madlinq.ops.tile import Tiles
+from madlinq.plan.defaults import UNDIVIDED_EDGE, choose_axes
 from madlinq.plan.forms import Form
 from madlinq.plan.recipe import Program
 from madlinq.plan.stage import Expr, Stage
 from madlinq.plan.tiling import Axis, Cut, Layout
 from madlinq.plan.tracer import Op
+
+_PORTABLE_EDGE = 768
+"""Seeded random numbers depend on it, so it stays."""
 
 
 def _map(*operands: Tiles, op: Op, params: dict[str, Any], layouts: list[Layout]) -> list[Tiles]:
@@ -38,24 +45,14 @@ MAP = Program(_map, Tiles, "map", check=RECOMPUTE)
 
 
 def tiled_for(
-    blockwise: Blockwise | None,
-    exprs: Sequence[Expr],
-    vectors: bool,
-    limit_bytes: int | None,
-    sparse: bool = False,
-) -> list[Expr]:
-    """The operands tiled alike, and so that no row or column that must be whole is cut."""
-    matched, rows, cols = broadcast(
-        exprs, limit_bytes, sparse and any(x.stored.sparse for x in exprs)
-    )
-    if blockwise in (None, "elements"):
-        return matched
-    if vectors:  # In one dimension, the one row or column is the vector itself.
-        rows = Axis.whole(rows.length)
-    elif blockwise == "rows":
-        rows, cols = _strips(rows, cols)
-    else:
-        cols, rows = _strips(cols, rows)
+    exprs: Sequence[Expr], limit_bytes: int | None, sparse: bool = False
+) -> tuple[Axis, Axis]:
+    """The axes that suit the operands best."""
+    return broadcast(exprs, limit_bytes, sparse and any(x.stored.sparse for x in exprs))[1:]
+
+
+def retiled(exprs: Sequence[Expr], rows: Axis, cols: Axis) -> list[Expr]:
+    """The operands with these axes, but for those along which they are stretched."""
     return [
         retile(
             expr,
@@ -66,21 +63,63 @@ def tiled_for(
     ]
 
 
+def hidden_parts(layouts: Sequence[Layout]) -> set[tuple[int, int]]:
+    """Where the tiles start and stop, along those axes that madlinq has cut."""
+    axes = [axis for layout in layouts for axis in (layout.rows, layout.cols)]
+    parts = {part for axis in axes if axis.hidden for part in pairwise(axis.starts)}
+    return parts - {(0, axis.length) for axis in axes}
+
+
+def as_chosen(name: str, rows: Axis, cols: Axis) -> tuple[Axis, Axis]:
+    """Axes that are cut only where the user chose, for a function that may see its whole tile."""
+    if not (rows.hidden or cols.hidden):
+        return rows, cols
+    # The blocks stay, so that those of the result fit wherever the operand's did.
+    down, across = (Axis.of([sum(x.cuts, ())]) if x.hidden else x for x in (rows, cols))
+    if down.tile * across.tile > UNDIVIDED_EDGE**2:
+        raise ValueError(
+            f"{name} would see one tile at a time, and madlinq chose the tiles, {rows.count} × "
+            f'{cols.count} of them. Declare blockwise="elements", "rows" or "columns" if it works '
+            'on each of those alone, or "tiles" if any tiles will do; or choose them with tile='
+        )
+    return down, across
+
+
+def portable(rows: Axis, cols: Axis) -> tuple[Axis, Axis]:
+    """The user's axes, or else ones that depend on the shape alone."""
+    if rows.chosen and cols.chosen:
+        return rows, cols
+    height, width = (
+        max(_PORTABLE_EDGE, _PORTABLE_EDGE**2 // (x.length or 1)) for x in (cols, rows)
+    )
+    return choose_axes((rows.length, cols.length), np.dtype(float), block=(height, width))
+
+
+def uncut(rows: Axis, cols: Axis, down: bool, across: bool) -> tuple[Axis, Axis]:
+    """Axes whose blocks span all the rows if ``down``, and all the columns if ``across``."""
+    if down and across:
+        return Axis.whole(rows.length), Axis.whole(cols.length)
+    if across:
+        return _strips(rows, cols)
+    return _strips(cols, rows)[::-1] if down else (rows, cols)
+
+
 def _strips(cut: Axis, whole: Axis) -> tuple[Axis, Axis]:
     """Axes whose tiles and blocks span ``whole``, and have about the area that they had."""
-    if whole.count <= 1:
+    if whole.blocks <= 1:
         return cut, whole
     length = whole.length
     block = max(1, cut.block * whole.block // length)
     tile = block * max(1, cut.tile * whole.tile // length // block)
-    return Axis.regular(cut.length, tile, block), Axis.whole(length)
+    down, across = Axis.regular(cut.length, tile, block), Axis.whole(length)
+    return replace(down, chosen=cut.chosen), replace(across, chosen=cut.chosen)
 
 
 def map_tiles(op: Op, exprs: Sequence[Expr], params: dict[str, Any]) -> tuple[Expr, ...]:
     """The results of ``op`` on each tile, laid side by side. The operands are tiled alike."""
     given = [expr.layout for expr in exprs]
-    rows = max((x.rows for x in given), key=lambda axis: axis.length != 1)
-    cols = max((x.cols for x in given), key=lambda axis: axis.length != 1)
+    rows = max((x.rows for x in given), key=lambda axis: (axis.length != 1, axis.chosen))
+    cols = max((x.cols for x in given), key=lambda axis: (axis.length != 1, axis.chosen))
 
     @cache
     def infer(down: Cut, across: Cut) -> tuple[Form, ...]:
@@ -100,8 +139,8 @@ def map_tiles(op: Op, exprs: Sequence[Expr], params: dict[str, Any]) -> tuple[Ex
     down, across = (axis.cuts[0] if axis.count else (1,) for axis in (rows, cols))
     layouts = [
         Layout(
-            Axis.of(infer(cut, across)[k].rows for cut in rows.cuts),
-            Axis.of(infer(down, cut)[k].cols for cut in cols.cuts),
+            replace(Axis.of(infer(cut, across)[k].rows for cut in rows.cuts), chosen=rows.chosen),
+            replace(Axis.of(infer(down, cut)[k].cols for cut in cols.cuts), chosen=cols.chosen),
             form.dtype,
             form.sparse,
         )

@@ -46,16 +46,19 @@ def retile(expr: Expr, rows: Axis, cols: Axis) -> Expr:
     if expr.view & TRANSPOSED:
         rows, cols = cols, rows
     old = expr.stored
-    if (old.rows, old.cols) == (rows, cols):
+    pairs = (old.rows, rows), (old.cols, cols)
+    if all(had == new and (new.hidden or not had.hidden) for had, new in pairs):
         return expr
     layout = _layout_of_part(old, range(rows.length), range(cols.length), rows, cols)
-    return conform(Expr(expr.stage, expr.output), layout).viewed(expr.view)
+    return _stored_as(Expr(expr.stage, expr.output), layout).viewed(expr.view)
 
 
 def conform(expr: Expr, layout: Layout) -> Expr:
     """The same matrix, stored exactly as ``layout`` says."""
-    if not expr.view and expr.stored == layout:
-        return expr
+    return expr if not expr.view and expr.stored == layout else _stored_as(expr, layout)
+
+
+def _stored_as(expr: Expr, layout: Layout) -> Expr:
     return Expr(Stage.call(RETILE, [expr], {"layout": layout}, [layout]))
 
 
@@ -77,7 +80,7 @@ def _part_of(axis: Axis, wanted: range) -> Axis:
         axis == Axis.regular(axis.length, axis.tile or 1, axis.block or 1)
         or axis.blocks > axis.count
     ):
-        return Axis.regular(len(wanted), axis.tile, axis.block)
+        return replace(Axis.regular(len(wanted), axis.tile, axis.block), chosen=axis.chosen)
     return replace(Axis.of((len(part),) for _, part in pieces(axis, wanted)), skew=axis.skew)
 
 
@@ -106,8 +109,9 @@ def commonest(length: int, layouts: Sequence[Layout], side: int | None = None) -
     or for a memory limit, before one that has not.
     """
 
-    def rank(x: Layout) -> tuple[int, bool, bool]:
-        return -x.shape[0] * x.shape[1], x.sparse, x.rows.blocks * x.cols.blocks == 1
+    def rank(x: Layout) -> tuple[int, bool, bool, bool]:
+        undivided = x.rows.blocks * x.cols.blocks == 1
+        return -x.shape[0] * x.shape[1], x.sparse, undivided, not x.rows.chosen
 
     return next(
         axis
@@ -120,8 +124,14 @@ def commonest(length: int, layouts: Sequence[Layout], side: int | None = None) -
 def align(exprs: Sequence[Expr]) -> list[Expr]:
     """The matrices, retiled so that all axes of one length are cut alike."""
     layouts = [expr.layout for expr in exprs]
+
+    def shared(own: Axis) -> Axis:
+        axis = commonest(own.length, layouts)
+        # Nobody chose to cut an axis that the user had asked to have whole.
+        return replace(axis, chosen=False) if own.chosen and own.count == 1 else axis
+
     return [
-        retile(expr, *(commonest(length, layouts) for length in layout.shape))
+        retile(expr, shared(layout.rows), shared(layout.cols))
         for expr, layout in zip(exprs, layouts, strict=True)
     ]
 
