@@ -14,7 +14,7 @@ ORDERED = ("?", "i1", "u1", "i4", "i8", "u8", "f2", "f4", "f4", "f8", "f8")
 ANY = (*ORDERED, "c8", "c16")
 SOLVABLE = (*INEXACT, "f4", "f8", "i8")
 
-TAME = ("normal", "scaled", "outlier", "offset")
+TAME = ("normal", "scaled", "outlier", "offset", "ill")
 FINITE = (*TAME, "deficient", "tiny", "huge")
 WILD = (*FINITE, "nan", "nan")
 
@@ -120,6 +120,11 @@ class Draw:
             x[..., :1] *= 10.0 ** (2 * digits // 3 + 1)
         elif kind == "offset":
             x += 10 ** self.rng.uniform(1, digits / 2)
+        elif kind == "ill" and x.ndim == 2 and x.size:
+            # Falling lines, mixed by a reflection so that no scaling undoes it.
+            lines = x if shape[0] >= shape[1] else x.T
+            lines *= np.logspace(0, -self.rng.uniform(digits / 3, digits - 1), min(shape))
+            lines -= 2 * lines.mean(axis=1, keepdims=True)
         elif kind in ("tiny", "huge"):
             x *= small if kind == "tiny" else 1 / small
         elif kind == "nan" and x.size:

@@ -180,6 +180,13 @@ def gram(A):
     return A.T.conj() @ A
 
 
+def fit(shape):
+    def draw(d):
+        return d.sides(d.array(shape(d), SOLVABLE, (*TAME, "deficient")), many=False)
+
+    return Row(draw, la.lstsq, lapack(precisely(ref.lstsq)), j.lstsq)
+
+
 LINALG = {
     "Matrix.__matmul__": Row(Draw.factors, operator.matmul, ref.matmul, j.rounded, scipy=True),
     "Matrix.__matmul__:gram": Row(plane(SOLVABLE, TAME), gram, None, j.rounded, scipy=True),
@@ -231,12 +238,8 @@ LINALG = {
         j.cg,
     ),
     "linalg.qr": Row(plane(), la.qr, lapack(lambda A: sl.qr(A, mode="economic")), j.qr),
-    "linalg.lstsq": Row(
-        lambda d: d.sides(d.matrix(SOLVABLE, (*TAME, "deficient")), many=False),
-        la.lstsq,
-        lapack(precisely(ref.lstsq)),
-        j.lstsq,
-    ),
+    "linalg.lstsq": fit(Draw.plane),
+    "linalg.lstsq:tall": fit(Draw.tall),
     "linalg.pinv": Row(
         plane(kinds=(*TAME, "deficient")), la.pinv, precisely(np.linalg.pinv), j.pinv
     ),
