@@ -17,6 +17,7 @@ SOLVABLE = (*INEXACT, "f4", "f8", "i8")
 TAME = ("normal", "scaled", "outlier", "offset", "ill")
 FINITE = (*TAME, "deficient", "tiny", "huge")
 WILD = (*FINITE, "nan", "nan")
+EXTREME = (*WILD, "largest", "largest", "subnormal")
 
 
 def _sliced(x, make):
@@ -127,6 +128,8 @@ class Draw:
             lines -= 2 * lines.mean(axis=1, keepdims=True)
         elif kind in ("tiny", "huge"):
             x *= small if kind == "tiny" else 1 / small
+        elif kind in ("largest", "subnormal"):
+            x *= float(info.max) / 16 if kind == "largest" else float(info.tiny) / 16
         elif kind == "nan" and x.size:
             x.flat[self.rng.integers(x.size, size=3)] = np.nan, *self.pick((0, 0), (np.inf, np.nan))
         return x.astype(dtype)

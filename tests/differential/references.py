@@ -51,7 +51,8 @@ def by_entries(ufunc):
 
     def reference(a, b):
         result = ufunc(*(x.toarray() if issparse(x) else x for x in (a, b)))
-        kept = {np.multiply: (a, b), np.divide: () if issparse(b) else (a,)}.get(ufunc, ())
+        divides = ufunc in (np.divide, np.floor_divide) and not issparse(b)
+        kept = (a, b) if ufunc is np.multiply else (a,) * divides
         for x in filter(issparse, kept):
             result[np.broadcast_to(x.toarray() == 0, result.shape)] = 0
         return result

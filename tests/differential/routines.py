@@ -15,7 +15,18 @@ from madlinq import graph, learn, ops
 from madlinq import linalg as la
 from tests.differential import judges as j
 from tests.differential import references as ref
-from tests.differential.draws import ANY, FINITE, INEXACT, ORDERED, REAL, SOLVABLE, TAME, WILD, Draw
+from tests.differential.draws import (
+    ANY,
+    EXTREME,
+    FINITE,
+    INEXACT,
+    ORDERED,
+    REAL,
+    SOLVABLE,
+    TAME,
+    WILD,
+    Draw,
+)
 from tests.differential.references import lapack, precisely
 
 
@@ -37,7 +48,7 @@ def one(dtypes=ANY, kinds=WILD):
     return lambda d: (d.array(None, dtypes, kinds),)
 
 
-def plane(dtypes=SOLVABLE, kinds=(*FINITE, *WILD)):
+def plane(dtypes=SOLVABLE, kinds=(*FINITE, "nan")):
     return lambda d: (d.matrix(dtypes, kinds),)
 
 
@@ -48,10 +59,19 @@ def itself(x, *_):
 # Entry by entry
 
 OPERATORS = {
-    "add": np.add, "sub": np.subtract, "mul": np.multiply, "truediv": np.divide,
-    "floordiv": np.floor_divide, "mod": np.remainder, "pow": np.power,
-    "lt": np.less, "le": np.less_equal, "gt": np.greater, "ge": np.greater_equal,
-    "eq": np.equal, "ne": np.not_equal,
+    "add": np.add,
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "truediv": np.divide,
+    "floordiv": np.floor_divide,
+    "mod": np.remainder,
+    "pow": np.power,
+    "lt": np.less,
+    "le": np.less_equal,
+    "gt": np.greater,
+    "ge": np.greater_equal,
+    "eq": np.equal,
+    "ne": np.not_equal,
 }
 BITWISE = {"and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor}
 BITWISE |= {"lshift": np.left_shift, "rshift": np.right_shift}
@@ -121,7 +141,7 @@ def indexed(d):
 
 
 def normed(d):
-    A, axis = d.along(SOLVABLE)
+    A, axis = d.along(SOLVABLE, EXTREME)
     of_matrix = axis is None and A.value.ndim == 2
     return A, d.pick(None, 1, np.inf, *(("fro", -1) if of_matrix else (0, 2, 3, -np.inf))), axis
 
@@ -136,7 +156,7 @@ PARTS = {
     "Matrix.__iter__": Row(lambda d: (d.array((d.few(), d.side())),), tuple),
     "Matrix.diagonal": Row(lambda d: (d.matrix(), d.between(-9, 9)), lambda A, k: A.diagonal(k)),
     "Matrix.normalize": Row(
-        lambda d: (*d.along(), d.pick(1, 2, 3)),
+        lambda d: (*d.along(ANY, EXTREME), d.pick(1, 2, 3)),
         ml.Matrix.normalize,
         ref.normalize,
         j.relative,
