@@ -25,7 +25,7 @@ ELSEWHERE = {
 }
 """The public names that compute nothing."""
 
-KNOWN = ("one step of", "cannot be divided on the left")
+KNOWN = ("one step of", "could not be broadcast")
 """Words of the failures that are yet to be mended."""
 
 
