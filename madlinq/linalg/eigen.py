@@ -6,6 +6,7 @@ from typing import Any, Unpack
 
 import numpy as np
 
+from madlinq.linalg.dwarfed import greatest
 from madlinq.linalg.leading import Goal, Search, leading_eigh
 from madlinq.linalg.operands import prepared, require_square, square
 from madlinq.linalg.signs import phases
@@ -30,6 +31,9 @@ def eigh(
     A, one = _triangle(square(A) if goal.suits(A) else tiled(A), lower)
     if goal.suits(A):
         w, V = leading_eigh(A._with(completed(A._expr)), goal)
+    elif k:
+        V, w, _ = greatest(A._with(completed(A._expr)), goal.k, _falling)
+        w, V = w[::-1], V[:, ::-1]
     else:
         V, w = eigen_decomposition(A, widths(A)) if A.size else (A, _none(A))
         w, V = vector(w)[len(A) - goal.k :], V[:, len(A) - goal.k :]
@@ -43,6 +47,11 @@ def eigvalsh(A: Any, *, lower: bool | None = None) -> Matrix:
     A, one = _triangle(tiled(A), lower)
     w: Matrix = vector(spectral_values(A, widths(A), True)[0] if A.size else _none(A)) * one
     return w
+
+
+def _falling(A: Matrix) -> tuple[Matrix, Matrix, Matrix]:
+    w, V = eigh(A, lower=True)
+    return V[:, ::-1], w[::-1], V[:, ::-1].H
 
 
 def _triangle(A: Matrix, lower: bool | None) -> tuple[Matrix, Matrix | int]:

@@ -6,6 +6,7 @@ from typing import Any, Literal, Unpack, overload
 
 import numpy as np
 
+from madlinq.linalg.dwarfed import greatest
 from madlinq.linalg.eigen import eigh, eigvalsh
 from madlinq.linalg.leading import Goal, Search, leading_svd
 from madlinq.linalg.operands import planar, prepared, square
@@ -52,13 +53,16 @@ def svd(
     whatever the rank. The signs do not depend on the tiling or the machine.
 
     With ``k``, just the ``k`` largest are found, from products with ``A``. The search starts from
-    ``seed`` and ends when each residual is at most ``tol * s[0]``, by default 50 ε. After
-    ``maxiter`` products, by default 2000, computing the result raises ``NotConverged``.
+    ``seed`` and ends when each residual is at most ``tol`` times its own value, by default 50 ε,
+    or is down to rounding. After ``maxiter`` products, by default 2000, computing the result
+    raises ``NotConverged``.
     """
     A = planar(A)
     goal = Goal.of(A, k, **search)
     if goal.suits(A):
         U, s, Vh = leading_svd(A, goal)
+    elif k:
+        U, s, Vh = greatest(_finite(A), goal.k, svd)
     elif compute_uv:
         U, s, Vh = _decomposed(_finite(tiled(A)))
         U, s, Vh = U[:, : goal.k], s[: goal.k], Vh[: goal.k]
