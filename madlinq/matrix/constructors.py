@@ -34,8 +34,8 @@ def from_array(x: Any, tile: Size = None, block: Size = None) -> Matrix:
 
     The index and the column names of a Series or a frame become the labels.
 
-    ``x`` is never changed, and is not copied: it is read block by block when a job needs it, so
-    leave it as it is while the matrix is in use.
+    ``x`` is never changed, and is not copied: a job that finds it changed since this call raises
+    ``InputError``.
     """
     if isinstance(x, Matrix):
         return x if tile is None and block is None else x.retile(tile, block)
