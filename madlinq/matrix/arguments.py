@@ -42,7 +42,8 @@ class Arguments:
         self._entropy = (*entropy.get(), 0) if traced else (int.from_bytes(os.urandom(16)),)
 
     def array_shapes(self) -> list[tuple[int, ...]]:
-        return [x.shape for x in self.plain.values() if isinstance(x, np.ndarray)]
+        values = self.plain.values()
+        return [x.shape for x in values if isinstance(x, np.ndarray) or blocks.is_sparse(x)]
 
     def operands(self, args: Sequence[Any], kwargs: dict[str, Any]) -> list[Any]:
         return [args[place] if isinstance(place, int) else kwargs[place] for place in self.places]

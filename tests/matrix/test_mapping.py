@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse
 
 import madlinq as ml
 from tests.strategies import assert_same
@@ -122,3 +123,9 @@ def test_labels_are_compared_and_a_series_brings_its_own():
     for other in (pd.Series({"b": 2, "a": 1}), A.with_labels(None, ["b", "a"])):
         with pytest.raises(ValueError, match="labels of the operands differ"):
             scale(A, other)
+
+
+def test_a_sparse_array_broadcasts_too(small_blocks):
+    S = scipy.sparse.eye_array(30, 20).tocsr()
+    add = ml.tile_op(lambda x, y: x + y, blockwise="elements")
+    assert_same(add(ml.ones((30, 20)), S), 1 + np.eye(30, 20))
