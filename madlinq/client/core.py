@@ -230,7 +230,6 @@ class ClientCore(Core):
                 self,
                 self._seal,
                 small,
-                job.options.budget,
                 self._calibration.factor,
                 self._ids,
                 self.spill_dir,

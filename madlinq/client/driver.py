@@ -21,6 +21,7 @@ from madlinq.plan.stage import (
     Fetch,
     Hold,
     Iteration,
+    Phase,
     Rounds,
     Stage,
     is_persisted,
@@ -89,7 +90,10 @@ def _iterate(stage: Stage, warn: Callable[[Warning], object]) -> Rounds:
     try:
         request = next(rounds)
         while True:
-            request = rounds.send((yield from drive(request, warn)))
+            if isinstance(request, Phase):
+                request = rounds.send((yield request, stage.name))
+            else:
+                request = rounds.send((yield from drive(request, warn)))
     except StopIteration as stop:
         results: tuple[Any, ...] = stop.value
     finally:
@@ -131,7 +135,6 @@ class Advance(Task):
     holder: object
     seal: bool
     small: bool
-    budget: float
     calibration: float
     seed: int
     spill_dir: str | None
@@ -151,7 +154,8 @@ class Advance(Task):
         gathers: list[Gather] = [] if copies else [gather(expr) for expr in exprs]
         stages = lineage(exprs, lambda stage: is_held_by(stage, self.holder))
         stages = [stage for stage in stages if not is_held_by(stage, self.holder)]
-        guards, spent = add_checks(exprs, stages, self.budget, self.calibration, self.seed)
+        budget = self.job.credit.spendable
+        guards, spent = add_checks(exprs, stages, budget, self.calibration, self.seed)
         covers = {guard.stage.id: tuple(s.id for s in guard.covers) for guard in guards}
         digests = digests_behind(exprs)
         calls = describe_stages(

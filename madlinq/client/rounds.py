@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from madlinq.client.credit import Credit
 from madlinq.client.driver import (
     Prepared,
     drive,
@@ -27,8 +28,11 @@ class JobState:
         self.warnings: list[Warning] = []
         stages = lineage(request.exprs, is_persisted)
         self.story = Story(options.name or title(request.exprs, stages))
-        self.rounds = drive(request, self.warnings.append, self.story.note_last_round)
         self.report = JobReport(_story=self.story)
+        self.credit = Credit(options, self.report)
+        self.rounds = self.credit.follow(
+            drive(request, self.warnings.append, self.story.note_last_round)
+        )
         self.iterates = any(isinstance(stage.body, Iteration) for stage in stages)
         self.holders = {id(holder_of(stage)) for stage in stages if is_persisted(stage)}
         self.small = not self.iterates and len(stages) <= _SMALL_STAGES
@@ -58,7 +62,8 @@ class Round:
         self.covers = prepared.covers
         self.spent = prepared.spent
         self.digests = prepared.digests
-        self.share = max(0.0, job.options.budget - prepared.spent * calibration)
+        self.budget, self.opening = job.credit.budget, job.credit.settlement()
+        self.share = max(0.0, job.credit.spendable - prepared.spent * calibration)
         self.guard_s = self.work_s = 0.0
         exprs = prepared.bare + prepared.verdicts
         self.sinks: dict[int, Expr] = dict(zip(sinks, exprs, strict=True))
@@ -79,14 +84,18 @@ class Round:
             for id, expr in self.sinks.items()
         )
         options, tag = self.options, None
-        checks = (options.budget, self.share, options.on_fault)
+        checks = (self.budget, self.share, options.on_fault)
         if (job := self.job) is not None:
             story = job.story
             tag = m.JobTag(job.id, story.name, story.last_round, job.share_before, job.reach)
-        return m.Submit(self.id, tuple(calls), sinks, options.pipelined, resumed, *checks, tag)
+        return m.Submit(
+            self.id, tuple(calls), sinks, options.pipelined, resumed, *checks, tag, self.opening
+        )
 
     def add(self, job: JobState, news: m.Progress | m.Ended) -> None:
         job.report.add(news.tally)
+        job.credit.note(news.tally)
+        self.opening = None
         job.story.record = news.record or job.story.record
         self.guard_s += news.tally.guard_s
         self.work_s += news.tally.work_s

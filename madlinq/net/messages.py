@@ -49,7 +49,7 @@ class Fault:
     operation: str
     block: str
     node: str
-    caught_by: Literal["step check", "stage check", "audit", "memory"]
+    caught_by: Literal["step check", "stage check", "final check", "audit", "memory"]
 
     def __str__(self) -> str:
         what = "a stored block of" if self.caught_by == "memory" else "the result of"
@@ -371,6 +371,8 @@ class Submit:
     on_fault: str = "repair"
     job: JobTag | None = None
     """Missing once the job has ended, when the round is sent only for what it persisted."""
+    opening: "Tally | None" = None
+    """What an iteration's test of its answer has changed in the accounts of earlier rounds."""
 
 
 @message

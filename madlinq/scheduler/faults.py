@@ -84,9 +84,10 @@ def succeeded(state: State, placement: Placement) -> None:
         culprit, covers[-1].scrutiny.avoid = covers[-1].scrutiny.avoid, ""
         if culprit:
             _charge(state, culprit)
-        if covers[-1].scrutiny.went_astray:
-            covers[-1].scrutiny.went_astray = False
-            _record(state, placement.round, Fault(covers[-1].name, "", "", "stage check"))
+        for stage in covers:
+            if stage.scrutiny.went_astray:
+                stage.scrutiny.went_astray = False
+                _record(state, placement.round, Fault(stage.name, "", "", "stage check"))
 
 
 def sketched(state: State, placement: Placement, sketch: Sketch) -> Audit | None:
@@ -200,7 +201,8 @@ def _doubt_error(state: State, round: Round, stage: StageState) -> bool:
     if round.budget == math.inf or not stage.scrutiny.guards:
         return False
     guards = [s.stage for s in round.sinks if s.stage.covers and s.pending]
-    guards = [g for g in guards if g.covers[-1].order <= stage.order and not g.scrutiny.suspect]
+    guards = [g for g in guards if stage in g.covers or g.covers[-1].order <= stage.order]
+    guards = [g for g in guards if not g.scrutiny.suspect]
     for guard in guards:
         _rerun(state, guard)
     stage.scrutiny.went_astray |= bool(guards)

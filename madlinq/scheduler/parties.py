@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
+from copy import copy
 from typing import TYPE_CHECKING, Any
 
 from madlinq.checks.budget import Allowance
@@ -98,7 +99,7 @@ class Round:
         self.expanding: StageState | None = None
         self.live: dict[StageState, None] = {}
         self.cached: deque[StageState] = deque()
-        self.tally = Tally()
+        self.tally = copy(order.opening) or Tally()
         self.done_flops = 0.0
         self.retired = 0
         self.told_s = 0.0
