@@ -38,7 +38,7 @@ def submit(state: State, client: Client, order: Submit) -> None:
     state.rounds[round] = None
     if order.job is not None:
         round.record = state.journal.begin_round(client.name, order.job)
-        round.tally.faults, client.untold = client.untold, ()
+        round.tally.faults, client.untold = round.tally.faults + client.untold, ()
     generation = state.number()
     delivered: dict[int, list[Key]] = defaultdict(list)
     for spec in order.sinks:
