@@ -87,7 +87,8 @@ class Round:
         checks = (self.budget, self.share, options.on_fault)
         if (job := self.job) is not None:
             story = job.story
-            tag = m.JobTag(job.id, story.name, story.last_round, job.share_before, job.reach)
+            progress = job.share_before, job.reach
+            tag = m.JobTag(job.id, story.name, story.last_round, *progress)
         return m.Submit(
             self.id, tuple(calls), sinks, options.pipelined, resumed, *checks, tag, self.opening
         )

@@ -353,6 +353,8 @@ class JobTag:
     last: bool
     done: float
     reach: float
+    proving: bool = False
+    """The round tests an iteration's answer, so it verifies persisted blocks afresh."""
 
 
 @message

@@ -70,6 +70,8 @@ def _add_stage(
         if call.digests:
             stage.digests = (stage.digests or {}) | {each[:2]: each[2] for each in call.digests}
             stage.bound = True
+    if stage.uploaded and round.client.name not in stage.senders:
+        stage.senders += (round.client.name,)
     if stage.graph is None and not stage.wanted:
         stage.round = round
         stage.keeps_cache = not (state.embedded or spec.light or spec.pulled)

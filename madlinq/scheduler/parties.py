@@ -68,11 +68,8 @@ class Round:
     def __init__(self, number: int, client: Client, order: Submit) -> None:
         self.id = order.round
         self.number = number
-        jobs = (
-            r for r in client.rounds.values() if r.job and order.job and r.job.id == order.job.id
-        )
-        self.since: int = next((earlier.since for earlier in jobs), number)
-        """The number of its job's first round, as far as is known."""
+        self.since: int = _since(client, order.job) or number
+        """Persisted blocks that have been verified from this number on need not be again."""
         self.client = client
         self.pipelined = order.pipelined
         self.budget = order.budget
@@ -113,6 +110,12 @@ class Round:
         """Whether what it needs is known too roughly to act on."""
         starting = self.expanding is not None and not (self.started or self.expanding.covers)
         return starting or bool(self.urgent)
+
+
+def _since(client: Client, job: JobTag | None) -> int | None:
+    if job is None or job.proving:
+        return None
+    return next((r.since for r in client.rounds.values() if r.job and r.job.id == job.id), None)
 
 
 class Sink:

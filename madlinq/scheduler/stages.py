@@ -53,6 +53,7 @@ class StageState:
         "repeatable",
         "round",
         "scrutiny",
+        "senders",
         "sinks",
         "spec",
         "starts",
@@ -82,6 +83,8 @@ class StageState:
         """It has work to do but no graph, so it holds a *blanket* need for all its inputs."""
         self.blankets: dict[int, int] = {}
         """For each of its outputs that any such stage reads, how many do."""
+        self.senders: tuple[str, ...] = ()
+        """If it is uploaded: the clients that have it."""
         self.keeps_cache = False
         self.covers: tuple[StageState, ...] = ()
         """If it is a guard: the stages that it checks, the main one last."""

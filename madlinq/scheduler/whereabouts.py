@@ -101,11 +101,17 @@ def locate(state: State, claim: Claim, blocks: int) -> None:
         blocks &= claim.blocks
     if tile.stage.uploaded:
         if blocks:
-            state.post(peer, Located(tile.keys(blocks), owner.round.client.name))
+            state.post(peer, Located(tile.keys(blocks), _sender(state, tile, owner.round.client)))
     elif isinstance(owner, Placement) and len(state.nodes) > 2:
         spreading.enlist(state, claim, blocks)
     elif blocks & tile.out:
         _name_sources(state, peer, tile, blocks)
+
+
+def _sender(state: State, tile: Tile, client: Peer) -> str:
+    """The client whose job reads an upload, unless it has only borrowed what was made of that."""
+    senders = [name for name in tile.stage.senders if name in state.clients]
+    return client.name if client.name in senders or not senders else senders[0]
 
 
 def _name_sources(state: State, peer: Peer, tile: Tile, blocks: int, keep_bytes: int = 0) -> None:

@@ -8,7 +8,6 @@ from random import Random
 
 import numpy as np
 import pytest
-from tests.sharing import Log
 
 import madlinq as ml
 from madlinq.client.core import ClientCore, JobEnded
@@ -18,6 +17,7 @@ from madlinq.sim import Fault
 from madlinq.sim.machines import Size
 from madlinq.sim.process import Process
 from madlinq.sim.simulation import Simulation
+from tests.sharing import Log
 
 ONES = np.ones((8, 8))
 

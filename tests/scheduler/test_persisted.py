@@ -1,15 +1,18 @@
 """A persisted matrix keeps its value, through damage and loss, or the job that reads it fails."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import scipy.sparse
-from tests.sharing import Log
 
 import madlinq as ml
 from madlinq.client import checkpoints
 from madlinq.matrix.iterating import iterative, keep
 from madlinq.ops import blocks
+from madlinq.plan.stage import Expr
 from tests.scheduler.test_many_jobs import World, counted, noisy, ones
+from tests.sharing import Log
 
 a = np.arange(64.0).reshape(8, 8) % 5 + 1
 square = a @ a
@@ -208,3 +211,13 @@ def test_a_chain_that_was_cut_survives_the_loss_of_every_node(seed, sparse, monk
     kill_every_node(world)
     assert (blocks.dense(world.run(acc)) == total).all()
     assert len(world.state.stages) < 15
+
+
+def test_a_borrower_has_lost_blocks_made_from_the_arrays_of_the_owner():
+    world = World()
+    kept = world.run(product(), copies=1, check=0)
+    layout, id = kept._expr.layout, kept._expr.stage.id
+    stand_in = replace(ml.zeros((8, 8))._expr.stage, id=id, layouts=(layout,))
+    for name in list(world.cluster.machines):
+        world.fault("crash", target=name, restart=True, silent=False, duration_s=1)
+    assert (world.run(kept._with(Expr(stand_in)), client=1, check=0) == square).all()
