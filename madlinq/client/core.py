@@ -204,7 +204,7 @@ class ClientCore(Core):
             case m.Altered():
                 self._warnings[
                     f"a persisted result of {news.name} was made anew and may have changed, "
-                    "for an operation behind it does not repeat itself"
+                    "for a block behind it was found wrong, or came out differently on another node"
                 ] = None
             case m.Nodes():
                 self.nodes = news.nodes
