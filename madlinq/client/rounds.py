@@ -88,7 +88,7 @@ class Round:
         if (job := self.job) is not None:
             story = job.story
             progress = job.share_before, job.reach
-            tag = m.JobTag(job.id, story.name, story.last_round, *progress)
+            tag = m.JobTag(job.id, story.name, story.last_round, *progress, job.credit.proving)
         return m.Submit(
             self.id, tuple(calls), sinks, options.pipelined, resumed, *checks, tag, self.opening
         )

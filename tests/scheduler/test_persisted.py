@@ -10,7 +10,7 @@ import madlinq as ml
 from madlinq.client import checkpoints
 from madlinq.matrix.iterating import iterative, keep
 from madlinq.ops import blocks
-from madlinq.plan.stage import Expr
+from madlinq.plan.stage import Expr, Phase
 from tests.scheduler.test_many_jobs import World, counted, noisy, ones
 from tests.sharing import Log
 
@@ -221,3 +221,20 @@ def test_a_borrower_has_lost_blocks_made_from_the_arrays_of_the_owner():
     for name in list(world.cluster.machines):
         world.fault("crash", target=name, restart=True, silent=False, duration_s=1)
     assert (world.run(kept._with(Expr(stand_in)), client=1, check=0) == square).all()
+
+
+def test_an_iteration_tests_its_answer_against_blocks_that_are_verified_afresh():
+    world = World(nodes=1)
+
+    @iterative(out=lambda A: A)
+    def tested(A):
+        A = yield keep(A, copies=1)
+        yield Phase.TRIAL
+        yield A.sum()
+        spoil_each_copy(world, A)
+        yield Phase.PROOF
+        assert (yield A.sum()) == square.sum()
+        yield Phase.PASSED
+        return A
+
+    assert run(world, tested(product()))[1] == {"memory"}
