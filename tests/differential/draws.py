@@ -28,12 +28,27 @@ def _computed(x, make):
     return make(x) & make(x) if x.dtype == bool else np.negative(make(-x))
 
 
+def _product(x, make):
+    # A complex infinity times 1 is NaN.
+    return ml.eye(len(x), dtype=bool, sparse=True) @ make(x) if x.dtype.kind != "c" else make(x)
+
+
+def _strips(x, make):
+    X = make(x)
+    if x.ndim == 1:
+        return X
+    short = "rows" if x.shape[0] >= x.shape[1] else "columns"
+    return ml.tile_op(lambda x: x.copy(), blockwise=short, sparse=X.sparse, dtype=x.dtype)(X)
+
+
 FORMS = {
     "source": lambda x, make: make(x),
     "transposed": lambda x, make: make(x.T.copy()).T,
     "adjoint": lambda x, make: make(x.T.copy().conj() if x.dtype.kind == "c" else x.T.copy()).H,
     "sliced": _sliced,
     "computed": _computed,
+    "product": _product,
+    "strips": _strips,
     "persisted": lambda x, make: make(x),
     "plain": lambda x, make: make(x),
 }

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import scipy.linalg as sl
 import scipy.special
+from scipy.sparse import issparse
 
 import madlinq as ml
 from madlinq import graph, learn, ops
@@ -338,11 +339,25 @@ LEARNING = {
 
 
 def clipped(x, y):
+    y = y.toarray() if issparse(y) else y
     return np.where(x > y, x, y / 2)
 
 
-def running(axis):
-    return lambda x: np.maximum.accumulate(x, axis=axis)
+def negated(x):
+    return -x
+
+
+def by_lines(blockwise, axis):
+    def running(x):
+        return np.maximum.accumulate(x, axis=axis)
+
+    def draw(d):
+        # A step needs a whole line, and a scaled tall one stands for millions of entries.
+        long = d.tall()[0] if d.real else d.between(200, 400)
+        shape = d.pick((d.side(), d.side()), d.tall()[::-1], (long, 32))
+        return (d.array(shape[::-1] if axis else shape, REAL),)
+
+    return Row(draw, ml.tile_op(running, blockwise=blockwise), running)
 
 
 @ml.program
@@ -378,8 +393,12 @@ OWN = {
         ml.tile_op(clipped, blockwise="elements"),
         clipped,
     ),
-    "tile_op:rows": Row(plane(REAL), ml.tile_op(running(1), blockwise="rows"), running(1)),
-    "tile_op:columns": Row(plane(REAL), ml.tile_op(running(0), blockwise="columns"), running(0)),
+    "tile_op:rows": by_lines("rows", 1),
+    "tile_op:columns": by_lines("columns", 0),
+    "tile_op:tiles": Row(plane(REAL), lambda A: ml.tile_op(negated, blockwise="tiles")(A), negated),
+    "tile_op:sparse": Row(
+        plane(REAL), ml.tile_op(negated, blockwise="elements", sparse=True), negated
+    ),
     "program": Row(conformable, product, ref.matmul, j.rounded, scipy=True),
     "ops.potrf ops.trsm ops.syrk ops.gemm": Row(
         lambda d: (d.positive(FINITE), True),

@@ -25,7 +25,7 @@ ELSEWHERE = {
 }
 """The public names that compute nothing."""
 
-KNOWN = ("one step of", "could not be broadcast")
+KNOWN = ("one step of",)
 """Words of the failures that are yet to be mended."""
 
 
