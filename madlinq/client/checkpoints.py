@@ -15,49 +15,16 @@ from typing import Any
 
 from madlinq.client.gather import Gather, Place
 from madlinq.errors import JobFailed
-from madlinq.node.resources import machine_bytes
 from madlinq.node.spill import Read, Spilled, Write
 from madlinq.ops.blocks import Block
 from madlinq.ops.stages.sources import RECEIVE
-from madlinq.plan.stage import Expr, Fetch, Stage, Upload, is_persisted, lineage
-from madlinq.plan.tiling import Layout
+from madlinq.plan.stage import Expr, Fetch, Stage, Upload
 
-FREE_BYTES = 32 << 20
-FREE_STAGES = 512
-"""A history within both of these is not worth the two rounds that a checkpoint takes."""
-_STAGE_BYTES = 64 << 10
-"""To save this much takes about as long as to run a stage."""
 _SPOOLED_BYTES = 4 << 20
 
 
 class Save(Fetch):
     """A request for checkpoints, which is answered with expressions that read them."""
-
-
-def overdue(exprs: Sequence[Expr]) -> bool:
-    """Whether these, once persisted, would be outweighed by the history that they inherit."""
-    held = [stage for stage in lineage(exprs, is_persisted) if is_persisted(stage)]
-    made_bytes = sum(_weight(expr.stored) for expr in exprs if not is_persisted(expr.stage))
-    if not (held and made_bytes):
-        return False
-    history = {stage.id: stage for stage in lineage(map(Expr, held), lambda stage: False)}
-    if len(history) > FREE_STAGES + made_bytes // _STAGE_BYTES:
-        return True
-    arrays = [_weight(s.layouts[0]) for s in history.values() if isinstance(s.body, Upload)]
-    held_bytes = sum(_weight(layout) for stage in held for layout in stage.layouts)
-    # The largest array is let off, as it is often the operand that every turn of a loop reads.
-    excess_bytes = sum(arrays) - max(arrays, default=0) - FREE_BYTES
-    return excess_bytes > 0 and (excess_bytes > made_bytes + held_bytes or _crowd_client(arrays))
-
-
-def _crowd_client(arrays: Sequence[int]) -> bool:
-    """A cluster's matrix may outweigh the client's memory. So may a memory map, harmlessly."""
-    share_bytes = machine_bytes() // 8
-    return sum(nbytes for nbytes in arrays if nbytes < share_bytes) > 2 * share_bytes
-
-
-def _weight(layout: Layout) -> int:
-    return int(layout.entries) * (layout.dtype.itemsize + 4 * layout.sparse)
 
 
 class Checkpoint(Gather):

@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 from madlinq.checks.placing import add_checks
-from madlinq.client.checkpoints import Checkpoint, Save, overdue
+from madlinq.client.checkpoints import Checkpoint, Save
 from madlinq.client.gather import Gather
+from madlinq.client.history import overdue
 from madlinq.client.leases import digests_behind, is_held_by, without_leases
 from madlinq.net.core import Task
 from madlinq.net.messages import Digests, StageCall, StageSpec

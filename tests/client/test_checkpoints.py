@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 
 import madlinq as ml
-from madlinq.client import checkpoints
+from madlinq.client import checkpoints, history
 from madlinq.matrix.iterating import iterative, keep
 from madlinq.plan.stage import lineage
 
 
-def history(x):
+def behind(x):
     return lineage([x._expr], lambda stage: False)
 
 
@@ -32,9 +32,19 @@ def accumulate(turns, shape, prepare=ml.from_array):
 
 @pytest.mark.parametrize("prepare", [ml.from_array, lambda x: ml.from_array(x).persist()])
 def test_a_chain_lets_its_batches_go(client, monkeypatch, prepare):
-    monkeypatch.setattr(checkpoints, "FREE_BYTES", 0)
+    monkeypatch.setattr(history, "FREE_BYTES", 0)
     acc, total, most = accumulate(30, (16, 16), prepare)
     assert (acc.compute() == total).all() and most <= 10
+
+
+def test_a_chain_lets_go_what_its_functions_capture(client, monkeypatch):
+    monkeypatch.setattr(history, "FREE_BYTES", 0)
+    acc = ml.zeros(64)
+    for turn in range(20):
+        batch = np.full(64, float(turn))
+        acc = (acc + ml.from_function(lambda i, batch=batch: batch[i], (64,))).persist()
+        assert sum("function" in stage.params.get("params", ()) for stage in behind(acc)) <= 5
+    assert (acc.compute() == 190).all()
 
 
 @pytest.mark.soak
@@ -45,53 +55,53 @@ def test_a_chain_of_real_batches_lets_them_go():
 
 
 def test_a_matrix_that_outweighs_the_client_does_not_fill_it_with_batches(client, monkeypatch):
-    monkeypatch.setattr(checkpoints, "FREE_BYTES", 0)
-    monkeypatch.setattr(checkpoints, "machine_bytes", lambda: 16 * 64 * 8)
+    monkeypatch.setattr(history, "FREE_BYTES", 0)
+    monkeypatch.setattr(history, "machine_bytes", lambda: 16 * 64 * 8)
     acc, total, most = accumulate(30, (1, 64))
     assert (acc.compute() == total).all() and most <= 10
 
 
 def test_a_chain_without_arrays_keeps_a_short_plan(client, monkeypatch):
-    monkeypatch.setattr(checkpoints, "FREE_STAGES", 20)
+    monkeypatch.setattr(history, "FREE_STAGES", 20)
     c = np.random.default_rng(0).random((8, 8))
     C, v, x = ml.from_array(c).persist(), ml.ones(8), np.ones(8)
     for _ in range(40):
         v, x = (C @ v / ml.linalg.norm(v)).persist(), c @ x / np.linalg.norm(x)
-        assert len(history(v)) < 40
+        assert len(behind(v)) < 40
     np.testing.assert_allclose(v.compute(), x, rtol=1e-13)
     gc.collect()
     assert len(client._session._cluster.state.stages) < 80
 
 
-def test_so_does_an_iteration(client, monkeypatch):
-    monkeypatch.setattr(checkpoints, "FREE_STAGES", 10)
+def test_an_iteration_keeps_a_short_plan(client, monkeypatch):
+    monkeypatch.setattr(history, "FREE_STAGES", 10)
 
     @iterative(out=lambda x: x)
     def count(x):
         still = yield keep(x)
         for _ in range(40):
             x, same = yield keep((x + still, still))
-            assert len(history(x)) < 20 and same._expr.stage.id == still._expr.stage.id
+            assert len(behind(x)) < 20 and same._expr.stage.id == still._expr.stage.id
         return x
 
     assert (count(ml.ones(4)).compute() == 41).all()
 
 
 def test_an_array_that_every_turn_reads_costs_no_checkpoint(client, monkeypatch):
-    monkeypatch.setattr(checkpoints, "FREE_BYTES", 0)
+    monkeypatch.setattr(history, "FREE_BYTES", 0)
     C, v = ml.from_array(np.eye(64)), ml.ones(64)
     for _ in range(5):
         v = (C @ v).persist()
-    assert sum(stage.name == "from_array" for stage in history(v)) == 1
+    assert sum(stage.name == "from_array" for stage in behind(v)) == 1
 
 
 def test_a_checkpoint_outlives_its_client_and_leaves_no_file(monkeypatch, tmp_path):
-    monkeypatch.setattr(checkpoints, "FREE_STAGES", 0)
+    monkeypatch.setattr(history, "FREE_STAGES", 0)
     monkeypatch.setattr(checkpoints, "_SPOOLED_BYTES", 1)
     z = np.tril(np.arange(36).reshape(6, 6) * (1 + 2j))
     with ml.Client(spill_dir=tmp_path):
         kept = (ml.from_array(z, tile=4, block=2).persist() * 2).conj().T.persist()
-    assert len(history(kept)) == 2 and not list(tmp_path.iterdir())
+    assert len(behind(kept)) == 2 and not list(tmp_path.iterdir())
     with ml.Client(), pytest.warns(RuntimeWarning, match="another client"):
         assert (kept.compute() == 2 * z.conj().T).all()
 
@@ -100,7 +110,7 @@ def test_a_full_disk_fails_the_turn_and_loses_nothing(client, monkeypatch):
     def refuse(*_):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr(checkpoints, "FREE_STAGES", 0)
+    monkeypatch.setattr(history, "FREE_STAGES", 0)
     monkeypatch.setattr(checkpoints._BlockFile, "write", refuse)
     kept = ml.ones(4).persist()
     with pytest.raises(ml.JobFailed, match=r"checkpoint in .*No space left.*spill_dir"):

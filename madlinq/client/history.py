@@ -1,0 +1,82 @@
+"""Weighing what a persisted matrix keeps alive so that it can be made again."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+from collections.abc import Sequence
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import cloudpickle
+import numpy as np
+
+from madlinq.node.resources import machine_bytes
+from madlinq.plan.identity import Named
+from madlinq.plan.recipe import Recipe
+from madlinq.plan.stage import Expr, Stage, Upload, is_persisted, lineage
+from madlinq.plan.tiling import Layout
+
+FREE_BYTES = 32 << 20
+FREE_STAGES = 512
+"""A history within both of these is not worth the two rounds that a checkpoint takes."""
+_STAGE_BYTES = 64 << 10
+"""To save this much takes about as long as to run a stage."""
+
+_captured: WeakKeyDictionary[Recipe, dict[int, int]] = WeakKeyDictionary()
+
+
+def overdue(exprs: Sequence[Expr]) -> bool:
+    """Whether these, once persisted, would be outweighed by the history that they inherit."""
+    held = [stage for stage in lineage(exprs, is_persisted) if is_persisted(stage)]
+    made_bytes = sum(_weight(expr.stored) for expr in exprs if not is_persisted(expr.stage))
+    if not (held and made_bytes):
+        return False
+    history = {stage.id: stage for stage in lineage(map(Expr, held), lambda stage: False)}
+    if len(history) > FREE_STAGES + made_bytes // _STAGE_BYTES:
+        return True
+    arrays = [*{k: n for stage in history.values() for k, n in _arrays(stage).items()}.values()]
+    held_bytes = sum(_weight(layout) for stage in held for layout in stage.layouts)
+    # The largest array is let off, as it is often the operand that every turn of a loop reads.
+    excess_bytes = sum(arrays) - max(arrays, default=0) - FREE_BYTES
+    return excess_bytes > 0 and (excess_bytes > made_bytes + held_bytes or _crowd_client(arrays))
+
+
+def _crowd_client(arrays: Sequence[int]) -> bool:
+    """A cluster's matrix may outweigh the client's memory. So may a memory map, harmlessly."""
+    share_bytes = machine_bytes() // 8
+    return sum(nbytes for nbytes in arrays if nbytes < share_bytes) > 2 * share_bytes
+
+
+def _weight(layout: Layout) -> int:
+    return int(layout.entries) * (layout.dtype.itemsize + 4 * layout.sparse)
+
+
+def _arrays(stage: Stage) -> dict[int, int]:
+    """By identity, the size of each array that a stage uploads, or that its function captures."""
+    body = stage.body
+    if isinstance(body, Upload):
+        return {id(body): _weight(stage.layouts[0])}
+    if not isinstance(body, Recipe):
+        return {}
+    if body not in _captured:
+        finder = _ArrayFinder()
+        with contextlib.suppress(Exception):  # An embedded client's functions need not pickle.
+            finder.dump((body.program, body.params))
+        _captured[body] = {id(array): array.nbytes for array in finder.found}
+    return _captured[body]
+
+
+class _ArrayFinder(cloudpickle.Pickler):  # type: ignore[misc]
+    def __init__(self) -> None:
+        super().__init__(io.BytesIO())
+        self.found: list[Any] = []
+
+    def persistent_id(self, value: Any) -> int | None:
+        if isinstance(value, np.ndarray):
+            self.found.append(value)
+        elif not (
+            isinstance(value, Layout | np.dtype) or (isinstance(value, Named) and value.token)
+        ):
+            return None
+        return 0
