@@ -9,8 +9,8 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Generator, Iterator, Sequence
-from functools import reduce
+from collections.abc import Callable, Generator, Iterator, Sequence
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,7 @@ import numpy as np
 from madlinq import counts
 from madlinq.errors import NotConverged
 from madlinq.graph.operands import places, require_weights, weighted
-from madlinq.matrix import Matrix, as_matrix, iterative, keep, labelled, program, zeros
+from madlinq.matrix import Matrix, as_matrix, from_array, iterative, keep, labelled, program, zeros
 from madlinq.matrix.labels import common
 from madlinq.net import buffers
 from madlinq.ops import blocks
@@ -28,6 +28,7 @@ from madlinq.ops.operation import operation
 from madlinq.ops.stages.retiling import ONE
 from madlinq.ops.tile import Tiles
 from madlinq.plan.forms import Form
+from madlinq.plan.stage import Phase
 from madlinq.plan.symbols import Origin
 from madlinq.plan.tiling import Axis, Layout
 
@@ -35,7 +36,11 @@ _PATIENCE = 1000
 """Iterations allowed beyond those that the damping alone would need."""
 _BURST = 6
 _PIECE = 1 << 14
-_NUMBER = Form((1,), (1,), float)
+_PAIR = Form((1,), (2,), float)
+_FAINT = 1e-15
+"""A damping below this may rightly give a share of zero, by underflow."""
+
+Walk = Callable[..., Any]
 
 
 def pagerank(
@@ -62,7 +67,7 @@ def pagerank(
     iterations = None if iterations is None else counts.count("iterations", iterations, least=0)
     if not G.size:
         return labelled(zeros(0), G.row_labels)
-    jump = as_matrix(1 / len(G)) if personalization is None else _jumps(G, personalization)
+    jump = as_matrix(1.0) if personalization is None else _jumps(G, personalization)
     labels = common(G.row_labels, jump.row_labels if jump.ndim else None)
     return labelled(_pagerank(G, jump, float(damping), float(tol), iterations), labels)
 
@@ -86,42 +91,76 @@ def _jumps(G: Matrix, personalization: Any) -> Matrix:
 
 @iterative(out=lambda G, *_: G.shape[:1], dtype=float)
 def _pagerank(
-    G: Matrix, jump: Matrix, damping: float, tol: float, iterations: int | None
+    G: Matrix, weights: Matrix, damping: float, tol: float, iterations: int | None
 ) -> Generator[Any, Any, Any]:
-    if jump.ndim:
-        least, total = yield jump.min(), jump.sum()
+    G, weights = yield keep((G, weights), copies=1)
+    while True:  # The client ends the job at a second failure.
+        yield Phase.TRIAL
+        least, total = (yield weights.min(), weights.sum()) if weights.ndim else (1, len(G))
         if not (least >= 0 and 0 < total < math.inf):
             raise ValueError("personalization must be finite, not negative, and not all zero")
-        jump = jump / total
-    G, share, x = yield keep((G, *_start(G, jump, damping)), copies=1)
+        # An upload is new each time, so a second try shares no stage with the first.
+        jump = weights / from_array(np.array(total, float))
+        jump, share, x = yield keep((jump, *_start(G, jump, damping)), copies=1)
+        walk = partial(_walk, G, share, jump, damping=damping)
+        if iterations is None:
+            x, sound = yield from _converge(walk, x, damping, tol)
+        else:
+            x, sound = yield from _repeat(walk, x, iterations)
+        if (yield Phase.PROOF):
+            # An iteration keeps the total at 1, unless it is wrong or overlooks a vertex's arcs.
+            total, overlooked = yield x.sum(), _overlooked(G, share).max()
+            sound &= abs(total - 1) <= _rounding(x) and not (overlooked and damping > _FAINT)
+        yield Phase.PASSED if sound else Phase.FAILED
+        if sound:
+            return np.maximum(x, 0)
+
+
+def _rounding(x: Matrix) -> float:
+    """How far rounding and underflow can move the total in one iteration."""
+    return 4 * float(np.finfo(float).eps) * (len(x) + 64)
+
+
+def _repeat(walk: Walk, x: Matrix, iterations: int) -> Generator[Any, Any, tuple[Matrix, bool]]:
+    """The ranks after so many iterations, and whether each began with the right total."""
+    leak = zeros((1, 1))
+    for done in range(0, iterations, _BURST):
+        x, leak = yield keep(tuple(walk(x, leak, count=min(_BURST, iterations - done))))
+    return x, (yield leak).item() <= _rounding(x)
+
+
+def _converge(
+    walk: Walk, x: Matrix, damping: float, tol: float
+) -> Generator[Any, Any, tuple[Matrix, bool]]:
+    """The ranks once they stay put, and whether a second measure of their change agrees.
+
+    Where the last iteration began does not matter then, so no earlier mistake does.
+    """
     # Each iteration shrinks the change by the damping at least.
     needed = math.log(min(tol, 1) / 2, damping) if 0 < damping < 1 else 0
-    left = limit = _PATIENCE + math.ceil(needed) if iterations is None else iterations
+    left = limit = _PATIENCE + math.ceil(needed)
     count, rate = _BURST, 0.0
     while left:
         count = min(count, left)
         left -= count
-        if iterations is not None:
-            x = yield keep(_walk(G, share, jump, x, damping, count)[-1])
-            continue
-        recent = _walk(G, share, jump, x, damping, count)
-        x, leap, moves = yield keep((recent[-1], *_extrapolate(*recent)))
-        *changes, hope = (yield moves).ravel().tolist()
+        recent = walk(x, None, count=count)
+        x, leap, *sizes = yield keep((recent[-1], *_extrapolate(*recent)))
+        moves, witness = yield tuple(sizes)
+        *changes, hope = moves.ravel().tolist()
         change, count = changes[-1], _BURST
-        if change < tol:
-            return np.maximum(x, 0)
+        sound = abs(witness.item() - change) <= 1e-3 * change < math.inf
+        if change < tol or not sound:
+            return x, sound
         if hope < change:
             x = leap
         if change < changes[0]:
             rate = math.log(change / changes[0]) / (len(changes) - 1)
         if rate:  # Look again when it should be done, if it goes on like this.
             count = min(count, 1 + int(math.log(tol / max(tol, min(hope, change))) / rate))
-    if iterations is None:
-        raise NotConverged(
-            f"pagerank still changed by {change:.3g} after {limit:,} iterations, "
-            f"and tol is {tol:g}; raise tol, or lower damping"
-        )
-    return x
+    raise NotConverged(
+        f"pagerank still changed by {change:.3g} after {limit:,} iterations, "
+        f"and tol is {tol:g}; raise tol, or lower damping"
+    )
 
 
 @program
@@ -138,32 +177,54 @@ def _start(G: Tiles, jump: Tiles, damping: float) -> tuple[Tiles, Tiles]:
 
 
 @program
-def _walk(G: Tiles, share: Tiles, jump: Tiles, x: Tiles, damping: float, count: int) -> list[Tiles]:
-    """The ranks before and after each of ``count`` iterations: the last four of those."""
+def _walk(
+    G: Tiles, share: Tiles, jump: Tiles, x: Tiles, leak: Tiles | None, damping: float, count: int
+) -> list[Tiles]:
+    """The ranks before and after each of ``count`` iterations: the last four of those.
+
+    Given a ``leak``, that comes last: the furthest that their total has been from 1.
+    """
     recent = [x]
     tiles = range(G.grid[0])
     for _ in range(count):
         old, x = x, Tiles.zeros(x)
         # Knowing beforehand how much follows arcs lets one iteration overlap the next.
-        given, linked = zip(*(_give(old[i], share[i]) for i in tiles), strict=True)
+        given, sums = zip(*(_give(old[i], share[i]) for i in tiles), strict=True)
         for i, j in G.indices():
             x[j] += G[i, j].T @ given[i]
         for j in tiles:
-            x[j] = _jump(x[j], jump.broadcast(j, 0), *linked, damping=damping)
+            x[j] = _jump(x[j], jump.broadcast(j, 0), *sums, damping=damping)
+        if leak is not None:
+            leak[0] = _leak(leak[0], *sums)
         recent.append(x)
-    return recent[-4:]
+    return recent[-4:] if leak is None else [x, leak]
 
 
 @program
-def _extrapolate(*recent: Tiles) -> tuple[Tiles, Tiles]:
-    """The best blend of some iterates; and how far each moved, and then the same blend of moves."""
+def _overlooked(G: Tiles, share: Tiles) -> Tiles:
+    """For each row of tiles, the weight of the arcs from vertices that have no share to give."""
+    weight = Tiles.of(Layout(Axis.regular(G.grid[0], 1, 1), ONE, G.dtype))
+    for i, j in G.indices():
+        if not G[i, j].is_zero:
+            weight[i] = _idle_weight(weight[i], G[i, j], share[i])
+    return weight
+
+
+@program
+def _extrapolate(*recent: Tiles) -> tuple[Tiles, Tiles, Tiles]:
+    """The best blend of some iterates; and how far each moved, and then the same blend of moves.
+
+    The last move decides when to stop, so other steps measure it again.
+    """
     leap, tiles = recent[0].copy(), range(recent[0].grid[0])
     gram = reduce(operator.add, (_gram(*(x[j] for x in recent)) for j in tiles))
     moves = Tiles.of(Layout(ONE, Axis.whole(len(recent)), leap.dtype))
+    witness = Tiles.of(Layout(ONE, ONE, leap.dtype))
     for j in tiles:
         leap[j], sizes = _blend(gram, *(x[j] for x in recent))
         moves[0, 0] += sizes
-    return leap, moves
+        witness[0] = _add_distance(witness[0], recent[-2][j], recent[-1][j])
+    return leap, moves, witness
 
 
 @operation(
@@ -182,20 +243,43 @@ def _divide(weight: Dense, damping: float) -> Dense:
     return np.asarray(share)
 
 
-@operation(infer=lambda x, _: (x.fresh(), _NUMBER), check=RECOMPUTE)
+@operation(sparse=True, check=RECOMPUTE)
+def _idle_weight(so_far: Dense, g: Block, share: Dense) -> Dense:
+    idle = ~(share[:, 0] > 0)
+    if not blocks.is_sparse(g):
+        return np.asarray(so_far + g[idle].sum())
+    if g.format == "csr":
+        idle &= g.indptr[1:] > g.indptr[:-1]
+    if not idle.any():
+        return so_far
+    weights = g[idle].data if g.format == "csr" else g.data[idle.take(g.indices)]
+    return np.asarray(so_far + weights.sum())
+
+
+@operation(infer=lambda x, _: (x.fresh(), _PAIR), check=RECOMPUTE)
 def _give(x: Dense, share: Dense) -> tuple[Dense, Dense]:
-    """The rank for each unit of weight, and the total rank of the vertices that have arcs."""
+    """The rank for each unit of weight, and the total rank of the vertices with arcs and of all."""
     given = np.multiply(x, share > 0, out=buffers.empty(x.shape, x.dtype))
     linked = given.sum()
     given *= share
-    return given, linked
+    return given, np.array([linked, x.sum()])
 
 
 @operation(overwrites=(0,), check=RECOMPUTE)
-def _jump(x: Dense, jump: Dense, *linked: Dense, damping: float) -> Dense:
+def _jump(x: Dense, jump: Dense, *sums: Dense, damping: float) -> Dense:
     x = blocks.own(x)
-    x += max(0.0, 1 - damping * float(np.sum(linked))) * jump
+    x += (1 - damping * float(np.concatenate(sums)[:, 0].sum())) * jump
     return x
+
+
+@operation(check=RECOMPUTE)
+def _leak(worst: Dense, *sums: Dense) -> Dense:
+    return np.asarray(np.maximum(worst, abs(np.concatenate(sums)[:, 1].sum() - 1)))
+
+
+@operation(check=RECOMPUTE)
+def _add_distance(so_far: Dense, x: Dense, y: Dense) -> Dense:
+    return np.asarray(so_far + np.abs(x - y).sum())
 
 
 @operation(infer=lambda *xs: Form((len(xs) - 1,), (len(xs) - 1,), float), check=RECOMPUTE)
