@@ -33,13 +33,18 @@ def buy(offers: Iterable[Offer[T]], budget: float) -> list[Offer[T]]:
 class Allowance:
     """Pays for samples as the work goes on. It follows measured costs, not estimates."""
 
-    __slots__ = ("credit",)
+    __slots__ = ("credit", "work")
 
     def __init__(self) -> None:
-        self.credit = 0.0
+        self.credit = self.work = 0.0
 
     def earn(self, work: float, share: float) -> None:
         self.credit += work * share
+        self.work += work
+
+    def solvent(self, least_work: float, share: float) -> bool:
+        """Whether all is paid for, or will be once there has been so much work in all."""
+        return self.credit + share * max(0.0, least_work - self.work) >= 0
 
     def spend(self, estimate: float) -> bool:
         if estimate > self.credit:

@@ -38,7 +38,9 @@ def _probe(
     unknown: Unknown,
     dtype: np.dtype[Any],
     seed: int,
+    sure: bool,
 ) -> Tiles:
+    """Unless the equation is ``sure`` to hold, its failure only has the work done again."""
     *factors, R = matrices
     guard = unknown == "solution"
     left = x = drawn(R.cols, dtype, seed)
@@ -51,7 +53,7 @@ def _probe(
     inner = max(M.cols.block + M.shape[1] // max(M.cols.block, 1) for M in factors)
     findings = [_compare(left[i], right[i], unknown=unknown, inner=inner) for i in range(R.grid[0])]
     verdict = Tiles.of(VERDICT)
-    verdict[0] = _conclude(fold(findings, _worst), unknown=unknown)
+    verdict[0] = _conclude(fold(findings, _worst), unknown=unknown, sure=sure)
     return verdict
 
 
@@ -148,9 +150,9 @@ def _worst(*findings: Dense) -> Dense:
 
 
 @operation(name="verdict", infer=lambda *_, **__: Form((1,), (1,), bool), check=RECOMPUTE)
-def _conclude(finding: Dense, unknown: Unknown) -> Dense:
+def _conclude(finding: Dense, unknown: Unknown, sure: bool) -> Dense:
     ratio, index = finding[0]
-    if np.isnan(ratio):
+    if np.isnan(ratio) or (ratio > 1 and not sure):
         raise Inconclusive(unknown)
     if ratio > 1:
         raise CheckFailed(f"{'column' if unknown == 'solution' else 'row'} {int(index)}")

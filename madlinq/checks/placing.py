@@ -15,10 +15,11 @@ from madlinq.checks.moves import COMPARE
 from madlinq.checks.steps import CALL_FLOPS
 from madlinq.ops.checking.claims import Equation, Factor, Isometry, Move
 from madlinq.ops.operation import FLOPS_PER_ENTRY
+from madlinq.ops.stages.retiling import RETILE
 from madlinq.plan.identity import digest, fresh_token
 from madlinq.plan.recipe import Recipe
 from madlinq.plan.stage import Expr, Stage, is_persisted
-from madlinq.plan.tiling import Layout
+from madlinq.plan.tiling import CONJUGATED, TRANSPOSED, Layout
 
 _PROBE_FLOPS_PER_ENTRY = 30.0
 _CHECKSUM_FLOPS_PER_ENTRY = 200.0
@@ -26,7 +27,10 @@ _SPARSE_PENALTY = 2  # An entry comes with an index, which leads anywhere in mem
 _CALLS_A_BLOCK = 4
 _CALLS_A_CHECK = 20
 
+_ADJOINT = TRANSPOSED | CONJUGATED
+
 Claim = Equation | Isometry | Move
+_Offer = Offer[tuple[Callable[[], Stage], tuple[Stage, ...]]]
 
 
 class Guard(NamedTuple):
@@ -51,7 +55,14 @@ def add_checks(
     whole = _needed_whole(exprs, stages, budget == math.inf)
     claims = {stage: _claim(stage, whole.get(stage, set())) for stage in stages}
     work = {stage: _work(stage, claims[stage]) for stage in stages}
-    offers: list[Offer[tuple[Callable[[], Stage], tuple[Stage, ...]]]] = []
+    readers = _readers(exprs, stages)
+    offers: dict[int, _Offer] = {}
+    shortcuts: dict[int, _Offer] = {}
+
+    def offer(check: Callable[[], Stage], cost: float, *covers: Stage) -> _Offer:
+        cost += _CALLS_A_CHECK * CALL_FLOPS
+        return Offer((check, covers), cost, sum(work[covered] for covered in covers))
+
     # Equal stages may be different objects, but they run once.
     for stage in {stage.id: stage for stage in stages if stage in whole}.values():
         claim = claims[stage]
@@ -61,20 +72,82 @@ def add_checks(
             terms, passed = _look_through(_terms(claim), claims)
             if not math.prod(terms[-1].expr.layout.shape):
                 continue
-            passes = [(t.expr.layout, 1 + (t.part == "hermitian"), t.part != "all") for t in terms]
-            cost = sum(_cost(x, _PROBE_FLOPS_PER_ENTRY, half) * n for x, n, half in passes)
-            check = partial(_probe, stage, claim, terms, seed), (*passed, stage)
+            check = partial(_probe, stage, claim, terms, seed)
+            offers[stage.id] = offer(check, _probing(terms), *passed, stage)
+            if found := _past_factors(stage, terms, passed, claims, readers):
+                terms, passed = found
+                # Elimination may rightly leave a large residual, where its entries grow.
+                check = partial(_probe, stage, claim, terms, seed, terms[1].part == "hermitian")
+                shortcuts[stage.id] = offer(check, _probing(terms), *passed, stage)
         elif isinstance(claim, Move) and not claim.transparent:
             cost = 2 * _cost(stage.layouts[0], _CHECKSUM_FLOPS_PER_ENTRY)
-            check = partial(_compare, stage, claim, seed), (stage,)
-        else:
-            continue
-        cost += _CALLS_A_CHECK * CALL_FLOPS
-        offers.append(Offer(check, cost, sum(work[covered] for covered in check[1])))
+            offers[stage.id] = offer(partial(_compare, stage, claim, seed), cost, stage)
     total = sum(work.values())
-    bought = offers if budget == math.inf else buy(offers, budget * total / calibration)
+    bought = list(offers.values())
+    if budget < math.inf:
+        # Separate checks notice smaller errors, so they win a tie.
+        choices = _distinct(bought), _distinct([*(offers | shortcuts).values()])
+        baskets = (buy(choice, budget * total / calibration) for choice in choices)
+        bought = max(baskets, key=lambda basket: math.fsum(map(work.__getitem__, _covered(basket))))
     guards = [Guard(offer.check[0](), offer.check[1]) for offer in bought]
     return Checks(guards, sum(offer.cost for offer in bought) / total if bought else 0.0)
+
+
+def _covered(offers: Sequence[_Offer]) -> set[Stage]:
+    return {stage for offer in offers for stage in offer.check[1]}
+
+
+def _distinct(offers: Sequence[_Offer]) -> list[_Offer]:
+    """Without the checks of stages that a later stage's check covers too."""
+    passed = {stage.id for offer in offers for stage in offer.check[1][:-1]}
+    return [offer for offer in offers if offer.check[1][-1].id not in passed]
+
+
+def _probing(terms: Sequence[Factor]) -> float:
+    return sum(
+        _cost(term.expr.layout, _PROBE_FLOPS_PER_ENTRY, term.part != "all")
+        * (1 + (term.part == "hermitian"))
+        for term in terms
+    )
+
+
+def _readers(exprs: Sequence[Expr], stages: Sequence[Stage]) -> dict[int, set[int | None]]:
+    """By id, the stages that read each stage; ``None`` stands for the client."""
+    readers: dict[int, set[int | None]] = {expr.stage.id: {None} for expr in exprs}
+    for stage in stages:
+        for expr in stage.inputs:
+            readers.setdefault(expr.stage.id, set()).add(stage.id)
+    return readers
+
+
+def _past_factors(
+    solve: Stage,
+    terms: list[Factor],
+    passed: list[Stage],
+    claims: dict[Stage, Claim | None],
+    readers: dict[int, set[int | None]],
+) -> tuple[list[Factor], list[Stage]] | None:
+    """``Xᴴ Aᴴ = Bᴴ`` with ``A`` in place of its factors, and the other stages that it covers.
+
+    The residual vouches for the solution alone, so nothing else may read the factors.
+    """
+    claim = claims[solve]
+    if not (isinstance(claim, Equation) and claim.unknown == "solution"):
+        return None
+    X, *factors, B = terms
+    maker = factors[0].expr.stage
+    made = claims.get(maker)
+    if not (isinstance(made, Equation) and made.unknown == "factors") or is_persisted(maker):
+        return None
+    if [f.expr.viewed(_ADJOINT) for f in factors] != [f.expr for f in reversed(made.factors)]:
+        return None
+    between = [stage for stage in passed if stage.inputs[0].stage is maker]
+    inside = {stage.id for stage in (solve, *between)}
+    if not all(readers[stage.id] <= inside for stage in (maker, *between)):
+        return None
+    (A,), earlier = _look_through([made.result], claims)
+    A = A if A.part == "hermitian" else A._replace(expr=A.expr.viewed(_ADJOINT))
+    return [X, A, B], list(dict.fromkeys([*earlier, maker, *passed]))
 
 
 def _claim(stage: Stage, needed: set[int]) -> Claim | None:
@@ -130,10 +203,11 @@ def _look_through(
     def earlier(factor: Factor) -> Factor:
         stage = factor.expr.stage
         claim = None if is_persisted(stage) else claims.get(stage)
-        if not (isinstance(claim, Move) and claim.transparent):
+        if not (isinstance(claim, Move) and (claim.transparent or _recuts(stage, factor))):
             return factor
         # Tiles that the stage drops must be among those that the equation does not read.
-        if factor.part == "all" and stage.layouts[0].empty != stage.inputs[0].layout.empty:
+        dropped = claim.transparent and stage.layouts[0].empty != stage.inputs[0].layout.empty
+        if factor.part == "all" and dropped:
             return factor
         passed[stage] = None
         return factor._replace(expr=stage.inputs[0].viewed(factor.expr.view))
@@ -141,11 +215,25 @@ def _look_through(
     return list(map(earlier, terms)), list(passed)
 
 
-def _probe(stage: Stage, claim: Equation | Isometry, terms: list[Factor], seed: int) -> Stage:
+def _recuts(stage: Stage, factor: Factor) -> bool:
+    """Whether a stage only retiles a persisted matrix, which a probe can read at no extra cost."""
+    return (
+        isinstance(stage.body, Recipe)
+        and stage.body.program is RETILE
+        and factor.part == "all"
+        and is_persisted(stage.inputs[0].stage)
+        and stage.layouts[0].dtype == stage.inputs[0].layout.dtype
+    )
+
+
+def _probe(
+    stage: Stage, claim: Equation | Isometry, terms: list[Factor], seed: int, sure: bool = True
+) -> Stage:
     program, params = ISOMETRY, {"dtype": stage.layouts[0].dtype, "seed": seed}
     if isinstance(claim, Equation):
         program = PROBE
         params |= {"parts": tuple(term.part for term in terms), "unknown": claim.unknown}
+        params["sure"] = sure
     return _unshared(Stage.call(program, [term.expr for term in terms], params, [VERDICT]))
 
 

@@ -39,8 +39,10 @@ def meets_sparse(call: Call) -> bool:
 
 def estimate(step: Step) -> float:
     """The cost of checking a step, as a share of the step's own."""
-    if own_check(step.call) is None:
+    if (check := own_check(step.call)) is None:
         return 1.0
+    if check.share is not None:
+        return (3 * CALL_FLOPS + check.share * step.flops) / (CALL_FLOPS + step.flops)
     entries = sum(form.entries for form in step.call.forms + step.call.results if not form.zero)
     entries *= _SPARSE_PENALTY if meets_sparse(step.call) else 1
     return (3 * CALL_FLOPS + entries * FLOPS_PER_ENTRY / 2) / (CALL_FLOPS + step.flops)

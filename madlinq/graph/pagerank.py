@@ -18,6 +18,7 @@ import numpy as np
 from madlinq import counts
 from madlinq.errors import NotConverged
 from madlinq.graph.operands import places, require_weights, weighted
+from madlinq.linalg.stalling import Progress, out_of_reach
 from madlinq.matrix import Matrix, as_matrix, from_array, iterative, keep, labelled, program, zeros
 from madlinq.matrix.labels import common
 from madlinq.net import buffers
@@ -139,7 +140,7 @@ def _converge(
     # Each iteration shrinks the change by the damping at least.
     needed = math.log(min(tol, 1) / 2, damping) if 0 < damping < 1 else 0
     left = limit = _PATIENCE + math.ceil(needed)
-    count, rate = _BURST, 0.0
+    count, rate, change, progress = _BURST, 0.0, math.inf, Progress(patience=2 * _BURST)
     while left:
         count = min(count, left)
         left -= count
@@ -147,10 +148,13 @@ def _converge(
         x, leap, *sizes = yield keep((recent[-1], *_extrapolate(*recent)))
         moves, witness = yield tuple(sizes)
         *changes, hope = moves.ravel().tolist()
-        change, count = changes[-1], _BURST
+        last, change, count = change, changes[-1], _BURST
         sound = abs(witness.item() - change) <= 1e-3 * change < math.inf
         if change < tol or not sound:
             return x, sound
+        # Only rounding can keep a change this small from shrinking.
+        if progress.stalled(change, limit - left) and last <= change <= _rounding(x):
+            raise out_of_reach("pagerank's change", change, "tol", x.dtype)
         if hope < change:
             x = leap
         if change < changes[0]:

@@ -16,6 +16,10 @@ from madlinq.node.vertex import Vertex
 from madlinq.plan.template import Step
 
 _FLOPS_A_SECOND = 3e10
+_SHORT_JOB_S = 0.1
+"""A job's first checks may be paid from what this much work will earn."""
+_HOPE = 1.5
+"""Estimates are rough, and what is measured ends any overspending."""
 _JOBS_KEPT = 64
 _TIMINGS_KEPT = 4096
 
@@ -42,7 +46,8 @@ class Inspector:
             care = care._replace(digests=[entry.digest for entry in inputs])
         if checking.sketch:
             care = care._replace(sketched=[vertex.outputs.get(slot) for slot in writes])
-        cost_s = self._estimate_s(template.steps[number]) if checking.share < math.inf else 0.0
+        step = template.steps[number]
+        cost_s = 0.0 if self._pays_its_way(vertex, step, checking.share) else self._estimate_s(step)
         if cost_s and not (checking.share and self._allowance(vertex).spend(cost_s)):
             return (care if sealed or checking.sketch or any(care.hashed) else None), 0.0
         return care._replace(seed=(vertex.order.attempt, number)), cost_s
@@ -58,8 +63,15 @@ class Inspector:
             self._check_seconds.clear()
         guess_s = outcome.seconds * checks.estimate(step)
         kind = (step.call.op.name, step.flops)
-        known_s = outcome.check_s if charged_s else self._check_seconds.get(kind, guess_s)
-        self._check_seconds[kind] = (known_s + guess_s) / 2 if not charged_s else known_s
+        known_s = (self._check_seconds.get(kind, guess_s) + guess_s) / 2
+        self._check_seconds[kind] = outcome.check_s if charged_s or outcome.checked else known_s
+
+    def _pays_its_way(self, vertex: Vertex, step: Step, share: float) -> bool:
+        """A check that its own step should pay for need not wait for earlier steps to earn it."""
+        if not 0 < share < math.inf:
+            return share > 0
+        cheap = step.call.op.pure and checks.estimate(step) < min(1, _HOPE * share)
+        return cheap and self._allowance(vertex).solvent(_SHORT_JOB_S, share)
 
     def _estimate_s(self, step: Step) -> float:
         known_s = self._check_seconds.get((step.call.op.name, step.flops))

@@ -97,7 +97,8 @@ def instructions(state: State, placement: Placement, graph: Graph) -> Checking |
         share = round.share
     # A guard may have probed one copy of a result while its readers got a recomputed one, or the
     # other way round. Hashes tell whether the two were the same.
-    results = bool(scrutiny.guards) and any(n in graph.position for n in graph.outputs(vertex))
+    probed = any(source is stage for guard in scrutiny.guards for source, _ in guard.inputs)
+    results = probed and any(n in graph.position for n in graph.outputs(vertex))
     audited = placement.audit is not None
     if placement.audit is not None and not placement.audit.optional:
         scrutiny.unjudged[placement.audit] = None

@@ -10,11 +10,14 @@ import numpy as np
 
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Block, Dense
-from madlinq.ops.checking import probes
+from madlinq.ops.checking import checksums, probes
 from madlinq.ops.checking.claims import StepCheck
 from madlinq.plan.symbols import Origin
 
 Seed = Sequence[int]
+
+_THIN = 16
+"""The time of a product with fewer rows or columns goes on reading the larger factor."""
 
 
 def _before_gemm(
@@ -25,7 +28,7 @@ def _before_gemm(
     dtype = np.result_type(a.dtype, b.dtype, c.dtype, *factors)
     if dtype.kind == "b":
         return np.ones(0, bool), c.copy()
-    x = probes.vector(c.shape[1], dtype, seed)
+    x = checksums.weights(c.shape[1], dtype)
     return x, np.zeros(c.shape[0], dtype) if blocks.is_zero(c) else _scaled(beta, c @ x)
 
 
@@ -46,7 +49,11 @@ def _test_gemm(
         reached = (a.astype(np.float32) @ b.astype(np.float32)) > 0
         return blocks.equal(made, reached if blocks.is_zero(old) else blocks.added(reached, old))
     a, b = a.astype(x.dtype, copy=False), b.astype(x.dtype, copy=False)
-    expected, found = old + _scaled(alpha, a @ (b @ x)), made @ x
+    found = made @ x
+    reads = blocks.is_sparse(a) or blocks.is_sparse(b) or min(made.shape) < _THIN
+    if reads and x.dtype.kind in "fc" and checksums.agree([(a, b)], x, old, found, alpha):
+        return True
+    expected = old + _scaled(alpha, a @ (b @ x))
     if x.dtype.kind in "iu":
         return np.array_equal(expected, found)
     return probes.plainly_equal(expected, found) or _within_rounding(
@@ -85,10 +92,13 @@ def _test_stacked(
     (made,) = results
     if made.dtype.kind == "b":
         return None
-    x = probes.vector(made.shape[1], made.dtype, seed)
+    x = checksums.weights(made.shape[1], made.dtype)
     tiles = tuple(tile.astype(x.dtype, copy=False) for tile in tiles)
     pairs = list(zip(tiles[::2], tiles[1::2], strict=True))
-    expected, found = sum((a @ (b @ x) for a, b in pairs), c @ x), made @ x
+    old, found = np.zeros(c.shape[0], x.dtype) if blocks.is_zero(c) else c @ x, made @ x
+    if x.dtype.kind in "fc" and checksums.agree(pairs, x, old, found, 1):
+        return True
+    expected = sum((a @ (b @ x) for a, b in pairs), old)
     if x.dtype.kind in "iu":
         return np.array_equal(expected, found)
     if probes.plainly_equal(expected, found):
@@ -103,7 +113,7 @@ def _test_stacked(
     )
 
 
-STACKED = StepCheck(_test_stacked)
+STACKED = StepCheck(_test_stacked, share=0.03)
 
 
 def _adjoint(x: Block) -> Block:
@@ -113,9 +123,9 @@ def _adjoint(x: Block) -> Block:
 def _same_above(a: Dense, b: Dense) -> bool:
     """Whether two matrices are equal above the diagonal."""
     for top in range(0, len(a), probes.STRIP):
-        rows, rest = slice(top, top + probes.STRIP), slice(top + probes.STRIP, None)
-        corners = np.triu(a[rows, rows], 1), np.triu(b[rows, rows], 1)
-        if not (blocks.equal(*corners) and blocks.equal(a[rows, rest], b[rows, rest])):
+        strips = [m[top : top + probes.STRIP, top:] for m in (a, b)]
+        differs = np.triu(strips[0] != strips[1], 1)
+        if differs.any() and not blocks.equal(*(m[differs] for m in strips)):  # It may be NaN.
             return False
     return True
 
@@ -135,10 +145,15 @@ def _test_syrk(
     imaginary = made.diagonal().imag
     if ((imaginary != 0) & (imaginary != c.diagonal().imag)).any():
         return None
-    x = probes.vector(len(c), made.dtype, seed)
+    x = checksums.weights(len(c), made.dtype)
     old = beta * probes.times(c, x, "hermitian") if beta else np.zeros_like(x)
     found = probes.times(made, x, "hermitian")
-    if probes.plainly_equal(old + alpha * (a @ (_adjoint(a) @ x)), found):
+    image = _adjoint(a) @ x
+    # xᵀ c x reads ``a`` only once, but is blind to imaginary parts.
+    sides = np.array([[x @ old + alpha * (image @ image)], [x @ found]], x.dtype)
+    if x.dtype.kind == "f" and probes.plainly_equal(*sides):
+        return True
+    if probes.plainly_equal(old + alpha * (a @ image), found):
         return True
     return _within_rounding(
         probes.through([(a, "all"), (_adjoint(a), "all")], x, "product"),

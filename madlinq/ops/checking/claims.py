@@ -25,6 +25,8 @@ class StepCheck:
 
     test: Callable[..., bool | None]
     before: Callable[..., Any] | None = None
+    share: float | None = None
+    """Its cost beside that of a long call, where the shapes of the blocks do not tell."""
 
 
 CheckOfStep = StepCheck | Literal["recompute"]

@@ -15,6 +15,7 @@ import numpy as np
 
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Block, Dense
+from madlinq.ops.dense import fortran
 
 Part = Literal["all", "lower", "upper", "unit lower", "unit upper", "hermitian", "diagonal"]
 """How a matrix is read: a Hermitian one from its lower triangle, a diagonal one from a column."""
@@ -49,8 +50,16 @@ def times(m: Block, x: Dense, part: Part = "all") -> Dense:
     """``m x``."""
     if part == "all":
         return np.asarray(m @ x)
-    y = np.zeros(m.shape[0], np.result_type(m.dtype, x.dtype))
-    for rows, cols, piece in _pieces(blocks.dense(m), part):
+    m, y = blocks.dense(m), np.zeros(m.shape[0], np.result_type(m.dtype, x.dtype))
+    if part == "hermitian" and m.dtype == x.dtype in (np.float32, np.float64):
+        m, (address, leading, transposed) = fortran.readable(m, y)
+        x, one = np.ascontiguousarray(x), fortran.integer(1)
+        fortran.routine("symv", m.dtype, "cixxixixxi")(
+            b"U" if transposed else b"L", fortran.integer(len(m)), fortran.scalar(1, m.dtype),
+            address, leading, x.ctypes.data, one, fortran.scalar(0, m.dtype), y.ctypes.data, one,
+        )  # fmt: skip
+        return y
+    for rows, cols, piece in _pieces(m, part):
         y[rows] += piece @ x[cols]
     return y
 
