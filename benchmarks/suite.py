@@ -55,6 +55,7 @@ SUITE = {
         graphs.BENCHMARK,
         vertices.BENCHMARK,
         checks.BENCHMARK,
+        checks.COVERAGE,
         detection.BENCHMARK,
         frames.BENCHMARK,
         links.BENCHMARK,

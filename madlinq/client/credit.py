@@ -69,10 +69,9 @@ class Credit:
         self._phase = phase
         if phase in (Phase.TRIAL, Phase.PROOF):
             return
-        if phase is not Phase.ABANDONED:  # Work that has failed was under a check too.
-            self._settlement.coverage += tuple(self._owed)
+        self._settlement.coverage += tuple(self._owed)  # Work that has failed was checked too.
         self._owed = []
-        if phase is not Phase.FAILED:
+        if phase is Phase.PASSED:
             self.budget, self._failed = self._options.budget, False
         else:
             fault = Fault(iteration, "", "", "final check")

@@ -20,6 +20,7 @@ from madlinq.matrix.labels import common
 from madlinq.ops.checking import probes
 from madlinq.ops.stages.retiling import conform, for_dense_work, retile
 from madlinq.plan.balance import ENTRY_BYTES
+from madlinq.plan.stage import Phase
 from madlinq.plan.tiling import Axis
 
 _SMALL_BYTES = 128 << 20
@@ -58,6 +59,8 @@ def _cg(
     length = length + (length == 0)
     run, used, restarts = descend_at_once if small else descend, 0, Progress(patience=2)
     # The recurrence drifts from the true residual, so only the true one may end the search.
+    # That also vouches for every round that led to it.
+    yield Phase.TRIAL
     for restart in itertools.count():
         if (residual <= target).all():
             break
@@ -92,8 +95,11 @@ def _cg(
             residual, taken = yield _lengths(state.r), state.taken
             used += max(1, int(taken.max()))
         x = state.x
+        yield Phase.PROOF
         r = yield keep(b - A @ x)
         residual = yield _lengths(r)
+        yield Phase.TRIAL
+    yield Phase.PASSED
     return x * scale
 
 

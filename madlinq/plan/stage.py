@@ -45,8 +45,6 @@ class Phase(Enum):
     PASSED = auto()
     FAILED = auto()
     """There was a fault. The iteration is about to try again."""
-    ABANDONED = auto()
-    """The iteration ends without a test, so its rounds stay uncovered."""
 
 
 Rounds = Generator[Any, Any, tuple[Any, ...]]

@@ -102,3 +102,25 @@ def test_extreme_weights_raise_no_alarm(client, stored, damping, iterations):
     graph = ml.from_array(stored(weights.T), tile=4).T
     job = client.submit(ml.graph.pagerank(graph, damping, iterations=iterations))
     assert job.result().sum() == pytest.approx(1) and not job.report.faults
+
+
+def test_pagerank_ends_soon_when_only_rounding_is_left():
+    weights = np.random.default_rng(0).random((300, 300))
+    with pytest.raises(ml.NotConverged, match="stalled"):
+        ml.graph.pagerank(weights, damping=0.999, tol=1e-30).compute()
+
+
+line = sp.diags_array([-1.0, 2.5, -1.0], offsets=[-1, 0, 1], shape=(40, 40), format="csr")
+
+
+def test_cg_is_covered_by_default(client):
+    job = client.submit(ml.linalg.cg(line, np.ones(40)))
+    job.result()
+    assert job.report.check_coverage > 0.9 and not job.report.faults
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_fault_in_cg_cannot_reach_the_solution(seed):
+    fault = sim.Fault("kernel_corruption", operation="cg", error=1e-3)
+    run = sim.run(ml.linalg.cg(line, np.ones(40), rtol=1e-10), 1, seed, fault, **UNSAMPLED)
+    assert run.injected and np.linalg.norm(line @ run.result - 1) <= 1e-10 * 40**0.5
