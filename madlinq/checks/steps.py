@@ -43,8 +43,8 @@ def estimate(step: Step) -> float:
         return 1.0
     if check.share is not None:
         return (3 * CALL_FLOPS + check.share * step.flops) / (CALL_FLOPS + step.flops)
-    entries = sum(form.entries for form in step.call.forms + step.call.results if not form.zero)
-    entries *= _SPARSE_PENALTY if meets_sparse(step.call) else 1
+    forms = [form for form in step.call.forms + step.call.results if not form.zero]
+    entries = sum(form.entries * (_SPARSE_PENALTY if form.sparse else 1) for form in forms)
     return (3 * CALL_FLOPS + entries * FLOPS_PER_ENTRY / 2) / (CALL_FLOPS + step.flops)
 
 

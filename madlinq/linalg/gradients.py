@@ -13,12 +13,13 @@ import numpy as np
 from madlinq import client, counts
 from madlinq.errors import NotConverged
 from madlinq.linalg.descent import State, descend, descend_at_once
-from madlinq.linalg.operands import prepared, solution, square, system
+from madlinq.linalg.operands import prepared, require_system, solution, square
 from madlinq.linalg.stalling import Progress, out_of_reach
 from madlinq.matrix import Matrix, as_matrix, iterative, keep, zeros
 from madlinq.matrix.labels import common
 from madlinq.ops.checking import probes
-from madlinq.ops.stages.retiling import conform, for_dense_work, retile
+from madlinq.ops.dtypes import inexact
+from madlinq.ops.stages.retiling import align, conform, for_dense_work, retile
 from madlinq.plan.balance import ENTRY_BYTES
 from madlinq.plan.stage import Phase
 from madlinq.plan.tiling import Axis
@@ -173,7 +174,9 @@ def cg(
     ``NotConverged`` if it stalls otherwise, or after ``maxiter`` iterations, by default ten a row.
     ``M`` is near ``A⁻¹``: a matrix, or a diagonal as a vector, such as ``1 / A.diagonal()``.
     """
-    A, b = system(A, b, check_finite=True)
+    A, b = require_system(square(A), b)
+    A, b = map(Matrix._with, (A, b), align([A._expr, b._expr]))  # A is never filled in.
+    b = prepared(b, inexact(A.dtype, b.dtype), "b", check_finite=True)
     A = prepared(A, b.dtype, "A", check_finite=True)
     x = zeros(b.shape, b.dtype) if x0 is None else _beside(A, x0, "x0")
     if x.shape != b.shape:

@@ -124,3 +124,8 @@ def test_a_fault_in_cg_cannot_reach_the_solution(seed):
     fault = sim.Fault("kernel_corruption", operation="cg", error=1e-3)
     run = sim.run(ml.linalg.cg(line, np.ones(40), rtol=1e-10), 1, seed, fault, **UNSAMPLED)
     assert run.injected and np.linalg.norm(line @ run.result - 1) <= 1e-10 * 40**0.5
+
+
+def test_cg_keeps_the_large_tiles_of_a_sparse_matrix():
+    A = ml.from_array(sp.eye_array(100_000, format="csr"))
+    assert ml.linalg.cg(A, np.ones((100_000, 1))).tile[0] == A.tile[0]

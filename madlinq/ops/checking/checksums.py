@@ -71,7 +71,9 @@ def _drawn(length: int, dtype: np.dtype[Any], side: int) -> Dense:
     return pairs.ravel()
 
 
-def agree(pairs: Sequence[tuple[Block, Block]], x: Dense, old: Dense, new: Dense, alpha: complex) -> bool:
+def agree(
+    pairs: Sequence[tuple[Block, Block]], x: Dense, old: Dense, new: Dense, alpha: complex
+) -> bool:
     """Whether ``new = old + alpha Σ a (b x)`` plainly holds. If not, it may yet be rounding."""
     u = weights(len(new), x.dtype, side=0)
     allowed = _TOLERANCE * np.finfo(x.dtype).eps * np.linalg.norm(new)
