@@ -8,6 +8,7 @@ all call these, so a normal run and a recovery are the same code. A set of block
 with one bit a block.
 """
 
+from madlinq.fgp.closure import Demand, close, condemned, demand
 from madlinq.fgp.rules import (
     accepts,
     children_need,
@@ -20,11 +21,15 @@ from madlinq.fgp.rules import (
 from madlinq.fgp.slices import Flow, Slice, backward_slice, dep, forward_slice
 
 __all__ = [
+    "Demand",
     "Flow",
     "Slice",
     "accepts",
     "backward_slice",
     "children_need",
+    "close",
+    "condemned",
+    "demand",
     "dep",
     "forward_slice",
     "freeable",

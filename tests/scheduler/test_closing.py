@@ -1,4 +1,4 @@
-"""Closing the need over a new graph, against the equations applied one vertex at a time."""
+"""Closing the need over a new graph, shortcut and tallies included, against ``fgp.close``."""
 
 from collections import Counter
 from random import Random
@@ -9,22 +9,6 @@ import madlinq as ml
 from madlinq import fgp
 from madlinq.scheduler.closing import close
 from madlinq.scheduler.history import StepSets
-
-
-def by_hand(graph, wanted, out):
-    wanted, futures, needs = dict(wanted), [], Counter()
-    for vertex in reversed(range(len(graph))):
-        template, future = graph.template(vertex), 0
-        for tile, (all_, start) in zip(graph.outputs(vertex), template.outputs, strict=True):
-            future |= fgp.future(wanted.get(tile, 0), all_, out.get(tile, 0)) << start
-        futures.append(future)
-        for tile, blocks in zip(
-            graph.inputs(vertex), template.plan(future).reads_each, strict=True
-        ):
-            wanted[tile] = wanted.get(tile, 0) | blocks
-            if blocks and (tile < graph.first_made or tile in graph.position):
-                needs[tile, blocks] += 1
-    return futures[::-1], needs
 
 
 @pytest.mark.parametrize("block", [2, 4])
@@ -39,7 +23,14 @@ def test_the_closure_obeys_the_equations(seed, block):
     closure, found = close(graph, wanted, out), Counter()
     for tile, blocks, readers in closure.needs():
         found[tile, blocks] += readers
-    assert (closure.futures, found) == by_hand(graph, wanted, out)
+    _, demands, demand_of = fgp.close(graph, wanted, out, {})
+    assert closure.futures == [demands[index].future for index in demand_of]
+    assert found == Counter(
+        (tile, blocks)
+        for vertex, index in enumerate(demand_of)
+        for tile, blocks in zip(graph.inputs(vertex), demands[index].reads, strict=True)
+        if blocks and (tile < graph.first_made or tile in graph.position)
+    )
     assert closure.busy == sum(map(bool, closure.futures))
     assert bool(closure.roots) == bool(closure.busy)
 
