@@ -25,6 +25,7 @@ Again = Callable[[], list[Block] | None]
 """Runs a step again. It gives ``None`` where that run cannot be compared with the first."""
 
 _SPARSE_PENALTY = 4  # A probe of a sparse block jumps about in vectors as long as its sides.
+_COPY_PENALTY = 4  # It reads, and writes fresh memory.
 
 
 def own_check(call: Call) -> StepCheck | None:
@@ -45,6 +46,10 @@ def estimate(step: Step) -> float:
         return (3 * CALL_FLOPS + check.share * step.flops) / (CALL_FLOPS + step.flops)
     forms = [form for form in step.call.forms + step.call.results if not form.zero]
     entries = sum(form.entries * (_SPARSE_PENALTY if form.sparse else 1) for form in forms)
+    if spares_inputs(step.call):  # The kernel must copy what it would have overwritten.
+        places = cast("Operation", step.call.op).overwrites
+        copied = (form for k, form in enumerate(step.call.forms) if k in places and not form.zero)
+        entries += _COPY_PENALTY * sum(form.entries for form in copied)
     return (3 * CALL_FLOPS + entries * FLOPS_PER_ENTRY / 2) / (CALL_FLOPS + step.flops)
 
 
