@@ -37,8 +37,11 @@ def arrays(results):
 
 def wide(x):
     """In extended precision, unless that would take too long in a product."""
-    least = np.longdouble if min(x.shape, default=0) <= 100 or x.ndim == 1 else float
-    return x.astype(np.promote_types(x.dtype, least))
+    return extended(x) if x.ndim < 2 or min(x.shape) <= 100 else double(x)
+
+
+def extended(x):
+    return x.astype(np.promote_types(x.dtype, np.longdouble))
 
 
 def double(x):
@@ -93,14 +96,28 @@ def rounded(case, size=None):
     (got,), (expected,) = case.got, case.expected
     if got.dtype.kind not in "fc":
         return equal(case)
-    exact = case.again(wide)
-    size = abs(case.again(lambda x: abs(wide(x))) if size is None else size(exact))
+    exact = case.again(extended)
+    size = abs(case.again(lambda x: abs(extended(x))) if size is None else size(exact))
     # Where the reference overflows on the way, the true value is right too.
     expected = np.where(np.isfinite(got) & np.isfinite(exact), exact.astype(got.dtype), expected)
     finite = _finite(got, expected)
     unit = np.maximum(size * case.eps, np.finfo(got.dtype).smallest_subnormal)[finite]
     theirs = np.nan_to_num(abs(case.expected[0] - exact)[finite] / unit, posinf=0).max(initial=0)
     below("error", abs(got - exact)[finite], unit, 16 + 4 * theirs)
+
+
+def product(factors=lambda A, B: (A, B), multiply=None):
+    """Extended products are slow, so a large one is judged on a grid of its entries."""
+
+    def judge(case):
+        A, B = factors(*case.args)
+        results = case.got, case.expected
+        if case.got[0].ndim == 2 and min(case.got[0].shape) > 100:
+            down, across = (slice(None, None, length // 50) for length in case.got[0].shape)
+            A, B, results = A[down], B[:, across], [(x[down, across],) for (x,) in results]
+        rounded(Case((A, B), *results, multiply or case.reference))
+
+    return judge
 
 
 def relative(case):
@@ -128,7 +145,13 @@ def cholesky(case):
 
 def _product(what, case, left, right, limit=THRESHOLD):
     A = wide(case.args[0])
-    below(what, norm(wide(left) @ wide(right) - A), max(A.shape) * norm(A) * case.eps, limit)
+    below(what, norm(wide(left) @ wide(right) - A), _root(max(A.shape)) * norm(A) * case.eps, limit)
+
+
+def rebuilt(case):
+    """A matrix that madlinq has factorised and multiplied out again."""
+    A = wide(case.args[0])
+    below("the product", norm(case.got[0] - A), _root(max(A.shape)) * norm(A) * case.eps)
 
 
 def _orthonormal(what, Q, limit=THRESHOLD):
@@ -155,6 +178,17 @@ def qr(case):
     sizes = abs(A).sum(axis=0) * _root(len(A)) * case.eps
     below("Q R − A, by columns", abs(wide(Q) @ wide(R) - A).sum(axis=0), sizes)
     _orthonormal("Q", Q)
+
+
+def triangle_of_qr(case):
+    A, R = wide(case.args[0]), wide(case.got[0])
+    assert not np.tril(R, -1).any(), "R is not triangular"
+    # Each column on its own scale, which also keeps the squares in range.
+    sizes = np.where(A.any(axis=0), abs(A).max(axis=0), 1)
+    A, R = ((x / sizes)[:, :: 1 + len(sizes) // 300].astype(complex) for x in (A, R))
+    lengths = np.linalg.norm(A, axis=0)
+    unit = np.outer(lengths, lengths) * case.eps * len(A) ** 0.25
+    below("RᴴR − AᴴA", abs(R.conj().T @ R - A.conj().T @ A), unit)
 
 
 def spectrum(case, index=0):
@@ -276,7 +310,7 @@ def cg(case):
     A, b = map(wide, case.args[:2])
     ours, theirs = (np.linalg.norm(b - A @ x[0], axis=0) for x in (case.got, case.expected))
     goal = np.linalg.norm(b, axis=0) * (2 * case.eps) ** 0.5
-    below("‖b − A x‖", ours, np.maximum(goal, theirs), 2)
+    below("‖b − A x‖", ours, np.fmax(goal, theirs), 2)
 
 
 def within(tolerance):

@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -196,22 +197,51 @@ def leading(A, d):
     return A, min(d.between(1, 3), *A.value.shape)
 
 
-def gram(A):
+def gram_factors(A):
     A = A if A.shape[0] > A.shape[1] else A.T
-    return A.T.conj() @ A
+    return A.T.conj(), A
 
 
 def fit(shape):
     def draw(d):
-        return d.sides(d.array(shape(d), SOLVABLE, (*TAME, "deficient")), many=False)
+        return d.sides(d.array(shape(d), SOLVABLE, (*TAME, *WILD)), many=False)
 
     return Row(draw, la.lstsq, lapack(precisely(ref.lstsq)), j.lstsq)
 
 
 LINALG = {
-    "Matrix.__matmul__": Row(Draw.factors, operator.matmul, ref.matmul, j.rounded, scipy=True),
-    "Matrix.__matmul__:gram": Row(plane(SOLVABLE, TAME), gram, None, j.rounded, scipy=True),
-    "linalg.matmul": Row(lambda d: d.factors(INEXACT), la.matmul, ref.matmul, j.rounded, True),
+    "Matrix.__matmul__": Row(Draw.factors, operator.matmul, ref.matmul, j.product(), scipy=True),
+    "Matrix.__matmul__:gram": Row(
+        plane(SOLVABLE, TAME),
+        lambda A: operator.matmul(*gram_factors(A)),
+        judge=j.product(gram_factors, ref.matmul),
+        scipy=True,
+    ),
+    "linalg.matmul": Row(lambda d: d.factors(INEXACT), la.matmul, ref.matmul, j.product(), True),
+    # Generated matrices and factors have tiles that are known to be zero.
+    "Matrix.__matmul__:eye": Row(
+        lambda d: (d.matrix(SOLVABLE, FINITE), d.between(-40, 40), d.side()),
+        lambda A, k, n: (A @ ml.eye(A.shape[1], min(n, A.shape[1]), k, A.dtype))[::-1],
+        lambda A, k, n: (A @ np.eye(A.shape[1], min(n, A.shape[1]), k, A.dtype))[::-1],
+    ),
+    "linalg.cholesky:product": Row(
+        lambda d: (d.positive(TAME),),
+        lambda A: (L := la.cholesky(A)) @ L.H,
+        lapack(itself),
+        j.rebuilt,
+    ),
+    "linalg.lu:product": Row(
+        lambda d: (d.square(TAME),),
+        lambda A: reduce(operator.matmul, la.lu(A)),
+        lapack(itself),
+        j.rebuilt,
+    ),
+    "linalg.svd:product": Row(
+        plane(kinds=TAME),
+        lambda A: (f := la.svd(A))[0] * f[1] @ f[2],
+        lapack(itself),
+        j.rebuilt,
+    ),
     "linalg.solve": Row(
         lambda d: d.sides(d.square()),
         la.solve,
@@ -253,17 +283,24 @@ LINALG = {
         triangular, la.solve_triangular, lapack(sl.solve_triangular), j.solves(ref.triangle)
     ),
     "linalg.cg": Row(
-        lambda d: (*d.sides(d.positive(("normal", "offset")), many=False), d.flag()),
+        lambda d: (
+            *d.sides(d.positive(("normal", "offset", "tiny", "huge")), many=False),
+            d.flag(),
+        ),
         lambda A, b, jacobi: la.cg(A, b, M=1 / A.diagonal() if jacobi else None),
         lapack(ref.cg),
         j.cg,
     ),
     "linalg.qr": Row(plane(), la.qr, lapack(lambda A: sl.qr(A, mode="economic")), j.qr),
+    "linalg.qr:r": Row(
+        plane(),
+        lambda A: la.qr(A, "r"),
+        lapack(lambda A: np.linalg.qr(np.asarray_chkfinite(A), "r")),
+        j.triangle_of_qr,
+    ),
     "linalg.lstsq": fit(Draw.plane),
     "linalg.lstsq:tall": fit(Draw.tall),
-    "linalg.pinv": Row(
-        plane(kinds=(*TAME, "deficient")), la.pinv, precisely(np.linalg.pinv), j.pinv
-    ),
+    "linalg.pinv": Row(plane(), la.pinv, precisely(sl.pinv), j.pinv),
     "linalg.matrix_rank": Row(plane(), la.matrix_rank, precisely(np.linalg.matrix_rank), j.rank),
     "linalg.svd": Row(plane(), la.svd, precisely(lambda A: ref.top_svd(A, None)), j.svd),
     "linalg.svd:top": Row(
@@ -276,6 +313,12 @@ LINALG = {
     "linalg.eigh": Row(lambda d: (d.hermitian(),), la.eigh, precisely(np.linalg.eigh), j.eigh),
     "linalg.eigh:top": Row(
         lambda d: leading(d.hermitian(FINITE), d), la.eigh, precisely(ref.top_eigh), j.top_eigh
+    ),
+    "linalg.eigvalsh:triangle": Row(
+        lambda d: (d.square(FINITE), d.flag()),
+        lambda A, lower: la.eigvalsh(A, lower=lower),
+        precisely(lambda A, lower: sl.eigvalsh(A, lower=lower)),
+        j.spectrum,
     ),
     "linalg.eigvalsh": Row(
         lambda d: (d.hermitian(),), la.eigvalsh, precisely(np.linalg.eigvalsh), j.spectrum
@@ -399,7 +442,7 @@ OWN = {
     "tile_op:sparse": Row(
         plane(REAL), ml.tile_op(negated, blockwise="elements", sparse=True), negated
     ),
-    "program": Row(conformable, product, ref.matmul, j.rounded, scipy=True),
+    "program": Row(conformable, product, ref.matmul, j.product(), scipy=True),
     "ops.potrf ops.trsm ops.syrk ops.gemm": Row(
         lambda d: (d.positive(FINITE), True),
         lambda A, _: cholesky(A / 1),
