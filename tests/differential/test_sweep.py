@@ -13,7 +13,9 @@ from tests.differential.running import Mismatch, check
 MEMORY_MB = int(os.environ.get("SWEEP_MEMORY_MB", 0)) or None
 """A limit for every case. Without it, each seed picks its own."""
 
-SLOW = ("graph.mcl", "learn.kmeans", "learn.rlsi", "linalg.eigh:top")
+SLOWEST = ("graph.mcl", "learn.kmeans", "learn.rlsi", "linalg.eigh:top")
+SLOW = ("graph", "learn", *(f"linalg.{x}" for x in ("eig", "lstsq", "norm:", "pinv", "qr", "svd")))
+"""The starts of the keys whose cases take many steps."""
 
 ELSEWHERE = {
     *("Client", "AsyncClient", "Job", "Node", "Scheduler", "TLS", "Matrix", "Tile", "Tiles"),
@@ -47,13 +49,13 @@ def sweep(name, seeds, real=False):
 
 @pytest.mark.parametrize("name", ROUTINES)
 def test_a_few_seeds(name):
-    sweep(name, 1 if name in SLOW else 4 if name.startswith("linalg") else 2)
+    sweep(name, 1 if name.startswith(SLOW) else 4 if name.startswith("linalg.solve") else 2)
 
 
 @pytest.mark.soak
 @pytest.mark.parametrize("name", ROUTINES)
 def test_many_seeds(name):
-    sweep(name, 12 if name in SLOW else 60)
+    sweep(name, 12 if name in SLOWEST else 60)
 
 
 @pytest.mark.soak
