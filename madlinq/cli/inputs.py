@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
+import logging
 import re
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
+from functools import partial
 from itertools import count
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
 import madlinq as ml
+from madlinq.cli.summary import describe, show
+
+if TYPE_CHECKING:
+    from madlinq.io.tables import Head
 
 T = TypeVar("T")
 
@@ -38,7 +44,7 @@ class Reading:
     """Each field is an option of the commands that read text, and a keyword of the readers."""
 
     header: Annotated[bool | None, _option(help="Whether a line names the columns.")] = None
-    index: Annotated[bool | None, _option(help="Whether the first column counts rows.")] = None
+    index: Annotated[bool | None, _option(help="Whether the first column names rows.")] = None
     delimiter: Annotated[str | None, _option(help="What divides the fields.")] = None
     decimal: Annotated[str | None, _option(help="The decimal mark: . or ,")] = None
     comment: Annotated[str | None, _option(help="What begins a line of comment.")] = None
@@ -47,15 +53,50 @@ class Reading:
 
     def read(self, reader: Callable[..., T], path: Path, *args: Any, **keywords: Any) -> T:
         """Call a reader, and have its advice name options where it names keywords."""
+        from madlinq.io.files import LOG
+
         given = asdict(self) | keywords
         given |= {"delimiter": "\t"} if self.delimiter == r"\t" else {}
+        level, printer = LOG.level, _Printer()
+        LOG.addHandler(printer)
+        LOG.setLevel(logging.INFO)
         try:
             return reader(path, *args, **given)
         except ValueError as error:
             keyword = rf"(?<!\S)({'|'.join(given)})=(True|False|(?=\S*))"
             # The commands have no option for these keywords.
             cause = re.sub(r", or list all ids in labels=.*| with row=.*", "", str(error))
+            cause = cause.replace("weight=, or ", "").replace("weighted=False", "--unweighted")
             raise ml.InputError(re.sub(keyword, _as_option, cause)) from None
+        finally:
+            LOG.removeHandler(printer)
+            LOG.setLevel(level)
+
+
+class _Printer(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        _say(record.getMessage())
+
+
+def _say(how: str) -> None:
+    how = how.removeprefix(f"{Path.cwd()}/")
+    show("read", how if how.isprintable() else ascii(how)[1:-1])
+
+
+def _head(path: Path, named: bool = False, **keywords: Any) -> Head | None:
+    from madlinq.io import absolute
+    from madlinq.io.tables import Table
+    from madlinq.io.text.dialect import check_options
+
+    return Table(absolute(path), check_options(keywords), 1, named=named).first
+
+
+def _stored(path: Path, reading: Reading | None = None) -> ml.Matrix:
+    """Of the options, only an encoding can apply, so that a command can mix formats."""
+    encoding = reading.encoding if reading and ".mtx" in path.name.lower() else None
+    A = ml.read(path, encoding=encoding) if encoding else ml.read(path)
+    _say(f"{path}: a matrix, {describe(A)}")
+    return A
 
 
 def _as_option(found: re.Match[str]) -> str:
@@ -71,33 +112,53 @@ def holds_matrix(path: Path) -> bool:
 
 
 def matrix(path: Path, reading: Reading) -> ml.Matrix:
-    """The options leave other formats alone, so that a command can mix those with tables."""
-    return ml.read(path) if holds_matrix(path) else reading.read(ml.read, path)
+    return _stored(path, reading) if holds_matrix(path) else reading.read(ml.read, path)
 
 
-def has_weights(path: Path, reading: Reading, adjacency: bool | None) -> bool:
+def has_weights(path: Path, reading: Reading, adjacency: bool | None, third: bool = True) -> bool:
+    """Whether a column is headed as a weight; or there is a ``third``, not a time or a kind."""
+    from madlinq.io import roles
+    from madlinq.io.text.headers import WEIGHTS, stem
+
+    def found(path: Path, weighted: None, adjacency: bool | None, **keywords: Any) -> bool:
+        if adjacency or not (head := _head(path, **keywords)) or not head.columns:
+            return False
+        edges = partial(
+            roles.of_edges, head, [None] * 3, index=reading.index, sure=adjacency is False
+        )
+        if not third:
+            return len(edges(None)) > 2
+        ends = edges(False)
+        others = [stem(head.name(k)) for k in roles.counted(head, reading.index) if k not in ends]
+        return not WEIGHTS.isdisjoint(others) or not roles.NO_WEIGHTS.issuperset(others[:1])
+
+    return holds_matrix(path) or reading.read(found, path, weighted=None, adjacency=adjacency)
+
+
+def _column_names(head: Head | None, reading: Reading) -> list[str]:
     from madlinq.io import roles
 
-    return holds_matrix(path) or reading.read(roles.has_weights, path, adjacency=adjacency)
+    return list(map(head.name, roles.counted(head, reading.index))) if head and head.names else []
 
 
 def columns(path: Path, reading: Reading, **given: str | None) -> list[int | str | None]:
     """The column for each role: as given, or the one named for it, or else the next free one."""
-    from madlinq.io import roles
+    from madlinq.io import doubts
     from madlinq.io.text.headers import stem
 
-    names = reading.read(roles.column_names, path)
+    head = reading.read(_head, path, any(x and not x.isdecimal() for x in given.values()))
+    names = _column_names(head, reading)
+    every = dict.fromkeys([*names, *map(head.name, head.index)] if head else [])
     found: dict[str, int | str | None] = {}
     for role, text in given.items():
-        named = [name for name in names if stem(name).removesuffix("s") in _ROLES[role]]
+        named = [name for name in every if stem(name).removesuffix("s") in _ROLES[role]]
         if text is not None:
             found[role] = int(text) if text.isdecimal() else text or None
         elif len(named) == 1:
             found[role] = named[0]
     first, second, *_ = given
-    if not {first, second} <= found.keys():
-        advice = f"name a list's columns with --{first} and --{second}"
-        reading.read(roles.check_listed, path, advice)
+    if head and not {first, second} <= found.keys():
+        doubts.check_grid(head, f"name a list's columns with --{first} and --{second}")
     taken = {_position(column, names) for column in found.values()}
     free = (place for place in count() if place not in taken)
     return [found[role] if role in found else next(free) for role in given]
@@ -105,10 +166,9 @@ def columns(path: Path, reading: Reading, **given: str | None) -> list[int | str
 
 def lists_matrix(path: Path, reading: Reading) -> bool:
     """Whether a table has the header under which a sparse matrix is written."""
-    from madlinq.io import roles
     from madlinq.io.text.headers import INDEXED, LABELLED
 
-    return reading.read(roles.column_names, path) in (INDEXED, LABELLED)
+    return _column_names(reading.read(_head, path), reading) in (INDEXED, LABELLED)
 
 
 def whole(path: Path, axes: str, **given: str | None) -> ml.Matrix:
@@ -116,7 +176,7 @@ def whole(path: Path, axes: str, **given: str | None) -> ml.Matrix:
     for role, text in given.items():
         if text is not None:
             raise ValueError(f"--{role} is for a table, but {path} is read as a matrix of {axes}")
-    return _real(ml.read(path), path)
+    return _real(_stored(path), path)
 
 
 def _real(matrix: ml.Matrix, path: Path) -> ml.Matrix:
@@ -141,7 +201,7 @@ def graph(
         return reading.read(ml.read_edges, path, directed, weighted, adjacency=adjacency)
     import numpy as np
 
-    G = ml.read(path)
+    G = _stored(path, reading)
     if G.ndim != 2 or G.shape[0] != G.shape[1]:
         raise ValueError(f"{path} has shape {G.shape}, but a graph's matrix is square")
     G = _real(G, path) if weighted else G != 0

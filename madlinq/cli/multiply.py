@@ -11,7 +11,7 @@ import typer
 from madlinq.cli import inputs
 from madlinq.cli.inputs import Reading
 from madlinq.cli.jobs import Cluster
-from madlinq.cli.names import Side, require_same_order
+from madlinq.cli.names import Side, paired
 from madlinq.cli.summary import describe, show
 
 
@@ -32,7 +32,7 @@ def multiply(
     with cluster.open() as options:
         A, B = inputs.matrix(a, reading), inputs.matrix(b, reading)
         if A.ndim and B.ndim:
-            require_same_order(Side(a, A, A.ndim - 1), Side(b, B, 0), reading)
+            B = paired(Side(a, A, A.ndim - 1), Side(b, B, 0))
         C = A @ B
         start = time.perf_counter()
         C.write(output, **options)

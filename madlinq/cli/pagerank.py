@@ -25,8 +25,11 @@ def pagerank(
         bool, typer.Option("--directed/--undirected", help="Whether edges lead one way only.")
     ] = True,
     weighted: Annotated[
-        bool, typer.Option("--weighted", help="Follow edges by the weights in the third column.")
-    ] = False,
+        bool | None,
+        typer.Option(
+            "--weighted/--unweighted", help="By default a column headed so gives weights."
+        ),
+    ] = None,
     damping: Annotated[float, typer.Option(help="The chance of following an edge.")] = 0.85,
     tol: Annotated[float, typer.Option(help="Stop when the scores change by less.")] = 1e-10,
     iterations: Annotated[int | None, typer.Option(help="Do exactly this many instead.")] = None,
@@ -37,6 +40,8 @@ def pagerank(
 
     results.check_output(output)
     with cluster.open() as options:
+        if weighted is None:
+            weighted = inputs.has_weights(edges, reading, adjacency, third=False)
         G = inputs.graph(edges, reading, directed, weighted, adjacency)
         ranked = ml.graph.pagerank(G, damping, tol=tol, iterations=iterations)
         scores = ranked.compute(**options)

@@ -13,7 +13,7 @@ import madlinq as ml
 from madlinq.cli import accuracy, inputs
 from madlinq.cli.inputs import Reading
 from madlinq.cli.jobs import Cluster
-from madlinq.cli.names import Side, require_same_order
+from madlinq.cli.names import Side, paired
 from madlinq.cli.summary import describe, show
 
 
@@ -52,7 +52,7 @@ def solve(
         if B.shape[:1] != A.shape[:1]:
             raise ValueError(f"{b} has shape {B.shape}, and needs the {A.shape[0]} rows of {a}")
         if b is not None:
-            require_same_order(Side(a, A, 0), Side(b, B, 0), reading)
+            B = paired(Side(a, A, 0), Side(b, B, 0))
         for matrix, path in ((A, a), (B, b)):
             _require_finite(matrix, path, options)
         methods = _choose(A, a, method, options)

@@ -86,15 +86,13 @@ def _weighed(D: ml.Matrix) -> Any:
 def _names(path: Path, encoding: str | None, D: ml.Matrix) -> Any:
     import numpy as np
 
+    from madlinq.io.text.lines import read_lines
+
     if D.row_labels is not None:
         raise ValueError("--terms is for a matrix file; these counts name their terms already")
-    try:
-        raw = path.read_bytes()
-        wide = raw.startswith((b"\xff\xfe", b"\xfe\xff"))
-        text = raw.decode(encoding or ("utf-16" if wide else "utf-8-sig"))
-    except (OSError, UnicodeError, LookupError) as error:
-        raise ml.InputError(f"cannot read {path}: {error}") from None
-    names = [line.strip() for line in text.rstrip().split("\n")]
+    names = [line.strip() for line in read_lines(str(path), encoding)]
+    while names and not names[-1]:
+        names.pop()
     if len(names) != len(D):
         raise ml.InputError(f"{path} names {len(names):,} terms, but the counts have {len(D):,}")
     return np.array(names, object)

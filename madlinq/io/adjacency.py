@@ -16,8 +16,8 @@ from madlinq.io.layouts import Labelled, Tiling
 from madlinq.io.pieces import Piece, piece_bytes
 from madlinq.io.text import sniffing
 from madlinq.io.text.dialect import Dialect, Options
-from madlinq.io.text.fields import checked_id
-from madlinq.io.text.lines import Lines, Text, at_line, at_row
+from madlinq.io.text.fields import is_garbled
+from madlinq.io.text.lines import NOT_TEXT, Lines, Text, at_line, at_row
 from madlinq.io.triples import Triples, assemble, both_ways
 
 
@@ -27,24 +27,29 @@ def read_adjacency(
     def pieces() -> Iterator[Piece[Triples]]:
         for file in files.part_files(path):
             with Text(file, options.get("encoding")) as text:
-                dialect = sniffing.sniff(text, options, ragged=True).dialect
+                dialect, *_, start = sniffing.sniff(text, options, "ragged")
+                text.skip_to(start)
                 size = piece_bytes(tiling.block_limit_bytes)
                 parse, blame = partial(_neighbours, dialect), partial(_blame_arc, dialect)
                 for piece in text.pieces(size, parse, blame):
                     yield piece if directed else piece.then(both_ways)
 
     fixed = sides(tiling.shape, labels, True)
+    files.LOG.info("%s: a vertex and its neighbours in each line", path)
     with stamps.steady(path):
         return assemble(path, pieces(), tiling, fixed, square=True, spelled=True)
 
 
 def _lists(dialect: Dialect, lines: Lines) -> Iterator[tuple[int, str, list[str]]]:
-    for number, (vertex, *others) in dialect.records(lines, exact=True):
-        try:
-            others = [checked_id(field, k) for k, field in enumerate(others, 1) if field]
-            yield number, checked_id(vertex.removesuffix(":"), 0), others
-        except ValueError as error:
-            raise at_line(lines.path, number, str(error)) from None
+    for number, (vertex, *others) in dialect.rows(lines):
+        vertex, others = vertex.removesuffix(":"), list(filter(None, others))
+        if not vertex:
+            raise at_line(lines.path, number, "field 1 is empty, where an id should be")
+        if "\n" in (line := "".join([vertex, *others])):
+            raise at_line(lines.path, number, "a quote is not closed properly")
+        if is_garbled(line):
+            raise at_line(lines.path, number, NOT_TEXT)
+        yield number, vertex, others
 
 
 def _neighbours(dialect: Dialect, lines: Lines) -> Triples:

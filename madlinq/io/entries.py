@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -10,10 +10,10 @@ from madlinq.io import doubts, files, ids, roles, sheets, stamps, tables
 from madlinq.io.layouts import Labelled, Tiling
 from madlinq.io.pieces import Piece, looked, piece_bytes
 from madlinq.io.roles import Column
-from madlinq.io.tables import Table
+from madlinq.io.tables import Head, Table
 from madlinq.io.text.dialect import Options
 from madlinq.io.text.fields import Columns
-from madlinq.io.text.headers import LABELLED
+from madlinq.io.text.headers import INDEXED, LABELLED
 from madlinq.io.text.lines import at_line, quoted
 from madlinq.io.triples import Side, Triples, assemble, both_ways
 
@@ -52,8 +52,8 @@ def _triples(escaped: bool, columns: Columns) -> Triples:
 
 
 def _read(
-    path: str,
-    choose: tables.Choice,
+    table: Table,
+    choose: Callable[[Head], list[int]],
     tiling: Tiling,
     fixed: tuple[Side, Side],
     dtype: Any,
@@ -61,40 +61,47 @@ def _read(
     graph: bool = False,
     directed: bool = True,
 ) -> Labelled:
-    table = Table(path, options, piece_bytes(tiling.block_limit_bytes))
+    head = table.first
+    own = head is not None and head.header in (INDEXED, LABELLED)
+    if head and head.text and not (head.rows or own):
+        head = None
+    if not head and fixed[0] is None:
+        raise tables.no_rows(table.path)
+    fields = choose(head) if head else []
+    escaped = bool(head and head.text and head.header == LABELLED)
 
     def pieces(kind: Any, step: Callable[[Columns], Columns]) -> Iterator[Piece[Triples]]:
-        for piece in table.pieces(choose, kind, _ADJACENCY * graph):
-            escaped = table.spelled and table.names == LABELLED
+        for piece in table.pieces(fields[:2], fields[2:], kind, _ADJACENCY * graph) if head else ():
             arcs = piece.then(step).then(partial(_triples, escaped))
             yield arcs if directed else arcs.then(both_ways)
 
     def read(kind: Any, step: Callable[[Columns], Columns]) -> Labelled:
         found = pieces(kind, step)
-        return assemble(path, found, tiling, fixed, square=graph, spelled=table.spelled)
+        return assemble(table.path, found, tiling, fixed, square=graph, spelled=table.spelled)
 
     matrix = tables.exactly(read, dtype)
+    if not head:
+        return matrix
     if "skip" not in options and "header" not in options:
-        _check_first_row(table, matrix)
-    if not (table.first or table.names) and fixed[0] is None:
-        raise files.unreadable(path, "it has no rows of data")
-    if table.spelled and table.names != LABELLED:
+        _check_first_row(head, sum(table.heights) - 1, matrix)
+    if table.spelled and not escaped:
         for side, labels in zip(fixed, (matrix.rows, matrix.cols)[: 2 - graph], strict=False):
             if side is None and (spoilt := doubts.spoilt_ids(labels)):
-                list(looked(table.pieces(choose, dtype), partial(doubts.refuse_ids, spoilt)))
-    for names, (file, line) in table.guessed.items():
-        for name, labels in zip(names, (matrix.rows, matrix.cols), strict=True):
+                list(looked(table.pieces(fields[:2], (), None), partial(doubts.refuse_ids, spoilt)))
+    if head.text and head.text.header and "header" not in options and not own:
+        for name, labels in zip(map(head.name, fields), (matrix.rows, matrix.cols), strict=False):
             if labels is not None and labels.dtype == object and (labels == name).any():
                 cause = f"{name!r} seems to name a column, but is also an id further down"
                 advice = "delete a repeated header, or pass header=True or header=False"
-                raise at_line(file, line, f"{cause}; {advice}")
+                raise at_line(head.path, head.text.header.line, f"{cause}; {advice}")
+    parts = ("sources", "targets", "weights") if graph else ("rows", "columns", "values")
+    files.LOG.info("%s", head.describe(**{x: [k] for x, k in zip(parts, fields, strict=False)}))
     return matrix
 
 
-def _check_first_row(table: Table, matrix: Labelled) -> None:
+def _check_first_row(head: Head, others: int, matrix: Labelled) -> None:
     """Many programs start a list with its sizes, which look like one more entry."""
-    head, others = table.first, sum(table.heights) - 1
-    if head is None or table.names or not head.rows or others < _FEWEST_COUNTED:
+    if head.names or not head.rows or others < _FEWEST_COUNTED:
         return
     line, fields = head.rows[0]
     sizes = [int(field) for field in fields if field.isdecimal()]
@@ -114,14 +121,16 @@ def read_entries(
 ) -> Labelled:
     names = ("row", "col") if columns[2] is None else ("row", "col", "value")
     wanted = list(map(roles.checked, names, columns))
-    choose = partial(roles.of_entries, wanted=wanted, options=options)
+    choose = partial(roles.of_entries, wanted=wanted, index=options.get("index"))
+    fixed = sides(tiling.shape, labels, False)
     with stamps.steady(path):
-        return _read(path, choose, tiling, sides(tiling.shape, labels, False), dtype, options)
+        return _read(_table(path, wanted, tiling, options), choose, tiling, fixed, dtype, options)
 
 
 def read_edges(
     path: str,
     columns: tuple[Column | None, ...],
+    weighted: bool | None,
     sure: bool,
     directed: bool,
     tiling: Tiling,
@@ -129,10 +138,17 @@ def read_edges(
     dtype: Any,
     options: Options,
 ) -> Labelled:
-    """``columns`` are the source, the target and, if there are weights, theirs."""
-    named = zip(("source", "target", "weight"), columns, strict=False)
+    """``columns`` are the source, the target and the weight."""
+    named = zip(("source", "target", "weight"), columns, strict=True)
     given = tuple(None if x is None else roles.checked(name, x) for name, x in named)
-    choose = partial(roles.of_edges, given=given, options=options, sure=sure)
+    index = options.get("index")
+    choose = partial(roles.of_edges, given=given, weighted=weighted, index=index, sure=sure)
     fixed = sides(tiling.shape, labels, True)
     with stamps.steady(path):
-        return _read(path, choose, tiling, fixed, dtype, options, True, directed)
+        table = _table(path, given, tiling, options)
+        return _read(table, choose, tiling, fixed, dtype, options, True, directed)
+
+
+def _table(path: str, columns: Sequence[Any], tiling: Tiling, options: Options) -> Table:
+    named = any(isinstance(column, str) for column in columns)
+    return Table(path, options, piece_bytes(tiling.block_limit_bytes), named=named)

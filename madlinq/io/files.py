@@ -6,6 +6,7 @@ import ctypes
 import errno
 import glob
 import gzip
+import logging
 import os
 import pathlib
 import re
@@ -23,7 +24,12 @@ from madlinq.plan.identity import fresh_token
 
 Path = str | os.PathLike[str]
 
+LOG = logging.getLogger("madlinq.io")
+"""Gets a line that says how each table was read."""
+
 SHARED = "every node must see the same file system at this path"
+
+_LOGS = {"_delta_log": "Delta Lake", ".hoodie": "Hudi", "metadata/*.metadata.json": "Iceberg"}
 
 _AT_FDCWD, _RENAME_EXCHANGE = -100, 2
 
@@ -68,7 +74,18 @@ def part_files(path: str) -> list[str]:
     found = {file for name in sorted(matches) for file in _files(name, visited)}
     if not found:
         raise unreadable(path, "no file is there")
+    if found != {path}:
+        _refuse_logged(found)
     return sorted(found, key=_natural)
+
+
+def _refuse_logged(parts: set[str]) -> None:
+    """A table with a log keeps the files of its earlier versions, deleted rows and all."""
+    for folder in sorted({above for part in parts for above in pathlib.Path(part).parents}):
+        for log, kind in _LOGS.items():
+            if glob.glob(log, root_dir=folder):
+                cause = f"it is a table of {kind}, whose log says which of its files still count"
+                raise unreadable(str(folder), f"{cause}; export it to plain Parquet first")
 
 
 def _files(path: str, visited: set[str]) -> Iterator[str]:

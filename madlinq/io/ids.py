@@ -22,8 +22,9 @@ TEXT = pa.large_string()
 
 _GOLDEN = 0x9E3779B97F4A7C15  # 2⁶⁴ over the golden ratio, which scatters any run of integers.
 
-# How pandas and numpy.savetxt spell an integer that has passed through a float.
-_WHOLE = r"^(0|-?[1-9]\d{0,14})(\.0+)?$|^-?\d\.\d{18}e\+(0\d|1[0-4])$"
+# How pandas, savetxt and MATLAB spell an integer that has passed through a float, with every digit.
+_POWERS = "|".join(rf"\d{{{max(power, 6)},}}[eE]\+0?{power:02}" for power in range(15))
+_WHOLE = rf"^(0|-?[1-9]\d{{0,14}})(\.0+)?$|^-?\d\.({_POWERS})$"
 
 
 def as_ids(values: Any) -> Ids:
@@ -45,10 +46,18 @@ def as_ids(values: Any) -> Ids:
         return pa.array(numbers.astype(np.int64))
     if pa.types.is_integer(values.type):
         return _integers(values) or values.cast(pa.int64())
+    if not len(values):
+        return pa.array([], pa.int64())
+    if pa.types.is_timestamp(values.type) and values.type.tz:
+        values = values.cast(pa.timestamp(values.type.unit, "UTC"))
     try:
-        return values.cast(TEXT) if len(values) else pa.array([], pa.int64())
+        text = values.cast(TEXT)
     except pa.ArrowException:
         raise BadRow(0, f"ids of type {values.type} are neither text nor integers") from None
+    is_decimal = pa.types.is_decimal(values.type)
+    if is_decimal or pa.types.is_temporal(values.type):  # One id, whatever its scale or unit.
+        text = pc.replace_substring_regex(text, r"(\.\d*[1-9])0+(Z?)$|\.0+(Z?)$", r"\1\2\3")
+    return parsed(pc.replace_substring_regex(text, r"^0E.*", "0")) if is_decimal else text
 
 
 def readable(values: Any, field: Any) -> Any:

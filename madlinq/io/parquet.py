@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import os
+import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
+from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
@@ -15,8 +19,31 @@ from madlinq.errors import InputError
 from madlinq.io import files, ids, stamps
 from madlinq.io.pieces import BadRow, Piece
 from madlinq.io.text.fields import Columns
-from madlinq.io.text.headers import LABELLED
 from madlinq.ops.blocks import Dense
+
+_UNNAMED = re.compile(r"__(index_level_\d+|null_dask_index)__").fullmatch
+
+
+@dataclass(frozen=True)
+class Schema:
+    """The fields of a file: those that it stores, then those that its metadata and path imply."""
+
+    path: str
+    names: list[str]
+    """An index may have none."""
+    kinds: list[str]
+    """Each is "integer", "number" or "text"."""
+    sources: list[Any]
+    """The name of a stored column, a range, or the one value that a folder's name gives."""
+    columns: list[int]
+    index: list[int]
+    unplaced: list[int]
+    """Columns from folders' names, if nothing says where they stood. They come last."""
+
+    @property
+    def has_labels(self) -> bool:
+        source = self.sources[k := self.index[0]]
+        return bool(self.names[k]) or not isinstance(source, range) or source != range(len(source))
 
 
 def holds(path: str) -> bool:
@@ -37,16 +64,56 @@ def opened(path: str) -> Iterator[Any]:
         raise files.unreadable(path, error) from None
 
 
-def columns(file: Any) -> tuple[list[str], list[int], int]:
-    """The names, the places of the columns, and how many of the first ones name the rows."""
-    schema = file.schema_arrow
-    names: list[str] = schema.names
-    stored = (schema.pandas_metadata or {}).get("index_columns", [])
-    index = [names.index(name) for name in stored if isinstance(name, str) and name in names]
-    named = [k for k in index if not names[k].startswith("__index_level_")]
-    places = named + [k for k in range(len(names)) if k not in index]
-    text = len(places) > 1 and "string" in str(schema.types[0])
-    return names, places, len(named) or int(text or names[:1] == [LABELLED[0]])
+def schema(table: str, path: str, file: Any) -> Schema:
+    """Of the part at ``path`` of the ``table`` that was asked for."""
+    stored, height = file.schema_arrow, file.metadata.num_rows
+    sources: dict[str, Any] = {name: name for name in stored.names}
+    if len(sources) < len(stored):
+        raise files.unreadable(path, "several of its columns have the same name")
+    notes = stored.pandas_metadata or {}
+    listed = {each["field_name"]: each["pandas_type"] for each in notes.get("columns", ())}
+    above = os.path.commonpath([table, os.path.dirname(path)])
+    for folder in os.path.relpath(os.path.dirname(path), above).split(os.sep):
+        name, is_column, value = map(unquote, folder.partition("="))
+        if is_column:
+            sources.setdefault(name, _folder_value(value, listed.get(name)))
+    index = []
+    for each in notes.get("index_columns", ()):
+        if isinstance(each, str):
+            index += [each] * (each in sources)
+        elif len(counted := range(each["start"], each["stop"], each["step"])) == height:
+            name = each["name"] if isinstance(each["name"], str) else ""
+            index.append("__index_level_0__" if not name or name in sources else name)
+            sources[index[-1]] = counted
+    if not index:
+        index = ["__index_level_0__"]
+        sources.setdefault(index[0], range(height))
+    types = dict(zip(stored.names, stored.types, strict=True))
+    kinds = [_kind(types.get(name, getattr(x, "type", pa.int64()))) for name, x in sources.items()]
+    places = {name: k for k, name in enumerate(sources)}
+    order = {**listed, **sources} if types.keys() <= listed.keys() else sources
+    columns = [places[name] for name in order if name in sources and name not in index]
+    placed = {*types, *listed, *index}
+    unplaced = [k for name, k in places.items() if name not in placed]
+    names = ["" if _UNNAMED(name) else name for name in sources]
+    rows = [places[name] for name in index]
+    return Schema(path, names, kinds, list(sources.values()), columns, rows, unplaced)
+
+
+def _folder_value(text: str, kind: str | None) -> Any:
+    if text == "__HIVE_DEFAULT_PARTITION__":
+        return pa.scalar(None, pa.int64())
+    value = pa.array([text], ids.TEXT)
+    if text and kind not in ("object", "unicode"):
+        value = value.cast(pa.float64()) if "float" in (kind or "") else ids.parsed(value)
+    return value[0]
+
+
+def _kind(kind: Any) -> str:
+    if pa.types.is_integer(kind):
+        return "integer"
+    numeric = pa.types.is_floating(kind) or pa.types.is_decimal(kind) or kind == pa.bool_()
+    return "number" if numeric else "text"
 
 
 def as_numbers(column: Any, name: str, dtype: np.dtype[Any] | None = None) -> Dense:
@@ -54,7 +121,7 @@ def as_numbers(column: Any, name: str, dtype: np.dtype[Any] | None = None) -> De
     kind = column.type
     if pa.types.is_decimal(kind):
         column = column.cast(pa.string()).cast(pa.float64())  # A direct cast rounds twice.
-    elif not (pa.types.is_integer(kind) or pa.types.is_floating(kind) or kind == pa.bool_()):
+    elif _kind(kind) == "text":
         raise BadRow(0, f"the column {name!r} is of type {kind}, which is not a number")
     if column.null_count:
         raise BadRow(ids.first(column.is_null()), f"the column {name!r} has no value")
@@ -67,9 +134,38 @@ def as_numbers(column: Any, name: str, dtype: np.dtype[Any] | None = None) -> De
     return numbers
 
 
-def _converted(table: Any, names: Sequence[str], count: int, dtype: Any) -> Columns:
-    found = [ids.as_ids(ids.readable(table[name], table.field(name))) for name in names[:count]]
-    numbers = [as_numbers(table[name], name, dtype) for name in names[count:]]
+def _labels(values: Any) -> Any:
+    """Those of a dense table need not be fit for ids: they may be fractions, or have gaps."""
+    with suppress(BadRow):
+        return ids.as_ids(values)
+    return pa.array(["" if x is None else str(x) for x in values.to_pylist()], ids.TEXT)
+
+
+def _converted(
+    table: Any, start: int, fields: Sequence[tuple[str, Any]], count: int, dtype: Any, dense: bool
+) -> Columns:
+    """``fields`` has names and sources, of which the first ``count`` are of ids."""
+    found, numbers = [], []
+    for place, (name, source) in enumerate(fields):
+        if isinstance(source, str):
+            column = table[source]
+        elif isinstance(source, range):
+            run = source[start : start + len(table)]
+            column = pa.array(np.arange(run.start, run.stop, run.step))
+        else:
+            column = pa.repeat(source, len(table))
+        if place < count:
+            column = (
+                ids.readable(column, table.field(source)) if isinstance(source, str) else column
+            )
+            found.append(_labels(column) if dense else ids.as_ids(column))
+            continue
+        numeric = column.type == pa.null() or _kind(column.type) != "text"
+        if dense and numeric and column.null_count and np.dtype(dtype).kind == "f":
+            if not pa.types.is_floating(column.type):
+                column = column.cast(pa.float64(), safe=False)
+            column = column.fill_null(np.nan)
+        numbers.append(as_numbers(column, name, dtype))
     return Columns(found, np.array(numbers).reshape(len(numbers), len(table)).T, spelled=False)
 
 
@@ -83,24 +179,24 @@ def _blame(path: str, start: int, row: int, cause: str) -> InputError:
 
 
 def pieces(
-    path: str,
+    schema: Schema,
     file: Any,
     id_columns: Sequence[int],
     number_columns: Sequence[int],
     dtype: np.dtype[Any] | None,
+    dense: bool,
     piece_bytes: int,
 ) -> Iterator[Piece[Columns]]:
-    every = file.schema_arrow.names
-    names = [every[k] for k in (*id_columns, *number_columns)]
-    if len(set(every)) < len(every):
-        raise files.unreadable(path, "several of its columns have the same name")
-    convert = partial(_converted, names=names, count=len(id_columns), dtype=dtype)
+    path = schema.path
+    fields = [(schema.names[k], schema.sources[k]) for k in (*id_columns, *number_columns)]
+    names = [source for _, source in fields if isinstance(source, str)]
+    convert = partial(_converted, fields=fields, count=len(id_columns), dtype=dtype, dense=dense)
     stamp, start = stamps.stamp_of(path), 0
-    height = max(1, piece_bytes // (8 * max(1, len(names))))
+    height = max(1, piece_bytes // (8 * max(1, len(fields))))
     sizes = [file.metadata.row_group(k).num_rows for k in range(file.num_row_groups)]
     if max(sizes, default=0) > 4 * height:  # Nothing can seek into a group.
         for batch in file.iter_batches(height, columns=list(dict.fromkeys(names))):
-            yield Piece(partial(convert, batch), partial(_blame, path, start))
+            yield Piece(partial(convert, batch, start), partial(_blame, path, start))
             start += len(batch)
         return
     first, rows = 0, 0
@@ -108,5 +204,7 @@ def pieces(
         rows += size
         if rows >= height or end >= len(sizes):
             load = partial(_groups, path, stamp, range(first, min(end, len(sizes))), names)
-            yield Piece(load, partial(_blame, path, start), load).then(convert)
+            yield Piece(load, partial(_blame, path, start), load).then(
+                partial(convert, start=start)
+            )
             first, start, rows = end, start + rows, 0

@@ -93,10 +93,10 @@ def in_parallel(work: Callable[[T], U], items: Iterable[T]) -> Iterator[U]:
 
 def looked(pieces: Iterable[Piece[T]], look: Callable[[T], U]) -> Iterator[U]:
     """What ``look`` makes of each piece's content."""
-    return in_parallel(partial(_look_at, look), pieces)
+    return in_parallel(partial(look_at, look), pieces)
 
 
-def _look_at(look: Callable[[T], U], piece: Piece[T]) -> U:
+def look_at(look: Callable[[T], U], piece: Piece[T]) -> U:
     try:
         return look(piece.load())
     except BadRow as bad:
@@ -148,7 +148,7 @@ class Survey(Generic[T]):
         """What ``look`` makes of each piece. Those with no rows leave no height."""
 
         def work(piece: Piece[Any]) -> tuple[Any, U, Any]:
-            return _look_at(lambda content: (content, look(content), piece.again), piece)
+            return look_at(lambda content: (content, look(content), piece.again), piece)
 
         for content, seen, again in in_parallel(work, pieces):
             if len(content):

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
-from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -14,28 +14,59 @@ from madlinq.errors import InputError
 from madlinq.io import files, parquet
 from madlinq.io.pieces import Piece
 from madlinq.io.text import headers, sniffing
-from madlinq.io.text.dialect import Dialect, Options, is_number
+from madlinq.io.text.dialect import SPACES, Options, Row, is_number, is_word
 from madlinq.io.text.fields import Columns, Parser
-from madlinq.io.text.headers import INDEXED, LABELLED, Row
-from madlinq.io.text.lines import Text, at_line
+from madlinq.io.text.lines import Text
+from madlinq.io.text.sniffing import Sniffed
 
 T = TypeVar("T")
 
 
-class Head(NamedTuple):
+@dataclass(frozen=True)
+class Head:
     """What is known of one file before its rows are read."""
 
     path: str
     names: list[str] | None
     columns: list[int]
-    """The fields that hold anything."""
-    rows: list[Row]
-    """The first few, if it is text."""
-    naming: int = 0
-    """How many of the columns are known to name the rows."""
-    delimiter: str = ""
-    titled: bool = False
-    """Whether lines above the rows were taken for titles."""
+    """The fields that are columns, in their order."""
+    text: Sniffed | None = None
+    schema: parquet.Schema | None = None
+
+    @property
+    def rows(self) -> list[Row]:
+        """The first few, if it is text."""
+        return self.text.rows if self.text else []
+
+    @property
+    def index(self) -> list[int]:
+        """The fields that are no columns, since Parquet's metadata says that they name the rows."""
+        return self.schema.index if self.schema else []
+
+    @property
+    def header(self) -> list[str]:
+        return [self.names[k] for k in self.columns] if self.names else []
+
+    def cells(self, k: int) -> list[str]:
+        return [row.fields[k] for row in self.rows]
+
+    def name(self, k: int) -> str:
+        return self.names[k] if self.names else ""
+
+    def holds_integers(self, k: int) -> bool:
+        """Whether a column may have a different one in each row."""
+        if self.schema:
+            return self.schema.kinds[k] == "integer"
+        return len(set(filter(headers.is_integer, self.cells(k)))) == len(self.rows)
+
+    def holds_names(self, k: int) -> bool:
+        """Whether a column has different text in each row, rather than numbers gone wrong."""
+        if self.schema:
+            return self.schema.kinds[k] == "text"
+        cells = set(self.cells(k))
+        words = [x for x in cells if is_word(x) and x.lower() not in ("true", "false")]
+        count = sum(not headers.is_amount(word) for word in words)
+        return len(cells) == len(self.rows) and count > sum(map(bool, map(is_number, cells)))
 
     def find(self, column: int | str, among: Sequence[int]) -> int:
         """The field that a caller means by a name, or by a position ``among`` some fields."""
@@ -46,7 +77,8 @@ class Head(NamedTuple):
                 )
                 raise files.unreadable(self.path, cause)
             for spell in (str, str.casefold):
-                found = [k for k in self.columns if spell(self.names[k]) == spell(column)]
+                every = self.index + self.columns
+                found = [k for k in every if spell(self.names[k]) == spell(column)]
                 if len(found) == 1:
                     return found[0]
             names = ", ".join(repr(self.names[k]) for k in self.columns[:20])
@@ -59,131 +91,138 @@ class Head(NamedTuple):
             raise files.unreadable(self.path, cause + advice)
         return among[column]
 
+    def describe(self, **roles: Sequence[int]) -> str:
+        """How it is read, in a few words."""
+        words = ["Parquet"]
+        if self.text:
+            delimiter, header = self.text.dialect.delimiter, self.text.header
+            gaps = {SPACES: "spaces", "\t": "tabs"}.get(delimiter, repr(delimiter))
+            words = [f"divided by {gaps}"] * (self.text.dialect.width > 1)
+            words += [f"{self.text.titles} title line(s)"] * bool(self.text.titles)
+            words += [f"header in line {header.line}" if header else "no header"]
+        for role, fields in roles.items():
+            found = [repr(self.name(k)) if self.name(k) else self._unnamed(k) for k in fields]
+            found = found if len(found) < 4 else [f"{len(found):,} columns"]
+            words += [f"{role} from {' and '.join(found)}"] * bool(found)
+        return f"{self.path}: {', '.join(words)}"
 
-Choice = Callable[[Head], tuple[Sequence[int], Sequence[int]]]
-"""Gives the fields that hold ids, and those that hold numbers."""
+    def _unnamed(self, k: int) -> str:
+        return "the index" if self.schema else f"field {k + 1}"
 
 
 class Table:
-    def __init__(self, path: str, options: Options, piece_bytes: int) -> None:
-        self.paths = files.part_files(path)
+    def __init__(
+        self, path: str, options: Options, size: int, dense: bool = False, named: bool = False
+    ) -> None:
+        """Pieces take ``size`` bytes. If the caller has ``named`` columns, there is a header."""
+        self.path, self.paths = path, files.part_files(path)
         self.spelled = not any(map(parquet.holds, self.paths))
-        self.guessed: dict[tuple[str, ...], tuple[str, int]] = {}
-        """The names over the ids in each line that was taken for a header, and where it is."""
-        self.names: list[str] | None = None
-        """Those of the text file that is being read."""
-        self.first: Head | None = None
-        """Of the first file that has rows."""
         self.heights: list[int] = []
         """Of the pieces that were loaded."""
-        self._gapless: Dialect | None = None
-        """That of a part, if rows are known only by their places."""
-        self._passed: list[tuple[str, int, str]] = []
-        """The file, number and text of each different line in the parts that have no rows."""
-        self._header: list[str] | None = None
-        """A line that is all of a leading part, and the header of a later one."""
-        self._options = options
-        self._piece_bytes = piece_bytes
+        self._options, self._piece_bytes, self._dense, self._named = options, size, dense, named
+
+    @cached_property
+    def first(self) -> Head | None:
+        """The part that tells what the columns are: the first with enough lines to judge by."""
+        best, most = None, (False, False, False)
+        for path in self.paths:
+            if parquet.holds(path):
+                with parquet.opened(path) as file:
+                    return self._of_parquet(path, file)
+            with Text(path, self._options.get("encoding")) as text:
+                head = self._of_text(text, None)
+            count = len(head.rows) + bool(head.names)
+            if (worth := (bool(head.rows), count > 1, count > 0)) > most:
+                best, most = head, worth
+            if all(worth):
+                break
+        return best
+
+    def _of_parquet(self, path: str, file: Any) -> Head:
+        schema = parquet.schema(self.path, path, file)
+        return Head(path, schema.names, schema.columns, schema=schema)
+
+    def _of_text(self, text: Text, known: Sequence[str] | None) -> Head:
+        kind, named = "dense" if self._dense else "list", self._named and known is None
+        found = sniffing.sniff(text, self._options, kind, known, named)
+        names = found.header.fields if found.header else None
+        # A field with no name and nothing in it is no column, unless only its place could name it.
+        columns = [
+            k
+            for k in range(found.dialect.width)
+            if (names[k] if names else self._dense) or any(row.fields[k] for row in found.rows)
+        ]
+        return Head(text.path, names, columns, found)
 
     def pieces(
-        self, choose: Choice, dtype: np.dtype[Any] | None, advice: str = ""
+        self, ids: Sequence[int], numbers: Sequence[int], dtype: Any, advice: str = ""
     ) -> Iterator[Piece[Columns]]:
-        """Numbers keep the type that they have in Parquet, unless a ``dtype`` is given."""
-        self.first, self.heights, self._gapless, self._passed = None, [], None, []
-        for path in self.paths:
-            read = self._parquet if parquet.holds(path) else partial(self._text, advice=advice)
-            for piece in read(path, choose, dtype):
-                yield replace(piece, load=partial(self._counted, piece.load))
-            while self._gapless and self._passed:
-                self._gapless.refuse_gap(*self._passed.pop(0))
+        """Of the columns that are these fields in the first part.
 
-    def _counted(self, load: Callable[[], Columns]) -> Columns:
-        columns = load()
+        Numbers keep the type that they have in Parquet, unless a ``dtype`` is given.
+        """
+        self.heights = []
+        for path in self.paths:
+            for piece in self._part(path, ids, numbers, dtype, advice):
+                yield replace(piece, load=piece.then(self._counted).load)
+
+    def _counted(self, columns: Columns) -> Columns:
         self.heights.append(len(columns.numbers))
         return columns
 
-    def _chosen(self, head: Head, choose: Choice) -> tuple[Sequence[int], Sequence[int]]:
-        self.first = self.first or head
-        return choose(_aligned(head, self.first))
-
-    def _parquet(self, path: str, choose: Choice, dtype: Any) -> Iterator[Piece[Columns]]:
-        with parquet.opened(path) as file:
-            names, columns, index = parquet.columns(file)
-            wanted = self._chosen(Head(path, names, columns, [], index), choose)
-            yield from parquet.pieces(path, file, *wanted, dtype, self._piece_bytes)
-
-    def _heads(self, path: str, fields: list[str]) -> bool:
-        """Whether a part's only line is the header of the next part that has more."""
-
-        def sniffed(part: str, options: Options) -> sniffing.Sniffed:
-            with Text(part, options.get("encoding")) as text:
-                return sniffing.sniff(text, options)
-
-        if "header" in self._options or not self.spelled or all(map(is_number, fields)):
-            return False
-        for later in self.paths[self.paths.index(path) + 1 :]:
-            rows = sniffed(later, {**self._options, "header": False}).rows
-            if rows and rows[0].fields != fields:
-                break
-            if len(rows) > 1:
-                return sniffed(later, self._options).names == fields
-        return False
-
-    def _text(self, path: str, choose: Choice, dtype: Any, advice: str) -> Iterator[Piece[Columns]]:
+    def _part(
+        self, path: str, ids: Sequence[int], numbers: Sequence[int], dtype: Any, advice: str
+    ) -> Iterator[Piece[Columns]]:
+        if (first := self.first) is None:
+            return
+        if parquet.holds(path):
+            with parquet.opened(path) as file:
+                head = self._of_parquet(path, file)
+                assert head.schema
+                wanted = _aligned(head, first, ids), _aligned(head, first, numbers)
+                size = self._piece_bytes
+                yield from parquet.pieces(head.schema, file, *wanted, dtype, self._dense, size)
+            return
         with Text(path, self._options.get("encoding")) as text:
-            known = self._header if self.first is None else self.first.names or ()
-            sniffed = sniffing.sniff(text, self._options, known)
-            dialect, names, header_line, rows, titled, passed = sniffed
-            if known is None and len(rows) == 1 and not names and self._heads(path, rows[0].fields):
-                self._header = rows[0].fields
-                yield from self._text(path, choose, dtype, advice)
+            head = first if path == first.path else self._of_text(text, first.names or ())
+            text.skip_to(head.text.start if head.text else 1)
+            if not head.rows:  # What is left of it may yet be rows, as the first part spells them.
+                head = first
+            if not (found := head.text):
                 return
-            self.names = names or self.names
-            if not rows and names not in (INDEXED, LABELLED):
-                firsts = {line: number for number, line in reversed(passed)}
-                self._passed += sorted((path, number, line) for line, number in firsts.items())
-                return
-            for row in rows:
-                title = f"; if it is a title, pass skip={row.line}" * (row is rows[0] and not names)
-                try:
-                    dialect.fitted(row.fields, advice + title)
-                except ValueError as error:
-                    raise at_line(path, row.line, str(error)) from None
-            columns = [k for k in range(dialect.width or 0) if k not in dialect.blank]
-            head = Head(path, names, columns, rows, 0, dialect.delimiter, titled)
-            ids, numbers = self._chosen(head, choose)
-            if header_line and names:
-                self.guessed.setdefault(tuple(names[k] for k in ids), (path, header_line))
-            if not ids and len(numbers) == len(columns):
-                sniffed = sniffing.without_gaps(path, sniffed)
-                self._gapless = sniffed.dialect
-            dialect = sniffing.with_decimal(path, sniffed, numbers, self._options)
-            counted = any(headers.is_counted(rows, k) for k in ids[:1])
-            parser = Parser(dialect, tuple(ids), tuple(numbers), np.dtype(dtype), counted, advice)
+            ids, numbers = _aligned(head, first, ids), _aligned(head, first, numbers)
+            decimal, grouped = self._options.get("decimal", ""), True
+            if not decimal:
+                decimal, grouped = sniffing.decimal_mark(path, found, numbers)
+            parser = Parser(
+                replace(found.dialect, gapless=self._dense and not ids),
+                tuple(ids),
+                tuple(numbers),
+                np.dtype(dtype),
+                tuple(head.names or ()),
+                self._dense,
+                tuple(sorted(set(range(found.dialect.width)) - set(head.columns))),
+                decimal,
+                grouped,
+                advice,
+            )
             yield from text.pieces(self._piece_bytes, parser, parser.blame)
 
 
-def _aligned(head: Head, first: Head) -> Head:
-    """A part file's head, with its columns in the order of the first part's."""
+def _aligned(head: Head, first: Head, fields: Sequence[int]) -> list[int]:
+    """Where a part has these fields of the first part: by name if both have names."""
     if len(head.columns) != len(first.columns):
         cause = f"it has {len(head.columns)} columns, and {first.path} has {len(first.columns)}"
         raise files.unreadable(head.path, cause)
-    if head.names == first.names or first.names is None:
-        return head
-    wanted = [first.names[k] for k in first.columns]
-    if head.names is None:
-        names = dict(zip(head.columns, wanted, strict=True))
-        return head._replace(names=[names.get(k, "") for k in range(max(head.columns) + 1)])
-    return head._replace(columns=[head.find(name, ()) for name in wanted])
+    columns = head.columns
+    if head.names and first.names and head.header != first.header:
+        columns = [head.find(name, ()) for name in first.header]
+    places = dict(zip(first.columns + first.index, columns + head.index, strict=False))
+    return [places[k] if k in places else head.find(first.name(k), ()) for k in fields]
 
 
-def data_columns(head: Head, index: bool | None, spare: bool) -> list[int]:
-    """The columns of a table but for one that only numbers or names its rows."""
-    if index is None:
-        names = head.names and [head.names[k] for k in head.columns]
-        rows = [Row(row.line, row.fields[head.columns[0] :]) for row in head.rows]
-        index = headers.has_index(head.path, names, rows, spare)
-    return head.columns[index:]
+def no_rows(path: str) -> InputError:
+    return files.unreadable(path, "it has no rows of data, apart from any header or comments")
 
 
 class Inexact(Exception):

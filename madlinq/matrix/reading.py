@@ -7,6 +7,7 @@ The readers of text take these keywords, and tell from the first lines whatever 
 from __future__ import annotations
 
 import os
+from itertools import zip_longest
 from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
@@ -37,9 +38,10 @@ def read(
 ) -> Matrix:
     """The matrix in a ``.mtx``, ``.npy``, ``.npz`` or ``.zarr`` file, or in a table of numbers.
 
-    A table is CSV, TSV or Parquet, in one file, a directory or a glob. The matrix must have
-    ``shape``, except that a sparse one may be smaller and is padded with zeros. ``labels`` is a
-    pair, for rows and columns. ``key`` chooses one array of a ``.npz``.
+    A table is text or Parquet, in one file, a directory or a glob. Its names become labels, unless
+    ``labels`` gives others: a pair, for rows and columns. The matrix must have ``shape``, except
+    that a sparse one may be smaller and is padded with zeros. ``key`` chooses one array of a
+    ``.npz``.
     """
     if labels is not None and (len(labels) > 2 or any(map(np.isscalar, labels))):
         raise ValueError("labels= takes a pair: those of the rows and of the columns, or None")
@@ -47,15 +49,19 @@ def read(
     A = as_labelled(io.read(path, tiling_for(tile, block, shape), dtype, **given), dtype)
     if labels is None:
         return A
-    if A.row_labels is not None or A.col_labels is not None:
-        raise ValueError(f"{path} has labels of its own; replace them with .with_labels()")
-    return labelled(A, *labels)
+    own = A.row_labels, A.col_labels
+    for ours, theirs in zip(labels, own, strict=False):
+        if ours is None or theirs is None or list(ours) == list(theirs):
+            continue
+        if A.sparse or set(ours) == set(theirs):  # The caller may mean to put them in that order.
+            raise ValueError(f"{path} has labels of its own; replace them with .with_labels()")
+    return labelled(A, *(b if a is None else a for a, b in zip_longest(labels, own)))
 
 
 def read_edges(
     path: Path,
     directed: bool = True,
-    weighted: bool = False,
+    weighted: bool | None = None,
     *,
     source: int | str | None = None,
     target: int | str | None = None,
@@ -70,22 +76,24 @@ def read_edges(
 ) -> Matrix:
     """The square sparse matrix of a list of edges, in text or Parquet files.
 
-    Entry (i, j) is the arc from ``row_labels[i]`` to ``row_labels[j]``. The weights of a repeated
-    edge are summed, and without weights it counts once. With ``adjacency``, each line has a vertex
-    and then all its neighbours. ``labels`` fixes the vertices; ``shape`` makes ids indices from 0.
+    Entry (i, j) is the arc from ``row_labels[i]`` to ``row_labels[j]``. A column that is headed
+    as a weight is used, unless ``weighted`` is false; if it is true, so is a third column. The
+    weights of a repeated edge are summed, and without weights it counts once. With ``adjacency``,
+    each line has a vertex and then all its neighbours. ``labels`` fixes the vertices; ``shape``
+    makes ids indices from 0.
     """
     from madlinq.io import entries
     from madlinq.io.adjacency import read_adjacency
     from madlinq.io.text.dialect import check_options
 
     tiling, options = tiling_for(tile, block, shape), check_options(options)
-    columns = (source, target, weight)[: 3 if weighted or weight is not None else 2]
+    columns = source, target, weight
     if not adjacency:
-        sure = adjacency is not None or len(columns) > 2
+        sure = adjacency is not None
         found = entries.read_edges(
-            io.absolute(path), columns, sure, directed, tiling, labels, dtype, options
+            io.absolute(path), columns, weighted, sure, directed, tiling, labels, dtype, options
         )
-    elif columns == (None, None):
+    elif not weighted and columns == (None, None, None):
         found = read_adjacency(io.absolute(path), directed, tiling, labels, options)
     else:
         raise ValueError("adjacency lists have no weights, and no columns to choose from")

@@ -17,7 +17,9 @@ def rows(path):
 
 def words(result):
     assert result.exit_code == 0, result.output
-    return [line.split() for line in result.stdout.splitlines()]
+    read, *lines = (line.split() for line in result.stdout.splitlines())
+    assert read[0] == "read"
+    return lines
 
 
 def test_pagerank_prints_the_best_and_writes_them_all(madlinq):

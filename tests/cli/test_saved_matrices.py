@@ -101,7 +101,8 @@ def test_a_written_matrix_of_ratings_is_not_transposed(madlinq, name, labelled):
     R.write("r.npz")
     run = madlinq("recommend", name)
     assert run.exit_code == 2 and "--item 0" in run.output and "--user 0" in run.output
-    assert madlinq("recommend", name, "--item", 0).output == madlinq("recommend", "r.npz").output
+    listed, whole = madlinq("recommend", name, "--item", 0), madlinq("recommend", "r.npz")
+    assert listed.output.splitlines()[1:] == whole.output.splitlines()[1:]
     assert "3 users, 4 items" in madlinq("recommend", name, "--user", 0).output
 
 

@@ -1,7 +1,6 @@
 """The ways in which people and programs save one table. Each maps rows of fields to bytes."""
 
 import codecs
-import gzip
 import re
 
 import numpy as np
@@ -63,10 +62,7 @@ SAVINGS = {
     "padded title": lambda rows: "Our figures" + "," * (len(rows[0]) - 1) + "\n" + text(rows),
     "title over spaces": lambda rows: "All of the figures we have\n\n" + text(rows, " "),
     "bom": lambda rows: codecs.BOM_UTF8 + text(rows).encode(),
-    "utf-16": lambda rows: text(rows, "\t", "\r\n").encode("utf-16"),
-    "utf-16 big-endian": lambda rows: codecs.BOM_UTF16_BE + text(rows).encode("utf-16-be"),
     "latin-1 comment": lambda rows: b"# caf\xe9\n" + text(rows).encode(),
-    "gzip": lambda rows: gzip.compress(text(rows).encode()),
 }
 
 INDEXED = {
@@ -85,6 +81,10 @@ def save(path, content):
 def dense(matrix):
     value = matrix.compute()
     return value.toarray() if sp.issparse(value) else np.asarray(value)
+
+
+def labels_of(A):
+    return [None if each is None else each.tolist() for each in (A.row_labels, A.col_labels)]
 
 
 def as_large(monkeypatch, piece_bytes=40):

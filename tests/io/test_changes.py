@@ -10,7 +10,8 @@ import pytest
 
 import madlinq as ml
 from madlinq import mounts
-from madlinq.io import pieces, stamps
+from madlinq.io import stamps
+from madlinq.io.text.fields import Parser
 from tests.io.savings import as_large, dense
 
 zarr = pytest.importorskip("zarr")
@@ -87,13 +88,13 @@ def test_a_replacement_of_the_same_size_and_date(tmp_path, monkeypatch, suffix):
 
 @pytest.mark.parametrize("read", [ml.read, ml.read_edges, ml.read_entries])
 def test_a_file_that_changes_during_the_call(saved, monkeypatch, read):
-    path, look = saved("5,7,0.5\n8,9,1.5\n"), pieces._look_at
+    path, look = saved("5,7,0.5\n8,9,1.5\n"), Parser.__call__
 
     def meddle(*args):
         path.write_text("5,7,0.25\n8,9,1.25\n")
         return look(*args)
 
-    monkeypatch.setattr(pieces, "_look_at", meddle)
+    monkeypatch.setattr(Parser, "__call__", meddle)
     with pytest.raises(ml.InputError, match="has changed"):
         read(path)
 

@@ -64,7 +64,6 @@ def test_forms(read, any_size, text, expected):
     "content",
     [
         codecs.BOM_UTF8 + SAMPLE.encode(),
-        SAMPLE.encode("utf-16"),
         SAMPLE.replace("comment", "café").encode("latin-1"),
         SAMPLE.replace("\n", "\r\n"),
         SAMPLE.replace("\n", "\r"),
@@ -73,13 +72,24 @@ def test_forms(read, any_size, text, expected):
         SAMPLE.upper(),
         SAMPLE.rstrip() + " ",
         SAMPLE.replace("1.5\n", "1.5 % why\n% more\n"),
-        gzip.compress(SAMPLE.encode(), mtime=0),
     ],
-    ids=range(11),
+    ids=range(9),
 )
 @pytest.mark.parametrize("name", ["a.mtx", "A.MTX.GZ"])
 def test_however_it_was_saved(read, content, name):
+    content = content.encode() if isinstance(content, str) else content
+    content = gzip.compress(content) if name.endswith("GZ") else content
     assert read(content, name).compute().toarray().tolist() == SAMPLE_VALUE
+
+
+def test_an_encoding_is_named_and_packing_is_whole(saved):
+    path = saved(SAMPLE.encode("utf-16"), "a.mtx")
+    assert ml.read(path, encoding="utf-16").compute().toarray().tolist() == SAMPLE_VALUE
+    with pytest.raises(ml.InputError, match="encoding='utf-16'"):
+        ml.read(path)
+    for content in (gzip.compress(SAMPLE.encode())[:-6], SAMPLE):
+        with pytest.raises(ml.InputError, match="named as gzip, but is not, or is damaged"):
+            ml.read(saved(content, "a.mtx.gz"))
 
 
 @pytest.mark.parametrize(
@@ -87,7 +97,7 @@ def test_however_it_was_saved(read, content, name):
     [
         ("", "empty"),
         ("2 2 1\n1 1 1\n", "banner"),
-        (bytes(range(256)), "banner"),
+        (bytes(range(256)), "not UTF-8 text"),
         (BANNER + "coordinate quaternion general\n1 1 0\n", "quaternion"),
         (BANNER + "array pattern general\n1 1\n", "needs coordinates"),
         (REAL, "ends before"),
@@ -115,7 +125,7 @@ def test_however_it_was_saved(read, content, name):
         (BANNER + "coordinate real skew-symmetric\n2 2 1\n1 1 1\n", "diagonal is not zero"),
         (BANNER + "array complex hermitian\n1 1\n1 1\n", "diagonal is not real"),
         (BANNER + "array unsigned-integer skew-symmetric\n2 2\n1\n", "uint64"),
-        (gzip.compress(SAMPLE.encode(), mtime=0)[:-6], "gzip"),
+        (gzip.compress(SAMPLE.encode(), mtime=0), "if it is packed, end its name in one of .gz"),
     ],
     ids=lambda value: "" if len(value) > 25 or isinstance(value, bytes) else value,
 )

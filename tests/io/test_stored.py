@@ -6,14 +6,10 @@ import numpy as np
 import pytest
 
 import madlinq as ml
-from tests.io.savings import dense
+from tests.io.savings import dense, labels_of
 
 VALUES = [[1.5, -2.25, 1 / 3], [0.0, 1e-300, 7.0]]
 SPARSE = [[0.0, 2.5, 0.0], [0.0, 0.0, 0.0]]
-
-
-def labels_of(A):
-    return [None if each is None else each.tolist() for each in (A.row_labels, A.col_labels)]
 
 
 def test_every_stored_file_of_format_1(shared_data):
@@ -40,7 +36,7 @@ FORMAT_1 = {
     "named.tsv": (
         'row_label\t"a b"\té\t"# c"\n"\'=n"\t1.5\t-2.25\t0.3333333333333333\n"007"\t0\t1e-300\t7\n',
         VALUES,
-        None,
+        [["=n", "007"], ["a b", "é", "# c"]],
     ),
     "integers.csv": ("+0,1,2\n5,0,7\n", [[0, 1, 2], [5, 0, 7]], None),
     "sparse.csv": ("row_index,col_index,value\n0,1,2.5\n1,2,0\n", SPARSE, None),
@@ -58,4 +54,4 @@ def test_text_as_format_1_spelled_it(saved, name):
     text, values, labels = FORMAT_1[name]
     A = ml.read(saved(text, name))
     np.testing.assert_array_equal(dense(A), values)
-    assert labels is None or labels_of(A) == labels
+    assert labels_of(A) == (labels or [None, None])

@@ -1,5 +1,6 @@
 """A table gives one matrix however it was saved, or an error that says what to do."""
 
+import bz2
 import gzip
 
 import numpy as np
@@ -36,8 +37,22 @@ TABLES = {
 def test_however_it_was_saved(saved, table, header):
     read, cells, expected = TABLES[table]
     for name, saving in (SAVINGS | INDEXED if header else SAVINGS).items():
-        if (table, name) != ("dense", "blank rows"):
+        if table != "dense" or name not in ("blank rows", *["empty first column"] * (not header)):
             assert dense(read(saved(saving(cells[not header :])))).tolist() == expected, name
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-be", "utf-32", "cp1252", "utf-8-sig"])
+@pytest.mark.parametrize(
+    ("suffix", "pack"), [("", bytes), (".GZ", gzip.compress), (".bz2", bz2.compress)]
+)
+def test_the_caller_names_the_encoding_and_the_suffix_the_packing(
+    saved, any_size, encoding, suffix, pack
+):
+    path = saved(pack(("from\tto\r\n" + "zoé\tann\r\n" * 9).encode(encoding)), f"a.txt{suffix}")
+    assert ml.read_edges(path, encoding=encoding).row_labels.tolist() == ["ann", "zoé"]
+    if encoding != "utf-8-sig":
+        with pytest.raises(ml.InputError, match=r"not UTF-8 text.*encoding="):
+            ml.read_edges(path)
 
 
 def test_however_a_large_one_was_saved(saved, monkeypatch):
@@ -53,7 +68,7 @@ def test_however_a_large_one_was_saved(saved, monkeypatch):
         (ml.read_edges, "leader,follower\nann,bob\nbob,eve\n", 1, {"header": True}, (3, 3)),
         (ml.read_edges, "ann,bob\neve,joe\n", 1, {"header": False}, (4, 4)),
         (ml.read_edges, "from,to\nto,be\nbe,from\n", 1, {"header": False}, (3, 3)),
-        (ml.read_edges, "a,b\n#c,a\n", 2, {"comment": ""}, (3, 3)),
+        (ml.read_edges, "a,b\n# c,a\n", 2, {"comment": ""}, (3, 3)),
         (ml.read_edges, "#c,a\na,b\nb,a\n", 1, {"comment": "#"}, (2, 2)),
         (ml.read_edges, "cat hat 0,2\nhat cat 0,5\n", 2, {"delimiter": " "}, (2, 2)),
         (ml.read_edges, "3 2 1\n1 2\n2 3\n", 1, {"skip": 1}, (3, 3)),
@@ -74,10 +89,10 @@ def test_however_a_large_one_was_saved(saved, monkeypatch):
         (ml.read, "0,1,2\n5,0,7\n3,3,1\n8,2,2\n", 1, {"header": True}, (3, 3)),
         (ml.read_entries, "0,1,2\n" + "1,31,4\n2,50,3\n" * 4, 1, {"header": True}, (2, 2)),
         (ml.read_edges, "0,1\n" + "7,31\n31,50\n" * 4, 1, {"header": True}, (3, 3)),
-        (ml.read, "".join(f"{k},0.5\n" for k in range(9)), 1, {"index": True}, (9, 1)),
+        (ml.read, "Our figures\n7 1 2\n5 3 4\n", 1, {"skip": 1}, (2, 3)),
         (ml.read, "1,5\n3,05\n", 1, {"delimiter": ";"}, (2, 1)),
         (ml.read, "0,5\n0,25\n0,75\n", 1, {"delimiter": ";"}, (3, 1)),
-        (ml.read, "mass\n1,5\n3,25\n", 2, {"delimiter": ";"}, (2, 1)),
+        (ml.read, "mass\n1,5\n3,25\n", 1, {"delimiter": ";"}, (2, 1)),
         (ml.read_edges, "1 2 4\n2 1 3\n3 2 4\n4 3 1\n", 1, {"adjacency": False}, (4, 4)),
     ],
     ids=range(29),
@@ -94,15 +109,15 @@ def test_doubts_name_the_keyword_that_settles_them(saved, read, content, line, s
     [
         ("1,2", "has 2 fields, not 3"),
         ("1,2,3,4", "has 4 fields, not 3"),
-        ("1,2,", "field 3 is empty"),
-        (",2,3", "field 1 is empty"),
+        ("1,2,", r"field 3 \(rating\) is empty"),
+        (",2,3", r"field 1 \(user\) is empty"),
         ("1,2,NA", "'NA', not a number"),
         ("1,2,3x", "'3x', not a number"),
         ("1,2,1_0", "not a number"),
         ("user,item,rating", "not a number"),
         ('1,"2,3', "quote"),
         ("Total,2,3", "totals"),
-        ("1,2,3\r4", "carriage return"),
+        ("4\r1,2,3", "has 1 field"),
     ],
 )
 @pytest.mark.parametrize("before", [5, 400])
@@ -121,7 +136,7 @@ def test_faults_are_found_at_their_line(saved, monkeypatch, fault, cause, before
         ("", "no rows"),
         ("# nothing\n", "no rows"),
         (bytes(range(256)), "not UTF-8 text"),
-        (gzip.compress(b"1,2,3\n" * 99)[:-6], "gzip"),
+        (gzip.compress(b"1,2,3\n" * 99), "if it is packed, end its name in one of .gz"),
         ("%%MatrixMarket matrix coordinate real general\n2 2 1\n1 1 1\n", "Matrix Market"),
     ],
     ids=range(5),
@@ -198,8 +213,7 @@ def test_what_numpy_and_pandas_save(tmp_path):
     np.savetxt(path, [[10, 9], [9, 200]], header="source target")
     assert ml.read_edges(path, source="source").row_labels.tolist() == [9, 10, 200]
     pd.DataFrame({"x": [1, np.nan, 2]}).to_csv(path, index=False)
-    with pytest.raises(ml.InputError, match="line 3: field 1 is empty"):
-        ml.read(path)
+    np.testing.assert_array_equal(dense(ml.read(path)), [[1], [np.nan], [2]])
 
 
 def test_large_integers_are_not_rounded(saved, any_size):

@@ -147,7 +147,7 @@ def test_bad_targets(tmp_path, name, cause):
 
 
 @pytest.mark.parametrize(
-    ("name", "cause"), [("a.txt", r"none of \.mtx"), ("b.npy", "No such"), ("d.mtx", "directory")]
+    ("name", "cause"), [("a.txt", "no rows"), ("b.npy", "No such"), ("d.mtx", "directory")]
 )
 def test_bad_sources(tmp_path, name, cause):
     (tmp_path / "a.txt").touch()

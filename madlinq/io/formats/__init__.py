@@ -58,14 +58,13 @@ def holds_matrix(path: Path) -> bool:
 
 
 def read(path: Path, tiling: Tiling, dtype: Any = None, **keywords: Any) -> Labelled:
-    """The matrix in a file, or in the part files of a table. Only tables heed ``dtype``."""
+    """The matrix in a file, or in the part files of a table. Only tables heed ``dtype``.
+
+    A file whose suffix names no format is taken for a table.
+    """
     path = absolute(path)
     name = _found(path)
-    if name in (None, "tabular"):
-        parts = files.part_files(path)
-        if name is None and "delimiter" not in keywords and _by_suffix(parts[0]) != "tabular":
-            raise files.unreadable(parts[0], f"{_UNKNOWN}; for a text table, pass delimiter=")
-    else:
+    if name not in (None, "tabular"):
         files.check_source(path)
     form = _module(name or "tabular")
     if strange := [key for key in keywords if key not in form.KEYWORDS]:

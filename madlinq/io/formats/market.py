@@ -20,6 +20,7 @@ from madlinq.io.formats.market_text import Header, Malformed
 from madlinq.io.layouts import Labelled, Tiling
 from madlinq.io.pieces import Piece, end_to_end, looked, piece_bytes, sent
 from madlinq.io.streaming import Writing, in_bands
+from madlinq.io.text.dialect import check_options
 from madlinq.io.text.lines import Text
 from madlinq.io.triples import Triples, assemble
 from madlinq.ops import blocks
@@ -27,7 +28,7 @@ from madlinq.ops.blocks import Block, Dense
 from madlinq.ops.stages.sources import upload
 from madlinq.plan.tiling import TRANSPOSED
 
-KEYWORDS = ()
+KEYWORDS = ("encoding",)
 
 _MOST_ENTRIES_A_BYTE = 1100  # Even in gzip.
 
@@ -36,9 +37,10 @@ check_target = files.check_file_target
 Listed = tuple[list[Dense], Dense]
 
 
-def read(path: str, tiling: Tiling) -> Labelled:
+def read(path: str, tiling: Tiling, encoding: str | None = None) -> Labelled:
+    check_options({"encoding": encoding})
     try:
-        with Text(path) as text:
+        with Text(path, encoding) as text:
             header = market_text.read_header(text)
             if header.entries > _MOST_ENTRIES_A_BYTE * os.path.getsize(path):
                 raise Malformed(f"it is cut short of the {header.entries:,} entries it declares")
@@ -58,7 +60,7 @@ def _check_count(path: str, header: Header, count: int) -> None:
     if count < header.entries:
         raise Malformed(f"it is cut short: it has {count:,} of {declared}")
     if count > header.entries:
-        with Text(path) as text:
+        with Text(path, header.encoding) as text:
             market_text.read_header(text)
             runs = text.pieces(1 << 20, market_text.entries, market_text.blame)
             listed = (entry for run in runs for entry in run.load())
@@ -140,14 +142,14 @@ def _sparse(path: str, header: Header, pieces: Iterator[Piece[Listed]], tiling: 
     count, above, below = np.sum(seen, axis=0).tolist()
     _check_count(path, header, count)
     if above and below and header.symmetry != "general":
-        _check_no_mirror_is_listed(path, tiling)
+        _check_no_mirror_is_listed(path, header, tiling)
     return matrix
 
 
-def _check_no_mirror_is_listed(path: str, tiling: Tiling) -> None:
+def _check_no_mirror_is_listed(path: str, header: Header, tiling: Tiling) -> None:
     """Mirroring a file that lists both triangles would double every entry off the diagonal."""
-    with Text(path) as text:
-        header = market_text.read_header(text)
+    with Text(path, header.encoding) as text:
+        market_text.read_header(text)
         i, j = np.hstack(list(looked(_pieces(text, header, tiling), lambda listed: listed[0])))
     above = i < j
     upper, lower = (

@@ -14,7 +14,7 @@ import pyarrow.csv
 from madlinq.errors import InputError
 from madlinq.io import files
 from madlinq.io.pieces import BadRow
-from madlinq.io.text.fields import single_spaced
+from madlinq.io.text.dialect import single_spaced
 from madlinq.io.text.lines import Lines, Text, quoted
 from madlinq.ops.blocks import Dense
 
@@ -45,6 +45,7 @@ class Header(NamedTuple):
     shape: tuple[int, int]
     entries: int
     """How many the file must list."""
+    encoding: str | None
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -96,7 +97,7 @@ def read_header(text: Text) -> Header:
     triangle = rows * (rows - 1 if symmetry == "skew-symmetric" else rows + 1) // 2
     entries = listed[0] if coordinate else rows * cols if symmetry == "general" else triangle
     text.skip_to(number + 1)
-    return Header(coordinate, field, symmetry, (rows, cols), entries)
+    return Header(coordinate, field, symmetry, (rows, cols), entries, text.encoding)
 
 
 def parse(header: Header, lines: Lines) -> tuple[list[Dense], Dense]:

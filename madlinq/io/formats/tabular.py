@@ -8,16 +8,18 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from madlinq.io import doubts, entries, files, ids, sheets, tables
+from madlinq.io import doubts, entries, files, ids, roles, sheets, tables
 from madlinq.io.layouts import Labelled, Tiling
-from madlinq.io.pieces import Survey, looked, piece_bytes
+from madlinq.io.pieces import Piece, Survey, in_parallel, look_at, looked, piece_bytes
 from madlinq.io.streaming import Writing, in_bands
 from madlinq.io.tables import Head, Table
 from madlinq.io.text import headers
 from madlinq.io.text.dialect import Options, check_options
-from madlinq.io.text.fields import Columns
+from madlinq.io.text.fields import Columns, is_garbled
 from madlinq.io.text.headers import INDEXED, LABELLED
+from madlinq.io.text.lines import NOT_TEXT, at_line
 from madlinq.ops.blocks import Block, Dense
 from madlinq.ops.stages import retiling
 from madlinq.ops.stages.sources import upload
@@ -27,70 +29,98 @@ KEYWORDS = (*Options.__annotations__, "dtype")
 check_target = files.check_file_target
 
 
-class _Sparse(Exception):
-    """The table has the header under which ``write`` lists entries."""
-
-
 def read(path: str, tiling: Tiling, dtype: Any = None, **given: Any) -> Labelled:
     options = check_options(given)
-    table = Table(path, options, piece_bytes(tiling.block_limit_bytes))
-
-    def choose(head: Head) -> tuple[list[int], list[int]]:
-        if head.names in (INDEXED, LABELLED) and "header" not in options:
-            raise _Sparse(head.names == LABELLED)
-        doubts.check_decimal_commas(head, options)
-        doubts.check_first_row(head, options, dense=True)
-        index = options.get("index")
-        if index is None and (head.naming or headers.names_rows(head.rows, head.columns)):
-            return [], head.columns[head.naming or 1 :]
-        spare = head.names is not None or doubts.numbers_its_rows(head)
-        return [], tables.data_columns(head, index, spare)
-
-    try:
-        return tables.exactly(partial(_dense, path, table, choose, tiling), dtype)
-    except _Sparse as found:
-        if not found.args[0] and tiling.shape is None:
-            tiling = tiling._replace(shape=_extent(table))
+    table = Table(path, options, piece_bytes(tiling.block_limit_bytes), dense=True)
+    head = table.first
+    names = head.header if head else []
+    if head and names in (INDEXED, LABELLED) and "header" not in options:
+        if names == INDEXED and tiling.shape is None:
+            tiling = tiling._replace(shape=_extent(table, head))
         return entries.read_entries(path, (0, 1, 2), tiling, None, dtype, options)
+    if not head or not (head.rows or head.schema or headers.is_own(head.header)):
+        raise tables.no_rows(path)
+    doubts.check_decimal_commas(head, options)
+    naming, numbers = roles.of_dense(head, options.get("index"))
+    if head.text and head.text.header and is_garbled("".join(names)):
+        raise at_line(head.path, head.text.header.line, NOT_TEXT)
+    matrix = tables.exactly(partial(_dense, table, head, naming, numbers, tiling), dtype)
+    if head.text and "index" not in options and not headers.is_own(names):
+        doubts.check_totals(path, matrix.rows)
+    files.LOG.info("%s", head.describe(labels=naming, numbers=numbers))
+    return matrix
 
 
-def _extent(table: Table) -> tuple[int, ...]:
+def _extent(table: Table, head: Head) -> tuple[int, ...]:
     def corner(columns: Columns) -> list[int]:
         return [int(ids.positions(each, 1 << 62).max(initial=-1)) + 1 for each in columns.ids]
 
-    pieces = table.pieces(lambda head: (head.columns[:2], ()), None)
+    pieces = table.pieces(head.columns[:2], (), None)
     return tuple(np.max([(0, 0), *looked(pieces, corner)], axis=0).tolist())
 
 
 def _dense(
-    path: str,
     table: Table,
-    choose: tables.Choice,
+    head: Head,
+    naming: list[int],
+    numbers: list[int],
     tiling: Tiling,
     dtype: Any,
     step: Callable[[Columns], Columns],
 ) -> Labelled:
     survey: Survey[Dense] = Survey(tiling.block_limit_bytes)
-    pieces = (piece.then(step).then(_numbers) for piece in table.pieces(choose, dtype))
-    seen = set(survey.run(pieces, lambda numbers: (numbers.shape[1], numbers.dtype)))
-    if not seen:
-        raise files.unreadable(path, "it has no rows of data")
-    if len(widths := sorted({width for width, _ in seen})) > 1:
-        raise files.unreadable(path, f"its parts have from {widths[0]} to {widths[-1]} columns")
-    dtype = np.result_type(*(kind for _, kind in seen))
-    shape: tuple[int, ...] = sum(survey.heights), widths[0]
-    if widths[0] == 1 and tiling.shape is not None and len(tiling.shape) < 2:
+    pieces = (piece.then(step) for piece in table.pieces(naming, numbers, dtype))
+    labels, dtypes = [], set()
+    for columns, again in in_parallel(_loaded, pieces):
+        labels += columns.ids[:1] if len(naming) < 2 else [_joined(columns.ids)]
+        dtypes.add(columns.numbers.dtype)
+        if len(columns.numbers):
+            survey.add(columns.numbers, again)
+    dtype, width = np.result_type(*dtypes), len(numbers)
+    shape: tuple[int, ...] = sum(survey.heights), width
+    if width == 1 and tiling.shape is not None and len(tiling.shape) < 2:
         shape = shape[: max(len(tiling.shape), shape[0] != 1)]
-    layout = tiling.layout(path, shape, dtype)
+    layout = tiling.layout(table.path, shape, dtype)
     if survey.kept is not None:
-        whole = np.concatenate([np.empty((0, widths[0]), dtype), *survey.kept])
-        return Labelled(upload(whole, layout.rows, layout.cols), len(shape))
-    stacked = survey.stacked(widths[0], layout.dtype, partial(np.array, dtype=dtype, order="C"))
-    return Labelled(retiling.retile(stacked, layout.rows, layout.cols), len(shape))
+        whole = np.concatenate([np.empty((0, width), dtype), *survey.kept])
+        expr = upload(whole, layout.rows, layout.cols)
+    else:
+        stacked = survey.stacked(width, layout.dtype, partial(np.array, dtype=dtype, order="C"))
+        expr = retiling.retile(stacked, layout.rows, layout.cols)
+    return Labelled(
+        expr, len(shape), *_labels(head, ids.joined(labels) if naming else None, numbers)
+    )
+
+
+def _loaded(piece: Piece[Columns]) -> tuple[Columns, Callable[[], Dense] | None]:
+    """The client keeps the labels, so whoever loads the piece again wants only its numbers."""
+    return look_at(lambda columns: columns, piece), piece.then(_numbers).again
 
 
 def _numbers(columns: Columns) -> Dense:
     return columns.numbers
+
+
+def _joined(levels: list[ids.Ids]) -> ids.Ids:
+    texts = [level.cast(ids.TEXT) for level in levels]
+    return pc.binary_join_element_wise(*texts, pa.scalar(", ", ids.TEXT))
+
+
+def _labels(head: Head, rows: ids.Ids | None, numbers: list[int]) -> list[Dense | None]:
+    """Of the rows and of the columns. Where a format must have some, 0, 1, 2 stand for none."""
+    names, own = [head.name(k) for k in numbers], headers.is_own(head.header)
+    cols = pa.array(names, ids.TEXT) if head.names else None
+    cols = ids.parsed(cols) if head.names and all(names) else cols
+    axes = [rows, cols]
+    numbered = [x is not None and x.equals(pa.array(np.arange(len(x)))) for x in axes]
+    if own or (head.schema and rows is None):
+        if names == ["value"] or (numbered[1] and not (own and numbered[0])):
+            axes[1] = None
+        elif numbered[0] and not numbered[1]:
+            axes[0] = None
+    if own and head.text:
+        axes = [sheets.unescaped(x) if x is not None and x.type == ids.TEXT else x for x in axes]
+    return [None if x is None else ids.as_labels(x) for x in axes]
 
 
 def write(matrix: Labelled, path: str, temporary: str) -> Writing:

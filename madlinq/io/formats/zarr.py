@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import base64
 import math
 import os
 from collections.abc import Iterator
-from functools import partial
+from functools import lru_cache, partial
 from itertools import product
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -33,6 +34,7 @@ from madlinq.plan.tiling import Axis, Layout
 KEYWORDS = ()
 
 _METADATA = ("zarr.json", ".zarray")
+_LABELS = ("row_labels", "col_labels")
 _UNFINISHED = ".unfinished"
 """Where a chunk is written before it gets its name."""
 
@@ -73,6 +75,39 @@ def _contents(path: str) -> Iterator[str]:
         yield from (os.path.join(folder, name) for name in names)
 
 
+class Packing(NamedTuple):
+    """How stored numbers stand for values, by the CF conventions that xarray follows."""
+
+    stored: np.dtype[Any]
+    missing: tuple[Any, ...]
+    scale: float
+    offset: float
+
+    @classmethod
+    def of(cls, array: Any) -> Packing | None:
+        notes, stored = array.attrs, array.dtype
+        fill = notes.get("_FillValue")
+        if isinstance(fill, str):  # JSON has no NaN, so xarray gives the bytes of a double.
+            fill = np.frombuffer(base64.b64decode(fill), "<f8")
+        elif fill is None and "_ARRAY_DIMENSIONS" in notes:  # Its place in Zarr's format 2.
+            fill = array.metadata.fill_value
+        marks = [x for x in (fill, notes.get("missing_value")) if x is not None]
+        if stored.kind not in "iuf":
+            return None
+        missing = [x for each in marks for x in np.ravel(each).tolist() if not math.isnan(x)]
+        if str(notes.get("_Unsigned")).lower() == "true" and stored.kind == "i":
+            stored = np.dtype(stored.str.replace("i", "u"))
+        scale, offset = float(notes.get("scale_factor", 1)), float(notes.get("add_offset", 0))
+        plain = (stored, missing, scale, offset) == (array.dtype, [], 1, 0)
+        return None if plain else cls(stored, tuple(missing), scale, offset)
+
+    def unpacked(self, numbers: Dense, dtype: np.dtype[Any]) -> Dense:
+        values: Dense = numbers.view(self.stored).astype(dtype) * self.scale + self.offset
+        for mark in self.missing:
+            values = np.where(numbers == mark, np.nan, values)
+        return values
+
+
 def read(path: str, tiling: Tiling) -> Labelled:
     try:
         _open(path)  # A group may be vast, so it is refused before it is listed.
@@ -80,16 +115,34 @@ def read(path: str, tiling: Tiling) -> Labelled:
         stamp = stamps.stamp_of(metadata, _contents(path))
         stamps.settle(stamp)
         array = _open(path)
+        packing = Packing.of(array)
+        labels = list(map(_labels, map(array.attrs.get, _LABELS), array.shape))
     except Exception as error:  # Zarr raises whatever its parsing runs into.
         raise files.unreadable(path, error) from None
-    layout = tiling.layout(path, array.shape, array.dtype)
+    dtype = np.dtype(float) if packing and array.dtype.kind != "f" else array.dtype
+    layout = tiling.layout(path, array.shape, dtype)
     if tiling.tile is None and tiling.block is None and layout.tiles:
         block = _whole_chunks(layout, as_plane(array.chunks), tiling.block_limit_bytes)
-        layout = tiling._replace(block=block).layout(path, array.shape, array.dtype)
-    expr = generate(
-        read_zarr, layout, path=path, metadata=metadata, stamp=stamp, source=fresh_token()
-    )
-    return Labelled(expr, array.ndim)
+        layout = tiling._replace(block=block).layout(path, array.shape, dtype)
+    params = {"path": path, "metadata": metadata, "stamp": stamp, "packing": packing}
+    expr = generate(read_zarr, layout, source=fresh_token(), **params)
+    return Labelled(expr, array.ndim, *labels)
+
+
+def _labels(listed: Any, length: int) -> Dense | None:
+    """An array that another program has resized may have labels that no longer fit."""
+    if listed is None:
+        return None
+    if not isinstance(listed, list) or len(listed) != length:
+        raise ValueError(f"its attributes have labels that do not fit an axis of length {length:,}")
+    labels = np.array(listed, object)
+    return np.array(listed) if all(type(x) is int and abs(x) < 2**63 for x in listed) else labels
+
+
+@lru_cache(maxsize=4)
+def _opened(path: str, source: str) -> Any:
+    """Once for each call of ``read``, since labels may make the metadata long."""
+    return _library().open_array(path, mode="r")
 
 
 def _whole_chunks(
@@ -107,12 +160,19 @@ def _whole_chunks(
 
 @operation(blockwise="elements", positional=True, repeat="must not differ", check=RECOMPUTE)
 def read_zarr(
-    like: Dense, *, origin: Origin, path: str, metadata: str, stamp: Stamp, source: str
+    like: Dense,
+    *,
+    origin: Origin,
+    path: str,
+    metadata: str,
+    stamp: Stamp,
+    packing: Packing | None,
+    source: str,
 ) -> Dense:
-    zarr = _library()
+    _library()
     with stamps.reading_on_node(path, metadata, stamp):
         try:
-            array = zarr.open_array(path, mode="r")
+            array = _opened(path, source)
             region = _region(origin, like.shape)[: array.ndim]
             try:
                 values = array[region]
@@ -122,6 +182,7 @@ def read_zarr(
             raise
         except Exception as error:  # Each codec has its own errors.
             raise files.unreadable(path, f"a chunk near {origin} is damaged ({error})") from None
+    values = packing.unpacked(np.asarray(values), like.dtype) if packing else values
     return np.asarray(values, like.dtype).reshape(like.shape)
 
 
@@ -174,9 +235,16 @@ def write(matrix: Labelled, path: str, temporary: str) -> Writing:
     files.create(os.path.join(temporary, "zarr.json"), _metadata(path) or "")
     yield from stream(expr, write_zarr, path=path, temporary=temporary, spec=spec)
     stored: dict[str, Any] = {}
-    _create(stored, *spec)
+    labels = zip(_LABELS, (matrix.rows, matrix.cols), strict=True)
+    _create(stored, *spec, {key: _as_json(each) for key, each in labels if each is not None})
     _put(temporary, "zarr.json", stored["zarr.json"])
     files.remove(os.path.join(temporary, _UNFINISHED))
+
+
+def _as_json(labels: Dense) -> list[Any]:
+    """Integers and text stay as they are. Dates and the like become text."""
+    plain = (labels if labels.dtype.kind in "iuO" else labels.astype(str)).tolist()
+    return [int(x) if isinstance(x, int | np.integer) else str(x) for x in plain]
 
 
 _CUT_INTO_CHUNKS = Program(recut, Tiles, "map", "cut_into_chunks", check=unmoved)
@@ -198,7 +266,9 @@ def _regular(expr: Expr) -> Expr:
     return Expr(Stage.call(_CUT_INTO_CHUNKS, [expr], {"rows": rows, "cols": cols}))
 
 
-def _create(stored: dict[str, Any], shape: Any, chunks: Any, dtype: str) -> Any:
+def _create(
+    stored: dict[str, Any], shape: Any, chunks: Any, dtype: str, attributes: Any = None
+) -> Any:
     """An array that encodes into ``stored``.
 
     Zarr's own directory store would make the temporary again after it is removed, and never syncs.
@@ -209,6 +279,7 @@ def _create(stored: dict[str, Any], shape: Any, chunks: Any, dtype: str) -> Any:
         chunks=chunks,
         dtype=dtype,
         fill_value=0,
+        attributes=attributes,
         chunk_key_encoding={"name": "default", "separator": "."},
         config={"write_empty_chunks": True},  # A step that is redone must replace what it wrote.
     )

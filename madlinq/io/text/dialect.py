@@ -1,26 +1,37 @@
-"""How the lines of a text table are spelled, and the careful way to split them into fields."""
+"""How the lines of a text table are spelled, and how to make plain CSV of them."""
 
 from __future__ import annotations
 
 import csv
+import io
 import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, TypedDict, cast
+from typing import Any, Literal, NamedTuple, TypedDict, cast
 
-from madlinq.io.text.lines import Lines, at_line, quoted
+import numpy as np
+
+from madlinq.io.text.lines import BOM, Lines, as_text, at_line, quoted
 
 SPACES = " "
 """As a delimiter: any run of spaces and tabs."""
 
 COMMENTS = ("#", "%", "//")
+MISSING = ("", "NA", "N/A", "n/a", "NULL", "null")
 CELL_ERROR = r"#(N/A|[A-Z][A-Z/0]+[!?])|#{3,}[,;\t]-?\d"
 """What a spreadsheet saves in place of a number. Its row is faulty, and is no comment."""
 
-_WORD = re.compile(r'"((?:[^"]|"")*)"(?![^ \t\n])|([^ \t\n]+)')
-_NUMBER = re.compile(
-    r"[-+−]?(?:(?:\d[\d.,\xa0\u202f]*|[.,]\d+)(?:[eEdD][-+]?\d+)?|(?i:nan|inf|infinity))", re.ASCII
-)
+is_number = re.compile(
+    r"\s*[-+−]?((\d[\d.,\xa0\u202f]*|[.,]\d+)([ed][-+]?\d+)?|nan|inf|infinity)\s*", re.A | re.I
+).fullmatch
+"""Whether a field is one in any country's spelling."""
+
+_INSIDE = rb'(?:[^"]|"")*+'
+
+
+class Row(NamedTuple):
+    line: int
+    fields: list[str]
 
 
 class Options(TypedDict, total=False):
@@ -68,125 +79,149 @@ def check_options(given: Mapping[str, Any]) -> Options:
     return cast("Options", options)
 
 
-def is_number(field: str) -> bool:
-    """Whether it is one in any country's spelling."""
-    return _NUMBER.fullmatch(field) is not None
-
-
-def split(line: str, delimiter: str) -> list[str]:
-    """The fields of one line."""
-    if '"' not in line and delimiter != SPACES:
-        return [field.strip() for field in line.split(delimiter)]
-    if delimiter == SPACES:
-        return [(bare or inner.replace('""', '"')).strip() for inner, bare in _WORD.findall(line)]
-    fields = next(csv.reader([line.replace("\r", " ")], delimiter=delimiter, skipinitialspace=True))
-    return [field.strip() for field in fields]
-
-
-def _as_quoted(fields: list[str], line: str, delimiter: str) -> list[str]:
-    """The fields of a line, with the spaces that stand inside quotes, except around a number."""
-    if delimiter == SPACES:
-        insides = [inner for inner, _ in _WORD.findall(line)]
-    else:
-        mark = re.escape(delimiter)
-        insides = re.findall(f'{mark}(?: *"((?:[^"]|"")*)")?[^{mark}]*', delimiter + line)
-    whole = fields.copy()
-    for k, (field, inner) in enumerate(zip(fields, insides, strict=False)):
-        inner = inner.replace('""', '"')
-        if field and inner != field and inner.strip() == field and not is_number(field):
-            whole[k] = inner
-    return whole
+def is_word(field: str) -> bool:
+    return not (is_number(field) or field in MISSING or re.match(CELL_ERROR, field))
 
 
 @dataclass(frozen=True)
 class Dialect:
     delimiter: str
     comments: tuple[str, ...] = COMMENTS
-    width: int | None = None
-    """How many fields a line has; ``None`` for any number."""
-    decimal: str = "."
-    grouped: bool = False
-    """Whether the other mark may stand between thousands."""
-    doubtful: bool = False
-    """Whether "#word" might be the start of an id rather than of a comment."""
-    inline: str = ""
-    """The lines that may end in a comment: none, "all", or those that start with "numbers"."""
-    blank: tuple[int, ...] = ()
-    """Fields that are always empty, such as the one after a delimiter that ends each line."""
+    told: bool = False
+    """Whether the caller named the mark of comments, so that a line which has it is no row."""
+    width: int = 0
+    """How many fields a row has, once that is known."""
+    numeric: tuple[int, ...] = ()
+    """The fields that hold numbers."""
+    trailing: bool = False
+    """Whether a delimiter ends each line."""
     gapless: bool = False
-    """Whether a row of empty fields is an error: to pass over it would move the rows below."""
+    """Whether rows are known only by their places, so that an empty one cannot be passed over."""
 
-    def records(self, lines: Lines, exact: bool = False) -> Iterator[tuple[int, list[str]]]:
-        """Each record that is not blank, with the number of its first line.
+    @property
+    def separator(self) -> str:
+        """The one character between the fields of lines that were tidied."""
+        return "\x1f" if self.delimiter == "::" else self.delimiter
 
-        If ``exact``, quoted text keeps the spaces at its ends, as an id must.
-        """
-        numbered = lines.numbered()
-        for number, line in numbered:
-            if "\r" in line:
-                raise at_line(lines.path, number, "a carriage return is in the middle of it")
-            if self._is_comment(lines.path, number, line):
-                continue
-            if self.inline == "all" or (self.inline and not line[0].isalpha()):
-                line = self.without_comment(line)
-            try:
-                while self._is_open(line):
-                    line += next(numbered)[1]
-                fields = split(line, self.delimiter)
-            except (StopIteration, csv.Error):
-                raise at_line(lines.path, number, "a quote is not closed properly") from None
-            if exact and '"' in line:
-                fields = _as_quoted(fields, line, self.delimiter)
-            if any(fields) or line.strip() == '""':  # How pandas writes a lone missing number.
-                yield number, fields
-            elif self.gapless:
-                self.refuse_gap(lines.path, number, line)
+    def mark(self, line: str) -> str:
+        """That of a comment, if the line starts with one."""
+        bare = line.lstrip()
+        marks = () if re.match(CELL_ERROR, bare) else self.comments
+        return next((mark for mark in marks if bare.startswith(mark)), "")
 
-    def refuse_gap(self, path: str, number: int, line: str) -> None:
-        """Raise if the line is how pandas writes a row of NaN."""
-        # Numbers that tabs divide are read as if any spaces did.
-        fields = split(line, "\t" if self.delimiter == SPACES else self.delimiter)
-        if len(fields) >= max(self.width or 0, 2) and not any(fields):
-            cause = "all its fields are empty; write nan for missing numbers, or delete the line"
-            raise at_line(path, number, cause)
+    def split(self, line: str) -> list[str]:
+        lines = Lines("", line.encode(errors="surrogateescape"), 1)
+        rows = Dialect(self.delimiter, (), trailing=self.trailing).rows(lines)
+        return next(rows, Row(1, [])).fields
 
-    def without_comment(self, line: str) -> str:
-        for mark in self.comments:
-            line = line.partition(" " + mark + " ")[0].partition("\t" + mark + " ")[0]
-        return line
-
-    def _is_open(self, line: str) -> bool:
-        """Whether a quoted field goes on in the next line."""
-        if self.delimiter == SPACES or not line.count('"') % 2:
+    def fits(self, line: str) -> bool:
+        """Whether a line that starts like a comment parses as a row."""
+        if self.told or not self.width or len(fields := self.split(line)) != self.width:
             return False
-        last = next(csv.reader([line.rstrip("\n") + "\n"], delimiter=self.delimiter))[-1]
-        return last.endswith("\n")
+        alone = self.delimiter == SPACES and not fields[0].strip("".join(self.comments))
+        return not alone and not any(is_word(fields[k]) for k in self.numeric)
 
-    def comment_mark(self, line: str) -> str:
-        """What makes the whole line a comment, if anything does."""
-        bare = line.lstrip(" \t")
-        if not bare.startswith(self.comments) or re.match(CELL_ERROR, bare):
-            return ""
-        return next(mark for mark in self.comments if bare.startswith(mark))
+    def is_prose(self, line: str) -> bool:
+        """Whether a space follows its mark, and it has no number to show that it is a row."""
+        return not self.numeric and line.lstrip().removeprefix(self.mark(line))[:1].isspace()
 
-    def _is_comment(self, path: str, number: int, line: str) -> bool:
-        if not (mark := self.comment_mark(line)):
-            return False
-        word = line.lstrip()[len(mark) :][:1].isalnum()
-        if self.doubtful and word and len(split(line, self.delimiter)) == self.width:
-            cause = f"{quoted(line)} may be a comment or data; pass comment={mark!r} or comment=''"
-            raise at_line(path, number, cause)
-        return True
+    def rows(self, lines: Lines) -> Iterator[Row]:
+        """For a look at the first lines, for lines of any width, and to number a faulty one."""
+        data, padded = self.tidied(lines)
+        reader = csv.reader(io.StringIO(as_text(data), None), delimiter=self.separator)
+        number = lines.first
+        try:
+            for fields in reader:
+                if fields:
+                    yield Row(number, [x.strip() if padded or is_number(x) else x for x in fields])
+                number = lines.first + reader.line_num
+        except csv.Error:
+            raise at_line(lines.path, number, "a quote is not closed properly") from None
 
-    def fitted(self, fields: list[str], advice: str) -> list[str]:
-        """The fields of a record, if it has as many as the others."""
-        width = self.width or len(fields)
-        short = range(len(fields), width)
-        if any(fields[width:]) or any(k not in self.blank for k in short):
-            line, count = quoted(self.delimiter.join(fields)), len(fields)
-            raise ValueError(f"{line} has {count} field{'s' * (count != 1)}, not {width}{advice}")
-        fields = fields + [""] * len(short)
-        for k in self.blank:
-            if fields[k]:
-                raise ValueError(f"field {k + 1} is {quoted(fields[k])}, but is empty further up")
-        return fields
+    def tidied(self, lines: Lines) -> tuple[bytes, bool]:
+        """Plain CSV, line for line, and whether spaces around its fields are padding."""
+        data, separator = lines.data, self.separator.encode()
+        if BOM[:1] in data:  # Files that were joined keep their marks.
+            data = data.replace(b"\n" + BOM, b"\n").removeprefix(BOM)
+        if self.delimiter == "::":
+            data = data.replace(b"::", separator)
+        if b"\\" in data:  # R puts a backslash before a quote within quotes.
+            edge = re.escape(separator) + rb"\r\n"
+            field = rb'"(?<![^%s]")(?:[^"\\\n]*+\\")+[^"\\\n]*+"(?![^%s])' % (edge, edge)
+            data = re.sub(field, lambda found: found[0].replace(b'\\"', b'""'), data)
+        data = self._without_comments(lines._replace(data=data))
+        if self.trailing:
+            data = re.sub(rb"%s *(?=[\r\n]|\Z)" % re.escape(separator), b"", data)
+        if self.delimiter == SPACES:
+            if (spaced := single_spaced(data)) == data or b'"' not in data:
+                return spaced, False
+            data = re.sub(rb'(?<!\S)("%s")|[ \t]+' % _INSIDE, lambda x: x[1] or b" ", data)
+            return re.sub(rb"(?m)^ | (?=\r?$)", b"", data), False
+        spaces = [space for space in (b" ", b"\t", b"\xc2\xa0") if space != separator]
+        if b'"' not in data or not any(
+            x[:1] in data and (x + b'"' in data or b'"' + x in data) for x in spaces
+        ):
+            return data, True
+        # Spaces inside quotes belong to an id, and after parsing they look like padding.
+        pad, edge = b"(?:%s)*" % b"|".join(spaces), re.escape(separator) + rb"\r\n"
+        field = rb'(?<![^%s])%s+("%s"|[^%s]*?)%s(?![^%s])' % (edge, pad, _INSIDE, edge, pad, edge)
+        return re.sub(field, rb"\1", data), False
+
+    def _without_comments(self, lines: Lines) -> bytes:
+        """Comments and rows of empty fields become empty lines."""
+        data, separator = lines.data, self.separator.encode()
+        marks = [mark for mark in map(str.encode, self.comments) if mark[:1] in data]
+        marked = b"|".join(map(re.escape, marks)) or b"(?!)"
+        if any(mark + b" " in data for mark in marks):
+            start = rb'[^"\n]*?' if self.told else rb"[-+\d.eE,;| \t]*\d"
+            data = re.sub(rb"(?m)^(%s)[ \t]+(?:%s) [^\r\n]*" % (start, marked), rb"\1", data)
+        view = np.frombuffer(data, np.uint8)
+        signs = {
+            x[0] for x in (*marks, separator, b" ", b"\t", b'""') if x[:1] in data and x in data
+        }
+        ends = view[:-1] == ord("\n")
+        if not any(data[0] == sign or (ends & (view[1:] == sign)).any() for sign in signs):
+            return data
+        data, gap = b"\n" + data, re.escape(separator)
+
+        def kept(found: re.Match[bytes]) -> bytes:
+            if found[0][:1] != b"\n":
+                return found[0]
+            line, cause = as_text(found[0][1:]), ""
+            if not found[1]:
+                if self.gapless and separator in found[0].strip(b" \n"):
+                    cause = "all its fields are empty; write NA in them, or delete the line"
+                elif line == '""':  # How pandas writes a lone missing number.
+                    return found[0] if self.width == 1 else b"\n"
+            elif not (mark := self.mark(line)) or self.fits(line):
+                if not (mark and self.is_prose(line)):
+                    return found[0]
+                cause = (
+                    f"{quoted(line)} may be a comment or data; pass comment={mark!r} or comment=''"
+                )
+            if cause:
+                raise at_line(lines.path, lines.first + data.count(b"\n", 0, found.start()), cause)
+            return b"\n"
+
+        pattern = rb'\n(?:[ \t]*(%s)[^\r\n]*|(?:[%s \t]|"")++(?![^\r\n]))' % (marked, gap)
+        if b'"' in data:  # What a quoted field holds is no line of the table.
+            pattern += rb'|"(?<=[%s\n]")(?:[^"\n]|"")*+\n%s"(?![^%s\r\n])' % (gap, _INSIDE, gap)
+        return re.sub(pattern, kept, data)[1:]
+
+
+def single_spaced(data: bytes) -> bytes:
+    """Lines with one space between their fields, and none around them."""
+    if b"\t" in data:
+        data = data.replace(b"\t", b" ")
+    view = np.frombuffer(data, np.uint8)
+    gaps = view <= ord(" ")
+    spaces = view == ord(" ")
+    # A space goes if another, or the end of a line, follows it; then, if it starts a line.
+    spare = spaces & np.append(gaps[1:], True)
+    if spare.any():
+        view = view[~spare]
+        spaces, gaps = view == ord(" "), view <= ord(" ")
+    spare = spaces & np.append(True, gaps[:-1])[: len(view)]
+    if spare.any():
+        view = view[~spare]
+    return data if len(view) == len(data) else view.tobytes()

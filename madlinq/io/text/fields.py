@@ -1,8 +1,4 @@
-"""From lines of a text table to columns of ids and numbers.
-
-Arrow parses lines that are tidy, or can be tidied all at once. Whatever it refuses, or might take
-wrongly, is parsed again one record at a time, which either mends it or names the line.
-"""
+"""From lines of a text table to columns of ids and numbers, by Arrow's CSV reader."""
 
 from __future__ import annotations
 
@@ -18,15 +14,13 @@ import pyarrow.csv
 from madlinq.errors import InputError
 from madlinq.io import ids
 from madlinq.io.ids import TEXT, Ids
-from madlinq.io.text.dialect import CELL_ERROR, SPACES, Dialect
-from madlinq.io.text.headers import TOTAL, is_total
-from madlinq.io.text.lines import Lines, at_line, at_row, quoted
+from madlinq.io.pieces import BadRow
+from madlinq.io.text.dialect import MISSING, Dialect
+from madlinq.io.text.lines import NOT_TEXT, Lines, at_line, at_row, quoted
 from madlinq.ops.blocks import Dense
 
-_NUMBER = re.compile(r"[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|inf|infinity)", re.ASCII).fullmatch
-_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?", re.ASCII).fullmatch
-_GAP = re.compile(rb"\n\t[\t\r ]*(\n|\Z)").search
-_SWAP_MARKS = str.maketrans(".,", ",.")
+_REAL = r"^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|inf|infinity)$"
+is_garbled = re.compile("[\udc80-\udcff]").search
 
 
 class Columns(NamedTuple):
@@ -43,162 +37,145 @@ class Parser:
     ids: tuple[int, ...]
     numbers: tuple[int, ...]
     dtype: np.dtype[Any]
-    counted: bool = False
-    """Whether the first ids are integers at the start of the file."""
+    names: tuple[str, ...] = ()
+    dense: bool = False
+    """Whether numbers may be missing, and ids are labels, which may be any text."""
+    blank: tuple[int, ...] = ()
+    """Fields that are no columns, since the first lines have nothing in them."""
+    decimal: str = "."
+    grouped: bool = False
+    """Whether the other mark may stand between thousands."""
     advice: str = ""
     """What to add if a line has the wrong number of fields."""
 
     def __call__(self, lines: Lines) -> Columns:
+        data, padded = self.dialect.tidied(lines)
+        if self.dialect.gapless and self.dialect.width == 1 and self.names:
+            _refuse_blank_line(lines)
         try:
-            return self._quickly(lines.data) or self._carefully(lines)
-        except pa.ArrowInvalid:
-            return self._carefully(lines)
-
-    def blame(self, lines: Lines, row: int, cause: str) -> InputError:
-        return at_row(lines.path, (number for number, _ in self.dialect.records(lines)), row, cause)
-
-    def _quickly(self, data: bytes) -> Columns | None:
-        dialect = self.dialect
-        if (tidy := _tidied(data, dialect)) is None or not tidy or dialect.width is None:
-            return None
-        names = [str(k) for k in range(dialect.width)]
-        wanted = {k: pa.from_numpy_dtype(self.dtype) for k in self.numbers}
-        wanted |= dict.fromkeys((*self.ids, *dialect.blank), TEXT)
-        if len(wanted) < len({*self.ids, *dialect.blank}) + len(self.numbers):
-            return None
-        table = pyarrow.csv.read_csv(
-            pa.BufferReader(tidy),
-            pyarrow.csv.ReadOptions(
-                use_threads=False, block_size=len(tidy) + 1, column_names=names
-            ),
-            pyarrow.csv.ParseOptions(delimiter=dialect.delimiter, newlines_in_values=b'"' in tidy),
-            pyarrow.csv.ConvertOptions(
-                column_types={str(k): kind for k, kind in wanted.items()},
-                include_columns=[str(k) for k in wanted],
-                null_values=[],
-                decimal_point=dialect.decimal,
-            ),
-        )
-        # An open quote swallows the lines after it.
-        if b'"' in tidy and len(table) != tidy.rstrip().count(b"\n") + 1:
-            return None
-        if any(pc.max(pc.binary_length(table[str(k)])).as_py() for k in dialect.blank):
-            return None
-        found = [_as_ids(table[str(k)].combine_chunks(), tidy, dialect.delimiter) for k in self.ids]
-        if any(each is None for each in found) or self._has_strays(found):
-            return None
-        numbers = np.empty((len(self.numbers), len(table)), self.dtype)
-        for place, k in enumerate(self.numbers):
-            numbers[place] = table[str(k)].to_numpy()
+            table = self._table(lines, data)
+            for k in self.blank:
+                filled = pc.not_equal(pc.utf8_trim_whitespace(table[str(k)]), "")
+                self._refuse(filled, table[str(k)], k, "but is empty further up")
+            found = [self._ids(table[str(k)].combine_chunks(), k, padded) for k in self.ids]
+            numbers = np.empty((len(self.numbers), len(table)), self.dtype)
+            for place, k in enumerate(self.numbers):
+                column = table[str(k)]
+                numbers[place] = self._respelled(column, k) if column.type == TEXT else column
+        except BadRow as bad:
+            raise self.blame(lines, bad.row, bad.cause) from None
         return Columns(found, numbers.T)
 
-    def _has_strays(self, found: list[Ids]) -> bool:
-        """Whether a line of totals may have been taken for ids."""
-        if not self.counted or found[0].type != TEXT:
-            return False
-        return bool(pc.any(pc.match_substring_regex(found[0], TOTAL)).as_py())
+    def blame(self, lines: Lines, row: int, cause: str) -> InputError:
+        return at_row(lines.path, (each.line for each in self.dialect.rows(lines)), row, cause)
 
-    def _carefully(self, lines: Lines) -> Columns:
-        found: list[list[str]] = [[] for _ in self.ids]
-        numbers = []
-        for number, fields in self.dialect.records(lines, exact=True):
+    @property
+    def _missing(self) -> list[str]:
+        return list(MISSING) if self.dense and self.dtype.kind == "f" else []
+
+    def _table(self, lines: Lines, data: bytes) -> Any:
+        """Arrow converts the numbers as it reads, unless one is spelled in a way of its own."""
+        dialect, has_quotes = self.dialect, b'"' in data
+        names = list(map(str, range(dialect.width)))
+        for kind in (pa.from_numpy_dtype(self.dtype), TEXT):
+            types = {str(k): kind for k in self.numbers}
+            types |= {str(k): TEXT for k in (*self.ids, *self.blank)}
             try:
-                fields = self.dialect.fitted(fields, self.advice)
-                if self.counted and is_total(fields[self.ids[0]].strip()):
-                    raise ValueError(f"{quoted(' '.join(fields))} looks like totals; delete it")
-                for column, k in zip(found, self.ids, strict=True):
-                    column.append(checked_id(fields[k], k))
-                numbers.append([self._number(fields[k], k) for k in self.numbers])
-            except ValueError as error:
-                raise at_line(lines.path, number, str(error)) from None
-        values = np.array(numbers, self.dtype).reshape(len(numbers), len(self.numbers))
-        return Columns([ids.parsed(pa.array(column, TEXT)) for column in found], values)
+                table = pyarrow.csv.read_csv(
+                    pa.BufferReader(data or b"\n"),
+                    pyarrow.csv.ReadOptions(
+                        use_threads=False, block_size=len(data) + 2, column_names=names
+                    ),
+                    pyarrow.csv.ParseOptions(
+                        delimiter=dialect.separator, newlines_in_values=has_quotes
+                    ),
+                    pyarrow.csv.ConvertOptions(
+                        column_types=types,
+                        include_columns=list(types),
+                        null_values=self._missing,
+                        decimal_point=self.decimal,
+                    ),
+                )
+            except pa.ArrowInvalid as error:
+                cause = str(error)
+                continue
+            if has_quotes and len(table) < data.count(b"\n") + (data[-1:] != b"\n"):
+                self._refuse_open_quote(lines, data)
+            return table
+        self._refuse_open_quote(lines, data)
+        for number, fields in dialect.rows(lines):
+            if (count := len(fields)) != dialect.width:
+                line = quoted(dialect.delimiter.join(fields))
+                cause = f"{line} has {count} field{'s' * (count != 1)}, not {dialect.width}"
+                raise at_line(lines.path, number, cause + self.advice)
+            if any(is_garbled(fields[int(k)]) for k in types):
+                raise at_line(lines.path, number, NOT_TEXT)
+        raise BadRow(-1, cause)
 
-    def _number(self, field: str, column: int) -> float:
-        if not field:
-            raise ValueError(f"field {column + 1} is empty; write nan for a missing number")
-        plain = field.lower().replace("−", "-").replace("d", "e")
-        if self.dialect.decimal == ",":
-            plain = plain.translate(_SWAP_MARKS)
+    def _refuse_open_quote(self, lines: Lines, data: bytes) -> None:
+        """It would swallow the lines after it."""
+        edge = re.escape(self.dialect.separator.encode()) + rb"\r\n"
+        field = rb'"(?<![^%s]")(?:[^"]|"")*+("(?![^%s]))?' % (edge, edge)
+        for found in re.finditer(field, data):
+            if not found[1] and b"\n" in found[0]:
+                number = lines.first + data.count(b"\n", 0, found.start())
+                raise at_line(lines.path, number, "a quote is not closed properly")
+
+    def _refuse(self, wrong: Any, cells: Any, k: int, cause: str) -> None:
+        if pc.any(wrong).as_py():
+            cell = cells[row := ids.first(wrong)].as_py().strip()
+            name = f" ({self.names[k]})" if self.names and self.names[k] else ""
+            raise BadRow(
+                row, f"field {k + 1}{name} is {quoted(cell) if cell else 'empty'}, {cause}"
+            )
+
+    def _ids(self, text: Ids, k: int, padded: bool) -> Ids:
+        if pc.min(pc.binary_length(text)).as_py() and (found := ids.parsed(text)).type != TEXT:
+            return found
+        trimmed = pc.utf8_trim_whitespace(text)
+        if not padded and not trimmed.equals(text):  # Around a number, spaces are always padding.
+            trimmed = pc.if_else(pc.match_substring_regex(trimmed, _REAL), trimmed, text)
+        empty = pc.equal(trimmed, "")
+        if not self.dense:
+            self._refuse(empty, text, k, "where an id should be")
+            if len(text) and b"\n" in bytes(text.buffers()[2]):
+                broken = pc.match_substring(text, "\n")
+                self._refuse(broken, text, k, "over several lines; is a quote not closed?")
+        return trimmed if pc.any(empty).as_py() else ids.parsed(trimmed)
+
+    def _respelled(self, cells: Any, k: int) -> Any:
+        """Numbers with marks between thousands, a minus sign, or Fortran's exponent."""
+        text = pc.utf8_trim_whitespace(cells)
+        text = pc.if_else(pc.is_in(text, pa.array(self._missing, TEXT)), "nan", pc.utf8_lower(text))
+        other = "," if self.decimal == "." else "."
         # A space that does not break can only stand between thousands.
-        spaced = re.sub("[\xa0\u202f]", ",", plain) if "," not in plain else plain
-        if (self.dialect.grouped or spaced != plain) and _GROUPED(spaced):
-            plain = spaced.replace(",", "")
-        if not _NUMBER(plain):
-            marks = re.fullmatch(r"[-+]?[\d.,]+", plain)
-            advice = "; name the decimal mark with decimal='.' or decimal=','" if marks else ""
-            if not (column or marks or self.ids):
-                advice = "; if that column names the rows, pass index=True"
-            raise ValueError(f"field {column + 1} is {quoted(field)}, not a number{advice}")
-        if self.dtype.kind == "f":
-            return float(plain)
-        whole, limits = re.fullmatch(r"([-+]?\d{1,30})(\.0*)?", plain), np.iinfo(self.dtype)
-        if not whole or not limits.min <= int(whole[1]) <= limits.max:
-            raise ValueError(f"field {column + 1} is {quoted(field)}, which is no {self.dtype}")
-        return int(whole[1])
+        marks = f"[\xa0\u202f{other * self.grouped}]"
+        pattern = rf"^[-+−]?[1-9]\d{{0,2}}({marks}\d{{3}})+(\{self.decimal}\d*)?$"
+        joined = pc.replace_substring_regex(text, marks, "")
+        text = pc.if_else(pc.match_substring_regex(text, pattern), joined, text)
+        advice = "not a number; name the decimal mark with decimal='.' or decimal=','"
+        self._refuse(
+            pc.match_substring_regex(text, rf"^[-+\d.,]*\{other}[\d.,]+$"), cells, k, advice
+        )
+        for old, new in (("−", "-"), ("d", "e"), (self.decimal, ".")):
+            text = pc.replace_substring(text, old, new)
+        advice = "; if that column names the rows, pass index=True" * (self.dense and not k)
+        wrong = pc.invert(pc.match_substring_regex(text, _REAL))
+        self._refuse(wrong, cells, k, f"not a number{advice}")
+        if self.dtype.kind != "f":
+            text = pc.replace_substring_regex(text, r"^\+|\.0*$", "")
+            whole = pc.match_substring_regex(text, r"^-?\d{1,30}$")
+            self._refuse(pc.invert(whole), cells, k, f"which is no {self.dtype}")
+            text, limits = text.cast(pa.decimal128(38)), np.iinfo(self.dtype)
+            low, high = (pa.scalar(str(x)).cast(text.type) for x in (limits.min, limits.max))
+            outside = pc.or_(pc.less(text, low), pc.greater(text, high))
+            self._refuse(outside, cells, k, f"which is no {self.dtype}")
+        return text.cast(pa.from_numpy_dtype(self.dtype))
 
 
-def checked_id(field: str, column: int) -> str:
-    if not field:
-        raise ValueError(f"field {column + 1} is empty, where an id should be")
-    if "\n" in field:
-        raise ValueError(f"field {column + 1} runs over several lines; is a quote not closed?")
-    if not field.isascii() and re.search("[\udc80-\udcff]", field):
-        raise ValueError("it is not UTF-8; name its encoding, such as encoding='cp1252'")
-    return field.removeprefix("\ufeff")
-
-
-def _as_ids(text: Ids, data: bytes, delimiter: str) -> Ids | None:
-    """``None`` if any is empty, is quoted after a space, or may have spaces inside its quotes."""
-    if not pc.min(pc.binary_length(text)).as_py():
-        return None
-    if (found := ids.parsed(text)).type != TEXT:
-        return found
-    padded, text = text, pc.utf8_trim_whitespace(text)
-    if b'"' in data and not text.equals(padded):
-        mark = re.escape(delimiter.encode())
-        opening, closing = rb'(?<=[\n%s]")[^!-~]' % mark, rb'(?<=[^!-~]")([^!-~]|%s)' % mark
-        if re.search(b'"(%s|%s)' % (opening, closing), b"\n%s\n" % data):
-            return None
-    if not pc.min(pc.binary_length(text)).as_py() or pc.any(pc.starts_with(text, '"')).as_py():
-        return None
-    return ids.parsed(text)
-
-
-def _tidied(data: bytes, dialect: Dialect) -> bytes | None:
-    """The lines without comments, and with one delimiter between fields; ``None`` if in doubt."""
-    if b"\xef" in data and b"\xef\xbb\xbf" in data:  # Files that were joined keep their marks.
-        return None
-    for mark in map(str.encode, dialect.comments):
-        if mark[:1] in data and mark in data:
-            escaped = re.escape(mark)
-            if dialect.doubtful and re.search(rb"\n[ \t]*%s[^ \t]" % escaped, b"\n" + data):
-                return None
-            if re.search(CELL_ERROR.encode(), data):
-                return None
-            data = re.sub(rb"\n[ \t]*%s[^\n]*" % escaped, b"", b"\n" + data)[1:]
-            if dialect.inline and mark in data:
-                return None
-    if dialect.delimiter != SPACES:
-        return data
-    if dialect.gapless and b"\t" in data and _GAP(b"\n" + data):
-        return None
-    return None if b'"' in data else single_spaced(data)
-
-
-def single_spaced(data: bytes) -> bytes:
-    """Lines with one space between their fields, and none around them."""
-    if b"\t" in data:
-        data = data.replace(b"\t", b" ")
-    view = np.frombuffer(data, np.uint8)
-    gaps = view <= ord(" ")
-    spaces = view == ord(" ")
-    # A space goes if another, or the end of a line, follows it; then, if it starts a line.
-    spare = spaces & np.append(gaps[1:], True)
-    if spare.any():
-        view = view[~spare]
-        spaces, gaps = view == ord(" "), view <= ord(" ")
-    spare = spaces & np.append(True, gaps[:-1])[: len(view)]
-    if spare.any():
-        view = view[~spare]
-    return data if len(view) == len(data) else view.tobytes()
+def _refuse_blank_line(lines: Lines) -> None:
+    """In a table of one column, that is how Polars writes a missing number."""
+    data = b"\n" + lines.data
+    if gap := re.search(rb"\n\r?\n\s*\S", data):
+        number = lines.first + data.count(b"\n", 0, gap.start())
+        raise at_line(lines.path, number, "it is empty; write NA in it, or delete the line")

@@ -1,38 +1,30 @@
-"""Telling titles, a header and an index column from data."""
+"""Telling titles and a header from data. Where either could be meant, the file is refused."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import takewhile
-from typing import NamedTuple
 
 from madlinq.errors import InputError
-from madlinq.io.text.dialect import CELL_ERROR, SPACES, Dialect, is_number
-from madlinq.io.text.lines import Lines, at_line, quoted
+from madlinq.io.text.dialect import SPACES, Row, is_number, is_word
+from madlinq.io.text.lines import Lines, as_text, at_line, quoted
 
 INDEXED = ["row_index", "col_index", "value"]
 LABELLED = ["row_label", "col_label", "value"]
 """The headers under which a sparse matrix is written. The first word also heads dense labels."""
 
-SOURCES = {"source", "src", "from", "fromnode", "start", "origin", "tail"}
-TARGETS = {"target", "dst", "dest", "destination", "to", "tonode", "end", "head"}
+SOURCES = {"source", "src", "from", "fromnode", "start", "origin"}
+TARGETS = {"target", "dst", "dest", "destination", "to", "tonode", "end"}
 WEIGHTS = {"weight", "w", "value", "rating", "score", "count"}
-_INDEXES = {"", "index", "idx", "row", "no", "nr"}
-_NAMES = {"node", "vertex", "name", "label", "col", "column", "user", "item"}
-_NAMES |= SOURCES | TARGETS | WEIGHTS | _INDEXES | {"parent", "child"}
-_MISSING = {"", "na", "n/a", "null", "none", "-", "?"}
-TOTAL = r"(?i)^((grand |sub)?totals?|sum|mean|average|count):?$"
-is_total = re.compile(TOTAL).match
-_QUANTITY = re.compile(r"(?i)[^\w\s]{0,2} ?\d[\d.,\s]*\D{0,4}|true|false|yes|no").fullmatch
-_AMOUNT = re.compile(r"([A-Z]{1,2}\$|[^\w\s]{0,3}) ?\d[\d.,\s]*([^\w\s]{0,2}| \D{1,4})").fullmatch
+INDEXES = {"index", "idx", "row", "no", "nr"}
+IDS = INDEXES | {"node", "vertex", "name", "label", "col", "user", "item", "parent", "child"}
+EITHER = "a header or data", "header=True or header=False"
+
+is_amount = re.compile(r"([A-Z]{1,2}\$|[^\w\s]{0,3}) ?\d[\d.,\s]*([^\w\s]{0,2}| \D{1,4})").fullmatch
 """A number as a spreadsheet may format it, such as 5%, $5, (5) or 5 kg; but not 1st or 3M."""
-_INTEGER = re.compile(r"-?\d+").fullmatch
-
-
-class Row(NamedTuple):
-    line: int
-    fields: list[str]
+is_integer = re.compile(r"-?\d{1,30}", re.ASCII).fullmatch
 
 
 def stem(name: str) -> str:
@@ -40,234 +32,199 @@ def stem(name: str) -> str:
     return re.sub(r"[^a-z]", "", name.lower()).removesuffix("id")
 
 
-def _is_name(field: str) -> bool:
-    known = len(word := stem(field)) > 1 and word in _NAMES
-    return field.lower() == "id" or (known and _is_word(field))
+def names_ids(name: str) -> bool:
+    return stem(name) in IDS or bool(re.search(r"(?i:(\b|_)id)$|[a-z]I[dD]$", name))
 
 
-def are_names(fields: list[str], dialect: Dialect) -> bool:
-    """Whether a comment with as many fields as the rows is their header, rather than a sentence."""
-    return not any(map(is_number, fields)) and (
-        dialect.delimiter != SPACES or any(map(_is_name, fields))
-    )
+def are_usual(fields: Sequence[str]) -> bool:
+    """Whether the first two name the columns of a list."""
+    first = list(filter(None, fields))[:2]
+    return bool(first) and all(stem(x) in SOURCES | TARGETS | IDS or x == "id" for x in first)
 
 
-def _is_word(field: str) -> bool:
-    return (
-        not is_number(field) and field.lower() not in _MISSING and not re.match(CELL_ERROR, field)
-    )
+def is_own(names: list[str]) -> bool:
+    """Whether ``write`` made this header, and so escaped the labels."""
+    return names[:1] == LABELLED[:1]
 
 
-def _numeric(rows: Sequence[Row], width: int) -> list[int]:
-    """The columns that hold numbers, but for a few faults."""
-    full = [row.fields for row in rows if len(row.fields) >= width]
-    counts = (
-        (k, sum(is_number(f[k]) for f in full), sum(_is_word(f[k]) for f in full))
-        for k in range(width)
-    )
-    return [k for k, numbers, words in counts if numbers > 9 * words]
+def counts(cells: Sequence[str], start: int) -> bool:
+    return list(cells) == [str(start + k) for k in range(len(cells))]
 
 
 def doubt(path: str, row: Row, what: str, keywords: str, gap: str = " ") -> InputError:
     return at_line(path, row.line, f"{quoted(gap.join(row.fields))} may be {what}; pass {keywords}")
 
 
-def without_titles(
-    path: str, rows: list[Row], width: int, dialect: Dialect, header: bool | None
-) -> list[Row]:
-    """The rows from the header on, or from the first of data."""
+@dataclass
+class Top:
+    """The first rows of a file, from which titles and the header are taken."""
 
-    def is_odd(row: Row) -> bool:
-        filled = [field for field in row.fields if field]
-        if width > 1 and len(filled) == 1 and row.fields[0]:
+    head: Lines
+    rows: list[Row]
+    delimiter: str
+    width: int
+    dense: bool
+    known: Sequence[str] | None
+    """The names in another part of the table, if there is one."""
+
+    def __post_init__(self) -> None:
+        def is_odd(row: Row) -> bool:
+            padded = self.width > 1 and is_word(row.fields[0]) and not any(row.fields[1:])
+            return padded or len(row.fields) != self.width
+
+        self.titles = list(takewhile(is_odd, self.rows[:-1]))
+        self.rows = self.rows[len(self.titles) :]
+        below = [row.fields for row in self.rows[1:] or self.rows if len(row.fields) == self.width]
+        self.below = [list(cells) for cells in zip(*below, strict=True)] or [[]] * self.width
+        self.numeric = [
+            k
+            for k, cells in enumerate(self.below)
+            if (self.dense and (k or self.width == 1 or not any(map(is_word, cells))))
+            or sum(map(bool, map(is_number, cells))) > sum(map(is_word, cells))
+        ]
+
+    def words(self, row: Row) -> list[str]:
+        """Its text that stands above numbers."""
+        return [row.fields[k] for k in self.numeric if is_word("".join(row.fields[k : k + 1]))]
+
+    def has_numbers(self, row: Row) -> bool:
+        return any(is_number("".join(row.fields[k : k + 1])) for k in self.numeric)
+
+    def header(self, told: bool | None, skipped: bool) -> Row | None:
+        """Take it off the rows, and leave in ``titles`` the lines above it."""
+        worded = list(takewhile(self.words, self.rows[:-1]))
+        cut = max((k for k in range(1, len(worded)) if _apart(*worded[k - 1 : k + 1])), default=0)
+        self.titles, self.rows = self.titles + self.rows[:cut], self.rows[cut:]
+        first, found = self.rows[0], None
+        evident = (self.words(first) or are_usual(first.fields)) and not self.has_numbers(first)
+        if told is not False and not evident and self._is_short_header(told or skipped):
+            line, fields = self.titles.pop()
+            found = Row(line, ["", *fields])
+        elif told or (told is None and self._is_header()):
+            found = self.rows.pop(0)
+        for row in self.rows[:1] if found and told is None else ():
+            if (words := self.words(row)) and not self.has_numbers(row):
+                cause = f"{quoted(words[0])} is not a number; mend it, or if this is the header"
+                raise at_line(self.head.path, row.line, f"{cause}, pass skip={row.line - 1}")
+        if found and skipped and self.titles:
+            raise doubt(self.head.path, self.titles[0], "a title", f"skip={found.line - 1}")
+        if not found and (skipped or not all(map(self._is_title, self.titles))):
+            self.titles, self.rows = [], self.titles + self.rows
+        return found
+
+    def _is_title(self, title: Row) -> bool:
+        """With no header below it, a line is a title only if it cannot be a row, even a bad one."""
+        lead, *rest = title.fields
+        if self.dense and len(title.fields) == self.width and 0 not in self.numeric:
+            return False
+        phrase = self.delimiter != SPACES and " " in lead and not any(rest)
+        aside = phrase or 0 in self.numeric or _apart(self.titles[-1], self.rows[0])
+        if not aside or not is_word(lead) or is_amount(lead) or self._recurs([lead], 0):
+            advice = f"skip={self.rows[0].line - 1} if a title"
+            advice += ", or adjacency=True if lines list neighbours" * (not self.dense)
+            raise doubt(self.head.path, title, "a title or a faulty row", advice)
+        return True
+
+    def _is_short_header(self, told: bool) -> bool:
+        """R gives the column of row names no place in the header."""
+        short = self.titles[-1] if self.titles else Row(0, [])
+        if not 1 - self.dense < len(short.fields) == self.width - 1:
+            return False
+        labels = [row.fields[0] for row in self.rows]
+        if (told and any(map(is_word, short.fields))) or self.known == ["", *short.fields]:
             return True
-        return len(row.fields) != width and any(row.fields[width:] or ["short"])
-
-    def is_wordy(row: Row) -> bool:
-        return any(map(_is_word, row.fields)) and not any(map(is_number, row.fields))
-
-    start = len(list(takewhile(is_odd, rows[:-1])))
-    wordy = list(takewhile(is_wordy, rows[start:]))
-    rest = rows[start + len(wordy) :]
-    numeric = _numeric(rest, width) if rest else []
-    if len(wordy) > 1 and len(numeric) == width and len(rest) >= len(wordy):
-        last = wordy[-1]  # A title may have as many words as there are columns.
-        if not is_odd(last) and len(wordy) < 8 and not any(map(_is_name, last.fields)):
-            raise doubt(path, wordy[0], "a title or data", "skip= and header=")
-        start += len(wordy) - (not is_odd(last))
-    elif len(wordy) > 1 and numeric and len(wordy) < 8:
-        start += len(wordy) - (not is_odd(wordy[-1]))
-    if start and len(rows[start - 1].fields) == width - 1 and _names_all_but_index(rows, start - 1):
-        return [Row(rows[start - 1].line, ["", *rows[start - 1].fields]), *rows[start:]]
-    first = rows[start]
-    known = {field for row in rows[start:] for field in row.fields}
-    headed = (
-        header or all(map(_is_name, filter(None, first.fields))) or (numeric and is_wordy(first))
-    )
-    for title in rows[:start]:
-        lead = title.fields[0]
-        if all(is_number(x) or _AMOUNT(x) for x in title.fields[:2] if x) and not headed:
-            return rows  # It is a faulty row of data, and will be reported as one.
-        alone = dialect.delimiter != SPACES and " " in lead and not any(title.fields[1:])
-        apart = first.line > rows[start - 1].line + 1
-        if not headed and (lead in known or not (alone or apart or 0 in numeric)):
-            raise doubt(path, title, "a title or a faulty row", f"skip={first.line - 1} if a title")
-    return rows[start:]
-
-
-def _names_all_but_index(rows: list[Row], at: int) -> bool:
-    """R gives the column of row names no place in the header."""
-    names, body = rows[at].fields, rows[at + 1 :]
-    return (
-        len(names) > 1
-        and all(map(_is_word, names))
-        and len(body) > 2
-        and counts_up(body, 0)
-        and (all(map(_is_name, names[:2])) or all(re.fullmatch(r"[VX]\d+", name) for name in names))
-    )
-
-
-def counts_up(rows: Sequence[Row], column: int) -> bool:
-    """Whether a column numbers the rows, from 0 or from 1."""
-    cells = [row.fields[column] for row in rows if column < len(row.fields)]
-    return any(cells == [str(k + start) for k in range(len(cells))] for start in (0, 1))
-
-
-def find(
-    head: Lines, rows: list[Row], width: int, header: bool | None, names: Sequence[str] | None
-) -> tuple[list[str] | None, list[Row], int | None]:
-    """The names of the columns if there are any, the rows of data, and the header's line."""
-    first, rest = rows[0], rows[1:]
-    if header is None:
-        header = _is_header(head, first, rest, width, names)
-    if not header:
-        return None, rows, None
-    fields = first.fields
-    if len(fields) == width - 1 and len(rest) and any(row.fields[-1] for row in rest):
-        fields = ["", *fields]
-    if any(fields[width:]):
-        cause = f"the header has {len(fields)} fields, and the rows below it have {width}"
-        raise at_line(head.path, first.line, cause)
-    return (fields + [""] * width)[:width], rest, first.line
-
-
-def _is_header(
-    head: Lines, first: Row, rest: list[Row], width: int, names: Sequence[str] | None
-) -> bool:
-    cells = (first.fields + [""] * width)[:width]
-    filled = list(filter(None, cells))
-    if cells[0] in (LABELLED[0], INDEXED[0]):
-        return True
-    if names and sorted(cells) == sorted(names):
-        return True
-    unsure = doubt(head.path, first, "a header or data", "header=True or header=False")
-    if not rest:
-        return any(map(_is_name, filled)) and all(map(_is_word, filled))
-    if not cells[0] and all(row.fields[0] for row in rest) and len(filled) == width - 1:
-        # The corner above an index column, unless it is a missing number.
-        index = counts_up(rest, 0) or all(_is_word(row.fields[0]) for row in rest)
-        if all(map(_is_word, filled)) or (index and (len(rest) > 2 or consecutive(filled))):
+        if _apart(short, self.rows[0]):
+            return False
+        if self._is_quoted(short) or (self.dense and 0 not in self.numeric):
             return True
-        if consecutive(filled) or filled == [row.fields[0] for row in rest]:
+        if len(set(labels)) < len(labels) or not all(is_word(x) or is_integer(x) for x in labels):
+            return False
+        if not all(map(is_word, short.fields)):
+            return told
+        if self.width > 2 and (counts(labels, 1) or are_usual(short.fields)):
+            return True
+        keywords = f"header=True, or skip={short.line} if a title"
+        keywords += ", or delimiter=';' if commas are decimal" * (self.delimiter == ",")
+        raise doubt(self.head.path, short, "a title, or a header with no name for labels", keywords)
+
+    def _is_header(self) -> bool:
+        first, *rest = self.rows
+        cells, words = first.fields, self.words(first)
+        if cells[0] in (LABELLED[0], INDEXED[0]) or sorted(cells) == sorted(self.known or ()):
+            return True
+        unsure = doubt(self.head.path, first, *EITHER)
+        if self.has_numbers(first):
+            if rest and is_integer(cells[-1]) and self._is_quoted(first) > self._is_quoted(rest[0]):
+                return True
+            if rest and not cells[0] and all(cells[1:]) and all(self.below[0]):
+                # The corner above row labels, unless it is a missing number.
+                numbered = counts(self.below[0], 0) or counts(self.below[0], 1)
+                fractions = not any(map(is_integer, self.below[-1]))
+                signs = numbered + counts(cells[1:], 0) + (fractions or len(rest) > 2)
+                if (
+                    words
+                    or 0 not in self.numeric
+                    or (signs > 1 and all(map(is_integer, cells[1:])))
+                ):
+                    return True
+                if all(map(is_integer, cells[1:])) or all(map(is_integer, self.below[0])):
+                    raise unsure
+            named = is_word(cells[0]) and names_ids(cells[0]) and self.dense
+            if rest and (named or words or self._are_column_numbers()) and not self._recurs(words):
+                raise unsure
+            return False
+        if words and not (cells[0] and all(map(is_amount, words))):
+            if are_usual(cells) or self.dense or not cells[0] or not self._recurs(words):
+                return True
+        elif are_usual(cells) and (len(set(map(stem, cells))) > 1 or not self._recurs(cells)):
+            return True
+        elif words:
             raise unsure
-    numeric = _numeric(rest, width)
-    words = [cells[k] for k in numeric if _is_word(cells[k])]
-    numbers = [cells[k] for k in numeric if is_number(cells[k])]
-    recurs = _recurs(head, rest, [cell for cell in cells[:4] if _is_word(cell)])
-    if numbers:
-        named = not recurs and any(map(_is_name, cells))
-        if named or _are_column_numbers(cells, rest, numeric):
-            raise unsure
-        return False
-    if words and not recurs:
-        if all(map(_AMOUNT, words)) and not any(map(_is_name, cells)):
-            raise unsure
-        return True
-    if _are_column_numbers(cells, rest, numeric):
+        if self.numeric or not rest or self.known is not None or self._recurs(cells[:4]):
+            return False
+        shapes = {_shape(cell) for column in self.below[:2] for cell in column}
+        ours = set(map(_shape, filter(None, cells[:2])))
+        if ours <= shapes and any(shape == "." or "9" in shape for shape in ours):
+            return False
         raise unsure
-    if all(map(_is_name, filled[:2])) and (words or len(set(map(stem, filled))) > 1 or not recurs):
-        return True
-    if recurs or names is not None or (numeric and not words):
-        return False
-    shapes = {_shape(field) for row in rest for field in row.fields[:2]}
-    if all(_shape(cell) in shapes for cell in cells[:2]) and any(
-        len(cell) == 1 or "9" in _shape(cell) for cell in cells[:2]
-    ):
-        return False
-    raise unsure
+
+    def _are_column_numbers(self) -> bool:
+        """Whether the first row rises like pandas' 0, 1, 2 or like years, unlike those below."""
+        start = int(0 not in self.numeric)
+        run, below = self.rows[0].fields[start:], self.below[start:]
+        if not all(map(is_integer, run)) or sorted(set(run), key=int) != run:
+            return False
+        unlike = [not any(map(is_integer, cells)) for cells in below]
+        years = len(run) > 1 and counts(run, int(run[0])) and 1800 <= int(run[0]) <= 2200
+        many = len(self.rows) > 3
+        if not (years or counts(run, 0)):
+            return self.dense and many and len(run) > 1 and all(unlike)
+        if all(unlike) or (years and start) or (any(unlike) and many and not start):
+            return True
+        follows = [cells[0] for cells in below if cells]
+        if years or start or (is_integer(follows[0]) and counts(follows, int(follows[0]))):
+            return False
+        strangers = {"0"} if len(run) > 2 else {"0", "1"}
+        alien = len(self.rows) > 8 and all(map(strangers.isdisjoint, below[:2]))
+        return alien or (self.dense and 2 < len(run) != len(self.rows))
+
+    def _is_quoted(self, row: Row) -> bool:
+        """Whether its last field is: R quotes names, and no numbers."""
+        _, line = next(self.head.since(row.line).numbered())
+        return line.rstrip().endswith('"') and bool(row.fields[-1])
+
+    def _recurs(self, cells: Sequence[str], start: int = 1) -> bool:
+        """Whether any of these is also a field further down, and so an id."""
+        words = [re.escape(cell) for cell in cells if is_word(cell)]
+        if not words or len(self.rows) <= start:
+            return False
+        below, edge = as_text(self.head.since(self.rows[start].line).data), r'[^\s,;:|"]'
+        return any(re.search(f"{word}(?<!{edge}{word})(?!{edge})", below) for word in words)
 
 
-def _recurs(head: Lines, rest: list[Row], words: list[str]) -> bool:
-    """Whether any of these is also a field further down."""
-    below = head.since(rest[0].line).data
-    escaped = (re.escape(word.encode(errors="surrogateescape")) for word in words)
-    edge = rb'\s,;:|"'
-    return any(
-        found.start() == 0 or re.match(b"[%s]" % edge, below[found.start() - 1 :][:1])
-        for word in escaped
-        for found in re.finditer(word + b"(?![^%s])" % edge, below)
-    )
+def _apart(upper: Row, lower: Row) -> bool:
+    return lower.line > upper.line + 1
 
 
 def _shape(field: str) -> str:
     return re.sub(r"\d+", "9", re.sub(r"[^\W\d]+", "a", field)) if len(field) > 1 else "."
-
-
-def consecutive(cells: Sequence[str]) -> bool:
-    return all(map(_INTEGER, cells)) and all(
-        int(c) == int(cells[0]) + k for k, c in enumerate(cells)
-    )
-
-
-def _are_column_numbers(cells: list[str], rest: list[Row], numeric: list[int]) -> bool:
-    """Whether a row is like pandas' 0, 1, 2 or a run of years, and unlike the rows below."""
-    start = int(_is_word(cells[0]))
-    run = cells[start:]
-    if not run or not consecutive(run):
-        return False
-    years = 1800 <= int(run[0]) <= 2200 and len(run) > 1
-    if run[0] != "0" and not years:
-        return False
-    columns = [
-        [row.fields[k] for row in rest if k < len(row.fields)] for k in range(start, len(cells))
-    ]
-    unlike = [not any(map(_INTEGER, column)) for column in columns]
-    return (years and start == 1) or all(unlike) or (any(unlike) and len(rest) > 2 and not start)
-
-
-def is_counted(rows: list[Row], column: int) -> bool:
-    """Whether a column has numbers, but for a line of totals."""
-    cells = [row.fields[column] for row in rows if not is_total(row.fields[column])]
-    return len(cells) > 1 and all(map(is_number, cells))
-
-
-def names_rows(rows: list[Row], columns: list[int]) -> bool:
-    """Whether the first of these columns has a different name for each row."""
-    cells = {row.fields[columns[0]] for row in rows}
-    words = sum(_is_word(cell) and not _QUANTITY(cell) for cell in cells)
-    return (
-        len(columns) > 1
-        and len(rows) > 1
-        and len(cells) == len(rows)
-        and 4 * words >= 3 * len(rows)
-    )
-
-
-def are_dense_labels(names: Sequence[str] | None) -> bool:
-    """Whether this is the header under which a dense matrix with labels is written."""
-    return names is not None and names[:1] == LABELLED[:1] and names[1:2] != LABELLED[1:2]
-
-
-def has_index(path: str, names: Sequence[str] | None, rows: list[Row], spare: bool) -> bool:
-    """Whether the first column only numbers or names the rows.
-
-    ``spare`` says that the columns after it could be the whole of the data.
-    """
-    if are_dense_labels(names) or (names and re.fullmatch(r"|Unnamed: ?0", names[0])):
-        return True
-    if not spare or not rows or not counts_up(rows, 0):
-        return False
-    if len(rows) > 1 and (stem(names[0]) in _INDEXES if names else len(rows) >= 8):
-        cause = "its first column may be data, or only number the rows; pass index=True or False"
-        raise at_line(path, rows[0].line, cause)
-    return False

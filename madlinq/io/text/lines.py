@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import codecs
-import gzip
 import io
-import zlib
+import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from itertools import islice
-from typing import Any, NamedTuple, TypeVar
+from typing import IO, Any, NamedTuple, TypeVar
 
 import numpy as np
+import pyarrow as pa
 
 from madlinq.errors import InputError
 from madlinq.io import files, stamps
@@ -22,12 +21,10 @@ T = TypeVar("T")
 
 _LONGEST_LINE_BYTES = 64 << 20
 _LONGEST_FIELD_BYTES = 1 << 20  # A quote that is open for longer is taken for an inch mark.
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
+_CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
+
+BOM = "\ufeff".encode()
+NOT_TEXT = "it is not UTF-8 text: name its encoding, such as encoding='cp1252' or encoding='utf-16'"
 
 
 class Lines(NamedTuple):
@@ -38,12 +35,37 @@ class Lines(NamedTuple):
     first: int
     """The number of the first, from 1."""
 
+    @classmethod
+    def of(cls, path: str, data: bytes, first: int) -> Lines:
+        return cls(path, data if b"\n" in data else data.replace(b"\r", b"\n"), first)
+
     def since(self, number: int) -> Lines:
         return Lines(self.path, self.data.split(b"\n", number - self.first)[-1], number)
 
     def numbered(self) -> Iterator[tuple[int, str]]:
         for number, line in enumerate(io.BytesIO(self.data), self.first):
-            yield number, line.rstrip(b"\r\n").decode(errors="surrogateescape") + "\n"
+            yield number, as_text(line.rstrip(b"\r\n").removeprefix(BOM)) + "\n"
+
+
+def as_text(data: bytes) -> str:
+    """A comment need not be UTF-8, so a stray byte is refused only where it would be kept."""
+    return data.decode(errors="surrogateescape")
+
+
+def codec(path: str) -> str | None:
+    return _CODECS.get(os.path.splitext(path)[1].lower())
+
+
+def in_utf8(file: IO[bytes], encoding: str | None = None) -> Any:
+    """The stream of a file's text, unpacked as its suffix says."""
+    unpacked = pa.input_stream(file, codec(file.name))
+    return pa.transcoding_input_stream(unpacked, encoding or "utf-8", "utf-8")
+
+
+def read_lines(path: str, encoding: str | None = None) -> list[str]:
+    """Those of a small file, without their ends."""
+    with _naming(path), open(path, "rb") as file:
+        return [x.decode() for x in in_utf8(file, encoding).read().removeprefix(BOM).splitlines()]
 
 
 def at_line(path: str, number: int, cause: str) -> InputError:
@@ -65,43 +87,34 @@ def quoted(line: str) -> str:
 def _naming(path: str) -> Iterator[None]:
     try:
         yield
-    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-        raise files.unreadable(path, f"its gzip data is damaged or cut short ({error})") from None
-    except UnicodeError as error:
+    except (UnicodeError, LookupError) as error:
         raise files.unreadable(path, f"{error}; name its encoding with encoding=") from None
     except OSError as error:
-        raise files.unreadable(path, error) from None
+        damaged = f"it is named as {codec(path)}, but is not, or is damaged or cut short ({error})"
+        raise files.unreadable(
+            path, damaged if codec(path) and not error.errno else error
+        ) from None
 
 
 class Text:
-    """An open file, read from start to end. Its first bytes tell compression and encoding."""
+    """An open file, read from start to end."""
 
     def __init__(self, path: str, encoding: str | None = None) -> None:
-        self.path = path
+        self.path, self.encoding = path, encoding
         self._line = 1
-        self._ahead = b""
-        self._stack = ExitStack()
+        self._offset = None if codec(path) or encoding not in (None, "utf-8") else 0
+        """Where the unread text starts in the file, if it lies there as it is."""
         with _naming(path), ExitStack() as stack:
-            stream: Any = stack.enter_context(open(path, "rb", 1 << 16))
-            self._stamp = stamps.stamp_of(stream.fileno())
-            self._offset: int | None = 0
-            """Where the unread text starts in the file, if it lies there as it is."""
-            if stream.peek(2).startswith(b"\x1f\x8b"):  # Browsers unpack a .gz and keep its name.
-                stream = io.BufferedReader(stack.enter_context(gzip.GzipFile(fileobj=stream)))
-                self._offset = None
-            start = stream.peek()
-            marked = next((name for mark, name in _MARKS.items() if start.startswith(mark)), None)
-            encoding = codecs.lookup(encoding or marked or "utf-8").name.removesuffix("-sig")
-            self._read: Callable[[int], bytes] = stream.read
-            if encoding != "utf-8" or (b"\r" in start[:-1] and b"\n" not in start):
-                errors = "surrogateescape" if encoding == "utf-8" else "strict"
-                text = stack.enter_context(io.TextIOWrapper(stream, encoding, errors))
-                self._read = lambda size: text.read(size).encode(errors="surrogateescape")
-                self._offset = None
-            if (mark := self._read(3)).startswith(codecs.BOM_UTF8):
-                mark = mark[3:]
-                self._offset = None if self._offset is None else 3
-            self._ahead = mark
+            file = stack.enter_context(open(path, "rb"))
+            self._stamp = stamps.stamp_of(file.fileno())
+            self._stream = stack.enter_context(in_utf8(file, encoding))
+            self._ahead: bytes = self._stream.read(1 << 12)
+            if b"\0" in self._ahead:
+                other = f"if it is packed, end its name in one of {', '.join(_CODECS)}"
+                line = 1 + self._ahead.count(b"\n", 0, self._ahead.index(b"\0"))
+                raise at_line(
+                    path, line, f"it has a NUL byte; delete that, or if {NOT_TEXT}; {other}"
+                )
             self._stack = stack.pop_all()
 
     def __enter__(self) -> Text:
@@ -114,11 +127,11 @@ class Text:
         """The next lines: about ``size`` bytes of them, not ending within a quoted field."""
         while True:
             with _naming(self.path):
-                self._ahead += self._read(max(0, size + 1 - len(self._ahead)))
+                self._ahead += self._stream.read(max(0, size + 1 - len(self._ahead)))
             if len(self._ahead) <= size:
-                return Lines(self.path, self._ahead, self._line)
+                return Lines.of(self.path, self._ahead, self._line)
             if end := _cut(self._ahead, size):
-                return Lines(self.path, self._ahead[:end], self._line)
+                return Lines.of(self.path, self._ahead[:end], self._line)
             if (size := 2 * size) > _LONGEST_LINE_BYTES:
                 raise at_line(self.path, self._line, "it does not end")
 
@@ -151,7 +164,10 @@ class Text:
 
 def _cut(data: bytes, size: int) -> int:
     """The last end of a line within ``size`` bytes, or 0."""
+    data = data if b"\n" in data else data.replace(b"\r", b"\n")
     end = data.rfind(b"\n", 0, size) + 1
+    while data.endswith((b"\n\n", b"\n\r\n"), 0, end):  # Blank lines go with the row below them.
+        end = data.rfind(b"\n", 0, end - 1) + 1
     if b'"' not in data or not data.count(b'"', 0, end) % 2:
         return end
     view = np.frombuffer(data, np.uint8, end)
@@ -165,4 +181,4 @@ def _again(
 ) -> T:
     with stamps.reading_on_node(path, path, stamp), open(path, "rb") as file:
         file.seek(start)
-        return parse(Lines(path, file.read(length), first))
+        return parse(Lines.of(path, file.read(length), first))

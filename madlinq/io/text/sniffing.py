@@ -1,6 +1,7 @@
 """Telling from a text table's first lines how it is spelled, and where its data starts.
 
-Where the lines allow two readings, the error names the keyword that chooses one.
+The rules are in docs/files.md. Where the lines allow two readings, the error names the keyword that
+chooses one.
 """
 
 from __future__ import annotations
@@ -9,195 +10,175 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import islice, takewhile
 from typing import NamedTuple
 
 from madlinq.io.text import headers
-from madlinq.io.text.dialect import COMMENTS, SPACES, Dialect, Options, is_number, split
-from madlinq.io.text.headers import Row
-from madlinq.io.text.lines import Lines, Text, at_line, quoted
+from madlinq.io.text.dialect import COMMENTS, SPACES, Dialect, Options, Row, is_number, is_word
+from madlinq.io.text.lines import Lines, Text, at_line
 
 _HEAD_BYTES = 1 << 20
 _SAMPLE_LINES = 200
-_SAMPLE_CHARS = 1 << 16
-_DELIMITERS = "\t;|,"
-_ANNOTATED = re.compile(r"\d+ +\d+ +[^\d\s,;|-]|[^\s,]+ [^\s,]+ \{").match
+_SAMPLE_BYTES = 1 << 16
+_DELIMITERS = ("\t", ";", "|", "::", ",", SPACES)
+_ANNOTATED = re.compile(r"\d+ \d+ [^\d\s,;|-]|[^\s,]+ [^\s,]+ \{").match
 _THOUSANDS = {mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}\{mark}\d{{3}}").fullmatch for mark in ".,"}
 
 
 class Sniffed(NamedTuple):
     dialect: Dialect
-    names: list[str] | None
-    header_line: int | None
-    """The line that was taken for a header without being told to."""
     rows: list[Row]
-    """The first records of data."""
-    titled: bool = False
-    """Whether lines above them were taken for titles."""
-    passed: Sequence[tuple[int, str]] = ()
-    """The lines between the header, or else the top of a table with no title, and the data."""
+    """The first ones of data."""
+    header: Row | None = None
+    titles: int = 0
+    start: int = 1
+    """The number of the line from which on all is data or comment."""
 
 
 def sniff(
-    text: Text, options: Options, names: Sequence[str] | None = None, ragged: bool = False
+    text: Text, options: Options, kind: str, known: Sequence[str] | None = None, named: bool = False
 ) -> Sniffed:
-    """Leaves ``text`` at its first line of data.
+    """The layout of a table whose ``kind`` is "dense", "list" or "ragged".
 
-    ``names`` are those of an earlier part file. If ``ragged``, lines may have any number of fields.
+    ``known`` are the names in another part of it.
+    If its columns are ``named`` by the caller, it has a header.
     """
     text.skip_to(1 + options.get("skip", 0))
-    head = _head(text)
-    comments = tuple(filter(None, [options["comment"]])) if "comment" in options else COMMENTS
-    lines, remark = _sample(head, Dialect(SPACES, comments))
     delimiter = options.get("delimiter")
-    if lines and (declared := re.fullmatch(r'"?sep=(.)"?\s*', lines[0][1])):  # Excel's note.
-        delimiter, lines = delimiter or declared[1], lines[1:]
-    if not lines:
-        if not ragged:
-            _require_end(text, head)
-        dialect = Dialect(delimiter or ",", comments)
-        return Sniffed(dialect, None, None, [], passed=list(head.numbered()))
-    dialect = _dialect(text.path, lines, Dialect(delimiter or "", comments), "comment" in options)
-    rows = [Row(*each) for each in islice(dialect.records(head.since(lines[0][0])), len(lines))]
-    if not (ragged or rows):
-        _require_end(text, head)
-    if ragged or not rows:
-        text.skip_to(rows[0].line + 1 if rows and options.get("header") else lines[0][0])
-        return Sniffed(dialect, None, None, rows, passed=[] if rows else list(head.numbered()))
+    for number, line in text.peek(64).numbered():
+        if declared := re.fullmatch(r'"?sep=(.)"?\s*', line):  # Excel's note.
+            delimiter = delimiter or declared[1]
+            text.skip_to(number + 1)
+    comments = tuple(filter(None, [options["comment"]])) if "comment" in options else COMMENTS
+    dialect = Dialect(SPACES, comments, "comment" in options)
+    head, sample = _sample(text, dialect)
+    dialect = replace(dialect, delimiter=delimiter or _delimiter(sample, dialect, kind))
+    if not (rows := list(dialect.rows(sample))):
+        return Sniffed(dialect, [], start=head.first)
+    if kind == "ragged":
+        usual = len(rows[0].fields) > 1 and headers.are_usual(rows[0].fields)
+        header = rows.pop(0) if options.get("header", usual) else None
+        return Sniffed(dialect, rows, header, 0, header.line + 1 if header else head.first)
 
-    width, top = _width(rows), rows[0].line
-    if "skip" not in options:
-        rows = headers.without_titles(text.path, rows, width, dialect, options.get("header"))
-    titled = rows[0].line > top
-    found, rows, header_line = headers.find(head, rows, width, options.get("header"), names)
-    if not rows:
-        _require_end(text, head)
-    if found is None and remark and len(noted := split(remark, dialect.delimiter)) == width:
-        found = noted if headers.are_names(noted, dialect) else None  # As SNAP and savetxt have it.
-    body = [row.fields for row in rows if len(row.fields) >= width]
-    filled = [*body, found] if found else body
-    blank = tuple(k for k in range(width) if body and not any(fields[k] for fields in filled))
-    doubtful = "comment" not in options and not all(is_number(fields[0]) for fields in body)
-    dialect = replace(dialect, width=width, blank=blank, doubtful=doubtful)
-    if doubtful:  # What was passed over as comments may have been data; if so, this raises.
-        next(dialect.records(head.since(header_line + 1) if header_line else head))
-    text.skip_to(rows[0].line if rows else head.first + head.data.count(b"\n") + 1)
-    above = takewhile(lambda each: not rows or each[0] < rows[0].line, head.numbered())
-    passed = [each for each in above if (each[0] > header_line if header_line else not titled)]
-    guessed = None if "header" in options else header_line
-    return Sniffed(dialect, found, guessed, rows, titled, passed)
+    dense, width = kind == "dense", _width(rows)
+    above = [Row(n, [x]) for n, x in sample.numbered() if n < rows[0].line and dialect.mark(x)]
+    # A delimiter that ends each line adds no column, unless a header names one there.
+    lines = [row.fields for row in rows] + [dialect.split(row.fields[0]) for row in above[-1:]]
+    if width > 2 and not any(fields[-1] for fields in lines if len(fields) == width):
+        dialect, width = replace(dialect, trailing=True), width - 1
+        rows = list(dialect.rows(sample))
+    if dense and width > 1 and not any(is_number(row.fields[0]) for row in rows):
+        labelled = replace(dialect, width=width, numeric=tuple(range(1, width)))
+        rows = list(labelled.rows(sample.since(rows[0].line)))  # Labels may start like comments.
+    top = headers.Top(head, rows, dialect.delimiter, width, dense, known)
+    dialect = replace(dialect, width=width, numeric=tuple(top.numeric))
+    told = options.get("header", named or None)
+    if header := None if told is False else _commented(above, top, dialect):
+        top.rows[:0], top.titles = top.titles, []
+    elif not (header := top.header(told, "skip" in options)) and not top.titles:
+        for number, (line,) in above:
+            if dialect.fits(line) and not dialect.is_prose(line):
+                keywords = f"comment={dialect.mark(line)!r} or comment=''"
+                raise headers.doubt(text.path, Row(number, [line]), "a comment or data", keywords)
+    if header and len(header.fields) != width:
+        cause = f"the header has {len(header.fields)} fields, and the rows below it have {width}"
+        raise at_line(text.path, header.line, cause)
+    if header and not header.fields[0] and dense:  # A label may be any text.
+        dialect = replace(dialect, numeric=tuple(k for k in top.numeric if k))
+    start = top.rows[0].line if top.titles and not header else head.first
+    start = max([start, *(row.line + 1 for row in above)])
+    if header:
+        start = max(start, header.line + 1 + "".join(header.fields).count("\n"))
+    below = dialect.rows(sample.since(start)) if start <= _last(sample) else ()
+    rows = [row for row in below if len(row.fields) == width]
+    return Sniffed(dialect, rows, header, len(top.titles), start)
 
 
-def _head(text: Text) -> Lines:
+def _last(lines: Lines) -> int:
+    return lines.first + lines.data.removesuffix(b"\n").count(b"\n")
+
+
+def _sample(text: Text, dialect: Dialect) -> tuple[Lines, Lines]:
+    """The start of the file, and as much of that as tells its layout."""
     size = _HEAD_BYTES
     while (head := text.peek(size)).data.count(b"\n") < 4 and size < 16 * _HEAD_BYTES:
         size *= 4
-    if b"\0" in head.data:
-        number = head.first + head.data.count(b"\n", 0, head.data.index(b"\0"))
-        raise at_line(text.path, number, "it is not UTF-8 text; if it is text, pass encoding=")
-    if head.data[:16].lower().lstrip(b"%").startswith(b"matrixmarket"):
+    if b"matrixmarket" in head.data[:20].lower():
         cause = "it is a Matrix Market file, which read() takes if its name ends in .mtx"
         raise at_line(text.path, head.first, cause)
-    return head
-
-
-def _require_end(text: Text, head: Lines) -> None:
-    """A file whose head has no rows counts as empty, so nothing may follow."""
-    if len(text.peek(len(head.data) + _HEAD_BYTES).data) > len(head.data):
-        last = head.first + head.data.count(b"\n") - 1
-        cause = "there is no row of data up to here; pass over the lines above the data with skip="
-        raise at_line(text.path, last, cause)
-
-
-def _sample(head: Lines, plain: Dialect) -> tuple[list[tuple[int, str]], str]:
-    """The first lines with anything in them, and the comment just before, which may be a header."""
-    lines: list[tuple[int, str]] = []
-    remark, chars = "", 0
+    count = chars = 0
     for number, line in head.numbered():
-        if mark := plain.comment_mark(line):
-            remark = remark if lines else line.strip().lstrip(mark)
-        elif line.strip().strip(_DELIMITERS + " "):
-            lines.append((number, line))
-            chars += len(line)
-            if len(lines) == _SAMPLE_LINES or (chars > _SAMPLE_CHARS and len(lines) >= 12):
-                break
-    return lines, remark
-
-
-def _dialect(path: str, lines: list[tuple[int, str]], given: Dialect, told: bool) -> Dialect:
-    """With a delimiter, and with comments after fields if it was ``told`` or no text is at risk."""
-    # The later half lies past any titles.
-    late = [(number, given.without_comment(line)) for number, line in lines[len(lines) // 2 :]]
-    delimiter = given.delimiter or _delimiter(path, late, lines[: len(lines) // 2] + late)
-    numeric = all(is_number(field) for _, line in late for field in split(line, delimiter) if field)
-    return replace(given, delimiter=delimiter, inline="all" if told else "numbers" * numeric)
+        if line.strip(" \t\n,;|") and not dialect.mark(line):
+            count, chars = count + 1, chars + len(line)
+        if count == _SAMPLE_LINES or (chars > _SAMPLE_BYTES and count >= 12):
+            lines = head.data.split(b"\n", number + 1 - head.first)[: number + 1 - head.first]
+            return head, head._replace(data=b"\n".join(lines))
+    if count < 2 and len(text.peek(2 * size).data) > len(head.data):
+        cause = "there is no row of data up to here; pass over the lines above the data with skip="
+        raise at_line(text.path, _last(head), cause)
+    return head, head
 
 
 def _width(rows: Sequence[Row]) -> int:
-    """The commonest number of fields; among equals the last, since titles come first."""
-    numeric = [row for row in rows if any(map(is_number, row.fields))]
-    counts = Counter(len(row.fields) for row in (numeric or reversed(rows)))
-    return counts.most_common(1)[0][0]
+    """The commonest number of fields in the later half, which lies past any titles."""
+    late = Counter(len(row.fields) for row in rows[len(rows) // 2 :])
+    return max(late, key=lambda n: (late[n], sum(len(row.fields) == n for row in rows), n))
 
 
-def _delimiter(path: str, late: list[tuple[int, str]], lines: list[tuple[int, str]]) -> str:
-    words = [split(line, SPACES) for _, line in late]
-    marked = [(d, [len(split(line, d)) for _, line in late]) for d in _DELIMITERS]
-    marked = [(d, widths) for d, widths in marked if 2 * sum(w > 1 for w in widths) >= len(late)]
-    if all("::" in line for _, line in late) and len(words[0]) == 1 and not marked:
-        return ":"  # As in MovieLens. The field between the two is always empty.
-    if not marked:
-        everywhere = (d for d in _DELIMITERS if all(len(split(s, d)) > 1 for _, s in lines[:1]))
-        return next(everywhere, SPACES) if all(len(each) == 1 for each in words) else SPACES
-    delimiter, widths = max(
-        marked, key=lambda pair: Counter(pair[1]).most_common(1)[0][1] * (min(pair[1]) > 1)
-    )
-    number, line = late[0]
-    choices = f"{delimiter!r} or by spaces; pass delimiter={delimiter!r} or delimiter=' '"
-    doubt = at_line(path, number, f"{quoted(line)} may be divided by {choices}")
-    if delimiter != "\t" and all(_ANNOTATED(line) for _, line in late):
-        raise doubt
-    if len(set(map(len, words))) > 1 or len(words[0]) == 1 or delimiter in ";|":
-        return delimiter
-    numbers = all(is_number(word) and word[-1] != "," for each in words for word in each)
-    if delimiter == "\t":
-        mixed = set(widths) != {len(words[0])} and not any("\t\t" in line for _, line in late)
-        alike = all(split(line, delimiter) == split(line, SPACES) for _, line in lines)
-        loose = (mixed and min(widths) == 1) or (numbers and (mixed or alike))
-        return SPACES if loose else delimiter
-    # The commas may be decimal ones, in a file that spaces divide.
-    if not all(re.fullmatch(r"[^,]*|[-+]?\d+,\d+([eE][-+]?\d+)?", w) for e in words for w in e):
-        return delimiter
-    if numbers or len(set(widths)) > 1:
-        return SPACES
-    raise doubt
+def _delimiter(sample: Lines, dialect: Dialect, kind: str) -> str:
+    """The one that gives most lines one width. Among equals, the one that is rarer in a field."""
+    ragged = kind == "ragged"
+    found = [d for d in _DELIMITERS if d == SPACES or d.encode() in sample.data]
+    tables = {d: list(replace(dialect, delimiter=d).rows(sample)) for d in found}
+    widths = {d: _width(rows) for d, rows in tables.items() if rows}
+
+    def fitting(d: str) -> int:
+        lengths = [len(row.fields) for row in tables[d]]
+        return sum(n > 1 and (ragged or n == widths[d]) for n in lengths)
+
+    if not (able := [d for d in widths if fitting(d) and (ragged or widths[d] > 1)]):
+        return SPACES if ragged else next((d for d in tables if d not in widths), "\t")
+    best = max(able, key=fitting)
+    words = tables[SPACES][len(tables[SPACES]) // 2 :]
+    cells = [cell for row in words for cell in row.fields]
+    if best == SPACES or not cells or fitting(SPACES) < fitting(best):
+        return best
+    if all(is_number(cell) and cell[-1] != "," for cell in cells):
+        # Commas between digits are then decimal. Tabs differ from spaces only by empty cells.
+        alike = kind == "list" and tables[SPACES] == tables[best]
+        return SPACES if best == "," or ragged or alike or widths[SPACES] > widths[best] else best
+    decimal = all(is_number(cell) and cell[-1] != "," for cell in cells if best in cell)
+    if best != "\t" and (decimal or all(_ANNOTATED(" ".join(row.fields)) for row in words)):
+        keywords = f"delimiter={best!r} or delimiter=' '"
+        raise headers.doubt(sample.path, words[0], f"divided by {best!r} or by spaces", keywords)
+    return best
 
 
-def without_gaps(path: str, sniffed: Sniffed) -> Sniffed:
-    """For a table whose rows are known only by their places, so that none may be passed over."""
-    for number, line in sniffed.passed:
-        sniffed.dialect.refuse_gap(path, number, line)
-    return sniffed._replace(dialect=replace(sniffed.dialect, gapless=True))
+def _commented(above: list[Row], top: headers.Top, dialect: Dialect) -> Row | None:
+    """The last comment above the data, if it names the columns as SNAP and savetxt have it."""
+    if not above or top.words(top.rows[0]) or headers.are_usual(top.rows[0].fields):
+        return None
+    number, (line,) = above[-1]
+    # The mark may be part of a label, such as "% fat".
+    is_name = top.dense and dialect.delimiter != SPACES and not re.match(r"#\W", line)
+    names = dialect.split(line if is_name else line.strip().lstrip(dialect.mark(line)).lstrip(" "))
+    if len(names) != top.width or top.titles or not all(map(is_word, filter(None, names))):
+        return None
+    plain = top.has_numbers(top.rows[0]) and (top.dense or dialect.delimiter != SPACES)
+    return Row(number, names) if plain or headers.are_usual(names) else None
 
 
-def with_decimal(path: str, sniffed: Sniffed, numbers: Sequence[int], options: Options) -> Dialect:
-    """The dialect with the decimal mark that these columns use."""
-    dialect = sniffed.dialect
-    if "decimal" in options:
-        return replace(dialect, decimal=options["decimal"], grouped=True)
-    cells = [
-        (row.line, row.fields[k]) for row in sniffed.rows for k in numbers if k < len(row.fields)
-    ]
+def decimal_mark(path: str, sniffed: Sniffed, numbers: Sequence[int]) -> tuple[str, bool]:
+    """The one that these columns use, and whether the other stands between thousands."""
+    cells = [(row.line, row.fields[k]) for row in sniffed.rows for k in numbers]
     # The mark that goes with the delimiter is beyond doubt; the other may divide thousands.
-    usual = {";": ","}.get(dialect.delimiter, ".")
-    other = "." if usual == "," else ","
+    usual, other = (",", ".") if sniffed.dialect.delimiter == ";" else (".", ",")
     having = {mark: [c for c in cells if mark in c[1] and is_number(c[1])] for mark in ".,"}
     if both := [field for _, field in having["."] if "," in field]:
-        return replace(dialect, decimal=max(".,", key=both[0].rindex), grouped=True)
+        return max(".,", key=both[0].rindex), True
     if having[usual] or not having[other]:
-        return replace(dialect, decimal=usual if having[usual] else ".")
+        return usual if having[usual] else ".", False
     if all(_THOUSANDS[other](field) for _, field in having[other]):
         number, field = having[other][0]
         cause = f"{field!r} may have decimals or thousands; pass decimal='.' or decimal=','"
         raise at_line(path, number, cause)
-    return replace(dialect, decimal=other)
+    return other, False
