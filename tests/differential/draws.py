@@ -223,6 +223,8 @@ class Draw:
         """If ``definite``, positive so by a dominant diagonal, unless it is deficient."""
         n = self.side()
         x, kind, sparse = self.values((n, n), SOLVABLE, kinds)
+        if kind == "huge" and x.dtype.kind == "i":
+            x //= 2 * n  # So that a column's sum is in range.
         x = np.tril(x, -1) + np.tril(x, -1).conj().T + np.diag(x.diagonal().real)
         if definite:
             sizes = abs(np.nan_to_num(x, posinf=0)).sum(axis=0)
