@@ -7,7 +7,8 @@ from typing import Any, cast
 
 import numpy as np
 
-from madlinq.checks.verdicts import Damaged, Sketch, StepFailed
+from madlinq.checks.verdicts import Damaged, StepFailed
+from madlinq.fgp.audits import Sketch
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Block
 from madlinq.ops.checking import probes

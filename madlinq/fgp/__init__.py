@@ -9,21 +9,12 @@ with one bit a block.
 """
 
 from madlinq.fgp.closure import Demand, close, condemned, demand
-from madlinq.fgp.rules import (
-    accepts,
-    children_need,
-    freeable,
-    future,
-    members,
-    need,
-    overwritable,
-)
-from madlinq.fgp.slices import Flow, Slice, backward_slice, dep, forward_slice
+from madlinq.fgp.rules import accepts, children_need, freeable, future, members, need, overwritable
+from madlinq.fgp.slices import Flow, backward_slice, dep, forward_slice
 
 __all__ = [
     "Demand",
     "Flow",
-    "Slice",
     "accepts",
     "backward_slice",
     "children_need",

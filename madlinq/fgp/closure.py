@@ -13,10 +13,8 @@ from madlinq.fgp.slices import forward_slice
 class Dag(Protocol):
     """Vertices in program order and the numbered tiles between them, as in ``plan.graph``."""
 
-    tiles: int
     output_starts: Sequence[int]
 
-    def __len__(self) -> int: ...
     def template(self, vertex: int) -> Any: ...
     def inputs(self, vertex: int) -> Sequence[int]: ...
     def readers(self, tile: int) -> Sequence[int]: ...
@@ -50,13 +48,13 @@ def close(
     vertex, ``promised`` is what its placements have left to make. Returns each tile's need, the
     distinct demands, and which is each vertex's: millions of vertices share a few.
     """
-    need = [0] * graph.tiles
+    starts, begun = graph.output_starts, bool(out or promised)
+    need = [0] * starts[-1]
     for tile, blocks in declared.items():
         need[tile] = blocks
     demands: list[Demand] = []
-    demand_of = array("i", [0]) * len(graph)
+    demand_of = array("i", [0]) * (len(starts) - 1)
     known: defaultdict[int, dict[Any, tuple[int, Sequence[int]]]] = defaultdict(dict)
-    starts, begun = graph.output_starts, bool(out or promised)
     for vertex, call, inputs in graph.backwards():
         first, end = starts[vertex], starts[vertex + 1]
         case: Any = need[first]

@@ -1,6 +1,6 @@
 """The two equations, and the rules for freeing, overwriting and generations that follow."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 
 def members(blocks: int) -> list[int]:
@@ -38,11 +38,14 @@ def freeable(out: int, children_need: int) -> int:
     return out & ~children_need
 
 
-def overwritable(mine: int, others_need: int) -> int:
-    """The blocks that a reader may destroy, because it is the last. The need must be closed."""
-    return mine & ~others_need
+def overwritable(mine: int, needs: Mapping[int, int]) -> int:
+    """The blocks that a reader may destroy, because it is the last.
+
+    ``needs`` says how many readers, this one too, need each set of blocks. It must be closed.
+    """
+    return mine & ~children_need(needs.keys() - {mine}) if needs[mine] == 1 else 0
 
 
 def accepts(generation: int, current: int) -> bool:
-    """Whether a copy counts. One from before the block was last condemned does not."""
-    return generation >= current
+    """Whether a copy counts. An older one was condemned, and a newer is another scheduler's."""
+    return generation == current

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from madlinq.checks import steps as checks
-from madlinq.checks.verdicts import Sketch
+from madlinq.fgp.audits import Sketch
 from madlinq.net.core import Task
 from madlinq.node.board import LANES_A_THREAD
 from madlinq.ops import blocks

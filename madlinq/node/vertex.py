@@ -6,7 +6,7 @@ import math
 from bisect import bisect_right
 
 from madlinq import fgp
-from madlinq.checks.verdicts import Sketch
+from madlinq.fgp.audits import Sketch
 from madlinq.net.messages import Advanced, Failure, Key, Operand, Place
 from madlinq.node.steps import Outcome
 from madlinq.node.store import PRIVATE

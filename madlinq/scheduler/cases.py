@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from madlinq.checks.verdicts import Run, Sketch
+from madlinq.fgp.audits import Run, Sketch
 
 if TYPE_CHECKING:
     from madlinq.scheduler.frontier import Placement
@@ -43,8 +43,6 @@ class Scrutiny:
     erratic: bool = False
     """It has a user's operation that does not repeat itself, and so cannot be audited."""
     cases: dict[int, Case] = field(default_factory=dict)
-    unjudged: dict[Audit, None] = field(default_factory=dict)
-    """Its audits that have had no verdict. Those that their round no longer lists never will."""
     awaited: dict[int, tuple[int, list[Audit]]] = field(default_factory=dict)
     """For a vertex that has failed: how many losses there had been, and the audits then open."""
 

@@ -100,8 +100,6 @@ def instructions(state: State, placement: Placement, graph: Graph) -> Checking |
     probed = any(source is stage for guard in scrutiny.guards for source, _ in guard.inputs)
     results = probed and any(n in graph.position for n in graph.outputs(vertex))
     audited = placement.audit is not None
-    if placement.audit is not None and not placement.audit.optional:
-        scrutiny.unjudged[placement.audit] = None
     if not (share or thorough or results or audited):
         return None
     return Checking(share, thorough, results, audited, placement.replica)

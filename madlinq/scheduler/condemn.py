@@ -10,9 +10,11 @@ from collections.abc import Iterable
 from heapq import heappop, heappush
 
 from madlinq import fgp
+from madlinq.fgp.audits import unvouched
 from madlinq.net.messages import Altered, Key
 from madlinq.plan.graph import Graph
 from madlinq.scheduler import needs, tiles, whereabouts
+from madlinq.scheduler.cases import Audit
 from madlinq.scheduler.frontier import EVERYTHING
 from madlinq.scheduler.parties import Sink
 from madlinq.scheduler.stages import StageState
@@ -31,6 +33,15 @@ _UNREPEATED = (
 def condemn(state: State, stage: StageState, doomed: Doomed) -> None:
     state.losses += 1
     if state.stages.get(stage.id) is stage:
+        _sweep(state, stage, doomed, once=False)
+
+
+def abandon(state: State, audit: Audit) -> None:
+    """One of an audit's attempts has ended early. Whatever ended it has counted as the loss."""
+    primary, stage = audit.primary, audit.primary.stage
+    blocks = unvouched(audit.blocks, primary.thorough and not audit.optional)
+    if blocks and state.stages.get(stage.id) is stage:
+        doomed = outputs_of(stage, stage.graph, primary.vertex, blocks) if stage.graph else None
         _sweep(state, stage, doomed, once=False)
 
 
@@ -98,12 +109,11 @@ def clear_for_running(state: State, stage: StageState, graph: Graph, vertex: int
 
 def _hashed(stage: StageState, graph: Graph, vertex: int) -> int:
     """The outputs of a vertex whose hashes are on record."""
-    known, number = 0, graph.output_starts[vertex]
-    for all_, start in graph.template(vertex).outputs:
+    known, first = 0, graph.output_starts[vertex]
+    for number, (all_, start) in enumerate(graph.template(vertex).outputs, first):
         name = graph.position.get(number, -number)
         for index in fgp.members(all_):
             known |= ((name, index) in (stage.digests or ())) << start + index
-        number += 1
     return known
 
 
@@ -152,40 +162,13 @@ def _forward(
     memory: dict[int, int] | None,
 ) -> dict[int, int]:
     """The forward slice, within one stage, of some of its own blocks and some of its inputs'."""
-    found: dict[int, int] = {}
-    due: list[int] = []
-
-    def reach(number: int) -> None:
-        for reader in graph.readers(number):
-            heappush(due, reader)
-
-    def taint(name: int, blocks: int) -> None:
-        if memory is not None:
-            blocks &= ~memory.get(name, 0)
-            memory[name] = memory.get(name, 0) | blocks
-        if blocks:
-            number = tiles.number_of(name, graph)
-            found[name] = tainted[number] = tainted.get(number, 0) | blocks
-            reach(number)
-
-    for number in tainted:
-        reach(number)
-    for name, blocks in doomed.items():
-        taint(name, blocks)
-    previous = -1
-    while due:
-        vertex = heappop(due)
-        if vertex != previous:
-            previous, template = vertex, graph.template(vertex)
-            inputs = zip(graph.inputs(vertex), template.input_starts, strict=False)
-            bad = sum(tainted.get(number, 0) << start for number, start in inputs)
-            if bad and vertex in stage.scrutiny.cases:
-                stage.scrutiny.cases[vertex].reopen()
-            spoilt = fgp.forward_slice(template.flow, bad)
-            if spoilt and template.repeat == "may differ":
-                spoilt = template.all
-            for name, blocks in outputs_of(stage, graph, vertex, spoilt).items():
-                taint(name, blocks)
+    swept, names = {} if memory is None else memory, graph.position
+    wrong = tainted | {tiles.number_of(name, graph): blocks for name, blocks in doomed.items()}
+    slice_, readers = fgp.condemned(graph, wrong, lambda n: swept.get(names.get(n, -n), 0))
+    for vertex in stage.scrutiny.cases.keys() & readers:
+        stage.scrutiny.cases[vertex].reopen()
+    found = {names.get(n, -n): blocks for n, blocks in slice_.items() if n >= graph.first_made}
+    swept.update({name: swept.get(name, 0) | blocks for name, blocks in found.items()})
     return found
 
 

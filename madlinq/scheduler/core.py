@@ -12,6 +12,7 @@ from madlinq.net import messages as m
 from madlinq.net.core import Core, Task
 from madlinq.net.failures import describe
 from madlinq.scheduler import expansion, jobs, needs, placing, reports, spreading, whereabouts
+from madlinq.scheduler.condemn import abandon
 from madlinq.scheduler.members import Members
 from madlinq.scheduler.overview import overview
 from madlinq.scheduler.parties import Client, Node
@@ -206,18 +207,21 @@ class SchedulerCore(Core):
             jobs.report(state, round, self._ticked)
         self._ticked = False
         self.members.dismiss_drained()
-        if state.unsettled or not placing.dispatch(state):
+        if state.unsettled or state.unjudged or not placing.dispatch(state):
             return False
         return not (state.unsettled or state.unreviewed or state.changed or state.unexamined)
 
     def _close(self) -> bool:
-        """Close the need, and stop the attempts whose blocks nobody wants any more."""
+        """Close the need, condemn what no audit will vouch for, and stop what nobody wants."""
         state = self.state
         while needs.close(state):
-            if not state.unwanted:
+            if state.unjudged:
+                abandon(state, state.unjudged.popitem()[0])
+            elif state.unwanted:
+                placement = state.unwanted.popitem()[0]
+                stage, graph = placement.stage, placement.stage.graph
+                if graph and not placement.left & needs.future_of(stage, graph, placement.vertex):
+                    needs.end_placement(state, placement, abort=True)
+            else:
                 return True
-            placement = state.unwanted.popitem()[0]
-            stage, graph = placement.stage, placement.stage.graph
-            if graph and not placement.left & needs.future_of(stage, graph, placement.vertex):
-                needs.end_placement(state, placement, abort=True)
         return False

@@ -9,8 +9,8 @@ from __future__ import annotations
 import logging
 import math
 
-from madlinq.checks.verdicts import Run, Sketch, agree, majority
 from madlinq.errors import FaultDetected
+from madlinq.fgp.audits import REPEATS, Run, Sketch, agree, verdict
 from madlinq.net.failures import describe
 from madlinq.net.messages import Failure, Fault, Key
 from madlinq.scheduler import condemn, jobs, needs
@@ -22,8 +22,6 @@ from madlinq.scheduler.state import State
 
 logger = logging.getLogger("madlinq.scheduler")
 
-REPEATS = 3
-"""A vertex that fails its check this often, on as many nodes as there are, has a bug."""
 CHARGES = 3
 """A node that is to blame for this many faults gets no more work, unless it is the last."""
 
@@ -105,33 +103,31 @@ def judge(state: State, audit: Audit) -> None:
     if audit not in round.audits:
         return
     del round.audits[audit]
-    stage.scrutiny.unjudged.pop(audit, None)
     cases = stage.scrutiny.cases
     case = cases.get(vertex) or Case()
     if case.blocks != audit.blocks:
         case.runs, case.blocks = [], audit.blocks
     case.runs += [Run(p.node.name, audit.sketches[p]) for p in (primary, audit.replica)]
     case.audits += 1
-    right = majority(case.runs, list(state.charges))
-    if right is not None and agree(audit.sketches[primary], right):
-        cases.pop(vertex, None)
-        if stage in round.work:
-            round.work[stage].checked += primary.unchecked_flops
-        for run in [run for run in case.runs if not agree(run.sketch, right)]:
-            _record(state, round, Fault(primary.template.name, primary.place, run.node, "audit"))
-            _charge(state, run.node)
-        return
     # A user's operation may have a right to differ; with every check on, not so as to repeat itself
     # on each node and yet disagree between them.
     erratic = not any(
         agree(a.sketch, b.sketch) for n, a in enumerate(case.runs) for b in case.runs[:n]
     )
     excused = primary.template.repeat == "may differ" and (erratic or round.budget < math.inf)
-    if right is None and case.audits > 1 and excused:
+    outcome, culprits = verdict(case.runs, case.audits, state.charges, excused)
+    if outcome == "stands":
+        cases.pop(vertex, None)
+        if stage in round.work:
+            round.work[stage].checked += primary.unchecked_flops
+        for culprit in culprits:
+            _record(state, round, Fault(primary.template.name, primary.place, culprit, "audit"))
+            _charge(state, culprit)
+    elif outcome == "erratic":
         del cases[vertex]
         stage.scrutiny.erratic = True
         logger.warning("%s gives other results when it runs again", primary.template.name)
-    elif case.audits > REPEATS:
+    elif outcome == "bug":
         nodes = ", ".join(dict.fromkeys(run.node for run in case.runs))
         round.tally.faults += (Fault(primary.template.name, primary.place, nodes, "audit"),)
         _give_up(state, stage, f"runs of {primary.template.name} on {nodes} keep disagreeing")
@@ -165,11 +161,14 @@ def _step_failed(state: State, placement: Placement, failure: Failure) -> None:
     stage, name = placement.stage, placement.node.name
     state.losses += 1
     _record(state, placement.round, Fault(failure.where, failure.summary, name, "step check"))
-    audit = placement.audit
+    audit, case = placement.audit, stage.scrutiny.cases.get(placement.vertex) or Case()
+    failures = state.charges.get(name, 0) + case.failed_on.count(name)
+    if audit is not None and placement.replica and failures >= CHARGES:
+        state.unjudged.pop(audit, None)  # An auditor that always fails must not hold the job up.
     if audit is not None and audit.primary in audit.sketches and audit.primary.thorough:
-        _charge(state, name)  # The vertex has come out right already.
+        _charge(state, name)  # The vertex has passed its step checks already.
         return
-    case = stage.scrutiny.cases.setdefault(placement.vertex, Case())
+    stage.scrutiny.cases[placement.vertex] = case
     case.failed_on.append(name)
     untried = any(node.name not in case.failed_on for node in state.working_nodes())
     if len(set(case.failed_on)) >= REPEATS or (len(case.failed_on) >= REPEATS and not untried):
@@ -239,19 +238,6 @@ def _charge(state: State, name: str) -> None:
     review_bars(state)
     if node is not None and (first or node.barred):
         _redo_unchecked(state, node)
-    # A node that is always wrong in the same way agrees with itself, so only audits vouch for it.
-    for stage in list(state.stages.values()):
-        for audit in list(stage.scrutiny.unjudged):
-            primary, graph = audit.primary, stage.graph
-            if primary.node.name == name and audit not in primary.round.audits:
-                del stage.scrutiny.unjudged[audit]
-                made = audit.blocks
-                doomed = (
-                    None
-                    if graph is None
-                    else condemn.outputs_of(stage, graph, primary.vertex, made)
-                )
-                condemn.condemn(state, stage, doomed)
 
 
 def _redo_unchecked(state: State, node: Node) -> None:

@@ -114,12 +114,11 @@ def _note_unplaced(state: State, stage: StageState, vertex: int, future: int, fl
 
 def future_of(stage: StageState, graph: Graph, vertex: int) -> int:
     """A vertex's future as things stand. Its tiles remember it, to notice the next change."""
-    future, number = 0, graph.output_starts[vertex]
-    for all_, start in graph.template(vertex).outputs:
+    future, first = 0, graph.output_starts[vertex]
+    for number, (all_, start) in enumerate(graph.template(vertex).outputs, first):
         tile = tiles.numbered(stage, graph, number)
         tile.missing = fgp.future(tile.wanted, tile.all, tile.out)
         future |= (tile.missing & all_) << start
-        number += 1
     return future
 
 
@@ -165,6 +164,7 @@ def end_placement(state: State, placement: Placement, abort: bool = False) -> No
     audit = placement.audit
     if audit and audit in placement.round.audits and placement not in audit.sketches:
         del placement.round.audits[audit]
+        state.unjudged[audit] = None
         end_placement(state, audit.replica, abort=True)
 
 

@@ -8,7 +8,7 @@ from madlinq.plan.graph import Graph
 from madlinq.plan.template import Template
 from madlinq.scheduler import checking, load, needs, tiles, whereabouts
 from madlinq.scheduler.cases import Audit
-from madlinq.scheduler.frontier import Claim, Placement
+from madlinq.scheduler.frontier import Placement
 from madlinq.scheduler.parties import Node, Round
 from madlinq.scheduler.stages import StageState
 from madlinq.scheduler.state import State
@@ -113,8 +113,9 @@ def _order(state: State, placement: Placement, graph: Graph) -> Place:
             continue
         tile = claim.tile
         inputs.append(_operand(tile.stage, tile.name, _next_use(stage, graph, number, vertex)))
-        if tile.needs[claim.blocks] == 1:
-            granted |= _last_read(claim) << placement.template.input_starts[place]
+        if not (whereabouts.is_cached(tile) or (tile.name >= 0 and tile.stage.blankets)):
+            start = placement.template.input_starts[place]
+            granted |= fgp.overwritable(claim.blocks, tile.needs) << start
     outputs, number = [], graph.output_starts[vertex]
     for all_, _ in placement.template.outputs:
         outputs.append(_output(stage, graph.position.get(number, -number), all_))
@@ -138,15 +139,6 @@ def _order(state: State, placement: Placement, graph: Graph) -> Place:
         stage.undivided,
         round.since if round.active else placement.attempt,
     )
-
-
-def _last_read(claim: Claim) -> int:
-    """The blocks that nothing else will read, of a claim that no other reader's need equals."""
-    tile = claim.tile
-    if whereabouts.is_cached(tile) or (tile.name >= 0 and tile.stage.blankets):
-        return 0
-    others = tile.needs.keys() - {claim.blocks} if len(tile.needs) > 1 else ()
-    return fgp.overwritable(claim.blocks, fgp.children_need(others))
 
 
 def _output(stage: StageState, name: int, all_: int) -> Operand:

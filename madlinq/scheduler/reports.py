@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from madlinq.errors import InputError
+from madlinq.fgp import accepts
 from madlinq.net.failures import describe
 from madlinq.net.messages import Advanced, Free, Noted, Report
 from madlinq.scheduler import checking, condemn, faults, jobs, load, needs, whereabouts
@@ -24,7 +25,7 @@ def take(state: State, node: Node, report: Report) -> None:
         whereabouts.add_copies(state, tile, node, blocks)
     for stage_id, name, index, generation in report.gone:
         owner = state.stages.get(stage_id)
-        if owner and name in owner.tiles and generation == owner.generation_of(name, index):
+        if owner and name in owner.tiles and accepts(generation, owner.generation_of(name, index)):
             whereabouts.drop_copies(state, owner.tiles[name], node, 1 << index)
     for news in report.progress:
         placement = node.placements.get(news.attempt)

@@ -8,6 +8,7 @@ from __future__ import annotations
 from typing import Any
 
 from madlinq.net.core import Outbox
+from madlinq.scheduler.cases import Audit
 from madlinq.scheduler.frontier import Placement, Tile
 from madlinq.scheduler.journal.book import Journal
 from madlinq.scheduler.parties import Client, Node, Peer, Round
@@ -41,6 +42,7 @@ class State:
         self.changed: dict[Tile, None] = {}
         self.unexamined: dict[tuple[StageState, int], None] = {}
         self.unwanted: dict[Placement, None] = {}
+        self.unjudged: dict[Audit, None] = {}
         self.quiet: dict[StageState, None] = {}
         self.roomy: dict[Node, None] = {}
         self.spreading: dict[Tile, None] = {}

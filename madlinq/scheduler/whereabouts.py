@@ -23,11 +23,7 @@ def by_tile(state: State, keys: Iterable[Key]) -> tuple[dict[Tile, int], list[Ke
     for key in keys:
         stage_id, name, index, generation = key
         stage = state.stages.get(stage_id)
-        current = None if stage is None else stage.generation_of(name, index)
-        # A later generation than ours was given by another scheduler, for reasons now unknown.
-        if stage is None or current is None or generation > current:
-            stale.append(key)
-        elif fgp.accepts(generation, current):
+        if stage is not None and fgp.accepts(generation, stage.generation_of(name, index)):
             tile = tiles.named(stage, name)
             grouped[tile] = grouped.get(tile, 0) | 1 << index
         else:

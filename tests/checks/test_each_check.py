@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 import madlinq as ml
 from madlinq import sim
 from madlinq.checks.budget import Allowance, Offer, buy
-from madlinq.checks.verdicts import Run, majority
+from madlinq.fgp.audits import Run, majority
 from madlinq.ops.checking.claims import RECOMPUTE, StepCheck
 from madlinq.ops.operation import Operation
 from madlinq.plan.identity import LIBRARY

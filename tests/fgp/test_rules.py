@@ -1,5 +1,7 @@
 """The rules on bit masks, against the same statements on Python's sets."""
 
+from collections import Counter
+
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -31,8 +33,9 @@ def test_future_is_what_is_needed_and_nowhere(needs, all_, out):
 @given(sets, sets)
 def test_all_that_is_not_needed_may_be_freed_or_overwritten(held, needed):
     assert fgp.freeable(mask(held), mask(needed)) == mask(held - needed)
-    assert fgp.overwritable(mask(held), mask(needed)) == mask(held - needed)
+    needs = Counter([mask(held), mask(needed)])
+    assert fgp.overwritable(mask(held), needs) == mask(held - needed)
 
 
-def test_an_older_generation_does_not_count():
-    assert [fgp.accepts(generation, 2) for generation in (1, 2, 3)] == [False, True, True]
+def test_only_the_current_generation_counts():
+    assert [fgp.accepts(generation, 2) for generation in (1, 2, 3)] == [False, True, False]
