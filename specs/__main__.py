@@ -3,12 +3,13 @@
 import argparse
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 
 from specs import tlc
+from specs.bugs import BUGS, seeded
 from specs.check import check
 from specs.graphs import GRAPHS
-from specs.rules import BUGS
 from specs.show import show
 from specs.state import Constants
 
@@ -29,8 +30,10 @@ def _parser() -> argparse.ArgumentParser:
     add = parser.add_argument
     add("graph", nargs="?", default="Chain", choices=GRAPHS, help="default: Chain")
     add("--nodes", type=_at_least(1), default=2, help="default: 2")
-    add("--crashes", type=_at_least(0), default=1, help="at most; default: 1")
+    add("--crashes", type=_at_least(0), default=0, help="at most; default: 0")
     add("--faults", type=_at_least(0), default=0, help="wrong values, at most; default: 0")
+    add("--faulty", type=_at_least(1), default=1, help="nodes that give any; default: 1")
+    add("--audit", nargs="+", default=(), metavar="VERTEX", help="those with no check of their own")
     add("--reports", type=_at_least(1), default=1, help="in flight from a node; default: 1")
     add("--slow-orders", action="store_true", help="the scheduler's orders are in flight too")
     either = parser.add_mutually_exclusive_group().add_argument
@@ -39,16 +42,23 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    """Run the command line, and return its exit status."""
+def parse(argv: Sequence[str] | None) -> tuple[Constants, argparse.Namespace]:
+    """The configuration that a command line names, and all its arguments."""
     parser = _parser()
     args = parser.parse_args(argv)
     if args.tlc and not args.tlc.is_file():
         parser.error(f"argument --tlc: no such file: {args.tlc}")
-    constants = Constants(
-        args.graph, args.nodes, args.crashes, args.faults, args.reports, args.slow_orders
-    )
-    outcome = check(constants, BUGS.get(args.bug))
+    if not set(args.audit) <= set(names := GRAPHS[args.graph].names):
+        parser.error(f"argument --audit: the vertices of {args.graph} are {', '.join(names)}")
+    limits = args.nodes, args.crashes, args.faults, args.faulty
+    return Constants(args.graph, *limits, tuple(args.audit), args.reports, args.slow_orders), args
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command line, and return its exit status."""
+    constants, args = parse(argv)
+    with seeded(args.bug) if args.bug else nullcontext():
+        outcome = check(constants)
     if outcome.counterexample:
         print(show(outcome.counterexample, GRAPHS[args.graph]))
         return 1

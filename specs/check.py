@@ -6,15 +6,12 @@ from collections.abc import Iterable
 from specs.explore import Outcome, explore
 from specs.model import Model
 from specs.properties import INVARIANTS, Properties
-from specs.rules import Rules
 from specs.state import Constants, State
 
 
-def check(
-    constants: Constants, rules: Rules | None = None, invariants: Iterable[str] = INVARIANTS
-) -> Outcome[State]:
+def check(constants: Constants, invariants: Iterable[str] = INVARIANTS) -> Outcome[State]:
     """Explore every state, or as many as it takes to find a counterexample."""
-    model = Model(constants, rules or Rules())
+    model = Model(constants)
     properties = Properties(model)
     predicates = {name: getattr(properties, name) for name in invariants}
     # States hold no cycles, and the collector would walk all of them again and again.

@@ -16,8 +16,14 @@ class Step(NamedTuple):
     destroys: tuple[str, ...] = ()
 
 
+class Plan(NamedTuple):
+    """What some of a vertex's blocks read of each input tile."""
+
+    reads_each: list[int]
+
+
 class Vertex(NamedTuple):
-    """A vertex's steps, as sets and as ``fgp`` wants them."""
+    """A vertex's steps, as sets and as ``fgp`` wants a template. It makes one tile."""
 
     steps: tuple[int, ...]
     own: int
@@ -25,6 +31,20 @@ class Vertex(NamedTuple):
     inputs: int
     destroys: int
     flow: fgp.Flow
+    sources: dict[int, int]
+    """By tile, the blocks that it reads."""
+    repeat = "same"
+
+    @property
+    def outputs(self) -> list[tuple[int, int]]:
+        return [(self.all, 0)]
+
+    @property
+    def input_starts(self) -> list[int]:
+        return [0] * len(self.sources)
+
+    def plan(self, future: int) -> Plan:
+        return Plan([fgp.dep(self.flow, future) & blocks for blocks in self.sources.values()])
 
 
 def union(sets: Iterable[int]) -> int:
@@ -36,7 +56,7 @@ def union(sets: Iterable[int]) -> int:
 
 
 class Graph:
-    """Steps in program order, grouped in vertices."""
+    """Steps in program order, grouped in vertices. To ``fgp``, vertex ``v`` makes tile ``v``."""
 
     def __init__(self, *steps: Step) -> None:
         self.steps = steps
@@ -46,15 +66,17 @@ class Graph:
         self.destroys = [self._set(step.destroys) for step in steps]
         self.blocks = self._set(step.name for step in steps if step.role != "partial")
         self.sinks = self._set(step.name for step in steps if step.role == "sink")
-        self.vertices = {step.vertex: self._vertex(step.vertex) for step in steps}
+        self.names = list(dict.fromkeys(step.vertex for step in steps))
+        self._own = [self._set(s.name for s in steps if s.vertex == name) for name in self.names]
+        self.vertices = dict(zip(self.names, map(self._vertex, self._own), strict=True))
+        self.output_starts = range(len(self.names) + 1)
 
     def _set(self, names: Iterable[str]) -> int:
         return union(self._bits[name] for name in names)
 
-    def _vertex(self, name: str) -> Vertex:
+    def _vertex(self, own: int) -> Vertex:
         # Value s is slot s when it is an input and slot size + s when the vertex writes it, so
         # the sets that fgp takes and gives need no renumbering.
-        own = self._set(step.name for step in self.steps if step.vertex == name)
         steps = tuple(fgp.members(own))
         slot = [s + self.size * (s in steps) for s in range(self.size)]
         flow = fgp.Flow(
@@ -65,7 +87,23 @@ class Graph:
         )
         inputs = union(self.reads[s] for s in steps) & ~own
         destroys = union(self.destroys[s] for s in steps)
-        return Vertex(steps, own, own & self.blocks, inputs, destroys, flow)
+        return Vertex(steps, own, own & self.blocks, inputs, destroys, flow, self.by_tile(inputs))
+
+    def by_tile(self, blocks: int) -> dict[int, int]:
+        """A set of blocks, split by the tiles that have any."""
+        return {tile: blocks & own for tile, own in enumerate(self._own) if blocks & own}
+
+    def template(self, vertex: int) -> Vertex:
+        return self.vertices[self.names[vertex]]
+
+    def inputs(self, vertex: int) -> list[int]:
+        return list(self.template(vertex).sources)
+
+    def readers(self, tile: int) -> list[int]:
+        return [v for v in range(len(self.names)) if tile in self.inputs(v)]
+
+    def backwards(self) -> list[tuple[int, int, list[int]]]:
+        return [(v, v, self.inputs(v)) for v in reversed(range(len(self.names)))]
 
     def slots(self, partials: int) -> list[int]:
         """Where a vertex's flow keeps some of its own values."""
@@ -77,6 +115,9 @@ class Graph:
 
 
 GRAPHS = {
+    "One": Graph(
+        Step("a", "A", "sink"),
+    ),
     "Pair": Graph(
         Step("a", "A", "block"),
         Step("b", "B", "sink", ("a",), ("a",)),

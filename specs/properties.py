@@ -1,7 +1,7 @@
 """The properties of ``FGP.tla``.
 
-What is right is worked out here from paths in the graph, with no rule of ``fgp`` and none of
-``Rules``, so a bug in those cannot excuse itself.
+What is right is worked out here from paths in the graph, with no rule of ``fgp``, so a bug in
+one cannot excuse itself.
 """
 
 from functools import cache
@@ -16,6 +16,9 @@ INVARIANTS = (
     "NoStepOutsideFuture",
     "NoRedoWithoutFailure",
     "NoWrongResult",
+    "NoInnocentBlamed",
+    "NoFalseAlarm",
+    "NoEndlessCondemning",
 )
 
 
@@ -55,15 +58,15 @@ class Properties:
             return any(
                 self._feeders(1 << c, 0) & ~self._own(c) & bit and lacks(c)
                 for c in blocks
-                if not any(p.left >> c & 1 for p in placements)
+                if not any(p.left >> c & 1 for p in placements if not p.replica)
             )
 
         return union(1 << b for b in blocks if lacks(b))
 
     def _missing(self, held: frozenset[Copy], t: Task) -> int:
-        """The inputs that a task will read and of which its node has no copy new enough."""
+        """The inputs that a task will read and of which its node has no current copy."""
         inputs = self._feeders(t.left, t.partials) & self.graph.vertices[t.id.vertex].inputs
-        return inputs & ~union(1 << c.block for c in held if c.gen >= t.id.gen[c.block])
+        return inputs & ~union(1 << b for (b, gen), _ in held if gen == t.id.gen[b])
 
     def NeedEquation(self, s: State) -> bool:
         return all(
@@ -77,7 +80,7 @@ class Properties:
         wanted = self.graph.blocks if s.crashes or s.faults else self._lacking(s.belief, s.placed)
         for x in s.node:
             for t in x.tasks:
-                goals = t.left & t.id.blocks & wanted
+                goals = t.left & t.id.blocks & (-1 if t.replica else wanted)
                 allowed = goals | self._feeders(goals, t.partials)
                 if any(not allowed >> step & 1 for step in self.model.ready(x.held, t)):
                     return False
@@ -88,11 +91,21 @@ class Properties:
             s.ran >> step & 1
             for x in s.node
             for t in x.tasks
+            if not t.replica
             for step in self.model.ready(x.held, t)
         )
 
     def NoWrongResult(self, s: State) -> bool:
         return s.result != "wrong"
+
+    def NoInnocentBlamed(self, s: State) -> bool:
+        return s.blamed <= s.erred
+
+    def NoFalseAlarm(self, s: State) -> bool:
+        return s.result != "failed" or s.faults > 3
+
+    def NoEndlessCondemning(self, s: State) -> bool:
+        return max(s.gen) <= 2 * len(self.graph.vertices) * (s.crashes + s.faults)
 
     def Termination(self, s: State) -> bool:
         """What must hold in the end. No action is enabled once it does."""

@@ -1,12 +1,16 @@
 """A counterexample as text: each action, with the variables that it changed."""
 
 from collections.abc import Iterator
+from typing import Any
 
+from madlinq import fgp
+from madlinq.fgp.audits import Run
 from specs.explore import Counterexample
-from specs.graphs import Graph
-from specs.state import Copy, Id, State, Transfer
+from specs.graphs import Graph, union
+from specs.state import Copy, Id, Key, State
 
-_NOT_SETS = ("crashes", "faults", "gen")
+_NUMBERS = ("crashes", "faults", "count")
+_NODES = ("to", "primary", "auditor", "blamed", "erred")
 
 
 def show(counterexample: Counterexample[State], graph: Graph) -> str:
@@ -28,42 +32,48 @@ def show(counterexample: Counterexample[State], graph: Graph) -> str:
 
 def _variables(state: State, graph: Graph) -> Iterator[tuple[str, str]]:
     for name, value in state._asdict().items():
-        if name in _NOT_SETS:
-            by_block = name == "gen"
-            yield name, _generations(value, graph) if by_block else str(value)
-        elif name == "node":
+        if name == "node":
             for n, x in enumerate(value, 1):
                 for field, part in x._asdict().items():
-                    yield f"node[{n}].{field}", _text(part, graph)
-        elif isinstance(value, tuple):
-            for n, part in enumerate(value, 1):
-                yield f"{name}[{n}]", _text(part, graph)
+                    yield f"node[{n}].{field}", _text(field, part, graph)
+        elif isinstance(value, tuple) and name != "gen":
+            labels = graph.names if name == "cases" else range(1, len(value) + 1)
+            for label, part in zip(labels, value, strict=True):
+                yield f"{name}[{label}]", _text(name, part, graph)
         else:
-            yield name, _text(value, graph)
+            yield name, _text(name, value, graph)
 
 
-def _generations(gen: tuple[int, ...], graph: Graph) -> str:
-    raised = (f"{step.name}@{g}" for step, g in zip(graph.steps, gen, strict=True) if g)
-    return "{" + ", ".join(raised) + "}"
-
-
-def _text(value: object, graph: Graph) -> str:
+def _text(name: str, value: Any, graph: Graph) -> str:
     match value:
         case bool() | str():
             return str(value)
+        case int() if name in _NODES or name in _NUMBERS:
+            return str(value + (name in _NODES))
+        case int() if name in ("flaws", "sketch"):
+            places = (divmod(bit, graph.size) for bit in fgp.members(value))
+            return "{" + ", ".join(f"{graph.steps[s].name} by {n + 1}" for n, s in places) + "}"
         case int():
             return graph.show(value)
-        case Copy(block, gen, good):
-            return f"{graph.steps[block].name}@{gen}" + ("" if good else " (wrong)")
-        case Id(vertex, blocks, gen):
-            return vertex + graph.show(blocks) + (_generations(gen, graph) if any(gen) else "")
-        case Transfer(to, copy):
-            return f"{_text(copy, graph)} to {to + 1}"
+        case Key(block, gen):
+            return f"{graph.steps[block].name}@{gen}"
+        case Copy(key, flaws):
+            return _text(name, key, graph) + " (wrong)" * bool(flaws)
+        case Id(vertex, blocks, gen, attempt):
+            return vertex + graph.show(blocks) + _text("gen", gen, graph) * any(gen) + "'" * attempt
+        case Run(node, sketch):
+            return f"{node + 1}: {_text('sketch', sketch[0], graph)}"
         case frozenset():
-            return "{" + ", ".join(sorted(_text(item, graph) for item in value)) + "}"
+            return "{" + ", ".join(sorted(_text(name, item, graph) for item in value)) + "}"
+        case tuple() if name == "gen":
+            return _text("", frozenset(Key(b, gen) for b, gen in enumerate(value) if gen), graph)
+        case tuple() if name == "flaws":
+            return _text(name, union(value), graph)
         case tuple() if hasattr(value, "_asdict"):
-            fields = (f"{k}: {_text(v, graph)}" for k, v in value._asdict().items() if v)
-            return "[" + ", ".join(fields) + "]"
+            fields = {k: _text(k, v, graph) for k, v in value._asdict().items() if v or k in _NODES}
+            return (
+                "[" + ", ".join(f"{k}: {text}" for k, text in fields.items() if text != "{}") + "]"
+            )
         case tuple():
-            return "<<" + ", ".join(_text(item, graph) for item in value) + ">>"
+            return "<<" + ", ".join(_text(name, item, graph) for item in value) + ">>"
     raise TypeError(f"not a part of a state: {value!r}")

@@ -1,6 +1,8 @@
-"""The constants, variables and records of ``FGP.tla``. Every ``int`` but a count is a set."""
+"""The constants, variables and records of ``FGP.tla``. A set of steps or blocks is an ``int``."""
 
 from typing import Literal, NamedTuple
+
+from madlinq.fgp.audits import Run
 
 
 class Constants(NamedTuple):
@@ -10,60 +12,73 @@ class Constants(NamedTuple):
     NodeCount: int = 2
     MaxCrashes: int = 0
     MaxFaults: int = 0
+    MaxFaulty: int = 1
+    Audited: tuple[str, ...] = ()
     MaxReports: int = 1
     SlowOrders: bool = False
 
 
-class Copy(NamedTuple):
-    """A block's value, somewhere. ``block`` is an index. The protocol never looks at ``good``."""
+class Key(NamedTuple):
+    """What a copy is stored and asked for under. ``block`` is an index."""
 
     block: int
     gen: int
-    good: bool
+
+
+class Copy(NamedTuple):
+    """A block's value, somewhere. ``flaws`` has a bit for each (step, node) that misled it.
+
+    The protocol never looks at flaws. It only finds whether two runs have the same.
+    """
+
+    key: Key
+    flaws: int
 
 
 class Id(NamedTuple):
-    """What is fixed about a placement. It does the work of the attempt number."""
+    """What is fixed about a placement. A replica has its primary's."""
 
     vertex: str
     blocks: int
     gen: tuple[int, ...]
+    attempt: int
 
 
 class Progress(NamedTuple):
     """The scheduler's side of a placement: outputs left, and inputs still to be read."""
 
     id: Id
+    replica: bool
     left: int
     reads: int
+    failed: bool = False
+    sketch: int = 0
 
 
 class Task(NamedTuple):
     """The node's side of a placement. ``grant`` is the inputs that it may overwrite."""
 
     id: Id
+    replica: bool
     left: int
     grant: int
-    partials: int = 0
-    wrong: int = 0
+    partials: int
+    flaws: tuple[int, ...]
 
 
 class News(NamedTuple):
-    """What has changed since a node's last report. ``excused``: it gave up a needless check."""
+    """What has changed since a node's last report."""
 
-    blocks: int = 0
+    keys: frozenset[Key] = frozenset()
     progress: frozenset[Progress] = frozenset()
-    excused: bool = False
 
 
 class Node(NamedTuple):
-    """What a node really has. ``botched`` is the unchecked steps whose check will fail."""
+    """What a node really has."""
 
     up: bool = True
     held: frozenset[Copy] = frozenset()
     tasks: frozenset[Task] = frozenset()
-    unchecked: int = 0
-    botched: int = 0
     news: News = News()
 
 
@@ -71,18 +86,16 @@ class Order(NamedTuple):
     """From the scheduler to a node."""
 
     start: frozenset[Task] = frozenset()
-    drop: int = 0
-    condemn: int = 0
+    abort: frozenset[Id] = frozenset()
+    drop: frozenset[Key] = frozenset()
 
 
 class Snapshot(NamedTuple):
-    """A report. Of the ``blocks`` that changed, those that are not ``held`` are gone."""
+    """A report."""
 
-    blocks: int
-    held: frozenset[Copy]
+    held: frozenset[Key]
+    gone: frozenset[Key]
     progress: frozenset[Progress]
-    unchecked: int
-    failed: int
 
 
 class Transfer(NamedTuple):
@@ -90,6 +103,23 @@ class Transfer(NamedTuple):
 
     to: int
     copy: Copy
+
+
+class Audit(NamedTuple):
+    """One vertex on two nodes, with the runs that have been reported."""
+
+    id: Id
+    primary: int
+    auditor: int
+    runs: frozenset[Run]
+
+
+class Case(NamedTuple):
+    """A vertex whose runs have disagreed ``count`` times. They made these ``blocks``."""
+
+    blocks: int = 0
+    runs: tuple[Run, ...] = ()
+    count: int = 0
 
 
 class State(NamedTuple):
@@ -101,10 +131,12 @@ class State(NamedTuple):
     wire: frozenset[Transfer]
     belief: tuple[int, ...]
     placed: tuple[frozenset[Progress], ...]
-    owed: tuple[int, ...]
-    doomed: int
+    audits: frozenset[Audit]
+    cases: tuple[Case, ...]
+    blamed: frozenset[int]
     gen: tuple[int, ...]
-    result: Literal["none", "right", "wrong"]
+    result: Literal["none", "right", "wrong", "failed"]
     crashes: int
     faults: int
+    erred: frozenset[int]
     ran: int

@@ -20,6 +20,7 @@ def configuration(constants: Constants) -> str:
     """The text of a ``.cfg`` file."""
     values = constants._asdict()
     lines = ["SPECIFICATION Spec", "CONSTANTS", f"    Graph <- {values.pop('Graph')}"]
+    lines += ["    Audited = {" + ", ".join(f'"{v}"' for v in values.pop("Audited")) + "}"]
     lines += [f"    {name} = {str(value).upper()}" for name, value in values.items()]
     lines += ["INVARIANTS", *(f"    {name}" for name in INVARIANTS), "PROPERTY Termination"]
     lines += ["\\* A finished job has no next state. Termination catches real deadlocks."]

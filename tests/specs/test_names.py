@@ -32,7 +32,7 @@ def test_constants_and_variables():
 
 
 @pytest.mark.parametrize(
-    "record", ["Copy", "Id", "Progress", "Task", "News", "Node", "Order", "Snapshot", "Transfer"]
+    "record", sorted(capitalised(state) - {"Constants", "Literal", "NamedTuple", "State"})
 )
 def test_records(record):
     text, records = TLA, []
@@ -60,7 +60,7 @@ def test_properties():
 
 
 def test_the_configuration_checks_every_property():
-    expected = tlc.configuration(state.Constants("Chain", MaxCrashes=1))
+    expected = tlc.configuration(state.Constants("One", MaxFaults=1, Audited=("A",)))
     assert tlc.SPEC.with_suffix(".cfg").read_text() == expected
 
 
