@@ -5,6 +5,7 @@ from __future__ import annotations
 import fnmatch
 import functools
 import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -93,7 +94,9 @@ class _Compiler:
             raise Refusal(language, "only Python files can be registered: write USING python")
         name = unquoted(path)
         try:
-            self._files[prefix] = functions.PythonFile(name, Path(name).read_bytes())
+            self._files[prefix] = functions.PythonFile(
+                name, Path(name).read_bytes(), language == "jython"
+            )
             functions.namespace(self._files[prefix])
         except (Exception, SystemExit) as error:
             reason = f"cannot register {name}: {type(error).__name__}: {error}"
@@ -103,15 +106,23 @@ class _Compiler:
         pattern, delimiter, columns = unquoted(path), _delimiter(storage), Columns(f"{alias}.")
         if any(_overlap(p, t) for p in loading.alternatives(pattern) for t in self._targets):
             raise Refusal(path, "this script's STORE is not there until it ends; use its relation")
-        if schema is None:
-            fields = [Field(None, columns.add("row", Constant(ROW, None)))]
-        else:
-            blank = Constant("bytearray", None)
-            raw = [Field(None, columns.add(str(d.children[0]), blank)) for d in schema.children]
-            fields = _unique(schema, list(map(declare, schema.children, raw)))
         with _blaming(path):
             spans = loading.spans(pattern, self._partition_bytes)
-        return Relation(loading.frame(spans, delimiter, list(columns.terms), bool(schema)), fields)
+            stored = loading.stored_schema(spans)
+        declared = schema.children if schema else []
+        if declared and stored and len(declared) != len(stored):
+            reason = f"it has {len(declared)} fields, and .pig_schema has {len(stored)}"
+            raise Refusal(schema, reason)
+        blank, fields = Constant("bytearray", None), []
+        for k, (name, kind) in enumerate(
+            stored or [(str(d.children[0]), "bytearray") for d in declared]
+        ):
+            fields.append(Field(name, terms.cast(columns.add(name or f"${k}", blank), kind, name)))
+        if declared:
+            fields = _unique(schema, list(map(declare, declared, fields)))
+        is_cut = bool(fields)
+        fields = fields or [Field(None, columns.add("row", Constant(ROW, None)))]
+        return Relation(loading.frame(spans, delimiter, list(columns.terms), is_cut), fields)
 
     def _filter(self, alias: str, name: Node, condition: Node) -> Relation | Grouping:
         return _where(self._named(name), self._scope(name).condition(condition), alias)
@@ -262,6 +273,11 @@ def _delimiter(storage: Node) -> str:
     if function != "PigStorage":
         raise Refusal(function, f"{function} is not supported, only PigStorage")
     delimiter = unquoted(given[0]) if given else "\t"
+    # PigStorage has escapes of its own, and reads the digits after \u as decimal.
+    if code := re.fullmatch(
+        r"\\(?:t|x([0-7]?[0-9a-fA-F])|u0*([0-9]{1,2}|1[01][0-9]|12[0-7]))", delimiter
+    ):
+        delimiter = chr(int(code[1], 16) if code[1] else int(code[2] or 9))
     if len(delimiter) != 1 or delimiter in "\r\n":
         raise Refusal(given[0], "the delimiter must be one character, and no end of line")
     return delimiter

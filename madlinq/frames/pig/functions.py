@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import builtins
 import functools
 import inspect
@@ -17,12 +18,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from madlinq.errors import JobFailed
-from madlinq.frames.pig import terms, values
+from madlinq.frames.pig import jython, terms, values
 from madlinq.frames.pig.syntax import Node, Refusal
 from madlinq.frames.pig.terms import Constant, Field, Term, call
 from madlinq.frames.pig.values import ARROW, INTEGERS, NULL, NUMBERS, REALS, TEXTS, Array
 
-_OF_TEXT = {"LOWER": pc.utf8_lower, "UPPER": pc.utf8_upper, "TRIM": values.trimmed}
+_OF_TEXT = {"LOWER": values.lower, "UPPER": values.upper, "TRIM": values.trimmed}
 _USAGES = {
     **dict.fromkeys([*_OF_TEXT, "SIZE"], "one text"),
     **dict.fromkeys(["ABS", "ROUND"], "one number"),
@@ -74,23 +75,13 @@ def _rounded(reals: Array) -> Array:
     return pc.if_else(pc.greater_equal(pc.subtract(reals, below), 0.5), pc.ceil(reals), below)
 
 
-def matcher(node: Node, pattern: str) -> Callable[[Array], Array]:
-    """Patterns go to RE2, which reads them as Java does, or refuses them, but for nested sets."""
-    if re.search(r"\[\^?[^\]]*(\[|&&)", re.sub(r"\\.", "x", pattern)):
-        raise Refusal(node, "sets within sets are not supported in a pattern")
-    try:
-        pc.match_substring_regex(pa.array([""]), pattern)
-    except pa.ArrowInvalid as error:
-        raise Refusal(node, f"this pattern is not supported: {error}") from None
-    return functools.partial(pc.match_substring_regex, pattern=f"^(?:{pattern})$")
-
-
 @dataclass(frozen=True)
 class PythonFile:
     """It travels as its text, so workers need not see the file."""
 
     path: str
     source: bytes
+    is_jython: bool = False
 
     def call(self, node: Node, name: str, arguments: Sequence[Term]) -> Field:
         function = namespace(self).get(name)
@@ -157,8 +148,14 @@ def namespace(file: PythonFile) -> dict[str, Any]:
     names = {
         "__name__": __name__,
         "__file__": file.path,
-        "__builtins__": {**vars(builtins), "__import__": _import},
+        "__builtins__": {
+            **vars(builtins),
+            "__import__": _import,
+            **(jython.BUILTINS if file.is_jython else {}),
+        },
         "outputSchema": _output_schema,
     }
-    exec(compile(file.source, file.path, "exec", dont_inherit=True), names)
+    tree = ast.parse(file.source, file.path)
+    tree = jython.with_classic_division(tree) if file.is_jython else tree
+    exec(compile(tree, file.path, "exec", dont_inherit=True), names)
     return names

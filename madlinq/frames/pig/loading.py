@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import codecs
 import glob
+import json
 import os
 import re
 from collections.abc import Sequence
@@ -16,8 +16,10 @@ import pyarrow.compute as pc
 
 from madlinq.frames.pig import values
 from madlinq.io import files, stamps
+from madlinq.io.text.lines import BOM, codec, in_utf8, read_lines
 
-_PACKED = (".gz", ".bz2")
+_TYPES = {5: "boolean", 10: "int", 15: "long", 20: "float", 25: "double"}
+_TYPES |= {50: "bytearray", 55: "chararray"}
 
 
 class Span(NamedTuple):
@@ -34,7 +36,7 @@ def alternatives(pattern: str) -> list[str]:
     if os.path.lexists(pattern):
         return [pattern]
     if not (braces := re.search(r"\{([^{}]*)\}", pattern)):
-        return pattern.split(",")
+        return pattern.replace("[^", "[!").split(",")  # Hadoop's "none of", as Python spells it.
     before, after = pattern[: braces.start()], pattern[braces.end() :]
     found = (alternatives(before + choice + after) for choice in braces[1].split(","))
     return list(dict.fromkeys(each for choices in found for each in choices))
@@ -51,7 +53,7 @@ def spans(pattern: str, partition_bytes: int) -> list[Span]:
                 raise files.unreadable(path, "Permission denied")
             stamp = stamps.stamp_of(path)
             size = max(stamp.size, 1)
-            step = size if path.endswith(_PACKED) else partition_bytes
+            step = size if codec(path) else partition_bytes
             whole = os.path.abspath(path)
             found += [Span(whole, stamp, start, start + step) for start in range(0, size, step)]
     return found
@@ -64,6 +66,28 @@ def _matches(pattern: str) -> list[str]:
     if not found:
         raise files.unreadable(pattern, "no file is there")
     return sorted(found)
+
+
+def stored_schema(parts: Sequence[Span]) -> list[tuple[str | None, str]] | None:
+    """The names and types that Pig left beside the files, if it did."""
+    found = set()
+    for folder, name in {os.path.split(part.path) for part in parts}:
+        notes = (os.path.join(folder, each) for each in (f".pig_schema.{name}", ".pig_schema"))
+        found.add(next(filter(os.path.isfile, notes), ""))
+    paths = sorted(filter(None, found))
+    schemas = list(map(_schema, paths))
+    for path, schema in zip(paths, schemas, strict=True):
+        if schema != schemas[0]:
+            raise files.unreadable(path, f"it differs from {paths[0]}")
+    return schemas[0] if schemas else None
+
+
+def _schema(path: str) -> list[tuple[str | None, str]]:
+    try:
+        fields = json.loads("".join(read_lines(path)))["fields"]
+        return [(field["name"], _TYPES[field["type"]]) for field in fields]
+    except (ValueError, KeyError, TypeError):
+        raise files.unreadable(path, "it is no schema of simple types") from None
 
 
 def frame(parts: Sequence[Span], delimiter: str, labels: Sequence[str], is_cut: bool) -> Any:
@@ -100,7 +124,7 @@ def _lines(span: Span) -> values.Array:
     with stamps.reading_on_node(span.path, span.path, span.stamp):
         data = _bytes(span)
     if not span.start:
-        data = data.removeprefix(codecs.BOM_UTF8)
+        data = data.removeprefix(BOM)
     data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     if not data:
         return pa.array([], values.TEXT)
@@ -112,10 +136,9 @@ def _lines(span: Span) -> values.Array:
 
 
 def _bytes(span: Span) -> bytes:
-    if span.path.endswith(_PACKED):
-        with pa.input_stream(span.path) as stream:
-            return bytes(stream.read())
     with open(span.path, "rb") as file:
+        if codec(span.path):
+            return bytes(in_utf8(file).read())
         if span.start:
             file.seek(span.start - 1)
             file.readline()

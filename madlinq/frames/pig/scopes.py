@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import pyarrow.compute as pc
 
-from madlinq.frames.pig import functions, terms, values
+from madlinq.frames.pig import functions, patterns, terms, values
 from madlinq.frames.pig.syntax import Node, Refusal, unquoted
 from madlinq.frames.pig.terms import Bag, Constant, Field, Record, Term, call
 from madlinq.frames.pig.values import ARROW, INTEGERS, NULL, NUMBERS, ROW, TEXTS
@@ -102,7 +102,7 @@ class Scope:
             case "matches", [a, pattern]:
                 if (text := self._term(a)).type not in (*TEXTS, NULL):
                     raise Refusal(a, f"MATCHES takes text, not {text.type}")
-                return call("boolean", functions.matcher(pattern, unquoted(pattern)), text)
+                return call("boolean", patterns.matcher(pattern, unquoted(pattern)), text)
             case "comparison", [a, operator, b]:
                 x, y = _alike(operator, self._term(a), self._term(b))
                 if x.type == "boolean" and operator not in ("==", "!="):

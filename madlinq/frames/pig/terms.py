@@ -138,6 +138,8 @@ def cast(term: Term, kind: str, subject: str | None = None) -> Term:
     if term.type == NULL:
         return Constant(kind, None)
     subject = subject or (term.label if isinstance(term, Column) else "an expression")
+    if (term.type, kind) == ("bytearray", "long"):
+        term = call("bytearray", values.without_long_mark, term)
     return call(kind, functools.partial(values.cast, kind, subject), term)
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import decimal
 import sys
 import warnings
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -63,6 +64,28 @@ def joined(separator: str, *texts: Array | str) -> Array:
 
 def trimmed(texts: Array) -> Array:
     return pc.utf8_trim(texts, _BLANKS)
+
+
+def upper(texts: Array) -> Array:
+    return _recased(texts, pc.ascii_upper(texts), str.upper)
+
+
+def lower(texts: Array) -> Array:
+    return _recased(texts, pc.ascii_lower(texts), str.lower)
+
+
+def _recased(texts: Array, plain: Array, recase: Callable[[str], str]) -> Array:
+    """Python does as Java, with SS for ß and ς at a word's end. Arrow goes letter by letter."""
+    other = pc.invert(pc.string_is_ascii(texts)).fill_null(False)
+    recased = pa.array(map(recase, texts.filter(other).to_pylist()), texts.type)
+    return pc.replace_with_mask(plain, other, recased)
+
+
+def without_long_mark(texts: Array) -> Array:
+    """PigStorage reads 10L as a long."""
+    texts = trimmed(texts)
+    marked = pc.or_(pc.ends_with(texts, "L"), pc.ends_with(texts, "l"))
+    return pc.replace_substring_regex(texts, "[lL]$", "") if pc.any(marked).as_py() else texts
 
 
 def element(position: int, lists: Array) -> Array:
