@@ -10,7 +10,7 @@ import typer
 import madlinq as ml
 from madlinq.cli import inputs, results
 from madlinq.cli.inputs import Adjacency, Reading
-from madlinq.cli.jobs import Cluster
+from madlinq.cli.jobs import ClientFlags
 from madlinq.cli.results import Output, Top
 from madlinq.cli.summary import show
 
@@ -18,7 +18,7 @@ _MEMBERS_SHOWN = 8
 
 
 def cluster(
-    where: Cluster,
+    where: ClientFlags,
     reading: Reading,
     edges: Annotated[Path, typer.Argument(metavar="EDGES", help="An edge list, or a matrix.")],
     output: Output = None,

@@ -10,12 +10,12 @@ import typer
 
 import madlinq as ml
 from madlinq.cli import accuracy
-from madlinq.cli.jobs import Cluster
+from madlinq.cli.jobs import ClientFlags
 from madlinq.cli.summary import describe, show
 
 
 def demo(
-    cluster: Cluster,
+    cluster: ClientFlags,
     size: Annotated[
         int | None,
         typer.Option(

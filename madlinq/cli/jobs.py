@@ -26,7 +26,7 @@ def where_option(metavar: str, help: str, **limits: Any) -> Any:
 
 
 @dataclass(frozen=True)
-class Cluster:
+class ClientFlags:
     """Each field is an option of every job command."""
 
     address: Annotated[

@@ -10,13 +10,13 @@ import typer
 
 from madlinq.cli import inputs
 from madlinq.cli.inputs import Reading
-from madlinq.cli.jobs import Cluster
+from madlinq.cli.jobs import ClientFlags
 from madlinq.cli.names import Side, paired
 from madlinq.cli.summary import describe, show
 
 
 def multiply(
-    cluster: Cluster,
+    cluster: ClientFlags,
     reading: Reading,
     a: Annotated[Path, typer.Argument(metavar="A", help="The left factor.")],
     b: Annotated[Path, typer.Argument(metavar="B", help="The right factor.")],

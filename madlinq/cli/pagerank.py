@@ -10,13 +10,13 @@ import typer
 import madlinq as ml
 from madlinq.cli import inputs, results
 from madlinq.cli.inputs import Adjacency, Reading
-from madlinq.cli.jobs import Cluster
+from madlinq.cli.jobs import ClientFlags
 from madlinq.cli.results import Output, Top
 from madlinq.cli.summary import show
 
 
 def pagerank(
-    cluster: Cluster,
+    cluster: ClientFlags,
     reading: Reading,
     edges: Annotated[Path, typer.Argument(metavar="EDGES", help="An edge list, or a matrix.")],
     output: Output = None,

@@ -12,7 +12,7 @@ import typer
 import madlinq as ml
 from madlinq.cli import accuracy, inputs
 from madlinq.cli.inputs import Reading
-from madlinq.cli.jobs import Cluster
+from madlinq.cli.jobs import ClientFlags
 from madlinq.cli.names import Side, paired
 from madlinq.cli.summary import describe, show
 
@@ -25,7 +25,7 @@ class Method(StrEnum):
 
 
 def solve(
-    cluster: Cluster,
+    cluster: ClientFlags,
     reading: Reading,
     a: Annotated[Path, typer.Argument(metavar="A", help="A matrix of any shape.")],
     b: Annotated[

@@ -11,14 +11,14 @@ import typer
 import madlinq as ml
 from madlinq.cli import accuracy, inputs
 from madlinq.cli.inputs import Reading
-from madlinq.cli.jobs import Cluster
+from madlinq.cli.jobs import ClientFlags
 from madlinq.cli.summary import describe, show
 
 _SHOWN = 10
 
 
 def svd(
-    cluster: Cluster,
+    cluster: ClientFlags,
     reading: Reading,
     a: Annotated[Path, typer.Argument(metavar="A", help="A dense or sparse matrix.")],
     k: Annotated[

@@ -10,13 +10,13 @@ import typer
 import madlinq as ml
 from madlinq.cli import inputs, results
 from madlinq.cli.inputs import Reading
-from madlinq.cli.jobs import Cluster
+from madlinq.cli.jobs import ClientFlags
 from madlinq.cli.results import Output
 from madlinq.cli.summary import show
 
 
 def topics(
-    cluster: Cluster,
+    cluster: ClientFlags,
     reading: Reading,
     counts: Annotated[
         Path,

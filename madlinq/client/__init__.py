@@ -2,8 +2,8 @@
 
 from madlinq.client.asynchronous import AsyncClient
 from madlinq.client.blocking import Client, current_client
-from madlinq.client.defaults import block_limit_bytes
+from madlinq.client.defaults import likely_cluster
 from madlinq.client.job import Job
 from madlinq.client.records import JobReport
 
-__all__ = ["AsyncClient", "Client", "Job", "JobReport", "block_limit_bytes", "current_client"]
+__all__ = ["AsyncClient", "Client", "Job", "JobReport", "current_client", "likely_cluster"]

@@ -1,4 +1,4 @@
-"""Which client is the default, and what it means for default tilings."""
+"""Which client is the default, and so which cluster a call is first planned for."""
 
 from __future__ import annotations
 
@@ -6,7 +6,8 @@ import os
 from contextvars import ContextVar
 from typing import Generic, TypeVar
 
-from madlinq.client.session import Session
+from madlinq.client.session import Session, this_machine
+from madlinq.plan.cluster import Cluster, planning
 
 T = TypeVar("T")
 
@@ -40,8 +41,9 @@ class Entered(Generic[T]):
 sessions: Entered[Session] = Entered("sessions")
 
 
-def block_limit_bytes() -> int | None:
-    """The largest block that suits the default client's nodes or, without one, all open ones."""
-    session = sessions.innermost()
-    limits = (each.block_limit_bytes for each in ([session] if session else list(Session.open)))
-    return min(filter(None, limits), default=None)
+def likely_cluster() -> Cluster:
+    """Where a matrix that is made now will probably be computed. A wrong guess costs little."""
+    if (cluster := planning.get(None)) is not None:
+        return cluster
+    session = sessions.innermost() or next(reversed(list(Session.open)), None)
+    return this_machine() if session is None else session.cluster

@@ -10,12 +10,14 @@ from weakref import WeakKeyDictionary
 
 from madlinq.checks.placing import add_checks
 from madlinq.client.checkpoints import Checkpoint, Save
+from madlinq.client.density import is_estimated, recounted
 from madlinq.client.gather import Gather
 from madlinq.client.history import overdue
 from madlinq.client.leases import digests_behind, is_held_by, without_leases
 from madlinq.net.core import Task
 from madlinq.net.messages import Digests, StageCall, StageSpec
 from madlinq.net.wire import Opaque
+from madlinq.plan.cluster import Cluster
 from madlinq.plan.recipe import Recipe
 from madlinq.plan.stage import (
     Expr,
@@ -48,6 +50,7 @@ def watched_stages(exprs: Sequence[Expr]) -> dict[int, tuple[Stage, Callable[...
 
 def drive(
     request: Fetch | Hold,
+    cluster: Cluster,
     warn: Callable[[Warning], object],
     on_last: Callable[[], object] = lambda: None,
 ) -> Rounds:
@@ -57,7 +60,7 @@ def drive(
     """
     exprs: Sequence[Expr] = request.exprs
     while found := [s for s in lineage(exprs, is_persisted) if isinstance(s.body, Iteration)]:
-        exprs = _substitute(exprs, found[0], (yield from _iterate(found[0], warn)))
+        exprs = _substitute(exprs, found[0], (yield from _iterate(found[0], cluster, warn)))
     watched = watched_stages(exprs)
     gauges = [stage.exprs()[-1] for stage, _ in watched.values()]
     cut = isinstance(request, Hold) and overdue(exprs)
@@ -69,13 +72,15 @@ def drive(
         if not cut:
             on_last()
         readings = yield Fetch(readings)
+    if isinstance(request, Hold) and any(map(is_estimated, answer)):
+        answer = yield from recounted(answer, request.copies, cluster)
     if cut:
         new = [x for x, asked in zip(answer, exprs, strict=True) if not is_persisted(asked.stage)]
         saved = dict(zip(new, (yield Save(tuple(new))), strict=True))
         on_last()
         answer = yield request._replace(exprs=tuple(saved.get(x, x) for x in answer))
     for (stage, judge), reading in zip(watched.values(), readings, strict=True):
-        if warning := judge(stage, reading):
+        if warning := judge(reading, Expr(stage)):
             warn(warning)
     return answer
 
@@ -84,7 +89,7 @@ def _substitute(exprs: Sequence[Expr], old: Stage, results: Sequence[Expr]) -> l
     return transform(exprs, lambda stage: results if stage.id == old.id else None)
 
 
-def _iterate(stage: Stage, warn: Callable[[Warning], object]) -> Rounds:
+def _iterate(stage: Stage, cluster: Cluster, warn: Callable[[Warning], object]) -> Rounds:
     if not isinstance(stage.body, Iteration):
         raise TypeError(f"{stage} is no iteration")
     rounds = stage.body.rounds(*stage.inputs)
@@ -94,7 +99,7 @@ def _iterate(stage: Stage, warn: Callable[[Warning], object]) -> Rounds:
             if isinstance(request, Phase):
                 request = rounds.send((yield request, stage.name))
             else:
-                request = rounds.send((yield from drive(request, warn)))
+                request = rounds.send((yield from drive(request, cluster, warn)))
     except StopIteration as stop:
         results: tuple[Any, ...] = stop.value
     finally:

@@ -26,7 +26,9 @@ class Embedded:
         self.transport = MemoryTransport()
         self.address = "memory:1"
         self._disk = SpillFolder(size.spill_dir)
-        info = NodeInfo("embedded", "", os.getpid(), size.threads, size.memory)
+        info = NodeInfo(
+            "embedded", "", os.getpid(), size.threads, size.memory, self._disk.free_bytes()
+        )
         node = NodeCore(self.address, info, self._disk, embedded=True, cpu_s=time.process_time)
         scheduler = SchedulerCore("embedded", embedded=True)
         self.state = scheduler.state

@@ -13,7 +13,10 @@ from madlinq.client import progress
 from madlinq.client.records import JobReport, Options
 from madlinq.client.rounds import JobState
 from madlinq.counts import count
+from madlinq.net.messages import NodeInfo
 from madlinq.node import steps
+from madlinq.plan.cluster import Cluster
+from madlinq.plan.logical import LogicalExpr, lower
 from madlinq.plan.stage import Expr, Fetch, Hold
 
 _CLEAN_UP_S = 2.0
@@ -23,7 +26,7 @@ class Lazy(Protocol):
     """What a client needs of a ``Matrix``."""
 
     @property
-    def _expr(self) -> Expr: ...
+    def _logical(self) -> LogicalExpr: ...
 
     def _value(self, gathered: Any, /) -> Any: ...
 
@@ -31,15 +34,19 @@ class Lazy(Protocol):
 
 
 def make_job(
-    x: Lazy | Sequence[Lazy], options: dict[str, Any], copies: int | None = None
+    x: Lazy | Sequence[Lazy],
+    options: dict[str, Any],
+    cluster: Cluster,
+    copies: int | None = None,
+    nodes: Sequence[NodeInfo] = (),
 ) -> tuple[JobState, Callable[[tuple[Any, ...]], Any]]:
     """The job that computes ``x`` or, given ``copies``, persists it; and its result's shaper."""
     several = isinstance(x, tuple | list)
     matrices: list[Any] = list(x) if isinstance(x, tuple | list) else [x]
     for matrix in matrices:
-        if not hasattr(matrix, "_expr"):
+        if not hasattr(matrix, "_logical"):
             raise TypeError(f"expected a Matrix or a tuple of them, not {type(matrix).__name__}")
-    exprs = tuple(matrix._expr for matrix in matrices)
+    exprs = tuple(lower([matrix._logical for matrix in matrices], cluster, pin=True))
     request = Fetch(exprs) if copies is None else Hold(exprs, count("copies", copies, 1))
 
     def shape(values: tuple[Any, ...]) -> Any:
@@ -49,7 +56,7 @@ def make_job(
         )
         return results if several else results[0]
 
-    return JobState(request, Options.parse(options)), shape
+    return JobState(request, Options.parse(options), cluster, nodes), shape
 
 
 class Job:

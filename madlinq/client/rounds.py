@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
+from madlinq.client.capacity import refuse_if_too_large
 from madlinq.client.credit import Credit
 from madlinq.client.driver import (
     Prepared,
@@ -12,6 +15,7 @@ from madlinq.client.gather import Gather
 from madlinq.client.leases import holder_of
 from madlinq.client.records import JobReport, Options, Story
 from madlinq.net import messages as m
+from madlinq.plan.cluster import Cluster
 from madlinq.plan.stage import Expr, Fetch, Hold, Iteration, is_persisted, lineage
 
 _SMALL_STAGES = 32
@@ -20,18 +24,25 @@ _SMALL_STAGES = 32
 class JobState:
     """One job. Other threads may read ``share``, ``waiting`` and ``report``."""
 
-    def __init__(self, request: Fetch | Hold, options: Options) -> None:
+    def __init__(
+        self,
+        request: Fetch | Hold,
+        options: Options,
+        cluster: Cluster,
+        nodes: Sequence[m.NodeInfo] = (),
+    ) -> None:
         self.options = options
         self.share = 0.0
         self.waiting = ""
         self.id = 0
         self.warnings: list[Warning] = []
         stages = lineage(request.exprs, is_persisted)
+        refuse_if_too_large(request, stages, nodes)
         self.story = Story(options.name or title(request.exprs, stages))
         self.report = JobReport(_story=self.story)
         self.credit = Credit(options, self.report)
         self.rounds = self.credit.follow(
-            drive(request, self.warnings.append, self.story.note_last_round)
+            drive(request, cluster, self.warnings.append, self.story.note_last_round)
         )
         self.iterates = any(isinstance(stage.body, Iteration) for stage in stages)
         self.holders = {id(holder_of(stage)) for stage in stages if is_persisted(stage)}

@@ -9,6 +9,7 @@ import threading
 import warnings
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError, Future
+from functools import cache
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from madlinq.client.core import ClientCore, JobEnded, NodesChanged, Unreached
@@ -22,6 +23,7 @@ from madlinq.net.actor import Actor
 from madlinq.net.messages import Leave, NodeInfo
 from madlinq.net.transport import Transport
 from madlinq.node import resources
+from madlinq.plan.cluster import Cluster
 from madlinq.plan.identity import fresh_token
 
 if TYPE_CHECKING:
@@ -34,8 +36,12 @@ _JOIN_S = 120.0
 _RETURN_S = 10.0
 _CLEAN_UP_S = 2.0
 _POLL_S = 0.05
-_BLOCKS_A_THREAD = 24
-"""Default blocks are small enough that each thread has room for this many."""
+
+
+@cache
+def this_machine() -> Cluster:
+    """What a client with no arguments has."""
+    return Cluster.of([(resources.threads_for(None), resources.memory_for(None))])
 
 
 class Session:
@@ -70,6 +76,8 @@ class Session:
             spill_dir = spill_dir or os.environ.get("MADLINQ_SPILL_DIR") or None
         self._spill_dir = os.path.abspath(os.path.expanduser(spill_dir)) if spill_dir else None
         self.nodes: tuple[NodeInfo, ...] = ()
+        self.cluster = this_machine()
+        """The nodes that there are or, while there is none, the last that there were."""
         self.on_submit: Callable[[JobReport], object] = lambda report: None
         self._cluster: Embedded | Local | None = None
         self._dashboard: Dashboard | None = None
@@ -82,6 +90,7 @@ class Session:
             sharing = max(1, self._wanted_nodes)
             threads = resources.threads_for(threads, sharing)
             size = resources.NodeSize(threads, resources.memory_for(memory, sharing), spill_dir)
+            self.cluster = Cluster.of([(size.threads, size.memory)] * sharing)
             if nodes is None:
                 self._cluster = Embedded(size)
             else:
@@ -100,11 +109,6 @@ class Session:
     @property
     def closed(self) -> bool:
         return bool(self._closed)
-
-    @property
-    def block_limit_bytes(self) -> int | None:
-        shares = (node.memory // (_BLOCKS_A_THREAD * node.threads) for node in self.nodes)
-        return min(shares, default=None)
 
     def dashboard_url(self) -> str | None:
         """A cluster that the client brought along serves its dashboard from now on."""
@@ -165,7 +169,7 @@ class Session:
     def submit(
         self, x: Lazy | Sequence[Lazy], options: dict[str, Any], copies: int | None = None
     ) -> Job:
-        job, shape = make_job(x, options, copies)
+        job, shape = make_job(x, options, self.cluster, copies, self.nodes)
         future: Future[Any] = Future()
         with self._lock:
             core, actor = self._open()
@@ -254,6 +258,8 @@ class Session:
         self._news.set()
         if isinstance(notice, NodesChanged):
             self.nodes, self._reached = notice.nodes, True
+            if self.nodes:
+                self.cluster = Cluster.of((node.threads, node.memory) for node in self.nodes)
         elif isinstance(notice, Unreached):
             self._unreached = notice
         elif notice.job in self._jobs:

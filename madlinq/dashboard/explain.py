@@ -15,12 +15,13 @@ from madlinq.dashboard.notebook import CELL, MUTED, TEXT
 from madlinq.dashboard.survey import Survey, Work
 from madlinq.dashboard.text import printable
 from madlinq.node.resources import format_bytes
+from madlinq.plan.cluster import Cluster
 from madlinq.plan.recipe import Recipe
 from madlinq.plan.stage import Expr, Iteration, is_persisted, lineage
 from madlinq.rewrite import rewrite
 
-_HEAD = ("#", "stage", "reads", "shape", "tiles", "vertices", "flops", "check")
-_NUMERIC = (0, 5, 6)
+_HEAD = ("#", "stage", "reads", "shape", "tiles", "block", "vertices", "flops", "check")
+_NUMERIC = (0, 6, 7)
 _SHOWN_STAGES = 40
 
 
@@ -31,6 +32,7 @@ class StagePlan:
     """Places in ``Explanation.stages``."""
     shape: tuple[int, int]
     tiles: tuple[int, int]
+    block: tuple[int, int]
     vertices: int | None
     flops: float | None
     """``None``, here and above, if it depends on the data."""
@@ -48,6 +50,8 @@ class Explanation:
     complete: bool
     """If not, the flops leave out sparse matrices, and all figures leave out iterations."""
     checks: str
+    cluster: Cluster
+    """What the tiles and methods were chosen for."""
     svg: str = field(compare=False)
 
     def __repr__(self) -> str:
@@ -85,7 +89,7 @@ class Explanation:
                 str(number),
                 printable(stage.name),
                 ", ".join(str(read + 1) for read in stage.reads),
-                *(f"{rows} × {cols}" for rows, cols in (stage.shape, stage.tiles)),
+                *(f"{rows} × {cols}" for rows, cols in (stage.shape, stage.tiles, stage.block)),
                 "?" if stage.vertices is None else f"{stage.vertices:,}",
                 "?" if stage.flops is None else _metric(stage.flops),
                 stage.check,
@@ -103,14 +107,17 @@ class Explanation:
         flops = f"{_metric(self.flops)} flops"
         if not self.complete:
             flops, counts = f"at least {flops}", f"{counts}; each ? depends on the data"
+        on = self.cluster
+        nodes = f"{on.nodes} node{'s' * (on.nodes > 1)} of {format_bytes(on.memory)}"
         return [
+            ("planned for", f"{nodes}, {on.threads} thread{'s' * (on.threads > 1)} in all"),
             ("work", f"{flops}, {counts}"),
             ("peak memory", f"about {memory} over all nodes{'' if self.complete else ', or more'}"),
             ("checks", self.checks),
         ]
 
 
-def explain(expr: Expr, options: dict[str, Any]) -> Explanation:
+def explain(expr: Expr, cluster: Cluster, options: dict[str, Any]) -> Explanation:
     budget = Options.parse(options).budget
     gauges = [stage.exprs()[-1] for stage, _ in watched_stages([expr]).values()]
     exprs = rewrite([expr, *gauges])
@@ -143,6 +150,7 @@ def explain(expr: Expr, options: dict[str, Any]) -> Explanation:
         survey.peak_bytes,
         all(plan.flops is not None for plan in plans),
         checks,
+        cluster,
         draw(survey, pulled),
     )
 
@@ -157,6 +165,7 @@ def _plan(work: Work, place: dict[int, int], check: str) -> StagePlan:
         tuple(dict.fromkeys(place[x.stage.id] for x in inputs)),
         largest.shape,
         largest.grid,
+        (largest.rows.block, largest.cols.block),
         None if iterates else work.vertices,
         None if iterates or work.sparse else work.flops,
         check,

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from madlinq.client import likely_cluster
 from madlinq.frames import columns
 from madlinq.frames.columns import Names
 from madlinq.frames.extra import needed_by
 from madlinq.frames.lending import Loan
-from madlinq.matrix.arrays import axes_for
 from madlinq.matrix.labels import Labels
 from madlinq.matrix.matrix import Matrix
 from madlinq.ops import blocks
@@ -94,10 +94,7 @@ def to_dask(A: Matrix, options: Any) -> Any:
     if not A.size:
         return da.zeros(A.shape, dtype=A.dtype)
     # A sparse matrix's own tiles may be far too large to fill.
-    expr = (
-        retiling.retile(A._expr, *axes_for(A.shape, A.dtype, None, None)) if A.sparse else A._expr
-    )
-    loan = Loan(expr, options)
+    loan = Loan(retiling.for_dense_work(A._expr, likely_cluster()), options)
     name, layout = f"from-madlinq-{loan.mark}", loan.layout
     graph = {
         (name, *(i.start, j.start)[: A.ndim]): (

@@ -66,7 +66,7 @@ def from_frame(
             raise ValueError(
                 "a dense table has labels of its own; replace them with .with_labels()"
             )
-        return as_labelled(_dense(table, row, tiling, dtype), dtype)
+        return as_labelled(_dense(table, row, tiling, dtype), tiling, dtype)
     if row is None or col is None:
         raise ValueError("a list of entries needs both row= and col=")
     wanted = [row, col] if value is None else [row, col, value]
@@ -81,14 +81,14 @@ def from_frame(
         chosen = table[[table.columns[k] for k in places]]
         convert = partial(columns.as_triples, range(len(places)), dtype)
         survey = Surveyed(_FRAME, chosen.to_delayed(), convert)
-        return as_labelled(assemble(_FRAME, (), tiling, sides, survey=survey), dtype)
+        return as_labelled(assemble(_FRAME, (), tiling, sides, survey=survey), tiling, dtype)
     height = pieces.piece_bytes(tiling.block_limit_bytes) // (8 * len(places))
     slices = (
         Piece(partial(columns.rows_of, table, top, top + height), partial(_blame, top))
         for top in range(0, len(table) or 1, height)
     )
     found = (piece.then(partial(columns.as_triples, places, dtype)) for piece in slices)
-    return as_labelled(assemble(_FRAME, found, tiling, sides), dtype)
+    return as_labelled(assemble(_FRAME, found, tiling, sides), tiling, dtype)
 
 
 def from_dask(array: Any, tile: Size = None, block: Size = None) -> Matrix:

@@ -59,7 +59,7 @@ def betweenness(
         chosen, scale = np.sort(np.random.default_rng(seed).choice(n, samples, False)), n / samples
     if n < 3:
         return labelled(zeros(n), G.row_labels)
-    limit_bytes = min(client.block_limit_bytes() or _BLOCK_BYTES, _BLOCK_BYTES)
+    limit_bytes = min(client.likely_cluster().block_bytes, _BLOCK_BYTES)
     height = max(1, limit_bytes // (ENTRY_BYTES * G.block[1]))
     return labelled(_betweenness(G, chosen, height) * scale, G.row_labels)
 
@@ -110,7 +110,7 @@ def _outwards(G: Tiles, level: Tiles, seen: Tiles | None = None, *, count: int) 
     return [seen, *levels]
 
 
-@program
+@program(pure=True)
 def _inwards(back: Tiles, total: Tiles, owed: Tiles | None, *levels: Tiles) -> tuple[Tiles, Tiles]:
     """Credit levels, the last first. ``owed`` is what each path to the level after them earns."""
     for level in reversed(levels):

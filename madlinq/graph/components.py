@@ -49,7 +49,7 @@ def _components(G: Matrix, strong: bool) -> Generator[Any, Any, Any]:
             return numbered(parent)
 
 
-@program
+@program(pure=True)
 def _hook(G: Tiles, parent: Tiles) -> Tiles:
     grandparent = gather(parent, parent)
     least = grandparent.copy()
@@ -79,7 +79,7 @@ def _on_cycles(G: Matrix) -> Generator[Any, Any, Any]:
     return G
 
 
-@program
+@program(pure=True)
 def _between_equals(G: Tiles, x: Tiles, y: Tiles) -> Tiles:
     for i, j in G.indices():
         if not G[i, j].is_zero:

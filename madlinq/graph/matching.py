@@ -52,7 +52,7 @@ def _matching(G: Matrix, key: int) -> Generator[Any, Any, Any]:
     return mate
 
 
-@program
+@program(pure=True)
 def _propose(G: Tiles, mate: Tiles, taken: Tiles, column: Tiles, key: int) -> tuple[Tiles, Tiles]:
     granted, tickets, best = column.copy(), column.copy(), mate.copy()
     for j in range(G.grid[1]):

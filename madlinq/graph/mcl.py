@@ -59,7 +59,7 @@ def mcl(
     select, max_iterations = count("select", select), count("max_iterations", max_iterations)
     if len(G) < 2:
         return labelled(zeros(len(G), INDEX), G.row_labels)
-    limit_bytes = min(client.block_limit_bytes() or _PANEL_BYTES, _PANEL_BYTES)
+    limit_bytes = min(client.likely_cluster().block_bytes, _PANEL_BYTES)
     found = _mcl(G, float(inflation), float(threshold), select, max_iterations, limit_bytes)
     return labelled(found, G.row_labels)
 

@@ -91,7 +91,7 @@ def _arcs(g: Block) -> Block:
     return blocks.csr(g != 0)
 
 
-@program
+@program(pure=True)
 def undirected(G: Tiles) -> Tiles:
     """Sparse, with the heavier of the two arcs between each pair of vertices, and no loops."""
     U = Tiles.of(replace(G.layout(), sparse=True))

@@ -167,7 +167,7 @@ def _converge(
     )
 
 
-@program
+@program(pure=True)
 def _start(G: Tiles, jump: Tiles, damping: float) -> tuple[Tiles, Tiles]:
     """The share of its rank that a vertex gives to each unit of weight, and the first ranks."""
     share, x = (Tiles.of(Layout(G.rows, ONE, G.dtype)) for _ in range(2))
@@ -180,7 +180,7 @@ def _start(G: Tiles, jump: Tiles, damping: float) -> tuple[Tiles, Tiles]:
     return share, x
 
 
-@program
+@program(pure=True)
 def _walk(
     G: Tiles, share: Tiles, jump: Tiles, x: Tiles, leak: Tiles | None, damping: float, count: int
 ) -> list[Tiles]:
@@ -204,7 +204,7 @@ def _walk(
     return recent[-4:] if leak is None else [x, leak]
 
 
-@program
+@program(pure=True)
 def _overlooked(G: Tiles, share: Tiles) -> Tiles:
     """For each row of tiles, the weight of the arcs from vertices that have no share to give."""
     weight = Tiles.of(Layout(Axis.regular(G.grid[0], 1, 1), ONE, G.dtype))
@@ -214,7 +214,7 @@ def _overlooked(G: Tiles, share: Tiles) -> Tiles:
     return weight
 
 
-@program
+@program(pure=True)
 def _extrapolate(*recent: Tiles) -> tuple[Tiles, Tiles, Tiles]:
     """The best blend of some iterates; and how far each moved, and then the same blend of moves.
 

@@ -19,13 +19,12 @@ import numpy as np
 from madlinq import client
 from madlinq.graph.hashing import hashed, key_of
 from madlinq.matrix import Matrix
-from madlinq.matrix.arrays import axes_for
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Block, Dense
 from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.operation import operation
 from madlinq.ops.stages.sources import generate
-from madlinq.plan.defaults import Size
+from madlinq.plan.defaults import Size, choose_axes
 from madlinq.plan.symbols import Origin
 from madlinq.plan.tiling import Axis, Layout
 
@@ -58,7 +57,7 @@ def rmat(
     if tile is None and block is None:
         rows = cols = _balanced(scale, draws)
     else:
-        rows, cols = axes_for((n, n), dtype, tile, block)
+        rows, cols = choose_axes((n, n), dtype, tile, block, client.likely_cluster())
     # At each level a line takes either the larger share of the arcs or the smaller.
     skew = float(2 * (CHANCES.reshape(2, 2).sum(axis=1) ** 2).sum()) ** scale
     rows, cols = replace(rows, skew=skew), replace(cols, skew=skew)
@@ -68,7 +67,7 @@ def rmat(
 
 def _balanced(scale: int, draws: float) -> Axis:
     """Tiles that expect equal numbers of arcs, cut again where a vector's would be too long."""
-    limit_bytes = min(client.block_limit_bytes() or _TILE_BYTES, _TILE_BYTES)
+    limit_bytes = min(client.likely_cluster().block_bytes, _TILE_BYTES)
     count = max(
         math.ceil(math.sqrt(draws * _BYTES_AN_ARC / limit_bytes)),
         min(4, math.isqrt(int(draws) // _FEWEST_ARCS_A_TILE)),

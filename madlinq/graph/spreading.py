@@ -32,7 +32,7 @@ def spread(G: Matrix, x: Matrix, step: int) -> Generator[Any, Any, Matrix]:
     return x
 
 
-@program
+@program(pure=True)
 def _sweeps(G: Tiles, x: Tiles, told: Tiles, step: int, count: int) -> tuple[Tiles, Tiles]:
     for _ in range(count):
         for i in range(G.grid[0]):

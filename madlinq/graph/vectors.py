@@ -69,7 +69,7 @@ def _inside(index: Dense, start: int, length: int) -> tuple[Dense, Dense]:
     return here, index[here, 0] - start
 
 
-@program
+@program(pure=True)
 def numbered(first: Tiles) -> Tiles:
     """Number groups from 0 in the order of their first vertices, at which ``first`` points."""
     numbers, before = first.copy(), Tiles.of(Layout(ONE, ONE, INDEX))[0]

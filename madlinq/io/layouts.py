@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from madlinq.io.files import unreadable
 from madlinq.ops.dtypes import numeric
 from madlinq.plan.balance import sparse_axes
+from madlinq.plan.cluster import Cluster
 from madlinq.plan.defaults import Size, as_plane, choose_axes
 from madlinq.plan.recipe import MAX_VERTICES
 from madlinq.plan.stage import Expr
@@ -36,8 +37,12 @@ class Tiling(NamedTuple):
 
     tile: Size
     block: Size
-    block_limit_bytes: int | None
+    cluster: Cluster
     shape: tuple[int, ...] | None = None
+
+    @property
+    def block_limit_bytes(self) -> int:
+        return self.cluster.block_bytes
 
     def layout(self, path: str, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Layout:
         """The layout of an array that a header describes, if it is a matrix of a sane size."""
@@ -45,7 +50,7 @@ class Tiling(NamedTuple):
             raise unreadable(path, f"it has {len(shape)} dimensions, and a matrix has at most 2")
         if self.shape not in (None, shape):
             raise unreadable(path, f"its shape is {shape}, not the {self.shape} that was asked for")
-        sizes = self.tile, self.block, self.block_limit_bytes
+        sizes = self.tile, self.block, self.cluster
         axes = _cut(path, shape, dtype, partial(choose_axes, as_plane(shape), dtype, *sizes))
         return Layout(*axes, numeric(dtype))
 
@@ -67,7 +72,7 @@ class Tiling(NamedTuple):
         """The layout of a sparse matrix, balanced by a sample of its entries' rows and columns."""
         if _LONGEST_SPARSE_SIDE < max(shape) <= sys.maxsize:
             raise unreadable(path, f"its shape {shape} would take too many tiles")
-        sizes = self.tile, self.block, self.block_limit_bytes
+        sizes = self.tile, self.block, self.cluster
         axes = _cut(path, shape, dtype, partial(sparse_axes, shape, nnz, *sizes, sample=sample))
         return Layout(*axes, numeric(dtype), sparse=True, nnz=nnz)
 

@@ -26,7 +26,7 @@ def distances(X: Matrix, centres: Dense) -> Matrix:
     return _distances(X, from_array(centres))  # type: ignore[no-any-return]
 
 
-@program
+@program(pure=True)
 def _distances(X: Tiles, C: Tiles) -> Tiles:
     D = Tiles.of(Layout(X.rows, C.rows, X.dtype))
     for i, j in D.indices():

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from madlinq.client import block_limit_bytes
+from madlinq import client
 from madlinq.counts import count
 from madlinq.learn.operands import real_matrix
 from madlinq.matrix import Matrix, iterative, keep, labelled
@@ -57,7 +57,7 @@ def _recommend(R: Matrix, k: int) -> Generator[Any, Any, Matrix]:
     def scores(op: Operation, **params: Any) -> Matrix:
         """Each block of scores is cut down by ``op`` in the step that makes it."""
         finish = Finish(op, params)
-        made = finished_product(left._expr, right._expr, finish, [R._expr], block_limit_bytes())
+        made = finished_product(left._expr, right._expr, finish, [R._expr], client.likely_cluster())
         return Matrix(made, 2)
 
     totals = (R @ R.sum(axis=0)) @ R if least >= 0 else scores(_sizes).sum(axis=0)

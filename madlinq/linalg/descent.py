@@ -60,7 +60,7 @@ def _iterate(algebra: _Algebra, A: Any, M: Any, goal: Any, state: State) -> Stat
     return State(x, r, p, last, taken)
 
 
-@program(out=lambda A, M, goal, *state, **_: list(state))
+@program(pure=True, out=lambda A, M, goal, *state, **_: list(state))
 def descend(A: Tiles, M: Tiles | None, goal: Tiles, *state: Tiles, count: int) -> tuple[Tiles, ...]:
     """The state after ``count`` more iterations."""
     now = State(*state)
@@ -69,7 +69,7 @@ def descend(A: Tiles, M: Tiles | None, goal: Tiles, *state: Tiles, count: int) -
     return tuple(now)
 
 
-@program(out=lambda A, M, goal, *state, **_: list(state))
+@program(pure=True, out=lambda A, M, goal, *state, **_: list(state))
 def descend_at_once(
     A: Tiles, M: Tiles | None, goal: Tiles, *state: Tiles, count: int
 ) -> tuple[Tiles, ...]:

@@ -89,7 +89,7 @@ def factor(A: Matrix, check_finite: bool) -> Factors:
     """The factors of a matrix that is ``in_panels``."""
     A = A.astype(inexact(A.dtype))
     layout = A._expr.layout
-    step_bytes = _PANEL_BLOCKS * (client.block_limit_bytes() or math.inf)
+    step_bytes = _PANEL_BLOCKS * (client.likely_cluster().block_bytes)
     layouts = _layouts(layout.rows, layout.cols, layout.dtype)
     params = {"step_bytes": step_bytes, "check_finite": bool(check_finite)}
     return factors_in(Stage.call(_LU, [A._expr], params, layouts))
@@ -104,7 +104,7 @@ def in_panels(A: Matrix) -> Matrix:
     layout = A._expr.layout
     area, short = layout.rows.block * layout.cols.block, min(layout.shape)
     if layout.sparse:  # Its tiles may be far too large to fill in.
-        dense = choose_axes(layout.shape, layout.dtype, None, None, client.block_limit_bytes())
+        dense = choose_axes(layout.shape, layout.dtype, None, None, client.likely_cluster())
         area = min(area, dense[0].block * dense[1].block)
     edge = max(1, min(math.isqrt(area), short), -(-short // _MOST_PANELS))
     long = max(edge, area // edge)

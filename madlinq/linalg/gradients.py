@@ -138,7 +138,7 @@ def _lengths(x: Matrix) -> Any:
 def _is_small(A: Matrix, M: Matrix | None, b: Matrix) -> bool:
     matrices = [X._expr.layout for X in (A, M) if X is not None]
     entries = sum(layout.entries for layout in matrices) + 2 * len(State._fields) * b.size
-    room_bytes = min(client.block_limit_bytes() or _SMALL_BYTES, _SMALL_BYTES)
+    room_bytes = min(client.likely_cluster().block_bytes, _SMALL_BYTES)
     return entries * max(ENTRY_BYTES, b.dtype.itemsize) <= room_bytes
 
 
@@ -175,7 +175,7 @@ def cg(
     ``M`` is near ``A⁻¹``: a matrix, or a diagonal as a vector, such as ``1 / A.diagonal()``.
     """
     A, b = require_system(square(A), b)
-    A, b = map(Matrix._with, (A, b), align([A._expr, b._expr]))  # A is never filled in.
+    A, b = map(Matrix._with, (A, b), align([A._expr, b._expr], client.likely_cluster()))
     b = prepared(b, inexact(A.dtype, b.dtype), "b", check_finite=True)
     A = prepared(A, b.dtype, "A", check_finite=True)
     x = zeros(b.shape, b.dtype) if x0 is None else _beside(A, x0, "x0")
@@ -209,7 +209,7 @@ def _plain(x: Matrix) -> Matrix:
 
 
 def _dense(x: Matrix) -> Matrix:
-    expr = for_dense_work(x._expr, client.block_limit_bytes())
+    expr = for_dense_work(x._expr, client.likely_cluster())
     if expr.layout.sparse or expr.layout.empty != "none":
         expr = conform(expr, replace(expr.layout, sparse=False, nnz=None, empty="none"))
     return Matrix(expr, 2)

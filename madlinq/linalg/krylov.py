@@ -38,7 +38,7 @@ class Basis:
     """Up to ``most`` orthonormal columns of this length, in ``blocks`` that are kept one by one."""
 
     def __init__(self, length: int, most: int, dtype: np.dtype[Any], rng: np.random.Generator):
-        room = min(_TILE_BYTES, client.block_limit_bytes() or _TILE_BYTES)
+        room = min(_TILE_BYTES, client.likely_cluster().block_bytes)
         self._edge = max(1, math.isqrt(room // dtype.itemsize))
         height = self._edge**2 // min(most, self._edge)
         self._rows = Axis.regular(length, height, height)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from madlinq.client import block_limit_bytes
+from madlinq import client
 from madlinq.matrix import Matrix, as_matrix, labelled
 from madlinq.matrix.labels import common
 from madlinq.ops.dtypes import inexact
@@ -39,16 +39,18 @@ def require_system(A: Any, b: Any) -> tuple[Matrix, Matrix]:
 def square(A: Any) -> Matrix:
     """``A`` as a square matrix whose diagonal runs through square tiles."""
     matrix = require_square(A)
-    return matrix._with(align([matrix._expr])[0])
+    return matrix._with(align([matrix._expr], client.likely_cluster())[0])
 
 
 def system(A: Any, b: Any, check_finite: bool) -> tuple[Matrix, Matrix]:
     """A square matrix, and right-hand sides that fit it, checked and in the solution's dtype."""
     left, right = require_system(A, b)
     # Sparse tiles may be far too large to fill in.
-    left = square(left._with(for_dense_work(left._expr, block_limit_bytes())))
-    roomy = for_dense_work(right._expr, block_limit_bytes())
-    left, right = map(Matrix._with, (left, right), align([left._expr, roomy]))
+    left = square(left._with(for_dense_work(left._expr, client.likely_cluster())))
+    roomy = for_dense_work(right._expr, client.likely_cluster())
+    left, right = map(
+        Matrix._with, (left, right), align([left._expr, roomy], client.likely_cluster())
+    )
     if (layout := right._expr.layout).empty != "none":
         # Zero tiles would skip their divisions, and with them the test for a singular matrix.
         right = right._with(conform(right._expr, replace(layout, empty="none")))

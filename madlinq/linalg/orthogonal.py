@@ -55,7 +55,7 @@ def triangulate(A: Matrix, B: Matrix, check_finite: bool = True) -> tuple[Matrix
     """``R`` and ``Qᴴ B``. Each reflector is dropped as soon as it has met both matrices."""
     dtype = inexact(A.dtype, B.dtype)
     a, given = _panelled(A, dtype, check_finite)
-    B = B._with(for_dense_work(B._expr, client.block_limit_bytes()))
+    B = B._with(for_dense_work(B._expr, client.likely_cluster()))
     r, sides = _triangle_layout(given), B._expr.layout.cols
     b = retile(prepared(B, dtype, "b", check_finite)._expr, _split(a.layout.rows), _split(sides))
     layouts = [r, Layout(r.rows, sides, dtype)]
@@ -99,8 +99,8 @@ def _triangle_layout(given: Layout) -> Layout:
 
 def _panelled(A: Matrix, dtype: np.dtype[Any], check_finite: bool) -> tuple[Expr, Layout]:
     """``A`` in the tiles that the reflectors need, and the layout that the results follow."""
-    given = replace(for_dense_work(A._expr, client.block_limit_bytes()).layout, dtype=dtype)
-    limit = min(_SMALL_BYTES, client.block_limit_bytes() or _SMALL_BYTES)
+    given = replace(for_dense_work(A._expr, client.likely_cluster()).layout, dtype=dtype)
+    limit = min(_SMALL_BYTES, client.likely_cluster().block_bytes)
     whole = given.rows.tile * given.cols.tile * dtype.itemsize <= limit
     rows, cols = _split(given.rows, whole), _split(given.cols, whole)
     tall = cols.length <= rows.length

@@ -2,27 +2,23 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import Any
 
 from madlinq.linalg import equations
 from madlinq.linalg.operands import prepared, solution, square, system
 from madlinq.matrix import Matrix, labelled, program
-from madlinq.matrix.programs import solves
 from madlinq.ops.dense.cholesky import factor
 from madlinq.ops.dense.triangular import substitute_twice
 from madlinq.ops.dtypes import inexact
 from madlinq.ops.tile import Tiles
 
 
-@solves(equations.cholesky)
-@program(out=lambda A: replace(A, empty="above"))
+@program(pure=True, out=lambda A: A.like(empty="above"), check=equations.cholesky)
 def _cholesky(A: Tiles) -> Tiles:
     return factor(A)
 
 
-@solves(equations.cho_solve)
-@program(out=lambda L, B: B)
+@program(pure=True, out=lambda L, B: B, check=equations.cho_solve)
 def _cho_solve(L: Tiles, B: Tiles) -> Tiles:
     return substitute_twice(L, L.H, B)
 

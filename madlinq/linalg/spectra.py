@@ -10,11 +10,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from madlinq.client import block_limit_bytes
+from madlinq import client
 from madlinq.linalg.banding import Reduction, condense, from_panels, multiplied, narrow, to_panels
 from madlinq.linalg.dividing import eigenpairs, triplets
 from madlinq.matrix import Matrix, program
-from madlinq.matrix.programs import solves
 from madlinq.ops.checking.claims import Equation, Factor
 from madlinq.ops.dense.completing import complete
 from madlinq.ops.dense.products import multiply_adds
@@ -42,7 +41,7 @@ class Widths(NamedTuple):
 
 def tiled(A: Matrix) -> Matrix:
     """``A`` in tiles that the programs below leave as they are, and that can be made dense."""
-    expr = for_dense_work(A._expr, block_limit_bytes())
+    expr = for_dense_work(A._expr, client.likely_cluster())
     rows, cols = expr.layout.rows, expr.layout.cols
     if rows.length == cols.length and rows != cols:
         # Either axis on both sides could make blocks far larger, or far more, than they were.
@@ -53,7 +52,7 @@ def tiled(A: Matrix) -> Matrix:
 
 def widths(A: Matrix) -> Widths | None:
     """How to cut ``A`` into panels that fit in memory; ``None`` if LAPACK is to have it whole."""
-    layout, limit = A._expr.layout, block_limit_bytes()
+    layout, limit = A._expr.layout, client.likely_cluster().block_bytes
     room = _BLOCKS_A_PANEL * limit if limit else None
     if layout.tiles == 1 and (A.block == A.shape or room is None or layout.nbytes <= room):
         return None
@@ -83,30 +82,30 @@ def _flops(A: Expr, per_cube: float) -> float:
     return multiply_adds(per_cube * m * n * min(m, n), A.layout)
 
 
-def _is_eigh(V: Expr, A: Expr, _: Widths | None) -> Equation:
+def _is_eigh(results: tuple[Expr, ...], A: Expr, _: Widths | None) -> Equation:
     """``V diag(w) Vᴴ = A``"""
-    factors = Factor(V), Factor(Expr(V.stage, 1), "diagonal"), Factor(V.viewed(_ADJOINT))
+    V, w = results
+    factors = Factor(V), Factor(w, "diagonal"), Factor(V.viewed(_ADJOINT))
     return Equation(factors, Factor(A, "hermitian"), "factors", _flops(A, 4.5))
 
 
-def _is_svd(U: Expr, A: Expr, cut: Widths | None) -> Equation:
+def _is_svd(results: tuple[Expr, ...], A: Expr, cut: Widths | None) -> Equation:
     """``U diag(s) Vh = A``, or its adjoint: bounds go by rows, which a tall ``U`` has too short."""
-    _, s, Vh = U.stage.exprs()
+    U, s, Vh = results
     if A.layout.shape[0] > A.layout.shape[1]:
         U, Vh, A = (x.viewed(_ADJOINT) for x in (Vh, U, A))
     factors = Factor(U), Factor(s, "diagonal"), Factor(Vh)
     return Equation(factors, Factor(A), "factors", _flops(A, 12))
 
 
-def _keeps_invariants(s: Expr, A: Expr, *_: Any) -> Equation:
+def _keeps_invariants(results: tuple[Expr, ...], A: Expr, *_: Any) -> Equation:
     """``Σ s² = ‖A‖²``, and for eigenvalues also ``Σ s = trace A``."""
-    _, weighted, sums = s.stage.exprs()
+    s, weighted, sums = results
     factors = Factor(weighted.viewed(TRANSPOSED)), Factor(s)
     return Equation(factors, Factor(sums), "factors", _flops(A, 1.5))
 
 
-@solves(_is_eigh)
-@program(out=lambda A, cut: _factors(A)[:2])
+@program(pure=True, out=lambda A, cut: _factors(A)[:2], check=_is_eigh)
 def eigen_decomposition(A: Tiles, cut: Widths | None) -> tuple[Tiles, ...]:
     layouts = _factors(A.layout())[:2]
     A = complete(A)
@@ -118,8 +117,7 @@ def eigen_decomposition(A: Tiles, cut: Widths | None) -> tuple[Tiles, ...]:
     return V, from_panels([_restored(w, largest, layouts[1])], layouts[1])
 
 
-@solves(_is_svd)
-@program(out=_factors)
+@program(pure=True, out=_factors, check=_is_svd)
 def singular_decomposition(A: Tiles, cut: Widths | None) -> tuple[Tiles, ...]:
     """Only a square matrix may be cut into panels."""
     layouts = _factors(A.layout())
@@ -134,8 +132,7 @@ def singular_decomposition(A: Tiles, cut: Widths | None) -> tuple[Tiles, ...]:
     return U, from_panels([_restored(s, largest, layouts[1])], layouts[1]), V.H
 
 
-@solves(_keeps_invariants)
-@program(out=_values)
+@program(pure=True, out=_values, check=_keeps_invariants)
 def spectral_values(A: Tiles, cut: Widths | None, hermitian: bool) -> tuple[Tiles, ...]:
     """Eigenvalues or singular values, and for their check their weights and weighted sums."""
     layouts = _values(A.layout(), cut, hermitian)

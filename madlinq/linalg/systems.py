@@ -16,7 +16,7 @@ from madlinq.ops.dense import condition, direct
 from madlinq.ops.dense.triangular import substitute_twice
 from madlinq.ops.dtypes import inexact
 from madlinq.ops.lu.exchanges import permuted
-from madlinq.ops.stages.retiling import ONE, align, conform, densifiable, retile
+from madlinq.ops.stages.retiling import ONE, align, conform, for_dense_work, retile
 from madlinq.ops.tile import Tiles
 from madlinq.plan.recipe import Program
 from madlinq.plan.stage import Expr, Stage
@@ -63,7 +63,7 @@ def _is_one_block(A: Matrix) -> bool:
 def _by_elimination(A: Matrix, b: Matrix, check_finite: bool) -> Matrix:
     dtype = inexact(A.dtype, b.dtype)
     A = in_panels(A).astype(dtype)
-    rows, given = A._expr.layout.rows, densifiable(b._expr.layout, client.block_limit_bytes())
+    rows, given = A._expr.layout.rows, for_dense_work(b._expr, client.likely_cluster()).layout
     # Tiles of one block, and no larger than those of either operand.
     widest = max(rows.block, given.rows.block * given.cols.block // max(rows.block, 1))
     width = max(1, min(given.cols.block, widest))
@@ -80,7 +80,7 @@ def _by_cholesky(A: Matrix, b: Matrix, lower: bool, check_finite: bool) -> Matri
     A, b = system(A, b, check_finite)
     A = prepared(A, b.dtype, "A", check_finite, "lower" if lower else "upper", mirrored=True)
     A = A if lower else A.H
-    L, B = align([cholesky(A, check_finite=False)._expr, b._expr])
+    L, B = align([cholesky(A, check_finite=False)._expr, b._expr], client.likely_cluster())
     return _call(_CHO_SOLVE, [L, B, _norm(A, hermitian=True)], b._with(B), b.dtype)
 
 

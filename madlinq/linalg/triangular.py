@@ -7,7 +7,6 @@ from typing import Any
 from madlinq.linalg import equations
 from madlinq.linalg.operands import prepared, solution, system
 from madlinq.matrix import Matrix, program
-from madlinq.matrix.programs import solves
 from madlinq.ops.dense.triangular import substitute
 from madlinq.ops.finite import Part
 from madlinq.ops.tile import Tiles
@@ -15,8 +14,7 @@ from madlinq.ops.tile import Tiles
 _TRANS: dict[int | str, str] = {0: "N", 1: "T", 2: "C", "N": "N", "T": "T", "C": "C"}
 
 
-@solves(equations.solve_triangular)
-@program(out=lambda A, B, lower, unit: B)
+@program(pure=True, out=lambda A, B, lower, unit: B, check=equations.solve_triangular)
 def _solve_triangular(A: Tiles, B: Tiles, lower: bool, unit: bool) -> Tiles:
     return substitute(A, B, True, lower, unit)
 

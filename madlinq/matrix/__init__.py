@@ -3,6 +3,7 @@
 from madlinq.matrix.constructors import eye, from_array, from_function, ones, random, zeros
 from madlinq.matrix.iterating import iterative, keep
 from madlinq.matrix.matrix import Matrix, as_matrix, compute, labelled
+from madlinq.matrix.planned import planned
 from madlinq.matrix.programs import program
 from madlinq.matrix.reading import read, read_edges, read_entries
 from madlinq.matrix.tile_ops import tile_op
@@ -18,6 +19,7 @@ __all__ = [
     "keep",
     "labelled",
     "ones",
+    "planned",
     "program",
     "random",
     "read",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy as copying
+import inspect
 import os
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
@@ -16,6 +17,7 @@ from madlinq.matrix.binding import bound
 from madlinq.matrix.matrix import Matrix
 from madlinq.ops import blocks
 from madlinq.ops.dtypes import numeric
+from madlinq.plan.cluster import Cluster
 from madlinq.plan.defaults import as_plane, as_shape, find_axis
 from madlinq.plan.forms import Form
 from madlinq.plan.identity import fresh_token, token
@@ -30,8 +32,17 @@ entropy: ContextVar[tuple[int, ...]] = ContextVar("entropy", default=())
 class Arguments:
     """The plain values of a call as they were then, and the places of the operands among them."""
 
-    def __init__(self, args: Sequence[Any], kwargs: dict[str, Any], operand: type) -> None:
+    def __init__(
+        self,
+        args: Sequence[Any],
+        kwargs: dict[str, Any],
+        operand: type,
+        signature: inspect.Signature | None = None,
+    ) -> None:
         values: dict[Any, Any] = {**dict(enumerate(args)), **kwargs}
+        asking = annotated(signature, "Cluster") if signature else []
+        given = signature.bind_partial(*args, **kwargs).arguments if signature and asking else {}
+        self._for_cluster = [name for name in asking if name not in given]
         self.count = len(args)
         self.places = tuple(place for place, x in values.items() if isinstance(x, operand))
         self.plain = {
@@ -40,6 +51,15 @@ class Arguments:
         self.token = token((self.places, self.plain), _name)
         traced = current.get(None) is not None
         self._entropy = (*entropy.get(), 0) if traced else (int.from_bytes(os.urandom(16)),)
+
+    def on(self, cluster: Cluster) -> Arguments:
+        """With the cluster, for each parameter that asks for it."""
+        if not self._for_cluster:
+            return self
+        other = copying.copy(self)
+        other.plain = self.plain | dict.fromkeys(self._for_cluster, cluster)
+        other.token = self.token + cluster.token
+        return other
 
     def array_shapes(self) -> list[tuple[int, ...]]:
         values = self.plain.values()
@@ -57,6 +77,15 @@ class Arguments:
             return function(*args, **values, **extra)
         finally:
             entropy.reset(reset)
+
+
+def annotated(signature: inspect.Signature, kind: str) -> list[str]:
+    """The parameters whose annotation is a class of this name, in whatever way it is written."""
+    texts = {
+        name: str(getattr(x.annotation, "__name__", x.annotation))
+        for name, x in signature.parameters.items()
+    }
+    return [name for name, text in texts.items() if text.rpartition(".")[2] == kind]
 
 
 def read_only(value: Any) -> Any:
@@ -132,7 +161,7 @@ def declared_results(
     results: list[tuple[Layout, int | None]] = []
     for item in declared if several(declared) else [declared]:
         if isinstance(item, Layout):
-            results.append((item, None))
+            results.append((item.like() if any(item is x for x in operands) else item, None))
         elif isinstance(item, Matrix):
             results.append((replace(item._expr.layout, empty="none"), item.ndim))
         else:

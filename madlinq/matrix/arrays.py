@@ -6,11 +6,12 @@ import numbers
 import os
 import sys
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from madlinq import client
+from madlinq.matrix.calls import call
 from madlinq.ops import blocks
 from madlinq.ops.dtypes import numeric
 from madlinq.ops.formula import SCALARS
@@ -18,10 +19,8 @@ from madlinq.ops.snapshots import Snapshot
 from madlinq.ops.stages.sources import upload
 from madlinq.plan.balance import sparse_axes
 from madlinq.plan.defaults import Size, as_plane, as_shape, choose_axes
-from madlinq.plan.recipe import MAX_VERTICES
-from madlinq.plan.stage import Expr
+from madlinq.plan.logical import LogicalExpr
 from madlinq.plan.symbols import Grid, Symbol
-from madlinq.plan.tiling import Axis
 
 _COPIED_BYTES = 16 << 20
 _SPARSE_OPERATORS = {
@@ -29,18 +28,9 @@ _SPARSE_OPERATORS = {
 }
 
 
-def axes_for(
-    shape: tuple[int, ...], dtype: np.dtype[Any], tile: Size, block: Size
-) -> tuple[Axis, Axis]:
-    axes = choose_axes(as_plane(shape), dtype, tile, block, client.block_limit_bytes())
-    if max(axis.count for axis in axes) > MAX_VERTICES:  # Beside a length of 0 they make no tile.
-        raise ValueError(f"shape {shape} has over {MAX_VERTICES:,} tiles on one side")
-    return axes
-
-
 def uploaded(
     x: Any, tile: Size = None, block: Size = None, copy_small: bool = False
-) -> tuple[Expr, int]:
+) -> tuple[LogicalExpr, int]:
     """An expression for the values that ``x`` has now, and its number of dimensions."""
     if isinstance(x, Grid | Symbol):
         raise TypeError(
@@ -60,14 +50,13 @@ def uploaded(
     # The size of a sparse array is the number of entries that it stores.
     copied = copy_small and x.size * dtype.itemsize <= _COPIED_BYTES
     x = x.copy() if copied else x
-    if blocks.is_sparse(x):
-        source, limit_bytes = Snapshot(x, not copied), client.block_limit_bytes()
-        sample = blocks.sample(source.array)
-        axes = sparse_axes(shape, source.array.nnz, tile, block, limit_bytes, sample=sample)
-    else:
-        axes = axes_for(x.shape, dtype, tile, block)  # A bad tile= is refused before any hashing.
+    if not blocks.is_sparse(x):
+        choose_axes(shape, dtype, tile, block)  # A bad tile= is refused before any hashing.
         source = Snapshot(x.reshape(shape), not copied, x.shape)
-    return upload(source, *axes), x.ndim
+        return call(lambda on: upload(source, *choose_axes(shape, dtype, tile, block, on))), x.ndim
+    source = Snapshot(x, not copied)
+    cut = partial(sparse_axes, shape, source.array.nnz, tile, block)
+    return call(lambda on: upload(source, *cut(on, sample=blocks.sample(source.array)))), 2
 
 
 def is_operand(x: Any) -> bool:

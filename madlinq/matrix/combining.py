@@ -3,28 +3,31 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from madlinq import client
 from madlinq.matrix import labels
+from madlinq.matrix.calls import call
 from madlinq.matrix.labels import Labels
-from madlinq.ops.formula import SCALARS
+from madlinq.ops.formula import SCALARS, Function
 from madlinq.ops.stages.elementwise import elementwise
 from madlinq.ops.stages.matmul import matmul
 from madlinq.ops.stages.skipped import with_skipped_terms
+from madlinq.plan.cluster import Cluster
+from madlinq.plan.logical import LogicalExpr
 from madlinq.plan.stage import Expr
 from madlinq.plan.tiling import TRANSPOSED
 
 if TYPE_CHECKING:
     from madlinq.matrix.matrix import Matrix
 
-Parts = tuple[Expr, int, tuple[Labels, ...]]
+Parts = tuple[LogicalExpr, int, tuple[Labels, ...]]
 """What a Matrix is made of: its expression, its number of dimensions, and its labels."""
 
 
-def for_broadcasting(matrices: Sequence[Matrix]) -> tuple[list[Expr], tuple[Labels, ...]]:
+def for_broadcasting(matrices: Sequence[Matrix]) -> tuple[list[LogicalExpr], tuple[Labels, ...]]:
     """The operands' expressions, with vectors turned into rows if they meet a matrix, and the
     labels of each axis of the result."""
     try:
@@ -32,17 +35,21 @@ def for_broadcasting(matrices: Sequence[Matrix]) -> tuple[list[Expr], tuple[Labe
     except ValueError:
         shapes = " and ".join(str(x.shape) for x in matrices)
         raise ValueError(f"shapes {shapes} cannot be broadcast together") from None
-    exprs = [x._expr.viewed(TRANSPOSED if 0 < x.ndim < len(shape) else 0) for x in matrices]
+    exprs = [x._logical.viewed(TRANSPOSED if 0 < x.ndim < len(shape) else 0) for x in matrices]
     return exprs, labels.broadcast([x._labels for x in matrices], shape)
 
 
 def by_entries(ufunc: np.ufunc, operands: Sequence[Any]) -> list[Parts]:
     """Each result of a ufunc of matrices and scalars."""
     exprs, ids = for_broadcasting([x for x in operands if not isinstance(x, SCALARS)])
-    arguments: list[Any] = [x if isinstance(x, SCALARS) else exprs.pop(0) for x in operands]
+    scalars: list[Any] = [x if isinstance(x, SCALARS) else None for x in operands]
+
+    def build(function: Function, cluster: Cluster, *given: Expr) -> Expr:
+        rest = iter(given)
+        return elementwise(function, [next(rest) if x is None else x for x in scalars], cluster)
+
     functions = [ufunc] if ufunc.nout == 1 else [(ufunc, k) for k in range(ufunc.nout)]
-    limit_bytes = client.block_limit_bytes()
-    return [(elementwise(f, arguments, limit_bytes), len(ids), ids) for f in functions]
+    return [(call(partial(build, f), *exprs), len(ids), ids) for f in functions]
 
 
 def product(A: Matrix, B: Matrix) -> Parts:
@@ -50,12 +57,15 @@ def product(A: Matrix, B: Matrix) -> Parts:
         raise ValueError(f"shapes {A.shape} and {B.shape} cannot be multiplied as matrices")
     labels.common(A._labels[-1], B._labels[0])
     turn = TRANSPOSED if A.ndim == 1 else 0
-    a, b = A._expr.viewed(turn), B._expr
-    # NumPy adds in single precision, and rounds only the whole sum to half.
-    half = np.result_type(A.dtype, B.dtype) == np.float16
-    if half:
-        a, b = (elementwise(np.dtype(np.float32), [x]) for x in (a, b))
-    expr = matmul(a, b, client.block_limit_bytes())
-    expr = with_skipped_terms(expr, *expr.stage.inputs)
-    expr = elementwise(np.dtype(np.float16), [expr]) if half else expr
+    expr = call(_product, A._logical.viewed(turn), B._logical)
     return expr.viewed(turn), A.ndim + B.ndim - 2, A._labels[:-1] + B._labels[1:]
+
+
+def _product(cluster: Cluster, a: Expr, b: Expr) -> Expr:
+    # NumPy adds in single precision, and rounds only the whole sum to half.
+    half = np.result_type(a.stored.dtype, b.stored.dtype) == np.float16
+    if half:
+        a, b = (elementwise(np.dtype(np.float32), [x], cluster) for x in (a, b))
+    expr = matmul(a, b, cluster)
+    expr = with_skipped_terms(expr, *expr.stage.inputs)
+    return elementwise(np.dtype(np.float16), [expr], cluster) if half else expr

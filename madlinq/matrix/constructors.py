@@ -9,21 +9,24 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from madlinq import client
 from madlinq.matrix import named
-from madlinq.matrix.arrays import axes_for, uploaded
+from madlinq.matrix.arrays import uploaded
 from madlinq.matrix.binding import bound
+from madlinq.matrix.calls import call
 from madlinq.matrix.matrix import Matrix, labelled
 from madlinq.ops import generators
 from madlinq.ops.dtypes import numeric, storable_sparse
 from madlinq.ops.stages.sources import generate
 from madlinq.plan.balance import sparse_axes
-from madlinq.plan.defaults import Size, as_shape
+from madlinq.plan.cluster import Cluster
+from madlinq.plan.defaults import Size, as_plane, as_shape, choose_axes
+from madlinq.plan.stage import Expr
 from madlinq.plan.tiling import Layout
 
 Shape = int | tuple[int, ...]
@@ -58,20 +61,22 @@ def from_function(
     """
     if not callable(f):
         raise TypeError(f"from_function takes a function, not {type(f).__name__}")
-    layout, ndim = _layout(shape, dtype, tile, block)
-    return Matrix(generate(generators.tabulate, layout, function=bound(f), ndim=ndim), ndim)
+    params = {"function": bound(f), "ndim": len(as_shape(shape))}
+    return _source(partial(generate, generators.tabulate, **params), shape, dtype, tile, block)
 
 
 def zeros(shape: Shape, dtype: DTypeLike = float, tile: Size = None, block: Size = None) -> Matrix:
     """A matrix of zeros, whose tiles are never computed or stored."""
-    layout, ndim = _layout(shape, dtype, tile, block)
-    return Matrix(generate(generators.full, replace(layout, empty="all"), value=0), ndim)
+
+    def make(layout: Layout) -> Expr:
+        return generate(generators.full, replace(layout, empty="all"), value=0)
+
+    return _source(make, shape, dtype, tile, block)
 
 
 def ones(shape: Shape, dtype: DTypeLike = float, tile: Size = None, block: Size = None) -> Matrix:
     """A matrix of ones."""
-    layout, ndim = _layout(shape, dtype, tile, block)
-    return Matrix(generate(generators.full, layout, value=1), ndim)
+    return _source(partial(generate, generators.full, value=1), shape, dtype, tile, block)
 
 
 def eye(
@@ -86,11 +91,14 @@ def eye(
 ) -> Matrix:
     """The ``n`` × ``m`` matrix with ones at ``[i, i + k]``; by default, the identity."""
     shape = as_shape((n, n if m is None else m))
-    layout, _ = _layout(shape, dtype, tile, block, 1 / max(*shape, 1) if sparse else None)
     k = operator.index(k)
-    rows, cols = np.array(layout.rows.starts)[:, None] + k, np.array(layout.cols.starts)
-    layout = layout.with_empty((rows[1:] <= cols[:-1]) | (cols[1:] <= rows[:-1]))
-    return Matrix(generate(generators.eye, layout, offset=k), 2)
+
+    def make(layout: Layout) -> Expr:
+        rows, cols = np.array(layout.rows.starts)[:, None] + k, np.array(layout.cols.starts)
+        layout = layout.with_empty((rows[1:] <= cols[:-1]) | (cols[1:] <= rows[:-1]))
+        return generate(generators.eye, layout, offset=k)
+
+    return _source(make, shape, dtype, tile, block, 1 / max(*shape, 1) if sparse else None)
 
 
 def random(
@@ -120,27 +128,43 @@ def random(
         seed = _seed
     if density is not None and not 0 <= density <= 1:
         raise ValueError(f"density must be between 0 and 1, not {density}")
-    layout, ndim = _layout(shape, dtype, tile, block, density)
-    if layout.dtype not in (np.float32, np.float64):
-        raise TypeError(f"random makes float32 or float64, not {layout.dtype}")
+    if numeric(dtype) not in (np.float32, np.float64):
+        raise TypeError(f"random makes float32 or float64, not {np.dtype(dtype)}")
     try:
         key, gap_key = map(int, np.random.SeedSequence(seed).generate_state(2, np.uint64))
     except (TypeError, ValueError) as error:
         raise type(error)(f"a seed is a whole number, 0 or more, not {seed!r}") from None
-    params = {"key": key, "width": layout.shape[1]}
-    if density is None:
-        return Matrix(generate(generators.uniform, layout, **params), ndim)
-    layout = replace(layout, empty="none" if density else "all")
-    expr = generate(generators.scattered, layout, gap_key=gap_key, density=float(density), **params)
-    return Matrix(expr, ndim)
+
+    def make(layout: Layout) -> Expr:
+        params = {"key": key, "width": layout.shape[1]}
+        if density is None:
+            return generate(generators.uniform, layout, **params)
+        layout = replace(layout, empty="none" if density else "all")
+        return generate(
+            generators.scattered, layout, gap_key=gap_key, density=float(density), **params
+        )
+
+    return _source(make, shape, dtype, tile, block, density)
 
 
-def _layout(
-    shape: Shape, dtype: DTypeLike, tile: Size, block: Size, density: float | None = None
-) -> tuple[Layout, int]:
-    lengths, dtype = as_shape(shape), numeric(dtype)
-    if density is not None and len(lengths) == 2:
-        nnz, limit_bytes = density * lengths[0] * lengths[1], client.block_limit_bytes()
-        axes = sparse_axes(lengths, nnz, tile, block, limit_bytes)
-        return Layout(*axes, storable_sparse(dtype), True, nnz=nnz), 2
-    return Layout(*axes_for(lengths, dtype, tile, block), dtype), len(lengths)
+def _source(
+    make: Callable[[Layout], Expr],
+    shape: Shape,
+    dtype: DTypeLike,
+    tile: Size,
+    block: Size,
+    density: float | None = None,
+) -> Matrix:
+    """The matrix that ``make`` generates, in the layout that suits the cluster."""
+    lengths, entries = as_shape(shape), numeric(dtype)
+
+    def build(cluster: Cluster) -> Expr:
+        if density is None or len(lengths) != 2:
+            return make(
+                Layout(*choose_axes(as_plane(lengths), entries, tile, block, cluster), entries)
+            )
+        nnz = density * lengths[0] * lengths[1]
+        axes = sparse_axes(lengths, nnz, tile, block, cluster)
+        return make(Layout(*axes, storable_sparse(entries), True, nnz=nnz))
+
+    return Matrix(call(build), len(lengths))

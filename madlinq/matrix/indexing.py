@@ -5,13 +5,16 @@ from __future__ import annotations
 import operator
 from typing import Any
 
+from madlinq.matrix.calls import call
 from madlinq.matrix.labels import Labels
 from madlinq.ops.stages.retiling import select
-from madlinq.plan.stage import Expr
+from madlinq.plan.logical import LogicalExpr
 from madlinq.plan.tiling import TRANSPOSED
 
 
-def index(expr: Expr, labels: tuple[Labels, ...], key: Any) -> tuple[Expr, int, tuple[Labels, ...]]:
+def index(
+    expr: LogicalExpr, labels: tuple[Labels, ...], key: Any
+) -> tuple[LogicalExpr, int, tuple[Labels, ...]]:
     """``matrix[key]``, its number of dimensions, and its labels."""
     ndim = len(labels)
     parts = list(key) if isinstance(key, tuple) else [key]
@@ -24,7 +27,7 @@ def index(expr: Expr, labels: tuple[Labels, ...], key: Any) -> tuple[Expr, int, 
     at = ellipses[0] if ellipses else len(parts)
     parts[at : at + 1] = [slice(None)] * (ndim - given)
 
-    wanted = [range(length) for length in expr.layout.shape]
+    wanted = [range(length) for length in expr.first.shape]
     sources: list[int | None] = []  # For each axis of the result, the stored one that it shows.
     kept: list[Labels] = []
     axis = 0
@@ -43,7 +46,7 @@ def index(expr: Expr, labels: tuple[Labels, ...], key: Any) -> tuple[Expr, int, 
     if len(sources) > 2:
         raise IndexError(f"a matrix has at most 2 dimensions, but this index gives {len(sources)}")
     flipped = sources[:1] == [1] or sources[1:] == [0]
-    part = select(expr, wanted[0], wanted[1], dense=len(sources) < 2)
+    part = call(lambda _, x: select(x, wanted[0], wanted[1], dense=len(sources) < 2), expr)
     return part.viewed(TRANSPOSED if flipped else 0), len(sources), tuple(kept)
 
 

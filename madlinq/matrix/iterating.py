@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from functools import wraps
+from functools import partial, wraps
 from typing import Any
 
 import numpy as np
 
 from madlinq.matrix.arguments import Arguments, declared_results, several
+from madlinq.matrix.calls import calls
 from madlinq.matrix.matrix import Matrix, as_matrix
 from madlinq.ops.dense.threads import single_threaded
-from madlinq.ops.stages.retiling import conform
+from madlinq.ops.stages.retiling import conform, retile
+from madlinq.plan.cluster import Cluster, planning_for
 from madlinq.plan.defaults import as_plane
+from madlinq.plan.logical import lower
 from madlinq.plan.stage import Expr, Fetch, Hold, Iteration, Phase, Rounds, Stage
 from madlinq.plan.tiling import Layout
 
@@ -41,28 +45,38 @@ def iterative(*, out: Any, dtype: Any = None) -> Callable[[Algorithm], Callable[
     """
 
     def decorate(algorithm: Algorithm) -> Callable[..., Any]:
-        name = algorithm.__name__.lstrip("_")
+        name, signature = algorithm.__name__.lstrip("_"), inspect.signature(algorithm)
 
         @wraps(algorithm)
         def start(*args: Any, **kwargs: Any) -> Any:
-            arguments = Arguments(args, kwargs, Matrix)
+            arguments = Arguments(args, kwargs, Matrix, signature)
             matrices = arguments.operands(args, kwargs)
-            exprs, ndims = [x._expr for x in matrices], [x.ndim for x in matrices]
-            arguments.call(algorithm, matrices).close()  # Wrong arguments fail now, not in the job.
-            declared = arguments.call(out, matrices) if callable(out) else out
-            results = declared_results(declared, dtype, [expr.layout for expr in exprs])
-            layouts, single = [layout for layout, _ in results], not several(declared)
+            ndims: list[int] = []
+            single = True
 
-            def rounds(*inputs: Expr) -> Rounds:
-                generator = arguments.call(algorithm, list(map(Matrix, inputs, ndims)))
-                returned = yield from _translated(name, generator)
-                return _fitted(name, (returned,) if single else returned, layouts)
+            def build(cluster: Cluster, *exprs: Expr) -> tuple[Expr, ...]:
+                nonlocal single
+                given, operands = (
+                    arguments.on(cluster),
+                    [Matrix(x, A.ndim) for x, A in zip(exprs, matrices, strict=True)],
+                )
+                given.call(algorithm, operands).close()  # Wrong arguments fail now, not in the job.
+                declared = given.call(out, operands) if callable(out) else out
+                results = declared_results(declared, dtype, [expr.layout for expr in exprs])
+                ndims[:] = [2 if ndim is None else ndim for _, ndim in results]
+                layouts, single = [layout for layout, _ in results], not several(declared)
+                rounds = partial(
+                    _rounds,
+                    name,
+                    partial(given.call, algorithm),
+                    [x.ndim for x in matrices],
+                    layouts,
+                    single,
+                    cluster,
+                )
+                return Stage.unique(Iteration(name, rounds), exprs, layouts).exprs()
 
-            stage = Stage.unique(Iteration(name, rounds), exprs, layouts)
-            made = tuple(
-                Matrix(expr, 2 if ndim is None else ndim)
-                for expr, (_, ndim) in zip(stage.exprs(), results, strict=True)
-            )
+            made = tuple(map(Matrix, calls(build, *(x._logical for x in matrices)), ndims))
             return made[0] if single else made
 
         return start
@@ -70,7 +84,23 @@ def iterative(*, out: Any, dtype: Any = None) -> Callable[[Algorithm], Callable[
     return decorate
 
 
-def _translated(name: str, generator: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
+def _rounds(
+    name: str,
+    start: Callable[[list[Matrix]], Generator[Any, Any, Any]],
+    ndims: Sequence[int],
+    layouts: Sequence[Layout],
+    single: bool,
+    cluster: Cluster,
+    *inputs: Expr,
+) -> Rounds:
+    returned = yield from _translated(name, start(list(map(Matrix, inputs, ndims))), cluster)
+    with planning_for(cluster):
+        return _fitted(name, (returned,) if single else returned, layouts)
+
+
+def _translated(
+    name: str, generator: Generator[Any, Any, Any], cluster: Cluster
+) -> Generator[Any, Any, Any]:
     """Pass on the generator's requests as expressions, and the answers as what users get."""
     answer: Any = None
     with closing(generator):
@@ -78,7 +108,8 @@ def _translated(name: str, generator: Generator[Any, Any, Any]) -> Generator[Any
             # After one small call, BLAS's own threads would spin on the engine's cores.
             single_threaded.acquire()
             try:
-                request = generator.send(answer)
+                with planning_for(cluster):
+                    request = generator.send(answer)
             except StopIteration as stop:
                 return stop.value
             finally:
@@ -90,7 +121,7 @@ def _translated(name: str, generator: Generator[Any, Any, Any]) -> Generator[Any
             matrices = wanted if isinstance(wanted, tuple) else (wanted,)
             if not all(isinstance(x, Matrix) for x in matrices):
                 raise TypeError(f"{name} must yield matrices or keep(matrices), not {wanted!r}")
-            exprs = tuple(x._expr for x in matrices)
+            exprs = tuple(lower([x._logical for x in matrices], cluster))
             if isinstance(request, keep):
                 answer = tuple(map(Matrix._with, matrices, (yield Hold(exprs, request.copies))))
             else:
@@ -108,5 +139,5 @@ def _fitted(name: str, returned: Any, layouts: Sequence[Layout]) -> tuple[Expr, 
             raise ValueError(f"{name} returned shape {matrix.shape}, but declared {layout.shape}")
         if not np.can_cast(matrix.dtype, layout.dtype, "same_kind"):
             raise TypeError(f"{name} returned {matrix.dtype}, but declared {layout.dtype}")
-        exprs.append(conform(matrix._expr, layout))
+        exprs.append(conform(retile(matrix._expr, layout.rows, layout.cols), layout))
     return tuple(exprs)

@@ -6,7 +6,7 @@ import math
 import operator
 import os
 from collections.abc import Iterator
-from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,16 +14,18 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from madlinq import client, io
 from madlinq.matrix import arrays, combining, indexing, labels, named, reducing, selecting
+from madlinq.matrix.calls import call
 from madlinq.matrix.labels import Labels
 from madlinq.matrix.reducing import Axes
 from madlinq.ops import blocks
 from madlinq.ops.dtypes import numeric
-from madlinq.ops.formula import SCALARS
+from madlinq.ops.formula import SCALARS, Function
 from madlinq.ops.operators import Operators
 from madlinq.ops.stages import retiling
 from madlinq.ops.stages.elementwise import elementwise
-from madlinq.plan.balance import sparse_axes
+from madlinq.plan.cluster import Cluster
 from madlinq.plan.defaults import Size
+from madlinq.plan.logical import LogicalExpr, lower
 from madlinq.plan.stage import Expr
 from madlinq.plan.tiling import CONJUGATED, TRANSPOSED
 
@@ -34,12 +36,15 @@ if TYPE_CHECKING:
 class Matrix(Operators):
     """A lazy, immutable, tiled array of 0, 1 or 2 dimensions that follows NumPy's rules."""
 
-    __slots__ = ("__weakref__", "_expr", "_labels", "_ndim")
+    __slots__ = ("__weakref__", "_first", "_labels", "_logical", "_ndim")
     __pandas_priority__ = 5000  # Above a DataFrame's, whose operators then defer to these.
 
-    def __init__(self, expr: Expr, ndim: int, labels: tuple[Labels, ...] = ()) -> None:
+    def __init__(
+        self, expr: LogicalExpr | Expr, ndim: int, labels: tuple[Labels, ...] = ()
+    ) -> None:
         """Not for direct use: see ``from_array``, ``read`` and the other constructors."""
-        self._expr = expr
+        self._logical = LogicalExpr(expr) if isinstance(expr, Expr) else expr
+        self._first = self._logical.first
         self._ndim = ndim
         self._labels = labels or (None,) * ndim
 
@@ -55,7 +60,12 @@ class Matrix(Operators):
     def __format__(self, spec: str) -> str:
         return format(self.item(), spec) if spec and not self._ndim else super().__format__(spec)
 
-    def _with(self, expr: Expr) -> Matrix:
+    @property
+    def _expr(self) -> Expr:
+        """The matrix as it would be computed now."""
+        return lower([self._logical], client.likely_cluster())[0]
+
+    def _with(self, expr: LogicalExpr | Expr) -> Matrix:
         """Other entries along the same axes."""
         return Matrix(expr, self._ndim, self._labels)
 
@@ -65,16 +75,13 @@ class Matrix(Operators):
             return gathered
         return blocks.dense(gathered)[:, 0] if self._ndim else gathered[0, 0]
 
-    def _sides(self, rows: int, cols: int) -> tuple[int, ...]:
-        return ((cols, rows) if self._expr.view & TRANSPOSED else (rows, cols))[: self._ndim]
-
     @property
     def ndim(self) -> int:
         return self._ndim
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self._sides(*self._expr.stored.shape)
+        return self._first.shape[: self._ndim]
 
     @property
     def size(self) -> int:
@@ -82,24 +89,24 @@ class Matrix(Operators):
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return self._expr.stored.dtype
+        return self._first.dtype
 
     @property
     def sparse(self) -> bool:
         """Whether the matrix computes to a ``scipy.sparse.csr_array``."""
-        return self._expr.stored.sparse
+        return self._first.stored.sparse
 
     @property
     def tile(self) -> tuple[int, ...]:
         """The shape of the largest tile, which is the unit of scheduling."""
-        stored = self._expr.stored
-        return self._sides(stored.rows.tile or 1, stored.cols.tile or 1)
+        layout = self._expr.layout
+        return (layout.rows.tile or 1, layout.cols.tile or 1)[: self._ndim]
 
     @property
     def block(self) -> tuple[int, ...]:
         """The shape of the largest block, which is the unit of computing and sending."""
-        stored = self._expr.stored
-        return self._sides(stored.rows.block or 1, stored.cols.block or 1)
+        layout = self._expr.layout
+        return (layout.rows.block or 1, layout.cols.block or 1)[: self._ndim]
 
     @property
     def row_labels(self) -> Labels:
@@ -115,13 +122,13 @@ class Matrix(Operators):
         given = (rows, cols)
         if any(ids is not None for ids in given[self._ndim :]):
             raise ValueError(f"a Matrix of shape {self.shape} has no axis for these labels")
-        return Matrix(self._expr, self._ndim, tuple(map(labels.frozen, given, self.shape)))
+        return Matrix(self._logical, self._ndim, tuple(map(labels.frozen, given, self.shape)))
 
     @property
     def T(self) -> Matrix:
         if self._ndim != 2:
             return self
-        return Matrix(self._expr.viewed(TRANSPOSED), 2, self._labels[::-1])
+        return Matrix(self._logical.viewed(TRANSPOSED), 2, self._labels[::-1])
 
     @property
     def H(self) -> Matrix:
@@ -129,7 +136,7 @@ class Matrix(Operators):
         return self.T.conj()
 
     def conj(self) -> Matrix:
-        return self._with(self._expr.viewed(CONJUGATED))
+        return self._with(self._logical.viewed(CONJUGATED))
 
     conjugate = conj
 
@@ -145,35 +152,37 @@ class Matrix(Operators):
 
     @property
     def real(self) -> Matrix:
-        return self._with(elementwise("real", [self._expr])) if self.dtype.kind == "c" else self
+        return self._mapped("real") if self.dtype.kind == "c" else self
 
     @property
     def imag(self) -> Matrix:
-        return self._with(elementwise("imag", [self._expr]))
+        return self._mapped("imag")
 
     def astype(self, dtype: DTypeLike) -> Matrix:
         dtype = numeric(dtype)
-        return self if dtype == self.dtype else self._with(elementwise(dtype, [self._expr]))
+        return self if dtype == self.dtype else self._mapped(dtype)
+
+    def _mapped(self, function: Function) -> Matrix:
+        return self._with(call(lambda on, x: elementwise(function, [x], on), self._logical))
 
     def retile(self, tile: Size = None, block: Size = None) -> Matrix:
         """The same matrix, cut as a constructor would cut it."""
-        if self.sparse:
-            layout, limit_bytes = self._expr.layout, client.block_limit_bytes()
-            rows, cols = sparse_axes(layout.shape, layout.entries, tile, block, limit_bytes)
-            axes = replace(rows, skew=layout.rows.skew), replace(cols, skew=layout.cols.skew)
-        else:
-            axes = arrays.axes_for(self.shape, self.dtype, tile, block)
-        return self._with(retiling.retile(self._expr, *axes))
+
+        def build(cluster: Cluster, expr: Expr) -> Expr:
+            return retiling.retile(expr, *retiling.axes_like(expr.layout, tile, block, cluster))
+
+        return self._with(call(build, self._logical))
 
     def diagonal(self, offset: int = 0) -> Matrix:
         """The vector of the entries ``[i, i + offset]``."""
         if self._ndim != 2:
             raise ValueError(f"a diagonal needs two dimensions, but the shape is {self.shape}")
         ids = self.row_labels if not offset and labels.same(*self._labels) else None
-        return Matrix(retiling.diagonal(self._expr, operator.index(offset)), 1, (ids,))
+        build = partial(retiling.diagonal, offset=operator.index(offset))
+        return Matrix(call(build, self._logical), 1, (ids,))
 
     def __getitem__(self, key: Any) -> Matrix:
-        return Matrix(*indexing.index(self._expr, self._labels, key))
+        return Matrix(*indexing.index(self._logical, self._labels, key))
 
     def __len__(self) -> int:
         if not self._ndim:
@@ -245,7 +254,7 @@ class Matrix(Operators):
         """What ``compute(**options)`` would do: stages, flops, memory and checks. Nothing runs."""
         from madlinq.dashboard.explain import explain
 
-        return explain(self._expr, options)
+        return explain(self._expr, client.likely_cluster(), options)
 
     def compute(self, **options: Any) -> Any:
         """Run the plan. Gives an ndarray, a NumPy scalar, or a ``csr_array`` if it is sparse."""
@@ -258,7 +267,8 @@ class Matrix(Operators):
 
     def write(self, path: str | os.PathLike[str], **options: Any) -> None:
         """Run the plan and write the result, atomically, in the format that the name ends in."""
-        Matrix(io.write(self._expr, self._ndim, path, *self._labels), 0).compute(**options)
+        done = call(lambda _, x: io.write(x, self._ndim, path, *self._labels), self._logical)
+        Matrix(done, 0).compute(**options)
 
     def to_frame(
         self,

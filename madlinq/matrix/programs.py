@@ -3,149 +3,277 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from functools import partial, update_wrapper
-from typing import Any, Self, cast, overload
+from typing import Any, TypedDict, Unpack, cast, overload
 
-from madlinq import client
 from madlinq.matrix import labels
-from madlinq.matrix.arguments import Arguments, declared_results, several
+from madlinq.matrix.arguments import Arguments, annotated, declared_results, several
 from madlinq.matrix.binding import Decorated, bound
+from madlinq.matrix.calls import calls
 from madlinq.matrix.matrix import Matrix, as_matrix
-from madlinq.ops.checking.claims import RECOMPUTE, Equation
+from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.operation import Operation
-from madlinq.ops.stages.retiling import align, conform, for_dense_work
+from madlinq.ops.stages.retiling import arranged, conform
 from madlinq.ops.tile import Tiles
-from madlinq.plan.recipe import MAX_VERTICES, Program, Recipe
+from madlinq.plan.cluster import Cluster, planning_for
+from madlinq.plan.planner import Needs, choose
+from madlinq.plan.recipe import MAX_VERTICES, Program, Recipe, Weight
 from madlinq.plan.stage import Expr, Stage
 from madlinq.plan.tracer import Trace, current
+
+
+class ProgramOptions(TypedDict, total=False):
+    out: Any
+    dtype: Any
+    axes: str
+    whole: str
+    fills: bool
+    single_blocks: bool
+    holds: int
+    pure: bool
+    name: str
+    weight: Weight
+    check: Callable[..., Any]
+    warning: Callable[[Any, Any], Warning | None]
 
 
 class TileProgram(Decorated):
     """Called with matrices, it gives lazy ones; called inside a program, it runs in line."""
 
-    def __init__(self, function: Callable[..., Any], out: Any, dtype: Any) -> None:
+    def __init__(self, function: Callable[..., Any], **declared: Unpack[ProgramOptions]) -> None:
         if not callable(function):
             raise TypeError(f"@program decorates a function, not {type(function).__name__}")
-        if dtype is not None and out is None:
+        if unknown := sorted(declared.keys() - ProgramOptions.__annotations__.keys()):
+            raise TypeError(f"@program takes no {unknown[0]}=")
+        if declared.get("dtype") is not None and declared.get("out") is None:
             raise TypeError("a program's dtype= goes with out=; without both, it is traced")
         update_wrapper(self, function)
         self._function = function
-        self._out = out
-        self._dtype = dtype
-        self._program = Program(function, Tiles, check=RECOMPUTE, reads_all=lambda _: False)
+        self._declared = declared
+        self._signature = inspect.signature(function)
+        self._tiles = annotated(self._signature, "Tiles")
+        self._axes = _parsed(declared, self._signature)
+        check = declared.get("check")
+        self._program = Program(
+            function,
+            Tiles,
+            declared.get("weight", "heavy"),
+            declared.get("name"),
+            check=partial(_claim, check) if check else RECOMPUTE,
+            reads_all=_reads_all if check else _may_not_read_all,
+            warning=declared.get("warning"),
+            fills=declared.get("fills", False),
+        )
         self._program.function = partial(_run, function)
 
     def __repr__(self) -> str:
         return f"<program {self._program.name}>"
 
-    def _parts(self) -> Iterable[Any]:
-        return (self._function,)
-
-    def _remade(self, copy: Callable[[Any], Any]) -> Self:
-        other = type(self)(copy(self._function), self._out, self._dtype)
-        other._program.check = self._program.check
-        other._program.reads_all = self._program.reads_all
-        return other
+    def __reduce__(self) -> tuple[Any, ...]:
+        return partial(TileProgram, **self._declared), (self._function,)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if current.get(None) is not None:
             args = tuple(map(_unshared, args))
             return self._function(*args, **{name: _unshared(x) for name, x in kwargs.items()})
-        args, kwargs = _with_matrices(self._function, args, kwargs)
-        arguments = Arguments(args, kwargs, Matrix)
+        args, kwargs, names = self._with_matrices(args, kwargs)
+        arguments = Arguments(args, kwargs, Matrix, self._signature)
         matrices = arguments.operands(args, kwargs)
-        if self._program.token is None:  # The library's routines know which axes they pair.
+        pure = self._declared.get("pure")
+        if not pure:
             labels.compare_related([matrix._labels for matrix in matrices])
-        exprs = align([matrix._expr for matrix in matrices])
-        program, params = bound(self)._program, {"arguments": arguments}
-        roomier = [for_dense_work(expr, client.block_limit_bytes()) for expr in exprs]
-        if roomier != exprs and _fills(program, params, exprs):
-            exprs = align(roomier)
-        ndims: list[int | None]
-        if self._out is None:
-            stage = Stage.call(program, exprs, params)
-            ndims = [None] * len(stage.layouts)
-            single = isinstance(stage.body, Recipe) and stage.body.single
-        else:
-            layouts = [replace(expr.layout, sparse=False, empty="none") for expr in exprs]
-            declared = arguments.call(self._out, layouts) if callable(self._out) else self._out
-            results = declared_results(declared, self._dtype, layouts)
-            stage = Stage.call(program, exprs, params, [layout for layout, _ in results])
-            ndims, single = [ndim for _, ndim in results], not several(declared)
+        needs = self._needs(matrices, [names[id(matrix)].pop(0) for matrix in matrices])
+        program = (self if pure else bound(self))._program
         vectors = any(matrix.ndim == 1 for matrix in matrices)
-        made = tuple(map(partial(_result, vectors), stage.exprs(), ndims))
+        ndims: list[int] = []
+        single = True
+
+        def build(cluster: Cluster, *operands: Expr) -> list[Expr]:
+            nonlocal single
+            given = arguments.on(cluster)
+            stage, declared, single = self._stage(program, given, operands, needs, cluster)
+            # Tiles are always two-dimensional; a column comes out as a vector if a vector went in.
+            ndims[:] = [
+                (1 if vectors and layout.shape[1] == 1 else 2) if ndim is None else ndim
+                for layout, ndim in zip(stage.layouts, declared, strict=True)
+            ]
+            return [
+                expr if ndim == 2 else conform(expr, replace(expr.layout, sparse=False))
+                for expr, ndim in zip(stage.exprs(), ndims, strict=True)
+            ]
+
+        results = calls(build, *(matrix._logical for matrix in matrices), sensitive=not pure)
+        made = tuple(map(Matrix, results, ndims))
         return made[0] if single else made
 
+    def _stage(
+        self,
+        program: Program,
+        arguments: Arguments,
+        operands: Sequence[Expr],
+        needs: Needs,
+        cluster: Cluster,
+    ) -> tuple[Stage, Sequence[int | None], bool]:
+        """The call on this cluster, the dimensions declared for its results, and whether one."""
+        params = {"arguments": arguments, "cluster": cluster}
+        exprs, axes = arranged(operands, needs, cluster)
+        if "fills" not in self._declared and any(expr.stored.sparse for expr in exprs):
+            dense = needs._replace(fills=True)
+            if choose([x.layout for x in operands], dense, cluster) != axes and _fills(
+                program, params, exprs
+            ):
+                exprs, _ = arranged(operands, dense, cluster)
+        if (out := self._declared.get("out")) is None:
+            stage = Stage.call(program, exprs, params)
+            return stage, [None] * len(stage.layouts), cast("Recipe", stage.body).single
+        layouts = [expr.layout for expr in exprs]
+        declared = arguments.call(out, layouts) if callable(out) else out
+        results = declared_results(declared, self._declared.get("dtype"), layouts)
+        stage = Stage.call(program, exprs, params, [layout for layout, _ in results])
+        return stage, [ndim for _, ndim in results], not several(declared)
+
+    def _with_matrices(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> tuple[tuple[Any, ...], dict[str, Any], dict[int, list[str]]]:
+        """The arguments, with a Matrix for each array whose parameter is annotated ``Tiles``; and
+        the names of each matrix's axes, once for each time that it is given."""
+        parameters = self._signature.parameters
+        given = self._signature.bind_partial(*args, **kwargs)
+        names: dict[int, list[str]] = {}
+        for name, value in given.arguments.items():
+            kind = parameters[name].kind
+            values = value if kind is inspect.Parameter.VAR_POSITIONAL else (value,)
+            if name in self._tiles and value is not None:
+                values = tuple(map(as_matrix, values))
+                given.arguments[name] = (
+                    values if kind is inspect.Parameter.VAR_POSITIONAL else values[0]
+                )
+            for x in value.values() if kind is inspect.Parameter.VAR_KEYWORD else values:
+                names.setdefault(id(x), []).append(self._axes.get(name, ""))
+        later = {x: None for x in annotated(self._signature, "Cluster") if x not in given.arguments}
+        self._signature.bind(*args, **kwargs, **later)  # A missing argument is an error now.
+        return given.args, given.kwargs, names
+
+    def _needs(self, matrices: Sequence[Matrix], names: Sequence[str]) -> Needs:
+        """Without ``axes=``, an axis goes by its length."""
+        declared = self._declared
+        shapes = [matrix._first.shape for matrix in matrices]
+        operands: list[tuple[Hashable, Hashable]] = list(shapes)
+        if "axes" in declared:
+            lengths: dict[Hashable, int] = {}
+            for place, (shape, letters) in enumerate(zip(shapes, names, strict=True)):
+                down, across = (
+                    (place, side) if letter == "." else letter
+                    for side, letter in enumerate(letters.ljust(2, "."))
+                )
+                operands[place] = down, across
+                if (
+                    lengths.setdefault(down, shape[0]),
+                    lengths.setdefault(across, shape[1]),
+                ) != shape:
+                    found = " and ".join(str(matrix.shape) for matrix in matrices)
+                    raise ValueError(
+                        f"{self._program.name} has axes={declared['axes']!r}, but shapes {found}"
+                    )
+        results = declared.get("axes", "").partition("->")[2].replace(",", " ").split()
+        return Needs(
+            operands,
+            [(letters[0], letters[1]) for letters in results if len(letters) == 2],
+            frozenset(declared.get("whole", "")),
+            declared.get("fills", False),
+            declared.get("single_blocks", False),
+            declared.get("holds", 3),
+        )
+
 
 @overload
-def program(function: Callable[..., Any], /) -> TileProgram: ...
+def program(function: Callable[..., Any], /, **declared: Unpack[ProgramOptions]) -> TileProgram: ...
 @overload
+def program(**declared: Unpack[ProgramOptions]) -> Callable[[Callable[..., Any]], TileProgram]: ...
 def program(
-    *, out: Any = None, dtype: Any = None
-) -> Callable[[Callable[..., Any]], TileProgram]: ...
-def program(
-    function: Callable[..., Any] | None = None, /, *, out: Any = None, dtype: Any = None
+    function: Callable[..., Any] | None = None, /, **declared: Unpack[ProgramOptions]
 ) -> Any:
     """Turn a function over ``Tiles`` into one over lazy matrices.
 
-    Each ``Matrix`` argument arrives as ``Tiles``, retiled so that axes of equal length agree, and
-    so does an array given for a parameter that is annotated ``Tiles``. Other values arrive as they
-    are. The function returns ``Tiles`` or a tuple of them. Its globals and closure variables keep
-    the objects that they name at the call, and it must depend on nothing else that changes.
-    Axes of two arguments that have one length and share a label must have the same labels.
+    Each ``Matrix`` argument arrives as ``Tiles``, and so does an array given for a parameter that
+    is annotated ``Tiles``. A parameter that is annotated ``Cluster`` is given the one that the job
+    is planned for. Other values, and the function's globals and closure variables, are copied at
+    the call. The function returns ``Tiles`` or a tuple of them. Axes of two arguments that have one
+    length and share a label must have the same labels.
 
-    It is traced at the call, to learn the results' shapes and report mistakes, unless ``out``
-    declares them: a shape or a list of shapes, or a function that gives them from the program's own
-    arguments, of which each matrix has only ``shape``, ``grid`` and ``dtype``. The results then
-    have ``dtype``, by default the arguments' common one.
+    The planner tiles the arguments from these declarations:
+
+    - ``axes``: a letter for each axis of each leading parameter, as in ``"ik,kj->ij"``. Axes with
+      one letter are tiled alike, and ``.`` leaves an axis alone. By default, axes of equal length
+      are tiled alike.
+    - ``whole``: the letters of the axes that must be one block.
+    - ``fills``: whether sparse arguments become dense, and are then held whole, as in a
+      factorisation. By default the program is traced to see whether they become dense.
+    - ``single_blocks``: true if each tile must be one block.
+    - ``holds``: how many blocks a step holds at most. By default, 3.
+
+    It may also declare:
+
+    - ``out``: the result's shape or a list of shapes, or a function that gives them from the
+      program's own arguments, of which each matrix is a ``Layout``. In place of a shape it may give
+      a layout, such as ``A.like(dtype=float)``. Without it, the program is traced at the call.
+    - ``dtype``: with ``out``, one for all results or one for each. By default, the arguments'.
+    - ``check``: ``check(result, *arguments)`` gives the ``Equation`` that the result must satisfy.
+    - ``warning``: ``warning(value, result)`` gets the value of the last result, which is small,
+      and a stand-in for the first. It gives a warning for the user, or None.
+    - ``weight``: ``"light"`` for a reduction, which runs as soon as it can, or ``"map"`` for cheap
+      work tile by tile, which waits until a reader wants it.
+    - ``name``: what reports call it.
+    - ``pure``: true if the function depends on its arguments alone, so that nothing need be copied.
+      It must compare labels itself.
     """
-    decorate = partial(TileProgram, out=out, dtype=dtype)
-    return decorate if function is None else decorate(function)
+    return (
+        partial(TileProgram, **declared) if function is None else TileProgram(function, **declared)
+    )
 
 
-def solves(equation: Callable[..., Equation]) -> Callable[[TileProgram], TileProgram]:
-    """Give a program its stage check: ``equation(result, *arguments)``, over expressions."""
-
-    def claim(stage: Stage) -> Equation:
-        made: Equation = stage.params["arguments"].call(
-            partial(equation, Expr(stage)), stage.inputs
+def _parsed(declared: ProgramOptions, signature: inspect.Signature) -> dict[str, str]:
+    """The letters of each parameter."""
+    axes = declared.get("axes", "").replace(" ", "")
+    operands, _, results = (part.split(",") for part in axes.partition("->"))
+    known = set("".join(operands)) - {"."}
+    if max(map(len, operands + results)) > 2 or len(operands) > max(len(signature.parameters), 1):
+        raise ValueError(
+            f'axes= has up to two letters for each parameter, as in "ik,kj", not {axes!r}'
         )
-        return made
-
-    def decorate(program: TileProgram) -> TileProgram:
-        program._program.check = claim
-        program._program.reads_all = lambda _: True
-        return program
-
-    return decorate
+    if strange := set("".join(results) + declared.get("whole", "")) - known:
+        raise ValueError(f"axes={axes!r} gives no argument an axis {min(strange)!r}")
+    return dict(zip(signature.parameters, operands, strict=False))
 
 
-def _run(function: Callable[..., Any], /, *grids: Tiles, arguments: Arguments) -> Any:
-    return arguments.call(function, grids)
+def _run(
+    function: Callable[..., Any], /, *grids: Tiles, arguments: Arguments, cluster: Cluster
+) -> Any:
+    with planning_for(cluster):
+        return arguments.call(function, grids)
+
+
+def _claim(check: Callable[..., Any], stage: Stage) -> Any:
+    results = stage.exprs()
+    result = results[0] if len(results) == 1 else results
+    return stage.params["arguments"].call(partial(check, result), stage.inputs)
+
+
+def _reads_all(stage: Stage) -> bool:
+    return True
+
+
+def _may_not_read_all(stage: Stage) -> bool:
+    return False
 
 
 def _unshared(x: Any) -> Any:
     return x.copy() if isinstance(x, Tiles) else x
 
 
-def _with_matrices(
-    function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
-) -> tuple[tuple[Any, ...], dict[str, Any]]:
-    """The arguments, with a Matrix for each array whose parameter is annotated ``Tiles``."""
-    signature = inspect.signature(function)
-    given = signature.bind(*args, **kwargs)
-    for name, value in given.arguments.items():
-        parameter = signature.parameters[name]
-        annotation = getattr(parameter.annotation, "__name__", str(parameter.annotation))
-        if annotation.rpartition(".")[2] == "Tiles" and value is not None:
-            variadic = parameter.kind is parameter.VAR_POSITIONAL
-            given.arguments[name] = tuple(map(as_matrix, value)) if variadic else as_matrix(value)
-    return given.args, given.kwargs
-
-
-def _fills(program: Program, params: dict[str, Any], exprs: Iterable[Expr]) -> bool:
+def _fills(program: Program, params: dict[str, Any], exprs: Sequence[Expr]) -> bool:
     """Whether a program makes any sparse tile dense, or makes a dense one of the same shape."""
     trace = Trace(Tiles, [expr.layout for expr in exprs], MAX_VERTICES)
     trace.run(lambda: program.function(*trace.arguments, **params))
@@ -156,11 +284,3 @@ def _fills(program: Program, params: dict[str, Any], exprs: Iterable[Expr]) -> b
         for form in call.forms
         if form.sparse
     )
-
-
-def _result(vectors: bool, expr: Expr, ndim: int | None) -> Matrix:
-    """Tiles are always two-dimensional; a column comes out as a vector if a vector went in."""
-    layout = expr.layout
-    if ndim is None:
-        ndim = 1 if vectors and layout.shape[1] == 1 else 2
-    return Matrix(expr if ndim == 2 else conform(expr, replace(layout, sparse=False)), ndim)

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import os
 from itertools import zip_longest
+from functools import partial
 from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
@@ -15,8 +16,13 @@ from numpy.typing import DTypeLike
 
 from madlinq import client, io
 from madlinq.io.layouts import Labelled, Tiling
+from madlinq.matrix.calls import call
 from madlinq.matrix.matrix import Matrix, labelled
+from madlinq.ops.stages.retiling import axes_like, retile
+from madlinq.ops.stages.sources import resourced
+from madlinq.plan.cluster import Cluster
 from madlinq.plan.defaults import Size, as_shape, choose_axes
+from madlinq.plan.stage import Expr
 
 if TYPE_CHECKING:
     from madlinq.io.text.dialect import Options
@@ -46,7 +52,8 @@ def read(
     if labels is not None and (len(labels) > 2 or any(map(np.isscalar, labels))):
         raise ValueError("labels= takes a pair: those of the rows and of the columns, or None")
     given = {name: x for name, x in {"key": key, **options}.items() if x is not None}
-    A = as_labelled(io.read(path, tiling_for(tile, block, shape), dtype, **given), dtype)
+    tiling = tiling_for(tile, block, shape)
+    A = as_labelled(io.read(path, tiling, dtype, **given), tiling, dtype)
     if labels is None:
         return A
     own = A.row_labels, A.col_labels
@@ -97,7 +104,7 @@ def read_edges(
         found = read_adjacency(io.absolute(path), directed, tiling, labels, options)
     else:
         raise ValueError("adjacency lists have no weights, and no columns to choose from")
-    return as_labelled(found, dtype)
+    return as_labelled(found, tiling, dtype)
 
 
 def read_entries(
@@ -125,15 +132,27 @@ def read_entries(
     found = entries.read_entries(
         io.absolute(path), (row, col, value), tiling, labels, dtype, options
     )
-    return as_labelled(found, dtype)
+    return as_labelled(found, tiling, dtype)
 
 
 def tiling_for(tile: Size, block: Size, shape: Shape | None) -> Tiling:
     choose_axes((1, 1), np.dtype(float), tile, block)  # A bad size is not the input's fault.
     wanted = None if shape is None else as_shape(shape)
-    return Tiling(tile, block, client.block_limit_bytes(), wanted)
+    return Tiling(tile, block, client.likely_cluster(), wanted)
 
 
-def as_labelled(found: Labelled, dtype: DTypeLike | None = None) -> Matrix:
-    A = labelled(Matrix(found.expr, found.ndim), found.rows, found.cols)
+def as_labelled(found: Labelled, tiling: Tiling, dtype: DTypeLike | None = None) -> Matrix:
+    A = labelled(
+        Matrix(call(partial(_suited, found.expr, tiling)), found.ndim), found.rows, found.cols
+    )
     return A if dtype is None else A.astype(dtype)
+
+
+def _suited(source: Expr, tiling: Tiling, cluster: Cluster) -> Expr:
+    """A file is surveyed once, at the call. For another cluster its blocks are cut otherwise."""
+    if cluster == tiling.cluster:
+        return source
+    then, now = (
+        axes_like(source.layout, tiling.tile, tiling.block, on) for on in (tiling.cluster, cluster)
+    )
+    return source if now == then else resourced(retile(source, *now))

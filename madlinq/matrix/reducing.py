@@ -11,6 +11,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.typing import DTypeLike
 
 from madlinq.matrix.arrays import uploaded
+from madlinq.matrix.calls import call
 from madlinq.ops import reductions
 from madlinq.ops.dtypes import numeric, widened
 from madlinq.plan.stage import Expr
@@ -48,7 +49,7 @@ def along(
     if A.ndim and not axes:
         raise ValueError("axis=() reduces nothing")
     plane_axis = None if len(axes) == A.ndim else axes[0]
-    expr = stage(A._expr, plane_axis)
+    expr = call(lambda _, x: stage(x, plane_axis), A._logical)
     turn = TRANSPOSED if plane_axis == 0 and not keepdims else 0
     return type(A)(expr.viewed(turn), len(ids), ids)
 

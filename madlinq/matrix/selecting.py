@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from numpy.lib.array_utils import normalize_axis_index
 
 from madlinq.matrix import reducing
+from madlinq.matrix.calls import call, calls
 from madlinq.ops import normalizing, selecting
 from madlinq.plan.tiling import TRANSPOSED
 
@@ -27,7 +28,8 @@ def normalize(A: Matrix, axis: int | None, order: float) -> Matrix:
     axes = reducing.axes_of(A, axis)
     if A.ndim and not axes:
         raise ValueError("axis=() reduces nothing")
-    found = normalizing.scaled_norms(A._expr, float(order), axes[0] if len(axes) < A.ndim else None)
+    side = axes[0] if len(axes) < A.ndim else None
+    found = calls(lambda _, x: normalizing.scaled_norms(x, float(order), side), A._logical)
     factors, norms = (type(A)(expr, A.ndim) for expr in found)
     scaled: Matrix = A * factors / (norms + (norms == 0))
     return scaled.astype(A.dtype)
@@ -38,7 +40,7 @@ def prune(A: Matrix, threshold: float) -> Matrix:
         raise TypeError(f"a threshold is a real number, not {type(threshold).__name__}")
     if not threshold >= 0:
         raise ValueError(f"a threshold is a size, so it cannot be {threshold}")
-    return A._with(selecting.prune(A._expr, threshold))
+    return A._with(call(lambda _, x: selecting.prune(x, threshold), A._logical))
 
 
 def top_k(A: Matrix, k: int, axis: int) -> Matrix:
@@ -48,4 +50,5 @@ def top_k(A: Matrix, k: int, axis: int) -> Matrix:
     if A.dtype.kind == "c":
         raise TypeError("complex entries have no order; use top_k of abs(A) or of A.real")
     turn = 0 if axis else TRANSPOSED
-    return A._with(selecting.top_k(A._expr.viewed(turn), min(k, A.shape[axis])).viewed(turn))
+    k = min(k, A.shape[axis])
+    return A._with(call(lambda _, x: selecting.top_k(x, k), A._logical.viewed(turn)).viewed(turn))

@@ -11,18 +11,20 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from madlinq import client
 from madlinq.matrix import named, trial
 from madlinq.matrix.arguments import Arguments, each_dtype, entropy, several
 from madlinq.matrix.binding import Binding, Decorated, bound
+from madlinq.matrix.calls import calls
 from madlinq.matrix.combining import for_broadcasting
 from madlinq.matrix.labels import Labels
 from madlinq.matrix.matrix import Matrix, as_matrix, labelled
 from madlinq.matrix.tile_kernels import KEPT_AXES, Declarations, Dtypes, Seed, TileKernel
 from madlinq.ops.stages import mapping
 from madlinq.ops.tile import Tile, Tiles
+from madlinq.plan.cluster import Cluster
 from madlinq.plan.defaults import as_plane
 from madlinq.plan.forms import Form
+from madlinq.plan.planner import uncut
 from madlinq.plan.stage import Expr
 from madlinq.plan.tracer import Trace
 
@@ -111,10 +113,12 @@ class TileOp(Decorated):
             seed = (*entropy.get(), len(first.trace.call_of))
         return op(*op.placed(tiles), arguments=arguments, dtypes=known.dtypes[key], seed=seed)
 
-    def _tiled(self, exprs: Sequence[Expr], arguments: Arguments, ndim: int) -> list[Expr]:
+    def _tiled(
+        self, exprs: Sequence[Expr], arguments: Arguments, ndim: int, cluster: Cluster
+    ) -> list[Expr]:
         """The operands, tiled so that what the function makes of each part is what is meant."""
         op, blockwise = self._operation, self._declared.get("blockwise")
-        rows, cols = mapping.tiled_for(exprs, client.block_limit_bytes(), op.sparse)
+        rows, cols = mapping.tiled_for(exprs, cluster, op.sparse)
         if blockwise and self._kernel.takes_rng and not op.sparse:
             rows, cols = mapping.portable(rows, cols)
         down = across = False
@@ -129,24 +133,31 @@ class TileOp(Decorated):
             across = ndim == 1 or (blockwise == "rows" and cols.count > 1)
         elif not (blockwise or self._declared.get("blocks")):
             rows, cols = mapping.as_chosen(op.name, rows, cols)
-        return mapping.retiled(exprs, *mapping.uncut(rows, cols, down, across))
+        return mapping.retiled(exprs, *uncut(rows, cols, down, across))
 
     def _map(self, matrices: Sequence[Matrix], arguments: Arguments, seed: Seed) -> Any:
         exprs, ids = for_broadcasting(matrices)
         ndim = len(ids)
         # A block program passes on blocks of two dimensions, and the function cannot tell.
         flat = ndim == 1 and self._declared.get("blocks") is None
-        exprs = self._tiled(exprs, arguments, ndim)
-        forms = [
-            Form((x.rows.tile or 1,), (x.cols.tile or 1,), x.dtype, x.sparse)
-            for x in (expr.layout for expr in exprs)
-        ]
         if seed is None and self._kernel.takes_rng:
             seed = (secrets.randbits(128),)
-        dtypes = self._dtypes(forms, arguments, flat)
-        params = {"arguments": arguments, "dtypes": dtypes, "seed": seed, "flat": flat}
-        made = mapping.map_tiles(self._operation, exprs, params)
-        results = tuple(Matrix(expr, max(ndim, _least_ndim(expr.layout.shape))) for expr in made)
+        params: dict[str, Any] = {"arguments": arguments, "seed": seed, "flat": flat}
+
+        def build(cluster: Cluster, *operands: Expr) -> Sequence[Expr]:
+            tiled = self._tiled(operands, arguments, ndim, cluster)
+            if "dtypes" not in params:
+                layouts = (expr.layout for expr in tiled)
+                forms = [
+                    Form((x.rows.tile or 1,), (x.cols.tile or 1,), x.dtype, x.sparse)
+                    for x in layouts
+                ]
+                params["dtypes"] = self._dtypes(forms, arguments, flat)
+            return mapping.map_tiles(self._operation, tiled, params)
+
+        shows = self._kernel.takes_rng or self._declared.get("blockwise") == "tiles"
+        made, dtypes = calls(build, *exprs, sensitive=shows), params["dtypes"]
+        results = tuple(Matrix(x, max(ndim, _least_ndim(x.first.shape))) for x in made)
         results = tuple(self._labelled(x, ids) for x in results)
         return results if isinstance(dtypes, tuple) else results[0]
 

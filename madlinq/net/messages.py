@@ -69,6 +69,8 @@ class NodeInfo:
     pid: int
     threads: int
     memory: int
+    disk: int = 1 << 60
+    """The bytes that were free for spilling when the node started."""
 
 
 @vetted

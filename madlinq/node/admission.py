@@ -210,5 +210,4 @@ def _too_large(vertex: Vertex, step: int, nbytes: int, limit_bytes: int) -> JobF
         f"one step of {vertex.template.name} needs {format_bytes(nbytes)} at once, and a node's "
         f"memory limit is {format_bytes(limit_bytes)}; raise memory=, or use tile={smaller} or less"
         + (", and far less if entries crowd into a few rows and columns" if crowded else "")
-        + ". Default tiles follow the limit only in matrices made while the client is open"
     )

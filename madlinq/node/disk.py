@@ -45,6 +45,9 @@ class SpillFolder:
     def location(self) -> str:
         return str(self._parent)
 
+    def free_bytes(self) -> int:
+        return shutil.disk_usage(self._parent).free
+
     def write(self, file: int, buffers: Sequence[memoryview]) -> None:
         with self._lock:
             handle = os.open(self._folder() / str(file), os.O_WRONLY | os.O_CREAT, 0o600)

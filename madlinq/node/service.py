@@ -74,7 +74,9 @@ class Node:
         """Join the cluster, waiting for as long as its scheduler takes to appear."""
         try:
             listen, shown = await self._addresses()
-            info = NodeInfo(self.name, shown, os.getpid(), self._threads, self._memory)
+            info = NodeInfo(
+                self.name, shown, os.getpid(), self._threads, self._memory, self._disk.free_bytes()
+            )
             core = NodeCore(
                 self._scheduler, info, self._disk, lanes=self._lanes, cpu_s=time.process_time
             )

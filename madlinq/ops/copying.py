@@ -5,7 +5,9 @@ from __future__ import annotations
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import accumulate
+from functools import cache
+from itertools import accumulate, chain, product
+from math import prod
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -24,6 +26,11 @@ if TYPE_CHECKING:
 
 K = TypeVar("K")
 Ranges = tuple[range, ...]
+Shares = list[list[tuple[K, range]]]
+"""For each tile along an axis, the sources that it draws on, with the indices in each."""
+
+_MOST_READ = 9
+"""A step may read so many times its result, or its largest source. Misaligned tiles read 3 × 3."""
 
 
 def _test_copy(results: Sequence[Block], x: Block, *_: Block, **__: Any) -> bool | None:
@@ -126,9 +133,9 @@ def pieces(axis: Axis, wanted: range) -> Iterator[tuple[int, range]]:
         yield tile, range(part.start - start, part.stop - start, part.step)
 
 
-def deal(parts: Iterable[tuple[K, range]], axis: Axis) -> list[list[tuple[K, range]]]:
+def deal(parts: Iterable[tuple[K, range]], axis: Axis) -> Shares[K]:
     """Share pieces out among the tiles of ``axis``, splitting those that straddle two."""
-    shares: list[list[tuple[K, range]]] = [[] for _ in range(axis.count)]
+    shares: Shares[K] = [[] for _ in range(axis.count)]
     done = 0
     for key, part in parts:
         for tile, room in pieces(axis, range(done, done + len(part))):
@@ -144,21 +151,76 @@ def _gather(
     across: Iterable[tuple[K, range]],
     out: Tiles,
 ) -> Tiles:
-    columns = deal(across, out.cols)
-    for i, row in enumerate(deal(down, out.rows)):
-        rows = tuple(part for _, part in row)
-        for j, column in enumerate(columns):
-            tiles = [source(r, c) for r, _ in row for c, _ in column]
-            if all(tile.is_zero for tile in tiles):
-                continue
-            cols = tuple(part for _, part in column)
-            form = out[i, j].form.fresh()
-            forwards = rows[0].step > 0 and cols[0].step > 0
-            if len(tiles) == 1 and forwards and tiles[0].form.fresh() is form:
-                out[i, j] = tiles[0]
-            else:
-                out[i, j] = _extract(*tiles, rows=rows, cols=cols, form=form)
+    lines, columns = deal(down, out.rows), deal(across, out.cols)
+    piece = _pieces_of(source, lines, columns)
+    for (i, row), (j, column) in product(enumerate(lines), enumerate(columns)):
+        found = [piece(r, c) for r in row for c in column]
+        tiles = [tile for tile, _, _ in found]
+        if all(tile.is_zero for tile in tiles):
+            continue
+        rows = tuple(part for _, part, _ in found[:: len(column)])
+        cols = tuple(part for _, _, part in found[: len(column)])
+        form = out[i, j].form.fresh()
+        forwards = rows[0].step > 0 and cols[0].step > 0
+        if len(tiles) == 1 and forwards and tiles[0].form.fresh() is form:
+            out[i, j] = tiles[0]
+        else:
+            out[i, j] = _extract(*tiles, rows=rows, cols=cols, form=form)
     return out
+
+
+def _pieces_of(
+    source: Callable[[K, K], Tile], lines: Shares[K], columns: Shares[K]
+) -> Callable[[tuple[K, range], tuple[K, range]], tuple[Tile, range, range]]:
+    """What to read for some rows and columns of a source, and where they are in it.
+
+    Where a result takes a little from many sources, each source is first split into what its
+    readers want. So it is read once, and no step holds more than a few blocks.
+    """
+    if not (lines and columns) or max(map(len, lines)) * max(map(len, columns)) <= _MOST_READ:
+        return lambda r, c: (source(r[0], c[0]), r[1], c[1])
+    heights = [[source(r, columns[0][0][0]).shape[0] for r, _ in row] for row in lines]
+    widths = [[source(lines[0][0][0], c).shape[1] for c, _ in column] for column in columns]
+    read, largest = (max(map(f, heights)) * max(map(f, widths)) for f in (sum, max))
+    made = prod(max(sum(len(part) for _, part in x) for x in xs) for xs in (lines, columns))
+    if read <= _MOST_READ * max(largest, made):
+        return lambda r, c: (source(r[0], c[0]), r[1], c[1])
+    wanted: tuple[dict[K, list[range]], ...] = {}, {}
+    for parts, shares in zip(wanted, (lines, columns), strict=True):
+        for key, part in chain(*shares):
+            parts.setdefault(key, []).append(part)
+
+    @cache
+    def split(r: K, c: K) -> dict[tuple[range, range], Tile]:
+        tile, rows, cols = source(r, c), tuple(wanted[0][r]), tuple(wanted[1][c])
+        if tile.is_zero:
+            parts = [tile.zeroed(form) for form in _split_forms(tile.form, rows, cols)]
+        else:
+            parts = _split(tile, rows=rows, cols=cols)
+        return dict(zip(product(rows, cols), parts, strict=True))
+
+    return lambda r, c: (split(r[0], c[0])[r[1], c[1]], range(len(r[1])), range(len(c[1])))
+
+
+def _split_forms(x: Form, rows: Ranges, cols: Ranges) -> tuple[Form, ...]:
+    """A piece keeps the edges of the blocks that it comes from."""
+    layout = block_layout(x)
+    down, across = (
+        [tuple(len(part) for _, part in pieces(axis, wanted)) for wanted in parts]
+        for axis, parts in ((layout.rows, rows), (layout.cols, cols))
+    )
+    return tuple(x.fresh(rows=r, cols=c) for r, c in product(down, across))
+
+
+def _split_blocks(A: Tiles, rows: Ranges, cols: Ranges) -> list[Tiles]:
+    form = Form(sum(A.rows.cuts, ()), sum(A.cols.cuts, ()), A.dtype, A.sparse)
+    parts = zip(product(rows, cols), _split_forms(form, rows, cols), strict=True)
+    return [selected(A, r, c, block_layout(piece)) for (r, c), piece in parts]
+
+
+@operation(infer=_split_forms, blocks=_split_blocks, sparse=True, as_stored=True, check=RECOMPUTE)
+def _split(x: Block, rows: Ranges, cols: Ranges) -> list[Block]:
+    return [x[as_slice(r), as_slice(c)] for r, c in product(rows, cols)]
 
 
 def as_slice(indices: range) -> slice:

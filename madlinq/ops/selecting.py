@@ -158,5 +158,7 @@ def top_k(expr: Expr, k: int) -> Expr:
 def prune(expr: Expr, threshold: float) -> Expr:
     """Without the entries that are smaller in size than ``threshold``."""
     stored = Expr(expr.stage, expr.output)
-    stage = Stage.call(PRUNE, [stored], {"threshold": threshold}, [stored.layout])
+    stage = Stage.call(
+        PRUNE, [stored], {"threshold": threshold}, [replace(stored.layout, estimated=True)]
+    )
     return Expr(stage).viewed(expr.view)

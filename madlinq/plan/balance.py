@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import os
 from collections.abc import Callable
 from dataclasses import replace
 from itertools import pairwise
@@ -12,8 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from madlinq.plan.cluster import UNLIMITED, Cluster
 from madlinq.plan.defaults import Size, choose_axes
-from madlinq.plan.tiling import Axis
+from madlinq.plan.tiling import Axis, Layout
 
 Indices = NDArray[Any]
 
@@ -24,7 +24,6 @@ DEEPEST = 32
 
 _FEWEST_ENTRIES = 1 << 15  # Below this, the cost of a step shows beside its work.
 _MOST_ENTRIES = 1 << 21
-BLOCKS_WANTED = max(16, 4 * (os.cpu_count() or 1))  # To keep all cores busy.
 _LINE_WEIGHT = 0.5  # An empty row costs a pointer in each block, and an entry in each vector.
 _LONGEST_SIDE = 1 << 23
 _MOST_TILES = 1 << 16
@@ -35,7 +34,7 @@ def sparse_axes(
     nnz: float,
     tile: Size = None,
     block: Size = None,
-    block_limit_bytes: int | None = None,
+    cluster: Cluster = UNLIMITED,
     *,
     sample: tuple[Indices, Indices] | None = None,
 ) -> tuple[Axis, Axis]:
@@ -50,13 +49,36 @@ def sparse_axes(
         rows, cols = choose_axes(shape, np.dtype(float), tile, tile if block is None else block)
     else:
         loads = [_load(shape[0], nnz, down), _load(shape[1], nnz, across)]
-        rows, cols = _by_load(shape, nnz, block_limit_bytes, loads)
+        rows, cols = _by_load(shape, nnz, cluster, loads)
     return replace(rows, skew=_skew(shape[0], down)), replace(cols, skew=_skew(shape[1], across))
+
+
+def blocks_wanted(cluster: Cluster) -> int:
+    """To keep all threads busy."""
+    return max(16, 4 * cluster.threads)
+
+
+def refitted(layout: Layout, cluster: Cluster) -> tuple[Axis, Axis]:
+    """Axes for a matrix whose entries have grown or dwindled, but lie where they did."""
+    wanted = sparse_axes(layout.shape, layout.entries, cluster=cluster)
+    rows, cols = (
+        rescaled(a, b.blocks) for a, b in zip((layout.rows, layout.cols), wanted, strict=True)
+    )
+    return (rows, rows) if layout.shape[0] == layout.shape[1] else (rows, cols)
+
+
+def rescaled(axis: Axis, strips: int) -> Axis:
+    """So many tiles of one block, which are narrow where the blocks of ``axis`` are."""
+    old = np.cumsum([0, *(size for cut in axis.cuts for size in cut)])
+    new = np.interp(np.linspace(0, axis.blocks, strips + 1), np.arange(len(old)), old)
+    edges = sorted({0, *map(round, new[1:-1].tolist()), axis.length})
+    return replace(Axis.of((end - start,) for start, end in pairwise(edges)), skew=axis.skew)
 
 
 def subdivided(axis: Axis, parts: int) -> Axis:
     """The axis with each block cut into so many equal parts, and a tile for each of them."""
-    return _split(axis, lambda size: min(parts, size))
+    same = parts == 1 and axis.blocks == axis.count
+    return axis if same else _split(axis, lambda size: min(parts, size))
 
 
 def capped(axis: Axis, longest: int) -> Axis:
@@ -73,12 +95,12 @@ def _split(axis: Axis, parts: Callable[[int], int]) -> Axis:
 def _by_load(
     shape: tuple[int, int],
     nnz: float,
-    limit_bytes: int | None,
+    cluster: Cluster,
     loads: list[tuple[Indices, Indices]],
 ) -> tuple[Axis, Axis]:
-    down, across = _grid(shape, nnz, limit_bytes)
+    down, across = _grid(shape, nnz, cluster)
     # A block costs a pointer a row however empty it is, but a grid costs its tiles.
-    longest = min(_LONGEST_SIDE, max(1, (limit_bytes or 1 << 62) // 8))
+    longest = min(_LONGEST_SIDE, max(1, cluster.block_bytes // 8))
     longest = max(longest, math.isqrt(math.prod(shape) // _MOST_TILES), max(shape) // _MOST_TILES)
     if shape[0] == shape[1]:
         return (_balanced(shape[0], down, longest, loads),) * 2
@@ -86,10 +108,10 @@ def _by_load(
     return rows, _balanced(shape[1], across, longest, loads[1:])
 
 
-def _grid(shape: tuple[int, int], nnz: float, limit_bytes: int | None) -> tuple[int, int]:
+def _grid(shape: tuple[int, int], nnz: float, cluster: Cluster) -> tuple[int, int]:
     """How many strips to cut each way. Nearly square blocks spend least on pointers and vectors."""
-    most = min(_MOST_ENTRIES, max(1, (limit_bytes or 1 << 62) // (2 * ENTRY_BYTES)))
-    count = max(1.0, min(BLOCKS_WANTED, nnz / _FEWEST_ENTRIES), nnz / most)
+    most = min(_MOST_ENTRIES, max(1, cluster.block_bytes // (2 * ENTRY_BYTES)))
+    count = max(1.0, min(blocks_wanted(cluster), nnz / _FEWEST_ENTRIES), nnz / most)
     if shape[0] == shape[1]:
         side = round(math.sqrt(count))
         return (side + (side * side * most < nnz / 1.5),) * 2

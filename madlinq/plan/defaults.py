@@ -4,24 +4,22 @@ from __future__ import annotations
 
 import math
 import operator
-import os
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from madlinq.plan.cluster import UNLIMITED, Cluster, planning
 from madlinq.plan.recipe import MAX_VERTICES
 from madlinq.plan.tiling import Axis, Layout
 
 MAX_BLOCKS = 4096
 """The most blocks that one tile may have."""
 
-_LARGEST_EDGE = 1600  # BLAS is at its full rate here, and larger blocks leave cores idle.
-_CORES_A_SIDE = math.sqrt(os.cpu_count() or 1)
-_BLOCKS_A_SIDE = max(8, math.ceil(4 * _CORES_A_SIDE))  # To keep all cores busy.
-# A small block costs more than its arithmetic, which is worth it only to occupy many cores.
-_SMALLEST_EDGE = max(384, int(1280 / _CORES_A_SIDE))
+LARGEST_EDGE = 1600  # BLAS is at its full rate here, and larger blocks leave cores idle.
+_SMALLEST_EDGE = 384  # A small block costs more than its arithmetic, even to occupy many cores.
+_ONE_THREAD_EDGE = 1280
 UNDIVIDED_EDGE = 2304  # Up to here, one call of a threaded BLAS beats any tiling.
 _ALIGNMENT = 32
 _TILES_A_SIDE = 32  # Tiles grow beyond this, since the graph grows with the cube.
@@ -34,16 +32,13 @@ def choose_axes(
     dtype: np.dtype[Any],
     tile: Size = None,
     block: Size = None,
-    block_limit_bytes: int | None = None,
+    cluster: Cluster = UNLIMITED,
 ) -> tuple[Axis, Axis]:
-    """Cut a matrix as asked, and well where nothing is asked.
-
-    ``block_limit_bytes`` bounds the blocks that are chosen here, so that a step fits in memory.
-    """
+    """Cut a matrix as asked or else so as to occupy the cluster and fit its nodes."""
     tiles, blocks = _pair("tile", tile), _pair("block", block)
     if blocks is None:
         within = (min(shape[0], tiles[0]), min(shape[1], tiles[1])) if tiles else shape
-        blocks = _choose_block(within, dtype, block_limit_bytes, spread=tiles is None)
+        blocks = _choose_block(within, dtype, cluster, spread=tiles is None)
     if tiles is None:
         tiles = _choose_tile(shape[0], blocks[0]), _choose_tile(shape[1], blocks[1])
     rows, cols = (
@@ -63,6 +58,8 @@ def choose_axes(
             f"tile={tiles} cuts shape {shape} into {count:,} tiles, and a matrix may have "
             f"{MAX_VERTICES:,}; use tile={math.ceil(max(tiles) * factor * 1.05)} or more"
         )
+    if max(down.count, across.count) > MAX_VERTICES:  # Beside a length of 0 they make no tile.
+        raise ValueError(f"shape {shape} has over {MAX_VERTICES:,} tiles on one side")
     if tile is None:
         return down, across
     return replace(down, chosen=True), replace(across, chosen=True)
@@ -74,7 +71,13 @@ def find_axis(length: int, layouts: Iterable[Layout]) -> Axis:
         for axis in (layout.rows, layout.cols):
             if axis.length == length:
                 return axis
-    return choose_axes((length, length), np.dtype(float))[0]
+    return choose_axes((length, length), np.dtype(float), cluster=planning.get(UNLIMITED))[0]
+
+
+def default_axis(length: int, longest: int) -> Axis:
+    """Blocks of about this length at most, in tiles that are few enough."""
+    block = _even(max(length, 1), longest)
+    return Axis.regular(length, _choose_tile(length, block), block)
 
 
 def as_shape(shape: Any) -> tuple[int, ...]:
@@ -109,16 +112,17 @@ def _pair(name: str, size: Any) -> tuple[int, int] | None:
 
 
 def _choose_block(
-    shape: tuple[int, int], dtype: np.dtype[Any], limit_bytes: int | None, spread: bool
+    shape: tuple[int, int], dtype: np.dtype[Any], cluster: Cluster, spread: bool
 ) -> tuple[int, int]:
     rows, cols = max(shape[0], 1), max(shape[1], 1)
-    edge = _LARGEST_EDGE
+    edge = LARGEST_EDGE
     if spread and max(rows, cols) <= UNDIVIDED_EDGE:
         edge = UNDIVIDED_EDGE
     elif spread:
-        edge = min(edge, max(_SMALLEST_EDGE, math.isqrt(rows * cols) // _BLOCKS_A_SIDE))
-    if limit_bytes is not None:
-        edge = min(edge, max(1, math.isqrt(limit_bytes // max(dtype.itemsize, 8))))
+        side = math.sqrt(cluster.threads)
+        busy = math.isqrt(rows * cols) // max(8, math.ceil(4 * side))  # Enough for every thread.
+        edge = min(edge, max(busy, _SMALLEST_EDGE, int(_ONE_THREAD_EDGE / side)))
+    edge = min(edge, max(1, math.isqrt(cluster.block_bytes // max(dtype.itemsize, 8))))
     # A thin matrix gets long blocks, of the same area.
     height, width = (max(edge, edge * edge // other) for other in (cols, rows))
     return _even(rows, height), _even(cols, width)

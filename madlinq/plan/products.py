@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from madlinq.plan.balance import BLOCKS_WANTED, DEEPEST, ENTRY_BYTES, capped, subdivided
+from madlinq.plan.balance import DEEPEST, ENTRY_BYTES, blocks_wanted, capped, subdivided
+from madlinq.plan.cluster import Cluster
 from madlinq.plan.defaults import choose_axes
 from madlinq.plan.tiling import Axis, Layout
 
@@ -36,16 +37,18 @@ def filled(left: Layout, right: Layout) -> float:
     return -size * math.expm1(-terms(left, right) / size)
 
 
-def depth(left: Layout, right: Layout, limit_bytes: int | None) -> int:
+def depth(left: Layout, right: Layout, cluster: Cluster) -> int:
     """How many pairs of blocks one step can stack."""
     pair_bytes = sum(
         ENTRY_BYTES * x.entries / max(x.rows.blocks * x.cols.blocks, 1) + 4 * x.rows.block
         for x in (left, right)
     )
-    return max(1, min(DEEPEST, int(2 * (limit_bytes or 2 * _ROOMY_BYTES) / (pair_bytes + 1))))
+    return max(
+        1, min(DEEPEST, int(2 * min(cluster.block_bytes, 2 * _ROOMY_BYTES) / (pair_bytes + 1)))
+    )
 
 
-def sparse_cuts(left: Layout, right: Layout, limit_bytes: int | None) -> Cuts:
+def sparse_cuts(left: Layout, right: Layout, cluster: Cluster) -> Cuts:
     """The factors' own axes, cut further if the product is too large or too much work for them."""
     inner = left.cols if left.entries >= right.entries else right.rows
     rows, cols = left.rows, right.cols
@@ -53,8 +56,8 @@ def sparse_cuts(left: Layout, right: Layout, limit_bytes: int | None) -> Cuts:
     entries = filled(left, right)
     nbytes = min(ENTRY_BYTES * entries, 8 * size) if 5 * entries < size else 8 * size
     wanted = max(
-        nbytes / min(limit_bytes or _ROOMY_BYTES, _ROOMY_BYTES),
-        min(BLOCKS_WANTED / 2, terms(left, right) / _FEWEST_TERMS),
+        nbytes / min(cluster.block_bytes, _ROOMY_BYTES),
+        min(blocks_wanted(cluster) / 2, terms(left, right) / _FEWEST_TERMS),
     )
     down = across = 1
     while rows.blocks * down * cols.blocks * across < min(wanted, size):
@@ -69,12 +72,12 @@ def sparse_cuts(left: Layout, right: Layout, limit_bytes: int | None) -> Cuts:
     return Cuts(subdivided(rows, down), inner, subdivided(cols, across))
 
 
-def mixed_cuts(left: Layout, right: Layout, limit_bytes: int | None) -> Cuts:
+def mixed_cuts(left: Layout, right: Layout, cluster: Cluster) -> Cuts:
     """A thin dense factor is cut to fit the sparse one, and a sparse one to fit a wide one."""
     if right.sparse:
-        return Cuts(*mixed_cuts(_turned(right), _turned(left), limit_bytes)[::-1])
+        return Cuts(*mixed_cuts(_turned(right), _turned(left), cluster)[::-1])
     dtype = np.result_type(left.dtype, right.dtype)
-    room = min(limit_bytes or _ROOMY_BYTES, _ROOMY_BYTES // 2) // max(dtype.itemsize, 8)
+    room = min(cluster.block_bytes, _ROOMY_BYTES // 2) // max(dtype.itemsize, 8)
     rows, inner, cols = left.rows, left.cols, right.cols
     if max(rows.block, inner.block) * cols.block <= room and (
         left.tiles > 1 or left.entries >= right.entries
@@ -83,7 +86,7 @@ def mixed_cuts(left: Layout, right: Layout, limit_bytes: int | None) -> Cuts:
     if right.rows.blocks <= _MOST_PASSES and left.entries < right.entries and cols.block > 256:
         shape = rows.length, cols.length
         square = rows.length == inner.length
-        rows = right.rows if square else choose_axes(shape, dtype, None, None, limit_bytes)[0]
+        rows = right.rows if square else choose_axes(shape, dtype, None, None, cluster)[0]
         return Cuts(capped(rows, max(right.rows.block, room // cols.block)), right.rows, cols)
     cols = capped(cols, max(_NARROWEST, room // max(rows.block, inner.block, 1)))
     longest = max(1, room // max(cols.block, 1))

@@ -39,6 +39,7 @@ class Program(Named):
         check: Any = None,
         reads_all: Callable[[Any], bool] = lambda stage: True,
         warning: Callable[[Any, Any], Warning | None] | None = None,
+        fills: bool = False,
     ) -> None:
         """``check`` is from ``ops.checking.claims``, or makes a claim from this program's stage."""
         super().__init__(function, name)
@@ -47,7 +48,9 @@ class Program(Named):
         """Whether a stage can be counted on to read the whole of its inputs."""
         self.warning = warning
         """If given, a job that runs a stage of this program also fetches its last output, which is
-        small, and gives the user ``warning(stage, value)``."""
+        small, and gives the user ``warning(value, first_output)``."""
+        self.fills = fills
+        """Whether it holds its arguments whole, as dense matrices."""
         self.function = function
         self.grid_type = grid_type
         self.weight = weight
@@ -168,9 +171,18 @@ class Recipe:
 
     def _too_large(self, vertices: str, factor: float) -> ValueError:
         tile = max((axis.tile for axis in self._axes()), default=1)
+        largest = max(
+            (*self.outputs, *(x for x, _ in self.inputs)), key=lambda x: x.nbytes, default=None
+        )
+        filled = (
+            f", on a dense matrix of {largest.nbytes / 1e9:,.0f} GB"
+            if largest and self.program.fills
+            else ""
+        )
         return ValueError(
-            f"{self.program.name} would have {vertices} vertices with tiles of {tile}, and a stage "
-            f"may have {MAX_VERTICES:,}; use tile={math.ceil(tile * factor * 1.05)} or more"
+            f"{self.program.name} would have {vertices} vertices with tiles of {tile}{filled}, "
+            f"and a stage may have {MAX_VERTICES:,}; "
+            f"use tile={math.ceil(tile * factor * 1.05)} or more"
         )
 
 

@@ -7,9 +7,11 @@ from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from madlinq.plan.identity import digest, fresh_token, token
 from madlinq.plan.recipe import Program, Recipe
-from madlinq.plan.tiling import CONJUGATED, Layout
+from madlinq.plan.tiling import CONJUGATED, TRANSPOSED, Layout
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,6 +136,22 @@ class Expr(NamedTuple):
     @property
     def layout(self) -> Layout:
         return self.stored.viewed(self.view)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.stored.shape[:: -1 if self.view & TRANSPOSED else 1]  # type: ignore[return-value]
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.stored.dtype
+
+    @property
+    def T(self) -> Expr:
+        return self.viewed(TRANSPOSED)
+
+    @property
+    def H(self) -> Expr:
+        return self.viewed(TRANSPOSED | CONJUGATED)
 
     def viewed(self, view: int) -> Expr:
         if self.stored.dtype.kind != "c":

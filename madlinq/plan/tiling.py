@@ -110,6 +110,12 @@ class Layout:
     empty: Empty = "none"
     nnz: float | None = field(default=None, compare=False)
     """An estimate of a sparse matrix's entries. It guides tilings and budgets, never results."""
+    estimated: bool = field(default=False, compare=False)
+    """Whether ``nnz`` may be far out, as that of a product or a pruned matrix is."""
+
+    def like(self, **changes: Any) -> Layout:
+        """A dense matrix with no empty tile that is otherwise the same, but for these fields."""
+        return replace(Layout(self.rows, self.cols, self.dtype), **changes)
 
     @property
     def shape(self) -> tuple[int, int]:

@@ -16,6 +16,7 @@ from madlinq.client.records import JobReport
 from madlinq.client.rounds import JobState
 from madlinq.net import core as c
 from madlinq.node.steps import Compute
+from madlinq.plan.logical import lower
 from madlinq.plan.stage import Expr, Iteration, is_persisted, lineage, transform
 from madlinq.sim.clock import Clock
 from madlinq.sim.corruption import Saboteur
@@ -24,7 +25,7 @@ from madlinq.sim.faults import Fault, Injected
 from madlinq.sim.hardware import Costs, Hardware
 from madlinq.sim.injection import Injector
 from madlinq.sim.invariants import endings
-from madlinq.sim.machines import Cluster, Size
+from madlinq.sim.machines import SimulatedCluster, Size
 from madlinq.sim.network import Network
 from madlinq.sim.process import CoreFailed, Process
 from madlinq.sim.simulation import PATIENCE_S, SimulationError, repeatable
@@ -64,9 +65,12 @@ class Costing:
         rehearsal: bool = False,
     ) -> None:
         """A ``rehearsal`` has the heartbeats, and so the events, of a run with faults."""
-        make_job(x, options)  # Refuse bad arguments before the inputs are made.
-        self._results, self._inputs = _listed(x), _listed(inputs)
-        self._loading = make_job(self._inputs, {"check": 0}, copies=1)[0]
+        make_job(x, options, size.cluster)  # Refuse bad arguments before the inputs are made.
+        self._results, self._inputs = (
+            [A._with(lower([A._logical], size.cluster)[0]) for A in _listed(each)]
+            for each in (x, inputs)
+        )
+        self._loading = make_job(self._inputs, {"check": 0}, size.cluster, copies=1)[0]
         _check_job(self._results, self._inputs, faults)
         self._options, self._faults = options, faults
         self._rng, self._faults_rng = Random(f"run {seed}"), Random(f"faults {seed}")
@@ -75,7 +79,7 @@ class Costing:
         self._fabric = Fabric(self.clock, hardware.link_bytes_s)
         network = Network(self.clock, self._costs, self._rng, self._fabric)
         saboteur = Saboteur(self._faults_rng, self._record)
-        self.cluster = Cluster(network, size, saboteur, self._observe)
+        self.cluster = SimulatedCluster(network, size, saboteur, self._observe)
         self._injector = Injector(self.cluster, (), self._faults_rng, self._record)
         self._injected: list[Injected] = []
         self._start_s, self._start_event = 0.0, 0
@@ -85,7 +89,7 @@ class Costing:
         with repeatable():
             self._run_until(lambda: len(cluster.client_core.nodes) == cluster.size.nodes)
             results = self._with_inputs_in_place()
-            job = make_job(results, self._options, copies=1)[0]
+            job = make_job(results, self._options, cluster.size.cluster, copies=1)[0]
             self._start_s, self._start_event = clock.now_s, clock.events
             faults = [self._delayed(fault) for fault in self._faults]
             self._injector = Injector(cluster, faults, self._faults_rng, self._record)
@@ -107,9 +111,12 @@ class Costing:
             return self._results
         held = self._persist(self._loading)
         stages = {
-            x._expr.stage.id: [Expr(y.stage)] for x, y in zip(self._inputs, held, strict=True)
+            x._logical.first.stage.id: [Expr(y.stage)]
+            for x, y in zip(self._inputs, held, strict=True)
         }
-        exprs = transform([x._expr for x in self._results], lambda stage: stages.get(stage.id))
+        exprs = transform(
+            [x._logical.first for x in self._results], lambda stage: stages.get(stage.id)
+        )
         return [x._with(expr) for x, expr in zip(self._results, exprs, strict=True)]
 
     def _persist(self, job: JobState) -> tuple[Any, ...]:
@@ -160,17 +167,21 @@ def _listed(x: Lazy | Sequence[Lazy]) -> list[Any]:
 
 
 def _check_job(results: list[Lazy], inputs: list[Lazy], faults: Sequence[Fault]) -> None:
-    stages = {stage.id: stage for stage in lineage([x._expr for x in results], is_persisted)}
+    stages = {
+        stage.id: stage for stage in lineage([x._logical.first for x in results], is_persisted)
+    }
     for stage in stages.values():
         if isinstance(stage.body, Iteration):
             raise ValueError(f"{stage.name} stops by its values, and a cost-only run has none")
         if any(layout.sparse for layout in stage.layouts):
             raise ValueError(f"{stage.name} is sparse, so its cost does not follow from its shape")
     for x in inputs:
-        if x._expr.stage.id not in stages:
-            raise ValueError(f"the input {x._expr.stage.name} is no part of the job")
-        if len(x._expr.stage.layouts) > 1:
-            raise ValueError(f"the input {x._expr.stage.name} is one of several results of a call")
+        if x._logical.first.stage.id not in stages:
+            raise ValueError(f"the input {x._logical.first.stage.name} is no part of the job")
+        if len(x._logical.first.stage.layouts) > 1:
+            raise ValueError(
+                f"the input {x._logical.first.stage.name} is one of several results of a call"
+            )
     for fault in faults:
         if fault.kind in _OF_DATA:
             raise ValueError(f"a {fault.kind} needs data, and a cost-only run has none")

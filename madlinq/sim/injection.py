@@ -9,7 +9,7 @@ from random import Random
 
 from madlinq.sim.corruption import spoil
 from madlinq.sim.faults import ALL, BUGS, Fault
-from madlinq.sim.machines import CLIENT, SCHEDULER, Cluster, Machine
+from madlinq.sim.machines import CLIENT, SCHEDULER, Machine, SimulatedCluster
 from madlinq.sim.network import Route
 
 _DURATIONS_S = (0.3, 0.3, 2.0, 6.0, 13.0)
@@ -20,7 +20,7 @@ _RETRY_S = 0.1
 class Injector:
     def __init__(
         self,
-        cluster: Cluster,
+        cluster: SimulatedCluster,
         faults: Sequence[Fault],
         rng: Random,
         record: Callable[[Fault, str, str], None],

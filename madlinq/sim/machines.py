@@ -11,6 +11,7 @@ from madlinq.net.messages import Crashed, NodeInfo, Watch
 from madlinq.node.board import LANES_A_THREAD
 from madlinq.node.daemon import NodeCore, Stopped
 from madlinq.node.watch import WatchCore
+from madlinq.plan.cluster import Cluster
 from madlinq.scheduler.core import SchedulerCore
 from madlinq.sim.corruption import Saboteur
 from madlinq.sim.disk import MemoryDisk
@@ -27,6 +28,10 @@ class Size:
     nodes: int
     threads: int
     memory_bytes: int
+
+    @property
+    def cluster(self) -> Cluster:
+        return Cluster.of([(self.threads, self.memory_bytes)] * self.nodes)
 
 
 class _Supervisor(WatchCore):
@@ -49,7 +54,7 @@ class _Supervisor(WatchCore):
 class Machine:
     """A node: its supervisor, and the engine that it keeps running."""
 
-    def __init__(self, cluster: Cluster, name: str) -> None:
+    def __init__(self, cluster: SimulatedCluster, name: str) -> None:
         self.name = name
         self.pid = 0
         self.leaving = False
@@ -118,7 +123,7 @@ class Machine:
             self._cluster.network.clock.after(0.0, self.shut_down)
 
 
-class Cluster:
+class SimulatedCluster:
     def __init__(self, network: Network, size: Size, saboteur: Saboteur, observe: Observer) -> None:
         self.network = network
         self.size = size

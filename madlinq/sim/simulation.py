@@ -19,6 +19,7 @@ from madlinq.net import core as c
 from madlinq.net.messages import Push
 from madlinq.node.steps import Compute
 from madlinq.ops.dense.threads import single_threaded
+from madlinq.plan.logical import lower
 from madlinq.plan.stage import is_persisted, lineage
 from madlinq.scheduler.expansion import Expand
 from madlinq.sim.clock import Clock
@@ -27,7 +28,7 @@ from madlinq.sim.faults import LASTING, Fault, Injected
 from madlinq.sim.injection import Injector
 from madlinq.sim.invariants import Invariants, endings
 from madlinq.sim.invariants.violation import Violation
-from madlinq.sim.machines import Cluster, Size
+from madlinq.sim.machines import SimulatedCluster, Size
 from madlinq.sim.network import Network
 from madlinq.sim.process import CoreFailed, Observer, Process
 from madlinq.sim.timing import Timing
@@ -71,9 +72,9 @@ class Simulation:
         options: dict[str, Any] | None = None,
         invariants: bool = True,
     ) -> None:
-        self._job, self._shape = make_job(x, options or {})
+        self._job, self._shape = make_job(x, options or {}, size.cluster)
         matrices: list[Any] = list(x) if isinstance(x, tuple | list) else [x]
-        stages = lineage([matrix._expr for matrix in matrices], is_persisted)
+        stages = lineage(lower([x._logical for x in matrices], size.cluster), is_persisted)
         # Faults draw from a stream of their own, so a run is like its rehearsal until the first.
         rng, faults_rng = Random(f"run {seed}"), Random(f"faults {seed}")
         timing = Timing((layout for stage in stages for layout in stage.layouts), rng)
@@ -83,7 +84,7 @@ class Simulation:
         network = Network(self.clock, timing, rng)
         saboteur = Saboteur(faults_rng, self._record)
         network.tamper = saboteur.tamper
-        self.cluster = Cluster(network, size, saboteur, self._observe)
+        self.cluster = SimulatedCluster(network, size, saboteur, self._observe)
         self._injector = Injector(self.cluster, faults, faults_rng, self._record)
         self._trace = Trace(self.clock)
         self._seed = seed

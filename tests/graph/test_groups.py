@@ -11,6 +11,7 @@ import madlinq as ml
 from madlinq.graph import matching, mcl, semi_clusters
 from madlinq.graph.pruning import expand
 from tests.graph.samples import FORMS, awkward, in_order, path
+from tests.planning import limit_blocks
 
 S = awkward()
 N = S.shape[0]
@@ -48,7 +49,7 @@ def test_mcl_options(options):
 def test_mcl_in_little_memory(monkeypatch):
     G, options = ml.from_array(S, tile=N), [{"select": 2}, {"threshold": 0.4}]
     roomy = [mcl(G, **each).compute().tolist() for each in options]
-    monkeypatch.setattr(ml.client, "block_limit_bytes", lambda: 12 * N * 2)
+    limit_blocks(monkeypatch, 12 * N * 2)
     assert [mcl(G, **each).compute().tolist() for each in options] == roomy
 
 

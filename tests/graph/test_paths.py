@@ -8,6 +8,7 @@ from scipy.sparse import csr_array, kron
 import madlinq as ml
 from madlinq.graph import betweenness, bfs, components
 from tests.graph.samples import awkward, digraph, in_order, path
+from tests.planning import limit_blocks
 
 S = awkward(density=0.09, seed=2)
 N = S.shape[0]
@@ -35,7 +36,7 @@ def test_betweenness(form):
 
 def test_betweenness_in_several_batches(monkeypatch):
     whole = betweenness(S).compute()
-    monkeypatch.setattr(ml.client, "block_limit_bytes", lambda: 12 * N * 3)
+    limit_blocks(monkeypatch, 12 * N * 3)
     assert betweenness(ml.from_array(S, tile=N)).compute() == pytest.approx(whole)
 
 

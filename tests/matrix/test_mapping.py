@@ -6,6 +6,7 @@ import pytest
 import scipy.sparse
 
 import madlinq as ml
+from tests.planning import limit_blocks
 from tests.strategies import assert_same
 
 
@@ -19,7 +20,7 @@ corners = ml.tile_op(lambda x: x[:1, :1], out=(1, 1))
 @pytest.fixture
 def small_blocks(monkeypatch):
     """Default tiles of 8 × 8, as under a tight memory limit."""
-    monkeypatch.setattr(ml.client, "block_limit_bytes", lambda: 512)
+    limit_blocks(monkeypatch, 512)
 
 
 @pytest.mark.parametrize("shape", [(2500, 2500), (3_000_000, 3), (6_000_000,)])
@@ -104,7 +105,7 @@ def test_a_table_as_long_as_the_matrix_is_not_cut(small_blocks):
 def test_seeded_numbers_do_not_depend_on_the_memory(blockwise, monkeypatch):
     noise = ml.tile_op(lambda x, rng: rng.random(x.shape), blockwise=blockwise, seed=1)
     first = noise(ml.zeros((800, 790))).compute()
-    monkeypatch.setattr(ml.client, "block_limit_bytes", lambda: 1 << 20)
+    limit_blocks(monkeypatch, 1 << 20)
     assert_same(noise(ml.zeros((800, 790))), first)
 
 

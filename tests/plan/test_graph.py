@@ -1,3 +1,4 @@
+import itertools
 import pickle
 
 import numpy as np
@@ -49,16 +50,15 @@ def test_a_huge_stage_is_refused_with_a_tile_size_that_would_do():
 
 
 def test_a_program_that_changes_its_mind_is_caught():
-    repeats = [1]
+    repeats = itertools.count(1)
 
     @ml.program
     def unsteady(A):
-        for _ in range(repeats[0]):
+        for _ in range(next(repeats)):
             A[0, 0] = A[0, 0] + 1
         return A
 
     recipe = unsteady(ml.ones((2, 2)))._expr.stage.body
-    repeats[0] = 2
     with pytest.raises(ValueError, match="its arguments alone"):
         recipe.expand()
 

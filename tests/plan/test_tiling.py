@@ -3,6 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from madlinq.plan.cluster import Cluster
 from madlinq.plan.defaults import choose_axes
 from madlinq.plan.tiling import TRANSPOSED, Layout
 from tests.strategies import examples, lengths, seeds, tilings
@@ -34,7 +35,7 @@ def test_empty_tiles_survive_packing_and_transposing(m, n, seed):
 @examples(100)
 @given(st.integers(1, 10**5), st.integers(1, 10**5), st.integers(2**12, 2**24))
 def test_default_blocks_respect_the_limit(m, n, limit_bytes):
-    rows, cols = choose_axes((m, n), FLOAT, block_limit_bytes=limit_bytes)
+    rows, cols = choose_axes((m, n), FLOAT, cluster=Cluster(1, 2, 48 * limit_bytes, limit_bytes))
     assert (rows.length, cols.length) == (m, n)
     assert rows.block * cols.block * FLOAT.itemsize <= limit_bytes
 

@@ -13,6 +13,7 @@ import madlinq as ml
 from madlinq.client.core import ClientCore, JobEnded
 from madlinq.client.job import make_job
 from madlinq.net.messages import Join, NodeInfo
+from madlinq.plan.cluster import UNLIMITED
 from madlinq.sim import Fault
 from madlinq.sim.machines import Size
 from madlinq.sim.process import Process
@@ -56,7 +57,7 @@ class World:
         self.simulation._injector._inject(Fault(kind, **settings))
 
     def submit(self, x, client=0, copies=None, **options):
-        job, self.shapes[job] = make_job(x, options, copies)
+        job, self.shapes[job] = make_job(x, options, UNLIMITED, copies)
         self.clients[client].request(partial(self.clients[client].core.start, job))
         return job
 

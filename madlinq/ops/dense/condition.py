@@ -19,7 +19,7 @@ from madlinq.ops.stages.retiling import ONE
 from madlinq.ops.tile import Tile, Tiles
 from madlinq.plan.forms import Form
 from madlinq.plan.recipe import Program
-from madlinq.plan.stage import Stage
+from madlinq.plan.stage import Expr
 from madlinq.plan.symbols import Origin
 from madlinq.plan.tiling import Layout
 
@@ -29,9 +29,9 @@ NUMBER_FORM = Form((1,), (1,), float)
 _STRIP = 32
 
 
-def warning(stage: Stage, rcond: Dense) -> Warning | None:
+def warning(rcond: Dense, x: Expr) -> Warning | None:
     """What SciPy says of a solution whose matrix has this reciprocal condition number."""
-    if not rcond[0, 0] < np.finfo(stage.layouts[0].dtype).eps / 2:
+    if not rcond[0, 0] < np.finfo(x.dtype).eps / 2:
         return None
     from scipy.linalg import LinAlgWarning
 

@@ -9,11 +9,13 @@ import numpy as np
 
 from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.formula import Formula, Function, evaluate
-from madlinq.ops.stages.retiling import commonest, densifiable, retile, within_reason
+from madlinq.ops.stages.retiling import arranged
 from madlinq.ops.tile import Tiles
+from madlinq.plan.cluster import Cluster
+from madlinq.plan.planner import Needs
 from madlinq.plan.recipe import Program
 from madlinq.plan.stage import Expr, Stage
-from madlinq.plan.tiling import Axis, Layout
+from madlinq.plan.tiling import Layout
 
 
 def _elementwise(*operands: Tiles, formula: Formula, layout: Layout) -> Tiles:
@@ -27,17 +29,17 @@ def _elementwise(*operands: Tiles, formula: Formula, layout: Layout) -> Tiles:
 ELEMENTWISE = Program(_elementwise, Tiles, "map", check=RECOMPUTE)
 
 
-def elementwise(
-    function: Function, operands: Sequence[Expr | complex], limit_bytes: int | None = None
-) -> Expr:
+def elementwise(function: Function, operands: Sequence[Expr | complex], cluster: Cluster) -> Expr:
     """One function of matrices and scalars."""
     formula = Formula.of(function, [x.stored if isinstance(x, Expr) else x for x in operands])
     sparse = bool(formula.support)
-    exprs, rows, cols = broadcast([x for x in operands if isinstance(x, Expr)], limit_bytes, sparse)
+    exprs = [x for x in operands if isinstance(x, Expr)]
+    exprs, axes = arranged(exprs, broadcasting(exprs, sparse), cluster)
+    rows, cols = axes["i"], axes["j"]
     deciding = [exprs[k].layout for k in formula.support or range(len(exprs))]
     density = sum(x.entries / max(math.prod(x.shape), 1) for x in deciding)
     nnz = density * rows.length * cols.length if sparse else None
-    layout = Layout(rows, cols, formula.dtype, sparse, nnz=nnz)
+    layout = Layout(rows, cols, formula.dtype, sparse, nnz=nnz, estimated=True)
     if (formula.support or formula.keeps_zero) and all(x.empty != "none" for x in deciding):
         masks = [np.broadcast_to(x.empty_mask(), layout.grid) for x in deciding]
         layout = layout.with_empty(np.logical_and.reduce(masks))
@@ -48,22 +50,9 @@ def formula_stage(formula: Formula, exprs: Sequence[Expr], layout: Layout) -> Ex
     return Expr(Stage.call(ELEMENTWISE, exprs, {"formula": formula, "layout": layout}, [layout]))
 
 
-def broadcast(
-    exprs: Sequence[Expr], limit_bytes: int | None, sparse: bool = False
-) -> tuple[list[Expr], Axis, Axis]:
-    """The operands, retiled to match along each axis that is not stretched, and the joint axes.
-
-    Unless the work is ``sparse``, the blocks are of a size that can be dense.
-    """
-    layouts = [expr.layout if sparse else densifiable(expr.layout, limit_bytes) for expr in exprs]
-    height, width = np.broadcast_shapes(*(layout.shape for layout in layouts))
-    rows, cols = commonest(height, layouts, 0), commonest(width, layouts, 1)
-    if not sparse:
-        rows, cols = within_reason(rows, cols, layouts, limit_bytes)
-    matched = [
-        retile(
-            expr, rows if x.shape[0] == height else x.rows, cols if x.shape[1] == width else x.cols
-        )
-        for expr, x in zip(exprs, layouts, strict=True)
-    ]
-    return matched, rows, cols
+def broadcasting(exprs: Sequence[Expr], sparse: bool) -> Needs:
+    """Operands share the axes ``i`` and ``j`` of the result, but for those that are stretched."""
+    shapes = [expr.layout.shape for expr in exprs]
+    height, width = np.broadcast_shapes(*shapes)
+    names = [("i" if m == height else 1, "j" if n == width else 1) for m, n in shapes]
+    return Needs(names, [] if sparse else [("i", "j")], fills=not sparse, holds=len(exprs) + 1)

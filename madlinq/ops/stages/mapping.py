@@ -11,11 +11,13 @@ from typing import Any
 import numpy as np
 
 from madlinq.ops.checking.claims import RECOMPUTE
-from madlinq.ops.stages.elementwise import broadcast
+from madlinq.ops.stages.elementwise import broadcasting
 from madlinq.ops.stages.retiling import retile
 from madlinq.ops.tile import Tiles
+from madlinq.plan.cluster import Cluster
 from madlinq.plan.defaults import UNDIVIDED_EDGE, choose_axes
 from madlinq.plan.forms import Form
+from madlinq.plan.planner import choose
 from madlinq.plan.recipe import Program
 from madlinq.plan.stage import Expr, Stage
 from madlinq.plan.tiling import Axis, Cut, Layout
@@ -44,11 +46,11 @@ def _map(*operands: Tiles, op: Op, params: dict[str, Any], layouts: list[Layout]
 MAP = Program(_map, Tiles, "map", check=RECOMPUTE)
 
 
-def tiled_for(
-    exprs: Sequence[Expr], limit_bytes: int | None, sparse: bool = False
-) -> tuple[Axis, Axis]:
+def tiled_for(exprs: Sequence[Expr], cluster: Cluster, sparse: bool) -> tuple[Axis, Axis]:
     """The axes that suit the operands best."""
-    return broadcast(exprs, limit_bytes, sparse and any(x.stored.sparse for x in exprs))[1:]
+    needs = broadcasting(exprs, sparse and any(x.stored.sparse for x in exprs))
+    axes = choose([x.layout for x in exprs], needs, cluster)
+    return axes["i"], axes["j"]
 
 
 def retiled(exprs: Sequence[Expr], rows: Axis, cols: Axis) -> list[Expr]:
@@ -93,26 +95,6 @@ def portable(rows: Axis, cols: Axis) -> tuple[Axis, Axis]:
         max(_PORTABLE_EDGE, _PORTABLE_EDGE**2 // (x.length or 1)) for x in (cols, rows)
     )
     return choose_axes((rows.length, cols.length), np.dtype(float), block=(height, width))
-
-
-def uncut(rows: Axis, cols: Axis, down: bool, across: bool) -> tuple[Axis, Axis]:
-    """Axes whose blocks span all the rows if ``down``, and all the columns if ``across``."""
-    if down and across:
-        return Axis.whole(rows.length), Axis.whole(cols.length)
-    if across:
-        return _strips(rows, cols)
-    return _strips(cols, rows)[::-1] if down else (rows, cols)
-
-
-def _strips(cut: Axis, whole: Axis) -> tuple[Axis, Axis]:
-    """Axes whose tiles and blocks span ``whole``, and have about the area that they had."""
-    if whole.blocks <= 1:
-        return cut, whole
-    length = whole.length
-    block = max(1, cut.block * whole.block // length)
-    tile = block * max(1, cut.tile * whole.tile // length // block)
-    down, across = Axis.regular(cut.length, tile, block), Axis.whole(length)
-    return replace(down, chosen=cut.chosen), replace(across, chosen=cut.chosen)
 
 
 def map_tiles(op: Op, exprs: Sequence[Expr], params: dict[str, Any]) -> tuple[Expr, ...]:

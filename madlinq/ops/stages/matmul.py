@@ -12,10 +12,12 @@ import numpy as np
 from madlinq.ops.checking.claims import RECOMPUTE, Equation, Factor
 from madlinq.ops.dense.products import accumulate, gemm, mirror, multiply_adds, sparse_flops, syrk
 from madlinq.ops.sparse.stacking import Finish, stacked_product
-from madlinq.ops.stages.retiling import retile, within_reason
+from madlinq.ops.stages.retiling import retile
 from madlinq.ops.tile import Tiles
 from madlinq.plan import products
+from madlinq.plan.cluster import Cluster
 from madlinq.plan.forms import Form
+from madlinq.plan.planner import Needs, choose
 from madlinq.plan.recipe import Program
 from madlinq.plan.stage import Expr, Stage
 from madlinq.plan.tiling import CONJUGATED, TRANSPOSED, Layout
@@ -82,22 +84,22 @@ STACKED = Program(_stacking, Tiles, name="matmul", check=_equation)
 FINISHED = Program(_stacking, Tiles, name="product", check=RECOMPUTE)
 
 
-def matmul(a: Expr, b: Expr, limit_bytes: int | None = None) -> Expr:
+def matmul(a: Expr, b: Expr, cluster: Cluster) -> Expr:
     """The product of two matrices whose shapes fit."""
-    a, b, layout = _planned(a, b, limit_bytes)
+    a, b, layout = _planned(a, b, cluster)
     if layout.sparse:
-        return Expr(Stage.call(STACKED, [a, b], _stacking_params(a, b, limit_bytes), [layout]))
+        return Expr(Stage.call(STACKED, [a, b], _stacking_params(a, b, cluster), [layout]))
     return Expr(Stage.call(MATMUL, [a, b], out=[layout]))
 
 
 def finished_product(
-    a: Expr, b: Expr, finish: Finish, beside: Sequence[Expr] = (), limit_bytes: int | None = None
+    a: Expr, b: Expr, finish: Finish, beside: Sequence[Expr], cluster: Cluster
 ) -> Expr:
     """``a @ b`` with each block finished as it is made, so that the product itself never exists.
 
     A tile of the product that is known to be zero stays zero, and is not finished.
     """
-    a, b, layout = _planned(a, b, limit_bytes)
+    a, b, layout = _planned(a, b, cluster)
     beside = [
         retile(
             x,
@@ -110,30 +112,30 @@ def finished_product(
     form = cast("Form", finish.op.infer(forms, finish.params))
     nnz = min(layout.entries, a.layout.entries + b.layout.entries)  # Finishing is for pruning.
     layout = replace(layout, dtype=form.dtype, sparse=form.sparse, nnz=nnz)
-    params = {**_stacking_params(a, b, limit_bytes), "finish": tuple(finish)}
+    params = {**_stacking_params(a, b, cluster), "finish": tuple(finish)}
     return Expr(Stage.call(FINISHED, [a, b, *beside], params, [layout]))
 
 
-def _stacking_params(a: Expr, b: Expr, limit_bytes: int | None) -> dict[str, Any]:
+def _stacking_params(a: Expr, b: Expr, cluster: Cluster) -> dict[str, Any]:
     left, right = a.layout, b.layout
     density = products.filled(left, right) / max(left.shape[0] * right.shape[1], 1)
-    return {"depth": products.depth(left, right, limit_bytes), "density": density}
+    return {"depth": products.depth(left, right, cluster), "density": density}
 
 
-def _planned(a: Expr, b: Expr, limit_bytes: int | None) -> tuple[Expr, Expr, Layout]:
+def _planned(a: Expr, b: Expr, cluster: Cluster) -> tuple[Expr, Expr, Layout]:
     """The factors, tiled to fit each other, and the layout of their product."""
     left, right = a.layout, b.layout
     nnz = products.filled(left, right) if left.sparse and right.sparse else None
     if left.sparse or right.sparse:
         cuts = products.mixed_cuts if nnz is None else products.sparse_cuts
-        rows, inner, cols = cuts(left, right, limit_bytes)
+        rows, inner, cols = cuts(left, right, cluster)
     else:
-        inner = left.cols if left.shape[0] >= right.shape[1] else right.rows
-        rows, cols = within_reason(left.rows, right.cols, [left, right], limit_bytes)
+        axes = choose([left, right], Needs([("i", "k"), ("k", "j")], [("i", "j")]), cluster)
+        rows, inner, cols = axes["i"], axes["k"], axes["j"]
     a, b = retile(a, rows, inner), retile(b, inner, cols)
     left, right = a.layout, b.layout
     dtype: np.dtype[Any] = np.result_type(left.dtype, right.dtype)
-    layout = Layout(rows, cols, dtype, left.sparse and right.sparse, nnz=nnz)
+    layout = Layout(rows, cols, dtype, left.sparse and right.sparse, nnz=nnz, estimated=True)
     if (left.empty, right.empty) != ("none", "none") or not inner.length:
         terms = (~left.empty_mask()).astype(np.float32) @ (~right.empty_mask()).astype(np.float32)
         layout = layout.with_empty(terms == 0)

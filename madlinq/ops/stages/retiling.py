@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -13,14 +14,18 @@ from madlinq.ops.checking.claims import RECOMPUTE, Move
 from madlinq.ops.copying import deal, pieces, recut, selected
 from madlinq.ops.operation import operation
 from madlinq.ops.tile import Tiles
-from madlinq.plan.defaults import choose_axes
+from madlinq.plan.balance import refitted, sparse_axes
+from madlinq.plan.cluster import Cluster
+from madlinq.plan.defaults import Size, choose_axes, default_axis
+from madlinq.plan.planner import Needs, choose
 from madlinq.plan.recipe import Program
 from madlinq.plan.stage import Expr, Stage
 from madlinq.plan.tiling import TRANSPOSED, Axis, Layout
 
 ONE = Axis.whole(1)
 
-_ROOMY_BYTES = 32 << 20
+_MOST_PIECES = 16
+"""Beyond so many for each block, two changes of tiling cost less than one."""
 
 
 def _retile(A: Tiles, layout: Layout) -> Tiles:
@@ -43,6 +48,8 @@ SLICE = Program(selected, Tiles, "map", name="slice", check=_sliced, reads_all=l
 
 def retile(expr: Expr, rows: Axis, cols: Axis) -> Expr:
     """The same matrix with these axes: itself, if it has them."""
+    if via := _halfway(expr.layout, rows, cols):
+        return retile(retile(expr, *via), rows, cols)
     if expr.view & TRANSPOSED:
         rows, cols = cols, rows
     old = expr.stored
@@ -51,6 +58,51 @@ def retile(expr: Expr, rows: Axis, cols: Axis) -> Expr:
         return expr
     layout = _layout_of_part(old, range(rows.length), range(cols.length), rows, cols)
     return _stored_as(Expr(expr.stage, expr.output), layout).viewed(expr.view)
+
+
+def axes_like(layout: Layout, tile: Size, block: Size, cluster: Cluster) -> tuple[Axis, Axis]:
+    """The axes that a constructor would give such a matrix."""
+    if not layout.sparse:
+        return choose_axes(layout.shape, layout.dtype, tile, block, cluster)
+    if tile is None and block is None:
+        return refitted(layout, cluster)
+    rows, cols = sparse_axes(layout.shape, layout.entries, tile, block)
+    return replace(rows, skew=layout.rows.skew), replace(cols, skew=layout.cols.skew)
+
+
+def _halfway(old: Layout, rows: Axis, cols: Axis) -> tuple[Axis, Axis] | None:
+    """Rows become columns by way of squares, for each would otherwise be cut once by each."""
+    before, after = old.rows.blocks * old.cols.blocks, rows.blocks * cols.blocks
+    pieces = max(old.rows.blocks, rows.blocks) * max(old.cols.blocks, cols.blocks)
+    if not before or pieces <= _MOST_PIECES * max(before, after):
+        return None
+    down, across = (
+        default_axis(a.length, math.ceil(a.length / math.sqrt(a.blocks * b.blocks)))
+        for a, b in ((old.rows, rows), (old.cols, cols))
+    )
+    return down, across
+
+
+def arranged(
+    exprs: Sequence[Expr], needs: Needs, cluster: Cluster
+) -> tuple[list[Expr], dict[Hashable, Axis]]:
+    """The operands of a call, tiled as the planner chooses, and the axis for each name."""
+    axes = choose([expr.layout for expr in exprs], needs, cluster)
+
+    def tiled(expr: Expr, names: Sequence[Hashable]) -> Expr:
+        # Nobody chose to cut an axis that the user had asked to have whole.
+        pairs = zip((expr.layout.rows, expr.layout.cols), map(axes.__getitem__, names), strict=True)
+        return retile(
+            expr,
+            *(
+                replace(new, chosen=False)
+                if own.chosen and own.count == 1 < new.count and names[0] == names[1]
+                else new
+                for own, new in pairs
+            ),
+        )
+
+    return list(map(tiled, exprs, needs.operands)), axes
 
 
 def conform(expr: Expr, layout: Layout) -> Expr:
@@ -86,7 +138,14 @@ def _part_of(axis: Axis, wanted: range) -> Axis:
 
 def _layout_of_part(old: Layout, rows: range, cols: range, down: Axis, across: Axis) -> Layout:
     share = len(rows) * len(cols) / max(old.shape[0] * old.shape[1], 1)
-    layout = Layout(down, across, old.dtype, old.sparse, nnz=old.nnz and old.nnz * share)
+    layout = Layout(
+        down,
+        across,
+        old.dtype,
+        old.sparse,
+        nnz=old.nnz and old.nnz * share,
+        estimated=old.estimated,
+    )
     if old.empty == "none":
         return layout
 
@@ -101,66 +160,14 @@ def _layout_of_part(old: Layout, rows: range, cols: range, down: Axis, across: A
     return layout.with_empty(merged(by_rows.T, old.cols, cols, across).T)
 
 
-def commonest(length: int, layouts: Sequence[Layout], side: int | None = None) -> Axis:
-    """How the largest matrix that has an axis of this length cuts it, so that the least is moved.
-
-    ``side`` is 0 to consider rows alone, and 1 for columns. A dense matrix goes before a sparse one
-    of its size, whose blocks might be too large to fill; and one that has been divided, by choice
-    or for a memory limit, before one that has not.
-    """
-
-    def rank(x: Layout) -> tuple[int, bool, bool, bool]:
-        undivided = x.rows.blocks * x.cols.blocks == 1
-        return -x.shape[0] * x.shape[1], x.sparse, undivided, not x.rows.chosen
-
-    return next(
-        axis
-        for layout in sorted(layouts, key=rank)
-        for place, axis in enumerate((layout.rows, layout.cols))
-        if axis.length == length and side in (None, place)
-    )
-
-
-def align(exprs: Sequence[Expr]) -> list[Expr]:
+def align(exprs: Sequence[Expr], cluster: Cluster, fills: bool = False) -> list[Expr]:
     """The matrices, retiled so that all axes of one length are cut alike."""
-    layouts = [expr.layout for expr in exprs]
-
-    def shared(own: Axis) -> Axis:
-        axis = commonest(own.length, layouts)
-        # Nobody chose to cut an axis that the user had asked to have whole.
-        return replace(axis, chosen=False) if own.chosen and own.count == 1 else axis
-
-    return [
-        retile(expr, shared(layout.rows), shared(layout.cols))
-        for expr, layout in zip(exprs, layouts, strict=True)
-    ]
+    return arranged(exprs, Needs([x.layout.shape for x in exprs], fills=fills), cluster)[0]
 
 
-def within_reason(
-    rows: Axis, cols: Axis, operands: Sequence[Layout], limit_bytes: int | None
-) -> tuple[Axis, Axis]:
-    """These axes, unless they pair the long blocks of two thin operands into huge ones."""
-    dtype = np.result_type(*(layout.dtype for layout in operands))
-    largest = max(layout.rows.block * layout.cols.block for layout in operands)
-    if rows.block * cols.block <= max(largest, (limit_bytes or _ROOMY_BYTES) // dtype.itemsize):
-        return rows, cols
-    return choose_axes((rows.length, cols.length), dtype, block_limit_bytes=limit_bytes)
-
-
-def densifiable(layout: Layout, limit_bytes: int | None) -> Layout:
-    """The layout, with a dense matrix's axes if it is sparse and its blocks too large to fill."""
-    room_bytes = min(limit_bytes or _ROOMY_BYTES, _ROOMY_BYTES)
-    block_bytes = layout.rows.block * layout.cols.block * max(layout.dtype.itemsize, 8)
-    if not layout.sparse or block_bytes <= room_bytes:
-        return layout
-    rows, cols = choose_axes(layout.shape, layout.dtype, block_limit_bytes=limit_bytes)
-    return Layout(rows, cols, layout.dtype, True, nnz=layout.nnz)
-
-
-def for_dense_work(expr: Expr, limit_bytes: int | None) -> Expr:
+def for_dense_work(expr: Expr, cluster: Cluster) -> Expr:
     """The same matrix, in blocks that can be made dense."""
-    layout = densifiable(expr.layout, limit_bytes)
-    return retile(expr, layout.rows, layout.cols)
+    return arranged([expr], Needs([("i", "j")]), cluster)[0][0]
 
 
 def _diagonal(A: Tiles) -> Tiles:
@@ -187,12 +194,11 @@ def _take_diagonal(a: Block) -> Block:
 DIAGONAL = Program(_diagonal, Tiles, "map", check=RECOMPUTE, reads_all=lambda _: False)
 
 
-def diagonal(expr: Expr, offset: int) -> Expr:
+def diagonal(cluster: Cluster, expr: Expr, offset: int) -> Expr:
     """The entries ``(i, i + offset)``, as a column."""
     height, width = expr.layout.shape
     rows, cols = range(max(-offset, 0), height), range(max(offset, 0), width)
     length = min(len(rows), len(cols))
-    square = select(expr, rows[:length], cols[:length])
-    axis = square.layout.rows
+    (square,) = align([select(expr, rows[:length], cols[:length])], cluster)
     layout = replace(square.layout, cols=ONE, sparse=False, empty="none")
-    return Expr(Stage.call(DIAGONAL, [retile(square, axis, axis)], out=[layout]))
+    return Expr(Stage.call(DIAGONAL, [square], out=[layout]))

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from dataclasses import replace
 from itertools import pairwise
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from madlinq.ops.blocks import Block
 from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.snapshots import Snapshot
+from madlinq.ops.stages.retiling import RETILE
 from madlinq.ops.tile import Tiles
 from madlinq.plan.identity import digest, token
 from madlinq.plan.recipe import Program, Recipe
@@ -63,6 +64,23 @@ def generate(op: Op, layout: Layout, /, **params: Any) -> Expr:
     """
     arguments = {"layout": layout, "op": op, "params": params}
     return Expr(Stage.call(GENERATE, (), arguments, [layout]))
+
+
+def resourced(expr: Expr) -> Expr:
+    """The same matrix; but if it is a source that was retiled, made in its new tiling at once."""
+    source = expr
+    while isinstance(source.stage.body, Recipe) and source.stage.body.program is RETILE:
+        (source,) = source.stage.inputs
+    body = source.stage.body
+    if source is expr or source.view or not isinstance(body, Recipe):
+        return expr
+    if body.program is RECEIVE:
+        stage = Stage.unique(
+            Upload(cast("Upload", source.stage.inputs[0].stage.body).cut), (), [expr.stored]
+        )
+        return Expr(Stage.call(RECEIVE, stage.exprs(), out=[expr.stored]), 0, expr.view)
+    made = remake(source.stage, expr.stored)
+    return expr if made is None else made.viewed(expr.view)
 
 
 def remake(stage: Stage, layout: Layout) -> Expr | None:

@@ -7,11 +7,11 @@ from collections.abc import Collection, Iterator
 from madlinq.net.messages import Key
 from madlinq.scheduler.frontier import Claim, Placement
 from madlinq.sim.invariants.violation import Violation, lowest
-from madlinq.sim.machines import Cluster
+from madlinq.sim.machines import SimulatedCluster
 from madlinq.sim.trace import BlockName
 
 
-def leftover(cluster: Cluster) -> Violation | None:
+def leftover(cluster: SimulatedCluster) -> Violation | None:
     found = [(text, things) for text, things in _holdings(cluster) if things]
     if not found:
         return None
@@ -21,7 +21,7 @@ def leftover(cluster: Cluster) -> Violation | None:
     return Violation("nothing is left", "; ".join(counts), block)
 
 
-def _holdings(cluster: Cluster) -> Iterator[tuple[str, Collection[object] | int]]:
+def _holdings(cluster: SimulatedCluster) -> Iterator[tuple[str, Collection[object] | int]]:
     state = cluster.scheduler_core.state
     yield "the client's rounds", cluster.client_core._rounds
     yield "the scheduler's stages", state.stages
@@ -42,7 +42,7 @@ def _holdings(cluster: Cluster) -> Iterator[tuple[str, Collection[object] | int]
         yield f"spill files on {name}", machine.disk.files
 
 
-def stuck(cluster: Cluster, waited_s: float) -> Violation:
+def stuck(cluster: SimulatedCluster, waited_s: float) -> Violation:
     """Name a block that is missing, and who waits for it."""
     waits = list(_waits(cluster))
     lines = [f"nothing new has been done for {waited_s:.0f} s, with no fault in force"]
@@ -58,7 +58,7 @@ def stuck(cluster: Cluster, waited_s: float) -> Violation:
     return Violation("the job ends", "\n  ".join(lines), waits[0][0] if waits else None)
 
 
-def _waits(cluster: Cluster) -> Iterator[tuple[BlockName, str]]:
+def _waits(cluster: SimulatedCluster) -> Iterator[tuple[BlockName, str]]:
     """The likeliest causes first: a transfer that was ordered, then the earliest missing block."""
     fetchers = {name: machine.core.fetcher for name, machine in cluster.machines.items()}
     fetchers["the client"] = cluster.client_core.downloads.fetcher
@@ -82,7 +82,7 @@ def _waiter(claim: Claim) -> str:
     return f"the client's sink {owner.id}"
 
 
-def _holders(cluster: Cluster, key: Key) -> str:
+def _holders(cluster: SimulatedCluster, key: Key) -> str:
     names = [
         name for name, machine in cluster.machines.items() if key in machine.core.store.entries
     ]

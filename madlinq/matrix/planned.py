@@ -1,0 +1,45 @@
+"""``@planned``: a function of matrices that picks its method once the cluster is known."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+from madlinq.matrix.arguments import Arguments
+from madlinq.matrix.calls import calls
+from madlinq.matrix.matrix import Matrix
+from madlinq.plan.cluster import Cluster
+from madlinq.plan.logical import lower
+from madlinq.plan.stage import Expr
+
+
+def planned(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Make a function of lazy matrices run again whenever they are planned for another cluster.
+
+    It may then choose its method by ``A.tile`` and ``A.block``, and by a parameter that is
+    annotated ``Cluster``. It returns a matrix or a tuple of them, whose shapes, dtypes and labels
+    must not depend on that choice.
+    """
+    signature = inspect.signature(function)
+
+    @wraps(function)
+    def start(*args: Any, **kwargs: Any) -> Any:
+        arguments = Arguments(args, kwargs, Matrix, signature)
+        matrices = arguments.operands(args, kwargs)
+        first: list[Any] = []
+
+        def build(cluster: Cluster, *operands: Expr) -> list[Expr]:
+            given = list(map(Matrix._with, matrices, operands))
+            returned = arguments.on(cluster).call(function, given)
+            first[:] = first or [returned]
+            results = returned if isinstance(returned, tuple) else (returned,)
+            return lower([result._logical for result in results], cluster)
+
+        made, (returned,) = calls(build, *(matrix._logical for matrix in matrices)), first
+        if isinstance(returned, tuple):
+            return tuple(map(Matrix._with, returned, made))
+        return returned._with(made[0])
+
+    return start

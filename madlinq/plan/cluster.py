@@ -1,0 +1,50 @@
+"""The cluster as the planner sees it: one value, from which every default tiling follows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+
+_BLOCKS_A_THREAD = 24
+
+
+@dataclass(frozen=True)
+class Cluster:
+    """What a job is planned for."""
+
+    nodes: int
+    threads: int
+    """Of all the nodes together."""
+    memory: int
+    """The limit of the smallest node, in bytes. No step can hold more."""
+    block_bytes: int
+    """The largest block that suits every node: each thread has room for two dozen."""
+
+    @property
+    def token(self) -> str:
+        return repr(self)
+
+    @classmethod
+    def of(cls, nodes: Iterable[tuple[int, int]]) -> Cluster:
+        """From the threads and the memory of each node."""
+        threads, memory = zip(*nodes, strict=True)
+        share = min(map(int.__floordiv__, memory, threads)) // _BLOCKS_A_THREAD
+        return cls(len(threads), sum(threads), min(memory), max(share, 1))
+
+
+UNLIMITED = Cluster.of([(2, 1 << 62)])
+"""For tilings that must not depend on the machine."""
+
+planning: ContextVar[Cluster] = ContextVar("planning")
+"""Set while the planner runs code that makes matrices or tiles of its own."""
+
+
+@contextmanager
+def planning_for(cluster: Cluster) -> Iterator[None]:
+    reset = planning.set(cluster)
+    try:
+        yield
+    finally:
+        planning.reset(reset)

@@ -1,0 +1,138 @@
+"""Tilings follow the cluster that a job goes to, whenever its matrices were made."""
+
+import numpy as np
+import pytest
+import scipy.sparse
+
+import madlinq as ml
+from madlinq.matrix import iterative, keep, planned
+from madlinq.plan.cluster import Cluster
+from madlinq.plan.defaults import choose_axes
+
+FLOAT = np.dtype(float)
+rows_first = ml.tile_op(lambda x: x - x[:, :1], blockwise="rows")
+columns_first = ml.tile_op(lambda x: x - x[:1], blockwise="columns")
+
+
+def both_ways(B):
+    return B + B.T
+
+
+STEPS = {
+    "every 1000th": ((20_000_000,), lambda v: v[::1000], lambda v: v[::1000]),
+    "every 100th row": ((400_000, 64), lambda X: X[::100], lambda X: X[::100]),
+    "by columns": ((400_000, 64), lambda X: columns_first(X)[-1], lambda X: X[-1] - X[0]),
+    "rows meet columns": (
+        (4000, 4000),
+        lambda X: both_ways(rows_first(X)),
+        lambda X: both_ways(X - X[:, :1]),
+    ),
+}
+
+
+@pytest.mark.parametrize("shrink", [5, pytest.param(1, marks=pytest.mark.soak)])
+@pytest.mark.parametrize("name", STEPS)
+def test_a_step_fits_though_the_matrix_was_made_before_the_client(name, shrink):
+    (length, *rest), ours, theirs = STEPS[name]
+    shape = (length // shrink,) * 2 if rest == [length] else (length // shrink**2, *rest)
+    X = ml.random(shape, seed=0) + 1
+    lazy, expected = ours(X), theirs(X.compute())
+    with ml.Client(memory=40e6 / shrink**2, threads=2):
+        assert np.array_equal(lazy.compute(), expected)
+
+
+def test_tile_and_block_answer_for_the_client_that_is_open():
+    A, chosen = ml.ones((2000, 2000)) + 1, ml.ones((2000, 2000), tile=1000, block=500) + 1
+    assert A.block == (2000, 2000)
+    with ml.Client(memory="40MB", threads=2):
+        assert max(A.block) <= 322
+        assert (chosen.tile, chosen.block) == ((1000, 1000), (500, 500))
+        assert "1 node of 40 MB, 2 threads" in repr(A.explain())
+        assert A.explain().stages[-1].block == A.block
+
+
+def test_more_threads_get_more_blocks():
+    few, many = (
+        choose_axes((20_000, 20_000), FLOAT, cluster=Cluster.of([(threads, 1 << 40)] * nodes))[0]
+        for nodes, threads in ((1, 2), (8, 16))
+    )
+    assert few.blocks**2 < 16 * 128 <= many.blocks**2
+
+
+@pytest.mark.parametrize("suffix", ["npy", "npz", "mtx", "csv", "zarr"])
+def test_a_file_that_was_read_before_the_client_fits_it(suffix, tmp_path):
+    x = np.random.default_rng(0).integers(9, size=(300, 300)).astype(float)
+    ml.from_array(x, tile=50).write(tmp_path / f"x.{suffix}")
+    A = ml.read(tmp_path / f"x.{suffix}")
+    with ml.Client(memory="600kB", threads=1):
+        assert np.array_equal((A + A.T).compute(), x + x.T)
+
+
+def test_a_planned_function_chooses_again_for_each_cluster():
+    @planned
+    def threads(A, cluster: Cluster):
+        return A * cluster.threads
+
+    A = threads(ml.ones(1).with_labels(["a"]))
+    for count in (1, 3):
+        with ml.Client(threads=count):
+            assert (A.item(), A.row_labels.tolist()) == (count, ["a"])
+
+
+def test_factors_of_separate_jobs_are_planned_alike():
+    @planned
+    def factors(A, cluster: Cluster):
+        return A * cluster.threads, A / cluster.threads
+
+    first, second = factors(ml.ones(1))
+    with ml.Client(threads=1):
+        assert first.item() == 1
+    with ml.Client(threads=2):
+        assert second.item() == 1
+
+
+def test_a_program_gets_the_tiles_that_it_declares():
+    @ml.program(axes="ij,jk", whole="j", single_blocks=True)
+    def product(A: ml.Tiles, B: ml.Tiles):
+        C = ml.Tiles.zeros((A.rows, B.cols))
+        for i, k in C.indices():
+            assert A[i, 0].form.whole and B[0, k].form.whole
+            C[i, k] = A[i, 0] @ B[0, k]
+        return C
+
+    a, b = np.arange(48.0).reshape(6, 8), np.arange(40.0).reshape(8, 5)
+    found = product(ml.from_array(a, tile=4, block=2), ml.from_array(b, tile=3))
+    assert np.array_equal(found.compute(), a @ b)
+    with pytest.raises(ValueError, match=r"axes='ij,jk', but shapes \(6, 8\) and \(6, 8\)"):
+        product(a, a)
+
+
+@pytest.mark.parametrize("declared", [{"axes": "ijk"}, {"axes": "i,j"}, {"whole": "i"}])
+def test_declarations_that_make_no_sense_are_refused(declared):
+    with pytest.raises(ValueError, match="axes="):
+        ml.program(lambda A: A, **declared)
+
+
+def test_a_sparse_iterate_is_tiled_anew_as_it_fills_and_thins():
+    grids = []
+    note = grids.append
+
+    @iterative(out=lambda S: ())
+    def squares(S):
+        for step in (lambda S: S @ S,) * 3 + (lambda S: S.prune(np.inf),):
+            S = yield keep(step(S))
+            note((S._expr.layout.tiles, S._expr.layout.nnz, (yield S.count_nonzero())))
+        return S.sum()
+
+    x = scipy.sparse.random_array((600, 600), density=0.004, rng=0)
+    with ml.Client(memory="4MB", threads=1):
+        assert squares(ml.from_array(x)).item() == 0
+    tiles, known, true = zip(*grids, strict=True)
+    assert known == true
+    assert tiles[0] == 1 == tiles[-1] and tiles[2] > 8
+
+
+def test_a_matrix_that_no_node_could_hold_is_refused_at_submission():
+    S = ml.eye(3_000_000, sparse=True)
+    with pytest.raises(ml.JobFailed, match=r"3,000,000 × 3,000,000 matrix, which takes 72 TB"):
+        (S + 1).persist()
