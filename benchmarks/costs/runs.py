@@ -9,7 +9,7 @@ from benchmarks.harness import Sample
 from madlinq import sim
 from madlinq.net.core import Received
 from madlinq.ops import generators
-from madlinq.ops.stages.sources import generate
+from madlinq.ops.programs.sources import generate
 from madlinq.scheduler.core import SchedulerCore
 
 

@@ -16,17 +16,17 @@ from madlinq.ops.checking import probes
 from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.checking.probes import Part, Role, Unknown
 from madlinq.ops.copying import recut
-from madlinq.ops.operation import operation
-from madlinq.ops.stages.retiling import ONE
+from madlinq.ops.operation import tile_op
+from madlinq.ops.programs.retiling import ONE
 from madlinq.ops.tile import Tile, Tiles
-from madlinq.plan.forms import Form
-from madlinq.plan.recipe import Program
+from madlinq.plan.program import Program
 from madlinq.plan.symbols import Origin
+from madlinq.plan.tile_type import TileType
 from madlinq.plan.tiling import Axis, Layout
 
 _PAIR = Axis.whole(2)
 _FAN_IN = 16
-_FINDING = Form((1,), (2,), float)
+_FINDING = TileType((1,), (2,), float)
 """The worst excess of some rows (NaN if inconclusive), and the row that has it."""
 
 VERDICT = Layout(ONE, ONE, np.dtype(bool))
@@ -76,12 +76,12 @@ def _levelled(x: Tiles) -> Tiles:
     return x
 
 
-@operation(name="probe", infer=lambda x, *_: x.fresh(rows=(1,)), check=RECOMPUTE)
+@tile_op(pure=True, name="probe", out=lambda x, *_: x.fresh(rows=(1,)))
 def _largest(*parts: Dense) -> Dense:
     return np.asarray(np.abs(np.concatenate(parts)).max(axis=0))
 
 
-@operation(name="probe", check=RECOMPUTE)
+@tile_op(pure=True, name="probe")
 def _level(x: Dense, largest: Dense) -> Dense:
     return np.stack([x[:, 0], np.full(len(x), largest[0, 1])], axis=1)
 
@@ -112,31 +112,31 @@ def times(M: Tiles, x: Tiles, part: Part, role: Role, guard: bool) -> Tiles:
     return y
 
 
-@operation(name="probe", blockwise="elements", positional=True, check=RECOMPUTE)
+@tile_op(pure=True, name="probe", blockwise="elements")
 def _draw(zero: Dense, seed: int, origin: Origin) -> Dense:
     x = probes.vector(len(zero), zero.dtype, (seed, origin[0]))
     return np.stack([x, x], axis=1)
 
 
-@operation(
+@tile_op(
+    pure=True,
     name="probe",
-    infer=lambda m, x, **_: x.fresh(rows=m.rows),
+    out=lambda m, x, **_: x.fresh(rows=m.rows),
     blocks=times,
     sparse=True,
     as_stored=True,
     any_order=True,
-    check=RECOMPUTE,
 )
 def _apply(m: Block, x: Dense, part: Part, role: Role, guard: bool) -> Dense:
     return probes.apply(m, x, part, role, guard)
 
 
-@operation(name="probe", blockwise="elements", check=RECOMPUTE)
+@tile_op(pure=True, name="probe", blockwise="elements")
 def add_up(*terms: Dense) -> Dense:
     return np.asarray(np.add.reduce(terms, dtype=terms[0].dtype))
 
 
-@operation(name="probe", infer=lambda *_, **__: _FINDING, positional=True, check=RECOMPUTE)
+@tile_op(pure=True, name="probe", out=lambda *_, **__: _FINDING)
 def _compare(left: Dense, right: Dense, unknown: Unknown, inner: int, origin: Origin) -> Dense:
     ratios = probes.excess(left, right, unknown, inner)
     if ratios is None:
@@ -144,12 +144,12 @@ def _compare(left: Dense, right: Dense, unknown: Unknown, inner: int, origin: Or
     return np.array([[ratios.max(), origin[0] + ratios.argmax()]])
 
 
-@operation(name="probe", check=RECOMPUTE)
+@tile_op(pure=True, name="probe")
 def _worst(*findings: Dense) -> Dense:
     return findings[int(np.argmax([finding[0, 0] for finding in findings]))]  # NaN wins.
 
 
-@operation(name="verdict", infer=lambda *_, **__: Form((1,), (1,), bool), check=RECOMPUTE)
+@tile_op(pure=True, name="verdict", out=lambda *_, **__: TileType((1,), (1,), bool))
 def _conclude(finding: Dense, unknown: Unknown, sure: bool) -> Dense:
     ratio, index = finding[0]
     if np.isnan(ratio) or (ratio > 1 and not sure):

@@ -15,10 +15,10 @@ from madlinq.ops.blocks import Dense
 from madlinq.ops.checking import probes
 from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.copying import recut
-from madlinq.ops.operation import operation
+from madlinq.ops.operation import tile_op
 from madlinq.ops.tile import Tile, Tiles
-from madlinq.plan.forms import Form
-from madlinq.plan.recipe import Program
+from madlinq.plan.program import Program
+from madlinq.plan.tile_type import TileType
 
 
 def _probe(*matrices: Tiles, dtype: np.dtype[Any], seed: int) -> Tiles:
@@ -43,18 +43,14 @@ def _inner_products(matrices: tuple[Tiles, ...], vectors: list[Tiles]) -> Tile:
     return fold([_products(*(y[i] for y in images)) for i in range(images[0].grid[0])], add_up)
 
 
-@operation(
-    name="probe",
-    infer=lambda *images: Form((len(images),), (2,), complex),
-    check=RECOMPUTE,
-)
+@tile_op(pure=True, name="probe", out=lambda *images: TileType((len(images),), (2,), complex))
 def _products(*images: Dense) -> Dense:
     """For each image, its inner product with the first, and the square of its bound."""
     wide = [image.astype(complex) for image in images]
     return np.array([[np.vdot(wide[0][:, 0], y[:, 0]), np.vdot(y[:, 1], y[:, 1])] for y in wide])
 
 
-@operation(name="verdict", infer=lambda *_, **__: Form((1,), (1,), bool), check=RECOMPUTE)
+@tile_op(pure=True, name="verdict", out=lambda *_, **__: TileType((1,), (1,), bool))
 def _conclude(before: Dense, after: Dense, dtype: np.dtype[Any], inner: int) -> Dense:
     sizes, limits = np.sqrt(before[:, 1].real), np.finfo(dtype)
     least = max(float(limits.tiny / limits.eps), 1e-140)

@@ -16,14 +16,14 @@ from madlinq.ops import blocks
 from madlinq.ops.blocks import Block, Dense
 from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.copying import as_slice, pieces
-from madlinq.ops.operation import operation
-from madlinq.ops.stages.retiling import ONE
+from madlinq.ops.operation import tile_op
+from madlinq.ops.programs.retiling import ONE
 from madlinq.ops.tile import Tile, Tiles
-from madlinq.plan.forms import Form
-from madlinq.plan.recipe import Program
+from madlinq.plan.program import Program
+from madlinq.plan.tile_type import TileType
 from madlinq.plan.tiling import Layout
 
-_SUM = Form((1,), (1,), np.uint64)
+_SUM = TileType((1,), (1,), np.uint64)
 
 
 def _compare(source: Tiles, target: Tiles, rows: range, cols: range, seed: int) -> Tiles:
@@ -63,13 +63,13 @@ def _total(
     return total
 
 
-@operation(
+@tile_op(
+    pure=True,
     name="checksum",
-    infer=lambda *_, **__: _SUM,
+    out=lambda *_, **__: _SUM,
     blocks=_total,
     sparse=True,
     as_stored=True,
-    check=RECOMPUTE,
 )
 def _weigh(
     x: Block, rows: range, cols: range, at: tuple[int, int], dtype: np.dtype[Any], seed: int
@@ -83,7 +83,7 @@ def _weigh(
     return np.asarray(down @ (_words(x) @ across))
 
 
-@operation(name="verdict", infer=lambda *_: Form((1,), (1,), bool), check=RECOMPUTE)
+@tile_op(pure=True, name="verdict", out=lambda *_: TileType((1,), (1,), bool))
 def _match(source: Dense, target: Dense) -> Dense:
     if source[0, 0] != target[0, 0]:
         raise CheckFailed("")

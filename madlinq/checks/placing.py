@@ -15,11 +15,11 @@ from madlinq.checks.moves import COMPARE
 from madlinq.checks.steps import CALL_FLOPS
 from madlinq.ops.checking.claims import Equation, Factor, Isometry, Move
 from madlinq.ops.operation import FLOPS_PER_ENTRY
-from madlinq.ops.stages.retiling import RETILE
-from madlinq.plan.identity import digest, fresh_token
-from madlinq.plan.recipe import Recipe
+from madlinq.ops.programs.retiling import RETILE
+from madlinq.plan.program import Recipe
 from madlinq.plan.stage import Expr, Stage, is_persisted
 from madlinq.plan.tiling import CONJUGATED, TRANSPOSED, Layout
+from madlinq.plan.tokenize import digest, fresh_token
 
 _PROBE_FLOPS_PER_ENTRY = 30.0
 _CHECKSUM_FLOPS_PER_ENTRY = 200.0

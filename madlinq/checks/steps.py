@@ -15,8 +15,8 @@ from madlinq.ops.checking import probes
 from madlinq.ops.checking.claims import StepCheck
 from madlinq.ops.execute import arguments, presented
 from madlinq.ops.operation import FLOPS_PER_ENTRY, Operation
+from madlinq.plan.block_graph import Step
 from madlinq.plan.symbols import Origin
-from madlinq.plan.template import Step
 from madlinq.plan.tracer import Call
 
 CALL_FLOPS = 1e6

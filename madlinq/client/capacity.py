@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from madlinq.errors import JobFailed
 from madlinq.net.messages import NodeInfo
 from madlinq.node.resources import format_bytes
-from madlinq.plan.recipe import Recipe
+from madlinq.plan.program import Recipe
 from madlinq.plan.stage import Fetch, Hold, Stage, is_persisted
 from madlinq.plan.tiling import Layout
 

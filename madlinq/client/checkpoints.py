@@ -17,7 +17,7 @@ from madlinq.client.gather import Gather, Place
 from madlinq.errors import JobFailed
 from madlinq.node.spill import Read, Spilled, Write
 from madlinq.ops.blocks import Block
-from madlinq.ops.stages.sources import RECEIVE
+from madlinq.ops.programs.sources import RECEIVE
 from madlinq.plan.stage import Expr, Fetch, Stage, Upload
 
 _SPOOLED_BYTES = 4 << 20

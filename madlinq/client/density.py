@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 
 from madlinq.ops import reductions
-from madlinq.ops.stages.elementwise import elementwise
-from madlinq.ops.stages.retiling import retile
-from madlinq.plan.balance import refitted
+from madlinq.ops.programs.elemwise import elementwise
+from madlinq.ops.programs.retiling import retile
 from madlinq.plan.cluster import Cluster
+from madlinq.plan.sparse_tiling import refitted
 from madlinq.plan.stage import Expr, Fetch, Hold
 
 _DRIFT = 2

@@ -18,7 +18,7 @@ from madlinq.net.core import Task
 from madlinq.net.messages import Digests, StageCall, StageSpec
 from madlinq.net.wire import Opaque
 from madlinq.plan.cluster import Cluster
-from madlinq.plan.recipe import Recipe
+from madlinq.plan.program import Recipe
 from madlinq.plan.stage import (
     Expr,
     Fetch,

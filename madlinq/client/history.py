@@ -12,10 +12,10 @@ import cloudpickle
 import numpy as np
 
 from madlinq.node.resources import machine_bytes
-from madlinq.plan.identity import Named
-from madlinq.plan.recipe import Recipe
+from madlinq.plan.program import Recipe
 from madlinq.plan.stage import Expr, Stage, Upload, is_persisted, lineage
 from madlinq.plan.tiling import Layout
+from madlinq.plan.tokenize import Named
 
 FREE_BYTES = 32 << 20
 FREE_STAGES = 512

@@ -24,7 +24,7 @@ from madlinq.net.messages import Leave, NodeInfo
 from madlinq.net.transport import Transport
 from madlinq.node import resources
 from madlinq.plan.cluster import Cluster
-from madlinq.plan.identity import fresh_token
+from madlinq.plan.tokenize import fresh_token
 
 if TYPE_CHECKING:
     from madlinq.client.local import Local

@@ -16,7 +16,7 @@ from madlinq.dashboard.survey import Survey, Work
 from madlinq.dashboard.text import printable
 from madlinq.node.resources import format_bytes
 from madlinq.plan.cluster import Cluster
-from madlinq.plan.recipe import Recipe
+from madlinq.plan.program import Recipe
 from madlinq.plan.stage import Expr, Iteration, is_persisted, lineage
 from madlinq.rewrite import rewrite
 

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from madlinq.ops.operation import Operation
 from madlinq.plan.graph import Graph
-from madlinq.plan.recipe import Recipe
+from madlinq.plan.program import Recipe
 from madlinq.plan.stage import Expr, Iteration, Stage, is_persisted
 from madlinq.plan.tiling import Layout
 from madlinq.scheduler.closing import close

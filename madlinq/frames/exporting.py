@@ -18,7 +18,7 @@ from madlinq.matrix.labels import Labels
 from madlinq.matrix.matrix import Matrix
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Block, Dense
-from madlinq.ops.stages import retiling
+from madlinq.ops.programs import retiling
 
 _KINDS = ("pandas", "polars", "arrow", "dask")
 

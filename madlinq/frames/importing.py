@@ -18,17 +18,17 @@ from madlinq.io import entries, files, pieces
 from madlinq.io.layouts import Labelled, Tiling
 from madlinq.io.pieces import BadRow, Piece
 from madlinq.io.triples import assemble
-from madlinq.matrix.constructors import from_array
+from madlinq.matrix.creation import from_array
 from madlinq.matrix.matrix import Matrix, labelled
 from madlinq.matrix.reading import as_labelled, tiling_for
 from madlinq.ops import generators
 from madlinq.ops.blocks import Dense
 from madlinq.ops.checking.claims import RECOMPUTE
-from madlinq.ops.stages import retiling
-from madlinq.ops.stages.sources import generate
+from madlinq.ops.programs import retiling
+from madlinq.ops.programs.sources import generate
 from madlinq.ops.tile import Tiles
-from madlinq.plan.defaults import Size, as_plane
-from madlinq.plan.recipe import Program
+from madlinq.plan.dense_tiling import Size, as_plane
+from madlinq.plan.program import Program
 from madlinq.plan.stage import Expr, Stage
 from madlinq.plan.tiling import Axis, Layout
 

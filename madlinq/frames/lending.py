@@ -26,14 +26,14 @@ from madlinq.net.tls import TLS
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Block, Dense
 from madlinq.ops.checking.claims import RECOMPUTE
-from madlinq.ops.operation import operation
-from madlinq.ops.stages import retiling
+from madlinq.ops.operation import tile_op
+from madlinq.ops.programs import retiling
 from madlinq.ops.tile import Tiles
-from madlinq.plan.forms import Form
-from madlinq.plan.identity import fresh_token
-from madlinq.plan.recipe import Program
+from madlinq.plan.program import Program
 from madlinq.plan.stage import Expr, Stage
+from madlinq.plan.tile_type import TileType
 from madlinq.plan.tiling import Axis, Layout
+from madlinq.plan.tokenize import fresh_token
 
 _HASH = np.dtype(np.int64)
 _PATIENCE_S = 2.0
@@ -60,7 +60,7 @@ def _hash(tile: Block, sparse: bool) -> int:
     return hasher.intdigest() >> 1
 
 
-@operation(infer=lambda _, sparse: Form((1,), (1,), _HASH), sparse=True, check=RECOMPUTE)
+@tile_op(pure=True, out=lambda _, sparse: TileType((1,), (1,), _HASH), sparse=True)
 def hash_tile(tile: Block, *, sparse: bool) -> Dense:
     return np.array([[_hash(tile if sparse else blocks.dense(tile), sparse)]], _HASH)
 
@@ -77,7 +77,9 @@ def _to_dask(A: Tiles, mark: str) -> Tiles:
     return A
 
 
-@operation(check=RECOMPUTE)
+@tile_op(
+    pure=True,
+)
 def missing(like: Dense) -> Dense:
     raise InputError("the matrix behind this Dask collection is gone, for its client has closed")
 

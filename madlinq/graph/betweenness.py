@@ -25,12 +25,11 @@ from madlinq.graph.vectors import vertices
 from madlinq.matrix import Matrix, iterative, keep, labelled, program, zeros
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Block, Dense
-from madlinq.ops.checking.claims import RECOMPUTE
-from madlinq.ops.operation import operation
+from madlinq.ops.operation import tile_op
+from madlinq.ops.programs.sources import upload
 from madlinq.ops.sparse.storage import only
-from madlinq.ops.stages.sources import upload
 from madlinq.ops.tile import Tiles
-from madlinq.plan.balance import ENTRY_BYTES
+from madlinq.plan.sparse_tiling import ENTRY_BYTES
 from madlinq.plan.tiling import Axis
 
 _BLOCK_BYTES = 16 << 20
@@ -132,11 +131,11 @@ def _times(A: Tiles, G: Tiles) -> Tiles:
     return C
 
 
-@operation(
-    infer=lambda paths, seen: (paths.fresh(), seen.fresh(sparse=False)),
+@tile_op(
+    pure=True,
+    out=lambda paths, seen: (paths.fresh(), seen.fresh(sparse=False)),
     overwrites=(1,),
     sparse=True,
-    check=RECOMPUTE,
 )
 def _discover(paths: Block, seen: Block) -> tuple[Block, Dense]:
     seen, at = blocks.own(seen), (rows_of(paths), paths.indices)
@@ -147,7 +146,7 @@ def _discover(paths: Block, seen: Block) -> tuple[Block, Dense]:
     return paths, seen
 
 
-@operation(infer=lambda paths, _, x: (paths.fresh(), x.fresh()), sparse=True, check=RECOMPUTE)
+@tile_op(pure=True, out=lambda paths, _, x: (paths.fresh(), x.fresh()), sparse=True)
 def _credit(paths: Block, owed: Block, total: Dense) -> tuple[Block, Dense]:
     # δᵥ = σᵥ Σ (1 + δᵤ) / σᵤ, over the arcs from v to the next level.
     each = owed[rows_of(paths), paths.indices] if paths.nnz else paths.data

@@ -18,8 +18,7 @@ from madlinq.graph.spreading import FAR, offer, spread
 from madlinq.graph.vectors import INDEX, gather, numbered, scatter, vertices
 from madlinq.matrix import Matrix, iterative, keep, labelled, program, zeros
 from madlinq.ops.blocks import Block, Dense
-from madlinq.ops.checking.claims import RECOMPUTE
-from madlinq.ops.operation import operation
+from madlinq.ops.operation import tile_op
 from madlinq.ops.sparse.storage import only
 from madlinq.ops.tile import Tiles
 
@@ -87,7 +86,7 @@ def _between_equals(G: Tiles, x: Tiles, y: Tiles) -> Tiles:
     return G
 
 
-@operation(sparse=True, check=RECOMPUTE)
+@tile_op(pure=True, sparse=True)
 def _cut(g: Block, x_from: Dense, x_to: Dense, y_from: Dense, y_to: Dense) -> Block:
     rows, cols = rows_of(g), g.indices
     return only(g, (x_from[rows, 0] == x_to[cols, 0]) & (y_from[rows, 0] == y_to[cols, 0]))

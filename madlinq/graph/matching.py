@@ -18,8 +18,7 @@ from madlinq.graph.vectors import INDEX, gather, scatter, vertices
 from madlinq.matrix import Matrix, iterative, keep, labelled, ones, program
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Block, Dense
-from madlinq.ops.checking.claims import RECOMPUTE
-from madlinq.ops.operation import operation
+from madlinq.ops.operation import tile_op
 from madlinq.ops.tile import Tiles
 from madlinq.plan.symbols import Origin
 
@@ -77,13 +76,7 @@ def _tickets(keys: Any, holders: Dense) -> Dense:
     return np.asarray((hashed(keys, holders) >> np.uint64(2)).astype(INDEX) & ~_NAME | holders)
 
 
-@operation(
-    infer=lambda *forms, key: forms[-1].fresh(),
-    overwrites=(3,),
-    positional=True,
-    sparse=True,
-    check=RECOMPUTE,
-)
+@tile_op(pure=True, out=lambda *forms, key: forms[-1].fresh(), overwrites=(3,), sparse=True)
 def _ask(g: Block, mate: Dense, taken: Dense, drawn: Dense, key: int, origin: Origin) -> Dense:
     free = np.flatnonzero(mate < 0)
     asked, drawn = g[free].tocoo(), blocks.own(drawn)
@@ -93,11 +86,15 @@ def _ask(g: Block, mate: Dense, taken: Dense, drawn: Dense, key: int, origin: Or
     return drawn
 
 
-@operation(check=RECOMPUTE)
+@tile_op(
+    pure=True,
+)
 def _enter(column: Dense, key: int) -> Dense:
     return _tickets(key, column)
 
 
-@operation(check=RECOMPUTE)
+@tile_op(
+    pure=True,
+)
 def _accept(mate: Dense, best: Dense) -> Dense:
     return np.where(best == _NO_TICKET, mate, best & _NAME)

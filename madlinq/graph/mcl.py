@@ -23,14 +23,13 @@ from madlinq.graph.vectors import INDEX
 from madlinq.matrix import Matrix, iterative, keep, labelled, zeros
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Block, Dense
-from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.copying import recut
-from madlinq.ops.operation import operation
+from madlinq.ops.operation import tile_op
 from madlinq.ops.sparse.storage import only
 from madlinq.ops.tile import Tiles
-from madlinq.plan.balance import ENTRY_BYTES, subdivided
-from madlinq.plan.forms import Form
+from madlinq.plan.sparse_tiling import ENTRY_BYTES, subdivided
 from madlinq.plan.symbols import Origin
+from madlinq.plan.tile_type import TileType
 from madlinq.plan.tiling import Axis, Layout
 
 _UNIT = 2.0**-26
@@ -125,15 +124,13 @@ def _attractors(M: Tiles, axis: Axis) -> Tiles:
     return recut(M, axis, axis)
 
 
-@operation(positional=True, sparse=True, check=RECOMPUTE)
+@tile_op(pure=True, sparse=True)
 def _with_loops(g: Block, origin: Origin) -> Block:
     heaviest, at = g.max(axis=1).toarray().ravel(), np.arange(g.shape[0] + 1)
     return g + blocks.csr((np.where(heaviest, heaviest, 1), origin[0] + at[:-1], at), g.shape)
 
 
-@operation(
-    infer=lambda m, power: (m.fresh(), Form(m.rows, (2,), float)), sparse=True, check=RECOMPUTE
-)
+@tile_op(pure=True, out=lambda m, power: (m.fresh(), TileType(m.rows, (2,), float)), sparse=True)
 def _inflate(m: Block, power: float) -> tuple[Block, Dense]:
     starts, counts = m.indptr[:-1], np.diff(m.indptr)
     x = m.data / np.repeat(np.maximum.reduceat(m.data, starts), counts)
@@ -147,7 +144,7 @@ def _inflate(m: Block, power: float) -> tuple[Block, Dense]:
     return m, np.stack([most - least, np.diff(m.indptr)], axis=1)
 
 
-@operation(sparse=True, check=RECOMPUTE)
+@tile_op(pure=True, sparse=True)
 def _first_of_rows(m: Block) -> Block:
     """A vertex that two clusters attract goes to the one with the first attractor."""
     first = m.indptr[:-1]

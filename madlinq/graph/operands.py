@@ -17,12 +17,12 @@ from madlinq.matrix.labels import Labels, common
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Block, Dense
 from madlinq.ops.checking.claims import RECOMPUTE
-from madlinq.ops.operation import operation
-from madlinq.ops.stages.mapping import map_tiles
-from madlinq.ops.stages.retiling import retile
+from madlinq.ops.operation import tile_op
+from madlinq.ops.programs.mapping import map_tiles
+from madlinq.ops.programs.retiling import retile
 from madlinq.ops.tile import Tiles
-from madlinq.plan.balance import subdivided
-from madlinq.plan.recipe import Program
+from madlinq.plan.program import Program
+from madlinq.plan.sparse_tiling import subdivided
 from madlinq.plan.stage import Stage
 from madlinq.plan.symbols import Origin
 
@@ -83,7 +83,7 @@ def arcs(G: Matrix) -> Matrix:
     return Matrix(map_tiles(_arcs, [G._expr], {})[0], 2)
 
 
-@operation(infer=lambda g: g.fresh(dtype=bool, sparse=True), sparse=True, check=RECOMPUTE)
+@tile_op(pure=True, out=lambda g: g.fresh(dtype=bool, sparse=True), sparse=True)
 def _arcs(g: Block) -> Block:
     # A pivot table has NaN where there is no arc, and yet NaN is not zero.
     if g.dtype.kind in "fc" and np.isnan(g.data if blocks.is_sparse(g) else g).any():
@@ -101,7 +101,7 @@ def undirected(G: Tiles) -> Tiles:
     return U
 
 
-@operation(infer=lambda g, _: g.fresh(sparse=True), positional=True, sparse=True, check=RECOMPUTE)
+@tile_op(pure=True, out=lambda g, _: g.fresh(sparse=True), sparse=True)
 def _heavier(g: Block, back: Block, origin: Origin) -> Block:
     require_weights(g, origin)
     require_weights(back.T, origin[::-1])

@@ -16,28 +16,27 @@ from typing import Any
 import numpy as np
 
 from madlinq import counts
+from madlinq.backend import allocator
 from madlinq.errors import NotConverged
 from madlinq.graph.operands import places, require_weights, weighted
 from madlinq.linalg.stalling import Progress, out_of_reach
 from madlinq.matrix import Matrix, as_matrix, from_array, iterative, keep, labelled, program, zeros
 from madlinq.matrix.labels import common
-from madlinq.net import buffers
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Block, Dense
-from madlinq.ops.checking.claims import RECOMPUTE
-from madlinq.ops.operation import operation
-from madlinq.ops.stages.retiling import ONE
+from madlinq.ops.operation import tile_op
+from madlinq.ops.programs.retiling import ONE
 from madlinq.ops.tile import Tiles
-from madlinq.plan.forms import Form
 from madlinq.plan.stage import Phase
 from madlinq.plan.symbols import Origin
+from madlinq.plan.tile_type import TileType
 from madlinq.plan.tiling import Axis, Layout
 
 _PATIENCE = 1000
 """Iterations allowed beyond those that the damping alone would need."""
 _BURST = 6
 _PIECE = 1 << 14
-_PAIR = Form((1,), (2,), float)
+_PAIR = TileType((1,), (2,), float)
 _FAINT = 1e-15
 """A damping below this may rightly give a share of zero, by underflow."""
 
@@ -231,15 +230,15 @@ def _extrapolate(*recent: Tiles) -> tuple[Tiles, Tiles, Tiles]:
     return leap, moves, witness
 
 
-@operation(
-    infer=lambda g: g.fresh(cols=(1,), sparse=False), positional=True, sparse=True, check=RECOMPUTE
-)
+@tile_op(pure=True, out=lambda g: g.fresh(cols=(1,), sparse=False), sparse=True)
 def _weigh(g: Block, origin: Origin) -> Dense:
     require_weights(g, origin)
     return np.asarray(g.sum(axis=1))
 
 
-@operation(check=RECOMPUTE)
+@tile_op(
+    pure=True,
+)
 def _divide(weight: Dense, damping: float) -> Dense:
     share = np.divide(damping, weight, out=np.zeros(weight.shape), where=weight > 0)
     if max(weight.max(), share.max()) == np.inf:
@@ -247,7 +246,7 @@ def _divide(weight: Dense, damping: float) -> Dense:
     return np.asarray(share)
 
 
-@operation(sparse=True, check=RECOMPUTE)
+@tile_op(pure=True, sparse=True)
 def _idle_weight(so_far: Dense, g: Block, share: Dense) -> Dense:
     idle = ~(share[:, 0] > 0)
     if not blocks.is_sparse(g):
@@ -260,44 +259,48 @@ def _idle_weight(so_far: Dense, g: Block, share: Dense) -> Dense:
     return np.asarray(so_far + weights.sum())
 
 
-@operation(infer=lambda x, _: (x.fresh(), _PAIR), check=RECOMPUTE)
+@tile_op(pure=True, out=lambda x, _: (x.fresh(), _PAIR))
 def _give(x: Dense, share: Dense) -> tuple[Dense, Dense]:
     """The rank for each unit of weight, and the total rank of the vertices with arcs and of all."""
-    given = np.multiply(x, share > 0, out=buffers.empty(x.shape, x.dtype))
+    given = np.multiply(x, share > 0, out=allocator.empty(x.shape, x.dtype))
     linked = given.sum()
     given *= share
     return given, np.array([linked, x.sum()])
 
 
-@operation(overwrites=(0,), check=RECOMPUTE)
+@tile_op(pure=True, overwrites=(0,))
 def _jump(x: Dense, jump: Dense, *sums: Dense, damping: float) -> Dense:
     x = blocks.own(x)
     x += (1 - damping * float(np.concatenate(sums)[:, 0].sum())) * jump
     return x
 
 
-@operation(check=RECOMPUTE)
+@tile_op(
+    pure=True,
+)
 def _leak(worst: Dense, *sums: Dense) -> Dense:
     return np.asarray(np.maximum(worst, abs(np.concatenate(sums)[:, 1].sum() - 1)))
 
 
-@operation(check=RECOMPUTE)
+@tile_op(
+    pure=True,
+)
 def _add_distance(so_far: Dense, x: Dense, y: Dense) -> Dense:
     return np.asarray(so_far + np.abs(x - y).sum())
 
 
-@operation(infer=lambda *xs: Form((len(xs) - 1,), (len(xs) - 1,), float), check=RECOMPUTE)
+@tile_op(pure=True, out=lambda *xs: TileType((len(xs) - 1,), (len(xs) - 1,), float))
 def _gram(*recent: Dense) -> Dense:
     return np.asarray(sum(moves @ moves.T for _, _, moves in _pieces(recent)))
 
 
-@operation(infer=lambda _, *xs: (xs[0].fresh(), Form((1,), (len(xs),), float)), check=RECOMPUTE)
+@tile_op(pure=True, out=lambda _, *xs: (xs[0].fresh(), TileType((1,), (len(xs),), float)))
 def _blend(gram: Dense, *recent: Dense) -> tuple[Dense, Dense]:
     # The parts sum to 1, and make the blend of the moves shortest. The ridge keeps them moderate.
     ridge = 1e-12 * np.eye(len(gram))
     parts = np.linalg.solve(gram / (gram.max() or 1) + ridge, np.ones(len(gram)))
     parts /= parts.sum()
-    leap, sizes = buffers.empty(recent[0].shape, gram.dtype), np.zeros(len(recent))
+    leap, sizes = allocator.empty(recent[0].shape, gram.dtype), np.zeros(len(recent))
     for rows, ranks, moves in _pieces(recent):
         leap[rows, 0] = parts @ ranks[1:]
         sizes += [*np.abs(moves).sum(axis=1), np.abs(parts @ moves).sum()]

@@ -13,8 +13,7 @@ import numpy as np
 
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Block
-from madlinq.ops.checking.claims import RECOMPUTE
-from madlinq.ops.operation import operation
+from madlinq.ops.operation import tile_op
 from madlinq.ops.sparse import blas as sparse_blas
 from madlinq.ops.sparse.loops import loop
 from madlinq.ops.sparse.storage import only
@@ -27,7 +26,7 @@ _PRODUCTS_A_CALL = 400
 _TINY = np.finfo(float).tiny
 
 
-@operation(infer=lambda a, b, **_: a.fresh(cols=b.cols), sparse=True, check=RECOMPUTE)
+@tile_op(pure=True, out=lambda a, b, **_: a.fresh(cols=b.cols), sparse=True)
 def expand(a: Block, b: Block, threshold: float, select: int) -> Block:
     """``a @ b``, pruned. No row of ``a`` is empty."""
     from scipy.sparse import vstack
@@ -77,7 +76,7 @@ def _through_dense_rows(a: Block, b: Block, threshold: float, add: Callable[...,
     return blocks.csr(made, (len(rows), width))
 
 
-@operation(sparse=True, check=RECOMPUTE)
+@tile_op(pure=True, sparse=True)
 def prune(m: Block, threshold: float, select: int) -> Block:
     counts = np.diff(m.indptr)
     filled = np.flatnonzero(counts)

@@ -21,10 +21,9 @@ from madlinq.graph.hashing import hashed, key_of
 from madlinq.matrix import Matrix
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Block, Dense
-from madlinq.ops.checking.claims import RECOMPUTE
-from madlinq.ops.operation import operation
-from madlinq.ops.stages.sources import generate
-from madlinq.plan.defaults import Size, choose_axes
+from madlinq.ops.operation import tile_op
+from madlinq.ops.programs.sources import generate
+from madlinq.plan.dense_tiling import Size, choose_axes
 from madlinq.plan.symbols import Origin
 from madlinq.plan.tiling import Axis, Layout
 
@@ -87,7 +86,7 @@ def _balanced(scale: int, draws: float) -> Axis:
     )
 
 
-@operation(name="rmat", blockwise="elements", positional=True, sparse=True, check=RECOMPUTE)
+@tile_op(pure=True, name="rmat", blockwise="elements", sparse=True)
 def _draw(zero: Block, scale: int, draws: float, key: int, origin: Origin) -> Block:
     height, width = zero.shape
     index = np.int32 if max(height, width) < 2**31 else np.int64

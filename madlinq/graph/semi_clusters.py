@@ -20,12 +20,11 @@ from madlinq.graph.operands import as_tiled, undirected, weighted
 from madlinq.graph.vectors import INDEX
 from madlinq.matrix import Matrix, iterative, keep, labelled, zeros
 from madlinq.ops.blocks import Block, Dense
-from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.copying import recut
-from madlinq.ops.operation import operation
+from madlinq.ops.operation import tile_op
 from madlinq.ops.tile import Tiles
-from madlinq.plan.forms import Form
 from madlinq.plan.symbols import Origin
+from madlinq.plan.tile_type import TileType
 from madlinq.plan.tiling import Axis, Layout
 
 _ENTRIES_AT_ONCE = 1 << 19
@@ -111,7 +110,7 @@ def _report(own: Tiles, rules: _Rules) -> tuple[Tiles, Tiles]:
     return members, scores
 
 
-@operation(positional=True, sparse=True, check=RECOMPUTE)
+@tile_op(pure=True, sparse=True)
 def _alone(zero: Dense, g: Block, rules: _Rules, origin: Origin) -> Dense:
     table = np.full(zero.shape, np.inf)
     table[:, 0] = origin[0] + np.arange(len(table))
@@ -121,12 +120,7 @@ def _alone(zero: Dense, g: Block, rules: _Rules, origin: Origin) -> Dense:
     return table
 
 
-@operation(
-    infer=lambda heard, own, *_, **__: (heard.fresh(), own.fresh()),
-    positional=True,
-    sparse=True,
-    check=RECOMPUTE,
-)
+@tile_op(pure=True, out=lambda heard, own, *_, **__: (heard.fresh(), own.fresh()), sparse=True)
 def _hear(
     heard: Dense, own: Dense, g: Block, told: Dense, start: int, rules: _Rules, origin: Origin
 ) -> tuple[Dense, Dense]:
@@ -177,12 +171,12 @@ def _scores(records: Dense, rules: _Rules) -> Dense:
     return np.where(members == 1, -np.inf, score)
 
 
-@operation(
-    infer=lambda own, rules: (
-        Form(own.rows, (rules.groups * rules.size,), INDEX),
-        Form(own.rows, (rules.groups,), float),
+@tile_op(
+    pure=True,
+    out=lambda own, rules: (
+        TileType(own.rows, (rules.groups * rules.size,), INDEX),
+        TileType(own.rows, (rules.groups,), float),
     ),
-    check=RECOMPUTE,
 )
 def _unpack(own: Dense, rules: _Rules) -> tuple[Dense, Dense]:
     records = own.reshape(-1, rules.size + 2)

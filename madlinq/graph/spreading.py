@@ -15,8 +15,7 @@ from madlinq.graph.operands import bursts
 from madlinq.matrix import Matrix, keep, program
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Block, Dense
-from madlinq.ops.checking.claims import RECOMPUTE
-from madlinq.ops.operation import operation
+from madlinq.ops.operation import tile_op
 from madlinq.ops.tile import Tiles
 
 FAR = 1 << 52
@@ -46,7 +45,7 @@ def _sweeps(G: Tiles, x: Tiles, told: Tiles, step: int, count: int) -> tuple[Til
     return x, told
 
 
-@operation(overwrites=(0,), sparse=True, check=RECOMPUTE)
+@tile_op(pure=True, overwrites=(0,), sparse=True)
 def offer(x: Dense, g: Block, news: Dense, told: Dense, step: int) -> Dense:
     """Lower ``x`` by the arcs of ``g`` from the rows whose ``news`` is below what they ``told``."""
     x, rows = blocks.own(x), np.flatnonzero(news < told)
@@ -57,7 +56,7 @@ def offer(x: Dense, g: Block, news: Dense, told: Dense, step: int) -> Dense:
     return x
 
 
-@operation(sparse=True, check=RECOMPUTE)
+@tile_op(pure=True, sparse=True)
 def _settle(x: Dense, g: Block, told: Dense, step: int) -> Dense:
     from scipy.sparse.csgraph import dijkstra
 

@@ -9,10 +9,9 @@ import numpy as np
 from madlinq.matrix import Matrix, program
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Dense
-from madlinq.ops.checking.claims import RECOMPUTE
-from madlinq.ops.operation import operation
-from madlinq.ops.stages.retiling import ONE
-from madlinq.ops.stages.sources import generate
+from madlinq.ops.operation import tile_op
+from madlinq.ops.programs.retiling import ONE
+from madlinq.ops.programs.sources import generate
 from madlinq.ops.tile import Tiles
 from madlinq.plan.symbols import Origin
 from madlinq.plan.tiling import Layout
@@ -25,7 +24,7 @@ def vertices(G: Matrix) -> Matrix:
     return Matrix(generate(_count_up, Layout(G._expr.layout.rows, ONE, INDEX)), 1)
 
 
-@operation(name="vertices", blockwise="elements", positional=True, check=RECOMPUTE)
+@tile_op(pure=True, name="vertices", blockwise="elements")
 def _count_up(zero: Dense, origin: Origin) -> Dense:
     return np.arange(origin[0], origin[0] + len(zero))
 
@@ -38,9 +37,7 @@ def gather(values: Tiles, index: Tiles) -> Tiles:
     return out
 
 
-@operation(
-    infer=lambda _, index, out: out.fresh(), overwrites=(2,), positional=True, check=RECOMPUTE
-)
+@tile_op(pure=True, out=lambda _, index, out: out.fresh(), overwrites=(2,))
 def _take(values: Dense, index: Dense, out: Dense, origin: Origin) -> Dense:
     out = blocks.own(out)
     here, at = _inside(index, origin[0], len(values))
@@ -56,7 +53,7 @@ def scatter(out: Tiles, index: Tiles, values: Tiles) -> Tiles:
     return out
 
 
-@operation(overwrites=(0,), positional=True, check=RECOMPUTE)
+@tile_op(pure=True, overwrites=(0,))
 def _lower(out: Dense, index: Dense, values: Dense, origin: Origin) -> Dense:
     out = blocks.own(out)
     here, at = _inside(index, origin[0], len(out))
@@ -78,7 +75,7 @@ def numbered(first: Tiles) -> Tiles:
     return gather(numbers, first)
 
 
-@operation(infer=lambda x, before: (x.fresh(), before.fresh()), positional=True, check=RECOMPUTE)
+@tile_op(pure=True, out=lambda x, before: (x.fresh(), before.fresh()))
 def _number(first: Dense, before: Dense, origin: Origin) -> tuple[Dense, Dense]:
     so_far = before[0] + np.cumsum(first[:, 0] == origin[0] + np.arange(len(first)))
     return so_far - 1, so_far[-1:]

@@ -20,7 +20,7 @@ from typing import IO, Any
 from madlinq.errors import InputError
 from madlinq.io import access
 from madlinq.janitor import removed_if_killed, restored_if_killed
-from madlinq.plan.identity import fresh_token
+from madlinq.plan.tokenize import fresh_token
 
 Path = str | os.PathLike[str]
 

@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 
 from madlinq.io.files import unreadable
 from madlinq.ops.dtypes import numeric
-from madlinq.plan.balance import sparse_axes
 from madlinq.plan.cluster import Cluster
-from madlinq.plan.defaults import Size, as_plane, choose_axes
-from madlinq.plan.recipe import MAX_VERTICES
+from madlinq.plan.dense_tiling import Size, as_plane, choose_axes
+from madlinq.plan.program import MAX_VERTICES
+from madlinq.plan.sparse_tiling import sparse_axes
 from madlinq.plan.stage import Expr
 from madlinq.plan.tiling import Axis, Layout
 

@@ -22,16 +22,16 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 import pyarrow as pa
 
+from madlinq.backend import allocator
 from madlinq.errors import InputError
-from madlinq.net import buffers
 from madlinq.ops.blocks import Dense
 from madlinq.ops.checking.claims import RECOMPUTE
-from madlinq.ops.operation import operation
-from madlinq.ops.stages.sources import RECEIVE
+from madlinq.ops.operation import tile_op
+from madlinq.ops.programs.sources import RECEIVE
 from madlinq.ops.tile import Tiles
-from madlinq.plan.forms import Form
-from madlinq.plan.recipe import Program
+from madlinq.plan.program import Program
 from madlinq.plan.stage import Expr, Stage, Upload
+from madlinq.plan.tile_type import TileType
 from madlinq.plan.tiling import Axis, Layout
 
 T = TypeVar("T")
@@ -192,7 +192,7 @@ class Survey(Generic[T]):
         self.release()
         # What the survey used would stay resident, beside the blocks of an embedded node.
         pa.default_memory_pool().release_unused()
-        buffers.trim()
+        allocator.trim()
         layout = Layout(Axis.of((height,) for height in self.heights), _whole(width), dtype)
         loads = [partial(_then, load, make) for load in self._loads if load]
         if self._spool is not None:
@@ -219,11 +219,11 @@ def sent(cut: Callable[[slice, slice], Dense], layout: Layout) -> Expr:
     return Expr(Stage.call(RECEIVE, stage.exprs(), out=[layout]))
 
 
-def _infer(like: Form, *aids: Form, load: Any) -> Form:
+def _infer(like: TileType, *aids: TileType, load: Any) -> TileType:
     return like.fresh()
 
 
-@operation(infer=_infer, repeat="must not differ", check=RECOMPUTE)
+@tile_op(pure=True, out=_infer, repeat="must not differ")
 def parse(like: Dense, *aids: Dense, load: Callable[..., Dense]) -> Dense:
     block = load(*aids)
     pa.default_memory_pool().release_unused()  # Arrow would keep several times the piece.

@@ -22,12 +22,12 @@ from madlinq.ops import blocks
 from madlinq.ops.blocks import Block, Dense
 from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.dtypes import widened
-from madlinq.ops.operation import FLOPS_PER_ENTRY, operation
+from madlinq.ops.operation import FLOPS_PER_ENTRY, tile_op
 from madlinq.ops.sparse.storage import index_type
 from madlinq.ops.tile import Tile, Tiles
-from madlinq.plan.forms import Form
-from madlinq.plan.recipe import Program
+from madlinq.plan.program import Program
 from madlinq.plan.stage import Expr, Stage
+from madlinq.plan.tile_type import TileType
 from madlinq.plan.tiling import Axis, Layout
 
 _MOST_BUCKETS = 32  # Beyond so many for one piece, a second round costs less than they do.
@@ -84,21 +84,19 @@ def _summed(keys: Dense, values: Dense | None, name: str) -> tuple[Dense, Dense]
     return keys, np.ones(len(keys), bool) if values is None else values
 
 
-def _buckets(*_: Form, rows: Dense, cols: Dense, dtype: Any, name: str) -> tuple[Form, ...]:
+def _buckets(*_: TileType, rows: Dense, cols: Dense, dtype: Any, name: str) -> tuple[TileType, ...]:
     areas = np.outer(np.diff(rows), np.diff(cols)).ravel().tolist()
-    return tuple(Form((1,), (area,), bool if dtype is None else dtype, True) for area in areas)
+    return tuple(TileType((1,), (area,), bool if dtype is None else dtype, True) for area in areas)
 
 
-@operation(
-    infer=_buckets, flops=lambda entries, **_: 20 * FLOPS_PER_ENTRY * entries.size, check=RECOMPUTE
-)
+@tile_op(pure=True, out=_buckets, flops=lambda entries, **_: 20 * FLOPS_PER_ENTRY * entries.size)
 def deal(entries: Dense, *, rows: Dense, cols: Dense, dtype: Any, name: str) -> list[Block]:
     """A bucket for each tile between these edges."""
     values = None if dtype is None else entries[:, 2:].view(dtype)[:, 0]
     return _dealt(entries[:, 0], entries[:, 1], values, rows, cols, name)
 
 
-@operation(infer=_buckets, sparse=True, check=RECOMPUTE)
+@tile_op(pure=True, out=_buckets, sparse=True)
 def redeal(*buckets: Block, rows: Dense, cols: Dense, dtype: Any, name: str) -> list[Block]:
     """From buckets for one whole row of tiles, a bucket for each of them."""
     keys, values = _emptied(buckets, dtype is None)
@@ -128,8 +126,8 @@ def _dealt(
     return buckets
 
 
-@operation(infer=lambda *_, form, pattern, name: form, sparse=True, check=RECOMPUTE)
-def merge(*buckets: Block, form: Form, pattern: bool, name: str) -> Block:
+@tile_op(pure=True, out=lambda *_, form, pattern, name: form, sparse=True)
+def merge(*buckets: Block, form: TileType, pattern: bool, name: str) -> Block:
     height, length = form.shape
     keys, sums = _summed(*_emptied(buckets, pattern), name)
     if not sums.all():
@@ -175,7 +173,7 @@ def _shuffle(
     A = Tiles.of(layout)
     for index, parts in buckets.items():
         height, length = A[index].shape
-        form = Form((height,), (length,), layout.dtype, True)
+        form = TileType((height,), (length,), layout.dtype, True)
         A[index] = merge(*parts, form=form, pattern=pattern, name=name)
     return A
 

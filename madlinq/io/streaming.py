@@ -14,12 +14,12 @@ import numpy as np
 from madlinq.errors import JobFailed
 from madlinq.ops.checking.claims import RECOMPUTE, StepCheck
 from madlinq.ops.operation import Operation
-from madlinq.ops.stages.retiling import select
+from madlinq.ops.programs.retiling import select
 from madlinq.ops.tile import Tiles
-from madlinq.plan.balance import ENTRY_BYTES
-from madlinq.plan.forms import Form
-from madlinq.plan.recipe import Program
+from madlinq.plan.program import Program
+from madlinq.plan.sparse_tiling import ENTRY_BYTES
 from madlinq.plan.stage import Expr, Fetch, Hold, Stage
+from madlinq.plan.tile_type import TileType
 from madlinq.plan.tiling import Axis, Layout
 
 Writing = Generator[Fetch | Hold, tuple[Any, ...], None]
@@ -37,8 +37,8 @@ def block_writer(kernel: Callable[..., int], read_back: Callable[..., Any]) -> O
     file now holds in the block's place.
     """
 
-    def infer(form: Form, **params: Any) -> Form:
-        return Form((1,) * len(form.rows), (1,) * len(form.cols), _COUNT)
+    def infer(form: TileType, **params: Any) -> TileType:
+        return TileType((1,) * len(form.rows), (1,) * len(form.cols), _COUNT)
 
     def over_blocks(tile: Tiles, **params: Any) -> Tiles:
         return _write(tile, op, params)
@@ -47,7 +47,7 @@ def block_writer(kernel: Callable[..., int], read_back: Callable[..., Any]) -> O
         same = np.array_equal(read_back(block, **params), block, equal_nan=block.dtype.kind in "fc")
         return same and results[0].item() == block.size
 
-    op = Operation(kernel, infer=infer, blocks=over_blocks, positional=True, check=StepCheck(test))
+    op = Operation(kernel, out=infer, blocks=over_blocks, positional=True, check=StepCheck(test))
     return op
 
 

@@ -18,8 +18,8 @@ from madlinq.io.pieces import BadRow, Piece, Survey, in_parallel
 from madlinq.ops import blocks, generators
 from madlinq.ops.blocks import Block, Dense
 from madlinq.ops.dtypes import widened
+from madlinq.ops.programs.sources import generate, upload
 from madlinq.ops.sparse.storage import index_type
-from madlinq.ops.stages.sources import generate, upload
 from madlinq.plan.tiling import Layout
 
 _SAMPLED = 127  # One entry in so many guides the tiling. A prime, lest it follow a pattern.

@@ -11,8 +11,7 @@ import numpy as np
 from madlinq.matrix import Matrix, from_array, program
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Block, Dense
-from madlinq.ops.checking.claims import RECOMPUTE
-from madlinq.ops.operation import operation
+from madlinq.ops.operation import tile_op
 from madlinq.ops.tile import Tiles
 from madlinq.plan.tiling import Layout
 
@@ -35,12 +34,12 @@ def _distances(X: Tiles, C: Tiles) -> Tiles:
     return D
 
 
-@operation(
-    infer=lambda x, c: x.fresh(cols=c.rows, sparse=False),
+@tile_op(
+    pure=True,
+    out=lambda x, c: x.fresh(cols=c.rows, sparse=False),
     flops=lambda x, c: 2 * (x.entries + x.shape[0]) * c.shape[0],
     blocks=_distances,
     sparse=True,
-    check=RECOMPUTE,
 )
 def squared_distances(x: Block, c: Block) -> Dense:
     """As ``‖x‖² − 2 x·c + ‖c‖²``, which is fast, and by subtracting the rows where that cancels."""

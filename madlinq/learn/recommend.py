@@ -14,19 +14,18 @@ from madlinq.learn.operands import real_matrix
 from madlinq.matrix import Matrix, iterative, keep, labelled
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Block
-from madlinq.ops.checking.claims import RECOMPUTE
-from madlinq.ops.operation import Operation, operation
+from madlinq.ops.operation import Operation, tile_op
+from madlinq.ops.programs.matmul import finished_product
 from madlinq.ops.selecting import keep_top
 from madlinq.ops.sparse.stacking import Finish
-from madlinq.ops.stages.matmul import finished_product
-from madlinq.plan.forms import Form
+from madlinq.plan.tile_type import TileType
 
 
-def _sparse(scores: Form, *_: Form, **__: Any) -> Form:
+def _sparse(scores: TileType, *_: TileType, **__: Any) -> TileType:
     return scores.fresh(sparse=True)
 
 
-@operation(infer=_sparse, sparse=True, as_stored=True, check=RECOMPUTE)
+@tile_op(pure=True, out=_sparse, sparse=True, as_stored=True)
 def _best_unrated(scores: Block, ratings: Block, k: int) -> Block:
     if isinstance(scores, np.ndarray):
         scores[ratings.nonzero()] = 0
@@ -35,7 +34,7 @@ def _best_unrated(scores: Block, ratings: Block, k: int) -> Block:
     return keep_top.kernel(scores, k, axis=0)
 
 
-@operation(infer=_sparse, sparse=True, as_stored=True, check=RECOMPUTE)
+@tile_op(pure=True, out=_sparse, sparse=True, as_stored=True)
 def _sizes(scores: Block, ratings: Block) -> Block:
     """The sums of the columns' magnitudes, in the first row."""
     sizes = blocks.csr(abs(scores).sum(axis=0)[None, :])

@@ -16,11 +16,10 @@ from numpy.linalg import LinAlgError
 
 from madlinq.matrix import program
 from madlinq.ops.blocks import Block, Dense
-from madlinq.ops.checking.claims import RECOMPUTE
-from madlinq.ops.operation import FLOPS_PER_ENTRY, Operation, operation
-from madlinq.ops.stages.retiling import ONE
+from madlinq.ops.operation import FLOPS_PER_ENTRY, Operation, tile_op
+from madlinq.ops.programs.retiling import ONE
 from madlinq.ops.tile import Tiles
-from madlinq.plan.forms import Form
+from madlinq.plan.tile_type import TileType
 from madlinq.plan.tiling import Layout
 
 _CALLS_FLOPS = 1e6  # What BLAS could do in the time of one iteration's calls.
@@ -80,18 +79,18 @@ def descend_at_once(
     return state
 
 
-def _descent_flops(*forms: Form, count: int) -> float:
+def _descent_flops(*forms: TileType, count: int) -> float:
     likely = min(count, forms[0].shape[0])  # But for rounding, no more are ever needed.
     return likely * (_CALLS_FLOPS + FLOPS_PER_ENTRY * sum(form.entries for form in forms))
 
 
-@operation(
+@tile_op(
+    pure=True,
     name="cg",
-    infer=lambda *forms, count: tuple(form.fresh() for form in forms[:5]),
+    out=lambda *forms, count: tuple(form.fresh() for form in forms[:5]),
     flops=_descent_flops,
     sparse=True,
     as_stored=True,
-    check=RECOMPUTE,
 )
 def _descend(*blocks: Block, count: int) -> State:
     state, (goal, A, M) = State(*blocks[:5]), (*blocks, None)[5:8]
@@ -102,14 +101,12 @@ def _descend(*blocks: Block, count: int) -> State:
     return state
 
 
-@operation(name="cg", blockwise="elements", check=RECOMPUTE)
+@tile_op(pure=True, name="cg", blockwise="elements")
 def _turned(z: Dense, p: Dense, rz: Dense, last: Dense) -> Dense:
     return np.asarray(z + _ratio(rz, last, last > 0) * p)
 
 
-@operation(
-    name="cg", infer=lambda rr, *_, **__: (rr.fresh(),) * 3, blockwise="elements", check=RECOMPUTE
-)
+@tile_op(pure=True, name="cg", out=lambda rr, *_, **__: (rr.fresh(),) * 3, blockwise="elements")
 def _step(
     rr: Dense, rz: Dense, curvature: Dense, goal: Dense, taken: Dense, preconditioned: bool
 ) -> tuple[Dense, Dense, Dense]:
@@ -119,7 +116,7 @@ def _step(
     return _ratio(rz, curvature, going), rz * going, taken + going
 
 
-@operation(name="cg", infer=lambda x, *_: (x.fresh(),) * 2, blockwise="elements", check=RECOMPUTE)
+@tile_op(pure=True, name="cg", out=lambda x, *_: (x.fresh(),) * 2, blockwise="elements")
 def _moved(x: Dense, r: Dense, p: Dense, q: Dense, step: Dense) -> tuple[Dense, Dense]:
     return x + step * p, r - step * q
 
@@ -135,11 +132,11 @@ def _dots(X: Tiles, Y: Tiles) -> Tiles:
     return out
 
 
-@operation(
+@tile_op(
+    pure=True,
     name="cg",
-    infer=lambda x, _: x.fresh(rows=(1,), dtype=np.finfo(x.dtype).dtype),
+    out=lambda x, _: x.fresh(rows=(1,), dtype=np.finfo(x.dtype).dtype),
     blocks=_dots,
-    check=RECOMPUTE,
 )
 def _dot(x: Dense, y: Dense) -> Dense:
     return np.asarray(np.vecdot(x.T, y.T).real[None])

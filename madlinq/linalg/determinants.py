@@ -10,10 +10,10 @@ from madlinq.linalg.elimination import factor, in_panels
 from madlinq.linalg.operands import require_square
 from madlinq.matrix import Matrix
 from madlinq.ops.checking.claims import RECOMPUTE
-from madlinq.ops.lu.exchanges import signed_diagonal
-from madlinq.ops.stages.retiling import ONE
+from madlinq.ops.lu.laswp import signed_diagonal
+from madlinq.ops.programs.retiling import ONE
 from madlinq.ops.tile import Tiles
-from madlinq.plan.recipe import Program
+from madlinq.plan.program import Program
 from madlinq.plan.stage import Expr, Stage
 from madlinq.plan.tiling import Layout
 

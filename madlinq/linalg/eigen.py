@@ -14,7 +14,7 @@ from madlinq.linalg.spectra import eigen_decomposition, spectral_values, tiled, 
 from madlinq.linalg.symmetry import agreement
 from madlinq.matrix import Matrix, labelled, zeros
 from madlinq.matrix.labels import common
-from madlinq.ops.dense.completing import completed
+from madlinq.ops.dense.symmetrize import completed
 from madlinq.ops.dtypes import inexact
 
 

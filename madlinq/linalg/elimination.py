@@ -14,12 +14,12 @@ from madlinq.ops.checking.claims import Equation
 from madlinq.ops.dense.triangular import trsm
 from madlinq.ops.dtypes import inexact
 from madlinq.ops.finite import finite
-from madlinq.ops.lu.exchanges import PAIR, ROW, exchange_rows, permutation, plan_exchanges
+from madlinq.ops.lu.laswp import PAIR, ROW, exchange_rows, permutation, plan_exchanges
 from madlinq.ops.lu.panels import factor_panel
-from madlinq.ops.stages.retiling import retile
+from madlinq.ops.programs.retiling import retile
 from madlinq.ops.tile import Tiles
-from madlinq.plan.defaults import choose_axes
-from madlinq.plan.recipe import Program
+from madlinq.plan.dense_tiling import choose_axes
+from madlinq.plan.program import Program
 from madlinq.plan.stage import Expr, Stage
 from madlinq.plan.tiling import Axis, Layout
 

@@ -19,8 +19,8 @@ from madlinq.matrix import Matrix, as_matrix, iterative, keep, zeros
 from madlinq.matrix.labels import common
 from madlinq.ops.checking import probes
 from madlinq.ops.dtypes import inexact
-from madlinq.ops.stages.retiling import align, conform, for_dense_work, retile
-from madlinq.plan.balance import ENTRY_BYTES
+from madlinq.ops.programs.retiling import align, conform, for_dense_work, retile
+from madlinq.plan.sparse_tiling import ENTRY_BYTES
 from madlinq.plan.stage import Phase
 from madlinq.plan.tiling import Axis
 

@@ -16,10 +16,10 @@ from madlinq.matrix import Matrix, as_matrix, keep, random
 from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.copying import recut
 from madlinq.ops.dense.products import accumulate
+from madlinq.ops.programs.retiling import retile
 from madlinq.ops.qr import householder
-from madlinq.ops.stages.retiling import retile
 from madlinq.ops.tile import Tiles
-from madlinq.plan.recipe import Program
+from madlinq.plan.program import Program
 from madlinq.plan.stage import Stage
 from madlinq.plan.tiling import Axis, Layout
 

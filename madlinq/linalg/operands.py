@@ -12,7 +12,7 @@ from madlinq.matrix import Matrix, as_matrix, labelled
 from madlinq.matrix.labels import common
 from madlinq.ops.dtypes import inexact
 from madlinq.ops.finite import Part, require_finite
-from madlinq.ops.stages.retiling import align, conform, for_dense_work
+from madlinq.ops.programs.retiling import align, conform, for_dense_work
 
 
 def planar(A: Any) -> Matrix:

@@ -16,10 +16,10 @@ from madlinq.ops.checking.claims import Equation, Factor, Isometry
 from madlinq.ops.copying import recut, selected
 from madlinq.ops.dense.products import multiply_adds
 from madlinq.ops.dtypes import inexact
+from madlinq.ops.programs.retiling import for_dense_work, retile
 from madlinq.ops.qr import householder
-from madlinq.ops.stages.retiling import for_dense_work, retile
 from madlinq.ops.tile import Tiles
-from madlinq.plan.recipe import Program
+from madlinq.plan.program import Program
 from madlinq.plan.stage import Expr, Stage
 from madlinq.plan.tiling import CONJUGATED, TRANSPOSED, Axis, Layout
 

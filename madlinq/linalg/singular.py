@@ -15,7 +15,7 @@ from madlinq.linalg.rank import doubled, entry_error, factoring_error, significa
 from madlinq.linalg.signs import phases
 from madlinq.linalg.spectra import singular_decomposition, spectral_values, tiled, vector, widths
 from madlinq.matrix import Matrix, as_matrix, labelled, zeros
-from madlinq.ops.dense.completing import completed
+from madlinq.ops.dense.symmetrize import completed
 from madlinq.ops.dtypes import inexact
 
 Triplets = tuple[Matrix, Matrix, Matrix]

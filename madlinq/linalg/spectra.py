@@ -15,12 +15,12 @@ from madlinq.linalg.banding import Reduction, condense, from_panels, multiplied,
 from madlinq.linalg.dividing import eigenpairs, triplets
 from madlinq.matrix import Matrix, program
 from madlinq.ops.checking.claims import Equation, Factor
-from madlinq.ops.dense.completing import complete
 from madlinq.ops.dense.products import multiply_adds
+from madlinq.ops.dense.symmetrize import complete
+from madlinq.ops.programs.retiling import ONE, for_dense_work, retile
 from madlinq.ops.spectral.panels import invariants, peak, rescale, weights
 from madlinq.ops.spectral.secular import values_alone
 from madlinq.ops.spectral.whole import gesdd, heevd, spectrum
-from madlinq.ops.stages.retiling import ONE, for_dense_work, retile
 from madlinq.ops.tile import Tile, Tiles
 from madlinq.plan.stage import Expr
 from madlinq.plan.tiling import CONJUGATED, TRANSPOSED, Axis, Layout

@@ -6,10 +6,9 @@ import numpy as np
 
 from madlinq.matrix import Matrix
 from madlinq.ops.blocks import Dense
-from madlinq.ops.checking.claims import RECOMPUTE
-from madlinq.ops.dense.completing import completed
-from madlinq.ops.operation import operation
-from madlinq.ops.stages.mapping import map_tiles
+from madlinq.ops.dense.symmetrize import completed
+from madlinq.ops.operation import tile_op
+from madlinq.ops.programs.mapping import map_tiles
 
 
 def agreement(A: Matrix, lower: Matrix) -> Matrix:
@@ -22,7 +21,7 @@ def agreement(A: Matrix, lower: Matrix) -> Matrix:
     return Matrix(map_tiles(_require_small, [gap._expr, largest._expr], {})[0], 0)
 
 
-@operation(name="check_symmetry", check=RECOMPUTE)
+@tile_op(pure=True, name="check_symmetry")
 def _require_small(gap: Dense, largest: Dense) -> Dense:
     # Generous, for the computed inverse of a symmetric matrix is only so symmetric.
     if gap[0, 0] > np.finfo(gap.dtype).eps ** (1 / 3) * largest[0, 0]:

@@ -12,13 +12,13 @@ from madlinq.linalg.operands import prepared, require_square, require_system, so
 from madlinq.linalg.positive import cholesky
 from madlinq.matrix import Matrix, eye, labelled
 from madlinq.ops.checking.claims import Equation
-from madlinq.ops.dense import condition, direct
+from madlinq.ops.dense import condition, gesv
 from madlinq.ops.dense.triangular import substitute_twice
 from madlinq.ops.dtypes import inexact
-from madlinq.ops.lu.exchanges import permuted
-from madlinq.ops.stages.retiling import ONE, align, conform, for_dense_work, retile
+from madlinq.ops.lu.laswp import permuted
+from madlinq.ops.programs.retiling import ONE, align, conform, for_dense_work, retile
 from madlinq.ops.tile import Tiles
-from madlinq.plan.recipe import Program
+from madlinq.plan.program import Program
 from madlinq.plan.stage import Expr, Stage
 from madlinq.plan.tiling import Axis, Layout
 
@@ -39,7 +39,7 @@ def solve(
     if _is_one_block(A) and _is_one_block(b):
         read = ("lower" if lower else "upper") if positive else "all"
         params = {"read": read, "ndim": b.ndim if check_finite else None}
-        x = _call(direct.SOLVE, [A._expr, b._expr], b, inexact(A.dtype, b.dtype), params)
+        x = _call(gesv.SOLVE, [A._expr, b._expr], b, inexact(A.dtype, b.dtype), params)
     elif positive:
         x = _by_cholesky(A, b, lower, check_finite)
     else:

@@ -1,7 +1,7 @@
 """The lazy ``Matrix``, its constructors, and the decorators that make algorithms of functions."""
 
-from madlinq.matrix.constructors import eye, from_array, from_function, ones, random, zeros
-from madlinq.matrix.iterating import iterative, keep
+from madlinq.matrix.creation import eye, from_array, from_function, ones, random, zeros
+from madlinq.matrix.iteration import iterative, keep
 from madlinq.matrix.matrix import Matrix, as_matrix, compute, labelled
 from madlinq.matrix.planned import planned
 from madlinq.matrix.programs import program

@@ -13,16 +13,16 @@ from typing import Any
 
 import numpy as np
 
-from madlinq.matrix.binding import bound
+from madlinq.matrix.closures import bound
 from madlinq.matrix.matrix import Matrix
 from madlinq.ops import blocks
 from madlinq.ops.dtypes import numeric
 from madlinq.plan.cluster import Cluster
-from madlinq.plan.defaults import as_plane, as_shape, find_axis
-from madlinq.plan.forms import Form
-from madlinq.plan.identity import fresh_token, token
+from madlinq.plan.dense_tiling import as_plane, as_shape, find_axis
 from madlinq.plan.symbols import Grid, Symbol
+from madlinq.plan.tile_type import TileType
 from madlinq.plan.tiling import Layout
+from madlinq.plan.tokenize import fresh_token, token
 from madlinq.plan.tracer import current
 
 entropy: ContextVar[tuple[int, ...]] = ContextVar("entropy", default=())
@@ -138,7 +138,7 @@ def _name(value: Any) -> str:
 def several(declared: Any) -> bool:
     """Whether ``out=`` gave a sequence of shapes rather than one."""
     return isinstance(declared, tuple | list) and any(
-        isinstance(item, tuple | list | Layout | Form | Matrix) for item in declared
+        isinstance(item, tuple | list | Layout | TileType | Matrix) for item in declared
     )
 
 

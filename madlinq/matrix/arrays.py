@@ -14,12 +14,12 @@ import numpy as np
 from madlinq.matrix.calls import call
 from madlinq.ops import blocks
 from madlinq.ops.dtypes import numeric
-from madlinq.ops.formula import SCALARS
+from madlinq.ops.elemwise import SCALARS
+from madlinq.ops.programs.sources import upload
 from madlinq.ops.snapshots import Snapshot
-from madlinq.ops.stages.sources import upload
-from madlinq.plan.balance import sparse_axes
-from madlinq.plan.defaults import Size, as_plane, as_shape, choose_axes
+from madlinq.plan.dense_tiling import Size, as_plane, as_shape, choose_axes
 from madlinq.plan.logical import LogicalExpr
+from madlinq.plan.sparse_tiling import sparse_axes
 from madlinq.plan.symbols import Grid, Symbol
 
 _COPIED_BYTES = 16 << 20

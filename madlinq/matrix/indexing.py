@@ -7,7 +7,7 @@ from typing import Any
 
 from madlinq.matrix.calls import call
 from madlinq.matrix.labels import Labels
-from madlinq.ops.stages.retiling import select
+from madlinq.ops.programs.retiling import select
 from madlinq.plan.logical import LogicalExpr
 from madlinq.plan.tiling import TRANSPOSED
 

@@ -13,18 +13,18 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from madlinq import client, io
-from madlinq.matrix import arrays, combining, indexing, labels, named, reducing, selecting
+from madlinq.matrix import arrays, broadcasting, indexing, labels, named, reducing, selecting
 from madlinq.matrix.calls import call
 from madlinq.matrix.labels import Labels
 from madlinq.matrix.reducing import Axes
 from madlinq.ops import blocks
 from madlinq.ops.dtypes import numeric
-from madlinq.ops.formula import SCALARS, Function
+from madlinq.ops.elemwise import SCALARS, Function
 from madlinq.ops.operators import Operators
-from madlinq.ops.stages import retiling
-from madlinq.ops.stages.elementwise import elementwise
+from madlinq.ops.programs import retiling
+from madlinq.ops.programs.elemwise import elementwise
 from madlinq.plan.cluster import Cluster
-from madlinq.plan.defaults import Size
+from madlinq.plan.dense_tiling import Size
 from madlinq.plan.logical import LogicalExpr, lower
 from madlinq.plan.stage import Expr
 from madlinq.plan.tiling import CONJUGATED, TRANSPOSED
@@ -354,12 +354,12 @@ class Matrix(Operators):
         if not all(map(_is_operand, operands)):
             return NotImplemented
         if ufunc is np.matmul:
-            return Matrix(*combining.product(*map(as_matrix, operands)))
+            return Matrix(*broadcasting.product(*map(as_matrix, operands)))
         if ufunc.signature is not None:
             return NotImplemented
         values = [x[()] if isinstance(x, np.ndarray) and not x.ndim else x for x in operands]
         values = [x if isinstance(x, SCALARS) else as_matrix(x) for x in values]
-        results = tuple(Matrix(*parts) for parts in combining.by_entries(ufunc, values))
+        results = tuple(Matrix(*parts) for parts in broadcasting.by_entries(ufunc, values))
         return results if ufunc.nout > 1 else results[0]
 
 

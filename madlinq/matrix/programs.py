@@ -10,16 +10,16 @@ from typing import Any, TypedDict, Unpack, cast, overload
 
 from madlinq.matrix import labels
 from madlinq.matrix.arguments import Arguments, annotated, declared_results, several
-from madlinq.matrix.binding import Decorated, bound
 from madlinq.matrix.calls import calls
+from madlinq.matrix.closures import Decorated, bound
 from madlinq.matrix.matrix import Matrix, as_matrix
 from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.operation import Operation
-from madlinq.ops.stages.retiling import arranged, conform
+from madlinq.ops.programs.retiling import arranged, conform
 from madlinq.ops.tile import Tiles
 from madlinq.plan.cluster import Cluster, planning_for
 from madlinq.plan.planner import Needs, choose
-from madlinq.plan.recipe import MAX_VERTICES, Program, Recipe, Weight
+from madlinq.plan.program import MAX_VERTICES, Program, Recipe, Weight
 from madlinq.plan.stage import Expr, Stage
 from madlinq.plan.tracer import Trace, current
 

@@ -18,10 +18,10 @@ from madlinq import client, io
 from madlinq.io.layouts import Labelled, Tiling
 from madlinq.matrix.calls import call
 from madlinq.matrix.matrix import Matrix, labelled
-from madlinq.ops.stages.retiling import axes_like, retile
-from madlinq.ops.stages.sources import resourced
+from madlinq.ops.programs.retiling import axes_like, retile
+from madlinq.ops.programs.sources import resourced
 from madlinq.plan.cluster import Cluster
-from madlinq.plan.defaults import Size, as_shape, choose_axes
+from madlinq.plan.dense_tiling import Size, as_shape, choose_axes
 from madlinq.plan.stage import Expr
 
 if TYPE_CHECKING:

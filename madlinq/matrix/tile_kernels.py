@@ -12,12 +12,12 @@ import numpy as np
 from madlinq.matrix.arguments import Arguments, read_only, several
 from madlinq.ops import blocks
 from madlinq.ops.checking.claims import RECOMPUTE, StepCheck
-from madlinq.ops.formula import broadcast_form
+from madlinq.ops.elemwise import broadcast_form
 from madlinq.ops.operation import Blockwise, Operation
 from madlinq.ops.tile import Tiles
-from madlinq.plan.defaults import as_plane, as_shape
-from madlinq.plan.forms import Form
+from madlinq.plan.dense_tiling import as_plane, as_shape
 from madlinq.plan.symbols import Origin
+from madlinq.plan.tile_type import TileType
 from madlinq.plan.tiling import Cut
 
 Dtypes = np.dtype[Any] | tuple[np.dtype[Any], ...]
@@ -53,7 +53,7 @@ class TileKernel:
         blockwise = declared.get("blockwise")
         self.operation = Operation(
             function,
-            infer=self._infer,
+            out=self._infer,
             blockwise=None if blockwise == "tiles" else blockwise,
             sparse=declared.get("sparse", False),
             positional=self.takes_rng or self._blocks is not None,
@@ -62,14 +62,14 @@ class TileKernel:
         )
         self.operation.kernel = self.run  # The function gave it only its name.
 
-    def shapes(self, forms: Sequence[Form], arguments: Arguments) -> Any:
+    def shapes(self, forms: Sequence[TileType], arguments: Arguments) -> Any:
         if self._out is None:
             return broadcast_form(*forms) if self.operation.blockwise == "elements" else forms[0]
         return arguments.call(self._out, forms) if callable(self._out) else self._out
 
     def _infer(
-        self, *forms: Form, arguments: Arguments, dtypes: Dtypes, **_: Any
-    ) -> Form | tuple[Form, ...]:
+        self, *forms: TileType, arguments: Arguments, dtypes: Dtypes, **_: Any
+    ) -> TileType | tuple[TileType, ...]:
         each = dtypes if isinstance(dtypes, tuple) else (dtypes,)
         shapes = self.shapes(forms, arguments)
         sparse = self.operation.sparse and forms[0].sparse
@@ -77,14 +77,16 @@ class TileKernel:
         for shape, dtype in zip(
             shapes if several(shapes) else [shapes] * len(each), each, strict=True
         ):
-            height, width = as_plane(as_shape(shape.shape if isinstance(shape, Form) else shape))
+            height, width = as_plane(
+                as_shape(shape.shape if isinstance(shape, TileType) else shape)
+            )
             if not (height and width):
                 raise ValueError(f"{self.operation.name} declares an empty result, {shape}")
-            results.append(Form(_cut(height, forms, 0), _cut(width, forms, 1), dtype, sparse))
+            results.append(TileType(_cut(height, forms, 0), _cut(width, forms, 1), dtype, sparse))
         self._check_parts(forms, results)
         return tuple(results) if isinstance(dtypes, tuple) else results[0]
 
-    def _check_parts(self, forms: Sequence[Form], results: Sequence[Form]) -> None:
+    def _check_parts(self, forms: Sequence[TileType], results: Sequence[TileType]) -> None:
         blockwise = self.operation.blockwise
         whole = broadcast_form(*forms) if blockwise == "elements" else forms[0]
         for side in KEPT_AXES[blockwise]:
@@ -180,7 +182,7 @@ def _shown(values: Sequence[Any], flat: bool) -> Sequence[Any]:
     return [read_only(x[:, 0] if flat and x.shape[1] == 1 else x) for x in values]
 
 
-def _cut(length: int, forms: Sequence[Form], side: int) -> Cut:
+def _cut(length: int, forms: Sequence[TileType], side: int) -> Cut:
     """The blocks of an argument's side of this length, or else one block."""
     cuts = (form.cut[k] for k in (side, 1 - side) for form in forms)
     return next((cut for cut in cuts if sum(cut) == length), (length,))

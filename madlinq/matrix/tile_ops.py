@@ -11,21 +11,21 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from madlinq.matrix import named, trial
+from madlinq.matrix import meta, named
 from madlinq.matrix.arguments import Arguments, each_dtype, entropy, several
-from madlinq.matrix.binding import Binding, Decorated, bound
+from madlinq.matrix.broadcasting import for_broadcasting
 from madlinq.matrix.calls import calls
-from madlinq.matrix.combining import for_broadcasting
+from madlinq.matrix.closures import Binding, Decorated, bound
 from madlinq.matrix.labels import Labels
 from madlinq.matrix.matrix import Matrix, as_matrix, labelled
 from madlinq.matrix.tile_kernels import KEPT_AXES, Declarations, Dtypes, Seed, TileKernel
-from madlinq.ops.stages import mapping
+from madlinq.ops.programs import mapping
 from madlinq.ops.tile import Tile, Tiles
 from madlinq.plan.cluster import Cluster
-from madlinq.plan.defaults import as_plane
-from madlinq.plan.forms import Form
+from madlinq.plan.dense_tiling import as_plane
 from madlinq.plan.planner import uncut
 from madlinq.plan.stage import Expr
+from madlinq.plan.tile_type import TileType
 from madlinq.plan.tracer import Trace
 
 
@@ -149,7 +149,7 @@ class TileOp(Decorated):
             if "dtypes" not in params:
                 layouts = (expr.layout for expr in tiled)
                 forms = [
-                    Form((x.rows.tile or 1,), (x.cols.tile or 1,), x.dtype, x.sparse)
+                    TileType((x.rows.tile or 1,), (x.cols.tile or 1,), x.dtype, x.sparse)
                     for x in layouts
                 ]
                 params["dtypes"] = self._dtypes(forms, arguments, flat)
@@ -170,11 +170,13 @@ class TileOp(Decorated):
         labels = [x if k in kept and x is not None and len(x) == n else None for k, (x, n) in sides]
         return labelled(result, *labels) if labels else result
 
-    def _dtypes(self, forms: Sequence[Form], arguments: Arguments, flat: bool = False) -> Dtypes:
+    def _dtypes(
+        self, forms: Sequence[TileType], arguments: Arguments, flat: bool = False
+    ) -> Dtypes:
         dtype = self._declared.get("dtype")
-        if dtype is None and trial.only_computes((self._function, *_leaves(arguments.plain))):
+        if dtype is None and meta.only_computes((self._function, *_leaves(arguments.plain))):
             run = bound(self)._kernel.run  # The trial may change its own copies.
-            dtype = trial.try_dtypes(
+            dtype = meta.try_dtypes(
                 lambda samples: run(*samples, arguments=arguments, seed=(0,), flat=flat),
                 forms,
                 self._operation.sparse,

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from xxhash import xxh3_64, xxh3_64_intdigest
 
-from madlinq.net.buffers import empty
+from madlinq.backend.allocator import empty
 from madlinq.net.wire import Buffer, pack, unpack
 
 MAX_HEADER_BYTES = 256 << 20

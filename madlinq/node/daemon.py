@@ -29,7 +29,7 @@ from madlinq.node.steps import Compute, Execute
 from madlinq.node.store import PRIVATE, Store
 from madlinq.ops import blocks
 from madlinq.ops.execute import execute
-from madlinq.plan.template import Template
+from madlinq.plan.block_graph import Template
 
 logger = logging.getLogger("madlinq.node")
 

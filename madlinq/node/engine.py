@@ -23,7 +23,7 @@ from madlinq.node.store import PRIVATE, Entry, Store
 from madlinq.node.vertex import Vertex
 from madlinq.ops.blocks import expected_bytes
 from madlinq.ops.operation import Operation
-from madlinq.plan.template import Template
+from madlinq.plan.block_graph import Template
 
 
 class Engine:

@@ -13,7 +13,7 @@ from madlinq.net.messages import Failure
 from madlinq.node.steps import Care, Outcome
 from madlinq.node.store import Entry
 from madlinq.node.vertex import Vertex
-from madlinq.plan.template import Step
+from madlinq.plan.block_graph import Step
 
 _FLOPS_A_SECOND = 3e10
 _SHORT_JOB_S = 0.1

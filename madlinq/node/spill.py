@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from madlinq.net import buffers
+from madlinq.backend import allocator
 from madlinq.net.core import Task
 from madlinq.node.disk import Disk
 from madlinq.ops import blocks
@@ -47,7 +47,7 @@ class Read(Task):
     spilled: Spilled
 
     def run(self) -> Block:
-        arrays = [buffers.empty(shape, dtype) for shape, dtype in self.spilled.arrays]
+        arrays = [allocator.empty(shape, dtype) for shape, dtype in self.spilled.arrays]
         self.disk.read(self.spilled.file, [blocks.raw(array) for array in arrays])
         if blocks.digest_buffers(arrays) != self.spilled.digest:
             raise OSError("the spill file is damaged")
@@ -69,4 +69,4 @@ class Trim(Task):
     pool = "disk"
 
     def run(self) -> None:
-        buffers.trim()
+        allocator.trim()

@@ -9,15 +9,15 @@ from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from madlinq.backend.threads import single_threaded
 from madlinq.checks import steps as checks
 from madlinq.fgp.audits import Sketch
 from madlinq.net.core import Task
 from madlinq.node.board import LANES_A_THREAD
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Block
-from madlinq.ops.dense.threads import single_threaded
+from madlinq.plan.block_graph import Step
 from madlinq.plan.symbols import Origin
-from madlinq.plan.template import Step
 from madlinq.plan.tracer import Call
 
 Execute = Callable[[Call, Sequence[Block], Container[int], Origin], list[Block]]

@@ -10,7 +10,7 @@ from madlinq.fgp.audits import Sketch
 from madlinq.net.messages import Advanced, Failure, Key, Operand, Place
 from madlinq.node.steps import Outcome
 from madlinq.node.store import PRIVATE
-from madlinq.plan.template import Template
+from madlinq.plan.block_graph import Template
 
 
 class Vertex:

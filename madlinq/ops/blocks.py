@@ -16,7 +16,7 @@ import numpy as np
 import xxhash
 from numpy.typing import DTypeLike, NDArray
 
-from madlinq.net.buffers import copy
+from madlinq.backend.allocator import copy
 
 Block = Any
 Dense = NDArray[Any]

@@ -14,11 +14,11 @@ import numpy as np
 
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Block
-from madlinq.ops.checking.claims import RECOMPUTE, StepCheck
-from madlinq.ops.operation import operation
+from madlinq.ops.checking.claims import StepCheck
+from madlinq.ops.operation import tile_op
 from madlinq.ops.sparse import storage
-from madlinq.plan.forms import Form
-from madlinq.plan.template import block_layout
+from madlinq.plan.block_graph import block_layout
+from madlinq.plan.tile_type import TileType
 from madlinq.plan.tiling import Axis, Layout
 
 if TYPE_CHECKING:
@@ -42,8 +42,9 @@ def _test_copy(results: Sequence[Block], x: Block, *_: Block, **__: Any) -> bool
 COPY = StepCheck(_test_copy)
 
 
-@operation(
-    infer=lambda x, dtype, sparse: x.fresh(dtype=dtype, sparse=sparse),
+@tile_op(
+    pure=True,
+    out=lambda x, dtype, sparse: x.fresh(dtype=dtype, sparse=sparse),
     blockwise="elements",
     overwrites=(0,),
     sparse=True,
@@ -57,7 +58,7 @@ def _copy(x: Block, dtype: np.dtype[Any], sparse: bool) -> Block:
     return x if sparse else blocks.dense(x)
 
 
-def _extract_blocks(*grids: Tiles, rows: Ranges, cols: Ranges, form: Form) -> Tiles:
+def _extract_blocks(*grids: Tiles, rows: Ranges, cols: Ranges, form: TileType) -> Tiles:
     width = len(cols)
     down = [
         ((i, block), part)
@@ -73,14 +74,14 @@ def _extract_blocks(*grids: Tiles, rows: Ranges, cols: Ranges, form: Form) -> Ti
     return _gather(lambda r, c: grids[r[0] * width + c[0]][r[1], c[1]], down, across, out)
 
 
-@operation(
-    infer=lambda *_, rows, cols, form: form,
+@tile_op(
+    pure=True,
+    out=lambda *_, rows, cols, form: form,
     blocks=_extract_blocks,
     sparse=True,
     as_stored=True,
-    check=RECOMPUTE,
 )
-def _extract(*tiles: Block, rows: Ranges, cols: Ranges, form: Form) -> Block:
+def _extract(*tiles: Block, rows: Ranges, cols: Ranges, form: TileType) -> Block:
     """Join a rectangle of tiles, given row by row, taking from each the rows and columns named."""
     parts = [
         [tiles[i * len(cols) + j][as_slice(r), as_slice(c)] for j, c in enumerate(cols)]
@@ -98,7 +99,7 @@ def _extract(*tiles: Block, rows: Ranges, cols: Ranges, form: Form) -> Block:
     return out
 
 
-def copied(tile: Tile, form: Form) -> Tile:
+def copied(tile: Tile, form: TileType) -> Tile:
     """A newly computed tile with the same entries and exactly this form."""
     height, width = form.shape
     result: Tile = (
@@ -202,7 +203,7 @@ def _pieces_of(
     return lambda r, c: (split(r[0], c[0])[r[1], c[1]], range(len(r[1])), range(len(c[1])))
 
 
-def _split_forms(x: Form, rows: Ranges, cols: Ranges) -> tuple[Form, ...]:
+def _split_forms(x: TileType, rows: Ranges, cols: Ranges) -> tuple[TileType, ...]:
     """A piece keeps the edges of the blocks that it comes from."""
     layout = block_layout(x)
     down, across = (
@@ -213,12 +214,12 @@ def _split_forms(x: Form, rows: Ranges, cols: Ranges) -> tuple[Form, ...]:
 
 
 def _split_blocks(A: Tiles, rows: Ranges, cols: Ranges) -> list[Tiles]:
-    form = Form(sum(A.rows.cuts, ()), sum(A.cols.cuts, ()), A.dtype, A.sparse)
+    form = TileType(sum(A.rows.cuts, ()), sum(A.cols.cuts, ()), A.dtype, A.sparse)
     parts = zip(product(rows, cols), _split_forms(form, rows, cols), strict=True)
     return [selected(A, r, c, block_layout(piece)) for (r, c), piece in parts]
 
 
-@operation(infer=_split_forms, blocks=_split_blocks, sparse=True, as_stored=True, check=RECOMPUTE)
+@tile_op(pure=True, out=_split_forms, blocks=_split_blocks, sparse=True, as_stored=True)
 def _split(x: Block, rows: Ranges, cols: Ranges) -> list[Block]:
     return [x[as_slice(r), as_slice(c)] for r, c in product(rows, cols)]
 

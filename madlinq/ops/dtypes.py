@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from madlinq.ops.dense import blas
+from madlinq.backend import blas
 
 
 def numeric(dtype: DTypeLike) -> np.dtype[Any]:

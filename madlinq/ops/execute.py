@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from madlinq.net import buffers
+from madlinq.backend import allocator
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Block
 from madlinq.ops.sparse import storage
-from madlinq.plan.forms import Form
 from madlinq.plan.symbols import Origin
+from madlinq.plan.tile_type import TileType
 from madlinq.plan.tiling import CONJUGATED, TRANSPOSED
 from madlinq.plan.tracer import Call
 
@@ -60,7 +60,7 @@ def arguments(call: Call, inputs: Sequence[Block], donated: Container[int] = ())
     return values
 
 
-def presented(block: Block, form: Form, op: Operation) -> Block:
+def presented(block: Block, form: TileType, op: Operation) -> Block:
     """A stored block as a kernel that takes sparse ones wants it: by default, as sorted CSR."""
     if isinstance(block, np.ndarray):
         wanted = form.sparse and op.sparse and not op.as_stored
@@ -69,7 +69,7 @@ def presented(block: Block, form: Form, op: Operation) -> Block:
     return block if fits else block.sorted_indices()
 
 
-def _zeros(form: Form, op: Operation) -> Block:
+def _zeros(form: TileType, op: Operation) -> Block:
     """Zeros that take no memory; a kernel that writes gets its own through ``own``."""
     if op.token is None:
         zeros = np.zeros(form.shape, form.dtype)
@@ -91,7 +91,7 @@ def _viewed(block: Block, view: int, op: Operation, donated: bool) -> Block:
     return block
 
 
-def _to_block(op: Operation, value: Any, form: Form, taken: Sequence[Block]) -> Block:
+def _to_block(op: Operation, value: Any, form: TileType, taken: Sequence[Block]) -> Block:
     sparse = blocks.is_sparse(value)
     if not sparse:
         # Looking at the type spares the import of numpy.ma.
@@ -124,7 +124,7 @@ def _to_block(op: Operation, value: Any, form: Form, taken: Sequence[Block]) -> 
     whole = base is None or getattr(base, "nbytes", 0) <= value.nbytes + 4096
     if op.token and value.flags.writeable and whole and not _overlaps(value, taken):
         return np.asarray(value, form.dtype, order="C")
-    return buffers.copy(value, form.dtype)
+    return allocator.copy(value, form.dtype)
 
 
 def _fits(value: Block, dtype: np.dtype[Any]) -> bool:

@@ -12,10 +12,10 @@ import numpy as np
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Block, Dense
 from madlinq.ops.copying import COPY
-from madlinq.ops.operation import operation
-from madlinq.ops.stages.retiling import unmoved
+from madlinq.ops.operation import tile_op
+from madlinq.ops.programs.retiling import unmoved
 from madlinq.ops.tile import Tiles
-from madlinq.plan.recipe import Program
+from madlinq.plan.program import Program
 from madlinq.plan.stage import Expr, Stage
 from madlinq.plan.symbols import Origin
 from madlinq.plan.tiling import Layout
@@ -71,12 +71,12 @@ CHECK_FINITE = Program(
 )
 
 
-@operation(
+@tile_op(
+    pure=True,
     name="check_finite",
-    infer=lambda x, *_, dtype, **__: x.fresh(dtype=dtype),
+    out=lambda x, *_, dtype, **__: x.fresh(dtype=dtype),
     blockwise="elements",
     overwrites=(0,),
-    positional=True,
     sparse=True,
     as_stored=True,
     check=COPY,

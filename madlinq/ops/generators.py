@@ -11,9 +11,8 @@ from numpy.typing import NDArray
 
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Block, Dense
-from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.indices import Indices
-from madlinq.ops.operation import operation
+from madlinq.ops.operation import tile_op
 from madlinq.plan.symbols import Origin
 
 Words = NDArray[np.uint64]
@@ -23,12 +22,12 @@ _CHUNK = 1 << 15  # Entries hashed at a time, so that all the passes over them s
 _ENTRIES_PER_SEGMENT = 8
 
 
-@operation(blockwise="elements", check=RECOMPUTE)
+@tile_op(pure=True, blockwise="elements")
 def full(zero: Dense, value: Any) -> Dense:
     return np.full(zero.shape, value, zero.dtype)
 
 
-@operation(blockwise="elements", positional=True, sparse=True, check=RECOMPUTE)
+@tile_op(pure=True, blockwise="elements", sparse=True)
 def eye(zero: Block, offset: int, origin: Origin) -> Block:
     (height, width), shift = zero.shape, offset + origin[0] - origin[1]
     if not blocks.is_sparse(zero):
@@ -37,13 +36,7 @@ def eye(zero: Block, offset: int, origin: Origin) -> Block:
     return blocks.csr((np.ones(len(rows), zero.dtype), (rows, rows + shift)), shape=zero.shape)
 
 
-@operation(
-    name="from_function",
-    blockwise="elements",
-    positional=True,
-    repeat="may differ",
-    check=RECOMPUTE,
-)
+@tile_op(pure=True, name="from_function", blockwise="elements", repeat="may differ")
 def tabulate(zero: Dense, function: Callable[..., Any], ndim: int, origin: Origin) -> Dense:
     i, j = (np.arange(start, start + n) for start, n in zip(origin, zero.shape, strict=True))
     indices = (i[:, None], j[None, :]) if ndim == 2 else (i,)[:ndim]
@@ -77,7 +70,7 @@ def tabulate(zero: Dense, function: Callable[..., Any], ndim: int, origin: Origi
     return np.array(values, zero.dtype, order="C").reshape(zero.shape)
 
 
-@operation(name="random", blockwise="elements", positional=True, check=RECOMPUTE)
+@tile_op(pure=True, name="random", blockwise="elements")
 def uniform(zero: Dense, key: int, width: int, origin: Origin) -> Dense:
     """Each entry is a hash of its index in the whole matrix, so the tiling cannot matter."""
     out = np.empty(zero.shape, zero.dtype)
@@ -91,7 +84,7 @@ def uniform(zero: Dense, key: int, width: int, origin: Origin) -> Dense:
     return out
 
 
-@operation(name="random", blockwise="elements", positional=True, sparse=True, check=RECOMPUTE)
+@tile_op(pure=True, name="random", blockwise="elements", sparse=True)
 def scattered(
     zero: Block, key: int, gap_key: int, density: float, width: int, origin: Origin
 ) -> Block:

@@ -13,9 +13,9 @@ import numpy as np
 from madlinq.ops import blocks, reductions
 from madlinq.ops.blocks import Block, Dense
 from madlinq.ops.checking.claims import RECOMPUTE
-from madlinq.ops.operation import operation
+from madlinq.ops.operation import tile_op
 from madlinq.ops.tile import Tiles
-from madlinq.plan.recipe import Program
+from madlinq.plan.program import Program
 from madlinq.plan.stage import Expr, Stage
 from madlinq.plan.tiling import Layout
 
@@ -38,14 +38,14 @@ def _scaled_norms(A: Tiles, order: float, axis: int | None, dtype: np.dtype[Any]
     )
 
 
-@operation(
+@tile_op(
+    pure=True,
     name="reduce",
-    infer=lambda x, order, axis, dtype: (reductions.partial_form(x, axis, dtype),) * 2,
+    out=lambda x, order, axis, dtype: (reductions.partial_form(x, axis, dtype),) * 2,
     blocks=_scaled_norms,
     sparse=True,
     as_stored=True,
     any_order=True,
-    check=RECOMPUTE,
 )
 def _of_tile(x: Block, order: float, axis: int | None, dtype: np.dtype[Any]) -> tuple[Dense, Dense]:
     def norms_of(x: Block) -> Dense:
@@ -60,11 +60,11 @@ def _of_tile(x: Block, order: float, axis: int | None, dtype: np.dtype[Any]) -> 
     return factors, norms
 
 
-@operation(
+@tile_op(
+    pure=True,
     name="combine",
-    infer=lambda *pairs, order: (pairs[0].fresh(), pairs[1].fresh()),
+    out=lambda *pairs, order: (pairs[0].fresh(), pairs[1].fresh()),
     blockwise="elements",
-    check=RECOMPUTE,
 )
 def _merged(*pairs: Dense, order: float) -> tuple[Dense, Dense]:
     factors, norms = np.stack(pairs[::2]), np.stack(pairs[1::2])

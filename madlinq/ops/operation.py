@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, TypedDict, Unpack, cast
 
-from madlinq.ops.checking.claims import CheckOfStep
-from madlinq.plan.forms import Form
+from madlinq.ops.checking.claims import RECOMPUTE, CheckOfStep
 from madlinq.plan.symbols import Grid, S
+from madlinq.plan.tile_type import TileType
 from madlinq.plan.tracer import Call, Op, Repeat
 
 Blockwise = Literal["elements", "rows", "columns"]
@@ -20,8 +20,9 @@ FLOPS_PER_SPARSE_TERM = 300.0
 
 class Settings(TypedDict, total=False):
     name: str
-    infer: Callable[..., Form | tuple[Form, ...]]
-    """``infer(*forms, **params)``; by default the result is like argument ``like``."""
+    pure: bool
+    out: Callable[..., TileType | tuple[TileType, ...]]
+    """``out(*forms, **params)``; by default the result is like argument ``like``."""
     like: int
     flops: Callable[..., float]
     """``flops(*forms, **params)``; by default, the cost of touching every entry."""
@@ -55,22 +56,24 @@ class Operation(Op):
         self.kernel = kernel
         self.like = settings.get("like", 0)
         self.overwrites = settings.get("overwrites", ())
-        self.positional = settings.get("positional", False)
+        self.positional = settings.get("positional", _takes_origin(kernel))
         self.sparse = settings.get("sparse", False)
         self.as_stored = settings.get("as_stored", False)
         self.any_order = settings.get("any_order", False)
         self.repeat = settings.get("repeat", "same" if self.token else "may differ")
-        self.check = settings.get("check")
+        self.check = settings.get("check", RECOMPUTE)
         self.variant = settings.get("variant")
         self.rounds = "flops" in settings
         """Whether it does arithmetic whose last bits depend on the processor and the library."""
         self.blockwise = settings.get("blockwise")
-        self._infer = settings.get("infer")
+        self._infer = settings.get("out")
         self._flops = settings.get("flops")
         self._result_bytes = settings.get("result_bytes")
         self._blocks = settings.get("blocks")
 
-    def infer(self, forms: Sequence[Form], params: dict[str, Any]) -> Form | tuple[Form, ...]:
+    def infer(
+        self, forms: Sequence[TileType], params: dict[str, Any]
+    ) -> TileType | tuple[TileType, ...]:
         if self._infer is not None:
             return self._infer(*forms, **params)
         like = forms[self.like]
@@ -107,13 +110,21 @@ class Operation(Op):
 
     def over_blocks(self, call: Call, grids: Sequence[Any]) -> Sequence[Grid[Any]]:
         if self._blocks is None:
-            from madlinq.ops.staging import by_parts
+            from madlinq.ops.unpipelined import by_parts
 
             return by_parts(self, call, grids)
         returned = self._blocks(*grids, **call.params)
         return (returned,) if isinstance(returned, Grid) else tuple(returned)
 
 
-def operation(**settings: Unpack[Settings]) -> Callable[[Callable[..., Any]], Operation]:
+def _takes_origin(kernel: Callable[..., Any]) -> bool:
+    code = getattr(kernel, "__code__", None)
+    return (
+        code is not None
+        and "origin" in code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+    )
+
+
+def tile_op(**settings: Unpack[Settings]) -> Callable[[Callable[..., Any]], Operation]:
     """Make an operation of a kernel, ``kernel(*blocks, **params)``."""
     return lambda kernel: Operation(kernel, **settings)

@@ -13,15 +13,15 @@ from madlinq.ops import blocks
 from madlinq.ops.blocks import Block, Dense
 from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.dtypes import widened
-from madlinq.ops.operation import operation
+from madlinq.ops.operation import tile_op
+from madlinq.ops.programs.retiling import ONE
 from madlinq.ops.sparse import lines as sparse_lines
 from madlinq.ops.sparse import storage
-from madlinq.ops.stages.retiling import ONE
 from madlinq.ops.tile import Tile, Tiles
-from madlinq.plan.forms import Form
-from madlinq.plan.recipe import Program
+from madlinq.plan.program import Program
 from madlinq.plan.stage import Expr, Stage
 from madlinq.plan.symbols import Origin
+from madlinq.plan.tile_type import TileType
 from madlinq.plan.tiling import Axis, Layout
 
 How = np.ufunc | float
@@ -53,8 +53,8 @@ def kept(A: Tiles | Layout, axis: int | None) -> tuple[Axis, Axis]:
     return A.rows if axis == 1 else ONE, A.cols if axis == 0 else ONE
 
 
-def partial_form(x: Form, axis: int | None, dtype: np.dtype[Any]) -> Form:
-    return Form(x.rows if axis == 1 else (1,), x.cols if axis == 0 else (1,), dtype)
+def partial_form(x: TileType, axis: int | None, dtype: np.dtype[Any]) -> TileType:
+    return TileType(x.rows if axis == 1 else (1,), x.cols if axis == 0 else (1,), dtype)
 
 
 def fold(
@@ -93,14 +93,14 @@ def _reduce(A: Tiles, how: How, axis: int | None, dtype: np.dtype[Any]) -> Tiles
     )[0]
 
 
-@operation(
+@tile_op(
+    pure=True,
     name="reduce",
-    infer=lambda x, how, axis, dtype: partial_form(x, axis, dtype),
+    out=lambda x, how, axis, dtype: partial_form(x, axis, dtype),
     blocks=_reduce,
     sparse=True,
     as_stored=True,
     any_order=True,
-    check=RECOMPUTE,
 )
 def reduce_tile(x: Block, how: How, axis: int | None, dtype: np.dtype[Any]) -> Dense:
     if blocks.is_sparse(x):
@@ -126,7 +126,7 @@ def _reduce_lines(x: Block, how: How, dtype: np.dtype[Any]) -> Dense:
     return sparse_lines.norm_rows(x.tocsr(), how, dtype)
 
 
-@operation(blockwise="elements", check=RECOMPUTE)
+@tile_op(pure=True, blockwise="elements")
 def combine(*parts: Dense, how: How) -> Dense:
     stack = np.stack(parts)
     if isinstance(how, np.ufunc):
@@ -160,14 +160,13 @@ def _locate(A: Tiles, largest: bool, axis: int | None, width: int) -> Tiles:
     return _locate_both(A, largest, axis, width)[1]
 
 
-@operation(
+@tile_op(
+    pure=True,
     name="locate",
-    infer=lambda x, axis, **_: (partial_form(x, axis, x.dtype), partial_form(x, axis, _INDEX)),
+    out=lambda x, axis, **_: (partial_form(x, axis, x.dtype), partial_form(x, axis, _INDEX)),
     blocks=_locate_both,
-    positional=True,
     sparse=True,
     as_stored=True,
-    check=RECOMPUTE,
 )
 def _locate_in_tile(
     x: Block, largest: bool, axis: int | None, width: int, origin: Origin
@@ -186,10 +185,10 @@ def _locate_in_tile(
     return x[i, j], (i + origin[0]) * width + j + origin[1]
 
 
-@operation(
-    infer=lambda *pairs, largest: (pairs[0].fresh(), pairs[1].fresh()),
+@tile_op(
+    pure=True,
+    out=lambda *pairs, largest: (pairs[0].fresh(), pairs[1].fresh()),
     blockwise="elements",
-    check=RECOMPUTE,
 )
 def _choose(*pairs: Dense, largest: bool) -> tuple[Dense, Dense]:
     values, indices = np.stack(pairs[::2]), np.stack(pairs[1::2])

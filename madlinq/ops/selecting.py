@@ -11,19 +11,17 @@ import numpy as np
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Block, Dense
 from madlinq.ops.checking.claims import RECOMPUTE
-from madlinq.ops.operation import operation
+from madlinq.ops.operation import tile_op
 from madlinq.ops.sparse import storage
 from madlinq.ops.tile import Tiles
-from madlinq.plan.recipe import Program
+from madlinq.plan.program import Program
 from madlinq.plan.stage import Expr, Stage
 from madlinq.plan.tiling import Layout
 
 _CHUNK = 1 << 17  # Entries ranked at a time, so that all the passes over them stay in the cache.
 
 
-@operation(
-    name="prune", blockwise="elements", sparse=True, as_stored=True, any_order=True, check=RECOMPUTE
-)
+@tile_op(pure=True, name="prune", blockwise="elements", sparse=True, as_stored=True, any_order=True)
 def drop_small(x: Block, threshold: float) -> Block:
     """Without the entries that are smaller in size than ``threshold``."""
     values = x if isinstance(x, np.ndarray) else (x := x.tocsr()).data
@@ -33,13 +31,13 @@ def drop_small(x: Block, threshold: float) -> Block:
     return storage.only(x, ~(sizes < threshold))
 
 
-@operation(
+@tile_op(
+    pure=True,
     name="top_k",
-    infer=lambda x, k, axis: x.fresh(sparse=x.dtype != np.float16),
+    out=lambda x, k, axis: x.fresh(sparse=x.dtype != np.float16),
     blockwise="elements",
     sparse=True,
     as_stored=True,
-    check=RECOMPUTE,
 )
 def keep_top(x: Block, k: int, axis: int) -> Block:
     """The ``k`` largest non-zero entries of each of this block's rows (axis 1) or columns (0).
@@ -102,13 +100,13 @@ def _across_blocks(*grids: Tiles, k: int, sparse: bool) -> Sequence[Tiles]:
     return grids
 
 
-@operation(
+@tile_op(
+    pure=True,
     name="top_k",
-    infer=lambda *forms, k, sparse: tuple(form.fresh(sparse=sparse) for form in forms),
+    out=lambda *forms, k, sparse: tuple(form.fresh(sparse=sparse) for form in forms),
     blocks=_across_blocks,
     sparse=True,
     as_stored=True,
-    check=RECOMPUTE,
 )
 def _across(*parts: Block, k: int, sparse: bool) -> list[Block]:
     """The largest of each row that runs through all these blocks."""

@@ -12,13 +12,13 @@ from typing import Any
 
 import numpy as np
 
+from madlinq.backend import allocator
 from madlinq.errors import InputError
-from madlinq.net import buffers
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Block, Dense
 from madlinq.ops.dtypes import numeric
 from madlinq.ops.sparse import storage
-from madlinq.plan.defaults import UNDIVIDED_EDGE
+from madlinq.plan.dense_tiling import UNDIVIDED_EDGE
 
 _CELL_BYTES = 256 << 10  # A cell stays in the cache while it is copied and hashed.
 _CELL_LINE = 256
@@ -51,7 +51,7 @@ class _Cells:
         return {corner: _digest(self._cell(*corner)) for corner in corners}
 
     def read(self, rows: slice, cols: slice, dtype: np.dtype[Any]) -> Dense:
-        out = buffers.empty(self._array[rows, cols].shape, dtype)
+        out = allocator.empty(self._array[rows, cols].shape, dtype)
         for (top, down, to_rows), (left, across, to_cols) in product(
             _overlaps(rows, self._height), _overlaps(cols, self._width)
         ):
@@ -141,7 +141,7 @@ class Snapshot:
             self._verify_strip(rows, self._cells)
             return block
         if not self._cells:
-            return buffers.copy(self.array[rows, cols], self.dtype)
+            return allocator.copy(self.array[rows, cols], self.dtype)
         try:
             return self._cells[0].read(rows, cols, self.dtype)
         except _Changed as changed:

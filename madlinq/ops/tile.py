@@ -11,11 +11,11 @@ from numpy.typing import DTypeLike
 from madlinq.ops import copying
 from madlinq.ops.dense.products import accumulate, product_form
 from madlinq.ops.dtypes import numeric
-from madlinq.ops.formula import SCALARS, Formula, Function, broadcast_form, evaluate
+from madlinq.ops.elemwise import SCALARS, Formula, Function, broadcast_form, evaluate
 from madlinq.ops.operators import Operators
-from madlinq.plan.defaults import as_plane, as_shape, find_axis
-from madlinq.plan.forms import Form
+from madlinq.plan.dense_tiling import as_plane, as_shape, find_axis
 from madlinq.plan.symbols import ZERO, Grid, Symbol
+from madlinq.plan.tile_type import TileType
 from madlinq.plan.tiling import Axis, Layout
 from madlinq.plan.tracer import Trace, current
 
@@ -25,7 +25,7 @@ class Tile(Symbol, Operators):
 
     __slots__ = ()
 
-    def copied(self, form: Form) -> Tile:
+    def copied(self, form: TileType) -> Tile:
         return copying.copied(self, form)
 
     def astype(self, dtype: DTypeLike) -> Tile:

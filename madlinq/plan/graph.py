@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from madlinq.plan.block_graph import Template
 from madlinq.plan.symbols import ZERO, Origin
-from madlinq.plan.template import Template
 from madlinq.plan.tracer import Trace
 
 _CHUNK = 1 << 14

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from madlinq.plan.balance import DEEPEST, ENTRY_BYTES, blocks_wanted, capped, subdivided
 from madlinq.plan.cluster import Cluster
-from madlinq.plan.defaults import choose_axes
+from madlinq.plan.dense_tiling import choose_axes
+from madlinq.plan.sparse_tiling import DEEPEST, ENTRY_BYTES, blocks_wanted, capped, subdivided
 from madlinq.plan.tiling import Axis, Layout
 
 _ROOMY_BYTES = 128 << 20

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from madlinq.plan.identity import digest, fresh_token, token
-from madlinq.plan.recipe import Program, Recipe
+from madlinq.plan.program import Program, Recipe
 from madlinq.plan.tiling import CONJUGATED, TRANSPOSED, Layout
+from madlinq.plan.tokenize import digest, fresh_token, token
 
 
 @dataclass(frozen=True, eq=False)

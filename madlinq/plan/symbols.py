@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar, cast
 
 import numpy as np
 
-from madlinq.plan.forms import Form
+from madlinq.plan.tile_type import TileType
 from madlinq.plan.tiling import CONJUGATED, TRANSPOSED, Axis, Layout
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ class Symbol:
 
     __slots__ = ("form", "id", "origin", "trace")
 
-    def __init__(self, trace: Trace, id: int, form: Form, origin: Origin) -> None:
+    def __init__(self, trace: Trace, id: int, form: TileType, origin: Origin) -> None:
         self.trace = trace
         self.id = id
         self.form = form
@@ -77,12 +77,12 @@ class Symbol:
         origin = (col, row) if view & TRANSPOSED else self.origin
         return cast("Self", self.trace.symbol(self.trace, self.id, self.form.viewed(view), origin))
 
-    def zeroed(self, form: Form | None = None) -> Self:
+    def zeroed(self, form: TileType | None = None) -> Self:
         """A zero tile in the same place, of the same form unless another is given."""
         zero = (form or self.form).zeroed()
         return cast("Self", self.trace.symbol(self.trace, ZERO, zero, self.origin))
 
-    def copied(self, form: Form) -> Self:
+    def copied(self, form: TileType) -> Self:
         """A newly computed tile with the same entries and exactly this form."""
         raise NotImplementedError
 
@@ -103,7 +103,7 @@ class Grid(Generic[S]):
         cols: Axis,
         dtype: np.dtype[Any],
         sparse: bool,
-        make: Callable[[int, int], tuple[int, Form]],
+        make: Callable[[int, int], tuple[int, TileType]],
     ) -> None:
         self.trace = trace
         self.rows = rows
@@ -120,9 +120,9 @@ class Grid(Generic[S]):
         """The tiles of a matrix that exists, numbered from ``first_id``."""
         rows, cols, dtype, sparse = layout.rows, layout.cols, layout.dtype, layout.sparse
 
-        form_of = cache(lambda down, across, zero: Form(down, across, dtype, sparse, zero=zero))
+        form_of = cache(lambda down, across, zero: TileType(down, across, dtype, sparse, zero=zero))
 
-        def make(i: int, j: int) -> tuple[int, Form]:
+        def make(i: int, j: int) -> tuple[int, TileType]:
             zero = layout.is_empty(i, j)
             form = form_of(rows.cuts[i], cols.cuts[j], zero)
             return ZERO if zero else first_id + i * cols.count + j, form
@@ -217,7 +217,7 @@ class Grid(Generic[S]):
         if not view:
             return source
 
-        def make(i: int, j: int) -> tuple[int, Form]:
+        def make(i: int, j: int) -> tuple[int, TileType]:
             tile = source[(j, i) if view & TRANSPOSED else (i, j)]
             return tile.id, tile.form.viewed(view)
 

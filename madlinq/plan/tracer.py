@@ -11,10 +11,10 @@ from typing import Any, Literal
 
 import numpy as np
 
-from madlinq.plan.forms import Form
-from madlinq.plan.identity import Named, token
 from madlinq.plan.symbols import ZERO, Grid, Origin, Symbol
+from madlinq.plan.tile_type import TileType
 from madlinq.plan.tiling import Layout
+from madlinq.plan.tokenize import Named, token
 
 Repeat = Literal["same", "sensitive", "may differ", "must not differ"]
 """What to expect of computing a block a second time. A kernel whose result is unique gives the
@@ -44,7 +44,9 @@ class Op(Named):
         ours = (self.token or "").startswith(("madlinq.ops.", "madlinq.checks."))
         return ours and self.repeat in ("same", "sensitive")
 
-    def infer(self, forms: Sequence[Form], params: dict[str, Any]) -> Form | tuple[Form, ...]:
+    def infer(
+        self, forms: Sequence[TileType], params: dict[str, Any]
+    ) -> TileType | tuple[TileType, ...]:
         """The forms of the results. Raises if the arguments do not fit."""
         raise NotImplementedError
 
@@ -120,14 +122,16 @@ class Call:
 
     __slots__ = ("forms", "index", "op", "params", "results", "single")
 
-    def __init__(self, index: int, op: Op, params: dict[str, Any], forms: tuple[Form, ...]) -> None:
+    def __init__(
+        self, index: int, op: Op, params: dict[str, Any], forms: tuple[TileType, ...]
+    ) -> None:
         self.index = index
         self.op = op
         self.params = params
         self.forms = forms
         results = op.infer(forms, params)
-        self.single = isinstance(results, Form)
-        self.results = (results,) if isinstance(results, Form) else results
+        self.single = isinstance(results, TileType)
+        self.results = (results,) if isinstance(results, TileType) else results
 
 
 class Origins:
@@ -207,7 +211,9 @@ class Trace:
                         raise ValueError(f"tile {(i, j)} was declared empty, but is computed")
                     ids.append(ZERO)
                     continue
-                form = Form(layout.rows.cuts[i], layout.cols.cuts[j], layout.dtype, layout.sparse)
+                form = TileType(
+                    layout.rows.cuts[i], layout.cols.cuts[j], layout.dtype, layout.sparse
+                )
                 fits = tile.form is form or tile.form is form.fresh(sparse=not form.sparse)
                 if not fits and not np.can_cast(tile.dtype, layout.dtype, "same_kind"):
                     raise TypeError(

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 
-from madlinq.ops.formula import Formula, Term
-from madlinq.ops.stages.elementwise import ELEMENTWISE, formula_stage
-from madlinq.plan.recipe import Recipe
+from madlinq.ops.elemwise import Formula, Term
+from madlinq.ops.programs.elemwise import ELEMENTWISE, formula_stage
+from madlinq.plan.program import Recipe
 from madlinq.plan.stage import Expr, Stage, is_persisted, lineage
 from madlinq.plan.tiling import CONJUGATED
 

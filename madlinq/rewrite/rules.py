@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from madlinq.ops.stages.matmul import GRAM, MATMUL
-from madlinq.ops.stages.retiling import RETILE
-from madlinq.ops.stages.sources import remake
-from madlinq.plan.recipe import Recipe
+from madlinq.ops.programs.matmul import GRAM, MATMUL
+from madlinq.ops.programs.retiling import RETILE
+from madlinq.ops.programs.sources import remake
+from madlinq.plan.program import Recipe
 from madlinq.plan.stage import Expr, Stage
 from madlinq.plan.tiling import CONJUGATED, TRANSPOSED
 

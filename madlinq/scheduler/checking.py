@@ -6,9 +6,9 @@ import math
 
 from madlinq.checks import steps
 from madlinq.net.messages import Checking
-from madlinq.ops.stages.mapping import MAP
+from madlinq.ops.programs.mapping import MAP
+from madlinq.plan.block_graph import Template
 from madlinq.plan.graph import Graph
-from madlinq.plan.template import Template
 from madlinq.scheduler import load
 from madlinq.scheduler.cases import Work
 from madlinq.scheduler.frontier import Placement

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from heapq import heappop
 from typing import NamedTuple
 
-from madlinq.net import buffers
+from madlinq.backend import allocator
 from madlinq.net.core import Task
 from madlinq.net.messages import Define
 from madlinq.net.wire import Opaque
 from madlinq.ops.generators import tabulate
+from madlinq.plan.block_graph import Template
 from madlinq.plan.graph import Graph
-from madlinq.plan.recipe import Recipe
-from madlinq.plan.template import Template
+from madlinq.plan.program import Recipe
 from madlinq.scheduler import needs, reuse, tiles
 from madlinq.scheduler.closing import Closure, close
 from madlinq.scheduler.frontier import Blueprint
@@ -83,7 +83,7 @@ class Expand(Task):
         cells = find_cells(graph, recipe.outputs)
         closure = close(graph, wanted, out)
         if len(graph) > _LARGE_VERTICES:
-            buffers.trim()
+            allocator.trim()
         return Expanded(graph, templates, closure, cells)
 
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from madlinq import fgp
 from madlinq.net.messages import Define, Operand, Place, Priority
+from madlinq.plan.block_graph import Template
 from madlinq.plan.graph import Graph
-from madlinq.plan.template import Template
 from madlinq.scheduler import checking, load, needs, tiles, whereabouts
 from madlinq.scheduler.cases import Audit
 from madlinq.scheduler.frontier import Placement

@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from heapq import heapify, heappop, heappush
 
 from madlinq.net.messages import Priority
-from madlinq.plan.forms import Form
 from madlinq.plan.graph import Graph
+from madlinq.plan.tile_type import TileType
 from madlinq.scheduler import checking, condemn, load, needs, orders, tiles
 from madlinq.scheduler.frontier import Claim, Placement, Tile
 from madlinq.scheduler.parties import Node, Round
@@ -84,7 +84,7 @@ def _readiness(
     return fed
 
 
-def _home(there: list[_Input], forms: Sequence[Form]) -> Node | None:
+def _home(there: list[_Input], forms: Sequence[TileType]) -> Node | None:
     """The node that holds most of a vertex's inputs."""
     pull: dict[Node, float] = {}
     for tile, blocks, place in there:

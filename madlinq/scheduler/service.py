@@ -10,7 +10,7 @@ from madlinq.net.actor import Actor
 from madlinq.net.auth import resolve_token
 from madlinq.net.tcp import TcpTransport, join_address, split_address, split_host
 from madlinq.net.tls import TLS, resolve_tls, server_context
-from madlinq.plan.identity import fresh_token
+from madlinq.plan.tokenize import fresh_token
 from madlinq.scheduler.core import SchedulerCore
 
 if TYPE_CHECKING:

@@ -18,7 +18,7 @@ from madlinq.net.wire import Opaque
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Block
 from madlinq.ops.execute import execute
-from madlinq.plan.recipe import Program, Recipe
+from madlinq.plan.program import Program, Recipe
 from madlinq.plan.symbols import Origin
 from madlinq.plan.tracer import Call, Trace, current
 from madlinq.scheduler.expansion import Expand

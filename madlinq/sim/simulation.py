@@ -13,12 +13,12 @@ from functools import cached_property, partial
 from random import Random
 from typing import Any
 
+from madlinq.backend.threads import single_threaded
 from madlinq.client.job import Lazy, make_job
 from madlinq.client.records import JobReport
 from madlinq.net import core as c
 from madlinq.net.messages import Push
 from madlinq.node.steps import Compute
-from madlinq.ops.dense.threads import single_threaded
 from madlinq.plan.logical import lower
 from madlinq.plan.stage import is_persisted, lineage
 from madlinq.scheduler.expansion import Expand

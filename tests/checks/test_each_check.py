@@ -13,8 +13,8 @@ from madlinq.checks.budget import Allowance, Offer, buy
 from madlinq.fgp.audits import Run, majority
 from madlinq.ops.checking.claims import RECOMPUTE, StepCheck
 from madlinq.ops.operation import Operation
-from madlinq.plan.identity import LIBRARY
-from madlinq.plan.recipe import Program
+from madlinq.plan.program import Program
+from madlinq.plan.tokenize import LIBRARY
 from tests.accuracy import positive_definite
 
 S = positive_definite(np.random.default_rng(0), 6, float)

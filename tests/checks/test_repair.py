@@ -7,10 +7,10 @@ import pytest
 
 import madlinq as ml
 from madlinq import sim
+from madlinq.backend import blas
 from madlinq.io.formats import npy
-from madlinq.ops.dense import blas
 from madlinq.ops.dense.products import accumulate
-from madlinq.ops.stages import matmul
+from madlinq.ops.programs import matmul
 from madlinq.sim.jobs import JOBS
 from tests.sharing import Log
 

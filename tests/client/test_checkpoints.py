@@ -9,7 +9,7 @@ import pytest
 
 import madlinq as ml
 from madlinq.client import checkpoints, history
-from madlinq.matrix.iterating import iterative, keep
+from madlinq.matrix.iteration import iterative, keep
 from madlinq.plan.stage import lineage
 
 

@@ -9,7 +9,6 @@ import pytest
 
 import madlinq as ml
 from madlinq.node.disk import SpillFolder
-from madlinq.plan import recipe
 from tests.cluster.rig import PATIENCE_S, assert_factor, assert_serves, entries, until
 
 LIMIT = 1 << 20
@@ -150,7 +149,7 @@ def test_a_huge_plan_is_refused_with_a_tile_that_does(operation, monkeypatch):
     with pytest.raises(ValueError, match=r"vertices.*use tile="):
         operation(ml.ones((100_000, 100_000), tile=100))
     # Under a lower limit, the advice is cheap to follow all the way to the graph.
-    monkeypatch.setattr(recipe, "MAX_VERTICES", 20_000)
+    monkeypatch.setattr("madlinq.plan.program.MAX_VERTICES", 20_000)
     with pytest.raises(ValueError, match="vertices") as caught:
         operation(ml.ones((10_000, 10_000), tile=80))
     advised = operation(ml.ones((10_000, 10_000), tile=advised_tile(caught.value)))

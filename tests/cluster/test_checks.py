@@ -24,7 +24,7 @@ import asyncio
 import sys
 
 import madlinq as ml
-from madlinq.ops.dense import blas
+from madlinq.backend import blas
 from tests.cluster.rig import sign
 
 right = blas.gemm

@@ -13,7 +13,7 @@ import madlinq as ml
 from madlinq import io
 from madlinq.io.formats import npy
 from madlinq.io.formats import zarr as zarr_format
-from madlinq.ops.stages.sources import upload
+from madlinq.ops.programs.sources import upload
 from madlinq.plan.tiling import Axis
 
 zarr = pytest.importorskip("zarr")

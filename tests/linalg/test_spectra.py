@@ -5,9 +5,9 @@ import scipy.linalg
 from scipy.sparse import csr_array
 
 import madlinq as ml
+from madlinq.backend import lapack
 from madlinq.errors import NotConverged
 from madlinq.linalg import eigh, eigvalsh, matrix_rank, norm, pinv, svd, svdvals
-from madlinq.ops.spectral import lapack
 from tests.accuracy import BLAS_DTYPES, gaussian, hard_inputs, roundoff
 from tests.linalg.orthogonality import SIZES, conditioned, with_spectrum, within
 from tests.linalg.spectral import (

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import madlinq as ml
-from madlinq.matrix.binding import Binding, bound
+from madlinq.matrix.closures import Binding, bound
 from tests.strategies import assert_same
 
 RATE = 1.0

@@ -7,7 +7,7 @@ import scipy.sparse
 
 import madlinq as ml
 from madlinq.ops import snapshots
-from madlinq.ops.stages.sources import upload
+from madlinq.ops.programs.sources import upload
 from madlinq.plan.tiling import Axis
 from tests.strategies import assert_same
 

@@ -8,8 +8,8 @@ import pytest
 from numpy.lib.stride_tricks import as_strided
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from madlinq.ops.dense import blas, fortran
-from madlinq.ops.dense.threads import SingleThreaded
+from madlinq.backend import blas, fortran
+from madlinq.backend.threads import SingleThreaded
 
 each_dtype = pytest.mark.parametrize("dtype", blas.DTYPES, ids=str)
 BOTH = (False, True)

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 import madlinq as ml
 from madlinq.ops import gemm, potrf, syrk, trsm
-from madlinq.plan.recipe import Program
+from madlinq.plan.program import Program
 from madlinq.plan.stage import Stage
 from tests.accuracy import gaussian, positive_definite
 from tests.strategies import assert_same, examples, seeds

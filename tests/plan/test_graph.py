@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import madlinq as ml
-from madlinq.plan.identity import token
+from madlinq.plan.tokenize import token
 
 
 def cholesky(n, tile, block=None):

@@ -7,7 +7,7 @@ import scipy.sparse
 import madlinq as ml
 from madlinq.matrix import iterative, keep, planned
 from madlinq.plan.cluster import Cluster
-from madlinq.plan.defaults import choose_axes
+from madlinq.plan.dense_tiling import choose_axes
 
 FLOAT = np.dtype(float)
 rows_first = ml.tile_op(lambda x: x - x[:, :1], blockwise="rows")

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from madlinq.plan.cluster import Cluster
-from madlinq.plan.defaults import choose_axes
+from madlinq.plan.dense_tiling import choose_axes
 from madlinq.plan.tiling import TRANSPOSED, Layout
 from tests.strategies import examples, lengths, seeds, tilings
 

@@ -8,8 +8,8 @@ from madlinq import fgp
 from madlinq.client.driver import describe_stages
 from madlinq.net import messages as m
 from madlinq.net.core import Again, Closed, Finished, Idle, Received, Run, Send, Tick
+from madlinq.plan.block_graph import Template
 from madlinq.plan.stage import is_persisted, lineage
-from madlinq.plan.template import Template
 from madlinq.scheduler.core import SchedulerCore
 
 

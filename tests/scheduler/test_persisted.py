@@ -8,7 +8,7 @@ import scipy.sparse
 
 import madlinq as ml
 from madlinq.client import history
-from madlinq.matrix.iterating import iterative, keep
+from madlinq.matrix.iteration import iterative, keep
 from madlinq.ops import blocks
 from madlinq.plan.stage import Expr, Phase
 from tests.scheduler.test_many_jobs import World, counted, noisy, ones

@@ -8,7 +8,7 @@ import pytest
 
 import madlinq as ml
 from madlinq.client.driver import describe_stages
-from madlinq.plan.recipe import Recipe
+from madlinq.plan.program import Recipe
 from madlinq.plan.stage import is_persisted, lineage
 
 ARRAY = np.arange(36.0).reshape(6, 6)

@@ -7,7 +7,7 @@ from madlinq import fgp, sim
 from madlinq.node.engine import Engine
 from madlinq.node.serving import Server
 from madlinq.node.store import Store
-from madlinq.plan.template import Template
+from madlinq.plan.block_graph import Template
 from madlinq.scheduler import needs, whereabouts
 from madlinq.scheduler.frontier import Placement
 from madlinq.sim.jobs import JOBS

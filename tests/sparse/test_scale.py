@@ -8,7 +8,7 @@ import madlinq as ml
 from madlinq import sim
 from madlinq.ops import blocks
 from madlinq.ops.sparse import storage
-from madlinq.plan.balance import sparse_axes
+from madlinq.plan.sparse_tiling import sparse_axes
 from tests.strategies import assert_same
 
 N = 300_000

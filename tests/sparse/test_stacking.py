@@ -4,8 +4,8 @@ from scipy import sparse
 
 import madlinq as ml
 from madlinq.ops.operation import Operation
+from madlinq.ops.programs.matmul import finished_product
 from madlinq.ops.sparse.stacking import Finish
-from madlinq.ops.stages.matmul import finished_product
 from madlinq.plan.cluster import UNLIMITED
 
 

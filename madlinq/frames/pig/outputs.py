@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from madlinq.frames.pig import values
 from madlinq.frames.pig.terms import Field, Record, Term
 from madlinq.io import files
-from madlinq.plan.identity import fresh_token
+from madlinq.plan.tokenize import fresh_token
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from madlinq.io.files import Path, absolute
 from madlinq.io.formats import zarr
 from madlinq.io.layouts import Labelled, Tiling
 from madlinq.io.streaming import Writing
-from madlinq.ops.stages.sources import upload
+from madlinq.ops.programs.sources import upload
 from madlinq.plan.stage import Expr, Iteration, Rounds, Stage
 from madlinq.plan.tiling import Axis
 

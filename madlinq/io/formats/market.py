@@ -25,7 +25,7 @@ from madlinq.io.text.lines import Text
 from madlinq.io.triples import Triples, assemble
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Block, Dense
-from madlinq.ops.stages.sources import upload
+from madlinq.ops.programs.sources import upload
 from madlinq.plan.tiling import TRANSPOSED
 
 KEYWORDS = ("encoding",)

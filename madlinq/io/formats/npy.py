@@ -25,13 +25,12 @@ from madlinq.io.stamps import Stamp
 from madlinq.io.streaming import Writing, block_writer, filled_entries, stream
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Dense
-from madlinq.ops.checking.claims import RECOMPUTE
-from madlinq.ops.operation import operation
-from madlinq.ops.stages.sources import generate
-from madlinq.plan.identity import fresh_token
+from madlinq.ops.operation import tile_op
+from madlinq.ops.programs.sources import generate
 from madlinq.plan.stage import Expr
 from madlinq.plan.symbols import Origin
 from madlinq.plan.tiling import Axis, Layout
+from madlinq.plan.tokenize import fresh_token
 
 KEYWORDS = ()
 
@@ -110,7 +109,7 @@ def read_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
         raise ValueError(f"its header is damaged ({str(error)[:100]})") from None
 
 
-@operation(blockwise="elements", positional=True, repeat="must not differ", check=RECOMPUTE)
+@tile_op(pure=True, blockwise="elements", repeat="must not differ")
 def read_npy(
     like: Dense,
     *,

@@ -26,8 +26,8 @@ from madlinq.io.pieces import Piece, end_to_end, piece_bytes
 from madlinq.io.streaming import Writing, in_bands
 from madlinq.io.triples import Triples, assemble
 from madlinq.ops.blocks import Block, Dense
+from madlinq.ops.programs.sources import upload
 from madlinq.ops.sparse.storage import index_type
-from madlinq.ops.stages.sources import upload
 
 KEYWORDS = ("key",)
 

@@ -21,8 +21,8 @@ from madlinq.io.text.fields import Columns, is_garbled
 from madlinq.io.text.headers import INDEXED, LABELLED
 from madlinq.io.text.lines import NOT_TEXT, at_line
 from madlinq.ops.blocks import Block, Dense
-from madlinq.ops.stages import retiling
-from madlinq.ops.stages.sources import upload
+from madlinq.ops.programs import retiling
+from madlinq.ops.programs.sources import upload
 
 KEYWORDS = (*Options.__annotations__, "dtype")
 

@@ -18,18 +18,17 @@ from madlinq.io.layouts import Labelled, Tiling
 from madlinq.io.stamps import Stamp
 from madlinq.io.streaming import Writing, block_writer, stream
 from madlinq.ops.blocks import Dense
-from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.copying import recut
-from madlinq.ops.operation import operation
-from madlinq.ops.stages.retiling import unmoved
-from madlinq.ops.stages.sources import generate
+from madlinq.ops.operation import tile_op
+from madlinq.ops.programs.retiling import unmoved
+from madlinq.ops.programs.sources import generate
 from madlinq.ops.tile import Tiles
-from madlinq.plan.defaults import as_plane
-from madlinq.plan.identity import fresh_token
-from madlinq.plan.recipe import Program
+from madlinq.plan.dense_tiling import as_plane
+from madlinq.plan.program import Program
 from madlinq.plan.stage import Expr, Stage
 from madlinq.plan.symbols import Origin
 from madlinq.plan.tiling import Axis, Layout
+from madlinq.plan.tokenize import fresh_token
 
 KEYWORDS = ()
 
@@ -158,7 +157,7 @@ def _whole_chunks(
     return (height, width) if fits else None
 
 
-@operation(blockwise="elements", positional=True, repeat="must not differ", check=RECOMPUTE)
+@tile_op(pure=True, blockwise="elements", repeat="must not differ")
 def read_zarr(
     like: Dense,
     *,

@@ -13,9 +13,9 @@ from typing import Any, Literal
 
 import numpy as np
 
+from madlinq.backend import fortran
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Block, Dense
-from madlinq.ops.dense import fortran
 
 Part = Literal["all", "lower", "upper", "unit lower", "unit upper", "hermitian", "diagonal"]
 """How a matrix is read: a Hermitian one from its lower triangle, a diagonal one from a column."""

@@ -6,17 +6,17 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from madlinq.backend import blas
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Dense
 from madlinq.ops.checking import blas_checks
 from madlinq.ops.copying import recut
-from madlinq.ops.dense import blas
 from madlinq.ops.dense.products import gemm, multiply_adds, syrk
 from madlinq.ops.dense.triangular import trsm
 from madlinq.ops.dtypes import inexact
-from madlinq.ops.operation import operation
-from madlinq.plan.forms import Form
+from madlinq.ops.operation import tile_op
 from madlinq.plan.symbols import Origin
+from madlinq.plan.tile_type import TileType
 
 if TYPE_CHECKING:
     from madlinq.ops.tile import Tile, Tiles
@@ -48,19 +48,19 @@ def potrf(a: Tile, lower: bool = True) -> Tile:
     return result
 
 
-def _infer(a: Form) -> Form:
+def _infer(a: TileType) -> TileType:
     if a.shape[0] != a.shape[1]:
         raise ValueError(f"potrf takes a square tile, not one of shape {a.shape}")
     return a.fresh(dtype=inexact(a.dtype), sparse=False)
 
 
-@operation(
+@tile_op(
+    pure=True,
     name="potrf",
-    infer=_infer,
+    out=_infer,
     flops=lambda a: multiply_adds(a.shape[0] ** 3 / 6, a),
     blocks=lambda A: recut(factor(recut(A, A.rows, A.rows)), A.rows, A.cols),
     overwrites=(0,),
-    positional=True,
     repeat="sensitive",
     check=blas_checks.POTRF,
 )

@@ -14,17 +14,17 @@ import numpy as np
 from madlinq.ops.blocks import Block, Dense, is_sparse
 from madlinq.ops.checking import probes
 from madlinq.ops.checking.claims import RECOMPUTE
-from madlinq.ops.operation import operation
-from madlinq.ops.stages.retiling import ONE
+from madlinq.ops.operation import tile_op
+from madlinq.ops.programs.retiling import ONE
 from madlinq.ops.tile import Tile, Tiles
-from madlinq.plan.forms import Form
-from madlinq.plan.recipe import Program
+from madlinq.plan.program import Program
 from madlinq.plan.stage import Expr
 from madlinq.plan.symbols import Origin
+from madlinq.plan.tile_type import TileType
 from madlinq.plan.tiling import Layout
 
 NUMBER = Layout(ONE, ONE, np.dtype(float))
-NUMBER_FORM = Form((1,), (1,), float)
+NUMBER_FORM = TileType((1,), (1,), float)
 
 _STRIP = 32
 
@@ -60,17 +60,17 @@ def _scale(norm: Dense) -> float:
     return math.sqrt(norm[0, 0])
 
 
-@operation(name="condition", blockwise="elements", positional=True, check=RECOMPUTE)
+@tile_op(pure=True, name="condition", blockwise="elements")
 def _start(zero: Dense, norm: Dense, origin: Origin) -> Dense:
     return probes.vector(len(zero), zero.dtype, origin) * _scale(norm)
 
 
-@operation(name="condition", blockwise="elements", check=RECOMPUTE)
+@tile_op(pure=True, name="condition", blockwise="elements")
 def _signs(y: Dense, norm: Dense) -> Dense:
     return np.where(y == 0, 1, np.sign(y).conj()) * _scale(norm)
 
 
-@operation(name="condition", check=RECOMPUTE)
+@tile_op(pure=True, name="condition")
 def _reciprocal(norm: Dense, *parts: Dense) -> Dense:
     if not (parts and np.isfinite(norm[0, 0])):
         return np.full((1, 1), np.nan)
@@ -92,12 +92,12 @@ def _column_sums(A: Tiles, hermitian: bool) -> Tiles:
     return sums
 
 
-@operation(
+@tile_op(
+    pure=True,
     name="norm",
-    infer=lambda a, hermitian: Form(a.cols, (1,), float),
+    out=lambda a, hermitian: TileType(a.cols, (1,), float),
     blocks=_column_sums,
     sparse=True,
-    check=RECOMPUTE,
 )
 def column_sums(a: Block, hermitian: bool) -> Dense:
     """Of the entries' sizes. A Hermitian matrix is read from its lower triangle."""
@@ -113,12 +113,12 @@ def column_sums(a: Block, hermitian: bool) -> Dense:
     return np.asarray(sum(abs(strip).sum(axis=0, dtype=float) for strip in strips))
 
 
-@operation(name="norm", blockwise="elements", check=RECOMPUTE)
+@tile_op(pure=True, name="norm", blockwise="elements")
 def _add(*sums: Dense) -> Dense:
     return np.asarray(np.add.reduce(sums))
 
 
-@operation(name="norm", infer=lambda *_: NUMBER_FORM, check=RECOMPUTE)
+@tile_op(pure=True, name="norm", out=lambda *_: NUMBER_FORM)
 def _largest(*sums: Dense) -> Dense:
     return np.asarray(np.concatenate(sums).max())
 

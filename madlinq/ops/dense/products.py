@@ -7,17 +7,16 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from madlinq.net import buffers
+from madlinq.backend import allocator, blas
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Block, Dense
 from madlinq.ops.checking import blas_checks
-from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.copying import recut
-from madlinq.ops.dense import blas, thin
+from madlinq.ops.dense import thin
 from madlinq.ops.dtypes import storable_sparse
-from madlinq.ops.operation import FLOPS_PER_SPARSE_TERM, operation
+from madlinq.ops.operation import FLOPS_PER_SPARSE_TERM, tile_op
 from madlinq.ops.sparse import blas as sparse_blas
-from madlinq.plan.forms import Form
+from madlinq.plan.tile_type import TileType
 from madlinq.plan.tiling import CONJUGATED, TRANSPOSED, Layout
 
 if TYPE_CHECKING:
@@ -34,12 +33,12 @@ def view_of(trans: str) -> int:
     return _VIEWS[trans]
 
 
-def multiply_adds(count: float, *forms: Form | Layout) -> float:
+def multiply_adds(count: float, *forms: TileType | Layout) -> float:
     """The flops in so many multiplications and additions of these tiles' entries."""
     return count * (8 if any(form.dtype.kind == "c" for form in forms) else 2)
 
 
-def sparse_flops(terms: float, a: Form | Layout, b: Form | Layout) -> float:
+def sparse_flops(terms: float, a: TileType | Layout, b: TileType | Layout) -> float:
     """What BLAS could do in the time of so many multiplications with a sparse factor."""
     return (
         FLOPS_PER_SPARSE_TERM * terms if a.sparse and b.sparse else multiply_adds(8 * terms, a, b)
@@ -101,7 +100,9 @@ def syrk(
 
 
 @lru_cache(maxsize=256, typed=True)
-def product_form(a: Form, b: Form, c: Form, alpha: complex = 1, beta: complex = 1) -> Form:
+def product_form(
+    a: TileType, b: TileType, c: TileType, alpha: complex = 1, beta: complex = 1
+) -> TileType:
     if a.shape[1] != b.shape[0]:
         raise ValueError(f"tiles of shapes {a.shape} and {b.shape} cannot be multiplied")
     if c.shape != (a.shape[0], b.shape[1]):
@@ -116,14 +117,14 @@ def _promoted(*operands: Any, alpha: complex, beta: complex) -> np.dtype[Any]:
     return np.result_type(*(operand.dtype for operand in operands), *factors)
 
 
-def _scaled(c: Tile, beta: complex, form: Form) -> Tile:
+def _scaled(c: Tile, beta: complex, form: TileType) -> Tile:
     if c.is_zero:
         return c.zeroed(form)
     c = c if c.dtype == form.dtype else c.copied(c.form.fresh(dtype=form.dtype))
     return c if beta == 1 else c * beta
 
 
-def _gemm_flops(a: Form, b: Form, c: Form, **_: complex) -> float:
+def _gemm_flops(a: TileType, b: TileType, c: TileType, **_: complex) -> float:
     if not (a.sparse or b.sparse):
         return multiply_adds(a.size * c.shape[1], a, b)
     return sparse_flops(a.entries * b.entries / a.shape[1], a, b)
@@ -139,8 +140,9 @@ def _gemm_blocks(
     return C
 
 
-@operation(
-    infer=lambda a, b, c, sparse=None, **factors: product_form(a, b, c, **factors),
+@tile_op(
+    pure=True,
+    out=lambda a, b, c, sparse=None, **factors: product_form(a, b, c, **factors),
     flops=_gemm_flops,
     blocks=_gemm_blocks,
     like=2,
@@ -185,13 +187,14 @@ def _times(factor: complex, x: Block) -> Block:
 
 def _accumulator(c: Block, beta: Any, dtype: np.dtype[Any]) -> tuple[Dense, Any]:
     if blocks.is_zero(c):
-        return buffers.empty(c.shape, dtype), 0
+        return allocator.empty(c.shape, dtype), 0
     return blocks.own(c, dtype), beta
 
 
-@operation(
+@tile_op(
+    pure=True,
     name="gemm",
-    infer=lambda a, b, c: product_form(a, b.viewed(TRANSPOSED), c, alpha=-1),
+    out=lambda a, b, c: product_form(a, b.viewed(TRANSPOSED), c, alpha=-1),
     flops=_gemm_flops,
     blocks=lambda A, B, C: _gemm_blocks(A, B.H, C, alpha=-1),
     like=2,
@@ -206,7 +209,7 @@ def _downdate(a: Block, b: Block, c: Block) -> Block:
     return _gemm.kernel(a, (b.conj() if b.dtype.kind == "c" else b).T, c, alpha=-1)
 
 
-def _syrk_form(a: Form, c: Form, alpha: float, beta: float, lower: bool) -> Form:
+def _syrk_form(a: TileType, c: TileType, alpha: float, beta: float, lower: bool) -> TileType:
     return product_form(a, a.viewed(TRANSPOSED), c, alpha, beta).fresh(sparse=False)
 
 
@@ -223,8 +226,9 @@ def _syrk_blocks(A: Tiles, C: Tiles, alpha: float, beta: float, lower: bool) -> 
     return recut(C, C.rows, cols)
 
 
-@operation(
-    infer=_syrk_form,
+@tile_op(
+    pure=True,
+    out=_syrk_form,
     flops=lambda a, c, **_: multiply_adds(a.size * c.shape[1] / 2, a),
     blocks=_syrk_blocks,
     like=1,
@@ -250,7 +254,7 @@ def _mirror_blocks(A: Tiles) -> Tiles:
     return A
 
 
-@operation(blocks=_mirror_blocks, overwrites=(0,), check=RECOMPUTE)
+@tile_op(pure=True, blocks=_mirror_blocks, overwrites=(0,))
 def mirror(a: Dense) -> Dense:
     """The Hermitian tile that has the lower triangle of ``a``."""
     a = blocks.own(a)

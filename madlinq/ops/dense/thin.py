@@ -9,8 +9,8 @@ from functools import cache
 
 import numpy as np
 
+from madlinq.backend import blas
 from madlinq.ops.blocks import Dense
-from madlinq.ops.dense import blas
 
 _WIDEST = 64
 _SHORTEST = 8 * _WIDEST

@@ -11,11 +11,11 @@ from madlinq.ops.blocks import Dense
 from madlinq.ops.checking import blas_checks
 from madlinq.ops.copying import recut
 from madlinq.ops.dense.products import Trans, accumulate, multiply_adds, view_of
-from madlinq.ops.dense.substitution import divide
+from madlinq.ops.dense.trsm import divide
 from madlinq.ops.dtypes import inexact
-from madlinq.ops.operation import operation
-from madlinq.plan.forms import Form
+from madlinq.ops.operation import tile_op
 from madlinq.plan.symbols import Origin
+from madlinq.plan.tile_type import TileType
 
 if TYPE_CHECKING:
     from madlinq.ops.tile import Tile, Tiles
@@ -81,7 +81,7 @@ def require_regular(a: Dense, first: int) -> None:
         raise np.linalg.LinAlgError(f"singular matrix: resolution failed at diagonal {index}")
 
 
-def _infer(a: Form, b: Form, left: bool, lower: bool, unit: bool) -> Form:
+def _infer(a: TileType, b: TileType, left: bool, lower: bool, unit: bool) -> TileType:
     if a.shape != (b.shape[0 if left else 1],) * 2:
         side = "left" if left else "right"
         raise ValueError(f"a tile of shape {b.shape} cannot be divided on the {side} by {a.shape}")
@@ -95,13 +95,13 @@ def _blocks(A: Tiles, B: Tiles, left: bool, lower: bool, unit: bool) -> Tiles:
     return substitute(recut(A, axis, axis), B, left, lower, unit)
 
 
-@operation(
-    infer=_infer,
+@tile_op(
+    pure=True,
+    out=_infer,
     flops=lambda a, b, **_: multiply_adds(b.size * a.shape[0] / 2, a, b),
     blocks=_blocks,
     like=1,
     overwrites=(1,),
-    positional=True,
     repeat="sensitive",
     check=blas_checks.TRSM,
 )

@@ -16,17 +16,16 @@ from typing import Any
 
 import numpy as np
 
-from madlinq.net import buffers
+from madlinq.backend import allocator, blas, fortran
+from madlinq.backend.fortran import integer, routine
 from madlinq.ops.blocks import Dense, clear_above, copy_across
 from madlinq.ops.checking import probes
-from madlinq.ops.checking.claims import RECOMPUTE, StepCheck
-from madlinq.ops.dense import blas, fortran
-from madlinq.ops.dense.fortran import integer, routine
+from madlinq.ops.checking.claims import StepCheck
 from madlinq.ops.dense.products import multiply_adds
-from madlinq.ops.lu.exchanges import ROW
-from madlinq.ops.operation import Operation, operation
+from madlinq.ops.lu.laswp import ROW
+from madlinq.ops.operation import Operation, tile_op
 from madlinq.ops.tile import Tile
-from madlinq.plan.forms import Form
+from madlinq.plan.tile_type import TileType
 
 _MOST_TILES = 16
 """In one step. More would leave one core to do what a cluster waits for."""
@@ -56,7 +55,7 @@ def _groups(tiles: Sequence[Tile], step_bytes: float) -> Iterator[Sequence[Tile]
 
 def column_major(parts: Sequence[Dense], dtype: np.dtype[Any]) -> Dense:
     """The blocks, one above the other, in new memory that suits LAPACK."""
-    whole = buffers.empty((parts[0].shape[1], sum(map(len, parts))), dtype).T
+    whole = allocator.empty((parts[0].shape[1], sum(map(len, parts))), dtype).T
     for part, rows in zip(parts, _spans(parts), strict=True):
         copy_across(whole[rows], part)
     return whole
@@ -135,18 +134,18 @@ def _hand_back(a: Dense, swaps: Dense, parts: Sequence[Dense]) -> list[Dense]:
     made = []
     for part, rows in zip(parts, _spans(parts), strict=True):
         reusable = part.flags.writeable and part.shape == a[rows].shape
-        made.append(part if reusable else buffers.empty(a[rows].shape, a.dtype))
+        made.append(part if reusable else allocator.empty(a[rows].shape, a.dtype))
         copy_across(made[-1], a[rows])
     return made
 
 
-def _infer(*tiles: Form) -> tuple[Form, ...]:
+def _infer(*tiles: TileType) -> tuple[TileType, ...]:
     rank = (min(sum(tile.shape[0] for tile in tiles), tiles[0].shape[1]),)
     left = (tile.fresh(cols=rank, sparse=False) for tile in tiles)
-    return tiles[0].fresh(rows=rank, sparse=False), Form(rank, (1,), ROW), *left
+    return tiles[0].fresh(rows=rank, sparse=False), TileType(rank, (1,), ROW), *left
 
 
-def _flops(*tiles: Form) -> float:
+def _flops(*tiles: TileType) -> float:
     short, long = sorted((sum(tile.shape[0] for tile in tiles), tiles[0].shape[1]))
     return multiply_adds(short**2 * (long - short / 3) / 2, *tiles)
 
@@ -179,8 +178,9 @@ def _with_other_pivots(*parts: Dense, nominating: bool) -> tuple[Dense, ...]:
     return right / chosen, rows, *(x / w * chosen.T for x, w in zip(left, weights, strict=True))
 
 
-@operation(
-    infer=_infer,
+@tile_op(
+    pure=True,
+    out=_infer,
     flops=_flops,
     overwrites=tuple(range(_MOST_TILES)),
     repeat="may differ",
@@ -191,7 +191,7 @@ def _getrf(*parts: Dense) -> tuple[Dense, ...]:
     a = column_major(parts, parts[0].dtype)
     mend(a, swaps := getrf(a), parts)
     top = a[: len(swaps)]
-    U = buffers.empty(top.shape, a.dtype)
+    U = allocator.empty(top.shape, a.dtype)
     copy_across(U, top)
     clear_above(U.T)
     clear_above(top)
@@ -199,8 +199,9 @@ def _getrf(*parts: Dense) -> tuple[Dense, ...]:
     return U, _pivots(swaps), *_hand_back(a, swaps, parts)
 
 
-@operation(
-    infer=_infer,
+@tile_op(
+    pure=True,
+    out=_infer,
     flops=lambda *tiles: 2 * _flops(*tiles),
     overwrites=tuple(range(_MOST_TILES)),
     repeat="may differ",
@@ -221,7 +222,9 @@ def _nominate(*parts: Dense) -> tuple[Dense, ...]:
     return nominees, rows, *_hand_back(a[:, :rank], swaps, parts)
 
 
-@operation(check=RECOMPUTE)
+@tile_op(
+    pure=True,
+)
 def _look_up(winners: Dense, *rows: Dense, starts: tuple[int, ...]) -> Dense:
     """Where in the panel the winners among the nominees came from."""
     return np.concatenate([x + start for x, start in zip(rows, starts, strict=True)])[winners[:, 0]]

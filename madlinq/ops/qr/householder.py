@@ -14,16 +14,15 @@ import numpy as np
 
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Dense
-from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.dense.products import multiply_adds
 from madlinq.ops.finite import finite
-from madlinq.ops.operation import operation
+from madlinq.ops.operation import tile_op
 from madlinq.ops.qr import reflectors
 from madlinq.ops.qr.checks import APPLIED, MADE, WIDENED
 from madlinq.ops.tile import Tile, Tiles
-from madlinq.plan.forms import Form
+from madlinq.plan.block_graph import block_layout
 from madlinq.plan.symbols import Origin
-from madlinq.plan.template import block_layout
+from madlinq.plan.tile_type import TileType
 from madlinq.plan.tiling import Axis, Layout
 
 _CHAIN = 8
@@ -87,7 +86,7 @@ def form_q(panels: list[list[Reflection]], A: Layout) -> Tiles:
     Q = Tiles.of(Layout(A.rows, inner_axis(A.rows, A.cols), A.dtype))
     for j in range(Q.grid[1]):
         width = Q.cols.cuts[j]
-        column = {j: _identity(Q[j, j].zeroed(Form(width, width, A.dtype)))}
+        column = {j: _identity(Q[j, j].zeroed(TileType(width, width, A.dtype)))}
         for panel in reversed(panels[: j + 1]):
             _reflect(panel, column, adjoint=False)
         for i, tile in column.items():
@@ -197,11 +196,11 @@ def _zeros(like: Tile, height: int) -> Tile:
     return like.zeroed(like.form.fresh(rows=(height,)))
 
 
-def _dense(shape: tuple[int, int], like: Form) -> Form:
-    return Form(shape[:1], shape[1:], like.dtype)
+def _dense(shape: tuple[int, int], like: TileType) -> TileType:
+    return TileType(shape[:1], shape[1:], like.dtype)
 
 
-def _infer_geqrt(a: Form, check_finite: bool) -> tuple[Form, ...]:
+def _infer_geqrt(a: TileType, check_finite: bool) -> tuple[TileType, ...]:
     """Reflectors and a triangle for each block."""
     n = a.shape[1]
     pairs = [(reflectors.packed_shape(min(m, n), m), (min(m, n), n)) for m in a.rows]
@@ -216,11 +215,11 @@ def _geqrt_blocks(A: Tiles, check_finite: bool) -> Iterator[Tiles]:
             yield tile
 
 
-@operation(
-    infer=_infer_geqrt,
+@tile_op(
+    pure=True,
+    out=_infer_geqrt,
     flops=lambda a, **_: multiply_adds(min(a.shape) ** 2 * (max(a.shape) - min(a.shape) / 3), a),
     blocks=_geqrt_blocks,
-    positional=True,
     repeat="may differ",
     check=MADE,
     variant=lambda a, **given: reflectors.with_other_signs(_admitted(a, **given)),
@@ -235,8 +234,9 @@ def _admitted(a: Dense, check_finite: bool, origin: Origin) -> Dense:
     return a
 
 
-@operation(
-    infer=lambda r, b, **_: (_dense(reflectors.packed_shape(*b.shape[::-1]), b), r.fresh()),
+@tile_op(
+    pure=True,
+    out=lambda r, b, **_: (_dense(reflectors.packed_shape(*b.shape[::-1]), b), r.fresh()),
     flops=lambda r, b, triangular: multiply_adds(b.size * r.shape[0] / (3 if triangular else 1), b),
     repeat="may differ",
     check=MADE,
@@ -246,13 +246,14 @@ def _tpqrt(r: Dense, b: Dense, triangular: bool) -> tuple[Dense, Dense]:
     return reflectors.of_pair(r, b, triangular)
 
 
-def _applying_flops(packed: Form, c: Form, triangular: bool) -> float:
+def _applying_flops(packed: TileType, c: TileType, triangular: bool) -> float:
     count, length = packed.shape[0], reflectors.length_of(packed.shape)
     return multiply_adds(count * (2 * length - triangular * count) * c.shape[1], c)
 
 
-@operation(
-    infer=lambda packed, c, **_: _dense((reflectors.length_of(packed.shape), c.shape[1]), c),
+@tile_op(
+    pure=True,
+    out=lambda packed, c, **_: _dense((reflectors.length_of(packed.shape), c.shape[1]), c),
     flops=lambda packed, c, **_: _applying_flops(packed, c, triangular=True),
     like=1,
     overwrites=(1,),
@@ -262,8 +263,9 @@ def _gemqrt(packed: Dense, c: Dense, adjoint: bool) -> Dense:
     return reflectors.apply_to_tile(packed, c, adjoint, reflectors.WIDE)
 
 
-@operation(
-    infer=lambda packed, top, c, **_: (_dense(top.shape, top), _dense(c.shape, c)),
+@tile_op(
+    pure=True,
+    out=lambda packed, top, c, **_: (_dense(top.shape, top), _dense(c.shape, c)),
     flops=lambda packed, top, c, triangular, **_: _applying_flops(packed, c, triangular),
     like=1,
     overwrites=(1, 2),
@@ -275,7 +277,8 @@ def _tpmqrt(
     return reflectors.apply_to_pair(packed, top, c, triangular, adjoint, reflectors.WIDE)
 
 
-@operation(
+@tile_op(
+    pure=True,
     flops=lambda packed, **_: multiply_adds(packed.size * reflectors.WIDE / 2, packed),
     overwrites=(0,),
     check=WIDENED,
@@ -284,13 +287,13 @@ def _widen(packed: Dense, paired: bool) -> Dense:
     return reflectors.widened(packed)
 
 
-@operation(name="signs", infer=lambda r: _dense((r.shape[0], 1), r), check=RECOMPUTE)
+@tile_op(pure=True, name="signs", out=lambda r: _dense((r.shape[0], 1), r))
 def _signs(r: Dense) -> Dense:
     """Of the diagonal, which LAPACK leaves real."""
     return np.where(r.diagonal().real < 0, -1, 1).astype(r.dtype)
 
 
-@operation(name="signs", like=1, overwrites=(1,), check=RECOMPUTE)
+@tile_op(pure=True, name="signs", like=1, overwrites=(1,))
 def _signed(signs: Dense, c: Dense) -> Dense:
     c = blocks.own(c)
     top = c[: len(signs)]
@@ -298,6 +301,6 @@ def _signed(signs: Dense, c: Dense) -> Dense:
     return c
 
 
-@operation(name="identity", check=RECOMPUTE)
+@tile_op(pure=True, name="identity")
 def _identity(zero: Dense) -> Dense:
     return np.eye(len(zero), dtype=zero.dtype)

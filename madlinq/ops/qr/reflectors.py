@@ -14,11 +14,10 @@ from typing import Any
 import numpy as np
 from scipy.linalg import get_lapack_funcs
 
-from madlinq.net import buffers
+from madlinq.backend import allocator, blas
+from madlinq.backend.fortran import integer, routine
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Dense
-from madlinq.ops.dense import blas
-from madlinq.ops.dense.fortran import integer, routine
 
 NARROW = 32  # LAPACK makes reflectors fastest in groups of this many,
 WIDE = 256  # but it takes groups of this many to apply them at gemm's full rate.
@@ -155,7 +154,7 @@ def _multiply(v: Dense, w: Dense, out: Dense) -> None:
 
 def _transposed(a: Dense, width: int) -> Dense:
     """``aᵀ`` in new memory, with zeros on its right up to this width."""
-    out = buffers.empty((a.shape[1], width), a.dtype)
+    out = allocator.empty((a.shape[1], width), a.dtype)
     blocks.copy_across(out[:, : len(a)].T, a)
     out[:, len(a) :] = 0
     return out
@@ -165,6 +164,6 @@ def _lengthened(c: Dense, length: int) -> Dense:
     """``c`` to write in, with any further rows left undefined."""
     if len(c) == length:
         return blocks.own(c)
-    out = buffers.empty((length, c.shape[1]), c.dtype)
+    out = allocator.empty((length, c.shape[1]), c.dtype)
     out[: len(c)] = c
     return out

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from madlinq.backend import blas
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Block, Dense
-from madlinq.ops.dense import blas
 from madlinq.ops.dtypes import widened
 from madlinq.ops.sparse import storage
 from madlinq.ops.sparse.loops import loop

@@ -19,9 +19,9 @@ from madlinq.ops.operation import FLOPS_PER_SPARSE_TERM, Operation, Settings
 from madlinq.ops.sparse import blas as sparse_blas
 from madlinq.ops.sparse import storage
 from madlinq.ops.tile import Tile, Tiles
-from madlinq.plan.balance import DEEPEST, ENTRY_BYTES
-from madlinq.plan.forms import Form
+from madlinq.plan.sparse_tiling import DEEPEST, ENTRY_BYTES
 from madlinq.plan.symbols import Origin
+from madlinq.plan.tile_type import TileType
 
 
 class Finish(NamedTuple):
@@ -79,11 +79,11 @@ def _sum_of(
     return c
 
 
-def _infer(c: Form, *forms: Form, terms: int, finish: Any = None, **_: Any) -> Form:
+def _infer(c: TileType, *forms: TileType, terms: int, finish: Any = None, **_: Any) -> TileType:
     a, b = forms[:2]
     form = c.fresh(dtype=np.result_type(a.dtype, b.dtype), sparse=a.sparse and b.sparse)
     finished = finish[0].infer([form, *forms[2 * terms :]], finish[1]) if finish else form
-    if not isinstance(finished, Form) or finished.cut != form.cut:
+    if not isinstance(finished, TileType) or finished.cut != form.cut:
         raise ValueError("what finishes a product must give one tile of the product's shape")
     return finished
 
@@ -131,7 +131,7 @@ def _multiply(
 
 
 _SETTINGS = Settings(
-    infer=_infer,
+    out=_infer,
     flops=lambda c, *_, density, **__: FLOPS_PER_SPARSE_TERM * max(c.entries, density * c.size),
     result_bytes=lambda c, *_, density, **__: ENTRY_BYTES * density * c.size,
     blocks=_over_blocks,

@@ -15,22 +15,20 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
+from madlinq.backend.fortran import integer, routine
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Dense
 from madlinq.ops.checking import probes
 from madlinq.ops.checking.blas_checks import Seed
-from madlinq.ops.checking.claims import RECOMPUTE, StepCheck
-from madlinq.ops.dense.fortran import integer, routine
+from madlinq.ops.checking.claims import StepCheck
 from madlinq.ops.dense.products import multiply_adds
-from madlinq.ops.operation import operation
+from madlinq.ops.operation import tile_op
 from madlinq.ops.spectral.agreement import agree, size
 from madlinq.ops.spectral.reflectors import blocked
-from madlinq.plan.forms import Form
+from madlinq.plan.tile_type import TileType
 
 
-@operation(
-    infer=lambda strip, width: strip.fresh(rows=strip.cols, cols=(3 * width,)), check=RECOMPUTE
-)
+@tile_op(pure=True, out=lambda strip, width: strip.fresh(rows=strip.cols, cols=(3 * width,)))
 def band_of(strip: Dense, width: int) -> Dense:
     """The part of the band in a strip of columns that starts at the diagonal."""
     out = np.zeros((strip.shape[1], 3 * width), strip.dtype)
@@ -40,14 +38,14 @@ def band_of(strip: Dense, width: int) -> Dense:
     return out
 
 
-def _chase_forms(band: Form, first: int, sweeps: int, hermitian: bool) -> tuple[Form, ...]:
+def _chase_forms(band: TileType, first: int, sweeps: int, hermitian: bool) -> tuple[TileType, ...]:
     n, b = band.shape[0], band.shape[1] // 3
     steps = len(range(first + 1, n, b))
     reflectors = band.fresh(rows=(steps * sweeps,), cols=(b + 1,))
     return (band.fresh(), reflectors) if hermitian else (band.fresh(), reflectors, reflectors)
 
 
-def _chase_flops(band: Form, first: int, sweeps: int, hermitian: bool) -> float:
+def _chase_flops(band: TileType, first: int, sweeps: int, hermitian: bool) -> float:
     steps, b = _chase_forms(band, first, sweeps, hermitian)[1].shape
     # Products with a vector run at a fraction of the rate of those with a matrix.
     return steps * multiply_adds(40 * b * b, band)
@@ -89,8 +87,9 @@ def _other_chase(band: Dense, first: int, sweeps: int, hermitian: bool) -> list[
     return list(chase.kernel(band, first, sweeps, hermitian, "larfgp"))
 
 
-@operation(
-    infer=_chase_forms,
+@tile_op(
+    pure=True,
+    out=_chase_forms,
     flops=_chase_flops,
     overwrites=(0,),
     repeat="may differ",
@@ -150,15 +149,15 @@ def chase(
     return [band, *sides]
 
 
-def _gathered_form(reflectors: Form, sweeps: int) -> Form:
+def _gathered_form(reflectors: TileType, sweeps: int) -> TileType:
     steps, b = reflectors.shape[0] // sweeps, reflectors.shape[1] - 1
     return reflectors.fresh(rows=(steps * (b + sweeps),), cols=(2 * sweeps,))
 
 
-@operation(
-    infer=_gathered_form,
+@tile_op(
+    pure=True,
+    out=_gathered_form,
     flops=lambda reflectors, sweeps: multiply_adds(16 * reflectors.size * sweeps, reflectors),
-    check=RECOMPUTE,
 )
 def gathered(reflectors: Dense, sweeps: int) -> Dense:
     """Each step's reflectors, from all the sweeps, as one block for ``transform``."""
@@ -169,9 +168,8 @@ def gathered(reflectors: Dense, sweeps: int) -> Dense:
     return blocked(v, reflectors[:, b].reshape(steps, sweeps))
 
 
-@operation(
-    infer=lambda band, hermitian: Form((band.shape[0] * (2 - hermitian),), (2,), float),
-    check=RECOMPUTE,
+@tile_op(
+    pure=True, out=lambda band, hermitian: TileType((band.shape[0] * (2 - hermitian),), (2,), float)
 )
 def tridiagonal(band: Dense, hermitian: bool) -> Dense:
     """The diagonal and subdiagonal, as columns, of a band that has had all its sweeps.

@@ -9,25 +9,24 @@ import numpy as np
 
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Dense
-from madlinq.ops.checking.claims import RECOMPUTE
-from madlinq.ops.operation import operation
+from madlinq.ops.operation import tile_op
 from madlinq.ops.spectral.agreement import size
-from madlinq.plan.forms import Form
+from madlinq.plan.tile_type import TileType
 
 Edges = tuple[int, ...]
 
-_NUMBER = Form((1,), (1,), float)
+_NUMBER = TileType((1,), (1,), float)
 
 
-def _split_forms(x: Form, rows: Edges, cols: Edges = ()) -> tuple[Form, ...]:
+def _split_forms(x: TileType, rows: Edges, cols: Edges = ()) -> tuple[TileType, ...]:
     return tuple(
-        Form((bottom - top,), (right - left,), x.dtype)
+        TileType((bottom - top,), (right - left,), x.dtype)
         for top, bottom in pairwise(rows)
         for left, right in pairwise(cols or (0, x.shape[1]))
     )
 
 
-@operation(infer=_split_forms, check=RECOMPUTE)
+@tile_op(pure=True, out=_split_forms)
 def split(x: Dense, rows: Edges, cols: Edges = ()) -> list[Dense]:
     """The rectangles between these edges, row by row."""
     return [
@@ -37,22 +36,19 @@ def split(x: Dense, rows: Edges, cols: Edges = ()) -> list[Dense]:
     ]
 
 
-@operation(
-    infer=lambda *parts: parts[0].fresh(rows=(sum(part.shape[0] for part in parts),)),
-    check=RECOMPUTE,
-)
+@tile_op(pure=True, out=lambda *parts: parts[0].fresh(rows=(sum(part.shape[0] for part in parts),)))
 def stack(*parts: Dense) -> Dense:
     return np.concatenate(parts)
 
 
-@operation(infer=lambda *_: _NUMBER, check=RECOMPUTE)
+@tile_op(pure=True, out=lambda *_: _NUMBER)
 def peak(*tiles: Dense) -> float:
     """The largest real or imaginary part, by size."""
     parts = [part for x in tiles for part in ((x.real, x.imag) if x.dtype.kind == "c" else (x,))]
     return float(max(max(part.max(), -part.min()) for part in parts))
 
 
-@operation(infer=lambda x, at: Form((1 if at is None else 2,), (1,), float), check=RECOMPUTE)
+@tile_op(pure=True, out=lambda x, at: TileType((1 if at is None else 2,), (1,), float))
 def invariants(x: Dense, at: int | None) -> Dense:
     """The sum of a panel's squares, and that of its diagonal if this starts in row ``at``."""
     x = x.astype(np.promote_types(x.dtype, float), copy=False)
@@ -60,13 +56,13 @@ def invariants(x: Dense, at: int | None) -> Dense:
         return np.array([np.square(size(x)), *([] if at is None else [x[at:].trace().real])])
 
 
-@operation(infer=lambda values, count: values.fresh(cols=(count,)), check=RECOMPUTE)
+@tile_op(pure=True, out=lambda values, count: values.fresh(cols=(count,)))
 def weights(values: Dense, count: int) -> Dense:
     """Columns whose products with the values are the first ``count`` invariants."""
     return np.hstack([values, np.ones_like(values)][:count])
 
 
-@operation(overwrites=(0,), check=RECOMPUTE)
+@tile_op(pure=True, overwrites=(0,))
 def rescale(x: Dense, largest: Dense, back: bool = False) -> Dense:
     """Divide by the power of two that brings ``largest`` between 1 and 2, or multiply by it."""
     x, power = blocks.own(x), math.frexp(largest[0, 0])[1] - 1

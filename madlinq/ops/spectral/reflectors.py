@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 
+from madlinq.backend import blas
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Dense
 from madlinq.ops.checking import probes
 from madlinq.ops.checking.blas_checks import Seed
-from madlinq.ops.checking.claims import RECOMPUTE, StepCheck
-from madlinq.ops.dense import blas
+from madlinq.ops.checking.claims import StepCheck
 from madlinq.ops.dense.products import multiply_adds
-from madlinq.ops.operation import operation
+from madlinq.ops.operation import tile_op
 from madlinq.ops.qr import reflectors
 from madlinq.ops.spectral.agreement import agree, size
-from madlinq.plan.forms import Form
+from madlinq.plan.tile_type import TileType
 
 
 def blocked(v: Dense, tau: Dense) -> Dense:
@@ -32,7 +32,7 @@ def blocked(v: Dense, tau: Dense) -> Dense:
     return both.mT.reshape(-1, 2 * count)
 
 
-def _reflect_forms(panel: Form, at: int) -> tuple[Form, Form]:
+def _reflect_forms(panel: TileType, at: int) -> tuple[TileType, TileType]:
     height = panel.shape[0] - at
     count = min(height, panel.shape[1])
     return panel.fresh(rows=(height,), cols=(2 * count,)), panel.fresh(rows=(count,))
@@ -56,8 +56,9 @@ def _side_by_side(packed: Dense, r: Dense) -> tuple[Dense, Dense]:
     return q, r
 
 
-@operation(
-    infer=_reflect_forms,
+@tile_op(
+    pure=True,
+    out=_reflect_forms,
     flops=lambda panel, at: multiply_adds(4 * (panel.shape[0] - at) * panel.shape[1] ** 2, panel),
     repeat="may differ",
     variant=lambda panel, at: _side_by_side(*reflectors.with_other_signs(panel[at:])),
@@ -95,8 +96,9 @@ def _test_transform(
     return agree(results[0] @ x, _apply(q, zx, **params), norm + least, max(len(zx), len(x)))
 
 
-@operation(
-    infer=lambda q, panel, **_: panel.fresh(dtype=q.dtype),
+@tile_op(
+    pure=True,
+    out=lambda q, panel, **_: panel.fresh(dtype=q.dtype),
     flops=lambda q, panel, **_: multiply_adds(q.size * panel.shape[1], q),
     like=1,
     overwrites=(1,),
@@ -110,7 +112,7 @@ def transform(q: Dense, panel: Dense, at: int, stride: int = 0, adjoint: bool = 
     return _apply(q, blocks.own(panel, q.dtype), at, stride, adjoint)
 
 
-@operation(infer=lambda r, height, at: r.fresh(rows=(height,)), check=RECOMPUTE)
+@tile_op(pure=True, out=lambda r, height, at: r.fresh(rows=(height,)))
 def signs(r: Dense, height: int, at: int) -> Dense:
     """The columns of the identity from ``at`` on, with the signs of the diagonal of ``r``."""
     out = np.zeros((height, r.shape[1]), r.dtype)

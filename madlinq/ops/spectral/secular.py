@@ -16,18 +16,18 @@ from typing import Any
 
 import numpy as np
 
+from madlinq.backend import lapack
+from madlinq.backend.fortran import integer, routine, scalar
+from madlinq.backend.lapack import DOUBLE
 from madlinq.errors import NotConverged
 from madlinq.ops.blocks import Dense
 from madlinq.ops.checking import probes
 from madlinq.ops.checking.blas_checks import Seed
-from madlinq.ops.checking.claims import RECOMPUTE, StepCheck
-from madlinq.ops.dense.fortran import integer, routine, scalar
-from madlinq.ops.operation import operation
-from madlinq.ops.spectral import lapack
+from madlinq.ops.checking.claims import StepCheck
+from madlinq.ops.operation import tile_op
 from madlinq.ops.spectral.agreement import agree, is_spectrum, size
-from madlinq.ops.spectral.lapack import DOUBLE
 from madlinq.ops.spectral.panels import Edges
-from madlinq.plan.forms import Form
+from madlinq.plan.tile_type import TileType
 
 _EPS = float(np.finfo(float).eps)
 _STRIP = 64
@@ -42,8 +42,9 @@ def _test_values(results: Sequence[Dense], T: Dense, hermitian: bool, **_: Any) 
     return is_spectrum(results[0], norm, d if hermitian else None, len(T))
 
 
-@operation(
-    infer=lambda T, hermitian: T.fresh(rows=(T.shape[0] // (2 - hermitian),), cols=(1,)),
+@tile_op(
+    pure=True,
+    out=lambda T, hermitian: T.fresh(rows=(T.shape[0] // (2 - hermitian),), cols=(1,)),
     flops=lambda T, hermitian: 500.0 * T.shape[0] ** 2,
     check=StepCheck(_test_values),
 )
@@ -57,9 +58,7 @@ def values_alone(T: Dense, hermitian: bool) -> Dense:
     return np.asarray(d)
 
 
-@operation(
-    infer=lambda T, start, stop: Form((stop - start,), (stop - start,), float), check=RECOMPUTE
-)
+@tile_op(pure=True, out=lambda T, start, stop: TileType((stop - start,), (stop - start,), float))
 def torn(T: Dense, start: int, stop: int) -> Dense:
     """A square on the diagonal, less its share of the terms that tie it to its neighbours."""
     d, e = T[start:stop].T
@@ -69,7 +68,7 @@ def torn(T: Dense, start: int, stop: int) -> Dense:
     return out
 
 
-@operation(infer=lambda q, w: w.fresh(cols=(3,)), check=RECOMPUTE)
+@tile_op(pure=True, out=lambda q, w: w.fresh(cols=(3,)))
 def summary(q: Dense, w: Dense) -> Dense:
     return np.column_stack([w, q[0], q[-1]])
 
@@ -105,8 +104,9 @@ def _other_merge(T: Dense, halves: Dense, tear: int, upper: int) -> Dense:
     return merged
 
 
-@operation(
-    infer=lambda T, halves, **_: halves.fresh(cols=(9,)),
+@tile_op(
+    pure=True,
+    out=lambda T, halves, **_: halves.fresh(cols=(9,)),
     flops=lambda T, halves, **_: 500.0 * halves.shape[0] ** 2,
     repeat="may differ",
     variant=_other_merge,
@@ -179,14 +179,14 @@ def _roots(d: Dense, z: Dense, rho: float) -> tuple[Dense, Dense, Dense]:
 
 
 def _vector_forms(
-    merged: Form, halves: Form, edges: Edges, panel: int, upper: int, dtype: np.dtype[Any]
-) -> tuple[Form, ...]:
+    merged: TileType, halves: TileType, edges: Edges, panel: int, upper: int, dtype: np.dtype[Any]
+) -> tuple[TileType, ...]:
     widths = np.diff(edges).tolist()
     width = widths[panel]
-    return Form((width,), (3,), float), *(Form((each,), (width,), dtype) for each in widths)
+    return TileType((width,), (3,), float), *(TileType((each,), (width,), dtype) for each in widths)
 
 
-@operation(infer=_vector_forms, check=RECOMPUTE)
+@tile_op(pure=True, out=_vector_forms)
 def vectors(
     merged: Dense, halves: Dense, edges: Edges, panel: int, upper: int, dtype: np.dtype[Any]
 ) -> list[Dense]:
@@ -219,7 +219,7 @@ def _indices(numbers: Dense, length: int) -> Dense:
     return numbers.astype(int).clip(0, length - 1)
 
 
-@operation(infer=lambda z: (z.fresh(rows=(z.shape[0] // 2,)),) * 2, check=RECOMPUTE)
+@tile_op(pure=True, out=lambda z: (z.fresh(rows=(z.shape[0] // 2,)),) * 2)
 def unshuffle(z: Dense) -> tuple[Dense, Dense]:
     """The left and right singular vectors in eigenvectors for ``−σ``."""
     return z[0::2], -z[1::2]

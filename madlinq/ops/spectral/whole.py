@@ -6,24 +6,24 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from madlinq.backend import lapack
 from madlinq.ops.blocks import Dense
 from madlinq.ops.checking import probes
 from madlinq.ops.checking.blas_checks import Seed
 from madlinq.ops.checking.claims import StepCheck
 from madlinq.ops.dense.products import multiply_adds
-from madlinq.ops.operation import operation
-from madlinq.ops.spectral import lapack
+from madlinq.ops.operation import tile_op
 from madlinq.ops.spectral.agreement import agree, is_spectrum, size
-from madlinq.plan.forms import Form
+from madlinq.plan.tile_type import TileType
 
 
-def _values_form(a: Form, hermitian: bool = False) -> Form:
-    return Form((min(a.shape),), (1,), np.finfo(a.dtype).dtype)
+def _values_form(a: TileType, hermitian: bool = False) -> TileType:
+    return TileType((min(a.shape),), (1,), np.finfo(a.dtype).dtype)
 
 
-def _factor_forms(a: Form) -> tuple[Form, Form, Form]:
+def _factor_forms(a: TileType) -> tuple[TileType, TileType, TileType]:
     (m, n), k = a.shape, min(a.shape)
-    return Form((m,), (k,), a.dtype), _values_form(a), Form((k,), (n,), a.dtype)
+    return TileType((m,), (k,), a.dtype), _values_form(a), TileType((k,), (n,), a.dtype)
 
 
 def _test_svd(results: Sequence[Dense], a: Dense, seed: Seed) -> bool | None:
@@ -57,9 +57,10 @@ def _other_eigh(a: Dense) -> tuple[Dense, Dense]:
     return -v, w
 
 
-@operation(
+@tile_op(
+    pure=True,
     name="svd",
-    infer=_factor_forms,
+    out=_factor_forms,
     flops=lambda a: multiply_adds(8 * a.size * min(a.shape), a),
     repeat="may differ",
     variant=_other_svd,
@@ -69,9 +70,10 @@ def gesdd(a: Dense) -> tuple[Dense, Dense, Dense]:
     return lapack.svd(a, vectors=True)
 
 
-@operation(
+@tile_op(
+    pure=True,
     name="eigh",
-    infer=lambda a: _factor_forms(a)[:2],
+    out=lambda a: _factor_forms(a)[:2],
     flops=lambda a: multiply_adds(4 * a.size * a.shape[0], a),
     repeat="may differ",
     variant=_other_eigh,
@@ -82,8 +84,9 @@ def heevd(a: Dense) -> tuple[Dense, Dense]:
     return lapack.eigh(a, vectors=True)[::-1]
 
 
-@operation(
-    infer=_values_form,
+@tile_op(
+    pure=True,
+    out=_values_form,
     flops=lambda a, **_: multiply_adds(3 * a.size * min(a.shape), a),
     check=StepCheck(_test_values),
 )

@@ -8,12 +8,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from madlinq.ops.checking.claims import RECOMPUTE
-from madlinq.ops.formula import Formula, Function, evaluate
-from madlinq.ops.stages.retiling import arranged
+from madlinq.ops.elemwise import Formula, Function, evaluate
+from madlinq.ops.programs.retiling import arranged
 from madlinq.ops.tile import Tiles
 from madlinq.plan.cluster import Cluster
 from madlinq.plan.planner import Needs
-from madlinq.plan.recipe import Program
+from madlinq.plan.program import Program
 from madlinq.plan.stage import Expr, Stage
 from madlinq.plan.tiling import Layout
 

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from madlinq.plan.cluster import UNLIMITED, Cluster
-from madlinq.plan.defaults import Size, choose_axes
+from madlinq.plan.dense_tiling import Size, choose_axes
 from madlinq.plan.tiling import Axis, Layout
 
 Indices = NDArray[Any]

@@ -8,7 +8,7 @@ from itertools import product
 from typing import TYPE_CHECKING
 
 from madlinq.ops.copying import recut
-from madlinq.plan.template import block_layout
+from madlinq.plan.block_graph import block_layout
 from madlinq.plan.tiling import Axis
 from madlinq.plan.tracer import Call
 

@@ -17,15 +17,15 @@ from numpy.typing import DTypeLike
 
 from madlinq.matrix import named
 from madlinq.matrix.arrays import uploaded
-from madlinq.matrix.binding import bound
 from madlinq.matrix.calls import call
+from madlinq.matrix.closures import bound
 from madlinq.matrix.matrix import Matrix, labelled
 from madlinq.ops import generators
 from madlinq.ops.dtypes import numeric, storable_sparse
-from madlinq.ops.stages.sources import generate
-from madlinq.plan.balance import sparse_axes
+from madlinq.ops.programs.sources import generate
 from madlinq.plan.cluster import Cluster
-from madlinq.plan.defaults import Size, as_plane, as_shape, choose_axes
+from madlinq.plan.dense_tiling import Size, as_plane, as_shape, choose_axes
+from madlinq.plan.sparse_tiling import sparse_axes
 from madlinq.plan.stage import Expr
 from madlinq.plan.tiling import Layout
 

@@ -7,8 +7,8 @@ from itertools import accumulate
 from typing import Any, NamedTuple, get_args
 
 from madlinq import fgp
-from madlinq.plan.forms import Form
 from madlinq.plan.symbols import ZERO, Grid, Origin
+from madlinq.plan.tile_type import TileType
 from madlinq.plan.tiling import Axis, Layout
 from madlinq.plan.tracer import Call, Repeat, TooLarge, Trace
 
@@ -99,7 +99,7 @@ def _split(blocks: int, starts: Sequence[int]) -> tuple[int, ...]:
     )
 
 
-def block_layout(form: Form) -> Layout:
+def block_layout(form: TileType) -> Layout:
     """A tile seen as a matrix whose tiles are its blocks."""
     rows, cols = (Axis.of((length,) for length in cut) for cut in form.cut)
     return Layout(rows, cols, form.dtype, form.sparse, "all" if form.zero else "none")

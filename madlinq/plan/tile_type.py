@@ -13,7 +13,7 @@ from madlinq.plan.tiling import CONJUGATED, TRANSPOSED, Cut
 _SPARSE_ENTRIES = 1 << 18
 
 
-class Form:
+class TileType:
     """A tile's blocks and dtype as its reader sees them, and the view that it is read through.
 
     Forms are interned, so the tracer's inner loop hashes and compares them by identity.
@@ -31,7 +31,7 @@ class Form:
         "view",
         "zero",
     )
-    _interned: ClassVar[WeakValueDictionary[tuple[Any, ...], Form]] = WeakValueDictionary()
+    _interned: ClassVar[WeakValueDictionary[tuple[Any, ...], TileType]] = WeakValueDictionary()
 
     rows: Cut
     cols: Cut
@@ -52,7 +52,7 @@ class Form:
         sparse: bool = False,
         view: int = 0,
         zero: bool = False,
-    ) -> Form:
+    ) -> TileType:
         dtype = np.dtype(dtype)
         if zero:
             view = 0
@@ -70,7 +70,7 @@ class Form:
         return form
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Form, (self.rows, self.cols, self.dtype, self.sparse, self.view, self.zero)
+        return TileType, (self.rows, self.cols, self.dtype, self.sparse, self.view, self.zero)
 
     def __repr__(self) -> str:
         return f"<{self.shape[0]}×{self.shape[1]} {self.dtype} tile>"
@@ -95,9 +95,9 @@ class Form:
         """Whether the tile is a single block."""
         return len(self.rows) == 1 == len(self.cols)
 
-    def viewed(self, view: int) -> Form:
+    def viewed(self, view: int) -> TileType:
         rows, cols = (self.cols, self.rows) if view & TRANSPOSED else self.cut
-        return Form(rows, cols, self.dtype, self.sparse, self.view ^ view, self.zero)
+        return TileType(rows, cols, self.dtype, self.sparse, self.view ^ view, self.zero)
 
     def fresh(
         self,
@@ -106,14 +106,14 @@ class Form:
         cols: Cut | None = None,
         dtype: DTypeLike | None = None,
         sparse: bool | None = None,
-    ) -> Form:
+    ) -> TileType:
         """The form of a newly computed tile that is like this one but for what is given."""
-        return Form(
+        return TileType(
             rows or self.rows,
             cols or self.cols,
             self.dtype if dtype is None else dtype,
             self.sparse if sparse is None else sparse,
         )
 
-    def zeroed(self) -> Form:
-        return Form(self.rows, self.cols, self.dtype, self.sparse, zero=True)
+    def zeroed(self) -> TileType:
+        return TileType(self.rows, self.cols, self.dtype, self.sparse, zero=True)

@@ -11,10 +11,10 @@ import numpy as np
 from madlinq.matrix import labels
 from madlinq.matrix.calls import call
 from madlinq.matrix.labels import Labels
-from madlinq.ops.formula import SCALARS, Function
-from madlinq.ops.stages.elementwise import elementwise
-from madlinq.ops.stages.matmul import matmul
-from madlinq.ops.stages.skipped import with_skipped_terms
+from madlinq.ops.elemwise import SCALARS, Function
+from madlinq.ops.programs.elemwise import elementwise
+from madlinq.ops.programs.matmul import matmul
+from madlinq.ops.programs.skipped import with_skipped_terms
 from madlinq.plan.cluster import Cluster
 from madlinq.plan.logical import LogicalExpr
 from madlinq.plan.stage import Expr

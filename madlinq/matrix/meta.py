@@ -16,10 +16,10 @@ from typing import Any
 
 import numpy as np
 
-from madlinq.matrix.binding import instructions
+from madlinq.matrix.closures import instructions
 from madlinq.ops import blocks
 from madlinq.ops.dtypes import numeric
-from madlinq.plan.forms import Form
+from madlinq.plan.tile_type import TileType
 
 _LIBRARIES = {"numpy", "scipy", "math", "cmath", "operator", "_operator", "itertools"}
 _BUILTINS_WITH_EFFECTS = {
@@ -109,7 +109,7 @@ def _reached(function: FunctionType) -> Iterator[Any]:
 
 
 def try_dtypes(
-    run: Callable[[list[Any]], Any], forms: Sequence[Form], sparse: bool
+    run: Callable[[list[Any]], Any], forms: Sequence[TileType], sparse: bool
 ) -> np.dtype[Any] | tuple[np.dtype[Any], ...] | None:
     """The dtype or dtypes that ``run`` gives for tiles like these; ``None`` if it will not say."""
     trials = [[(min(form.shape[0], 2), min(form.shape[1], 2)) for form in forms]]
@@ -127,7 +127,7 @@ def try_dtypes(
     return None
 
 
-def _sample(sparse: bool, form: Form, shape: tuple[int, int]) -> Any:
+def _sample(sparse: bool, form: TileType, shape: tuple[int, int]) -> Any:
     """Positive, and positive definite if square, which suits most functions."""
     sample = (1 + np.eye(*shape)).astype(form.dtype)
     return blocks.csr(sample) if sparse and form.sparse else sample

@@ -11,13 +11,13 @@ from typing import Any
 
 import numpy as np
 
+from madlinq.backend.threads import single_threaded
 from madlinq.matrix.arguments import Arguments, declared_results, several
 from madlinq.matrix.calls import calls
 from madlinq.matrix.matrix import Matrix, as_matrix
-from madlinq.ops.dense.threads import single_threaded
-from madlinq.ops.stages.retiling import conform, retile
+from madlinq.ops.programs.retiling import conform, retile
 from madlinq.plan.cluster import Cluster, planning_for
-from madlinq.plan.defaults import as_plane
+from madlinq.plan.dense_tiling import as_plane
 from madlinq.plan.logical import lower
 from madlinq.plan.stage import Expr, Fetch, Hold, Iteration, Phase, Rounds, Stage
 from madlinq.plan.tiling import Layout

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from madlinq.plan.cluster import UNLIMITED, Cluster, planning
-from madlinq.plan.recipe import MAX_VERTICES
+from madlinq.plan.program import MAX_VERTICES
 from madlinq.plan.tiling import Axis, Layout
 
 MAX_BLOCKS = 4096

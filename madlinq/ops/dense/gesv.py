@@ -8,21 +8,21 @@ from typing import Any, Literal
 
 import numpy as np
 
+from madlinq.backend.fortran import integer, routine
 from madlinq.ops.blocks import Dense
 from madlinq.ops.checking import probes
 from madlinq.ops.checking.claims import RECOMPUTE, StepCheck
 from madlinq.ops.dense import condition
 from madlinq.ops.dense.cholesky import factor_block
-from madlinq.ops.dense.fortran import integer, routine
 from madlinq.ops.dense.products import multiply_adds
-from madlinq.ops.dense.substitution import divide, has_extreme_pivot
 from madlinq.ops.dense.triangular import require_regular
+from madlinq.ops.dense.trsm import divide, has_extreme_pivot
 from madlinq.ops.dtypes import inexact
 from madlinq.ops.finite import finite
 from madlinq.ops.lu.panels import column_major, getrf, mend
-from madlinq.ops.operation import operation
+from madlinq.ops.operation import tile_op
 from madlinq.ops.tile import Tiles
-from madlinq.plan.recipe import Program
+from madlinq.plan.program import Program
 
 Read = Literal["all", "lower", "upper"]
 """A matrix that is read from one triangle is Hermitian and positive definite."""
@@ -50,9 +50,10 @@ def _test(
     return verdict
 
 
-@operation(
+@tile_op(
+    pure=True,
     name="solve",
-    infer=lambda a, b, **_: (
+    out=lambda a, b, **_: (
         b.fresh(dtype=inexact(a.dtype, b.dtype), sparse=False),
         condition.NUMBER_FORM,
     ),

@@ -7,9 +7,9 @@ import numpy as np
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Block
 from madlinq.ops.checking.claims import RECOMPUTE
-from madlinq.ops.operation import operation
+from madlinq.ops.operation import tile_op
 from madlinq.ops.tile import Tiles
-from madlinq.plan.recipe import Program
+from madlinq.plan.program import Program
 from madlinq.plan.stage import Expr, Stage
 
 
@@ -32,7 +32,7 @@ def complete(A: Tiles) -> Tiles:
 _COMPLETE = Program(complete, Tiles, "map", check=RECOMPUTE, reads_all=lambda _: False)
 
 
-@operation(blocks=complete, sparse=True, check=RECOMPUTE)
+@tile_op(pure=True, blocks=complete, sparse=True)
 def _hermitian(a: Block) -> Block:
     below: Block
     diagonal: Block

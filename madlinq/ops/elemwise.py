@@ -10,13 +10,12 @@ import numpy as np
 
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Block, Dense
-from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.dtypes import numeric, storable_sparse
-from madlinq.ops.operation import FLOPS_PER_ENTRY, operation
-from madlinq.ops.sparse.formula import on_support
-from madlinq.plan.forms import Form
-from madlinq.plan.identity import digest, token
+from madlinq.ops.operation import FLOPS_PER_ENTRY, tile_op
+from madlinq.ops.sparse.elemwise import on_support
+from madlinq.plan.tile_type import TileType
 from madlinq.plan.tiling import Layout
+from madlinq.plan.tokenize import digest, token
 
 Function = np.ufunc | tuple[np.ufunc, int] | np.dtype[Any] | str
 """A ufunc, one output of a ufunc, a dtype to cast to, ``"real"`` or ``"imag"``."""
@@ -62,11 +61,13 @@ class Formula:
         self.at_zero = values[-1][0]
 
     @classmethod
-    def of(cls, function: Function, operands: Sequence[Form | Layout | complex]) -> Formula:
+    def of(cls, function: Function, operands: Sequence[TileType | Layout | complex]) -> Formula:
         """One function of tiles or matrices, and of scalars."""
-        arrays = [x for x in operands if isinstance(x, Form | Layout)]
+        arrays = [x for x in operands if isinstance(x, TileType | Layout)]
         registers = iter(range(len(arrays)))
-        term = tuple(next(registers) if isinstance(x, Form | Layout) else (x,) for x in operands)
+        term = tuple(
+            next(registers) if isinstance(x, TileType | Layout) else (x,) for x in operands
+        )
         dtypes = [x.dtype for x in arrays]
         formula = cls(dtypes, [(function, term)])
         sparse = tuple(k for k, x in enumerate(arrays) if x.sparse)
@@ -121,7 +122,7 @@ def _apply(function: Function, given: Sequence[Any], out: Dense | None = None) -
     return given[0].astype(function)
 
 
-def broadcast_form(*forms: Form) -> Form:
+def broadcast_form(*forms: TileType) -> TileType:
     """The first form, stretched as NumPy's broadcasting would stretch it beside the others."""
     try:
         height, width = np.broadcast_shapes(*(form.shape for form in forms))
@@ -133,24 +134,24 @@ def broadcast_form(*forms: Form) -> Form:
     return forms[0].fresh(rows=rows, cols=cols)
 
 
-def _infer(*forms: Form, formula: Formula) -> Form:
+def _infer(*forms: TileType, formula: Formula) -> TileType:
     return broadcast_form(*forms).fresh(dtype=formula.dtype, sparse=bool(formula.support))
 
 
-def _flops(*forms: Form, formula: Formula) -> float:
+def _flops(*forms: TileType, formula: Formula) -> float:
     return FLOPS_PER_ENTRY * len(formula.terms) * max(form.entries for form in forms)
 
 
-@operation(
+@tile_op(
+    pure=True,
     name="elementwise",
-    infer=_infer,
+    out=_infer,
     flops=_flops,
     blockwise="elements",
     overwrites=(0,),
     sparse=True,
     as_stored=True,
     any_order=True,
-    check=RECOMPUTE,
 )
 def evaluate(*tiles: Block, formula: Formula) -> Block:
     if not formula.support:

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from madlinq.backend.fortran import Array as Dense
+from madlinq.backend.fortran import integer, routine
 from madlinq.errors import NotConverged
-from madlinq.ops.blocks import Dense
-from madlinq.ops.dense.fortran import integer, routine
 
 DOUBLE = np.dtype(float)
 

@@ -11,11 +11,11 @@ import numpy as np
 from madlinq.ops import blocks, reductions
 from madlinq.ops.blocks import Block, Dense
 from madlinq.ops.checking.claims import RECOMPUTE
-from madlinq.ops.operation import operation
+from madlinq.ops.operation import tile_op
 from madlinq.ops.tile import Tiles
-from madlinq.plan.forms import Form
-from madlinq.plan.recipe import Program
+from madlinq.plan.program import Program
 from madlinq.plan.stage import Expr, Stage
+from madlinq.plan.tile_type import TileType
 from madlinq.plan.tiling import TRANSPOSED, Axis, Layout
 
 _BOOL = np.dtype(bool)
@@ -55,8 +55,8 @@ def _search(B: Tiles, layout: Layout) -> Tiles:
     return out
 
 
-def _flags_of(x: Form) -> Form:
-    return Form((1,), x.cols, _BOOL)
+def _flags_of(x: TileType) -> TileType:
+    return TileType((1,), x.cols, _BOOL)
 
 
 def _flag_blocks(X: Tiles) -> Tiles:
@@ -69,14 +69,14 @@ def _flag_blocks(X: Tiles) -> Tiles:
     )[0]
 
 
-@operation(
+@tile_op(
+    pure=True,
     name="find_nan",
-    infer=_flags_of,
+    out=_flags_of,
     blocks=_flag_blocks,
     sparse=True,
     as_stored=True,
     any_order=True,
-    check=RECOMPUTE,
 )
 def _flagged(x: Block) -> Dense:
     if not blocks.is_sparse(x):
@@ -86,11 +86,11 @@ def _flagged(x: Block) -> Dense:
     return flags
 
 
-@operation(
+@tile_op(
+    pure=True,
     name="find_nan",
-    infer=lambda *rows: rows[0].fresh(rows=(len(rows),)),
+    out=lambda *rows: rows[0].fresh(rows=(len(rows),)),
     blockwise="elements",
-    check=RECOMPUTE,
 )
 def _stacked(*rows: Dense) -> Dense:
     return np.concatenate(rows)
@@ -111,7 +111,7 @@ def _spoil_blocks(C: Tiles, flags: Tiles, skipped: bytes, view: int) -> Tiles:
     return C
 
 
-@operation(name="spread_nan", blocks=_spoil_blocks, overwrites=(0,), check=RECOMPUTE)
+@tile_op(pure=True, name="spread_nan", blocks=_spoil_blocks, overwrites=(0,))
 def _spoilt(c: Dense, flags: Dense, skipped: bytes, view: int) -> Dense:
     c, lines = blocks.own(c), flags[np.frombuffer(skipped, bool)].any(axis=0)
     (c if view else c.T)[lines] = complex(np.nan, np.nan) if c.dtype.kind == "c" else np.nan

@@ -11,15 +11,15 @@ from typing import Any
 import numpy as np
 
 from madlinq.ops.checking.claims import RECOMPUTE
-from madlinq.ops.stages.elementwise import broadcasting
-from madlinq.ops.stages.retiling import retile
+from madlinq.ops.programs.elemwise import broadcasting
+from madlinq.ops.programs.retiling import retile
 from madlinq.ops.tile import Tiles
 from madlinq.plan.cluster import Cluster
-from madlinq.plan.defaults import UNDIVIDED_EDGE, choose_axes
-from madlinq.plan.forms import Form
+from madlinq.plan.dense_tiling import UNDIVIDED_EDGE, choose_axes
 from madlinq.plan.planner import choose
-from madlinq.plan.recipe import Program
+from madlinq.plan.program import Program
 from madlinq.plan.stage import Expr, Stage
+from madlinq.plan.tile_type import TileType
 from madlinq.plan.tiling import Axis, Cut, Layout
 from madlinq.plan.tracer import Op
 
@@ -104,9 +104,9 @@ def map_tiles(op: Op, exprs: Sequence[Expr], params: dict[str, Any]) -> tuple[Ex
     cols = max((x.cols for x in given), key=lambda axis: (axis.length != 1, axis.chosen))
 
     @cache
-    def infer(down: Cut, across: Cut) -> tuple[Form, ...]:
+    def infer(down: Cut, across: Cut) -> tuple[TileType, ...]:
         forms = [
-            Form(
+            TileType(
                 down if x.rows == rows else (1,),
                 across if x.cols == cols else (1,),
                 x.dtype,

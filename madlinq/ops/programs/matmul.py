@@ -11,15 +11,15 @@ import numpy as np
 
 from madlinq.ops.checking.claims import RECOMPUTE, Equation, Factor
 from madlinq.ops.dense.products import accumulate, gemm, mirror, multiply_adds, sparse_flops, syrk
+from madlinq.ops.programs.retiling import retile
 from madlinq.ops.sparse.stacking import Finish, stacked_product
-from madlinq.ops.stages.retiling import retile
 from madlinq.ops.tile import Tiles
 from madlinq.plan import products
 from madlinq.plan.cluster import Cluster
-from madlinq.plan.forms import Form
 from madlinq.plan.planner import Needs, choose
-from madlinq.plan.recipe import Program
+from madlinq.plan.program import Program
 from madlinq.plan.stage import Expr, Stage
+from madlinq.plan.tile_type import TileType
 from madlinq.plan.tiling import CONJUGATED, TRANSPOSED, Layout
 
 
@@ -108,8 +108,8 @@ def finished_product(
         )
         for x in beside
     ]
-    forms = [Form((1,), (1,), x.dtype, x.sparse) for x in (layout, *(x.stored for x in beside))]
-    form = cast("Form", finish.op.infer(forms, finish.params))
+    forms = [TileType((1,), (1,), x.dtype, x.sparse) for x in (layout, *(x.stored for x in beside))]
+    form = cast("TileType", finish.op.infer(forms, finish.params))
     nnz = min(layout.entries, a.layout.entries + b.layout.entries)  # Finishing is for pruning.
     layout = replace(layout, dtype=form.dtype, sparse=form.sparse, nnz=nnz)
     params = {**_stacking_params(a, b, cluster), "finish": tuple(finish)}

@@ -9,8 +9,8 @@ from __future__ import annotations
 
 import numpy as np
 
+from madlinq.backend import blas
 from madlinq.ops.blocks import Dense
-from madlinq.ops.dense import blas
 
 _PIECE = 96
 _FEWEST_SIDES = 384

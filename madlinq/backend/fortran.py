@@ -20,7 +20,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from madlinq.ops.dense.capsules import CAPSULES
+from madlinq.backend.capsules import CAPSULES
 
 Array: TypeAlias = NDArray[Any]
 DType: TypeAlias = np.dtype[Any]

@@ -12,13 +12,13 @@ from numpy.typing import NDArray
 from madlinq.ops.blocks import Block
 from madlinq.ops.checking.claims import RECOMPUTE, Move
 from madlinq.ops.copying import deal, pieces, recut, selected
-from madlinq.ops.operation import operation
+from madlinq.ops.operation import tile_op
 from madlinq.ops.tile import Tiles
-from madlinq.plan.balance import refitted, sparse_axes
 from madlinq.plan.cluster import Cluster
-from madlinq.plan.defaults import Size, choose_axes, default_axis
+from madlinq.plan.dense_tiling import Size, choose_axes, default_axis
 from madlinq.plan.planner import Needs, choose
-from madlinq.plan.recipe import Program
+from madlinq.plan.program import Program
+from madlinq.plan.sparse_tiling import refitted, sparse_axes
 from madlinq.plan.stage import Expr, Stage
 from madlinq.plan.tiling import TRANSPOSED, Axis, Layout
 
@@ -179,13 +179,13 @@ def _diagonal(A: Tiles) -> Tiles:
     return out
 
 
-@operation(
+@tile_op(
+    pure=True,
     name="diagonal",
-    infer=lambda a: a.fresh(cols=(1,), sparse=False),
+    out=lambda a: a.fresh(cols=(1,), sparse=False),
     blocks=_diagonal,
     sparse=True,
     as_stored=True,
-    check=RECOMPUTE,
 )
 def _take_diagonal(a: Block) -> Block:
     return a.diagonal()

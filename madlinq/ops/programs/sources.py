@@ -10,13 +10,13 @@ import numpy as np
 
 from madlinq.ops.blocks import Block
 from madlinq.ops.checking.claims import RECOMPUTE
+from madlinq.ops.programs.retiling import RETILE
 from madlinq.ops.snapshots import Snapshot
-from madlinq.ops.stages.retiling import RETILE
 from madlinq.ops.tile import Tiles
-from madlinq.plan.identity import digest, token
-from madlinq.plan.recipe import Program, Recipe
+from madlinq.plan.program import Program, Recipe
 from madlinq.plan.stage import Expr, Stage, Upload, is_persisted
 from madlinq.plan.tiling import Axis, Layout
+from madlinq.plan.tokenize import digest, token
 from madlinq.plan.tracer import Op
 
 

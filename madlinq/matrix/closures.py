@@ -25,7 +25,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from madlinq.ops import blocks
-from madlinq.plan.identity import Named, token
+from madlinq.plan.tokenize import Named, token
 
 _LIBRARIES = {"madlinq", "numpy", "scipy", *sys.stdlib_module_names}
 _SCALARS = (type(None), int, float, complex, str, bytes, np.generic)

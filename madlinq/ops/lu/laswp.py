@@ -15,8 +15,8 @@ import numpy as np
 
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Block, Dense
-from madlinq.ops.checking.claims import RECOMPUTE, StepCheck
-from madlinq.ops.operation import operation
+from madlinq.ops.checking.claims import StepCheck
+from madlinq.ops.operation import tile_op
 from madlinq.ops.tile import Tile, Tiles
 from madlinq.plan.symbols import Origin
 from madlinq.plan.tiling import Axis, Layout
@@ -70,15 +70,13 @@ def _swap_in_turn(pivots: Dense) -> tuple[list[int], list[bool]]:
     return [row if row < len(rows) else row_at[row] for row in rows], swapped
 
 
-@operation(infer=lambda pivots, first: pivots.fresh(cols=(2,)), check=RECOMPUTE)
+@tile_op(pure=True, out=lambda pivots, first: pivots.fresh(cols=(2,)))
 def plan_exchanges(pivots: Dense, first: int) -> Dense:
     """The plan for pivots that are counted from row ``first``, where the top tile starts."""
     return np.column_stack([pivots[:, 0] + first, _swap_in_turn(pivots[:, 0])[0]])
 
 
-@operation(
-    infer=lambda u, plan: u.fresh(cols=(1,)), name="diagonal", positional=True, check=RECOMPUTE
-)
+@tile_op(pure=True, out=lambda u, plan: u.fresh(cols=(1,)), name="diagonal")
 def signed_diagonal(u: Dense, plan: Dense, origin: Origin) -> Dense:
     """The pivots, each negated if it took a swap. Their product is the determinant's share."""
     return np.where(_swap_in_turn(plan[:, 0] - origin[0])[1], -u.diagonal(), u.diagonal())
@@ -94,10 +92,10 @@ def _test_exchange(
     return blocks.equal(np.concatenate(results), both[order])
 
 
-@operation(
-    infer=lambda x, top, plan: (x.fresh(sparse=False), top.fresh(sparse=False)),
+@tile_op(
+    pure=True,
+    out=lambda x, top, plan: (x.fresh(sparse=False), top.fresh(sparse=False)),
     overwrites=(0, 1),
-    positional=True,
     check=StepCheck(_test_exchange),
 )
 def _exchange(x: Dense, top: Dense, plan: Dense, origin: Origin) -> tuple[Dense, Dense]:
@@ -114,7 +112,7 @@ def _test_arrange(results: Sequence[Dense], top: Dense, plan: Dense, **_: Any) -
     return blocks.equal(results[0][np.argsort(plan[:, 1])], top)
 
 
-@operation(overwrites=(0,), check=StepCheck(_test_arrange))
+@tile_op(pure=True, overwrites=(0,), check=StepCheck(_test_arrange))
 def _arrange(top: Dense, plan: Dense) -> Dense:
     """Most pivots have come straight to their places, so only the others are moved."""
     top, (moved,) = blocks.own(top), np.nonzero(plan[:, 1] != np.arange(len(top)))
@@ -124,12 +122,12 @@ def _arrange(top: Dense, plan: Dense) -> Dense:
     return top
 
 
-@operation(name="permutation", positional=True, check=RECOMPUTE)
+@tile_op(pure=True, name="permutation")
 def _number(zero: Dense, origin: Origin) -> Dense:
     return np.arange(origin[0], origin[0] + len(zero), dtype=ROW)
 
 
-@operation(name="permutation", positional=True, sparse=True, check=RECOMPUTE)
+@tile_op(pure=True, name="permutation", sparse=True)
 def _ones_at(zero: Block, rows: Dense, origin: Origin) -> Block:
     rows = rows[:, 0] - origin[0]
     (cols,) = np.nonzero((rows >= 0) & (rows < zero.shape[0]))

@@ -13,8 +13,8 @@ import ctypes
 
 import numpy as np
 
-from madlinq.ops.dense import fortran
-from madlinq.ops.dense.fortran import Array, integer, readable, routine, scalar, writable
+from madlinq.backend import fortran
+from madlinq.backend.fortran import Array, integer, readable, routine, scalar, writable
 
 __all__ = ["DTYPES", "gemm", "herk", "potrf", "trmm", "trsm"]
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from threadpoolctl import LibController, ThreadpoolController
 
 # NumPy and SciPy may each bring a BLAS, and only those already loaded can be found.
-import madlinq.ops.dense.capsules  # noqa: F401
+import madlinq.backend.capsules  # noqa: F401
 
 __all__ = ["single_threaded"]
 

@@ -10,7 +10,7 @@ from typing import Any, SupportsIndex
 import numpy as np
 import xxhash
 
-from madlinq.plan.forms import Form
+from madlinq.plan.tile_type import TileType
 from madlinq.plan.tiling import Axis, Layout
 
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, slice, range)
@@ -41,7 +41,7 @@ def token(value: Any, unknown: Callable[[Any], str] = lambda _: fresh_token()) -
         return "{" + token(list(value.items()), unknown) + "}"
     if kind is Layout:
         return repr(value.plain())
-    if kind is Form:
+    if kind is TileType:
         return token(value.__reduce__()[1])
     if isinstance(value, np.dtype):
         return f"dtype{value.str}"

@@ -10,9 +10,9 @@ from typing import Any, Literal
 import xxhash
 
 from madlinq.plan.graph import Graph
-from madlinq.plan.identity import Named
 from madlinq.plan.symbols import Grid
 from madlinq.plan.tiling import Axis, Layout
+from madlinq.plan.tokenize import Named
 from madlinq.plan.tracer import TooLarge, Trace
 
 MAX_VERTICES = 5_000_000
