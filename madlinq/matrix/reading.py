@@ -7,8 +7,8 @@ The readers of text take these keywords, and tell from the first lines whatever 
 from __future__ import annotations
 
 import os
-from itertools import zip_longest
 from functools import partial
+from itertools import zip_longest
 from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np

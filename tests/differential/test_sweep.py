@@ -66,8 +66,9 @@ def test_real_sizes(name):
 
 def test_every_public_name_is_in_the_table():
     public = {*ml.__all__, *(f"Matrix.{name}" for name in dir(ml.Matrix) if name[0] != "_")}
-    for package in ("linalg", "graph", "learn", "ops"):
+    for package in ("linalg", "graph", "learn"):
         public |= {f"{package}.{name}" for name in getattr(ml, package).__all__}
+    public |= {f"ops.{name}" for name, x in vars(ml.ops).items() if hasattr(x, "kernel")}
     # An operator's row puts the matrix on either side.
     special = set(vars(np.ndarray)) & {name for name in dir(ml.Matrix) if name[0] == "_"}
     special -= {*dir(object), "__len__", *(f"__r{name[2:]}" for name in special)}

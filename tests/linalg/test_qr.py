@@ -194,7 +194,7 @@ def test_a_short_tile_is_reflected_as_if_it_ended_in_zeros(
     rng = np.random.default_rng(0)
     packed, _ = reflectors.of_tile(gaussian(rng, (150, n), dtype))
     c = shape(gaussian(rng, (rows, n), dtype))
-    monkeypatch.setattr(reflectors.buffers, "empty", lambda s, t: np.full(s, np.nan, t))
+    monkeypatch.setattr(reflectors.allocator, "empty", lambda s, t: np.full(s, np.nan, t))
     found, expected = (
         reflectors.apply_to_tile(packed, x, adjoint, reflectors.NARROW)
         for x in (c, np.pad(c, ((0, 150 - rows), (0, 0))))
