@@ -1,6 +1,8 @@
 """The two equations, and the rules for freeing, overwriting and generations that follow."""
 
 from collections.abc import Iterable, Mapping
+from functools import reduce
+from operator import or_
 
 
 def members(blocks: int) -> list[int]:
@@ -17,10 +19,7 @@ def need(dep_future: int, in_: int) -> int:
 
 def children_need(needs: Iterable[int]) -> int:
     """The blocks that at least one reader, be it a vertex or a sink, has yet to use."""
-    union = 0
-    for blocks in needs:
-        union |= blocks
-    return union
+    return reduce(or_, needs, 0)
 
 
 def future(children_need: int, all_: int, out: int) -> int:

@@ -172,13 +172,9 @@ def _step_failed(state: State, placement: Placement, failure: Failure) -> None:
     case.failed_on.append(name)
     untried = any(node.name not in case.failed_on for node in state.working_nodes())
     if len(set(case.failed_on)) >= REPEATS or (len(case.failed_on) >= REPEATS and not untried):
-        times = len(case.failed_on)
         nodes = ", ".join(dict.fromkeys(case.failed_on))
-        _give_up(
-            state,
-            stage,
-            f"{failure.where} (in {stage.name}) failed its check {times} times, on {nodes}",
-        )
+        how = f"failed its check {len(case.failed_on)} times, on {nodes}"
+        _give_up(state, stage, f"{failure.where} (in {stage.name}) {how}")
 
 
 def _stage_failed(state: State, round: Round, guard: StageState, failure: Failure) -> None:

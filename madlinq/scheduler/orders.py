@@ -116,10 +116,8 @@ def _order(state: State, placement: Placement, graph: Graph) -> Place:
         if not (whereabouts.is_cached(tile) or (tile.name >= 0 and tile.stage.blankets)):
             start = placement.template.input_starts[place]
             granted |= fgp.overwritable(claim.blocks, tile.needs) << start
-    outputs, number = [], graph.output_starts[vertex]
-    for all_, _ in placement.template.outputs:
-        outputs.append(_output(stage, graph.position.get(number, -number), all_))
-        number += 1
+    made = enumerate(placement.template.outputs, graph.output_starts[vertex])
+    outputs = [_output(stage, graph.position.get(n, -n), all_) for n, (all_, _) in made]
     checks = checking.instructions(state, placement, graph)
     placement.thorough = checks is not None and checks.sealed
     alone = stage.strikes is not None and vertex in stage.strikes

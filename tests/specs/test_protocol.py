@@ -71,6 +71,12 @@ def test_stale_reports_can_keep_the_scheduler_condemning():
     assert found.counterexample.violates == "NoEndlessCondemning"
 
 
+@pytest.mark.soak
+def test_two_faulty_nodes_of_two_can_have_a_wrong_result_delivered():
+    found = check(constants("One --audit A --faults 3 --faulty 2"))
+    assert found.counterexample.violates == "NoWrongResult"
+
+
 def test_a_node_that_asks_for_nothing_deadlocks(monkeypatch):
     monkeypatch.setattr(fgp, "need", lambda dep_future, in_: 0)
     counterexample = check(constants("Pair"), []).counterexample

@@ -4,8 +4,6 @@ Only facts are taken from the scheduler: what each sink lacks, which node holds 
 attempt last reported.
 """
 
-from __future__ import annotations
-
 from collections import defaultdict
 
 from madlinq import fgp
@@ -76,9 +74,7 @@ def _check_vertices(stage: StageState, graph: Graph, needs: Needs, out: dict[int
 def _out(stage: StageState) -> dict[int, int]:
     out = {}
     for name, tile in stage.tiles.items():
-        held = 0
-        for node, blocks in tile.holders.items():
-            held |= blocks if node.link is not None else 0
+        held = fgp.children_need(each for n, each in tile.holders.items() if n.link is not None)
         if held != tile.out:
             text = f"living nodes hold {held:#b} of a tile, but out is {tile.out:#b}"
             raise Violation(_FUTURE, text, (stage.id, name, lowest(held ^ tile.out)))
@@ -88,11 +84,9 @@ def _out(stage: StageState) -> dict[int, int]:
 
 def _check_whole(stage: StageState, needs: Needs, out: dict[int, int]) -> None:
     """A stage with no graph is one vertex, which reads every block of its inputs."""
-    missing = None
-    for name, blocks in () if stage.uploaded else needs[stage].items():
-        if blocks & ~out.get(name, 0):
-            missing = (stage.id, name, lowest(blocks & ~out.get(name, 0)))
-            break
+    futures = {name: fgp.future(need, -1, out.get(name, 0)) for name, need in needs[stage].items()}
+    lacking = ((stage.id, name, lowest(blocks)) for name, blocks in futures.items() if blocks)
+    missing = None if stage.uploaded else next(lacking, None)
     if stage.wanted != (missing is not None):
         verdict = "lacks a needed block, but is not" if missing else "lacks nothing, but is"
         raise Violation(_FUTURE, f"{stage.name} {verdict} wanted", missing)
