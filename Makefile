@@ -28,7 +28,7 @@ netns: $(VENV)/.has-dev
 bench: $(VENV)/.has-bench
 	$(BIN)/python -m benchmarks $(NAMES)
 
-# Also writes the figures into docs/benchmarks.md.
+# Also writes the figures into docs/performance/benchmarks.md.
 bench-publish: $(VENV)/.has-bench
 	$(BIN)/python -m benchmarks --publish $(NAMES)
 

@@ -68,7 +68,7 @@ def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     )
     parser.add_argument("--tune", action="store_true", help="first search each peer's settings")
     parser.add_argument(
-        "--publish", action="store_true", help="also put the rows in docs/benchmarks.md"
+        "--publish", action="store_true", help="also put the rows in docs/performance/benchmarks.md"
     )
     args = parser.parse_args(arguments)
     if unknown := [name for name in args.names if name not in SUITE]:

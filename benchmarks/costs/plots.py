@@ -1,4 +1,4 @@
-"""The figures of docs/scaling.md."""
+"""The figures of docs/performance/scaling.md."""
 
 import io
 from collections.abc import Iterator, Mapping

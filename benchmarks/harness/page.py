@@ -1,4 +1,4 @@
-"""The table as Markdown, and its place in docs/benchmarks.md."""
+"""The table as Markdown, and its place in docs/performance/benchmarks.md."""
 
 import re
 from collections.abc import Iterable
@@ -7,7 +7,7 @@ from pathlib import Path
 from benchmarks.harness.figures import Row
 from madlinq.io.files import replacing
 
-PATH = Path(__file__).resolve().parents[2] / "docs" / "benchmarks.md"
+PATH = Path(__file__).resolve().parents[2] / "docs" / "performance" / "benchmarks.md"
 
 _HEADER = f"| {' | '.join(map(str.capitalize, Row._fields))} |\n{'|---' * len(Row._fields)}|"
 _BLOCK = re.compile(rf"(?m)^Measured on .*\n\n{re.escape(_HEADER)}\n(?P<rows>(?:\|.*\n)*)")

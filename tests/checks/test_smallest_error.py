@@ -8,7 +8,7 @@ import pytest
 
 from madlinq.ops.checking.blas_checks import GEMM
 
-PAGE = Path(__file__).resolve().parents[2] / "docs" / "checks.md"
+PAGE = Path(__file__).resolve().parents[2] / "docs" / "concepts" / "checks.md"
 DIGITS = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹", "0123456789")
 
 

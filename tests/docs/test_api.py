@@ -1,4 +1,4 @@
-"""The public names stay as ``docs/api.md`` gives them, and it leaves none out."""
+"""The public names stay as ``docs/reference/api.md`` gives them, and it leaves none out."""
 
 import ast
 import dataclasses
@@ -47,7 +47,7 @@ INTERNAL = {
 
 OWNERS = {"ml": ml} | {kind.__name__: kind for kind in (*MADE, *GIVEN, ml.sim.Faults)}
 ENTRY = re.compile(rf"(await )?((?:{'|'.join(OWNERS)})(?:\.\w+)+)(\(.*\))?")
-PAGE = read("docs/api.md")
+PAGE = read("docs/reference/api.md")
 ENTRIES = {
     entry[2]: entry
     for row in rows(PAGE)
@@ -127,7 +127,7 @@ def test_job_options():
     ],
 )
 def test_keywords_behind_two_stars(keywords, page, section, table):
-    text = sections(read(f"docs/{page}.md"))[section]
+    text = sections(read(f"docs/guide/{page}.md"))[section]
     text = text[text.index(table) :].split("\n\n")[0]
     names = {span.partition("=")[0] for row in rows(text) for span in spans(row[0])}
     assert names == set(keywords.__annotations__)
@@ -135,7 +135,9 @@ def test_keywords_behind_two_stars(keywords, page, section, table):
 
 async def test_routes():
     paths = {
-        s for row in rows(sections(read("docs/dashboard.md"))["the-api"]) for s in spans(row[0])
+        s
+        for row in rows(sections(read("docs/guide/dashboard.md"))["the-api"])
+        for s in spans(row[0])
     }
     constants = (
         n.value for n in ast.walk(ast.parse(inspect.getsource(routes))) if "value" in vars(n)

@@ -57,7 +57,7 @@ def test_a_block_that_is_neither_run_nor_output_is_found(fence, text):
 
 @pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_every_block_is_accounted_for(page):
-    assert not unaccounted(read(page)), "docs/architecture.md lists the kinds of fence"
+    assert not unaccounted(read(page)), "docs/internals/architecture.md lists the kinds of fence"
     assert "```" not in prose(read(page))
 
 

@@ -1,4 +1,4 @@
-"""The commands stay as ``docs/commands.md`` gives them, and it leaves nothing out."""
+"""The commands stay as ``docs/reference/commands.md`` gives them, and it leaves nothing out."""
 
 import re
 from enum import Enum
@@ -11,7 +11,7 @@ from madlinq.cli.node import _OF_ALL, _OF_THE_HEAD, _parser
 from tests.docs.pages import PAGES, ROOT, name_of, read, rows, sections, spans
 
 COMMANDS = typer.main.get_command(app).commands
-SECTIONS = sections(read("docs/commands.md"))
+SECTIONS = sections(read("docs/reference/commands.md"))
 
 
 def documented(section):

@@ -8,7 +8,7 @@ from tests.docs.pages import blocks, read
 from tests.docs.reader import run
 from tests.ports import reserve_port
 
-RECIPES = [block for block in blocks(read("docs/cluster.md")) if block.language == "sh"]
+RECIPES = [block for block in blocks(read("docs/deploying/cluster.md")) if block.language == "sh"]
 STAND_INS = {
     "srun": 'shift; exec "$@"',
     # Each host has a home of its own, so it has the token only if the recipe copies it there.

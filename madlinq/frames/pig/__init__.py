@@ -1,1 +1,1 @@
-"""Pig Latin, compiled to Dask DataFrame and run under checks. See docs/pig.md."""
+"""Pig Latin, compiled to Dask DataFrame and run under checks. See docs/guide/pig.md."""

@@ -1,7 +1,7 @@
 """Telling from a text table's first lines how it is spelled, and where its data starts.
 
-The rules are in docs/files.md. Where the lines allow two readings, the error names the keyword that
-chooses one.
+The rules are in docs/guide/files.md. Where the lines allow two readings, the error names
+the keyword that chooses one.
 """
 
 from __future__ import annotations
