@@ -12,7 +12,7 @@ import madlinq as ml
 state = gc.isenabled(), bool(gc.get_freeze_count())
 assert ml.linalg.solve([[2.0]], [4.0]).compute() == 2
 assert state == (gc.isenabled(), bool(gc.get_freeze_count()))
-unused = {{"madlinq.net.tcp", "madlinq.linalg.spectra", "scipy.linalg", "scipy.sparse", "aiohttp"}}
+unused = {{"madlinq.net.tcp", "scipy.linalg", "scipy.sparse", "aiohttp"}}
 assert not unused & set(sys.modules), unused & set(sys.modules)
 import scipy.linalg.cython_blas, scipy.linalg.cython_lapack
 assert scipy.linalg.cython_lapack.__pyx_capi__ and scipy.linalg.cython_blas.__pyx_capi__

@@ -85,7 +85,7 @@ def _residual_ratio(
     """
     import numpy as np
 
-    from madlinq.linalg.leading import ROUNDING
+    from madlinq.linalg.lanczos import ROUNDING
 
     eps, unit, wide = np.finfo(s.dtype).eps, float(s[0]) or 1.0, np.promote_types(U.dtype, float)
     A, U, V, s = A.astype(wide) / unit, U.astype(wide), V.astype(wide), s.astype(float) / unit

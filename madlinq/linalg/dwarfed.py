@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from madlinq.linalg.leading import SPREAD
+from madlinq.linalg.lanczos import SPREAD
 from madlinq.matrix import Matrix, from_array, iterative, keep
 from madlinq.ops import blocks
 

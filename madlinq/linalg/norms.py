@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from madlinq.linalg.singular import svdvals
+from madlinq.linalg.svd import svdvals
 from madlinq.matrix import Matrix, as_matrix
 from madlinq.matrix.reducing import Axes, along, axes_of
 from madlinq.ops.dtypes import floating

@@ -11,8 +11,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from madlinq import client
-from madlinq.linalg.banding import Reduction, condense, from_panels, multiplied, narrow, to_panels
-from madlinq.linalg.dividing import eigenpairs, triplets
+from madlinq.linalg.stedc import eigenpairs, triplets
+from madlinq.linalg.tridiagonalize import (
+    Reduction,
+    condense,
+    from_panels,
+    multiplied,
+    narrow,
+    to_panels,
+)
 from madlinq.matrix import Matrix, program
 from madlinq.ops.checking.claims import Equation, Factor
 from madlinq.ops.dense.products import multiply_adds

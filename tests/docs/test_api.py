@@ -14,7 +14,7 @@ from madlinq.client.records import JobReport, Options
 from madlinq.dashboard import routes
 from madlinq.frames.report import Report
 from madlinq.io.text.dialect import Options as Spelling
-from madlinq.linalg.leading import Search
+from madlinq.linalg.lanczos import Search
 from madlinq.matrix.tile_ops import Declarations
 from madlinq.net.messages import NodeInfo
 from madlinq.sim.costing import CostRun

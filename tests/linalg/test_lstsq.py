@@ -1,4 +1,5 @@
 import re
+from importlib import import_module
 
 import numpy as np
 import pytest
@@ -6,7 +7,7 @@ import scipy.linalg
 import scipy.sparse
 
 import madlinq as ml
-from madlinq.linalg import fitting, lstsq
+from madlinq.linalg import lstsq
 from tests.accuracy import BLAS_DTYPES, THRESHOLD, gaussian
 from tests.linalg.orthogonality import (
     SIZES,
@@ -90,9 +91,11 @@ def test_a_small_singular_value_that_the_diagonal_hides_is_found():
 def test_x_of_a_well_conditioned_system_costs_no_svd(shape, dtype, monkeypatch):
     rng = np.random.default_rng(0)
     a, b = conditioned(rng, shape, dtype, 100), gaussian(rng, shape[0], dtype)
-    monkeypatch.setattr(fitting, "svd", None)
+    monkeypatch.setattr(import_module("madlinq.linalg.lstsq"), "svd", None)
     monkeypatch.setattr(
-        fitting, "svdvals", lambda T: ml.from_function(lambda i: 1 // 0, len(T), np.float32)
+        import_module("madlinq.linalg.lstsq"),
+        "svdvals",
+        lambda T: ml.from_function(lambda i: 1 // 0, len(T), np.float32),
     )
     x, _, rank, _ = lstsq(a, b)
     x, rank = ml.compute(x, rank)

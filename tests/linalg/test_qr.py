@@ -1,3 +1,5 @@
+from importlib import import_module
+
 import numpy as np
 import pytest
 import scipy.linalg
@@ -6,7 +8,7 @@ import scipy.sparse
 import madlinq as ml
 from madlinq import sim
 from madlinq.linalg import qr
-from madlinq.linalg.orthogonal import triangulate
+from madlinq.linalg.qr import triangulate
 from madlinq.ops.qr import reflectors
 from tests.accuracy import BLAS_DTYPES, THRESHOLD, gaussian
 from tests.linalg.orthogonality import SIZES, checked, lapacks_inputs, qr_ratio, within
@@ -68,7 +70,7 @@ def test_any_shape_on_any_tiling(shape, tiling):
 def test_a_deep_tree_of_blocks_with_several_groups_of_reflectors(shape, dtype, monkeypatch):
     monkeypatch.setattr(reflectors, "NARROW", 2)
     monkeypatch.setattr(reflectors, "WIDE", 4)
-    monkeypatch.setattr("madlinq.linalg.orthogonal._SMALL_BYTES", 0)
+    monkeypatch.setattr(import_module("madlinq.linalg.qr"), "_SMALL_BYTES", 0)
     a = gaussian(np.random.default_rng(1), shape, dtype)
     A = ml.from_array(a, tile=(30, 10), block=(15, 5))
     Q, R = qr(A)
@@ -78,7 +80,7 @@ def test_a_deep_tree_of_blocks_with_several_groups_of_reflectors(shape, dtype, m
 
 @pytest.mark.parametrize("m", [402, 500])
 def test_a_tall_strip_is_read_where_it_lies(m, monkeypatch):
-    monkeypatch.setattr("madlinq.linalg.orthogonal._SMALL_BYTES", 0)
+    monkeypatch.setattr(import_module("madlinq.linalg.qr"), "_SMALL_BYTES", 0)
     a = gaussian(np.random.default_rng(1), (m, 35), complex)
     A = ml.from_array(a, tile=(400, 35), block=(200, 35))
     Q, R, _, c = checked(*qr(A), *triangulate(A, A[:, 0]))

@@ -12,7 +12,6 @@ import ctypes
 from typing import Any
 
 import numpy as np
-from scipy.linalg import get_lapack_funcs
 
 from madlinq.backend import allocator, blas
 from madlinq.backend.fortran import integer, routine
@@ -68,6 +67,8 @@ def with_other_signs(*tiles: Dense, triangular: bool = False) -> tuple[Dense, De
     """As ``of_tile`` or ``of_pair``, but such that the diagonal of ``r`` is positive."""
     stack = np.vstack(tiles)
     k, length = min(stack.shape), len(tiles[-1])
+    from scipy.linalg import get_lapack_funcs
+
     geqrfp: Any = get_lapack_funcs("geqrfp", [stack])
     factored, scales, _ = geqrfp(stack)
     v = np.tril(factored[:, :k], -1) + np.eye(len(stack), k, dtype=stack.dtype)

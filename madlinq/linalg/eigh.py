@@ -7,7 +7,7 @@ from typing import Any, Unpack
 import numpy as np
 
 from madlinq.linalg.dwarfed import greatest
-from madlinq.linalg.leading import Goal, Search, leading_eigh
+from madlinq.linalg.lanczos import Goal, Search, leading_eigh
 from madlinq.linalg.operands import prepared, require_square, square
 from madlinq.linalg.signs import phases
 from madlinq.linalg.spectra import eigen_decomposition, spectral_values, tiled, vector, widths

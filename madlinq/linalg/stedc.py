@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from madlinq.linalg.banding import Reflectors, multiplied
+from madlinq.linalg.tridiagonalize import Reflectors, multiplied
 from madlinq.ops.spectral.panels import Edges, split, stack
 from madlinq.ops.spectral.reflectors import reflect, signs, transform
 from madlinq.ops.spectral.secular import merge, summary, torn, unshuffle, vectors

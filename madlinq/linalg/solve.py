@@ -7,9 +7,9 @@ from typing import Any
 
 from madlinq import client
 from madlinq.linalg import equations
-from madlinq.linalg.elimination import factor, factors_in, in_panels
+from madlinq.linalg.cholesky import cholesky
+from madlinq.linalg.lu import factor, factors_in, in_panels
 from madlinq.linalg.operands import prepared, require_square, require_system, solution, system
-from madlinq.linalg.positive import cholesky
 from madlinq.matrix import Matrix, eye, labelled
 from madlinq.ops.checking.claims import Equation
 from madlinq.ops.dense import condition, gesv

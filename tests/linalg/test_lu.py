@@ -1,6 +1,7 @@
 """``lu``, ``solve``, ``inv`` and the determinants, on LAPACK's inputs and by its ratios."""
 
 import warnings
+from importlib import import_module
 
 import numpy as np
 import pytest
@@ -51,7 +52,7 @@ def are_factors(A, P, L, U):
 @pytest.fixture(params=["partial", "tournament"])
 def pivoting(request, monkeypatch):
     if request.param == "tournament":
-        monkeypatch.setattr("madlinq.linalg.elimination._PANEL_BLOCKS", 1e-12)
+        monkeypatch.setattr(import_module("madlinq.linalg.lu"), "_PANEL_BLOCKS", 1e-12)
         limit_blocks(monkeypatch, 1 << 20)
     return request.param
 
@@ -249,9 +250,9 @@ def test_a_wrong_solution_of_one_tile_is_repaired(assume_a):
 def test_a_bug_in_a_program_fails_its_stage_check(stage, monkeypatch):
     A = ml.from_array(gaussian(np.random.default_rng(1), (6, 6), float), tile=2)
     if stage == "lu":
-        monkeypatch.setattr("madlinq.linalg.elimination.trsm", lambda a, b, **_: b)
+        monkeypatch.setattr(import_module("madlinq.linalg.lu"), "trsm", lambda a, b, **_: b)
     else:
-        monkeypatch.setattr("madlinq.linalg.systems.permuted", lambda B, plans: B)
+        monkeypatch.setattr(import_module("madlinq.linalg.solve"), "permuted", lambda B, plans: B)
     with pytest.raises(ml.FaultDetected, match=f"^{stage} failed its check again"):
         sim.run(solve(A, np.arange(6)), 1, check="all", invariants=False)
 

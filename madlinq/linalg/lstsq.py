@@ -10,9 +10,9 @@ import numpy as np
 
 from madlinq.linalg.norms import norm
 from madlinq.linalg.operands import planar, prepared, solution
-from madlinq.linalg.orthogonal import qr, triangulate
+from madlinq.linalg.qr import qr, triangulate
 from madlinq.linalg.rank import doubled, entry_error, factoring_error, significant
-from madlinq.linalg.singular import svd, svdvals
+from madlinq.linalg.svd import svd, svdvals
 from madlinq.linalg.triangular import solve_triangular
 from madlinq.matrix import Matrix, as_matrix, iterative, keep, labelled, zeros
 from madlinq.ops.dtypes import inexact

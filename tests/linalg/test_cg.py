@@ -1,16 +1,18 @@
+from importlib import import_module
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
 
 import madlinq as ml
-from madlinq.linalg import cg, gradients
+from madlinq.linalg import cg
 from tests.linalg.sweeping import sweep
 
 
 @pytest.fixture(autouse=True, params=["in one step", "on tiles"])
 def way(request, monkeypatch):
     if request.param == "on tiles":
-        monkeypatch.setattr(gradients, "_SMALL_BYTES", 0)
+        monkeypatch.setattr(import_module("madlinq.linalg.cg"), "_SMALL_BYTES", 0)
 
 
 def laplacian(n):

@@ -7,10 +7,10 @@ from typing import Any, Literal, Unpack, overload
 import numpy as np
 
 from madlinq.linalg.dwarfed import greatest
-from madlinq.linalg.eigen import eigh, eigvalsh
-from madlinq.linalg.leading import Goal, Search, leading_svd
+from madlinq.linalg.eigh import eigh, eigvalsh
+from madlinq.linalg.lanczos import Goal, Search, leading_svd
 from madlinq.linalg.operands import planar, prepared, square
-from madlinq.linalg.orthogonal import qr
+from madlinq.linalg.qr import qr
 from madlinq.linalg.rank import doubled, entry_error, factoring_error, significant
 from madlinq.linalg.signs import phases
 from madlinq.linalg.spectra import singular_decomposition, spectral_values, tiled, vector, widths

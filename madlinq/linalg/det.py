@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from madlinq.linalg.elimination import factor, in_panels
+from madlinq.linalg.lu import factor, in_panels
 from madlinq.linalg.operands import require_square
 from madlinq.matrix import Matrix
 from madlinq.ops.checking.claims import RECOMPUTE
