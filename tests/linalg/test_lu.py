@@ -221,6 +221,16 @@ def test_growth_is_not_taken_for_a_fault():
     assert not sim.run(solve(M, RNG.random(60)), check="all").report.faults
 
 
+@pytest.mark.parametrize("tile", [None, 10])
+def test_rows_of_unequal_scale_are_not_taken_for_a_fault(tile):
+    # The first pivot's row is added to all the others, which are 10⁸ times smaller.
+    A = gaussian(RNG, (30, 30), float)
+    A[0, 1:] *= 1e8
+    A[0, 0] = 5
+    run = sim.run(solve(ml.from_array(A, tile=tile), np.ones(30)), check="all")
+    assert not run.report.faults and solve_ratio(A, run.result, np.ones(30)) < THRESHOLD
+
+
 @pytest.mark.soak
 def test_four_times_the_memory_limit():
     A = gaussian(RNG, (64, 64), float)

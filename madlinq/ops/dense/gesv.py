@@ -19,15 +19,13 @@ from madlinq.ops.dense.triangular import require_regular
 from madlinq.ops.dense.trsm import divide, has_extreme_pivot
 from madlinq.ops.dtypes import inexact
 from madlinq.ops.finite import finite
-from madlinq.ops.lu.panels import column_major, getrf, mend
+from madlinq.ops.lu.panels import _pivots, column_major, getrf, mend
 from madlinq.ops.operation import tile_op
 from madlinq.ops.tile import Tiles
 from madlinq.plan.program import Program
 
 Read = Literal["all", "lower", "upper"]
 """A matrix that is read from one triangle is Hermitian and positive definite."""
-
-_USUAL_GROWTH = 100
 
 
 def _as_read(a: Dense, read: Read, dtype: np.dtype[Any]) -> tuple[Dense, bool]:
@@ -38,15 +36,18 @@ def _as_read(a: Dense, read: Read, dtype: np.dtype[Any]) -> tuple[Dense, bool]:
 def _test(
     results: Sequence[Dense], a: Dense, b: Dense, read: Read, seed: Sequence[int], **_: Any
 ) -> bool | None:
-    """``a x = b``, unless the entries grew so much that elimination itself is to blame."""
+    """``a x = b``. Elimination may rightly miss it by the rounding of ``L U x``, which is far more
+    than that of ``a x`` where rows differ in scale or entries grow."""
     x = results[0]
     a, positive = _as_read(a, read, x.dtype)
     factors: list[tuple[Dense, probes.Part]] = [(a, "hermitian" if positive else "all"), (x, "all")]
     probe = probes.vector(b.shape[1], x.dtype, seed)
     verdict = probes.holds(factors, (b, "all"), probe, "solution")
     if verdict is False and not positive:
-        getrf(lu := column_major([a], a.dtype))
-        return False if abs(np.triu(lu)).max() <= _USUAL_GROWTH * abs(a).max() else None
+        mend(lu := column_major([a], a.dtype), swaps := getrf(lu), [a])
+        factors = [(lu, "unit lower"), (lu, "upper"), (x, "all")]
+        within = probes.holds(factors, (b[_pivots(swaps)], "all"), probe, "solution")
+        return False if within is False else None
     return verdict
 
 
