@@ -26,7 +26,7 @@ from madlinq.node.naming import fresh_name
 from madlinq.node.supervisor import LOG_FORMAT, Settings, Supervisor
 
 if TYPE_CHECKING:
-    from madlinq.scheduler import Scheduler
+    from madlinq.scheduler.service import Scheduler
 
 DEFAULT_LISTEN = "127.0.0.1:7400"
 _LEVELS = ("debug", "info", "warning", "error")
@@ -137,7 +137,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 async def _start_scheduler(options: argparse.Namespace, token: str) -> Scheduler:
-    from madlinq.scheduler import Scheduler
+    from madlinq.scheduler.service import Scheduler
 
     listen = options.listen or DEFAULT_LISTEN
     if options.advertise and not options.listen:

@@ -2,6 +2,7 @@
 
 from madlinq.matrix.creation import eye, from_array, from_function, ones, random, zeros
 from madlinq.matrix.iteration import iterative, keep
+from madlinq.matrix.labels import common as common_labels
 from madlinq.matrix.matrix import Matrix, as_matrix, compute, labelled
 from madlinq.matrix.planned import planned
 from madlinq.matrix.programs import program
@@ -11,6 +12,7 @@ from madlinq.matrix.tile_ops import tile_op
 __all__ = [
     "Matrix",
     "as_matrix",
+    "common_labels",
     "compute",
     "eye",
     "from_array",

@@ -1,33 +1,46 @@
-"""What programs and kernels are written with. The four BLAS operations suit a Cholesky loop."""
+"""What programs and kernels are written with: BLAS on tiles, layouts, blocks, dtypes and checks."""
 
 from madlinq.ops import blocks
+from madlinq.ops.blocks import Block, Dense
 from madlinq.ops.checking import probes
-from madlinq.ops.checking.claims import Equation, Factor, Isometry, StepCheck
+from madlinq.ops.checking.claims import RECOMPUTE, Equation, Factor, Isometry, StepCheck
 from madlinq.ops.copying import recut, selected
 from madlinq.ops.dense.cholesky import potrf
-from madlinq.ops.dense.products import gemm, syrk
+from madlinq.ops.dense.products import accumulate, gemm, multiply_adds, syrk
 from madlinq.ops.dense.triangular import trsm
-from madlinq.ops.operation import tile_op
+from madlinq.ops.dtypes import floating, inexact
+from madlinq.ops.operation import FLOPS_PER_ENTRY, Operation, tile_op
 from madlinq.ops.tile import Tile, Tiles
 from madlinq.plan.cluster import Cluster
+from madlinq.plan.stage import Phase
 from madlinq.plan.symbols import Origin
 from madlinq.plan.tile_type import TileType
 from madlinq.plan.tiling import Axis, Layout
 
 __all__ = [
+    "FLOPS_PER_ENTRY",
+    "RECOMPUTE",
     "Axis",
+    "Block",
     "Cluster",
+    "Dense",
     "Equation",
     "Factor",
     "Isometry",
     "Layout",
+    "Operation",
     "Origin",
+    "Phase",
     "StepCheck",
     "Tile",
     "TileType",
     "Tiles",
+    "accumulate",
     "blocks",
+    "floating",
     "gemm",
+    "inexact",
+    "multiply_adds",
     "potrf",
     "probes",
     "recut",
