@@ -6,7 +6,11 @@ class InputError(ValueError):
 
 
 class JobFailed(RuntimeError):
-    """The cluster gave up on a job."""
+    """The cluster gave up on a job.
+
+    An operation killed its process three times, a step cannot fit in memory, the disk is full, or
+    your function raised an exception that cannot be rebuilt in the client.
+    """
 
 
 class FaultDetected(JobFailed):

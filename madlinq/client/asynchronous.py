@@ -36,10 +36,12 @@ class AsyncClient:
 
     @property
     def address(self) -> str:
+        """As ``Client.address``."""
         return self._session.address
 
     @property
     def dashboard_url(self) -> str | None:
+        """As ``Client.dashboard_url``."""
         return self._session.dashboard_url()
 
     async def submit(
@@ -49,22 +51,28 @@ class AsyncClient:
         return self._session.submit(x, options, copies if persist else None)
 
     async def compute(self, x: Lazy | Sequence[Lazy], **options: Any) -> Any:
+        """Submit a job, and wait for its result."""
         return await self._session.submit(x, options)
 
     async def persist(self, x: Lazy | Sequence[Lazy], copies: int = 1, **options: Any) -> Any:
+        """As ``Client.persist``."""
         return await self._session.submit(x, options, copies)
 
     def nodes(self) -> list[NodeInfo]:
+        """As ``Client.nodes``."""
         return list(self._session.nodes)
 
     async def scale(self, nodes: int) -> None:
+        """As ``Client.scale``."""
         await self._session.scale(nodes)
 
     async def start(self) -> Self:
+        """Start the cluster, or connect to it. ``async with`` calls this."""
         await self._session.start()
         return self
 
     async def close(self) -> None:
+        """Cancel this client's jobs, and stop whatever it started. ``async with`` calls this."""
         await self._session.close()
 
     async def __aenter__(self) -> Self:

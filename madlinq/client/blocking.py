@@ -98,6 +98,7 @@ class Client:
         return self._session.submit(x, options, copies if persist else None)
 
     def compute(self, x: Lazy | Sequence[Lazy], **options: Any) -> Any:
+        """Submit a job, and wait for its result."""
         return self._session.submit(x, options).result()
 
     def persist(self, x: Lazy | Sequence[Lazy], copies: int = 1, **options: Any) -> Any:

@@ -81,13 +81,19 @@ class Job:
 
     @property
     def report(self) -> JobReport:
+        """What the job has cost so far, as a ``JobReport``."""
         return self._state.report
 
     def done(self) -> bool:
+        """Whether the job has succeeded, failed or been cancelled."""
         return self._cancelled or self._future.done()
 
     def cancel(self) -> bool:
-        """Stop the job, unless it has ended; say whether it is cancelled. Other jobs go on."""
+        """Stop the job, unless it has ended; say whether it is cancelled. Other jobs go on.
+
+        Kernels that have started run to their end. ``result`` then raises
+        ``concurrent.futures.CancelledError``.
+        """
         if not self._future.done():
             self._cancelled = True
             self._abort()

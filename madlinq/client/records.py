@@ -15,11 +15,19 @@ from madlinq.scheduler.account import Account
 
 @dataclass(frozen=True)
 class Options:
+    """The keywords that every call which runs a job takes as its ``**options``."""
+
     pipelined: bool = True
+    """Whether an operation starts on its inputs' first blocks, or waits for whole tiles."""
     check: float | Literal["all"] = 0.05
+    """The share of the job's cost to spend on checks: 0 for none, ``"all"`` for every one."""
     on_fault: Literal["repair", "raise"] = "repair"
+    """``"repair"`` computes again what a check finds wrong, and warns. ``"raise"`` fails the job.
+    """
     progress: bool | None = None
+    """Whether to draw a bar. By default there is one on a terminal or in a notebook."""
     name: str | None = None
+    """What the dashboard and reports call the job. By default, its main operations and shape."""
 
     @classmethod
     def parse(cls, given: dict[str, Any]) -> Options:

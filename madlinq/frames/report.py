@@ -32,12 +32,16 @@ class Finding:
 
 @dataclass
 class Report:
+    """What the checks of a table program did, as ``checked`` gives it."""
+
     coverage: float = 0.0
     """The share of the operators' time that was under a check that passed."""
     cost: float = 0.0
     """The time that checks took, as a share of that of the program's own tasks."""
     faults: list[Fault] = field(default_factory=list)
+    """What the checks found wrong."""
     operators: list[Finding] = field(default_factory=list)
+    """Each operator, with the share of it that was checked."""
     _ended: Future[None] = field(default_factory=Future, repr=False, compare=False)
 
     def __str__(self) -> str:
@@ -55,6 +59,7 @@ class Report:
 
     @property
     def done(self) -> bool:
+        """Whether the checks have ended; those in the background may not have."""
         return self._ended.done()
 
     def wait(self, timeout: float | None = None) -> Report:

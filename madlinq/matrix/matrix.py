@@ -34,7 +34,12 @@ if TYPE_CHECKING:
 
 
 class Matrix(Operators):
-    """A lazy, immutable, tiled array of 0, 1 or 2 dimensions that follows NumPy's rules."""
+    """A lazy, immutable, tiled array of 0, 1 or 2 dimensions that follows NumPy's rules.
+
+    It has NumPy's operators, ufuncs and basic indexing. Make one with ``from_array``, ``read`` or
+    another constructor. The methods that take ``**options`` run a job on the default client, with
+    those job options. In the reductions, ``out`` must be ``None``.
+    """
 
     __slots__ = ("__weakref__", "_first", "_labels", "_logical", "_ndim")
     __pandas_priority__ = 5000  # Above a DataFrame's, whose operators then defer to these.
@@ -77,18 +82,22 @@ class Matrix(Operators):
 
     @property
     def ndim(self) -> int:
+        """The number of dimensions: 0, 1 or 2."""
         return self._ndim
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The length of each dimension."""
         return self._first.shape[: self._ndim]
 
     @property
     def size(self) -> int:
+        """The number of entries, zeros included."""
         return math.prod(self.shape)
 
     @property
     def dtype(self) -> np.dtype[Any]:
+        """The NumPy type of the entries."""
         return self._first.dtype
 
     @property
@@ -115,6 +124,7 @@ class Matrix(Operators):
 
     @property
     def col_labels(self) -> Labels:
+        """The id of each column, if it has any."""
         return self._labels[1] if self._ndim == 2 else None
 
     def with_labels(self, rows: ArrayLike | None, cols: ArrayLike | None = None) -> Matrix:
@@ -126,6 +136,7 @@ class Matrix(Operators):
 
     @property
     def T(self) -> Matrix:
+        """The transpose, which copies nothing."""
         if self._ndim != 2:
             return self
         return Matrix(self._logical.viewed(TRANSPOSED), 2, self._labels[::-1])
@@ -136,6 +147,7 @@ class Matrix(Operators):
         return self.T.conj()
 
     def conj(self) -> Matrix:
+        """The complex conjugate, which copies nothing."""
         return self._with(self._logical.viewed(CONJUGATED))
 
     conjugate = conj
@@ -152,13 +164,16 @@ class Matrix(Operators):
 
     @property
     def real(self) -> Matrix:
+        """The real part of each entry."""
         return self._mapped("real") if self.dtype.kind == "c" else self
 
     @property
     def imag(self) -> Matrix:
+        """The imaginary part of each entry."""
         return self._mapped("imag")
 
     def astype(self, dtype: DTypeLike) -> Matrix:
+        """The entries converted to ``dtype``."""
         dtype = numeric(dtype)
         return self if dtype == self.dtype else self._mapped(dtype)
 
@@ -202,6 +217,7 @@ class Matrix(Operators):
         out: None = None,
         keepdims: bool = False,
     ) -> Matrix:
+        """The sum of the entries, or of those along ``axis``."""
         return reducing.reduce(self, np.add, axis, dtype, out, keepdims)
 
     def mean(
@@ -211,27 +227,35 @@ class Matrix(Operators):
         out: None = None,
         keepdims: bool = False,
     ) -> Matrix:
+        """The mean of the entries, or of those along ``axis``."""
         return reducing.mean(self, axis, dtype, out, keepdims)
 
     def min(self, axis: Axes = None, out: None = None, keepdims: bool = False) -> Matrix:
+        """The least entry, or the least along ``axis``."""
         return reducing.reduce(self, np.minimum, axis, None, out, keepdims)
 
     def max(self, axis: Axes = None, out: None = None, keepdims: bool = False) -> Matrix:
+        """The greatest entry, or the greatest along ``axis``."""
         return reducing.reduce(self, np.maximum, axis, None, out, keepdims)
 
     def any(self, axis: Axes = None, out: None = None, keepdims: bool = False) -> Matrix:
+        """Whether any entry is non-zero, or any along ``axis``."""
         return reducing.reduce(self, np.logical_or, axis, None, out, keepdims)
 
     def all(self, axis: Axes = None, out: None = None, keepdims: bool = False) -> Matrix:
+        """Whether every entry is non-zero, or every one along ``axis``."""
         return reducing.reduce(self, np.logical_and, axis, None, out, keepdims)
 
     def argmin(self, axis: int | None = None, out: None = None, keepdims: bool = False) -> Matrix:
+        """The index of the least entry, as in NumPy."""
         return reducing.locate(self, False, axis, out, keepdims)
 
     def argmax(self, axis: int | None = None, out: None = None, keepdims: bool = False) -> Matrix:
+        """The index of the greatest entry, as in NumPy."""
         return reducing.locate(self, True, axis, out, keepdims)
 
     def count_nonzero(self, axis: Axes = None, keepdims: bool = False) -> Matrix:
+        """How many entries are not zero, in all or along ``axis``."""
         return self.astype(bool).sum(axis, np.intp, keepdims=keepdims)
 
     def normalize(self, axis: int | None = 0, ord: float = 1) -> Matrix:
@@ -364,7 +388,10 @@ class Matrix(Operators):
 
 
 def compute(*matrices: Any, **options: Any) -> tuple[Any, ...]:
-    """Compute several matrices in one job, so that they share the work that they have in common."""
+    """Compute several matrices in one job, so that they share the work that they have in common.
+
+    Gives a tuple. The matrices may also come as one list or tuple.
+    """
     lone = matrices[0] if len(matrices) == 1 else None
     if isinstance(lone, list | tuple) and (not lone or any(isinstance(x, Matrix) for x in lone)):
         matrices = tuple(lone)

@@ -48,6 +48,8 @@ def read(
     ``labels`` gives others: a pair, for rows and columns. The matrix must have ``shape``, except
     that a sparse one may be smaller and is padded with zeros. ``key`` chooses one array of a
     ``.npz``.
+
+    ``options`` say how a text file is spelled, such as ``delimiter`` and ``header``.
     """
     if labels is not None and (len(labels) > 2 or any(map(np.isscalar, labels))):
         raise ValueError("labels= takes a pair: those of the rows and of the columns, or None")
@@ -88,6 +90,8 @@ def read_edges(
     weights of a repeated edge are summed, and without weights it counts once. With ``adjacency``,
     each line has a vertex and then all its neighbours. ``labels`` fixes the vertices; ``shape``
     makes ids indices from 0.
+
+    ``options`` say how a text file is spelled, such as ``delimiter`` and ``header``.
     """
     from madlinq.io import entries
     from madlinq.io.adjacency import read_adjacency
@@ -124,6 +128,8 @@ def read_entries(
 
     Columns go by name or position. Repeated entries are summed; with ``value=None`` each pair that
     is listed is 1. ``labels`` fixes the ids of both axes; ``shape`` makes ids indices from 0.
+
+    ``options`` say how a text file is spelled, such as ``delimiter`` and ``header``.
     """
     from madlinq.io import entries
     from madlinq.io.text.dialect import check_options

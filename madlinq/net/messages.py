@@ -64,11 +64,15 @@ class Fault:
 
 @message
 class NodeInfo:
+    """A node, as ``Client.nodes`` lists it."""
+
     name: str
     address: str
     pid: int
+    """The process that holds the blocks."""
     threads: int
     memory: int
+    """The node's limit, in bytes."""
     disk: int = 1 << 60
     """The bytes that were free for spilling when the node started."""
 

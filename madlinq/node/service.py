@@ -101,6 +101,7 @@ class Node:
             raise ConnectionError(self._failure)
 
     async def close(self, hand_over: bool = True) -> None:
+        """Leave the cluster. With ``hand_over``, other nodes get this one's blocks first."""
         try:
             if self._running is not None and hand_over and not self._stopped.is_set():
                 core, actor = self._running

@@ -21,7 +21,10 @@ from madlinq.plan.tracer import Trace, current
 
 
 class Tile(Symbol, Operators):
-    """One tile, while its program is traced: it has a shape and a dtype, but no entries yet."""
+    """One tile, while its program is traced: it has a shape and a dtype, but no entries yet.
+
+    It has ``@``, and NumPy's operators and ufuncs with tiles and scalars.
+    """
 
     __slots__ = ()
 
@@ -29,6 +32,7 @@ class Tile(Symbol, Operators):
         return copying.copied(self, form)
 
     def astype(self, dtype: DTypeLike) -> Tile:
+        """The entries converted to ``dtype``."""
         dtype = numeric(dtype)
         return self if dtype == self.dtype else _elementwise(dtype, self)
 
@@ -126,7 +130,11 @@ def _elementwise(function: Function, *operands: Any) -> Tile:
 
 
 class Tiles(Grid[Tile]):
-    """A matrix inside a program. ``A[i, j]`` reads or assigns a tile; ``A.grid`` counts them."""
+    """A matrix inside a program. ``A[i, j]`` reads or assigns a tile; ``A.grid`` counts them.
+
+    ``v[i]`` does the same for a single column. Assign ``0`` for a zero tile. ``rows`` and ``cols``
+    are the two axes.
+    """
 
     __slots__ = ()
     symbol = Tile
@@ -169,6 +177,7 @@ class Tiles(Grid[Tile]):
         return cls.stored(_tracing(), replace(layout, empty="all"), ZERO)
 
     def astype(self, dtype: DTypeLike) -> Tiles:
+        """Every tile converted to ``dtype``."""
         other = self.copy()
         other.dtype = other.least = numeric(dtype)
         for index in self.indices():

@@ -48,10 +48,12 @@ class Symbol:
 
     @property
     def shape(self) -> tuple[int, int]:
+        """The rows and columns of entries."""
         return self.form.shape
 
     @property
     def dtype(self) -> np.dtype[Any]:
+        """The NumPy type of the entries."""
         return self.form.dtype
 
     @property
@@ -61,13 +63,16 @@ class Symbol:
 
     @property
     def T(self) -> Self:
+        """The transpose, which copies nothing."""
         return self.viewed(TRANSPOSED)
 
     @property
     def H(self) -> Self:
+        """The conjugate transpose, which copies nothing."""
         return self.viewed(TRANSPOSED | CONJUGATED)
 
     def conj(self) -> Self:
+        """The complex conjugate, which copies nothing."""
         return self.viewed(CONJUGATED)
 
     def viewed(self, view: int) -> Self:
@@ -140,6 +145,7 @@ class Grid(Generic[S]):
 
     @property
     def shape(self) -> tuple[int, int]:
+        """The rows and columns of entries, not of tiles."""
         return self.rows.length, self.cols.length
 
     def indices(self) -> Iterator[tuple[int, int]]:
@@ -206,10 +212,12 @@ class Grid(Generic[S]):
 
     @property
     def T(self) -> Self:
+        """The transpose, as a grid of its own. It copies no entries."""
         return self.viewed(TRANSPOSED)
 
     @property
     def H(self) -> Self:
+        """The conjugate transpose, as a grid of its own. It copies no entries."""
         return self.viewed(TRANSPOSED | CONJUGATED)
 
     def viewed(self, view: int) -> Self:

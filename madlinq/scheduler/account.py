@@ -13,12 +13,15 @@ class Account:
 
     seconds: float = 0.0
     vertices: int = 0
+    """The number of tile operations."""
     steps: int = 0
+    """The number of kernel calls."""
     steps_redone: int = 0
     """Steps that had run before, and ran again because their results were lost."""
     bytes_sent: int = 0
     """Of blocks, over the network: between nodes, and to and from the client."""
     bytes_spilled: int = 0
+    """Of blocks, written to disk."""
     peak_memory: int = 0
     """The most bytes that any one node held."""
     check_coverage: float = 0.0
@@ -28,6 +31,7 @@ class Account:
     unchecked: dict[str, float] = field(default_factory=dict)
     """The operations that were not wholly checked, and the share of their flops that was not."""
     faults: list[Fault] = field(default_factory=list)
+    """What the checks found wrong."""
     _seconds: tuple[float, float] = field(default=(0.0, 0.0), repr=False)
     _flops: dict[str, tuple[float, float]] = field(default_factory=dict, repr=False)
 

@@ -60,6 +60,7 @@ class Scheduler:
         return self._dashboard.url if self._dashboard else None
 
     async def start(self) -> Self:
+        """Listen, and serve the dashboard. ``async with`` calls this."""
         await self._actor.start()
         listen, names, ssl = self._dashboard_settings
         if listen is not None:
@@ -77,6 +78,7 @@ class Scheduler:
         return self
 
     async def close(self) -> None:
+        """Stop the scheduler and its dashboard. ``async with`` calls this."""
         try:
             if self._dashboard is not None:
                 await self._dashboard.close()

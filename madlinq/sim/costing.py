@@ -43,6 +43,7 @@ class CostRun:
     seconds: float
     report: JobReport
     injected: tuple[Injected, ...]
+    """The faults that took effect."""
     events: int
     times_s: NDArray[np.float64] = field(repr=False)
     """The middles of equal intervals, over which the two series are averaged."""

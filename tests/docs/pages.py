@@ -6,7 +6,19 @@ from pathlib import Path
 from typing import NamedTuple
 
 ROOT = Path(__file__).resolve().parents[2]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")), ROOT / "specs/README.md"]
+GENERATED = (ROOT / "docs/reference/api.md", ROOT / "docs/reference/api")
+"""What `make docs` writes. These may be out of date, so the tests look at what it would write."""
+
+
+def is_generated(page):
+    return page in GENERATED or page.parent in GENERATED
+
+
+PAGES = [
+    ROOT / "README.md",
+    *(page for page in sorted(ROOT.glob("docs/**/*.md")) if not is_generated(page)),
+    ROOT / "specs/README.md",
+]
 FENCED = re.compile(r"^( *)(```+|~~~+)([^\n]*)\n(.*?)^\1\2 *$", re.MULTILINE | re.DOTALL)
 
 

@@ -61,9 +61,27 @@ def test_every_block_is_accounted_for(page):
     assert "```" not in prose(read(page))
 
 
-def outline(text):
-    """Text without what differs from run to run."""
-    return " ".join(re.sub(r"\d[\d.,]*", "0", text).split())
+def shows(printed, sample):
+    """Whether the sample was printed, apart from spacing. ``~1.5`` stands for any number."""
+    number = r"-?\d+(?:[.,]\d+)*(?:e[-+]?\d+)?"
+    pattern = number.join(map(re.escape, re.split(f"~{number}", " ".join(sample.split()))))
+    return bool(re.search(rf"(?<!\S){pattern}(?!\S)", " ".join(printed.split())))
+
+
+@pytest.mark.parametrize(
+    ("sample", "found"),
+    [
+        ("12 steps\nin ~0.5 s", True),
+        ("~3 steps in 1e-05 s", True),
+        ("13 steps in ~0.5 s", False),
+        ("2 steps", False),
+        ("took 1", False),
+        ("12 steps in 0.5 s", False),
+        ("12 ~1 in", False),
+    ],
+)
+def test_only_the_numbers_that_are_marked_may_differ(sample, found):
+    assert shows("took 12 steps   in 1e-05 s\n", sample) == found
 
 
 @pytest.mark.parametrize(
@@ -72,7 +90,7 @@ def outline(text):
 def test_the_page_can_be_followed(page, tmp_path):
     printed = follow(page, tmp_path)
     for block in blocks(read(page)):
-        assert block.tag != "output" or outline(block.text) in outline(printed), printed
+        assert block.tag != "output" or shows(printed, block.text), f"line {block.line}:\n{printed}"
 
 
 def test_a_failing_command_fails_its_page(tmp_path):

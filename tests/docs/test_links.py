@@ -4,7 +4,8 @@ import re
 
 import pytest
 
-from tests.docs.pages import PAGES, ROOT, name_of, prose, read, sections, spans
+from docs import generate
+from tests.docs.pages import PAGES, ROOT, is_generated, name_of, prose, read, sections, spans
 
 FOLDERS = {path.name for home in (ROOT, ROOT / "madlinq") for path in home.glob("*/")}
 
@@ -20,8 +21,10 @@ def links(page):
 @pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_links_lead_somewhere(page):
     for path, anchor in links(page):
-        assert path.exists()
-        assert not anchor or anchor in sections(read(path)), f"{path.name}#{anchor}"
+        assert path in generate.pages() if is_generated(path) else path.exists(), path
+        if anchor:
+            text = generate.pages()[path] if is_generated(path) else read(path)
+            assert anchor in sections(text), f"{path.name}#{anchor}"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=name_of)

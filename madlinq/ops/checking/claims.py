@@ -33,6 +33,8 @@ CheckOfStep = StepCheck | Literal["recompute"]
 
 
 class Factor(NamedTuple):
+    """One matrix of an ``Equation``, and the part of it that is read."""
+
     expr: Expr
     part: Part = "all"
 
