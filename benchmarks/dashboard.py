@@ -40,7 +40,7 @@ def run(options: Options) -> Records:
 def _cost(vertices: int) -> Sample:
     import madlinq as ml
     from madlinq.scheduler import expansion
-    from madlinq.scheduler.journal.book import Journal
+    from madlinq.scheduler.stats.journal import Journal
 
     graph = Cholesky(vertices)
 

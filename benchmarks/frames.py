@@ -90,7 +90,7 @@ def _share_caught(budget: Any) -> float:
 
     from madlinq import FaultDetected
     from madlinq.frames import expressions
-    from madlinq.frames.running import Checking
+    from madlinq.frames.running import CheckedRun
 
     warnings.filterwarnings("ignore", "checking failed")
     query, caught = _problem(TRIAL_ROWS)[0], 0
@@ -100,7 +100,7 @@ def _share_caught(budget: Any) -> float:
         [victim] = [op for op in plan.operators if op.name.startswith(title)]
         key = random.choice(victim.outputs)
         plan.graph[key] = Task(key, _spoiled, plan.graph[key], trial // 3 % 3)
-        checking = Checking(plan, math.inf if budget == "all" else budget)
+        checking = CheckedRun(plan, math.inf if budget == "all" else budget)
         checking.run_ahead()  # Detects, and spends no time on repair.
         with contextlib.suppress(FaultDetected):
             checking.report.wait()

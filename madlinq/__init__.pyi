@@ -12,8 +12,6 @@ from .errors import FaultDetected as FaultDetected
 from .errors import InputError as InputError
 from .errors import JobFailed as JobFailed
 from .errors import NotConverged as NotConverged
-from .frames.importing import from_dask as from_dask
-from .frames.importing import from_frame as from_frame
 from .matrix import Matrix as Matrix
 from .matrix import as_matrix as as_matrix
 from .matrix import compute as compute
@@ -32,6 +30,8 @@ from .matrix import read_edges as read_edges
 from .matrix import read_entries as read_entries
 from .matrix import tile_op as tile_op
 from .matrix import zeros as zeros
+from .matrix.converting import from_dask as from_dask
+from .matrix.converting import from_frame as from_frame
 from .net.tls import TLS as TLS
 from .node.service import Node as Node
 from .ops import Cluster as Cluster

@@ -6,7 +6,7 @@ from functools import cache, partial
 from itertools import count
 
 from madlinq import fgp
-from madlinq.fgp.audits import Run, unvouched, verdict
+from madlinq.fgp.audits import VertexRun, unvouched, verdict
 from specs.explore import Action
 from specs.graphs import union
 from specs.operators import Operators, keys_of, names, obeyed, put, store
@@ -177,7 +177,9 @@ class Model(Operators):
         live = {p.id for p in s.placed[n]}
         moved = {p.id: p for p in progress if p.id in live}
         runs = {
-            id: Run(n, (p.sketch, 0, 0, 0)) for id, p in moved.items() if not (p.left or p.failed)
+            id: VertexRun(n, (p.sketch, 0, 0, 0))
+            for id, p in moved.items()
+            if not (p.left or p.failed)
         }
         latest = (moved.get(p.id, p) for p in s.placed[n])
         after = s._replace(

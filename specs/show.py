@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from madlinq import fgp
-from madlinq.fgp.audits import Run
+from madlinq.fgp.audits import VertexRun
 from specs.explore import Counterexample
 from specs.graphs import Graph, union
 from specs.state import Copy, Id, Key, State
@@ -61,7 +61,7 @@ def _text(name: str, value: Any, graph: Graph) -> str:
             return _text(name, key, graph) + " (wrong)" * bool(flaws)
         case Id(vertex, blocks, gen, attempt):
             return vertex + graph.show(blocks) + _text("gen", gen, graph) * any(gen) + "'" * attempt
-        case Run(node, sketch):
+        case VertexRun(node, sketch):
             return f"{node + 1}: {_text('sketch', sketch[0], graph)}"
         case frozenset():
             return "{" + ", ".join(sorted(_text(name, item, graph) for item in value)) + "}"

@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-from madlinq.fgp.audits import Run
+from madlinq.fgp.audits import VertexRun
 
 
 class Constants(NamedTuple):
@@ -111,14 +111,14 @@ class Audit(NamedTuple):
     id: Id
     primary: int
     auditor: int
-    runs: frozenset[Run]
+    runs: frozenset[VertexRun]
 
 
 class Case(NamedTuple):
     """A vertex whose runs have disagreed ``count`` times. They made these ``blocks``."""
 
     blocks: int = 0
-    runs: tuple[Run, ...] = ()
+    runs: tuple[VertexRun, ...] = ()
     count: int = 0
 
 

@@ -8,7 +8,7 @@ from typing import Generic, NamedTuple, TypeVar
 T = TypeVar("T")
 
 
-class Offer(NamedTuple, Generic[T]):
+class Bid(NamedTuple, Generic[T]):
     """A check that can be had: its estimated cost, and the work that it would cover."""
 
     check: T
@@ -16,7 +16,7 @@ class Offer(NamedTuple, Generic[T]):
     covers: float
 
 
-def buy(offers: Iterable[Offer[T]], budget: float) -> list[Offer[T]]:
+def buy(offers: Iterable[Bid[T]], budget: float) -> list[Bid[T]]:
     """The offers that cover most within a budget: the best value first, or the largest alone."""
     affordable = [offer for offer in offers if offer.cost <= budget]
     bought = []

@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
-from madlinq.checks.budget import Offer, buy
+from madlinq.checks.budget import Bid, buy
 from madlinq.checks.equations import PROBE, VERDICT
 from madlinq.checks.isometries import ISOMETRY
 from madlinq.checks.moves import COMPARE
@@ -30,7 +30,7 @@ _CALLS_A_CHECK = 20
 _ADJOINT = TRANSPOSED | CONJUGATED
 
 Claim = Equation | Isometry | Move
-_Offer = Offer[tuple[Callable[[], Stage], tuple[Stage, ...]]]
+_Offer = Bid[tuple[Callable[[], Stage], tuple[Stage, ...]]]
 
 
 class Guard(NamedTuple):
@@ -61,7 +61,7 @@ def add_checks(
 
     def offer(check: Callable[[], Stage], cost: float, *covers: Stage) -> _Offer:
         cost += _CALLS_A_CHECK * CALL_FLOPS
-        return Offer((check, covers), cost, sum(work[covered] for covered in covers))
+        return Bid((check, covers), cost, sum(work[covered] for covered in covers))
 
     # Equal stages may be different objects, but they run once.
     for stage in {stage.id: stage for stage in stages if stage in whole}.values():

@@ -117,33 +117,39 @@ def matrix(path: Path, reading: Reading) -> ml.Matrix:
 
 def has_weights(path: Path, reading: Reading, adjacency: bool | None, third: bool = True) -> bool:
     """Whether a column is headed as a weight; or there is a ``third``, not a time or a kind."""
-    from madlinq.io import roles
+    from madlinq.io import column_roles
     from madlinq.io.text.headers import WEIGHTS, stem
 
     def found(path: Path, weighted: None, adjacency: bool | None, **keywords: Any) -> bool:
         if adjacency or not (head := _head(path, **keywords)) or not head.columns:
             return False
         edges = partial(
-            roles.of_edges, head, [None] * 3, index=reading.index, sure=adjacency is False
+            column_roles.of_edges, head, [None] * 3, index=reading.index, sure=adjacency is False
         )
         if not third:
             return len(edges(None)) > 2
         ends = edges(False)
-        others = [stem(head.name(k)) for k in roles.counted(head, reading.index) if k not in ends]
-        return not WEIGHTS.isdisjoint(others) or not roles.NO_WEIGHTS.issuperset(others[:1])
+        others = [
+            stem(head.name(k)) for k in column_roles.counted(head, reading.index) if k not in ends
+        ]
+        return not WEIGHTS.isdisjoint(others) or not column_roles.NO_WEIGHTS.issuperset(others[:1])
 
     return holds_matrix(path) or reading.read(found, path, weighted=None, adjacency=adjacency)
 
 
 def _column_names(head: Head | None, reading: Reading) -> list[str]:
-    from madlinq.io import roles
+    from madlinq.io import column_roles
 
-    return list(map(head.name, roles.counted(head, reading.index))) if head and head.names else []
+    return (
+        list(map(head.name, column_roles.counted(head, reading.index)))
+        if head and head.names
+        else []
+    )
 
 
 def columns(path: Path, reading: Reading, **given: str | None) -> list[int | str | None]:
     """The column for each role: as given, or the one named for it, or else the next free one."""
-    from madlinq.io import doubts
+    from madlinq.io import ambiguity
     from madlinq.io.text.headers import stem
 
     head = reading.read(_head, path, any(x and not x.isdecimal() for x in given.values()))
@@ -158,7 +164,7 @@ def columns(path: Path, reading: Reading, **given: str | None) -> list[int | str
             found[role] = named[0]
     first, second, *_ = given
     if head and not {first, second} <= found.keys():
-        doubts.check_grid(head, f"name a list's columns with --{first} and --{second}")
+        ambiguity.check_grid(head, f"name a list's columns with --{first} and --{second}")
     taken = {_position(column, names) for column in found.values()}
     free = (place for place in count() if place not in taken)
     return [found[role] if role in found else next(free) for role in given]

@@ -80,7 +80,7 @@ def _reporting(path: str | None) -> Iterator[Callable[[JobReport], object]]:
     if path is None:
         yield lambda report: None
         return
-    from madlinq.dashboard.report import check_target, save
+    from madlinq.client.saved_report import check_target, save
 
     check_target(path)
     reports: list[JobReport] = []

@@ -14,7 +14,7 @@ from madlinq.cli.jobs import parse_budget, where_option
 from madlinq.dashboard.text import printable
 
 if TYPE_CHECKING:
-    from madlinq.frames.pig.running import Outcome
+    from madlinq.frames.pig.running import ScriptResult
 
 
 def pig(
@@ -47,7 +47,7 @@ def pig(
     if dask is not None and (nodes or threads):
         raise ValueError("--dask names a running cluster, so --nodes and --threads do not apply")
     from madlinq import frames
-    from madlinq.frames.extra import needed_by
+    from madlinq.extras import needed_by
 
     with needed_by("pig"):
         from madlinq.frames.pig import compiling, running
@@ -113,7 +113,7 @@ def _print(lines: list[str]) -> None:
     sys.stdout.flush()
 
 
-def _summarise(outcome: Outcome) -> None:
+def _summarise(outcome: ScriptResult) -> None:
     """On standard error, so that the output holds only rows."""
     report = outcome.report
     unchecked = [f"{share:.0%} of {name}" for name, share in report.unchecked.items()]

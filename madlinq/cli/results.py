@@ -45,17 +45,17 @@ def ranks(groups: NDArray[Any]) -> NDArray[Any]:
 
 
 def write(path: Path, **columns: NDArray[Any]) -> None:
-    from madlinq.io import absolute, files, sheets
+    from madlinq.io import absolute, files, table_writer
 
     target = absolute(path)
     with (
         files.replacing(target) as temporary,
-        sheets.writing(target, temporary, list(columns), header=True) as put,
+        table_writer.writing(target, temporary, list(columns), header=True) as put,
     ):
         put(list(columns.values()))
     show("written", f"{len(next(iter(columns.values()))):,} rows to {printable(str(path))}")
     if not target.lower().endswith(".parquet"):
-        risks = (sheets.at_risk(each) for each in columns.values() if each.dtype.kind != "f")
+        risks = (table_writer.at_risk(each) for each in columns.values() if each.dtype.kind != "f")
         if label := next(filter(None, risks), None):
             show("note", f"in a spreadsheet, import the ids as text, or it will change {label}")
 

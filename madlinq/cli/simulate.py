@@ -43,16 +43,16 @@ def simulate(
 
     from madlinq.sim import Faults, SimulationError
     from madlinq.sim.jobs import JOBS
-    from madlinq.sim.sweep import Case, faults_of, run_seed
+    from madlinq.sim.sweep import SweepCase, faults_of, run_seed
 
-    fixed = {name: given[name] for name in Case._fields if name in given}
+    fixed = {name: given[name] for name in SweepCase._fields if name in given}
     counts = {name: given[name] for name in vars(Faults()) if name in given}
     failed = []
     with reported():
         if job is not None and job not in JOBS:
             raise ValueError(f"there is no job {job!r}; there are {', '.join(JOBS)}")
         for each in range(seed, seed + seeds):
-            case = Case.random(each)._replace(**fixed)
+            case = SweepCase.random(each)._replace(**fixed)
             faults = Faults(**counts) if counts else faults_of(each)
             if seeds == 1:
                 typer.echo(f"seed {each}: {case}; {faults}")

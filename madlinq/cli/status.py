@@ -33,12 +33,12 @@ def status(
     """Show a running cluster's nodes, jobs and troubles."""
     import asyncio
 
-    from madlinq.cli.node import DEFAULT_LISTEN
-    from madlinq.dashboard.inquiry import inquire
+    from madlinq.cli.inquiry import inquire
     from madlinq.dashboard.page import to_json
     from madlinq.net.auth import resolve_token
     from madlinq.net.tcp import split_address
     from madlinq.net.tls import TLS, resolve_tls
+    from madlinq.node.command import DEFAULT_LISTEN
 
     with reported():
         address = address or os.environ.get("MADLINQ_ADDRESS") or DEFAULT_LISTEN

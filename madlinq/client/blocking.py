@@ -57,10 +57,10 @@ class Client:
         ``threads`` and ``memory`` are for each node, and follow its worker's by default. The
         scheduler runs in this process, on the ``host:port`` in ``listen`` if that is given.
         """
-        from madlinq.frames.extra import needed_by
+        from madlinq.extras import needed_by
 
         with needed_by("Client.on_dask"):
-            from madlinq.frames.workers import OnDask
+            from madlinq.client.on_dask import OnDask
         return OnDask(client, threads, memory, listen, tls)
 
     def _launch(self, session: Session) -> None:

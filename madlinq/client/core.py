@@ -23,7 +23,7 @@ from madlinq.client.driver import (
 )
 from madlinq.client.gather import Gather, Paste
 from madlinq.client.leases import leased
-from madlinq.client.rounds import JobState, Round
+from madlinq.client.rounds import JobState, Submission
 from madlinq.client.transfers import Cut, Downloads, Uploads
 from madlinq.net import messages as m
 from madlinq.net.core import Core, Task
@@ -82,7 +82,7 @@ class ClientCore(Core):
         self.uploads = Uploads(self.outbox, self.uplink, self.name)
         self._embedded = embedded
         self._seal = pickles and not embedded
-        self._rounds: dict[int, Round] = {}
+        self._rounds: dict[int, Submission] = {}
         self._ids = self._started = 0
         self._warnings: dict[str, None] = {}
         self._calibration = Calibration()
@@ -248,7 +248,7 @@ class ClientCore(Core):
     def _submit(self, job: JobState, prepared: Prepared) -> None:
         first, self._ids = self._ids + 1, self._ids + 1 + len(prepared.bare + prepared.verdicts)
         sinks = list(range(first + 1, self._ids + 1))
-        round = job.round = self._rounds[first] = Round(
+        round = job.round = self._rounds[first] = Submission(
             first, job, prepared, sinks, self._calibration.factor
         )
         for sink, gather in round.gathers.items():
@@ -264,7 +264,7 @@ class ClientCore(Core):
         else:
             job.waiting = _NO_SCHEDULER
 
-    def _ended(self, round: Round, job: JobState, failure: m.Failure | None) -> None:
+    def _ended(self, round: Submission, job: JobState, failure: m.Failure | None) -> None:
         if failure is not None:
             self.abort(job, revive(failure))
             return
@@ -291,14 +291,14 @@ class ClientCore(Core):
             self._release(round, list(round.sinks))
             self._advance(job, lambda: tuple(gather.value() for gather in gathers))
 
-    def _conclude(self, round: Round) -> None:
+    def _conclude(self, round: Submission) -> None:
         for gather in round.gathers.values():
             self.downloads.close(gather)
         if round.job is not None:
             round.job.round = None
         round.job, round.prepared, round.gathers = None, None, {}
 
-    def _release(self, round: Round, sinks: list[int]) -> None:
+    def _release(self, round: Submission, sinks: list[int]) -> None:
         for sink in sinks:
             del round.sinks[sink]
         if not round.sinks:

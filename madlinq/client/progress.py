@@ -68,7 +68,7 @@ def _bar(job: JobState) -> contextlib.AbstractContextManager[Callable[[], None]]
 @contextlib.contextmanager
 def _notebook_bar(job: JobState) -> Iterator[Callable[[], None]]:
     """Plain HTML, which needs no widgets and stays in the saved notebook."""
-    from madlinq.dashboard.notebook import job_html
+    from madlinq.client.notebook import job_html
 
     def content() -> dict[str, str]:
         return {"text/html": job_html(job), "text/plain": f"{int(100 * job.share)}% done"}

@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from madlinq.net.messages import Outcome
 from madlinq.net.wire import Opaque
-from madlinq.scheduler.account import Account
+from madlinq.scheduler.stats.account import Account
 
 
 @dataclass(frozen=True)
@@ -75,6 +75,6 @@ class JobReport(Account):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the dashboard's views of the job as one HTML file, atomically."""
-        from madlinq.dashboard.report import save
+        from madlinq.client.saved_report import save
 
         save([self], path)

@@ -50,7 +50,7 @@ class JobState:
         self.started_s = 0.0
         self.share_before = 0.0
         self.waited_ticks = 0
-        self.round: Round | None = None
+        self.round: Submission | None = None
         self.error: BaseException | None = None
 
     @property
@@ -63,7 +63,7 @@ class JobState:
         self.waiting = progress.waiting
 
 
-class Round:
+class Submission:
     def __init__(
         self, id: int, job: JobState, prepared: Prepared, sinks: list[int], calibration: float
     ) -> None:

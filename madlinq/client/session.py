@@ -28,8 +28,8 @@ from madlinq.plan.tokenize import fresh_token
 
 if TYPE_CHECKING:
     from madlinq.client.local import Local
-    from madlinq.dashboard.server import Dashboard
     from madlinq.net.tls import TLS
+    from madlinq.scheduler.http.server import Dashboard
 
 _CONNECT_S = 5.0
 _JOIN_S = 120.0
@@ -113,7 +113,7 @@ class Session:
     def dashboard_url(self) -> str | None:
         """A cluster that the client brought along serves its dashboard from now on."""
         from madlinq.dashboard.access import link
-        from madlinq.dashboard.server import Dashboard
+        from madlinq.scheduler.http.server import Dashboard
 
         with self._lock:
             core, actor = self._open()

@@ -12,7 +12,7 @@ Sketch = tuple[float, float, float, int]
 them, and the number of entries that are not finite."""
 
 
-class Run(NamedTuple):
+class VertexRun(NamedTuple):
     node: str
     sketch: Sketch
 
@@ -21,7 +21,7 @@ def agree(a: Sketch, b: Sketch) -> bool:
     return a[3] == b[3] and math.hypot(a[0] - b[0], a[1] - b[1]) <= min(a[2], b[2])
 
 
-def majority(runs: Sequence[Run], distrusted: Collection[str]) -> Sketch | None:
+def majority(runs: Sequence[VertexRun], distrusted: Collection[str]) -> Sketch | None:
     """The result that has the best support, if one has better than any other.
 
     Support is counted in trusted nodes first, and then in whether the result ever repeated. One
@@ -29,12 +29,12 @@ def majority(runs: Sequence[Run], distrusted: Collection[str]) -> Sketch | None:
     operation may rightly give each node a result of its own.
     """
 
-    def support(run: Run) -> tuple[int, bool]:
+    def support(run: VertexRun) -> tuple[int, bool]:
         alike = [other for other in runs if other is run or agree(run.sketch, other.sketch)]
         repeats = len(alike) > 1
         return repeats * len({other.node for other in alike} - set(distrusted)), repeats
 
-    def discredited(run: Run) -> bool:
+    def discredited(run: VertexRun) -> bool:
         own = (other for other in runs if other.node == run.node)
         return run.node in distrusted or any(not agree(run.sketch, other.sketch) for other in own)
 
@@ -48,7 +48,7 @@ def majority(runs: Sequence[Run], distrusted: Collection[str]) -> Sketch | None:
 
 
 def verdict(
-    runs: Sequence[Run], audits: int, distrusted: Collection[str], may_differ: bool = False
+    runs: Sequence[VertexRun], audits: int, distrusted: Collection[str], may_differ: bool = False
 ) -> tuple[Literal["stands", "again", "erratic", "bug"], list[str]]:
     """What follows a vertex's audits so far, and who is to blame. The last run is the replica's."""
     right = majority(runs, distrusted)

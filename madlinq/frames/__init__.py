@@ -1,4 +1,4 @@
-"""Tables: matrices to and from them, and Dask programs whose relational operators are checked.
+"""HogPen: Dask programs and Pig scripts whose relational operators are checked.
 
 Names load on first use, since Dask is an optional extra and slow to import.
 """
@@ -8,7 +8,7 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING
 
-from madlinq.frames.extra import needed_by
+from madlinq.extras import needed_by
 
 if TYPE_CHECKING:
     from madlinq.frames.checking import checked, explain, map_rows

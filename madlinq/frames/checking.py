@@ -9,9 +9,9 @@ from typing import Any, Literal
 from dask.task_spec import Task, TaskRef
 
 from madlinq.frames import expressions, scheduling
-from madlinq.frames.operators import Plan
+from madlinq.frames.operators import FramePlan
 from madlinq.frames.report import Report
-from madlinq.frames.running import Checking
+from madlinq.frames.running import CheckedRun
 
 Stage = Callable[[Any, int], Any]
 
@@ -43,7 +43,7 @@ def checked(
         raise ValueError(f"stage must be a function, or a list of {len(frames)} functions or None")
     plan = expressions.plan(frames, [not (persist or each) for each in stages])
     _add_stages(plan, stages)
-    checking = Checking(plan, share)
+    checking = CheckedRun(plan, share)
     if background:
         checking.run_ahead()
     else:
@@ -95,7 +95,7 @@ def _share(budget: object) -> float:
     raise ValueError(f'budget must be a share such as 0.1, or "all", not {budget!r}')
 
 
-def _add_stages(plan: Plan, stages: Sequence[Stage | None]) -> None:
+def _add_stages(plan: FramePlan, stages: Sequence[Stage | None]) -> None:
     for place, stage in enumerate(stages):
         if stage is None:
             continue

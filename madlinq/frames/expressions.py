@@ -40,7 +40,7 @@ from madlinq.frames.checks import choosing
 from madlinq.frames.checks.base import Check, Price
 from madlinq.frames.checks.groups import Beside
 from madlinq.frames.checks.values import Level
-from madlinq.frames.operators import Graph, Operator, Plan
+from madlinq.frames.operators import FramePlan, Graph, Operator
 
 Expr: TypeAlias = Any
 
@@ -60,7 +60,7 @@ def is_frame(value: object) -> bool:
     return isinstance(value, _collection.FrameBase)
 
 
-def plan(frames: Sequence[Any], gathered: Sequence[bool]) -> Plan:
+def plan(frames: Sequence[Any], gathered: Sequence[bool]) -> FramePlan:
     roots = _optimised(frames, gathered)
     lower = functools.partial(_lowered, memory={})
     results = [lower(root) for root in roots]
@@ -79,7 +79,7 @@ def plan(frames: Sequence[Any], gathered: Sequence[bool]) -> Plan:
             price = check.price if check else _price(expr)
             keys = [each.__dask_keys__() for each in (lowered, *inputs)]
             operators.append(Operator(name, check, note, price, size, keys[0], keys[1:]))
-    return Plan(
+    return FramePlan(
         convert_legacy_graph(layers),
         operators,
         [list(result.__dask_keys__()) for result in results],

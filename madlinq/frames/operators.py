@@ -31,7 +31,7 @@ class Operator:
 
 
 @dataclass
-class Plan:
+class FramePlan:
     graph: Graph
     operators: list[Operator]
     """Each comes after its inputs."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
-class Fault:
+class OperatorFault:
     """Something that a check caught. ``partition`` is None if the check covers them all."""
 
     operator: str
@@ -38,7 +38,7 @@ class Report:
     """The share of the operators' time that was under a check that passed."""
     cost: float = 0.0
     """The time that checks took, as a share of that of the program's own tasks."""
-    faults: list[Fault] = field(default_factory=list)
+    faults: list[OperatorFault] = field(default_factory=list)
     """What the checks found wrong."""
     operators: list[Finding] = field(default_factory=list)
     """Each operator, with the share of it that was checked."""

@@ -13,18 +13,19 @@ from madlinq.errors import FaultDetected
 from madlinq.frames import sampling, scheduling
 from madlinq.frames.attaching import Verdict, attach
 from madlinq.frames.checks.base import Sample
-from madlinq.frames.operators import Graph, Key, Plan, upstream
-from madlinq.frames.report import Fault, Finding, Report
+from madlinq.frames.operators import FramePlan, Graph, Key, upstream
+from madlinq.frames.report import Finding, OperatorFault, Report
+from madlinq.interop.schedulers import current_scheduler
 
 _CHECKS = "checks"
 
 
-class Checking:
+class CheckedRun:
     """The results of a plan, as values or as futures on a cluster, and the report on them."""
 
-    def __init__(self, plan: Plan, budget: float) -> None:
+    def __init__(self, plan: FramePlan, budget: float) -> None:
         self.plan, self.report = plan, Report()
-        self.get = scheduling.current_scheduler()
+        self.get = current_scheduler()
         self.held: dict[Key, Any] = {}
         self._results = list(dict.fromkeys(key for keys in plan.results for key in keys))
         self._needed = upstream(plan.graph, self._results)
@@ -69,7 +70,7 @@ class Checking:
         run = self._begin(graph, [*self._results, *readers])
         threading.Thread(target=self._finish, args=(run,), name="madlinq checks").start()
 
-    def _finish(self, run: scheduling.Run) -> None:
+    def _finish(self, run: scheduling.GraphRun) -> None:
         try:
             faults = self._conclude(run, list(self._subjects))
             self._summarise()
@@ -94,8 +95,8 @@ class Checking:
                 self._subjects |= {key: (number, part) for key, part in verdicts.items()}
         return graph
 
-    def _begin(self, graph: Graph, keys: Sequence[Key]) -> scheduling.Run:
-        run = scheduling.Run(self.get, graph, self._accounts)
+    def _begin(self, graph: Graph, keys: Sequence[Key]) -> scheduling.GraphRun:
+        run = scheduling.GraphRun(self.get, graph, self._accounts)
         try:
             held = run.hold(keys)
         except BaseException:
@@ -104,7 +105,7 @@ class Checking:
         self.held |= {key: held[key] for key in self._results if key in held}
         return run
 
-    def _conclude(self, run: scheduling.Run, keys: Iterable[Key]) -> dict[Key, Fault]:
+    def _conclude(self, run: scheduling.GraphRun, keys: Iterable[Key]) -> dict[Key, OperatorFault]:
         """Wait for the results, and for the verdicts among these keys."""
         keys = [key for key in keys if key in self._subjects]
         try:
@@ -121,7 +122,9 @@ class Checking:
             self._verdicts[key] = verdict
             if verdict.complaint:
                 number, partition = self._subjects[key]
-                faults[key] = Fault(self._operators[number].name, partition, verdict.complaint)
+                faults[key] = OperatorFault(
+                    self._operators[number].name, partition, verdict.complaint
+                )
         self.report.faults += dict.fromkeys(faults.values())
         return faults
 

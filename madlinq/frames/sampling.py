@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from madlinq.checks.budget import Calibration, Offer, buy
+from madlinq.checks.budget import Bid, Calibration, buy
 from madlinq.frames.checks.base import Price
 
 _FIRST_SHARE = 0.01
@@ -44,7 +44,7 @@ def purchase(needs: Sequence[Need], budget: float) -> Purchase:
     wanting = {n: need for n, need in enumerate(needs) if need.checkable and 0 < budget < math.inf}
     funds = budget * work / _calibration.factor
 
-    def pay(offers: Sequence[Offer[tuple[int, float]]]) -> float:
+    def pay(offers: Sequence[Bid[tuple[int, float]]]) -> float:
         for number, share in (offer.check for offer in offers):
             shares[number] = share
         return sum(offer.cost for offer in offers)
@@ -64,9 +64,9 @@ def purchase(needs: Sequence[Need], budget: float) -> Purchase:
     return Purchase(shares, spent / work if work else 0.0)
 
 
-def _offer(number: int, need: Need, share: float, larger: float) -> Offer[tuple[int, float]]:
+def _offer(number: int, need: Need, share: float, larger: float) -> Bid[tuple[int, float]]:
     price = need.price
     if price.cost(larger) == price.whole:
         larger = 1.0
     cost = price.cost(larger) - price.cost(share)
-    return Offer((number, larger), need.size * cost, need.size * price.work * (larger - share))
+    return Bid((number, larger), need.size * cost, need.size * price.work * (larger - share))

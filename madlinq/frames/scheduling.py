@@ -10,19 +10,18 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from threading import Lock
 from typing import Any
 
-import dask.base
-import dask.threaded
 import pandas as pd
 from dask.task_spec import DataNode, Task
 
 from madlinq.frames.operators import Graph, Key, upstream
+from madlinq.interop.schedulers import cluster_client
 
 _clocks: dict[str, Counter[Hashable]] = {}
 """In each process that runs tasks: for each run, the nanoseconds on each account."""
 _clocks_lock = Lock()
 
 
-class Run:
+class GraphRun:
     """One run of a graph, under keys of its own.
 
     A cluster that still held a partition of the same name would hand it out again, faulty or not.
@@ -83,16 +82,6 @@ class Run:
             return type(task)(name, task.func, *arguments, spec=spec)
         timed = _Timed(task.func, self._id, account)
         return Task(name, timed, *arguments, _data_producer=task.data_producer, **task.kwargs)
-
-
-def current_scheduler() -> Callable[..., Any]:
-    get: Callable[..., Any] = dask.base.get_scheduler() or dask.threaded.get
-    return get
-
-
-def cluster_client(get: Callable[..., Any]) -> Any:
-    client = getattr(get, "__self__", None)
-    return client if hasattr(client, "gather") else None
 
 
 def fetch(get: Callable[..., Any], held: list[Any]) -> list[Any]:

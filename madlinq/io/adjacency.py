@@ -10,19 +10,19 @@ import numpy as np
 import pyarrow as pa
 
 from madlinq.errors import InputError
-from madlinq.io import files, ids, stamps
+from madlinq.io import files, fingerprints, ids
 from madlinq.io.entries import sides
 from madlinq.io.layouts import Labelled, Tiling
 from madlinq.io.pieces import Piece, piece_bytes
 from madlinq.io.text import sniffing
-from madlinq.io.text.dialect import Dialect, Options
+from madlinq.io.text.dialect import Dialect, TextOptions
 from madlinq.io.text.fields import is_garbled
 from madlinq.io.text.lines import NOT_TEXT, Lines, Text, at_line, at_row
 from madlinq.io.triples import Triples, assemble, both_ways
 
 
 def read_adjacency(
-    path: str, directed: bool, tiling: Tiling, labels: Any, options: Options
+    path: str, directed: bool, tiling: Tiling, labels: Any, options: TextOptions
 ) -> Labelled:
     def pieces() -> Iterator[Piece[Triples]]:
         for file in files.part_files(path):
@@ -36,7 +36,7 @@ def read_adjacency(
 
     fixed = sides(tiling.shape, labels, True)
     files.LOG.info("%s: a vertex and its neighbours in each line", path)
-    with stamps.steady(path):
+    with fingerprints.steady(path):
         return assemble(path, pieces(), tiling, fixed, square=True, spelled=True)
 
 

@@ -6,13 +6,13 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
-from madlinq.io import doubts, files, ids, roles, sheets, stamps, tables
+from madlinq.io import ambiguity, column_roles, files, fingerprints, ids, table_writer, tables
+from madlinq.io.column_roles import Column
 from madlinq.io.layouts import Labelled, Tiling
 from madlinq.io.pieces import Piece, looked, piece_bytes
-from madlinq.io.roles import Column
 from madlinq.io.tables import Head, Table
-from madlinq.io.text.dialect import Options
-from madlinq.io.text.fields import Columns
+from madlinq.io.text.dialect import TextOptions
+from madlinq.io.text.fields import Parsed
 from madlinq.io.text.headers import INDEXED, LABELLED
 from madlinq.io.text.lines import at_line, quoted
 from madlinq.io.triples import Side, Triples, assemble, both_ways
@@ -42,11 +42,11 @@ def sides(shape: tuple[int, ...] | None, labels: Any, square: bool) -> tuple[Sid
     return fixed[0], fixed[1]
 
 
-def _triples(escaped: bool, columns: Columns) -> Triples:
+def _triples(escaped: bool, columns: Parsed) -> Triples:
     rows, cols = columns.ids
     if escaped:
         rows, cols = (
-            sheets.unescaped(each) if each.type == ids.TEXT else each for each in (rows, cols)
+            table_writer.unescaped(each) if each.type == ids.TEXT else each for each in (rows, cols)
         )
     return Triples(rows, cols, columns.numbers[:, 0] if columns.numbers.shape[1] else None)
 
@@ -57,7 +57,7 @@ def _read(
     tiling: Tiling,
     fixed: tuple[Side, Side],
     dtype: Any,
-    options: Options,
+    options: TextOptions,
     graph: bool = False,
     directed: bool = True,
 ) -> Labelled:
@@ -70,12 +70,12 @@ def _read(
     fields = choose(head) if head else []
     escaped = bool(head and head.text and head.header == LABELLED)
 
-    def pieces(kind: Any, step: Callable[[Columns], Columns]) -> Iterator[Piece[Triples]]:
+    def pieces(kind: Any, step: Callable[[Parsed], Parsed]) -> Iterator[Piece[Triples]]:
         for piece in table.pieces(fields[:2], fields[2:], kind, _ADJACENCY * graph) if head else ():
             arcs = piece.then(step).then(partial(_triples, escaped))
             yield arcs if directed else arcs.then(both_ways)
 
-    def read(kind: Any, step: Callable[[Columns], Columns]) -> Labelled:
+    def read(kind: Any, step: Callable[[Parsed], Parsed]) -> Labelled:
         found = pieces(kind, step)
         return assemble(table.path, found, tiling, fixed, square=graph, spelled=table.spelled)
 
@@ -86,8 +86,12 @@ def _read(
         _check_first_row(head, sum(table.heights) - 1, matrix)
     if table.spelled and not escaped:
         for side, labels in zip(fixed, (matrix.rows, matrix.cols)[: 2 - graph], strict=False):
-            if side is None and (spoilt := doubts.spoilt_ids(labels)):
-                list(looked(table.pieces(fields[:2], (), None), partial(doubts.refuse_ids, spoilt)))
+            if side is None and (spoilt := ambiguity.spoilt_ids(labels)):
+                list(
+                    looked(
+                        table.pieces(fields[:2], (), None), partial(ambiguity.refuse_ids, spoilt)
+                    )
+                )
     if head.text and head.text.header and "header" not in options and not own:
         for name, labels in zip(map(head.name, fields), (matrix.rows, matrix.cols), strict=False):
             if labels is not None and labels.dtype == object and (labels == name).any():
@@ -117,13 +121,13 @@ def read_entries(
     tiling: Tiling,
     labels: Any,
     dtype: Any,
-    options: Options,
+    options: TextOptions,
 ) -> Labelled:
     names = ("row", "col") if columns[2] is None else ("row", "col", "value")
-    wanted = list(map(roles.checked, names, columns))
-    choose = partial(roles.of_entries, wanted=wanted, index=options.get("index"))
+    wanted = list(map(column_roles.checked, names, columns))
+    choose = partial(column_roles.of_entries, wanted=wanted, index=options.get("index"))
     fixed = sides(tiling.shape, labels, False)
-    with stamps.steady(path):
+    with fingerprints.steady(path):
         return _read(_table(path, wanted, tiling, options), choose, tiling, fixed, dtype, options)
 
 
@@ -136,19 +140,19 @@ def read_edges(
     tiling: Tiling,
     labels: Any,
     dtype: Any,
-    options: Options,
+    options: TextOptions,
 ) -> Labelled:
     """``columns`` are the source, the target and the weight."""
     named = zip(("source", "target", "weight"), columns, strict=True)
-    given = tuple(None if x is None else roles.checked(name, x) for name, x in named)
+    given = tuple(None if x is None else column_roles.checked(name, x) for name, x in named)
     index = options.get("index")
-    choose = partial(roles.of_edges, given=given, weighted=weighted, index=index, sure=sure)
+    choose = partial(column_roles.of_edges, given=given, weighted=weighted, index=index, sure=sure)
     fixed = sides(tiling.shape, labels, True)
-    with stamps.steady(path):
+    with fingerprints.steady(path):
         table = _table(path, given, tiling, options)
         return _read(table, choose, tiling, fixed, dtype, options, True, directed)
 
 
-def _table(path: str, columns: Sequence[Any], tiling: Tiling, options: Options) -> Table:
+def _table(path: str, columns: Sequence[Any], tiling: Tiling, options: TextOptions) -> Table:
     named = any(isinstance(column, str) for column in columns)
     return Table(path, options, piece_bytes(tiling.block_limit_bytes), named=named)

@@ -18,7 +18,7 @@ from contextlib import contextmanager, nullcontext, suppress
 from typing import IO, Any
 
 from madlinq.errors import InputError
-from madlinq.io import access
+from madlinq.io import permissions
 from madlinq.janitor import removed_if_killed, restored_if_killed
 from madlinq.plan.tokenize import fresh_token
 
@@ -167,7 +167,7 @@ def create(new: str, old: str, folder: bool = False) -> None:
     else:
         os.close(os.open(new, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode))
     if replaces:
-        access.copy(old, new, own)  # Already, since nodes may run as another user.
+        permissions.copy(old, new, own)  # Already, since nodes may run as another user.
     elif (mode := stat.S_IMODE(os.stat(new).st_mode)) & own != own:
         os.chmod(new, mode | own)
 
@@ -184,7 +184,7 @@ def replacing(path: str, folder: bool = False) -> Iterator[str]:
             yield temporary
             sync(temporary)
             with suppress(FileNotFoundError):
-                access.copy(target, temporary)
+                permissions.copy(target, temporary)
             if folder and os.path.isdir(target):
                 _exchange(temporary, target)
             else:

@@ -142,7 +142,7 @@ def distinct(ids: Ids) -> Ids:
     return pa.array(np.concatenate(found))
 
 
-class Tally:
+class IdSet:
     """The distinct ids of many pieces, in memory that follows their number."""
 
     def __init__(self) -> None:

@@ -16,9 +16,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from madlinq.errors import InputError
-from madlinq.io import files, ids, stamps
+from madlinq.io import files, fingerprints, ids
 from madlinq.io.pieces import BadRow, Piece
-from madlinq.io.text.fields import Columns
+from madlinq.io.text.fields import Parsed
 from madlinq.ops.blocks import Dense
 
 _UNNAMED = re.compile(r"__(index_level_\d+|null_dask_index)__").fullmatch
@@ -143,7 +143,7 @@ def _labels(values: Any) -> Any:
 
 def _converted(
     table: Any, start: int, fields: Sequence[tuple[str, Any]], count: int, dtype: Any, dense: bool
-) -> Columns:
+) -> Parsed:
     """``fields`` has names and sources, of which the first ``count`` are of ids."""
     found, numbers = [], []
     for place, (name, source) in enumerate(fields):
@@ -166,11 +166,11 @@ def _converted(
                 column = column.cast(pa.float64(), safe=False)
             column = column.fill_null(np.nan)
         numbers.append(as_numbers(column, name, dtype))
-    return Columns(found, np.array(numbers).reshape(len(numbers), len(table)).T, spelled=False)
+    return Parsed(found, np.array(numbers).reshape(len(numbers), len(table)).T, spelled=False)
 
 
-def _groups(path: str, stamp: stamps.Stamp, groups: range, names: Sequence[str]) -> Any:
-    with stamps.reading_on_node(path, path, stamp), opened(path) as file:
+def _groups(path: str, stamp: fingerprints.Stamp, groups: range, names: Sequence[str]) -> Any:
+    with fingerprints.reading_on_node(path, path, stamp), opened(path) as file:
         return file.read_row_groups(groups, list(dict.fromkeys(names)), use_threads=False)
 
 
@@ -186,12 +186,12 @@ def pieces(
     dtype: np.dtype[Any] | None,
     dense: bool,
     piece_bytes: int,
-) -> Iterator[Piece[Columns]]:
+) -> Iterator[Piece[Parsed]]:
     path = schema.path
     fields = [(schema.names[k], schema.sources[k]) for k in (*id_columns, *number_columns)]
     names = [source for _, source in fields if isinstance(source, str)]
     convert = partial(_converted, fields=fields, count=len(id_columns), dtype=dtype, dense=dense)
-    stamp, start = stamps.stamp_of(path), 0
+    stamp, start = fingerprints.stamp_of(path), 0
     height = max(1, piece_bytes // (8 * max(1, len(fields))))
     sizes = [file.metadata.row_group(k).num_rows for k in range(file.num_row_groups)]
     if max(sizes, default=0) > 4 * height:  # Nothing can seek into a group.

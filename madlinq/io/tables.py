@@ -14,8 +14,8 @@ from madlinq.errors import InputError
 from madlinq.io import files, parquet
 from madlinq.io.pieces import Piece
 from madlinq.io.text import headers, sniffing
-from madlinq.io.text.dialect import SPACES, Options, Row, is_number, is_word
-from madlinq.io.text.fields import Columns, Parser
+from madlinq.io.text.dialect import SPACES, Row, TextOptions, is_number, is_word
+from madlinq.io.text.fields import Parsed, Parser
 from madlinq.io.text.lines import Text
 from madlinq.io.text.sniffing import Sniffed
 
@@ -112,7 +112,7 @@ class Head:
 
 class Table:
     def __init__(
-        self, path: str, options: Options, size: int, dense: bool = False, named: bool = False
+        self, path: str, options: TextOptions, size: int, dense: bool = False, named: bool = False
     ) -> None:
         """Pieces take ``size`` bytes. If the caller has ``named`` columns, there is a header."""
         self.path, self.paths = path, files.part_files(path)
@@ -156,7 +156,7 @@ class Table:
 
     def pieces(
         self, ids: Sequence[int], numbers: Sequence[int], dtype: Any, advice: str = ""
-    ) -> Iterator[Piece[Columns]]:
+    ) -> Iterator[Piece[Parsed]]:
         """Of the columns that are these fields in the first part.
 
         Numbers keep the type that they have in Parquet, unless a ``dtype`` is given.
@@ -166,13 +166,13 @@ class Table:
             for piece in self._part(path, ids, numbers, dtype, advice):
                 yield replace(piece, load=piece.then(self._counted).load)
 
-    def _counted(self, columns: Columns) -> Columns:
+    def _counted(self, columns: Parsed) -> Parsed:
         self.heights.append(len(columns.numbers))
         return columns
 
     def _part(
         self, path: str, ids: Sequence[int], numbers: Sequence[int], dtype: Any, advice: str
-    ) -> Iterator[Piece[Columns]]:
+    ) -> Iterator[Piece[Parsed]]:
         if (first := self.first) is None:
             return
         if parquet.holds(path):
@@ -229,9 +229,7 @@ class Inexact(Exception):
     """Some numbers may be integers too large for a double."""
 
 
-def exactly(
-    read: Callable[[np.dtype[Any] | None, Callable[[Columns], Columns]], T], dtype: Any
-) -> T:
+def exactly(read: Callable[[np.dtype[Any] | None, Callable[[Parsed], Parsed]], T], dtype: Any) -> T:
     """``read(dtype, step)``, in doubles by default, but in integers if doubles would round them."""
     if dtype is not None:
         dtype = np.dtype(dtype)
@@ -247,11 +245,11 @@ def exactly(
         return read(None, _unchanged)
 
 
-def _unchanged(columns: Columns) -> Columns:
+def _unchanged(columns: Parsed) -> Parsed:
     return columns
 
 
-def _watched(columns: Columns) -> Columns:
+def _watched(columns: Parsed) -> Parsed:
     numbers = columns.numbers
     if columns.spelled and numbers.size and 2**53 <= max(numbers.max(), -numbers.min()) <= 2**64:
         raise Inexact

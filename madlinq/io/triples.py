@@ -111,7 +111,7 @@ def assemble(
     text. ``name`` stands for the input in errors, which count indices from ``base``.
     """
     survey = survey or Survey(tiling.block_limit_bytes)
-    tallies = [ids.Tally()] * 2 if square else [ids.Tally(), ids.Tally()]
+    tallies = [ids.IdSet()] * 2 if square else [ids.IdSet(), ids.IdSet()]
     seen: list[list[_Seen]] = []
     dtypes = set()
     for down, across, dtype, lone in survey.run(pieces, partial(_look, sides)):

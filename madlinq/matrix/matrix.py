@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from madlinq import client, io
+from madlinq.io.layouts import Labelled
 from madlinq.matrix import arrays, broadcasting, indexing, labels, named, reducing, selecting
 from madlinq.matrix.calls import call
 from madlinq.matrix.labels import Labels
@@ -30,7 +31,7 @@ from madlinq.plan.stage import Expr
 from madlinq.plan.tiling import CONJUGATED, TRANSPOSED
 
 if TYPE_CHECKING:
-    from madlinq.dashboard.explain import Explanation
+    from madlinq.client.explain.explanation import Explanation
 
 
 class Matrix(Operators):
@@ -58,7 +59,7 @@ class Matrix(Operators):
         return f"<{kind} {self.shape} {self.dtype}, tile={self.tile}, block={self.block}>"
 
     def _repr_html_(self) -> str:
-        from madlinq.dashboard.notebook import matrix_html
+        from madlinq.matrix.notebook import matrix_html
 
         return matrix_html(self)
 
@@ -276,7 +277,7 @@ class Matrix(Operators):
 
     def explain(self, **options: Any) -> Explanation:
         """What ``compute(**options)`` would do: stages, flops, memory and checks. Nothing runs."""
-        from madlinq.dashboard.explain import explain
+        from madlinq.client.explain.explanation import explain
 
         return explain(self._expr, client.likely_cluster(), options)
 
@@ -308,15 +309,17 @@ class Matrix(Operators):
         A sparse matrix gives its non-zero entries, in columns named ``row``, ``col`` and ``value``.
         A dense one keeps its shape, unless ``col`` or ``value`` asks for a list of its entries.
         """
-        from madlinq.frames.exporting import to_frame
+        from madlinq.interop.exporting import to_frame
 
-        return to_frame(self, kind, row, col, value, options)
+        return to_frame(
+            Labelled(self._expr, self._ndim, *self._labels), kind, row, col, value, options
+        )
 
     def to_dask(self, **options: Any) -> Any:
         """Run the plan, and give a dense Dask array whose tasks read the result from the nodes."""
-        from madlinq.frames.exporting import to_dask
+        from madlinq.interop.exporting import to_dask
 
-        return to_dask(self, options)
+        return to_dask(Labelled(self._expr, self._ndim), options)
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         if arrays.asked_by_sparse_operator():

@@ -25,7 +25,7 @@ from madlinq.plan.dense_tiling import Size, as_shape, choose_axes
 from madlinq.plan.stage import Expr
 
 if TYPE_CHECKING:
-    from madlinq.io.text.dialect import Options
+    from madlinq.io.text.dialect import TextOptions
 
 Path = str | os.PathLike[str]
 Shape = int | tuple[int, ...]
@@ -40,7 +40,7 @@ def read(
     labels: tuple[Any, Any] | None = None,
     dtype: DTypeLike | None = None,
     key: str | None = None,
-    **options: Unpack[Options],
+    **options: Unpack[TextOptions],
 ) -> Matrix:
     """The matrix in a ``.mtx``, ``.npy``, ``.npz`` or ``.zarr`` file, or in a table of numbers.
 
@@ -81,7 +81,7 @@ def read_edges(
     dtype: DTypeLike | None = None,
     tile: Size = None,
     block: Size = None,
-    **options: Unpack[Options],
+    **options: Unpack[TextOptions],
 ) -> Matrix:
     """The square sparse matrix of a list of edges, in text or Parquet files.
 
@@ -122,7 +122,7 @@ def read_entries(
     dtype: DTypeLike | None = None,
     tile: Size = None,
     block: Size = None,
-    **options: Unpack[Options],
+    **options: Unpack[TextOptions],
 ) -> Matrix:
     """The sparse matrix of (row, column, value) triples, in text or Parquet files.
 

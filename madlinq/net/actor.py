@@ -22,7 +22,7 @@ from madlinq.net.core import (
     Received,
     Receiving,
     Request,
-    Run,
+    RunTask,
     Send,
     Sent,
     Start,
@@ -207,7 +207,7 @@ class Actor:
                     link.send(command.message, command.token)
                 elif command.token is not None:
                     self._post(Sent(command.token))
-            case Run():
+            case RunTask():
                 if command.task.trivial:
                     self._post(execute(command.task))
                 else:

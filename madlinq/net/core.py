@@ -127,7 +127,7 @@ class Hangup:
 
 
 @dataclass(slots=True)
-class Run:
+class RunTask:
     """Run a task in its pool; ``Finished`` follows."""
 
     task: Task
@@ -145,7 +145,7 @@ class Again:
     """Ask for another ``Idle`` once other actors have had their turn."""
 
 
-Command = Dial | Send | Hangup | Run | Notify | Again
+Command = Dial | Send | Hangup | RunTask | Notify | Again
 
 
 class Outbox:
@@ -170,7 +170,7 @@ class Outbox:
         self._commands.append(Hangup(link))
 
     def run(self, task: Task) -> None:
-        self._commands.append(Run(task))
+        self._commands.append(RunTask(task))
 
     def notify(self, notice: Any) -> None:
         self._commands.append(Notify(notice))

@@ -1,3 +1,3 @@
-from madlinq.cli.node import main
+from madlinq.node.command import main
 
 raise SystemExit(main())

@@ -13,8 +13,8 @@ from heapq import heappop, heappush
 from typing import Any, cast
 
 from madlinq.errors import JobFailed
-from madlinq.node.board import LANES_A_THREAD
 from madlinq.node.resources import format_bytes
+from madlinq.node.status_page import LANES_A_THREAD
 from madlinq.node.store import Entry, Store
 from madlinq.node.vertex import Vertex
 from madlinq.ops.blocks import expected_bytes

@@ -20,11 +20,11 @@ from madlinq.net.failures import describe
 from madlinq.net.fetcher import SPARE, Fetcher, Wanted
 from madlinq.net.uplink import Uplink
 from madlinq.net.wire import Opaque
-from madlinq.node.board import LANES_A_THREAD
 from madlinq.node.disk import Disk
 from madlinq.node.engine import Engine
 from madlinq.node.resources import format_bytes
 from madlinq.node.serving import Server
+from madlinq.node.status_page import LANES_A_THREAD
 from madlinq.node.steps import Compute, Execute
 from madlinq.node.store import PRIVATE, Store
 from madlinq.ops import blocks

@@ -15,9 +15,9 @@ from madlinq.net.core import Outbox
 from madlinq.net.failures import describe
 from madlinq.net.fetcher import Fetcher
 from madlinq.net.messages import Failure, Key, Place
-from madlinq.node import sealing
+from madlinq.node import checksums
 from madlinq.node.admission import Admission, Admitter
-from madlinq.node.inspector import Inspector, failure_of
+from madlinq.node.check_policy import Inspector, failure_of
 from madlinq.node.steps import Compute, Execute, NotYet, Outcome
 from madlinq.node.store import PRIVATE, Entry, Store
 from madlinq.node.vertex import Vertex
@@ -132,7 +132,7 @@ class Engine:
             self.stop(vertex)
             return
         if task.seals is not None:
-            sealing.note(vertex, admission.entries, task.seals)
+            checksums.note(vertex, admission.entries, task.seals)
         vertex.note(admission.step, outcome)
         self.steps.note_time(task.step.call, outcome.seconds)
         self._inspector.observe(vertex, task.step, outcome, admission.charged_s)
@@ -169,7 +169,7 @@ class Engine:
         inputs = [entry.block for entry in admission.entries]
         care, admission.charged_s = self._inspector.plan(vertex, admission.step, admission.entries)
         spared = care is not None and care.seed is not None and spares_inputs(step.call)
-        seals = sealing.plan(vertex, admission.step, admission.entries)
+        seals = checksums.plan(vertex, admission.step, admission.entries)
         donated = [] if spared else self._donate(admission)
         origin = (vertex.order.origin[0] + step.origin[0], vertex.order.origin[1] + step.origin[1])
         self._outbox.run(

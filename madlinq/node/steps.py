@@ -13,7 +13,7 @@ from madlinq.backend.threads import single_threaded
 from madlinq.checks import steps as checks
 from madlinq.fgp.audits import Sketch
 from madlinq.net.core import Task
-from madlinq.node.board import LANES_A_THREAD
+from madlinq.node.status_page import LANES_A_THREAD
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Block
 from madlinq.plan.block_graph import Step

@@ -22,10 +22,10 @@ from madlinq.net.messages import Crashed, Watch
 from madlinq.net.tcp import TcpTransport, join_address, split_address
 from madlinq.net.tls import TLS, environment
 from madlinq.net.uplink import LOOPBACK_FOR
-from madlinq.node.board import Board, Phase
 from madlinq.node.disk import spill_parent, sweep
-from madlinq.node.lifeline import Lifeline
-from madlinq.node.watch import Refused, WatchCore
+from madlinq.node.shutdown import Lifeline
+from madlinq.node.status_page import EnginePhase, StatusPage
+from madlinq.node.watchdog import Refused, WatchCore
 
 logger = logging.getLogger("madlinq.node")
 
@@ -47,7 +47,7 @@ _ENGINE_ENVIRONMENT = {
 
 
 @dataclass(frozen=True)
-class Settings:
+class NodeSettings:
     address: str
     name: str
     threads: int
@@ -58,11 +58,13 @@ class Settings:
 
 
 class Supervisor:
-    def __init__(self, settings: Settings, token: str, tls: TLS | None, lifeline: Lifeline) -> None:
+    def __init__(
+        self, settings: NodeSettings, token: str, tls: TLS | None, lifeline: Lifeline
+    ) -> None:
         self._settings = settings
         self._secrets = {"MADLINQ_TOKEN": token, **environment(tls)}
         self._lifeline = lifeline
-        self._board = Board.create(settings.threads)
+        self._board = StatusPage.create(settings.threads)
         host, port = split_address(settings.address)
         self._core = WatchCore(join_address(LOOPBACK_FOR.get(host, host), port))
         self._actor = Actor(self._core, TcpTransport(token, tls), on_notice=self._refused)
@@ -75,12 +77,12 @@ class Supervisor:
         try:
             while not (self._lifeline.quit.is_set() or self._lifeline.leave.is_set()):
                 status = await self._run_engine()
-                if self._board.phase == Phase.LEFT:
+                if self._board.phase == EnginePhase.LEFT:
                     break
-                if self._board.phase == Phase.STARTING and status == REFUSED:
+                if self._board.phase == EnginePhase.STARTING and status == REFUSED:
                     self._failure = self._failure or "the node cannot start, for the reason above"
                     break
-                on_its_own = self._board.phase == Phase.STARTING and status >= 0
+                on_its_own = self._board.phase == EnginePhase.STARTING and status >= 0
                 failed_starts = failed_starts + 1 if on_its_own else 0
                 if failed_starts == _FAILED_STARTS:
                     self._failure = self._failure or "the engine cannot start"
@@ -107,8 +109,8 @@ class Supervisor:
         for helper in helpers:
             helper.cancel()
         status = engine.returncode or 0
-        refused = board.phase == Phase.STARTING and status == REFUSED
-        if board.phase != Phase.LEFT and not refused and not lifeline.quit.is_set():
+        refused = board.phase == EnginePhase.STARTING and status == REFUSED
+        if board.phase != EnginePhase.LEFT and not refused and not lifeline.quit.is_set():
             cause = _cause(status)
             logger.warning("the engine of %s %s", self._settings.name, cause)
             attempts = tuple(attempt for attempt in board.lanes if attempt)

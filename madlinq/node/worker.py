@@ -12,21 +12,21 @@ import sys
 import scipy.linalg  # noqa: F401  (or the first step that needs it would wait for the import)
 import uvloop
 
-from madlinq.node.board import Board, Phase
-from madlinq.node.lifeline import Lifeline
 from madlinq.node.service import Node
+from madlinq.node.shutdown import Lifeline
+from madlinq.node.status_page import EnginePhase, StatusPage
 from madlinq.node.supervisor import REFUSED
 
 logger = logging.getLogger("madlinq.node")
 
 
-async def work(node: Node, board: Board) -> None:
+async def work(node: Node, board: StatusPage) -> None:
     lifeline = Lifeline(watch_stdin=True)
     node._lanes = board.lanes
 
     async def serve() -> None:
         await node.start()
-        board.phase = Phase.WORKING
+        board.phase = EnginePhase.WORKING
         await node.wait()
 
     async def hand_over() -> None:
@@ -38,13 +38,13 @@ async def work(node: Node, board: Board) -> None:
     await node.close(hand_over=False)
     for task in done:
         task.result()
-    board.phase = Phase.LEFT
+    board.phase = EnginePhase.LEFT
 
 
 def main() -> None:
     settings = json.loads(sys.argv[1])
     logging.basicConfig(level=settings.pop("log_level"), format=settings.pop("log_format"))
-    board = Board(settings.pop("board"))
+    board = StatusPage(settings.pop("board"))
     gc.freeze()  # Or every full collection would walk all of NumPy and SciPy.
     gc.set_threshold(10_000)
     status = 0

@@ -5,13 +5,12 @@ from __future__ import annotations
 from collections.abc import Container
 
 from madlinq.net.messages import Free, Join, Key
-from madlinq.scheduler import tiles, whereabouts
-from madlinq.scheduler.parties import Node
+from madlinq.scheduler import replicas, tiles
 from madlinq.scheduler.stages import StageState
-from madlinq.scheduler.state import State
+from madlinq.scheduler.state import NodeState, State
 
 
-def adopt(state: State, node: Node, join: Join, reported: Container[Key]) -> None:
+def adopt(state: State, node: NodeState, join: Join, reported: Container[Key]) -> None:
     """Count the blocks that can be trusted to fit those made meanwhile, and free the others.
 
     Those that it had ``reported`` can: their hashes, and their inputs', are on record.
@@ -29,10 +28,10 @@ def adopt(state: State, node: Node, join: Join, reported: Container[Key]) -> Non
                 stage = state.stages.setdefault(key[0], stage or StageState(key[0]))
                 state.orphaned_ticks = 0
                 _advance(state, stage, key[3])
-        grouped, stale = whereabouts.by_tile(state, [key]) if trusted else ({}, [key])
+        grouped, stale = replicas.by_tile(state, [key]) if trusted else ({}, [key])
         refused += stale
         for tile, blocks in grouped.items():
-            whereabouts.add_copies(state, tile, node, blocks)
+            replicas.add_copies(state, tile, node, blocks)
             if digest is not None and join.epoch != state.epoch:
                 tile.stage.digests = tile.stage.digests or {}
                 tile.stage.digests[key[1], key[2]] = digest
@@ -51,7 +50,7 @@ def claim_orphans(
     # Checks run again. A new job does not doubt what it finds, so it must find nothing.
     if stage.covers or delivered is None:
         for tile in list(stage.tiles.values()):
-            whereabouts.free(state, tile, -1)
+            replicas.free(state, tile, -1)
         stage.tiles.clear()
         stage.digests = None
     survivors = bool(stage.tiles or delivered)
@@ -77,7 +76,7 @@ def claim_orphans(
 def _advance(state: State, stage: StageState, generation: int) -> None:
     if generation > stage.evidence:
         for name in list(stage.tiles):
-            whereabouts.free(state, tiles.named(stage, name), -1)
+            replicas.free(state, tiles.named(stage, name), -1)
         stage.digests = None
         stage.generation = stage.evidence = generation
 

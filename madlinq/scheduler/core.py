@@ -11,13 +11,12 @@ from typing import Any
 from madlinq.net import messages as m
 from madlinq.net.core import Core, Task
 from madlinq.net.failures import describe
-from madlinq.scheduler import expansion, jobs, needs, placing, reports, spreading, whereabouts
-from madlinq.scheduler.condemn import abandon
-from madlinq.scheduler.members import Members
-from madlinq.scheduler.overview import overview
-from madlinq.scheduler.parties import Client, Node
-from madlinq.scheduler.reuse import Repeats
-from madlinq.scheduler.state import State
+from madlinq.scheduler import broadcast, demand, expansion, jobs, placement, replicas, reports
+from madlinq.scheduler.faults.invalidation import abandon
+from madlinq.scheduler.graph_cache import GraphCache
+from madlinq.scheduler.membership import Members
+from madlinq.scheduler.state import ClientState, NodeState, State
+from madlinq.scheduler.stats.overview import overview
 
 LEASE_TICKS = 40
 """A client's sinks last this long after its connection closes, and a node's blocks this long
@@ -37,8 +36,8 @@ class SchedulerCore(Core):
         self.state = State(self.outbox, epoch, embedded)
         self.members = Members(self.state)
         self._pickles = self.state.journal.pickles = pickles and not embedded
-        self._peers: dict[int, Node | Client] = {}
-        self._repeats: Repeats[expansion.Expanded] = Repeats()
+        self._peers: dict[int, NodeState | ClientState] = {}
+        self._repeats: GraphCache[expansion.Expanded] = GraphCache()
         self._ticked = False
 
     def on_start(self, address: str) -> None:
@@ -57,7 +56,7 @@ class SchedulerCore(Core):
                     self.members.leave(name)
             elif isinstance(message, m.Unreachable):
                 self.members.unreachable(peer, message)
-            elif isinstance(peer, Client):
+            elif isinstance(peer, ClientState):
                 self._from_client(peer, message)
             elif isinstance(message, m.Report):
                 reports.take(self.state, peer, message)
@@ -78,9 +77,9 @@ class SchedulerCore(Core):
             case m.Inquire():
                 self.outbox.send(link, m.Overview(overview(self.state)))
 
-    def _greet(self, link: int, hello: m.Hello) -> Client:
+    def _greet(self, link: int, hello: m.Hello) -> ClientState:
         state = self.state
-        client = state.clients.setdefault(hello.name, Client(hello.name, link))
+        client = state.clients.setdefault(hello.name, ClientState(hello.name, link))
         if client.link not in (None, link):
             self.outbox.hangup(client.link or 0)
         client.link, client.silent_ticks = link, 0
@@ -95,7 +94,7 @@ class SchedulerCore(Core):
         self.members.introduce(client)
         return client
 
-    def _from_client(self, client: Client, message: Any) -> None:
+    def _from_client(self, client: ClientState, message: Any) -> None:
         if isinstance(message, m.Goodbye):
             self._expire(client)
         elif client.expected_nodes:
@@ -111,7 +110,7 @@ class SchedulerCore(Core):
         elif isinstance(message, m.GivenUp):
             self.state.journal.conclude(client.name, message.job, message.outcome, message.error)
 
-    def _expire(self, client: Client) -> None:
+    def _expire(self, client: ClientState) -> None:
         self.state.journal.abandon(client.name)
         jobs.release(self.state, client, list(client.sinks))
         if client.link is not None:
@@ -127,7 +126,7 @@ class SchedulerCore(Core):
         peer = self._peers.pop(link, None)
         if peer is None:
             self.members.unwatch(link)
-        elif isinstance(peer, Node):
+        elif isinstance(peer, NodeState):
             self.members.lose(peer, reason, inquest=True)
         elif peer.link == link:
             peer.link, peer.silent_ticks = None, 0
@@ -151,7 +150,7 @@ class SchedulerCore(Core):
         if state.embedded:
             return
         self.members.tick()
-        spreading.tick(state)
+        broadcast.tick(state)
         for client in list(state.clients.values()):
             client.silent_ticks += 1
             client.deferred_ticks += 1
@@ -177,7 +176,7 @@ class SchedulerCore(Core):
                 self.outbox.send(peer.link, m.Batch(peer.mail))
             peer.mail = []
 
-    def _regroup(self, client: Client) -> None:
+    def _regroup(self, client: ClientState) -> None:
         back = all(name in self.state.nodes for name in client.expected_nodes)
         if back or client.deferred_ticks > _REGROUP_TICKS:
             deferred, client.deferred, client.expected_nodes = client.deferred, [], ()
@@ -190,7 +189,7 @@ class SchedulerCore(Core):
         if not self._close():
             return False
         for _ in range(min(len(state.changed), _WORK_A_TURN)):
-            whereabouts.tend(state, state.changed.popitem()[0])
+            replicas.tend(state, state.changed.popitem()[0])
         while state.quiet:
             stage = state.quiet.popitem()[0]
             if stage.graph is not None and not stage.busy:
@@ -200,28 +199,28 @@ class SchedulerCore(Core):
         vertices = list(state.unexamined)
         state.unexamined = dict.fromkeys(vertices[_WORK_A_TURN:])
         for stage, vertex in vertices[:_WORK_A_TURN]:
-            placing.examine(state, stage, vertex)
+            placement.examine(state, stage, vertex)
         if state.changed or state.unexamined:
             return False
         for round in list(state.rounds):
             jobs.report(state, round, self._ticked)
         self._ticked = False
         self.members.dismiss_drained()
-        if state.unsettled or state.unjudged or not placing.dispatch(state):
+        if state.unsettled or state.unjudged or not placement.dispatch(state):
             return False
         return not (state.unsettled or state.unreviewed or state.changed or state.unexamined)
 
     def _close(self) -> bool:
         """Close the need, condemn what no audit will vouch for, and stop what nobody wants."""
         state = self.state
-        while needs.close(state):
+        while demand.close(state):
             if state.unjudged:
                 abandon(state, state.unjudged.popitem()[0])
             elif state.unwanted:
-                placement = state.unwanted.popitem()[0]
-                stage, graph = placement.stage, placement.stage.graph
-                if graph and not placement.left & needs.future_of(stage, graph, placement.vertex):
-                    needs.end_placement(state, placement, abort=True)
+                unwanted = state.unwanted.popitem()[0]
+                stage, graph = unwanted.stage, unwanted.stage.graph
+                if graph and not unwanted.left & demand.future_of(stage, graph, unwanted.vertex):
+                    demand.end_placement(state, unwanted, abort=True)
             else:
                 return True
         return False

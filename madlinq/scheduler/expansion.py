@@ -14,14 +14,13 @@ from madlinq.ops.generators import tabulate
 from madlinq.plan.block_graph import Template
 from madlinq.plan.graph import Graph
 from madlinq.plan.program import Recipe
-from madlinq.scheduler import needs, reuse, tiles
-from madlinq.scheduler.closing import Closure, close
+from madlinq.scheduler import demand, graph_cache, tiles
+from madlinq.scheduler.bulk_demand import Closure, close
 from madlinq.scheduler.frontier import Blueprint
-from madlinq.scheduler.history import NO_STEPS, StepSets
-from madlinq.scheduler.journal.grid import Cells, find_cells
-from madlinq.scheduler.parties import Round
 from madlinq.scheduler.stages import NO_VERTICES, StageState
-from madlinq.scheduler.state import State
+from madlinq.scheduler.state import Round, State
+from madlinq.scheduler.stats.grid import Cells, find_cells
+from madlinq.scheduler.stats.history import NO_STEPS, StepSets
 
 _AHEAD_STAGES = (3, 16)
 """A round has at least the first, and at most the second, number of stages expanded."""
@@ -51,7 +50,7 @@ class Expand(Task):
     out: dict[int, int]
     seal: bool
     small: bool
-    repeats: reuse.Repeats[Expanded]
+    repeats: graph_cache.GraphCache[Expanded]
 
     @property
     def trivial(self) -> bool:
@@ -61,7 +60,7 @@ class Expand(Task):
         # The stage keeps only the pickle, which is several times smaller than what it holds.
         sealed = Opaque.from_sealed(self.recipe.seal()) if self.seal else self.recipe
         recipe: Recipe = sealed.open()
-        if self.out or (name := reuse.name_of(recipe)) is None:
+        if self.out or (name := graph_cache.name_of(recipe)) is None:
             return self._expand(recipe)
         key = name, None if self.wanted is None else tuple(self.wanted.items())
         if (expanded := self.repeats.get(key)) is None:
@@ -87,7 +86,9 @@ class Expand(Task):
         return Expanded(graph, templates, closure, cells)
 
 
-def expand_next(state: State, round: Round, seal: bool, repeats: reuse.Repeats[Expanded]) -> None:
+def expand_next(
+    state: State, round: Round, seal: bool, repeats: graph_cache.GraphCache[Expanded]
+) -> None:
     """Start a round's next expansion, if one is due."""
     if round.expanding is not None or not round.unexpanded:
         return
@@ -155,7 +156,7 @@ def install(state: State, task: Expand, expanded: Expanded) -> None:
     stage.graph, stage.cells = graph, cells
     stage.blueprints = tuple([_blueprint(state.number(), template) for template in templates])
     # Only a small closure may be used again, and a copy of a large one would add to the peak.
-    stage.unplaced = closure.futures.copy() if reuse.may_keep(graph) else closure.futures
+    stage.unplaced = closure.futures.copy() if graph_cache.may_keep(graph) else closure.futures
     again = stage.losses_at_end is not None and stage.losses_at_end != state.losses
     stage.steps_seen = StepSets(len(graph), -1 if again else 0)
     stage.busy = closure.busy
@@ -173,13 +174,13 @@ def install(state: State, task: Expand, expanded: Expanded) -> None:
             as_assumed = task.wanted is not None and task.wanted.get(name) == tile.wanted
             if not as_assumed or tile.out or name in task.out or name < 0:
                 state.unsettled[tile] = None
-                needs.rethink_later(stage, name)
+                demand.rethink_later(stage, name)
     if stage.blankets and task.wanted is not None:
         for name in graph.position.values():
             state.unsettled[tiles.named(stage, name)] = None
-            needs.rethink_later(stage, name)
-    needs.set_wanted(state, stage, False)
-    needs.assign(state, stage)
+            demand.rethink_later(stage, name)
+    demand.set_wanted(state, stage, False)
+    demand.assign(state, stage)
     for source, _ in stage.inputs:
         state.unreviewed[source] = None
     if not stage.pulled:

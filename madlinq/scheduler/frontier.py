@@ -11,18 +11,18 @@ from madlinq import fgp
 from madlinq.net.messages import Key, Priority
 from madlinq.net.wire import Opaque
 from madlinq.plan.graph import Graph
-from madlinq.scheduler.cases import Audit
+from madlinq.scheduler.faults.audits import Audit
 
 if TYPE_CHECKING:
-    from madlinq.scheduler.parties import Node, Round, Sink
     from madlinq.scheduler.stages import StageState
+    from madlinq.scheduler.state import NodeState, Round, Sink
 
 
 EVERYTHING = -1
 """The set of all blocks, however many there are."""
 
 
-class Tile:
+class TileState:
     """Where a tile's blocks are, and who needs them."""
 
     __slots__ = (
@@ -45,12 +45,12 @@ class Tile:
         self.needs: dict[int, int] = {}
         """How many readers, placed or not, need each set of blocks."""
         self.claims: dict[Claim, None] = {}
-        self.holders: dict[Node, int] = {}
+        self.holders: dict[NodeState, int] = {}
         self.out = 0
         self.missing = 0
         """Its share of its vertex's future, when the need was last closed."""
         self.cached = 0
-        self.copying: dict[Node, int] | None = None
+        self.copying: dict[NodeState, int] | None = None
 
     @property
     def wanted(self) -> int:
@@ -74,14 +74,14 @@ class Claim:
 
     __slots__ = ("blocks", "owner", "sources", "starved", "tile", "untold")
 
-    def __init__(self, tile: Tile, owner: Placement | Sink) -> None:
+    def __init__(self, tile: TileState, owner: Placement | Sink) -> None:
         self.tile = tile
         self.owner = owner
         self.blocks = 0
         self.starved = False
         self.untold = 0
         """The blocks that exist, but for which it has yet to be given a source."""
-        self.sources: dict[Node, int] | None = None
+        self.sources: dict[NodeState, int] | None = None
 
 
 class Blueprint(NamedTuple):
@@ -127,7 +127,7 @@ class Placement:
         stage: StageState,
         vertex: int,
         graph: Graph,
-        node: Node,
+        node: NodeState,
         round: Round,
         priority: Priority,
         left: int,

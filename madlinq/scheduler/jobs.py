@@ -18,17 +18,17 @@ from madlinq.net.messages import (
     Submit,
     Tally,
 )
-from madlinq.scheduler import adoption, checking, condemn, expansion, needs, tiles, whereabouts
+from madlinq.scheduler import adoption, demand, expansion, replicas, tiles
+from madlinq.scheduler.faults import checking, invalidation
 from madlinq.scheduler.frontier import Claim
-from madlinq.scheduler.parties import Client, Round, Sink
 from madlinq.scheduler.stages import StageState
-from madlinq.scheduler.state import State
+from madlinq.scheduler.state import ClientState, Round, Sink, State
 
 _PROGRESS_EVERY_S = 0.05
 _RECORD_EVERY_S = 2.0
 
 
-def submit(state: State, client: Client, order: Submit) -> None:
+def submit(state: State, client: ClientState, order: Submit) -> None:
     round = client.rounds.get(order.round)
     if round is not None:
         _resume(state, round, order)
@@ -100,7 +100,7 @@ def _claim(state: State, sink: Sink) -> None:
     for name in range(stage.starts[sink.output], stage.starts[sink.output + 1]):
         if stage.all_of(name):
             claim = sink.claims[name] = Claim(tiles.named(stage, name), sink)
-            needs.set_claim(state, claim, claim.tile.all)
+            demand.set_claim(state, claim, claim.tile.all)
             state.unsettled[claim.tile] = None
             sink.pending.add(name)
             if stage.graph is not None:
@@ -111,7 +111,7 @@ def _catch_up(state: State, sink: Sink, delivered: Iterable[Key]) -> None:
     if not sink.copies:
         deliver(state, sink, delivered)
         for claim in sink.claims.values():
-            whereabouts.locate(state, claim, claim.blocks)
+            replicas.locate(state, claim, claim.blocks)
 
 
 def _resume(state: State, round: Round, order: Submit) -> None:
@@ -125,11 +125,11 @@ def _resume(state: State, round: Round, order: Submit) -> None:
 
 
 def deliver(state: State, sink: Sink, keys: Iterable[Key]) -> None:
-    for tile, blocks in whereabouts.by_tile(state, keys)[0].items():
+    for tile, blocks in replicas.by_tile(state, keys)[0].items():
         state.unsettled[tile] = None
         claim = sink.claims.get(tile.name)
         if claim is not None and claim.blocks:
-            needs.set_claim(state, claim, claim.blocks & ~blocks)
+            demand.set_claim(state, claim, claim.blocks & ~blocks)
             if not claim.blocks:
                 sink.pending.discard(tile.name)
 
@@ -173,7 +173,7 @@ def _end(state: State, round: Round, failure: Failure | None) -> None:
     round.failure = failure
     round.tally.coverage = checking.coverage(round, passed=failure is None)
     for audit in list(round.audits):
-        needs.end_placement(state, audit.replica, abort=True)
+        demand.end_placement(state, audit.replica, abort=True)
     ended = Ended(round.id, round.tally, failure)
     if failure is None:
         ended.digests = _bind(state, round)
@@ -239,10 +239,10 @@ def fail_round(state: State, round: Round, failure: Failure) -> None:
     if failure.kind == "fault":
         # Another job must not find these blocks ready made, and take them unchecked.
         for stage in round.work:
-            condemn.condemn(state, stage, None)
+            invalidation.condemn(state, stage, None)
 
 
-def release(state: State, client: Client, sink_ids: Iterable[int]) -> None:
+def release(state: State, client: ClientState, sink_ids: Iterable[int]) -> None:
     """Drop sinks. To release one of a round that is still running cancels it."""
     for id in sink_ids:
         sink = client.sinks.pop(id, None)
@@ -266,7 +266,7 @@ def withdraw(state: State, sink: Sink) -> None:
     """Take away a sink's need. Its stages stay known until the client releases it."""
     for claim in sink.claims.values():
         if claim.blocks:
-            needs.set_claim(state, claim, 0)
+            demand.set_claim(state, claim, 0)
     sink.claims.clear()
     sink.pending.clear()
 
@@ -274,13 +274,13 @@ def withdraw(state: State, sink: Sink) -> None:
 def _hand_on(state: State, round: Round) -> None:
     """Give a dead round's stages, where another round needs them too, to that round."""
     for placement in list(round.placements):
-        needs.end_placement(state, placement, abort=True)
+        demand.end_placement(state, placement, abort=True)
     state.unexamined.update(dict.fromkeys([*round.queue.clear(), *round.pulls]))
     stages = [*round.live, *round.unexpanded]
     for table in (round.live, round.unexpanded, round.urgent, round.pulls):
         table.clear()
     for stage in stages:
-        needs.assign(state, stage)
+        demand.assign(state, stage)
 
 
 def _collect(state: State, stage: StageState) -> None:
@@ -299,11 +299,11 @@ def _collect(state: State, stage: StageState) -> None:
 def forget(state: State, stage: StageState) -> None:
     for placements in list(stage.placements.values()):
         for placement in list(placements):
-            needs.end_placement(state, placement, abort=True)
+            demand.end_placement(state, placement, abort=True)
     if stage.graph is not None:
         _withdraw_input_needs(state, stage)
         expansion.retire(state, stage)
-    needs.set_wanted(state, stage, False)
+    demand.set_wanted(state, stage, False)
     for tile in stage.tiles.values():
         for node, held in tile.holders.items():
             state.post(node, Free(tile.keys(held)))
@@ -326,4 +326,4 @@ def _withdraw_input_needs(state: State, stage: StageState) -> None:
         for number in range(*stage.input_starts[argument : argument + 2]):
             for reader in graph.readers(number):
                 if stage.unplaced[reader]:
-                    needs.set_unplaced(state, stage, graph, reader, 0)
+                    demand.set_unplaced(state, stage, graph, reader, 0)

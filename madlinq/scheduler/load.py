@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from madlinq.net.messages import Priority
 from madlinq.scheduler.frontier import Claim, Placement
-from madlinq.scheduler.parties import Node, Round
-from madlinq.scheduler.state import State
+from madlinq.scheduler.state import NodeState, Round, State
 
 _QUEUED_S = 0.03
 """Short vertices are queued on a node for this long a thread, to hide the scheduler's latency and
@@ -18,7 +17,7 @@ _OVERHEAD_S = 1e-4
 _TIMINGS_KEPT = 4096
 
 
-def has_room(node: Node) -> bool:
+def has_room(node: NodeState) -> bool:
     """Whether a node should get a vertex: each thread has one to run, and the next preloaded."""
     threads = node.info.threads
     if node.width < 2 * threads:
@@ -26,17 +25,17 @@ def has_room(node: Node) -> bool:
     return node.backlog_s < _QUEUED_S * threads and node.backlog_bytes < node.info.memory // 8
 
 
-def is_idle(node: Node) -> bool:
+def is_idle(node: NodeState) -> bool:
     """Whether a thread of the node has nothing to run."""
     return node.width < node.info.threads
 
 
-def can_wait(node: Node) -> bool:
+def can_wait(node: NodeState) -> bool:
     """Whether a node should get a vertex of whose inputs only some blocks exist."""
     return is_idle(node) and node.starved < _STARVED_A_NODE
 
 
-def would_lead(node: Node, round: Round, priority: Priority, fed: bool) -> bool:
+def would_lead(node: NodeState, round: Round, priority: Priority, fed: bool) -> bool:
     """Whether the vertices that rank before a new one, or are another job's, leave it a thread."""
     spare = threads = node.info.threads
     if node.width >= _OVERLOAD * 2 * threads:
@@ -50,7 +49,7 @@ def would_lead(node: Node, round: Round, priority: Priority, fed: bool) -> bool:
     return spare > 0
 
 
-def busyness(node: Node) -> tuple[float, int]:
+def busyness(node: NodeState) -> tuple[float, int]:
     return node.width / node.info.threads, node.starved
 
 

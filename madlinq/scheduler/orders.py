@@ -6,12 +6,12 @@ from madlinq import fgp
 from madlinq.net.messages import Define, Operand, Place, Priority
 from madlinq.plan.block_graph import Template
 from madlinq.plan.graph import Graph
-from madlinq.scheduler import checking, load, needs, tiles, whereabouts
-from madlinq.scheduler.cases import Audit
+from madlinq.scheduler import demand, load, replicas, tiles
+from madlinq.scheduler.faults import checking
+from madlinq.scheduler.faults.audits import Audit
 from madlinq.scheduler.frontier import Placement
-from madlinq.scheduler.parties import Node, Round
 from madlinq.scheduler.stages import StageState
-from madlinq.scheduler.state import State
+from madlinq.scheduler.state import NodeState, Round, State
 
 _LAST: Priority = (2, 0, 0.0)
 
@@ -48,7 +48,7 @@ def issue(
     stage: StageState,
     graph: Graph,
     vertex: int,
-    node: Node,
+    node: NodeState,
     round: Round,
     rank: Priority,
     pulled: bool,
@@ -75,11 +75,11 @@ def issue(
         state.post(attempt.node, _order(state, attempt, graph))
         for claim in attempt.claims:
             if claim is not None:
-                whereabouts.locate(state, claim, claim.blocks)
+                replicas.locate(state, claim, claim.blocks)
     return placement
 
 
-def _large_enough(state: State, node: Node, template: Template) -> Node:
+def _large_enough(state: State, node: NodeState, template: Template) -> NodeState:
     """Another node, if a step cannot fit on this one. If it fits on none, this one will say so."""
     if template.step_bytes <= node.info.memory:
         return node
@@ -95,7 +95,7 @@ def _enrol(state: State, placement: Placement, graph: Graph) -> None:
     round.service += placement.flops
     stage.placements.setdefault(placement.vertex, []).append(placement)
     stage.busy += 1
-    needs.claim_inputs(state, placement, graph)
+    demand.claim_inputs(state, placement, graph)
     load.recount(state, placement)
 
 
@@ -113,7 +113,7 @@ def _order(state: State, placement: Placement, graph: Graph) -> Place:
             continue
         tile = claim.tile
         inputs.append(_operand(tile.stage, tile.name, _next_use(stage, graph, number, vertex)))
-        if not (whereabouts.is_cached(tile) or (tile.name >= 0 and tile.stage.blankets)):
+        if not (replicas.is_cached(tile) or (tile.name >= 0 and tile.stage.blankets)):
             start = placement.template.input_starts[place]
             granted |= fgp.overwritable(claim.blocks, tile.needs) << start
     made = enumerate(placement.template.outputs, graph.output_starts[vertex])

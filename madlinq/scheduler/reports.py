@@ -6,34 +6,34 @@ from madlinq.errors import InputError
 from madlinq.fgp import accepts
 from madlinq.net.failures import describe
 from madlinq.net.messages import Advanced, Free, Noted, Report
-from madlinq.scheduler import checking, condemn, faults, jobs, load, needs, whereabouts
+from madlinq.scheduler import demand, jobs, load, replicas
+from madlinq.scheduler.faults import checking, invalidation, repair
 from madlinq.scheduler.frontier import Placement
-from madlinq.scheduler.journal.record import CHECKS, MAX_UNSETTLED
-from madlinq.scheduler.parties import Node
-from madlinq.scheduler.state import State
+from madlinq.scheduler.state import NodeState, State
+from madlinq.scheduler.stats.record import CHECKS, MAX_UNSETTLED
 
 
-def take(state: State, node: Node, report: Report) -> None:
-    for stage, reason in condemn.compare_digests(state, report.digests):
+def take(state: State, node: NodeState, report: Report) -> None:
+    for stage, reason in invalidation.compare_digests(state, report.digests):
         jobs.fail(state, stage, describe(InputError(reason)))
     if report.digests:
         state.post(node, Noted())
-    held, stale = whereabouts.by_tile(state, report.held)
+    held, stale = replicas.by_tile(state, report.held)
     if stale:
         state.post(node, Free(tuple(stale)))
     for tile, blocks in held.items():
-        whereabouts.add_copies(state, tile, node, blocks)
+        replicas.add_copies(state, tile, node, blocks)
     for stage_id, name, index, generation in report.gone:
         owner = state.stages.get(stage_id)
         if owner and name in owner.tiles and accepts(generation, owner.generation_of(name, index)):
-            whereabouts.drop_copies(state, owner.tiles[name], node, 1 << index)
+            replicas.drop_copies(state, owner.tiles[name], node, 1 << index)
     for news in report.progress:
         placement = node.placements.get(news.attempt)
         if placement is not None:
             _count(placement, news, state.outbox.now_s)
             _advance(state, placement, news)
     for key in report.damaged:
-        faults.damaged(state, node, key)
+        repair.damaged(state, node, key)
     state.journal.reported(node.name, report)
     for round in state.rounds:
         tally = round.tally
@@ -79,24 +79,24 @@ def _count(placement: Placement, news: Advanced, now_s: float) -> None:
 def _advance(state: State, placement: Placement, news: Advanced) -> None:
     stage = placement.stage
     if news.failure is not None:
-        faults.failed(state, placement, news.failure)
+        repair.failed(state, placement, news.failure)
     elif news.completed:
         load.note_time(state, placement)
-        audit = faults.sketched(state, placement, news.sketch) if news.sketch else None
-        needs.end_placement(state, placement)
+        audit = repair.sketched(state, placement, news.sketch) if news.sketch else None
+        demand.end_placement(state, placement)
         if placement.round.budget:
-            faults.succeeded(state, placement)
+            repair.succeeded(state, placement)
         if audit is not None:
-            faults.judge(state, audit)
+            repair.judge(state, audit)
     elif not news.left:
         stage.gave_way |= news.gave_way
-        needs.end_placement(state, placement)
+        demand.end_placement(state, placement)
     else:
         reads = placement.template.by_input(news.reads)
         for claim, blocks in zip(placement.claims, reads, strict=True):
             if claim is not None and claim.blocks != blocks:
-                needs.set_claim(state, claim, blocks)
+                demand.set_claim(state, claim, blocks)
         if news.left != placement.left and stage.graph is not None:
             placement.left = news.left
             load.recount(state, placement)
-            needs.rethink(state, stage, stage.graph, placement.vertex)
+            demand.rethink(state, stage, stage.graph, placement.vertex)

@@ -14,7 +14,7 @@ from madlinq.plan.tokenize import fresh_token
 from madlinq.scheduler.core import SchedulerCore
 
 if TYPE_CHECKING:
-    from madlinq.dashboard.server import Dashboard
+    from madlinq.scheduler.http.server import Dashboard
 
 
 class Scheduler:
@@ -64,7 +64,7 @@ class Scheduler:
         await self._actor.start()
         listen, names, ssl = self._dashboard_settings
         if listen is not None:
-            from madlinq.dashboard.server import Dashboard
+            from madlinq.scheduler.http.server import Dashboard
 
             try:
                 state = self._core.state

@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any
 from madlinq.net.messages import StageSpec
 from madlinq.plan.graph import Graph
 from madlinq.plan.tiling import Layout
-from madlinq.scheduler.cases import Scrutiny
-from madlinq.scheduler.history import NO_STEPS
-from madlinq.scheduler.journal.grid import Cells, Grid
+from madlinq.scheduler.faults.audits import Standing
+from madlinq.scheduler.stats.grid import Cells, ProgressGrid
+from madlinq.scheduler.stats.history import NO_STEPS
 
 if TYPE_CHECKING:
-    from madlinq.scheduler.frontier import Blueprint, Placement, Tile
-    from madlinq.scheduler.parties import Round, Sink
+    from madlinq.scheduler.frontier import Blueprint, Placement, TileState
+    from madlinq.scheduler.state import Round, Sink
 
 
 NO_VERTICES: list[int] = []
@@ -77,7 +77,7 @@ class StageState:
         self.input_starts: tuple[int, ...] = (1,)
         self.consumers: dict[StageState, None] = {}
         self.sinks: dict[Sink, None] = {}
-        self.tiles: dict[int, Tile] = {}
+        self.tiles: dict[int, TileState] = {}
         self.round: Round | None = None
         self.wanted = False
         """It has work to do but no graph, so it holds a *blanket* need for all its inputs."""
@@ -95,7 +95,7 @@ class StageState:
         self.gave_way = False
         """It waits for something outside the cluster, which may wait for other stages."""
         # Distrust: see condemn.py and faults.py.
-        self.scrutiny = Scrutiny()
+        self.scrutiny = Standing()
         self.generation = 0
         self.generations: dict[int, dict[int, int]] | None = None
         self.digests: dict[tuple[int, int], int] | None = None
@@ -118,7 +118,7 @@ class StageState:
         self.busy = 0
         self.unplaced_flops = 0.0
         self.cells: Cells | None = None
-        self.grid: Grid | None = None
+        self.grid: ProgressGrid | None = None
 
     def describe(
         self, spec: StageSpec, inputs: tuple[tuple[StageState, int], ...], order: int

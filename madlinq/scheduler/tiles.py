@@ -7,23 +7,23 @@ from collections.abc import Iterator
 
 from madlinq import fgp
 from madlinq.plan.graph import Graph
-from madlinq.scheduler.frontier import EVERYTHING, Tile
+from madlinq.scheduler.frontier import EVERYTHING, TileState
 from madlinq.scheduler.stages import StageState
 
 
-def named(stage: StageState, name: int) -> Tile:
+def named(stage: StageState, name: int) -> TileState:
     """The tile that a block's key names, made if it is not on the frontier yet."""
     tile = stage.tiles.get(name)
     if tile is None:
         all_ = stage.all_of(name) if name >= 0 and stage.spec else EVERYTHING
-        tile = stage.tiles[name] = Tile(stage, name, all_)
+        tile = stage.tiles[name] = TileState(stage, name, all_)
         if stage.graph is not None:
             count_inner_needs(tile, stage.graph)
             tile.missing = fgp.future(tile.wanted, tile.all, 0)
     return tile
 
 
-def count_inner_needs(tile: Tile, graph: Graph) -> None:
+def count_inner_needs(tile: TileState, graph: Graph) -> None:
     """Add what the unplaced vertices of a tile's own stage need of it."""
     stage = tile.stage
     number = number_of(tile.name, graph)
@@ -57,7 +57,7 @@ def name_of(stage: StageState, graph: Graph, number: int) -> tuple[StageState, i
     return source, source.starts[output] + number - stage.input_starts[argument]
 
 
-def numbered(stage: StageState, graph: Graph, number: int) -> Tile:
+def numbered(stage: StageState, graph: Graph, number: int) -> TileState:
     source, name = name_of(stage, graph, number)
     return source.tiles.get(name) or named(source, name)
 

@@ -24,8 +24,8 @@ from madlinq.plan.tracer import Call, Trace, current
 from madlinq.scheduler.expansion import Expand
 from madlinq.sim.disk import MemoryDisk
 from madlinq.sim.faults import ALL, LASTING, Fault
+from madlinq.sim.heterogeneity import differs, execute_oddly
 from madlinq.sim.network import Route
-from madlinq.sim.oddness import differs, execute_oddly
 
 _BUG_ERROR = 0.01
 
@@ -65,7 +65,7 @@ def mistake_index(trace: Trace) -> str:
     return f"vertex {vertex} ({trace.calls[trace.call_of[vertex]].op.name}) reads the wrong tile"
 
 
-class Saboteur:
+class Corrupter:
     def __init__(self, rng: Random, record: Callable[[Fault, str, str], None]) -> None:
         self.armed: list[Fault] = []
         self._rng = rng

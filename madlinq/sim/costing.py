@@ -18,9 +18,9 @@ from madlinq.net import core as c
 from madlinq.node.steps import Compute
 from madlinq.plan.logical import lower
 from madlinq.plan.stage import Expr, Iteration, is_persisted, lineage, transform
+from madlinq.sim.bandwidth import Fabric
 from madlinq.sim.clock import Clock
-from madlinq.sim.corruption import Saboteur
-from madlinq.sim.fabric import Fabric
+from madlinq.sim.corruption import Corrupter
 from madlinq.sim.faults import Fault, Injected
 from madlinq.sim.hardware import Costs, Hardware
 from madlinq.sim.injection import Injector
@@ -79,7 +79,7 @@ class Costing:
         self._costs = Costs(hardware, c.TICK_S if faults or rehearsal else _CALM_TICK_S, self._rng)
         self._fabric = Fabric(self.clock, hardware.link_bytes_s)
         network = Network(self.clock, self._costs, self._rng, self._fabric)
-        saboteur = Saboteur(self._faults_rng, self._record)
+        saboteur = Corrupter(self._faults_rng, self._record)
         self.cluster = SimulatedCluster(network, size, saboteur, self._observe)
         self._injector = Injector(self.cluster, (), self._faults_rng, self._record)
         self._injected: list[Injected] = []
@@ -155,7 +155,7 @@ class Costing:
 
     def _observe(self, process: Process, event: c.Event, commands: list[c.Command]) -> None:
         for command in commands if self._faults else ():
-            if isinstance(command, c.Run) and isinstance(command.task, Compute):
+            if isinstance(command, c.RunTask) and isinstance(command.task, Compute):
                 self._injector.started(command.task.step.call.op.name, process.machine)
 
     def _record(self, fault: Fault, target: str, detail: str) -> None:

@@ -8,12 +8,12 @@ from typing import Any
 
 from madlinq.client.core import ClientCore, JobEnded
 from madlinq.net.messages import Crashed, NodeInfo, Watch
-from madlinq.node.board import LANES_A_THREAD
 from madlinq.node.daemon import NodeCore, Stopped
-from madlinq.node.watch import WatchCore
+from madlinq.node.status_page import LANES_A_THREAD
+from madlinq.node.watchdog import WatchCore
 from madlinq.plan.cluster import Cluster
 from madlinq.scheduler.core import SchedulerCore
-from madlinq.sim.corruption import Saboteur
+from madlinq.sim.corruption import Corrupter
 from madlinq.sim.disk import MemoryDisk
 from madlinq.sim.network import End, Network
 from madlinq.sim.process import Observer, Process
@@ -124,7 +124,9 @@ class Machine:
 
 
 class SimulatedCluster:
-    def __init__(self, network: Network, size: Size, saboteur: Saboteur, observe: Observer) -> None:
+    def __init__(
+        self, network: Network, size: Size, saboteur: Corrupter, observe: Observer
+    ) -> None:
         self.network = network
         self.size = size
         self.saboteur = saboteur

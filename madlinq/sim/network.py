@@ -17,8 +17,8 @@ from typing import TYPE_CHECKING, Any, get_args
 from madlinq.net.core import Closed, Pool, Received, Sent
 from madlinq.net.frames import FrameError
 from madlinq.net.messages import Batch, Push
+from madlinq.sim.bandwidth import Fabric
 from madlinq.sim.clock import Clock
-from madlinq.sim.fabric import Fabric
 from madlinq.sim.hardware import hollow
 from madlinq.sim.meter import Meter
 from madlinq.sim.timing import Timing

@@ -144,7 +144,7 @@ class Process:
                     end.send(command.message, command.token)
                 elif command.token is not None:
                     self.post(c.Sent(command.token))
-            case c.Run():
+            case c.RunTask():
                 task = command.task
                 # A small job's kernels are all trivial, but stand for those of a large one.
                 if task.pool != "kernel" and task.trivial:

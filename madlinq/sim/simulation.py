@@ -23,7 +23,7 @@ from madlinq.plan.logical import lower
 from madlinq.plan.stage import is_persisted, lineage
 from madlinq.scheduler.expansion import Expand
 from madlinq.sim.clock import Clock
-from madlinq.sim.corruption import Saboteur
+from madlinq.sim.corruption import Corrupter
 from madlinq.sim.faults import LASTING, Fault, Injected
 from madlinq.sim.injection import Injector
 from madlinq.sim.invariants import Invariants, endings
@@ -32,7 +32,7 @@ from madlinq.sim.machines import SimulatedCluster, Size
 from madlinq.sim.network import Network
 from madlinq.sim.process import CoreFailed, Observer, Process
 from madlinq.sim.timing import Timing
-from madlinq.sim.trace import BlockName, Trace, keys_in
+from madlinq.sim.trace import BlockName, EventLog, keys_in
 
 PATIENCE_S = 60.0
 """Longer than any of the cluster's deadlines and leases."""
@@ -82,11 +82,11 @@ class Simulation:
         self.injected: list[Injected] = []
         self.observers: list[Observer] = [Invariants()] if invariants else []
         network = Network(self.clock, timing, rng)
-        saboteur = Saboteur(faults_rng, self._record)
+        saboteur = Corrupter(faults_rng, self._record)
         network.tamper = saboteur.tamper
         self.cluster = SimulatedCluster(network, size, saboteur, self._observe)
         self._injector = Injector(self.cluster, faults, faults_rng, self._record)
-        self._trace = Trace(self.clock)
+        self._trace = EventLog(self.clock)
         self._seed = seed
         self._faults = faults
         self._checked = invariants
@@ -171,9 +171,9 @@ class Simulation:
             elif isinstance(event, c.Received) and isinstance(event.message, Push):
                 self._advance((process.name, *event.message.key[:3]))
         for command in commands:
-            if isinstance(command, c.Run) and isinstance(command.task, Compute):
+            if isinstance(command, c.RunTask) and isinstance(command.task, Compute):
                 self._injector.started(command.task.step.call.op.name, process.machine)
-            elif isinstance(command, c.Run) and isinstance(command.task, Expand):
+            elif isinstance(command, c.RunTask) and isinstance(command.task, Expand):
                 self.cluster.saboteur.before_expanding(process.machine, command.task)
         for observer in self.observers:
             observer(process, event, commands)

@@ -28,7 +28,7 @@ def faults_of(seed: int) -> Faults:
     return replace(faults, corruptions=1 + seed // 6 % 3) if _corrupts(seed) else faults
 
 
-class Case(NamedTuple):
+class SweepCase(NamedTuple):
     job: str
     uploaded: bool
     pipelined: bool
@@ -37,7 +37,7 @@ class Case(NamedTuple):
     threads: int
 
     @classmethod
-    def random(cls, seed: int) -> Case:
+    def random(cls, seed: int) -> SweepCase:
         rng = Random(f"case {seed}")
         uploaded, pipelined, tight = (rng.random() < chance for chance in (0.5, 0.7, 0.4))
         nodes, threads = rng.choice(((1, 2), (2, 1), (3, 2), (4, 1)))
@@ -56,12 +56,12 @@ class Case(NamedTuple):
         )
 
 
-def run_seed(seed: int, case: Case | None = None, faults: Faults | None = None) -> Run:
+def run_seed(seed: int, case: SweepCase | None = None, faults: Faults | None = None) -> Run:
     """Raise ``SimulationError`` unless the job gives the same bits as it does without faults.
 
     With ``corruptions`` among the faults, it runs with every check on.
     """
-    case, faults = case or Case.random(seed), faults or faults_of(seed)
+    case, faults = case or SweepCase.random(seed), faults or faults_of(seed)
     x, checked = _matrices(case.job, case.uploaded), bool(faults.corruptions)
     try:
         expected, events = _rehearsal(case, checked)
@@ -81,7 +81,7 @@ def run_seed(seed: int, case: Case | None = None, faults: Faults | None = None) 
     return run
 
 
-def _options(case: Case, checked: bool) -> dict[str, Any]:
+def _options(case: SweepCase, checked: bool) -> dict[str, Any]:
     return {"pipelined": case.pipelined} | ({"check": "all"} if checked else {})
 
 
@@ -91,7 +91,7 @@ def _matrices(job: str, uploaded: bool) -> Any:
 
 
 @lru_cache(maxsize=1024)
-def _rehearsal(case: Case, checked: bool = False) -> tuple[list[bytes], int]:
+def _rehearsal(case: SweepCase, checked: bool = False) -> tuple[list[bytes], int]:
     """One serves all the seeds of a case, whose runs differ little in length."""
     x = _matrices(case.job, case.uploaded)
     run = Simulation(x, case.size, 0, (), _options(case, checked)).run()

@@ -30,7 +30,7 @@ class _Step(NamedTuple):
     number: int
 
 
-class Trace:
+class EventLog:
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
         self._entries: list[tuple[int, float, str, Any]] = []

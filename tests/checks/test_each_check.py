@@ -9,8 +9,8 @@ from scipy.sparse import csr_array
 
 import madlinq as ml
 from madlinq import sim
-from madlinq.checks.budget import Allowance, Offer, buy
-from madlinq.fgp.audits import Run, majority
+from madlinq.checks.budget import Allowance, Bid, buy
+from madlinq.fgp.audits import VertexRun, majority
 from madlinq.ops.checking.claims import RECOMPUTE, StepCheck
 from madlinq.ops.operation import Operation
 from madlinq.plan.program import Program
@@ -84,7 +84,7 @@ def test_a_bug_that_no_step_check_sees_fails_the_stage_check(kind, operation, st
 
 
 def test_the_most_coverage_is_bought():
-    offers = [Offer("dear", 9, 20), Offer("cheap", 2, 10), Offer("fair", 4, 12)]
+    offers = [Bid("dear", 9, 20), Bid("cheap", 2, 10), Bid("fair", 4, 12)]
     for budget, names in ((1, []), (6, ["cheap", "fair"]), (15, ["cheap", "fair", "dear"])):
         assert [offer.check for offer in buy(offers, budget)] == names
     assert [offer.check for offer in buy(offers[:2], 10)] == ["dear"]
@@ -113,6 +113,6 @@ def test_an_allowance_follows_measured_costs_whatever_the_estimate(measured):
     ],
 )
 def test_who_is_right_when_runs_disagree(runs, distrusted, winner):
-    runs = [Run(run[0], (float(run[1]), 0.0, 0.1, 0)) for run in runs.split()]
+    runs = [VertexRun(run[0], (float(run[1]), 0.0, 0.1, 0)) for run in runs.split()]
     right = majority(runs, list(distrusted))
     assert (right and right[0]) == winner

@@ -4,7 +4,7 @@ import pytest
 
 import madlinq as ml
 from madlinq import sim
-from madlinq.scheduler import faults
+from madlinq.scheduler.faults import repair
 
 X = ml.random((4, 4), seed=0, tile=4)
 
@@ -16,9 +16,9 @@ def run(x, *chosen, nodes=4):
 @pytest.fixture
 def first_audit(monkeypatch):
     """The nodes of the primary and the replica, in a run of ``X`` with no fault."""
-    audits, judge = [], faults.judge
+    audits, judge = [], repair.judge
     with monkeypatch.context() as patch:
-        patch.setattr(faults, "judge", lambda state, a: audits.append(a) or judge(state, a))
+        patch.setattr(repair, "judge", lambda state, a: audits.append(a) or judge(state, a))
         run(X)
     return audits[0].primary.node.name, audits[0].replica.node.name
 

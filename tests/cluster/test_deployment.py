@@ -13,7 +13,6 @@ import pytest
 from typer.testing import CliRunner
 
 import madlinq as ml
-from madlinq.cli import node as command
 from madlinq.cli.app import app
 from madlinq.dashboard.access import link
 from madlinq.net import auth
@@ -22,6 +21,7 @@ from madlinq.net.core import Closed, Notify, Received, Start
 from madlinq.net.tcp import join_address, split_address
 from madlinq.net.tls import environment
 from madlinq.net.wire import Opaque
+from madlinq.node import command as command
 from madlinq.node.daemon import NodeCore, Stopped
 from tests.cluster.rig import PATIENCE_S, assert_factor, assert_serves, source, until
 from tests.net.certificates import issue

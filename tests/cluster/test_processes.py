@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 import madlinq as ml
-from madlinq.cli.node import main
+from madlinq.node.command import main
 from tests.cluster.rig import PATIENCE_S, assert_serves, is_gone, kill_node, until
 
 # It has no __main__ guard, and has spilled by the time that it reaches the gate.

@@ -9,7 +9,8 @@ import pytest
 import madlinq as ml
 from madlinq import sim
 from madlinq.net import messages as m
-from madlinq.scheduler.journal import book, grid, record, timeline, usage
+from madlinq.scheduler.stats import grid, record, timeline, usage
+from madlinq.scheduler.stats.journal import MAX_ENDED
 from tests.cluster.rig import Gate, hold, source, until
 from tests.scheduler.rig import Cluster
 
@@ -58,16 +59,16 @@ def test_a_timeline_keeps_every_step_in_few_spans(monkeypatch):
 def test_a_series_keeps_its_extent_and_its_peak_of_memory():
     series = usage.Series()
     for time_s in range(5000):
-        series.add(usage.Sample(time_s, 1, 2, 0, 99 * (time_s == 777), 0, 0, 0))
+        series.add(usage.UsageSample(time_s, 1, 2, 0, 99 * (time_s == 777), 0, 0, 0))
     samples = series.samples()
     assert len(samples) <= usage.MAX_SAMPLES and samples[-1].time_s == 4999
     assert {s.cores for s in samples} == {1} and max(s.memory_bytes for s in samples) == 99
 
 
 def test_old_jobs_and_stages_are_forgotten(client):
-    for _ in range(book.MAX_ENDED + 2):
+    for _ in range(MAX_ENDED + 2):
         ml.ones(1).compute(check=0)
-    assert len(journal(client).ended) == book.MAX_ENDED
+    assert len(journal(client).ended) == MAX_ENDED
     x = A = ml.eye(2)
     for _ in range(2 * record.MAX_GRIDS):
         x = x @ A

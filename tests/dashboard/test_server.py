@@ -14,7 +14,8 @@ import trustme
 from prometheus_client.parser import text_string_to_metric_families
 
 import madlinq as ml
-from madlinq.dashboard import access, listener, server
+from madlinq.dashboard import access
+from madlinq.scheduler.http import listener, server
 from tests.cluster.rig import PATIENCE_S
 
 PATHS = ("", "health", "metrics", "api/status", "api/jobs/1")

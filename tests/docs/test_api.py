@@ -8,10 +8,10 @@ import aiohttp
 import pytest
 
 import madlinq as ml
-from madlinq.dashboard import routes
-from madlinq.io.text.dialect import Options as Spelling
+from madlinq.io.text.dialect import TextOptions as Spelling
 from madlinq.linalg.lanczos import Search
 from madlinq.matrix.tile_ops import Declarations
+from madlinq.scheduler.http import routes
 from tests.docs.pages import PAGES, name_of, read, rows, sections, spans
 
 

@@ -7,7 +7,7 @@ import pytest
 import typer
 
 from madlinq.cli.app import app
-from madlinq.cli.node import _OF_ALL, _OF_THE_HEAD, _parser
+from madlinq.node.command import _OF_ALL, _OF_THE_HEAD, _parser
 from tests.docs.pages import PAGES, ROOT, name_of, read, rows, sections, spans
 
 COMMANDS = typer.main.get_command(app).commands

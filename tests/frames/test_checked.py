@@ -15,7 +15,7 @@ from distributed import Client, futures_of
 from madlinq import FaultDetected, frames
 from madlinq.frames import sampling
 from madlinq.frames.checks.base import Price
-from madlinq.frames.checks.joins import Join
+from madlinq.frames.checks.joins import JoinCheck
 from tests.frames import rig
 
 READS = Counter()
@@ -167,8 +167,8 @@ def test_staged_partitions_are_named_only_once_they_are_right(monkeypatch, tmp_p
 
 
 def test_checking_may_end_after_the_result_is_returned(monkeypatch):
-    gate, verify = threading.Event(), Join.verify
-    monkeypatch.setattr(Join, "verify", lambda *a: gate.wait(30) and verify(*a))
+    gate, verify = threading.Event(), JoinCheck.verify
+    monkeypatch.setattr(JoinCheck, "verify", lambda *a: gate.wait(30) and verify(*a))
     result, report = frames.checked(report_query(), "all", background=True)
     assert len(result) == 3
     assert (report.done, report.coverage) == (False, 0)

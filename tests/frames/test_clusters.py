@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import madlinq as ml
-from madlinq.frames.columns import Slab
+from madlinq.interop.columns import Slab
 
 CLIENTS = {
     "embedded": lambda dask: ml.Client(threads=1),

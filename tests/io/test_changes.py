@@ -10,7 +10,7 @@ import pytest
 
 import madlinq as ml
 from madlinq import mounts
-from madlinq.io import stamps
+from madlinq.io import fingerprints
 from madlinq.io.text.fields import Parser
 from tests.io.savings import as_large, dense
 
@@ -77,7 +77,7 @@ def test_a_replacement_of_the_same_size_and_date(tmp_path, monkeypatch, suffix):
     shutil.copystat(old, new)
     as_large(monkeypatch, 100)
     A = ml.read(old)
-    stamps.settle(stamps.stamp_of(str(old)))
+    fingerprints.settle(fingerprints.stamp_of(str(old)))
     shutil.copy2(new, old)
     if suffix in (".npz", ".mtx"):  # The client has kept them.
         np.testing.assert_array_equal(dense(A), VALUES)
@@ -108,9 +108,9 @@ def test_parts_that_come_later_are_left_out(saved, any_size):
 
 def test_another_machine_may_have_a_copy_from_before_the_call(saved, monkeypatch):
     path = str(saved("1"))
-    stamps.settle(stamps.stamp_of(path))
+    fingerprints.settle(fingerprints.stamp_of(path))
     before = shutil.copy2(path, path + "1")
-    stamp = stamps.stamp_of(path)
+    stamp = fingerprints.stamp_of(path)
     assert not stamp.fits(os.stat(before))
     monkeypatch.setattr(mounts, "boot_id", lambda: "another")
     assert stamp.fits(os.stat(before))

@@ -4,8 +4,8 @@ import madlinq as ml
 from madlinq.net.core import Outbox
 from madlinq.net.fetcher import Fetcher
 from madlinq.net.messages import Operand, Place
-from madlinq.node.board import LANES_A_THREAD
 from madlinq.node.engine import Engine
+from madlinq.node.status_page import LANES_A_THREAD
 from madlinq.node.store import Store
 from madlinq.ops.execute import execute
 from tests.sharing import Log

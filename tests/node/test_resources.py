@@ -40,5 +40,5 @@ def test_the_defaults_respect_the_tightest_control_group(monkeypatch):
 
 
 def test_a_supervisor_does_not_load_scipy():
-    code = "import sys, madlinq.cli.node; sys.exit('scipy' in sys.modules)"
+    code = "import sys, madlinq.node.command; sys.exit('scipy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from madlinq import fgp
 from madlinq.client.driver import describe_stages
 from madlinq.net import messages as m
-from madlinq.net.core import Again, Closed, Finished, Idle, Received, Run, Send, Tick
+from madlinq.net.core import Again, Closed, Finished, Idle, Received, RunTask, Send, Tick
 from madlinq.plan.block_graph import Template
 from madlinq.plan.stage import is_persisted, lineage
 from madlinq.scheduler.core import SchedulerCore
@@ -97,7 +97,7 @@ class Cluster:
         events = [event, Idle()]
         while events:
             for command in self.core.handle(events.pop(0), 0.0):
-                if isinstance(command, Run):
+                if isinstance(command, RunTask):
                     events += [Finished(command.task, command.task.run()), Idle()]
                 elif isinstance(command, Again):
                     events.append(Idle())

@@ -7,8 +7,8 @@ import pytest
 
 import madlinq as ml
 from madlinq import fgp
-from madlinq.scheduler.closing import close
-from madlinq.scheduler.history import StepSets
+from madlinq.scheduler.bulk_demand import close
+from madlinq.scheduler.stats.history import StepSets
 
 
 @pytest.mark.parametrize("block", [2, 4])

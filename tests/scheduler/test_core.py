@@ -4,9 +4,9 @@ from collections import Counter
 
 import madlinq as ml
 from madlinq.net import messages as m
-from madlinq.scheduler import condemn
 from madlinq.scheduler.core import LEASE_TICKS
-from madlinq.scheduler.members import SILENCE_TICKS
+from madlinq.scheduler.faults import invalidation
+from madlinq.scheduler.membership import SILENCE_TICKS
 from tests.scheduler.rig import Cluster
 
 
@@ -117,7 +117,7 @@ def test_a_copy_from_before_a_condemning_is_refused():
     job = cluster.submit(A)
     (old,) = cluster.running
     state = cluster.core.state
-    condemn.condemn(state, state.stages[stage_id(A)], None)
+    invalidation.condemn(state, state.stages[stage_id(A)], None)
     cluster.report("a", old.outputs)
     assert (cluster.ended(), named(cluster, m.Free, A)) == ({}, set(old.outputs))
     assert cluster.finish().outputs[0][3] > old.outputs[0][3]

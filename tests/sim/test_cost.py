@@ -6,8 +6,8 @@ import pytest
 
 import madlinq as ml
 from madlinq import sim
+from madlinq.sim.bandwidth import Fabric
 from madlinq.sim.clock import Clock
-from madlinq.sim.fabric import Fabric
 
 PAPER = sim.Hardware()
 BLOCK_BYTES = 8 * 2048**2

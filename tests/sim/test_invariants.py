@@ -8,7 +8,7 @@ from madlinq.node.engine import Engine
 from madlinq.node.serving import Server
 from madlinq.node.store import Store
 from madlinq.plan.block_graph import Template
-from madlinq.scheduler import needs, whereabouts
+from madlinq.scheduler import demand, replicas
 from madlinq.scheduler.frontier import Placement
 from madlinq.sim.jobs import JOBS
 
@@ -26,20 +26,20 @@ def test_a_future_that_ignores_out(monkeypatch):
 
 
 def test_a_need_that_is_never_withdrawn(monkeypatch):
-    shift = needs.shift
-    monkeypatch.setattr(needs, "shift", lambda state, tile, old, new: shift(state, tile, 0, new))
+    shift = demand.shift
+    monkeypatch.setattr(demand, "shift", lambda state, tile, old, new: shift(state, tile, 0, new))
     failure(r"^(need|future) = ")
 
 
 def test_a_need_that_nobody_has(monkeypatch):
-    set_claim = needs.set_claim
+    set_claim = demand.set_claim
 
     def sticky(state, claim, blocks):
         if claim.tile.out and not isinstance(claim.owner, Placement):
-            needs.shift(state, claim.tile, 0, claim.tile.out)
+            demand.shift(state, claim.tile, 0, claim.tile.out)
         set_claim(state, claim, blocks)
 
-    monkeypatch.setattr(needs, "set_claim", sticky)
+    monkeypatch.setattr(demand, "set_claim", sticky)
     failure(r"^need = ")
 
 
@@ -74,13 +74,13 @@ def test_a_limit_that_is_ignored(monkeypatch):
 
 
 def test_a_copy_that_outlives_its_generation(monkeypatch):
-    add_copies = whereabouts.add_copies
+    add_copies = replicas.add_copies
 
     def add_and_raise(state, tile, node, blocks):
         add_copies(state, tile, node, blocks)
         tile.stage.generation += 1
 
-    monkeypatch.setattr(whereabouts, "add_copies", add_and_raise)
+    monkeypatch.setattr(replicas, "add_copies", add_and_raise)
     failure(r"^generations")
 
 
@@ -95,7 +95,7 @@ def test_pins_that_are_left(monkeypatch):
 
 
 def test_a_stuck_job_names_a_block_and_who_waits(monkeypatch):
-    monkeypatch.setattr(whereabouts, "locate", lambda state, claim, blocks: None)
+    monkeypatch.setattr(replicas, "locate", lambda state, claim, blocks: None)
     text = str(failure(r"^the job ends", faults=sim.Fault("join", event=50)))
     assert "waits for it" in text
     assert "join of node-5" in text

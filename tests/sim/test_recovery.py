@@ -8,7 +8,7 @@ import pytest
 
 import madlinq as ml
 from madlinq import sim
-from madlinq.scheduler import whereabouts
+from madlinq.scheduler import replicas
 from madlinq.sim.jobs import JOBS
 from madlinq.sim.machines import Size
 from madlinq.sim.simulation import Simulation
@@ -119,16 +119,16 @@ def test_only_the_slice_of_what_was_lost_and_needed_is_redone(job):
 
 
 def test_the_oracle_notices_needless_work(monkeypatch):
-    drop_copies = whereabouts.drop_copies
+    drop_copies = replicas.drop_copies
 
     def drop_all(state, tile, node, blocks):
         drop_copies(state, tile, node, blocks)
         if node.link is None:
             for other in list(state.nodes.values()):
                 for each in list(other.tiles):
-                    whereabouts.free(state, each, -1)
+                    replicas.free(state, each, -1)
 
-    monkeypatch.setattr(whereabouts, "drop_copies", drop_all)
+    monkeypatch.setattr(replicas, "drop_copies", drop_all)
     assert any(oracle.unjustified for oracle in judge("cholesky", range(4)))
 
 

@@ -11,7 +11,7 @@ import pytest
 import madlinq as ml
 from madlinq import sim
 from madlinq.sim.jobs import JOBS
-from madlinq.sim.sweep import Case, run_seed
+from madlinq.sim.sweep import SweepCase, run_seed
 
 
 def sweep(seeds):
@@ -31,17 +31,17 @@ def test_seeds(first):
 
 
 def test_a_source_is_made_for_a_reader_on_a_node_that_is_leaving():
-    case = Case("matmul", uploaded=True, pipelined=False, tight=True, nodes=2, threads=1)
+    case = SweepCase("matmul", uploaded=True, pipelined=False, tight=True, nodes=2, threads=1)
     assert run_seed(8291, case).injected
 
 
 def test_a_drawn_mix_never_spoils_one_step_three_times():
-    case = Case("factor", uploaded=True, pipelined=False, tight=False, nodes=3, threads=2)
+    case = SweepCase("factor", uploaded=True, pipelined=False, tight=False, nodes=3, threads=2)
     assert run_seed(1309, case).report.faults
 
 
 def test_a_full_block_of_a_sparse_matrix_may_outgrow_its_guessed_size():
-    case = Case("sparse", uploaded=False, pipelined=True, tight=True, nodes=3, threads=2)
+    case = SweepCase("sparse", uploaded=False, pipelined=True, tight=True, nodes=3, threads=2)
     assert run_seed(3899, case).injected
 
 
@@ -60,7 +60,7 @@ def test_a_simulated_result_is_the_real_one(job):
 
 
 def test_tight_memory_spills_and_meets_disk_faults():
-    case = Case("cholesky", uploaded=False, pipelined=True, tight=True, nodes=2, threads=1)
+    case = SweepCase("cholesky", uploaded=False, pipelined=True, tight=True, nodes=2, threads=1)
     runs = [run_seed(seed, case, sim.Faults(disk_faults=3)) for seed in range(3)]
     assert all(run.report.bytes_spilled for run in runs)
     assert {f.kind for run in runs for f in run.injected} == {"damaged_spill", "deleted_spill"}

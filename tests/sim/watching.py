@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from madlinq.net.core import Finished, Run
+from madlinq.net.core import Finished, RunTask
 from madlinq.node.steps import Compute
 
 
@@ -43,7 +43,7 @@ def on_steps(simulation, started=None, finished=None):
         if finished and isinstance(event, Finished) and isinstance(event.task, Compute):
             finished(process.machine, step_of(event.task))
         for command in commands:
-            if started and isinstance(command, Run) and isinstance(command.task, Compute):
+            if started and isinstance(command, RunTask) and isinstance(command.task, Compute):
                 started(process.machine, step_of(command.task))
 
     simulation.observers.append(observe)

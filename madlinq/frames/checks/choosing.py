@@ -15,7 +15,7 @@ import pandas as pd
 from madlinq.checks.verdicts import Inconclusive
 from madlinq.frames.checks import groups, joins, ordering, rowwise, totals
 from madlinq.frames.checks.base import Check, Price, width
-from madlinq.frames.checks.ordering import Layout, Order
+from madlinq.frames.checks.ordering import Order, Partitioning
 from madlinq.frames.checks.values import Level, Part, column, columns, row_labels
 
 Labels = Sequence[Hashable]
@@ -26,11 +26,11 @@ def filtering(source: Part) -> Check:
 
 
 def projection(result: Part, assigned: Labels, constants: Sequence[Any] = ()) -> Check:
-    return rowwise.Columns(Price(0.5, 0.4), _labels(result), assigned, constants)
+    return rowwise.Projection(Price(0.5, 0.4), _labels(result), assigned, constants)
 
 
 def again(function: Any, work: float = 2, sampled: bool = True) -> Check:
-    return rowwise.Again(Price(work, 1.5 * work, 0.2 if sampled else math.inf), function)
+    return rowwise.Recomputed(Price(work, 1.5 * work, 0.2 if sampled else math.inf), function)
 
 
 def gather(source: Part) -> Check:
@@ -51,7 +51,7 @@ def top(
 ) -> Check:
     keys = _found(source, by or _labels(source))
     work, is_number = 100 if sorts_nulls else 15, column(source, keys[0]).dtype.kind in "iuf"
-    return ordering.Top(
+    return ordering.TopK(
         Price(work, 18 if is_number else 100),
         keys,
         _directions(ascending, keys),
@@ -70,7 +70,7 @@ def sort(source: Part, by: Labels, ascending: Any, na_position: str, ignore_inde
 def set_index(source: Part, result: Part, key: Hashable) -> Check:
     if isinstance(key, list):
         raise Inconclusive("there is no check for an index of several columns")
-    before, after = Layout([key], _labels(result)), Layout([Level(0)], _labels(result))
+    before, after = Partitioning([key], _labels(result)), Partitioning([Level(0)], _labels(result))
     return ordering.Sort(_moving(source, before, 100), (before, after), False, Order([True]))
 
 
@@ -173,15 +173,18 @@ def join(left: Part, right: Part, result: Part, **options: Any) -> Check:
     rounded = [floats(0, a) or floats(1, b) or filled(0, a) or filled(1, b) for a, b in pairs]
     first, second = (
         joins.Half(
-            [joins.Field(k, targets[side][k], r) for k, r in zip(keys[side], rounded, strict=True)],
-            [joins.Field(f, targets[side][f], filled(side, f)) for f in fields[side]],
+            [
+                joins.JoinColumn(k, targets[side][k], r)
+                for k, r in zip(keys[side], rounded, strict=True)
+            ],
+            [joins.JoinColumn(f, targets[side][f], filled(side, f)) for f in fields[side]],
             kept[side],
         )
         for side in (0, 1)
     )
     size, row = _width(left, keys[0]), _width(result)
     price = _by_key(50 * size + 13 * row, 16 + 2 * _hashing(result), 2 * _hashing(left, keys[0]))
-    return joins.Join(price, (first, second), as_floats, semi, indicator)
+    return joins.JoinCheck(price, (first, second), as_floats, semi, indicator)
 
 
 def _aggregates(
@@ -233,12 +236,12 @@ def _found(table: Part, keys: Labels) -> list[Hashable]:
     return found
 
 
-def _layout(source: Part, by: Labels, indexed: bool) -> Layout:
+def _layout(source: Part, by: Labels, indexed: bool) -> Partitioning:
     keys = _found(source, by)
     if not indexed and any(isinstance(key, Level) for key in keys):
         raise Inconclusive("it drops its own key")
     everything = _labels(source) + _index(source) * indexed
-    return Layout(keys, [label for label in everything if label not in keys])
+    return Partitioning(keys, [label for label in everything if label not in keys])
 
 
 def _directions(ascending: Any, keys: Labels) -> list[bool]:
@@ -256,7 +259,7 @@ def _hashing(table: Part, labels: Labels | None = None) -> float:
     return 2 * _width(table, labels, text=12)
 
 
-def _moving(source: Part, layout: Layout, work_per_key: float) -> Price:
+def _moving(source: Part, layout: Partitioning, work_per_key: float) -> Price:
     work = work_per_key * _width(source, layout.keys) + 15 * _width(source)
     return _by_key(work, 10 + 2 * _hashing(source), 3 * _hashing(source, layout.keys))
 

@@ -32,7 +32,7 @@ _ONE = np.uint64(1)
 _APART = 0x94D0_49BB_1331_11EB
 
 
-class Field(NamedTuple):
+class JoinColumn(NamedTuple):
     """A column of an input, and its label in the output."""
 
     source: Hashable
@@ -44,14 +44,14 @@ class Field(NamedTuple):
 class Half(NamedTuple):
     """What one input gives to the output."""
 
-    keys: Sequence[Field]
-    fields: Sequence[Field]
+    keys: Sequence[JoinColumn]
+    fields: Sequence[JoinColumn]
     kept: bool
     """Whether its rows come out even without a partner."""
 
 
 @dataclass
-class Join(GlobalCheck):
+class JoinCheck(GlobalCheck):
     claim = "every matching pair once, and no other"
     inputs = 2
     by_key = True
@@ -114,7 +114,7 @@ class Join(GlobalCheck):
         found = int(array(ledger(sides[1])["term"]).sum())
         require(found == sides[0][0].note, "its rows are not the pairs that its inputs make")
 
-    def _key(self, part: Part, left: Field, right: Field) -> Column:
+    def _key(self, part: Part, left: JoinColumn, right: JoinColumn) -> Column:
         """An output row's key, from whichever half has it."""
         if right.target == left.target or not self.halves[1].kept:
             return column(part, left.target)

@@ -54,7 +54,7 @@ class Order(NamedTuple):
         return True
 
 
-class Layout(NamedTuple):
+class Partitioning(NamedTuple):
     """Where one side of an operator has its keys, and the rest of a row."""
 
     keys: Sequence[Hashable]
@@ -67,7 +67,7 @@ class Permutation(GlobalCheck):
 
     claim = "the same rows"
     price: Price
-    layouts: tuple[Layout, Layout]
+    layouts: tuple[Partitioning, Partitioning]
     in_order: bool
 
     def digest(self, sample: Sample, side: int, number: int, *parts: Part) -> Digest:
@@ -122,7 +122,7 @@ class Sort(Permutation):
 
 
 @dataclass
-class Top(GlobalCheck):
+class TopK(GlobalCheck):
     """A limit of sorted rows. Of rows that tie for the last places, any may be taken."""
 
     claim = "rows of the input, in order, and none left out that comes sooner"

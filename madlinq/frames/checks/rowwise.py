@@ -43,7 +43,7 @@ class Filter(LocalCheck):
 
 
 @dataclass
-class Columns(LocalCheck):
+class Projection(LocalCheck):
     """Projection and assignment. The inputs after the first are the values of ``assigned``."""
 
     claim = "each column equals its source"
@@ -74,7 +74,7 @@ class Columns(LocalCheck):
 
 
 @dataclass
-class Again(LocalCheck):
+class Recomputed(LocalCheck):
     """For arithmetic and the like, where no test is cheaper than the operator."""
 
     claim = "computed again"

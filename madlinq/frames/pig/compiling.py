@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from madlinq.errors import InputError
 from madlinq.frames.pig import functions, loading, relations, terms
-from madlinq.frames.pig.outputs import Dump, Store
+from madlinq.frames.pig.outputs import Dump, StoreOutput
 from madlinq.frames.pig.parameters import Script
 from madlinq.frames.pig.relations import Columns, Grouping, Relation
 from madlinq.frames.pig.scopes import Scope, declare
@@ -26,13 +26,13 @@ _JOIN_HINTS = ("replicated", "bloom", "skewed", "merge", "merge-sparse", "hash")
 _SIDES = {"left": "left", "right": "right", "full": "outer"}
 
 
-class Program(NamedTuple):
-    outputs: list[tuple[Any, Dump | Store]]
+class Compiled(NamedTuple):
+    outputs: list[tuple[Any, Dump | StoreOutput]]
     """Each frame, with what takes its partitions."""
     explained: list[tuple[str, Any]]
 
 
-def compiled(name: str, text: str, parameters: Mapping[str, str], partition_bytes: int) -> Program:
+def compiled(name: str, text: str, parameters: Mapping[str, str], partition_bytes: int) -> Compiled:
     script, compiler = Script(name, text, parameters), _Compiler(partition_bytes)
     try:
         statements = parse(script.text)
@@ -48,7 +48,7 @@ def compiled(name: str, text: str, parameters: Mapping[str, str], partition_byte
 
 class _Compiler:
     def __init__(self, partition_bytes: int) -> None:
-        self.program = Program([], [])
+        self.program = Compiled([], [])
         self._partition_bytes = partition_bytes
         self._aliases: dict[str, Relation | Grouping] = {}
         self._files: dict[str, functions.PythonFile] = {}
@@ -83,7 +83,7 @@ class _Compiler:
         target = Path(os.path.realpath(text))
         if any(target.is_relative_to(t) or t.is_relative_to(target) for t in self._targets):
             raise Refusal(path, "an earlier STORE writes to this place")
-        store = Store(relation.fields, target, _delimiter(storage))
+        store = StoreOutput(relation.fields, target, _delimiter(storage))
         with _blaming(path):
             store.check_target()
         self._targets.append(target)

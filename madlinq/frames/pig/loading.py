@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from madlinq.frames.pig import values
-from madlinq.io import files, stamps
+from madlinq.io import files, fingerprints
 from madlinq.io.text.lines import BOM, codec, in_utf8, read_lines
 
 _TYPES = {5: "boolean", 10: "int", 15: "long", 20: "float", 25: "double"}
@@ -26,7 +26,7 @@ class Span(NamedTuple):
     """The lines of a file that start within a range of bytes."""
 
     path: str
-    stamp: stamps.Stamp
+    stamp: fingerprints.Stamp
     start: int
     stop: int
 
@@ -51,7 +51,7 @@ def spans(pattern: str, partition_bytes: int) -> list[Span]:
             files.check_source(path)
             if not os.access(path, os.R_OK):
                 raise files.unreadable(path, "Permission denied")
-            stamp = stamps.stamp_of(path)
+            stamp = fingerprints.stamp_of(path)
             size = max(stamp.size, 1)
             step = size if codec(path) else partition_bytes
             whole = os.path.abspath(path)
@@ -121,7 +121,7 @@ def _table(
 
 
 def _lines(span: Span) -> values.Array:
-    with stamps.reading_on_node(span.path, span.path, span.stamp):
+    with fingerprints.reading_on_node(span.path, span.path, span.stamp):
         data = _bytes(span)
     if not span.start:
         data = data.removeprefix(BOM)

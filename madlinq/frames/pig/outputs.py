@@ -27,7 +27,7 @@ class Dump:
 
 
 @dataclass(frozen=True)
-class Store:
+class StoreOutput:
     """Writes partitions into a hidden directory, which ``publishing`` renames."""
 
     fields: Sequence[Field]
@@ -78,7 +78,7 @@ def _text(term: Term, part: pd.DataFrame, delimiter: str) -> values.Array:
 
 
 @contextmanager
-def publishing(stores: Sequence[Store]) -> Iterator[None]:
+def publishing(stores: Sequence[StoreOutput]) -> Iterator[None]:
     """If the block ends well, all the directories appear, each in one step. Otherwise none does."""
     published = []
     stack = ExitStack()

@@ -10,27 +10,27 @@ from typing import Any, NamedTuple
 import dask
 
 from madlinq.frames.checking import checked
-from madlinq.frames.pig.compiling import Program
-from madlinq.frames.pig.outputs import Store, publishing
+from madlinq.frames.pig.compiling import Compiled
+from madlinq.frames.pig.outputs import StoreOutput, publishing
 from madlinq.frames.report import Report
 
 
-class Outcome(NamedTuple):
+class ScriptResult(NamedTuple):
     dumped: list[str]
     stored: dict[str, int]
     """The number of rows in each directory."""
     report: Report
 
 
-def run(program: Program, budget: Any) -> Outcome:
+def run(program: Compiled, budget: Any) -> ScriptResult:
     """All outputs come of one run, and none shows before its checks have passed."""
     frames, stages = zip(*program.outputs, strict=True)
-    with publishing([s for s in stages if isinstance(s, Store)]), warnings.catch_warnings():
+    with publishing([s for s in stages if isinstance(s, StoreOutput)]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Insufficient elements for `head`")
         results, report = checked(frames, budget, stage=stages)
-    outcome = Outcome([], {}, report)
+    outcome = ScriptResult([], {}, report)
     for stage, parts in zip(stages, results, strict=True):
-        if isinstance(stage, Store):
+        if isinstance(stage, StoreOutput):
             outcome.stored[str(stage.target)] = sum(parts)
         else:
             outcome.dumped.extend(line for part in parts for line in part)

@@ -55,7 +55,7 @@ class Constant(Term):
 
 
 @dataclass(frozen=True)
-class Call(Term):
+class BuiltinCall(Term):
     function: Callable[..., Array]
     arguments: Sequence[Term]
 
@@ -68,7 +68,7 @@ class Call(Term):
         return found.cast(ARROW[self.type])
 
 
-class PythonCall(Call):
+class PythonCall(BuiltinCall):
     """It may fail on rows that the script guards it from, so it must not see them."""
 
 
@@ -109,7 +109,7 @@ class Bag(Term):
 
 
 def call(kind: str, function: Callable[..., Array], *arguments: Term) -> Term:
-    return Call(kind, function, arguments)
+    return BuiltinCall(kind, function, arguments)
 
 
 def guarded(needed: Term, term: Term) -> Term:

@@ -8,7 +8,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from madlinq.io import files, stamps
+from madlinq.io import files, fingerprints
 from madlinq.io.files import Path, absolute
 from madlinq.io.formats import zarr
 from madlinq.io.layouts import Labelled, Tiling
@@ -75,7 +75,7 @@ def read(path: Path, tiling: Tiling, dtype: Any = None, **keywords: Any) -> Labe
         keywords["dtype"] = dtype
     if name in ("npy", "zarr"):  # The call reads none of their values.
         return form.read(path, tiling, **keywords)
-    with stamps.steady(path):
+    with fingerprints.steady(path):
         return form.read(path, tiling, **keywords)
 
 

@@ -18,10 +18,10 @@ import numpy as np
 from numpy.lib import format as npy_format
 
 from madlinq import mounts
-from madlinq.io import files, stamps
+from madlinq.io import files, fingerprints
+from madlinq.io.fingerprints import Stamp
 from madlinq.io.layouts import Labelled, Tiling
 from madlinq.io.pieces import sent
-from madlinq.io.stamps import Stamp
 from madlinq.io.streaming import Writing, block_writer, filled_entries, stream
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Dense
@@ -43,8 +43,8 @@ check_target = files.check_file_target
 def read(path: str, tiling: Tiling) -> Labelled:
     try:
         with open(path, "rb") as file:
-            stamp = stamps.stamp_of(file.fileno())
-            stamps.settle(stamp)
+            stamp = fingerprints.stamp_of(file.fileno())
+            fingerprints.settle(stamp)
             # A store through a memory map moves the file's times only if its page was clean.
             with suppress(OSError):
                 os.fsync(file.fileno())
@@ -89,7 +89,7 @@ def _hashed(path: str, layout: Layout, load: Callable[..., Dense]) -> Expr:
     def cut(rows: slice, cols: slice) -> Dense:
         block = block_at(rows, cols)
         if blocks.digest(block) != digests[rows.start, cols.start]:
-            raise stamps.changed(path)
+            raise fingerprints.changed(path)
         return block
 
     return sent(cut, layout)
@@ -125,7 +125,7 @@ def read_npy(
     # A file in Fortran order holds the transpose in C order.
     shape, (row, col) = (like.shape[::-1], origin[::-1]) if fortran else (like.shape, origin)
     block = np.empty(shape, stored)
-    with stamps.reading_on_node(path, path, stamp), open(path, "rb", buffering=0) as file:
+    with fingerprints.reading_on_node(path, path, stamp), open(path, "rb", buffering=0) as file:
         offset = start + (row * width + col) * block.itemsize
         _read_rows(file.fileno(), _as_bytes(block), offset, width * block.itemsize)
     if not block.dtype.isnative:

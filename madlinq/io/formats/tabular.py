@@ -10,21 +10,21 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from madlinq.io import doubts, entries, files, ids, roles, sheets, tables
+from madlinq.io import ambiguity, column_roles, entries, files, ids, table_writer, tables
 from madlinq.io.layouts import Labelled, Tiling
 from madlinq.io.pieces import Piece, Survey, in_parallel, look_at, looked, piece_bytes
 from madlinq.io.streaming import Writing, in_bands
 from madlinq.io.tables import Head, Table
 from madlinq.io.text import headers
-from madlinq.io.text.dialect import Options, check_options
-from madlinq.io.text.fields import Columns, is_garbled
+from madlinq.io.text.dialect import TextOptions, check_options
+from madlinq.io.text.fields import Parsed, is_garbled
 from madlinq.io.text.headers import INDEXED, LABELLED
 from madlinq.io.text.lines import NOT_TEXT, at_line
 from madlinq.ops.blocks import Block, Dense
 from madlinq.ops.programs import retiling
 from madlinq.ops.programs.sources import upload
 
-KEYWORDS = (*Options.__annotations__, "dtype")
+KEYWORDS = (*TextOptions.__annotations__, "dtype")
 
 check_target = files.check_file_target
 
@@ -40,19 +40,19 @@ def read(path: str, tiling: Tiling, dtype: Any = None, **given: Any) -> Labelled
         return entries.read_entries(path, (0, 1, 2), tiling, None, dtype, options)
     if not head or not (head.rows or head.schema or headers.is_own(head.header)):
         raise tables.no_rows(path)
-    doubts.check_decimal_commas(head, options)
-    naming, numbers = roles.of_dense(head, options.get("index"))
+    ambiguity.check_decimal_commas(head, options)
+    naming, numbers = column_roles.of_dense(head, options.get("index"))
     if head.text and head.text.header and is_garbled("".join(names)):
         raise at_line(head.path, head.text.header.line, NOT_TEXT)
     matrix = tables.exactly(partial(_dense, table, head, naming, numbers, tiling), dtype)
     if head.text and "index" not in options and not headers.is_own(names):
-        doubts.check_totals(path, matrix.rows)
+        ambiguity.check_totals(path, matrix.rows)
     files.LOG.info("%s", head.describe(labels=naming, numbers=numbers))
     return matrix
 
 
 def _extent(table: Table, head: Head) -> tuple[int, ...]:
-    def corner(columns: Columns) -> list[int]:
+    def corner(columns: Parsed) -> list[int]:
         return [int(ids.positions(each, 1 << 62).max(initial=-1)) + 1 for each in columns.ids]
 
     pieces = table.pieces(head.columns[:2], (), None)
@@ -66,7 +66,7 @@ def _dense(
     numbers: list[int],
     tiling: Tiling,
     dtype: Any,
-    step: Callable[[Columns], Columns],
+    step: Callable[[Parsed], Parsed],
 ) -> Labelled:
     survey: Survey[Dense] = Survey(tiling.block_limit_bytes)
     pieces = (piece.then(step) for piece in table.pieces(naming, numbers, dtype))
@@ -92,12 +92,12 @@ def _dense(
     )
 
 
-def _loaded(piece: Piece[Columns]) -> tuple[Columns, Callable[[], Dense] | None]:
+def _loaded(piece: Piece[Parsed]) -> tuple[Parsed, Callable[[], Dense] | None]:
     """The client keeps the labels, so whoever loads the piece again wants only its numbers."""
     return look_at(lambda columns: columns, piece), piece.then(_numbers).again
 
 
-def _numbers(columns: Columns) -> Dense:
+def _numbers(columns: Parsed) -> Dense:
     return columns.numbers
 
 
@@ -119,7 +119,9 @@ def _labels(head: Head, rows: ids.Ids | None, numbers: list[int]) -> list[Dense 
         elif numbered[0] and not numbered[1]:
             axes[0] = None
     if own and head.text:
-        axes = [sheets.unescaped(x) if x is not None and x.type == ids.TEXT else x for x in axes]
+        axes = [
+            table_writer.unescaped(x) if x is not None and x.type == ids.TEXT else x for x in axes
+        ]
     return [None if x is None else ids.as_labels(x) for x in axes]
 
 
@@ -149,7 +151,7 @@ def _write_rows(matrix: Labelled, path: str, temporary: str) -> Writing:
     rows = _arrow(matrix.rows)
     names = list(map(str, range(width) if matrix.cols is None else matrix.cols.tolist()))
     names = [LABELLED[0]] * labelled + (names if matrix.ndim == 2 else ["value"])
-    with sheets.writing(path, temporary, names, labelled) as put:
+    with table_writer.writing(path, temporary, names, labelled) as put:
 
         def take(band: Dense, top: int) -> None:
             index = [_taken(rows, np.arange(top, top + len(band)))] if labelled else []
@@ -170,7 +172,7 @@ def _write_entries(matrix: Labelled, path: str, temporary: str) -> Writing:
     # With labels every row must be listed; with indices, the last one is enough.
     firsts = [0 if labelled else max(length - 1, 0) for length in layout.shape]
     unseen = [np.ones(n - first, bool) for n, first in zip(layout.shape, firsts, strict=True)]
-    with sheets.writing(path, temporary, LABELLED if labelled else INDEXED, True) as put:
+    with table_writer.writing(path, temporary, LABELLED if labelled else INDEXED, True) as put:
 
         def add(i: Dense, j: Dense, values: Dense) -> None:
             for places, first, mask in zip((i, j), firsts, unseen, strict=True):

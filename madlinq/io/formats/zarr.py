@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from madlinq.errors import InputError
-from madlinq.io import files, stamps
+from madlinq.io import files, fingerprints
+from madlinq.io.fingerprints import Stamp
 from madlinq.io.layouts import Labelled, Tiling
-from madlinq.io.stamps import Stamp
 from madlinq.io.streaming import Writing, block_writer, stream
 from madlinq.ops.blocks import Dense
 from madlinq.ops.copying import recut
@@ -111,8 +111,8 @@ def read(path: str, tiling: Tiling) -> Labelled:
     try:
         _open(path)  # A group may be vast, so it is refused before it is listed.
         metadata = _metadata(path) or path
-        stamp = stamps.stamp_of(metadata, _contents(path))
-        stamps.settle(stamp)
+        stamp = fingerprints.stamp_of(metadata, _contents(path))
+        fingerprints.settle(stamp)
         array = _open(path)
         packing = Packing.of(array)
         labels = list(map(_labels, map(array.attrs.get, _LABELS), array.shape))
@@ -169,7 +169,7 @@ def read_zarr(
     source: str,
 ) -> Dense:
     _library()
-    with stamps.reading_on_node(path, metadata, stamp):
+    with fingerprints.reading_on_node(path, metadata, stamp):
         try:
             array = _opened(path, source)
             region = _region(origin, like.shape)[: array.ndim]
@@ -192,7 +192,7 @@ def _check_chunks(path: str, array: Any, region: tuple[slice, ...], stamp: Stamp
         name = key = array.metadata.encode_chunk_key(index)
         while True:
             try:
-                status = stamps.status_of(os.path.join(path, name))
+                status = fingerprints.status_of(os.path.join(path, name))
                 break
             except FileNotFoundError:
                 if not name:
@@ -200,10 +200,10 @@ def _check_chunks(path: str, array: Any, region: tuple[slice, ...], stamp: Stamp
                 name = os.path.dirname(name)
         if stamp.predates(status):
             what = f"its chunk {key}" if name == key else f"the folder of its absent chunk {key}"
-            raise stamps.changed(path, what)
+            raise fingerprints.changed(path, what)
         while name := os.path.dirname(name):  # Older chunks may have been moved in with it.
-            if stamp.predates(stamps.status_of(os.path.join(path, name))):
-                raise stamps.changed(path, f"its folder {name}")
+            if stamp.predates(fingerprints.status_of(os.path.join(path, name))):
+                raise fingerprints.changed(path, f"its folder {name}")
 
 
 def _region(origin: Origin, shape: tuple[int, ...]) -> tuple[slice, ...]:

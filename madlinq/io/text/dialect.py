@@ -34,7 +34,7 @@ class Row(NamedTuple):
     fields: list[str]
 
 
-class Options(TypedDict, total=False):
+class TextOptions(TypedDict, total=False):
     """What a caller may say of a text file. Whatever is left out is told from its first lines."""
 
     header: bool
@@ -67,16 +67,16 @@ _VALID: dict[str, tuple[Callable[[Any], bool], str]] = {
 }
 
 
-def check_options(given: Mapping[str, Any]) -> Options:
+def check_options(given: Mapping[str, Any]) -> TextOptions:
     """The options among some keywords. ``None`` is as good as leaving one out."""
     options = {key: value for key, value in given.items() if value is not None}
     for key, value in options.items():
-        if key not in Options.__annotations__:
+        if key not in TextOptions.__annotations__:
             raise TypeError(f"unexpected keyword argument {key!r}")
         fits, meaning = _VALID.get(key, (lambda x: isinstance(x, bool), "True or False"))
         if not fits(value):
             raise ValueError(f"{key}= takes {meaning}, not {value!r}")
-    return cast("Options", options)
+    return cast("TextOptions", options)
 
 
 def is_word(field: str) -> bool:

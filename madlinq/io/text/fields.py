@@ -23,7 +23,7 @@ _REAL = r"^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|inf|infinity)$"
 is_garbled = re.compile("[\udc80-\udcff]").search
 
 
-class Columns(NamedTuple):
+class Parsed(NamedTuple):
     ids: list[Ids]
     numbers: Dense
     """In two dimensions."""
@@ -48,7 +48,7 @@ class Parser:
     advice: str = ""
     """What to add if a line has the wrong number of fields."""
 
-    def __call__(self, lines: Lines) -> Columns:
+    def __call__(self, lines: Lines) -> Parsed:
         data, padded = self.dialect.tidied(lines)
         if self.dialect.gapless and self.dialect.width == 1 and self.names:
             _refuse_blank_line(lines)
@@ -64,7 +64,7 @@ class Parser:
                 numbers[place] = self._respelled(column, k) if column.type == TEXT else column
         except BadRow as bad:
             raise self.blame(lines, bad.row, bad.cause) from None
-        return Columns(found, numbers.T)
+        return Parsed(found, numbers.T)
 
     def blame(self, lines: Lines, row: int, cause: str) -> InputError:
         return at_row(lines.path, (each.line for each in self.dialect.rows(lines)), row, cause)

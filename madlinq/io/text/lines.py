@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 
 from madlinq.errors import InputError
-from madlinq.io import files, stamps
+from madlinq.io import files, fingerprints
 from madlinq.io.pieces import Piece
 
 T = TypeVar("T")
@@ -106,7 +106,7 @@ class Text:
         """Where the unread text starts in the file, if it lies there as it is."""
         with _naming(path), ExitStack() as stack:
             file = stack.enter_context(open(path, "rb"))
-            self._stamp = stamps.stamp_of(file.fileno())
+            self._stamp = fingerprints.stamp_of(file.fileno())
             self._stream = stack.enter_context(in_utf8(file, encoding))
             self._ahead: bytes = self._stream.read(1 << 12)
             if b"\0" in self._ahead:
@@ -177,8 +177,13 @@ def _cut(data: bytes, size: int) -> int:
 
 
 def _again(
-    parse: Callable[[Lines], T], path: str, stamp: stamps.Stamp, start: int, length: int, first: int
+    parse: Callable[[Lines], T],
+    path: str,
+    stamp: fingerprints.Stamp,
+    start: int,
+    length: int,
+    first: int,
 ) -> T:
-    with stamps.reading_on_node(path, path, stamp), open(path, "rb") as file:
+    with fingerprints.reading_on_node(path, path, stamp), open(path, "rb") as file:
         file.seek(start)
         return parse(Lines.of(path, file.read(length), first))

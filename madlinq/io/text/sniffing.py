@@ -13,7 +13,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from madlinq.io.text import headers
-from madlinq.io.text.dialect import COMMENTS, SPACES, Dialect, Options, Row, is_number, is_word
+from madlinq.io.text.dialect import COMMENTS, SPACES, Dialect, Row, TextOptions, is_number, is_word
 from madlinq.io.text.lines import Lines, Text, at_line
 
 _HEAD_BYTES = 1 << 20
@@ -35,7 +35,11 @@ class Sniffed(NamedTuple):
 
 
 def sniff(
-    text: Text, options: Options, kind: str, known: Sequence[str] | None = None, named: bool = False
+    text: Text,
+    options: TextOptions,
+    kind: str,
+    known: Sequence[str] | None = None,
+    named: bool = False,
 ) -> Sniffed:
     """The layout of a table whose ``kind`` is "dense", "list" or "ragged".
 

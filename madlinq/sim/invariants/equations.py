@@ -9,7 +9,7 @@ from collections import defaultdict
 from madlinq import fgp
 from madlinq.plan.graph import Graph
 from madlinq.scheduler import tiles
-from madlinq.scheduler.condemn import outputs_of
+from madlinq.scheduler.faults.invalidation import outputs_of
 from madlinq.scheduler.stages import StageState
 from madlinq.scheduler.state import State
 from madlinq.sim.invariants.violation import Violation, lowest

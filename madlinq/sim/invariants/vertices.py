@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from madlinq import fgp
-from madlinq.net.core import Command, Event, Finished, Run
+from madlinq.net.core import Command, Event, Finished, RunTask
 from madlinq.node.daemon import NodeCore
 from madlinq.node.steps import Compute
 from madlinq.node.vertex import Vertex
@@ -48,7 +48,7 @@ class Future:
 
     def check(self, commands: list[Command]) -> None:
         for command in commands:
-            if not (isinstance(command, Run) and isinstance(command.task, Compute)):
+            if not (isinstance(command, RunTask) and isinstance(command.task, Compute)):
                 continue
             vertex, step = command.task.admission.vertex, command.task.admission.step
             if not vertex.alive:

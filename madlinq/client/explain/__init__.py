@@ -1,0 +1,1 @@
+"""``Matrix.explain``: what a plan would do, before any of it runs."""

@@ -1,0 +1,193 @@
+"""A matrix that stays on the nodes while Dask's tasks read parts of it.
+
+A worker is a client of the madlinq cluster too. It names the persisted stage by its id, and the
+scheduler makes whatever was lost again, from the plan that the owner gave it. The owner takes a
+hash of each tile at the start, so that a part which comes back different is refused.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import xxhash
+
+from madlinq.client import Client, borrowers, current_client
+from madlinq.client.embedded import Embedded
+from madlinq.errors import InputError
+from madlinq.ops import blocks
+from madlinq.ops.blocks import Block, Dense
+from madlinq.ops.checking.claims import RECOMPUTE
+from madlinq.ops.operation import tile_op
+from madlinq.ops.programs import retiling
+from madlinq.ops.tile import Tiles
+from madlinq.plan.logical import LogicalExpr
+from madlinq.plan.program import Program
+from madlinq.plan.stage import Expr, Stage
+from madlinq.plan.tile_type import TileType
+from madlinq.plan.tiling import Axis, Layout
+from madlinq.plan.tokenize import fresh_token
+
+_HASH = np.dtype(np.int64)
+_PATIENCE_S = 2.0
+
+_lent: WeakKeyDictionary[Client, dict[int, Plane]] = WeakKeyDictionary()
+"""Dask's scheduler may run a task again long after the collection was dropped here."""
+
+
+def _hash(tile: Block, sparse: bool) -> int:
+    """The same however the tile is stored."""
+    parts = [tile]
+    if sparse:
+        tile = blocks.csr(tile, copy=True)
+        tile.sum_duplicates()
+        tile.eliminate_zeros()
+        parts = [tile.indptr.astype(np.int64), tile.indices.astype(np.int64), tile.data]
+    hasher = xxhash.xxh3_64()
+    for part in parts:
+        hasher.update(np.ascontiguousarray(part).ravel().view(np.uint8).data)
+    return hasher.intdigest() >> 1
+
+
+@tile_op(pure=True, out=lambda _, sparse: TileType((1,), (1,), _HASH), sparse=True)
+def hash_tile(tile: Block, *, sparse: bool) -> Dense:
+    return np.array([[_hash(tile if sparse else blocks.dense(tile), sparse)]], _HASH)
+
+
+def _hash_tiles(A: Tiles, layout: Layout, sparse: bool) -> Tiles:
+    hashes = Tiles.of(layout)
+    for index in A.indices():
+        hashes[index] = hash_tile(A[index], sparse=sparse)
+    return hashes
+
+
+def _to_dask(A: Tiles, mark: str) -> Tiles:
+    # The mark gives the copy an id that no other plan has.
+    return A
+
+
+@tile_op(
+    pure=True,
+)
+def missing(like: Dense) -> Dense:
+    raise InputError("the matrix behind this Dask collection is gone, for its client has closed")
+
+
+def _gone(layout: Layout) -> Tiles:
+    A = Tiles.of(layout)
+    for index in A.indices():
+        if not layout.is_empty(*index):
+            A[index] = missing(A[index])
+    return A
+
+
+_HASH_TILES = Program(_hash_tiles, Tiles, "light", check=RECOMPUTE)
+_TO_DASK = Program(_to_dask, Tiles, "light", check=retiling.unmoved)
+_GONE = Program(_gone, Tiles, "light", check=RECOMPUTE)
+
+
+class Plane:
+    """An expression as a client takes it. Its value keeps both dimensions."""
+
+    def __init__(self, expr: Expr) -> None:
+        self.expr, self._logical = expr, LogicalExpr(expr)
+
+    def _value(self, gathered: Any) -> Any:
+        return gathered
+
+    def _with(self, expr: Expr) -> Plane:
+        return Plane(expr)
+
+
+class Loan:
+    """Computes ``expr`` now. Once a part has gone to a worker, it stays until the client closes."""
+
+    def __init__(self, expr: Expr, options: dict[str, Any]) -> None:
+        self.mark, self.layout, self.client = fresh_token(), expr.layout, current_client()
+        copy = Expr(Stage.call(_TO_DASK, [expr], {"mark": self.mark}, [self.layout]))
+        self.held: Plane = self.client.persist(Plane(copy), **options)
+        rows, cols = (Axis.regular(count, 1, 1) for count in self.layout.grid)
+        out = Layout(rows, cols, _HASH)
+        params = {"layout": out, "sparse": self.layout.sparse}
+        hashes = Expr(Stage.call(_HASH_TILES, [self.held.expr], params, [out]))
+        self.hashes: Dense = self.client.compute(Plane(hashes), progress=False)
+
+    def part(self, rows: range, cols: range) -> Part:
+        """These tiles."""
+        hashes = self.hashes[rows.start : rows.stop, cols.start : cols.stop]
+        return Part(
+            self.client.address, self.held.expr.stage.id, self.layout, rows, cols, hashes, self
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """Called by a Dask task, in any process."""
+
+    address: str
+    id: int
+    layout: Layout
+    rows: range
+    cols: range
+    hashes: Dense
+    loan: Loan | None
+
+    def __dask_tokenize__(self) -> object:
+        return self.id, repr(self.rows), repr(self.cols)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if self.loan is not None:
+            if isinstance(self.loan.client._session._cluster, Embedded):  # Nothing can dial it.
+                return _Value, (self(),)
+            _lent.setdefault(self.loan.client, {})[self.id] = self.loan.held
+        return Part, (self.address, self.id, self.layout, self.rows, self.cols, self.hashes, None)
+
+    def __call__(self) -> Block:
+        if self.loan is not None:
+            client, whole = self.loan.client, self.loan.held.expr
+        else:
+            # The scheduler keeps the first program that it is given for an id: the owner's.
+            stand_in = Stage.call(_GONE, (), {"layout": self.layout}, [self.layout])
+            client, whole = borrowers.client_of(self.address), Expr(replace(stand_in, id=self.id))
+        down = self.layout.rows.starts[self.rows.start : self.rows.stop + 1]
+        across = self.layout.cols.starts[self.cols.start : self.cols.stop + 1]
+        wanted = retiling.select(whole, range(down[0], down[-1]), range(across[0], across[-1]))
+        part = _awaited(client, Plane(wanted))
+        tops, lefts = np.subtract(down, down[0]), np.subtract(across, across[0])
+        for i, j in product(*map(range, self.hashes.shape)):
+            tile = part[tops[i] : tops[i + 1], lefts[j] : lefts[j + 1]]
+            if _hash(tile, self.layout.sparse) != self.hashes[i, j]:
+                raise InputError(
+                    f"rows {down[i]}:{down[i + 1]}, columns {across[j]}:{across[j + 1]} of the "
+                    "matrix were lost, and came back different; give the matrix to Dask again"
+                )
+        return part
+
+
+@dataclass(frozen=True, eq=False)
+class _Value:
+    value: Block
+
+    def __call__(self) -> Block:
+        return self.value
+
+
+def _awaited(client: Client, A: Plane) -> Block:
+    # The hashes check it better than any budget would.
+    job = client.submit(A, check=0, progress=False, name="to Dask")
+    with contextlib.suppress(TimeoutError):
+        return job.result(_PATIENCE_S)
+    _make_way()
+    return job.result()
+
+
+def _make_way() -> None:
+    """A lost block may need a partition that Dask must first find a thread to make again."""
+    if distributed := sys.modules.get("distributed"):
+        with contextlib.suppress(ValueError, AttributeError, KeyError):  # This is no worker's task.
+            distributed.secede()

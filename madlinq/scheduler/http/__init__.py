@@ -1,0 +1,1 @@
+"""The dashboard's server. Only ``routes`` and ``listener`` import aiohttp."""

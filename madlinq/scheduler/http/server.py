@@ -1,0 +1,85 @@
+"""A dashboard's port. aiohttp is loaded for its first visitor, so an unused one costs nothing."""
+
+from __future__ import annotations
+
+import asyncio
+import importlib
+import socket
+from collections.abc import Iterable
+from ssl import SSLContext
+
+from madlinq.dashboard.access import Access, is_loopback, link
+from madlinq.net.tcp import join_address, open_port, split_address, why_not
+from madlinq.net.uplink import LOOPBACK_FOR
+from madlinq.scheduler.state import State
+
+
+class Dashboard:
+    """It takes its port when it is made, on any thread, so that its address is known at once."""
+
+    def __init__(
+        self,
+        state: State,
+        listen: str = "127.0.0.1:0",
+        token: str = "",
+        *,
+        ssl: SSLContext | None = None,
+        names: Iterable[str] = (),
+        advertise: str | None = None,
+    ) -> None:
+        """``names`` are those that browsers may call it by, beside its own and its addresses.
+
+        Off loopback, its address has the host to ``advertise``.
+        """
+        self._state = state
+        self._ssl = ssl
+        self._socket = _bind(listen)
+        self._serving: asyncio.Task[None] | None = None
+        host, port = self._socket.getsockname()[:2]
+        given = split_address(listen)[0]
+        self._access = Access(host, token, filter(None, [given, advertise, *names]))
+        # A name may stand for loopback, and whether a key is needed must be plain from the address.
+        shown = host if is_loopback(host) or host in LOOPBACK_FOR else given
+        if advertise and not is_loopback(host) and not is_loopback(advertise):
+            shown = advertise
+        elif ssl and given == "localhost" and is_loopback(host):
+            shown = given  # A certificate is for a name.
+        state.dashboard = f"{'https' if ssl else 'http'}://{join_address(shown, port)}/"
+        self.url = link(state.dashboard, token)
+
+    def start(self) -> None:
+        """On the scheduler's loop."""
+        if self._socket.fileno() >= 0:
+            self._serving = asyncio.create_task(self._serve())
+
+    async def close(self) -> None:
+        try:
+            if self._serving is not None:
+                self._serving.cancel()
+                await asyncio.wait([self._serving])
+        finally:
+            self._socket.close()
+
+    async def _serve(self) -> None:
+        loop, knocked = asyncio.get_running_loop(), asyncio.Event()
+        loop.add_reader(self._socket, knocked.set)
+        try:
+            await knocked.wait()
+        finally:
+            loop.remove_reader(self._socket)
+        await asyncio.to_thread(importlib.import_module, "aiohttp.web")
+        from madlinq.scheduler.http import listener, routes
+
+        answer = routes.Routes(self._state, self._access).answer
+        await listener.serve(self._socket, answer, self._ssl)
+
+
+def _bind(address: str) -> socket.socket:
+    host, port = split_address(address)
+    try:
+        bound = open_port(socket.getaddrinfo(host, port, type=socket.SOCK_STREAM))
+    except OSError as error:
+        cause = why_not(error)
+        raise OSError(error.errno, f"cannot serve the dashboard on {address}: {cause}") from None
+    bound.setblocking(False)
+    return bound

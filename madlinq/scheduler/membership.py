@@ -1,0 +1,191 @@
+"""The nodes: joining, leaving, and being given up for dead."""
+
+from __future__ import annotations
+
+import logging
+
+from madlinq.errors import JobFailed
+from madlinq.net.failures import describe
+from madlinq.net.messages import (
+    Crashed,
+    Departed,
+    Dismiss,
+    Join,
+    Key,
+    NameTaken,
+    Nodes,
+    Unreachable,
+    Watch,
+    Welcome,
+)
+from madlinq.scheduler import adoption, demand, jobs, replicas
+from madlinq.scheduler.faults import repair
+from madlinq.scheduler.frontier import Placement, TileState
+from madlinq.scheduler.state import NodeState, Peer, State
+
+logger = logging.getLogger("madlinq.scheduler")
+
+SILENCE_TICKS = 12
+"""A node is dead after this long with no word from it, or for it from its supervisor."""
+TRIES = 3
+"""An operation that was running at this many crashes fails its job."""
+_INQUEST_TICKS = 3
+_LEFT = "it left"
+_NODES_REMEMBERED = 256
+
+
+class Members:
+    def __init__(self, state: State) -> None:
+        self._state = state
+        self._supervisors: dict[str, int] = {}
+        self._reported: dict[str, set[Key]] = {}
+        """What each of the nodes that went last was known to hold, in case it returns."""
+        self._inquests: dict[NodeState, int] = {}
+        """Nodes that are gone, whose work waits a moment for the supervisor to say why."""
+
+    def join(self, link: int, join: Join) -> NodeState | None:
+        state = self._state
+        old = state.nodes.get(join.info.name)
+        if old is not None and old.info.address != join.info.address:
+            # If that one is dead, it will soon be found so; if not, the two would evict each other.
+            state.outbox.send(link, NameTaken(old.info.address))
+            state.outbox.hangup(link)
+            return None
+        if old is not None:
+            self.lose(old, "it joined again")
+        node = state.nodes[join.info.name] = NodeState(join.info, link)
+        logger.info("node %s joined from %s", node.name, node.info.address)
+        state.journal.joined(node.info)
+        state.roomy[node] = None
+        state.post(node, Welcome(state.epoch))
+        adoption.adopt(state, node, join, self._reported.pop(node.name, ()))
+        self._changed()
+        return node
+
+    def lose(self, node: NodeState, reason: str, inquest: bool = False) -> None:
+        state = self._state
+        if node.link is None:
+            return
+        logger.info("node %s is gone: %s", node.name, reason)
+        state.journal.gone(node.name, reason, left=reason == _LEFT)
+        state.outbox.hangup(node.link)
+        node.link = None
+        del state.nodes[node.name]
+        state.losses += 1
+        for peer in [*state.nodes.values(), *state.clients.values()]:
+            state.post(peer, Departed(node.info.address))
+        if inquest and node.name in self._supervisors and node.placements:
+            self._inquests[node] = _INQUEST_TICKS
+        else:
+            self._bury(node)
+        self._reported[node.name] = {k for t in node.tiles for k in t.keys(t.holders[node])}
+        if len(self._reported) > _NODES_REMEMBERED:
+            del self._reported[next(iter(self._reported))]
+        for tile in list(node.tiles):
+            replicas.drop_copies(state, tile, node, -1)
+        self._changed()
+
+    def _bury(self, node: NodeState) -> None:
+        self._inquests.pop(node, None)
+        for placement in list(node.placements.values()):
+            demand.end_placement(self._state, placement)
+
+    def _changed(self) -> None:
+        state = self._state
+        for client in state.clients.values():
+            self.introduce(client)
+        repair.review_bars(state)
+        # How many copies a block can have, and who was making them, may both have changed.
+        for node in state.nodes.values():
+            for tile in node.tiles:
+                tile.copying = None
+                state.changed[tile] = None
+
+    def introduce(self, client: Peer) -> None:
+        self._state.post(client, Nodes(tuple(node.info for node in self._state.nodes.values())))
+
+    def watch(self, link: int, watch: Watch) -> None:
+        self._supervisors[watch.name] = link
+        node = self._state.nodes.get(watch.name)
+        if node is not None and node.info.pid == watch.pid and watch.state == "running":
+            node.unvouched_ticks = 0
+
+    def unwatch(self, link: int) -> None:
+        for name in [name for name, known in self._supervisors.items() if known == link]:
+            del self._supervisors[name]
+            for node in [node for node in self._inquests if node.name == name]:
+                self._bury(node)
+
+    def crashed(self, crash: Crashed) -> None:
+        """Blame the steps that were running. Each runs alone next time, to clear the innocent."""
+        state = self._state
+        for node in [*state.nodes.values(), *self._inquests]:
+            if (node.name, node.info.pid) != (crash.name, crash.pid):
+                continue
+            for attempt in dict.fromkeys(crash.attempts):
+                if attempt in node.placements:
+                    self._strike(node.placements[attempt], crash.cause)
+            self.lose(node, f"its engine {crash.cause}")
+            self._bury(node)
+
+    def _strike(self, placement: Placement, cause: str) -> None:
+        stage = placement.stage
+        strikes = stage.strikes = stage.strikes or {}
+        strikes[placement.vertex] = strikes.get(placement.vertex, 0) + 1
+        if strikes[placement.vertex] >= TRIES:
+            error = JobFailed(
+                f"{placement.template.name} (in {stage.name}) was running each of the {TRIES} "
+                f"times that a node's engine died; the last one {cause}"
+            )
+            jobs.fail(self._state, stage, describe(error))
+
+    def tick(self) -> None:
+        for node in list(self._inquests):
+            self._inquests[node] -= 1
+            if not self._inquests[node]:
+                self._bury(node)
+        for node in list(self._state.nodes.values()):
+            node.silent_ticks += 1
+            node.unvouched_ticks += 1
+            if min(node.silent_ticks, node.unvouched_ticks) > SILENCE_TICKS:
+                self.lose(node, "it fell silent")
+
+    def leave(self, name: str) -> None:
+        state = self._state
+        node = state.nodes.get(name)
+        if node is not None and not node.leaving:
+            node.leaving = True
+            self._changed()
+
+    def dismiss_drained(self) -> None:
+        """Let a leaving node go once it runs nothing, and holds no needed block alone."""
+        state = self._state
+        for node in [node for node in state.nodes.values() if node.leaving]:
+            # Even a vertex that waits for input stays, for it may have used up some of the rest.
+            if state.working_nodes() and (
+                node.placements or any(self._holds_alone(node, tile) for tile in node.tiles)
+            ):
+                continue
+            if node.link is not None:
+                state.outbox.send(node.link, Dismiss())
+            self.lose(node, _LEFT)
+
+    @staticmethod
+    def _holds_alone(node: NodeState, tile: TileState) -> bool:
+        blocks = 0 if tile.stage.uploaded else tile.holders[node] & tile.wanted
+        for holder, held in tile.holders.items():
+            blocks &= -1 if holder.leaving else ~held
+        return bool(blocks)
+
+    def unreachable(self, complainer: Peer, complaint: Unreachable) -> None:
+        """A copy that cannot be reached stops counting, unless its node is merely slow to speak."""
+        state = self._state
+        logger.info("%s cannot reach %s", complainer.name, complaint.source)
+        holder = next((n for n in state.nodes.values() if n.info.address == complaint.source), None)
+        for tile, blocks in replicas.by_tile(state, complaint.keys)[0].items():
+            state.unsettled[tile] = None
+            for claim in tile.claims:
+                claim.owner.round.trouble = f"{complainer.name} cannot reach {complaint.source}"
+            if holder is not None and holder.silent_ticks <= 2:
+                state.losses += 1
+                replicas.free(state, tile, blocks, [holder])

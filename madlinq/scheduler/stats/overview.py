@@ -1,0 +1,46 @@
+"""The cluster at a glance, as plain values: for the dashboard and for ``madlinq status``."""
+
+from __future__ import annotations
+
+from dataclasses import asdict
+from typing import Any
+
+from madlinq.scheduler.state import NodeState, State
+from madlinq.scheduler.stats.usage import columns
+
+_MAX_JOBS = 200
+
+
+def overview(state: State) -> dict[str, Any]:
+    """Times count from now, so those of the past are negative."""
+    journal, now_s = state.journal, state.outbox.now_s
+    moved = {"received_bytes": journal.received_bytes, "spilled_bytes": journal.spilled_bytes}
+    outcomes = {name: journal.outcomes[name] for name in ("done", "failed", "cancelled")}
+    return {
+        "epoch": state.epoch,
+        "dashboard": state.dashboard,
+        "uptime_s": now_s - journal.started_s,
+        "clients": sum(client.link is not None for client in state.clients.values()),
+        "nodes": [_node(state, node) for _, node in sorted(state.nodes.items())],
+        "job_counts": {"running": len(journal.running), **outcomes},
+        "jobs": [
+            record.summary() | {"started_s": record.started_s - now_s}
+            for record in sorted(journal.jobs(), key=lambda r: r.state != "running")[:_MAX_JOBS]
+        ],
+        "totals": journal.totals | moved,
+        "usage": columns(list(journal.recent), now_s),
+        "events": [event.plain(now_s) for event in journal.events],
+    }
+
+
+def _node(state: State, node: NodeState) -> dict[str, Any]:
+    gauge = state.journal.gauges[node.name]
+    read = ("cores", "memory_bytes", "disk_bytes", "received_bytes", "spilled_bytes")
+    busy = "working" if node.placements else "idle"
+    return {
+        **asdict(node.info),
+        **{name: getattr(gauge, name) for name in read},
+        "state": "barred" if node.barred else "leaving" if node.leaving else busy,
+        "vertices": len(node.placements),
+        "faults": state.charges.get(node.name, 0),
+    }
