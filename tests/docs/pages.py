@@ -16,6 +16,7 @@ def is_generated(page):
 
 PAGES = [
     ROOT / "README.md",
+    ROOT / "CHANGELOG.md",
     *(page for page in sorted(ROOT.glob("docs/**/*.md")) if not is_generated(page)),
     ROOT / "specs/README.md",
 ]

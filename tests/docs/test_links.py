@@ -34,8 +34,9 @@ def test_the_modules_named_exist(page):
     assert not [p for p in ours if not ((ROOT / p).exists() or (ROOT / "madlinq" / p).exists())]
 
 
-def test_the_readme_lists_every_page():
-    assert set(PAGES[1:]) <= {path for path, _ in links(PAGES[0])}
+def test_the_index_or_the_readme_lists_every_page():
+    indexes = (ROOT / "README.md", ROOT / "docs/README.md")
+    assert not set(PAGES[1:]) - {path for index in indexes for path, _ in links(index)}
 
 
 def test_every_picture_is_shown():
