@@ -7,6 +7,7 @@ from madlinq.matrix.matrix import Matrix, as_matrix, compute, labelled
 from madlinq.matrix.planned import planned
 from madlinq.matrix.programs import program
 from madlinq.matrix.reading import read, read_edges, read_entries
+from madlinq.matrix.reducing import vector_norm
 from madlinq.matrix.tile_ops import tile_op
 
 __all__ = [
@@ -28,5 +29,6 @@ __all__ = [
     "read_edges",
     "read_entries",
     "tile_op",
+    "vector_norm",
     "zeros",
 ]

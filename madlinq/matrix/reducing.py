@@ -90,6 +90,25 @@ def mean(A: Matrix, axis: Axes, dtype: DTypeLike | None, out: None, keepdims: bo
     return (reduce(A, np.add, axis, working, out, keepdims) / count).astype(result)
 
 
+def vector_norm(A: Matrix, order: float, axis: Axes, keepdims: bool) -> Matrix:
+    """The norm of each vector along ``axis``, or of all the entries. ``A`` is floating point."""
+    real = np.finfo(A.dtype).dtype
+    if order == 0:
+        return A.count_nonzero(axis, keepdims).astype(real)
+    # With no entries, the largest is taken as zero, which is what their sum is.
+    if order == 1 or (order > 0 and not A.size):
+        return abs(A).sum(axis, keepdims=keepdims)
+    if math.isinf(order):
+        return (abs(A).max if order > 0 else abs(A).min)(axis, keepdims=keepdims)
+    return along(
+        A,
+        axis,
+        keepdims,
+        lambda expr, axis: reductions.reduce(expr, float(order), axis, real),
+        lambda x, **options: np.linalg.norm(x, order, **options),
+    )
+
+
 def locate(A: Matrix, largest: bool, axis: int | None, out: None, keepdims: bool) -> Matrix:
     _refuse(out)
     return along(
