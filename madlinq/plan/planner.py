@@ -3,6 +3,7 @@
 1. Axes with one name are cut alike, as in the largest operand that has one, so the least is moved.
 2. An axis that must be whole is joined, and the other is cut so that blocks keep their area.
 3. Wherever that pairs two axes into dense blocks that are too large, they are cut again.
+4. A diagonal that must run through square tiles gets them, and the other operands follow.
 
 A product with a sparse factor has estimates of its own, in ``products``.
 """
@@ -25,6 +26,7 @@ Names = tuple[Hashable, Hashable]
 """Of a matrix's rows and its columns, as in an einsum signature."""
 
 _SLACK = 1.125  # Default blocks are rounded up, to widths that suit the cache.
+_MOST_PANELS = 128  # Where memory allows, since a factorisation's graph grows with the cube.
 
 
 class Needs(NamedTuple):
@@ -41,6 +43,8 @@ class Needs(NamedTuple):
     """Whether each tile must be one block."""
     holds: int = 3
     """How many blocks a step holds."""
+    square_diagonal: bool = False
+    """Whether the first operand's diagonal must run through square tiles of one block each."""
 
 
 def choose(layouts: Sequence[Layout], needs: Needs, cluster: Cluster) -> dict[Hashable, Axis]:
@@ -54,16 +58,25 @@ def choose(layouts: Sequence[Layout], needs: Needs, cluster: Cluster) -> dict[Ha
     for _, (down, across) in operands:
         sides = down in needs.whole, across in needs.whole
         axes[down], axes[across] = uncut(axes[down], axes[across], *sides)
-    if dense := [names for x, names in operands if needs.fills or not x.sparse] + [*needs.results]:
-        dtype = np.result_type(*(layout.dtype for layout in layouts))
-        room = _room(layouts, needs, dtype, cluster)
+    dense = [names for x, names in operands if needs.fills or not x.sparse] + [*needs.results]
+
+    def fit(kept: Collection[Hashable]) -> None:
         for down, across in dense:
             if axes[down].block * axes[across].block > room:
-                fixed = down in needs.whole, across in needs.whole
+                fixed = down in kept, across in kept
                 axes[down], axes[across] = _fitted(
                     axes[down], axes[across], fixed, dtype, room, cluster
                 )
-    if needs.single_blocks:
+
+    if dense or needs.square_diagonal:
+        dtype = np.result_type(*(layout.dtype for layout in layouts))
+        room = _room(layouts, needs, dtype, cluster)
+        fit(needs.whole)
+    if needs.square_diagonal:
+        down, across = needs.operands[0]
+        axes[down], axes[across] = _in_panels(axes[down], axes[across], room)
+        fit((down, across))
+    if needs.single_blocks or needs.square_diagonal:
         return {name: subdivided(axis, 1) for name, axis in axes.items()}
     return axes
 
@@ -91,6 +104,20 @@ def _squared(x: Layout, cluster: Cluster) -> tuple[Axis, Axis]:
         return dense_tiling.choose_axes(x.shape, x.dtype, cluster=cluster)
     finer = max(x.rows, x.cols, key=lambda axis: axis.blocks)
     return (rescaled(finer, math.ceil(math.sqrt(x.rows.blocks * x.cols.blocks))),) * 2
+
+
+def _in_panels(rows: Axis, cols: Axis, room: float) -> tuple[Axis, Axis]:
+    """Tiles of one block, about as large as these blocks, and square along the diagonal."""
+    area, short = rows.block * cols.block, min(cols, rows, key=lambda axis: axis.length)
+    nearly_square = area / 2 <= short.block**2 <= 2 * area
+    edge = max(short.block if nearly_square else math.isqrt(area), -(-short.length // _MOST_PANELS))
+    edge = max(1, min(edge, short.length, math.isqrt(int(room))))
+    diagonal, long = Axis.regular(short.length, edge, edge).cuts, max(edge, area // edge)
+    down, across = (
+        Axis.of(diagonal + Axis.regular(axis.length - short.length, long, long).cuts)
+        for axis in (rows, cols)
+    )
+    return down, across
 
 
 def _strips(cut: Axis, whole: Axis) -> tuple[Axis, Axis]:
