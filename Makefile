@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: run test lint soak netns bench bench-publish
+.PHONY: run test lint docs docs-check soak netns bench bench-publish
 
 run: $(VENV)/.has-base
 	$(BIN)/madlinq demo
@@ -17,6 +17,13 @@ lint: $(VENV)/.has-dev
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Writes docs/reference/api from the docstrings.
+docs: $(VENV)/.has-dev
+	$(BIN)/python -m docs.generate
+
+docs-check: $(VENV)/.has-dev
+	$(BIN)/python -m docs.generate --check
 
 soak: $(VENV)/.has-dev
 	ALL_EXAMPLES=1 $(BIN)/pytest -n 2 --dist worksteal -m 'soak or hypothesis' --timeout 0
