@@ -36,7 +36,7 @@ def call(name: str, dtype: np.dtype[Any], *arguments: bytes | int | Dense) -> No
 
 
 def eigh(a: Dense, vectors: bool) -> tuple[Dense, Dense]:
-    """Rising eigenvalues and, if asked, their vectors, from the lower triangle."""
+    """Ascending eigenvalues and, if asked, their vectors, from the lower triangle."""
     a, n = np.array(a, order="F"), len(a)
     real = np.finfo(a.dtype).dtype
     w, most = np.empty(n, real), 1 + 80 * n + 2 * n * n * vectors
@@ -50,7 +50,7 @@ def eigh(a: Dense, vectors: bool) -> tuple[Dense, Dense]:
 
 
 def svd(a: Dense, vectors: bool) -> tuple[Dense, Dense, Dense]:
-    """Falling singular values between, if asked, their thin factors."""
+    """Descending singular values between, if asked, their thin factors."""
     a, (m, n), k = np.array(a, order="F"), a.shape, min(a.shape)
     real, kept = np.finfo(a.dtype).dtype, k * vectors
     u, vh = np.empty((m, kept), a.dtype, "F"), np.empty((kept, n), a.dtype, "F")

@@ -1,69 +1,135 @@
-"""Eigenvalues and eigenvectors of a Hermitian matrix."""
+"""Eigenvalues and eigenvectors of a Hermitian matrix, and the parts that ``svd`` shares."""
 
 from __future__ import annotations
 
+from functools import reduce
+from operator import add
 from typing import Any, Unpack
 
 import numpy as np
 
-from madlinq.linalg.dwarfed import greatest
-from madlinq.linalg.lanczos import Goal, Search, leading_eigh
-from madlinq.linalg.operands import prepared, require_square, square
-from madlinq.linalg.signs import phases
-from madlinq.linalg.spectra import eigen_decomposition, spectral_values, tiled, vector, widths
-from madlinq.linalg.symmetry import agreement
-from madlinq.matrix import Matrix, labelled, zeros
-from madlinq.matrix.labels import common
-from madlinq.ops.dense.symmetrize import completed
-from madlinq.ops.dtypes import inexact
+from madlinq.linalg.deflation import deflate
+from madlinq.linalg.lanczos import Goal, Search, lanczos, top_k
+from madlinq.linalg.operands import require_square
+from madlinq.linalg.stedc import eigenpairs
+from madlinq.linalg.symmetry import hermitian, lower_triangle
+from madlinq.linalg.tridiagonalize import from_panels, panel_width, to_panels, tridiagonalize
+from madlinq.matrix import Matrix, common_labels, labelled, planned, program
+from madlinq.ops import Axis, Cluster, Equation, Factor, Layout, Tiles, multiply_adds
+from madlinq.ops.spectral.drivers import heevd, spectrum
+from madlinq.ops.spectral.panels import invariants, weights
+from madlinq.ops.spectral.secular import values_alone
 
 
 def eigh(
     A: Any, k: int | None = None, *, lower: bool | None = None, **search: Unpack[Search]
 ) -> tuple[Matrix, Matrix]:
-    """Rising eigenvalues ``w`` and orthonormal columns ``V``, such that ``A V = V diag(w)``.
+    """Ascending eigenvalues ``w`` and orthonormal columns ``V``, such that ``A V = V diag(w)``.
 
     With ``lower``, just that triangle of ``A`` is read. Without, the upper one must mirror the
     lower, or be left empty. With ``k``, the ``k`` greatest are found, by iterating as ``svd`` does.
     """
     A = require_square(A)
-    labels, goal = common(A.row_labels, A.col_labels), Goal.of(A, k, **search)
-    A, one = _triangle(square(A) if goal.suits(A) else tiled(A), lower)
+    labels, goal = common_labels(A.row_labels, A.col_labels), Goal.of(A, k, **search)
+    A, one = lower_triangle(A, lower)
     if goal.suits(A):
-        w, V = leading_eigh(A._with(completed(A._expr)), goal)
+        _, w, V = top_k(lanczos, hermitian(A), goal, True)
     elif k:
-        V, w, _ = greatest(A._with(completed(A._expr)), goal.k, _falling)
+        V, w, _ = top_k(deflate, hermitian(A), goal, _descending)
         w, V = w[::-1], V[:, ::-1]
     else:
-        V, w = eigen_decomposition(A, widths(A)) if A.size else (A, _none(A))
-        w, V = vector(w)[len(A) - goal.k :], V[:, len(A) - goal.k :]
+        V, w = _eigh(A)
     return w * one, labelled(V * (phases(V) * one), labels)
 
 
 def eigvalsh(A: Any, *, lower: bool | None = None) -> Matrix:
     """The eigenvalues that ``eigh`` gives, for a third of its arithmetic."""
     A = require_square(A)
-    common(A.row_labels, A.col_labels)
-    A, one = _triangle(tiled(A), lower)
-    w: Matrix = vector(spectral_values(A, widths(A), True)[0] if A.size else _none(A)) * one
+    common_labels(A.row_labels, A.col_labels)
+    A, one = lower_triangle(A, lower)
+    w: Matrix = all_values(A, True) * one if A.size else eigh(A)[0]
     return w
 
 
-def _falling(A: Matrix) -> tuple[Matrix, Matrix, Matrix]:
+def phases(V: Matrix) -> Matrix:
+    """For each column, the factor of size 1 that makes a weighted sum of it positive.
+
+    LAPACK's signs follow the tiling and the rounding, so two jobs' factors might not fit. The
+    weights are irregular, because plain sums and first entries are often zero but for rounding.
+    """
+    sums = np.random.default_rng(0).uniform(1, 2, len(V)).astype(np.finfo(V.dtype).dtype) @ V
+    result: Matrix = np.sign(sums.conj()) + (sums == 0)
+    return result
+
+
+def _descending(A: Matrix) -> tuple[Matrix, Matrix, Matrix]:
     w, V = eigh(A, lower=True)
     return V[:, ::-1], w[::-1], V[:, ::-1].H
 
 
-def _triangle(A: Matrix, lower: bool | None) -> tuple[Matrix, Matrix | int]:
-    """The finite lower triangle that ``A`` stands for, and a 1 that fails if that is in doubt."""
-    dtype = inexact(A.dtype)
-    if not A.size:
-        return zeros(A.shape, dtype=dtype), 1
-    if lower is not None and not lower:
-        return prepared(A, dtype, "A", True, "upper").H, 1
-    checked = prepared(A, dtype, "A", True, "lower")
-    return checked, 1 if lower else agreement(A, checked)
+@planned
+def _eigh(A: Matrix, cluster: Cluster) -> tuple[Matrix, Matrix]:
+    V, w = _heev(A, panel_width(A.layout, cluster))
+    return V, w[:, 0]
 
 
-def _none(A: Matrix) -> Matrix:
-    return zeros(0, dtype=np.finfo(A.dtype).dtype)
+@planned
+def all_values(A: Matrix, eigen: bool, cluster: Cluster) -> Matrix:
+    """The eigenvalues, or else the singular values."""
+    values: Matrix = _values(A, panel_width(A.layout, cluster), eigen)[0]
+    return values[:, 0]
+
+
+def factor_layouts(A: Layout | Tiles, *_: Any) -> list[Layout]:
+    """Those of ``U``, ``s`` and ``Vh``."""
+    inner = min(A.rows, A.cols, key=lambda axis: axis.length)
+    values = Layout(inner, Axis.whole(1), np.finfo(A.dtype).dtype)
+    return [Layout(A.rows, inner, A.dtype), values, Layout(inner, A.cols, A.dtype)]
+
+
+def flops(A: Layout, per_cube: float) -> float:
+    return multiply_adds(per_cube * A.shape[0] * A.shape[1] * min(A.shape), A)
+
+
+def _is_eigh(results: Any, A: Any, _: int) -> Equation:
+    """``V diag(w) Vᴴ = A``"""
+    V, w = results
+    factors = Factor(V), Factor(w, "diagonal"), Factor(V.H)
+    return Equation(factors, Factor(A, "hermitian"), "factors", flops(A.layout, 4.5))
+
+
+@program(pure=True, name="eigh", fills=True, out=lambda A, _: factor_layouts(A)[:2], check=_is_eigh)
+def _heev(A: Tiles, width: int) -> tuple[Tiles, ...]:
+    panels = to_panels(hermitian(A), width)
+    if width:
+        reduction = tridiagonalize(panels, hermitian=True, vectors=True)
+        w, V = eigenpairs(reduction, width, A.dtype)
+    else:
+        *V, w = heevd(*panels)
+    return tuple(map(from_panels, (V, [w]), factor_layouts(A)))
+
+
+def _value_layouts(A: Layout | Tiles, _: int, eigen: bool) -> list[Layout]:
+    values, sums = factor_layouts(A)[1], Axis.whole(1 + eigen)
+    return [values, values.like(cols=sums), values.like(rows=sums)]
+
+
+def _keeps_invariants(results: Any, A: Any, *_: Any) -> Equation:
+    """``Σ s² = ‖A‖²``, and for eigenvalues also ``Σ s = trace A``."""
+    s, weighted, sums = results
+    return Equation((Factor(weighted.T), Factor(s)), Factor(sums), "factors", flops(A.layout, 1.5))
+
+
+@program(pure=True, name="spectrum", fills=True, out=_value_layouts, check=_keeps_invariants)
+def _values(A: Tiles, width: int, eigen: bool) -> tuple[Tiles, ...]:
+    """The values, and for their check their weights and weighted sums."""
+    panels = to_panels(hermitian(A) if eigen else A, width)
+    if width:
+        reduction = tridiagonalize(panels, eigen, vectors=False)
+        values = reduction.unscaled(values_alone(reduction.T, hermitian=eigen), A.dtype)
+    else:
+        values = spectrum(*panels, hermitian=eigen)
+    step = panels[0].shape[1]
+    sums = (invariants(x, at=j * step if eigen else None) for j, x in enumerate(panels))
+    found = [values], [weights(values, count=1 + eigen)], [reduce(add, sums).astype(values.dtype)]
+    return tuple(map(from_panels, found, _value_layouts(A, width, eigen)))

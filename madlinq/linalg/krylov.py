@@ -1,149 +1,173 @@
-"""Orthonormal bases that grow by a block of columns at a time. They stay on the nodes."""
+"""What Krylov solvers share: their operands, the test of convergence, restarts and stalls."""
 
 from __future__ import annotations
 
+import itertools
 import math
-from collections.abc import Generator, Sequence
-from functools import reduce
-from operator import add
+from collections.abc import Generator
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from madlinq import client
-from madlinq.matrix import Matrix, as_matrix, keep, random
-from madlinq.ops.checking.claims import RECOMPUTE
-from madlinq.ops.copying import recut
-from madlinq.ops.dense.products import accumulate
-from madlinq.ops.programs.retiling import retile
-from madlinq.ops.qr import householder
-from madlinq.ops.tile import Tiles
-from madlinq.plan.program import Program
-from madlinq.plan.stage import Stage
-from madlinq.plan.tiling import Axis, Layout
+from madlinq import counts
+from madlinq.errors import NotConverged
+from madlinq.linalg.operands import prepared, require_system, solution
+from madlinq.linalg.recurrence import Method, advance
+from madlinq.linalg.stalling import Progress, out_of_reach
+from madlinq.matrix import Matrix, as_matrix, common_labels, iterative, keep, program
+from madlinq.ops import Cluster, Phase, Tiles, inexact, probes
 
-Array = NDArray[Any]
-
-_TILE_BYTES = 16 << 20
-"""A basis is thin and is used again and again, so it has tall tiles of its own, to have few."""
-_MAGNIFICATION = 16
-
-
-class NotFinite(ArithmeticError):
-    """A block has entries that are infinite or NaN."""
+_SMALL_BYTES = 128 << 20
+"""A system that fits in this iterates inside one step. One core then beats scheduling for many."""
+_ENTRIES_A_ROUND = 1 << 25  # A round costs little beside products that read so many entries.
+_ENTRIES_A_CALL = 1 << 16
+_TILES_A_ROUND = 512
+_PASSES = 10  # Over its vectors, in an iteration
+_MARGIN = 0.99
+"""The nodes aim below the goal, so that rounding cannot stop them where the client goes on."""
+_SCIPYS_RTOL = 1e-5
+_PLATEAU = 50  # After so many iterations without progress, a cause is looked for.
 
 
-class Basis:
-    """Up to ``most`` orthonormal columns of this length, in ``blocks`` that are kept one by one."""
-
-    def __init__(self, length: int, most: int, dtype: np.dtype[Any], rng: np.random.Generator):
-        room = min(_TILE_BYTES, client.likely_cluster().block_bytes)
-        self._edge = max(1, math.isqrt(room // dtype.itemsize))
-        height = self._edge**2 // min(most, self._edge)
-        self._rows = Axis.regular(length, height, height)
-        self._dtype, self._rng = dtype, rng
-        self.blocks: list[Matrix] = []
-
-    def orthogonalise(self, W: Matrix) -> Generator[Any, Any, tuple[Matrix, Array, Array]]:
-        """``Q``, ``C`` and ``F`` with ``W = basis C + Q F``, where ``Q`` could join the basis.
-
-        One round of Gram–Schmidt mostly does, but there are more until one loses no accuracy.
-        Where ``W`` adds nothing to the basis, ``Q`` has other new directions.
-        """
-        width, size = W.shape[1], sum(block.shape[1] for block in self.blocks)
-        C, F = np.zeros((size, width), W.dtype), np.eye(width, dtype=W.dtype)
-        own, every = self._axis(width), self._axis(size)
-        sides = [(self._rows, own), (every, own), (every, own), (own, own)]
-        while True:
-            W, *small = yield keep(self._call(_GRAM_SCHMIDT, W, sides))
-            overlap, rest, R = values = yield tuple(small)
-            if not all(np.isfinite(value).all() for value in values):
-                raise NotFinite
-            C, F = C + (overlap + rest) @ F, R @ F
-            if not size or _is_accurate(rest, R):
-                return W, C, F
-            # A column that lies exactly in the basis needs a direction in which to leave it.
-            W = W + float(np.finfo(W.dtype).eps) / len(W) ** 0.5 * self.noise(width)
-
-    def noise(self, width: int) -> Matrix:
-        shape, real = (self._rows.length, width), np.finfo(self._dtype).dtype
-        drawn = random(shape, seed=int(self._rng.integers(2**63)), dtype=real)
-        drawn = drawn._with(retile(drawn._expr, self._rows, self._axis(width)))
-        return (drawn - 0.5).astype(self._dtype)
-
-    def combined(self, coefficients: Array) -> Matrix:
-        """``basis @ coefficients``"""
-        sides = [(self._rows, self._axis(coefficients.shape[1]))]
-        return self._call(_COMBINE, as_matrix(coefficients.astype(self._dtype)), sides)[0]
-
-    def _axis(self, length: int) -> Axis:
-        return Axis.regular(length, self._edge, self._edge)
-
-    def _call(
-        self, program: Program, X: Matrix, sides: list[tuple[Axis, Axis]]
-    ) -> tuple[Matrix, ...]:
-        layouts = [Layout(rows, cols, self._dtype) for rows, cols in sides]
-        every = self._axis(sum(block.shape[1] for block in self.blocks))
-        inputs = [matrix._expr for matrix in (X, *self.blocks)]
-        stage = Stage.call(program, inputs, {"out": layouts[0], "every": every}, layouts)
-        return tuple(Matrix(expr, 2) for expr in stage.exprs())
+def iterate(
+    method: Method, A: Any, b: Any, x0: Any, M: Any, rtol: Any, atol: float, maxiter: int | None
+) -> Matrix:
+    """The solution of ``A x = b`` by this method. The arguments are those of ``cg``."""
+    A, b = require_system(A, b)
+    b = prepared(b, inexact(A.dtype, b.dtype), "b", check_finite=True)
+    A = prepared(A, b.dtype, "A", check_finite=True)
+    x0, M = _beside(A, x0, "x0", "b", b.shape), _beside(A, M, "M", "A", A.shape, A.shape[:1])
+    rtol = None if rtol is None else float(rtol)
+    if not ((rtol or 0) >= 0 and atol >= 0):
+        raise ValueError(f"rtol and atol must not be negative, but they are {rtol} and {atol}")
+    most = 10 * len(A) if maxiter is None else counts.count("maxiter", maxiter, least=0)
+    if not b.size:
+        return solution(b, A, b)
+    B, *squares = _aligned(_columns(b), A, *([M] if M is not None and M.shape[1] > 1 else []))
+    algorithm: Any = partial(_converge, method)
+    algorithm.__name__ = method.name
+    start = iterative(out=lambda A, M, B, *_, **__: B)(algorithm)
+    X = start(*(*squares, M)[:2], B, x0, rtol, float(atol), most)
+    return solution(X if b.ndim == 2 else X[:, 0], A, b)
 
 
-def _gram_schmidt(W: Tiles, *blocks: Tiles, out: Layout, every: Axis) -> list[Tiles]:
-    """``Q``, ``C₁``, ``C₂`` and ``R`` with ``W = V (C₁ + C₂) + Q R``."""
-    V, W = _joined(blocks, out, every), recut(W, out.rows, out.cols)
-    overlaps = []
-    for _ in range(2):  # The second time removes the rounding errors of the first.
-        # C = Vᴴ W, and W = W − V C
-        C = _overlap(V, W)
-        W = _add_product(-1, V, C, W)
-        overlaps.append(C)
-    panels, R = householder.factor(W)
-    return [householder.form_q(panels, out), *overlaps, R]
+def _beside(A: Matrix, x: Any, name: str, like: str, *shapes: tuple[int, ...]) -> Matrix | None:
+    """``x``, which has a row for each unknown, checked and in the dtype of the system."""
+    if x is None:
+        return None
+    x = as_matrix(x)
+    if not np.can_cast(x.dtype, A.dtype, "same_kind"):
+        raise TypeError(f"{name} is {x.dtype}, but A and b are real")
+    if x.shape not in shapes:
+        raise ValueError(f"{name} has shape {x.shape}, but {like} has {shapes[0]}")
+    common_labels(A.col_labels, x.row_labels)
+    return _columns(prepared(x, A.dtype, name, check_finite=True))
 
 
-def _is_accurate(C: Array, R: Array) -> bool:
-    """Whether the ``Q`` in ``W = V C + Q R`` is orthogonal to ``V``.
+def _columns(x: Matrix) -> Matrix:
+    return x if x.ndim == 2 else x[:, None]
 
-    It is ``(W − V C) R⁻¹``, so ``R⁻¹`` magnifies both new rounding and what ``V`` already has.
+
+@program(
+    pure=True,
+    axes="ik,ii->ik",
+    fills=False,
+    weight="map",
+    out=lambda B, *squares: [B.like(), *map(replace, squares)],
+)
+def _aligned(B: Tiles, *squares: Tiles) -> tuple[Tiles, ...]:
+    """The system as each round wants it, so that none need retile it. ``B`` becomes dense."""
+    return B, *squares
+
+
+def _converge(
+    method: Method, A: Matrix, M: Matrix | None, b: Matrix, x0: Matrix | None,
+    rtol: float | None, atol: float, most: int, cluster: Cluster,
+) -> Generator[Any, Any, Matrix]:  # fmt: skip
+    squares = (A,) if M is None else (A, M)
+    if width := _fused_width(squares, b, cluster):
+        squares = tuple(X.retile(X.shape, X.shape) for X in squares)
+        b = b.retile((len(b), width), (len(b), width))
+    A, M, *_ = *(yield keep(squares, copies=1)), None
+    # With the largest entry of b at 1, squares neither overflow nor underflow.
+    largest = abs(b).max(axis=0, keepdims=True)
+    scale = np.maximum(largest, np.finfo(b.dtype).tiny) + (largest == 0)
+    b = b / scale
+    x = 0 * b if x0 is None else 0 * b + x0 * (largest > 0) / scale
+    b, x, r, scale = yield keep((b, x, b if x0 is None else b - A @ x, scale))
+    eps, asked = float(np.finfo(b.dtype).eps), rtol is not None or atol > 0
+    rtol = min(eps**0.5, _SCIPYS_RTOL) if rtol is None else rtol
+    residual, length, floor = yield _lengths(r), _lengths(b), atol / scale
+    goal, length = np.maximum(rtol * length, floor), length + (length == 0)
+    used, restarts = 0, Progress(patience=2)
+    # The recurrence drifts from the true residual, so only the true one may end the search.
+    # That also vouches for every round that led to it.
+    yield Phase.TRIAL
+    for restart in itertools.count():
+        if (residual <= goal).all():
+            break
+        worst = np.max((residual / length)[~(residual <= goal)])
+        if restarts.stalled(worst, restart):
+            rounding = probes.tolerance(b.dtype, len(b)) * (yield _lengths(abs(A) @ abs(x)))
+            if (residual <= np.maximum(goal, rounding)).all():
+                yield from method.diagnose(A, b, x, r)
+                if asked:
+                    raise out_of_reach(f"{method.name}'s relative residual", worst, "rtol", b.dtype)
+                break
+        # Below ε times where it began, the recurrence says nothing about the true residual.
+        near, progress = np.maximum(goal, eps * residual), Progress(_PLATEAU, since=used)
+        state = [x, r]
+        while not (residual <= near).all() or not np.isfinite(residual).all():
+            worst = np.max((residual / length)[~(residual < near)])
+            if used >= most or not np.isfinite(worst):
+                raise NotConverged(
+                    f"{method.name} has a relative residual of {worst:.1e} after {used} "
+                    f"iterations, not {rtol:.1e}; A must be {method.requires}, and M=, rtol= or "
+                    "maxiter= may help"
+                )
+            if progress.stalled(worst, used):
+                yield from method.diagnose(A, b, *state)  # Without a cause, plateaus pass.
+                progress = Progress(_PLATEAU, best=progress.best, since=used)
+            count = min(most - used, _burst(A, b, used, width > 0))
+            made = advance(A, M, _MARGIN * near, *state, method=method, count=count, fused=width > 0)
+            taken, rr, *state = yield keep(made)
+            taken, rr = yield taken, rr
+            residual, used = np.sqrt(rr), used + max(1, int(taken.max()))
+        x = state[0]
+        yield Phase.PROOF
+        r = yield keep(b - A @ x)
+        residual = yield _lengths(r)
+        yield Phase.TRIAL
+    yield Phase.PASSED
+    return x * scale
+
+
+def dots(x: Matrix, y: Matrix) -> Matrix:
+    return (x.conj() * y).sum(axis=0, keepdims=True)
+
+
+def _lengths(x: Matrix) -> Any:
+    return np.sqrt(dots(x, x).real)
+
+
+def _fused_width(squares: tuple[Matrix, ...], b: Matrix, cluster: Cluster) -> int:
+    """How many right-hand sides iterate together in one step; none, if the system is too large.
+
+    They share their reading of ``A``, which gains nothing once their vectors outweigh it.
     """
-    sizes, limits = abs(np.vstack([C, R])).max(axis=0), np.finfo(R.dtype)
-    if sizes.min() < limits.tiny / limits.eps:
-        return False
-    least = np.linalg.svd(R / sizes, compute_uv=False)[-1]
-    return bool(least > max(1 / _MAGNIFICATION, 2 * np.linalg.norm(C / sizes)))
+    entries = sum(X.layout.entries for X in squares)
+    room = min(cluster.block_bytes, _SMALL_BYTES) / max(12, b.dtype.itemsize) - entries
+    gainful = max(entries + 16 * _ENTRIES_A_CALL, _PASSES * len(b))
+    return max(0, int(min(room, gainful) / (_PASSES * len(b))))
 
 
-def _combine(C: Tiles, *blocks: Tiles, out: Layout, every: Axis) -> Tiles:
-    return _add_product(1, _joined(blocks, out, every), recut(C, every, out.cols), Tiles.of(out))
-
-
-# The search that uses these tests its own result, which is cheaper than testing each of them.
-_GRAM_SCHMIDT = Program(_gram_schmidt, Tiles, check=RECOMPUTE)
-_COMBINE = Program(_combine, Tiles, check=RECOMPUTE)
-
-
-def _joined(blocks: Sequence[Tiles], like: Layout, every: Axis) -> Tiles:
-    columns = [(block, j) for block in blocks for j in range(block.grid[1])]
-    cols = Axis.of(block.cols.cuts[j] for block, j in columns)
-    joined = Tiles.of(Layout(like.rows, cols, like.dtype))
-    for i, k in joined.indices():
-        block, j = columns[k]
-        joined[i, k] = block[i, j]
-    return recut(joined, like.rows, every)
-
-
-def _overlap(V: Tiles, W: Tiles) -> Tiles:
-    """``Vᴴ W``. Its terms are found side by side, for a chain of them would use one core."""
-    C, Vh = Tiles.of(Layout(V.cols, W.cols, W.dtype)), V.H
-    for i, j in C.indices():
-        C[i, j] = reduce(add, [accumulate(Vh[i, k], W[k, j], C[i, j]) for k in range(W.grid[0])])
-    return C
-
-
-def _add_product(alpha: int, A: Tiles, B: Tiles, C: Tiles) -> Tiles:
-    for i, j in C.indices():
-        for k in range(A.grid[1]):
-            C[i, j] += alpha * (A[i, k] @ B[k, j])
-    return C
+def _burst(A: Matrix, b: Matrix, used: int, fused: bool) -> int:
+    """How many iterations to make before the next look."""
+    entries = (A.layout.entries + _PASSES * len(b)) * b.shape[1]
+    if fused:
+        return math.ceil(8 * _ENTRIES_A_ROUND / (entries + _ENTRIES_A_CALL))
+    # Unlike a single step, a program cannot stop at the goal, and what it does past that is wasted.
+    tiles = A.layout.tiles * b.layout.cols.count
+    return max(1, min(4 + used // 4, int(_ENTRIES_A_ROUND / entries), _TILES_A_ROUND // tiles))

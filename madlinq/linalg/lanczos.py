@@ -13,19 +13,18 @@ from __future__ import annotations
 import itertools
 import math
 import operator
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from typing import Any, NamedTuple, SupportsIndex, TypedDict
 
 import numpy as np
 
 from madlinq.counts import count
 from madlinq.errors import NotConverged
-from madlinq.linalg.krylov import Array, Basis, NotFinite
+from madlinq.linalg.gram_schmidt import Basis, NotFinite
 from madlinq.linalg.operands import prepared
 from madlinq.linalg.stalling import Progress, out_of_reach
 from madlinq.matrix import Matrix, iterative, keep, zeros
-from madlinq.ops.checking import probes
-from madlinq.ops.dtypes import inexact
+from madlinq.ops import Cluster, Dense, inexact, probes
 
 _LEAST_BLOCKS = 6
 _USUAL_COLUMNS = 192  # Narrow blocks get a longer basis, which needs fewer restarts.
@@ -88,34 +87,19 @@ class Goal(NamedTuple):
         return _LEAST_BLOCKS * self.width <= min(A.shape)
 
 
-def leading_svd(A: Matrix, goal: Goal) -> tuple[Matrix, Matrix, Matrix]:
-    """``U, s, Vh`` for the ``k`` largest singular values, the largest first."""
-    U, s, V = _start(A, goal, hermitian=False)
-    return U, s, V.H
+def top_k(algorithm: Callable[..., Any], A: Matrix, goal: Goal, *args: Any) -> Any:
+    """The lazy ``U, values, V`` that ``lanczos`` or ``deflate`` finds."""
+    dtype, k = inexact(A.dtype), goal.k
+    shapes, dtypes = [(A.shape[0], k), (k,), (A.shape[1], k)], [dtype, np.finfo(dtype).dtype, dtype]
+    if not k:
+        return tuple(map(zeros, shapes, dtypes))
+    return iterative(out=shapes, dtype=dtypes)(algorithm)(A.astype(dtype), goal, *args)
 
 
-def leading_eigh(A: Matrix, goal: Goal) -> tuple[Matrix, Matrix]:
-    """``w, V`` for the ``k`` greatest eigenvalues, in ascending order. All of ``A`` is read."""
-    _, w, V = _start(A, goal, hermitian=True)
-    return w, V
-
-
-def _start(A: Matrix, goal: Goal, hermitian: bool) -> tuple[Matrix, Matrix, Matrix]:
-    dtype = inexact(A.dtype)
-    shapes = [(A.shape[0], goal.k), (goal.k,), (A.shape[1], goal.k)]
-    dtypes = [dtype, np.finfo(dtype).dtype, dtype]
-    if not goal.k:
-        U, values, V = map(zeros, shapes, dtypes)
-        return U, values, V
-    U, values, V = iterative(out=shapes, dtype=dtypes)(_lanczos)(
-        Matrix(A._expr, 2).astype(dtype), goal, hermitian
-    )
-    return U, values, V
-
-
-def _lanczos(A: Matrix, goal: Goal, hermitian: bool) -> Generator[Any, Any, tuple[Any, ...]]:
+def lanczos(A: Matrix, goal: Goal, hermitian: bool, cluster: Cluster) -> Generator[Any, Any, Any]:
+    """Descending singular values, or ascending eigenvalues, between their vectors."""
     A = yield keep(A, copies=1)
-    bases = _Bases(A, goal, hermitian)
+    bases = _Bases(A, goal, hermitian, cluster)
     start = bases.right.noise(goal.width)
     progress = Progress(patience=2)
     try:
@@ -146,11 +130,11 @@ def _lanczos(A: Matrix, goal: Goal, hermitian: bool) -> Generator[Any, Any, tupl
 class _Bases:
     """Bases ``U`` and ``V`` and the projection ``B = Uᴴ A V``. For eigenvalues, ``U`` is ``V``."""
 
-    def __init__(self, A: Matrix, goal: Goal, hermitian: bool) -> None:
+    def __init__(self, A: Matrix, goal: Goal, hermitian: bool, cluster: Cluster) -> None:
         self.A, self.goal, self.hermitian = A, goal, hermitian
         self.rng = np.random.default_rng(goal.seed)
         self.most = min(max(_LEAST_BLOCKS * goal.width, _USUAL_COLUMNS), min(A.shape) - goal.width)
-        left, self.right = (Basis(length, self.most, A.dtype, self.rng) for length in A.shape)
+        left, self.right = (Basis(n, self.most, A.dtype, self.rng, cluster) for n in A.shape)
         self.left = self.right if hermitian else left
         self.eps = float(np.finfo(A.dtype).eps)
         self.tol = goal.tol or ROUNDING * self.eps
@@ -161,7 +145,7 @@ class _Bases:
         self.locked = np.zeros(0)
         """The values of the vectors that come first in each basis, and are done with."""
 
-    def converge(self, start: Matrix) -> Generator[Any, Any, tuple[Array, Array, Array]]:
+    def converge(self, start: Matrix) -> Generator[Any, Any, tuple[Dense, Dense, Dense]]:
         """``X``, ``values`` and ``Y``, in no order, of which the greatest ``k`` meet the goal."""
         self.left.blocks, self.right.blocks, self.locked = [], [], np.zeros(0)
         while True:
@@ -173,7 +157,7 @@ class _Bases:
             yield from _shrink({self.left: X[:, lock], self.right: Y[:, lock]})
             self.locked = values[lock]
 
-    def _grow(self, start: Matrix) -> Generator[Any, Any, tuple[Array, Array, Array, Array]]:
+    def _grow(self, start: Matrix) -> Generator[Any, Any, tuple[Dense, Dense, Dense, Dense]]:
         """Grow the bases until the goal is met, or there are values to lock, which a mask shows."""
         k, b, fixed = self.goal.k, self.goal.width, len(self.locked)
         room = min(self.most, min(self.A.shape) - b - fixed)
@@ -220,7 +204,7 @@ class _Bases:
             f"products, not {self.tol:.1e}; a larger k, tol= or maxiter= may help"
         )
 
-    def _dwarfing(self, sizes: Array, top: Array, found: Array) -> Array:
+    def _dwarfing(self, sizes: Dense, top: Dense, found: Dense) -> Dense:
         """The largest values not yet locked, if they dwarf a wanted one and have all been found."""
         fixed, width = len(self.locked), self.goal.width
         large = sizes > max(sizes[fixed:].max() / SPREAD, self.eps**2)
@@ -234,7 +218,7 @@ class _Bases:
         if self.goal.tol and error > self.goal.tol:
             raise out_of_reach("the relative residual", error, "tol", self.A.dtype)
 
-    def residual(self, U: Matrix, values: Array, V: Matrix) -> Generator[Any, Any, float]:
+    def residual(self, U: Matrix, values: Dense, V: Matrix) -> Generator[Any, Any, float]:
         """Test the result against ``A`` itself, for a fault would not show in the recurrence."""
         A, x = self.A, probes.vector(len(values), self.A.dtype, [int(self.rng.integers(2**63))])
         x = x / abs(x).sum()
@@ -244,8 +228,8 @@ class _Bases:
         self.error = np.max((yield tuple((abs(gap) ** 2).sum() for gap in gaps))) ** 0.5
         return float(self.error)
 
-    def _decompose(self, B: Array) -> tuple[Array, Array, Array]:
-        """The vectors on either side, and the values: those locked, then the rest, falling."""
+    def _decompose(self, B: Dense) -> tuple[Dense, Dense, Dense]:
+        """The vectors on either side, and the values: those locked, then the rest, descending."""
         from scipy.linalg import block_diag
 
         fixed = len(self.locked)
@@ -259,7 +243,7 @@ class _Bases:
         return block_diag(same, X), np.append(self.locked, values), block_diag(same, Y)
 
 
-def _shrink(sides: dict[Basis, Array]) -> Generator[Any, Any, None]:
+def _shrink(sides: dict[Basis, Dense]) -> Generator[Any, Any, None]:
     """Replace each basis by these combinations of its vectors."""
     kept = yield keep(tuple(side.combined(Z) for side, Z in sides.items()))
     for side, block in zip(sides, kept, strict=True):

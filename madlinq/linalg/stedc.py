@@ -8,36 +8,39 @@ from typing import Any
 
 import numpy as np
 
-from madlinq.linalg.tridiagonalize import Reflectors, multiplied
+from madlinq.linalg.tridiagonalize import Reduction, Reflectors, multiplied
+from madlinq.ops import Tile
 from madlinq.ops.spectral.panels import Edges, split, stack
 from madlinq.ops.spectral.reflectors import reflect, signs, transform
 from madlinq.ops.spectral.secular import merge, summary, torn, unshuffle, vectors
-from madlinq.ops.spectral.whole import heevd
-from madlinq.ops.tile import Tile
+from madlinq.ops.spectral.drivers import heevd
 
 
-def eigenpairs(T: Tile, edges: Edges, dtype: np.dtype[Any]) -> tuple[Tile, list[Tile]]:
-    """Rising eigenvalues, and their vectors in panels with these edges."""
-    described, panels = _solve(T, edges, dtype, len(edges) - 1)
-    return _values(described), panels
+def eigenpairs(A: Reduction, width: int, dtype: np.dtype[Any]) -> tuple[Tile, list[Tile]]:
+    """Ascending eigenvalues of the matrix that was reduced, and their vectors in panels."""
+    edges = (*range(0, A.T.shape[0], width), A.T.shape[0])
+    described, Z = _solve(A.T, edges, np.finfo(dtype).dtype, len(edges) - 1)
+    return A.unscaled(_values(described), dtype), [multiplied(A.Q, z).astype(dtype) for z in Z]
 
 
-def triplets(T: Tile, edges: Edges, dtype: np.dtype[Any]) -> tuple[list[Tile], Tile, list[Tile]]:
-    """``U``, ``s`` and ``V`` of the bidiagonal matrix that ``T`` stands for.
+def triplets(A: Reduction, width: int, dtype: np.dtype[Any]) -> tuple[list[Tile], Tile, list[Tile]]:
+    """Likewise its ``U``, ``s`` and ``V``.
 
     The eigenvalues of ``T`` are ``±σ``. Where two are small, the halves of their vectors are
     orthogonal only to ``ε / (σᵢ + σⱼ)``. Mending that, largest first, moves ``U s Vᵀ`` by ``ε``.
     """
+    edges = (*range(0, A.T.shape[0] // 2, width), A.T.shape[0] // 2)
     doubled = (*edges, *(edges[-1] + edge for edge in edges[1:]))
-    described, panels = _solve(T, doubled, dtype, len(edges) - 1)
-    U, V = zip(*map(unshuffle, panels), strict=True)
-    s: Any = np.maximum(0 - _values(described), 0)
-    return _orthonormal(list(U), edges), s, _orthonormal(list(V), edges)
+    described, panels = _solve(A.T, doubled, np.finfo(dtype).dtype, len(edges) - 1)
+    U, V = (
+        [multiplied(factors, z).astype(dtype) for z in _orthonormal(Z, edges)]
+        for factors, Z in zip((A.Q, A.P), zip(*map(unshuffle, panels), strict=True), strict=True)
+    )
+    return U, A.unscaled(np.maximum(0 - _values(described), 0), dtype), V
 
 
-def _values(described: Tile) -> Tile:
-    values: Tile = split(described, rows=(0, described.shape[0]), cols=(0, 1))[0]
-    return values
+def _values(described: Tile) -> Any:
+    return split(described, rows=(0, described.shape[0]), cols=(0, 1))[0]
 
 
 def _solve(T: Tile, edges: Edges, dtype: np.dtype[Any], wanted: int) -> tuple[Tile, list[Tile]]:
@@ -65,7 +68,7 @@ def _product(panels: list[Tile], pieces: list[Tile]) -> Tile:
     return reduce(add, (panel @ piece for panel, piece in zip(panels, pieces, strict=True)))
 
 
-def _orthonormal(panels: list[Tile], edges: Edges) -> list[Tile]:
+def _orthonormal(panels: tuple[Tile, ...], edges: Edges) -> list[Tile]:
     """The ``Q`` of the ``Q R`` in which ``R`` has no negative diagonal entry."""
     factors: list[Reflectors] = []
     out = []

@@ -6,17 +6,18 @@ from typing import Any, Literal, Unpack, overload
 
 import numpy as np
 
-from madlinq.linalg.dwarfed import greatest
-from madlinq.linalg.eigh import eigh, eigvalsh
-from madlinq.linalg.lanczos import Goal, Search, leading_svd
-from madlinq.linalg.operands import planar, prepared, square
+from madlinq.linalg.deflation import deflate
+from madlinq.linalg.eigh import all_values, eigh, eigvalsh, factor_layouts, flops, phases
+from madlinq.linalg.lanczos import Goal, Search, lanczos, top_k
+from madlinq.linalg.operands import planar, prepared
 from madlinq.linalg.qr import qr
 from madlinq.linalg.rank import doubled, entry_error, factoring_error, significant
-from madlinq.linalg.signs import phases
-from madlinq.linalg.spectra import singular_decomposition, spectral_values, tiled, vector, widths
-from madlinq.matrix import Matrix, as_matrix, labelled, zeros
-from madlinq.ops.dense.symmetrize import completed
-from madlinq.ops.dtypes import inexact
+from madlinq.linalg.stedc import triplets
+from madlinq.linalg.symmetry import hermitian as completed
+from madlinq.linalg.tridiagonalize import from_panels, panel_width, to_panels, tridiagonalize
+from madlinq.matrix import Matrix, as_matrix, labelled, planned, program
+from madlinq.ops import Cluster, Equation, Factor, Tiles, inexact
+from madlinq.ops.spectral.drivers import gesdd
 
 Triplets = tuple[Matrix, Matrix, Matrix]
 
@@ -47,7 +48,7 @@ def svd(
     compute_uv: bool = True,
     **search: Unpack[Search],
 ) -> Triplets | Matrix:
-    """``U``, ``s`` and ``Vh`` such that ``A = U diag(s) Vh``, with ``s`` falling.
+    """``U``, ``s`` and ``Vh`` such that ``A = U diag(s) Vh``, with ``s`` descending.
 
     The factors are thin: ``U`` has ``min(A.shape)`` orthonormal columns and ``Vh`` as many rows,
     whatever the rank. The signs do not depend on the tiling or the machine.
@@ -60,31 +61,71 @@ def svd(
     A = planar(A)
     goal = Goal.of(A, k, **search)
     if goal.suits(A):
-        U, s, Vh = leading_svd(A, goal)
+        U, s, V = top_k(lanczos, A, goal, False)
     elif k:
-        U, s, Vh = greatest(_finite(A), goal.k, svd)
+        U, s, V = top_k(deflate, _finite(A), goal, svd)
     elif compute_uv:
-        U, s, Vh = _decomposed(_finite(tiled(A)))
-        U, s, Vh = U[:, : goal.k], s[: goal.k], Vh[: goal.k]
+        U, s, V = _svd(_finite(A.with_labels(None)))
     else:
-        s = svdvals(A)[: goal.k]
+        s = svdvals(A)
     if not compute_uv:
         return s
     if full_matrices and not A.shape[0] == A.shape[1] == goal.k:
         raise ValueError(f"shape {A.shape} has only thin factors here; pass full_matrices=False")
-    turn = phases(Matrix(Vh._expr, 2).H)
-    return labelled(U * turn, A.row_labels), s, labelled((Vh.T * turn.conj()).T, None, A.col_labels)
+    turn = phases(V)
+    return labelled(U * turn, A.row_labels), s, labelled((V * turn).H, None, A.col_labels)
 
 
 def svdvals(A: Any) -> Matrix:
     """The singular values that ``svd`` gives, for a fraction of its arithmetic."""
-    A = _finite(tiled(planar(A)))
-    if not A.size:
-        return _decomposed(A)[1]
+    A = planar(A)
+    s: Matrix = _svdvals(_finite(A)) if A.size else svd(A)[1]
+    return s
+
+
+def _is_direct(A: Matrix, cluster: Cluster) -> bool:
+    """If not, ``A`` is first made square by QR."""
+    layout = A.layout
+    return A.shape[0] == A.shape[1] or (layout.tiles == 1 and not panel_width(layout, cluster))
+
+
+@planned
+def _svdvals(A: Matrix, cluster: Cluster) -> Any:
     # The check on the values allows for sums as long as the short side, and that of qr for any.
-    if (A.shape[0] != A.shape[1] and widths(A)) or max(A.shape) > 16 * min(A.shape):
-        A = tiled(qr(A if A.shape[0] > A.shape[1] else A.H, "r", check_finite=False))
-    return vector(spectral_values(A, widths(A), False)[0])
+    if not _is_direct(A, cluster) or max(A.shape) > 16 * min(A.shape):
+        A = qr(A if A.shape[0] > A.shape[1] else A.H, "r", check_finite=False)
+    return all_values(A, False)
+
+
+@planned
+def _svd(A: Matrix, cluster: Cluster) -> Triplets:
+    """``U``, ``s`` and ``V``."""
+    if _is_direct(A, cluster):
+        U, s, Vh = _gesvd(A, panel_width(A.layout, cluster))
+        return U, s[:, 0], Vh.H
+    tall = A.shape[0] > A.shape[1]
+    Q, R = qr(A if tall else A.H, check_finite=False)
+    U, s, V = _svd(R)
+    return (Q @ U, s, V) if tall else (V, s, Q @ U)
+
+
+def _is_svd(results: Any, A: Any, _: int) -> Equation:
+    """``U diag(s) Vh = A``, or its adjoint: bounds go by rows, which a tall ``U`` has too short."""
+    U, s, Vh = results
+    if A.layout.shape[0] > A.layout.shape[1]:
+        U, Vh, A = Vh.H, U.H, A.H
+    factors = Factor(U), Factor(s, "diagonal"), Factor(Vh)
+    return Equation(factors, Factor(A), "factors", flops(A.layout, 12))
+
+
+@program(pure=True, name="svd", fills=True, out=factor_layouts, check=_is_svd)
+def _gesvd(A: Tiles, width: int) -> tuple[Tiles, ...]:
+    """Only a square matrix may be cut into panels."""
+    panels, layouts = to_panels(A, width), factor_layouts(A)
+    if not width:
+        return tuple(from_panels([x], like) for x, like in zip(gesdd(*panels), layouts, strict=True))
+    U, s, V = triplets(tridiagonalize(panels, hermitian=False, vectors=True), width, A.dtype)
+    return from_panels(U, layouts[0]), from_panels([s], layouts[1]), from_panels(V, layouts[0]).H
 
 
 def pinv(
@@ -104,7 +145,7 @@ def pinv(
     else:
         U, s, Vh = svd(doubled(A))
     if share is None and A.size:
-        kept = significant(_whole(A) if hermitian else A, abs(s), Vh.H)
+        kept = significant(completed(A) if hermitian else A, abs(s), Vh.H)
     else:
         kept = abs(s) > _cutoff(s, share or 0)
     # One stands in for each value that is dropped, or its zero would be divided by zero.
@@ -130,30 +171,8 @@ def matrix_rank(
     return (s > cutoff).count_nonzero()
 
 
-def _whole(A: Matrix) -> Matrix:
-    """The Hermitian matrix that the lower triangle stands for."""
-    return A._with(completed(square(A)._expr))
-
-
 def _finite(A: Matrix) -> Matrix:
     return prepared(A, inexact(A.dtype), "A", True)
-
-
-def _decomposed(A: Matrix) -> Triplets:
-    m, n = A.shape
-    if not A.size:
-        real = np.finfo(A.dtype).dtype
-        return zeros((m, 0), dtype=A.dtype), zeros(0, dtype=real), zeros((0, n), dtype=A.dtype)
-    cut = widths(A)
-    if m == n or cut is None:
-        U, s, Vh = singular_decomposition(A, cut)
-        return U, vector(s), Vh
-    if m < n:
-        V, s, Uh = _decomposed(A.H)
-        return Uh.H, s, V.H
-    Q, R = qr(A, check_finite=False)
-    U, s, Vh = _decomposed(tiled(R))
-    return Q @ U, s, Vh
 
 
 def _cutoff(s: Matrix, share: float) -> Matrix | float:

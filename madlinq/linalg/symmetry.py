@@ -1,24 +1,62 @@
-"""Refusing to take a matrix for Hermitian when its other triangle says that it is not."""
+"""The Hermitian matrix that a triangle stands for, and refusing one that the other belies."""
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
-from madlinq.matrix import Matrix
-from madlinq.ops.blocks import Dense
-from madlinq.ops.dense.symmetrize import completed
-from madlinq.ops.operation import tile_op
-from madlinq.ops.programs.mapping import map_tiles
+from madlinq.linalg.operands import prepared
+from madlinq.matrix import Matrix, program, zeros
+from madlinq.ops import Dense, Layout, Tiles, blocks, inexact, tile_op
 
 
-def agreement(A: Matrix, lower: Matrix) -> Matrix:
-    """The number 1, which fails to compute if ``A`` is at odds with its ``lower`` triangle.
+def lower_triangle(A: Matrix, lower: bool | None) -> tuple[Matrix, Matrix | int]:
+    """The finite lower triangle that ``A`` stands for, and a 1 that fails if that is in doubt."""
+    A, dtype = A.with_labels(None), inexact(A.dtype)
+    if not A.size:
+        return zeros(A.shape, dtype=dtype), 1
+    if lower is not None and not lower:
+        return prepared(A, dtype, "A", True, "upper").H, 1
+    L = prepared(A, dtype, "A", True, "lower")
+    if lower:
+        return L, 1
+    # Zeros and NaN above the diagonal are places that were never filled in.
+    H = hermitian(L)
+    return L, _check_symmetry((abs(A - H) * (A != 0)).max(), abs(H).max())
 
-    Zeros and NaN above the diagonal are places that were never filled in.
-    """
-    A, hermitian = Matrix(A._expr, 2), Matrix(completed(lower._expr), 2)
-    gap, largest = (abs(A - hermitian) * (A != 0)).max(), abs(hermitian).max()
-    return Matrix(map_tiles(_require_small, [gap._expr, largest._expr], {})[0], 0)
+
+def _mirrored(A: Layout) -> Layout:
+    empty = np.tril(A.empty_mask())
+    return A.like(sparse=A.sparse, nnz=A.nnz, estimated=A.estimated).with_empty(empty | empty.T)
+
+
+@program(pure=True, axes="ii", fills=False, weight="map", out=_mirrored)
+def hermitian(A: Tiles) -> Tiles:
+    """From the lower triangle. Imaginary parts on the diagonal are ignored, as in LAPACK."""
+    for i, j in A.indices():
+        if i < j:
+            A[i, j] = A[j, i].H
+        elif i == j and not A[i, i].is_zero:
+            A[i, i] = _hermitian(A[i, i])
+    return A
+
+
+@tile_op(pure=True, blocks=hermitian, sparse=True)
+def _hermitian(a: Any) -> Any:
+    if blocks.is_sparse(a):
+        from scipy.sparse import diags_array, tril
+
+        below = tril(a, -1, "csr")
+        return below + below.conj().T + diags_array(a.diagonal().real)
+    dense = np.tril(a, -1)
+    return dense + dense.conj().T + np.diag(a.diagonal().real)
+
+
+@program(pure=True, weight="map", out=())
+def _check_symmetry(gap: Tiles, largest: Tiles) -> Tiles:
+    gap[0] = _require_small(gap[0], largest[0])
+    return gap
 
 
 @tile_op(pure=True, name="check_symmetry")

@@ -6,19 +6,22 @@ panel. The second works on that band alone. Vectors go back through the reflecto
 
 from __future__ import annotations
 
-from dataclasses import replace
 from functools import reduce
 from operator import add
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from madlinq.ops.copying import recut, selected
-from madlinq.ops.dense.products import accumulate, gemm
-from madlinq.ops.spectral.chasing import band_of, chase, gathered, tridiagonal
-from madlinq.ops.spectral.panels import Edges, split, stack
+import numpy as np
+
+from madlinq.ops import Axis, Cluster, Layout, Tile, Tiles, accumulate, gemm, recut, selected
+from madlinq.ops.spectral.bulge_chasing import band_of, chase, gathered, tridiagonal
+from madlinq.ops.spectral.panels import Edges, peak, rescale, split, stack
 from madlinq.ops.spectral.reflectors import reflect, transform
-from madlinq.ops.tile import Tile, Tiles
-from madlinq.plan.tiling import Axis, Layout
 
+_BAND = 96  # A wider band is quicker to reach, and slower to chase.
+_PANEL = 256
+_BLOCKS_A_PANEL = 2
+_COPIES = 12  # Of its matrix, that one call of LAPACK needs with its workspace and results
+_MOST_ENTRIES = 1 << 28  # The length of that workspace is a 32-bit integer.
 _CHAINS = 4
 """A sum over panels has this many partial sums or, if it is longer, the root of its length."""
 
@@ -32,21 +35,34 @@ class Reflectors(NamedTuple):
 
 
 class Reduction(NamedTuple):
-    """``A = Q B Pᴴ``, where ``T`` is ``B`` if that is Hermitian, and else stands for it."""
+    """``A = Q B Pᴴ``, scaled to entries near 1. ``T`` is ``B``, or stands for a bidiagonal one."""
 
     T: Tile
     Q: list[Reflectors]
     P: list[Reflectors]
+    largest: Tile
+
+    def unscaled(self, values: Tile, dtype: np.dtype[Any]) -> Any:
+        return rescale(values, self.largest, back=True).astype(np.finfo(dtype).dtype)
 
 
-def narrow(length: int, width: int) -> Axis:
-    return Axis.regular(length, width, width)
+def panel_width(A: Layout, cluster: Cluster) -> int:
+    """The columns in a panel that fits in memory; or zero, if LAPACK is to have ``A`` whole."""
+    entries, entry_bytes = A.shape[0] * A.shape[1], max(A.dtype.itemsize, 8)
+    fits = entries <= min(_MOST_ENTRIES, cluster.memory / (_COPIES * entry_bytes))
+    if fits and (A.tiles == 1 or (cluster.nodes == 1 and not A.rows.chosen)):
+        return 0
+    room = _BLOCKS_A_PANEL * cluster.block_bytes // (min(A.shape) * entry_bytes)
+    return max(1, min(room, max(A.rows.block, A.cols.block), _PANEL))
 
 
-def to_panels(A: Tiles, cols: Axis) -> list[Tile]:
+def to_panels(A: Tiles, width: int) -> list[Tile]:
+    height, length = A.shape
+    if not width:
+        return [recut(A, Axis.whole(height), Axis.whole(length))[0, 0]]
+    cols = Axis.regular(length, min(width, _BAND), width)
     # Cutting comes before joining, so that no step holds a whole column of tiles.
-    height, width = A.shape
-    strips = selected(A, range(height), range(width), Layout(A.rows, cols, A.dtype))
+    strips = selected(A, range(height), range(length), Layout(A.rows, cols, A.dtype))
     joined = recut(strips, Axis.whole(height), cols)
     return [joined[0, j] for j in range(cols.count)]
 
@@ -54,15 +70,16 @@ def to_panels(A: Tiles, cols: Axis) -> list[Tile]:
 def from_panels(panels: list[Tile], like: Layout) -> Tiles:
     height = like.shape[0]
     cols = Axis.of((panel.shape[1],) for panel in panels)
-    joined = Tiles.of(replace(like, rows=Axis.whole(height), cols=cols))
+    joined = Tiles.of(like.like(rows=Axis.whole(height), cols=cols))
     for j, panel in enumerate(panels):
         joined[0, j] = panel
     return recut(recut(joined, like.rows, cols), like.rows, like.cols)
 
 
-def condense(panels: list[Tile], hermitian: bool, vectors: bool) -> Reduction:
+def tridiagonalize(panels: list[Tile], hermitian: bool, vectors: bool) -> Reduction:
     """Reduce the matrix of these panels. ``Q`` and ``P`` are complete only with ``vectors``."""
-    band, Q, P = _to_band(panels, hermitian)
+    largest = peak(*map(peak, panels))
+    band, Q, P = _to_band([rescale(panel, largest) for panel in panels], hermitian)
     n, width = band.shape[0], panels[0].shape[1]
     # Gathering more sweeps makes for better products, but pads their reflectors with more zeros.
     group = -(-width // 2)
@@ -71,7 +88,7 @@ def condense(panels: list[Tile], hermitian: bool, vectors: bool) -> Reduction:
         band, *sides = chase(band, first=first, sweeps=sweeps, hermitian=hermitian)
         for factors, side in zip((Q, P), sides if vectors else (), strict=False):
             factors.append(Reflectors(gathered(side, sweeps=sweeps), first + 1, width))
-    return Reduction(tridiagonal(band, hermitian=hermitian), Q, Q if hermitian else P)
+    return Reduction(tridiagonal(band, hermitian=hermitian), Q, P, largest)
 
 
 def multiplied(factors: list[Reflectors], panel: Tile) -> Tile:

@@ -1,18 +1,16 @@
-from importlib import import_module
-
 import numpy as np
 import pytest
 import scipy.sparse as sp
 
 import madlinq as ml
-from madlinq.linalg import cg
+from madlinq.linalg import cg, krylov
 from tests.linalg.sweeping import sweep
 
 
 @pytest.fixture(autouse=True, params=["in one step", "on tiles"])
 def way(request, monkeypatch):
     if request.param == "on tiles":
-        monkeypatch.setattr(import_module("madlinq.linalg.cg"), "_SMALL_BYTES", 0)
+        monkeypatch.setattr(krylov, "_SMALL_BYTES", 0)
 
 
 def laplacian(n):

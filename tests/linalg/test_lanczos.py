@@ -4,7 +4,7 @@ import scipy.sparse
 
 import madlinq as ml
 from madlinq.errors import NotConverged
-from madlinq.linalg import eigh, krylov, lanczos, svd
+from madlinq.linalg import eigh, gram_schmidt, lanczos, svd
 from tests.accuracy import BLAS_DTYPES, gaussian, hard_inputs, roundoff
 from tests.linalg.orthogonality import (
     checked,
@@ -85,7 +85,7 @@ def test_products_that_lie_exactly_in_the_basis(diagonal):
 
 @pytest.mark.soak
 def test_a_basis_of_several_tiles_each_way(monkeypatch):
-    monkeypatch.setattr(krylov, "_TILE_BYTES", 8 * 24 * 24)
+    monkeypatch.setattr(gram_schmidt, "_TILE_BYTES", 8 * 24 * 24)
     a = with_spectrum(RNG(0), (200, 195), float, np.arange(1.0, 26))
     assert svd_passes(a, 25, *ml.compute(*svd(a, 25)))
 
@@ -179,7 +179,7 @@ def test_bad_input_is_named():
 
 @pytest.mark.soak
 def test_the_vectors_pass_after_faults(monkeypatch):
-    monkeypatch.setattr(krylov, "_TILE_BYTES", 8 * 36 * 36)
+    monkeypatch.setattr(gram_schmidt, "_TILE_BYTES", 8 * 36 * 36)
 
     def build(rng, tiling):
         h = hermitian(rng, float, [3.0, -2.0, 1.0] + [0.0] * 47)

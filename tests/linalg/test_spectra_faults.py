@@ -1,10 +1,12 @@
+from importlib import import_module
+
 import numpy as np
 import pytest
 
 import madlinq as ml
 from madlinq import sim
-from madlinq.linalg import eigh, eigvalsh, pinv, spectra, svd, svdvals
-from madlinq.ops.spectral.agreement import is_spectrum
+from madlinq.linalg import eigh, eigvalsh, pinv, svd, svdvals
+from madlinq.ops.spectral.checks import is_spectrum
 from tests.accuracy import gaussian
 from tests.linalg.spectral import THRESHOLD, eigh_ratio, hermitian, svd_ratio, values_ratio
 from tests.linalg.sweeping import slow, sweep
@@ -90,8 +92,9 @@ def test_a_bug_that_no_step_check_sees_fails_the_stage_check(operation, x):
 
 
 def test_eigenvalues_of_the_wrong_sign_fail_the_stage_check(monkeypatch):
-    right = spectra.values_alone
-    monkeypatch.setattr(spectra, "values_alone", lambda T, hermitian: -right(T, hermitian=True))
+    module = import_module("madlinq.linalg.eigh")
+    right = module.values_alone
+    monkeypatch.setattr(module, "values_alone", lambda T, hermitian: -right(T, hermitian=True))
     with pytest.raises(ml.FaultDetected, match="failed its check again"):
         sim.run(eigvalsh(ml.from_array(S, tile=2)), 1, check="all", invariants=False)
 

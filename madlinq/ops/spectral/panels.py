@@ -10,7 +10,7 @@ import numpy as np
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Dense
 from madlinq.ops.operation import tile_op
-from madlinq.ops.spectral.agreement import size
+from madlinq.ops.spectral.checks import size
 from madlinq.plan.tile_type import TileType
 
 Edges = tuple[int, ...]

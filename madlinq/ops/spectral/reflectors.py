@@ -16,7 +16,7 @@ from madlinq.ops.checking.claims import StepCheck
 from madlinq.ops.dense.products import multiply_adds
 from madlinq.ops.operation import tile_op
 from madlinq.ops.qr import reflectors
-from madlinq.ops.spectral.agreement import agree, size
+from madlinq.ops.spectral.checks import agree, size
 from madlinq.plan.tile_type import TileType
 
 

@@ -9,7 +9,6 @@ A *summary* has a row for each eigenvector: its value, and its first and last en
 
 from __future__ import annotations
 
-import ctypes
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -17,15 +16,13 @@ from typing import Any
 import numpy as np
 
 from madlinq.backend import lapack
-from madlinq.backend.fortran import integer, routine, scalar
 from madlinq.backend.lapack import DOUBLE
-from madlinq.errors import NotConverged
 from madlinq.ops.blocks import Dense
 from madlinq.ops.checking import probes
 from madlinq.ops.checking.blas_checks import Seed
 from madlinq.ops.checking.claims import StepCheck
 from madlinq.ops.operation import tile_op
-from madlinq.ops.spectral.agreement import agree, is_spectrum, size
+from madlinq.ops.spectral.checks import agree, is_spectrum, size
 from madlinq.ops.spectral.panels import Edges
 from madlinq.plan.tile_type import TileType
 
@@ -49,7 +46,7 @@ def _test_values(results: Sequence[Dense], T: Dense, hermitian: bool, **_: Any) 
     check=StepCheck(_test_values),
 )
 def values_alone(T: Dense, hermitian: bool) -> Dense:
-    """Rising eigenvalues, or falling singular values of the bidiagonal matrix that made ``T``."""
+    """Ascending eigenvalues, or descending singular values of the bidiagonal matrix that made ``T``."""
     d, e = np.array((T if hermitian else T[:, 1].reshape(-1, 2)).T, order="C")
     if hermitian:
         lapack.call("sterf", DOUBLE, len(d), d, e)
@@ -116,7 +113,7 @@ def merge(T: Dense, halves: Dense, tear: int, upper: int) -> Dense:
     """Solve the problem that joins two halves, of which the first has ``upper`` rows.
 
     The result describes every eigenvector in nine columns. For each basis vector there are its pole
-    and weight. For each eigenvalue, in rising order, there are the pole that it is nearest to, its
+    and weight. For each eigenvalue, in ascending order, there are the pole that it is nearest to, its
     distance from that, and whether it moved at all. The rest lists the rotations of the basis.
     """
     (d, z, rho), m = _problem(T, halves, tear, upper), len(halves)
@@ -138,7 +135,7 @@ def merge(T: Dense, halves: Dense, tear: int, upper: int) -> Dense:
 
 
 def _deflate(d: Dense, z: Dense, rho: float) -> tuple[Dense, list[Turn]]:
-    """Which basis vectors are not eigenvectors already, by rising pole. Changes ``d`` and ``z``."""
+    """Which basis vectors are not eigenvectors already, by ascending pole. Changes ``d`` and ``z``."""
     # The whole matrix is scaled to a norm of at least 1.
     tolerance = 2 * _EPS * max(float(np.abs(d).max()), rho, 0.5)
     order = np.argsort(d, kind="stable")
@@ -163,13 +160,9 @@ def _roots(d: Dense, z: Dense, rho: float) -> tuple[Dense, Dense, Dense]:
     m, length = len(d), float(np.linalg.norm(z))
     z = z / length
     poles, offsets, products = np.empty(m, int), np.empty(m), np.ones(m)
-    gaps, root, info = np.empty(m), ctypes.c_double(), ctypes.c_int()
-    laed4 = routine("laed4", DOUBLE, "iixxxxxi")
-    given = d.ctypes.data, z.ctypes.data, gaps.ctypes.data, scalar(rho * length**2, DOUBLE)
+    gaps, root, weight = np.empty(m), np.empty(1), np.array([rho * length**2])
     for i in range(m):
-        laed4(integer(m), integer(i + 1), *given, ctypes.byref(root), ctypes.byref(info))
-        if info.value:
-            raise NotConverged(f"root {i} of a secular equation of order {m} did not converge")
+        lapack.call("laed4", DOUBLE, m, i + 1, d, z, gaps, weight, root)
         poles[i] = pole = i + int(i + 1 < m and abs(gaps[i + 1]) < abs(gaps[i]))
         offsets[i] = -gaps[pole]
         apart = d - d[i]

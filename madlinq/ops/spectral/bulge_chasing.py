@@ -23,7 +23,7 @@ from madlinq.ops.checking.blas_checks import Seed
 from madlinq.ops.checking.claims import StepCheck
 from madlinq.ops.dense.products import multiply_adds
 from madlinq.ops.operation import tile_op
-from madlinq.ops.spectral.agreement import agree, size
+from madlinq.ops.spectral.checks import agree, size
 from madlinq.ops.spectral.reflectors import blocked
 from madlinq.plan.tile_type import TileType
 

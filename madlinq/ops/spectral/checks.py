@@ -32,8 +32,8 @@ def is_spectrum(values: Dense, norm: float, diagonal: Dense | None, inner: int) 
     With its ``diagonal`` they are eigenvalues, and have its trace too.
     """
     values = values.ravel()
-    rising = np.append(0, values[::-1]) if diagonal is None else values
-    if (rising[:-1] > rising[1:]).any():
+    ascending = np.append(0, values[::-1]) if diagonal is None else values
+    if (ascending[:-1] > ascending[1:]).any():
         return False
     found, expected = [size(values)], [norm]
     if diagonal is not None:

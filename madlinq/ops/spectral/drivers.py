@@ -1,4 +1,4 @@
-"""Decomposing a single tile."""
+"""LAPACK's drivers for eigenvalues and singular values, on a single tile."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from madlinq.ops.checking.blas_checks import Seed
 from madlinq.ops.checking.claims import StepCheck
 from madlinq.ops.dense.products import multiply_adds
 from madlinq.ops.operation import tile_op
-from madlinq.ops.spectral.agreement import agree, is_spectrum, size
+from madlinq.ops.spectral.checks import agree, is_spectrum, size
 from madlinq.plan.tile_type import TileType
 
 
