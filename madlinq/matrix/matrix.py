@@ -28,7 +28,7 @@ from madlinq.plan.cluster import Cluster
 from madlinq.plan.dense_tiling import Size
 from madlinq.plan.logical import LogicalExpr, lower
 from madlinq.plan.stage import Expr
-from madlinq.plan.tiling import CONJUGATED, TRANSPOSED
+from madlinq.plan.tiling import CONJUGATED, TRANSPOSED, Layout
 
 if TYPE_CHECKING:
     from madlinq.client.explain.explanation import Explanation
@@ -107,15 +107,20 @@ class Matrix(Operators):
         return self._first.stored.sparse
 
     @property
+    def layout(self) -> Layout:
+        """How the matrix is cut, and about how many entries it has. A vector is one column."""
+        return self._expr.layout
+
+    @property
     def tile(self) -> tuple[int, ...]:
         """The shape of the largest tile, which is the unit of scheduling."""
-        layout = self._expr.layout
+        layout = self.layout
         return (layout.rows.tile or 1, layout.cols.tile or 1)[: self._ndim]
 
     @property
     def block(self) -> tuple[int, ...]:
         """The shape of the largest block, which is the unit of computing and sending."""
-        layout = self._expr.layout
+        layout = self.layout
         return (layout.rows.block or 1, layout.cols.block or 1)[: self._ndim]
 
     @property
