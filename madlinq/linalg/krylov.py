@@ -131,7 +131,9 @@ def _converge(
                 yield from method.diagnose(A, b, *state)  # Without a cause, plateaus pass.
                 progress = Progress(_PLATEAU, best=progress.best, since=used)
             count = min(most - used, _burst(A, b, used, width > 0))
-            made = advance(A, M, _MARGIN * near, *state, method=method, count=count, fused=width > 0)
+            made = advance(
+                A, M, _MARGIN * near, *state, method=method, count=count, fused=width > 0
+            )
             taken, rr, *state = yield keep(made)
             taken, rr = yield taken, rr
             residual, used = np.sqrt(rr), used + max(1, int(taken.max()))

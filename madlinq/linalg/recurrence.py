@@ -160,7 +160,9 @@ def _dot_blocks(X: Tiles, Y: Tiles) -> Tiles:
 
 
 @tile_op(
-    pure=True, out=lambda x, _: x.fresh(rows=(1,), dtype=np.finfo(x.dtype).dtype), blocks=_dot_blocks
+    pure=True,
+    out=lambda x, _: x.fresh(rows=(1,), dtype=np.finfo(x.dtype).dtype),
+    blocks=_dot_blocks,
 )
 def _dot(x: Dense, y: Dense) -> Dense:
     return np.asarray(np.vecdot(x.T, y.T).real[None])

@@ -123,7 +123,9 @@ def _gesvd(A: Tiles, width: int) -> tuple[Tiles, ...]:
     """Only a square matrix may be cut into panels."""
     panels, layouts = to_panels(A, width), factor_layouts(A)
     if not width:
-        return tuple(from_panels([x], like) for x, like in zip(gesdd(*panels), layouts, strict=True))
+        return tuple(
+            from_panels([x], like) for x, like in zip(gesdd(*panels), layouts, strict=True)
+        )
     U, s, V = triplets(tridiagonalize(panels, hermitian=False, vectors=True), width, A.dtype)
     return from_panels(U, layouts[0]), from_panels([s], layouts[1]), from_panels(V, layouts[0]).H
 
