@@ -9,7 +9,7 @@ from typing import Any, Unpack
 import numpy as np
 
 from madlinq.linalg.deflation import deflate
-from madlinq.linalg.lanczos import Goal, Search, lanczos, top_k
+from madlinq.linalg.lanczos import Goal, Search, Triplets, lanczos, top_k
 from madlinq.linalg.operands import require_square
 from madlinq.linalg.stedc import eigenpairs
 from madlinq.linalg.symmetry import hermitian, lower_triangle
@@ -62,7 +62,7 @@ def phases(V: Matrix) -> Matrix:
     return result
 
 
-def _descending(A: Matrix) -> tuple[Matrix, Matrix, Matrix]:
+def _descending(A: Matrix) -> Triplets:
     w, V = eigh(A, lower=True)
     return V[:, ::-1], w[::-1], V[:, ::-1].H
 

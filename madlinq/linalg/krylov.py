@@ -85,12 +85,13 @@ def _aligned(B: Tiles, *squares: Tiles) -> tuple[Tiles, ...]:
 def _converge(
     method: Method, A: Matrix, M: Matrix | None, b: Matrix, x0: Matrix | None,
     rtol: float | None, atol: float, most: int, cluster: Cluster,
-) -> Generator[Any, Any, Matrix]:  # fmt: skip
-    squares = (A,) if M is None else (A, M)
+) -> Generator[Any, Any, Any]:  # fmt: skip
+    squares: tuple[Matrix, ...] = (A,) if M is None else (A, M)
     if width := _fused_width(squares, b, cluster):
-        squares = tuple(X.retile(X.shape, X.shape) for X in squares)
+        squares = tuple(X.retile(len(X), len(X)) for X in squares)
         b = b.retile((len(b), width), (len(b), width))
-    A, M, *_ = *(yield keep(squares, copies=1)), None
+    squares = yield keep(squares, copies=1)
+    A, M = squares[0], None if M is None else squares[1]
     # With the largest entry of b at 1, squares neither overflow nor underflow.
     largest = abs(b).max(axis=0, keepdims=True)
     scale = np.maximum(largest, np.finfo(b.dtype).tiny) + (largest == 0)

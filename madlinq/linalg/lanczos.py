@@ -26,6 +26,8 @@ from madlinq.linalg.stalling import Progress, out_of_reach
 from madlinq.matrix import Matrix, iterative, keep, zeros
 from madlinq.ops import Cluster, Dense, inexact, probes
 
+Triplets = tuple[Matrix, Matrix, Matrix]
+
 _LEAST_BLOCKS = 6
 _USUAL_COLUMNS = 192  # Narrow blocks get a longer basis, which needs fewer restarts.
 _LEAST_PRODUCTS = 4
@@ -87,13 +89,13 @@ class Goal(NamedTuple):
         return _LEAST_BLOCKS * self.width <= min(A.shape)
 
 
-def top_k(algorithm: Callable[..., Any], A: Matrix, goal: Goal, *args: Any) -> Any:
+def top_k(algorithm: Callable[..., Any], A: Matrix, goal: Goal, *args: Any) -> Triplets:
     """The lazy ``U, values, V`` that ``lanczos`` or ``deflate`` finds."""
     dtype, k = inexact(A.dtype), goal.k
     shapes, dtypes = [(A.shape[0], k), (k,), (A.shape[1], k)], [dtype, np.finfo(dtype).dtype, dtype]
-    if not k:
-        return tuple(map(zeros, shapes, dtypes))
-    return iterative(out=shapes, dtype=dtypes)(algorithm)(A.astype(dtype), goal, *args)
+    search = iterative(out=shapes, dtype=dtypes)(algorithm)
+    U, values, V = search(A.astype(dtype), goal, *args) if k else map(zeros, shapes, dtypes)
+    return U, values, V
 
 
 def lanczos(A: Matrix, goal: Goal, hermitian: bool, cluster: Cluster) -> Generator[Any, Any, Any]:

@@ -42,7 +42,7 @@ class Method:
 class Space:
     """All that a method sees of a system. ``A`` and ``M`` are given as rows of tiles or arrays."""
 
-    def __init__(self, A: Sequence[Vector], M: Sequence[Vector] = (), arrays: bool = False) -> None:
+    def __init__(self, A: Sequence[Vector], M: Sequence[Vector] = (), *, arrays: bool = False):
         self._A, self._M, self.arrays = A, M, arrays
 
     def each(self, op: Operation, *vectors: Vector, **params: Any) -> Vector:

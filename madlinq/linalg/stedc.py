@@ -10,10 +10,10 @@ import numpy as np
 
 from madlinq.linalg.tridiagonalize import Reduction, Reflectors, multiplied
 from madlinq.ops import Tile
+from madlinq.ops.spectral.drivers import heevd
 from madlinq.ops.spectral.panels import Edges, split, stack
 from madlinq.ops.spectral.reflectors import reflect, signs, transform
 from madlinq.ops.spectral.secular import merge, summary, torn, unshuffle, vectors
-from madlinq.ops.spectral.drivers import heevd
 
 
 def eigenpairs(A: Reduction, width: int, dtype: np.dtype[Any]) -> tuple[Tile, list[Tile]]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from madlinq.linalg.deflation import deflate
 from madlinq.linalg.eigh import all_values, eigh, eigvalsh, factor_layouts, flops, phases
-from madlinq.linalg.lanczos import Goal, Search, lanczos, top_k
+from madlinq.linalg.lanczos import Goal, Search, Triplets, lanczos, top_k
 from madlinq.linalg.operands import planar, prepared
 from madlinq.linalg.qr import qr
 from madlinq.linalg.rank import doubled, entry_error, factoring_error, significant
@@ -18,8 +18,6 @@ from madlinq.linalg.tridiagonalize import from_panels, panel_width, to_panels, t
 from madlinq.matrix import Matrix, as_matrix, labelled, planned, program
 from madlinq.ops import Cluster, Equation, Factor, Tiles, inexact
 from madlinq.ops.spectral.drivers import gesdd
-
-Triplets = tuple[Matrix, Matrix, Matrix]
 
 
 @overload

@@ -121,7 +121,7 @@ def test_cg_is_covered_by_default(client):
 
 @pytest.mark.parametrize("seed", range(4))
 def test_a_fault_in_cg_cannot_reach_the_solution(seed):
-    fault = sim.Fault("kernel_corruption", operation="cg", error=1e-3)
+    fault = sim.Fault("kernel_corruption", operation="krylov", error=1e-3)
     run = sim.run(ml.linalg.cg(line, np.ones(40), rtol=1e-10), 1, seed, fault, **UNSAMPLED)
     assert run.injected and np.linalg.norm(line @ run.result - 1) <= 1e-10 * 40**0.5
 

@@ -46,7 +46,7 @@ def _test_values(results: Sequence[Dense], T: Dense, hermitian: bool, **_: Any) 
     check=StepCheck(_test_values),
 )
 def values_alone(T: Dense, hermitian: bool) -> Dense:
-    """Ascending eigenvalues, or descending singular values of the bidiagonal matrix that made ``T``."""
+    """Ascending eigenvalues, or descending singular values of the bidiagonal behind ``T``."""
     d, e = np.array((T if hermitian else T[:, 1].reshape(-1, 2)).T, order="C")
     if hermitian:
         lapack.call("sterf", DOUBLE, len(d), d, e)
@@ -113,8 +113,8 @@ def merge(T: Dense, halves: Dense, tear: int, upper: int) -> Dense:
     """Solve the problem that joins two halves, of which the first has ``upper`` rows.
 
     The result describes every eigenvector in nine columns. For each basis vector there are its pole
-    and weight. For each eigenvalue, in ascending order, there are the pole that it is nearest to, its
-    distance from that, and whether it moved at all. The rest lists the rotations of the basis.
+    and weight. For each eigenvalue, in ascending order, there are the pole that it is nearest to,
+    its distance from that, and whether it moved at all. The rest lists the rotations of the basis.
     """
     (d, z, rho), m = _problem(T, halves, tear, upper), len(halves)
     live, turns = _deflate(d, z, rho)
@@ -135,7 +135,7 @@ def merge(T: Dense, halves: Dense, tear: int, upper: int) -> Dense:
 
 
 def _deflate(d: Dense, z: Dense, rho: float) -> tuple[Dense, list[Turn]]:
-    """Which basis vectors are not eigenvectors already, by ascending pole. Changes ``d`` and ``z``."""
+    """The basis vectors that are no eigenvectors yet, by ascending pole. Changes ``d`` and ``z``."""
     # The whole matrix is scaled to a norm of at least 1.
     tolerance = 2 * _EPS * max(float(np.abs(d).max()), rho, 0.5)
     order = np.argsort(d, kind="stable")
