@@ -135,7 +135,7 @@ def merge(T: Dense, halves: Dense, tear: int, upper: int) -> Dense:
 
 
 def _deflate(d: Dense, z: Dense, rho: float) -> tuple[Dense, list[Turn]]:
-    """The basis vectors that are no eigenvectors yet, by ascending pole. Changes ``d`` and ``z``."""
+    """The basis vectors that are not eigenvectors, by ascending pole. Changes ``d`` and ``z``."""
     # The whole matrix is scaled to a norm of at least 1.
     tolerance = 2 * _EPS * max(float(np.abs(d).max()), rho, 0.5)
     order = np.argsort(d, kind="stable")
