@@ -21,7 +21,7 @@ from madlinq.plan.cluster import Cluster, planning_for
 from madlinq.plan.planner import Needs, choose
 from madlinq.plan.program import MAX_VERTICES, Program, Recipe, Weight
 from madlinq.plan.stage import Expr, Stage
-from madlinq.plan.tracer import Trace, current
+from madlinq.plan.tracer import TooLarge, Trace, current
 
 
 class ProgramOptions(TypedDict, total=False):
@@ -31,6 +31,8 @@ class ProgramOptions(TypedDict, total=False):
     whole: str
     fills: bool
     single_blocks: bool
+    square_diagonal: bool
+    reads_all: bool
     holds: int
     pure: bool
     name: str
@@ -62,7 +64,7 @@ class TileProgram(Decorated):
             declared.get("weight", "heavy"),
             declared.get("name"),
             check=partial(_claim, check) if check else RECOMPUTE,
-            reads_all=_reads_all if check else _may_not_read_all,
+            reads_all=_reads_all if declared.get("reads_all", check) else _may_not_read_all,
             warning=declared.get("warning"),
             fills=declared.get("fills", False),
         )
@@ -93,30 +95,30 @@ class TileProgram(Decorated):
         def build(cluster: Cluster, *operands: Expr) -> list[Expr]:
             nonlocal single
             given = arguments.on(cluster)
-            stage, declared, single = self._stage(program, given, operands, needs, cluster)
+            exprs, declared, single = self._lower(program, given, operands, needs, cluster)
             # Tiles are always two-dimensional; a column comes out as a vector if a vector went in.
             ndims[:] = [
-                (1 if vectors and layout.shape[1] == 1 else 2) if ndim is None else ndim
-                for layout, ndim in zip(stage.layouts, declared, strict=True)
+                (1 if vectors and expr.shape[1] == 1 else 2) if ndim is None else ndim
+                for expr, ndim in zip(exprs, declared, strict=True)
             ]
             return [
                 expr if ndim == 2 else conform(expr, replace(expr.layout, sparse=False))
-                for expr, ndim in zip(stage.exprs(), ndims, strict=True)
+                for expr, ndim in zip(exprs, ndims, strict=True)
             ]
 
         results = calls(build, *(matrix._logical for matrix in matrices), sensitive=not pure)
         made = tuple(map(Matrix, results, ndims))
         return made[0] if single else made
 
-    def _stage(
+    def _lower(
         self,
         program: Program,
         arguments: Arguments,
         operands: Sequence[Expr],
         needs: Needs,
         cluster: Cluster,
-    ) -> tuple[Stage, Sequence[int | None], bool]:
-        """The call on this cluster, the dimensions declared for its results, and whether one."""
+    ) -> tuple[Sequence[Expr], Sequence[int | None], bool]:
+        """The results on this cluster, their declared dimensions, and whether there is just one."""
         params = {"arguments": arguments, "cluster": cluster}
         exprs, axes = arranged(operands, needs, cluster)
         if "fills" not in self._declared and any(expr.stored.sparse for expr in exprs):
@@ -126,13 +128,16 @@ class TileProgram(Decorated):
             ):
                 exprs, _ = arranged(operands, dense, cluster)
         if (out := self._declared.get("out")) is None:
+            pure = self._declared.get("pure")
+            if pure and len(exprs) == 1 and _untouched(program, params, exprs[0]):
+                return exprs, [None], True
             stage = Stage.call(program, exprs, params)
-            return stage, [None] * len(stage.layouts), cast("Recipe", stage.body).single
+            return stage.exprs(), [None] * len(stage.layouts), cast("Recipe", stage.body).single
         layouts = [expr.layout for expr in exprs]
         declared = arguments.call(out, layouts) if callable(out) else out
         results = declared_results(declared, self._declared.get("dtype"), layouts)
         stage = Stage.call(program, exprs, params, [layout for layout, _ in results])
-        return stage, [ndim for _, ndim in results], not several(declared)
+        return stage.exprs(), [ndim for _, ndim in results], not several(declared)
 
     def _with_matrices(
         self, args: tuple[Any, ...], kwargs: dict[str, Any]
@@ -178,13 +183,12 @@ class TileProgram(Decorated):
                         f"{self._program.name} has axes={declared['axes']!r}, but shapes {found}"
                     )
         results = declared.get("axes", "").partition("->")[2].replace(",", " ").split()
+        rest: dict[str, Any] = {"fills": False, **declared}
+        rest["whole"] = frozenset(declared.get("whole", ""))
         return Needs(
             operands,
             [(letters[0], letters[1]) for letters in results if len(letters) == 2],
-            frozenset(declared.get("whole", "")),
-            declared.get("fills", False),
-            declared.get("single_blocks", False),
-            declared.get("holds", 3),
+            **{name: x for name, x in rest.items() if name in Needs._fields},
         )
 
 
@@ -212,6 +216,8 @@ def program(
     - ``fills``: whether sparse arguments become dense, and are then held whole, as in a
       factorisation. By default the program is traced to see whether they become dense.
     - ``single_blocks``: true if each tile must be one block.
+    - ``square_diagonal``: true if the first argument's diagonal must run through square tiles of
+      one block each, as in LU and QR.
     - ``holds``: how many blocks a step holds at most. By default, 3.
 
     It may also declare:
@@ -221,6 +227,8 @@ def program(
       a layout, such as ``A.like(dtype=float)``. Without it, the program is traced at the call.
     - ``dtype``: with ``out``, one for all results or one for each. By default, the arguments'.
     - ``check``: ``check(result, *arguments)`` gives the ``Equation`` that the result must satisfy.
+    - ``reads_all``: true if it reads every tile of its arguments, so that checking them makes no
+      tile that would have been skipped. By default, whether it has a ``check``.
     - ``warning``: ``warning(value, result)`` gets the value of the last result, which is small,
       and a stand-in for the first. It gives a warning for the user, or None.
     - ``weight``: ``"light"`` for a reduction, which runs as soon as it can, or ``"map"`` for cheap
@@ -284,3 +292,13 @@ def _fills(program: Program, params: dict[str, Any], exprs: Sequence[Expr]) -> b
         for form in call.forms
         if form.sparse
     )
+
+
+def _untouched(program: Program, params: dict[str, Any], expr: Expr) -> bool:
+    """Whether a program just returns its argument, to have it tiled. That needs no stage."""
+    trace = Trace(Tiles, [expr.layout], -1)
+    (A,) = trace.arguments
+    try:
+        return trace.run(lambda: program.function(A, **params)) is A and not A._tiles
+    except TooLarge:
+        return False

@@ -174,3 +174,17 @@ def assign_misfit(A):
 def test_mistakes_are_reported_at_the_call(function, error, text):
     with pytest.raises(error, match=text):
         ml.program(function)(ml.ones((3, 3), tile=2))
+
+
+def test_a_pure_program_that_returns_its_argument_only_tiles_it():
+    A = ml.from_array(np.arange(36.0).reshape(6, 6), tile=(3, 2))
+    square = ml.program(lambda A: A, pure=True)(A)
+    assert square.tile[0] == square.tile[1] and square._expr.stage.name == "retile"
+    assert_same(square, A.compute())
+
+    @ml.program(pure=True)
+    def clear(A):
+        A[0, 0] = 0
+        return A
+
+    assert clear(ml.ones((4, 4), tile=2)).sum().item() == 12
