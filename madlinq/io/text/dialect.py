@@ -7,6 +7,7 @@ import io
 import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any, Literal, NamedTuple, TypedDict, cast
 
 import numpy as np
@@ -149,18 +150,23 @@ class Dialect:
             edge = re.escape(separator) + rb"\r\n"
             field = rb'"(?<![^%s]")(?:[^"\\\n]*+\\")+[^"\\\n]*+"(?![^%s])' % (edge, edge)
             data = re.sub(field, lambda found: found[0].replace(b'\\"', b'""'), data)
+        has_quotes = b'"' in data
+        if self.delimiter == SPACES and not has_quotes:
+            return self._without_comments(lines._replace(data=single_spaced(data))), False
         data = self._without_comments(lines._replace(data=data))
-        if self.trailing:
-            data = re.sub(rb"%s *(?=[\r\n]|\Z)" % re.escape(separator), b"", data)
         if self.delimiter == SPACES:
-            if (spaced := single_spaced(data)) == data or b'"' not in data:
-                return spaced, False
-            data = re.sub(rb'(?<!\S)("%s")|[ \t]+' % _INSIDE, lambda x: x[1] or b" ", data)
-            return re.sub(rb"(?m)^ | (?=\r?$)", b"", data), False
+            if single_spaced(data) != data:
+                data = re.sub(rb'(?<!\S)("%s")|[ \t]+' % _INSIDE, lambda x: x[1] or b" ", data)
+                data = re.sub(rb"(?m)^ | (?=\r?$)", b"", data)
+            return data, False
+        if self.trailing:
+            data = re.sub(rb" +(?=\r?$)", b"", data, flags=re.M) if b" " in data else data
+            for end in (b"\r\n", b"\n"):
+                data = data.replace(separator + end, end) if _holds(data, separator + end) else data
+            data = data.removesuffix(separator)
         spaces = [space for space in (b" ", b"\t", b"\xc2\xa0") if space != separator]
-        if b'"' not in data or not any(
-            x[:1] in data and (x + b'"' in data or b'"' + x in data) for x in spaces
-        ):
+        spaced = (x for space in spaces if space[:1] in data for x in (space + b'"', b'"' + space))
+        if not has_quotes or not any(_holds(data, x) for x in spaced):
             return data, True
         # Spaces inside quotes belong to an id, and after parsing they look like padding.
         pad, edge = b"(?:%s)*" % b"|".join(spaces), re.escape(separator) + rb"\r\n"
@@ -175,12 +181,8 @@ class Dialect:
         if any(mark + b" " in data for mark in marks):
             start = rb'[^"\n]*?' if self.told else rb"[-+\d.eE,;| \t]*\d"
             data = re.sub(rb"(?m)^(%s)[ \t]+(?:%s) [^\r\n]*" % (start, marked), rb"\1", data)
-        view = np.frombuffer(data, np.uint8)
-        signs = {
-            x[0] for x in (*marks, separator, b" ", b"\t", b'""') if x[:1] in data and x in data
-        }
-        ends = view[:-1] == ord("\n")
-        if not any(data[0] == sign or (ends & (view[1:] == sign)).any() for sign in signs):
+        signs = [x for x in (*marks, separator, b" ", b"\t", b'""') if x[:1] in data]
+        if not any(data.startswith(x) or _holds(data, b"\n" + x) for x in signs):
             return data
         data, gap = b"\n" + data, re.escape(separator)
 
@@ -207,6 +209,17 @@ class Dialect:
         if b'"' in data:  # What a quoted field holds is no line of the table.
             pattern += rb'|"(?<=[%s\n]")(?:[^"\n]|"")*+\n%s"(?![^%s\r\n])' % (gap, _INSIDE, gap)
         return re.sub(pattern, kept, data)[1:]
+
+
+def _holds(data: bytes, part: bytes) -> bool:
+    """Several times as fast as ``in``, where each byte of the part is common."""
+    view, step = np.frombuffer(data, np.uint8), 1 << 18
+    for start in range(0, len(data), step):
+        count = max(0, min(step, len(data) + 1 - len(part) - start))
+        equal = (view[start + k :][:count] == byte for k, byte in enumerate(part))
+        if reduce(np.logical_and, equal).any():
+            return True
+    return False
 
 
 def single_spaced(data: bytes) -> bytes:

@@ -16,7 +16,7 @@ from madlinq.io import ids
 from madlinq.io.ids import TEXT, Ids
 from madlinq.io.pieces import BadRow
 from madlinq.io.text.dialect import MISSING, Dialect
-from madlinq.io.text.lines import NOT_TEXT, Lines, at_line, at_row, quoted
+from madlinq.io.text.lines import NOT_TEXT, Lines, at_line, at_row, line_ends, quoted
 from madlinq.ops.blocks import Dense
 
 _REAL = r"^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|inf|infinity)$"
@@ -99,7 +99,7 @@ class Parser:
             except pa.ArrowInvalid as error:
                 cause = str(error)
                 continue
-            if has_quotes and len(table) < data.count(b"\n") + (data[-1:] != b"\n"):
+            if has_quotes and len(table) < line_ends(data) + (data[-1:] != b"\n"):
                 self._refuse_open_quote(lines, data)
             return table
         self._refuse_open_quote(lines, data)

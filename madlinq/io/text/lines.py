@@ -52,6 +52,10 @@ def as_text(data: bytes) -> str:
     return data.decode(errors="surrogateescape")
 
 
+def line_ends(data: bytes) -> int:
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
+
+
 def codec(path: str) -> str | None:
     return _CODECS.get(os.path.splitext(path)[1].lower())
 
@@ -141,7 +145,7 @@ class Text:
 
     def _advance(self, data: bytes) -> None:
         self._ahead = self._ahead[len(data) :]
-        self._line += int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
+        self._line += line_ends(data)
         self._offset = None if self._offset is None else self._offset + len(data)
 
     def pieces(
