@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 import errno
 import glob
 import gzip
@@ -17,6 +16,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from typing import IO, Any
 
+from madlinq.backend import exchange
 from madlinq.errors import InputError
 from madlinq.io import permissions
 from madlinq.janitor import removed_if_killed, restored_if_killed
@@ -30,8 +30,6 @@ LOG = logging.getLogger("madlinq.io")
 SHARED = "every node must see the same file system at this path"
 
 _LOGS = {"_delta_log": "Delta Lake", ".hoodie": "Hudi", "metadata/*.metadata.json": "Iceberg"}
-
-_AT_FDCWD, _RENAME_EXCHANGE = -100, 2
 
 
 def unreadable(path: str, cause: object) -> InputError:
@@ -229,10 +227,7 @@ def remove(path: str) -> None:
 
 def _exchange(new: str, old: str) -> None:
     """Swap two directories, since a rename cannot replace one that has files."""
-    swap = getattr(ctypes.CDLL(None), "renameat2", None)
-    if swap and not swap(
-        _AT_FDCWD, os.fsencode(new), _AT_FDCWD, os.fsencode(old), _RENAME_EXCHANGE
-    ):
+    if exchange.swapped(new, old):
         return
     aside = new + ".old"
     with restored_if_killed(aside, old):

@@ -20,7 +20,7 @@ from madlinq.ops.blocks import Dense
 Ids = Any
 TEXT = pa.large_string()
 
-_GOLDEN = 0x9E3779B97F4A7C15  # 2⁶⁴ over the golden ratio, which scatters any run of integers.
+_SPARSEST = 4  # Indexing an array by close integers is several times as fast as hashing them.
 
 # How pandas, savetxt and MATLAB spell an integer that has passed through a float, with every digit.
 _POWERS = "|".join(rf"\d{{{max(power, 6)},}}[eE]\+0?{power:02}" for power in range(15))
@@ -121,25 +121,20 @@ def joined(parts: Sequence[Ids]) -> Ids:
     return pa.concat_arrays([part.cast(pa.uint64() if natural else TEXT) for part in parts])
 
 
-def _slots(keys: Dense, factor: int, bits: int) -> Dense:
-    """Tables made of these in NumPy are several times as fast as Arrow's, or as sorting."""
-    slots: Dense = keys.view(np.uint64) * np.uint64(factor)
-    slots >>= np.uint64(64 - bits)
-    return slots.view(np.int64)
+def _span(ids: Ids, count: int) -> range:
+    """From the least to the greatest, if they are integers close enough for ``count`` to index."""
+    if ids.type != pa.int64() or not len(ids):
+        return range(0)
+    least, greatest = pc.min_max(ids).as_py().values()
+    return range(least, greatest + 1) if greatest - least < _SPARSEST * count else range(0)
 
 
 def distinct(ids: Ids) -> Ids:
-    if ids.type == TEXT or not len(ids):
+    if not (span := _span(ids, len(ids))):
         return pc.unique(ids)
-    left, found, factor = ids.to_numpy(), [], _GOLDEN
-    while len(left):  # Each slot keeps one id, and the others try again.
-        bits = len(left).bit_length()
-        slots = _slots(left, factor, bits)
-        table, used = np.empty(1 << bits, left.dtype), np.zeros(1 << bits, bool)
-        table[slots], used[slots] = left, True
-        found.append(table.compress(used))
-        left, factor = left.compress(table.take(slots) != left), factor * _GOLDEN % (1 << 64)
-    return pa.array(np.concatenate(found))
+    present = np.zeros(len(span), bool)
+    present[ids.to_numpy() - span.start] = True
+    return pa.array(np.flatnonzero(present) + span.start)
 
 
 class IdSet:
@@ -211,37 +206,19 @@ def positions(ids: Ids, among: Ids | int) -> Dense:
 
 def _looked_up(ids: Ids, labels: Ids) -> Dense:
     """Positions, or -1."""
-    if labels.type != TEXT and not ids.null_count:
-        wanted, known = ids.to_numpy(), labels.to_numpy()
-        if len(known) <= 2 * len(wanted) or (known[1:] < known[:-1]).any():
-            return _hashed(wanted, known, _GOLDEN)
-        # A table would take several times the labels' memory. Searching in order spares the cache.
-        order, found = np.argsort(wanted), np.empty(len(wanted), np.int64)
-        found[order] = np.searchsorted(known[:-1], wanted[order])
-        return np.where(known[found] == wanted, found, -1)
+    if not ids.null_count and (span := _span(labels, len(ids))):
+        table = np.full(len(span) + 1, -1)
+        table[labels.to_numpy() - span.start] = np.arange(len(labels))
+        offsets = (ids.to_numpy() - span.start).view(np.uint64)
+        return np.asarray(table.take(np.minimum(offsets, len(span)).view(np.int64)))
+    if len(labels) <= len(ids):
+        return np.asarray(pc.index_in(ids, labels).fill_null(-1))
     # The labels may be far more than the ids of one piece, so it is these that go into a table.
     encoded = pc.dictionary_encode(ids, null_encoding="encode")
     codes = pc.index_in(labels, encoded.dictionary).fill_null(-1).to_numpy()
     places = np.full(len(encoded.dictionary) + 1, -1)
     places[codes] = np.arange(len(labels))
     return places.take(np.asarray(encoded.indices))
-
-
-def _hashed(ids: Dense, labels: Dense, factor: int) -> Dense:
-    """Look ids up in a table with one label a slot; those that lost theirs get a smaller table."""
-    if not len(labels):
-        return np.full(len(ids), -1)
-    bits = (2 * len(labels)).bit_length()
-    homes, slots = _slots(labels, factor, bits), _slots(ids, factor, bits)
-    places = np.arange(len(labels), dtype=np.int32 if bits < 32 else np.int64)
-    table = np.zeros(1 << bits, places.dtype)
-    table[homes] = places
-    found: Dense = table.take(slots)
-    if len(missed := np.flatnonzero(labels.take(found) != ids)):
-        ousted = np.flatnonzero(table.take(homes) != places)
-        again = _hashed(ids[missed], labels[ousted], factor * _GOLDEN % (1 << 64))
-        found[missed] = np.append(ousted, -1)[again]
-    return found
 
 
 def given(labels: Any) -> Ids:

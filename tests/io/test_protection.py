@@ -194,7 +194,7 @@ def rename(old, new, rename=os.rename, left=[int(sys.argv[1])]):
     if not left[0]:
         os.kill(os.getpid(), 9)
 
-os.rename, files.ctypes.CDLL = rename, lambda _: None
+os.rename, files.exchange.ctypes.CDLL = rename, lambda _: None
 with files.replacing(sys.argv[2], folder=True) as temporary:
     os.mkdir(temporary + "/new")
 """
@@ -221,7 +221,7 @@ def test_a_read_only_target_is_not_replaced(tmp_path, monkeypatch, name):
 
 def test_the_staging_folder_of_pig_is_tidied_too(tmp_path):
     outputs = pytest.importorskip("madlinq.frames.pig.outputs")
-    store, before = outputs.Store([], tmp_path / "out", ","), set(psutil.Process().children())
+    store, before = outputs.StoreOutput([], tmp_path / "out", ","), set(psutil.Process().children())
     with outputs.publishing([store]):
         (janitor,) = set(psutil.Process().children()) - before
         until(lambda: str(store.staging) in janitor.cmdline())

@@ -51,7 +51,7 @@ def test_a_damaged_chunk_is_named(tmp_path):
 @pytest.mark.parametrize("can_swap", [True, False])
 def test_replacing_leaves_no_old_chunk(tmp_path, monkeypatch, can_swap):
     if not can_swap:
-        monkeypatch.setattr(files.ctypes, "CDLL", lambda _: None)
+        monkeypatch.setattr(files.exchange.ctypes, "CDLL", lambda _: None)
     ml.from_array(VALUES, tile=2).write(tmp_path / "a.zarr")
     ml.from_array(VALUES).write(tmp_path / "a.zarr")
     assert {path.name for path in tmp_path.rglob("*")} == {"a.zarr", "zarr.json", "c.0.0"}

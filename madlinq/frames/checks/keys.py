@@ -3,26 +3,22 @@
 from __future__ import annotations
 
 import math
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from madlinq.frames.checks.hashing import identities
-from madlinq.frames.checks.values import Column, Words, cached_runs, stir
+from madlinq.frames.checks.values import Column, Words, cached_runs
 
 Codes = NDArray[np.intp]
 
-# The keys of a sample, or of a range, are alike under its multiplier. So each use has its own.
+# The keys of a sample are alike under its multiplier, so ranges have their own.
 _FOR_RANGES = 0xD6E8_FEB8_6659_FD93
-_FOR_SLOTS = np.uint64(0xBF58_476D_1CE4_E5B9)
 _SPARSEST = 8
 """Keys are close if they take one in so many of the values from the least to the greatest."""
-_GLIMPSE = 4096
-_CACHED_SLOTS = 2**19 - 1
 
 
 def key_range(keys: Words, ranges: int) -> NDArray[np.uint8]:
@@ -36,18 +32,19 @@ def range_keys(ranges: int) -> Words:
     return (np.arange(ranges, dtype=np.uint64) << np.uint64(56)) * pow(_FOR_RANGES, -1, 2**64)
 
 
-class Keys(ABC):
+class Keys:
     """The distinct keys among many, and for each of those many its number, in ``codes``."""
 
-    codes: Codes
-    distinct: Words
+    def __init__(self, keys: Words) -> None:
+        self.codes, self.distinct = pd.factorize(keys)
+        self._index = pd.Index(self.distinct, copy=False)
 
     def __len__(self) -> int:
         return len(self.distinct)
 
-    @abstractmethod
     def find(self, keys: Words) -> Codes:
         """The number of each key, or -1."""
+        return self._index.get_indexer(pd.Index(keys, copy=False))
 
     def lookup(self, values: Words) -> Callable[[Words], Words]:
         """What gives each key its value, by number. Keys that are not found get the last."""
@@ -57,7 +54,7 @@ class Keys(ABC):
 def numbered(keys: Words) -> Keys:
     if len(keys) and (span := int(keys.max() - (least := keys.min()))) < _SPARSEST * len(keys):
         return _Close(keys, least, span + 1)
-    return _Scattered(keys)
+    return Keys(keys)
 
 
 class _Close(Keys):
@@ -83,56 +80,6 @@ class _Close(Keys):
         places = keys - self._least
         np.minimum(places, self._span, out=places)
         return places.view(np.int64)
-
-
-class _Scattered(Keys):
-    """Most keys own the slot that their hash names. Those that collide go to a further table.
-
-    Whole arrays are looked up at once, several times as fast as by pandas.
-    """
-
-    def __init__(self, keys: Words) -> None:
-        bits = _slots_for(keys).bit_length()
-        self._shift = np.uint64(64 - bits)
-        slots = self._slots(keys)
-        self._owners: NDArray[Any] = np.full(1 << bits, -1, np.int32 if bits < 31 else np.int64)
-        self._owners[slots] = np.arange(len(keys), dtype=self._owners.dtype)
-        taken = np.flatnonzero(self._owners >= 0)
-        owners = keys.take(self._owners.take(taken))
-        self._owners[taken] = np.arange(len(taken), dtype=self._owners.dtype)
-        self.codes = self._owners.take(slots).astype(np.intp)
-        crowded = np.flatnonzero(owners.take(self.codes) != keys)
-        self.distinct = owners
-        self._others = _Scattered(stir(keys.take(crowded))) if len(crowded) else None
-        if self._others:
-            self.codes[crowded] = self._others.codes + len(owners)
-            self.distinct = np.concatenate([owners, self._others.distinct])
-            self.distinct[self.codes[crowded]] = keys.take(crowded)
-
-    def find(self, keys: Words) -> Codes:
-        codes = self._owners.take(self._slots(keys)).astype(np.intp)
-        if len(self):
-            crowded = np.flatnonzero((self.distinct.take(codes) != keys) & (codes >= 0))
-            codes[crowded] = -1
-            if self._others and len(crowded):
-                found = self._others.find(stir(keys.take(crowded)))
-                codes[crowded] = np.where(found < 0, -1, found + len(self) - len(self._others))
-        return codes
-
-    def _slots(self, keys: Words) -> NDArray[np.int64]:
-        slots = keys * _FOR_SLOTS
-        slots >>= self._shift
-        return slots.view(np.int64)
-
-
-def _slots_for(keys: Words) -> int:
-    """Keys that repeat get a table that fits the cache. The repeats in a glimpse tell how many."""
-    roomy = max(len(keys) * 3 // 2 + 1, min(4 * len(keys), _CACHED_SLOTS))
-    if len(keys) < 8 * _GLIMPSE:
-        return roomy
-    glimpse = np.sort(keys[:: len(keys) // _GLIMPSE])
-    repeats = int(np.count_nonzero(glimpse[1:] == glimpse[:-1]))
-    return min(roomy, 2 * len(glimpse) ** 2 // (repeats + 1))
 
 
 class Groups(NamedTuple):

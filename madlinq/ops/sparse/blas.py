@@ -121,10 +121,9 @@ def _add_vectors(y: Dense, a: Block, x: Dense) -> None:
     count = x.shape[1:] if x.shape[1] > 1 else ()
     if (wide := _summing_dtype(a)) != a.dtype:
         y += storage.cast(a, wide) @ x.astype(wide)
-    elif add := loop(f"{a.format}_matvec{'s' * len(count)}"):
-        add(*a.shape, *count, a.indptr, a.indices, a.data, x.ravel(), y.reshape(-1))
     else:
-        y += a @ x
+        add = loop(f"{a.format}_matvec{'s' * len(count)}")
+        add(*a.shape, *count, a.indptr, a.indices, a.data, x.ravel(), y.reshape(-1))
 
 
 def _summing_dtype(a: Block) -> np.dtype[Any]:
@@ -179,8 +178,7 @@ def _stack(parts: Sequence[Block], axis: int) -> Block:
 
 def _multiplied(a: Block, b: Block, most: int) -> Block:
     """``a @ b`` for CSR arrays, given a bound on its entries. Pages beyond them are not touched."""
-    multiply = loop("csr_matmat")
-    if multiply is None or most > _MOST_UNCOUNTED or a.shape[1] != b.shape[0]:
+    if most > _MOST_UNCOUNTED or a.shape[1] != b.shape[0]:
         return a @ b
     shape = a.shape[0], b.shape[1]
     index = storage.index_type(a.nnz, b.nnz, a.shape[1], *shape)
@@ -195,7 +193,7 @@ def _multiplied(a: Block, b: Block, most: int) -> Block:
     ]
     pointers, indices = np.empty(shape[0] + 1, index), np.empty(most, index)
     data = np.empty(most, a.dtype)
-    multiply(*shape, *given, pointers, indices, data)
+    loop("csr_matmat")(*shape, *given, pointers, indices, data)
     for array in (indices, data):
         array.resize(int(pointers[-1]), refcheck=False)
     return blocks.csr((data, indices, pointers), shape=shape)

@@ -1,0 +1,24 @@
+"""Ids get the same labels and positions whether they are indexed or hashed."""
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from madlinq.io import ids
+from madlinq.io.pieces import BadRow
+
+LEAST, GREATEST = -(2**63), 2**63 - 1
+
+
+@pytest.mark.parametrize("count", [3, 500])
+@pytest.mark.parametrize(("start", "step"), [(-7, 2), (LEAST, 2), (GREATEST - 98, 2), (0, 2**40)])
+def test_ids_are_found_among_their_labels_and_no_others_are(start, step, count):
+    rng = np.random.default_rng(0)
+    labels = rng.permutation(start + step * np.arange(50))
+    places = rng.integers(50, size=count)
+    listed = labels[places]
+    assert ids.distinct(pa.array(listed)).sort().to_pylist() == sorted(set(listed.tolist()))
+    assert np.array_equal(ids.positions(pa.array(listed), pa.array(labels)), places)
+    for stranger in {start + 1, LEAST, GREATEST} - set(labels.tolist()):
+        with pytest.raises(BadRow, match=f"the id {stranger} is not among"):
+            ids.positions(pa.array([*listed.tolist(), stranger]), pa.array(labels))
