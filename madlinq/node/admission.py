@@ -185,7 +185,7 @@ class Admitter:
 
 def _suits_blas_threads(call: Call) -> bool:
     op = cast("Operation", call.op)
-    return op.pure and op.rounds and op.arithmetic(call) >= _WIDE_FLOPS
+    return op.predictable and op.rounds and op.arithmetic(call) >= _WIDE_FLOPS
 
 
 def _result_bytes(call: Call, input_bytes: int, limit_bytes: int) -> int:

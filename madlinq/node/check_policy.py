@@ -70,7 +70,7 @@ class Inspector:
         """A check that its own step should pay for need not wait for earlier steps to earn it."""
         if not 0 < share < math.inf:
             return share > 0
-        cheap = step.call.op.pure and checks.estimate(step) < min(1, _HOPE * share)
+        cheap = step.call.op.predictable and checks.estimate(step) < min(1, _HOPE * share)
         return cheap and self._allowance(vertex).solvent(_SHORT_JOB_S, share)
 
     def _estimate_s(self, step: Step) -> float:
@@ -79,7 +79,7 @@ class Inspector:
             return known_s
         # A user's operation, or one on sparse blocks, may take any time, so see it run once first.
         step_s = (step.flops + checks.CALL_FLOPS) / _FLOPS_A_SECOND
-        foreseen = step.call.op.pure and not checks.meets_sparse(step.call)
+        foreseen = step.call.op.predictable and not checks.meets_sparse(step.call)
         return step_s * checks.estimate(step) if foreseen else math.inf
 
     def _allowance(self, vertex: Vertex) -> Allowance:

@@ -78,7 +78,7 @@ class Compute(Task):
 
     @property
     def trivial(self) -> bool:
-        return self.step.flops < _TRIVIAL_FLOPS and self.step.call.op.pure
+        return self.step.flops < _TRIVIAL_FLOPS and self.step.call.op.predictable
 
     @property
     def brief(self) -> bool:

@@ -69,7 +69,7 @@ class Template:
             for inner in self.calls
         )
         """The most memory that one step takes, but for sparse blocks."""
-        self.pure = all(inner.op.pure for inner in self.calls)
+        self.predictable = all(inner.op.predictable for inner in self.calls)
         self._plans: dict[int, Plan] = {}
 
     def __getstate__(self) -> dict[str, Any]:

@@ -39,7 +39,7 @@ class Op(Named):
     repeat: Repeat = "same"
 
     @property
-    def pure(self) -> bool:
+    def predictable(self) -> bool:
         """Whether the kernel is known to run no user code and no I/O."""
         ours = (self.token or "").startswith(("madlinq.ops.", "madlinq.checks."))
         return ours and self.repeat in ("same", "sensitive")

@@ -68,7 +68,7 @@ def choose_auditor(state: State, placement: Placement) -> tuple[NodeState, bool]
     # One thread stays free, since a vertex that this one makes ready must not wait for an audit.
     idle = not (round.queue or stage.undivided) and node.width + 2 * width < node.info.threads
     checked = scrutiny.suspect or round.share == math.inf
-    if heavy and idle and template.pure and not (checked or placement.pulled):
+    if heavy and idle and template.predictable and not (checked or placement.pulled):
         return node, True
     return None
 
