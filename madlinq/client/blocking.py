@@ -7,11 +7,13 @@ import atexit
 import os
 import threading
 from collections.abc import Coroutine, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 import uvloop
 
 from madlinq.client import defaults
+from madlinq.client.borrowing import borrowable
 from madlinq.client.job import Job, Lazy
 from madlinq.client.session import Session
 from madlinq.net.messages import NodeInfo
@@ -65,6 +67,7 @@ class Client:
 
     def _launch(self, session: Session) -> None:
         self._session = session
+        session.kept = partial(borrowable, session)  # Its loop answers whoever waits for it.
         self._pid = os.getpid()
         self._closing = threading.Lock()
         self._loop = uvloop.new_event_loop()

@@ -17,8 +17,8 @@ from madlinq.client.gather import Gather, Place
 from madlinq.errors import JobFailed
 from madlinq.node.spill import Read, Spilled, Write
 from madlinq.ops.blocks import Block
-from madlinq.ops.programs.sources import RECEIVE
-from madlinq.plan.stage import Expr, Fetch, Stage, Upload
+from madlinq.ops.programs.sources import sent
+from madlinq.plan.stage import Expr, Fetch
 
 _SPOOLED_BYTES = 4 << 20
 
@@ -38,8 +38,7 @@ class Checkpoint(Gather):
         self._file.put(*self.region(place), block)
 
     def value(self) -> Expr:
-        source = Stage.unique(Upload(self._file.get), (), [self.layout])
-        return Expr(Stage.call(RECEIVE, source.exprs(), out=[self.layout]), 0, self._view)
+        return sent(self._file.get, self.layout).viewed(self._view)
 
     def _allocate(self) -> None:
         return None

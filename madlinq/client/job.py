@@ -30,7 +30,21 @@ class Lazy(Protocol):
 
     def _value(self, gathered: Any, /) -> Any: ...
 
-    def _with(self, expr: Expr, /) -> Self: ...
+    def _with(self, expr: LogicalExpr, /) -> Self: ...
+
+
+class Plane:
+    """An expression as a client takes it. Its value keeps both dimensions."""
+
+    def __init__(self, expr: LogicalExpr | Expr) -> None:
+        self._logical = LogicalExpr(expr) if isinstance(expr, Expr) else expr
+        self.expr = self._logical.first
+
+    def _value(self, gathered: Any) -> Any:
+        return gathered
+
+    def _with(self, expr: LogicalExpr) -> Plane:
+        return Plane(expr)
 
 
 def make_job(
@@ -39,6 +53,7 @@ def make_job(
     cluster: Cluster,
     copies: int | None = None,
     nodes: Sequence[NodeInfo] = (),
+    kept: Callable[[Expr], LogicalExpr] = LogicalExpr,
 ) -> tuple[JobState, Callable[[tuple[Any, ...]], Any]]:
     """The job that computes ``x`` or, given ``copies``, persists it; and its result's shaper."""
     several = isinstance(x, tuple | list)
@@ -51,7 +66,7 @@ def make_job(
 
     def shape(values: tuple[Any, ...]) -> Any:
         results = tuple(
-            matrix._value(value) if copies is None else matrix._with(value)
+            matrix._value(value) if copies is None else matrix._with(kept(value))
             for matrix, value in zip(matrices, values, strict=True)
         )
         return results if several else results[0]

@@ -24,6 +24,8 @@ from madlinq.net.messages import Leave, NodeInfo
 from madlinq.net.transport import Transport
 from madlinq.node import resources
 from madlinq.plan.cluster import Cluster
+from madlinq.plan.logical import LogicalExpr
+from madlinq.plan.stage import Expr
 from madlinq.plan.tokenize import fresh_token
 
 if TYPE_CHECKING:
@@ -79,6 +81,7 @@ class Session:
         self.cluster = this_machine()
         """The nodes that there are or, while there is none, the last that there were."""
         self.on_submit: Callable[[JobReport], object] = lambda report: None
+        self.kept: Callable[[Expr], LogicalExpr] = LogicalExpr
         self._cluster: Embedded | Local | None = None
         self._dashboard: Dashboard | None = None
         self._token = ""
@@ -169,7 +172,7 @@ class Session:
     def submit(
         self, x: Lazy | Sequence[Lazy], options: dict[str, Any], copies: int | None = None
     ) -> Job:
-        job, shape = make_job(x, options, self.cluster, copies, self.nodes)
+        job, shape = make_job(x, options, self.cluster, copies, self.nodes, self.kept)
         future: Future[Any] = Future()
         with self._lock:
             core, actor = self._open()

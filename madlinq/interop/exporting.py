@@ -10,14 +10,16 @@ from typing import Any
 import numpy as np
 
 from madlinq.client import current_client, likely_cluster
+from madlinq.client.job import Plane
 from madlinq.extras import needed_by
 from madlinq.interop import columns
 from madlinq.interop.columns import Names
-from madlinq.interop.lending import Loan, Plane
+from madlinq.interop.lending import Loan
 from madlinq.io.layouts import Labelled
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Block, Dense
 from madlinq.ops.programs import retiling
+from madlinq.plan.planner import Needs
 
 _KINDS = ("pandas", "polars", "arrow", "dask")
 
@@ -92,7 +94,7 @@ def to_dask(A: Labelled, options: Any) -> Any:
     if not all(shape):
         return da.zeros(shape[: A.ndim], dtype=dtype)
     # A sparse matrix's own tiles may be far too large to fill.
-    loan = Loan(retiling.for_dense_work(A.expr, likely_cluster()), options)
+    loan = Loan(retiling.arranged([A.expr], Needs([("i", "j")]), likely_cluster())[0][0], options)
     name, layout = f"from-madlinq-{loan.mark}", loan.layout
     graph = {
         (name, *(i.start, j.start)[: A.ndim]): (

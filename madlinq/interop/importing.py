@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -19,22 +20,16 @@ from madlinq.io.pieces import BadRow, Piece
 from madlinq.io.triples import assemble
 from madlinq.ops import generators
 from madlinq.ops.blocks import Dense
-from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.programs import retiling
 from madlinq.ops.programs.sources import generate
-from madlinq.ops.tile import Tiles
 from madlinq.plan.dense_tiling import as_plane
-from madlinq.plan.program import Program
-from madlinq.plan.stage import Expr, Stage
+from madlinq.plan.stage import Expr
 from madlinq.plan.tiling import Axis, Layout
 
 if TYPE_CHECKING:
     from madlinq.interop.partitions import Partition
 
 _FRAME, _ARRAY = "the frame", "the Dask array"
-
-Loads = dict[tuple[int, int], Callable[[], Dense]]
-"""For each tile, by where it starts."""
 
 
 def read_frame(
@@ -79,7 +74,7 @@ def read_frame(
     return assemble(_FRAME, found, tiling, sides)
 
 
-def read_array(array: Any, tiling: Tiling) -> Expr:
+def read_array(array: Any, tiling: Tiling) -> Labelled:
     with needed_by("from_dask"):
         import dask.array
 
@@ -96,7 +91,8 @@ def read_array(array: Any, tiling: Tiling) -> Expr:
     if any(said != n and said == said for said, n in zip(array.shape, shape, strict=True)):
         raise files.unreadable(_ARRAY, f"its chunks make the shape {shape}, not {array.shape}")
     layout = tiling.layout(_ARRAY, shape, _dtype(chunks, array.dtype))
-    return _joined(chunks, heights.tolist(), widths.tolist(), layout)
+    own = _grid(heights.tolist(), widths.tolist(), layout.dtype)
+    return _joined(_ARRAY, chunks, own, shape, tiling)
 
 
 def _is_dask(table: Any) -> bool:
@@ -165,7 +161,8 @@ def _dense(
     layout = tiling.layout(_FRAME, (sum(heights), len(places)), _dtype(slabs, slabs[0].seen[1]))
     filled = [slab for slab, height in zip(slabs, heights, strict=True) if height] or slabs[:1]
     rows = np.concatenate([slab.seen[2] for slab in filled])
-    return Labelled(_joined(slabs, heights, [len(places)], layout), 2, rows, every[places])
+    own = _grid(heights, [len(places)], layout.dtype)
+    return replace(_joined(_FRAME, slabs, own, layout.shape, tiling), rows=rows, cols=every[places])
 
 
 def _agreeing(names: list[Any], convert: Callable[[Any], Slab], part: Any) -> Slab:
@@ -192,34 +189,27 @@ def _dtype(parts: Sequence[Partition], declared: np.dtype[Any]) -> np.dtype[Any]
 
 
 def _joined(
-    parts: Sequence[Partition], heights: list[int], widths: list[int], layout: Layout
-) -> Expr:
+    name: str, parts: Sequence[Partition], own: Layout, shape: tuple[int, ...], tiling: Tiling
+) -> Labelled:
     """The matrix of a grid of parts, which come row by row."""
     from madlinq.interop.partitions import travels
 
-    if not layout.tiles:
-        return generate(generators.full, layout, value=0)
-    axes = (Axis.of((length,) for length in lengths if length) for lengths in (heights, widths))
-    own = Layout(next(axes), next(axes), layout.dtype)
-    corners = [(top, left) for top in own.rows.starts[:-1] for left in own.cols.starts[:-1]]
-    filled = (partial(_copied, x.load, own.dtype) for x in parts if all(x.seen[0]))
-    loads: Loads = dict(zip(corners, filled, strict=True))
-    if travels(parts[0]):
-        expr = Expr(Stage.call(_FROM_DASK, (), {"layout": own, "loads": loads}, [own]))
-    else:
-        expr = pieces.sent(lambda rows, cols: loads[rows.start, cols.start](), own)
-    return retiling.retile(expr, layout.rows, layout.cols)
+    loads = [partial(_copied, x.load, own.dtype) for x in parts if all(x.seen[0])]
+
+    def planned(tiling: Tiling) -> Expr:
+        layout = tiling.layout(name, shape, own.dtype)
+        if not loads:
+            return generate(generators.full, layout, value=0)
+        expr = pieces.joined(loads, own, tiling.cluster, travels(parts[0]))
+        return retiling.retile(expr, layout.rows, layout.cols)
+
+    return Labelled(planned(tiling), len(shape), anew=planned)
+
+
+def _grid(heights: Sequence[int], widths: Sequence[int], dtype: np.dtype[Any]) -> Layout:
+    rows, cols = (Axis.of((n,) for n in lengths if n) for lengths in (heights, widths))
+    return Layout(rows, cols, dtype)
 
 
 def _copied(load: Callable[[], Slab], dtype: np.dtype[Any]) -> Dense:
     return np.array(load().numbers, dtype, order="C")
-
-
-def _from_dask(layout: Layout, loads: Loads) -> Tiles:
-    A = Tiles.of(layout)
-    for i, j in A.indices():
-        A[i, j] = pieces.parse(A[i, j], load=loads[layout.rows.starts[i], layout.cols.starts[j]])
-    return A
-
-
-_FROM_DASK = Program(_from_dask, Tiles, "map", check=RECOMPUTE)

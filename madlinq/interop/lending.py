@@ -19,6 +19,7 @@ import xxhash
 
 from madlinq.client import Client, borrowers, current_client
 from madlinq.client.embedded import Embedded
+from madlinq.client.job import Plane
 from madlinq.errors import InputError
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Block, Dense
@@ -26,7 +27,6 @@ from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.operation import tile_op
 from madlinq.ops.programs import retiling
 from madlinq.ops.tile import Tiles
-from madlinq.plan.logical import LogicalExpr
 from madlinq.plan.program import Program
 from madlinq.plan.stage import Expr, Stage
 from madlinq.plan.tile_type import TileType
@@ -89,19 +89,6 @@ def _gone(layout: Layout) -> Tiles:
 _HASH_TILES = Program(_hash_tiles, Tiles, "light", check=RECOMPUTE)
 _TO_DASK = Program(_to_dask, Tiles, "light", check=retiling.unmoved)
 _GONE = Program(_gone, Tiles, "light", check=RECOMPUTE)
-
-
-class Plane:
-    """An expression as a client takes it. Its value keeps both dimensions."""
-
-    def __init__(self, expr: Expr) -> None:
-        self.expr, self._logical = expr, LogicalExpr(expr)
-
-    def _value(self, gathered: Any) -> Any:
-        return gathered
-
-    def _with(self, expr: Expr) -> Plane:
-        return Plane(expr)
 
 
 class Loan:

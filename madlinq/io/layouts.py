@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 import sys
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -23,13 +24,16 @@ from madlinq.plan.tiling import Axis, Layout
 _LONGEST_SPARSE_SIDE = 1 << 36  # A vector of this length takes half a terabyte.
 
 
-class Labelled(NamedTuple):
+@dataclass(frozen=True)
+class Labelled:
     """A matrix that was read, with the labels of its axes if it has any."""
 
     expr: Expr
     ndim: int = 2
     rows: NDArray[Any] | None = None
     cols: NDArray[Any] | None = None
+    anew: Callable[[Tiling], Expr] | None = field(default=None, kw_only=True)
+    """Plans it for another cluster, where cutting the source otherwise is not enough."""
 
 
 class Tiling(NamedTuple):

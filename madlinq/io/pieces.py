@@ -11,12 +11,12 @@ import os
 import pickle
 import tempfile
 import weakref
-from bisect import bisect_left
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise, product
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -26,20 +26,26 @@ from madlinq.backend import allocator
 from madlinq.errors import InputError
 from madlinq.ops.blocks import Dense
 from madlinq.ops.checking.claims import RECOMPUTE
+from madlinq.ops.copying import as_slice
+from madlinq.ops.copying import pieces as overlaps
 from madlinq.ops.operation import tile_op
-from madlinq.ops.programs.sources import RECEIVE
+from madlinq.ops.programs.sources import sent, upload
 from madlinq.ops.tile import Tiles
+from madlinq.plan.cluster import Cluster
 from madlinq.plan.program import Program
-from madlinq.plan.stage import Expr, Stage, Upload
-from madlinq.plan.tile_type import TileType
+from madlinq.plan.sparse_tiling import capped
+from madlinq.plan.stage import Expr, Stage
 from madlinq.plan.tiling import Axis, Layout
 
 T = TypeVar("T")
 U = TypeVar("U")
+Loads = dict[tuple[int, int], Callable[..., Dense]]
+"""For each tile, by where it starts."""
 
 PIECE_BYTES = 8 << 20
 KEPT_BYTES = 256 << 20
 
+_PIECES_A_NODE = 12  # To cut them into blocks, a step may read nine.
 _THREADS = min(os.cpu_count() or 1, 8)
 
 
@@ -183,57 +189,64 @@ class Survey(Generic[T]):
         return self._spool.put(content)
 
     def stacked(
-        self, width: int, dtype: np.dtype[Any], make: Callable[..., Dense], *aids: Dense
+        self,
+        width: int,
+        dtype: np.dtype[Any],
+        make: Callable[..., Dense],
+        on: Cluster,
+        *aids: Dense,
     ) -> Expr:
-        """The matrix with one tile for each piece: ``make(content, *aids)``.
-
-        Aids are arrays of one column. They travel as blocks, so each goes to a node just once.
-        """
+        """The matrix of ``make(content, *aids)`` for each piece, from the top down."""
         self.release()
         # What the survey used would stay resident, beside the blocks of an embedded node.
         pa.default_memory_pool().release_unused()
         allocator.trim()
-        layout = Layout(Axis.of((height,) for height in self.heights), _whole(width), dtype)
+        own = Layout(Axis.of((height,) for height in self.heights), Axis.whole(width), dtype)
         loads = [partial(_then, load, make) for load in self._loads if load]
-        if self._spool is not None:
-            starts = layout.rows.starts
-            return sent(lambda rows, _: loads[bisect_left(starts, rows.start)](*aids), layout)
-        inputs = [
-            sent(partial(_copy, aid), Layout(_whole(len(aid)), _whole(1), aid.dtype))
-            for aid in aids
-        ]
-        return Expr(Stage.call(_LOAD, inputs, {"layout": layout, "loads": loads}, [layout]))
+        return joined(loads, own, on, self._spool is None, *aids)
 
 
-def _whole(length: int) -> Axis:
-    return Axis.regular(length, length, length)
+def joined(
+    loads: Sequence[Callable[..., Dense]], own: Layout, on: Cluster, travel: bool, *aids: Dense
+) -> Expr:
+    """The matrix whose tiles in ``own`` are ``load(*aids)``, row by row.
+
+    One that is too large for a node is loaded once for each part of it. If the loads can
+    ``travel``, nodes run them, and get the aids as blocks: each just once.
+    """
+    most = max(1, on.memory // (_PIECES_A_NODE * own.dtype.itemsize))
+    rows, cols = capped(own.rows, max(1, most // max(own.cols.block, 1))), capped(own.cols, most)
+    layout = Layout(rows, cols, own.dtype)
+    down, across = (
+        [(top, *next(overlaps(old, range(top, end)))) for top, end in pairwise(new.starts)]
+        for old, new in ((own.rows, rows), (own.cols, cols))
+    )
+    parts: Loads = {
+        (top, left): partial(_part, loads[i * own.cols.count + j], as_slice(r), as_slice(c))
+        for (top, i, r), (left, j, c) in product(down, across)
+    }
+    if not travel or sum(aid.nbytes for aid in aids) > on.memory // 4:
+        return sent(lambda rows, cols: parts[rows.start, cols.start](*aids), layout)
+    inputs = [upload(aid, *map(Axis.whole, aid.shape)) for aid in aids]
+    return Expr(Stage.call(_LOAD, inputs, {"layout": layout, "loads": parts}, [layout]))
 
 
-def _copy(aid: Dense, rows: slice, cols: slice) -> Dense:
-    return aid.copy()
+def _part(load: Callable[..., Dense], rows: slice, cols: slice, *aids: Dense) -> Dense:
+    part = (whole := load(*aids))[rows, cols]
+    return whole if part.size == whole.size else part.copy()
 
 
-def sent(cut: Callable[[slice, slice], Dense], layout: Layout) -> Expr:
-    """A matrix whose blocks the client makes when they are wanted."""
-    stage = Stage.unique(Upload(cut), (), [layout])
-    return Expr(Stage.call(RECEIVE, stage.exprs(), out=[layout]))
-
-
-def _infer(like: TileType, *aids: TileType, load: Any) -> TileType:
-    return like.fresh()
-
-
-@tile_op(pure=True, out=_infer, repeat="must not differ")
+@tile_op(pure=True, out=lambda like, *_, load: like.fresh(), repeat="must not differ")
 def parse(like: Dense, *aids: Dense, load: Callable[..., Dense]) -> Dense:
     block = load(*aids)
     pa.default_memory_pool().release_unused()  # Arrow would keep several times the piece.
     return block
 
 
-def _load(*aids: Tiles, layout: Layout, loads: Sequence[Callable[..., Dense]]) -> Tiles:
+def _load(*aids: Tiles, layout: Layout, loads: Loads) -> Tiles:
     A = Tiles.of(layout)
-    for k, load in enumerate(loads):
-        A[k] = parse(A[k], *(aid[0] for aid in aids), load=load)
+    for i, j in A.indices():
+        A[i, j] = parse(A[i, j], *(aid[0] for aid in aids), load=loads[A[i, j].origin])
     return A
 
 

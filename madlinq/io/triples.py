@@ -20,6 +20,7 @@ from madlinq.ops.blocks import Block, Dense
 from madlinq.ops.dtypes import widened
 from madlinq.ops.programs.sources import generate, upload
 from madlinq.ops.sparse.storage import index_type
+from madlinq.plan.stage import Expr
 from madlinq.plan.tiling import Layout
 
 _SAMPLED = 127  # One entry in so many guides the tiling. A prime, lest it follow a pattern.
@@ -129,20 +130,26 @@ def assemble(
     samples = [ids.positions(ids.joined([s[k].sample for s in seen]), axes[k]) for k in (0, 1)]
     dtype = np.result_type(*dtypes or [float])
     nnz = sum(survey.heights)
-    layout = tiling.sparse_layout(name, (height, width), dtype, nnz, (samples[0], samples[1]))
-    if not nnz:
-        expr = generate(generators.full, replace(layout, empty="all"), value=0)
-    elif survey.kept is not None and height <= _TALLEST:
-        expr = upload(_gathered(name, survey.kept, axes, layout, base), layout.rows, layout.cols)
-    else:
-        stored = dtype if dtypes else None
-        aids = [ids.packed(side) for side in axes[: 1 if square else 2]]
-        entries = survey.stacked(
-            shuffle.width(stored), np.dtype(np.int64), partial(_listed, stored), *aids
-        )
-        expr = shuffle.shuffled(entries, layout, [_box(layout, *s) for s in seen], not dtypes, name)
+    sample, stored = (samples[0], samples[1]), dtype if dtypes else None
+    layout = tiling.sparse_layout(name, (height, width), dtype, nnz, sample)
+    small = nnz and survey.kept and height <= _TALLEST
+    whole = _gathered(name, survey.kept or [], axes, layout, base) if small else None
+
+    def planned(tiling: Tiling) -> Expr:
+        layout = tiling.sparse_layout(name, (height, width), dtype, nnz, sample)
+        if not nnz:
+            return generate(generators.full, replace(layout, empty="all"), value=0)
+        if whole is not None:
+            return upload(whole, layout.rows, layout.cols)
+        aids = map(ids.packed, axes[: 2 - square])
+        make = partial(_listed, stored)
+        entries = survey.stacked(shuffle.width(stored), np.dtype(int), make, tiling.cluster, *aids)
+        within = np.searchsorted(np.cumsum(survey.heights), entries.layout.rows.starts[1:])
+        boxes = [_box(layout, *seen[k]) for k in within]
+        return shuffle.shuffled(entries, layout, boxes, not dtypes, name)
+
     labels = [None if isinstance(x, int) else ids.as_labels(x) for x in axes[: 2 - square]]
-    return Labelled(expr, 2, labels[0], labels[-1])
+    return Labelled(planned(tiling), 2, labels[0], labels[-1], anew=planned)
 
 
 def _box(layout: Layout, down: _Seen, across: _Seen) -> shuffle.Box:

@@ -42,4 +42,5 @@ def from_frame(
 
 def from_dask(array: Any, tile: Size = None, block: Size = None) -> Matrix:
     """A dense matrix from a Dask array, which is computed now. Chunk sizes may be unknown."""
-    return Matrix(importing.read_array(array, tiling_for(tile, block, None)), array.ndim)
+    tiling = tiling_for(tile, block, None)
+    return as_labelled(importing.read_array(array, tiling), tiling)

@@ -7,7 +7,6 @@ The readers of text take these keywords, and tell from the first lines whatever 
 from __future__ import annotations
 
 import os
-from functools import partial
 from itertools import zip_longest
 from typing import TYPE_CHECKING, Any, Unpack
 
@@ -148,17 +147,16 @@ def tiling_for(tile: Size, block: Size, shape: Shape | None) -> Tiling:
 
 
 def as_labelled(found: Labelled, tiling: Tiling, dtype: DTypeLike | None = None) -> Matrix:
-    A = labelled(
-        Matrix(call(partial(_suited, found.expr, tiling)), found.ndim), found.rows, found.cols
-    )
+    source, anew = found.expr, found.anew
+
+    def build(cluster: Cluster) -> Expr:
+        """A file is surveyed once, at the call. For another cluster it is cut otherwise."""
+        if cluster == tiling.cluster:
+            return source
+        if anew:
+            return anew(tiling._replace(cluster=cluster))
+        axes = axes_like(source.layout, tiling.tile, tiling.block, cluster)
+        return resourced(retile(source, *axes))
+
+    A = labelled(Matrix(call(build), found.ndim), found.rows, found.cols)
     return A if dtype is None else A.astype(dtype)
-
-
-def _suited(source: Expr, tiling: Tiling, cluster: Cluster) -> Expr:
-    """A file is surveyed once, at the call. For another cluster its blocks are cut otherwise."""
-    if cluster == tiling.cluster:
-        return source
-    then, now = (
-        axes_like(source.layout, tiling.tile, tiling.block, on) for on in (tiling.cluster, cluster)
-    )
-    return source if now == then else resourced(retile(source, *now))

@@ -50,5 +50,5 @@ def top_k(A: Matrix, k: int, axis: int) -> Matrix:
     if A.dtype.kind == "c":
         raise TypeError("complex entries have no order; use top_k of abs(A) or of A.real")
     turn = 0 if axis else TRANSPOSED
-    k = min(k, A.shape[axis])
-    return A._with(call(lambda _, x: selecting.top_k(x, k), A._logical.viewed(turn)).viewed(turn))
+    best = call(lambda on, x: selecting.top_k(x, k, on), A._logical.viewed(turn))
+    return A._with(best.viewed(turn))

@@ -203,8 +203,8 @@ def _result_bytes(call: Call, input_bytes: int, limit_bytes: int) -> int:
 
 def _too_large(vertex: Vertex, step: int, nbytes: int, limit_bytes: int) -> JobFailed:
     call = vertex.template.steps[step].call
-    edge = max(max(form.shape) for form in call.forms + call.results)
-    smaller = max(1, int(edge * (limit_bytes / nbytes / 2) ** 0.5))
+    area = max(form.shape[0] * form.shape[1] for form in call.forms + call.results)
+    smaller = max(1, int((area * limit_bytes / nbytes / 2) ** 0.5))
     crowded = any(form.sparse for form in call.forms + call.results)
     return JobFailed(
         f"one step of {vertex.template.name} needs {format_bytes(nbytes)} at once, and a node's "

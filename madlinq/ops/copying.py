@@ -81,7 +81,7 @@ def _extract_blocks(*grids: Tiles, rows: Ranges, cols: Ranges, form: TileType) -
     sparse=True,
     as_stored=True,
 )
-def _extract(*tiles: Block, rows: Ranges, cols: Ranges, form: TileType) -> Block:
+def extract(*tiles: Block, rows: Ranges, cols: Ranges, form: TileType) -> Block:
     """Join a rectangle of tiles, given row by row, taking from each the rows and columns named."""
     parts = [
         [tiles[i * len(cols) + j][as_slice(r), as_slice(c)] for j, c in enumerate(cols)]
@@ -105,7 +105,7 @@ def copied(tile: Tile, form: TileType) -> Tile:
     result: Tile = (
         _copy(tile, dtype=form.dtype, sparse=form.sparse)
         if tile.form.cut == form.cut
-        else _extract(tile, rows=(range(height),), cols=(range(width),), form=form)
+        else extract(tile, rows=(range(height),), cols=(range(width),), form=form)
     )
     return result
 
@@ -166,7 +166,7 @@ def _gather(
         if len(tiles) == 1 and forwards and tiles[0].form.fresh() is form:
             out[i, j] = tiles[0]
         else:
-            out[i, j] = _extract(*tiles, rows=rows, cols=cols, form=form)
+            out[i, j] = extract(*tiles, rows=rows, cols=cols, form=form)
     return out
 
 

@@ -11,13 +11,20 @@ import numpy as np
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Block, Dense
 from madlinq.ops.checking.claims import RECOMPUTE
+from madlinq.ops.copying import extract
+from madlinq.ops.dtypes import storable_sparse
 from madlinq.ops.operation import tile_op
+from madlinq.ops.programs.retiling import retile
 from madlinq.ops.sparse import storage
-from madlinq.ops.tile import Tiles
+from madlinq.ops.tile import Tile, Tiles
+from madlinq.plan.cluster import Cluster
 from madlinq.plan.program import Program
+from madlinq.plan.sparse_tiling import capped
 from madlinq.plan.stage import Expr, Stage
-from madlinq.plan.tiling import Layout
+from madlinq.plan.tile_type import TileType
+from madlinq.plan.tiling import Axis, Layout
 
+_FAN_IN = 8
 _CHUNK = 1 << 17  # Entries ranked at a time, so that all the passes over them stay in the cache.
 
 
@@ -91,46 +98,70 @@ def _top(x: Dense, k: int) -> Dense:
     return np.asarray(keep)
 
 
-def _across_blocks(*grids: Tiles, k: int, sparse: bool) -> Sequence[Tiles]:
-    for i in range(grids[0].grid[0]):
-        places = [(A, j) for A in grids for j in range(A.grid[1])]
-        results = _across(*(A[i, j] for A, j in places), k=k, sparse=sparse)
-        for (A, j), result in zip(places, results, strict=True):
-            A[i, j] = result
-    return grids
+def _best_of(parts: Sequence[Tile], k: int) -> Tile:
+    """Candidates are merged a few at a time, so that no step holds those of a whole line."""
+    while len(parts) > _FAN_IN:
+        parts = [_merged(*parts[n : n + _FAN_IN], k=k) for n in range(0, len(parts), _FAN_IN)]
+    best: Tile = _merged(*parts, k=k)
+    return best
+
+
+def _merged_blocks(*grids: Tiles, k: int) -> Tiles:
+    width, dtype = sum(A.shape[1] for A in grids), storable_sparse(grids[0].dtype)
+    out = grids[0].blank(Layout(grids[0].rows, Axis.whole(width), dtype, True))
+    for i in range(out.grid[0]):
+        out[i, 0] = _best_of([A[i, j] for A in grids for j in range(A.grid[1])], k)
+    return out
+
+
+def _merged_form(*forms: TileType, k: int) -> TileType:
+    width = sum(form.shape[1] for form in forms)
+    return TileType(forms[0].rows, (width,), storable_sparse(forms[0].dtype), True)
 
 
 @tile_op(
-    pure=True,
-    name="top_k",
-    out=lambda *forms, k, sparse: tuple(form.fresh(sparse=sparse) for form in forms),
-    blocks=_across_blocks,
-    sparse=True,
-    as_stored=True,
+    pure=True, name="top_k", out=_merged_form, blocks=_merged_blocks, sparse=True, as_stored=True
 )
-def _across(*parts: Block, k: int, sparse: bool) -> list[Block]:
+def _merged(*parts: Block, k: int) -> Block:
     """The largest of each row that runs through all these blocks."""
     from scipy.sparse import hstack
 
-    whole: Block
-    if parts[0].dtype == np.float16:
-        whole = np.hstack(parts)
-    else:
-        whole = hstack([storage.compressed(part) for part in parts], format="csr")
-    best = keep_top.kernel(whole, k, 1)
-    edges = accumulate((part.shape[1] for part in parts), initial=0)
-    pieces = [best[:, left:right] for left, right in pairwise(edges)]
-    return pieces if sparse else [blocks.dense(piece) for piece in pieces]
+    dtype = storable_sparse(parts[0].dtype)
+    parts = tuple(storage.compressed(part.astype(dtype, copy=False)) for part in parts)
+    return keep_top.kernel(hstack(parts, format="csr"), k, 1)
 
 
-def _top_k(A: Tiles, k: int, layout: Layout) -> Tiles:
+@tile_op(pure=True, name="top_k", blockwise="elements", sparse=True, as_stored=True)
+def _without(x: Block, taken: Block) -> Block:
+    if isinstance(x, np.ndarray):
+        return storage.only(x, blocks.dense(taken) == 0)
+    x = x.tocsr()
+    return storage.only(x, taken[x.tocoo().coords] == 0) if x.nnz else x
+
+
+def _kept(line: Sequence[Tile], k: int, most: int) -> list[Tile]:
+    """The best ``k`` of a row of tiles, in passes that each find the best ``most`` of the rest."""
+    rest, rows = line, (range(line[0].shape[0]),)
+    spans = list(pairwise(accumulate((tile.shape[1] for tile in line), initial=0)))
+    for done in range(0, k or 1, most):
+        wanted = min(most, k - done)
+        best = _best_of([keep_top(tile, k=wanted, axis=1) for tile in rest], wanted)
+        taken = [
+            extract(best, rows=rows, cols=(range(*span),), form=tile.form.fresh())
+            for tile, span in zip(line, spans, strict=True)
+        ]
+        if k <= most:
+            return taken
+        rest = list(map(_without, rest, taken))
+    return list(map(_without, line, rest))
+
+
+def _top_k(A: Tiles, k: int, most: int, layout: Layout) -> Tiles:
     out = Tiles.of(layout)
     for i in range(A.grid[0]):
-        cols = [j for j in range(A.grid[1]) if not A[i, j].is_zero]
-        candidates = [keep_top(A[i, j], k=k, axis=1) for j in cols]
-        best = _across(*candidates, k=k, sparse=layout.sparse) if cols else ()
-        for j, tile in zip(cols, best, strict=True):
-            out[i, j] = tile
+        if cols := [j for j in range(A.grid[1]) if not A[i, j].is_zero]:
+            for j, tile in zip(cols, _kept([A[i, j] for j in cols], k, most), strict=True):
+                out[i, j] = tile
     return out
 
 
@@ -145,12 +176,19 @@ TOP_K = Program(_top_k, Tiles, "light", check=RECOMPUTE)
 PRUNE = Program(_prune, Tiles, "map", check=RECOMPUTE)
 
 
-def top_k(expr: Expr, k: int) -> Expr:
+def top_k(expr: Expr, k: int, cluster: Cluster) -> Expr:
     """The ``k`` largest non-zero entries of each row; of equal ones, the first."""
+    old = expr.layout
+    if k >= old.shape[1]:
+        return expr
+    # A fifth of a block is enough to have it stored dense.
+    most = max(1, cluster.memory // ((_FAN_IN + 1) * 5 * max(old.dtype.itemsize, 8)))
+    a_row = min(k, old.entries / max(old.shape[0], 1))
+    expr = retile(expr, capped(old.rows, max(1, int(most / max(a_row, 1)))), old.cols)
     layout = expr.layout
     if layout.sparse:
         layout = replace(layout, nnz=min(layout.entries, k * layout.shape[0]))
-    return Expr(Stage.call(TOP_K, [expr], {"k": k, "layout": layout}, [layout]))
+    return Expr(Stage.call(TOP_K, [expr], {"k": k, "most": most, "layout": layout}, [layout]))
 
 
 def prune(expr: Expr, threshold: float) -> Expr:

@@ -31,6 +31,8 @@ class Cluster:
         """From the threads and the memory of each node."""
         threads, memory = zip(*nodes, strict=True)
         share = min(map(int.__floordiv__, memory, threads)) // _BLOCKS_A_THREAD
+        # Where memory is short for so many threads, some idle: tiny blocks would be too many.
+        share = max(share, min(min(memory) // (8 * _BLOCKS_A_THREAD), 1 << 19))
         return cls(len(threads), sum(threads), min(memory), max(share, 1))
 
 

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from madlinq.plan.cluster import UNLIMITED, Cluster
 from madlinq.plan.dense_tiling import Size, choose_axes
+from madlinq.plan.program import MAX_VERTICES
 from madlinq.plan.tiling import Axis, Layout
 
 Indices = NDArray[Any]
@@ -27,6 +28,8 @@ _MOST_ENTRIES = 1 << 21
 _LINE_WEIGHT = 0.5  # An empty row costs a pointer in each block, and an entry in each vector.
 _LONGEST_SIDE = 1 << 23
 _MOST_TILES = 1 << 16
+_BLOCKS_A_STEP = 16
+_TELLING = 16  # Fewer entries of a sample may share a tile by chance.
 
 
 def sparse_axes(
@@ -48,8 +51,7 @@ def sparse_axes(
     if tile is not None or block is not None or not all(shape):
         rows, cols = choose_axes(shape, np.dtype(float), tile, tile if block is None else block)
     else:
-        loads = [_load(shape[0], nnz, down), _load(shape[1], nnz, across)]
-        rows, cols = _by_load(shape, nnz, cluster, loads)
+        rows, cols = _by_load(shape, nnz, cluster, down, across)
     return replace(rows, skew=_skew(shape[0], down)), replace(cols, skew=_skew(shape[1], across))
 
 
@@ -60,9 +62,14 @@ def blocks_wanted(cluster: Cluster) -> int:
 
 def refitted(layout: Layout, cluster: Cluster) -> tuple[Axis, Axis]:
     """Axes for a matrix whose entries have grown or dwindled, but lie where they did."""
-    wanted = sparse_axes(layout.shape, layout.entries, cluster=cluster)
+    down, across = sparse_axes(layout.shape, layout.entries, cluster=cluster)
+    crowding = 1 if layout.empty == "none" else 1 / max(1 - layout.empty_mask().mean(), 1e-9)
+    fewer = down.blocks * across.blocks < layout.rows.blocks * layout.cols.blocks
+    if fewer and layout.entries * crowding > _fullest(cluster) * down.blocks * across.blocks:
+        return layout.rows, layout.cols  # As those of a band, they would crowd into a few tiles.
     rows, cols = (
-        rescaled(a, b.blocks) for a, b in zip((layout.rows, layout.cols), wanted, strict=True)
+        capped(rescaled(had, wanted.blocks), _longest(layout.shape, cluster))
+        for had, wanted in ((layout.rows, down), (layout.cols, across))
     )
     return (rows, rows) if layout.shape[0] == layout.shape[1] else (rows, cols)
 
@@ -93,19 +100,36 @@ def _split(axis: Axis, parts: Callable[[int], int]) -> Axis:
 
 
 def _by_load(
-    shape: tuple[int, int],
-    nnz: float,
-    cluster: Cluster,
-    loads: list[tuple[Indices, Indices]],
+    shape: tuple[int, int], nnz: float, cluster: Cluster, i: Indices, j: Indices
 ) -> tuple[Axis, Axis]:
+    """Even strips may cross in crowded tiles, as along a band. Those are halved until they fit."""
+    loads, longest = [_load(shape[0], nnz, i), _load(shape[1], nnz, j)], _longest(shape, cluster)
+    square = shape[0] == shape[1]
     down, across = _grid(shape, nnz, cluster)
-    # A block costs a pointer a row however empty it is, but a grid costs its tiles.
-    longest = min(_LONGEST_SIDE, max(1, cluster.block_bytes // 8))
-    longest = max(longest, math.isqrt(math.prod(shape) // _MOST_TILES), max(shape) // _MOST_TILES)
-    if shape[0] == shape[1]:
-        return (_balanced(shape[0], down, longest, loads),) * 2
-    rows = _balanced(shape[0], down, longest, loads[:1])
-    return rows, _balanced(shape[1], across, longest, loads[1:])
+    while True:
+        rows = _balanced(shape[0], down, longest, loads if square else loads[:1])
+        cols = rows if square else _balanced(shape[1], across, longest, loads[1:])
+        tiles = np.searchsorted(rows.starts, i, "right") * (cols.count + 1)
+        counts = np.unique(tiles + np.searchsorted(cols.starts, j, "right"), return_counts=True)[1]
+        fits = counts.max(initial=0) <= max(_fullest(cluster) * len(i) / max(nnz, 1), _TELLING)
+        if fits or down * across > _MOST_TILES:
+            return rows, cols
+        down, across = 2 * down, 2 * across
+
+
+def _fullest(cluster: Cluster) -> int:
+    """The entries that any one block may have."""
+    return cluster.memory // (_BLOCKS_A_STEP * ENTRY_BYTES)
+
+
+def _longest(shape: tuple[int, int], cluster: Cluster) -> int:
+    """A block costs a pointer a row however empty it is, but a grid costs its tiles."""
+
+    def side(tiles: int) -> int:
+        return max(math.isqrt(math.prod(shape) // tiles), max(shape) // tiles)
+
+    few = min(side(_MOST_TILES), max(_fullest(cluster), side(MAX_VERTICES // 4)))
+    return max(1, min(_LONGEST_SIDE, cluster.block_bytes // 8), few)
 
 
 def _grid(shape: tuple[int, int], nnz: float, cluster: Cluster) -> tuple[int, int]:

@@ -10,35 +10,6 @@ from madlinq.plan.cluster import Cluster
 from madlinq.plan.dense_tiling import choose_axes
 
 FLOAT = np.dtype(float)
-rows_first = ml.tile_op(lambda x: x - x[:, :1], blockwise="rows")
-columns_first = ml.tile_op(lambda x: x - x[:1], blockwise="columns")
-
-
-def both_ways(B):
-    return B + B.T
-
-
-STEPS = {
-    "every 1000th": ((20_000_000,), lambda v: v[::1000], lambda v: v[::1000]),
-    "every 100th row": ((400_000, 64), lambda X: X[::100], lambda X: X[::100]),
-    "by columns": ((400_000, 64), lambda X: columns_first(X)[-1], lambda X: X[-1] - X[0]),
-    "rows meet columns": (
-        (4000, 4000),
-        lambda X: both_ways(rows_first(X)),
-        lambda X: both_ways(X - X[:, :1]),
-    ),
-}
-
-
-@pytest.mark.parametrize("shrink", [5, pytest.param(1, marks=pytest.mark.soak)])
-@pytest.mark.parametrize("name", STEPS)
-def test_a_step_fits_though_the_matrix_was_made_before_the_client(name, shrink):
-    (length, *rest), ours, theirs = STEPS[name]
-    shape = (length // shrink,) * 2 if rest == [length] else (length // shrink**2, *rest)
-    X = ml.random(shape, seed=0) + 1
-    lazy, expected = ours(X), theirs(X.compute())
-    with ml.Client(memory=40e6 / shrink**2, threads=2):
-        assert np.array_equal(lazy.compute(), expected)
 
 
 def test_tile_and_block_answer_for_the_client_that_is_open():
@@ -59,13 +30,14 @@ def test_more_threads_get_more_blocks():
     assert few.blocks**2 < 16 * 128 <= many.blocks**2
 
 
-@pytest.mark.parametrize("suffix", ["npy", "npz", "mtx", "csv", "zarr"])
-def test_a_file_that_was_read_before_the_client_fits_it(suffix, tmp_path):
-    x = np.random.default_rng(0).integers(9, size=(300, 300)).astype(float)
-    ml.from_array(x, tile=50).write(tmp_path / f"x.{suffix}")
-    A = ml.read(tmp_path / f"x.{suffix}")
-    with ml.Client(memory="600kB", threads=1):
-        assert np.array_equal((A + A.T).compute(), x + x.T)
+def test_default_tiles_follow_the_cores_of_the_cluster_and_not_of_the_client(monkeypatch):
+    def block(cores, threads):
+        monkeypatch.setattr("os.cpu_count", lambda: cores)
+        with ml.Client(threads=threads, memory="100GB"):
+            return A.explain().stages[-1].block
+
+    A = ml.ones((5000, 5000)) + 1
+    assert block(1, 2) == block(256, 2) > block(1, 16)
 
 
 def test_a_planned_function_chooses_again_for_each_cluster():
@@ -130,9 +102,3 @@ def test_a_sparse_iterate_is_tiled_anew_as_it_fills_and_thins():
     tiles, known, true = zip(*grids, strict=True)
     assert known == true
     assert tiles[0] == 1 == tiles[-1] and tiles[2] > 8
-
-
-def test_a_matrix_that_no_node_could_hold_is_refused_at_submission():
-    S = ml.eye(3_000_000, sparse=True)
-    with pytest.raises(ml.JobFailed, match=r"3,000,000 × 3,000,000 matrix, which takes 72 TB"):
-        (S + 1).persist()

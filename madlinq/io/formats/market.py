@@ -18,14 +18,14 @@ from madlinq.io import files
 from madlinq.io.formats import market_text
 from madlinq.io.formats.market_text import Header, Malformed
 from madlinq.io.layouts import Labelled, Tiling
-from madlinq.io.pieces import Piece, end_to_end, looked, piece_bytes, sent
+from madlinq.io.pieces import Piece, end_to_end, looked, piece_bytes
 from madlinq.io.streaming import Writing, in_bands
 from madlinq.io.text.dialect import check_options
 from madlinq.io.text.lines import Text
 from madlinq.io.triples import Triples, assemble
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Block, Dense
-from madlinq.ops.programs.sources import upload
+from madlinq.ops.programs.sources import sent, upload
 from madlinq.plan.tiling import TRANSPOSED
 
 KEYWORDS = ("encoding",)

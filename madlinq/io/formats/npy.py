@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 from itertools import accumulate, chain, pairwise, product
@@ -21,15 +21,14 @@ from madlinq import mounts
 from madlinq.io import files, fingerprints
 from madlinq.io.fingerprints import Stamp
 from madlinq.io.layouts import Labelled, Tiling
-from madlinq.io.pieces import sent
 from madlinq.io.streaming import Writing, block_writer, filled_entries, stream
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Dense
 from madlinq.ops.operation import tile_op
-from madlinq.ops.programs.sources import generate
+from madlinq.ops.programs.sources import generate, sent
 from madlinq.plan.stage import Expr
 from madlinq.plan.symbols import Origin
-from madlinq.plan.tiling import Axis, Layout
+from madlinq.plan.tiling import Layout
 from madlinq.plan.tokenize import fresh_token
 
 KEYWORDS = ()
@@ -68,11 +67,26 @@ def read(path: str, tiling: Tiling) -> Labelled:
         "source": fresh_token(),
     }
     if mounts.file_system(path) in mounts.IN_MEMORY:  # Whose pages are never clean.
-        return Labelled(_hashed(path, layout, partial(read_npy.kernel, **params)), len(shape))
+        load = partial(read_npy.kernel, **params)
+        cut = _hashed(path, layout, load)
+
+        def anew(tiling: Tiling) -> Expr:
+            other = tiling.layout(path, shape, dtype)
+            recut = _hashed(path, other, load)
+            for region in _regions(layout):  # The new hashes must be of the old values.
+                cut(*region)
+            return sent(recut, other)
+
+        return Labelled(sent(cut, layout), len(shape), anew=anew)
     return Labelled(generate(read_npy, layout, **params), len(shape))
 
 
-def _hashed(path: str, layout: Layout, load: Callable[..., Dense]) -> Expr:
+def _regions(layout: Layout) -> Iterable[tuple[slice, ...]]:
+    edges = (accumulate(chain(*axis.cuts), initial=0) for axis in (layout.rows, layout.cols))
+    return product(*([slice(*ends) for ends in pairwise(each)] for each in edges))
+
+
+def _hashed(path: str, layout: Layout, load: Callable[..., Dense]) -> Callable[..., Dense]:
     """The client hashes each block now, and sends it later only if it is the same."""
 
     def block_at(rows: slice, cols: slice) -> Dense:
@@ -80,11 +94,7 @@ def _hashed(path: str, layout: Layout, load: Callable[..., Dense]) -> Expr:
         like = np.broadcast_to(np.zeros((), layout.dtype), shape)
         return np.ascontiguousarray(load(like, origin=(rows.start, cols.start)))
 
-    def spans(axis: Axis) -> list[slice]:
-        return [slice(*ends) for ends in pairwise(accumulate(chain(*axis.cuts), initial=0))]
-
-    regions = product(spans(layout.rows), spans(layout.cols))
-    digests = {(i.start, j.start): blocks.digest(block_at(i, j)) for i, j in regions}
+    digests = {(i.start, j.start): blocks.digest(block_at(i, j)) for i, j in _regions(layout)}
 
     def cut(rows: slice, cols: slice) -> Dense:
         block = block_at(rows, cols)
@@ -92,7 +102,7 @@ def _hashed(path: str, layout: Layout, load: Callable[..., Dense]) -> Expr:
             raise fingerprints.changed(path)
         return block
 
-    return sent(cut, layout)
+    return cut
 
 
 def read_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:

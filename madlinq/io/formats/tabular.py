@@ -23,6 +23,7 @@ from madlinq.io.text.lines import NOT_TEXT, at_line
 from madlinq.ops.blocks import Block, Dense
 from madlinq.ops.programs import retiling
 from madlinq.ops.programs.sources import upload
+from madlinq.plan.stage import Expr
 
 KEYWORDS = (*TextOptions.__annotations__, "dtype")
 
@@ -80,16 +81,19 @@ def _dense(
     shape: tuple[int, ...] = sum(survey.heights), width
     if width == 1 and tiling.shape is not None and len(tiling.shape) < 2:
         shape = shape[: max(len(tiling.shape), shape[0] != 1)]
-    layout = tiling.layout(table.path, shape, dtype)
-    if survey.kept is not None:
-        whole = np.concatenate([np.empty((0, width), dtype), *survey.kept])
-        expr = upload(whole, layout.rows, layout.cols)
-    else:
-        stacked = survey.stacked(width, layout.dtype, partial(np.array, dtype=dtype, order="C"))
-        expr = retiling.retile(stacked, layout.rows, layout.cols)
-    return Labelled(
-        expr, len(shape), *_labels(head, ids.joined(labels) if naming else None, numbers)
-    )
+    kept = survey.kept
+    whole = None if kept is None else np.concatenate([np.empty((0, width), dtype), *kept])
+
+    def planned(tiling: Tiling) -> Expr:
+        layout = tiling.layout(table.path, shape, dtype)
+        if whole is not None:
+            return upload(whole, layout.rows, layout.cols)
+        make = partial(np.array, dtype=dtype, order="C")
+        stacked = survey.stacked(width, layout.dtype, make, tiling.cluster)
+        return retiling.retile(stacked, layout.rows, layout.cols)
+
+    rows, cols = _labels(head, ids.joined(labels) if naming else None, numbers)
+    return Labelled(planned(tiling), len(shape), rows, cols, anew=planned)
 
 
 def _loaded(piece: Piece[Parsed]) -> tuple[Parsed, Callable[[], Dense] | None]:

@@ -11,6 +11,7 @@ import numpy as np
 
 from madlinq.ops.checking.claims import RECOMPUTE, Equation, Factor
 from madlinq.ops.dense.products import accumulate, gemm, mirror, multiply_adds, sparse_flops, syrk
+from madlinq.ops.programs.mapping import retiled
 from madlinq.ops.programs.retiling import retile
 from madlinq.ops.sparse.stacking import Finish, stacked_product
 from madlinq.ops.tile import Tiles
@@ -100,14 +101,7 @@ def finished_product(
     A tile of the product that is known to be zero stays zero, and is not finished.
     """
     a, b, layout = _planned(a, b, cluster)
-    beside = [
-        retile(
-            x,
-            layout.rows if x.layout.shape[0] == layout.shape[0] else x.layout.rows,
-            layout.cols if x.layout.shape[1] == layout.shape[1] else x.layout.cols,
-        )
-        for x in beside
-    ]
+    beside = retiled(beside, layout.rows, layout.cols)
     forms = [TileType((1,), (1,), x.dtype, x.sparse) for x in (layout, *(x.stored for x in beside))]
     form = cast("TileType", finish.op.infer(forms, finish.params))
     nnz = min(layout.entries, a.layout.entries + b.layout.entries)  # Finishing is for pruning.

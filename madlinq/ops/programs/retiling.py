@@ -199,6 +199,7 @@ def diagonal(cluster: Cluster, expr: Expr, offset: int) -> Expr:
     height, width = expr.layout.shape
     rows, cols = range(max(-offset, 0), height), range(max(offset, 0), width)
     length = min(len(rows), len(cols))
-    (square,) = align([select(expr, rows[:length], cols[:length])], cluster)
+    part = select(expr, rows[:length], cols[:length])
+    (square,), _ = arranged([part], Needs([("i", "i")], fills=False), cluster)
     layout = replace(square.layout, cols=ONE, sparse=False, empty="none")
     return Expr(Stage.call(DIAGONAL, [square], out=[layout]))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import pairwise
 from typing import Any, cast
@@ -53,7 +54,12 @@ def upload(source: Snapshot | Block, rows: Axis, cols: Axis) -> Expr:
             strip = source.columns(slice(top, bottom))
             empty[i, np.searchsorted(cols.starts, strip, "right") - 1] = False
         layout = replace(layout.with_empty(empty), nnz=source.array.nnz)
-    stage = Stage.unique(Upload(source.cut), (), [layout])
+    return sent(source.cut, layout)
+
+
+def sent(cut: Callable[[slice, slice], Block], layout: Layout) -> Expr:
+    """A matrix whose blocks the client makes when they are wanted."""
+    stage = Stage.unique(Upload(cut), (), [layout])
     return Expr(Stage.call(RECEIVE, stage.exprs(), out=[layout]))
 
 
@@ -75,10 +81,8 @@ def resourced(expr: Expr) -> Expr:
     if source is expr or source.view or not isinstance(body, Recipe):
         return expr
     if body.program is RECEIVE:
-        stage = Stage.unique(
-            Upload(cast("Upload", source.stage.inputs[0].stage.body).cut), (), [expr.stored]
-        )
-        return Expr(Stage.call(RECEIVE, stage.exprs(), out=[expr.stored]), 0, expr.view)
+        cut = cast("Upload", source.stage.inputs[0].stage.body).cut
+        return sent(cut, expr.stored).viewed(expr.view)
     made = remake(source.stage, expr.stored)
     return expr if made is None else made.viewed(expr.view)
 
