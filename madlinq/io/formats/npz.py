@@ -11,6 +11,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 from typing import IO, Any
 
@@ -89,7 +90,7 @@ def read(path: str, tiling: Tiling, key: str | None = None) -> Labelled:
         raise files.unreadable(path, f"it is damaged, or is no .npz archive ({error})") from None
     except (OSError, ValueError, TypeError) as error:
         raise files.unreadable(path, error) from None
-    return matrix._replace(rows=rows, cols=cols)
+    return replace(matrix, rows=rows, cols=cols)
 
 
 def _labels(labels: Dense, length: int) -> Dense:
