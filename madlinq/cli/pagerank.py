@@ -30,7 +30,7 @@ def pagerank(
             "--weighted/--unweighted", help="By default a column headed so gives weights."
         ),
     ] = None,
-    damping: Annotated[float, typer.Option(help="The chance of following an edge.")] = 0.85,
+    damping: Annotated[float, typer.Option(help="The probability of following an edge.")] = 0.85,
     tol: Annotated[float, typer.Option(help="Stop when the scores change by less.")] = 1e-10,
     iterations: Annotated[int | None, typer.Option(help="Do exactly this many instead.")] = None,
     adjacency: Adjacency = None,

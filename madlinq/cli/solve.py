@@ -17,7 +17,7 @@ from madlinq.cli.names import Side, paired
 from madlinq.cli.summary import describe, show
 
 
-class Method(StrEnum):
+class Solver(StrEnum):
     auto = "auto"
     cholesky = "cholesky"
     lu = "lu"
@@ -34,7 +34,7 @@ def solve(
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="X", help="Where to write x.")
     ] = None,
-    method: Annotated[Method, typer.Option(help="How to solve; auto goes by A.")] = Method.auto,
+    method: Annotated[Solver, typer.Option(help="How to solve; auto goes by A.")] = Solver.auto,
 ) -> None:
     """Solve A x = B by Cholesky, LU or least squares, whichever suits A.
 
@@ -78,19 +78,19 @@ def solve(
 
 
 def _choose(
-    A: ml.Matrix, path: Path, method: Method, options: dict[str, Any]
-) -> list[tuple[Method, str]]:
+    A: ml.Matrix, path: Path, method: Solver, options: dict[str, Any]
+) -> list[tuple[Solver, str]]:
     """The methods to try, each with the reason that it will have been taken for."""
     square = A.shape[0] == A.shape[1]
-    if method is Method.lstsq or (method is Method.auto and not square):
-        return [(Method.lstsq, "as asked" if method is Method.lstsq else "A is not square")]
+    if method is Solver.lstsq or (method is Solver.auto and not square):
+        return [(Solver.lstsq, "as asked" if method is Solver.lstsq else "A is not square")]
     if not square:
         raise ValueError(f"{path} has shape {A.shape}, and {method} needs a square matrix")
-    if method is Method.lu:
+    if method is Solver.lu:
         return [(method, "as asked")]
     kind = "Hermitian" if A.dtype.kind == "c" else "symmetric"
     count = _count_unmirrored(A, options)
-    if method is Method.cholesky:
+    if method is Solver.cholesky:
         if count:
             raise ValueError(
                 f"{path} is not {kind} ({count:,} of its entries do not match their mirrors), "
@@ -98,15 +98,15 @@ def _choose(
             )
         return [(method, "as asked")]
     if count:
-        return [(Method.lu, f"A is not {kind}")]
+        return [(Solver.lu, f"A is not {kind}")]
     return [
-        (Method.cholesky, f"A is {kind} and positive definite"),
-        (Method.lu, f"A is {kind}, but not positive definite"),
+        (Solver.cholesky, f"A is {kind} and positive definite"),
+        (Solver.lu, f"A is {kind}, but not positive definite"),
     ]
 
 
 def _first_to_succeed(
-    methods: list[tuple[Method, str]],
+    methods: list[tuple[Solver, str]],
     A: ml.Matrix,
     B: ml.Matrix,
     path: Path,
@@ -121,18 +121,18 @@ def _first_to_succeed(
     from madlinq.client import current_client
 
     (method, reason), *others = methods
-    if method is Method.lstsq:
+    if method is Solver.lstsq:
         x, _, rank, _ = ml.linalg.lstsq(A, B)
         x, rank = current_client().persist((x, rank), **options)
         found = int(rank.compute(**options))
         return x, found, f"least squares ({reason}); rank {found:,}"
-    name, assumed = ("LU", "gen") if method is Method.lu else ("Cholesky", "pos")
+    name, assumed = ("LU", "gen") if method is Solver.lu else ("Cholesky", "pos")
     try:
         return ml.linalg.solve(A, B, assumed).persist(**options), None, f"{name} ({reason})"
     except LinAlgError:
         if others:
             return _first_to_succeed(others, A, B, path, options)
-        if method is Method.cholesky:
+        if method is Solver.cholesky:
             raise
     raise ValueError(f"{path} is singular; --method lstsq gives the least-squares solution")
 

@@ -14,7 +14,7 @@ from typing import Literal
 
 from madlinq.net.auth import resolve_token
 from madlinq.net.tcp import TcpTransport
-from madlinq.net.tls import TLS, environment, resolve_tls
+from madlinq.net.tls import TLS, environment, own_tls
 from madlinq.node.disk import spill_parent, sweep
 from madlinq.node.naming import fresh_name
 from madlinq.node.resources import NodeSize
@@ -30,12 +30,7 @@ class Local:
     def __init__(
         self, size: NodeSize, token: str | None, tls: TLS | Literal[False] | None, listen: str
     ) -> None:
-        token, secure = (
-            _default_token() if token is None else resolve_token(token),
-            resolve_tls(tls),
-        )
-        if tls is None and secure is not None and not secure.cert:
-            secure = None  # An authority alone is there for reaching other clusters.
+        token, secure = _default_token() if token is None else resolve_token(token), own_tls(tls)
         spill_parent(size.spill_dir)
         self.transport = TcpTransport(token, secure)
         self.processes: dict[str, subprocess.Popen[bytes]] = {}

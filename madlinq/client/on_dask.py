@@ -25,7 +25,7 @@ from madlinq.client.blocking import Client
 from madlinq.client.local import end_node, start_node
 from madlinq.client.session import Session
 from madlinq.net.tcp import join_address
-from madlinq.net.tls import TLS, environment, resolve_tls
+from madlinq.net.tls import TLS, environment, own_tls
 from madlinq.node import resources
 from madlinq.node.naming import fresh_name
 from madlinq.node.resources import NodeSize
@@ -127,9 +127,7 @@ class OnDask(Client):
         threads = None if threads is None else resources.threads_for(threads)
         memory = None if memory is None else resources.parse_bytes(memory)
         self._dask, self._plugin = dask, ""
-        token, secure = secrets.token_hex(32), resolve_tls(tls)
-        if tls is None and secure is not None and not secure.cert:
-            secure = None  # An authority alone is there for reaching other clusters.
+        token, secure = secrets.token_hex(32), own_tls(tls)
         listen = listen or join_address(_own_host(dask), 0)
         self._launch(Session(None, 0, None, None, None, token, secure or False, listen))
         try:

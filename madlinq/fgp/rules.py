@@ -6,7 +6,7 @@ from operator import or_
 
 
 def members(blocks: int) -> list[int]:
-    """The indices of the blocks in a set, in rising order."""
+    """The indices of the blocks in a set, in ascending order."""
     if blocks < 2:
         return [0] if blocks else []
     return [index for index, bit in enumerate(bin(blocks)[:1:-1]) if bit == "1"]

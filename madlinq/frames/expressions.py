@@ -227,9 +227,9 @@ def _chosen(e: Expr, lowered: Expr) -> Check:
         if _option(e, "axis", 0) == 0 or source.ndim == 1:
             return choosing.reduction(source, _REDUCTIONS[kind], _option(e, "numeric_only"))
     elif kind is _reductions.ValueCounts and not e.normalize and source.ndim == 1:
-        rising = bool(e.ascending) if e.sort else None
+        ascending = bool(e.ascending) if e.sort else None
         return choosing.group(
-            source, [source.name], [("size", None)], e.dropna, False, rising=rising
+            source, [source.name], [("size", None)], e.dropna, False, ascending=ascending
         )
     elif kind is _reductions.DropDuplicates:
         keep = "any" if e.should_shuffle else e.keep  # A shuffle may reorder a key's rows.

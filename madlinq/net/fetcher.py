@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from heapq import heappop, heappush
 from typing import Any
 
@@ -20,19 +21,17 @@ SPARE = ((2, 0, 0.0), 0, 0)
 """The rank of a block that nothing here reads: it comes last, and is given up if it is missing."""
 
 
+@dataclass(slots=True, eq=False, repr=False)
 class Wanted:
-    __slots__ = ("kept", "key", "misses", "nbytes", "rank", "source", "state")
-
-    def __init__(self, key: Key, rank: Any, nbytes: int) -> None:
-        self.key = key
-        self.rank = rank
-        self.nbytes = nbytes
-        self.kept = False
-        """It is wanted as a spare copy, whether or not anything here reads it."""
-        self.source: str | None = None
-        self.state: _Source | None = None
-        """The source that it is queued at, or asked of."""
-        self.misses = 0
+    key: Key
+    rank: Any
+    nbytes: int
+    kept: bool = False
+    """It is wanted as a spare copy, whether or not anything here reads it."""
+    source: str | None = None
+    state: _Source | None = None
+    """The source that it is queued at, or asked of."""
+    misses: int = 0
 
 
 class _Source:

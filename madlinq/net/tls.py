@@ -48,6 +48,12 @@ def resolve_tls(tls: TLS | Literal[False] | None) -> TLS | None:
     return tls or None
 
 
+def own_tls(tls: TLS | Literal[False] | None) -> TLS | None:
+    """For a cluster that a client starts. A lone ``MADLINQ_TLS_CA`` is for reaching others."""
+    found = resolve_tls(tls)
+    return found if tls or (found and found.cert) else None
+
+
 def environment(tls: TLS | None) -> dict[str, str]:
     """The variables that give another process these settings."""
     paths = astuple(tls) if tls else (None,) * len(_VARIABLES)

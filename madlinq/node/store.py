@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
 from typing import Any
 
 from madlinq.net.core import Outbox, Task
@@ -30,41 +31,28 @@ _LEAST_TRIM_BYTES = 4 << 20
 """Freed pages go back a 16th of the limit at a time, and never fewer than these."""
 
 
+@dataclass(slots=True, eq=False, repr=False)
 class Entry:
-    __slots__ = (
-        "block",
-        "busy",
-        "digest",
-        "doomed",
-        "droppable",
-        "key",
-        "made_for",
-        "nbytes",
-        "next_use",
-        "pins",
-        "serial",
-        "spilled",
-        "verified",
-    )
+    key: Key
+    block: Block | None
+    digest: int | None
+    serial: int
+    nbytes: int = field(init=False)
+    made_for: int = 0
+    """The round that it was computed or fetched for, which need not verify it."""
+    verified: int = 0
+    """The latest attempt that found it to have its hash."""
+    spilled: Spilled | None = None
+    busy: bool = False
+    """It is being written to disk, or read back."""
+    pins: int = 0
+    doomed: bool = False
+    """The scheduler no longer counts it, and it goes with its last reader here."""
+    droppable: bool = False
+    next_use: Priority | None = None
 
-    def __init__(self, key: Key, block: Block, digest: int | None, serial: int) -> None:
-        self.key = key
-        self.serial = serial
-        self.block: Block | None = block
-        self.nbytes = blocks.nbytes(block)
-        self.digest = digest
-        self.made_for = 0
-        """The round that it was computed or fetched for, which need not verify it."""
-        self.verified = 0
-        """The latest attempt that found it to have its hash."""
-        self.spilled: Spilled | None = None
-        self.busy = False
-        """It is being written to disk, or read back."""
-        self.pins = 0
-        self.doomed = False
-        """The scheduler no longer counts it, and it goes with its last reader here."""
-        self.droppable = False
-        self.next_use: Priority | None = None
+    def __post_init__(self) -> None:
+        self.nbytes = blocks.nbytes(self.block)
 
 
 class Store:

@@ -18,18 +18,18 @@ def enlist(state: State, claim: Claim, blocks: int) -> None:
     """Have a reader given a source for these blocks, when its turn comes."""
     if blocks & claim.tile.out:
         claim.untold |= blocks
-        state.changed[claim.tile] = state.spreading[claim.tile] = None
+        state.changed[claim.tile] = state.broadcasts[claim.tile] = None
 
 
 def tick(state: State) -> None:
     """A reader may be slow to fetch, or gone. Now and then, let each copy serve another."""
-    state.spreading_ticks += 1
-    if state.spreading_ticks % _PATIENCE_TICKS == 0:
-        for tile in state.spreading:
+    state.broadcast_ticks += 1
+    if state.broadcast_ticks % _PATIENCE_TICKS == 0:
+        for tile in state.broadcasts:
             state.changed[tile] = None
             for claim in tile.claims:
                 claim.sources = None
-        state.spreading = {tile: None for tile in state.spreading if tile.claims}
+        state.broadcasts = {tile: None for tile in state.broadcasts if tile.claims}
 
 
 def spread(state: State, tile: TileState) -> None:
@@ -60,4 +60,4 @@ def spread(state: State, tile: TileState) -> None:
                 sources[holder] = sources.get(holder, 0) | blocks
                 spare[holder] = spare.get(holder, 0) & ~blocks
     if not any(claim.untold for claim, _ in waiting):
-        del state.spreading[tile]
+        del state.broadcasts[tile]

@@ -5,6 +5,7 @@ Only these are objects. Every other vertex is one integer, its ``unplaced`` futu
 
 from __future__ import annotations
 
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from madlinq import fgp
@@ -22,35 +23,22 @@ EVERYTHING = -1
 """The set of all blocks, however many there are."""
 
 
+@dataclass(slots=True, eq=False, repr=False)
 class TileState:
     """Where a tile's blocks are, and who needs them."""
 
-    __slots__ = (
-        "all",
-        "cached",
-        "claims",
-        "copying",
-        "holders",
-        "missing",
-        "name",
-        "needs",
-        "out",
-        "stage",
-    )
-
-    def __init__(self, stage: StageState, name: int, all_: int) -> None:
-        self.stage = stage
-        self.name = name
-        self.all = all_
-        self.needs: dict[int, int] = {}
-        """How many readers, placed or not, need each set of blocks."""
-        self.claims: dict[Claim, None] = {}
-        self.holders: dict[NodeState, int] = {}
-        self.out = 0
-        self.missing = 0
-        """Its share of its vertex's future, when the need was last closed."""
-        self.cached = 0
-        self.copying: dict[NodeState, int] | None = None
+    stage: StageState
+    name: int
+    all: int
+    needs: dict[int, int] = field(default_factory=dict)
+    """How many readers, placed or not, need each set of blocks."""
+    claims: dict[Claim, None] = field(default_factory=dict)
+    holders: dict[NodeState, int] = field(default_factory=dict)
+    out: int = 0
+    missing: int = 0
+    """Its share of its vertex's future, when the need was last closed."""
+    cached: int = 0
+    copying: dict[NodeState, int] | None = None
 
     @property
     def wanted(self) -> int:
@@ -69,19 +57,17 @@ class TileState:
         )
 
 
+@dataclass(slots=True, eq=False, repr=False)
 class Claim:
     """The need of a placed vertex or a sink: one that has somewhere for the blocks to go."""
 
-    __slots__ = ("blocks", "owner", "sources", "starved", "tile", "untold")
-
-    def __init__(self, tile: TileState, owner: Placement | Sink) -> None:
-        self.tile = tile
-        self.owner = owner
-        self.blocks = 0
-        self.starved = False
-        self.untold = 0
-        """The blocks that exist, but for which it has yet to be given a source."""
-        self.sources: dict[NodeState, int] | None = None
+    tile: TileState
+    owner: Placement | Sink
+    blocks: int = 0
+    starved: bool = False
+    untold: int = 0
+    """The blocks that exist, but for which it has yet to be given a source."""
+    sources: dict[NodeState, int] | None = None
 
 
 class Blueprint(NamedTuple):

@@ -137,7 +137,7 @@ def tend(state: State, tile: TileState) -> None:
         del state.unsettled[tile]  # Nothing needs these blocks, so no future changes.
     if tile.cached & wanted:
         _mark_cache(state, tile, tile.cached & wanted, False)
-    if tile in state.spreading:
+    if tile in state.broadcasts:
         broadcast.spread(state, tile)
     if tile.holders or tile.claims:
         if stage.sinks or any(map(_is_leaving, tile.holders)):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_right
+from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import accumulate
 from typing import TYPE_CHECKING, Any
@@ -12,7 +13,7 @@ from madlinq.plan.graph import Graph
 from madlinq.plan.tiling import Layout
 from madlinq.scheduler.faults.audits import Standing
 from madlinq.scheduler.stats.grid import Cells, ProgressGrid
-from madlinq.scheduler.stats.history import NO_STEPS
+from madlinq.scheduler.stats.history import NO_STEPS, StepSets
 
 if TYPE_CHECKING:
     from madlinq.scheduler.frontier import Blueprint, Placement, TileState
@@ -22,103 +23,61 @@ if TYPE_CHECKING:
 NO_VERTICES: list[int] = []
 
 
+@dataclass(slots=True, eq=False, repr=False)
 class StageState:
     """A stage. Until its ``spec`` comes it is only a name that some node's blocks carry."""
 
-    __slots__ = (
-        "blankets",
-        "blueprints",
-        "bound",
-        "busy",
-        "cells",
-        "consumers",
-        "covers",
-        "digests",
-        "doubted",
-        "evidence",
-        "external",
-        "gave_way",
-        "generation",
-        "generations",
-        "graph",
-        "grid",
-        "id",
-        "input_starts",
-        "inputs",
-        "keeps_cache",
-        "layouts",
-        "losses_at_end",
-        "order",
-        "placements",
-        "repeatable",
-        "round",
-        "scrutiny",
-        "senders",
-        "sinks",
-        "spec",
-        "starts",
-        "steps_seen",
-        "strikes",
-        "tiles",
-        "trailing",
-        "undivided",
-        "unplaced",
-        "unplaced_flops",
-        "wanted",
-    )
-
-    def __init__(self, id: int) -> None:
-        self.id = id
-        self.spec: StageSpec | None = None
-        self.order = 0
-        self.layouts: tuple[Layout, ...] = ()
-        self.starts: tuple[int, ...] = (0,)
-        self.inputs: tuple[tuple[StageState, int], ...] = ()
-        self.input_starts: tuple[int, ...] = (1,)
-        self.consumers: dict[StageState, None] = {}
-        self.sinks: dict[Sink, None] = {}
-        self.tiles: dict[int, TileState] = {}
-        self.round: Round | None = None
-        self.wanted = False
-        """It has work to do but no graph, so it holds a *blanket* need for all its inputs."""
-        self.blankets: dict[int, int] = {}
-        """For each of its outputs that any such stage reads, how many do."""
-        self.senders: tuple[str, ...] = ()
-        """If it is uploaded: the clients that have it."""
-        self.keeps_cache = False
-        self.covers: tuple[StageState, ...] = ()
-        """If it is a guard: the stages that it checks, the main one last."""
-        self.trailing = False
-        """A guard reads sources when others pull them, lest it make them all at the start."""
-        self.undivided = False
-        """Each matrix that it reads or makes is one block."""
-        self.gave_way = False
-        """It waits for something outside the cluster, which may wait for other stages."""
-        # Distrust: see condemn.py and faults.py.
-        self.scrutiny = Standing()
-        self.generation = 0
-        self.generations: dict[int, dict[int, int]] | None = None
-        self.digests: dict[tuple[int, int], int] | None = None
-        self.repeatable: bool | None = None
-        self.external = False
-        """Its values come from a user's function, or from a file."""
-        self.bound = False
-        """A persisted matrix rests on its ``digests``, so a run that differs fails."""
-        self.evidence = 0
-        self.doubted: dict[int, int] | None = None
-        self.strikes: dict[int, int] | None = None
-        self.losses_at_end: int | None = None
-        """How many losses there had been when it last ran out of work, if it ever has."""
-        # While it is expanded.
-        self.graph: Graph | None = None
-        self.blueprints: tuple[Blueprint, ...] = ()
-        self.unplaced = NO_VERTICES
-        self.steps_seen = NO_STEPS
-        self.placements: dict[int, list[Placement]] = {}
-        self.busy = 0
-        self.unplaced_flops = 0.0
-        self.cells: Cells | None = None
-        self.grid: ProgressGrid | None = None
+    id: int
+    spec: StageSpec | None = None
+    order: int = 0
+    layouts: tuple[Layout, ...] = ()
+    starts: tuple[int, ...] = (0,)
+    inputs: tuple[tuple[StageState, int], ...] = ()
+    input_starts: tuple[int, ...] = (1,)
+    consumers: dict[StageState, None] = field(default_factory=dict)
+    sinks: dict[Sink, None] = field(default_factory=dict)
+    tiles: dict[int, TileState] = field(default_factory=dict)
+    round: Round | None = None
+    wanted: bool = False
+    """It has work to do but no graph, so it holds a *blanket* need for all its inputs."""
+    blankets: dict[int, int] = field(default_factory=dict)
+    """For each of its outputs that any such stage reads, how many do."""
+    senders: tuple[str, ...] = ()
+    """If it is uploaded: the clients that have it."""
+    keeps_cache: bool = False
+    covers: tuple[StageState, ...] = ()
+    """If it is a guard: the stages that it checks, the main one last."""
+    trailing: bool = False
+    """A guard reads sources when others pull them, lest it make them all at the start."""
+    undivided: bool = False
+    """Each matrix that it reads or makes is one block."""
+    gave_way: bool = False
+    """It waits for something outside the cluster, which may wait for other stages."""
+    # Distrust: see faults/.
+    scrutiny: Standing = field(default_factory=Standing)
+    generation: int = 0
+    generations: dict[int, dict[int, int]] | None = None
+    digests: dict[tuple[int, int], int] | None = None
+    repeatable: bool | None = None
+    external: bool = False
+    """Its values come from a user's function, or from a file."""
+    bound: bool = False
+    """A persisted matrix rests on its ``digests``, so a run that differs fails."""
+    evidence: int = 0
+    doubted: dict[int, int] | None = None
+    strikes: dict[int, int] | None = None
+    losses_at_end: int | None = None
+    """How many losses there had been when it last ran out of work, if it ever has."""
+    # While it is expanded.
+    graph: Graph | None = None
+    blueprints: tuple[Blueprint, ...] = ()
+    unplaced: list[int] = field(default_factory=lambda: NO_VERTICES)
+    steps_seen: StepSets = NO_STEPS
+    placements: dict[int, list[Placement]] = field(default_factory=dict)
+    busy: int = 0
+    unplaced_flops: float = 0.0
+    cells: Cells | None = None
+    grid: ProgressGrid | None = None
 
     def describe(
         self, spec: StageSpec, inputs: tuple[tuple[StageState, int], ...], order: int

@@ -52,9 +52,9 @@ class State:
         self.unjudged: dict[Audit, None] = {}
         self.quiet: dict[StageState, None] = {}
         self.roomy: dict[NodeState, None] = {}
-        self.spreading: dict[TileState, None] = {}
+        self.broadcasts: dict[TileState, None] = {}
         """The tiles that have readers waiting to be given a source."""
-        self.spreading_ticks = 0
+        self.broadcast_ticks = 0
 
     def number(self, above: int = 0) -> int:
         """A number larger than any before: for attempts, generations and the order of stages."""

@@ -73,8 +73,8 @@ class Injector:
             return
         rng = self._rng
 
-        def drawn(given: bool | None, chance: float) -> bool:
-            return rng.random() < chance if given is None else given
+        def drawn(given: bool | None, probability: float) -> bool:
+            return rng.random() < probability if given is None else given
 
         seconds = rng.choice(_DURATIONS_S) * rng.uniform(0.5, 1)
         settled = replace(

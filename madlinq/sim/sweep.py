@@ -39,7 +39,7 @@ class SweepCase(NamedTuple):
     @classmethod
     def random(cls, seed: int) -> SweepCase:
         rng = Random(f"case {seed}")
-        uploaded, pipelined, tight = (rng.random() < chance for chance in (0.5, 0.7, 0.4))
+        uploaded, pipelined, tight = (rng.random() < p for p in (0.5, 0.7, 0.4))
         nodes, threads = rng.choice(((1, 2), (2, 1), (3, 2), (4, 1)))
         jobs = [job for job in JOBS if (job in SMALL_JOBS) == _corrupts(seed)]
         return cls(rng.choice(jobs), uploaded, pipelined, tight, nodes, threads)

@@ -103,7 +103,7 @@ def group(
     is_sorted: bool = False,
     ddof: int = 1,
     result: Part = None,
-    rising: bool | None = None,
+    ascending: bool | None = None,
 ) -> Check:
     if result is not None and len(wanted) != len(columns(result)):
         raise Inconclusive("there is no check for its columns")
@@ -122,7 +122,7 @@ def group(
         drops_nulls=dropna is not False,
         has_empty_groups=categorical and observed is False,
         is_sorted=is_sorted,
-        total_order=None if rising is None else Order([rising]),
+        total_order=None if ascending is None else Order([ascending]),
     )
 
 

@@ -88,13 +88,13 @@ def order(source: Relation, keys: Sequence[tuple[Field, bool]], alias: str) -> R
     """
     columns = Columns()
     fields = columns.carry(source.fields)
-    (name, first), rising = keys[0]
+    (name, first), ascending = keys[0]
     rank = call("chararray" if first.type in values.TEXTS else "double", values.coarse_rank, first)
-    by = {columns.add(f"rank of {name or 'key'}", rank).label: rising}
-    for (name, term), rising in keys:
+    by = {columns.add(f"rank of {name or 'key'}", rank).label: ascending}
+    for (name, term), ascending in keys:
         present = columns.add(f"has {name or 'key'}", call("boolean", pc.is_valid, term))
         value = columns.add(name, call(term.type, values.filled, terms.as_key(term)))
-        by |= {present.label: rising, value.label: rising}
+        by |= {present.label: ascending, value.label: ascending}
     frame = columns.made(source.frame, f"keys of {alias}")
     return Relation(frame.sort_values(list(by), ascending=list(by.values())), fields, is_sort=True)
 
