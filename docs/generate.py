@@ -28,6 +28,11 @@ PACKAGE = ml.__name__
 FOLDER = Path(__file__).resolve().parent / "reference"
 BANNER = "<!-- Written by `make docs` from the docstrings. Edit those, not this page. -->"
 
+TOP = (
+    "Making matrices, and madlinq's errors. In each constructor, `tile` and `block` set how the\n"
+    "matrix is cut; leave them out, and madlinq chooses."
+)
+
 # ``ml`` is too long for one page. Its other names, and each namespace, have a page without asking.
 TOPICS = {
     "matrix": ("Matrix", "Matrix compute"),
@@ -36,6 +41,19 @@ TOPICS = {
         "Your own algorithms",
         "program tile_op planned iterative keep as_matrix labelled Tiles Tile Cluster",
     ),
+}
+# The pages of the guide that have examples for each.
+GUIDES = {
+    "ml": "matrices files tables",
+    "matrix": "matrices sparse",
+    "clients": "running",
+    "programs": "algorithms",
+    "frames": "checked-frames",
+    "graph": "graphs",
+    "learn": "learning",
+    "linalg": "linalg",
+    "ops": "algorithms",
+    "sim": "simulation",
 }
 # What users are handed, but do not make.
 RECORDS = {
@@ -48,6 +66,7 @@ NOT_MADE = (ml.Matrix, ml.Job, ml.Tiles, ml.Tile)
 INTERNAL = {
     ml.Tiles: "blank least of stored symbol trace viewed",
     ml.Tile: "copied form id origin trace viewed zeroed",
+    ml.Cluster: "token",
     Options: "budget parse",
     JobReport: "add",
     ml.sim.Hardware: "link_bytes_s",
@@ -137,6 +156,9 @@ def is_public(kind, name):
 def entry(name, value):
     exported = name.startswith("ml.")
     parts = [f"## {name}"]
+    short = name.rpartition(".")[2]
+    if name.count(".") > 1 and getattr(ml, short, None) is value:
+        return [*parts, f"The same as `ml.{short}`."]
     if not is_definition(value):
         return parts + (["The installed version."] if name == "ml.__version__" else [])
     error = inspect.isclass(value) and issubclass(value, BaseException)
@@ -169,6 +191,14 @@ def last_part(name):
     return f"`{name.rpartition('.')[2]}`"
 
 
+def guides(stem):
+    links = []
+    for name in GUIDES.get(stem, "").split():
+        title = (FOLDER.parent / "guide" / f"{name}.md").read_text("utf-8").partition("\n")[0]
+        links.append(f"[{title.removeprefix('# ')}](../../guide/{name}.md)")
+    return f"\n\nExamples: {' · '.join(links)}" if links else ""
+
+
 def page(title, introduction, entries):
     headings = (name.lower().replace(".", "").replace(" ", "-") for name in entries)
     contents = " ·\n".join(
@@ -184,7 +214,7 @@ def page(title, introduction, entries):
 def pages():
     """The text of each page, by its path."""
     homes = {f"ml.{n}": stem for stem, (_, names) in TOPICS.items() for n in names.split()}
-    found = {"ml": ("ml", "Making matrices, and the other names at the top of the package.", {})}
+    found = {"ml": ("ml", TOP, {})}
     found |= {stem: (title, "", {}) for stem, (title, _) in TOPICS.items()}
     public = dict(exports())
     # The names of a topic come in its order, and the rest in the alphabet's.
@@ -195,7 +225,9 @@ def pages():
         else:
             found[homes.get(name, space.removeprefix("ml."))][2][name] = value
     texts = {
-        FOLDER / "api" / f"{stem}.md": page(title, introduction, entries | RECORDS.get(stem, {}))
+        FOLDER / "api" / f"{stem}.md": page(
+            title, (introduction + guides(stem)).strip(), entries | RECORDS.get(stem, {})
+        )
         for stem, (title, introduction, entries) in found.items()
     }
     rows = "".join(
