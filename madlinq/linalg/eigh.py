@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from functools import reduce
 from operator import add
-from typing import Any, Unpack
+from typing import Any
 
 import numpy as np
 
 from madlinq.linalg.deflation import deflate
-from madlinq.linalg.lanczos import Goal, Search, Triplets, lanczos, top_k
+from madlinq.linalg.lanczos import Goal, Triplets, lanczos, top_k
 from madlinq.linalg.operands import require_square
 from madlinq.linalg.stedc import eigenpairs
 from madlinq.linalg.symmetry import hermitian, lower_triangle
@@ -22,15 +22,16 @@ from madlinq.ops.spectral.secular import values_alone
 
 
 def eigh(
-    A: Any, k: int | None = None, *, lower: bool | None = None, **search: Unpack[Search]
-) -> tuple[Matrix, Matrix]:
+    A: Any, k: int | None = None, *, lower: bool | None = None,
+    tol: float | None = None, maxiter: int = 2000, seed: int | None = 0,
+) -> tuple[Matrix, Matrix]:  # fmt: skip
     """Ascending eigenvalues ``w`` and orthonormal columns ``V``, such that ``A V = V diag(w)``.
 
     With ``lower``, just that triangle of ``A`` is read. Without, the upper one must mirror the
     lower, or be left empty. With ``k``, the ``k`` greatest are found, by iterating as ``svd`` does.
     """
     A = require_square(A)
-    labels, goal = common_labels(A.row_labels, A.col_labels), Goal.of(A, k, **search)
+    labels, goal = common_labels(A.row_labels, A.col_labels), Goal.of(A, k, tol, maxiter, seed)
     A, one = lower_triangle(A, lower)
     if goal.suits(A):
         _, w, V = top_k(lanczos, hermitian(A), goal, True)

@@ -14,7 +14,7 @@ import itertools
 import math
 import operator
 from collections.abc import Callable, Generator
-from typing import Any, NamedTuple, SupportsIndex, TypedDict
+from typing import Any, NamedTuple, SupportsIndex
 
 import numpy as np
 
@@ -40,12 +40,6 @@ SPREAD = 32
 """A value dwarfs those that are so many times smaller."""
 
 
-class Search(TypedDict, total=False):
-    tol: float | None
-    maxiter: int
-    seed: int | None
-
-
 class Goal(NamedTuple):
     """``k`` vectors, whose residuals are at most ``tol`` times their own values."""
 
@@ -55,20 +49,7 @@ class Goal(NamedTuple):
     seed: int | None
 
     @classmethod
-    def of(
-        cls,
-        A: Matrix,
-        k: int | None,
-        tol: float | None = None,
-        maxiter: int = 2000,
-        seed: int | None = 0,
-        **others: object,
-    ) -> Goal:
-        if others:
-            known = ", ".join(Search.__annotations__)
-            raise TypeError(
-                f"there is no option {min(others)!r}; the search for k values has {known}"
-            )
+    def of(cls, A: Matrix, k: Any, tol: float | None, maxiter: int, seed: int | None) -> Goal:
         most = min(A.shape)
         if isinstance(k, bool) or not isinstance(k, SupportsIndex | None):
             raise TypeError("the second argument is k, the number of values that are wanted")

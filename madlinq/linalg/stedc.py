@@ -11,7 +11,7 @@ import numpy as np
 from madlinq.linalg.tridiagonalize import Reduction, Reflectors, multiplied
 from madlinq.ops import Tile
 from madlinq.ops.spectral.drivers import heevd
-from madlinq.ops.spectral.panels import Edges, split, stack
+from madlinq.ops.spectral.panels import Edges, part, stack
 from madlinq.ops.spectral.reflectors import reflect, signs, transform
 from madlinq.ops.spectral.secular import merge, summary, torn, unshuffle, vectors
 
@@ -20,7 +20,8 @@ def eigenpairs(A: Reduction, width: int, dtype: np.dtype[Any]) -> tuple[Tile, li
     """Ascending eigenvalues of the matrix that was reduced, and their vectors in panels."""
     edges = (*range(0, A.T.shape[0], width), A.T.shape[0])
     described, Z = _solve(A.T, edges, np.finfo(dtype).dtype, len(edges) - 1)
-    return A.unscaled(_values(described), dtype), [multiplied(A.Q, z).astype(dtype) for z in Z]
+    w = A.unscaled(part(described, 0, edges[-1], (0, 1)), dtype)
+    return w, [multiplied(A.Q, z).astype(dtype) for z in Z]
 
 
 def triplets(A: Reduction, width: int, dtype: np.dtype[Any]) -> tuple[list[Tile], Tile, list[Tile]]:
@@ -36,11 +37,7 @@ def triplets(A: Reduction, width: int, dtype: np.dtype[Any]) -> tuple[list[Tile]
         [multiplied(factors, z).astype(dtype) for z in _orthonormal(Z, edges)]
         for factors, Z in zip((A.Q, A.P), zip(*map(unshuffle, panels), strict=True), strict=True)
     )
-    return U, A.unscaled(np.maximum(0 - _values(described), 0), dtype), V
-
-
-def _values(described: Tile) -> Any:
-    return split(described, rows=(0, described.shape[0]), cols=(0, 1))[0]
+    return U, A.unscaled(np.maximum(0 - part(described, 0, edges[-1], (0, 1)), 0), dtype), V
 
 
 def _solve(T: Tile, edges: Edges, dtype: np.dtype[Any], wanted: int) -> tuple[Tile, list[Tile]]:

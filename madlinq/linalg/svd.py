@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any, Literal, Unpack, overload
+from typing import Any, Literal, overload
 
 import numpy as np
 
 from madlinq.linalg.deflation import deflate
 from madlinq.linalg.eigh import all_values, eigh, eigvalsh, factor_layouts, flops, phases
-from madlinq.linalg.lanczos import Goal, Search, Triplets, lanczos, top_k
+from madlinq.linalg.lanczos import Goal, Triplets, lanczos, top_k
 from madlinq.linalg.operands import planar, prepared
 from madlinq.linalg.qr import qr
 from madlinq.linalg.rank import doubled, entry_error, factoring_error, significant
@@ -21,30 +21,18 @@ from madlinq.ops.spectral.drivers import gesdd
 
 
 @overload
-def svd(
-    A: Any,
-    k: int | None = ...,
-    *,
-    full_matrices: bool = ...,
-    compute_uv: Literal[True] = ...,
-    **search: Unpack[Search],
-) -> Triplets: ...
+def svd(A: Any, k: int | None = ..., *, compute_uv: Literal[False], **options: Any) -> Matrix: ...
 @overload
-def svd(
-    A: Any,
-    k: int | None = ...,
-    *,
-    full_matrices: bool = ...,
-    compute_uv: Literal[False],
-    **search: Unpack[Search],
-) -> Matrix: ...
-def svd(
+def svd(A: Any, k: int | None = ..., **options: Any) -> Triplets: ...
+def svd(  # type: ignore[misc]
     A: Any,
     k: int | None = None,
     *,
     full_matrices: bool = False,
     compute_uv: bool = True,
-    **search: Unpack[Search],
+    tol: float | None = None,
+    maxiter: int = 2000,
+    seed: int | None = 0,
 ) -> Triplets | Matrix:
     """``U``, ``s`` and ``Vh`` such that ``A = U diag(s) Vh``, with ``s`` descending.
 
@@ -53,11 +41,11 @@ def svd(
 
     With ``k``, just the ``k`` largest are found, from products with ``A``. The search starts from
     ``seed`` and ends when each residual is at most ``tol`` times its own value, by default 50 ε,
-    or is down to rounding. After ``maxiter`` products, by default 2000, computing the result
-    raises ``NotConverged``.
+    or is down to rounding. After ``maxiter`` products, computing the result raises
+    ``NotConverged``.
     """
     A = planar(A)
-    goal = Goal.of(A, k, **search)
+    goal = Goal.of(A, k, tol, maxiter, seed)
     if goal.suits(A):
         U, s, V = top_k(lanczos, A, goal, False)
     elif k:

@@ -14,7 +14,7 @@ import numpy as np
 
 from madlinq.ops import Axis, Cluster, Layout, Tile, Tiles, accumulate, gemm, recut, selected
 from madlinq.ops.spectral.bulge_chasing import band_of, chase, gathered, tridiagonal
-from madlinq.ops.spectral.panels import Edges, peak, rescale, split, stack
+from madlinq.ops.spectral.panels import Edges, part, peak, rescale, split, stack
 from madlinq.ops.spectral.reflectors import reflect, transform
 
 _BAND = 96  # A wider band is quicker to reach, and slower to chase.
@@ -109,17 +109,17 @@ def _to_band(
         stop = min(start + width, n)
         if 4 * (start - dropped) > n - dropped:
             # Finished rows cost arithmetic, and dropping them costs a copy.
-            panels = [_rows(panel, start - dropped, n - dropped) for panel in panels]
+            panels = [part(panel, start - dropped, n - dropped) for panel in panels]
             dropped = start
         top, below = start - dropped, stop - dropped
         if not hermitian:
             # This row of blocks becomes a lower triangle.
-            q, _ = reflect(stack(*(_rows(panel, top, below).H for panel in panels)), at=0)
+            q, _ = reflect(stack(*(part(panel, top, below).H for panel in panels)), at=0)
             P.append(Reflectors(q, start))
         if factors := Q if hermitian else P:
             panels = _times(panels, factors[-1].q, (*range(0, n - start, width), n - start))
         first, *panels = panels
-        strip = _rows(first, top, below)
+        strip = part(first, top, below)
         if panels:
             # What is under its first block becomes an upper triangle.
             q, r = reflect(first, at=below)
@@ -128,11 +128,6 @@ def _to_band(
             strip = stack(strip, r)
         strips.append(band_of(strip, width=width))
     return stack(*strips), Q, P
-
-
-def _rows(panel: Tile, start: int, stop: int) -> Tile:
-    part: Tile = split(panel, rows=(start, stop))[0]
-    return part
 
 
 def _times(panels: list[Tile], q: Tile, edges: Edges) -> list[Tile]:

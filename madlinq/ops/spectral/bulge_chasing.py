@@ -11,21 +11,14 @@ With bandwidth ``b``, entry ``(r, c)`` is at ``[c, b + r − c]`` of a block tha
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from madlinq.backend.fortran import integer, routine
-from madlinq.ops import blocks
-from madlinq.ops.blocks import Dense
-from madlinq.ops.checking import probes
-from madlinq.ops.checking.blas_checks import Seed
-from madlinq.ops.checking.claims import StepCheck
-from madlinq.ops.dense.products import multiply_adds
-from madlinq.ops.operation import tile_op
-from madlinq.ops.spectral.checks import agree, size
-from madlinq.ops.spectral.reflectors import blocked
-from madlinq.plan.tile_type import TileType
+from madlinq.ops import Dense, StepCheck, TileType, blocks, multiply_adds, probes, tile_op
+from madlinq.ops.spectral.checks import Seed, agree, size
 
 
 @tile_op(pure=True, out=lambda strip, width: strip.fresh(rows=strip.cols, cols=(3 * width,)))
@@ -73,7 +66,12 @@ def _reflected(reflectors: Dense, x: Dense, first: int, sweeps: int) -> Dense:
 
 
 def _test_chase(
-    results: Sequence[Dense], band: Dense, first: int, sweeps: int, hermitian: bool, seed: Seed
+    results: Sequence[Dense],
+    band: Dense,
+    first: int,
+    sweeps: int,
+    hermitian: bool,
+    seed: Seed,
 ) -> bool | None:
     """``Q B' x = B P x``."""
     x = probes.vector(len(band), band.dtype, seed)
@@ -82,9 +80,9 @@ def _test_chase(
     return agree(left, right, 2 * size(band), band.shape[1])
 
 
-def _other_chase(band: Dense, first: int, sweeps: int, hermitian: bool) -> list[Dense]:
+def _other_chase(band: Dense, **params: Any) -> Any:
     """Reflectors that leave positive entries."""
-    return list(chase.kernel(band, first, sweeps, hermitian, "larfgp"))
+    return chase.kernel(band, **params, generator="larfgp")
 
 
 @tile_op(
@@ -162,10 +160,15 @@ def _gathered_form(reflectors: TileType, sweeps: int) -> TileType:
 def gathered(reflectors: Dense, sweeps: int) -> Dense:
     """Each step's reflectors, from all the sweeps, as one block for ``transform``."""
     steps, b = len(reflectors) // sweeps, reflectors.shape[1] - 1
-    v = np.zeros((steps, sweeps, b + sweeps), reflectors.dtype)
+    both = np.zeros((steps, 2 * sweeps, b + sweeps), reflectors.dtype)
+    v, y, tau = both[:, :sweeps], both[:, sweeps:], reflectors[:, b].reshape(steps, sweeps)
     for j in range(sweeps):
         v[:, j, j : j + b] = reflectors[j::sweeps, :b]
-    return blocked(v, reflectors[:, b].reshape(steps, sweeps))
+    products = v @ v.conj().mT
+    for j in range(sweeps):
+        # yⱼ = τⱼ (vⱼ − Σ yᵢ vᵢᴴ vⱼ)
+        y[:, j] = tau[:, j, None] * (v[:, j] - (products[:, j : j + 1, :j] @ y[:, :j])[:, 0])
+    return both.mT.reshape(-1, 2 * sweeps)
 
 
 @tile_op(

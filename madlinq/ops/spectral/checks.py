@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
-from madlinq.ops.blocks import Dense
-from madlinq.ops.checking import probes
+from madlinq.ops import Dense, probes
+
+Seed = Sequence[int]
 
 
 def size(x: Dense) -> float:

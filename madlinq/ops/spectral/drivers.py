@@ -7,14 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from madlinq.backend import lapack
-from madlinq.ops.blocks import Dense
-from madlinq.ops.checking import probes
-from madlinq.ops.checking.blas_checks import Seed
-from madlinq.ops.checking.claims import StepCheck
-from madlinq.ops.dense.products import multiply_adds
-from madlinq.ops.operation import tile_op
-from madlinq.ops.spectral.checks import agree, is_spectrum, size
-from madlinq.plan.tile_type import TileType
+from madlinq.ops import Dense, StepCheck, TileType, multiply_adds, probes, tile_op
+from madlinq.ops.spectral.checks import Seed, agree, is_spectrum, size
 
 
 def _values_form(a: TileType, hermitian: bool = False) -> TileType:
@@ -38,23 +32,12 @@ def _test_svd(results: Sequence[Dense], a: Dense, seed: Seed) -> bool | None:
     )
 
 
-def _test_eigh(results: Sequence[Dense], a: Dense, seed: Seed) -> bool | None:
-    v, w = results
-    return _test_svd((v, w, v.conj().T), a, seed)
-
-
 def _test_values(results: Sequence[Dense], a: Dense, hermitian: bool, **_: object) -> bool | None:
     return is_spectrum(results[0], size(a), a.diagonal() if hermitian else None, max(a.shape))
 
 
-def _other_svd(a: Dense) -> tuple[Dense, Dense, Dense]:
-    u, s, vh = lapack.svd(a, vectors=True)
-    return -u, s, -vh
-
-
-def _other_eigh(a: Dense) -> tuple[Dense, Dense]:
-    w, v = lapack.eigh(a, vectors=True)
-    return -v, w
+def _negated(u: Dense, values: Dense, *vh: Dense) -> list[Dense]:
+    return [-u, values, *map(np.negative, vh)]
 
 
 @tile_op(
@@ -63,7 +46,7 @@ def _other_eigh(a: Dense) -> tuple[Dense, Dense]:
     out=_factor_forms,
     flops=lambda a: multiply_adds(8 * a.size * min(a.shape), a),
     repeat="may differ",
-    variant=_other_svd,
+    variant=lambda a: _negated(*lapack.svd(a, vectors=True)),
     check=StepCheck(_test_svd),
 )
 def gesdd(a: Dense) -> tuple[Dense, Dense, Dense]:
@@ -76,8 +59,8 @@ def gesdd(a: Dense) -> tuple[Dense, Dense, Dense]:
     out=lambda a: _factor_forms(a)[:2],
     flops=lambda a: multiply_adds(4 * a.size * a.shape[0], a),
     repeat="may differ",
-    variant=_other_eigh,
-    check=StepCheck(_test_eigh),
+    variant=lambda a: _negated(*lapack.eigh(a, vectors=True)[::-1]),
+    check=StepCheck(lambda made, a, seed: _test_svd((*made, made[0].conj().T), a, seed)),
 )
 def heevd(a: Dense) -> tuple[Dense, Dense]:
     """The eigenvectors and eigenvalues of a Hermitian tile."""

@@ -4,18 +4,14 @@ from __future__ import annotations
 
 import math
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
-from madlinq.ops import blocks
-from madlinq.ops.blocks import Dense
-from madlinq.ops.operation import tile_op
+from madlinq.ops import Dense, Tile, TileType, blocks, tile_op
 from madlinq.ops.spectral.checks import size
-from madlinq.plan.tile_type import TileType
 
 Edges = tuple[int, ...]
-
-_NUMBER = TileType((1,), (1,), float)
 
 
 def _split_forms(x: TileType, rows: Edges, cols: Edges = ()) -> tuple[TileType, ...]:
@@ -36,16 +32,20 @@ def split(x: Dense, rows: Edges, cols: Edges = ()) -> list[Dense]:
     ]
 
 
-@tile_op(pure=True, out=lambda *parts: parts[0].fresh(rows=(sum(part.shape[0] for part in parts),)))
+def part(x: Tile, start: int, stop: int, cols: Edges = ()) -> Any:
+    return split(x, rows=(start, stop), cols=cols)[0]
+
+
+@tile_op(pure=True, out=lambda *parts: parts[0].fresh(rows=(sum(x.shape[0] for x in parts),)))
 def stack(*parts: Dense) -> Dense:
     return np.concatenate(parts)
 
 
-@tile_op(pure=True, out=lambda *_: _NUMBER)
+@tile_op(pure=True, out=lambda *_: TileType((1,), (1,), float))
 def peak(*tiles: Dense) -> float:
     """The largest real or imaginary part, by size."""
-    parts = [part for x in tiles for part in ((x.real, x.imag) if x.dtype.kind == "c" else (x,))]
-    return float(max(max(part.max(), -part.min()) for part in parts))
+    parts = [y for x in tiles for y in ((x.real, x.imag) if x.dtype.kind == "c" else (x,))]
+    return float(max(max(y.max(), -y.min()) for y in parts))
 
 
 @tile_op(pure=True, out=lambda x, at: TileType((1 if at is None else 2,), (1,), float))

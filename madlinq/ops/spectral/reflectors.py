@@ -8,28 +8,9 @@ from typing import Any
 import numpy as np
 
 from madlinq.backend import blas
-from madlinq.ops import blocks
-from madlinq.ops.blocks import Dense
-from madlinq.ops.checking import probes
-from madlinq.ops.checking.blas_checks import Seed
-from madlinq.ops.checking.claims import StepCheck
-from madlinq.ops.dense.products import multiply_adds
-from madlinq.ops.operation import tile_op
+from madlinq.ops import Dense, StepCheck, TileType, blocks, multiply_adds, probes, tile_op
 from madlinq.ops.qr import reflectors
-from madlinq.ops.spectral.checks import agree, size
-from madlinq.plan.tile_type import TileType
-
-
-def blocked(v: Dense, tau: Dense) -> Dense:
-    """A stack of blocks, of which each is the product of the reflectors in the rows of ``v[k]``."""
-    count = v.shape[1]
-    both = np.concatenate([v, v], axis=1)
-    products, y = v @ v.conj().mT, both[:, count:]
-    for j in range(count):
-        # yⱼ = τⱼ (vⱼ − Σ yᵢ vᵢᴴ vⱼ)
-        earlier = products[:, j : j + 1, :j] @ y[:, :j]
-        y[:, j] = tau[:, j, None] * (v[:, j] - earlier[:, 0])
-    return both.mT.reshape(-1, 2 * count)
+from madlinq.ops.spectral.checks import Seed, agree, size
 
 
 def _reflect_forms(panel: TileType, at: int) -> tuple[TileType, TileType]:

@@ -17,14 +17,9 @@ import numpy as np
 
 from madlinq.backend import lapack
 from madlinq.backend.lapack import DOUBLE
-from madlinq.ops.blocks import Dense
-from madlinq.ops.checking import probes
-from madlinq.ops.checking.blas_checks import Seed
-from madlinq.ops.checking.claims import StepCheck
-from madlinq.ops.operation import tile_op
-from madlinq.ops.spectral.checks import agree, is_spectrum, size
+from madlinq.ops import Dense, StepCheck, TileType, probes, tile_op
+from madlinq.ops.spectral.checks import Seed, agree, is_spectrum, size
 from madlinq.ops.spectral.panels import Edges
-from madlinq.plan.tile_type import TileType
 
 _EPS = float(np.finfo(float).eps)
 _STRIP = 64
@@ -94,11 +89,9 @@ def _test_merge(
     )
 
 
-def _other_merge(T: Dense, halves: Dense, tear: int, upper: int) -> Dense:
-    """Negated weights negate the vectors."""
-    merged: Dense = merge.kernel(T, halves, tear, upper)
-    merged[:, 1] *= -1
-    return merged
+def _other_merge(T: Dense, halves: Dense, tear: int, upper: int) -> Any:
+    """Negated weights, in the second column, negate the vectors."""
+    return merge.kernel(T, halves, tear, upper) * [1, -1, *[1] * 7]
 
 
 @tile_op(
