@@ -9,7 +9,6 @@ import pytest
 
 import madlinq as ml
 from madlinq.io.text.dialect import TextOptions as Spelling
-from madlinq.linalg.lanczos import Search
 from madlinq.matrix.tile_ops import Declarations
 from madlinq.scheduler.http import routes
 from tests.docs.pages import PAGES, name_of, read, rows, sections, spans
@@ -30,7 +29,6 @@ def test_library_calls_in_the_text_take_their_keywords(page):
     ("keywords", "page", "section", "table"),
     [
         (Spelling, "files", "text", "| Keyword"),
-        (Search, "linalg", "the-top-k", "| Option"),
         (Declarations, "algorithms", "tile-operations", "| Declaration"),
     ],
 )

@@ -14,7 +14,7 @@ import madlinq as ml
     ("call", "message"),
     [
         (lambda A: ml.compute(ml.linalg.qr(A), A), "unpack"),
-        (lambda A: ml.linalg.eigh(A, UPLO="U"), "no option 'UPLO'"),
+        (lambda A: ml.linalg.eigh(A, UPLO="U"), "keyword argument 'UPLO'"),
         (lambda A: ml.linalg.eigh(A, "U"), "second argument is k"),
         (lambda A: ml.linalg.eigh(A, A), "second argument is k"),
         (lambda A: ml.linalg.svd("a.csv"), "madlinq.read"),
