@@ -4,14 +4,19 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from madlinq.errors import JobFailed
 from madlinq.net.messages import NodeInfo
 from madlinq.node.resources import format_bytes
 from madlinq.ops.programs.mapping import MAP
-from madlinq.plan.program import Recipe
+from madlinq.ops.programs.matmul import STACKED
+from madlinq.plan.program import Program, Recipe
 from madlinq.plan.stage import Fetch, Hold, Stage, is_persisted
 from madlinq.plan.tiling import Layout
+
+_DOUBT = 16
+"""How far too high the estimate of a product's entries may be."""
 
 
 def refuse_if_too_large(
@@ -23,35 +28,48 @@ def refuse_if_too_large(
     for stage in stages:
         if (nbytes := _step_bytes(stage)) > largest_bytes:
             raise JobFailed(
-                f"one step of {stage.name}, on whole rows or columns, needs {format_bytes(nbytes)}"
+                f"one step of a tile_op on whole rows or columns needs {format_bytes(nbytes)}"
                 f", and a node's memory limit is {format_bytes(int(largest_bytes))}; raise memory="
             )
-    for name, layout, share in _held(request, stages) if nodes else ():
-        if share * layout.nbytes > room_bytes:
+    for name, layout, share, advice in _held(request, stages) if nodes else ():
+        nbytes = int(min(layout.nbytes, (layout.dtype.itemsize + 4) * layout.entries))
+        if share * nbytes > room_bytes:
             rows, cols = layout.shape
             raise JobFailed(
-                f"{name} holds a dense {rows:,} × {cols:,} matrix, which takes "
-                f"{format_bytes(layout.nbytes)}, and the nodes have {format_bytes(room_bytes)} of "
-                "memory and disk" + ("; to keep it sparse, use an iterative method" * layout.sparse)
+                f"{name} holds a {'sparse' if layout.sparse else 'dense'} {rows:,} × {cols:,} "
+                f"matrix, which takes {'about ' * layout.sparse}{format_bytes(nbytes)}, and the "
+                f"nodes have {format_bytes(room_bytes)} of memory and disk; {advice}"
             )
 
 
 def _step_bytes(stage: Stage) -> int:
     """Of a mapped function, unless the user chose its tiles. No other tiling needs less."""
-    if not isinstance(stage.body, Recipe) or stage.body.program is not MAP or is_persisted(stage):
+    if _program(stage) is not MAP:
         return 0
     layouts = [*(expr.stored for expr in set(stage.inputs)), *stage.layouts]
     dense = [x for x in layouts if not (x.sparse or x.rows.chosen) and x.empty == "none"]
     return sum(x.rows.block * x.cols.block * x.dtype.itemsize for x in dense)
 
 
-def _held(request: Fetch | Hold, stages: Sequence[Stage]) -> Iterator[tuple[str, Layout, float]]:
-    """What is held whole as a dense matrix, and the share of it that must be there at once."""
+def _held(
+    request: Fetch | Hold, stages: Sequence[Stage]
+) -> Iterator[tuple[str, Layout, float, str]]:
+    """What is held whole, the share of it that must be there at once, and what to do instead."""
     for stage in stages:
-        if isinstance(stage.body, Recipe) and stage.body.program.fills and not is_persisted(stage):
+        if (program := _program(stage)) and program.fills:
             # A triangle may be enough, and the rows of a tall matrix may stream past.
-            for layout in (expr.stored for expr in stage.inputs):
-                yield stage.name, layout, min(layout.shape) / max(*layout.shape, 1) / 2
-    for layout in (expr.stored for expr in request.exprs) if isinstance(request, Hold) else ():
-        if not layout.sparse and layout.empty == "none":
-            yield "persist", layout, 1
+            for x in (expr.stored for expr in stage.inputs):
+                share = min(x.shape) / max(*x.shape, 1) / 2
+                advice = "to keep it sparse, use an iterative method" if x.sparse else "add nodes"
+                yield stage.name, replace(x, sparse=False), share, advice
+    for expr in request.exprs:
+        x, name = expr.stored, "persist" if isinstance(request, Hold) else "compute"
+        if x.empty == "none" and _program(expr.stage) is STACKED:
+            yield name, x, 1 / _DOUBT, "keep less of the product, as with prune, top_k or a slice"
+        elif x.empty == "none" and name == "persist" and not (x.sparse and x.estimated):
+            yield name, x, 1, "leave it lazy, or add nodes"
+
+
+def _program(stage: Stage) -> Program | None:
+    body = stage.body
+    return body.program if isinstance(body, Recipe) and not is_persisted(stage) else None

@@ -151,3 +151,13 @@ def test_a_matrix_that_no_node_could_hold_is_refused_at_submission():
     S = ml.eye(3_000_000, sparse=True)
     with pytest.raises(ml.JobFailed, match=r"3,000,000 × 3,000,000 matrix, which takes 72 TB"):
         (S + 1).persist()
+
+
+def test_a_product_that_fills_in_is_refused_with_its_size():
+    S = ml.random((10**7, 1), seed=0, density=0.9)
+    with ml.Client(memory="100GB", threads=1) as client:
+        with pytest.raises(ValueError, match=r"about [\d,]{18} entries.*a slice"):
+            S @ S.T
+        with pytest.raises(ml.JobFailed, match=r"sparse 5,000,000 × 5,000,000 .* about \d+ TB"):
+            client.submit(S[: 5 * 10**6] @ S[: 5 * 10**6].T)
+        assert (S[:5] @ S[:5].T).compute().shape == (5, 5)

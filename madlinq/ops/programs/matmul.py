@@ -18,7 +18,7 @@ from madlinq.ops.tile import Tiles
 from madlinq.plan import products
 from madlinq.plan.cluster import Cluster
 from madlinq.plan.planner import Needs, choose
-from madlinq.plan.program import Program
+from madlinq.plan.program import MAX_VERTICES, Program
 from madlinq.plan.stage import Expr, Stage
 from madlinq.plan.tile_type import TileType
 from madlinq.plan.tiling import CONJUGATED, TRANSPOSED, Layout
@@ -88,6 +88,11 @@ FINISHED = Program(_stacking, Tiles, name="product", check=RECOMPUTE)
 def matmul(a: Expr, b: Expr, cluster: Cluster) -> Expr:
     """The product of two matrices whose shapes fit."""
     a, b, layout = _planned(a, b, cluster)
+    if layout.sparse and layout.tiles > MAX_VERTICES and not layout.rows.chosen:
+        raise ValueError(
+            f"the product would have about {layout.entries:,.0f} entries, in more tiles than the "
+            f"{MAX_VERTICES:,} that a matrix may have; multiply a slice of its rows at a time"
+        )
     if layout.sparse:
         return Expr(Stage.call(STACKED, [a, b], _stacking_params(a, b, cluster), [layout]))
     return Expr(Stage.call(MATMUL, [a, b], out=[layout]))

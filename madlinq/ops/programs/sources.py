@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 from itertools import pairwise
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -73,18 +73,11 @@ def generate(op: Op, layout: Layout, /, **params: Any) -> Expr:
 
 
 def resourced(expr: Expr) -> Expr:
-    """The same matrix; but if it is a source that was retiled, made in its new tiling at once."""
+    """The same matrix; but if it is an upload that was retiled, sent in its new tiling at once."""
     source = expr
-    while isinstance(source.stage.body, Recipe) and source.stage.body.program is RETILE:
+    while isinstance(body := source.stage.body, Recipe) and body.program in (RETILE, RECEIVE):
         (source,) = source.stage.inputs
-    body = source.stage.body
-    if source is expr or source.view or not isinstance(body, Recipe):
-        return expr
-    if body.program is RECEIVE:
-        cut = cast("Upload", source.stage.inputs[0].stage.body).cut
-        return sent(cut, expr.stored).viewed(expr.view)
-    made = remake(source.stage, expr.stored)
-    return expr if made is None else made.viewed(expr.view)
+    return sent(body.cut, expr.layout) if isinstance(body, Upload) else expr
 
 
 def remake(stage: Stage, layout: Layout) -> Expr | None:
