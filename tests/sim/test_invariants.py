@@ -4,13 +4,17 @@ import pytest
 
 import madlinq as ml
 from madlinq import fgp, sim
+from madlinq.net.core import Again, Idle
 from madlinq.node.engine import Engine
 from madlinq.node.serving import Server
 from madlinq.node.store import Store
 from madlinq.plan.block_graph import Template
 from madlinq.scheduler import demand, replicas
 from madlinq.scheduler.frontier import Placement
+from madlinq.sim.invariants.equations import Equations
 from madlinq.sim.jobs import JOBS
+from madlinq.sim.machines import Size
+from madlinq.sim.simulation import Simulation
 
 
 def failure(match, job="matmul", **settings):
@@ -41,6 +45,57 @@ def test_a_need_that_nobody_has(monkeypatch):
 
     monkeypatch.setattr(demand, "set_claim", sticky)
     failure(r"^need = ")
+
+
+def held(state):
+    return next(t for node in state.nodes.values() for t in node.tiles if t.out and t.needs)
+
+
+def claimed(state):
+    claims = (c for n in state.nodes.values() for p in n.placements.values() for c in p.claims)
+    return next(c for c in claims if c and c.tile.needs == {c.blocks: 1})
+
+
+def expanded(state):
+    return next(stage for stage in state.stages.values() if stage.graph and any(stage.unplaced))
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        pytest.param(lambda state: setattr(held(state), "out", 0), id="out"),
+        pytest.param(lambda state: held(state).holders.clear(), id="holders"),
+        pytest.param(
+            lambda state: setattr(next(iter(held(state).holders)), "link", None), id="link"
+        ),
+        pytest.param(lambda state: claimed(state).tile.needs.clear(), id="needs"),
+        pytest.param(lambda state: setattr(claimed(state), "blocks", 0), id="claim"),
+        pytest.param(lambda state: setattr(claimed(state).owner, "replica", True), id="promise"),
+        pytest.param(lambda state: expanded(state).unplaced.reverse(), id="unplaced"),
+    ],
+)
+def test_a_fact_that_changes_with_no_event_is_noticed(spoil):
+    """The checker skips what has not changed, and must find out for itself what has."""
+    simulation = Simulation(JOBS["cholesky"](False), Size(2, 1, 1 << 30), 0, invariants=False)
+    state = simulation.cluster.scheduler_core.state
+    equations = Equations(state)
+
+    def observe(process, event, commands):
+        settled = isinstance(event, Idle) and not any(isinstance(c, Again) for c in commands)
+        if settled and process is simulation.cluster.scheduler:
+            equations.check()
+            try:
+                ready = claimed(state).tile.out and expanded(state) and held(state)
+            except StopIteration:
+                return
+            if ready and len(held(state).holders) == 1 and not claimed(state).tile.stage.blankets:
+                spoil(state)
+                equations.check()
+                pytest.fail("the change was not noticed")
+
+    simulation.observers.append(observe)
+    with pytest.raises(sim.SimulationError, match=r"^(need|future) = "):
+        simulation.run()
 
 
 def test_reads_that_never_shrink(monkeypatch):

@@ -9,7 +9,7 @@ from madlinq.net import core as c
 from madlinq.net import messages as m
 from madlinq.node.daemon import NodeCore
 from madlinq.scheduler.core import SchedulerCore
-from madlinq.sim.invariants.equations import check_equations
+from madlinq.sim.invariants.equations import Equations
 from madlinq.sim.invariants.generations import Generations
 from madlinq.sim.invariants.memory import Memory
 from madlinq.sim.invariants.vertices import Future, Reads
@@ -20,7 +20,7 @@ _BEATS = (m.Heartbeat, m.Vitals, m.Watch)
 
 class _OnScheduler:
     def __init__(self, core: SchedulerCore) -> None:
-        self._state = core.state
+        self._equations = Equations(core.state)
         self._generations = Generations(core.state)
         self._stirred = False
 
@@ -31,7 +31,7 @@ class _OnScheduler:
                 self._generations.hear(event.link, event.message)
         elif self._stirred and not any(isinstance(command, c.Again) for command in commands):
             self._stirred = False
-            check_equations(self._state)
+            self._equations.check()
             self._generations.check()
 
 

@@ -8,14 +8,17 @@ under the generation that the block has now.
 from __future__ import annotations
 
 from collections import defaultdict
+from copy import deepcopy
+from operator import attrgetter
 from typing import Any
 
-from madlinq import fgp
 from madlinq.net import messages as m
+from madlinq.scheduler.frontier import TileState
 from madlinq.scheduler.stages import StageState
 from madlinq.scheduler.state import State
 from madlinq.sim.invariants.violation import Violation
 
+_GENERATIONS = attrgetter("generation", "generations")
 _CLIENT = 0
 """Stands for whichever link the client has; no link has this number."""
 
@@ -24,7 +27,9 @@ class Generations:
     def __init__(self, state: State) -> None:
         self._state = state
         self._reported: dict[int | None, set[m.Key]] = defaultdict(set)
-        self._verified: set[tuple[Any, ...]] = set()
+        self._verified: dict[int | None, set[tuple[TileState, int]]] = defaultdict(set)
+        self._generations: dict[StageState, tuple[Any, ...]] = {}
+        """Those under which the copies were verified."""
 
     def hear(self, link: int, message: Any) -> None:
         if isinstance(message, m.Report):
@@ -37,23 +42,24 @@ class Generations:
             self._reported[_CLIENT].update(key for sink in message.sinks for key in sink.delivered)
 
     def check(self) -> None:
+        if list(map(_GENERATIONS, self._generations)) != list(self._generations.values()):
+            self._generations.clear()
+            self._verified.clear()
         for node in self._state.nodes.values():
-            for tile in node.tiles:
-                self._verify(node.name, node.link, tile.stage, tile.name, tile.holders[node])
+            self._verify(node.name, node.link, {(tile, tile.holders[node]) for tile in node.tiles})
         for client in self._state.clients.values():
             for sink in client.sinks.values():
-                for name, claim in sink.claims.items():
-                    if delivered := claim.tile.all & ~claim.blocks:
-                        self._verify(client.name, _CLIENT, sink.stage, name, delivered)
+                delivered = {(c.tile, c.tile.all & ~c.blocks) for c in sink.claims.values()}
+                self._verify(client.name, _CLIENT, delivered)
 
-    def _verify(self, who: str, link: int | None, stage: StageState, name: int, held: int) -> None:
-        later = stage.generations and stage.generations.get(name)
-        case = (link, stage, name, held, stage.generation, later and tuple(later.items()))
-        if case in self._verified:
-            return
-        for index in fgp.members(held):
-            generation = stage.generation_of(name, index)
-            if (stage.id, name, index, generation) not in self._reported[link]:
-                text = f"a copy counts that {who} never reported under generation {generation}"
-                raise Violation("generations", text, (stage.id, name, index))
-        self._verified.add(case)
+    def _verify(self, who: str, link: int | None, copies: set[tuple[TileState, int]]) -> None:
+        unreported = []
+        for tile, held in copies - self._verified[link]:
+            if tile.stage not in self._generations:
+                self._generations[tile.stage] = deepcopy(_GENERATIONS(tile.stage))
+            unreported += [key for key in tile.keys(held) if key not in self._reported[link]]
+            self._verified[link].add((tile, held))
+        if unreported:
+            key = min(unreported)
+            text = f"a copy counts that {who} never reported under generation {key[3]}"
+            raise Violation("generations", text, key[:3])
