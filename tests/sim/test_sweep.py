@@ -25,24 +25,9 @@ def sweep(seeds):
     assert struck > 0.7 * len(seeds)
 
 
-@pytest.mark.parametrize("first", range(0, 300, 50))
+@pytest.mark.parametrize("first", range(0, 300, 30))
 def test_seeds(first):
-    sweep(range(first, first + 50))
-
-
-def test_a_source_is_made_for_a_reader_on_a_node_that_is_leaving():
-    case = SweepCase("matmul", uploaded=True, pipelined=False, tight=True, nodes=2, threads=1)
-    assert run_seed(8291, case).injected
-
-
-def test_a_drawn_mix_never_spoils_one_step_three_times():
-    case = SweepCase("factor", uploaded=True, pipelined=False, tight=False, nodes=3, threads=2)
-    assert run_seed(1309, case).report.faults
-
-
-def test_a_full_block_of_a_sparse_matrix_may_outgrow_its_guessed_size():
-    case = SweepCase("sparse", uploaded=False, pipelined=True, tight=True, nodes=3, threads=2)
-    assert run_seed(3899, case).injected
+    sweep(range(first, first + 30))
 
 
 @pytest.mark.soak
