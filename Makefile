@@ -1,16 +1,20 @@
 PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
+# A version, which uv finds or downloads, or the path of a Python.
+OLDEST_PYTHON ?= 3.11
+NEWEST_PYTHON ?= 3.15
+QUICK := -n 2 --dist worksteal --slice
 
-.PHONY: run test lint docs docs-check soak netns bench bench-publish
+.PHONY: run test lint soak soak-here soak-oldest soak-newest netns bench bench-publish docs docs-check
 
 run: $(VENV)/.has-base
 	$(BIN)/madlinq demo
 
 # The tests start hundreds of processes. Where Python may not cache bytecode, each would compile anew.
 test: $(VENV)/.has-dev
-	$(BIN)/python -m compileall -q madlinq
-	$(BIN)/pytest -n 2 --dist worksteal
+	$(BIN)/python -m compileall -q madlinq tests
+	$(BIN)/pytest $(QUICK) $(TESTS)
 
 lint: $(VENV)/.has-dev
 	$(BIN)/ruff check
@@ -27,6 +31,24 @@ docs-check: $(VENV)/.has-dev
 
 soak: $(VENV)/.has-dev
 	ALL_EXAMPLES=1 $(BIN)/pytest -n 2 --dist worksteal -m 'soak or hypothesis' --timeout 0
+# Every test in full, and then those of `make test` on the oldest and newest of what is supported.
+soak: soak-here soak-oldest soak-newest
+
+soak-here: $(VENV)/.has-dev
+	ALL_EXAMPLES=1 $(BIN)/pytest -n 2 --dist worksteal -m 'not netns' --timeout 0 $(TESTS)
+
+soak-oldest: $(VENV)/.has-dev
+	$(BIN)/uv venv --quiet --clear --python $(OLDEST_PYTHON) $(VENV)/$@
+	$(BIN)/uv pip compile --quiet --python $(VENV)/$@ --resolution lowest-direct \
+	--extra dask --extra zarr pyproject.toml > $(VENV)/$@/lowest.txt
+	$(BIN)/uv pip install --quiet --python $(VENV)/$@ --compile-bytecode \
+	--constraints $(VENV)/$@/lowest.txt --editable '.[dev]'
+	$(VENV)/$@/bin/pytest $(QUICK) $(TESTS)
+
+soak-newest: $(VENV)/.has-dev
+	$(BIN)/uv venv --quiet --clear --python $(NEWEST_PYTHON) $(VENV)/$@
+	$(BIN)/uv pip install --quiet --python $(VENV)/$@ --compile-bytecode --editable '.[dev]'
+	$(VENV)/$@/bin/pytest $(QUICK) $(TESTS)
 
 # Needs root, iproute2 and openssl.
 netns: $(VENV)/.has-dev

@@ -25,10 +25,18 @@ settings.load_profile("repeatable")
 providers.is_local_module_file = lambda path: False
 
 
+pytest_plugins = ["tests.slicing"]
+
+
+def pytest_collection():
+    gc.disable()
+
+
 def pytest_collection_finish():
-    """Spare the collector all that has been imported, so that its pauses are short."""
-    gc.collect()
+    """Spare the collector all that has been imported, so that its pauses are short and few."""
     gc.freeze()
+    gc.set_threshold(20_000)
+    gc.enable()
 
 
 @pytest.fixture(scope="session")
