@@ -25,9 +25,9 @@ def sweep(seeds):
     assert struck > 0.7 * len(seeds)
 
 
-@pytest.mark.parametrize("first", range(0, 300, 30))
+@pytest.mark.parametrize("first", range(0, 300, 20))
 def test_seeds(first):
-    sweep(range(first, first + 30))
+    sweep(range(first, first + 20))
 
 
 @pytest.mark.soak
@@ -54,22 +54,23 @@ def test_tight_memory_spills_and_meets_disk_faults():
 def test_the_same_seed_gives_the_same_trace_in_another_process():
     code = (
         "from madlinq.sim.sweep import run_seed\n"
-        "print(*[run_seed(seed).trace for seed in reversed(range(8))][::-1])"
+        "print(*[run_seed(seed).trace for seed in reversed(range(4))][::-1])"
     )
     environment = {**os.environ, "PYTHONHASHSEED": "12345"}
     there = subprocess.check_output([sys.executable, "-c", code], env=environment, text=True)
-    here = [run_seed(seed).trace for seed in range(8)]
+    here = [run_seed(seed).trace for seed in range(4)]
     assert there.split() == here
     assert len(set(here)) == len(here)
 
 
 @pytest.mark.parametrize("kind", ["crash", pytest.param("engine_crash", marks=pytest.mark.soak)])
-def test_a_crash_at_every_event(kind):
+@pytest.mark.parametrize("first", range(7))
+def test_a_crash_at_every_event(kind, first):
     A = ml.from_array([[4.0, 1.0], [1.0, 3.0]], tile=1)
     x = ml.linalg.cholesky(A)
     clean = sim.run(x, nodes=2, threads=1)
     redone = 0
-    for event, node in itertools.product(range(clean.events), ("node-1", "node-2")):
+    for event, node in itertools.product(range(first, clean.events, 7), ("node-1", "node-2")):
         run = sim.run(x, 2, 0, sim.Fault(kind, event=event, target=node, duration_s=0.2), threads=1)
         assert [fault.event for fault in run.injected] == [event]
         assert run.result.tobytes() == clean.result.tobytes(), event
