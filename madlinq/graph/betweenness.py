@@ -11,26 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from madlinq import client, counts
-from madlinq.graph.operands import (
-    arcs,
-    as_tiled,
-    bursts,
-    graph,
-    longest_burst,
-    places,
-    rows_of,
-)
-from madlinq.graph.vectors import vertices
-from madlinq.matrix import Matrix, iterative, keep, labelled, program, zeros
-from madlinq.ops import blocks
-from madlinq.ops.blocks import Block, Dense
-from madlinq.ops.operation import tile_op
-from madlinq.ops.programs.sources import upload
-from madlinq.ops.sparse.storage import only
-from madlinq.ops.tile import Tiles
-from madlinq.plan.sparse_tiling import ENTRY_BYTES
-from madlinq.plan.tiling import Axis
+from madlinq import Matrix, counts, iterative, keep, labelled, zeros
+from madlinq.graph.operands import arcs, graph, graph_program, places, rows_of, sweeps
+from madlinq.ops import ENTRY_BYTES, Axis, Block, Cluster, Dense, Origin, Tiles, blocks, only, tile_op
 
 _BLOCK_BYTES = 16 << 20
 _STRIPS = 4
@@ -58,49 +41,56 @@ def betweenness(
         chosen, scale = np.sort(np.random.default_rng(seed).choice(n, samples, False)), n / samples
     if n < 3:
         return labelled(zeros(n), G.row_labels)
-    limit_bytes = min(client.likely_cluster().block_bytes, _BLOCK_BYTES)
-    height = max(1, limit_bytes // (ENTRY_BYTES * G.block[1]))
-    return labelled(_betweenness(G, chosen, height) * scale, G.row_labels)
+    return labelled(_betweenness(G, chosen) * scale, G.row_labels)
 
 
-@iterative(out=lambda G, *_: G.shape[:1], dtype=float)
-def _betweenness(G: Matrix, chosen: Dense | None, height: int) -> Generator[Any, Any, Any]:
-    G, back = yield keep((arcs(G).astype(float), arcs(G.T).astype(float)), copies=1)
-    total, most = vertices(G) * 0.0, longest_burst(G)
-    sources = range(len(G)) if chosen is None else chosen
-    for first in range(0, len(sources), _STRIPS * height):
-        level = _first_level(G, np.asarray(sources[first : first + _STRIPS * height]))
-        seen, levels = list[Matrix](), list[Matrix]()
-        for count in bursts(G):
-            mask, *found = yield keep(_outwards(G, level, *seen, count=count), copies=1)
+@iterative(out=lambda G, *_, **__: G.shape[:1], dtype=float)
+def _betweenness(G: Matrix, chosen: Dense | None, cluster: Cluster) -> Generator[Any, Any, Any]:
+    G = arcs(G).astype(float)
+    G, back = yield keep((G, arcs(G.T).astype(float)), copies=1)
+    batch = _STRIPS * max(1, min(cluster.block_bytes, _BLOCK_BYTES) // (ENTRY_BYTES * G.block[1]))
+    total, sources = zeros(len(G)), range(len(G)) if chosen is None else chosen
+    for first in range(0, len(sources), batch):
+        level, seen = _first_level(G, tuple(map(int, sources[first : first + batch]))), None
+        rounds: list[list[Matrix]] = []
+        while level is not None:
+            seen, *found = yield keep(_outwards(G, level, seen, len(rounds)), copies=1)
             sizes = yield tuple(level.max() for level in found)
-            levels += found[: np.count_nonzero(sizes)]
-            if not sizes[-1]:
-                break
-            level, seen = levels[-1], [mask]
+            rounds.append(found[: np.count_nonzero(sizes)])
+            level = found[-1] if sizes[-1] else None
         owed = None
-        while levels:
-            levels, some = levels[:-most], levels[-most:]
-            total, owed = yield keep(_inwards(back, total, owed, *some))
+        for levels in filter(None, reversed(rounds)):
+            total, owed = yield keep(_inwards(back, total, owed, *levels))
     return total
 
 
-def _first_level(G: Matrix, sources: Dense) -> Matrix:
-    count = len(sources)
-    height = -(-count // min(_STRIPS, max(1, count * len(G) // _FEWEST_SOURCES**2)))
-    paths = blocks.csr((np.ones(count), sources, np.arange(count + 1)), shape=(count, len(G)))
-    return Matrix(upload(paths, Axis.regular(count, height, height), G._expr.layout.cols), 2)
+@graph_program
+def _first_level(G: Tiles, sources: tuple[int, ...]) -> Tiles:
+    count, n = len(sources), G.shape[1]
+    height = -(-count // min(_STRIPS, max(1, count * n // _FEWEST_SOURCES**2)))
+    level = Tiles.zeros((Axis.regular(count, height, height), G.cols))
+    for row, j in enumerate(np.searchsorted(G.cols.starts, sources, "right") - 1):
+        if level[i := row // height, j].is_zero:
+            level[i, j] = _mark(level[i, j], sources=sources[i * height : (i + 1) * height])
+    return level
 
 
-@as_tiled  # For the sake of the dense mask, a @program would cut G into dense-sized blocks.
-def _outwards(G: Tiles, level: Tiles, seen: Tiles | None = None, *, count: int) -> list[Tiles]:
-    """The vertices seen so far, and the next ``count`` levels."""
+@tile_op(pure=True, sparse=True)
+def _mark(zero: Block, sources: tuple[int, ...], origin: Origin) -> Block:
+    cols = np.array(sources) - origin[1]
+    rows = np.flatnonzero((cols >= 0) & (cols < zero.shape[1]))
+    return blocks.csr((np.ones(len(rows)), (rows, cols[rows])), zero.shape)
+
+
+@graph_program(axes="ii,si,si")
+def _outwards(G: Tiles, level: Tiles, seen: Tiles | None, rounds: int) -> list[Tiles]:
+    """The vertices seen so far, and the next few levels."""
     if seen is None:
         seen = Tiles.zeros((level.rows, level.cols), bool)
         for at in level.indices():
             seen[at] = _discover(level[at], seen[at])[1]
     levels = []
-    for _ in range(count):
+    for _ in sweeps(G, rounds):
         level = _times(level, G)
         for at in level.indices():
             if not level[at].is_zero:
@@ -109,7 +99,7 @@ def _outwards(G: Tiles, level: Tiles, seen: Tiles | None = None, *, count: int) 
     return [seen, *levels]
 
 
-@program(pure=True)
+@graph_program(axes="ii,i,si,si")
 def _inwards(back: Tiles, total: Tiles, owed: Tiles | None, *levels: Tiles) -> tuple[Tiles, Tiles]:
     """Credit levels, the last first. ``owed`` is what each path to the level after them earns."""
     for level in reversed(levels):

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Generator
 from typing import Any
 
+from madlinq import Matrix, iterative, keep, labelled
 from madlinq.graph.operands import arcs, graph, places
-from madlinq.graph.spreading import FAR, spread
+from madlinq.graph.relaxation import FAR, relax
 from madlinq.graph.vectors import INDEX, vertices
-from madlinq.matrix import Matrix, iterative, keep, labelled
 
 
 def bfs(G: Any, source: Any) -> Matrix:
@@ -23,5 +23,5 @@ def bfs(G: Any, source: Any) -> Matrix:
 @iterative(out=lambda G, _: G.shape[:1], dtype=INDEX)
 def _bfs(G: Matrix, source: int) -> Generator[Any, Any, Any]:
     G = yield keep(arcs(G), copies=1)
-    level = yield from spread(G, (vertices(G) != source) * FAR, step=1)
+    level = yield from relax(G, (vertices(G) != source) * FAR, step=1)
     return (level + 1) * (level < FAR) - 1

@@ -13,14 +13,11 @@ from __future__ import annotations
 from collections.abc import Generator
 from typing import Any
 
-from madlinq.graph.operands import arcs, graph, rows_of, undirected
-from madlinq.graph.spreading import FAR, offer, spread
+from madlinq import Matrix, iterative, keep, labelled, zeros
+from madlinq.graph.operands import arcs, graph, graph_program, rows_of, undirected
+from madlinq.graph.relaxation import FAR, offer, relax
 from madlinq.graph.vectors import INDEX, gather, numbered, scatter, vertices
-from madlinq.matrix import Matrix, iterative, keep, labelled, program, zeros
-from madlinq.ops.blocks import Block, Dense
-from madlinq.ops.operation import tile_op
-from madlinq.ops.sparse.storage import only
-from madlinq.ops.tile import Tiles
+from madlinq.ops import Block, Dense, Tiles, only, tile_op
 
 
 def components(G: Any, connection: str = "weak") -> Matrix:
@@ -48,7 +45,7 @@ def _components(G: Matrix, strong: bool) -> Generator[Any, Any, Any]:
             return numbered(parent)
 
 
-@program(pure=True)
+@graph_program
 def _hook(G: Tiles, parent: Tiles) -> Tiles:
     grandparent = gather(parent, parent)
     least = grandparent.copy()
@@ -70,15 +67,14 @@ def _on_cycles(G: Matrix) -> Generator[Any, Any, Any]:
         rank = rank ^ (rank >> 26)
     while True:
         G, back = yield keep((G, arcs(G.T)), copies=1)
-        reached_by = yield from spread(G, rank, step=0)
-        reaches = yield from spread(back, rank, step=0)
+        reached_by = yield from relax(G, rank, step=0)
+        reaches = yield from relax(back, rank, step=0)
         G = _between_equals(G, reached_by, reaches)
         if not (yield (reached_by != reaches).any()):
-            break
-    return G
+            return G
 
 
-@program(pure=True)
+@graph_program
 def _between_equals(G: Tiles, x: Tiles, y: Tiles) -> Tiles:
     for i, j in G.indices():
         if not G[i, j].is_zero:

@@ -12,15 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from madlinq.graph.hashing import hashed, key_of
-from madlinq.graph.operands import arcs, graph
+from madlinq import Matrix, iterative, keep, labelled, ones
+from madlinq.graph.operands import arcs, graph, graph_program
+from madlinq.graph.splitmix import hashed, key_of
 from madlinq.graph.vectors import INDEX, gather, scatter, vertices
-from madlinq.matrix import Matrix, iterative, keep, labelled, ones, program
-from madlinq.ops import blocks
-from madlinq.ops.blocks import Block, Dense
-from madlinq.ops.operation import tile_op
-from madlinq.ops.tile import Tiles
-from madlinq.plan.symbols import Origin
+from madlinq.ops import Block, Dense, Origin, Tiles, blocks, tile_op
 
 _NO_TICKET = np.iinfo(INDEX).max
 _NAME = (1 << 40) - 1
@@ -51,7 +47,7 @@ def _matching(G: Matrix, key: int) -> Generator[Any, Any, Any]:
     return mate
 
 
-@program(pure=True)
+@graph_program(axes="ij,i,j,j")
 def _propose(G: Tiles, mate: Tiles, taken: Tiles, column: Tiles, key: int) -> tuple[Tiles, Tiles]:
     granted, tickets, best = column.copy(), column.copy(), mate.copy()
     for j in range(G.grid[1]):
@@ -86,15 +82,11 @@ def _ask(g: Block, mate: Dense, taken: Dense, drawn: Dense, key: int, origin: Or
     return drawn
 
 
-@tile_op(
-    pure=True,
-)
+@tile_op(pure=True)
 def _enter(column: Dense, key: int) -> Dense:
     return _tickets(key, column)
 
 
-@tile_op(
-    pure=True,
-)
+@tile_op(pure=True)
 def _accept(mate: Dense, best: Dense) -> Dense:
     return np.where(best == _NO_TICKET, mate, best & _NAME)

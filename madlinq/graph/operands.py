@@ -1,55 +1,35 @@
-"""What the algorithms make of their arguments: the arcs of a graph, its weights, its vertices.
-
-They work on tiles of one block each, so their operations need no block programs.
-"""
+"""What the algorithms make of their arguments: the arcs of a graph, its weights, its vertices."""
 
 from __future__ import annotations
 
+import math
 import operator
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
+from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from madlinq.matrix import Matrix, as_matrix, labelled, program
-from madlinq.matrix.labels import Labels, common
-from madlinq.ops import blocks
-from madlinq.ops.blocks import Block, Dense
-from madlinq.ops.checking.claims import RECOMPUTE
-from madlinq.ops.operation import tile_op
-from madlinq.ops.programs.mapping import map_tiles
-from madlinq.ops.programs.retiling import retile
-from madlinq.ops.tile import Tiles
-from madlinq.plan.program import Program
-from madlinq.plan.sparse_tiling import subdivided
-from madlinq.plan.stage import Stage
-from madlinq.plan.symbols import Origin
+from madlinq import Matrix, as_matrix, common_labels, labelled, program
+from madlinq.ops import ENTRY_BYTES, Axis, Block, Cluster, Dense, Origin, Tiles, blocks, recut, subdivided, tile_op
 
 _VERTICES_A_ROUND = 512
 
+graph_program = partial(program, pure=True, single_blocks=True, fills=False)
+"""``@program`` for work on tiles of one block each, whose operations need no block programs."""
+
 
 def graph(G: Any, bipartite: bool = False) -> Matrix:
-    """``G`` in tiles of one block. Unless it is ``bipartite``, rows and columns must be alike."""
+    """``G`` as a Matrix. Unless it is ``bipartite``, rows and columns must be alike."""
     matrix = as_matrix(G)
     square = matrix.ndim == 2 and matrix.shape[0] == matrix.shape[1]
     if not (square or (bipartite and matrix.ndim == 2)):
         kind = "a matrix" if bipartite else "a square matrix"
         raise ValueError(f"a graph is {kind}, but the shape is {matrix.shape}")
-    labels = matrix.row_labels, matrix.col_labels
-    if not bipartite:
-        labels = (_vertex_labels(*labels),) * 2
-    layout = matrix._expr.layout
-    rows, cols = subdivided(layout.rows, 1), subdivided(layout.cols, 1)
-    if square:
-        rows = cols = max(rows, cols, key=lambda axis: axis.count)
-    retiled = Matrix(retile(matrix._expr, rows, cols), 2)
-    return labelled(retiled, *labels)
-
-
-def _vertex_labels(rows: Labels, cols: Labels) -> Labels:
+    if bipartite:
+        return matrix
     try:
-        return common(rows, cols)
+        labels = common_labels(matrix.row_labels, matrix.col_labels)
     except ValueError as error:
         # Its advice to drop the labels would give another graph.
         cause = str(error).rpartition("; ")[0]
@@ -57,6 +37,7 @@ def _vertex_labels(rows: Labels, cols: Labels) -> Labels:
             f"{cause}; a graph's rows and columns are the same vertices in the same order, "
             "so use read_edges, or labels=(vertices, vertices), or frame[frame.index]"
         ) from None
+    return labelled(matrix, labels, labels)
 
 
 def weighted(G: Any) -> Matrix:
@@ -78,9 +59,14 @@ def require_weights(g: Block, origin: Origin) -> None:
         )
 
 
-def arcs(G: Matrix) -> Matrix:
+@graph_program(weight="map")
+def arcs(G: Tiles) -> Tiles:
     """A sparse matrix that stores true where ``G`` is not zero, and nothing else."""
-    return Matrix(map_tiles(_arcs, [G._expr], {})[0], 2)
+    A = Tiles.of(G.layout().like(dtype=np.dtype(bool), sparse=True))
+    for i, j in G.indices():
+        if not G[i, j].is_zero:
+            A[i, j] = _arcs(G[i, j])
+    return A
 
 
 @tile_op(pure=True, out=lambda g: g.fresh(dtype=bool, sparse=True), sparse=True)
@@ -91,10 +77,10 @@ def _arcs(g: Block) -> Block:
     return blocks.csr(g != 0)
 
 
-@program(pure=True)
+@graph_program
 def undirected(G: Tiles) -> Tiles:
     """Sparse, with the heavier of the two arcs between each pair of vertices, and no loops."""
-    U = Tiles.of(replace(G.layout(), sparse=True))
+    U = Tiles.of(G.layout().like(sparse=True))
     for i, j in G.indices():
         if not (G[i, j].is_zero and G[j, i].is_zero):
             U[i, j] = _heavier(G[i, j], G[j, i].T)
@@ -148,25 +134,13 @@ def places(G: Matrix, vertices: Iterable[Any]) -> Dense:
     return np.array(found, np.int64)
 
 
-def longest_burst(G: Matrix) -> int:
-    """How many sweeps over the tiles of ``G`` one round should have at most."""
-    return min(64, max(2, _VERTICES_A_ROUND // G._expr.layout.tiles))
+def sweeps(G: Tiles, rounds: int) -> range:
+    """The sweeps over ``G`` to make after so many looks at whether they are done: ever more."""
+    return range(min(2 << min(rounds, 5), max(2, _VERTICES_A_ROUND // math.prod(G.grid))))
 
 
-def bursts(G: Matrix) -> Iterator[int]:
-    """How many sweeps to make before each look at whether they are done: ever more."""
-    count, most = 2, longest_burst(G)
-    while True:
-        yield count
-        count = min(2 * count, most)
-
-
-def as_tiled(function: Callable[..., Any]) -> Callable[..., tuple[Matrix, ...]]:
-    """Like ``@program``, but no argument is retiled, so strips stay strips."""
-    made = Program(function, Tiles, check=RECOMPUTE)
-
-    def call(*matrices: Matrix, **params: Any) -> tuple[Matrix, ...]:
-        stage = Stage.call(made, [matrix._expr for matrix in matrices], params)
-        return tuple(Matrix(expr, 2) for expr in stage.exprs())
-
-    return call
+def in_strips(G: Tiles, entries_a_row: float, cluster: Cluster) -> Tiles:
+    """``G`` in strips of whole rows, which fit a node with so many entries in an average row."""
+    nbytes = ENTRY_BYTES * entries_a_row * G.shape[0] / G.grid[0]
+    strips = subdivided(G.rows, max(1, math.ceil(nbytes / cluster.block_bytes)))
+    return recut(G, strips, Axis.whole(G.shape[1]))

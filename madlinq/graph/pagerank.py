@@ -1,8 +1,8 @@
 """PageRank, by the power method.
 
-After every few iterations it leaps to the blend of the last ones that would change least (reduced
-rank extrapolation). A leap is taken only if it helps, so it never needs more than the plain method
-may, and the ranks that are returned always come from a plain iteration.
+After every few iterations it tries the combination of the last ones that would change least
+(reduced rank extrapolation). That is taken only if it helps, so it never needs more iterations than
+the plain method may, and the ranks that are returned always come from a plain iteration.
 """
 
 from __future__ import annotations
@@ -15,22 +15,10 @@ from typing import Any
 
 import numpy as np
 
-from madlinq import counts
-from madlinq.backend import allocator
-from madlinq.errors import NotConverged
-from madlinq.graph.operands import places, require_weights, weighted
+from madlinq import Matrix, NotConverged, as_matrix, common_labels, counts, from_array, iterative, keep, labelled, zeros
+from madlinq.graph.operands import graph_program, places, require_weights, weighted
 from madlinq.linalg.stalling import Progress, out_of_reach
-from madlinq.matrix import Matrix, as_matrix, from_array, iterative, keep, labelled, program, zeros
-from madlinq.matrix.labels import common
-from madlinq.ops import blocks
-from madlinq.ops.blocks import Block, Dense
-from madlinq.ops.operation import tile_op
-from madlinq.ops.programs.retiling import ONE
-from madlinq.ops.tile import Tiles
-from madlinq.plan.stage import Phase
-from madlinq.plan.symbols import Origin
-from madlinq.plan.tile_type import TileType
-from madlinq.plan.tiling import Axis, Layout
+from madlinq.ops import Axis, Block, Dense, Origin, Phase, Tiles, TileType, blocks, empty, tile_op
 
 _PATIENCE = 1000
 """Iterations allowed beyond those that the damping alone would need."""
@@ -52,7 +40,7 @@ def pagerank(
 ) -> Matrix:
     """The share of its time that a random walk spends at each vertex.
 
-    With chance ``damping`` the walk follows an arc, chosen by weight. Otherwise, and wherever no
+    With probability ``damping`` the walk follows an arc, chosen by weight. Otherwise, and wherever no
     arc leads on, it jumps to a vertex chosen by ``personalization``: a weight for each vertex, or a
     mapping from some vertices to weights; by default all alike.
 
@@ -61,14 +49,14 @@ def pagerank(
     """
     G = weighted(G)
     if not 0 <= damping <= 1:
-        raise ValueError(f"damping is a chance, from 0 to 1, not {damping}")
+        raise ValueError(f"damping is a probability, from 0 to 1, not {damping}")
     if not tol > 0:
         raise ValueError(f"tol must be positive, not {tol}")
     iterations = None if iterations is None else counts.count("iterations", iterations, least=0)
     if not G.size:
         return labelled(zeros(0), G.row_labels)
     jump = as_matrix(1.0) if personalization is None else _jumps(G, personalization)
-    labels = common(G.row_labels, jump.row_labels if jump.ndim else None)
+    labels = common_labels(G.row_labels, jump.row_labels if jump.ndim else None)
     return labelled(_pagerank(G, jump, float(damping), float(tol), iterations), labels)
 
 
@@ -93,7 +81,7 @@ def _jumps(G: Matrix, personalization: Any) -> Matrix:
 def _pagerank(
     G: Matrix, weights: Matrix, damping: float, tol: float, iterations: int | None
 ) -> Generator[Any, Any, Any]:
-    G, weights = yield keep((G, weights), copies=1)
+    G, weights = yield keep((_tiled(G), weights), copies=1)
     while True:  # The client ends the job at a second failure.
         yield Phase.TRIAL
         least, total = (yield weights.min(), weights.sum()) if weights.ndim else (1, len(G))
@@ -144,7 +132,7 @@ def _converge(
         count = min(count, left)
         left -= count
         recent = walk(x, None, count=count)
-        x, leap, *sizes = yield keep((recent[-1], *_extrapolate(*recent)))
+        x, guess, *sizes = yield keep((recent[-1], *_extrapolate(*recent)))
         moves, witness = yield tuple(sizes)
         *changes, hope = moves.ravel().tolist()
         last, change, count = change, changes[-1], _BURST
@@ -155,7 +143,7 @@ def _converge(
         if progress.stalled(change, limit - left) and last <= change <= _rounding(x):
             raise out_of_reach("pagerank's change", change, "tol", x.dtype)
         if hope < change:
-            x = leap
+            x = guess
         if change < changes[0]:
             rate = math.log(change / changes[0]) / (len(changes) - 1)
         if rate:  # Look again when it should be done, if it goes on like this.
@@ -166,10 +154,16 @@ def _converge(
     )
 
 
-@program(pure=True)
+@graph_program
+def _tiled(G: Tiles) -> Tiles:
+    """Tiled once as the other programs need it, and not again in each round."""
+    return G
+
+
+@graph_program
 def _start(G: Tiles, jump: Tiles, damping: float) -> tuple[Tiles, Tiles]:
     """The share of its rank that a vertex gives to each unit of weight, and the first ranks."""
-    share, x = (Tiles.of(Layout(G.rows, ONE, G.dtype)) for _ in range(2))
+    share, x = (Tiles.of(G.layout().like(cols=Axis.whole(1))) for _ in range(2))
     for i, j in G.indices():
         if not G[i, j].is_zero:
             share[i] += _weigh(G[i, j])
@@ -179,7 +173,7 @@ def _start(G: Tiles, jump: Tiles, damping: float) -> tuple[Tiles, Tiles]:
     return share, x
 
 
-@program(pure=True)
+@graph_program
 def _walk(
     G: Tiles, share: Tiles, jump: Tiles, x: Tiles, leak: Tiles | None, damping: float, count: int
 ) -> list[Tiles]:
@@ -203,31 +197,30 @@ def _walk(
     return recent[-4:] if leak is None else [x, leak]
 
 
-@program(pure=True)
+@graph_program
 def _overlooked(G: Tiles, share: Tiles) -> Tiles:
     """For each row of tiles, the weight of the arcs from vertices that have no share to give."""
-    weight = Tiles.of(Layout(Axis.regular(G.grid[0], 1, 1), ONE, G.dtype))
+    weight = Tiles.of(share.layout().like(rows=Axis.regular(G.grid[0], 1, 1)))
     for i, j in G.indices():
         if not G[i, j].is_zero:
             weight[i] = _idle_weight(weight[i], G[i, j], share[i])
     return weight
 
 
-@program(pure=True)
+@graph_program
 def _extrapolate(*recent: Tiles) -> tuple[Tiles, Tiles, Tiles]:
-    """The best blend of some iterates; and how far each moved, and then the same blend of moves.
+    """The best mix of some iterates; and how far each moved, and then the same mix of moves.
 
     The last move decides when to stop, so other steps measure it again.
     """
-    leap, tiles = recent[0].copy(), range(recent[0].grid[0])
+    guess, tiles = recent[0].copy(), range(recent[0].grid[0])
     gram = reduce(operator.add, (_gram(*(x[j] for x in recent)) for j in tiles))
-    moves = Tiles.of(Layout(ONE, Axis.whole(len(recent)), leap.dtype))
-    witness = Tiles.of(Layout(ONE, ONE, leap.dtype))
+    moves, witness = Tiles.zeros((1, Axis.whole(len(recent)))), Tiles.zeros(1)
     for j in tiles:
-        leap[j], sizes = _blend(gram, *(x[j] for x in recent))
+        guess[j], sizes = _mix(gram, *(x[j] for x in recent))
         moves[0, 0] += sizes
         witness[0] = _add_distance(witness[0], recent[-2][j], recent[-1][j])
-    return leap, moves, witness
+    return guess, moves, witness
 
 
 @tile_op(pure=True, out=lambda g: g.fresh(cols=(1,), sparse=False), sparse=True)
@@ -236,9 +229,7 @@ def _weigh(g: Block, origin: Origin) -> Dense:
     return np.asarray(g.sum(axis=1))
 
 
-@tile_op(
-    pure=True,
-)
+@tile_op(pure=True)
 def _divide(weight: Dense, damping: float) -> Dense:
     share = np.divide(damping, weight, out=np.zeros(weight.shape), where=weight > 0)
     if max(weight.max(), share.max()) == np.inf:
@@ -262,7 +253,7 @@ def _idle_weight(so_far: Dense, g: Block, share: Dense) -> Dense:
 @tile_op(pure=True, out=lambda x, _: (x.fresh(), _PAIR))
 def _give(x: Dense, share: Dense) -> tuple[Dense, Dense]:
     """The rank for each unit of weight, and the total rank of the vertices with arcs and of all."""
-    given = np.multiply(x, share > 0, out=allocator.empty(x.shape, x.dtype))
+    given = np.multiply(x, share > 0, out=empty(x.shape, x.dtype))
     linked = given.sum()
     given *= share
     return given, np.array([linked, x.sum()])
@@ -275,16 +266,12 @@ def _jump(x: Dense, jump: Dense, *sums: Dense, damping: float) -> Dense:
     return x
 
 
-@tile_op(
-    pure=True,
-)
+@tile_op(pure=True)
 def _leak(worst: Dense, *sums: Dense) -> Dense:
     return np.asarray(np.maximum(worst, abs(np.concatenate(sums)[:, 1].sum() - 1)))
 
 
-@tile_op(
-    pure=True,
-)
+@tile_op(pure=True)
 def _add_distance(so_far: Dense, x: Dense, y: Dense) -> Dense:
     return np.asarray(so_far + np.abs(x - y).sum())
 
@@ -295,16 +282,16 @@ def _gram(*recent: Dense) -> Dense:
 
 
 @tile_op(pure=True, out=lambda _, *xs: (xs[0].fresh(), TileType((1,), (len(xs),), float)))
-def _blend(gram: Dense, *recent: Dense) -> tuple[Dense, Dense]:
-    # The parts sum to 1, and make the blend of the moves shortest. The ridge keeps them moderate.
+def _mix(gram: Dense, *recent: Dense) -> tuple[Dense, Dense]:
+    # The parts sum to 1, and make the mix of the moves shortest. The ridge keeps them moderate.
     ridge = 1e-12 * np.eye(len(gram))
     parts = np.linalg.solve(gram / (gram.max() or 1) + ridge, np.ones(len(gram)))
     parts /= parts.sum()
-    leap, sizes = allocator.empty(recent[0].shape, gram.dtype), np.zeros(len(recent))
+    guess, sizes = empty(recent[0].shape, gram.dtype), np.zeros(len(recent))
     for rows, ranks, moves in _pieces(recent):
-        leap[rows, 0] = parts @ ranks[1:]
+        guess[rows, 0] = parts @ ranks[1:]
         sizes += [*np.abs(moves).sum(axis=1), np.abs(parts @ moves).sum()]
-    return leap, sizes
+    return guess, sizes
 
 
 def _pieces(recent: Sequence[Dense]) -> Iterator[tuple[slice, Dense, Dense]]:

@@ -1,4 +1,4 @@
-"""Products of chances, pruned a few rows at a time, so that the unpruned product never exists.
+"""The expansion of MCL, pruned a few rows at a time, so that the unpruned product never exists.
 
 A row keeps its entries from ``threshold`` up, or its largest if it has none, and then the
 ``select`` largest of those. Among equals the first columns win.
@@ -11,12 +11,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from madlinq.ops import blocks
-from madlinq.ops.blocks import Block
-from madlinq.ops.operation import tile_op
-from madlinq.ops.sparse import blas as sparse_blas
-from madlinq.ops.sparse.loops import loop
-from madlinq.ops.sparse.storage import only
+from madlinq.ops import Block, blocks, only, sparse_loop, sparse_product, tile_op
 
 _PRODUCTS_AT_ONCE = 1 << 21
 _DENSE_ENTRIES = 1 << 17  # They stay in the cache.
@@ -37,10 +32,10 @@ def expand(a: Block, b: Block, threshold: float, select: int) -> Block:
     parts = []
     for top, end in pairwise([0, *np.flatnonzero(np.diff(batch)) + 1, a.shape[0]]):
         crowded = products[top:end].mean() > _PRODUCTS_A_CALL + b.shape[1] / _SCANNED_A_PRODUCT
-        if crowded and (add := loop("csc_matvec")):
+        if crowded and (add := sparse_loop("csc_matvec")):
             part = _through_dense_rows(a[top:end], b, max(threshold, _TINY), add)
         else:
-            part = blocks.csr(sparse_blas.product([(a[top:end], b)], in_order=False))
+            part = blocks.csr(sparse_product([(a[top:end], b)], in_order=False))
         parts.append(prune.kernel(part, threshold, select))
     return vstack(parts, format="csr")
 

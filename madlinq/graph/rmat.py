@@ -1,4 +1,4 @@
-"""Random power-law graphs: R-MAT (Chakrabarti, Zhan and Faloutsos, 2004), with Graph 500's chances.
+"""Random power-law graphs: R-MAT (Chakrabarti, Zhan and Faloutsos, 2004), as in Graph 500.
 
 An arc picks a quadrant of the matrix, then a quadrant of that, and so on down to one entry. So that
 a block need not draw the arcs of the others, the matrix is first quartered until each cell expects
@@ -13,33 +13,26 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
-from madlinq import client
-from madlinq.graph.hashing import hashed, key_of
-from madlinq.matrix import Matrix
-from madlinq.ops import blocks
-from madlinq.ops.blocks import Block, Dense
-from madlinq.ops.operation import tile_op
-from madlinq.ops.programs.sources import generate
-from madlinq.plan.dense_tiling import Size, choose_axes
-from madlinq.plan.symbols import Origin
-from madlinq.plan.tiling import Axis, Layout
+from madlinq import Matrix, program
+from madlinq.graph.splitmix import hashed, key_of
+from madlinq.ops import ENTRY_BYTES, Axis, Block, Cluster, Dense, Layout, Origin, Tiles, blocks, choose_axes, tile_op
 
-CHANCES = np.array([0.57, 0.19, 0.19, 0.05])
+PROBABILITIES = np.array([0.57, 0.19, 0.19, 0.05])
 """Of the top left, top right, bottom left and bottom right quadrant."""
 
 _LARGEST_SCALE = 36
 _ARCS_A_CELL = 512
 _CELLS_AT_ONCE = 256  # Their arcs stay in the cache.
-_BYTES_AN_ARC = 12
 _TILE_BYTES = 32 << 20
 _FEWEST_ARCS_A_TILE = 1 << 15
 
 
 def rmat(
-    scale: int, edge_factor: float = 16, seed: int | None = 0, tile: Size = None, block: Size = None
+    scale: int, edge_factor: float = 16, seed: int | None = 0, tile: Any = None, block: Any = None
 ) -> Matrix:
     """A directed graph of ``2**scale`` vertices, from about ``edge_factor`` draws for each.
 
@@ -51,28 +44,38 @@ def rmat(
         raise ValueError(f"scale is from 0 to {_LARGEST_SCALE}, for 2**scale vertices, not {scale}")
     if not 0 <= edge_factor < math.inf:
         raise ValueError(f"edge_factor is a number of arcs for each vertex, not {edge_factor}")
-    n, dtype = 1 << scale, np.dtype(float)
-    draws = float(edge_factor) * n
+    graph: Matrix = _rmat(scale, float(edge_factor) * (1 << scale), tile, block, key=key_of(seed))
+    return graph
+
+
+def _layout(scale: int, draws: float, tile: Any, block: Any, cluster: Cluster, **_: Any) -> Layout:
     if tile is None and block is None:
-        rows = cols = _balanced(scale, draws)
+        rows = cols = _balanced(scale, draws, cluster)
     else:
-        rows, cols = choose_axes((n, n), dtype, tile, block, client.likely_cluster())
+        rows, cols = choose_axes((1 << scale,) * 2, np.dtype(float), tile, block, cluster)
     # At each level a line takes either the larger share of the arcs or the smaller.
-    skew = float(2 * (CHANCES.reshape(2, 2).sum(axis=1) ** 2).sum()) ** scale
+    skew = float(2 * (PROBABILITIES.reshape(2, 2).sum(axis=1) ** 2).sum()) ** scale
     rows, cols = replace(rows, skew=skew), replace(cols, skew=skew)
-    layout = Layout(rows, cols, dtype, sparse=True, nnz=int(draws))
-    return Matrix(generate(_draw, layout, scale=scale, draws=draws, key=key_of(seed)), 2)
+    return Layout(rows, cols, np.dtype(float), sparse=True, nnz=int(draws))
 
 
-def _balanced(scale: int, draws: float) -> Axis:
+@program(pure=True, out=_layout, weight="map")
+def _rmat(scale: int, draws: float, tile: Any, block: Any, cluster: Cluster, key: int) -> Tiles:
+    G = Tiles.of(_layout(scale, draws, tile, block, cluster))
+    for i, j in G.indices():
+        G[i, j] = _draw(G[i, j], scale=scale, draws=draws, key=key)
+    return G
+
+
+def _balanced(scale: int, draws: float, cluster: Cluster) -> Axis:
     """Tiles that expect equal numbers of arcs, cut again where a vector's would be too long."""
-    limit_bytes = min(client.likely_cluster().block_bytes, _TILE_BYTES)
+    limit_bytes = min(cluster.block_bytes, _TILE_BYTES)
     count = max(
-        math.ceil(math.sqrt(draws * _BYTES_AN_ARC / limit_bytes)),
+        math.ceil(math.sqrt(draws * ENTRY_BYTES / limit_bytes)),
         min(4, math.isqrt(int(draws) // _FEWEST_ARCS_A_TILE)),
         1,
     )
-    top = CHANCES[:2].sum()
+    top = PROBABILITIES[:2].sum()
     share, starts = np.arange(count) / count, np.zeros(count, np.int64)
     for _ in range(scale):
         lower = share >= top
@@ -114,7 +117,7 @@ def _cells(
         small, half = expected <= _ARCS_A_CELL, 1 << levels - 1
         yield levels, corners[:, small], expected[small]
         corners = (corners[:, ~small, None] + half * quadrants[:, None]).reshape(2, -1)
-        expected = np.outer(expected[~small], CHANCES).ravel()
+        expected = np.outer(expected[~small], PROBABILITIES).ravel()
         touching = ((corners < end) & (corners + half > start)).all(axis=0)
         corners, expected = corners[:, touching], expected[touching]
     yield 0, corners, np.minimum(expected, 1)
@@ -143,6 +146,6 @@ def _arcs(corners: Dense, expected: Dense, levels: int, key: int) -> Dense:
 @cache
 def _two_levels() -> Dense:
     """For each 16 random bits, two bits of the row and two of the column."""
-    bounds = np.outer(CHANCES, CHANCES).cumsum()
+    bounds = np.outer(PROBABILITIES, PROBABILITIES).cumsum()
     upper, lower = np.divmod(np.searchsorted(bounds, (np.arange(1 << 16) + 0.5) / (1 << 16)), 4)
     return np.array([upper // 2 * 2 + lower // 2, upper % 2 * 2 + lower % 2], np.uint8)

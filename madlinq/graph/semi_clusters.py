@@ -15,17 +15,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from madlinq import counts
-from madlinq.graph.operands import as_tiled, undirected, weighted
+from madlinq import Matrix, counts, iterative, keep, labelled, zeros
+from madlinq.graph.operands import graph_program, in_strips, undirected, weighted
 from madlinq.graph.vectors import INDEX
-from madlinq.matrix import Matrix, iterative, keep, labelled, zeros
-from madlinq.ops.blocks import Block, Dense
-from madlinq.ops.copying import recut
-from madlinq.ops.operation import tile_op
-from madlinq.ops.tile import Tiles
-from madlinq.plan.symbols import Origin
-from madlinq.plan.tile_type import TileType
-from madlinq.plan.tiling import Axis, Layout
+from madlinq.ops import Axis, Block, Cluster, Dense, Layout, Origin, Tiles, TileType, tile_op
 
 _ENTRIES_AT_ONCE = 1 << 19
 
@@ -66,7 +59,9 @@ def semi_clusters(
     dtype=[INDEX, float],
 )
 def _semi_clusters(G: Matrix, rules: _Rules, iterations: int | None) -> Generator[Any, Any, Any]:
-    G, own = yield keep(_start(undirected(G), rules=rules), copies=1)
+    G = yield keep(undirected(G), copies=1)
+    degree = int((yield G.count_nonzero())) / len(G)
+    G, own = yield keep(_start(G, degree, rules), copies=1)
     told, done = own, 0
     while done != iterations:
         old, done = own, done + 1
@@ -80,18 +75,17 @@ def _table(rows: Axis, width: int, dtype: Any = float) -> Tiles:
     return Tiles.of(Layout(rows, Axis.whole(width), np.dtype(dtype)))
 
 
-@as_tiled
-def _start(G: Tiles, rules: _Rules) -> tuple[Tiles, Tiles]:
-    G, own = (
-        recut(G, G.rows, Axis.whole(G.shape[1])),
-        _table(G.rows, rules.groups * (rules.size + 2)),
-    )
+@graph_program
+def _start(G: Tiles, degree: float, rules: _Rules, cluster: Cluster) -> tuple[Tiles, Tiles]:
+    width = rules.groups * (rules.size + 2)
+    G = in_strips(G, max(degree, width), cluster)
+    own = _table(G.rows, width)
     for i in range(G.grid[0]):
         own[i] = _alone(own[i], G[i], rules=rules)
     return G, own
 
 
-@as_tiled
+@graph_program(axes="ij,ik,ik", whole="jk", holds=6)
 def _superstep(G: Tiles, told: Tiles, own: Tiles, rules: _Rules) -> tuple[Tiles, Tiles]:
     heard = Tiles.zeros(own)
     for i in range(G.grid[0]):
@@ -101,7 +95,7 @@ def _superstep(G: Tiles, told: Tiles, own: Tiles, rules: _Rules) -> tuple[Tiles,
     return heard, own
 
 
-@as_tiled
+@graph_program(axes="ik", whole="k")
 def _report(own: Tiles, rules: _Rules) -> tuple[Tiles, Tiles]:
     members = _table(own.rows, rules.groups * rules.size, INDEX)
     scores = _table(own.rows, rules.groups)

@@ -6,27 +6,16 @@ from itertools import product
 
 import numpy as np
 
-from madlinq.matrix import Matrix, program
-from madlinq.ops import blocks
-from madlinq.ops.blocks import Dense
-from madlinq.ops.operation import tile_op
-from madlinq.ops.programs.retiling import ONE
-from madlinq.ops.programs.sources import generate
-from madlinq.ops.tile import Tiles
-from madlinq.plan.symbols import Origin
-from madlinq.plan.tiling import Layout
+from madlinq import Matrix, from_function
+from madlinq.graph.operands import graph_program
+from madlinq.ops import Dense, Origin, Tiles, blocks, tile_op
 
 INDEX = np.dtype(np.int64)
 
 
 def vertices(G: Matrix) -> Matrix:
-    """0, 1, 2, …, tiled like the rows of ``G``."""
-    return Matrix(generate(_count_up, Layout(G._expr.layout.rows, ONE, INDEX)), 1)
-
-
-@tile_op(pure=True, name="vertices", blockwise="elements")
-def _count_up(zero: Dense, origin: Origin) -> Dense:
-    return np.arange(origin[0], origin[0] + len(zero))
+    """0, 1, 2, …, for the rows of ``G``."""
+    return from_function(np.asarray, len(G), INDEX)
 
 
 def gather(values: Tiles, index: Tiles) -> Tiles:
@@ -66,10 +55,10 @@ def _inside(index: Dense, start: int, length: int) -> tuple[Dense, Dense]:
     return here, index[here, 0] - start
 
 
-@program(pure=True)
+@graph_program
 def numbered(first: Tiles) -> Tiles:
     """Number groups from 0 in the order of their first vertices, at which ``first`` points."""
-    numbers, before = first.copy(), Tiles.of(Layout(ONE, ONE, INDEX))[0]
+    numbers, before = first.copy(), Tiles.zeros(1, INDEX)[0]
     for i in range(first.grid[0]):
         numbers[i], before = _number(first[i], before)
     return gather(numbers, first)

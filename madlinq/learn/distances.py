@@ -8,25 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from madlinq.matrix import Matrix, from_array, program
-from madlinq.ops import blocks
-from madlinq.ops.blocks import Block, Dense
-from madlinq.ops.operation import tile_op
-from madlinq.ops.tile import Tiles
-from madlinq.plan.tiling import Layout
+from madlinq import program
+from madlinq.ops import Block, Dense, Layout, Tiles, blocks, tile_op
 
 _CANCELLED = 2.0**-26
 """A distance below this share of its row's squared length has lost half of its digits."""
 _ENTRIES_AT_ONCE = 1 << 18
 
 
-def distances(X: Matrix, centres: Dense) -> Matrix:
-    """``‖x − c‖²`` for each row of ``X`` and each centre."""
-    return _distances(X, from_array(centres))  # type: ignore[no-any-return]
-
-
-@program(pure=True)
-def _distances(X: Tiles, C: Tiles) -> Tiles:
+@program(pure=True, axes="ik,jk->ij", fills=False)
+def distances(X: Tiles, C: Tiles) -> Tiles:
+    """``‖x − c‖²`` for each row of ``X`` and each row of ``C``."""
     D = Tiles.of(Layout(X.rows, C.rows, X.dtype))
     for i, j in D.indices():
         parts = (squared_distances(X[i, k], C[j, k]) for k in range(X.grid[1]))
@@ -38,7 +30,7 @@ def _distances(X: Tiles, C: Tiles) -> Tiles:
     pure=True,
     out=lambda x, c: x.fresh(cols=c.rows, sparse=False),
     flops=lambda x, c: 2 * (x.entries + x.shape[0]) * c.shape[0],
-    blocks=_distances,
+    blocks=distances,
     sparse=True,
 )
 def squared_distances(x: Block, c: Block) -> Dense:

@@ -7,16 +7,14 @@ from collections.abc import Generator
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from madlinq import Matrix, NotConverged, from_array, iterative, keep, labelled, random
 from madlinq.counts import count
-from madlinq.errors import NotConverged
 from madlinq.learn.distances import distances
+from madlinq.learn.kmeans_plusplus import best_centres
 from madlinq.learn.operands import real_matrix
-from madlinq.learn.seeding import best_centres
 from madlinq.linalg.stalling import Progress
-from madlinq.matrix import Matrix, from_array, iterative, keep, labelled, random
-from madlinq.ops import blocks
+from madlinq.ops import Dense, blocks
 
 _SEEDING_ROUNDS = 5
 _OVERSAMPLING = 2
@@ -27,7 +25,7 @@ def _members(nearest: Matrix, k: int) -> Matrix:
     return nearest[:, None] == np.arange(k)
 
 
-def _rows(X: Matrix, chosen: NDArray[Any]) -> Generator[Any, Any, NDArray[Any]]:
+def _rows(X: Matrix, chosen: Dense) -> Generator[Any, Any, Dense]:
     ones, places = np.ones(len(chosen), X.dtype), np.arange(len(chosen))
     selector = blocks.csr((ones, (places, chosen)), shape=(len(chosen), X.shape[0]))
     return blocks.dense((yield from_array(selector) @ X))
@@ -49,7 +47,7 @@ def _centred(X: Matrix, rng: np.random.Generator) -> Generator[Any, Any, tuple[M
     return (yield keep(X / unit, copies=1)), origin, unit
 
 
-def _has_distinct(rows: NDArray[Any], k: int) -> bool:
+def _has_distinct(rows: Dense, k: int) -> bool:
     return len({blocks.digest(np.ascontiguousarray(row)) for row in rows}) >= k
 
 

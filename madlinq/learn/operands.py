@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
+from madlinq import Matrix, as_matrix
 from madlinq.linalg.operands import prepared
-from madlinq.matrix import Matrix, as_matrix
-from madlinq.ops.dtypes import inexact
+from madlinq.ops import inexact
 
 
 def real_matrix(x: Any, name: str) -> Matrix:

@@ -3,22 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Generator
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from madlinq import client
+from madlinq import Matrix, iterative, keep, labelled, map_product
 from madlinq.counts import count
 from madlinq.learn.operands import real_matrix
-from madlinq.matrix import Matrix, iterative, keep, labelled
-from madlinq.ops import blocks
-from madlinq.ops.blocks import Block
-from madlinq.ops.operation import Operation, tile_op
-from madlinq.ops.programs.matmul import finished_product
-from madlinq.ops.selecting import keep_top
-from madlinq.ops.sparse.stacking import Finish
-from madlinq.plan.tile_type import TileType
+from madlinq.ops import Block, TileType, blocks, keep_top, tile_op
 
 
 def _sparse(scores: TileType, *_: TileType, **__: Any) -> TileType:
@@ -35,33 +27,28 @@ def _best_unrated(scores: Block, ratings: Block, k: int) -> Block:
 
 
 @tile_op(pure=True, out=_sparse, sparse=True, as_stored=True)
-def _sizes(scores: Block, ratings: Block) -> Block:
+def _sizes(scores: Block) -> Block:
     """The sums of the columns' magnitudes, in the first row."""
     sizes = blocks.csr(abs(scores).sum(axis=0)[None, :])
     sizes.resize(scores.shape)
     return sizes
 
 
-@iterative(out=lambda R, k: replace(R._expr.layout, sparse=True, empty="none"))
-def _recommend(R: Matrix, k: int) -> Generator[Any, Any, Matrix]:
+def _factors(R: Matrix) -> tuple[Matrix, Matrix]:
+    """``(R Rᵀ) R = R (Rᵀ R)``, so take the smaller square."""
+    return (R @ R.T, R) if R.shape[0] <= R.shape[1] else (R, R.T @ R)
+
+
+@iterative(out=lambda R: [R, R.shape[1:]], dtype=float)
+def _scaled(R: Matrix) -> Generator[Any, Any, tuple[Matrix, Matrix]]:
+    """The ratings, and the total size of each user's scores."""
     least, most = yield R.min(), R.max()
     # The scale cancels in the end. A power of two is exact, and keeps the cubes in range.
     # So does float64: in float32, one huge rating would make the others' cubes zero.
     R = yield keep(R.astype(float) / np.ldexp(0.5, np.frexp(max(-least, most))[1]), copies=1)
-    # (R Rᵀ) R = R (Rᵀ R), so take the smaller square.
-    wide = R.shape[0] <= R.shape[1]
-    S = R @ R.T if wide else R.T @ R
-    left, right = (S, R) if wide else (R, S)
-
-    def scores(op: Operation, **params: Any) -> Matrix:
-        """Each block of scores is cut down by ``op`` in the step that makes it."""
-        finish = Finish(op, params)
-        made = finished_product(left._expr, right._expr, finish, [R._expr], client.likely_cluster())
-        return Matrix(made, 2)
-
-    totals = (R @ R.sum(axis=0)) @ R if least >= 0 else scores(_sizes).sum(axis=0)
-    best: Matrix = scores(_best_unrated, k=k).top_k(k, axis=0) / (totals + (totals == 0))
-    return best
+    if least >= 0:
+        return R, (R @ R.sum(axis=0)) @ R
+    return R, map_product(_sizes, *_factors(R)).sum(axis=0)
 
 
 def recommend(R: Any, k: int = 5) -> Matrix:
@@ -73,4 +60,6 @@ def recommend(R: Any, k: int = 5) -> Matrix:
     R = real_matrix(R, "R")
     if not R.size:
         raise ValueError(f"R has no entries: its shape is {R.shape}")
-    return labelled(_recommend(R, count("k", k)), R.row_labels, R.col_labels)
+    k, (ratings, totals) = count("k", k), _scaled(R)
+    best = map_product(_best_unrated, *_factors(ratings), ratings, k=k).top_k(k, axis=0)
+    return labelled((best / (totals + (totals == 0))).astype(R.dtype), R.row_labels, R.col_labels)

@@ -6,13 +6,13 @@ from collections.abc import Generator
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from madlinq import Matrix, eye, iterative, keep, labelled, random, tile_op, zeros
 from madlinq.counts import count
 from madlinq.learn.operands import real_matrix
 from madlinq.linalg import solve
 from madlinq.linalg.stalling import Progress
-from madlinq.matrix import Matrix, eye, iterative, keep, labelled, random, tile_op, zeros
+from madlinq.ops import Dense
 
 _SWEEPS = 8
 _POWERS = 6
@@ -21,7 +21,7 @@ _ROUNDING = 16
 
 
 @tile_op(blockwise="rows")
-def _descend(U: NDArray[Any], R: NDArray[Any], S: NDArray[Any], l1: float) -> NDArray[Any]:
+def _descend(U: Dense, R: Dense, S: Dense, l1: float) -> Dense:
     """Coordinate descent on each row of ``U``. Starting from the last one, it can only improve."""
     topics = np.array(U.T, order="C")
     for _ in range(_SWEEPS):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import madlinq as ml
-from madlinq.graph.rmat import CHANCES
+from madlinq.graph.rmat import PROBABILITIES
 
 
 @pytest.mark.parametrize("tiling", [{"tile": 200}, {"tile": (512, 77), "block": (300, 40)}])
@@ -13,13 +13,13 @@ def test_the_graph_does_not_depend_on_the_tiling(tiling):
     assert (ml.graph.rmat(9, seed=4).compute() != G).nnz > G.nnz / 2
 
 
-def test_every_level_has_the_stated_chances():
+def test_every_level_has_the_stated_probabilities():
     # So few arcs that hardly any is drawn twice.
     G = ml.graph.rmat(20, edge_factor=0.05).compute().tocoo()
     assert G.nnz == pytest.approx(0.05 * 2**20, rel=0.01)
     for level in range(20):
         quadrants = 2 * (G.row >> level & 1) + (G.col >> level & 1)
-        assert np.bincount(quadrants) / G.nnz == pytest.approx(CHANCES, abs=0.01)
+        assert np.bincount(quadrants) / G.nnz == pytest.approx(PROBABILITIES, abs=0.01)
 
 
 def test_default_tiles_hold_like_numbers_of_arcs():

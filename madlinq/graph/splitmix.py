@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from madlinq.ops.generators import GOLDEN, Words, splitmix
+from madlinq.ops import GOLDEN, Dense, splitmix
 
 
 def key_of(seed: int | None, *stream: int) -> int:
@@ -15,8 +15,8 @@ def key_of(seed: int | None, *stream: int) -> int:
     return int(np.random.SeedSequence(entropy, spawn_key=stream).generate_state(1, np.uint64)[0])
 
 
-def hashed(key: Any, counter: Any) -> Words:
+def hashed(key: Any, counter: Any) -> Dense:
     """Output number ``counter`` of the SplitMix64 stream that starts at ``key``."""
-    words: Words = np.array(counter, np.uint64, ndmin=1) * GOLDEN + np.asarray(key, np.uint64)
+    words: Dense = np.array(counter, np.uint64, ndmin=1) * GOLDEN + np.asarray(key, np.uint64)
     splitmix(words)
     return words

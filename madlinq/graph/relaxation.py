@@ -1,4 +1,4 @@
-"""Spreading the least value along arcs: ``xⱼ = min(xⱼ, xᵢ + step)``, until nothing changes.
+"""Bellman–Ford relaxation of all arcs: ``xⱼ = min(xⱼ, xᵢ + step)``, until nothing changes.
 
 Only a vertex whose value fell tells its neighbours. A value crosses a whole diagonal tile in one
 sweep, so a long path costs a sweep for each time that it changes tiles, not for each arc.
@@ -7,33 +7,31 @@ sweep, so a long path costs a sweep for each time that it changes tiles, not for
 from __future__ import annotations
 
 from collections.abc import Generator
+from itertools import count
 from typing import Any
 
 import numpy as np
 
-from madlinq.graph.operands import bursts
-from madlinq.matrix import Matrix, keep, program
-from madlinq.ops import blocks
-from madlinq.ops.blocks import Block, Dense
-from madlinq.ops.operation import tile_op
-from madlinq.ops.tile import Tiles
+from madlinq import Matrix, keep
+from madlinq.graph.operands import graph_program, sweeps
+from madlinq.ops import Block, Dense, Tiles, blocks, tile_op
 
 FAR = 1 << 52
 """Above every value, and exact as a double."""
 
 
-def spread(G: Matrix, x: Matrix, step: int) -> Generator[Any, Any, Matrix]:
+def relax(G: Matrix, x: Matrix, step: int) -> Generator[Any, Any, Matrix]:
     told = np.maximum(x, FAR)
-    for count in bursts(G):
-        x, told = yield keep(_sweeps(G, x, told, step, count))
+    for rounds in count():
+        x, told = yield keep(_sweeps(G, x, told, step, rounds))
         if not (yield (x < told).any()):
             break
     return x
 
 
-@program(pure=True)
-def _sweeps(G: Tiles, x: Tiles, told: Tiles, step: int, count: int) -> tuple[Tiles, Tiles]:
-    for _ in range(count):
+@graph_program
+def _sweeps(G: Tiles, x: Tiles, told: Tiles, step: int, rounds: int) -> tuple[Tiles, Tiles]:
+    for _ in sweeps(G, rounds):
         for i in range(G.grid[0]):
             if not G[i, i].is_zero:
                 x[i] = _settle(x[i], G[i, i], told[i], step=step)

@@ -1,0 +1,33 @@
+"""A product that is cut down as it is made."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from madlinq.matrix.calls import call
+from madlinq.matrix.labels import common
+from madlinq.matrix.matrix import Matrix
+from madlinq.ops.operation import Operation
+from madlinq.ops.programs.matmul import finished_product
+from madlinq.ops.sparse.stacking import Finish
+
+
+def map_product(op: Operation, A: Matrix, B: Matrix, /, *others: Matrix, **params: Any) -> Matrix:
+    """``op(block, *other_blocks, **params)`` for each block of ``A @ B``, which is never stored.
+
+    Use it to prune a product that is too large to keep. ``op`` is a ``madlinq.ops.tile_op`` that
+    keeps a block's shape, and zeros zero. The ``others`` are broadcast against the product.
+    """
+    if any(x.ndim != 2 for x in (A, B, *others)) or A.shape[1] != B.shape[0]:
+        raise ValueError(f"map_product takes matrices that fit, not shapes {A.shape} and {B.shape}")
+    common(A.col_labels, B.row_labels)
+    labels = A.row_labels, B.col_labels
+    for x in others:
+        if x.shape[0] not in (1, A.shape[0]) or x.shape[1] not in (1, B.shape[1]):
+            raise ValueError(f"shape {x.shape} does not broadcast to {(A.shape[0], B.shape[1])}")
+        labels = common(labels[0], x.row_labels), common(labels[1], x.col_labels)
+    made = call(
+        lambda cluster, a, b, *rest: finished_product(a, b, Finish(op, params), rest, cluster),
+        *(x._logical for x in (A, B, *others)),
+    )
+    return Matrix(made, 2, labels)
