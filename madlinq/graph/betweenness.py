@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from madlinq import Matrix, counts, iterative, keep, labelled, zeros
+from madlinq import counts
+from madlinq.matrix import Matrix, iterative, keep, labelled, zeros
 from madlinq.graph.operands import arcs, graph, graph_program, places, rows_of, sweeps
 from madlinq.ops import ENTRY_BYTES, Axis, Block, Cluster, Dense, Origin, Tiles, blocks, only, tile_op
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Generator
 from typing import Any
 
-from madlinq import Matrix, iterative, keep, labelled
+from madlinq.matrix import Matrix, iterative, keep, labelled
 from madlinq.graph.operands import arcs, graph, places
 from madlinq.graph.relaxation import FAR, relax
 from madlinq.graph.vectors import INDEX, vertices

@@ -13,7 +13,7 @@ from __future__ import annotations
 from collections.abc import Generator
 from typing import Any
 
-from madlinq import Matrix, iterative, keep, labelled, zeros
+from madlinq.matrix import Matrix, iterative, keep, labelled, zeros
 from madlinq.graph.operands import arcs, graph, graph_program, rows_of, undirected
 from madlinq.graph.relaxation import FAR, offer, relax
 from madlinq.graph.vectors import INDEX, gather, numbered, scatter, vertices

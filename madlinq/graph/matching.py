@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from madlinq import Matrix, iterative, keep, labelled, ones
+from madlinq.matrix import Matrix, iterative, keep, labelled, ones
 from madlinq.graph.operands import arcs, graph, graph_program
 from madlinq.graph.splitmix import hashed, key_of
 from madlinq.graph.vectors import INDEX, gather, scatter, vertices

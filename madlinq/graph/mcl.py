@@ -12,7 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from madlinq import Matrix, NotConverged, iterative, keep, labelled, zeros
+from madlinq.errors import NotConverged
+from madlinq.matrix import Matrix, iterative, keep, labelled, zeros
 from madlinq.counts import count
 from madlinq.graph.components import components
 from madlinq.graph.operands import graph_program, in_strips, rows_of, undirected, weighted

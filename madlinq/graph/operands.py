@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from madlinq import Matrix, as_matrix, common_labels, labelled, program
+from madlinq.matrix import Matrix, as_matrix, common_labels, labelled, program
 from madlinq.ops import ENTRY_BYTES, Axis, Block, Cluster, Dense, Origin, Tiles, blocks, recut, subdivided, tile_op
 
 _VERTICES_A_ROUND = 512

@@ -15,10 +15,13 @@ from typing import Any
 
 import numpy as np
 
-from madlinq import Matrix, NotConverged, as_matrix, common_labels, counts, from_array, iterative, keep, labelled, zeros
+from madlinq import counts
+from madlinq.errors import NotConverged
+from madlinq.matrix import Matrix, as_matrix, common_labels, from_array, iterative, keep, labelled, zeros
 from madlinq.graph.operands import graph_program, places, require_weights, weighted
 from madlinq.linalg.stalling import Progress, out_of_reach
-from madlinq.ops import Axis, Block, Dense, Origin, Phase, Tiles, TileType, blocks, empty, tile_op
+from madlinq.ops import Axis, Block, Dense, Origin, Phase, Tiles, TileType, blocks, tile_op
+from madlinq.backend.allocator import empty
 
 _PATIENCE = 1000
 """Iterations allowed beyond those that the damping alone would need."""

@@ -11,7 +11,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from madlinq.ops import Block, blocks, only, sparse_loop, sparse_product, tile_op
+from madlinq.ops import Block, blocks, only, tile_op
+from madlinq.ops.sparse.blas import product
+from madlinq.ops.sparse.loops import loop
 
 _PRODUCTS_AT_ONCE = 1 << 21
 _DENSE_ENTRIES = 1 << 17  # They stay in the cache.
@@ -32,10 +34,10 @@ def expand(a: Block, b: Block, threshold: float, select: int) -> Block:
     parts = []
     for top, end in pairwise([0, *np.flatnonzero(np.diff(batch)) + 1, a.shape[0]]):
         crowded = products[top:end].mean() > _PRODUCTS_A_CALL + b.shape[1] / _SCANNED_A_PRODUCT
-        if crowded and (add := sparse_loop("csc_matvec")):
+        if crowded and (add := loop("csc_matvec")):
             part = _through_dense_rows(a[top:end], b, max(threshold, _TINY), add)
         else:
-            part = blocks.csr(sparse_product([(a[top:end], b)], in_order=False))
+            part = blocks.csr(product([(a[top:end], b)], in_order=False))
         parts.append(prune.kernel(part, threshold, select))
     return vstack(parts, format="csr")
 

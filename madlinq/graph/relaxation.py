@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from madlinq import Matrix, keep
+from madlinq.matrix import Matrix, keep
 from madlinq.graph.operands import graph_program, sweeps
 from madlinq.ops import Block, Dense, Tiles, blocks, tile_op
 

@@ -17,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-from madlinq import Matrix, program
+from madlinq.matrix import Matrix, program
 from madlinq.graph.splitmix import hashed, key_of
 from madlinq.ops import ENTRY_BYTES, Axis, Block, Cluster, Dense, Layout, Origin, Tiles, blocks, choose_axes, tile_op
 

@@ -6,7 +6,7 @@ from itertools import product
 
 import numpy as np
 
-from madlinq import Matrix, from_function
+from madlinq.matrix import Matrix, from_function
 from madlinq.graph.operands import graph_program
 from madlinq.ops import Dense, Origin, Tiles, blocks, tile_op
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from madlinq import program
+from madlinq.matrix import program
 from madlinq.ops import Block, Dense, Layout, Tiles, blocks, tile_op
 
 _CANCELLED = 2.0**-26

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from madlinq import Matrix, NotConverged, from_array, iterative, keep, labelled, random
+from madlinq.errors import NotConverged
+from madlinq.matrix import Matrix, from_array, iterative, keep, labelled, random
 from madlinq.counts import count
 from madlinq.learn.distances import distances
 from madlinq.learn.kmeans_plusplus import best_centres

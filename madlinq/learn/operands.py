@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from madlinq import Matrix, as_matrix
+from madlinq.matrix import Matrix, as_matrix
 from madlinq.linalg.operands import prepared
 from madlinq.ops import inexact
 

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from madlinq import Matrix, eye, iterative, keep, labelled, random, tile_op, zeros
+from madlinq.matrix import Matrix, eye, iterative, keep, labelled, random, tile_op, zeros
 from madlinq.counts import count
 from madlinq.learn.operands import real_matrix
-from madlinq.linalg import solve
+from madlinq.linalg.solve import solve
 from madlinq.linalg.stalling import Progress
 from madlinq.ops import Dense
 
