@@ -21,6 +21,7 @@ from .matrix import from_function as from_function
 from .matrix import iterative as iterative
 from .matrix import keep as keep
 from .matrix import labelled as labelled
+from .matrix import map_product as map_product
 from .matrix import ones as ones
 from .matrix import planned as planned
 from .matrix import program as program

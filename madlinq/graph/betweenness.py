@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from madlinq import counts
-from madlinq.matrix import Matrix, iterative, keep, labelled, zeros
+from madlinq import counts, ops
 from madlinq.graph.operands import arcs, graph, graph_program, places, rows_of, sweeps
-from madlinq.ops import ENTRY_BYTES, Axis, Block, Cluster, Dense, Origin, Tiles, blocks, only, tile_op
+from madlinq.matrix import Matrix, iterative, keep, labelled, zeros
+from madlinq.ops import Block, Cluster, Dense, Origin, Tiles, blocks, tile_op
 
 _BLOCK_BYTES = 16 << 20
 _STRIPS = 4
@@ -49,7 +49,9 @@ def betweenness(
 def _betweenness(G: Matrix, chosen: Dense | None, cluster: Cluster) -> Generator[Any, Any, Any]:
     G = arcs(G).astype(float)
     G, back = yield keep((G, arcs(G.T).astype(float)), copies=1)
-    batch = _STRIPS * max(1, min(cluster.block_bytes, _BLOCK_BYTES) // (ENTRY_BYTES * G.block[1]))
+    batch = _STRIPS * max(
+        1, min(cluster.block_bytes, _BLOCK_BYTES) // (ops.ENTRY_BYTES * G.block[1])
+    )
     total, sources = zeros(len(G)), range(len(G)) if chosen is None else chosen
     for first in range(0, len(sources), batch):
         level, seen = _first_level(G, tuple(map(int, sources[first : first + batch]))), None
@@ -69,7 +71,7 @@ def _betweenness(G: Matrix, chosen: Dense | None, cluster: Cluster) -> Generator
 def _first_level(G: Tiles, sources: tuple[int, ...]) -> Tiles:
     count, n = len(sources), G.shape[1]
     height = -(-count // min(_STRIPS, max(1, count * n // _FEWEST_SOURCES**2)))
-    level = Tiles.zeros((Axis.regular(count, height, height), G.cols))
+    level = Tiles.zeros((ops.Axis.regular(count, height, height), G.cols))
     for row, j in enumerate(np.searchsorted(G.cols.starts, sources, "right") - 1):
         if level[i := row // height, j].is_zero:
             level[i, j] = _mark(level[i, j], sources=sources[i * height : (i + 1) * height])
@@ -130,7 +132,7 @@ def _times(A: Tiles, G: Tiles) -> Tiles:
 )
 def _discover(paths: Block, seen: Block) -> tuple[Block, Dense]:
     seen, at = blocks.own(seen), (rows_of(paths), paths.indices)
-    paths = only(paths, ~seen[at])
+    paths = ops.only(paths, ~seen[at])
     seen[at] = True
     if paths.data.max(initial=0) > 1e300:
         raise OverflowError("two vertices have over 1e300 shortest paths, too many to count")

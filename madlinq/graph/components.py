@@ -13,10 +13,10 @@ from __future__ import annotations
 from collections.abc import Generator
 from typing import Any
 
-from madlinq.matrix import Matrix, iterative, keep, labelled, zeros
+from madlinq.graph.bfs import FAR, offer, relax
 from madlinq.graph.operands import arcs, graph, graph_program, rows_of, undirected
-from madlinq.graph.relaxation import FAR, offer, relax
 from madlinq.graph.vectors import INDEX, gather, numbered, scatter, vertices
+from madlinq.matrix import Matrix, iterative, keep, labelled, zeros
 from madlinq.ops import Block, Dense, Tiles, only, tile_op
 
 

@@ -12,10 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from madlinq.matrix import Matrix, iterative, keep, labelled, ones
 from madlinq.graph.operands import arcs, graph, graph_program
 from madlinq.graph.splitmix import hashed, key_of
 from madlinq.graph.vectors import INDEX, gather, scatter, vertices
+from madlinq.matrix import Matrix, iterative, keep, labelled, ones
 from madlinq.ops import Block, Dense, Origin, Tiles, blocks, tile_op
 
 _NO_TICKET = np.iinfo(INDEX).max

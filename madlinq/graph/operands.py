@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from madlinq import ops
 from madlinq.matrix import Matrix, as_matrix, common_labels, labelled, program
-from madlinq.ops import ENTRY_BYTES, Axis, Block, Cluster, Dense, Origin, Tiles, blocks, recut, subdivided, tile_op
+from madlinq.ops import Block, Cluster, Dense, Origin, Tiles, blocks, tile_op
 
 _VERTICES_A_ROUND = 512
 
@@ -141,6 +142,6 @@ def sweeps(G: Tiles, rounds: int) -> range:
 
 def in_strips(G: Tiles, entries_a_row: float, cluster: Cluster) -> Tiles:
     """``G`` in strips of whole rows, which fit a node with so many entries in an average row."""
-    nbytes = ENTRY_BYTES * entries_a_row * G.shape[0] / G.grid[0]
-    strips = subdivided(G.rows, max(1, math.ceil(nbytes / cluster.block_bytes)))
-    return recut(G, strips, Axis.whole(G.shape[1]))
+    nbytes = ops.ENTRY_BYTES * entries_a_row * G.shape[0] / G.grid[0]
+    strips = ops.subdivided(G.rows, max(1, math.ceil(nbytes / cluster.block_bytes)))
+    return ops.recut(G, strips, ops.Axis.whole(G.shape[1]))

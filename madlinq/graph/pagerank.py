@@ -8,7 +8,6 @@ the plain method may, and the ranks that are returned always come from a plain i
 from __future__ import annotations
 
 import math
-import operator
 from collections.abc import Callable, Generator, Iterator, Sequence
 from functools import partial, reduce
 from typing import Any
@@ -16,12 +15,21 @@ from typing import Any
 import numpy as np
 
 from madlinq import counts
+from madlinq.backend.allocator import empty
 from madlinq.errors import NotConverged
-from madlinq.matrix import Matrix, as_matrix, common_labels, from_array, iterative, keep, labelled, zeros
 from madlinq.graph.operands import graph_program, places, require_weights, weighted
 from madlinq.linalg.stalling import Progress, out_of_reach
+from madlinq.matrix import (
+    Matrix,
+    as_matrix,
+    common_labels,
+    from_array,
+    iterative,
+    keep,
+    labelled,
+    zeros,
+)
 from madlinq.ops import Axis, Block, Dense, Origin, Phase, Tiles, TileType, blocks, tile_op
-from madlinq.backend.allocator import empty
 
 _PATIENCE = 1000
 """Iterations allowed beyond those that the damping alone would need."""
@@ -43,9 +51,9 @@ def pagerank(
 ) -> Matrix:
     """The share of its time that a random walk spends at each vertex.
 
-    With probability ``damping`` the walk follows an arc, chosen by weight. Otherwise, and wherever no
-    arc leads on, it jumps to a vertex chosen by ``personalization``: a weight for each vertex, or a
-    mapping from some vertices to weights; by default all alike.
+    With probability ``damping`` the walk follows an arc, chosen by weight. Otherwise, and wherever
+    no arc leads on, it jumps to a vertex chosen by ``personalization``: a weight for each vertex,
+    or a mapping from some vertices to weights; by default all alike.
 
     It iterates until the ranks change by less than ``tol`` in all, or raises ``NotConverged``.
     Given ``iterations``, it makes just so many, starting from the personalization.
@@ -217,7 +225,7 @@ def _extrapolate(*recent: Tiles) -> tuple[Tiles, Tiles, Tiles]:
     The last move decides when to stop, so other steps measure it again.
     """
     guess, tiles = recent[0].copy(), range(recent[0].grid[0])
-    gram = reduce(operator.add, (_gram(*(x[j] for x in recent)) for j in tiles))
+    gram = reduce(np.add, (_gram(*(x[j] for x in recent)) for j in tiles))
     moves, witness = Tiles.zeros((1, Axis.whole(len(recent)))), Tiles.zeros(1)
     for j in tiles:
         guess[j], sizes = _mix(gram, *(x[j] for x in recent))

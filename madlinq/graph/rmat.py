@@ -17,9 +17,10 @@ from typing import Any
 
 import numpy as np
 
-from madlinq.matrix import Matrix, program
+from madlinq import ops
 from madlinq.graph.splitmix import hashed, key_of
-from madlinq.ops import ENTRY_BYTES, Axis, Block, Cluster, Dense, Layout, Origin, Tiles, blocks, choose_axes, tile_op
+from madlinq.matrix import Matrix, program
+from madlinq.ops import Axis, Block, Cluster, Dense, Layout, Origin, Tiles, blocks, tile_op
 
 PROBABILITIES = np.array([0.57, 0.19, 0.19, 0.05])
 """Of the top left, top right, bottom left and bottom right quadrant."""
@@ -52,7 +53,7 @@ def _layout(scale: int, draws: float, tile: Any, block: Any, cluster: Cluster, *
     if tile is None and block is None:
         rows = cols = _balanced(scale, draws, cluster)
     else:
-        rows, cols = choose_axes((1 << scale,) * 2, np.dtype(float), tile, block, cluster)
+        rows, cols = ops.choose_axes((1 << scale,) * 2, np.dtype(float), tile, block, cluster)
     # At each level a line takes either the larger share of the arcs or the smaller.
     skew = float(2 * (PROBABILITIES.reshape(2, 2).sum(axis=1) ** 2).sum()) ** scale
     rows, cols = replace(rows, skew=skew), replace(cols, skew=skew)
@@ -71,7 +72,7 @@ def _balanced(scale: int, draws: float, cluster: Cluster) -> Axis:
     """Tiles that expect equal numbers of arcs, cut again where a vector's would be too long."""
     limit_bytes = min(cluster.block_bytes, _TILE_BYTES)
     count = max(
-        math.ceil(math.sqrt(draws * ENTRY_BYTES / limit_bytes)),
+        math.ceil(math.sqrt(draws * ops.ENTRY_BYTES / limit_bytes)),
         min(4, math.isqrt(int(draws) // _FEWEST_ARCS_A_TILE)),
         1,
     )

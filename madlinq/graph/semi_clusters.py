@@ -16,9 +16,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from madlinq import counts
-from madlinq.matrix import Matrix, iterative, keep, labelled, zeros
 from madlinq.graph.operands import graph_program, in_strips, undirected, weighted
 from madlinq.graph.vectors import INDEX
+from madlinq.matrix import Matrix, iterative, keep, labelled, zeros
 from madlinq.ops import Axis, Block, Cluster, Dense, Layout, Origin, Tiles, TileType, tile_op
 
 _ENTRIES_AT_ONCE = 1 << 19

@@ -6,8 +6,8 @@ from itertools import product
 
 import numpy as np
 
-from madlinq.matrix import Matrix, from_function
 from madlinq.graph.operands import graph_program
+from madlinq.matrix import Matrix, from_function
 from madlinq.ops import Dense, Origin, Tiles, blocks, tile_op
 
 INDEX = np.dtype(np.int64)

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from madlinq.matrix import Matrix, as_matrix
 from madlinq.linalg.operands import prepared
+from madlinq.matrix import Matrix, as_matrix
 from madlinq.ops import inexact
 
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from madlinq.matrix import Matrix, iterative, keep, labelled, map_product
 from madlinq.counts import count
 from madlinq.learn.operands import real_matrix
+from madlinq.matrix import Matrix, iterative, keep, labelled, map_product
 from madlinq.ops import Block, TileType, blocks, keep_top, tile_op
 
 

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from madlinq.matrix import Matrix, eye, iterative, keep, labelled, random, tile_op, zeros
 from madlinq.counts import count
 from madlinq.learn.operands import real_matrix
 from madlinq.linalg.solve import solve
 from madlinq.linalg.stalling import Progress
+from madlinq.matrix import Matrix, eye, iterative, keep, labelled, random, tile_op, zeros
 from madlinq.ops import Dense
 
 _SWEEPS = 8

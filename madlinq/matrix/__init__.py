@@ -3,6 +3,7 @@
 from madlinq.matrix.creation import eye, from_array, from_function, ones, random, zeros
 from madlinq.matrix.iteration import iterative, keep
 from madlinq.matrix.labels import common as common_labels
+from madlinq.matrix.map_product import map_product
 from madlinq.matrix.matrix import Matrix, as_matrix, compute, labelled
 from madlinq.matrix.planned import planned
 from madlinq.matrix.programs import program
@@ -21,6 +22,7 @@ __all__ = [
     "iterative",
     "keep",
     "labelled",
+    "map_product",
     "ones",
     "planned",
     "program",

@@ -9,16 +9,23 @@ from madlinq.ops.dense.cholesky import potrf
 from madlinq.ops.dense.products import accumulate, gemm, multiply_adds, syrk
 from madlinq.ops.dense.triangular import trsm
 from madlinq.ops.dtypes import floating, inexact
+from madlinq.ops.generators import GOLDEN, splitmix
 from madlinq.ops.operation import FLOPS_PER_ENTRY, Operation, tile_op
+from madlinq.ops.selecting import keep_top
+from madlinq.ops.sparse.storage import only
 from madlinq.ops.tile import Tile, Tiles
 from madlinq.plan.cluster import Cluster
+from madlinq.plan.dense_tiling import choose_axes
+from madlinq.plan.sparse_tiling import ENTRY_BYTES, subdivided
 from madlinq.plan.stage import Phase
 from madlinq.plan.symbols import Origin
 from madlinq.plan.tile_type import TileType
 from madlinq.plan.tiling import Axis, Layout
 
 __all__ = [
+    "ENTRY_BYTES",
     "FLOPS_PER_ENTRY",
+    "GOLDEN",
     "RECOMPUTE",
     "Axis",
     "Block",
@@ -37,14 +44,19 @@ __all__ = [
     "Tiles",
     "accumulate",
     "blocks",
+    "choose_axes",
     "floating",
     "gemm",
     "inexact",
+    "keep_top",
     "multiply_adds",
+    "only",
     "potrf",
     "probes",
     "recut",
     "selected",
+    "splitmix",
+    "subdivided",
     "syrk",
     "tile_op",
     "trsm",

@@ -1,5 +1,6 @@
 """Markov clusters, semi-clusters and matchings, beside naive versions."""
 
+import importlib
 from itertools import combinations
 
 import networkx as nx
@@ -9,7 +10,7 @@ from scipy.sparse import csr_array
 
 import madlinq as ml
 from madlinq.graph import matching, mcl, semi_clusters
-from madlinq.graph.pruning import expand
+from madlinq.graph.mcl import expand
 from tests.graph.samples import FORMS, awkward, in_order, path
 from tests.planning import limit_blocks
 
@@ -169,3 +170,25 @@ def test_a_pruned_product(density, threshold, select):
 def test_weights_whose_sums_overflow_are_refused():
     with pytest.raises(ValueError, match="too large"):
         semi_clusters(np.full((3, 3), 1e308))[1].compute()
+
+
+@pytest.mark.parametrize("options", [{}, {"inflation": 1.2, "select": 3}, {"inflation": 3}])
+def test_mcl_ends_soon_where_the_walk_stalls(options):
+    G = nx.disjoint_union(nx.cycle_graph(30), nx.complete_graph(3))
+    found = mcl(nx.to_scipy_sparse_array(G), max_iterations=150, **options).compute()
+    assert found.tolist() == [0] * 30 + [1] * 3
+
+
+def test_mcl_is_tiled_anew_as_the_walk_fills_in_and_thins_out(monkeypatch):
+    module, heights = importlib.import_module("madlinq.graph.mcl"), []
+    iterate, expected = module._iterate, naive_mcl(S)
+
+    def watched(*arguments):
+        M, rows = iterate(*arguments)
+        heights.append(M.tile[0])
+        return M, rows
+
+    monkeypatch.setattr(module, "_iterate", watched)
+    limit_blocks(monkeypatch, 12 * N * 8)
+    assert mcl(S).compute().tolist() == expected
+    assert min(heights) <= 8 and heights[-1] > 2 * min(heights)

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from madlinq.graph.pruning import expand
+from madlinq.graph.mcl import expand
 from madlinq.ops import blocks
 from madlinq.ops.sparse import blas as sparse_blas
 
