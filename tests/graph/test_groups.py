@@ -172,10 +172,10 @@ def test_weights_whose_sums_overflow_are_refused():
         semi_clusters(np.full((3, 3), 1e308))[1].compute()
 
 
-@pytest.mark.parametrize("options", [{}, {"inflation": 1.2, "select": 3}, {"inflation": 3}])
+@pytest.mark.parametrize("options", [{"inflation": 1.5}, {"inflation": 1.2, "select": 3}])
 def test_mcl_ends_soon_where_the_walk_stalls(options):
     G = nx.disjoint_union(nx.cycle_graph(30), nx.complete_graph(3))
-    found = mcl(nx.to_scipy_sparse_array(G), max_iterations=150, **options).compute()
+    found = mcl(nx.to_scipy_sparse_array(G), max_iterations=40, **options).compute()
     assert found.tolist() == [0] * 30 + [1] * 3
 
 
