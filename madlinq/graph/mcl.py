@@ -7,7 +7,7 @@ rounding, and with it the tiling, would decide where a vertex halfway between tw
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Generator
+from collections.abc import Generator
 from itertools import pairwise
 from typing import Any
 
@@ -170,21 +170,21 @@ def expand(a: Block, b: Block, threshold: float, select: int) -> Block:
     parts = []
     for top, end in pairwise([0, *np.flatnonzero(np.diff(batch)) + 1, a.shape[0]]):
         crowded = products[top:end].mean() > _PRODUCTS_A_CALL + b.shape[1] / _SCANNED_A_PRODUCT
-        if crowded and (add := loop("csc_matvec")):
-            part = _through_dense_rows(a[top:end], b, max(threshold, _TINY), add)
+        if crowded:
+            part = _through_dense_rows(a[top:end], b, max(threshold, _TINY))
         else:
             part = blocks.csr(product([(a[top:end], b)], in_order=False))
         parts.append(prune.kernel(part, threshold, select))
     return vstack(parts, format="csr")
 
 
-def _through_dense_rows(a: Block, b: Block, threshold: float, add: Callable[..., None]) -> Block:
+def _through_dense_rows(a: Block, b: Block, threshold: float) -> Block:
     """The entries of ``a @ b`` that reach the threshold, or are the largest of their row."""
     # SciPy's loop adds up spans of b's arrays, each of which ends where the next starts. Backwards,
     # the span from the end of one wanted row to the start of the next is empty, so none is copied.
     if not a.has_sorted_indices or a.shape[1] != b.shape[0]:
         raise ValueError("the left factor must have sorted rows, and fit the right one")
-    wanted, width = a.indices[::-1], b.shape[1]
+    wanted, width, add = a.indices[::-1], b.shape[1], loop("csc_matvec")
     spans = np.column_stack([b.indptr[wanted], b.indptr[wanted + 1]]).ravel()
     weights = np.repeat(a.data[::-1], 2)
     rows = list(pairwise((2 * (a.nnz - a.indptr.astype(np.int64))).tolist()))

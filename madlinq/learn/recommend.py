@@ -23,7 +23,7 @@ def _best_unrated(scores: Block, ratings: Block, k: int) -> Block:
         scores[ratings.nonzero()] = 0
     else:
         scores = scores - scores.multiply(blocks.csr(ratings != 0))
-    return keep_top.kernel(scores, k, axis=0)
+    return keep_top(scores, k, axis=0)
 
 
 @tile_op(pure=True, out=_sparse, sparse=True, as_stored=True)

@@ -11,7 +11,7 @@ from madlinq.ops.dense.triangular import trsm
 from madlinq.ops.dtypes import floating, inexact
 from madlinq.ops.generators import GOLDEN, splitmix
 from madlinq.ops.operation import FLOPS_PER_ENTRY, Operation, tile_op
-from madlinq.ops.selecting import keep_top
+from madlinq.ops.selecting import keep_top as _keep_top
 from madlinq.ops.sparse.storage import only
 from madlinq.ops.tile import Tile, Tiles
 from madlinq.plan.cluster import Cluster
@@ -21,6 +21,8 @@ from madlinq.plan.stage import Phase
 from madlinq.plan.symbols import Origin
 from madlinq.plan.tile_type import TileType
 from madlinq.plan.tiling import Axis, Layout
+
+keep_top = _keep_top.kernel
 
 __all__ = [
     "ENTRY_BYTES",

@@ -442,6 +442,12 @@ OWN = {
     "tile_op:sparse": Row(
         plane(REAL), ml.tile_op(negated, blockwise="elements", sparse=True), negated
     ),
+    "map_product": Row(
+        conformable,
+        lambda A, B: -ml.map_product(ops.tile_op(pure=True)(negated), A, B),
+        ref.matmul,
+        j.product(),
+    ),
     "program": Row(conformable, product, ref.matmul, j.product(), scipy=True),
     "ops.potrf ops.trsm ops.syrk ops.gemm": Row(
         lambda d: (d.positive(FINITE), True),
