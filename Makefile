@@ -5,15 +5,15 @@ BIN := $(VENV)/bin
 OLDEST_PYTHON ?= 3.11
 NEWEST_PYTHON ?= 3.15
 QUICK := -n 2 --dist worksteal --slice
+# The tests start hundreds of processes. If Python may not cache bytecode, each compiles anew.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: run test lint soak soak-here soak-oldest soak-newest netns bench bench-publish docs docs-check
 
 run: $(VENV)/.has-base
 	$(BIN)/madlinq demo
 
-# The tests start hundreds of processes. Where Python may not cache bytecode, each would compile anew.
 test: $(VENV)/.has-dev
-	$(BIN)/python -m compileall -q madlinq tests
 	$(BIN)/pytest $(QUICK) $(TESTS)
 
 lint: $(VENV)/.has-dev
@@ -41,13 +41,13 @@ soak-oldest: $(VENV)/.has-dev
 	$(BIN)/uv venv --quiet --clear --python $(OLDEST_PYTHON) $(VENV)/$@
 	$(BIN)/uv pip compile --quiet --python $(VENV)/$@ --resolution lowest-direct \
 	--extra dask --extra zarr pyproject.toml > $(VENV)/$@/lowest.txt
-	$(BIN)/uv pip install --quiet --python $(VENV)/$@ --compile-bytecode \
+	$(BIN)/uv pip install --quiet --python $(VENV)/$@ \
 	--constraints $(VENV)/$@/lowest.txt --editable '.[dev]'
 	$(VENV)/$@/bin/pytest $(QUICK) $(TESTS)
 
 soak-newest: $(VENV)/.has-dev
 	$(BIN)/uv venv --quiet --clear --python $(NEWEST_PYTHON) $(VENV)/$@
-	$(BIN)/uv pip install --quiet --python $(VENV)/$@ --compile-bytecode --editable '.[dev]'
+	$(BIN)/uv pip install --quiet --python $(VENV)/$@ --editable '.[dev]'
 	$(VENV)/$@/bin/pytest $(QUICK) $(TESTS)
 
 # Needs root, iproute2 and openssl.
