@@ -433,7 +433,8 @@ def conformable(d):
 OWN = {
     "tile_op:elements": Row(
         lambda d: (A := d.matrix(REAL), d.array(d.pick(A.value.shape, A.value.shape[1:]), REAL)),
-        ml.tile_op(clipped, blockwise="elements"),
+        # A plain array comes whole along the axes that it spans.
+        lambda A, B: ml.tile_op(clipped, blockwise="elements")(A, ml.from_array(B)),
         clipped,
     ),
     "tile_op:rows": by_lines("rows", 1),

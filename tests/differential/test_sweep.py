@@ -20,10 +20,11 @@ SLOW = ("graph", "learn", *(f"linalg.{x}" for x in ("eig", "lstsq", "norm:", "pi
 ELSEWHERE = {
     *("Client", "AsyncClient", "Job", "Node", "Scheduler", "TLS", "Matrix", "Tile", "Tiles"),
     *("FaultDetected", "InputError", "JobFailed", "NotConverged", "__version__"),
+    *("Cluster", "as_matrix", "iterative", "keep", "labelled", "planned"),
     *("frames", "graph", "learn", "linalg", "ops", "sim", "Matrix.explain"),
     # Every case compares these with its results.
     *("Matrix.shape", "Matrix.ndim", "Matrix.size", "Matrix.dtype", "Matrix.sparse"),
-    *("Matrix.tile", "Matrix.block"),
+    *("Matrix.tile", "Matrix.block", "Matrix.layout"),
 }
 """The public names that compute nothing."""
 
@@ -68,7 +69,7 @@ def test_every_public_name_is_in_the_table():
     public = {*ml.__all__, *(f"Matrix.{name}" for name in dir(ml.Matrix) if name[0] != "_")}
     for package in ("linalg", "graph", "learn"):
         public |= {f"{package}.{name}" for name in getattr(ml, package).__all__}
-    public |= {f"ops.{name}" for name, x in vars(ml.ops).items() if hasattr(x, "kernel")}
+    public |= {f"ops.{x}" for x in ml.ops.__all__ if hasattr(getattr(ml.ops, x), "kernel")}
     # An operator's row puts the matrix on either side.
     special = set(vars(np.ndarray)) & {name for name in dir(ml.Matrix) if name[0] == "_"}
     special -= {*dir(object), "__len__", *(f"__r{name[2:]}" for name in special)}

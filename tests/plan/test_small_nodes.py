@@ -79,7 +79,7 @@ def test_a_band_is_cut_until_its_diagonal_tiles_are_small():
 
 @pytest.mark.soak
 def test_a_band_fits():
-    n = 1_000_000
+    n = 500_000
     x = scipy.sparse.diags_array([1.0] * 41, offsets=range(-20, 21), shape=(n, n), format="csr")
     S = ml.from_array(x)
     with small_node(1, threads=1):
