@@ -8,8 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from madlinq.linalg.deflation import deflate
-from madlinq.linalg.lanczos import Goal, Triplets, lanczos, top_k
+from madlinq.linalg.lanczos import Goal, Triplets, deflate, lanczos, top_k
 from madlinq.linalg.operands import require_square
 from madlinq.linalg.stedc import eigenpairs
 from madlinq.linalg.symmetry import hermitian, lower_triangle
@@ -75,10 +74,9 @@ def _eigh(A: Matrix, cluster: Cluster) -> tuple[Matrix, Matrix]:
 
 
 @planned
-def all_values(A: Matrix, eigen: bool, cluster: Cluster) -> Matrix:
+def all_values(A: Matrix, eigen: bool, cluster: Cluster) -> Any:
     """The eigenvalues, or else the singular values."""
-    values: Matrix = _values(A, panel_width(A.layout, cluster), eigen)[0]
-    return values[:, 0]
+    return _values(A, panel_width(A.layout, cluster), eigen)[0][:, 0]
 
 
 def factor_layouts(A: Layout | Tiles, *_: Any) -> list[Layout]:

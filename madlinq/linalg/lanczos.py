@@ -23,8 +23,8 @@ from madlinq.errors import NotConverged
 from madlinq.linalg.gram_schmidt import Basis, NotFinite
 from madlinq.linalg.operands import prepared
 from madlinq.linalg.stalling import Progress, out_of_reach
-from madlinq.matrix import Matrix, iterative, keep, zeros
-from madlinq.ops import Cluster, Dense, inexact, probes
+from madlinq.matrix import Matrix, from_array, iterative, keep, zeros
+from madlinq.ops import Cluster, Dense, blocks, inexact, probes
 
 Triplets = tuple[Matrix, Matrix, Matrix]
 
@@ -36,7 +36,7 @@ it. The vector shows once each basis has a second block."""
 _PATIENCE = 12
 ROUNDING = 50
 """The default tolerance, in machine epsilons."""
-SPREAD = 32
+_SPREAD = 32
 """A value dwarfs those that are so many times smaller."""
 
 
@@ -108,6 +108,37 @@ def lanczos(A: Matrix, goal: Goal, hermitian: bool, cluster: Cluster) -> Generat
         yield prepared(A, A.dtype, "A", check_finite=True).sum()
         raise NotConverged(f"products with A overflow {A.dtype}; scale it down") from None
     return U, values, V
+
+
+def deflate(A: Matrix, goal: Goal, decompose: Callable[..., Any]) -> Generator[Any, Any, Any]:
+    """The same from ``U, values, Vh = decompose(A)``, for a matrix too small for a search.
+
+    That errs by ε times the largest value. But it does set the vectors of the large values apart,
+    so the matrix is projected on the rest, and decomposed again. The values descend.
+    """
+    U, s, Vh = yield keep(decompose(A), copies=1)
+    values = np.array((yield s))
+    floor = float(np.finfo(A.dtype).eps) ** 2 * float(abs(values).max())
+    rest = np.arange(len(values))
+    while (largest := abs(values[rest]).max()) > floor:
+        rest = rest[abs(values[rest]) < largest / _SPREAD]
+        if not (rest < goal.k).any():
+            break
+        pick, others = _rows(rest, Vh), ~np.isin(np.arange(len(values)), rest)
+        left, right = U @ pick.T, pick @ Vh
+        X, s, Yh = yield keep(decompose(left.H @ (A @ right.H)), copies=1)
+        values[rest] = yield s
+        U, Vh = U * others + left @ X @ pick, others[:, None] * Vh + pick.T @ Yh @ right
+        U, Vh = yield keep((U, Vh), copies=1)
+    # Two values that were nearly equal may have changed places.
+    top = np.argsort(-values, kind="stable")[: goal.k]
+    return U @ _rows(top, Vh).T, values[top], (_rows(top, Vh) @ Vh).H
+
+
+def _rows(chosen: Dense, X: Matrix) -> Matrix:
+    """The matrix that picks these rows of ``X``."""
+    entries = np.ones(len(chosen), X.dtype), chosen, np.arange(len(chosen) + 1)
+    return from_array(blocks.csr(entries, shape=(len(chosen), len(X))))
 
 
 class _Bases:
@@ -190,7 +221,7 @@ class _Bases:
     def _dwarfing(self, sizes: Dense, top: Dense, found: Dense) -> Dense:
         """The largest values not yet locked, if they dwarf a wanted one and have all been found."""
         fixed, width = len(self.locked), self.goal.width
-        large = sizes > max(sizes[fixed:].max() / SPREAD, self.eps**2)
+        large = sizes > max(sizes[fixed:].max() / _SPREAD, self.eps**2)
         large[:fixed] = False
         wanted = top[top >= fixed]
         fits = fixed + large.sum() <= self.most - 3 * width and sum(~large[fixed:]) >= width
@@ -213,8 +244,6 @@ class _Bases:
 
     def _decompose(self, B: Dense) -> tuple[Dense, Dense, Dense]:
         """The vectors on either side, and the values: those locked, then the rest, descending."""
-        from scipy.linalg import block_diag
-
         fixed = len(self.locked)
         if self.hermitian:
             w, Y = np.linalg.eigh(B[fixed:, fixed:], "U")
@@ -222,8 +251,9 @@ class _Bases:
         else:
             X, values, Yh = np.linalg.svd(B[fixed:, fixed:], full_matrices=False)
             Y = Yh.conj().T
-        same = np.eye(fixed)
-        return block_diag(same, X), np.append(self.locked, values), block_diag(same, Y)
+        X, Y = np.pad(X, (fixed, 0)), np.pad(Y, (fixed, 0))
+        X[:fixed, :fixed] = Y[:fixed, :fixed] = np.eye(fixed)
+        return X, np.append(self.locked, values), Y
 
 
 def _shrink(sides: dict[Basis, Dense]) -> Generator[Any, Any, None]:

@@ -6,9 +6,8 @@ from typing import Any, Literal, overload
 
 import numpy as np
 
-from madlinq.linalg.deflation import deflate
 from madlinq.linalg.eigh import all_values, eigh, eigvalsh, factor_layouts, flops, phases
-from madlinq.linalg.lanczos import Goal, Triplets, lanczos, top_k
+from madlinq.linalg.lanczos import Goal, Triplets, deflate, lanczos, top_k
 from madlinq.linalg.operands import planar, prepared
 from madlinq.linalg.qr import qr
 from madlinq.linalg.rank import doubled, entry_error, factoring_error, significant
