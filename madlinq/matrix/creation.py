@@ -18,9 +18,9 @@ from numpy.typing import DTypeLike
 from madlinq.matrix import named
 from madlinq.matrix.arrays import uploaded
 from madlinq.matrix.calls import call
-from madlinq.matrix.closures import bound
 from madlinq.matrix.matrix import Matrix, labelled
 from madlinq.ops import generators
+from madlinq.ops.closures import bound
 from madlinq.ops.dtypes import numeric, storable_sparse
 from madlinq.ops.programs.sources import generate
 from madlinq.plan.cluster import Cluster
@@ -61,7 +61,7 @@ def from_function(
     """
     if not callable(f):
         raise TypeError(f"from_function takes a function, not {type(f).__name__}")
-    params = {"function": bound(f), "ndim": len(as_shape(shape))}
+    params = {"function": bound(f)[0], "ndim": len(as_shape(shape))}
     return _source(partial(generate, generators.tabulate, **params), shape, dtype, tile, block)
 
 

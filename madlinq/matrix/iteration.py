@@ -12,9 +12,10 @@ from typing import Any
 import numpy as np
 
 from madlinq.backend.threads import single_threaded
-from madlinq.matrix.arguments import Arguments, declared_results, several
 from madlinq.matrix.calls import calls
 from madlinq.matrix.matrix import Matrix, as_matrix
+from madlinq.matrix.results import declared_results
+from madlinq.ops.arguments import Arguments, captured, several
 from madlinq.ops.programs.retiling import conform, retile
 from madlinq.plan.cluster import Cluster, planning_for
 from madlinq.plan.dense_tiling import as_plane
@@ -49,7 +50,8 @@ def iterative(*, out: Any, dtype: Any = None) -> Callable[[Algorithm], Callable[
 
         @wraps(algorithm)
         def start(*args: Any, **kwargs: Any) -> Any:
-            arguments = Arguments(args, kwargs, Matrix, signature)
+            copy, values, named = captured(algorithm, args, kwargs)
+            arguments = Arguments(values, named, signature)
             matrices = arguments.operands(args, kwargs)
             ndims: list[int] = []
             single = True
@@ -60,7 +62,7 @@ def iterative(*, out: Any, dtype: Any = None) -> Callable[[Algorithm], Callable[
                     arguments.on(cluster),
                     [Matrix(x, A.ndim) for x, A in zip(exprs, matrices, strict=True)],
                 )
-                given.call(algorithm, operands).close()  # Wrong arguments fail now, not in the job.
+                given.call(copy, operands).close()  # Wrong arguments fail now, not in the job.
                 declared = given.call(out, operands) if callable(out) else out
                 results = declared_results(declared, dtype, [expr.layout for expr in exprs])
                 ndims[:] = [2 if ndim is None else ndim for _, ndim in results]
@@ -68,7 +70,7 @@ def iterative(*, out: Any, dtype: Any = None) -> Callable[[Algorithm], Callable[
                 rounds = partial(
                     _rounds,
                     name,
-                    partial(given.call, algorithm),
+                    partial(given.call, copy),
                     [x.ndim for x in matrices],
                     layouts,
                     single,

@@ -7,9 +7,9 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
-from madlinq.matrix.arguments import Arguments
 from madlinq.matrix.calls import calls
 from madlinq.matrix.matrix import Matrix
+from madlinq.ops.arguments import Arguments, captured
 from madlinq.plan.cluster import Cluster
 from madlinq.plan.logical import lower
 from madlinq.plan.stage import Expr
@@ -26,13 +26,14 @@ def planned(function: Callable[..., Any]) -> Callable[..., Any]:
 
     @wraps(function)
     def start(*args: Any, **kwargs: Any) -> Any:
-        arguments = Arguments(args, kwargs, Matrix, signature)
+        copy, given, named = captured(function, args, kwargs)
+        arguments = Arguments(given, named, signature)
         matrices = arguments.operands(args, kwargs)
         first: list[Any] = []
 
         def build(cluster: Cluster, *operands: Expr) -> list[Expr]:
-            given = list(map(Matrix._with, matrices, operands))
-            returned = arguments.on(cluster).call(function, given)
+            tiled = list(map(Matrix._with, matrices, operands))
+            returned = arguments.on(cluster).call(copy, tiled)
             first[:] = first or [returned]
             results = returned if isinstance(returned, tuple) else (returned,)
             return lower([result._logical for result in results], cluster)

@@ -9,10 +9,10 @@ from functools import partial, update_wrapper
 from typing import Any, TypedDict, Unpack, cast, overload
 
 from madlinq.matrix import labels
-from madlinq.matrix.arguments import Arguments, annotated, declared_results, several
 from madlinq.matrix.calls import calls
-from madlinq.matrix.closures import Decorated, bound
 from madlinq.matrix.matrix import Matrix, as_matrix
+from madlinq.matrix.results import declared_results
+from madlinq.ops.arguments import Arguments, annotated, captured, several
 from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.operation import Operation
 from madlinq.ops.programs.retiling import arranged, conform
@@ -41,7 +41,7 @@ class ProgramOptions(TypedDict, total=False):
     warning: Callable[[Any, Any], Warning | None]
 
 
-class TileProgram(Decorated):
+class TileProgram(Program):
     """Called with matrices, it gives lazy ones; called inside a program, it runs in line."""
 
     def __init__(self, function: Callable[..., Any], **declared: Unpack[ProgramOptions]) -> None:
@@ -51,14 +51,14 @@ class TileProgram(Decorated):
             raise TypeError(f"@program takes no {unknown[0]}=")
         if declared.get("dtype") is not None and declared.get("out") is None:
             raise TypeError("a program's dtype= goes with out=; without both, it is traced")
-        update_wrapper(self, function)
+        update_wrapper(self, function, updated=())
         self._function = function
         self._declared = declared
         self._signature = inspect.signature(function)
         self._tiles = annotated(self._signature, "Tiles")
         self._axes = _parsed(declared, self._signature)
         check = declared.get("check")
-        self._program = Program(
+        super().__init__(
             function,
             Tiles,
             declared.get("weight", "heavy"),
@@ -67,11 +67,12 @@ class TileProgram(Decorated):
             reads_all=_reads_all if declared.get("reads_all", check) else _may_not_read_all,
             warning=declared.get("warning"),
             fills=declared.get("fills", False),
+            pure=declared.get("pure", False),
         )
-        self._program.function = partial(_run, function)
+        self.function = partial(_run, function)
 
     def __repr__(self) -> str:
-        return f"<program {self._program.name}>"
+        return f"<program {self.name}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
         return partial(TileProgram, **self._declared), (self._function,)
@@ -81,13 +82,12 @@ class TileProgram(Decorated):
             args = tuple(map(_unshared, args))
             return self._function(*args, **{name: _unshared(x) for name, x in kwargs.items()})
         args, kwargs, names = self._with_matrices(args, kwargs)
-        arguments = Arguments(args, kwargs, Matrix, self._signature)
+        program, args, kwargs = captured(self, args, kwargs)
+        arguments = Arguments(args, kwargs, self._signature)
         matrices = arguments.operands(args, kwargs)
-        pure = self._declared.get("pure")
-        if not pure:
+        if not self.pure:
             labels.compare_related([matrix._labels for matrix in matrices])
         needs = self._needs(matrices, [names[id(matrix)].pop(0) for matrix in matrices])
-        program = (self if pure else bound(self))._program
         vectors = any(matrix.ndim == 1 for matrix in matrices)
         ndims: list[int] = []
         single = True
@@ -95,7 +95,7 @@ class TileProgram(Decorated):
         def build(cluster: Cluster, *operands: Expr) -> list[Expr]:
             nonlocal single
             given = arguments.on(cluster)
-            exprs, declared, single = self._lower(program, given, operands, needs, cluster)
+            exprs, declared, single = program._lower(given, operands, needs, cluster)
             # Tiles are always two-dimensional; a column comes out as a vector if a vector went in.
             ndims[:] = [
                 (1 if vectors and expr.shape[1] == 1 else 2) if ndim is None else ndim
@@ -106,13 +106,12 @@ class TileProgram(Decorated):
                 for expr, ndim in zip(exprs, ndims, strict=True)
             ]
 
-        results = calls(build, *(matrix._logical for matrix in matrices), sensitive=not pure)
+        results = calls(build, *(matrix._logical for matrix in matrices), sensitive=not self.pure)
         made = tuple(map(Matrix, results, ndims))
         return made[0] if single else made
 
     def _lower(
         self,
-        program: Program,
         arguments: Arguments,
         operands: Sequence[Expr],
         needs: Needs,
@@ -124,19 +123,18 @@ class TileProgram(Decorated):
         if "fills" not in self._declared and any(expr.stored.sparse for expr in exprs):
             dense = needs._replace(fills=True)
             if choose([x.layout for x in operands], dense, cluster) != axes and _fills(
-                program, params, exprs
+                self, params, exprs
             ):
                 exprs, _ = arranged(operands, dense, cluster)
         if (out := self._declared.get("out")) is None:
-            pure = self._declared.get("pure")
-            if pure and len(exprs) == 1 and _untouched(program, params, exprs[0]):
+            if self.pure and len(exprs) == 1 and _untouched(self, params, exprs[0]):
                 return exprs, [None], True
-            stage = Stage.call(program, exprs, params)
+            stage = Stage.call(self, exprs, params)
             return stage.exprs(), [None] * len(stage.layouts), cast("Recipe", stage.body).single
         layouts = [expr.layout for expr in exprs]
         declared = arguments.call(out, layouts) if callable(out) else out
         results = declared_results(declared, self._declared.get("dtype"), layouts)
-        stage = Stage.call(program, exprs, params, [layout for layout, _ in results])
+        stage = Stage.call(self, exprs, params, [layout for layout, _ in results])
         return stage.exprs(), [ndim for _, ndim in results], not several(declared)
 
     def _with_matrices(
@@ -180,7 +178,7 @@ class TileProgram(Decorated):
                 ) != shape:
                     found = " and ".join(str(matrix.shape) for matrix in matrices)
                     raise ValueError(
-                        f"{self._program.name} has axes={declared['axes']!r}, but shapes {found}"
+                        f"{self.name} has axes={declared['axes']!r}, but shapes {found}"
                     )
         results = declared.get("axes", "").partition("->")[2].replace(",", " ").split()
         rest: dict[str, Any] = {"fills": False, **declared}
@@ -234,8 +232,8 @@ def program(
     - ``weight``: ``"light"`` for a reduction, which runs as soon as it can, or ``"map"`` for cheap
       work tile by tile, which waits until a reader wants it.
     - ``name``: what reports call it.
-    - ``pure``: true if the function depends on its arguments alone, so that nothing need be copied.
-      It must compare labels itself.
+    - ``pure``: true if the function depends on its arguments alone. Equal calls may then run just
+      once. Labels are left for the caller to compare.
     """
     return (
         partial(TileProgram, **declared) if function is None else TileProgram(function, **declared)

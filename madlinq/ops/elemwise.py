@@ -15,7 +15,7 @@ from madlinq.ops.operation import FLOPS_PER_ENTRY, tile_op
 from madlinq.ops.sparse.elemwise import on_support
 from madlinq.plan.tile_type import TileType
 from madlinq.plan.tiling import Layout
-from madlinq.plan.tokenize import digest, token
+from madlinq.plan.tokenize import Tokenized, digest, token
 
 Function = np.ufunc | tuple[np.ufunc, int] | np.dtype[Any] | str
 """A ufunc, one output of a ufunc, a dtype to cast to, ``"real"`` or ``"imag"``."""
@@ -30,7 +30,7 @@ _ZERO_IF_ANY_IS = (np.multiply, np.logical_and, np.bitwise_and)
 _ZERO_IF_FIRST_IS = (np.divide, np.floor_divide)
 
 
-class Formula:
+class Formula(Tokenized):
     """Terms over arguments of known dtypes. The last term is the result."""
 
     def __init__(

@@ -71,7 +71,7 @@ def presented(block: Block, form: TileType, op: Operation) -> Block:
 
 def _zeros(form: TileType, op: Operation) -> Block:
     """Zeros that take no memory; a kernel that writes gets its own through ``own``."""
-    if op.token is None:
+    if not op.pure:
         zeros = np.zeros(form.shape, form.dtype)
         zeros.flags.writeable = False
         return zeros
@@ -83,7 +83,7 @@ def _viewed(block: Block, view: int, op: Operation, donated: bool) -> Block:
         if op.sparse:
             block = block.conj() if view & CONJUGATED else block
             return block.T if view & TRANSPOSED else block
-        block, donated = block.toarray(), op.token is not None
+        block, donated = block.toarray(), op.pure
     if view & CONJUGATED:
         block = block.conj()
     block = block.T if view & TRANSPOSED else block.view()
@@ -112,7 +112,7 @@ def _to_block(op: Operation, value: Any, form: TileType, taken: Sequence[Block])
         )
     if sparse:
         block = blocks.csr(value, dtype=form.dtype)
-        if op.token is None or _overlaps(block, taken):
+        if not op.pure or _overlaps(block, taken):
             block = block.copy()
         if not op.any_order:
             block.sum_duplicates()
@@ -122,7 +122,7 @@ def _to_block(op: Operation, value: Any, form: TileType, taken: Sequence[Block])
     # A view would keep its whole base alive, and a user's function may keep what it returns.
     base = value.base
     whole = base is None or getattr(base, "nbytes", 0) <= value.nbytes + 4096
-    if op.token and value.flags.writeable and whole and not _overlaps(value, taken):
+    if op.pure and value.flags.writeable and whole and not _overlaps(value, taken):
         return np.asarray(value, form.dtype, order="C")
     return allocator.copy(value, form.dtype)
 

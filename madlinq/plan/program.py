@@ -40,9 +40,10 @@ class Program(Named):
         reads_all: Callable[[Any], bool] = lambda stage: True,
         warning: Callable[[Any, Any], Warning | None] | None = None,
         fills: bool = False,
+        pure: bool = True,
     ) -> None:
         """``check`` is from ``ops.checking.claims``, or makes a claim from this program's stage."""
-        super().__init__(function, name)
+        super().__init__(function, name, pure)
         self.check = check
         self.reads_all = reads_all
         """Whether a stage can be counted on to read the whole of its inputs."""

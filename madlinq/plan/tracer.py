@@ -38,11 +38,13 @@ class Op(Named):
     """Whether the kernel must be told that place."""
     repeat: Repeat = "same"
 
+    direct = True
+    """Whether a call with tiles by position and plain values by keyword is recorded as it is."""
+
     @property
     def predictable(self) -> bool:
-        """Whether the kernel is known to run no user code and no I/O."""
-        ours = (self.token or "").startswith(("madlinq.ops.", "madlinq.checks."))
-        return ours and self.repeat in ("same", "sensitive")
+        """Whether the kernel is pure, does no I/O, and has just one right result."""
+        return self.pure and self.repeat in ("same", "sensitive")
 
     def infer(
         self, forms: Sequence[TileType], params: dict[str, Any]
@@ -58,11 +60,15 @@ class Op(Named):
         """Run the operation's own program over the blocks of its arguments."""
         raise NotImplementedError
 
-    def __call__(self, *tiles: Any, **params: Any) -> Any:
+    def indirect(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """Any other call."""
+        raise TypeError(f"{self.name} takes tiles, inside a @madlinq.program")
+
+    def __call__(self, /, *tiles: Any, **params: Any) -> Any:
         # This runs millions of times for one large stage; every line in it counts.
         trace = current.get(None)
-        if trace is None:
-            raise TypeError(f"{self.name} works on tiles, inside a @madlinq.program")
+        if trace is None or not self.direct:
+            return self.indirect(tiles, params)
         parts: list[Any] = [self, trace.name_params(self, params) if params else None]
         ids = []
         try:
@@ -72,10 +78,12 @@ class Op(Named):
                 parts.append(tile.form)
                 ids.append(tile.id)
         except AttributeError:
-            raise TypeError(f"{self.name} takes tiles, not {type(tile).__name__}") from None
+            ids.clear()
         key = tuple(parts)
-        call = trace.known.get(key)
+        call = trace.known.get(key) if ids else None
         if call is None:
+            if not ids or any(isinstance(value, Symbol) for value in params.values()):
+                return self.indirect(tiles, params)
             call = trace.known[key] = Call(len(trace.calls), self, params, tuple(parts[2:]))
             trace.calls.append(call)
         origin = tiles[self.like].origin

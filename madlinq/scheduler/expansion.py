@@ -136,7 +136,7 @@ def _is_small(recipe: Recipe) -> bool:
     layouts = [*recipe.outputs, *(layout for layout, _ in recipe.inputs)]
     return (
         recipe.fingerprint is None
-        and recipe.program.token is not None
+        and recipe.program.pure
         and all(
             layout.tiles <= _TRIVIAL_BLOCKS
             and sum(map(len, layout.rows.cuts)) * sum(map(len, layout.cols.cuts)) <= _TRIVIAL_BLOCKS
@@ -192,7 +192,7 @@ def install(state: State, task: Expand, expanded: Expanded) -> None:
 
 
 def _is_external(template: Template) -> bool:
-    users = any(call.op.token is None or call.op is tabulate for call in template.calls)
+    users = any(not call.op.pure or call.op is tabulate for call in template.calls)
     return users or template.repeat == "must not differ"
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import madlinq as ml
-from madlinq.matrix.closures import Binding, bound
+from madlinq.ops.closures import Binding, bound
 from tests.strategies import assert_same
 
 RATE = 1.0
@@ -173,20 +173,20 @@ def test_modules_and_classes_are_read_at_the_call(monkeypatch):
         config.load()
         return x * config.table * helper() * Constants.rate * Constants.one()
 
-    copy, X = bound(function), as_program(ml.tile_op(function))(ml.ones(1))
+    copy, X = *bound(function), as_program(ml.tile_op(function))(ml.ones(1))
     config.scale = config.rate = 0
     monkeypatch.setattr(Constants, "rate", 0)
     assert X.item() == copy(1) == 30 and config.table is None
 
 
 def test_an_importable_function_keeps_its_mutable_globals(monkeypatch):
-    copy = bound(from_options)
+    (copy,) = bound(from_options)
     monkeypatch.setitem(OPTIONS, "rate", 9)
     assert copy() == cloudpickle.loads(cloudpickle.dumps(copy))() == 2
 
 
 def test_an_importable_function_whose_globals_cannot_travel_goes_by_name():
-    assert bound(locked) is locked and bound(np.ones) is np.ones
+    assert bound(locked, np.ones) == (locked, np.ones)
 
 
 def test_what_cannot_be_copied_and_streams_are_shared():
@@ -247,3 +247,65 @@ def test_records_are_copied_at_the_call(record):
     settings.scale = 9.0
     assert_same(X, [2.0, 2.0])
     assert_same(Y, [3.0, 4.0])
+
+
+class Base:
+    def rate(self):
+        return RATE
+
+
+class Derived(Base):
+    __slots__ = ("shift",)
+
+    def __init__(self):
+        self.shift = 0
+
+    @property
+    def doubled(self):
+        return 2 * super().rate() + self.shift
+
+    @staticmethod
+    def again():
+        return scaled(1)
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        lambda X, model: ml.tile_op(lambda x: x * model.doubled / 2)(X),
+        lambda X, model: ml.tile_op(lambda x: x * Derived().rate())(X),
+        lambda X, model: ml.tile_op(lambda x, m: x * m.again() * isinstance(m, Base))(X, model),
+        lambda X, model: as_program(ml.tile_op(lambda x: x * model.rate()), out=(3,))(X),
+        lambda X, model: X * ml.from_function(lambda i, f=model.rate: f(), 3),
+    ],
+)
+def test_globals_that_methods_read_are_bound_at_the_call(step, rates):
+    X, model, method = ml.ones(3, tile=2), Derived(), Base.rate
+    for _ in rates:
+        X = step(X, model)
+    assert_same(X, np.full(3, 30.0))
+    assert Base.rate is method and type(model) is Derived
+
+
+def test_a_copy_with_classes_can_be_sent(rates):
+    next(rates)
+    model, copy = cloudpickle.loads(cloudpickle.dumps(bound(Derived(), lambda: Derived())))
+    next(rates)
+    assert model.doubled == copy().doubled == 4 and Derived().doubled == 6
+
+
+def test_an_object_that_is_shared_is_still_of_its_class():
+    model = Model(threading.Lock())
+    assert ml.tile_op(lambda x: x * isinstance(model, Model))(ml.ones(1)).item() == 1
+
+
+def test_an_iteration_and_a_planned_function_are_bound_at_the_call(rates):
+    @ml.iterative(out=lambda x: x)
+    def iterated(x):
+        return x * (yield ml.ones(1))[0] * RATE
+
+    X, planned = ml.ones(3), ml.planned(lambda x: x * RATE)
+    for _ in rates:
+        X = planned(iterated(X))
+    with ml.Client(threads=1, memory="64MB"):
+        assert_same(X, np.full(3, 900.0))

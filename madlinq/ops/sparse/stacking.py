@@ -135,11 +135,11 @@ _SETTINGS = Settings(
     flops=lambda c, *_, density, **__: FLOPS_PER_SPARSE_TERM * max(c.entries, density * c.size),
     result_bytes=lambda c, *_, density, **__: ENTRY_BYTES * density * c.size,
     blocks=_over_blocks,
-    positional=True,
+    pure=True,
     sparse=True,
     as_stored=True,
 )
 _STACKED = Operation(
-    _multiply, **_SETTINGS | {"name": "gemm", "any_order": True, "check": blas_checks.STACKED}
+    _multiply, True, **_SETTINGS | {"name": "gemm", "any_order": True, "check": blas_checks.STACKED}
 )
-_FINISHED = Operation(_multiply, **_SETTINGS | {"name": "product", "check": RECOMPUTE})
+_FINISHED = Operation(_multiply, True, **_SETTINGS | {"name": "product", "check": RECOMPUTE})

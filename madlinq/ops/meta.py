@@ -16,8 +16,8 @@ from typing import Any
 
 import numpy as np
 
-from madlinq.matrix.closures import instructions
 from madlinq.ops import blocks
+from madlinq.ops.closures import instructions
 from madlinq.ops.dtypes import numeric
 from madlinq.plan.tile_type import TileType
 
@@ -109,7 +109,7 @@ def _reached(function: FunctionType) -> Iterator[Any]:
 
 
 def try_dtypes(
-    run: Callable[[list[Any]], Any], forms: Sequence[TileType], sparse: bool
+    run: Callable[..., Any], forms: Sequence[TileType], sparse: bool
 ) -> np.dtype[Any] | tuple[np.dtype[Any], ...] | None:
     """The dtype or dtypes that ``run`` gives for tiles like these; ``None`` if it will not say."""
     trials = [[(min(form.shape[0], 2), min(form.shape[1], 2)) for form in forms]]
@@ -120,7 +120,7 @@ def try_dtypes(
         samples = map(partial(_sample, sparse), forms, shapes)
         try:
             with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
-                returned = run(list(samples))
+                returned = run(*samples)
             return tuple(map(_dtype, returned)) if isinstance(returned, tuple) else _dtype(returned)
         except Exception:
             continue  # If it fails on the real data too, the job will report it.
