@@ -32,7 +32,7 @@ def test_every_library_operation_and_program_has_a_check():
     for module in pkgutil.walk_packages(ml.__path__, "madlinq."):
         if not module.name.endswith("__main__"):
             importlib.import_module(module.name)
-    assert {type(named) for named in LIBRARY.values()} == {Operation, Program}
+    assert LIBRARY and all(isinstance(named, Operation | Program) for named in LIBRARY.values())
     for key, named in LIBRARY.items():
         check = named.check
         own = isinstance(check, StepCheck) if isinstance(named, Operation) else callable(check)

@@ -9,7 +9,7 @@ import pytest
 
 import madlinq as ml
 from madlinq.io.text.dialect import TextOptions as Spelling
-from madlinq.matrix.tile_ops import Declarations
+from madlinq.ops.operation import Settings
 from madlinq.scheduler.http import routes
 from tests.docs.pages import PAGES, name_of, read, rows, sections, spans
 
@@ -29,7 +29,7 @@ def test_library_calls_in_the_text_take_their_keywords(page):
     ("keywords", "page", "section", "table"),
     [
         (Spelling, "files", "text", "| Keyword"),
-        (Declarations, "algorithms", "tile-operations", "| Declaration"),
+        (Settings, "algorithms", "tile-operations", "| Declaration"),
     ],
 )
 def test_keywords_behind_two_stars(keywords, page, section, table):

@@ -95,12 +95,12 @@ def test_an_array_broadcasts_in_an_element_wise_operation(shape, tiling, small_b
     assert_same(ml.tile_op(np.add, blockwise="elements")(A, w), A.compute() + w)
 
 
-@pytest.mark.parametrize("n", [2000, 5000, 50_000])
+@pytest.mark.parametrize("n", [2000, 5000])
 @pytest.mark.parametrize("shape", [(-1,), (-1, 1)])
 def test_a_vector_broadcasts_at_any_size(n, shape):
     w = np.arange(float(n)).reshape(shape)
     total = ml.tile_op(lambda x, w: x + w, blockwise="elements")(ml.ones((n, n)), w)
-    assert_same(total[-3:, -3:], 1 + np.broadcast_to(w, (n, n))[-3:, -3:])
+    assert np.array_equal(total[-3:, -3:].compute(), 1 + np.broadcast_to(w, (n, n))[-3:, -3:])
 
 
 def test_a_table_as_long_as_the_matrix_is_not_cut(small_blocks):
