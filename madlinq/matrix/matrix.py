@@ -16,7 +16,9 @@ from madlinq import client, io
 from madlinq.io.layouts import Labelled
 from madlinq.matrix import arrays, broadcasting, indexing, labels, named, reducing, selecting
 from madlinq.matrix.calls import call
+from madlinq.matrix.dispatch import array_function
 from madlinq.matrix.labels import Labels
+from madlinq.matrix.methods import NumPyMethods
 from madlinq.matrix.reducing import Axes
 from madlinq.ops import blocks
 from madlinq.ops.dtypes import numeric
@@ -34,7 +36,7 @@ if TYPE_CHECKING:
     from madlinq.client.explain.explanation import Explanation
 
 
-class Matrix(Operators):
+class Matrix(Operators, NumPyMethods):
     """A lazy, immutable, tiled array of 0, 1 or 2 dimensions that follows NumPy's rules.
 
     It has NumPy's operators, ufuncs and basic indexing. Make one with ``from_array``, ``read`` or
@@ -371,6 +373,9 @@ class Matrix(Operators):
                 "Matrix; write x @ A for the product, or madlinq.from_array(x) * A"
             )
         return self._apply(np.multiply, other, self)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        return array_function(Matrix, function, types, args, kwargs)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
         if method == "reduce" and inputs[0] is self:

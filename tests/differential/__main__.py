@@ -5,6 +5,7 @@ import fnmatch
 import sys
 import time
 
+from tests.differential.numpy_rows import NUMPY
 from tests.differential.routines import ROUTINES
 from tests.differential.running import Mismatch, check
 
@@ -16,7 +17,7 @@ parser.add_argument("--real", action="store_true", help="real sizes and threshol
 parser.add_argument("--memory", type=int, help="the limit in MB; by default the seed picks one")
 options = parser.parse_args()
 
-names = [name for pattern in options.names for name in fnmatch.filter(ROUTINES, pattern)]
+names = [name for each in options.names for name in fnmatch.filter(ROUTINES | NUMPY, each)]
 if not names:
     parser.error("no routine has such a name")
 failures = 0

@@ -15,6 +15,7 @@ from scipy.sparse import issparse
 import madlinq as ml
 from madlinq import graph, learn, ops
 from madlinq import linalg as la
+from madlinq.matrix.methods import NumPyMethods
 from tests.differential import judges as j
 from tests.differential import references as ref
 from tests.differential.draws import (
@@ -148,12 +149,16 @@ def normed(d):
     return A, d.pick(None, 1, np.inf, *(("fro", -1) if of_matrix else (0, 2, 3, -np.inf))), axis
 
 
+METHODS = " ".join(f"Matrix.{x}" for x in vars(NumPyMethods) if x[0] != "_")
+METHODS += " Matrix.__array_function__"
 PARTS = {
     **{f"Matrix.{name}": reduction(name, judge=j.rounded) for name in ("sum", "mean")},
     **{f"Matrix.{name}": reduction(name, ORDERED) for name in ("min", "max", "argmin", "argmax")},
     **{f"Matrix.{name}": reduction(name) for name in ("any", "all")},
     "Matrix.count_nonzero": Row(Draw.along, lambda A, k: A.count_nonzero(k), np.count_nonzero),
     "Matrix.__array_ufunc__:reduce": Row(lambda d: d.along(("i1", "i8", "u1")), np.prod),
+    # These have rows of their own in numpy_rows.
+    METHODS: Row(lambda d: d.along(WHOLE), lambda A, k: A.prod(k)),
     "Matrix.__getitem__": Row(indexed, operator.getitem),
     "Matrix.__iter__": Row(lambda d: (d.array((d.few(), d.side())),), tuple),
     "Matrix.diagonal": Row(lambda d: (d.matrix(), d.between(-9, 9)), lambda A, k: A.diagonal(k)),

@@ -15,6 +15,7 @@ from scipy.sparse import issparse
 import madlinq as ml
 from tests.differential.draws import Draw, Operand
 from tests.differential.judges import Case, arrays
+from tests.differential.numpy_rows import NUMPY
 from tests.differential.routines import ROUTINES
 from tests.differential.scaling import SHRINK, scaled_down
 
@@ -36,7 +37,7 @@ class Setting:
 
 def check(name, seed, real=False, memory_mb=None):
     """Say whether values were compared, not errors. Without ``memory_mb``, the seed picks it."""
-    row = ROUTINES[name]
+    row = NUMPY.get(name) or ROUTINES[name]
     with tempfile.TemporaryDirectory() as folder, nullcontext() if real else scaled_down():
         d = Draw([zlib.crc32(name.encode()), seed], real, Path(folder))
         drawn_mb = d.pick(None, None, None, 100, 400)

@@ -1,0 +1,77 @@
+"""What becomes of a NumPy function that is given a Matrix: it is lazy, refused, or gathers."""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+MIRRORED = ("numpy", "numpy.linalg")
+"""The modules of NumPy that have a namesake under ``madlinq``."""
+
+IN_PLACE = {
+    "copyto": "A = np.where(mask, values, A)",
+    "fill_diagonal": "A = np.where(madlinq.eye(*A.shape, dtype=bool), value, A)",
+    "place": "A = np.where(mask, values, A)",
+    "put": "A = np.where(mask, values, A)",
+    "put_along_axis": "A = np.where(mask, values, A)",
+    "putmask": "A = np.where(mask, values, A)",
+}
+"""Functions that would write to a gathered copy, and what to write for each."""
+
+THIRD_AXIS = {
+    "atleast_3d": "np.atleast_2d",
+    "dsplit": "np.hsplit or np.vsplit",
+    "dstack": "np.hstack or np.vstack, or a list of matrices",
+}
+"""Functions that always have a third axis, and the two-dimensional way."""
+
+
+def counterpart(function: Callable[..., Any]) -> Callable[..., Any] | None:
+    """The function of the same module and name under ``madlinq``, if there is one."""
+    if function.__module__ not in MIRRORED:
+        return None
+    found = vars(importlib.import_module(f"madlinq.{function.__module__}")).get(function.__name__)
+    return found if callable(found) else None
+
+
+def array_function(
+    kind: type,
+    function: Callable[..., Any],
+    types: Collection[type],
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+) -> Any:
+    """``__array_function__`` for the class ``kind``.
+
+    A counterpart raises ``NotImplementedError`` for arguments that it has no lazy way with. The
+    matrices are then gathered, as for a function that has none.
+    """
+    if not all(issubclass(each, kind | np.ndarray) for each in types):
+        return NotImplemented
+    name = function.__name__
+    if ours := counterpart(function):
+        with suppress(NotImplementedError):
+            return ours(*args, **kwargs)
+    if name in THIRD_AXIS:
+        raise third_axis(name, THIRD_AXIS[name])
+    if name in IN_PLACE and isinstance(next(iter((*args, *kwargs.values()))), kind):
+        raise TypeError(f"np.{name} cannot write into a Matrix; write {IN_PLACE[name]}")
+    if isinstance(kwargs.get("out"), kind):
+        raise TypeError(f"np.{name} cannot write into a Matrix; write A = np.{name}(...)")
+
+    def gathered(x: Any) -> Any:
+        if type(x) in (list, tuple):
+            return type(x)(map(gathered, x))
+        return np.asarray(x) if isinstance(x, kind) else x
+
+    numpys = getattr(function, "_implementation", function)
+    return numpys(*gathered(args), **{key: gathered(x) for key, x in kwargs.items()})
+
+
+def third_axis(name: str, instead: str) -> ValueError:
+    """The error for a call whose result would have more than two dimensions."""
+    return ValueError(f"{name} would need a third axis, which a Matrix cannot have; use {instead}")

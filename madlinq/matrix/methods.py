@@ -1,0 +1,25 @@
+"""The methods of an ndarray that are NumPy's functions of the same name."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+
+def _method(function: Callable[..., Any]) -> Callable[..., Any]:
+    def method(self: Any, *args: Any, **kwargs: Any) -> Any:
+        return function(self, *args, **kwargs)
+
+    method.__name__ = function.__name__
+    method.__doc__ = f"As ``numpy.{function.__name__}``."
+    return method
+
+
+class NumPyMethods:
+    """Each goes through ``__array_function__`` to ``madlinq.numpy``."""
+
+    __slots__ = ()
+
+    prod = _method(np.prod)

@@ -1,0 +1,15 @@
+"""NumPy's functions for lazy matrices, with NumPy's names, signatures and defaults.
+
+NumPy's own functions come here when they are given a ``Matrix``, so few programs import this.
+"""
+
+from madlinq.numpy import linalg as linalg
+from madlinq.numpy.creation import *
+from madlinq.numpy.elemwise import *
+from madlinq.numpy.manipulation import *
+from madlinq.numpy.products import *
+from madlinq.numpy.properties import *
+from madlinq.numpy.reductions import *
+from madlinq.numpy.sets import *
+from madlinq.numpy.sorting import *
+from madlinq.numpy.statistics import *

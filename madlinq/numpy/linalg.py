@@ -1,0 +1,3 @@
+"""``numpy.linalg``, with NumPy's signatures, defaults and result tuples."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Products, from ``dot`` to ``kron``."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Means, variances and covariances."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+from tests.differential.numpy_rows import anything, rows
+
+ROWS = rows("real imag", lambda d: (anything(d),))

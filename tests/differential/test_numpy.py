@@ -1,0 +1,39 @@
+"""NumPy's functions of matrices beside the same of arrays, in default tilings."""
+
+import pytest
+
+import madlinq.numpy
+from madlinq.matrix.methods import NumPyMethods
+from tests.differential.numpy_rows import NUMPY
+from tests.differential.running import check
+
+
+@pytest.mark.parametrize("name", NUMPY)
+def test_a_function_of_numpy(name):
+    assert any(check(name, seed, memory_mb=40) for seed in range(10)), "every draw is refused"
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize("name", NUMPY)
+def test_many_seeds_of_a_function(name):
+    for seed in range(30):
+        check(name, seed, memory_mb=40 if seed % 2 else None)
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize("name", NUMPY)
+def test_a_function_at_a_real_size(name):
+    check(name, 0, real=True, memory_mb=40)
+
+
+def test_every_function_is_in_the_table():
+    modules = {"numpy": madlinq.numpy, "numpy.linalg": madlinq.numpy.linalg}
+    public = {
+        f"{prefix}.{name}"
+        for prefix, module in modules.items()
+        for name in getattr(module, "__all__", vars(module))
+        if callable(getattr(module, name)) and name[0] != "_"
+    }
+    public |= {f"numpy.{name}" for name in vars(NumPyMethods) if name[0] != "_"}
+    public -= {f"numpy.{name}" for name in madlinq.numpy.properties.__all__}
+    assert public - {key.partition(":")[0] for key in NUMPY} == set()
