@@ -30,19 +30,23 @@ Algorithm = Callable[..., Generator[Any, Any, Any]]
 class keep:
     """Yield this to be sent the same matrix, or tuple of them, persisted.
 
-    Keeping each iterate stops the plan from growing with every round.
+    Keeping each iterate stops the plan from growing with every round. ``copies`` says on how many
+    nodes, so that by default one may be lost.
     """
 
     matrices: Matrix | tuple[Matrix, ...]
     copies: int = 2
 
 
-def iterative(*, out: Any, dtype: Any = None) -> Callable[[Algorithm], Callable[..., Any]]:
+def iterative(
+    *, out: Any, dtype: Any = None, pure: bool = False
+) -> Callable[[Algorithm], Callable[..., Any]]:
     """Turn a generator into a function that returns lazy matrices.
 
     The generator yields a Matrix, or a tuple of them, and is sent the values; or it yields
     ``keep(...)``. It returns its results, which ``out`` and ``dtype`` declare as for ``program``,
-    except that a function given as ``out`` sees the matrices themselves.
+    except that a function given as ``out`` sees the matrices themselves. Its globals are copied
+    at the call, unless it is ``pure``.
     """
 
     def decorate(algorithm: Algorithm) -> Callable[..., Any]:
@@ -50,7 +54,8 @@ def iterative(*, out: Any, dtype: Any = None) -> Callable[[Algorithm], Callable[
 
         @wraps(algorithm)
         def start(*args: Any, **kwargs: Any) -> Any:
-            copy, values, named = captured(algorithm, args, kwargs)
+            copy, values, named = captured(None if pure else algorithm, args, kwargs)
+            copy = copy or algorithm
             arguments = Arguments(values, named, signature)
             matrices = arguments.operands(args, kwargs)
             ndims: list[int] = []

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
-from functools import wraps
-from typing import Any
+from functools import partial, wraps
+from typing import Any, overload
 
 from madlinq.matrix.calls import calls
 from madlinq.matrix.matrix import Matrix
@@ -14,26 +14,34 @@ from madlinq.plan.cluster import Cluster
 from madlinq.plan.logical import lower
 from madlinq.plan.stage import Expr
 
+Function = Callable[..., Any]
 
-def planned(function: Callable[..., Any]) -> Callable[..., Any]:
+
+@overload
+def planned(function: Function, /, *, pure: bool = False) -> Function: ...
+@overload
+def planned(*, pure: bool = False) -> Callable[[Function], Function]: ...
+def planned(function: Function | None = None, /, *, pure: bool = False) -> Function:
     """Make a function of lazy matrices run again whenever they are planned for another cluster.
 
     It may then choose its method by ``A.tile`` and ``A.block``, and by a parameter that is
     annotated ``Cluster``. It returns a matrix or a tuple of them, whose shapes, dtypes and labels
-    must not depend on that choice.
+    must not depend on that choice. Its globals are copied at the call, unless it is ``pure``.
     """
+    if function is None:
+        return partial(planned, pure=pure)
     signature = inspect.signature(function)
 
     @wraps(function)
     def start(*args: Any, **kwargs: Any) -> Any:
-        copy, given, named = captured(function, args, kwargs)
+        copy, given, named = captured(None if pure else function, args, kwargs)
         arguments = Arguments(given, named, signature)
         matrices = arguments.operands(args, kwargs)
         first: list[Any] = []
 
         def build(cluster: Cluster, *operands: Expr) -> list[Expr]:
             tiled = list(map(Matrix._with, matrices, operands))
-            returned = arguments.on(cluster).call(copy, tiled)
+            returned = arguments.on(cluster).call(copy or function, tiled)
             first[:] = first or [returned]
             results = returned if isinstance(returned, tuple) else (returned,)
             return lower([result._logical for result in results], cluster)
