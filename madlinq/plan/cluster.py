@@ -22,10 +22,6 @@ class Cluster:
     block_bytes: int
     """The largest block that suits every node: each thread has room for two dozen."""
 
-    @property
-    def token(self) -> str:
-        return repr(self)
-
     @classmethod
     def of(cls, nodes: Iterable[tuple[int, int]]) -> Cluster:
         """From the threads and the memory of each node."""

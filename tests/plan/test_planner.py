@@ -89,7 +89,7 @@ def test_a_sparse_iterate_is_tiled_anew_as_it_fills_and_thins():
     grids = []
     note = grids.append
 
-    @iterative(out=lambda S: ())
+    @iterative(out=lambda S: (), pure=True)
     def squares(S):
         for step in (lambda S: S @ S,) * 3 + (lambda S: S.prune(np.inf),):
             S = yield keep(step(S))

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -63,13 +62,6 @@ def retiled(exprs: Sequence[Expr], rows: Axis, cols: Axis) -> list[Expr]:
         )
         for expr in exprs
     ]
-
-
-def hidden_parts(layouts: Sequence[Layout]) -> set[tuple[int, int]]:
-    """Where the tiles start and stop, along those axes that madlinq has cut."""
-    axes = [axis for layout in layouts for axis in (layout.rows, layout.cols)]
-    parts = {part for axis in axes if axis.hidden for part in pairwise(axis.starts)}
-    return parts - {(0, axis.length) for axis in axes}
 
 
 def as_chosen(name: str, rows: Axis, cols: Axis) -> tuple[Axis, Axis]:
