@@ -67,13 +67,13 @@ def _descending(A: Matrix) -> Triplets:
     return V[:, ::-1], w[::-1], V[:, ::-1].H
 
 
-@planned
+@planned(pure=True)
 def _eigh(A: Matrix, cluster: Cluster) -> tuple[Matrix, Matrix]:
     V, w = _heev(A, panel_width(A.layout, cluster))
     return V, w[:, 0]
 
 
-@planned
+@planned(pure=True)
 def all_values(A: Matrix, eigen: bool, cluster: Cluster) -> Any:
     """The eigenvalues, or else the singular values."""
     return _values(A, panel_width(A.layout, cluster), eigen)[0][:, 0]

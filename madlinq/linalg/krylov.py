@@ -48,7 +48,7 @@ def iterate(
     B, *squares = _aligned(_columns(b), A, *([M] if M is not None and M.shape[1] > 1 else []))
     algorithm: Any = partial(_converge, method)
     algorithm.__name__ = method.name
-    start = iterative(out=lambda A, M, B, *_, **__: B)(algorithm)
+    start = iterative(pure=True, out=lambda A, M, B, *_, **__: B)(algorithm)
     X = start(*(*squares, M)[:2], B, x0, rtol, float(atol), most)
     return solution(X if b.ndim == 2 else X[:, 0], A, b)
 

@@ -74,7 +74,7 @@ def top_k(algorithm: Callable[..., Any], A: Matrix, goal: Goal, *args: Any) -> T
     """The lazy ``U, values, V`` that ``lanczos`` or ``deflate`` finds."""
     dtype, k = inexact(A.dtype), goal.k
     shapes, dtypes = [(A.shape[0], k), (k,), (A.shape[1], k)], [dtype, np.finfo(dtype).dtype, dtype]
-    search = iterative(out=shapes, dtype=dtypes)(algorithm)
+    search = iterative(pure=True, out=shapes, dtype=dtypes)(algorithm)
     U, values, V = search(A.astype(dtype), goal, *args) if k else map(zeros, shapes, dtypes)
     return U, values, V
 

@@ -74,7 +74,7 @@ def _is_direct(A: Matrix, cluster: Cluster) -> bool:
     return A.shape[0] == A.shape[1] or (layout.tiles == 1 and not panel_width(layout, cluster))
 
 
-@planned
+@planned(pure=True)
 def _svdvals(A: Matrix, cluster: Cluster) -> Any:
     # The check on the values allows for sums as long as the short side, and that of qr for any.
     if not _is_direct(A, cluster) or max(A.shape) > 16 * min(A.shape):
@@ -82,7 +82,7 @@ def _svdvals(A: Matrix, cluster: Cluster) -> Any:
     return all_values(A, False)
 
 
-@planned
+@planned(pure=True)
 def _svd(A: Matrix, cluster: Cluster) -> Triplets:
     """``U``, ``s`` and ``V``."""
     if _is_direct(A, cluster):
