@@ -129,10 +129,10 @@ def _first_to_succeed(
     name, assumed = ("LU", "gen") if method is Solver.lu else ("Cholesky", "pos")
     try:
         return ml.linalg.solve(A, B, assumed).persist(**options), None, f"{name} ({reason})"
-    except LinAlgError:
+    except LinAlgError as error:
         if others:
             return _first_to_succeed(others, A, B, path, options)
-        if method is Solver.cholesky:
+        if method is Solver.cholesky or "singular" not in str(error):
             raise
     raise ValueError(f"{path} is singular; --method lstsq gives the least-squares solution")
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import closing
 
 from madlinq.client.capacity import refuse_if_too_large
 from madlinq.client.credit import Credit
@@ -16,7 +17,7 @@ from madlinq.client.leases import holder_of
 from madlinq.client.records import JobReport, Options, Story
 from madlinq.net import messages as m
 from madlinq.plan.cluster import Cluster
-from madlinq.plan.stage import Expr, Fetch, Hold, Iteration, is_persisted, lineage
+from madlinq.plan.stage import Expr, Fetch, Hold, Iteration, Rounds, is_persisted, lineage
 
 _SMALL_STAGES = 32
 
@@ -41,10 +42,9 @@ class JobState:
         self.story = Story(options.name or title(request.exprs, stages))
         self.report = JobReport(_story=self.story)
         self.credit = Credit(options, self.report)
-        self.rounds = self.credit.follow(
-            drive(request, cluster, self.warnings.append, self.story.note_last_round)
-        )
         self.iterates = any(isinstance(stage.body, Iteration) for stage in stages)
+        rounds = drive(request, cluster, self.warnings.append, self.story.note_last_round)
+        self.rounds = self.credit.follow(_vetted(rounds, nodes) if self.iterates else rounds)
         self.holders = {id(holder_of(stage)) for stage in stages if is_persisted(stage)}
         self.small = not self.iterates and len(stages) <= _SMALL_STAGES
         self.started_s = 0.0
@@ -61,6 +61,20 @@ class JobState:
     def note(self, progress: m.Progress) -> None:
         self.share = max(self.share, self.share_before + self.reach * progress.share)
         self.waiting = progress.waiting
+
+
+def _vetted(rounds: Rounds, nodes: Sequence[m.NodeInfo]) -> Rounds:
+    """What an iteration holds is known only as it asks for each round."""
+    answer = None
+    with closing(rounds):
+        while True:
+            try:
+                request = rounds.send(answer)
+            except StopIteration as stop:
+                return tuple(stop.value)
+            if isinstance(request, Fetch | Hold):
+                refuse_if_too_large(request, lineage(request.exprs, is_persisted), nodes)
+            answer = yield request
 
 
 class Submission:

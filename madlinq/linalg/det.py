@@ -1,4 +1,4 @@
-"""Determinants, from the diagonal of ``U`` and the exchanges in ``A = P L U``."""
+"""Determinants, from the diagonal of ``U`` and the pivots of ``A = P L U``."""
 
 from __future__ import annotations
 
@@ -6,16 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from madlinq.linalg.lu import factor, in_panels
+from madlinq.linalg.lu import lu_factor
 from madlinq.linalg.operands import require_square
-from madlinq.matrix import Matrix
-from madlinq.ops.checking.claims import RECOMPUTE
-from madlinq.ops.lu.laswp import signed_diagonal
-from madlinq.ops.programs.retiling import ONE
-from madlinq.ops.tile import Tiles
-from madlinq.plan.program import Program
-from madlinq.plan.stage import Expr, Stage
-from madlinq.plan.tiling import Layout
+from madlinq.matrix import Matrix, program
+from madlinq.ops import Dense, Origin, Tiles, tile_op
 
 
 class SlogdetResult(NamedTuple):
@@ -23,14 +17,25 @@ class SlogdetResult(NamedTuple):
     logabsdet: Matrix
 
 
-def _pivots(U: Tiles, plans: Tiles) -> Tiles:
-    pivots = Tiles.of(Layout(U.rows, ONE, U.dtype))
+@tile_op(pure=True, name="diagonal", out=lambda u, pivots: u.fresh(cols=(1,)))
+def _signed(u: Dense, pivots: Dense, origin: Origin) -> Dense:
+    return np.where(pivots[:, 0] - origin[0] == np.arange(len(u)), u.diagonal(), -u.diagonal())
+
+
+@program(
+    pure=True,
+    weight="light",
+    axes="ii,i",
+    single_blocks=True,
+    reads_all=True,
+    out=lambda U, pivots: pivots.like(dtype=U.dtype),
+)
+def _signed_diagonal(U: Tiles, pivots: Tiles) -> Tiles:
+    """The diagonal, negated wherever a row was swapped. Its product is the determinant."""
+    diagonal = Tiles.of(pivots.layout().like(dtype=U.dtype))
     for k in range(U.grid[0]):
-        pivots[k] = signed_diagonal(U[k, k], plans[k])
-    return pivots
-
-
-_PIVOTS = Program(_pivots, Tiles, "light", check=RECOMPUTE)
+        diagonal[k] = _signed(U[k, k], pivots[k])
+    return diagonal
 
 
 def slogdet(A: Any, *, check_finite: bool = True) -> SlogdetResult:
@@ -49,8 +54,7 @@ def det(A: Any, *, check_finite: bool = True) -> Matrix:
 
 def _sign_and_logarithm(A: Any, check_finite: bool) -> tuple[Matrix, Matrix]:
     """The logarithm is summed in double precision, since its error is the determinant's."""
-    _, U, plans, _ = factor(in_panels(require_square(A)), check_finite)
-    layout = Layout(U.layout.rows, ONE, U.layout.dtype)
-    pivots: Any = Matrix(Expr(Stage.call(_PIVOTS, [U, plans], out=[layout])), 1)
+    _, U, pivots, _ = lu_factor(require_square(A), check_finite)
+    diagonal = _signed_diagonal(U, pivots)[:, 0]
     # Complex signs drift from size 1 as they are multiplied.
-    return np.sign(np.prod(np.sign(pivots))), np.log(abs(pivots).astype(float)).sum()
+    return np.sign(np.prod(np.sign(diagonal))), np.log(abs(diagonal).astype(float)).sum()

@@ -15,7 +15,7 @@ from madlinq.linalg.rank import doubled, entry_error, factoring_error, significa
 from madlinq.linalg.svd import svd, svdvals
 from madlinq.linalg.triangular import solve_triangular
 from madlinq.matrix import Matrix, as_matrix, iterative, keep, labelled, zeros
-from madlinq.ops.dtypes import inexact
+from madlinq.ops import inexact
 
 _SAMPLES = 16
 _SHORTFALL = 8
@@ -42,13 +42,14 @@ def lstsq(
         rcond = float(np.finfo(dtype).eps if rcond < 0 else rcond)
         if math.isnan(rcond):
             raise ValueError("rcond must be a number, not NaN")
-    plain, B = Matrix(A._expr, 2), Matrix(b._expr, 2)
+    plain, sides = labelled(A), labelled(b)
     real, double = np.finfo(dtype).dtype, np.promote_types(dtype, float)
-    shapes = [(A.shape[1], B.shape[1]), (), (min(A.shape),)]
-    solver = iterative(out=shapes, dtype=[double, np.intp, real])(_lstsq)
-    X, rank, s = solver(plain, Matrix(b._expr, b.ndim), rcond, check_finite)
-    residuals = labelled((norm(B - plain @ X, axis=0) ** 2).astype(real), b.col_labels)
-    return solution(Matrix(X._expr, b.ndim).astype(dtype), A, b), residuals, rank, s
+    shapes = [(A.shape[1], *b.shape[1:]), (), (min(A.shape),)]
+    solver = iterative(out=shapes, dtype=[double, np.intp, real], pure=True)(_lstsq)
+    x, rank, s = solver(plain, sides, rcond, check_finite)
+    misfit = sides - plain @ x
+    residuals = norm(misfit if b.ndim == 2 else misfit[:, None], axis=0) ** 2
+    return solution(x.astype(dtype), A, b), labelled(residuals.astype(real), b.col_labels), rank, s
 
 
 def _lstsq(

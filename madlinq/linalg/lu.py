@@ -2,48 +2,85 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from madlinq import client
-from madlinq.linalg import equations
-from madlinq.matrix import Matrix, as_matrix, labelled
-from madlinq.ops.checking.claims import Equation
-from madlinq.ops.dense.triangular import trsm
-from madlinq.ops.dtypes import inexact
-from madlinq.ops.finite import finite
-from madlinq.ops.lu.laswp import PAIR, ROW, exchange_rows, permutation, plan_exchanges
-from madlinq.ops.lu.panels import factor_panel
-from madlinq.ops.programs.retiling import retile
-from madlinq.ops.tile import Tiles
-from madlinq.plan.dense_tiling import choose_axes
-from madlinq.plan.program import Program
-from madlinq.plan.stage import Expr, Stage
-from madlinq.plan.tiling import Axis, Layout
+from madlinq.linalg.lu_panels import factor_panel, lu_flops
+from madlinq.linalg.lu_pivots import ONE, ROW, exchange_rows, permutation, permuted, pivots_for
+from madlinq.linalg.operands import planar
+from madlinq.linalg.rcond import NUMBER, RCOND, column_sums, entries, reciprocal_condition, warning
+from madlinq.linalg.triangular import solves
+from madlinq.matrix import Matrix, labelled, program
+from madlinq.ops import (
+    Cluster,
+    Dense,
+    Equation,
+    Factor,
+    Layout,
+    Tiles,
+    inexact,
+    tile_op,
+    trsm,
+)
+from madlinq.ops.dense.finite import finite
+from madlinq.ops.dense.triangular import substitute_twice
 
 _PANEL_BLOCKS = 4
 """A step may take as much of a panel as this many of the largest blocks that suit the nodes."""
-_MOST_PANELS = 128
-"""The graph grows with the cube of their number."""
+_MOST_GROWTH = 100
+"""A column of ``U`` may be this times n as large as that of ``A``. Random ones reach about √n."""
 
 
-def _lu(A: Tiles, step_bytes: float, check_finite: bool) -> tuple[Tiles, Tiles, Tiles, Tiles]:
-    m, n = A.grid
-    layouts = _layouts(A.rows, A.cols, A.dtype)
-    L, U, plans = map(Tiles.of, layouts[:3])
+class LU(NamedTuple):
+    L: Matrix
+    U: Matrix
+    pivots: Matrix
+    """LAPACK's, as a column. They are quicker to apply than ``P``, which is made only if read."""
+    P: Matrix
+
+
+def _layouts(A: Layout | Tiles, *_: Any, **__: Any) -> list[Layout]:
+    inner = min(A.rows, A.cols, key=lambda axis: axis.length)
+    return [
+        Layout(A.rows, inner, A.dtype, empty="above"),
+        Layout(inner, A.cols, A.dtype, empty="below"),
+        Layout(inner, ONE, ROW),
+        Layout(A.rows, A.rows, np.finfo(A.dtype).dtype, sparse=True),
+    ]
+
+
+def _check_factors(factors: Any, A: Any, *_: Any, **__: Any) -> Equation:
+    L, U, _pivots, P = map(Factor, factors)
+    return Equation((P, L, U), Factor(A), "factors", lu_flops(A.shape, A))
+
+
+# A panel needs pivots from all its rows before the next can start, so there is nothing to pipeline
+# within a tile.
+@program(
+    pure=True,
+    axes="ij",
+    fills=True,
+    square_diagonal=True,
+    holds=8,
+    out=_layouts,
+    check=_check_factors,
+)
+def _lu(A: Tiles, check_finite: bool, cluster: Cluster) -> tuple[Tiles, Tiles, Tiles, Tiles]:
+    (m, n), step_bytes = A.grid, _PANEL_BLOCKS * cluster.block_bytes
+    *layouts, of_P = _layouts(A)
+    L, U, pivots = map(Tiles.of, layouts)
     # Tested here rather than in a stage before, the first panel need not wait for the other tiles.
     for i, j in A.indices() if check_finite else ():
         if not A[i, j].is_zero:
             A[i, j] = finite(A[i, j], dtype=A.dtype, name="A", ndim=2, part="all")
     for k in range(min(m, n)):
         # Aᵢₖ = Lᵢₖ Uₖₖ, with pivots from all of i ≥ k
-        U[k, k], pivots, column = factor_panel([A[i, k] for i in range(k, m)], step_bytes)
+        U[k, k], rows, column = factor_panel([A[i, k] for i in range(k, m)], step_bytes)
         for i, tile in enumerate(column, k):
             A[i, k] = tile
-        plans[k] = plan_exchanges(pivots, first=A.rows.starts[k])
-        exchange_rows(A, k, plans[k])
+        pivots[k] = pivots_for(rows, first=A.rows.starts[k])
+        exchange_rows(A, k, pivots[k])
         for j in range(k + 1, n):
             # Uₖⱼ = Lₖₖ⁻¹ Aₖⱼ
             U[k, j] = trsm(A[k, k], A[k, j], side="left", trans="N", unit_diagonal=True)
@@ -52,67 +89,11 @@ def _lu(A: Tiles, step_bytes: float, check_finite: bool) -> tuple[Tiles, Tiles, 
     for i, j in L.indices():
         if i >= j:
             L[i, j] = A[i, j]
-    return L, U, plans, permutation(plans, layouts[3])
+    return L, U, pivots, permutation(pivots, of_P)
 
 
-def _layouts(rows: Axis, cols: Axis, dtype: np.dtype[Any]) -> list[Layout]:
-    inner = min(rows, cols, key=lambda axis: axis.length)
-    return [
-        Layout(rows, inner, dtype, empty="above"),
-        Layout(inner, cols, dtype, empty="below"),
-        Layout(inner, PAIR, ROW),
-        Layout(rows, rows, np.finfo(dtype).dtype, sparse=True),
-    ]
-
-
-class Factors(NamedTuple):
-    L: Expr
-    U: Expr
-    plans: Expr
-    """The exchanges that ``P`` stands for, which are quicker to make than a product with it."""
-    P: Expr
-
-
-def factors_in(stage: Stage) -> Factors:
-    return Factors(*stage.exprs())
-
-
-def _claim(stage: Stage) -> Equation:
-    L, U, _, P = factors_in(stage)
-    return equations.lu(P, L, U, stage.inputs[0])
-
-
-_LU = Program(_lu, Tiles, check=_claim)
-
-
-def factor(A: Matrix, check_finite: bool) -> Factors:
-    """The factors of a matrix that is ``in_panels``."""
-    A = A.astype(inexact(A.dtype))
-    layout = A._expr.layout
-    step_bytes = _PANEL_BLOCKS * (client.likely_cluster().block_bytes)
-    layouts = _layouts(layout.rows, layout.cols, layout.dtype)
-    params = {"step_bytes": step_bytes, "check_finite": bool(check_finite)}
-    return factors_in(Stage.call(_LU, [A._expr], params, layouts))
-
-
-def in_panels(A: Matrix) -> Matrix:
-    """``A`` in tiles of one block each, about as large as its own, and square on the diagonal.
-
-    Each column of blocks needs pivots from all its rows before the next can start, so tiles of
-    several blocks would have nothing to pipeline.
-    """
-    layout = A._expr.layout
-    area, short = layout.rows.block * layout.cols.block, min(layout.shape)
-    if layout.sparse:  # Its tiles may be far too large to fill in.
-        dense = choose_axes(layout.shape, layout.dtype, None, None, client.likely_cluster())
-        area = min(area, dense[0].block * dense[1].block)
-    edge = max(1, min(math.isqrt(area), short), -(-short // _MOST_PANELS))
-    long = max(edge, area // edge)
-    diagonal = Axis.regular(short, edge, edge).cuts
-    rows, cols = (
-        Axis.of(diagonal + Axis.regular(length - short, long, long).cuts) for length in layout.shape
-    )
-    return A._with(retile(A._expr, rows, cols))
+def lu_factor(A: Matrix, check_finite: bool) -> LU:
+    return LU(*_lu(A.astype(inexact(A.dtype)), bool(check_finite)))
 
 
 def lu(A: Any, *, check_finite: bool = True) -> tuple[Matrix, Matrix, Matrix]:
@@ -120,12 +101,49 @@ def lu(A: Any, *, check_finite: bool = True) -> tuple[Matrix, Matrix, Matrix]:
 
     ``A`` may have any shape. If it is singular, so is ``U``, and that is no error.
     """
-    A = as_matrix(A)
-    if A.ndim != 2:
-        raise ValueError(f"expected a matrix, but the shape is {A.shape}")
-    L, U, _, P = factor(in_panels(A), check_finite)
-    return (
-        labelled(Matrix(P, 2), A.row_labels),
-        Matrix(L, 2),
-        labelled(Matrix(U, 2), None, A.col_labels),
-    )
+    A = planar(A)
+    L, U, _, P = lu_factor(A, check_finite)
+    return labelled(P, A.row_labels), L, labelled(U, None, A.col_labels)
+
+
+def _check_solution(
+    results: Any, L: Any, U: Any, pivots: Any, P: Any, B: Any, sums: Any
+) -> Equation:
+    return solves(results[0], B, Factor(U.H), Factor(L.H), Factor(P.H), triangles=2)
+
+
+@program(
+    pure=True,
+    name="lu_solve",
+    axes="ii,ii,i,..,ij,i",
+    fills=True,
+    single_blocks=True,
+    holds=5,
+    out=lambda L, U, pivots, P, B, sums: (B, RCOND),
+    check=_check_solution,
+    warning=warning,
+)
+def lu_solve_with_rcond(
+    L: Tiles, U: Tiles, pivots: Tiles, P: Tiles, B: Tiles, sums: Tiles
+) -> tuple[Tiles, Tiles]:
+    """``X`` and the reciprocal condition number, from an ``LU`` and ``column_sums(A)``."""
+    norm = _norm_if_stable(*entries(sums), *entries(column_sums(U, False)))
+    X = substitute_twice(L, U, permuted(B, pivots), (True, False))
+    return X, reciprocal_condition(L, U, norm, unit=True)
+
+
+def has_grown(of_A: Dense, of_U: Dense) -> bool:
+    """Whether, by the sums of their columns, ``U`` is so large that its rounding swamps ``A``."""
+    return bool(np.isfinite(of_A).all() and not (of_U / (_MOST_GROWTH * len(of_A)) <= of_A).all())
+
+
+@tile_op(pure=True, name="norm", out=lambda *_: NUMBER)
+def _norm_if_stable(*sums: Dense) -> Dense:
+    """``‖A‖₁``, from the sums of the columns of ``A`` and then of ``U``."""
+    of_A, of_U = np.split(np.concatenate(sums), 2)
+    if has_grown(of_A, of_U):
+        raise np.linalg.LinAlgError(
+            "the entries of this matrix grow so much in LU that its solution would be inaccurate; "
+            "lstsq solves it by QR, which has no growth"
+        )
+    return np.asarray(of_A.max())

@@ -2,29 +2,23 @@
 
 from __future__ import annotations
 
-import math
-from dataclasses import replace
-from itertools import accumulate, pairwise
 from typing import Any, Literal, overload
 
-import numpy as np
-
-from madlinq import client
-from madlinq.linalg.operands import planar, prepared
-from madlinq.matrix import Matrix, labelled
-from madlinq.ops.checking.claims import Equation, Factor, Isometry
-from madlinq.ops.copying import recut, selected
-from madlinq.ops.dense.products import multiply_adds
-from madlinq.ops.dtypes import inexact
-from madlinq.ops.programs.retiling import for_dense_work, retile
+from madlinq.linalg.operands import dense_block, planar, prepared
+from madlinq.matrix import Matrix, labelled, planned, program
+from madlinq.ops import (
+    Axis,
+    Equation,
+    Factor,
+    Isometry,
+    Layout,
+    Tiles,
+    inexact,
+    multiply_adds,
+    recut,
+    selected,
+)
 from madlinq.ops.qr import householder
-from madlinq.ops.tile import Tiles
-from madlinq.plan.program import Program
-from madlinq.plan.stage import Expr, Stage
-from madlinq.plan.tiling import CONJUGATED, TRANSPOSED, Axis, Layout
-
-_SMALL_BYTES = 2 << 20
-"""A tile up to this size is reflected whole, and a larger one block by block."""
 
 
 @overload
@@ -43,95 +37,84 @@ def qr(A: Any, mode: str = "reduced", *, check_finite: bool = True) -> Any:
     if mode not in ("reduced", "economic", "r"):
         raise ValueError(f"mode is 'reduced' (or 'economic') or 'r', not {mode!r}")
     A = planar(A)
-    a, given = _panelled(A, inexact(A.dtype), check_finite)
-    r = _triangle_layout(given)
-    layouts = [r] if mode == "r" else [r, Layout(given.rows, r.rows, r.dtype)]
-    R, *Q = Stage.call(QR, [a], {"layouts": layouts, "check": check_finite}, layouts).exprs()
-    triangle = labelled(Matrix(R, 2), None, A.col_labels)
-    return (labelled(Matrix(Q[0], 2), A.row_labels), triangle) if Q else triangle
+    R, *Q = _by_shape(A.astype(inexact(A.dtype)), None, mode != "r", bool(check_finite))
+    R = labelled(R, None, A.col_labels)
+    return (labelled(Q[0], A.row_labels), R) if Q else R
 
 
 def triangulate(A: Matrix, B: Matrix, check_finite: bool = True) -> tuple[Matrix, Matrix]:
     """``R`` and ``Qᴴ B``. Each reflector is dropped as soon as it has met both matrices."""
-    dtype = inexact(A.dtype, B.dtype)
-    a, given = _panelled(A, dtype, check_finite)
-    B = B._with(for_dense_work(B._expr, client.likely_cluster()))
-    r, sides = _triangle_layout(given), B._expr.layout.cols
-    b = retile(prepared(B, dtype, "b", check_finite)._expr, _split(a.layout.rows), _split(sides))
-    layouts = [r, Layout(r.rows, sides, dtype)]
-    R, C = Stage.call(QR, [a, b], {"layouts": layouts, "check": check_finite}, layouts).exprs()
-    return Matrix(R, 2), Matrix(C, B.ndim)
+    columns = prepared(B, inexact(A.dtype, B.dtype), "b", check_finite)
+    columns = columns if B.ndim == 2 else columns[:, None]
+    R, C = _by_shape(A.astype(columns.dtype), columns, False, bool(check_finite))
+    return R, C if B.ndim == 2 else C[:, 0]
 
 
-def _qr(A: Tiles, B: Tiles | None = None, *, layouts: list[Layout], check: bool) -> list[Tiles]:
-    strip = _is_strip(A.rows, A.cols)
-    panels, R = householder.factor_strip(A, check) if strip else householder.factor(A)
+@planned(pure=True)
+def _by_shape(A: Matrix, B: Matrix | None, with_q: bool, check_finite: bool) -> Any:
+    """``R``, and then ``Qᴴ B`` or ``Q`` if either is asked for."""
+    (m, n), (height, width) = A.shape, dense_block(A)
+    if width == n and height >= min(m, 4 * n) > 0 and (B is None or B.shape[1] <= n):
+        return _tsqr(A, B, with_q, check_finite)
+    return _qr(prepared(A, A.dtype, "A", check_finite), B, with_q)
+
+
+def _layouts(A: Layout | Tiles, B: Layout | Tiles | None, with_q: bool, *_: Any) -> list[Layout]:
+    inner = householder.inner_axis(A.rows, A.cols)
+    R = Layout(inner, A.cols, A.dtype, empty="below" if inner.count > 1 else "none")
+    if B is not None:
+        return [R, Layout(inner, B.cols, A.dtype)]
+    return [R, Layout(A.rows, inner, A.dtype)] if with_q else [R]
+
+
+def _check(results: Any, A: Any, B: Any, with_q: bool, *_: Any) -> list[Equation | Isometry]:
+    """``Rᴴ Qᴴ = Aᴴ``, since errors are small by columns; without ``Q``, ``Rᴴ R = Aᴴ A``."""
+    short, long = sorted(A.shape)
+    flops = multiply_adds(short * short * (long - short / 3), A)
+    if B is not None:
+        return [Isometry((Factor(A), Factor(B)), tuple(map(Factor, results)), flops)]
+    R = results[0] if with_q else results
+    claims: list[Equation | Isometry] = [Isometry((Factor(A),), (Factor(R),), flops)]
+    if with_q:
+        factors = Factor(R.H), Factor(results[1].H)
+        claims.append(Equation(factors, Factor(A.H), "factors", 2 * flops))
+    return claims
+
+
+_DECLARED: Any = {"pure": True, "name": "qr", "fills": True, "out": _layouts, "check": _check}
+
+
+@program(axes="ij,ik", square_diagonal=True, holds=8, **_DECLARED)
+def _qr(A: Tiles, B: Tiles | None, with_q: bool) -> list[Tiles]:
+    return _results(*householder.factor(A), A.rows, B, _layouts(A, B, with_q))
+
+
+@program(axes="ij,ik", whole="j", holds=6, **_DECLARED)
+def _tsqr(A: Tiles, B: Tiles | None, with_q: bool, check_finite: bool) -> list[Tiles]:
+    """One column of tall blocks is read where it lies. One block is one call of LAPACK."""
+    layouts, (m, n) = _layouts(A, B, with_q), A.shape
+    if min([height for cut in A.rows.cuts for height in cut][:-1], default=n) < n:
+        A = recut(A, Axis.regular(m, edge := max(A.rows.block, n), edge), A.cols)
+    return _results(*householder.factor_strip(A, check_finite), _split(A.rows), B, layouts)
+
+
+def _results(
+    panels: list[list[householder.Reflection]],
+    R: Tiles,
+    rows: Axis,
+    B: Tiles | None,
+    layouts: list[Layout],
+) -> list[Tiles]:
+    """From the reflections, which act on tiles of these ``rows``."""
     results = [R]
     if B is not None:
-        C = householder.project(panels, B)
+        C = householder.project(panels, recut(B, rows, _split(B.cols)))
         results.append(selected(C, range(R.shape[0]), range(C.shape[1]), layouts[1]))
     elif len(layouts) > 1:
-        results.append(householder.form_q(panels, Layout(_split(A.rows), A.cols, A.dtype)))
+        results.append(householder.form_q(panels, Layout(rows, R.cols, R.dtype)))
     return [recut(X, to.rows, to.cols) for X, to in zip(results, layouts, strict=True)]
 
 
-def _claims(stage: Stage) -> list[Equation | Isometry]:
-    """``Rᴴ Qᴴ = Aᴴ``, since errors are small by columns; without ``Q``, ``Rᴴ R = Aᴴ A``."""
-    inputs, outputs = tuple(map(Factor, stage.inputs)), tuple(map(Factor, stage.exprs()))
-    layout = stage.inputs[0].layout
-    short, long = sorted(layout.shape)
-    flops = multiply_adds(short * short * (long - short / 3), layout)
-    if len(inputs) == len(outputs):
-        return [Isometry(inputs, outputs, flops)]
-    R, Q, A = (Factor(x.expr.viewed(TRANSPOSED | CONJUGATED)) for x in outputs + inputs)
-    return [Isometry(inputs, outputs[:1], flops), Equation((R, Q), A, "factors", 2 * flops)]
-
-
-QR = Program(_qr, Tiles, check=_claims)
-
-
-def _triangle_layout(given: Layout) -> Layout:
-    inner = householder.inner_axis(given.rows, given.cols)
-    layout = Layout(inner, given.cols, given.dtype)
-    below = np.less_equal.outer(given.cols.starts[1:], inner.starts[:-1]).T
-    return layout.with_empty(below)
-
-
-def _panelled(A: Matrix, dtype: np.dtype[Any], check_finite: bool) -> tuple[Expr, Layout]:
-    """``A`` in the tiles that the reflectors need, and the layout that the results follow."""
-    given = replace(for_dense_work(A._expr, client.likely_cluster()).layout, dtype=dtype)
-    limit = min(_SMALL_BYTES, client.likely_cluster().block_bytes)
-    whole = given.rows.tile * given.cols.tile * dtype.itemsize <= limit
-    rows, cols = _split(given.rows, whole), _split(given.cols, whole)
-    tall = cols.length <= rows.length
-    short, long = (cols, rows) if tall else (rows, cols)
-    if short.tile > 2 * long.tile:
-        # Square tiles as wide as these would be far larger than they are.
-        edge = math.isqrt(short.tile * long.tile)
-        short, long = (Axis.regular(axis.length, edge, edge) for axis in (short, long))
-        given = replace(given, rows=long if tall else short, cols=short if tall else long)
-    # The diagonal must run through square tiles, though the last may go on beyond its end.
-    beyond = [start for start in long.starts if start >= short.length]
-    long = _between([*short.starts[:-1], *beyond])
-    rows, cols = (long, short) if tall else (short, long)
-    if _is_strip(rows, cols) and not whole and _is_strip(given.rows, given.cols):
-        rows = given.rows
-    A = A._with(retile(A._expr, rows, cols))
-    return prepared(A, dtype, "A", check_finite and not _is_strip(rows, cols))._expr, given
-
-
-def _is_strip(rows: Axis, cols: Axis) -> bool:
-    """Whether there is one column of blocks, each so tall as to be a leaf of the tree alone."""
-    heights = [height for cut in rows.cuts for height in cut]
-    narrow = cols.block == cols.length > 0
-    return narrow and min(heights[:-1] or heights, default=0) >= 4 * cols.length
-
-
-def _split(axis: Axis, whole: bool = False) -> Axis:
-    """An axis whose tiles are single blocks: the blocks of this one, or its ``whole`` tiles."""
-    lengths = (length for cut in axis.cuts for length in cut)
-    return _between(list(axis.starts if whole else accumulate(lengths, initial=0)))
-
-
-def _between(starts: list[int]) -> Axis:
-    return Axis.of((end - start,) for start, end in pairwise(starts))
+def _split(axis: Axis) -> Axis:
+    """The axis with a tile for each block."""
+    return Axis.of((length,) for cut in axis.cuts for length in cut)

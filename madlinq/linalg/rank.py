@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from madlinq.matrix import Matrix
-from madlinq.ops.dtypes import inexact
+from madlinq.ops import inexact
 
 _EPS = float(np.finfo(float).eps)
 

@@ -2,25 +2,26 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from collections.abc import Sequence
 from typing import Any
 
-from madlinq import client
-from madlinq.linalg import equations
-from madlinq.linalg.cholesky import cholesky
-from madlinq.linalg.lu import factor, factors_in, in_panels
-from madlinq.linalg.operands import prepared, require_square, require_system, solution, system
-from madlinq.matrix import Matrix, eye, labelled
-from madlinq.ops.checking.claims import Equation
-from madlinq.ops.dense import condition, gesv
-from madlinq.ops.dense.triangular import substitute_twice
-from madlinq.ops.dtypes import inexact
-from madlinq.ops.lu.laswp import permuted
-from madlinq.ops.programs.retiling import ONE, align, conform, for_dense_work, retile
-from madlinq.ops.tile import Tiles
-from madlinq.plan.program import Program
-from madlinq.plan.stage import Expr, Stage
-from madlinq.plan.tiling import Axis, Layout
+import numpy as np
+
+from madlinq.backend import getrf
+from madlinq.linalg.cholesky import cho_solve_with_rcond, cholesky
+from madlinq.linalg.lu import has_grown, lu_factor, lu_solve_with_rcond
+from madlinq.linalg.lu_panels import column_major
+from madlinq.linalg.lu_pivots import pivot_rows
+from madlinq.linalg.operands import dense_block, prepared, require_square, require_system, solution
+from madlinq.linalg.rcond import NUMBER, RCOND, column_sums, sum_columns, warning
+from madlinq.matrix import Matrix, eye, labelled, planned, program, zeros
+from madlinq.ops import Dense, StepCheck, Tiles, inexact, multiply_adds, probes, tile_op
+from madlinq.ops.dense import trsm
+from madlinq.ops.dense.cholesky import factor_block
+from madlinq.ops.dense.finite import finite
+from madlinq.ops.dense.triangular import require_regular
+
+_STRIP = 128
 
 
 def solve(
@@ -31,102 +32,114 @@ def solve(
     ``assume_a="pos"`` says that ``A`` is Hermitian and positive definite. Only its upper triangle
     is then used, or only its lower. Computing the result raises ``LinAlgError`` if ``A`` is
     singular, and gives SciPy's ``LinAlgWarning`` if it is nearly so.
+
+    A few matrices, such as Wilkinson's, grow so much in LU that no digit is left. One of a single
+    block is then solved by QR, and a larger one raises ``LinAlgError``: use ``lstsq``.
     """
     positive = assume_a in ("pos", "positive definite")
     if not positive and assume_a not in ("gen", "general"):
         raise ValueError(f"assume_a is 'gen' or 'pos', not {assume_a!r}")
     A, b = require_system(A, b)
-    if _is_one_block(A) and _is_one_block(b):
-        read = ("lower" if lower else "upper") if positive else "all"
-        params = {"read": read, "ndim": b.ndim if check_finite else None}
-        x = _call(gesv.SOLVE, [A._expr, b._expr], b, inexact(A.dtype, b.dtype), params)
-    elif positive:
-        x = _by_cholesky(A, b, lower, check_finite)
-    else:
-        x = _by_elimination(A, b, check_finite)
-    return solution(x, A, b)
+    read = ("lower" if lower else "upper") if positive else "all"
+    return solution(_by_size(A, b, read, bool(check_finite)), A, b)
 
 
 def inv(A: Any, *, check_finite: bool = True) -> Matrix:
     """The inverse. It raises and warns as ``solve`` does, which is better for ``inv(A) @ b``."""
-    A = in_panels(require_square(A))
-    identity = eye(A.shape[0], dtype=inexact(A.dtype), tile=A.tile, block=A.block)
+    A = require_square(A)
+    identity = eye(len(A), dtype=inexact(A.dtype))
     return labelled(solve(A, identity, check_finite=check_finite), A.col_labels, A.row_labels)
 
 
-def _is_one_block(A: Matrix) -> bool:
-    """A large sparse matrix may be one block too, but is tiled anew before it is filled in."""
-    whole = A.block == A.shape and A._expr.layout.empty == "none"
-    return whole and (not A.sparse or in_panels(A).block == A.shape)
+@planned(pure=True)
+def _by_size(A: Matrix, b: Matrix, read: str, check_finite: bool) -> Any:
+    """A matrix that is ``read`` from one triangle is positive definite. Both must be finite."""
+    if not len(A):
+        return zeros(b.shape, dtype=inexact(A.dtype, b.dtype))
+    if dense_block(A) == A.shape and dense_block(b) == b.shape:
+        return _solve(A, b, read, b.ndim if check_finite else None)[0]
+    b = prepared(b, inexact(A.dtype, b.dtype), "b", check_finite)
+    if read == "all":
+        A = A.astype(b.dtype)
+        return lu_solve_with_rcond(*lu_factor(A, check_finite), b, column_sums(A, False))[0]
+    A = prepared(A, b.dtype, "A", check_finite, read, mirrored=True)
+    A = A if read == "lower" else A.H
+    return cho_solve_with_rcond(cholesky(A, check_finite=False), b, column_sums(A, True))[0]
 
 
-def _by_elimination(A: Matrix, b: Matrix, check_finite: bool) -> Matrix:
-    dtype = inexact(A.dtype, b.dtype)
-    A = in_panels(A).astype(dtype)
-    rows, given = A._expr.layout.rows, for_dense_work(b._expr, client.likely_cluster()).layout
-    # Tiles of one block, and no larger than those of either operand.
-    widest = max(rows.block, given.rows.block * given.cols.block // max(rows.block, 1))
-    width = max(1, min(given.cols.block, widest))
-    B = retile(b._expr, rows, Axis.regular(given.shape[1], width, width))
-    if B.layout.empty != "none":
-        B = conform(B, replace(B.layout, empty="none"))
-    b = prepared(b._with(B), dtype, "b", check_finite)
-    L, U, plans, _ = factor(A, check_finite)
-    return _call(_LU_SOLVE, [L, U, plans, b._expr, _norm(A, hermitian=False)], b, dtype)
+@program(
+    pure=True,
+    axes="ii,ij",
+    whole="ij",
+    fills=True,
+    reads_all=True,
+    out=lambda A, B, *_: (B.like(dtype=inexact(A.dtype, B.dtype)), RCOND),
+    warning=warning,
+)
+def _solve(A: Tiles, B: Tiles, read: str, ndim: int | None) -> tuple[Tiles, Tiles]:
+    """A system of one block is one step, which has all the threads of its node."""
+    found = Tiles.of(RCOND)
+    B[0, 0], found[0] = _gesv(A[0, 0], B[0, 0], read=read, ndim=ndim)
+    return B, found
 
 
-def _by_cholesky(A: Matrix, b: Matrix, lower: bool, check_finite: bool) -> Matrix:
-    """As in SciPy, both triangles must be finite."""
-    A, b = system(A, b, check_finite)
-    A = prepared(A, b.dtype, "A", check_finite, "lower" if lower else "upper", mirrored=True)
-    A = A if lower else A.H
-    L, B = align([cholesky(A, check_finite=False)._expr, b._expr], client.likely_cluster())
-    return _call(_CHO_SOLVE, [L, B, _norm(A, hermitian=True)], b._with(B), b.dtype)
+def _as_read(a: Dense, read: str, dtype: np.dtype[Any]) -> tuple[Dense, bool]:
+    """The matrix, with the triangle that counts below the diagonal; and whether it is positive."""
+    return (a.conj().T if read == "upper" else a).astype(dtype, copy=False), read != "all"
 
 
-def _norm(A: Matrix, hermitian: bool) -> Expr:
-    return Expr(Stage.call(condition.NORM, [A._expr], {"hermitian": hermitian}, [condition.NUMBER]))
-
-
-def _call(
-    program: Program,
-    inputs: list[Expr],
-    b: Matrix,
-    dtype: Any,
-    params: dict[str, Any] | None = None,
-) -> Matrix:
-    """The first result of a program that gives ``x`` and the reciprocal condition number."""
-    layout = b._expr.layout
-    x = Layout(layout.rows, layout.cols, dtype)
-    return Matrix(Expr(Stage.call(program, inputs, params, [x, condition.NUMBER])), b.ndim)
-
-
-def _solve(L: Tiles, U: Tiles, B: Tiles, norm: Tiles, unit: bool) -> tuple[Tiles, Tiles]:
-    rcond = condition.reciprocal_condition(
-        norm,
-        Tiles.of(Layout(L.rows, ONE, L.dtype)),
-        lambda x: substitute_twice(L, U, x, (unit, False)),
-        lambda x: substitute_twice(U.T, L.T, x, (False, unit)),
+def _test(
+    results: Sequence[Dense], a: Dense, b: Dense, read: str, seed: Sequence[int], **_: Any
+) -> bool | None:
+    """``a x = b``. LU may rightly miss that by the rounding of ``L U x``, which is far more than
+    that of ``a x`` where rows differ in scale."""
+    x = results[0]
+    a, positive = _as_read(a, read, x.dtype)
+    probe = probes.vector(b.shape[1], x.dtype, seed)
+    verdict = probes.holds(
+        [(a, "hermitian" if positive else "all"), (x, "all")], (b, "all"), probe, "solution"
     )
-    return substitute_twice(L, U, B, (unit, False)), rcond
+    if verdict is False and not positive:
+        b = b[pivot_rows(getrf.getrf(lu := column_major([a], a.dtype), [a]))]
+        within = probes.holds(
+            [(lu, "unit lower"), (lu, "upper"), (x, "all")], (b, "all"), probe, "solution"
+        )
+        return False if within is False else None
+    return verdict
 
 
-def _lu_solve(L: Tiles, U: Tiles, plans: Tiles, B: Tiles, norm: Tiles) -> tuple[Tiles, Tiles]:
-    return _solve(L, U, permuted(B, plans), norm, unit=True)
+@tile_op(
+    pure=True,
+    name="solve",
+    out=lambda a, b, **_: (b.fresh(dtype=inexact(a.dtype, b.dtype), sparse=False), NUMBER),
+    flops=lambda a, b, **_: multiply_adds(a.size * (a.shape[0] / 3 + b.shape[1]), b),
+    check=StepCheck(_test),
+)
+def _gesv(a: Dense, b: Dense, read: str, ndim: int | None) -> tuple[Dense, float]:
+    """``x`` and the reciprocal condition number. With the ``ndim`` of ``b``, all must be finite."""
+    dtype = inexact(a.dtype, b.dtype)
+    for x, name, axes in ((a, "A", 2), (b, "b", ndim)) if ndim else ():
+        finite.kernel(x, dtype=dtype, name=name, ndim=axes, part="all", origin=(0, 0))
+    (a, positive), x = _as_read(a, read, dtype), column_major([b], dtype)
+    sums = sum_columns.kernel(a, positive)
+    if positive:
+        L = factor_block.kernel(a, (0, 0))
+        U = L.conj().T
+    else:
+        pivots = getrf.getrf(L := (U := column_major([a], dtype)), [a])
+        if has_grown(sums, _upper_column_sums(U)):
+            q, r = np.linalg.qr(a)
+            return _gesv.kernel(r, q.conj().T @ x, "all", None)  # type: ignore[no-any-return]
+        require_regular(U, 0)
+        getrf.laswp(x, pivots)
+    trsm.solve(L, x, left=True, lower=True, unit_diagonal=not positive)
+    trsm.solve(U, x, left=True, lower=False)
+    return x, getrf.rcond(L, sums.max(), positive)
 
 
-def _cho_solve(L: Tiles, B: Tiles, norm: Tiles) -> tuple[Tiles, Tiles]:
-    return _solve(L, L.H, B, norm, unit=False)
-
-
-def _lu_claim(stage: Stage) -> Equation:
-    L, U, _, P = factors_in(stage.inputs[0].stage)
-    return equations.lu_solve(Expr(stage), P, L, U, stage.inputs[3])
-
-
-def _cho_claim(stage: Stage) -> Equation:
-    return equations.cho_solve(Expr(stage), *stage.inputs[:2])
-
-
-_LU_SOLVE = Program(_lu_solve, Tiles, check=_lu_claim, warning=condition.warning)
-_CHO_SOLVE = Program(_cho_solve, Tiles, check=_cho_claim, warning=condition.warning)
+def _upper_column_sums(a: Dense) -> Dense:
+    sums = np.empty(len(a))
+    for first in range(0, len(a), _STRIP):
+        own = slice(first, first + _STRIP)
+        sums[own] = abs(a[:first, own]).sum(0, float) + abs(np.triu(a[own, own])).sum(0, float)
+    return sums

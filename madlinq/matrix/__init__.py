@@ -1,6 +1,7 @@
 """The lazy ``Matrix``, its constructors, and the decorators that make algorithms of functions."""
 
 from madlinq.matrix.creation import eye, from_array, from_function, ones, random, zeros
+from madlinq.matrix.finite import require_finite
 from madlinq.matrix.iteration import iterative, keep
 from madlinq.matrix.labels import common as common_labels
 from madlinq.matrix.map_product import map_product
@@ -30,6 +31,7 @@ __all__ = [
     "read",
     "read_edges",
     "read_entries",
+    "require_finite",
     "tile_op",
     "vector_norm",
     "zeros",

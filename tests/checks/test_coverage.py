@@ -76,7 +76,7 @@ def test_the_residual_does_not_vouch_for_factors_that_are_wanted_too():
 @pytest.mark.parametrize("case", ["scaled", "ill conditioned", "complex", "growing"])
 def test_a_residual_that_is_rightly_large_is_no_fault(client, case):
     scales = np.logspace(-60, 60, 12)
-    growing = np.eye(60) - np.tri(60, k=-1)
+    growing = np.eye(12) - np.tri(12, k=-1)  # Any larger, and it would be refused.
     growing[:, -1] = 1
     matrix = {
         "scaled": spd * scales * scales[:, None],

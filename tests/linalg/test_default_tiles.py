@@ -2,6 +2,7 @@
 
 import itertools
 
+import numpy as np
 import pytest
 import scipy.sparse
 
@@ -61,3 +62,31 @@ def test_under_a_memory_limit(routine, cases):
     with ml.Client(threads=1, memory="1MB"):
         for case in cases:
             assert solved(routine, 12, *case), case
+
+
+@pytest.mark.parametrize(("n", "memory"), [(300, "1MB"), slow(3000, "100MB")])
+def test_many_sparse_right_hand_sides_are_filled_in_blocks_that_fit(n, memory):
+    b = scipy.sparse.random_array((n, n + 1), density=3 / n, rng=0, format="csr")
+    L = ml.eye(n) + ml.random((n, n), seed=0) / n  # Made before the client.
+    with ml.Client(threads=1, memory=memory):
+        lower, x = ml.compute(L, linalg.cho_solve(L, b))
+    lower = np.tril(lower)
+    assert abs(lower @ (lower.T @ x) - b).max() < 1e-12
+
+
+def test_the_number_of_panels_gives_way_to_the_memory_limit():
+    with ml.Client(threads=1, memory="40MB"):
+        _, L, _ = linalg.lu(ml.random((70_000, 70_000), seed=0))
+        assert 24 * 8 * L.block[0] * L.block[1] <= 1.125 * 40e6
+
+
+@pytest.mark.parametrize(
+    "routine",
+    [*ROUTINES.values(), lambda A, b: linalg.det(A), lambda A, b: linalg.qr(A, "r")],
+    ids=[*ROUTINES, "det", "qr"],
+)
+def test_filling_in_a_million_rows_is_refused_with_its_size(routine):
+    A = ml.eye(10**6, sparse=True)
+    refusal = pytest.raises((ValueError, ml.JobFailed), match=r"dense .*(8,000 GB|8(\.0+)? TB)")
+    with ml.Client(threads=1, memory="40MB"), refusal:
+        routine(A, ml.ones(10**6)).compute()

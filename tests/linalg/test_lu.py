@@ -11,8 +11,8 @@ from scipy.sparse import csr_array, random_array
 
 import madlinq as ml
 from madlinq import sim
-from madlinq.linalg import det, inv, lu, slogdet, solve
-from madlinq.ops.lu import panels
+from madlinq.linalg import det, inv, lstsq, lu, lu_panels, slogdet, solve
+from madlinq.linalg.lu import lu_factor, lu_solve_with_rcond
 from tests.accuracy import (
     BLAS_DTYPES,
     THRESHOLD,
@@ -108,7 +108,7 @@ def test_partial_pivoting_gives_scipys_factors(shape):
 
 @pytest.mark.soak
 def test_a_panel_of_many_tiles_holds_a_tournament():
-    A = gaussian(RNG, (2 * panels._MOST_TILES + 3, 2), float)
+    A = gaussian(RNG, (2 * lu_panels._MOST_TILES + 3, 2), float)
     run = sim.run(lu(ml.from_array(A, tile=2)), 1, 0, sim.Fault("hang", operation="nominate"))
     assert run.injected and are_factors(A, *run.result)
 
@@ -214,11 +214,36 @@ def test_a_system_of_one_tile_is_one_step():
     assert job.report.steps == 3  # Two of them receive the operands.
 
 
-def test_growth_is_not_taken_for_a_fault():
-    A = np.eye(60) - np.tri(60, k=-1)
+def wilkinson(n):
+    """Its condition number is about n / 2, but partial pivoting doubles its last column n times."""
+    A = np.eye(n) - np.tri(n, k=-1)
     A[:, -1] = 1
-    M = ml.from_array(A, tile=60)
-    assert not sim.run(solve(M, RNG.random(60)), check="all").report.faults
+    return A
+
+
+@pytest.mark.parametrize(("n", "unit"), [(40, 1), (80, 1), (80, 2.0**-40), slow(1100, 1)])
+def test_growth_gives_the_right_answer_or_an_error(n, unit):
+    A, x = wilkinson(n), RNG.random(n)
+    b = A @ x
+    A[:, -1] *= unit
+    x[-1] /= unit
+    run = sim.run(solve(A, b), check="all")
+    assert np.allclose(run.result, x, rtol=1e-8, atol=0) and not run.report.faults
+    M = ml.from_array(A, tile=n // 2)
+    for refused in (solve(M, b), inv(M)):
+        with pytest.raises(np.linalg.LinAlgError, match=r"grow so much .* lstsq"):
+            refused.compute()
+    assert np.allclose(lstsq(M, b)[0].compute(), x, rtol=1e-8, atol=0)
+
+
+def test_pivots_are_lapacks_and_hold_in_any_tiling():
+    A, b = gaussian(RNG, (11, 11), float), gaussian(RNG, (11, 2), float)
+    factors = lu_factor(ml.from_array(A, tile=3), True)
+    assert np.array_equal(factors.pivots.compute()[:, 0], scipy.linalg.lu_factor(A)[1])
+    for tile in (2, 5):
+        given = (*factors, ml.from_array(b), ml.from_array(abs(A).sum(axis=0)[:, None]))
+        x, _ = lu_solve_with_rcond(*(each.retile(tile) for each in given))
+        assert solve_ratio(A, x.compute(), b) < THRESHOLD
 
 
 @pytest.mark.parametrize("tile", [None, 10])
@@ -262,7 +287,7 @@ def test_a_bug_in_a_program_fails_its_stage_check(stage, monkeypatch):
     if stage == "lu":
         monkeypatch.setattr(import_module("madlinq.linalg.lu"), "trsm", lambda a, b, **_: b)
     else:
-        monkeypatch.setattr(import_module("madlinq.linalg.solve"), "permuted", lambda B, plans: B)
+        monkeypatch.setattr(import_module("madlinq.linalg.lu"), "permuted", lambda B, pivots: B)
     with pytest.raises(ml.FaultDetected, match=f"^{stage} failed its check again"):
         sim.run(solve(A, np.arange(6)), 1, check="all", invariants=False)
 

@@ -1,5 +1,3 @@
-from importlib import import_module
-
 import numpy as np
 import pytest
 import scipy.linalg
@@ -70,17 +68,13 @@ def test_any_shape_on_any_tiling(shape, tiling):
 def test_a_deep_tree_of_blocks_with_several_groups_of_reflectors(shape, dtype, monkeypatch):
     monkeypatch.setattr(reflectors, "NARROW", 2)
     monkeypatch.setattr(reflectors, "WIDE", 4)
-    monkeypatch.setattr(import_module("madlinq.linalg.qr"), "_SMALL_BYTES", 0)
     a = gaussian(np.random.default_rng(1), shape, dtype)
     A = ml.from_array(a, tile=(30, 10), block=(15, 5))
-    Q, R = qr(A)
-    assert (Q.tile[0], Q.block[0], R.tile[1]) == (A.tile[0], A.block[0], A.tile[1])
-    assert qr_ratio(a, *checked(Q, R)) < THRESHOLD
+    assert qr_ratio(a, *checked(*qr(A))) < THRESHOLD
 
 
 @pytest.mark.parametrize("m", [402, 500])
-def test_a_tall_strip_is_read_where_it_lies(m, monkeypatch):
-    monkeypatch.setattr(import_module("madlinq.linalg.qr"), "_SMALL_BYTES", 0)
+def test_a_tall_strip_is_read_where_it_lies(m):
     a = gaussian(np.random.default_rng(1), (m, 35), complex)
     A = ml.from_array(a, tile=(400, 35), block=(200, 35))
     Q, R, _, c = checked(*qr(A), *triangulate(A, A[:, 0]))
@@ -91,9 +85,9 @@ def test_a_tall_strip_is_read_where_it_lies(m, monkeypatch):
         qr(ml.from_array(a, tile=(400, 35), block=(200, 35)), "r").compute()
 
 
-def test_one_tile_is_one_call_of_lapack():
+def test_one_block_is_one_call_of_lapack():
     a = gaussian(np.random.default_rng(2), (30, 20), float)
-    Q, R = ml.compute(*qr(ml.from_array(a, tile=30, block=7)))
+    Q, R = ml.compute(*qr(ml.from_array(a, tile=30)))
     q, r = scipy.linalg.qr(a, mode="economic")
     signs = np.sign(r.diagonal())
     q, r = q * signs, (r.T * signs).T

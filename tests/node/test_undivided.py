@@ -10,11 +10,11 @@ from threadpoolctl import threadpool_info
 
 import madlinq as ml
 from madlinq import sim
-from madlinq.backend import blas
+from madlinq.backend import blas, getrf
 from madlinq.backend.threads import single_threaded as guard
+from madlinq.linalg.solve import _gesv
 from madlinq.node import steps
 from madlinq.node.admission import Admitter
-from madlinq.ops.dense import gesv
 from tests.accuracy import THRESHOLD, cholesky_ratio, positive_definite
 
 N = 480
@@ -107,14 +107,14 @@ def test_a_lift_outlasts_other_holders_and_other_lifts():
 
 
 def test_runs_that_differ_under_another_engines_lift_are_no_fault(monkeypatch):
-    runs, getrf = itertools.count(), gesv.getrf
+    runs, factor = itertools.count(), getrf.getrf
 
-    def rounding_otherwise(a):
+    def rounding_otherwise(a, parts):
         on_another_thread(lift)
         a[0, 0] += next(runs) * 1e-15
-        return getrf(a)
+        return factor(a, parts)
 
-    monkeypatch.setattr(gesv, "getrf", rounding_otherwise)
+    monkeypatch.setattr(getrf, "getrf", rounding_otherwise)
     b = np.array([[np.nan, 1], [1, 2]])  # No probe can judge this, so the step is run again.
     with ml.Client() as client:
         job = client.submit(ml.linalg.solve(np.eye(2), b, check_finite=False), check="all")
@@ -127,5 +127,5 @@ def test_the_condition_estimate_does_not_depend_on_where_memory_lies():
     a, b = (1e30 * rng.standard_normal((300, n), "f4") for n in (300, 1))
     for size in range(24):
         kept.append([np.empty(1200 + size, "f4"), np.empty(4 * size + 1, "f4")])
-        estimates.add(gesv._solve_block.kernel(a, b, "all", None)[1])
+        estimates.add(_gesv.kernel(a, b, "all", None)[1])
     assert len(estimates) == 1

@@ -49,7 +49,7 @@ def test_a_tame_triangle_is_inverted_in_pieces(inverted, dtype, left, lower, uni
         np.fill_diagonal(T, 1)
         np.fill_diagonal(a, np.nan)
     B = gaussian(rng, (N, SIDES) if left else (SIDES, N), dtype)
-    trsm.divide(a, X := B.copy(), left=left, lower=lower, unit_diagonal=unit)
+    trsm.solve(a, X := B.copy(), left=left, lower=lower, unit_diagonal=unit)
     assert sum(inverted) == N
     assert backward_error(*(M if left else M.T for M in (T, X, B))) < THRESHOLD
 
@@ -62,7 +62,7 @@ def test_no_scaling_lets_a_wild_triangle_be_inverted(inverted, graded, direction
     scales = 4.0 ** (direction * np.arange(N))
     T = {"no": T, "rows": scales[:, None] * T, "columns": T * scales}[graded]
     B = T @ rng.standard_normal((N, SIDES))
-    trsm.divide(T, X := B.copy(), left=True, lower=True)
+    trsm.solve(T, X := B.copy(), left=True, lower=True)
     assert not inverted
     assert backward_error(T, X, B) < THRESHOLD
 
@@ -71,7 +71,7 @@ def test_the_guard_is_what_keeps_the_residual_small(monkeypatch):
     monkeypatch.setattr("madlinq.ops.dense.trsm._MOST_GROWTH", np.inf)
     T = np.eye(N) - 0.3 * np.tri(N, k=-1)
     B = T @ np.random.default_rng(1).standard_normal((N, SIDES))
-    trsm.divide(T, X := B.copy(), left=True, lower=True)
+    trsm.solve(T, X := B.copy(), left=True, lower=True)
     assert backward_error(T, X, B) > 1000 * THRESHOLD
 
 
@@ -79,7 +79,7 @@ def test_what_is_not_finite_is_kept_and_spoils_no_other_side():
     T, X = np.eye(N) + np.tri(N) / N, np.ones((N, SIDES))
     X[100, 0], T[150, 149] = np.inf, np.nan
     with np.errstate(all="ignore"):
-        trsm.divide(T, X, left=True, lower=True)
+        trsm.solve(T, X, left=True, lower=True)
     assert np.isfinite(X[:150, 1:]).all()
     assert not np.isfinite(X[100:, 0]).any() and np.isnan(X[150:]).all()
 

@@ -1,4 +1,4 @@
-"""Dividing by a triangular tile."""
+"""The triangular solve: one loop, for the tiles of a matrix and the blocks of a tile."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from madlinq.ops.blocks import Dense
 from madlinq.ops.checking import blas_checks
 from madlinq.ops.copying import recut
 from madlinq.ops.dense.products import Trans, accumulate, multiply_adds, view_of
-from madlinq.ops.dense.trsm import divide
+from madlinq.ops.dense.trsm import solve
 from madlinq.ops.dtypes import inexact
 from madlinq.ops.operation import tile_op
 from madlinq.plan.symbols import Origin
@@ -47,8 +47,11 @@ def trsm(
 
 
 def substitute(A: Tiles, B: Tiles, left: bool, lower: bool, unit: bool) -> Tiles:
-    """Solve ``A X = B`` if ``left``, else ``X A = B``, by forward or back substitution."""
-    n = A.grid[0]
+    """Solve ``A X = B`` if ``left``, else ``X A = B``, by forward or back substitution.
+
+    A zero tile of ``B`` is solved for too, so that a singular ``A`` is always noticed.
+    """
+    n, params = A.grid[0], {"left": left, "lower": lower, "unit": unit}
     order = range(n) if lower == left else range(n)[::-1]
     for side in range(B.grid[1 if left else 0]):
         for done, k in enumerate(order):
@@ -56,12 +59,12 @@ def substitute(A: Tiles, B: Tiles, left: bool, lower: bool, unit: bool) -> Tiles
                 # Xₖ = Aₖₖ⁻¹ (Bₖ − Σ Aₖₘ Xₘ)
                 for m in order[:done]:
                     B[k, side] = accumulate(A[k, m], B[m, side], B[k, side], alpha=-1)
-                B[k, side] = trsm(A[k, k], B[k, side], 1, "left", lower, "N", unit)
+                B[k, side] = _trsm(A[k, k], B[k, side], **params)
             else:
                 # Xₖ = (Bₖ − Σ Xₘ Aₘₖ) Aₖₖ⁻¹
                 for m in order[:done]:
                     B[side, k] = accumulate(B[side, m], A[m, k], B[side, k], alpha=-1)
-                B[side, k] = trsm(A[k, k], B[side, k], 1, "right", lower, "N", unit)
+                B[side, k] = _trsm(A[k, k], B[side, k], **params)
     return B
 
 
@@ -90,7 +93,7 @@ def _infer(a: TileType, b: TileType, left: bool, lower: bool, unit: bool) -> Til
 
 def _blocks(A: Tiles, B: Tiles, left: bool, lower: bool, unit: bool) -> Tiles:
     axis = B.rows if left else B.cols
-    # Integers are cast first, or the updates ahead of a block's own division could wrap.
+    # Integers are cast first, or the updates ahead of a block's own solve could wrap.
     B = B.astype(inexact(A.dtype, B.dtype))
     return substitute(recut(A, axis, axis), B, left, lower, unit)
 
@@ -110,5 +113,5 @@ def _trsm(a: Dense, b: Dense, left: bool, lower: bool, unit: bool, origin: Origi
         require_regular(a, origin[0 if left else 1])
     dtype = inexact(a.dtype, b.dtype)
     b = blocks.own(b, dtype)
-    divide(a.astype(dtype, copy=False), b, left=left, lower=lower, unit_diagonal=unit)
+    solve(a.astype(dtype, copy=False), b, left=left, lower=lower, unit_diagonal=unit)
     return b

@@ -1,4 +1,4 @@
-"""Dividing a large block by a triangle, at nearly the rate of a product.
+"""The triangular solve of a large block, at nearly the rate of a product.
 
 OpenBLAS's ``trsm`` runs at about 70% of it. Halving the triangle leaves most of the work to
 ``gemm``, and a small piece of the diagonal is inverted and multiplied, if that is provably safe
@@ -10,7 +10,7 @@ from __future__ import annotations
 import numpy as np
 
 from madlinq.backend import blas
-from madlinq.ops.blocks import Dense
+from madlinq.backend.fortran import Array
 
 _PIECE = 96
 _FEWEST_SIDES = 384
@@ -19,11 +19,11 @@ _MOST_GROWTH = 16
 """How far a piece's inverse may raise the bound on the residual that substitution has."""
 
 
-def divide(a: Dense, b: Dense, *, left: bool, lower: bool, unit_diagonal: bool = False) -> None:
+def solve(a: Array, b: Array, *, left: bool, lower: bool, unit_diagonal: bool = False) -> None:
     """As ``blas.trsm``."""
     if left:
         a, b, lower = a.T, b.T, not lower
-    if not unit_diagonal and has_extreme_pivot(a):
+    if not unit_diagonal and _has_extreme_pivot(a):
         _by_true_division(a, b, lower)
     elif len(b) < _FEWEST_SIDES:
         blas.trsm(a, b, left=False, lower=lower, unit_diagonal=unit_diagonal)
@@ -31,15 +31,15 @@ def divide(a: Dense, b: Dense, *, left: bool, lower: bool, unit_diagonal: bool =
         _by_halves(a, b, lower, unit_diagonal)
 
 
-def has_extreme_pivot(a: Dense) -> bool:
+def _has_extreme_pivot(a: Array) -> bool:
     """OpenBLAS multiplies by the reciprocals of the diagonal, which may be out of range."""
     sizes, tiny = abs(a.diagonal()), np.finfo(a.dtype).tiny
     return bool(sizes.size and (sizes.min() < tiny or sizes.max() > 1 / tiny))
 
 
-def _by_true_division(a: Dense, b: Dense, lower: bool) -> None:
+def _by_true_division(a: Array, b: Array, lower: bool) -> None:
     """``b = b a⁻¹``, by halves until each extreme pivot is alone."""
-    if not has_extreme_pivot(a):
+    if not _has_extreme_pivot(a):
         blas.trsm(a, b, left=False, lower=lower)
     elif half := len(a) // 2:
         first, second = (slice(half), slice(half, None))[:: -1 if lower else 1]
@@ -53,7 +53,7 @@ def _by_true_division(a: Dense, b: Dense, lower: bool) -> None:
         b /= a * scale
 
 
-def _by_halves(a: Dense, b: Dense, lower: bool, unit: bool) -> None:
+def _by_halves(a: Array, b: Array, lower: bool, unit: bool) -> None:
     """``b = b a⁻¹``"""
     if len(a) > _PIECE:
         half = len(a) // 32 * 16
@@ -67,7 +67,7 @@ def _by_halves(a: Dense, b: Dense, lower: bool, unit: bool) -> None:
         blas.trsm(a, b, left=False, lower=lower, unit_diagonal=unit)
 
 
-def _safe_inverse(a: Dense, lower: bool, unit: bool) -> Dense | None:
+def _safe_inverse(a: Array, lower: bool, unit: bool) -> Array | None:
     """``x = b a⁻¹`` by the inverse has ``|x a − b| ≲ ε |b| |a⁻¹| |a|``, so this must be small.
 
     It is weighed as it stands and by the sizes of the columns, so that no scaling hides growth.

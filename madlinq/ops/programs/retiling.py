@@ -160,16 +160,6 @@ def _layout_of_part(old: Layout, rows: range, cols: range, down: Axis, across: A
     return layout.with_empty(merged(by_rows.T, old.cols, cols, across).T)
 
 
-def align(exprs: Sequence[Expr], cluster: Cluster, fills: bool = False) -> list[Expr]:
-    """The matrices, retiled so that all axes of one length are cut alike."""
-    return arranged(exprs, Needs([x.layout.shape for x in exprs], fills=fills), cluster)[0]
-
-
-def for_dense_work(expr: Expr, cluster: Cluster) -> Expr:
-    """The same matrix, in blocks that can be made dense."""
-    return arranged([expr], Needs([("i", "j")]), cluster)[0][0]
-
-
 def _diagonal(A: Tiles) -> Tiles:
     A = recut(A, A.rows, A.rows)
     out = A.blank(Layout(A.rows, ONE, A.dtype))

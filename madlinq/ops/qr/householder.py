@@ -14,8 +14,8 @@ import numpy as np
 
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Dense
+from madlinq.ops.dense.finite import finite
 from madlinq.ops.dense.products import multiply_adds
-from madlinq.ops.finite import finite
 from madlinq.ops.operation import tile_op
 from madlinq.ops.qr import reflectors
 from madlinq.ops.qr.checks import APPLIED, MADE, WIDENED
@@ -65,7 +65,7 @@ def factor(A: Tiles) -> tuple[list[list[Reflection]], Tiles]:
 
 
 def factor_strip(A: Tiles, check_finite: bool) -> tuple[list[list[Reflection]], Tiles]:
-    """``factor`` for one column of blocks, of which only the last may be less tall than wide.
+    """TSQR: ``factor`` for one column of blocks, of which only the last may be wider than tall.
 
     Each block is a leaf, and is read from the tile in which it lies, so ``A`` is never copied.
     The reflections count rows in blocks.
@@ -76,7 +76,7 @@ def factor_strip(A: Tiles, check_finite: bool) -> tuple[list[list[Reflection]], 
         for head, (packed, r) in enumerate(zip(made, made, strict=True)):
             yield [_reflection(packed, head)], r
 
-    R = A.blank(Layout(A.cols, A.cols, A.dtype))
+    R = A.blank(Layout(inner_axis(A.rows, A.cols), A.cols, A.dtype))
     panel, R[0, 0] = _tree(leaves())
     return [panel], R
 

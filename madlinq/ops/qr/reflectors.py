@@ -8,13 +8,9 @@ LAPACK's own ``gemqrt`` would want the other matrix by columns, and is slower.
 
 from __future__ import annotations
 
-import ctypes
-from typing import Any
-
 import numpy as np
 
-from madlinq.backend import allocator, blas
-from madlinq.backend.fortran import integer, routine
+from madlinq.backend import allocator, blas, lapack
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Dense
 
@@ -35,12 +31,9 @@ def of_tile(a: Dense) -> tuple[Dense, Dense]:
     """The reflectors ``H`` and the upper triangular ``r`` with ``a = H [r; 0]``."""
     (m, n), k = a.shape, min(a.shape)
     packed = _transposed(a, packed_shape(k, m)[1])
-    at, lead, group = packed.ctypes.data, integer(packed.shape[1]), min(k, NARROW)
-    work, info = np.empty(group * n, a.dtype), ctypes.c_int()
-    routine("geqrt", a.dtype, "iiixixixi")(
-        integer(m), integer(n), integer(group), at, lead,
-        at + m * a.itemsize, lead, work.ctypes.data, ctypes.byref(info),
-    )  # fmt: skip
+    lead, group = packed.shape[1], min(k, NARROW)
+    work = np.empty(group * n, a.dtype)
+    lapack.call("geqrt", a.dtype, m, n, group, packed, lead, packed[0, m:], lead, work)
     r = np.triu(packed[:, :k].T)
     packed[:k, :k] = np.triu(packed[:k, :k], 1) + np.eye(k, dtype=a.dtype)
     return packed[:k], r
@@ -53,13 +46,9 @@ def of_pair(r: Dense, b: Dense, triangular: bool) -> tuple[Dense, Dense]:
     """
     m, n = b.shape
     top, packed = _transposed(r, n), _transposed(b, packed_shape(n, m)[1])
-    at, lead, group = packed.ctypes.data, integer(packed.shape[1]), min(n, NARROW)
-    work, info = np.empty(group * n, b.dtype), ctypes.c_int()
-    routine("tpqrt", b.dtype, "iiiixixixixi")(
-        integer(m), integer(n), integer(m if triangular else 0), integer(group),
-        top.ctypes.data, integer(n), at, lead,
-        at + m * b.itemsize, lead, work.ctypes.data, ctypes.byref(info),
-    )  # fmt: skip
+    lead, group = packed.shape[1], min(n, NARROW)
+    sizes, work = (m, n, m if triangular else 0, group), np.empty(group * n, b.dtype)
+    lapack.call("tpqrt", b.dtype, *sizes, top, n, packed, lead, packed[0, m:], lead, work)
     return packed, top.T
 
 
@@ -67,10 +56,8 @@ def with_other_signs(*tiles: Dense, triangular: bool = False) -> tuple[Dense, De
     """As ``of_tile`` or ``of_pair``, but such that the diagonal of ``r`` is positive."""
     stack = np.vstack(tiles)
     k, length = min(stack.shape), len(tiles[-1])
-    from scipy.linalg import get_lapack_funcs
-
-    geqrfp: Any = get_lapack_funcs("geqrfp", [stack])
-    factored, scales, _ = geqrfp(stack)
+    (m, n), factored, scales = stack.shape, np.asfortranarray(stack), np.empty(k, stack.dtype)
+    lapack.call("geqrfp", stack.dtype, m, n, factored, m, scales, np.empty(n, stack.dtype), n)
     v = np.tril(factored[:, :k], -1) + np.eye(len(stack), k, dtype=stack.dtype)
     packed = _transposed(v[-length:], packed_shape(k, length)[1])
     for columns, _, t in groups(packed, NARROW):

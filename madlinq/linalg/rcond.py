@@ -7,29 +7,34 @@ condition number, and is sharp where a few small singular values make it large.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
-from madlinq.ops.blocks import Block, Dense, is_sparse
-from madlinq.ops.checking import probes
-from madlinq.ops.checking.claims import RECOMPUTE
-from madlinq.ops.operation import tile_op
-from madlinq.ops.programs.retiling import ONE
-from madlinq.ops.tile import Tile, Tiles
-from madlinq.plan.program import Program
-from madlinq.plan.stage import Expr
-from madlinq.plan.symbols import Origin
-from madlinq.plan.tile_type import TileType
-from madlinq.plan.tiling import Layout
+from madlinq.linalg.lu_pivots import ONE
+from madlinq.matrix import program
+from madlinq.ops import (
+    Block,
+    Dense,
+    Layout,
+    Origin,
+    Tile,
+    Tiles,
+    TileType,
+    blocks,
+    probes,
+    recut,
+    tile_op,
+)
+from madlinq.ops.dense.triangular import substitute_twice
 
-NUMBER = Layout(ONE, ONE, np.dtype(float))
-NUMBER_FORM = TileType((1,), (1,), float)
+RCOND = Layout(ONE, ONE, np.dtype(float))
+NUMBER = TileType((1,), (1,), float)
 
 _STRIP = 32
 
 
-def warning(rcond: Dense, x: Expr) -> Warning | None:
+def warning(rcond: Dense, x: Any) -> Warning | None:
     """What SciPy says of a solution whose matrix has this reciprocal condition number."""
     if not rcond[0, 0] < np.finfo(x.dtype).eps / 2:
         return None
@@ -40,19 +45,22 @@ def warning(rcond: Dense, x: Expr) -> Warning | None:
     )
 
 
-def reciprocal_condition(
-    norm: Tiles, x: Tiles, solve: Callable[[Tiles], Tiles], transposed: Callable[[Tiles], Tiles]
-) -> Tiles:
-    """``1 / (‖A‖₁ ‖A⁻¹‖₁)``, given ways to solve with ``A`` and with ``Aᵀ``, and a zero vector."""
+def reciprocal_condition(L: Tiles, U: Tiles, norm: Tile, unit: bool) -> Tiles:
+    """``1 / (‖A‖₁ ‖A⁻¹‖₁)`` for ``A = P L U``, where ``L`` may have a ``unit`` diagonal."""
+    x = Tiles.of(Layout(L.rows, ONE, L.dtype))
     for i in range(x.grid[0]):
-        x[i] = _start(x[i], norm[0])
-    x = solve(x)
+        x[i] = _start(x[i], norm)
+    x = substitute_twice(L, U, x, (unit, False))
     for i in range(x.grid[0]):
-        x[i] = _signs(x[i], norm[0])
+        x[i] = _signs(x[i], norm)
     # ‖A⁻¹‖₁ ≥ ‖A⁻ᵀ x‖∞ / ‖x‖∞
-    x, rcond = transposed(x), Tiles.of(NUMBER)
-    rcond[0] = _reciprocal(norm[0], *(x[i] for i in range(x.grid[0])))
+    x, rcond = substitute_twice(U.T, L.T, x, (False, unit)), Tiles.of(RCOND)
+    rcond[0] = _reciprocal(norm, *entries(x))
     return rcond
+
+
+def entries(x: Tiles) -> list[Tile]:
+    return [x[i] for i in range(x.grid[0])]
 
 
 def _scale(norm: Dense) -> float:
@@ -72,20 +80,30 @@ def _signs(y: Dense, norm: Dense) -> Dense:
 
 @tile_op(pure=True, name="condition")
 def _reciprocal(norm: Dense, *parts: Dense) -> Dense:
-    if not (parts and np.isfinite(norm[0, 0])):
+    if not np.isfinite(norm[0, 0]):
         return np.full((1, 1), np.nan)
-    largest = np.abs(np.concatenate(parts)).max()
-    return np.full((1, 1), 1 / (float(largest) * np.sqrt(norm)) if largest < np.inf else 0.0)
+    most = np.abs(np.concatenate(parts)).max()
+    return np.full((1, 1), 1 / (float(most) * np.sqrt(norm)) if most < np.inf else 0.0)
 
 
-def _column_sums(A: Tiles, hermitian: bool) -> Tiles:
+@program(
+    pure=True,
+    name="norm",
+    weight="light",
+    axes="ij",
+    fills=False,
+    out=lambda A, hermitian: Layout(A.cols, ONE, RCOND.dtype),
+)
+def column_sums(A: Tiles, hermitian: bool) -> Tiles:
+    """The sum of the sizes in each column. A Hermitian matrix is read from its lower triangle."""
+    A = recut(A, A.cols, A.cols) if hermitian else A
     terms: list[list[Tile]] = [[] for _ in range(A.grid[1])]
     for i, j in A.indices():
         if not (A[i, j].is_zero or (hermitian and i < j)):
-            terms[j].append(column_sums(A[i, j], hermitian=hermitian and i == j))
+            terms[j].append(sum_columns(A[i, j], hermitian=hermitian and i == j))
             if hermitian and i > j:
-                terms[i].append(column_sums(A[i, j].T, hermitian=False))
-    sums = A.blank(Layout(A.cols, ONE, NUMBER.dtype))
+                terms[i].append(sum_columns(A[i, j].T, hermitian=False))
+    sums = A.blank(Layout(A.cols, ONE, RCOND.dtype))
     for j, column in enumerate(terms):
         if column:
             sums[j] = _add(*column) if len(column) > 1 else column[0]
@@ -96,14 +114,13 @@ def _column_sums(A: Tiles, hermitian: bool) -> Tiles:
     pure=True,
     name="norm",
     out=lambda a, hermitian: TileType(a.cols, (1,), float),
-    blocks=_column_sums,
+    blocks=lambda A, hermitian: column_sums(A, hermitian),
     sparse=True,
 )
-def column_sums(a: Block, hermitian: bool) -> Dense:
-    """Of the entries' sizes. A Hermitian matrix is read from its lower triangle."""
+def sum_columns(a: Block, hermitian: bool) -> Dense:
     if hermitian:
         return probes.times(abs(a), np.ones(a.shape[0]), "hermitian")
-    if is_sparse(a):
+    if blocks.is_sparse(a):
         return np.asarray(abs(a).sum(axis=0), float)
     # A strip of whatever lies together in memory stays in cache.
     if a.flags.f_contiguous:
@@ -118,17 +135,7 @@ def _add(*sums: Dense) -> Dense:
     return np.asarray(np.add.reduce(sums))
 
 
-@tile_op(pure=True, name="norm", out=lambda *_: NUMBER_FORM)
-def _largest(*sums: Dense) -> Dense:
+@tile_op(pure=True, name="norm", out=lambda *_: NUMBER)
+def largest(*sums: Dense) -> Dense:
+    """``‖A‖₁``, from the sums of the columns."""
     return np.asarray(np.concatenate(sums).max())
-
-
-def _norm(A: Tiles, hermitian: bool) -> Tiles:
-    sums, norm = _column_sums(A, hermitian), Tiles.of(NUMBER)
-    if A.shape[1]:
-        norm[0] = _largest(*(sums[j] for j in range(A.grid[1])))
-    return norm
-
-
-NORM = Program(_norm, Tiles, "light", check=RECOMPUTE)
-"""``‖A‖₁``. Unlike ``linalg.norm``, it copies no tile and can read a triangle."""

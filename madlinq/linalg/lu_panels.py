@@ -3,12 +3,11 @@
 A panel that fits in one step gets LAPACK's partial pivoting. A taller one holds a tournament
 (Grigori, Demmel and Xiang, "CALU: a communication optimal LU factorization algorithm", 2011): each
 group of tiles nominates rows, and the pivots are chosen among those. Unlike there, ``L`` is then
-multiplied back down the tree, not divided out by ``U``, which may be singular.
+multiplied back down the tree, not solved for with ``U``, which may be singular.
 """
 
 from __future__ import annotations
 
-import ctypes
 from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import accumulate as running_sums
@@ -16,16 +15,11 @@ from typing import Any
 
 import numpy as np
 
-from madlinq.backend import allocator, blas, fortran
-from madlinq.backend.fortran import integer, routine
-from madlinq.ops.blocks import Dense, clear_above, copy_across
-from madlinq.ops.checking import probes
-from madlinq.ops.checking.claims import StepCheck
-from madlinq.ops.dense.products import multiply_adds
-from madlinq.ops.lu.laswp import ROW
-from madlinq.ops.operation import Operation, tile_op
-from madlinq.ops.tile import Tile
-from madlinq.plan.tile_type import TileType
+from madlinq.backend import allocator, blas
+from madlinq.backend.getrf import getrf, laswp
+from madlinq.linalg.lu_pivots import ROW, pivot_rows
+from madlinq.ops import Dense, Operation, StepCheck, Tile, TileType, multiply_adds, probes, tile_op
+from madlinq.ops.blocks import clear_above, copy_across
 
 _MOST_TILES = 16
 """In one step. More would leave one core to do what a cluster waits for."""
@@ -61,59 +55,9 @@ def column_major(parts: Sequence[Dense], dtype: np.dtype[Any]) -> Dense:
     return whole
 
 
-def getrf(a: Dense) -> Dense:
-    """Overwrite a column-major matrix with ``L`` and ``U``. Gives LAPACK's swaps, from 1."""
-    (m, n), (at, leading, _) = a.shape, fortran.writable(a)
-    swaps = np.empty(min(m, n), np.intc)
-    routine("getrf", a.dtype, "iixiii")(
-        integer(m), integer(n), at, leading, swaps.ctypes.data, ctypes.byref(ctypes.c_int())
-    )
-    return swaps
-
-
-def mend(a: Dense, swaps: Dense, parts: Sequence[Dense]) -> None:
-    """Factor ``parts`` again, into the results of ``getrf``, if it met a subnormal pivot.
-
-    OpenBLAS reports the swap for such a pivot but does not make it, which spoils earlier columns of
-    ``L``. One group of a tournament can meet such a pivot however well conditioned the matrix is.
-    """
-    sizes, swapped = abs(a.diagonal()), swaps != np.arange(1, len(swaps) + 1)
-    if ((sizes < 2 * np.finfo(a.dtype).tiny) & ((sizes != 0) | swapped)).any():
-        np.concatenate(parts, out=a)
-        _eliminate(a, swaps, 0, a.shape[1])
-
-
-def _eliminate(a: Dense, swaps: Dense, first: int, end: int) -> None:
-    """Partial pivoting in a range of columns, by halves. Rows are exchanged whole."""
-    if end - first > 1:
-        middle = min((first + end) // 2, len(a))
-        _eliminate(a, swaps, first, middle)
-        left, right = a[first:, first:middle], a[first:, middle:end]
-        done = middle - first
-        blas.trsm(left[:done], right[:done], left=True, lower=True, unit_diagonal=True)
-        if middle < len(a):
-            right[done:] -= left[done:] @ right[:done]
-            _eliminate(a, swaps, middle, end)
-        return
-    column, limits = a[first:, first], np.finfo(a.dtype)
-    row = first + int(np.argmax(abs(column.real) + abs(column.imag)))
-    a[[first, row]], swaps[first] = a[[row, first]], row + 1
-    if column[0]:
-        # Complex division takes the divisor's reciprocal, which must not overflow.
-        scaled = column / limits.eps if abs(column[0]) < limits.tiny else column
-        column[1:] = scaled[1:] / scaled[0]
-
-
 def _spans(parts: Sequence[Dense]) -> Iterator[slice]:
     for part, first in zip(parts, running_sums(map(len, parts), initial=0), strict=False):
         yield slice(first, first + len(part))
-
-
-def _pivots(swaps: Dense) -> Dense:
-    row_at: dict[int, int] = {}
-    for place, other in enumerate((swaps - 1).tolist()):
-        row_at[place], row_at[other] = row_at.get(other, other), row_at.get(place, place)
-    return np.array([row_at[place] for place in range(len(swaps))], ROW)
 
 
 def _rows_of(parts: Sequence[Dense], rows: Dense) -> Dense:
@@ -126,11 +70,7 @@ def _rows_of(parts: Sequence[Dense], rows: Dense) -> Dense:
 
 def _hand_back(a: Dense, swaps: Dense, parts: Sequence[Dense]) -> list[Dense]:
     """Undo the swaps in ``a``, and cut it like ``parts``, in their memory if that was given up."""
-    at, leading, _ = fortran.writable(a)
-    routine("laswp", a.dtype, "ixiiiii")(
-        integer(a.shape[1]), at, leading,
-        integer(1), integer(len(swaps)), swaps.ctypes.data, integer(-1),
-    )  # fmt: skip
+    laswp(a, swaps, undo=True)
     made = []
     for part, rows in zip(parts, _spans(parts), strict=True):
         reusable = part.flags.writeable and part.shape == a[rows].shape
@@ -145,9 +85,13 @@ def _infer(*tiles: TileType) -> tuple[TileType, ...]:
     return tiles[0].fresh(rows=rank, sparse=False), TileType(rank, (1,), ROW), *left
 
 
+def lu_flops(shape: tuple[int, int], *like: Any) -> float:
+    short, long = sorted(shape)
+    return multiply_adds(short**2 * (long - short / 3) / 2, *like)
+
+
 def _flops(*tiles: TileType) -> float:
-    short, long = sorted((sum(tile.shape[0] for tile in tiles), tiles[0].shape[1]))
-    return multiply_adds(short**2 * (long - short / 3) / 2, *tiles)
+    return lu_flops((sum(tile.shape[0] for tile in tiles), tiles[0].shape[1]), *tiles)
 
 
 def _test(results: Sequence[Dense], *parts: Dense, seed: Sequence[int], top: str) -> bool | None:
@@ -189,14 +133,14 @@ def _with_other_pivots(*parts: Dense, nominating: bool) -> tuple[Dense, ...]:
 )
 def _getrf(*parts: Dense) -> tuple[Dense, ...]:
     a = column_major(parts, parts[0].dtype)
-    mend(a, swaps := getrf(a), parts)
+    swaps = getrf(a, parts)
     top = a[: len(swaps)]
     U = allocator.empty(top.shape, a.dtype)
     copy_across(U, top)
     clear_above(U.T)
     clear_above(top)
     np.fill_diagonal(top, 1)
-    return U, _pivots(swaps), *_hand_back(a, swaps, parts)
+    return U, pivot_rows(swaps), *_hand_back(a, swaps, parts)
 
 
 @tile_op(
@@ -211,8 +155,8 @@ def _getrf(*parts: Dense) -> tuple[Dense, ...]:
 def _nominate(*parts: Dense) -> tuple[Dense, ...]:
     """The rows that partial pivoting picks, their numbers, and every row as a sum of them."""
     a = column_major(parts, parts[0].dtype)
-    mend(a, swaps := getrf(a), parts)
-    rank, rows = len(swaps), _pivots(swaps)
+    swaps = getrf(a, parts)
+    rank, rows = len(swaps), pivot_rows(swaps)
     nominees = _rows_of(parts, rows)
     top, rest = a[:rank, :rank], a[rank:, :rank]
     if rest.size:
@@ -222,9 +166,7 @@ def _nominate(*parts: Dense) -> tuple[Dense, ...]:
     return nominees, rows, *_hand_back(a[:, :rank], swaps, parts)
 
 
-@tile_op(
-    pure=True,
-)
+@tile_op(pure=True)
 def _look_up(winners: Dense, *rows: Dense, starts: tuple[int, ...]) -> Dense:
     """Where in the panel the winners among the nominees came from."""
     return np.concatenate([x + start for x, start in zip(rows, starts, strict=True)])[winners[:, 0]]

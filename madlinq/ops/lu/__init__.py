@@ -1,1 +1,0 @@
-"""The operations behind LU: choosing pivots, and exchanging rows."""
