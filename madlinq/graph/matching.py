@@ -56,7 +56,7 @@ def _propose(G: Tiles, mate: Tiles, taken: Tiles, column: Tiles, key: int) -> tu
             if not G[i, j].is_zero:
                 drawn = _ask(G[i, j], mate[i], taken[j], drawn, key=key)
         granted[j] = drawn & _NAME  # Out of range if nobody asked.
-        tickets[j] = _enter(column[j], key=key)
+        tickets[j] = _tickets(column[j], key=key)
     for i in range(G.grid[0]):
         best[i] = mate[i] * 0 + _NO_TICKET
     best = scatter(best, granted, tickets)
@@ -68,8 +68,9 @@ def _propose(G: Tiles, mate: Tiles, taken: Tiles, column: Tiles, key: int) -> tu
     return mate, taken
 
 
-def _tickets(keys: Any, holders: Dense) -> Dense:
-    return np.asarray((hashed(keys, holders) >> np.uint64(2)).astype(INDEX) & ~_NAME | holders)
+@tile_op(pure=True)
+def _tickets(holders: Dense, key: Any) -> Dense:
+    return np.asarray((hashed(key, holders) >> np.uint64(2)).astype(INDEX) & ~_NAME | holders)
 
 
 @tile_op(pure=True, out=lambda *forms, key: forms[-1].fresh(), overwrites=(3,), sparse=True)
@@ -78,13 +79,9 @@ def _ask(g: Block, mate: Dense, taken: Dense, drawn: Dense, key: int, origin: Or
     asked, drawn = g[free].tocoo(), blocks.own(drawn)
     open = ~taken[asked.col, 0]
     rows, cols = free[asked.row[open]], asked.col[open].astype(INDEX)
-    np.minimum.at(drawn[:, 0], cols, _tickets(hashed(key, origin[1] + cols), origin[0] + rows))
+    tickets = _tickets.kernel(origin[0] + rows, hashed(key, origin[1] + cols))
+    np.minimum.at(drawn[:, 0], cols, tickets)
     return drawn
-
-
-@tile_op(pure=True)
-def _enter(column: Dense, key: int) -> Dense:
-    return _tickets(key, column)
 
 
 @tile_op(pure=True)

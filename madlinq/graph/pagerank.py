@@ -8,7 +8,7 @@ the plain method may, and the ranks that are returned always come from a plain i
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from functools import partial, reduce
 from typing import Any
 
@@ -38,8 +38,6 @@ _PIECE = 1 << 14
 _PAIR = TileType((1,), (2,), float)
 _FAINT = 1e-15
 """A damping below this may rightly give a share of zero, by underflow."""
-
-Walk = Callable[..., Any]
 
 
 def pagerank(
@@ -120,7 +118,7 @@ def _rounding(x: Matrix) -> float:
     return 4 * float(np.finfo(float).eps) * (len(x) + 64)
 
 
-def _repeat(walk: Walk, x: Matrix, iterations: int) -> Generator[Any, Any, tuple[Matrix, bool]]:
+def _repeat(walk: Any, x: Matrix, iterations: int) -> Generator[Any, Any, tuple[Matrix, bool]]:
     """The ranks after so many iterations, and whether each began with the right total."""
     leak = zeros((1, 1))
     for done in range(0, iterations, _BURST):
@@ -129,7 +127,7 @@ def _repeat(walk: Walk, x: Matrix, iterations: int) -> Generator[Any, Any, tuple
 
 
 def _converge(
-    walk: Walk, x: Matrix, damping: float, tol: float
+    walk: Any, x: Matrix, damping: float, tol: float
 ) -> Generator[Any, Any, tuple[Matrix, bool]]:
     """The ranks once they stay put, and whether a second measure of their change agrees.
 

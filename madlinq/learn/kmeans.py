@@ -109,7 +109,7 @@ def kmeans(
     distance from them.
     """
     X = real_matrix(X, "X")
-    if count("k", k) > X.shape[0] or not X.size:
+    if count("k", k) > X.shape[0]:
         raise ValueError(f"X of shape {X.shape} cannot make {k} clusters")
     if not tol >= 0:
         raise ValueError(f"tol must not be negative, but it is {tol}")

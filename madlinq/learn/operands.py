@@ -14,6 +14,8 @@ def real_matrix(x: Any, name: str) -> Matrix:
     A = as_matrix(x)
     if A.ndim != 2:
         raise ValueError(f"{name} must have two dimensions, but its shape is {A.shape}")
+    if not A.size:
+        raise ValueError(f"{name} has no entries: its shape is {A.shape}")
     if A.dtype.kind == "c":
         raise TypeError(f"{name} must be real, not {A.dtype}")
     return prepared(A, inexact(A.dtype), name, check_finite=True)

@@ -10,14 +10,10 @@ import numpy as np
 from madlinq.counts import count
 from madlinq.learn.operands import real_matrix
 from madlinq.matrix import Matrix, iterative, keep, labelled, map_product
-from madlinq.ops import Block, TileType, blocks, keep_top, tile_op
+from madlinq.ops import Block, blocks, keep_top, tile_op
 
 
-def _sparse(scores: TileType, *_: TileType, **__: Any) -> TileType:
-    return scores.fresh(sparse=True)
-
-
-@tile_op(pure=True, out=_sparse, sparse=True, as_stored=True)
+@tile_op(pure=True, out=lambda x, *_, **__: x.fresh(sparse=True), sparse=True, as_stored=True)
 def _best_unrated(scores: Block, ratings: Block, k: int) -> Block:
     if isinstance(scores, np.ndarray):
         scores[ratings.nonzero()] = 0
@@ -26,7 +22,7 @@ def _best_unrated(scores: Block, ratings: Block, k: int) -> Block:
     return keep_top(scores, k, axis=0)
 
 
-@tile_op(pure=True, out=_sparse, sparse=True, as_stored=True)
+@tile_op(pure=True, out=lambda x, *_, **__: x.fresh(sparse=True), sparse=True, as_stored=True)
 def _sizes(scores: Block) -> Block:
     """The sums of the columns' magnitudes, in the first row."""
     sizes = blocks.csr(abs(scores).sum(axis=0)[None, :])
@@ -58,8 +54,6 @@ def recommend(R: Any, k: int = 5) -> Matrix:
     same shape: the scores ``(R @ R.T @ R).normalize(axis=0)`` of just those items.
     """
     R = real_matrix(R, "R")
-    if not R.size:
-        raise ValueError(f"R has no entries: its shape is {R.shape}")
     k, (ratings, totals) = count("k", k), _scaled(R)
     best = map_product(_best_unrated, *_factors(ratings), ratings, k=k).top_k(k, axis=0)
     return labelled((best / (totals + (totals == 0))).astype(R.dtype), R.row_labels, R.col_labels)

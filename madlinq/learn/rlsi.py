@@ -100,8 +100,6 @@ def rlsi(
     of topics. No iteration raises the objective. A larger ``l1`` gives topics of fewer terms.
     """
     D = real_matrix(D, "D")
-    if not D.size:
-        raise ValueError(f"D has no entries: its shape is {D.shape}")
     if not (0 <= l1 < np.inf and 0 <= l2 < np.inf):
         raise ValueError(f"l1 and l2 must be finite and not negative, but they are {l1} and {l2}")
     U, V = _rlsi(
