@@ -124,7 +124,8 @@ def _same_above(a: Dense, b: Dense) -> bool:
     """Whether two matrices are equal above the diagonal."""
     for top in range(0, len(a), probes.STRIP):
         strips = [m[top : top + probes.STRIP, top:] for m in (a, b)]
-        differs = np.triu(strips[0] != strips[1], 1)
+        differs = strips[0] != strips[1]
+        differs[:, : len(differs)] &= checksums.ABOVE[: len(differs), : len(differs)]
         if differs.any() and not blocks.equal(*(m[differs] for m in strips)):  # It may be NaN.
             return False
     return True
@@ -140,12 +141,14 @@ def _test_syrk(
     a, c = a.astype(made.dtype, copy=False), c.astype(made.dtype, copy=False)
     if not lower:
         c, made = _adjoint(c), _adjoint(made)
+    x = checksums.weights(len(c), made.dtype)
+    if x.dtype.kind == "f" and checksums.gram_agrees(made, a, c, x, alpha, beta):
+        return True
     if not _same_above(made, c):
         return False
     imaginary = made.diagonal().imag
     if ((imaginary != 0) & (imaginary != c.diagonal().imag)).any():
         return None
-    x = checksums.weights(len(c), made.dtype)
     old = beta * probes.times(c, x, "hermitian") if beta else np.zeros_like(x)
     found = probes.times(made, x, "hermitian")
     image = _adjoint(a) @ x

@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 import threading
 from collections import OrderedDict
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -22,6 +22,7 @@ from madlinq.ops.checking import probes
 _ROOM_BYTES = 16 << 20
 _ENTRY_BYTES = 512
 _TOLERANCE = 64
+ABOVE = ~np.tri(probes.STRIP, dtype=bool)
 
 
 class _Memo:
@@ -32,13 +33,14 @@ class _Memo:
         self._nbytes = 0
         self._lock = threading.Lock()
 
-    def times(self, m: Block, x: Dense, side: int, afresh: bool) -> Dense:
+    def of(self, m: Block, kind: Hashable, make: Callable[[Block], Any], afresh: bool) -> Dense:
+        """``make(m)``, or unless ``afresh``, what it gave for a sum of this ``kind`` before."""
         values = m.data if blocks.is_sparse(m) else m
         sample = values.flat[:: max(1, values.size // 4 - 1)].tobytes()
-        key = values.ctypes.data, values.strides, m.shape, getattr(m, "format", ""), side, sample
+        key = values.ctypes.data, values.strides, m.shape, getattr(m, "format", ""), kind, sample
         if not afresh and (known := self._sums.get(key)) is not None:
             return known
-        made = np.asarray((m if side else m.T) @ x)
+        made = np.asarray(make(m))
         with self._lock:
             if (old := self._sums.pop(key, None)) is not None:
                 self._nbytes -= old.nbytes + _ENTRY_BYTES
@@ -79,7 +81,42 @@ def agree(
     allowed = _TOLERANCE * np.finfo(x.dtype).eps * np.linalg.norm(new)
     found = u @ (new - old)
     for afresh in (False, True):
-        terms = (_memo.times(a, u, 0, afresh) @ _memo.times(b, x, 1, afresh) for a, b in pairs)
+        terms = (
+            _memo.of(a, "u m", lambda m: m.T @ u, afresh)
+            @ _memo.of(b, "m x", lambda m: m @ x, afresh)
+            for a, b in pairs
+        )
         if abs(found - alpha * sum(terms)) <= allowed < np.inf:
             return True
     return False
+
+
+def gram_agrees(made: Dense, a: Dense, c: Dense, x: Dense, alpha: float, beta: float) -> bool:
+    """Whether ``xᵀ made x = beta xᵀ c x + alpha ‖aᵀ x‖²`` plainly holds, for real matrices that are
+    stored as a lower triangle and zeros. One step's ``made`` is the next one's ``c``."""
+
+    def form(m: Dense) -> Any:
+        if blocks.is_zero(m):
+            return x.dtype.type(0)
+        return x @ probes.times(m, x, "hermitian") if _zero_above(m) else np.nan
+
+    found = _memo.of(made, "x m x", form, afresh=True)
+    for afresh in () if np.isnan(found) else (False, True):
+        image = _memo.of(a, "x m", lambda m: np.square(m.T @ x).sum(), afresh)
+        expected = beta * _memo.of(c, "x m x", form, afresh) + alpha * image
+        if probes.plainly_equal(np.array([expected], x.dtype), found):
+            return True
+    return False
+
+
+def _zero_above(m: Dense) -> bool:
+    bits = m.view(f"u{m.itemsize}")
+    for top in range(0, len(m), probes.STRIP):
+        strip = bits[top : top + probes.STRIP, top:]
+        height = len(strip)
+        if (
+            strip[:, height:].max(initial=0)
+            or (ABOVE[:height, :height] & (strip[:, :height] != 0)).any()
+        ):
+            return False
+    return True
