@@ -113,10 +113,7 @@ def _zero_above(m: Dense) -> bool:
     bits = m.view(f"u{m.itemsize}")
     for top in range(0, len(m), probes.STRIP):
         strip = bits[top : top + probes.STRIP, top:]
-        height = len(strip)
-        if (
-            strip[:, height:].max(initial=0)
-            or (ABOVE[:height, :height] & (strip[:, :height] != 0)).any()
-        ):
+        n = len(strip)
+        if (ABOVE[:n, :n] & (strip[:, :n] != 0)).any() or strip[:, n:].max(initial=0):
             return False
     return True
