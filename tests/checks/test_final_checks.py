@@ -63,7 +63,7 @@ def test_a_change_that_is_wrongly_small_does_not_stop_the_iteration(monkeypatch)
 
     monkeypatch.setattr("madlinq.sim.corruption.spoil", zero)
     one_tile = ml.graph.pagerank(links * 1.0)
-    fault = sim.Fault("kernel_corruption", operation="blend")
+    fault = sim.Fault("kernel_corruption", operation="mix")
     runs = [sim.run(one_tile, 1, seed, fault, **UNSAMPLED) for seed in range(4)]
     assert any(run.report.faults for run in runs)
     for run in runs:
@@ -84,7 +84,7 @@ def test_a_fault_raises_if_asked_and_a_bug_always():
 def test_no_flipped_bit_changes_the_ranks(mode, seeds):
     right = RANKS[mode].compute()
     for seed in seeds:
-        kernel = (KERNELS + ["gram", "blend"] * (mode == "converged"))[::-1]
+        kernel = (KERNELS + ["gram", "mix"] * (mode == "converged"))[::-1]
         fault = sim.Fault("kernel_corruption", operation=kernel[seed % len(kernel)])
         try:
             run = sim.run(RANKS[mode], 2, seed, fault, **UNSAMPLED)
