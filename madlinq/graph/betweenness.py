@@ -45,7 +45,7 @@ def betweenness(
     return labelled(_betweenness(G, chosen) * scale, G.row_labels)
 
 
-@iterative(out=lambda G, *_, **__: G.shape[:1], dtype=float)
+@iterative(pure=True, out=lambda G, *_, **__: G.shape[:1], dtype=float)
 def _betweenness(G: Matrix, chosen: Dense | None, cluster: Cluster) -> Generator[Any, Any, Any]:
     G = arcs(G).astype(float)
     G, back = yield keep((G, arcs(G.T).astype(float)), copies=1)

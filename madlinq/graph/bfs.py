@@ -30,7 +30,7 @@ def bfs(G: Any, source: Any) -> Matrix:
     return labelled(_bfs(G, int(places(G, [source])[0])), G.row_labels)
 
 
-@iterative(out=lambda G, _: G.shape[:1], dtype=INDEX)
+@iterative(pure=True, out=lambda G, _: G.shape[:1], dtype=INDEX)
 def _bfs(G: Matrix, source: int) -> Generator[Any, Any, Any]:
     G = yield keep(arcs(G), copies=1)
     level = yield from relax(G, (vertices(G) != source) * FAR, step=1)

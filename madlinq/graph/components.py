@@ -34,7 +34,7 @@ def components(G: Any, connection: str = "weak") -> Matrix:
     return labelled(_components(G, connection == "strong"), G.row_labels)
 
 
-@iterative(out=lambda G, _: G.shape[:1], dtype=INDEX)
+@iterative(pure=True, out=lambda G, _: G.shape[:1], dtype=INDEX)
 def _components(G: Matrix, strong: bool) -> Generator[Any, Any, Any]:
     G = (yield from _on_cycles(arcs(G))) if strong else arcs(G)
     G = yield keep(undirected(G), copies=1)

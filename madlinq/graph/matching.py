@@ -35,7 +35,7 @@ def matching(G: Any, seed: int | None = 0) -> Matrix:
     return labelled(_matching(G, key_of(seed)), G.row_labels)
 
 
-@iterative(out=lambda G, _: G.shape[:1], dtype=INDEX)
+@iterative(pure=True, out=lambda G, _: G.shape[:1], dtype=INDEX)
 def _matching(G: Matrix, key: int) -> Generator[Any, Any, Any]:
     G = yield keep(arcs(G), copies=1)
     mate, taken = vertices(G) * 0 - 1, vertices(G.T) < 0

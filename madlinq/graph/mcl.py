@@ -62,7 +62,7 @@ def mcl(
     return labelled(found, G.row_labels)
 
 
-@iterative(out=lambda G, *_: G.shape[:1], dtype=INDEX)
+@iterative(pure=True, out=lambda G, *_: G.shape[:1], dtype=INDEX)
 def _mcl(
     G: Matrix, inflation: float, threshold: float, select: int, iterations: int
 ) -> Generator[Any, Any, Any]:

@@ -86,7 +86,7 @@ def _jumps(G: Matrix, personalization: Any) -> Matrix:
     return jump.astype(float)
 
 
-@iterative(out=lambda G, *_: G.shape[:1], dtype=float)
+@iterative(pure=True, out=lambda G, *_: G.shape[:1], dtype=float)
 def _pagerank(
     G: Matrix, weights: Matrix, damping: float, tol: float, iterations: int | None
 ) -> Generator[Any, Any, Any]:

@@ -56,6 +56,7 @@ def semi_clusters(
 
 
 @iterative(
+    pure=True,
     out=lambda G, rules, _: [(len(G), rules.groups * rules.size), (len(G), rules.groups)],
     dtype=[INDEX, float],
 )

@@ -72,7 +72,7 @@ def _seeds(X: Matrix, k: int, rng: np.random.Generator) -> Generator[Any, Any, A
     return best_centres(sample, weights, k, rng)
 
 
-@iterative(out=lambda X, k, *_: [(k, X.shape[1]), (X.shape[0],)], dtype=[float, np.intp])
+@iterative(pure=True, out=lambda X, k, *_: [(k, X.shape[1]), (X.shape[0],)], dtype=[float, np.intp])
 def _kmeans(
     X: Matrix, k: int, seed: int | None, tol: float, iterations: int
 ) -> Generator[Any, Any, tuple[Any, Matrix]]:

@@ -35,7 +35,7 @@ def _factors(R: Matrix) -> tuple[Matrix, Matrix]:
     return (R @ R.T, R) if R.shape[0] <= R.shape[1] else (R, R.T @ R)
 
 
-@iterative(out=lambda R: [R, R.shape[1:]], dtype=float)
+@iterative(pure=True, out=lambda R: [R, R.shape[1:]], dtype=float)
 def _scaled(R: Matrix) -> Generator[Any, Any, tuple[Matrix, Matrix]]:
     """The ratings, and the total size of each user's scores."""
     least, most = yield R.min(), R.max()

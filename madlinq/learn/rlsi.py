@@ -61,7 +61,7 @@ def _largest(U: Matrix) -> Any:
     return np.maximum(abs(U).max(), np.finfo(U.dtype).tiny)
 
 
-@iterative(out=lambda D, topics, *_: [(D.shape[0], topics), (topics, D.shape[1])])
+@iterative(pure=True, out=lambda D, topics, *_: [(D.shape[0], topics), (topics, D.shape[1])])
 def _rlsi(
     D: Matrix, topics: int, l1: float, l2: float, iterations: int, seed: int | None
 ) -> Generator[Any, Any, tuple[Matrix, Matrix]]:
