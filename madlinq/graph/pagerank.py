@@ -18,7 +18,7 @@ from madlinq import counts
 from madlinq.backend.allocator import empty
 from madlinq.errors import NotConverged
 from madlinq.graph.operands import graph_program, places, require_weights, weighted
-from madlinq.linalg.stalling import Progress, out_of_reach
+from madlinq.linalg.stalling import Stall, out_of_reach
 from madlinq.matrix import (
     Matrix,
     as_matrix,
@@ -136,7 +136,7 @@ def _converge(
     # Each iteration shrinks the change by the damping at least.
     needed = math.log(min(tol, 1) / 2, damping) if 0 < damping < 1 else 0
     left = limit = _PATIENCE + math.ceil(needed)
-    count, rate, change, progress = _BURST, 0.0, math.inf, Progress(patience=2 * _BURST)
+    count, rate, change, progress = _BURST, 0.0, math.inf, Stall(patience=2 * _BURST)
     while left:
         count = min(count, left)
         left -= count

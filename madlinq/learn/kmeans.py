@@ -12,7 +12,7 @@ import numpy as np
 from madlinq.counts import count
 from madlinq.errors import NotConverged
 from madlinq.learn.operands import real_matrix
-from madlinq.linalg.stalling import Progress
+from madlinq.linalg.stalling import Stall
 from madlinq.matrix import Matrix, from_array, iterative, keep, labelled, program, random
 from madlinq.ops import Block, Dense, Layout, Tiles, blocks, tile_op
 
@@ -82,7 +82,7 @@ def _kmeans(
         raise ValueError("the squares of the entries of X overflow; scale it down")
     C = yield from _seeds(X, k, rng)
     # Every move lowers the spread, so centres that move and do not are moved by rounding.
-    progress = Progress(patience=4, gain=1)
+    progress = Stall(patience=4, gain=1)
     for done in range(iterations):
         apart = distances(X, C)
         members = _members(apart.argmin(axis=1), k)

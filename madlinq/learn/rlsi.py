@@ -10,7 +10,7 @@ import numpy as np
 from madlinq.counts import count
 from madlinq.learn.operands import real_matrix
 from madlinq.linalg.solve import solve
-from madlinq.linalg.stalling import Progress
+from madlinq.linalg.stalling import Stall
 from madlinq.matrix import Matrix, eye, iterative, keep, labelled, random, tile_op, zeros
 from madlinq.ops import Dense
 
@@ -70,7 +70,7 @@ def _rlsi(
     if not np.isfinite((yield (D * D).sum())):
         raise ValueError(f"the squares of the entries of D overflow {D.dtype}; scale it down")
     V = yield from _start(D, topics, seed)
-    S, progress = np.zeros((topics, topics)), Progress(patience=3)
+    S, progress = np.zeros((topics, topics)), Stall(patience=3)
     for done in range(iterations):
         last, S = S, (yield V @ V.T)
         # Each topic is judged by its own size.

@@ -15,7 +15,7 @@ from madlinq import counts
 from madlinq.errors import NotConverged
 from madlinq.linalg.operands import prepared, require_system, solution
 from madlinq.linalg.recurrence import Method, advance
-from madlinq.linalg.stalling import Progress, out_of_reach
+from madlinq.linalg.stalling import Stall, out_of_reach
 from madlinq.matrix import Matrix, as_matrix, common_labels, iterative, keep, program
 from madlinq.ops import Cluster, Phase, Tiles, inexact, probes
 
@@ -102,7 +102,7 @@ def _converge(
     rtol = min(eps**0.5, _SCIPYS_RTOL) if rtol is None else rtol
     residual, length, floor = yield _lengths(r), _lengths(b), atol / scale
     goal, length = np.maximum(rtol * length, floor), length + (length == 0)
-    used, restarts = 0, Progress(patience=2)
+    used, restarts = 0, Stall(patience=2)
     # The recurrence drifts from the true residual, so only the true one may end the search.
     # That also vouches for every round that led to it.
     yield Phase.TRIAL
@@ -118,7 +118,7 @@ def _converge(
                     raise out_of_reach(f"{method.name}'s relative residual", worst, "rtol", b.dtype)
                 break
         # Below ε times where it began, the recurrence says nothing about the true residual.
-        near, progress = np.maximum(goal, eps * residual), Progress(_PLATEAU, since=used)
+        near, progress = np.maximum(goal, eps * residual), Stall(_PLATEAU, since=used)
         state = [x, r]
         while not (residual <= near).all() or not np.isfinite(residual).all():
             worst = np.max((residual / length)[~(residual < near)])
@@ -130,7 +130,7 @@ def _converge(
                 )
             if progress.stalled(worst, used):
                 yield from method.diagnose(A, b, *state)  # Without a cause, plateaus pass.
-                progress = Progress(_PLATEAU, best=progress.best, since=used)
+                progress = Stall(_PLATEAU, best=progress.best, since=used)
             count = min(most - used, _burst(A, b, used, width > 0))
             made = advance(
                 A, M, _MARGIN * near, *state, method=method, count=count, fused=width > 0

@@ -22,7 +22,7 @@ from madlinq.counts import count
 from madlinq.errors import NotConverged
 from madlinq.linalg.gram_schmidt import Basis, NotFinite
 from madlinq.linalg.operands import prepared
-from madlinq.linalg.stalling import Progress, out_of_reach
+from madlinq.linalg.stalling import Stall, out_of_reach
 from madlinq.matrix import Matrix, from_array, iterative, keep, zeros
 from madlinq.ops import Cluster, Dense, blocks, inexact, probes
 
@@ -84,7 +84,7 @@ def lanczos(A: Matrix, goal: Goal, hermitian: bool, cluster: Cluster) -> Generat
     A = yield keep(A, copies=1)
     bases = _Bases(A, goal, hermitian, cluster)
     start = bases.right.noise(goal.width)
-    progress = Progress(patience=2)
+    progress = Stall(patience=2)
     try:
         for attempt in itertools.count():
             X, values, Y = yield from bases.converge(start)
@@ -179,7 +179,7 @@ class _Bases:
         M, source, target = self.A, self.right, self.left
         B = np.diag(self.locked).astype(np.promote_types(M.dtype, float))
         P, _, _ = yield from source.orthogonalise(start)
-        R, progress, first = np.zeros((b, fixed)), Progress(_PATIENCE), self.used
+        R, progress, first = np.zeros((b, fixed)), Stall(_PATIENCE), self.used
         while self.used < self.goal.maxiter:
             self.used += 1
             source.blocks.append(P)

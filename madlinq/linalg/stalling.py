@@ -16,7 +16,7 @@ from madlinq.errors import NotConverged
 
 
 @dataclass
-class Progress:
+class Stall:
     """Progress is an error below ``gain`` times the last that counted as progress."""
 
     patience: int

@@ -5,7 +5,7 @@ import scipy.sparse.linalg
 
 import madlinq as ml
 from madlinq.linalg import cg, krylov
-from madlinq.linalg.stalling import Progress
+from madlinq.linalg.stalling import Stall
 
 
 def system(n, dtype, below=-1.0):
@@ -15,7 +15,7 @@ def system(n, dtype, below=-1.0):
 
 def test_a_stall_is_longer_the_more_has_been_done():
     def first_stall(errors):
-        progress = Progress(patience=3)
+        progress = Stall(patience=3)
         return next(used for used, error in enumerate(errors) if progress.stalled(error, used))
 
     assert first_stall([8, 3, 2.9, 2.8, 2.7, 2.6]) == 4
