@@ -28,9 +28,6 @@ ELSEWHERE = {
 }
 """The public names that compute nothing."""
 
-KNOWN = ("one step of",)
-"""Words of the failures that are yet to be mended."""
-
 
 def sweep(name, seeds, real=False):
     """Runs so many seeds, and more if all that they compared was errors."""
@@ -42,8 +39,6 @@ def sweep(name, seeds, real=False):
         except Mismatch as mismatch:
             failures.append(str(mismatch))
         seed += 1
-    if failures and all(any(words in each for words in KNOWN) for each in failures):
-        pytest.xfail(failures[0])
     if failures:
         pytest.fail("\n".join(failures), pytrace=False)
 
