@@ -105,11 +105,9 @@ def test_the_actors_call_every_function_that_a_bug_replaces():
 @needs_tlc
 @pytest.mark.soak
 @pytest.mark.timeout(600)
-@pytest.mark.parametrize("arguments", ["Pair --crashes 1 --faults 1", "Pair --audit B --faults 1"])
-def test_tlc_finds_as_many_states(arguments):
-    assert (
-        tlc.distinct_states(constants(arguments), Path(JAR)) == check(constants(arguments)).states
-    )
+@pytest.mark.parametrize(("arguments", "states"), [case(*row) for row in COUNTS])
+def test_tlc_finds_as_many_states(arguments, states):
+    assert tlc.distinct_states(constants(arguments), Path(JAR)) == states
 
 
 @needs_tlc
