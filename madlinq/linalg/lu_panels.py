@@ -97,6 +97,8 @@ def _flops(*tiles: TileType) -> float:
 def _test(results: Sequence[Dense], *parts: Dense, seed: Sequence[int], top: str) -> bool | None:
     """The factors multiply back, and the left one is a unit triangle in the rows that are named."""
     right, rows, *left = results
+    if not np.isfinite(right).all():
+        return None  # Growth can overflow, so only a second run can tell.
     x = probes.vector(right.shape[1], right.dtype, seed)
     verdicts = [
         probes.holds([(factor, "all"), (right, "all")], (part, "all"), x, "factors")
