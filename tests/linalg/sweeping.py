@@ -67,8 +67,7 @@ def _run(build, seed, tilings, tight_bytes):
     with warnings.catch_warnings(action="ignore"):
         events = Simulation(x, size, seed, (), options, invariants=False).run().events
         placed = spread(faults, seed, events, error=1e-3)
-        # The invariants take time quadratic in the size of a job.
-        run = Simulation(x, size, seed, placed, options, invariants=events < 3000).run()
+        run = Simulation(x, size, seed, placed, options).run()
     assert passes(*run.result), [str(f) for f in run.injected if f.kind != "odd_node"]
     assert faults.corruptions or not run.report.faults, "an odd node was taken for a wrong one"
     return run
