@@ -78,8 +78,8 @@ def _weigh(
     down = _weights(at[0], len(rows), seed)
     across = _weights(at[1], len(cols), ~seed)
     if blocks.is_sparse(x):
-        x = x.tocoo()
-        return np.asarray(_words(x.data) @ (down[x.row] * across[x.col]))
+        listed = x.tocoo()
+        return np.asarray(_words(listed.data) @ (down[listed.row] * across[listed.col]))
     return np.asarray(down @ (_words(x) @ across))
 
 

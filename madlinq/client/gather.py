@@ -50,7 +50,7 @@ class Gather:
         else:
             self._array[self.region(place)] = blocks.dense(block)
 
-    def value(self) -> Block:
+    def value(self) -> Any:
         whole = self._array if self._array is not None else self._join_pieces()
         if self._view & CONJUGATED:
             whole = whole.conj()

@@ -15,6 +15,7 @@ from madlinq import counts, ops
 from madlinq.graph.operands import arcs, graph, graph_program, places, rows_of, sweeps
 from madlinq.matrix import Matrix, iterative, keep, labelled, zeros
 from madlinq.ops import Block, Cluster, Dense, Origin, Tiles, blocks, tile_op
+from madlinq.ops.blocks import Sparse
 
 _BLOCK_BYTES = 16 << 20
 _STRIPS = 4
@@ -130,7 +131,7 @@ def _times(A: Tiles, G: Tiles) -> Tiles:
     overwrites=(1,),
     sparse=True,
 )
-def _discover(paths: Block, seen: Block) -> tuple[Block, Dense]:
+def _discover(paths: Sparse, seen: Block) -> tuple[Block, Dense]:
     seen, at = blocks.own(seen), (rows_of(paths), paths.indices)
     paths = ops.only(paths, ~seen[at])
     seen[at] = True
@@ -140,7 +141,7 @@ def _discover(paths: Block, seen: Block) -> tuple[Block, Dense]:
 
 
 @tile_op(pure=True, out=lambda paths, _, x: (paths.fresh(), x.fresh()), sparse=True)
-def _credit(paths: Block, owed: Block, total: Dense) -> tuple[Block, Dense]:
+def _credit(paths: Sparse, owed: Block, total: Dense) -> tuple[Block, Dense]:
     # δᵥ = σᵥ Σ (1 + δᵤ) / σᵤ, over the arcs from v to the next level.
     each = owed[rows_of(paths), paths.indices] if paths.nnz else paths.data
     earned = np.bincount(paths.indices, each * paths.data, len(total))

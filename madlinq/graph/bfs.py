@@ -15,7 +15,8 @@ import numpy as np
 from madlinq.graph.operands import arcs, graph, graph_program, places, sweeps
 from madlinq.graph.vectors import INDEX, vertices
 from madlinq.matrix import Matrix, iterative, keep, labelled
-from madlinq.ops import Block, Dense, Tiles, blocks, tile_op
+from madlinq.ops import Dense, Tiles, blocks, tile_op
+from madlinq.ops.blocks import Sparse
 
 FAR = 1 << 52
 """Above every value, and exact as a double."""
@@ -61,7 +62,7 @@ def _sweeps(G: Tiles, x: Tiles, told: Tiles, step: int, rounds: int) -> tuple[Ti
 
 
 @tile_op(pure=True, overwrites=(0,), sparse=True)
-def offer(x: Dense, g: Block, news: Dense, told: Dense, step: int) -> Dense:
+def offer(x: Dense, g: Sparse, news: Dense, told: Dense, step: int) -> Dense:
     """Lower ``x`` by the arcs of ``g`` from the rows whose ``news`` is below what they ``told``."""
     x, rows = blocks.own(x), np.flatnonzero(news < told)
     if len(rows):
@@ -72,7 +73,7 @@ def offer(x: Dense, g: Block, news: Dense, told: Dense, step: int) -> Dense:
 
 
 @tile_op(pure=True, sparse=True)
-def _settle(x: Dense, g: Block, told: Dense, step: int) -> Dense:
+def _settle(x: Dense, g: Sparse, told: Dense, step: int) -> Dense:
     from scipy.sparse.csgraph import dijkstra
 
     near = offer.kernel(x.copy(), g, x, told, step)

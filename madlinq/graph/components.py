@@ -18,6 +18,7 @@ from madlinq.graph.operands import arcs, graph, graph_program, rows_of, undirect
 from madlinq.graph.vectors import INDEX, gather, numbered, scatter, vertices
 from madlinq.matrix import Matrix, iterative, keep, labelled, zeros
 from madlinq.ops import Block, Dense, Tiles, only, tile_op
+from madlinq.ops.blocks import Sparse
 
 
 def components(G: Any, connection: str = "weak") -> Matrix:
@@ -83,6 +84,6 @@ def _between_equals(G: Tiles, x: Tiles, y: Tiles) -> Tiles:
 
 
 @tile_op(pure=True, sparse=True)
-def _cut(g: Block, x_from: Dense, x_to: Dense, y_from: Dense, y_to: Dense) -> Block:
+def _cut(g: Sparse, x_from: Dense, x_to: Dense, y_from: Dense, y_to: Dense) -> Block:
     rows, cols = rows_of(g), g.indices
     return only(g, (x_from[rows, 0] == x_to[cols, 0]) & (y_from[rows, 0] == y_to[cols, 0]))

@@ -16,7 +16,8 @@ from madlinq.graph.operands import arcs, graph, graph_program
 from madlinq.graph.splitmix import hashed, key_of
 from madlinq.graph.vectors import INDEX, gather, scatter, vertices
 from madlinq.matrix import Matrix, iterative, keep, labelled, ones
-from madlinq.ops import Block, Dense, Origin, Tiles, blocks, tile_op
+from madlinq.ops import Dense, Origin, Tiles, blocks, tile_op
+from madlinq.ops.blocks import Sparse
 
 _NO_TICKET = np.iinfo(INDEX).max
 _NAME = (1 << 40) - 1
@@ -74,7 +75,7 @@ def _tickets(holders: Dense, key: Any) -> Dense:
 
 
 @tile_op(pure=True, out=lambda *forms, key: forms[-1].fresh(), overwrites=(3,), sparse=True)
-def _ask(g: Block, mate: Dense, taken: Dense, drawn: Dense, key: int, origin: Origin) -> Dense:
+def _ask(g: Sparse, mate: Dense, taken: Dense, drawn: Dense, key: int, origin: Origin) -> Dense:
     free = np.flatnonzero(mate < 0)
     asked, drawn = g[free].tocoo(), blocks.own(drawn)
     open = ~taken[asked.col, 0]

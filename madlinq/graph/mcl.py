@@ -22,6 +22,7 @@ from madlinq.graph.splitmix import hashed
 from madlinq.graph.vectors import INDEX
 from madlinq.matrix import Matrix, iterative, keep, labelled, zeros
 from madlinq.ops import Block, Cluster, Dense, Origin, Tiles, blocks, tile_op
+from madlinq.ops.blocks import Sparse
 from madlinq.ops.sparse.blas import product
 from madlinq.ops.sparse.loops import loop
 
@@ -135,7 +136,7 @@ def _with_loops(g: Block, origin: Origin) -> Block:
 @tile_op(
     pure=True, out=lambda m, power: (m.fresh(), ops.TileType(m.rows, (3,), INDEX)), sparse=True
 )
-def _inflate(m: Block, power: float, origin: Origin) -> tuple[Block, Dense]:
+def _inflate(m: Sparse, power: float, origin: Origin) -> tuple[Block, Dense]:
     starts, counts = m.indptr[:-1], np.diff(m.indptr)
     x = m.data / np.repeat(np.maximum.reduceat(m.data, starts), counts)
     x = np.rint(x**power / _UNIT)
@@ -152,7 +153,7 @@ def _inflate(m: Block, power: float, origin: Origin) -> tuple[Block, Dense]:
 
 
 @tile_op(pure=True, sparse=True)
-def _first_of_rows(m: Block, rows: Dense, level: float) -> Block:
+def _first_of_rows(m: Sparse, rows: Dense, level: float) -> Block:
     """A vertex that two clusters attract goes to the first. One that never settled joins all."""
     kept = rows[rows_of(m), 0] > level
     kept[m.indptr[:-1]] = True
@@ -160,7 +161,7 @@ def _first_of_rows(m: Block, rows: Dense, level: float) -> Block:
 
 
 @tile_op(pure=True, out=lambda a, b, **_: a.fresh(cols=b.cols), sparse=True)
-def expand(a: Block, b: Block, threshold: float, select: int) -> Block:
+def expand(a: Sparse, b: Sparse, threshold: float, select: int) -> Block:
     """``a @ b``, pruned a few rows at a time, so that it never exists whole. No row is empty."""
     from scipy.sparse import vstack
 
@@ -178,7 +179,7 @@ def expand(a: Block, b: Block, threshold: float, select: int) -> Block:
     return vstack(parts, format="csr")
 
 
-def _through_dense_rows(a: Block, b: Block, threshold: float) -> Block:
+def _through_dense_rows(a: Sparse, b: Sparse, threshold: float) -> Block:
     """The entries of ``a @ b`` that reach the threshold, or are the largest of their row."""
     # SciPy's loop adds up spans of b's arrays, each of which ends where the next starts. Backwards,
     # the span from the end of one wanted row to the start of the next is empty, so none is copied.
@@ -210,7 +211,7 @@ def _through_dense_rows(a: Block, b: Block, threshold: float) -> Block:
 
 
 @tile_op(pure=True, sparse=True)
-def prune(m: Block, threshold: float, select: int) -> Block:
+def prune(m: Sparse, threshold: float, select: int) -> Block:
     """Among equal entries, the first columns win."""
     counts = np.diff(m.indptr)
     filled = np.flatnonzero(counts)

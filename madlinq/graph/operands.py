@@ -13,6 +13,7 @@ import numpy as np
 from madlinq import ops
 from madlinq.matrix import Matrix, as_matrix, common_labels, labelled, program
 from madlinq.ops import Block, Cluster, Dense, Origin, Tiles, blocks, tile_op
+from madlinq.ops.blocks import Sparse
 
 _VERTICES_A_ROUND = 512
 
@@ -99,7 +100,7 @@ def _heavier(g: Block, back: Block, origin: Origin) -> Block:
     return edges
 
 
-def rows_of(g: Block) -> Dense:
+def rows_of(g: Sparse) -> Dense:
     """The row of each stored entry."""
     return np.repeat(np.arange(g.shape[0]), np.diff(g.indptr))
 

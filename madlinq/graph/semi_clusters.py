@@ -19,7 +19,8 @@ from madlinq import counts
 from madlinq.graph.operands import graph_program, in_strips, undirected, weighted
 from madlinq.graph.vectors import INDEX
 from madlinq.matrix import Matrix, iterative, keep, labelled, zeros
-from madlinq.ops import Axis, Block, Cluster, Dense, Layout, Origin, Tiles, TileType, tile_op
+from madlinq.ops import Axis, Cluster, Dense, Layout, Origin, Tiles, TileType, tile_op
+from madlinq.ops.blocks import Sparse
 
 _ENTRIES_AT_ONCE = 1 << 19
 
@@ -107,7 +108,7 @@ def _report(own: Tiles, rules: _Rules) -> tuple[Tiles, Tiles]:
 
 
 @tile_op(pure=True, sparse=True)
-def _alone(zero: Dense, g: Block, rules: _Rules, origin: Origin) -> Dense:
+def _alone(zero: Dense, g: Sparse, rules: _Rules, origin: Origin) -> Dense:
     table = np.full(zero.shape, np.inf)
     table[:, 0] = origin[0] + np.arange(len(table))
     table[:, rules.size], table[:, rules.size + 1] = 0, g.sum(axis=1)
@@ -118,7 +119,7 @@ def _alone(zero: Dense, g: Block, rules: _Rules, origin: Origin) -> Dense:
 
 @tile_op(pure=True, out=lambda heard, own, *_, **__: (heard.fresh(), own.fresh()), sparse=True)
 def _hear(
-    heard: Dense, own: Dense, g: Block, told: Dense, start: int, rules: _Rules, origin: Origin
+    heard: Dense, own: Dense, g: Sparse, told: Dense, start: int, rules: _Rules, origin: Origin
 ) -> tuple[Dense, Dense]:
     """Rows ``g`` of the graph take in what the vertices from ``start`` on have ``told``."""
     heard, own, size = heard.copy(), own.copy(), rules.size

@@ -134,7 +134,7 @@ class Part:
             _lent.setdefault(self.loan.client, {})[self.id] = self.loan.held
         return Part, (self.address, self.id, self.layout, self.rows, self.cols, self.hashes, None)
 
-    def __call__(self) -> Block:
+    def __call__(self) -> Any:
         if self.loan is not None:
             client, whole = self.loan.client, self.loan.held.expr
         else:
@@ -160,11 +160,11 @@ class Part:
 class _Value:
     value: Block
 
-    def __call__(self) -> Block:
+    def __call__(self) -> Any:
         return self.value
 
 
-def _awaited(client: Client, A: Plane) -> Block:
+def _awaited(client: Client, A: Plane) -> Any:
     # The hashes check it better than any budget would.
     job = client.submit(A, check=0, progress=False, name="to Dask")
     with contextlib.suppress(TimeoutError):

@@ -19,11 +19,12 @@ def _best_unrated(scores: Block, ratings: Block, k: int) -> Block:
         scores[ratings.nonzero()] = 0
     else:
         scores = scores - scores.multiply(blocks.csr(ratings != 0))
-    return keep_top(scores, k, axis=0)
+    best: Block = keep_top(scores, k, axis=0)
+    return best
 
 
 @tile_op(pure=True, out=lambda x, *_, **__: x.fresh(sparse=True), sparse=True, as_stored=True)
-def _sizes(scores: Block) -> Block:
+def _sizes(scores: Any) -> Block:
     """The sums of the columns' magnitudes, in the first row."""
     sizes = blocks.csr(abs(scores).sum(axis=0)[None, :])
     sizes.resize(scores.shape)

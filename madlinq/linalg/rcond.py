@@ -14,7 +14,6 @@ import numpy as np
 from madlinq.linalg.lu_pivots import ONE
 from madlinq.matrix import program
 from madlinq.ops import (
-    Block,
     Dense,
     Layout,
     Origin,
@@ -117,11 +116,11 @@ def column_sums(A: Tiles, hermitian: bool) -> Tiles:
     blocks=lambda A, hermitian: column_sums(A, hermitian),
     sparse=True,
 )
-def sum_columns(a: Block, hermitian: bool) -> Dense:
+def sum_columns(a: Any, hermitian: bool) -> Dense:
     if hermitian:
         return probes.times(abs(a), np.ones(a.shape[0]), "hermitian")
     if blocks.is_sparse(a):
-        return np.asarray(abs(a).sum(axis=0), float)
+        return np.asarray(np.ones(a.shape[0]) @ abs(a), float)
     # A strip of whatever lies together in memory stays in cache.
     if a.flags.f_contiguous:
         strips = (a[:, k : k + _STRIP] for k in range(0, a.shape[1], _STRIP))

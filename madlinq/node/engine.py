@@ -166,7 +166,7 @@ class Engine:
     def _start(self, admission: Admission) -> None:
         vertex, template = admission.vertex, admission.vertex.template
         step = template.steps[admission.step]
-        inputs = [entry.block for entry in admission.entries]
+        inputs = [entry.resident for entry in admission.entries]
         care, admission.charged_s = self._inspector.plan(vertex, admission.step, admission.entries)
         spared = care is not None and care.seed is not None and spares_inputs(step.call)
         seals = checksums.plan(vertex, admission.step, admission.entries)

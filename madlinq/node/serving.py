@@ -63,10 +63,10 @@ class Server:
             self._outbox.send(link, Heartbeat())
 
     def _push(self, link: int, key: Key, entry: Entry) -> None:
-        if entry.digest is not None and blocks.digest(entry.block) != entry.digest:
+        if entry.digest is not None and blocks.digest(entry.resident) != entry.digest:
             self._outbox.send(link, Push(key, None, None))
             self._store.unpin(entry)
             self._store.drop_damaged(entry)
             return
         self._sending += 1
-        self._outbox.send(link, Push(key, blocks.pack(entry.block), entry.digest), entry)
+        self._outbox.send(link, Push(key, blocks.pack(entry.resident), entry.digest), entry)

@@ -52,7 +52,13 @@ class Entry:
     next_use: Priority | None = None
 
     def __post_init__(self) -> None:
-        self.nbytes = blocks.nbytes(self.block)
+        self.nbytes = blocks.nbytes(self.resident)
+
+    @property
+    def resident(self) -> Block:
+        """The block, which must not be on disk."""
+        assert self.block is not None
+        return self.block
 
 
 class Store:
@@ -99,7 +105,7 @@ class Store:
     def seal(self, key: Key) -> None:
         entry = self.entries.get(key)
         if entry is not None and entry.digest is None:
-            entry.digest = entry.spilled.digest if entry.spilled else blocks.digest(entry.block)
+            entry.digest = entry.spilled.digest if entry.spilled else blocks.digest(entry.resident)
 
     def rename(self, entry: Entry, key: Key) -> Entry:
         """Publish a partial result."""
@@ -250,7 +256,7 @@ class Store:
                 entry.busy = True
                 self._writing_bytes += entry.nbytes
                 self._files += 1
-                self._outbox.run(Write(self._disk, entry, self._files, entry.block))
+                self._outbox.run(Write(self._disk, entry, self._files, entry.resident))
             short_bytes -= entry.nbytes
 
     def _unload(self, entry: Entry) -> None:

@@ -1,7 +1,7 @@
 """What programs and kernels are written with: BLAS on tiles, layouts, blocks, dtypes and checks."""
 
 from madlinq.ops import blocks
-from madlinq.ops.blocks import Block, Dense
+from madlinq.ops.blocks import Block, Dense, Sparse
 from madlinq.ops.checking import probes
 from madlinq.ops.checking.claims import RECOMPUTE, Equation, Factor, Isometry, StepCheck
 from madlinq.ops.copying import recut, selected
@@ -40,6 +40,7 @@ __all__ = [
     "Operation",
     "Origin",
     "Phase",
+    "Sparse",
     "StepCheck",
     "Tile",
     "TileType",

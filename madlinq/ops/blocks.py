@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias, Union
 
 import numpy as np
 import xxhash
@@ -18,13 +18,19 @@ from numpy.typing import DTypeLike, NDArray
 
 from madlinq.backend.allocator import copy
 
-Block = Any
+if TYPE_CHECKING:
+    from scipy.sparse import csc_array, csr_array
+    from typing_extensions import TypeIs
+
 Dense = NDArray[Any]
+Sparse: TypeAlias = Union["csr_array[Any, tuple[int, int]]", "csc_array[Any]"]
+"""It is stored as CSR, and its transpose is CSC."""
+Block: TypeAlias = Dense | Sparse
 
 _STRIP = 32  # The lines that a transposing copy can keep in cache.
 
 
-def is_sparse(block: Block) -> bool:
+def is_sparse(block: object) -> TypeIs[Sparse]:
     """Whether this is a SciPy sparse array or matrix; dense programs never import that module."""
     if isinstance(block, np.ndarray):
         return False
@@ -32,7 +38,7 @@ def is_sparse(block: Block) -> bool:
     return sparse is not None and bool(sparse.issparse(block))
 
 
-def csr(*args: Any, **kwargs: Any) -> Block:
+def csr(*args: Any, **kwargs: Any) -> Sparse:
     from scipy.sparse import csr_array
 
     return csr_array(*args, **kwargs)
@@ -43,7 +49,7 @@ def dense(block: Block) -> Dense:
     return array
 
 
-def sample(matrix: Block, most: int = 1 << 16) -> tuple[Dense, Dense]:
+def sample(matrix: Any, most: int = 1 << 16) -> tuple[Dense, Dense]:
     """The rows and the columns of some of a CSR or COO array's entries, the same each time."""
     picked = np.arange(min(matrix.nnz, most))
     if matrix.nnz > most:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from madlinq.ops import blocks
-from madlinq.ops.blocks import Block, Dense
+from madlinq.ops.blocks import Block, Dense, Sparse
 from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.dtypes import widened
 from madlinq.ops.operation import tile_op
@@ -114,7 +114,7 @@ def reduce_tile(x: Block, how: How, axis: int | None, dtype: np.dtype[Any]) -> D
     return _norm(np.abs(x).astype(dtype, copy=False), how, axis)
 
 
-def _reduce_lines(x: Block, how: How, dtype: np.dtype[Any]) -> Dense:
+def _reduce_lines(x: Sparse, how: How, dtype: np.dtype[Any]) -> Dense:
     if how == 1:
         sizes = type(x)((np.abs(x.data), x.indices, x.indptr), shape=x.shape)
         return _reduce_lines(sizes, np.add, widened(dtype)).astype(dtype)

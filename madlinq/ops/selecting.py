@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import accumulate, pairwise
+from typing import Any
 
 import numpy as np
 
 from madlinq.ops import blocks
-from madlinq.ops.blocks import Block, Dense
+from madlinq.ops.blocks import Block, Dense, Sparse
 from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.copying import extract
 from madlinq.ops.dtypes import storable_sparse
@@ -52,7 +53,8 @@ def keep_top(x: Block, k: int, axis: int) -> Block:
     They include all that are among the largest of the whole matrix's line.
     """
     if axis == 0:
-        return keep_top.kernel(x.T, k, 1).T
+        turned: Block = keep_top.kernel(x.T, k, 1)
+        return turned.T
     if isinstance(x, np.ndarray):
         kept = storage.only(x, _top(x, k))
         return kept if x.dtype == np.float16 else storage.compressed(kept)
@@ -122,17 +124,18 @@ def _merged_form(*forms: TileType, k: int) -> TileType:
 @tile_op(
     pure=True, name="top_k", out=_merged_form, blocks=_merged_blocks, sparse=True, as_stored=True
 )
-def _merged(*parts: Block, k: int) -> Block:
+def _merged(*parts: Sparse, k: int) -> Block:
     """The largest of each row that runs through all these blocks."""
     from scipy.sparse import hstack
 
     dtype = storable_sparse(parts[0].dtype)
     parts = tuple(storage.compressed(part.astype(dtype, copy=False)) for part in parts)
-    return keep_top.kernel(hstack(parts, format="csr"), k, 1)
+    top: Block = keep_top.kernel(hstack(parts, format="csr"), k, 1)
+    return top
 
 
 @tile_op(pure=True, name="top_k", blockwise="elements", sparse=True, as_stored=True)
-def _without(x: Block, taken: Block) -> Block:
+def _without(x: Block, taken: Any) -> Block:
     if isinstance(x, np.ndarray):
         return storage.only(x, blocks.dense(taken) == 0)
     x = x.tocsr()

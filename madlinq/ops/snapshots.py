@@ -105,7 +105,7 @@ class Snapshot:
     If it is ``shared`` with a user who then changes it, reading that part raises ``InputError``.
     """
 
-    def __init__(self, array: Block, shared: bool, shape: tuple[int, ...] | None = None) -> None:
+    def __init__(self, array: Any, shared: bool, shape: tuple[int, ...] | None = None) -> None:
         """``shape`` is the one that the user knows it by."""
         self.dtype, self.sparse = numeric(array.dtype), blocks.is_sparse(array)
         self.shape: tuple[int, int] = array.shape
@@ -122,10 +122,10 @@ class Snapshot:
             array = np.broadcast_to(stored.copy(), array.shape)
         elif shared and array.size:
             self._cells = [_Cells(array)]
-        self.array: Block = array
+        self.array: Any = array
         """To estimate from. Only ``cut`` and ``columns`` see that it has not changed."""
 
-    def _keep_sparse(self, array: Block, shared: bool) -> None:
+    def _keep_sparse(self, array: Any, shared: bool) -> None:
         if shared and not array.has_canonical_format:
             # SciPy sorts and merges in place when it is only asked to read, and that is no change.
             array = array.copy()
@@ -165,7 +165,7 @@ class Snapshot:
         )
 
 
-def _by_rows(array: Block) -> Block:
+def _by_rows(array: Any) -> Any:
     """A sparse array as CSR, or as COO in the order of its rows if nearly all of them are empty."""
     if array.format == "csr" or array.shape[0] < max(1 << 20, 8 * array.nnz):
         return blocks.csr(array)
@@ -176,14 +176,14 @@ def _by_rows(array: Block) -> Block:
     return coo_array((listed.data[order], (listed.row[order], listed.col[order])), array.shape)
 
 
-def _strip(array: Block, rows: slice) -> slice:
+def _strip(array: Any, rows: slice) -> slice:
     """Where the entries of these rows are stored."""
     edges = [rows.start, rows.stop]
     found = np.searchsorted(array.row, edges) if array.format == "coo" else array.indptr[edges]
     return slice(*found.tolist())
 
 
-def _cut_sparse(array: Block, dtype: np.dtype[Any], rows: slice, cols: slice) -> Block:
+def _cut_sparse(array: Any, dtype: np.dtype[Any], rows: slice, cols: slice) -> Block:
     if array.format == "csr":
         block = blocks.csr(array[rows, cols], dtype=dtype, copy=True)
         block.sum_duplicates()

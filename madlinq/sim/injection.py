@@ -218,7 +218,7 @@ class Injector:
     def _strike_memory(self, fault: Fault) -> bool:
         for machine in self._machines(fault):
             entries = [e for e in machine.core.store.entries.values() if e.block is not None]
-            if entries and (how := spoil(self._rng.choice(entries).block, fault, self._rng)):
+            if entries and (how := spoil(self._rng.choice(entries).resident, fault, self._rng)):
                 self._record(fault, machine.name, how)
                 return True
         return False

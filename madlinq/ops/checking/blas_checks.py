@@ -49,6 +49,7 @@ def _test_gemm(
         reached = (a.astype(np.float32) @ b.astype(np.float32)) > 0
         return blocks.equal(made, reached if blocks.is_zero(old) else blocks.added(reached, old))
     a, b = a.astype(x.dtype, copy=False), b.astype(x.dtype, copy=False)
+    x, old = blocks.dense(x), blocks.dense(old)
     found = made @ x
     reads = blocks.is_sparse(a) or blocks.is_sparse(b) or min(made.shape) < _THIN
     if reads and x.dtype.kind in "fc" and checksums.agree([(a, b)], x, old, found, alpha):
@@ -140,7 +141,7 @@ def _test_syrk(
         return None
     a, c = a.astype(made.dtype, copy=False), c.astype(made.dtype, copy=False)
     if not lower:
-        c, made = _adjoint(c), _adjoint(made)
+        c, made = (blocks.dense(_adjoint(x)) for x in (c, made))
     x = checksums.weights(len(c), made.dtype)
     if x.dtype.kind == "f" and checksums.gram_agrees(made, a, c, x, alpha, beta):
         return True

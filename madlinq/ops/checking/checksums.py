@@ -95,10 +95,10 @@ def gram_agrees(made: Dense, a: Dense, c: Dense, x: Dense, alpha: float, beta: f
     """Whether ``xᵀ made x = beta xᵀ c x + alpha ‖aᵀ x‖²`` plainly holds, for real matrices that are
     stored as a lower triangle and zeros. One step's ``made`` is the next one's ``c``."""
 
-    def form(m: Dense) -> Any:
+    def form(m: Block) -> Any:
         if blocks.is_zero(m):
             return x.dtype.type(0)
-        return x @ probes.times(m, x, "hermitian") if _zero_above(m) else np.nan
+        return x @ probes.times(m, x, "hermitian") if _zero_above(blocks.dense(m)) else np.nan
 
     found = _memo.of(made, "x m x", form, afresh=True)
     for afresh in () if np.isnan(found) else (False, True):

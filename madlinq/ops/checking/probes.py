@@ -69,7 +69,8 @@ def apply(m: Block, probe: Dense, part: Part, role: Role, guard: bool = False) -
     m, x = m.astype(probe.dtype, copy=False), np.ascontiguousarray(probe[:, 0])
     if part == "diagonal":
         floor = float(np.finfo(probe.dtype).tiny)
-        return np.stack([m[:, 0] * x, (np.abs(m[:, 0]) + floor) * probe[:, 1]], axis=1)
+        column = blocks.dense(m)[:, 0]
+        return np.stack([column * x, (np.abs(column) + floor) * probe[:, 1]], axis=1)
     if role == "result" or x.dtype.kind in "iu":
         # The factors' bound is at least that of their product, and integers need none.
         y = times(m, x, part)

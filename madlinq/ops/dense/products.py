@@ -172,7 +172,7 @@ def _gemm(
         return c
     if any(sparse) and not (all(sparse) or blocks.is_sparse(c)):
         c = np.zeros(c.shape, dtype) if blocks.is_zero(c) else _times(beta, blocks.own(c, dtype))
-        sparse_blas.add_products(c, [(_times(alpha, a), b)])
+        sparse_blas.add_products(blocks.dense(c), [(_times(alpha, a), b)])
         return c
     product = sparse_blas.product([(a, b)]) if any(sparse) else sparse_blas.exact_product(a, b)
     if blocks.is_zero(c):
@@ -206,7 +206,8 @@ def _accumulator(c: Block, beta: Any, dtype: np.dtype[Any]) -> tuple[Dense, Any]
 )
 def _downdate(a: Block, b: Block, c: Block) -> Block:
     """``c − a bᴴ``. With no parameters to name and no view to make, it is quick to trace."""
-    return _gemm.kernel(a, (b.conj() if b.dtype.kind == "c" else b).T, c, alpha=-1)
+    result: Block = _gemm.kernel(a, (b.conj() if b.dtype.kind == "c" else b).T, c, alpha=-1)
+    return result
 
 
 def _syrk_form(a: TileType, c: TileType, alpha: float, beta: float, lower: bool) -> TileType:

@@ -10,7 +10,7 @@ import numpy as np
 
 from madlinq.backend import blas
 from madlinq.ops import blocks
-from madlinq.ops.blocks import Block, Dense
+from madlinq.ops.blocks import Block, Dense, Sparse
 from madlinq.ops.dtypes import widened
 from madlinq.ops.sparse import storage
 from madlinq.ops.sparse.loops import loop
@@ -57,13 +57,13 @@ def add_products(c: Dense, pairs: Sequence[Pair]) -> None:
     """``c += Σ a b``, where at least one of each pair is dense."""
     for a, b in pairs:
         if blocks.is_sparse(a):
-            _add_sparse_by_dense(c, a, b)
+            _add_sparse_by_dense(c, a, blocks.dense(b))
         elif not blocks.is_sparse(b):
             if c.dtype in blas.DTYPES:
                 blas.gemm(1, a, b, 1, c)
             else:
                 c += exact_product(a, b)
-    if rest := [(a, b) for a, b in pairs if blocks.is_sparse(b)]:
+    if rest := [(blocks.dense(a), b) for a, b in pairs if blocks.is_sparse(b)]:
         _add_dense_by_sparse(c, rest)
 
 
@@ -82,7 +82,7 @@ def _dense_work(pair: Pair) -> int:
     return int(b.size * a.shape[0] if blocks.is_sparse(b) else a.size * b.shape[1])
 
 
-def _add_sparse_by_dense(c: Dense, a: Block, b: Dense) -> None:
+def _add_sparse_by_dense(c: Dense, a: Sparse, b: Dense) -> None:
     if b.shape[1] >= _STRIP:
         a = a.tocsr()  # Adding into one row at a time is twice as fast as scattering.
     if b.shape[1] <= _WIDEST or a.nnz < 4 * sum(a.shape):
@@ -95,7 +95,7 @@ def _add_sparse_by_dense(c: Dense, a: Block, b: Dense) -> None:
         c[:, strip] = part
 
 
-def _add_dense_by_sparse(c: Dense, pairs: Sequence[Pair]) -> None:
+def _add_dense_by_sparse(c: Dense, pairs: Sequence[tuple[Dense, Sparse]]) -> None:
     """``cᵀ += bᵀ aᵀ``, a strip of ``c`` at a time, with the inner dimension stacked."""
     if len(c) == 1:
         for a, b in pairs:
@@ -114,7 +114,7 @@ def _add_dense_by_sparse(c: Dense, pairs: Sequence[Pair]) -> None:
         rows += y.T
 
 
-def _add_vectors(y: Dense, a: Block, x: Dense) -> None:
+def _add_vectors(y: Dense, a: Sparse, x: Dense) -> None:
     """``y += a x``, for a CSR or CSC array."""
     if (len(y), len(x), y.shape[1]) != (*a.shape, x.shape[1]) or not y.flags.c_contiguous:
         raise ValueError(f"cannot add {a.shape} @ {x.shape} to {y.shape} in place")
@@ -126,7 +126,7 @@ def _add_vectors(y: Dense, a: Block, x: Dense) -> None:
         add(*a.shape, *count, a.indptr, a.indices, a.data, x.ravel(), y.reshape(-1))
 
 
-def _summing_dtype(a: Block) -> np.dtype[Any]:
+def _summing_dtype(a: Sparse) -> np.dtype[Any]:
     """The dtype in which to add along the rows of a CSR or CSC array."""
     dtype: np.dtype[Any] = a.dtype
     if widened(dtype) == dtype or min(a.nnz, a.shape[1]) <= _LONGEST_NARROW:
@@ -152,20 +152,20 @@ def _sparse_product(pairs: Sequence[Pair], in_order: bool) -> Block:
     return c.toarray() if c.nnz >= storage.DENSE_FROM * size else c
 
 
-def _narrowed(pair: Pair) -> Pair:
+def _narrowed(pair: Pair) -> tuple[Sparse, Sparse]:
     """Without the unused part of an inner dimension so long that its pointers would dominate."""
     a, b = (x if blocks.is_sparse(x) else storage.compressed(x) for x in pair)
     if a.shape[1] < max(1 << 16, 8 * (a.nnz + b.nnz)):
         return a, b
-    a, b = a.tocoo(), b.tocoo()
-    used, places = np.unique(np.concatenate([a.col, b.row]), return_inverse=True)
+    x, y = a.tocoo(), b.tocoo()
+    used, places = np.unique(np.concatenate([x.col, y.row]), return_inverse=True)
     return (
-        blocks.csr((a.data, (a.row, places[: a.nnz])), shape=(a.shape[0], len(used) + 1)),
-        blocks.csr((b.data, (places[a.nnz :], b.col)), shape=(len(used) + 1, b.shape[1])),
+        blocks.csr((x.data, (x.row, places[: a.nnz])), shape=(a.shape[0], len(used) + 1)),
+        blocks.csr((y.data, (places[a.nnz :], y.col)), shape=(len(used) + 1, b.shape[1])),
     )
 
 
-def _stack(parts: Sequence[Block], axis: int) -> Block:
+def _stack(parts: Sequence[Sparse], axis: int) -> Sparse:
     from scipy.sparse import hstack, vstack
 
     if len(parts) == 1:
@@ -176,7 +176,7 @@ def _stack(parts: Sequence[Block], axis: int) -> Block:
     return (hstack if axis else vstack)(parts, format=parts[0].format)
 
 
-def _multiplied(a: Block, b: Block, most: int) -> Block:
+def _multiplied(a: Sparse, b: Sparse, most: int) -> Sparse:
     """``a @ b`` for CSR arrays, given a bound on its entries. Pages beyond them are not touched."""
     if most > _MOST_UNCOUNTED or a.shape[1] != b.shape[0]:
         return a @ b

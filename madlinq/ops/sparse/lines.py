@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from madlinq.ops.blocks import Block, Dense
+from madlinq.ops.blocks import Dense, Sparse
 from madlinq.ops.dtypes import widened
 
 
-def reduce_rows(x: Block, ufunc: np.ufunc, dtype: np.dtype[Any]) -> Dense:
+def reduce_rows(x: Sparse, ufunc: np.ufunc, dtype: np.dtype[Any]) -> Dense:
     """``ufunc.reduce`` of each row. One zero stands for all those that are not stored."""
     found = _stored(x, ufunc, x.data.astype(dtype, copy=False))
     return np.asarray(ufunc(found, dtype.type(0), out=found, where=_has_zeros(x)))
 
 
-def norm_rows(x: Block, order: float, dtype: np.dtype[Any]) -> Dense:
+def norm_rows(x: Sparse, order: float, dtype: np.dtype[Any]) -> Dense:
     """The norm of each row, scaled by its dominant entry so that no power overflows."""
     sizes = np.abs(x.data).astype(dtype, copy=False)
     scale = _stored(x, np.maximum if order > 0 else np.minimum, sizes)
@@ -28,7 +28,7 @@ def norm_rows(x: Block, order: float, dtype: np.dtype[Any]) -> Dense:
     return np.asarray(scale * total ** (1 / order), dtype)
 
 
-def locate_rows(x: Block, largest: bool) -> tuple[Dense, Dense]:
+def locate_rows(x: Sparse, largest: bool) -> tuple[Dense, Dense]:
     """Of each row, the first largest or smallest entry, or the first NaN, and its column."""
     counts, width = np.diff(x.indptr), x.shape[1]
     best = reduce_rows(x, np.maximum if largest else np.minimum, x.dtype)
@@ -40,11 +40,11 @@ def locate_rows(x: Block, largest: bool) -> tuple[Dense, Dense]:
     return best, np.where(best == 0, zero, stored)
 
 
-def _has_zeros(x: Block) -> Dense:
+def _has_zeros(x: Sparse) -> Dense:
     return np.asarray(np.diff(x.indptr) < x.shape[1])
 
 
-def _stored(x: Block, ufunc: np.ufunc, values: Dense) -> Dense:
+def _stored(x: Sparse, ufunc: np.ufunc, values: Dense) -> Dense:
     """Reduce one value for each entry, row by row. An empty row gives zero."""
     rows = np.flatnonzero(np.diff(x.indptr))
     found = np.zeros(x.shape[0], values.dtype)

@@ -127,7 +127,9 @@ def _multiply(
     if in_order and blocks.is_sparse(product):
         product.sort_indices()
     beside = [x if op.sparse else blocks.dense(x) for x in tiles[2 * terms :]]
-    return op.kernel(product, *beside, **params, **({"origin": origin} if op.positional else {}))
+    place = {"origin": origin} if op.positional else {}
+    result: Block = op.kernel(product, *beside, **params, **place)
+    return result
 
 
 _SETTINGS = Settings(

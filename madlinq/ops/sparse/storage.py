@@ -9,12 +9,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from itertools import groupby
 from operator import itemgetter
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 
 from madlinq.ops import blocks
-from madlinq.ops.blocks import Block, Dense
+from madlinq.ops.blocks import Block, Dense, Sparse
 
 DENSE_FROM = 0.2
 """The density at which storage switches. Dense is the faster from about 0.1 in products, 0.15 in
@@ -32,7 +32,7 @@ def settled(block: Block) -> Block:
     return block.toarray() if block.nnz >= least else block
 
 
-def tidied(block: Block) -> Block:
+def tidied(block: Sparse) -> Sparse:
     """A CSR array, rid in place of stored zeros and of needless index bits."""
     if not block.data.all():
         block.eliminate_zeros()
@@ -42,7 +42,7 @@ def tidied(block: Block) -> Block:
     return block
 
 
-def compressed(block: Block) -> Block:
+def compressed(block: Block) -> Sparse:
     """The block as a CSR array: itself, if it is one."""
     if not isinstance(block, np.ndarray):
         return block.tocsr()
@@ -55,13 +55,17 @@ def compressed(block: Block) -> Block:
     return blocks.csr((block[present], columns, pointers), shape=block.shape)
 
 
-def cast(block: Block, dtype: np.dtype[Any]) -> Block:
+def cast(block: Sparse, dtype: np.dtype[Any]) -> Sparse:
     """A CSR or CSC array in another dtype, to read. SciPy's ``astype`` would copy and sort it."""
     if block.dtype == dtype:
         return block
     return type(block)((block.data.astype(dtype), block.indices, block.indptr), shape=block.shape)
 
 
+@overload
+def only(block: Sparse, kept: Dense) -> Sparse: ...
+@overload
+def only(block: Block, kept: Dense) -> Block: ...
 def only(block: Block, kept: Dense) -> Block:
     """A new block of those stored entries that are ``kept``."""
     if isinstance(block, np.ndarray):
@@ -72,8 +76,8 @@ def only(block: Block, kept: Dense) -> Block:
 
 
 def joined(
-    pieces: Sequence[tuple[slice, slice, Block]], shape: tuple[int, ...], dtype: np.dtype[Any]
-) -> Block:
+    pieces: Sequence[tuple[slice, slice, Sparse]], shape: tuple[int, ...], dtype: np.dtype[Any]
+) -> Sparse:
     """One CSR array of others, each given with the rows and columns that it covers."""
     nnz = sum(piece.nnz for _, _, piece in pieces)
     index = index_type(nnz, *shape)
