@@ -9,6 +9,7 @@ from madlinq.numpy.elemwise import *
 from madlinq.numpy.manipulation import *
 from madlinq.numpy.products import *
 from madlinq.numpy.properties import *
+from madlinq.numpy.quantiles import *
 from madlinq.numpy.reductions import *
 from madlinq.numpy.sets import *
 from madlinq.numpy.sorting import *

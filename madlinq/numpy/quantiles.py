@@ -1,0 +1,3 @@
+"""Quantiles and medians."""
+
+__all__: list[str] = []

@@ -1,0 +1,1 @@
+"""``scipy.sparse`` for lazy matrices."""
