@@ -83,6 +83,6 @@ def _settle(x: Dense, g: Sparse, told: Dense, step: int) -> Dense:
     # Shortest paths from an extra vertex, which reaches each of those at the cost of its value.
     n = len(x)
     costs = np.concatenate([np.full(g.nnz, float(step)), near[rows, 0]])
-    starts = np.append(g.indptr, g.nnz + len(rows)).astype(g.indptr.dtype)
+    starts = np.append(g.indptr, g.indptr.dtype.type(g.nnz + len(rows)))
     paths = blocks.csr((costs, np.append(g.indices, rows), starts), shape=(n + 1, n + 1))
     return np.asarray(np.minimum(x[:, 0], dijkstra(paths, indices=[n])[0, :n]), x.dtype)
