@@ -11,7 +11,7 @@ import numpy as np
 from madlinq.matrix import labels
 from madlinq.matrix.calls import call
 from madlinq.matrix.labels import Labels
-from madlinq.ops.elemwise import SCALARS, Function
+from madlinq.ops.elemwise import SCALARS, Entrywise, Function
 from madlinq.ops.programs.elemwise import elementwise
 from madlinq.ops.programs.matmul import matmul
 from madlinq.ops.programs.skipped import with_skipped_terms
@@ -39,7 +39,7 @@ def for_broadcasting(matrices: Sequence[Matrix]) -> tuple[list[LogicalExpr], tup
     return exprs, labels.broadcast([x._labels for x in matrices], shape)
 
 
-def by_entries(ufunc: np.ufunc, operands: Sequence[Any]) -> list[Parts]:
+def by_entries(ufunc: np.ufunc | Entrywise, operands: Sequence[Any]) -> list[Parts]:
     """Each result of a ufunc of matrices and scalars."""
     exprs, ids = for_broadcasting([x for x in operands if not isinstance(x, SCALARS)])
     scalars: list[Any] = [x if isinstance(x, SCALARS) else None for x in operands]
@@ -48,7 +48,9 @@ def by_entries(ufunc: np.ufunc, operands: Sequence[Any]) -> list[Parts]:
         rest = iter(given)
         return elementwise(function, [next(rest) if x is None else x for x in scalars], cluster)
 
-    functions = [ufunc] if ufunc.nout == 1 else [(ufunc, k) for k in range(ufunc.nout)]
+    functions: list[Function] = [ufunc]
+    if isinstance(ufunc, np.ufunc) and ufunc.nout > 1:
+        functions = [(ufunc, k) for k in range(ufunc.nout)]
     return [(call(partial(build, f), *exprs), len(ids), ids) for f in functions]
 
 

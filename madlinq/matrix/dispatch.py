@@ -72,6 +72,14 @@ def array_function(
     return numpys(*gathered(args), **{key: gathered(x) for key, x in kwargs.items()})
 
 
+def array_ufunc(
+    ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], kwargs: dict[str, Any]
+) -> Any:
+    """A ufunc's method, or a call with keywords."""
+    ours = getattr(importlib.import_module("madlinq.numpy.ufuncs"), method.strip("_"), None)
+    return ours(ufunc, *inputs, **kwargs) if ours else NotImplemented
+
+
 def third_axis(name: str, instead: str) -> ValueError:
     """The error for a call whose result would have more than two dimensions."""
     return ValueError(f"{name} would need a third axis, which a Matrix cannot have; use {instead}")

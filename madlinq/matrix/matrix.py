@@ -16,10 +16,11 @@ from madlinq import client, io
 from madlinq.io.layouts import Labelled
 from madlinq.matrix import arrays, broadcasting, indexing, labels, named, reducing, selecting
 from madlinq.matrix.calls import call
-from madlinq.matrix.dispatch import array_function
+from madlinq.matrix.dispatch import array_function, array_ufunc
 from madlinq.matrix.labels import Labels
 from madlinq.matrix.methods import NumPyMethods
 from madlinq.matrix.reducing import Axes
+from madlinq.matrix.sparse_methods import SparseMethods
 from madlinq.ops import blocks
 from madlinq.ops.dtypes import numeric
 from madlinq.ops.elemwise import SCALARS, Function
@@ -36,7 +37,7 @@ if TYPE_CHECKING:
     from madlinq.client.explain.explanation import Explanation
 
 
-class Matrix(Operators, NumPyMethods):
+class Matrix(Operators, NumPyMethods, SparseMethods):
     """A lazy, immutable, tiled array of 0, 1 or 2 dimensions that follows NumPy's rules.
 
     It has NumPy's operators, ufuncs and basic indexing. Make one with ``from_array``, ``read`` or
@@ -378,22 +379,17 @@ class Matrix(Operators, NumPyMethods):
         return array_function(Matrix, function, types, args, kwargs)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
-        if method == "reduce" and inputs[0] is self:
-            return reducing.by_ufunc(self, ufunc, **kwargs)
-        if method != "__call__":
+        if method == "__call__" and not kwargs and (ufunc is np.matmul or not ufunc.signature):
+            return self._apply(ufunc, *inputs)
+        if not all(map(_is_operand, inputs)):
             return NotImplemented
-        if kwargs:
-            hint = "; write x = x + A, not x += A" if "out" in kwargs else ""
-            raise TypeError(f"a ufunc of a Matrix takes no {next(iter(kwargs))}={hint}")
-        return self._apply(ufunc, *inputs)
+        return array_ufunc(ufunc, method, inputs, kwargs)
 
     def _apply(self, ufunc: np.ufunc, *operands: Any) -> Any:
         if not all(map(_is_operand, operands)):
             return NotImplemented
         if ufunc is np.matmul:
             return Matrix(*broadcasting.product(*map(as_matrix, operands)))
-        if ufunc.signature is not None:
-            return NotImplemented
         values = [x[()] if isinstance(x, np.ndarray) and not x.ndim else x for x in operands]
         values = [x if isinstance(x, SCALARS) else as_matrix(x) for x in values]
         results = tuple(Matrix(*parts) for parts in broadcasting.by_entries(ufunc, values))

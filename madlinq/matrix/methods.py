@@ -22,4 +22,13 @@ class NumPyMethods:
 
     __slots__ = ()
 
+    choose = _method(np.choose)
+    clip = _method(np.clip)
+    cumprod = _method(np.cumprod)
+    cumsum = _method(np.cumsum)
+    dot = _method(np.dot)
     prod = _method(np.prod)
+    round = _method(np.round)
+    std = _method(np.std)
+    trace = _method(np.trace)
+    var = _method(np.var)

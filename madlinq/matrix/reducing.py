@@ -22,8 +22,6 @@ if TYPE_CHECKING:
 
 Axes = int | tuple[int, ...] | None
 
-_IN_ANY_ORDER = (np.add, np.multiply, np.minimum, np.maximum, np.logical_and, np.logical_or)
-
 
 def axes_of(A: Matrix, axis: Axes) -> tuple[int, ...]:
     if not A.ndim and axis in (0, -1):  # NumPy allows these of a scalar.
@@ -71,16 +69,6 @@ def reduce(
         lambda expr, axis: reductions.reduce(expr, ufunc, axis, result),
         lambda x, **options: ufunc.reduce(x, dtype=result, **options),
     )
-
-
-def by_ufunc(A: Matrix, ufunc: np.ufunc, axis: Axes = 0, **options: Any) -> Matrix:
-    """``ufunc.reduce(A, ...)``, which is also what ``np.prod`` and ``np.ptp`` call."""
-    if ufunc not in _IN_ANY_ORDER:
-        known = ", ".join(each.__name__ for each in _IN_ANY_ORDER)
-        raise TypeError(f"a Matrix is reduced by {known}, not by {ufunc.__name__}")
-    if unknown := sorted(options.keys() - {"dtype", "out", "keepdims"}):
-        raise TypeError(f"a reduction of a Matrix takes no {unknown[0]}=")
-    return reduce(A, ufunc, axis, **options)
 
 
 def mean(A: Matrix, axis: Axes, dtype: DTypeLike | None, out: None, keepdims: bool) -> Matrix:

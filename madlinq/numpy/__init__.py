@@ -5,6 +5,10 @@ NumPy's own functions come here when they are given a ``Matrix``, so few program
 
 from madlinq.numpy import linalg as linalg
 from madlinq.numpy.creation import *
+from madlinq.numpy.cumulative import *
+from madlinq.numpy.diagonals import *
+from madlinq.numpy.differences import *
+from madlinq.numpy.histograms import *
 from madlinq.numpy.elemwise import *
 from madlinq.numpy.manipulation import *
 from madlinq.numpy.products import *

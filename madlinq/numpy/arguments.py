@@ -27,4 +27,6 @@ def operand(x: Any) -> Matrix:
         x.dtype.kind not in "biufc" or np.ma.isMaskedArray(x)
     ):
         raise NotImplementedError(f"a Matrix cannot hold this {type(x).__name__} of {x.dtype}")
+    if isinstance(x, np.ndarray) and x.ndim > 2:
+        raise third_axis(f"an operand of shape {x.shape}", "a loop over its two-dimensional slices")
     return as_matrix(x)

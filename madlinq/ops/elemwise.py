@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -13,12 +14,27 @@ from madlinq.ops.blocks import Block, Dense
 from madlinq.ops.dtypes import numeric, storable_sparse
 from madlinq.ops.operation import FLOPS_PER_ENTRY, tile_op
 from madlinq.ops.sparse.elemwise import on_support
+from madlinq.ops.windows import WINDOW_ENTRIES, windows
 from madlinq.plan.tile_type import TileType
 from madlinq.plan.tiling import Layout
 from madlinq.plan.tokenize import Tokenized, digest, token
 
-Function = np.ufunc | tuple[np.ufunc, int] | np.dtype[Any] | str
-"""A ufunc, one output of a ufunc, a dtype to cast to, ``"real"`` or ``"imag"``."""
+
+class Entrywise(Tokenized):
+    """A function of NumPy's or of madlinq's that broadcasts as a ufunc does, with its keywords."""
+
+    def __init__(self, function: Callable[..., Any], /, **options: Any) -> None:
+        self.function, self.options = function, options
+        self.token = f"{function.__module__}.{function.__name__}{token(options)}"
+
+    def __call__(self, *given: Any) -> Dense:
+        made = np.asarray(self.function(*given, **self.options))
+        # A later term may overwrite it.
+        return made.copy() if any(np.may_share_memory(made, x) for x in given) else made
+
+
+Function = np.ufunc | Entrywise | tuple[np.ufunc, int] | np.dtype[Any] | str
+"""A ufunc or the like, one output of a ufunc, a dtype to cast to, ``"real"`` or ``"imag"``."""
 
 Term = tuple[Function, tuple[int | tuple[Any], ...]]
 """A function and its operands. A constant is in a tuple of its own. An integer is a register: the
@@ -89,7 +105,22 @@ class Formula(Tokenized):
         parts = np.array([self.at_zero.real, self.at_zero.imag])
         return not (parts.any() or np.signbit(parts).any())
 
-    def __call__(self, arguments: Sequence[Dense]) -> Dense:
+    def by_windows(self, arguments: Sequence[Dense]) -> Dense:
+        """Evaluate on blocks. Where there are temporaries, do it a window at a time."""
+        shape = np.broadcast_shapes(*(x.shape for x in arguments))
+        plain = len(self.terms) == 1 and not isinstance(self.terms[0][0], Entrywise)
+        if plain or math.prod(shape) <= 2 * WINDOW_ENTRIES:
+            return self(arguments)
+        full = [x for x in arguments if x.shape == shape]
+        spare = [x for x in full if x.flags.writeable and x.flags.c_contiguous]
+        out = next((x for x in spare if x.dtype == self.dtype), None)
+        out = np.empty(shape, self.dtype) if out is None else out
+        for at in product(*windows(full[0] if full else out)):
+            parts = [x[at] if x.shape == shape else _stretched_part(x, at) for x in arguments]
+            out[at] = self(parts, out[at])
+        return out
+
+    def __call__(self, arguments: Sequence[Dense], target: Dense | None = None) -> Dense:
         """Evaluate, reusing the memory of writeable arguments and of spent terms."""
         values: list[Any] = list(arguments)
         for place, (function, operands) in enumerate(self.terms):
@@ -101,11 +132,20 @@ class Formula(Tokenized):
                     values[operand] = None
                     if x.flags.writeable and (x.shape, x.dtype) == (shape, dtype):
                         out = x
+            if target is not None and place == len(self.terms) - 1:
+                out = target
             if isinstance(function, np.dtype) and function.kind in "iuf":
                 given = [given[0].real]  # NumPy has warned of this already, at the call.
             values.append(_apply(function, given, out))
         result: Dense = values[-1]
         return result
+
+
+def _stretched_part(x: Dense, at: tuple[slice, ...]) -> Dense:
+    """What a window sees of a broadcast argument, which other windows will read too."""
+    part = x[tuple(each if n > 1 else slice(None) for each, n in zip(at, x.shape, strict=True))]
+    part.flags.writeable = False
+    return part
 
 
 def _fetch(operands: Sequence[int | tuple[Any]], values: Sequence[Any]) -> list[Any]:
@@ -115,6 +155,8 @@ def _fetch(operands: Sequence[int | tuple[Any]], values: Sequence[Any]) -> list[
 def _apply(function: Function, given: Sequence[Any], out: Dense | None = None) -> Any:
     if isinstance(function, np.ufunc):
         return function(*given, out=out)
+    if isinstance(function, Entrywise):
+        return function(*given)
     if isinstance(function, tuple):
         return function[0](*given)[function[1]]
     if isinstance(function, str):
@@ -155,7 +197,7 @@ def _flops(*forms: TileType, formula: Formula) -> float:
 )
 def evaluate(*tiles: Block, formula: Formula) -> Block:
     if not formula.support:
-        return formula([blocks.dense(tile) for tile in tiles])
+        return formula.by_windows([blocks.dense(tile) for tile in tiles])
     return on_support(
         lambda values: formula(values).astype(formula.dtype, copy=False), tiles, formula.support
     )

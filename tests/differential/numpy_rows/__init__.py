@@ -11,6 +11,7 @@ import numpy as np
 
 import madlinq as ml
 from tests.differential import judges
+from tests.differential.draws import ANY, WILD
 from tests.differential.routines import Row
 
 
@@ -46,6 +47,17 @@ def anything(d, *kinds):
         return d.array(None, *kinds)
     A = d.array((1,), *kinds)
     return type(A)(A.value.reshape(()), A.kind, "source", False)
+
+
+def along(dtypes=ANY, kinds=WILD):
+    """Draws an array, an axis or ``None``, and ``keepdims``."""
+    return lambda d: (*d.along(dtypes, kinds), {"keepdims": d.flag()})
+
+
+def beside(d, A, dtypes=ANY, whole=False):
+    """An array that broadcasts to the shape of ``A``, or with ``whole`` has that shape."""
+    shape = A.value.shape or (1,)
+    return d.array(shape if whole else d.pick(shape, shape[-1:], (*shape[:-1], 1)), dtypes)
 
 
 NUMPY = {
