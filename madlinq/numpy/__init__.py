@@ -8,8 +8,8 @@ from madlinq.numpy.creation import *
 from madlinq.numpy.cumulative import *
 from madlinq.numpy.diagonals import *
 from madlinq.numpy.differences import *
-from madlinq.numpy.histograms import *
 from madlinq.numpy.elemwise import *
+from madlinq.numpy.histograms import *
 from madlinq.numpy.manipulation import *
 from madlinq.numpy.products import *
 from madlinq.numpy.properties import *

@@ -51,7 +51,9 @@ def parsed(text: str, operands: Sequence[Matrix]) -> tuple[list[Indexed], str]:
 def contracted(terms: Sequence[Indexed], result: str) -> Matrix:
     """The sum, over the letters that ``result`` lacks, of the product of matrices of one dtype."""
     if len(result) > 2:
-        raise third_axis(f"a result with {len(result)} indices", "np.kron, or a loop over one index")
+        raise third_axis(
+            f"a result with {len(result)} indices", "np.kron, or a loop over one index"
+        )
     terms = [_without_repeats(*term) for term in terms]
     lengths: dict[str, int] = {}
     for letters, A in terms:

@@ -175,7 +175,7 @@ def linspace(
     return (made, (last - first) / steps if steps > 0 else np.nan) if retstep else made
 
 
-def _spaced(index: Dense, first: Any, last: Any, steps: int, final: int) -> Dense:
+def _spaced(index: Dense, first: Any, last: Any, steps: int, final: int) -> Any:
     span, count, steps = last - first, index.astype(first.dtype), max(steps, 1)
     # A step that underflows is never formed.
     offsets = np.where(span / steps == 0, count / steps * span, count * (span / steps))

@@ -124,5 +124,5 @@ def _triangle_tile(x: Block, k: int, lower: bool, origin: Origin) -> Block:
         return only(x, (x.indices <= rows + k) == lower)
     out = blocks.own(x)
     if (k < out.shape[1] - 1) if lower else (k > -len(out)):
-        out[np.tri(*out.shape, k, bool) != lower] = 0
+        out[np.tri(len(out), out.shape[1], k, bool) != lower] = 0
     return out

@@ -89,9 +89,7 @@ def round(a: Any, decimals: int = 0, out: None = None) -> Matrix:
 around = round
 
 
-def clip(
-    a: Any, a_min: Any = None, a_max: Any = None, out: None = None, **options: Any
-) -> Matrix:
+def clip(a: Any, a_min: Any = None, a_max: Any = None, out: None = None, **options: Any) -> Matrix:
     no_out(out)
     low, high = options.pop("min", a_min), options.pop("max", a_max)
     if "where" in options:
@@ -133,6 +131,8 @@ def _common(values: Sequence[Any]) -> list[Any]:
     """Scalars and matrices, in the dtype that they would have together."""
     values = [scalar_or_matrix(x) for x in values]
     dtype = np.result_type(*(x.dtype if isinstance(x, Matrix) else x for x in values))
+    if dtype == np.float16:  # No sparse matrix has it.
+        values = [x.toarray() if isinstance(x, Matrix) else x for x in values]
     return [x.astype(dtype) if isinstance(x, Matrix) else np.array(x).astype(dtype) for x in values]
 
 

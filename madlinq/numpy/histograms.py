@@ -157,8 +157,8 @@ def histogramdd(
     variables, bins, range = [_numbers(x) for x in sample], _plain(bins), _plain(range)
     if len({x.shape for x in variables}) > 1 or variables[0].ndim != 1:
         raise ValueError("the variables of a histogram are vectors of one length")
-    each = bins if np.iterable(bins) else [bins] * len(variables)
-    spans = [None] * len(variables) if range is None else range
+    each: Any = bins if np.iterable(bins) else [bins] * len(variables)
+    spans: Any = [None] * len(variables) if range is None else range
     if not len(each) == len(spans) == len(variables):
         raise ValueError(f"{len(variables)} variables need as many bins and ranges")
     ends = map(_ends, variables, each, spans)
@@ -187,6 +187,6 @@ def histogram2d(
     weights: Any = None,
 ) -> tuple[Matrix, Dense, Dense]:
     bins = _plain(bins)
-    shared = np.iterable(bins) and len(bins) not in (1, 2)
+    shared = np.iterable(bins) and len(list(bins)) not in (1, 2)
     counts, edges = histogramdd([x, y], [bins, bins] if shared else bins, range, density, weights)
     return counts, edges[0], edges[1]

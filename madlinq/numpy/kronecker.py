@@ -59,4 +59,4 @@ def _kron_tile(a: Block, b: Block) -> Block:
         return np.kron(a, b)
     from scipy.sparse import kron
 
-    return kron(a, b, "csr").astype(np.result_type(a.dtype, b.dtype), copy=False)
+    return blocks.csr(kron(a, b, "csr"), dtype=np.result_type(a.dtype, b.dtype))

@@ -140,7 +140,9 @@ def _completed(Q: Matrix) -> Matrix:
     return labelled(operand(np.hstack([plain, rest])), Q.row_labels)
 
 
-def svd(a: Any, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False) -> Any:
+def svd(
+    a: Any, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False
+) -> Any:
     A = _plane(a, hermitian)
     if hermitian:
         A = diagonals.tril(A) + diagonals.tril(A, -1).H

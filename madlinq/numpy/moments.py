@@ -43,7 +43,7 @@ class Moments(Fold):
     def _of_dense(self, x: Dense) -> Dense:
         return self._state(x, len(x), _column_sums, slice(None))
 
-    def _of_sparse(self, x: Block) -> Dense:
+    def _of_sparse(self, x: Any) -> Dense:
         width = self.width or x.shape[1]
         columns = np.zeros(x.nnz, np.intp) if self.width else x.col
 

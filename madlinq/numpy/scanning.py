@@ -48,8 +48,8 @@ def _scan(A: Tiles, ufunc: np.ufunc, axis: int, dtype: np.dtype[Any]) -> Tiles:
 
 
 def _forms(x: TileType, *_: TileType, axis: int, dtype: Any, **__: Any) -> tuple[TileType, ...]:
-    line = (x.rows, (1,)) if axis else ((1,), x.cols)
-    return TileType(x.rows, x.cols, dtype), TileType(*line, dtype)
+    out = TileType(x.rows, x.cols, dtype)
+    return out, out.fresh(cols=(1,)) if axis else out.fresh(rows=(1,))
 
 
 @tile_op(

@@ -114,7 +114,12 @@ def _moments(
 
 
 def average(
-    a: Any, axis: Axes = None, weights: Any = None, returned: bool = False, *, keepdims: bool = False
+    a: Any,
+    axis: Axes = None,
+    weights: Any = None,
+    returned: bool = False,
+    *,
+    keepdims: bool = False,
 ) -> Any:
     A = operand(a)
     if weights is None:
@@ -131,7 +136,7 @@ def average(
 
 
 def _weights(W: Matrix, A: Matrix, axis: Axes) -> Matrix:
-    """With the axes of ``A``. They are dense, so that a zero weight does not hide a NaN."""
+    """With the axes of ``A``."""
     if W.shape == A.shape:
         return W
     if axis is None:
@@ -201,7 +206,7 @@ def _weighted_covariance(X: Matrix, ddof: int, fweights: Any, aweights: Any) -> 
     total = w.sum()
     freedom = entrywise(np.maximum, total - ddof * (w * a).sum() / total, 0)
     X = X - average(X, 0, w).astype(X.dtype)
-    return ((X.T * w) @ X.conj()) / freedom
+    return operand((X.T * w) @ X.conj()) / freedom
 
 
 def _per_sample(weights: Any, count: int) -> Matrix:

@@ -71,10 +71,13 @@ class Formula(Tokenized):
         values = [np.zeros(1, dtype) for dtype in dtypes]
         with np.errstate(all="ignore"):
             for function, operands in self.terms:
-                values.append(_apply(function, _fetch(operands, values)))
+                # Each term gets zeros anew, since it may refuse what the others made of them.
+                made = _apply(function, _fetch(operands, values))
+                values.append(np.zeros_like(made))
         self.dtypes = [numeric(value.dtype) for value in values]
         self.dtype = storable_sparse(self.dtypes[-1]) if support else self.dtypes[-1]
-        self.at_zero = values[-1][0]
+        self.at_zero = made[0] if len(self.terms) == 1 else np.float64("nan")
+        """What zeros give. It is known only for a single term."""
 
     @classmethod
     def of(cls, function: Function, operands: Sequence[TileType | Layout | complex]) -> Formula:

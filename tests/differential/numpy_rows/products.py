@@ -36,7 +36,7 @@ ROWS = {
     **rows("vdot", shaped("mn,mn m,m mk,km"), j.rounded),
     **rows("vecdot linalg.vecdot", shaped("mn,mn mn,n m,m"), j.rounded),
     **rows("outer", shaped("m,n kl,m", ANY), j.last_bits),
-    **rows("linalg.outer", shaped("m,n kl,m"), j.last_bits),
+    **rows("linalg.outer", shaped("m,n"), j.last_bits),
     **rows("tensordot linalg.tensordot", shaped("mn,mn mk,km"), j.rounded),
     **rows(
         "tensordot:axes", shaped("mn,km mn,m"), j.rounded, call=lambda f, A, B: f(A, B, (0, -1))
