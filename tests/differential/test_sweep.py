@@ -7,6 +7,7 @@ import pytest
 
 import madlinq as ml
 from tests.differential import scaling
+from tests.differential.numpy_rows import NUMPY
 from tests.differential.routines import ROUTINES
 from tests.differential.running import Mismatch, check
 
@@ -69,7 +70,7 @@ def test_every_public_name_is_in_the_table():
     special = set(vars(np.ndarray)) & {name for name in dir(ml.Matrix) if name[0] == "_"}
     special -= {*dir(object), "__len__", *(f"__r{name[2:]}" for name in special)}
     public |= {f"Matrix.{name}" for name in special}
-    listed = {name for key in ROUTINES for name in key.partition(":")[0].split()}
+    listed = {name for key in ROUTINES | NUMPY for name in key.partition(":")[0].split()}
     assert public - ELSEWHERE - listed == set()
 
 

@@ -58,10 +58,9 @@ def test_reductions_by_ufunc_stay_lazy(axis):
     assert_same(np.prod(ml.eye(2, tile=1), axis), np.prod(np.eye(2), axis))
     assert_same(np.ptp(A, axis), np.ptp(x, axis))
     assert_same(np.add.reduce(A), np.add.reduce(x))
-    with pytest.raises(TypeError, match="not by subtract"):
-        np.subtract.reduce(A, axis)
-    with pytest.raises(TypeError, match="initial="):
-        np.prod(A, axis, initial=2)
+    with pytest.raises(TypeError, match="takes no out="):
+        np.add.reduce(A, axis, out=np.empty(()))
+    assert_same(np.prod(A, axis, initial=2), np.prod(x, axis, initial=2))
 
 
 def test_a_scalar_has_an_axis_0():

@@ -32,7 +32,9 @@ ROWS = {
     **rows("logaddexp.reduce", along(["f8"], ["normal"]), j.within(1e-12)),
     **rows("maximum.accumulate subtract.accumulate", lambda d: d.along(ORDERED, whole=False)),
     **rows("subtract.outer less.outer", pair),
-    **rows("add:dtype", lambda d: (*d.broadcast(ANY, TAME), {"dtype": d.pick("c8", "f4", "f8", "i8")})),
+    **rows(
+        "add:dtype", lambda d: (*d.broadcast(ANY, TAME), {"dtype": d.pick("c8", "f4", "f8", "i8")})
+    ),
     **rows(
         "subtract:where",
         lambda d: (A := d.array(None, REAL), beside(d, A, ["?"])),
