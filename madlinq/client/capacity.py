@@ -35,9 +35,12 @@ def refuse_if_too_large(
         nbytes = int(min(layout.nbytes, (layout.dtype.itemsize + 4) * layout.entries))
         if share * nbytes > room_bytes:
             rows, cols = layout.shape
+            kind = "sparse" if layout.sparse else "dense"
+            what = f"{name} holds a {kind} {rows:,} × {cols:,} matrix, which"
+            if isinstance(request, Hold) and request.name:
+                what, advice = request.name, "add nodes, or use an iterative method"
             raise JobFailed(
-                f"{name} holds a {'sparse' if layout.sparse else 'dense'} {rows:,} × {cols:,} "
-                f"matrix, which takes {'about ' * layout.sparse}{format_bytes(nbytes)}, and the "
+                f"{what} takes {'about ' * layout.sparse}{format_bytes(nbytes)}, and the "
                 f"nodes have {format_bytes(room_bytes)} of memory and disk; {advice}"
             )
 

@@ -7,6 +7,7 @@ from contextvars import ContextVar
 from typing import Generic, TypeVar
 
 from madlinq.client.session import Session, this_machine
+from madlinq.net.messages import NodeInfo
 from madlinq.plan.cluster import Cluster, planning
 
 T = TypeVar("T")
@@ -45,5 +46,12 @@ def likely_cluster() -> Cluster:
     """Where a matrix that is made now will probably be computed. A wrong guess costs little."""
     if (cluster := planning.get(None)) is not None:
         return cluster
-    session = sessions.innermost() or next(reversed(list(Session.open)), None)
-    return this_machine() if session is None else session.cluster
+    return session.cluster if (session := _likely_session()) else this_machine()
+
+
+def likely_nodes() -> tuple[NodeInfo, ...]:
+    return session.nodes if (session := _likely_session()) else ()
+
+
+def _likely_session() -> Session | None:
+    return sessions.innermost() or next(reversed(list(Session.open)), None)

@@ -51,7 +51,7 @@ def watched_stages(exprs: Sequence[Expr]) -> dict[int, tuple[Stage, Callable[...
 def drive(
     request: Fetch | Hold,
     cluster: Cluster,
-    warn: Callable[[Warning], object],
+    tell: Callable[[Warning | str], object],
     on_last: Callable[[], object] = lambda: None,
 ) -> Rounds:
     """Yield only requests that hold no iteration, and return the answer to this one.
@@ -60,7 +60,7 @@ def drive(
     """
     exprs: Sequence[Expr] = request.exprs
     while found := [s for s in lineage(exprs, is_persisted) if isinstance(s.body, Iteration)]:
-        exprs = _substitute(exprs, found[0], (yield from _iterate(found[0], cluster, warn)))
+        exprs = _substitute(exprs, found[0], (yield from _iterate(found[0], cluster, tell)))
     watched = watched_stages(exprs)
     gauges = [stage.exprs()[-1] for stage, _ in watched.values()]
     cut = isinstance(request, Hold) and overdue(exprs)
@@ -81,7 +81,7 @@ def drive(
         answer = yield request._replace(exprs=tuple(saved.get(x, x) for x in answer))
     for (stage, judge), reading in zip(watched.values(), readings, strict=True):
         if warning := judge(reading, Expr(stage)):
-            warn(warning)
+            tell(warning)
     return answer
 
 
@@ -89,7 +89,7 @@ def _substitute(exprs: Sequence[Expr], old: Stage, results: Sequence[Expr]) -> l
     return transform(exprs, lambda stage: results if stage.id == old.id else None)
 
 
-def _iterate(stage: Stage, cluster: Cluster, warn: Callable[[Warning], object]) -> Rounds:
+def _iterate(stage: Stage, cluster: Cluster, tell: Callable[[Warning | str], object]) -> Rounds:
     if not isinstance(stage.body, Iteration):
         raise TypeError(f"{stage} is no iteration")
     rounds = stage.body.rounds(*stage.inputs)
@@ -98,8 +98,11 @@ def _iterate(stage: Stage, cluster: Cluster, warn: Callable[[Warning], object]) 
         while True:
             if isinstance(request, Phase):
                 request = rounds.send((yield request, stage.name))
+            elif isinstance(request, Warning | str):
+                tell(request)
+                request = next(rounds)
             else:
-                request = rounds.send((yield from drive(request, cluster, warn)))
+                request = rounds.send((yield from drive(request, cluster, tell)))
     except StopIteration as stop:
         results: tuple[Any, ...] = stop.value
     finally:

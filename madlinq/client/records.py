@@ -71,6 +71,8 @@ class Story:
 class JobReport(Account):
     """What a job has cost so far. Bytes and memory are the cluster's while the job ran."""
 
+    methods: list[str] = field(default_factory=list)
+    """Each way that a solver has tried, in order, where it chose by the data."""
     _story: Story = field(default_factory=Story, repr=False, compare=False)
 
     def save(self, path: str | os.PathLike[str]) -> None:

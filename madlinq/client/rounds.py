@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import closing
+from functools import partial
 
 from madlinq.client.capacity import refuse_if_too_large
 from madlinq.client.credit import Credit
@@ -43,7 +44,9 @@ class JobState:
         self.report = JobReport(_story=self.story)
         self.credit = Credit(options, self.report)
         self.iterates = any(isinstance(stage.body, Iteration) for stage in stages)
-        rounds = drive(request, cluster, self.warnings.append, self.story.note_last_round)
+        rounds = drive(
+            request, cluster, partial(_tell, self.warnings, self.report), self.story.note_last_round
+        )
         self.rounds = self.credit.follow(_vetted(rounds, nodes) if self.iterates else rounds)
         self.holders = {id(holder_of(stage)) for stage in stages if is_persisted(stage)}
         self.small = not self.iterates and len(stages) <= _SMALL_STAGES
@@ -61,6 +64,13 @@ class JobState:
     def note(self, progress: m.Progress) -> None:
         self.share = max(self.share, self.share_before + self.reach * progress.share)
         self.waiting = progress.waiting
+
+
+def _tell(warnings: list[Warning], report: JobReport, news: Warning | str) -> None:
+    if isinstance(news, str):
+        report.methods.append(news)
+    else:
+        warnings.append(news)
 
 
 def _vetted(rounds: Rounds, nodes: Sequence[m.NodeInfo]) -> Rounds:

@@ -5,6 +5,7 @@ from madlinq.linalg.cg import cg
 from madlinq.linalg.cholesky import cho_solve, cholesky
 from madlinq.linalg.det import det, slogdet
 from madlinq.linalg.eigh import eigh, eigvalsh
+from madlinq.linalg.factor import factor
 from madlinq.linalg.lstsq import lstsq
 from madlinq.linalg.lu import lu
 from madlinq.linalg.matmul import matmul
@@ -21,6 +22,7 @@ __all__ = [
     "det",
     "eigh",
     "eigvalsh",
+    "factor",
     "inv",
     "lstsq",
     "lu",

@@ -2,11 +2,27 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from madlinq.matrix import Matrix, as_matrix, common_labels, labelled, require_finite, zeros
+
+Read = Literal["all", "lower", "upper"]
+"""A matrix that is read from one triangle is positive definite."""
+
+
+class SlogdetResult(NamedTuple):
+    sign: Matrix
+    logabsdet: Matrix
+
+
+def part_to_read(assume_a: str, lower: bool) -> Read:
+    if assume_a in ("pos", "positive definite"):
+        return "lower" if lower else "upper"
+    if assume_a not in ("gen", "general"):
+        raise ValueError(f"assume_a is 'gen' or 'pos', not {assume_a!r}")
+    return "all"
 
 
 def planar(A: Any) -> Matrix:

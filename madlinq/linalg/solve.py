@@ -9,11 +9,20 @@ import numpy as np
 
 from madlinq.backend import getrf
 from madlinq.linalg.cholesky import cho_solve_with_rcond, cholesky
+from madlinq.linalg.factor import DenseFactor
 from madlinq.linalg.lu import has_grown, lu_factor, lu_solve_with_rcond
 from madlinq.linalg.lu_panels import column_major
 from madlinq.linalg.lu_pivots import pivot_rows
-from madlinq.linalg.operands import dense_block, prepared, require_square, require_system, solution
+from madlinq.linalg.operands import (
+    dense_block,
+    part_to_read,
+    prepared,
+    require_square,
+    require_system,
+    solution,
+)
 from madlinq.linalg.rcond import NUMBER, RCOND, column_sums, sum_columns, warning
+from madlinq.linalg.spsolve import SparseFactor, suits
 from madlinq.matrix import Matrix, eye, labelled, planned, program, zeros
 from madlinq.ops import Dense, StepCheck, Tiles, inexact, multiply_adds, probes, tile_op
 from madlinq.ops.dense import trsm
@@ -33,22 +42,27 @@ def solve(
     is then used, or only its lower. Computing the result raises ``LinAlgError`` if ``A`` is
     singular, and gives SciPy's ``LinAlgWarning`` if it is nearly so.
 
+    A large sparse ``A`` stays sparse: it is ordered, and factored by the multifrontal method.
+
     A few matrices, such as Wilkinson's, grow so much in LU that no digit is left. One of a single
     block is then solved by QR, and a larger one raises ``LinAlgError``: use ``lstsq``.
     """
-    positive = assume_a in ("pos", "positive definite")
-    if not positive and assume_a not in ("gen", "general"):
-        raise ValueError(f"assume_a is 'gen' or 'pos', not {assume_a!r}")
-    A, b = require_system(A, b)
-    read = ("lower" if lower else "upper") if positive else "all"
+    read, (A, b) = part_to_read(assume_a, lower), require_system(A, b)
+    if suits(A):
+        return SparseFactor(A, read, DenseFactor).solved(b, once=True, mixed=True)
     return solution(_by_size(A, b, read, bool(check_finite)), A, b)
 
 
 def inv(A: Any, *, check_finite: bool = True) -> Matrix:
     """The inverse. It raises and warns as ``solve`` does, which is better for ``inv(A) @ b``."""
     A = require_square(A)
-    identity = eye(len(A), dtype=inexact(A.dtype))
-    return labelled(solve(A, identity, check_finite=check_finite), A.col_labels, A.row_labels)
+    identity = _tiled_like(A, eye(len(A), dtype=inexact(A.dtype)))
+    return labelled(_by_size(A, identity, "all", bool(check_finite)), A.col_labels, A.row_labels)
+
+
+@program(pure=True, axes="ii,ii", fills=True, weight="map")
+def _tiled_like(A: Tiles, B: Tiles) -> Tiles:
+    return B
 
 
 @planned(pure=True)

@@ -5,7 +5,7 @@ from madlinq.matrix.finite import require_finite
 from madlinq.matrix.iteration import iterative, keep
 from madlinq.matrix.labels import common as common_labels
 from madlinq.matrix.map_product import map_product
-from madlinq.matrix.matrix import Matrix, as_matrix, compute, labelled
+from madlinq.matrix.matrix import Matrix, as_matrix, compute, labelled, persist
 from madlinq.matrix.planned import planned
 from madlinq.matrix.programs import program
 from madlinq.matrix.reading import read, read_edges, read_entries
@@ -25,6 +25,7 @@ __all__ = [
     "labelled",
     "map_product",
     "ones",
+    "persist",
     "planned",
     "program",
     "random",

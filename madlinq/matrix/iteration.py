@@ -24,6 +24,7 @@ from madlinq.plan.stage import Expr, Fetch, Hold, Iteration, Phase, Rounds, Stag
 from madlinq.plan.tiling import Layout
 
 Algorithm = Callable[..., Generator[Any, Any, Any]]
+Preview = Callable[..., tuple["keep", str]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,15 +32,16 @@ class keep:
     """Yield this to be sent the same matrix, or tuple of them, persisted.
 
     Keeping each iterate stops the plan from growing with every round. ``copies`` says on how many
-    nodes, so that by default one may be lost.
+    nodes, so that by default one may be lost. A ``name`` is for the message if they cannot fit.
     """
 
     matrices: Matrix | tuple[Matrix, ...]
     copies: int = 2
+    name: str = ""
 
 
 def iterative(
-    *, out: Any, dtype: Any = None, pure: bool = False
+    *, out: Any, dtype: Any = None, pure: bool = False, preview: Preview | None = None
 ) -> Callable[[Algorithm], Callable[..., Any]]:
     """Turn a generator into a function that returns lazy matrices.
 
@@ -47,6 +49,10 @@ def iterative(
     ``keep(...)``. It returns its results, which ``out`` and ``dtype`` declare as for ``program``,
     except that a function given as ``out`` sees the matrices themselves. Its globals are copied
     at the call, unless it is ``pure``.
+
+    It may also yield a warning for the user, or a string that names its method in ``job.report``.
+    ``explain`` calls ``preview``, if there is one, with the generator's arguments. That gives the
+    ``keep(...)`` which costs most, and a description of the method.
     """
 
     def decorate(algorithm: Algorithm) -> Callable[..., Any]:
@@ -72,16 +78,14 @@ def iterative(
                 results = declared_results(declared, dtype, [expr.layout for expr in exprs])
                 ndims[:] = [2 if ndim is None else ndim for _, ndim in results]
                 layouts, single = [layout for layout, _ in results], not several(declared)
+                ranks = [x.ndim for x in matrices]
                 rounds = partial(
-                    _rounds,
-                    name,
-                    partial(given.call, copy),
-                    [x.ndim for x in matrices],
-                    layouts,
-                    single,
-                    cluster,
+                    _rounds, name, partial(given.call, copy), ranks, layouts, single, cluster
                 )
-                return Stage.unique(Iteration(name, rounds), exprs, layouts).exprs()
+                shown = preview and partial(
+                    _previewed, partial(given.call, preview), ranks, cluster
+                )
+                return Stage.unique(Iteration(name, rounds, shown), exprs, layouts).exprs()
 
             made = tuple(map(Matrix, calls(build, *(x._logical for x in matrices)), ndims))
             return made[0] if single else made
@@ -89,6 +93,15 @@ def iterative(
         return start
 
     return decorate
+
+
+def _previewed(
+    preview: Preview, ndims: Sequence[int], cluster: Cluster, *inputs: Expr
+) -> tuple[Hold, str]:
+    request, description = preview(list(map(Matrix, inputs, ndims)))
+    matrices = request.matrices if isinstance(request.matrices, tuple) else (request.matrices,)
+    exprs = lower([x._logical for x in matrices], cluster)
+    return Hold(tuple(exprs), request.copies, request.name), description
 
 
 def _rounds(
@@ -121,7 +134,7 @@ def _translated(
                 return stop.value
             finally:
                 single_threaded.release()
-            if isinstance(request, Phase):
+            if isinstance(request, Phase | Warning | str):
                 answer = yield request
                 continue
             wanted = request.matrices if isinstance(request, keep) else request
@@ -130,7 +143,8 @@ def _translated(
                 raise TypeError(f"{name} must yield matrices or keep(matrices), not {wanted!r}")
             exprs = tuple(lower([x._logical for x in matrices], cluster))
             if isinstance(request, keep):
-                answer = tuple(map(Matrix._with, matrices, (yield Hold(exprs, request.copies))))
+                held = yield Hold(exprs, request.copies, request.name)
+                answer = tuple(map(Matrix._with, matrices, held))
             else:
                 answer = tuple(map(Matrix._value, matrices, (yield Fetch(exprs))))
             answer = answer if isinstance(wanted, tuple) else answer[0]

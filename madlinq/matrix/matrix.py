@@ -411,6 +411,11 @@ def compute(*matrices: Any, **options: Any) -> tuple[Any, ...]:
     return tuple(client.current_client().compute(tuple(map(as_matrix, matrices)), **options))
 
 
+def persist(*matrices: Matrix, copies: int = 1, **options: Any) -> tuple[Matrix, ...]:
+    """Persist several matrices in one job, so that they share the work that they have in common."""
+    return tuple(client.current_client().persist(matrices, copies=copies, **options))
+
+
 def as_matrix(x: Any) -> Matrix:
     """An operand as a Matrix. A small array is copied, in case its owner writes to it again."""
     if isinstance(x, Matrix):

@@ -35,6 +35,8 @@ class Hold(NamedTuple):
 
     exprs: tuple[Expr, ...]
     copies: int = 2
+    name: str = ""
+    """What to call them if they are too large."""
 
 
 class Phase(Enum):
@@ -50,7 +52,7 @@ class Phase(Enum):
 
 
 Rounds = Generator[Any, Any, tuple[Any, ...]]
-"""Yields ``Fetch``, ``Hold`` and ``Phase``."""
+"""Yields ``Fetch``, ``Hold`` and ``Phase``; or a warning, or the name of a method, for the user."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +63,8 @@ class Iteration:
     rounds: Callable[..., Rounds]
     """Called with the stage's inputs. Returns expressions with exactly the stage's layouts. It is
     closed if the job fails or is cancelled."""
+    preview: Callable[..., tuple[Hold, str]] | None = None
+    """Called like ``rounds``, by ``explain``. Gives the dearest round, and a description."""
 
 
 @dataclass(frozen=True, eq=False, slots=True, weakref_slot=True, repr=False)

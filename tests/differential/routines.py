@@ -253,6 +253,12 @@ LINALG = {
         lapack(lambda A, b: np.linalg.solve(np.asarray_chkfinite(A), b)),
         j.solves(),
     ),
+    "linalg.factor": Row(
+        lambda d: d.sides(d.square()),
+        lambda A, b: la.factor(A.astype(np.result_type(A.dtype, b.dtype))).solve(b),
+        lapack(lambda A, b: np.linalg.solve(np.asarray_chkfinite(A), b)),
+        j.solves(),
+    ),
     "linalg.solve:pos": Row(
         lambda d: (*d.sides(d.positive()), d.flag()),
         lambda A, b, lower: la.solve(A, b, "pos", lower),

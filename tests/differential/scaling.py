@@ -14,7 +14,8 @@ SHRINK = 32
 
 DIVISORS = {
     **dict.fromkeys(("LARGEST_EDGE", "SMALLEST_EDGE", "UNDIVIDED_EDGE", "ALIGNMENT"), SHRINK),
-    "ONE_THREAD_EDGE": SHRINK,
+    **dict.fromkeys(("ONE_THREAD_EDGE", "SMALLEST_ORDER"), SHRINK),
+    "LEAST_SPARSITY": 20,
     **dict.fromkeys(("ROOMY_BYTES", "SMALL_BYTES", "TILE_BYTES", "BAND_BYTES"), SHRINK**2),
     **dict.fromkeys(("PANEL_BYTES", "TRIVIAL_BYTES", "MOST_ENTRIES", "FEWEST_TERMS"), SHRINK**2),
     # A sparse matrix's entries go by less than the square of its side.

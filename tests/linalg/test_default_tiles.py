@@ -30,6 +30,7 @@ ROUTINES = {
     "inverse": lambda A, b: linalg.inv(A) @ b,
     "lstsq": lambda A, b: linalg.lstsq(A, b)[0],
 }
+FILLING = ("factor", "triangles", "inverse", "lstsq")
 
 
 def laplacian(side):
@@ -82,8 +83,8 @@ def test_the_number_of_panels_gives_way_to_the_memory_limit():
 
 @pytest.mark.parametrize(
     "routine",
-    [*ROUTINES.values(), lambda A, b: linalg.det(A), lambda A, b: linalg.qr(A, "r")],
-    ids=[*ROUTINES, "det", "qr"],
+    [*map(ROUTINES.get, FILLING), lambda A, b: linalg.lu(A)[1], lambda A, b: linalg.qr(A, "r")],
+    ids=[*FILLING, "lu", "qr"],
 )
 def test_filling_in_a_million_rows_is_refused_with_its_size(routine):
     A = ml.eye(10**6, sparse=True)

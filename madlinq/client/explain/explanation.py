@@ -8,6 +8,8 @@ from html import escape
 from typing import Any
 
 from madlinq.checks.placing import add_checks
+from madlinq.client.capacity import refuse_if_too_large
+from madlinq.client.defaults import likely_nodes
 from madlinq.client.driver import describe_stages, watched_stages
 from madlinq.client.explain.drawing import draw
 from madlinq.client.explain.survey import PlanSurvey, Work
@@ -50,6 +52,8 @@ class Explanation:
     complete: bool
     """If not, the flops leave out sparse matrices, and all figures leave out iterations."""
     checks: str
+    methods: tuple[str, ...]
+    """Of each sparse factorisation: its kind, its fill and its flops."""
     cluster: Cluster
     """What the tiles and methods were chosen for."""
     svg: str = field(compare=False)
@@ -111,6 +115,7 @@ class Explanation:
         nodes = f"{on.nodes} node{'s' * (on.nodes > 1)} of {format_bytes(on.memory)}"
         return [
             ("planned for", f"{nodes}, {on.threads} thread{'s' * (on.threads > 1)} in all"),
+            *(("method", method) for method in self.methods),
             ("work", f"{flops}, {counts}"),
             ("peak memory", f"about {memory} over all nodes{'' if self.complete else ', or more'}"),
             ("checks", self.checks),
@@ -120,7 +125,14 @@ class Explanation:
 def explain(expr: Expr, cluster: Cluster, options: dict[str, Any]) -> Explanation:
     budget = Options.parse(options).budget
     gauges = [stage.exprs()[-1] for stage, _ in watched_stages([expr]).values()]
-    exprs = rewrite([expr, *gauges])
+    previews = [
+        stage.body.preview(*stage.inputs)
+        for stage in lineage([expr], is_persisted)
+        if isinstance(stage.body, Iteration) and stage.body.preview and not is_persisted(stage)
+    ]
+    for request, _ in previews:
+        refuse_if_too_large(request, (), likely_nodes())
+    exprs = rewrite([*(x for request, _ in previews for x in request.exprs), expr, *gauges])
     found = lineage(exprs, is_persisted)
     stages = list({stage.id: stage for stage in found}.values())
     fresh = [stage for stage in found if not is_persisted(stage)]
@@ -150,6 +162,7 @@ def explain(expr: Expr, cluster: Cluster, options: dict[str, Any]) -> Explanatio
         survey.peak_bytes,
         all(plan.flops is not None for plan in plans),
         checks,
+        tuple(method for _, method in previews),
         cluster,
         draw(survey, pulled),
     )

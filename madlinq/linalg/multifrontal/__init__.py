@@ -1,0 +1,6 @@
+"""The sparse direct solver: a multifrontal Cholesky or LU factorisation.
+
+The client scales and matches (``matching``), orders (``ordering``), finds the tree of dense fronts
+(``symbolic``) and cuts it into steps (``mapping``). The nodes then factor small subtrees whole
+(``subtrees``) and large fronts tile by tile (``fronts``). ``solver`` drives both.
+"""

@@ -1,0 +1,202 @@
+"""The kernels that factor a whole subtree in one step, and substitute through it.
+
+The fronts of one depth and of like sizes are padded to one shape, and go as a batch. A front
+``[[A₁₁, A₁₂], [A₂₁, A₂₂]]`` with ``P A₁₁ = L₁₁ U₁₁`` leaves two panels in the factor,
+
+    lower = [U₁₁⁻¹; L₂₁]        upper = [(L₁₁⁻¹ P)ᵀ; U₁₂ᵀ]
+
+so that substitution is products alone, and a transposed solve just swaps the two. In a Cholesky
+factor the upper panel is the conjugate of the lower, and is not stored.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import groupby
+from typing import NamedTuple
+
+import numpy as np
+
+from madlinq.linalg.multifrontal import stacks
+from madlinq.ops import Dense
+from madlinq.ops.sparse.loops import loop
+
+_CSC_MATVEC = loop("csc_matvec")
+_STRIP_ROWS = 192
+_STRIP_ENTRIES = 1 << 17
+"""An update is made and added to its parent in strips that stay in cache."""
+
+
+class Batch(NamedTuple):
+    depth: int
+    """Below the subtree's top, which is a front with no pivots that collects the update."""
+    pivots: Dense
+    boundary: Dense
+    """For each front, places in a vector of the subtree's pivots, its boundary and one spare."""
+    starts: Dense
+    places: Dense
+    """For each front's boundary: where that row starts among the parents, and its place in one."""
+
+    @property
+    def order(self) -> int:
+        return int(self.pivots.shape[1] + self.boundary.shape[1])
+
+    @property
+    def entries(self) -> int:
+        return len(self.pivots) * self.order**2
+
+
+def packed(*arrays: Dense) -> Dense:
+    """Vectors of integers as one, which can be a block."""
+    return np.concatenate([[len(arrays), *map(len, arrays)], *arrays], dtype=np.int32)
+
+
+def unpacked(index: Dense) -> list[Dense]:
+    index = index.ravel()
+    return np.split(index[1 + index[0] :], np.cumsum(index[1 : index[0]]))
+
+
+def batches(index: Dense) -> Iterator[Batch]:
+    """The deepest first."""
+    table, pivots, *boundaries, _, _ = unpacked(index)
+    p = b = 0
+    for depth, count, width, rest in table.reshape(-1, 4).tolist():
+        own = pivots[p : (p := p + count * width)].reshape(count, width)
+        span = slice(b, b := b + count * rest)
+        yield Batch(depth, own, *(x[span].reshape(count, rest) for x in boundaries))
+
+
+def scatter_add(target: Dense, places: Dense, values: Dense) -> None:
+    """As ``np.add.at`` on a vector, but twice as fast, and without the GIL."""
+    span, one = np.array([0, places.size], places.dtype), np.ones(1, target.dtype)
+    _CSC_MATVEC(target.size, 1, span, places.ravel(), values.ravel(), one, target)
+
+
+def factor(
+    index: Dense, values: Dense, stored: int, shape: tuple[int, int], hermitian: bool, tiny: float
+) -> tuple[Dense, Dense, Dense]:
+    """The panels, the pivots beside the rows that they came from, and the update.
+
+    ``shape`` counts the subtree's pivots and its boundary, and ``stored`` the panels' entries.
+    """
+    *_, counts, places = unpacked(index)
+    values, padding = values.ravel(), sum(shape)
+    levels = [list(level) for _, level in groupby(batches(index), lambda batch: batch.depth)]
+    sizes = [sum(batch.entries for batch in level) for level in levels]
+    # A level needs only the one above it, so two buffers take turns.
+    buffers = [np.empty(max(sizes[k:-1:2], default=0), values.dtype) for k in range(2)]
+    update = np.empty(sizes[-1], values.dtype)
+    panels = np.empty(stored, values.dtype)
+    pivots = np.empty((padding + 1, 2), np.promote_types(values.dtype, float))
+    ends, at = np.cumsum([0, *counts]), 0
+
+    def opened(level: int) -> Dense:
+        work = buffers[level % 2][: sizes[level]] if levels[level][0].depth else update
+        own = slice(*ends[level : level + 2])
+        work[:] = 0
+        work[places[own]] = values[own]
+        return work
+
+    work = opened(0)
+    for number, level in enumerate(levels[:-1]):
+        above, start = opened(number + 1), 0
+        for batch in level:
+            (count, width), order = batch.pivots.shape, batch.order
+            fronts = work[start : (start := start + batch.entries)].reshape(count, order, order)
+            padded, place = np.nonzero(batch.pivots == padding)
+            fronts[padded, place, place] = 1
+            made = panels[at : (at := at + (2 - hermitian) * count * order * width)]
+            made = made.reshape(-1, count, order, width)
+            found, rows = eliminate(fronts, made, tiny if order > width else 0)
+            pivots[batch.pivots, 0] = found
+            pivots[batch.pivots, 1] = np.take_along_axis(batch.pivots, rows, axis=1)
+            _extend_add(fronts[:, width:, width:], made[:, :, width:], batch, above)
+        work = above
+    return panels, pivots[: shape[0]].copy(), update.reshape(shape[1], shape[1])
+
+
+def eliminate(fronts: Dense, panels: Dense, tiny: float) -> tuple[Dense, Dense]:
+    """Fill one panel for Cholesky or two for LU, and return the pivots and their rows."""
+    width = panels.shape[3]
+    block = np.ascontiguousarray(fronts[:, :width, :width])
+    found, rows = pivoted(block, len(panels) == 1, tiny)
+    identity = np.eye(width, dtype=block.dtype)
+    panels[0, :, :width], panels[0, :, width:] = identity, fronts[:, width:, :width]
+    stacks.trsm(block.mT.conj() if len(panels) == 1 else block, panels[0])
+    if len(panels) == 2:
+        panels[1, :, :width] = identity[rows].mT
+        panels[1, :, width:] = fronts[np.arange(len(rows))[:, None], rows, width:].mT
+        stacks.trsm(block.mT, panels[1], unit_diagonal=True)
+    return found, rows
+
+
+def pivoted(block: Dense, hermitian: bool, tiny: float) -> tuple[Dense, Dense]:
+    """Factor a stack in place, and return the pivots and their rows.
+
+    A pivot of LU that is no larger than ``tiny`` is made huge. That leaves its row and column out
+    of the rest, so one pass finds all the pivots that must be delayed.
+    """
+    diagonal = np.einsum("kii->ki", block)
+    if hermitian:
+        stacks.potrf(block)
+        return diagonal.real.astype(float) ** 2, np.arange(block.shape[1])[None]
+    rows = stacks.getrf(block)
+    found = diagonal.copy()
+    diagonal[abs(found) <= tiny] = 1 / np.finfo(block.dtype).eps
+    return found, rows
+
+
+def _extend_add(rest: Dense, panels: Dense, batch: Batch, parents: Dense) -> None:
+    """Add each ``rest − L₂₁ U₁₂`` to its parent. Padding adds zeros to a place that exists."""
+    hermitian, (count, size, _) = len(panels) == 1, rest.shape
+    left, right = panels[0], (panels[0].conj() if hermitian else panels[1]).mT
+    for top in range(0, size, _STRIP_ROWS):
+        rows = slice(top, top + _STRIP_ROWS)
+        cols = slice(rows.stop if hermitian else size)
+        step = max(1, _STRIP_ENTRIES // (size * min(size, _STRIP_ROWS)))
+        for some in (slice(first, first + step) for first in range(0, count, step)):
+            update = left[some, rows] @ right[some, :, cols]
+            np.subtract(rest[some, rows, cols], update, out=update)
+            places = batch.starts[some, rows, None] + batch.places[some, None, cols]
+            scatter_add(parents, places, update)
+
+
+def _panels(
+    index: Dense, panels: Dense, hermitian: bool, transposed: bool
+) -> Iterator[tuple[Batch, Dense, Dense]]:
+    """Each batch with the lower and upper panels of the matrix, or of its transpose."""
+    panels, at = panels.ravel(), 0
+    for batch in batches(index):
+        if size := (2 - hermitian) * batch.pivots.size * batch.order:
+            both = panels[at : (at := at + size)].reshape(
+                2 - hermitian, len(batch.pivots), batch.order, -1
+            )
+            pair = both[0], both[0].conj() if hermitian else both[1]
+            yield batch, *(pair[::-1] if transposed else pair)
+
+
+def forward(
+    index: Dense, panels: Dense, b: Dense, boundary: int, hermitian: bool, transposed: bool
+) -> Dense:
+    """Solve with ``L``: the result for the pivots, and then what to add to the boundary."""
+    (n, sides), dtype = b.shape, panels.dtype
+    x, across = np.zeros((n + boundary + 1, sides), dtype), np.arange(sides)
+    x[:n] = b
+    for batch, lower, upper in _panels(index, panels, hermitian, transposed):
+        width = batch.pivots.shape[1]
+        x[batch.pivots] = y = upper[:, :width].mT @ x.take(batch.pivots, axis=0)
+        places = batch.boundary[:, :, None] * np.intp(sides) + across
+        scatter_add(x.ravel(), places, lower[:, width:] @ -y)
+    return x[:-1]
+
+
+def backward(
+    index: Dense, panels: Dense, v: Dense, pivots: int, hermitian: bool, transposed: bool
+) -> Dense:
+    """Solve with ``U``. After the pivots, ``v`` has the solution on the boundary."""
+    x = np.concatenate([v, np.zeros_like(v[:1])])
+    for batch, lower, upper in reversed(list(_panels(index, panels, hermitian, transposed))):
+        width = batch.pivots.shape[1]
+        rest = upper[:, width:].mT @ x.take(batch.boundary, axis=0)
+        x[batch.pivots] = lower[:, :width] @ (x.take(batch.pivots, axis=0) - rest)
+    return x[:pivots]

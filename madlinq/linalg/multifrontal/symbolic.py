@@ -1,0 +1,146 @@
+"""The symbolic factorisation: a tree of dense fronts, from a pattern and an order."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import minimum_spanning_tree
+
+from madlinq.linalg.multifrontal.ordering import LEAF, Indices
+
+_FLOPS_TO_ASSEMBLE = 100
+"""Adding an entry into a parent front takes as long as this many flops."""
+
+
+@dataclass(frozen=True)
+class AssemblyTree:
+    """Fronts, each after its children. A front eliminates its pivots, and updates its boundary."""
+
+    front: Indices
+    """The front in which each unknown is a pivot."""
+    parent: Indices
+    """Of each front; a root is its own."""
+    holders: Indices
+    members: Indices
+    """Unknown ``members[k]`` is on the boundary of front ``holders[k]``."""
+
+    @property
+    def pivots(self) -> Indices:
+        return np.bincount(self.front, minlength=len(self.parent))
+
+    @property
+    def boundaries(self) -> Indices:
+        return np.bincount(self.holders, minlength=len(self.parent))
+
+
+def assembly_tree(graph: csr_array, order: Indices, delayed: int = 0) -> AssemblyTree:
+    """The tree for a symmetric graph, whose unknowns are numbered by their places in ``order``.
+
+    The last ``delayed`` of them go into the roots, where any may be exchanged for any other.
+    """
+    n, place = len(order), inverse(order)
+    rows = graph[order]
+    later, earlier = np.repeat(np.arange(n), np.diff(rows.indptr)), place[rows.indices]
+    below = earlier < later
+    later, earlier = later[below], earlier[below]
+
+    parent, size = _elimination_tree(later, earlier, n)
+    # A small subtree is a front. Above those, so is each chain, which is most often a separator.
+    vertices, large = np.arange(n), size > LEAF
+    forks = np.bincount(parent[large & (parent != vertices)], minlength=n) > 1
+    joins = ~large[parent] | (large & ~forks[parent]) | (vertices >= n - delayed)
+    front, tops, parent = _merged(parent, joins)
+    return _relaxed(AssemblyTree(front, parent, *_boundaries(front, tops, parent, later, earlier)))
+
+
+def inverse(order: Indices) -> Indices:
+    place = np.empty_like(order)
+    place[order] = np.arange(len(order))
+    return place
+
+
+def climb(parent: Indices) -> tuple[Indices, Indices]:
+    """The root above each vertex of a forest, and how far it is."""
+    depth = (parent != np.arange(len(parent))).astype(np.intp)
+    while not np.array_equal(above := parent[parent], parent):
+        parent, depth = above, depth + depth[parent]
+    return parent, depth
+
+
+def grouped(keys: Indices) -> Indices:
+    """A stable ``argsort`` of small numbers, which NumPy does in linear time if they are narrow."""
+    return np.argsort(keys.astype(np.min_scalar_type(keys.max(initial=0))), kind="stable")
+
+
+def distinct(keys: Indices) -> Indices:
+    """As ``np.unique``, which hashes, and is several times slower."""
+    keys = np.sort(keys)
+    return np.compress(np.diff(keys, prepend=-1) != 0, keys)
+
+
+def _elimination_tree(later: Indices, earlier: Indices, n: int) -> tuple[Indices, Indices]:
+    """The parent of each unknown, and the size of its subtree.
+
+    Only the edges of a minimum spanning forest, weighed by their later ends, join two subtrees.
+    That leaves Liu's algorithm one edge for each unknown.
+    """
+    starts = np.searchsorted(later, np.arange(n + 1)).astype(np.int32)
+    weighed = csr_array((later + 1.0, earlier.astype(np.int32), starts), (n, n))
+    forest = minimum_spanning_tree(weighed, overwrite=True).tocoo()
+    parent, ancestor, size = list(range(n)), list(range(n)), [1] * n
+    for high, low in zip(forest.row.tolist(), forest.col.tolist(), strict=True):
+        while (above := ancestor[low]) != low:
+            ancestor[low], low = high, above
+        parent[low] = ancestor[low] = high
+        size[high] += size[low]
+    return np.array(parent, np.intp), np.array(size, np.intp)
+
+
+def _merged(parent: Indices, joins: NDArray[np.bool_]) -> tuple[Indices, Indices, Indices]:
+    """Once some vertices join their parents: each one's group, and each group's top and parent."""
+    vertices = np.arange(len(parent))
+    top, _ = climb(np.where(joins, parent, vertices))
+    tops = np.flatnonzero(top == vertices)
+    group = (np.cumsum(top == vertices) - 1)[top]
+    return group, tops, group[parent[tops]]
+
+
+def _boundaries(
+    front: Indices, tops: Indices, parent: Indices, later: Indices, earlier: Indices
+) -> tuple[Indices, Indices]:
+    """A front's boundary is what its pivots and its children touch, above its own top."""
+    n, (_, depth) = len(front), climb(parent)
+    holder = front[earlier]
+    outside = later > tops[holder]
+    holder, later = holder[outside], later[outside]
+    order = grouped(depth[holder])
+    own = (holder * n + later)[order]
+    edges = np.searchsorted(depth[holder][order], np.arange(depth.max() + 2))
+    levels, inherited = [], own[:0]
+    for start, stop in reversed(list(pairwise(edges))):
+        holders, members = np.divmod(distinct(np.concatenate([own[start:stop], inherited])), n)
+        levels.append((holders, members))
+        holders = parent[holders]
+        inherited = (holders * n + members)[members > tops[holders]]
+    holders, members = map(np.concatenate, zip(*levels, strict=True))
+    return holders, members
+
+
+def _relaxed(tree: AssemblyTree) -> AssemblyTree:
+    """Merge a front into its parent where the zeros that this stores cost less than its update."""
+    pivots, boundaries = tree.pivots.tolist(), tree.boundaries.tolist()
+    joins = np.zeros(len(pivots), bool)
+    children = np.flatnonzero(tree.boundaries)
+    for child, above in zip(children.tolist(), tree.parent[children].tolist(), strict=True):
+        order, boundary = pivots[above] + boundaries[above], boundaries[child]
+        zeros = pivots[child] * (order - boundary)
+        if zeros * max(4 * order / _FLOPS_TO_ASSEMBLE, 4) <= boundary * boundary:
+            joins[child] = True
+            pivots[above] += pivots[child]
+    group, _, parent = _merged(tree.parent, joins)
+    kept = ~joins[tree.holders]
+    return AssemblyTree(group[tree.front], parent, group[tree.holders[kept]], tree.members[kept])

@@ -1,0 +1,116 @@
+"""Solving with a sparse matrix, and its determinant, by the multifrontal method."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Generator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from madlinq.linalg.operands import Read, SlogdetResult, prepared, require_system, solution
+from madlinq.matrix import Matrix, iterative, keep, zeros
+from madlinq.ops import Cluster, inexact
+
+if TYPE_CHECKING:
+    from madlinq.linalg.multifrontal.solver import Solved
+
+_SMALLEST_ORDER = 1000
+"""Up to this order, filling a matrix in is faster than analysing it."""
+_LEAST_SPARSITY = 20
+"""The factor of a matrix with more than one entry in so many is all but full."""
+_FILLED_ORDER = 12_000
+"""Up to this order, a matrix whose sparse factors all fail is filled in."""
+
+
+def suits(A: Matrix) -> bool:
+    """Whether ``A`` is better factored as a sparse matrix than filled in."""
+    return A.sparse and len(A) > _SMALLEST_ORDER and A.layout.entries <= A.size / _LEAST_SPARSITY
+
+
+class SparseFactor:
+    """The factors of a sparse matrix. The first job that needs them leaves them on the nodes."""
+
+    def __init__(self, A: Matrix, read: Read, filled_in: Callable[[Matrix, Read], Any]) -> None:
+        """``filled_in(A, read)`` is a dense factor, which is the last resort."""
+        self.shape, self.dtype = A.shape, inexact(A.dtype)
+        self._A, self._read, self._filled_in = A, read, filled_in
+        self._made: Solved | None = None
+
+    def solve(self, b: Any, *, check_finite: bool = True) -> Matrix:
+        """Solve ``A x = b``, and refine ``x`` until its residual is at the level of rounding."""
+        return self.solved(b, once=False, mixed=False)
+
+    def slogdet(self) -> SlogdetResult:
+        """The determinant's sign, and the logarithm of its size; 0 and −∞ if ``A`` is singular."""
+        sign, logarithm = self.sign_and_logarithm()
+        return SlogdetResult(sign, logarithm.astype(np.finfo(self.dtype).dtype))
+
+    def sign_and_logarithm(self) -> tuple[Matrix, Matrix]:
+        """As ``slogdet``, with the logarithm in double precision whatever the dtype."""
+
+        def slogdet(A: Matrix, cluster: Cluster) -> Generator[Any, Any, Any]:
+            from madlinq.linalg.multifrontal.solver import SingularMatrix
+
+            try:
+                made = self._made = self._made or (yield from self._factored(A, cluster))
+            except SingularMatrix:
+                return 0.0, -np.inf
+            return made.determinant if made else self._dense(A).sign_and_logarithm()
+
+        sign, logarithm = self._iteration(slogdet, [(), ()], [self.dtype, float])(self._A)
+        return sign, logarithm
+
+    def persist(self) -> SparseFactor:
+        """Factor the matrix now."""
+        self.solve(np.zeros((self.shape[0], 0), self.dtype)).compute()
+        return self
+
+    def solved(self, b: Any, once: bool, mixed: bool) -> Matrix:
+        """Factors that are used ``once`` go with their job, and may be ``mixed`` in precision."""
+
+        def spsolve(A: Matrix, b: Matrix, cluster: Cluster) -> Generator[Any, Any, Any]:
+            from madlinq.linalg.multifrontal.solver import ill_conditioning
+
+            B = yield keep(b[:, None] if b.ndim == 1 else b + zeros(b.shape, b.dtype), copies=1)
+            X, passed = B, not B.size
+            if made := self._made or (None if once else (yield from self._factored(A, cluster))):
+                self._made = made
+                if B.size:
+                    X, passed = yield from made.factors.solved(B, float(np.finfo(B.dtype).eps))
+            if not passed:
+                if not (made := (yield from self._factored(A, cluster, B, mixed))):
+                    dense: Matrix = self._dense(A).solve(b)
+                    return dense
+                X = made.X
+            if made and (warning := ill_conditioning(made.rcond, B.dtype)):
+                yield warning
+            return X[:, 0] if b.ndim == 1 else X
+
+        A, b = require_system(self._A, b)
+        b = prepared(b, inexact(A.dtype, b.dtype), "b", True)
+        return solution(self._iteration(spsolve, b.shape, b.dtype)(A, b), A, b)
+
+    def _iteration(self, algorithm: Callable[..., Any], out: Any, dtype: Any) -> Callable[..., Any]:
+        preview = None if self._made else self._preview
+        return iterative(out=out, dtype=dtype, preview=preview, pure=True)(algorithm)
+
+    def _factored(
+        self, A: Matrix, cluster: Cluster, B: Matrix | None = None, mixed: bool = False
+    ) -> Generator[Any, Any, Solved | None]:
+        from madlinq.linalg.multifrontal import solver
+
+        entries, dtype = solver.entries((yield A), self._read), self.dtype if B is None else B.dtype
+        return (yield from solver.solved(entries, B, self._read, dtype, mixed, cluster))
+
+    def _preview(self, A: Matrix, *_: Matrix, cluster: Cluster) -> tuple[keep, str]:
+        from madlinq.linalg.multifrontal import solver
+
+        return solver.preview(solver.entries(A.compute(), self._read), self._read, cluster)
+
+    def _dense(self, A: Matrix) -> Any:
+        if len(A) > _FILLED_ORDER:
+            raise np.linalg.LinAlgError(
+                "the matrix is singular, or too nearly so: no choice of pivots gave a solution "
+                "whose residual passes. For a least-squares solution, use lsqr"
+            )
+        return self._filled_in(A, self._read)

@@ -1,0 +1,233 @@
+import re
+from dataclasses import replace
+from importlib import import_module
+from pathlib import Path
+
+import numpy as np
+import pytest
+import scipy.io
+import scipy.sparse as sp
+from scipy.linalg import LinAlgWarning
+
+import madlinq as ml
+from madlinq.linalg import factor, slogdet, solve
+from madlinq.linalg.multifrontal import analysis, mapping, solver
+from tests.accuracy import gaussian
+from tests.linalg.sweeping import sweep
+
+DATA = Path(__file__).parents[3] / "shared" / "data"
+SQUARE = sorted(
+    path.name for path in DATA.glob("matrices/*.mtx") if len(set(scipy.io.mminfo(path)[:2])) == 1
+)
+
+
+@pytest.fixture(autouse=True)
+def always_sparse(monkeypatch):
+    spsolve = import_module("madlinq.linalg.spsolve")
+    monkeypatch.setattr(spsolve, "_SMALLEST_ORDER", 0)
+    monkeypatch.setattr(spsolve, "_LEAST_SPARSITY", 1)
+    monkeypatch.setattr(spsolve, "_FILLED_ORDER", 0)
+
+
+@pytest.fixture
+def tiled(monkeypatch):
+    """Small problems have large fronts of several tiles."""
+    monkeypatch.setattr(analysis, "_LARGEST_TILE", 14)
+    monkeypatch.setattr(analysis, "_LARGEST_SUBTREE", 3000)
+    monkeypatch.setattr(mapping, "_SHARED_BOUNDARY", 8)
+
+
+def laplacian(*sides):
+    A = sp.csr_array((1, 1))
+    for side in sides:
+        A = sp.kronsum(A, sp.diags_array([-1.0, 2, -1], offsets=[-1, 0, 1], shape=(side, side)))
+    return sp.csr_array(A)
+
+
+def shuffled(A, rng):
+    order = rng.permutation(A.shape[0])
+    return sp.csr_array(A)[order][:, order]
+
+
+def ratio(A, x, b):
+    """LAPACK's, without its allowance for the order."""
+    A, wide = sp.csr_array(A), x.astype(complex)
+    scale = abs(A).sum(axis=0).max() * abs(wide).sum(axis=0) * np.finfo(x.dtype).eps
+    return np.max(abs(A @ wide - b).sum(axis=0) / scale)
+
+
+def run(x):
+    with ml.Client() as client:
+        job = client.submit(x)
+        return job.result(), job.report
+
+
+def kinds(rng):
+    L, n = laplacian(7, 6, 5), 210
+    skew = sp.tril(L, -1) - sp.triu(L, 1)
+    C = sp.random_array((60, n), density=0.03, rng=rng) + sp.eye_array(60, n)
+    arrow = sp.lil_array(sp.eye_array(n))
+    arrow[0], arrow[:, [0]] = 1, 1
+    return {
+        "positive": L,
+        "hermitian": L + 0.1j * skew,
+        "unsymmetric": L + 0.4 * skew,
+        "complex": L + (0.3 + 0.2j) * sp.tril(L),
+        "indefinite": L - 2.3 * sp.eye_array(n),
+        "saddle": sp.block_array([[L, C.T], [C, None]]),
+        "rows shuffled": (L + 0.4 * skew)[rng.permutation(n)],
+        "random": sp.random_array((n, n), density=0.03, rng=rng)
+        + sp.eye_array(n, format="csr")[::-1],
+        "arrow": arrow,
+        "diagonal": sp.diags_array(rng.normal(size=n)),
+        "components": shuffled(sp.block_diag([laplacian(k + 1, 5) for k in range(8)]), rng),
+        "single": L.astype(np.float32),
+        "integers": (L - 5 * sp.eye_array(n) + 2 * skew).astype(int),
+    }
+
+
+KINDS = kinds(np.random.default_rng(0))
+
+
+@pytest.mark.filterwarnings("ignore::scipy.linalg.LinAlgWarning")
+@pytest.mark.parametrize("kind", KINDS)
+def test_solutions_and_determinants_agree_with_lapack(kind, tiled):
+    A = sp.csr_array(KINDS[kind])
+    b = gaussian(np.random.default_rng(1), (A.shape[0], 2), np.result_type(A.dtype, np.float32))
+    factors = factor(A)
+    x, sign, logarithm = ml.compute(factors.solve(b), *factors.slogdet())
+    assert x.dtype == b.dtype and ratio(A, x, b) < 5
+    expected = tuple(np.linalg.slogdet(A.toarray().astype(complex)))
+    assert (sign, logarithm) == pytest.approx(expected, rel=1e-6 if kind == "single" else 1e-9)
+
+
+@pytest.mark.parametrize("symmetric", [False, True])
+def test_scaling_costs_no_digit(symmetric):
+    L, (rows, cols) = laplacian(9, 9), 2.0 ** np.random.default_rng(0).integers(-300, 300, (2, 81))
+    cols = rows if symmetric else cols
+    A = sp.diags_array(rows) @ L @ sp.diags_array(cols)
+    with pytest.warns(LinAlgWarning):
+        x = solve(A, rows * (L @ np.ones(81))).compute()
+    assert x * cols == pytest.approx(1, rel=1e-13)
+    expected = np.linalg.slogdet(L.toarray())[1] + np.log(rows * cols).sum()
+    assert slogdet(A)[1].compute() == pytest.approx(expected, rel=1e-12)
+
+
+@pytest.mark.parametrize("kind", ["positive", "complex"])
+def test_single_precision_fronts_give_a_double_precision_answer(kind, monkeypatch):
+    monkeypatch.setattr(solver, "_SINGLE_FLOPS_AN_ENTRY", 0)
+    A = sp.csr_array(KINDS[kind]) * 1e200
+    b = gaussian(np.random.default_rng(1), A.shape[0], complex) * 1e100
+    x, report = run(solve(A, b))
+    assert ratio(A, x, b) < 2
+    assert [re.search(r"in (\w+):", way)[1] for way in report.methods] in (
+        ["float32"],
+        ["complex64"],
+    )
+
+
+def test_a_matrix_that_is_singular_in_single_precision_is_factored_again(monkeypatch):
+    monkeypatch.setattr(solver, "_SINGLE_FLOPS_AN_ENTRY", 0)
+    L = laplacian(9, 9)
+    A = L - sp.diags_array(L.sum(axis=1) - 1e-11)
+    x, report = run(solve(A, np.ones(81), assume_a="pos"))
+    assert x == pytest.approx(1e11, rel=1e-3) and "float64" in report.methods[-1]
+
+
+def test_pivots_that_cancel_are_delayed(tiled):
+    # Each odd stretch of this path is singular, and matching has no reason to move an entry.
+    A = sp.diags_array([1.0, 1, 1], offsets=[-1, 0, 1], shape=(300, 300), format="csr")
+    x, report = run(solve(A, b := np.arange(300.0)))
+    assert ratio(A, x, b) < 2 and sum("LU" in way for way in report.methods) > 1
+    assert ml.compute(*slogdet(A)) == pytest.approx((1, 0), abs=1e-10)
+
+
+@pytest.mark.parametrize("lower", [False, True])
+def test_a_positive_definite_matrix_is_read_from_one_triangle(lower):
+    A, b = sp.csr_array(KINDS["hermitian"]), np.ones(210)
+    half = (sp.tril if lower else sp.triu)(A, format="csr")
+    assert ratio(A, solve(half, b, "pos", lower).compute(), b) < 2
+
+
+def test_errors_name_the_users_index():
+    L, b = laplacian(9, 9), np.ones(81)
+    empty, indefinite, lost = (sp.lil_array(L) for _ in range(3))
+    empty[:, [37]], indefinite[52, 52], lost[3, 4] = 0, 0.1, np.nan
+    with pytest.raises(np.linalg.LinAlgError, match=r"singular matrix.* 37$"):
+        solve(empty, b).compute()
+    assert ml.compute(*slogdet(empty)) == (0, -np.inf)
+    with pytest.raises(np.linalg.LinAlgError, match=r"not positive definite.* (43|5[123]|61)$"):
+        solve(indefinite, b, assume_a="pos").compute()
+    with pytest.raises(ValueError, match=r"A\[3, 4\] is nan"):
+        solve(lost, b).compute()
+
+
+def test_a_consistent_singular_system_is_not_solved_in_silence():
+    L = laplacian(9, 9)
+    A = L - sp.diags_array(L.sum(axis=1))
+    with pytest.warns(LinAlgWarning):
+        solve(A, A @ np.arange(81.0)).compute()
+
+
+def test_a_factor_is_made_once_and_a_pattern_is_analysed_once(monkeypatch):
+    A, b, orders = laplacian(8, 11), np.ones(88), []
+    order = analysis.nested_dissection
+    monkeypatch.setattr(analysis, "nested_dissection", lambda g: orders.append(g) or order(g))
+    with ml.Client() as client:
+        factors = factor(A).persist()
+        job = client.submit(factors.solve(b))
+        assert ratio(A, job.result(), b) < 2 and not job.report.methods
+        assert ratio(3 * A, solve(3 * A, b).compute(), b) < 2
+    assert len(orders) == 1
+
+
+@pytest.mark.parametrize("kind", ["diagonal", "arrow", "components"])
+def test_simple_patterns_stay_small(kind):
+    A = sp.csr_array(KINDS[kind])
+    _, made = solver.first_attempt(solver.entries(A, "all"), "all", ml.Cluster.of([(2, 1 << 30)]))
+    assert len(made.supernodes) == 1 and made.supernodes[0].stored < 7 * A.nnz
+
+
+def test_explain_gives_the_fill_and_the_flops():
+    explained = solve(laplacian(12, 12, 12), np.ones(1728)).explain()
+    assert re.search(r"Cholesky in float64: 11,232 entries fill in to 1\d\d,\d+", repr(explained))
+    assert explained.flops > 1e7
+
+
+def test_a_factor_that_cannot_fit_is_refused_by_explain(monkeypatch):
+    x = solve(laplacian(12, 12, 12), np.ones(1728))
+    with ml.Client(threads=1, memory=1_000_000) as client:
+        client._session.nodes = tuple(replace(node, disk=0) for node in client.nodes())
+        with pytest.raises(ml.JobFailed, match=r"the sparse factor, of 1\d\d,\d+ entries, takes"):
+            x.explain()
+
+
+def test_labels_come_through():
+    A = ml.from_array(laplacian(3)).with_labels(list("abc"), list("xyz"))
+    assert list(solve(A, np.ones(3)).row_labels) == list("xyz")
+
+
+@pytest.mark.parametrize(
+    "seed", [0, *(pytest.param(seed, marks=pytest.mark.soak) for seed in range(1, 30))]
+)
+def test_simulated_faults_leave_the_answer_right(seed, tiled):
+    A = laplacian(9, 8) + seed % 2 * 0.4 * sp.tril(laplacian(9, 8))
+    b = np.ones(72)
+    sweep(lambda rng, _: (solve(A, b), lambda x: ratio(A, x, b) < 5), [seed])
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize("copies", [1, 100])
+@pytest.mark.parametrize("name", SQUARE)
+def test_public_matrices_alone_and_as_shuffled_copies(name, copies):
+    rng, one = np.random.default_rng(0), sp.csr_array(scipy.io.mmread(DATA / "matrices" / name))
+    A = shuffled(sp.block_diag([one * 1.0] * copies), rng)
+    b = A @ rng.normal(size=A.shape[0])
+    if np.linalg.matrix_rank(one.toarray(), rtol=1e-15) < one.shape[0]:
+        with pytest.raises(np.linalg.LinAlgError, match="singular"):
+            solve(A, b).compute()
+        return
+    assert ratio(A, solve(A, b).compute(), b) < 5
+    expected = np.linalg.slogdet(one.toarray())
+    sign, logarithm = ml.compute(*slogdet(A))
+    assert (sign, logarithm) == pytest.approx((expected[0] ** copies, expected[1] * copies))
