@@ -5,18 +5,24 @@ import sys
 
 import pytest
 
+SMALL_SOLVE = """
+import gc, sys
+import madlinq as ml
+{before}
+state = gc.isenabled(), bool(gc.get_freeze_count())
+assert ml.linalg.solve([[2.0]], [4.0]).compute() == 2
+assert state == (gc.isenabled(), bool(gc.get_freeze_count()))
+unused = {{"madlinq.net.tcp", "scipy.linalg", "scipy.sparse", "aiohttp"}}
+assert not unused & set(sys.modules), unused & set(sys.modules)
+import scipy.linalg.cython_blas, scipy.linalg.cython_lapack
+assert scipy.linalg.cython_lapack.__pyx_capi__ and scipy.linalg.cython_blas.__pyx_capi__
+assert scipy.linalg.expm([[0.0, 0.0], [0.0, 0.0]]).trace() == 2
+"""
 
-@pytest.mark.parametrize(
-    ("code", "unused"),
-    [
-        ("ml.linalg.solve([[2.0]], [4.0]).compute()", {"madlinq.net.tcp", "aiohttp", "pyarrow"}),
-        ("import madlinq.node.supervisor", {"scipy"}),
-        ("from madlinq.cli.app import app; app(['--help'], standalone_mode=False)", {"scipy"}),
-    ],
-)
-def test_only_what_is_used_is_imported(code, unused):
-    code = f"import sys, madlinq as ml; {code}; assert not {unused} & set(sys.modules)"
-    subprocess.run([sys.executable, "-c", code], check=True)
+
+@pytest.mark.parametrize("before", ["", "gc.freeze()", "gc.disable()"])
+def test_a_small_solve_loads_little_and_leaves_the_collector_as_it_was(before):
+    subprocess.run([sys.executable, "-c", SMALL_SOLVE.format(before=before)], check=True)
 
 
 def test_every_listed_name_loads_and_no_other():

@@ -19,7 +19,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.linalg import cython_blas, cython_lapack
+
+from madlinq.backend.capsules import CAPSULES
 
 Array: TypeAlias = NDArray[Any]
 DType: TypeAlias = np.dtype[Any]
@@ -70,7 +71,7 @@ def routine(name: str, dtype: DType, parameters: str) -> Callable[..., None]:
     """
     prefix = PREFIXES[dtype]
     symbol = prefix + name
-    capsule = (vars(cython_blas)["__pyx_capi__"] | vars(cython_lapack)["__pyx_capi__"])[symbol]
+    capsule = CAPSULES[symbol]
     declared = _capsule_name(capsule)
     types = {"c": "char", "i": "int", "x": _C_TYPES[prefix], "r": _C_TYPES[_REAL_PREFIXES[prefix]]}
     expected = ", ".join(rf"{types[letter]} \*" for letter in parameters)

@@ -7,9 +7,10 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-# NumPy and SciPy may each bring a BLAS, and only those already loaded can be found.
-import scipy.linalg  # noqa: F401
 from threadpoolctl import LibController, ThreadpoolController
+
+# NumPy and SciPy may each bring a BLAS, and only those already loaded can be found.
+import madlinq.backend.capsules  # noqa: F401
 
 __all__ = ["single_threaded"]
 
