@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from madlinq.linalg.cholesky import cho_solve_with_rcond, cholesky
-from madlinq.linalg.lu import lu_factor, lu_solve_with_rcond, signed_diagonal
+from madlinq.linalg.lu import lu_factor, lu_solve_with_rcond
 from madlinq.linalg.operands import (
     Read,
     SlogdetResult,
@@ -19,8 +19,8 @@ from madlinq.linalg.operands import (
 )
 from madlinq.linalg.rcond import column_sums
 from madlinq.linalg.spsolve import SparseFactor, suits
-from madlinq.matrix import Matrix, persist, zeros
-from madlinq.ops import inexact
+from madlinq.matrix import Matrix, persist, program, zeros
+from madlinq.ops import Dense, Origin, Tiles, inexact, tile_op
 
 
 def factor(
@@ -67,7 +67,7 @@ class DenseFactor:
     def sign_and_logarithm(self) -> tuple[Matrix, Matrix]:
         """As ``slogdet``, with the logarithm in double precision whatever the dtype."""
         first, *rest = self._parts
-        diagonal: Any = first.diagonal() if self._positive else signed_diagonal(*rest[:2])[:, 0]
+        diagonal: Any = first.diagonal() if self._positive else _signed_diagonal(*rest[:2])[:, 0]
         logarithm = np.log(abs(diagonal).astype(float)).sum()
         # Complex signs drift from size 1 as they are multiplied.
         return np.sign(np.prod(np.sign(diagonal))), 2 * logarithm if self._positive else logarithm
@@ -76,3 +76,24 @@ class DenseFactor:
         """Factor the matrix now, and leave the factors on the nodes."""
         self._parts = persist(*self._parts)
         return self
+
+
+@tile_op(pure=True, name="diagonal", out=lambda u, pivots: u.fresh(cols=(1,)))
+def _signed(u: Dense, pivots: Dense, origin: Origin) -> Dense:
+    return np.where(pivots[:, 0] - origin[0] == np.arange(len(u)), u.diagonal(), -u.diagonal())
+
+
+@program(
+    pure=True,
+    weight="light",
+    axes="ii,i",
+    single_blocks=True,
+    reads_all=True,
+    out=lambda U, pivots: pivots.like(dtype=U.dtype),
+)
+def _signed_diagonal(U: Tiles, pivots: Tiles) -> Tiles:
+    """The diagonal, negated wherever a row was swapped. Its product is the determinant."""
+    diagonal = Tiles.of(pivots.layout().like(dtype=U.dtype))
+    for k in range(U.grid[0]):
+        diagonal[k] = _signed(U[k, k], pivots[k])
+    return diagonal

@@ -18,7 +18,6 @@ from madlinq.ops import (
     Equation,
     Factor,
     Layout,
-    Origin,
     Tiles,
     inexact,
     tile_op,
@@ -148,24 +147,3 @@ def _norm_if_stable(*sums: Dense) -> Dense:
             "lstsq solves it by QR, which has no growth"
         )
     return np.asarray(of_A.max())
-
-
-@tile_op(pure=True, name="diagonal", out=lambda u, pivots: u.fresh(cols=(1,)))
-def _signed(u: Dense, pivots: Dense, origin: Origin) -> Dense:
-    return np.where(pivots[:, 0] - origin[0] == np.arange(len(u)), u.diagonal(), -u.diagonal())
-
-
-@program(
-    pure=True,
-    weight="light",
-    axes="ii,i",
-    single_blocks=True,
-    reads_all=True,
-    out=lambda U, pivots: pivots.like(dtype=U.dtype),
-)
-def signed_diagonal(U: Tiles, pivots: Tiles) -> Tiles:
-    """The diagonal, negated wherever a row was swapped. Its product is the determinant."""
-    diagonal = Tiles.of(pivots.layout().like(dtype=U.dtype))
-    for k in range(U.grid[0]):
-        diagonal[k] = _signed(U[k, k], pivots[k])
-    return diagonal
