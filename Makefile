@@ -57,7 +57,7 @@ netns: $(VENV)/.has-dev
 bench: $(VENV)/.has-bench
 	$(BIN)/python -m benchmarks $(NAMES)
 
-# Also writes the figures into docs/performance/benchmarks.md.
+# Also writes the figures into docs/performance.
 bench-publish: $(VENV)/.has-bench
 	$(BIN)/python -m benchmarks --publish $(NAMES)
 

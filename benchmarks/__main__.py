@@ -7,13 +7,14 @@ import traceback
 from collections.abc import Sequence
 
 from benchmarks.harness import Benchmark, Options, Record, Records, log, page
-from benchmarks.harness.machine import hardware
+from benchmarks.harness.machine import commit, hardware
+from benchmarks.headlines import HEADLINES
 from benchmarks.suite import SUITE
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     args = _parse(arguments)
-    machine, rows, failed = hardware(), {}, []
+    where, rows, failed = {"commit": commit(), "machine": hardware()}, {}, []
     for name in dict.fromkeys(args.names or SUITE):
         benchmark, start = SUITE[name], time.perf_counter()
         options = Options(
@@ -29,8 +30,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if any(record.failed for record in records.values()):
             failed.append(name)
         elif args.publish:
-            page.publish(name, rows[name], machine, order=SUITE)
-    print(machine, page.table(row for name in SUITE for row in rows.get(name, ())), sep="\n\n")
+            page.publish(rows[name], where, list(SUITE), HEADLINES)
+    print(f"Measured on {where['machine']}.\n")
+    print(page.table(row for name in SUITE for row in rows.get(name, ())))
     if failed:
         log(f"Failed{', and not published' * args.publish}: {', '.join(failed)}")
     return 1 if failed else 0
@@ -68,7 +70,7 @@ def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     )
     parser.add_argument("--tune", action="store_true", help="first search each peer's settings")
     parser.add_argument(
-        "--publish", action="store_true", help="also put the rows in docs/performance/benchmarks.md"
+        "--publish", action="store_true", help="also put the rows in docs/performance"
     )
     args = parser.parse_args(arguments)
     if unknown := [name for name in args.names if name not in SUITE]:
@@ -77,7 +79,7 @@ def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
         parser.error("--publish takes whole benchmarks at their usual size: no --size or --only")
     if args.publish:
         try:
-            page.read()
+            page.rendered(page.read(), HEADLINES)
         except (OSError, ValueError) as error:
             parser.error(str(error))
     return args

@@ -122,4 +122,4 @@ FIGURES = [
     Figure("Steps redone", "madlinq", of="redone %"),
     Figure("Dask's tasks redone", "dask", of="redone %"),
 ]
-BENCHMARK = Benchmark("recovery", "Losing a node", run, FIGURES, size=8192, rounds=3)
+BENCHMARK = Benchmark("recovery", "Losing a node", run, FIGURES, size=8192)

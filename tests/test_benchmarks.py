@@ -1,3 +1,4 @@
+import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -17,7 +18,8 @@ from benchmarks.harness import (
     page,
     speed,
 )
-from benchmarks.harness.figures import Row, verdict
+from benchmarks.harness.figures import verdict
+from benchmarks.headlines import HEADLINES
 from benchmarks.suite import SUITE
 
 
@@ -88,7 +90,7 @@ def test_a_speed_pairs_rounds_with_the_best_peer_and_needs_them_all():
     figure = speed("n = {size}", "us", "a", "b", target="≥ 1", simulated=True)
     row = measured(figure, us=[2, 4, 10], a=[8, 8, 80], b=[1, 3, 20])
     assert row == (
-        "`b`",
+        "b",
         "n = 10 (simulated)",
         "4 and 3 s",
         "0.750",
@@ -116,15 +118,17 @@ def test_tuning_goes_on_from_the_fastest_right_answer(monkeypatch, capsys):
     assert "peer does best with nb=2, grid=10" in capsys.readouterr().err
 
 
-def test_the_page_has_exactly_the_declared_figures_and_targets():
-    declared = [row for benchmark in SUITE.values() for row in benchmark.declared(benchmark.size)]
-    assert [Row(row.benchmark, row.figure, target=row.target) for row in page.read()] == declared
+def test_each_headline_is_a_figure_of_enough_rounds():
+    for name, words, *_ in HEADLINES:
+        assert any(words in figure.title for figure in SUITE[name].figures), (name, words)
+        assert SUITE[name].rounds >= page.LEAST_ROUNDS
 
 
-def test_each_verdict_on_the_page_follows_from_its_value():
+def test_the_page_and_the_chart_follow_from_the_data():
+    for name, text in page.rendered(page.read(), HEADLINES).items():
+        assert (page.FOLDER / name).read_text("utf-8") == text
     for row in page.read():
-        due = verdict(float(row.value), row.target) if row.value else "not measured"
-        assert row.verdict == due, row
+        assert row["verdict"] == verdict(float(row["value"]), row["target"]), row
 
 
 @pytest.fixture
@@ -134,26 +138,23 @@ def draft(tmp_path, monkeypatch):
     def answering(benchmark):
         figures = benchmark.figures
         sample = {f.of: 12.25 for f in figures} | {f.per: 5.5 for f in figures}
-        records = {name: Record([sample]) for f in figures for name in f.contestants}
+        records = {name: Record([sample] * 5) for f in figures for name in f.contestants}
         return replace(benchmark, run=lambda _: records)
 
-    path = tmp_path / "benchmarks.md"
-    path.write_bytes(page.PATH.read_bytes())
-    monkeypatch.setattr(page, "PATH", path)
+    path = shutil.copytree(page.FOLDER, tmp_path / "performance") / "benchmarks.md"
+    monkeypatch.setattr(page, "FOLDER", path.parent)
     monkeypatch.setattr(command, "SUITE", {name: answering(b) for name, b in SUITE.items()})
     return path
 
 
-def test_the_page_shows_what_is_printed(draft, capsys):
+def test_publishing_writes_every_figure_and_shows_the_headlines(draft, capsys):
     before = draft.read_text("utf-8")
     assert command.main([]) == 0
-    printed = capsys.readouterr().out
     assert draft.read_text("utf-8") == before
     assert command.main(["--publish"]) == 0
-    assert capsys.readouterr().out == printed
-    head, tail = draft.read_text("utf-8").split(printed)
-    assert before.startswith(head) and before.endswith(tail)
-    assert tail.startswith("\n## ")
+    assert len(page.read()) == sum(len(benchmark.figures) for benchmark in SUITE.values())
+    after = draft.read_text("utf-8")
+    assert after != before and all(headline.work in after for headline in HEADLINES)
 
 
 @pytest.mark.parametrize("crash", [False, True])
@@ -167,8 +168,7 @@ def test_only_benchmarks_that_ran_and_were_right_are_published(draft, capsys, cr
 
     command.SUITE["lu"] = replace(right, run=wrong)
     assert command.main(["lu", "topk", "--publish"]) == 1
-    changed = {new.benchmark for old, new in zip(before, page.read(), strict=True) if old != new}
-    assert changed == {"`topk`"}
+    assert {row["benchmark"] for row in page.read() if row not in before} == {"topk"}
     out, err = capsys.readouterr()
     assert "| failed |" in out and "not published: lu" in err
 

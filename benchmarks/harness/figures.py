@@ -98,7 +98,7 @@ class Benchmark:
     def declared(self, size: int) -> list[Row]:
         """The rows before any run. Targets are stated for the usual size alone."""
         usual = size == self.size
-        command = f"`{self.name}`" if usual else f"`{self.name} --size {size}`"
+        command = self.name if usual else f"{self.name} --size {size}"
         return [
             Row(
                 command,

@@ -5,6 +5,7 @@ import os
 import platform
 import re
 import resource
+import subprocess
 import sys
 import threading
 from dataclasses import dataclass
@@ -28,18 +29,25 @@ def cpu_info(key: str) -> str:
 
 
 def hardware() -> str:
-    """One sentence on the hardware and the software versions."""
+    """The hardware and the software versions."""
     vectors = [name for name in ("avx2", "avx512f") if name in cpu_info("flags").split()]
     versions = [f"Python {platform.python_version()}"]
     for package in ("madlinq", "numpy", "scipy", "dask"):
         with contextlib.suppress(metadata.PackageNotFoundError):
             versions.append(f"{package} {metadata.version(package)}")
     return (
-        f"Measured on {CORES} cores of {cpu_info('model name') or platform.processor()} "
+        f"{CORES} cores of {cpu_info('model name') or platform.processor()} "
         f"({', '.join([platform.machine(), *vectors])}) with "
         f"{psutil.virtual_memory().total / 1e9:.0f} GB of memory; "
-        f"{platform.system()}, {', '.join(versions)}; BLAS is {blas_names()}."
+        f"{platform.system()}, {', '.join(versions)}; BLAS is {blas_names()}"
     )
+
+
+def commit() -> str:
+    found = subprocess.run(
+        ["git", "rev-parse", "--short", "HEAD"], cwd=Path(__file__).parent, capture_output=True
+    )
+    return found.stdout.decode().strip()
 
 
 def blas_names() -> str:
