@@ -10,9 +10,11 @@ import scipy.sparse as sp
 from scipy.linalg import LinAlgWarning
 
 import madlinq as ml
+from madlinq import sim
 from madlinq.linalg import factor, slogdet, solve
 from madlinq.linalg.multifrontal import analysis, mapping, solver
 from tests.accuracy import gaussian
+from tests.cluster.rig import kill_node, until
 from tests.linalg.sweeping import sweep
 
 DATA = Path(__file__).parents[3] / "shared" / "data"
@@ -214,6 +216,26 @@ def test_simulated_faults_leave_the_answer_right(seed, tiled):
     A = laplacian(9, 8) + seed % 2 * 0.4 * sp.tril(laplacian(9, 8))
     b = np.ones(72)
     sweep(lambda rng, _: (solve(A, b), lambda x: ratio(A, x, b) < 5), [seed])
+
+
+def test_only_the_fronts_of_a_lost_node_are_made_again(tiled):
+    A, b = laplacian(8, 7, 6), np.ones(336)
+    crash = sim.Faults(chosen=[sim.Fault("crash", operation="pivot")])
+    clean = sim.run(slogdet(A), nodes=4, seed=0, invariants=False)
+    lossy = sim.run(solve(A, b), nodes=4, seed=0, faults=crash, invariants=False)
+    assert ratio(A, lossy.result, b) < 2 and len(lossy.report.methods) == 1
+    assert 0 < lossy.report.steps_redone < clean.report.steps / 8
+
+
+@pytest.mark.soak
+def test_a_real_node_is_killed_in_the_middle_of_a_factorisation():
+    A, b = laplacian(36, 36, 36), np.ones(36**3)
+    with ml.Client(nodes=2, threads=1, memory="40MB") as client:
+        job = client.submit(solve(A, b))
+        until(lambda: job.report.methods and job.report.steps > 300)
+        kill_node(client.nodes()[0].pid)
+        assert ratio(A, job.result(), b) < 2
+    assert len(job.report.methods) == 1 and 0 < job.report.steps_redone < job.report.steps / 2
 
 
 @pytest.mark.soak
