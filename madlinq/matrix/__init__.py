@@ -3,6 +3,7 @@
 from madlinq.matrix.creation import eye, from_array, from_function, ones, random, zeros
 from madlinq.matrix.finite import require_finite
 from madlinq.matrix.iteration import iterative, keep
+from madlinq.matrix.kept import is_kept
 from madlinq.matrix.labels import common as common_labels
 from madlinq.matrix.map_product import map_product
 from madlinq.matrix.matrix import Matrix, as_matrix, compute, labelled, persist
@@ -20,6 +21,7 @@ __all__ = [
     "eye",
     "from_array",
     "from_function",
+    "is_kept",
     "iterative",
     "keep",
     "labelled",
