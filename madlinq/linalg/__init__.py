@@ -6,12 +6,13 @@ from madlinq.linalg.cholesky import cho_solve, cholesky
 from madlinq.linalg.det import det, slogdet
 from madlinq.linalg.eigh import eigh, eigvalsh
 from madlinq.linalg.factor import factor
+from madlinq.linalg.inverse import inv
 from madlinq.linalg.lstsq import lstsq
 from madlinq.linalg.lu import lu
 from madlinq.linalg.matmul import matmul
 from madlinq.linalg.norms import norm
 from madlinq.linalg.qr import qr
-from madlinq.linalg.solve import inv, solve
+from madlinq.linalg.solve import solve
 from madlinq.linalg.svd import matrix_rank, pinv, svd, svdvals
 from madlinq.linalg.triangular import solve_triangular
 

@@ -18,6 +18,7 @@ from madlinq.ops import (
     Equation,
     Factor,
     Layout,
+    Tile,
     Tiles,
     inexact,
     tile_op,
@@ -59,6 +60,7 @@ def _check_factors(factors: Any, A: Any, *_: Any, **__: Any) -> Equation:
 # within a tile.
 @program(
     pure=True,
+    name="lu",
     axes="ij",
     fills=True,
     square_diagonal=True,
@@ -66,7 +68,7 @@ def _check_factors(factors: Any, A: Any, *_: Any, **__: Any) -> Equation:
     out=_layouts,
     check=_check_factors,
 )
-def _lu(A: Tiles, check_finite: bool, cluster: Cluster) -> tuple[Tiles, Tiles, Tiles, Tiles]:
+def lu_tiles(A: Tiles, check_finite: bool, cluster: Cluster) -> tuple[Tiles, Tiles, Tiles, Tiles]:
     (m, n), step_bytes = A.grid, _PANEL_BLOCKS * cluster.block_bytes
     *layouts, of_P = _layouts(A)
     L, U, pivots = map(Tiles.of, layouts)
@@ -93,7 +95,7 @@ def _lu(A: Tiles, check_finite: bool, cluster: Cluster) -> tuple[Tiles, Tiles, T
 
 
 def lu_factor(A: Matrix, check_finite: bool) -> LU:
-    return LU(*_lu(A.astype(inexact(A.dtype)), bool(check_finite)))
+    return LU(*lu_tiles(A.astype(inexact(A.dtype)), bool(check_finite)))
 
 
 def lu(A: Any, *, check_finite: bool = True) -> tuple[Matrix, Matrix, Matrix]:
@@ -127,9 +129,15 @@ def lu_solve_with_rcond(
     L: Tiles, U: Tiles, pivots: Tiles, P: Tiles, B: Tiles, sums: Tiles
 ) -> tuple[Tiles, Tiles]:
     """``X`` and the reciprocal condition number, from an ``LU`` and ``column_sums(A)``."""
-    norm = _norm_if_stable(*entries(sums), *entries(column_sums(U, False)))
+    norm = stable_norm(U, sums)
     X = substitute_twice(L, U, permuted(B, pivots), (True, False))
     return X, reciprocal_condition(L, U, norm, unit=True)
+
+
+def stable_norm(U: Tiles, sums: Tiles) -> Tile:
+    """``‖A‖₁`` from its ``column_sums``, or an error if ``U`` has grown."""
+    norm: Tile = _norm_if_stable(*entries(sums), *entries(column_sums(U, False)))
+    return norm
 
 
 def has_grown(of_A: Dense, of_U: Dense) -> bool:

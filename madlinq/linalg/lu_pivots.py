@@ -36,6 +36,17 @@ def permuted(B: Tiles, pivots: Tiles) -> Tiles:
     return B
 
 
+def restored(B: Tiles, pivots: Tiles) -> Tiles:
+    """``P B``"""
+    for k in reversed(range(pivots.grid[0])):
+        moves = _moves(pivots[k], first=B.rows.starts[k])
+        for j in range(B.grid[1]):
+            B[k, j] = _arrange(B[k, j], moves, undo=True)
+            for i in range(k + 1, B.grid[0]):
+                B[i, j], B[k, j] = _exchange(B[i, j], B[k, j], moves)
+    return B
+
+
 def permutation(pivots: Tiles, layout: Layout) -> Tiles:
     """``P``, as a sparse matrix."""
     rows = Tiles.of(Layout(layout.rows, ONE, ROW))
@@ -108,17 +119,20 @@ def _exchange(x: Dense, top: Dense, moves: Dense, origin: Origin) -> tuple[Dense
     return x, top
 
 
-def _test_arrange(results: Sequence[Dense], top: Dense, moves: Dense, **_: Any) -> bool:
-    return blocks.equal(results[0][np.argsort(moves[:, 1])], top)
+def _test_arrange(
+    results: Sequence[Dense], top: Dense, moves: Dense, undo: bool = False, **_: Any
+) -> bool:
+    return blocks.equal(results[0][moves[:, 1] if undo else np.argsort(moves[:, 1])], top)
 
 
 @tile_op(pure=True, overwrites=(0,), check=StepCheck(_test_arrange))
-def _arrange(top: Dense, moves: Dense) -> Dense:
+def _arrange(top: Dense, moves: Dense, undo: bool = False) -> Dense:
     """Most pivots have come straight to their places, so only the others are moved."""
     top, (moved,) = blocks.own(top), np.nonzero(moves[:, 1] != np.arange(len(top)))
+    to, source = (moved, moves[moved, 1])[:: -1 if undo else 1]
     for first in range(0, top.shape[1], _COLUMNS_AT_ONCE):
         strip = top[:, first : first + _COLUMNS_AT_ONCE]
-        strip[moved] = strip[moves[moved, 1]]
+        strip[to] = strip[source]
     return top
 
 

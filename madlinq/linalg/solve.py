@@ -17,13 +17,12 @@ from madlinq.linalg.operands import (
     dense_block,
     part_to_read,
     prepared,
-    require_square,
     require_system,
     solution,
 )
 from madlinq.linalg.rcond import NUMBER, RCOND, column_sums, sum_columns, warning
 from madlinq.linalg.spsolve import SparseFactor, suits
-from madlinq.matrix import Matrix, eye, labelled, planned, program, zeros
+from madlinq.matrix import Matrix, planned, program, zeros
 from madlinq.ops import Dense, StepCheck, Tiles, inexact, multiply_adds, probes, tile_op
 from madlinq.ops.dense import trsm
 from madlinq.ops.dense.cholesky import factor_block
@@ -51,18 +50,6 @@ def solve(
     if suits(A):
         return SparseFactor(A, read, DenseFactor).solved(b, once=True, mixed=True)
     return solution(_by_size(A, b, read, bool(check_finite)), A, b)
-
-
-def inv(A: Any, *, check_finite: bool = True) -> Matrix:
-    """The inverse. It raises and warns as ``solve`` does, which is better for ``inv(A) @ b``."""
-    A = require_square(A)
-    identity = _tiled_like(A, eye(len(A), dtype=inexact(A.dtype)))
-    return labelled(_by_size(A, identity, "all", bool(check_finite)), A.col_labels, A.row_labels)
-
-
-@program(pure=True, axes="ii,ii", fills=True, weight="map")
-def _tiled_like(A: Tiles, B: Tiles) -> Tiles:
-    return B
 
 
 @planned(pure=True)

@@ -9,6 +9,7 @@ import numpy as np
 from madlinq.linalg.operands import prepared
 from madlinq.matrix import Matrix, program, zeros
 from madlinq.ops import Dense, Layout, Tiles, blocks, inexact, tile_op
+from madlinq.ops.dense.products import mirror
 
 
 def lower_triangle(A: Matrix, lower: bool | None) -> tuple[Matrix, Matrix | int]:
@@ -42,15 +43,16 @@ def hermitian(A: Tiles) -> Tiles:
     return A
 
 
-@tile_op(pure=True, blocks=hermitian, sparse=True)
+@tile_op(pure=True, blocks=hermitian, overwrites=(0,), sparse=True)
 def _hermitian(a: Any) -> Any:
     if blocks.is_sparse(a):
         from scipy.sparse import diags_array, tril
 
         below = tril(a, -1, "csr")
         return below + below.conj().T + diags_array(a.diagonal().real)
-    dense = np.tril(a, -1)
-    return dense + dense.conj().T + np.diag(a.diagonal().real)
+    a = mirror.kernel(a)
+    np.fill_diagonal(a, a.diagonal().real)
+    return a
 
 
 @program(pure=True, weight="map", out=())

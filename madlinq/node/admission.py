@@ -3,7 +3,7 @@
 A step is first *admitted*, which pins its inputs and reserves its outputs at once, and starts when
 they are all in memory. Steps of a kind that has lately taken next to no time are *brief*, and share
 a thread: as many of them as have been so quick in a row, since any may turn out to be slow.
-A heavy step on undivided matrices waits for all the threads, and lends them to BLAS.
+A heavy step that is ``threaded``, or on undivided matrices, takes all the threads for BLAS.
 """
 
 from __future__ import annotations
@@ -156,7 +156,7 @@ class Admitter:
         for form in call.forms + call.results:
             if form.sparse:
                 return LANES_A_THREAD
-        if undivided and _suits_blas_threads(call):
+        if _suits_blas_threads(call, undivided):
             return len(self._lanes)
         return -(-LANES_A_THREAD // self._streaks.get(call, 1))
 
@@ -183,9 +183,10 @@ class Admitter:
             self._store.unpin(entry)
 
 
-def _suits_blas_threads(call: Call) -> bool:
+def _suits_blas_threads(call: Call, undivided: bool) -> bool:
     op = cast("Operation", call.op)
-    return op.predictable and op.rounds and op.arithmetic(call) >= _WIDE_FLOPS
+    willing = op.threaded or (undivided and op.predictable)
+    return willing and op.rounds and op.arithmetic(call) >= _WIDE_FLOPS
 
 
 def _result_bytes(call: Call, input_bytes: int, limit_bytes: int) -> int:

@@ -44,6 +44,7 @@ class Settings(TypedDict, total=False):
     name: str
     pure: bool
     overwrites: tuple[int, ...]
+    threaded: bool
     flops: Callable[..., float]
     result_bytes: Callable[..., float]
     repeat: Repeat
@@ -68,6 +69,7 @@ class Operation(Op):
         self.sparse = settings.get("sparse", False)
         self.as_stored = settings.get("as_stored", False)
         self.any_order = settings.get("any_order", False)
+        self.threaded = settings.get("threaded", False)
         self.repeat = settings.get("repeat", "same" if self.pure else "may differ")
         self.check = settings.get("check") or RECOMPUTE
         self.variant = settings.get("variant")
@@ -310,6 +312,8 @@ def tile_op(function: Callable[..., Any] | None = None, /, **settings: Unpack[Se
     - ``overwrites``: with ``pure``, the tiles whose memory it can reuse, through ``blocks.own``.
     - ``flops``, ``result_bytes``: functions like ``out``, which give the cost of a call, and the
       size of a sparse result that may far outgrow the arguments.
+    - ``threaded``: with ``pure`` and ``flops``, true if a heavy call should wait for all threads
+      of its node, and lend them to BLAS.
     - ``repeat``: what a second run gives. ``"same"``, the default if ``pure``, is the same up to
       rounding; ``"sensitive"`` magnifies rounding; ``"may differ"`` is another right answer, such
       as other pivots; ``"must not differ"`` is for reading a file.

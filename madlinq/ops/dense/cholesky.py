@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -22,12 +23,12 @@ if TYPE_CHECKING:
     from madlinq.ops.tile import Tile, Tiles
 
 
-def factor(A: Tiles) -> Tiles:
-    """``L`` such that ``A = L Lᴴ``, from the lower triangle of ``A``."""
+def factor(A: Tiles, diagonal: Callable[[Tile], Tile] | None = None) -> Tiles:
+    """``L`` such that ``A = L Lᴴ``, from the lower triangle. ``diagonal`` stands for ``potrf``."""
     n = A.grid[0]
     for k in range(n):
         # Lₖₖ Lₖₖᴴ = Aₖₖ
-        A[k, k] = potrf(A[k, k])
+        A[k, k] = (diagonal or potrf)(A[k, k])
         for i in range(k + 1, n):
             # Lᵢₖ = Aᵢₖ Lₖₖ⁻ᴴ
             A[i, k] = trsm(A[k, k], A[i, k])

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 Trans = Literal["N", "T", "C"]
 
 _VIEWS = {"N": 0, "T": TRANSPOSED, "C": TRANSPOSED | CONJUGATED}
+_STRIP = 64
 
 
 def view_of(trans: str) -> int:
@@ -259,5 +260,9 @@ def _mirror_blocks(A: Tiles) -> Tiles:
 def mirror(a: Dense) -> Dense:
     """The Hermitian tile that has the lower triangle of ``a``."""
     a = blocks.own(a)
-    np.copyto(a, a.T.conj(), where=~np.tri(len(a), dtype=bool))
+    above = ~np.tri(_STRIP, dtype=bool)
+    for first in range(0, len(a), _STRIP):
+        own = slice(first, first + _STRIP)
+        a[:first, own], corner = a[own, :first].T.conj(), a[own, own]
+        np.copyto(corner, corner.T.conj(), where=above[: len(corner), : len(corner)])
     return a

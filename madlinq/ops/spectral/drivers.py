@@ -8,6 +8,7 @@ import numpy as np
 
 from madlinq.backend import lapack
 from madlinq.ops import Dense, StepCheck, TileType, multiply_adds, probes, tile_op
+from madlinq.ops.spectral import square
 from madlinq.ops.spectral.checks import Seed, agree, is_spectrum, size
 
 
@@ -45,12 +46,14 @@ def _negated(u: Dense, values: Dense, *vh: Dense) -> list[Dense]:
     name="svd",
     out=_factor_forms,
     flops=lambda a: multiply_adds(8 * a.size * min(a.shape), a),
+    threaded=True,
+    overwrites=(0,),
     repeat="may differ",
     variant=lambda a: _negated(*lapack.svd(a, vectors=True)),
     check=StepCheck(_test_svd),
 )
 def gesdd(a: Dense) -> tuple[Dense, Dense, Dense]:
-    return lapack.svd(a, vectors=True)
+    return square.svd(a) if square.suits(a) else lapack.svd(a, vectors=True)
 
 
 @tile_op(
@@ -58,19 +61,22 @@ def gesdd(a: Dense) -> tuple[Dense, Dense, Dense]:
     name="eigh",
     out=lambda a: _factor_forms(a)[:2],
     flops=lambda a: multiply_adds(4 * a.size * a.shape[0], a),
+    threaded=True,
+    overwrites=(0,),
     repeat="may differ",
     variant=lambda a: _negated(*lapack.eigh(a, vectors=True)[::-1]),
     check=StepCheck(lambda made, a, seed: _test_svd((*made, made[0].conj().T), a, seed)),
 )
 def heevd(a: Dense) -> tuple[Dense, Dense]:
     """The eigenvectors and eigenvalues of a Hermitian tile."""
-    return lapack.eigh(a, vectors=True)[::-1]
+    return square.eigh(a) if square.suits(a) else lapack.eigh(a, vectors=True)[::-1]
 
 
 @tile_op(
     pure=True,
     out=_values_form,
     flops=lambda a, **_: multiply_adds(3 * a.size * min(a.shape), a),
+    threaded=True,
     check=StepCheck(_test_values),
 )
 def spectrum(a: Dense, hermitian: bool) -> Dense:
