@@ -51,7 +51,7 @@ class Reading:
     skip: Annotated[int | None, _option(help="Lines to pass over first.", min=0)] = None
     encoding: Annotated[str | None, _option(help="Such as latin-1.")] = None
 
-    def read(self, reader: Callable[..., T], path: Path, *args: Any, **keywords: Any) -> T:
+    def read(self, reader: Callable[..., T], path: str, *args: Any, **keywords: Any) -> T:
         """Call a reader, and have its advice name options where it names keywords."""
         from madlinq.io.files import LOG
 
@@ -83,7 +83,7 @@ def _say(how: str) -> None:
     show("read", how if how.isprintable() else ascii(how)[1:-1])
 
 
-def _head(path: Path, named: bool = False, **keywords: Any) -> Head | None:
+def _head(path: str, named: bool = False, **keywords: Any) -> Head | None:
     from madlinq.io import absolute
     from madlinq.io.tables import Table
     from madlinq.io.text.dialect import check_options
@@ -91,10 +91,15 @@ def _head(path: Path, named: bool = False, **keywords: Any) -> Head | None:
     return Table(absolute(path), check_options(keywords), 1, named=named).first
 
 
-def _stored(path: Path, reading: Reading | None = None) -> ml.Matrix:
+def _stored(path: str, reading: Reading | None = None) -> ml.Matrix:
     """Of the options, only an encoding can apply, so that a command can mix formats."""
-    encoding = reading.encoding if reading and ".mtx" in path.name.lower() else None
-    A = ml.read(path, encoding=encoding) if encoding else ml.read(path)
+    encoding = reading.encoding if reading and ".mtx" in Path(path).name.lower() else None
+    try:
+        A = ml.read(path, encoding=encoding) if encoding else ml.read(path)
+    except ml.InputError as error:
+        advice = str(error).replace("choose with key= among", "add to its path a / and one of")
+        advice = advice.replace("choose one with key=", "add to its path a / and one of them")
+        raise ml.InputError(advice) from None
     _say(f"{path}: a matrix, {describe(A)}")
     return A
 
@@ -105,22 +110,22 @@ def _as_option(found: re.Match[str]) -> str:
     return f"--{'no-' * (value == 'False')}{name}{' ' * valued}"
 
 
-def holds_matrix(path: Path) -> bool:
+def holds_matrix(path: str) -> bool:
     from madlinq import io
 
     return io.holds_matrix(path)
 
 
-def matrix(path: Path, reading: Reading) -> ml.Matrix:
+def matrix(path: str, reading: Reading) -> ml.Matrix:
     return _stored(path, reading) if holds_matrix(path) else reading.read(ml.read, path)
 
 
-def has_weights(path: Path, reading: Reading, adjacency: bool | None, third: bool = True) -> bool:
+def has_weights(path: str, reading: Reading, adjacency: bool | None, third: bool = True) -> bool:
     """Whether a column is headed as a weight; or there is a ``third``, not a time or a kind."""
     from madlinq.io import column_roles
     from madlinq.io.text.headers import WEIGHTS, stem
 
-    def found(path: Path, weighted: None, adjacency: bool | None, **keywords: Any) -> bool:
+    def found(path: str, weighted: None, adjacency: bool | None, **keywords: Any) -> bool:
         if adjacency or not (head := _head(path, **keywords)) or not head.columns:
             return False
         edges = partial(
@@ -147,7 +152,7 @@ def _column_names(head: Head | None, reading: Reading) -> list[str]:
     )
 
 
-def columns(path: Path, reading: Reading, **given: str | None) -> list[int | str | None]:
+def columns(path: str, reading: Reading, **given: str | None) -> list[int | str | None]:
     """The column for each role: as given, or the one named for it, or else the next free one."""
     from madlinq.io import ambiguity
     from madlinq.io.text.headers import stem
@@ -170,14 +175,14 @@ def columns(path: Path, reading: Reading, **given: str | None) -> list[int | str
     return [found[role] if role in found else next(free) for role in given]
 
 
-def lists_matrix(path: Path, reading: Reading) -> bool:
+def lists_matrix(path: str, reading: Reading) -> bool:
     """Whether a table has the header under which a sparse matrix is written."""
     from madlinq.io.text.headers import INDEXED, LABELLED
 
     return _column_names(reading.read(_head, path), reading) in (INDEXED, LABELLED)
 
 
-def whole(path: Path, axes: str, **given: str | None) -> ml.Matrix:
+def whole(path: str, axes: str, **given: str | None) -> ml.Matrix:
     """From a file that holds a matrix. To ignore a column that was named could transpose it."""
     for role, text in given.items():
         if text is not None:
@@ -185,7 +190,7 @@ def whole(path: Path, axes: str, **given: str | None) -> ml.Matrix:
     return _real(_stored(path), path)
 
 
-def _real(matrix: ml.Matrix, path: Path) -> ml.Matrix:
+def _real(matrix: ml.Matrix, path: str) -> ml.Matrix:
     if matrix.dtype.kind == "c":
         raise ValueError(f"{path} holds {matrix.dtype}, but its entries must be real")
     return matrix
@@ -200,7 +205,7 @@ def _position(column: int | str | None, names: list[str]) -> int | None:
 
 
 def graph(
-    path: Path, reading: Reading, directed: bool, weighted: bool, adjacency: bool | None
+    path: str, reading: Reading, directed: bool, weighted: bool, adjacency: bool | None
 ) -> ml.Matrix:
     """From a list of edges, or from a file that holds the adjacency matrix."""
     if not holds_matrix(path):

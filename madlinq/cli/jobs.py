@@ -103,6 +103,15 @@ def parse_budget(text: str) -> float | str:
     return share
 
 
+def _public(value: Any) -> Any:
+    """Commands print their paths, so a URL loses its secrets first."""
+    if not isinstance(value, str) or "://" not in value:
+        return value
+    from madlinq.io import urls
+
+    return urls.public(value) if urls.is_url(value) else value
+
+
 def job_command(function: Callable[..., None]) -> Callable[..., None]:
     """Make a command of a function. Each field of a parameter that is a dataclass is an option."""
     given = inspect.signature(function, eval_str=True).parameters.values()
@@ -121,7 +130,7 @@ def job_command(function: Callable[..., None]) -> Callable[..., None]:
                 name: kind(**{field: values.pop(field) for field in shared[name]})
                 for name, kind in groups.items()
             }
-            function(**made, **values)
+            function(**made, **{name: _public(value) for name, value in values.items()})
 
     command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     command.__annotations__ = {p.name: p.annotation for p in parameters}

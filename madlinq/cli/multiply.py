@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import time
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -18,9 +17,9 @@ from madlinq.cli.summary import describe, show
 def multiply(
     cluster: ClientFlags,
     reading: Reading,
-    a: Annotated[Path, typer.Argument(metavar="A", help="The left factor.")],
-    b: Annotated[Path, typer.Argument(metavar="B", help="The right factor.")],
-    output: Annotated[Path, typer.Option("--output", "-o", metavar="C", help="Where to write C.")],
+    a: Annotated[str, typer.Argument(metavar="A", help="The left factor.")],
+    b: Annotated[str, typer.Argument(metavar="B", help="The right factor.")],
+    output: Annotated[str, typer.Option("--output", "-o", metavar="C", help="Where to write C.")],
 ) -> None:
     """Write the product C = A B.
 

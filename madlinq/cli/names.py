@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from pathlib import Path
 
 import madlinq as ml
 from madlinq.cli import inputs
@@ -13,7 +12,7 @@ from madlinq.cli import inputs
 class Side:
     """One axis of the matrix that was read from ``path``."""
 
-    path: Path
+    path: str
     matrix: ml.Matrix
     axis: int
 

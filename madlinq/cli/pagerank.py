@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -18,7 +17,7 @@ from madlinq.cli.summary import show
 def pagerank(
     cluster: ClientFlags,
     reading: Reading,
-    edges: Annotated[Path, typer.Argument(metavar="EDGES", help="An edge list, or a matrix.")],
+    edges: Annotated[str, typer.Argument(metavar="EDGES", help="An edge list, or a matrix.")],
     output: Output = None,
     top: Top = 20,
     directed: Annotated[

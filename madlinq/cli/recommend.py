@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -19,7 +18,7 @@ def recommend(
     cluster: ClientFlags,
     reading: Reading,
     ratings: Annotated[
-        Path,
+        str,
         typer.Argument(metavar="RATINGS", help="A rating a line, or a matrix of items × users."),
     ],
     output: Output = None,

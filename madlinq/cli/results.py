@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -15,7 +14,7 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 Output = Annotated[
-    Path | None,
+    str | None,
     typer.Option("--output", "-o", metavar="FILE", help="Write every row: .csv, .tsv or .parquet."),
 ]
 Top = Annotated[int, typer.Option(metavar="N", min=1, help="How many rows to print.")]
@@ -23,14 +22,15 @@ Top = Annotated[int, typer.Option(metavar="N", min=1, help="How many rows to pri
 _ENDINGS = (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".parquet")
 
 
-def check_output(path: Path | None) -> None:
+def check_output(path: str | None) -> None:
     """Refuse a path now, not when the work is done."""
-    from madlinq.io import absolute, files
+    from madlinq.io import absolute, files, targets
 
     if path is not None:
-        if not path.name.lower().endswith(_ENDINGS):
-            raise files.unwritable(str(path), f"its name ends in none of {', '.join(_ENDINGS)}")
-        files.check_file_target(absolute(path))
+        if not path.lower().endswith(_ENDINGS):
+            raise files.unwritable(path, f"its name ends in none of {', '.join(_ENDINGS)}")
+        targets.check_file(absolute(path))
+        targets.probe(absolute(path))
 
 
 def named(labels: NDArray[Any] | None, places: NDArray[Any]) -> NDArray[Any]:
@@ -44,16 +44,16 @@ def ranks(groups: NDArray[Any]) -> NDArray[Any]:
     return np.arange(1, len(groups) + 1) - np.searchsorted(groups, groups)
 
 
-def write(path: Path, **columns: NDArray[Any]) -> None:
-    from madlinq.io import absolute, files, table_writer
+def write(path: str, **columns: NDArray[Any]) -> None:
+    from madlinq.io import absolute, table_writer, targets
 
     target = absolute(path)
     with (
-        files.replacing(target) as temporary,
+        targets.replacing(target) as temporary,
         table_writer.writing(target, temporary, list(columns), header=True) as put,
     ):
         put(list(columns.values()))
-    show("written", f"{len(next(iter(columns.values()))):,} rows to {printable(str(path))}")
+    show("written", f"{len(next(iter(columns.values()))):,} rows to {printable(path)}")
     if not target.lower().endswith(".parquet"):
         risks = (table_writer.at_risk(each) for each in columns.values() if each.dtype.kind != "f")
         if label := next(filter(None, risks), None):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import time
 from enum import StrEnum
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -27,12 +26,12 @@ class Solver(StrEnum):
 def solve(
     cluster: ClientFlags,
     reading: Reading,
-    a: Annotated[Path, typer.Argument(metavar="A", help="A matrix of any shape.")],
+    a: Annotated[str, typer.Argument(metavar="A", help="A matrix of any shape.")],
     b: Annotated[
-        Path | None, typer.Argument(metavar="B", help="Right-hand sides; ones if left out.")
+        str | None, typer.Argument(metavar="B", help="Right-hand sides; ones if left out.")
     ] = None,
     output: Annotated[
-        Path | None, typer.Option("--output", "-o", metavar="X", help="Where to write x.")
+        str | None, typer.Option("--output", "-o", metavar="X", help="Where to write x.")
     ] = None,
     method: Annotated[Solver, typer.Option(help="How to solve; auto goes by A.")] = Solver.auto,
 ) -> None:
@@ -78,7 +77,7 @@ def solve(
 
 
 def _choose(
-    A: ml.Matrix, path: Path, method: Solver, options: dict[str, Any]
+    A: ml.Matrix, path: str, method: Solver, options: dict[str, Any]
 ) -> list[tuple[Solver, str]]:
     """The methods to try, each with the reason that it will have been taken for."""
     square = A.shape[0] == A.shape[1]
@@ -109,7 +108,7 @@ def _first_to_succeed(
     methods: list[tuple[Solver, str]],
     A: ml.Matrix,
     B: ml.Matrix,
-    path: Path,
+    path: str,
     options: dict[str, Any],
 ) -> tuple[ml.Matrix, int | None, str]:
     """x, the rank if it is a least-squares fit, and how it was found.
@@ -137,7 +136,7 @@ def _first_to_succeed(
     raise ValueError(f"{path} is singular; --method lstsq gives the least-squares solution")
 
 
-def _read(path: Path, reading: Reading) -> ml.Matrix:
+def _read(path: str, reading: Reading) -> ml.Matrix:
     from madlinq.ops.dtypes import floating, inexact
 
     matrix = inputs.matrix(path, reading)
@@ -148,7 +147,7 @@ def _read(path: Path, reading: Reading) -> ml.Matrix:
     return matrix.astype(floating(matrix.dtype))
 
 
-def _require_finite(matrix: ml.Matrix, path: Path | None, options: dict[str, Any]) -> None:
+def _require_finite(matrix: ml.Matrix, path: str | None, options: dict[str, Any]) -> None:
     """The factorisation would not see one above the diagonal, nor know the file's name."""
     if count := int((matrix - matrix).count_nonzero().compute(**options)):
         raise ValueError(f"{path} has NaN or infinity in {count:,} of its entries")

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import os
 import time
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -20,26 +20,26 @@ _SHOWN = 10
 def svd(
     cluster: ClientFlags,
     reading: Reading,
-    a: Annotated[Path, typer.Argument(metavar="A", help="A dense or sparse matrix.")],
+    a: Annotated[str, typer.Argument(metavar="A", help="A dense or sparse matrix.")],
     k: Annotated[
         int | None, typer.Option("--top", "-k", metavar="K", min=1, help="Only the K largest.")
     ] = None,
     output: Annotated[
-        Path | None, typer.Option("--output", "-o", metavar="S", help="Where to write the values.")
+        str | None, typer.Option("--output", "-o", metavar="S", help="Where to write the values.")
     ] = None,
-    left: Annotated[Path | None, typer.Option(metavar="U", help="Where to write U.")] = None,
-    right: Annotated[Path | None, typer.Option(metavar="VH", help="Where to write Vh.")] = None,
+    left: Annotated[str | None, typer.Option(metavar="U", help="Where to write U.")] = None,
+    right: Annotated[str | None, typer.Option(metavar="VH", help="Where to write Vh.")] = None,
     tol: Annotated[
         float | None, typer.Option(help="With -k: the residual to reach, over each value.")
     ] = None,
 ) -> None:
     """Find the singular values of A = U diag(s) Vh, and the vectors if they are to be written."""
     from madlinq.client import current_client
-    from madlinq.io import check_target
+    from madlinq.io import absolute, check_target
 
     given = {"U": left, "s": output, "Vh": right}
     paths = {name: path for name, path in given.items() if path is not None}
-    if len({path.resolve() for path in paths.values()}) < len(paths):
+    if len({os.path.realpath(absolute(path)) for path in paths.values()}) < len(paths):
         raise ValueError("each of U, s and Vh needs a file of its own")
     for path in paths.values():
         check_target(path)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -19,14 +18,14 @@ def topics(
     cluster: ClientFlags,
     reading: Reading,
     counts: Annotated[
-        Path,
+        str,
         typer.Argument(metavar="COUNTS", help="A count a line, or a matrix of terms × documents."),
     ],
     output: Output = None,
     k: Annotated[int, typer.Option("-k", "--topics", min=1, help="How many topics.")] = 10,
     top: Annotated[int, typer.Option(min=1, help="How many terms of each to print.")] = 10,
     terms: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="The names of a matrix's rows, one a line.")
+        str | None, typer.Option(metavar="FILE", help="The names of a matrix's rows, one a line.")
     ] = None,
     term: Annotated[
         str | None, typer.Option(help="The terms' column: a name or a position.")
@@ -83,14 +82,14 @@ def _weighed(D: ml.Matrix) -> Any:
     return weighed.normalize(axis=0, ord=2)
 
 
-def _names(path: Path, encoding: str | None, D: ml.Matrix) -> Any:
+def _names(path: str, encoding: str | None, D: ml.Matrix) -> Any:
     import numpy as np
 
     from madlinq.io.text.lines import read_lines
 
     if D.row_labels is not None:
         raise ValueError("--terms is for a matrix file; these counts name their terms already")
-    names = [line.strip() for line in read_lines(str(path), encoding)]
+    names = [line.strip() for line in read_lines(path, encoding)]
     while names and not names[-1]:
         names.pop()
     if len(names) != len(D):

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from madlinq.errors import InputError
-from madlinq.io import files, fingerprints, ids
+from madlinq.io import files, ids, sources
 from madlinq.io.entries import sides
 from madlinq.io.layouts import Labelled, Tiling
 from madlinq.io.pieces import Piece, piece_bytes
@@ -36,7 +36,7 @@ def read_adjacency(
 
     fixed = sides(tiling.shape, labels, True)
     files.LOG.info("%s: a vertex and its neighbours in each line", path)
-    with fingerprints.steady(path):
+    with sources.steady(path):
         return assemble(path, pieces(), tiling, fixed, square=True, spelled=True)
 
 

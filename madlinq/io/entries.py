@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
-from madlinq.io import ambiguity, column_roles, files, fingerprints, ids, table_writer, tables
+from madlinq.io import ambiguity, column_roles, files, ids, sources, table_writer, tables
 from madlinq.io.column_roles import Column
 from madlinq.io.layouts import Labelled, Tiling
 from madlinq.io.pieces import Piece, looked, piece_bytes
@@ -127,7 +127,7 @@ def read_entries(
     wanted = list(map(column_roles.checked, names, columns))
     choose = partial(column_roles.of_entries, wanted=wanted, index=options.get("index"))
     fixed = sides(tiling.shape, labels, False)
-    with fingerprints.steady(path):
+    with sources.steady(path):
         return _read(_table(path, wanted, tiling, options), choose, tiling, fixed, dtype, options)
 
 
@@ -148,7 +148,7 @@ def read_edges(
     index = options.get("index")
     choose = partial(column_roles.of_edges, given=given, weighted=weighted, index=index, sure=sure)
     fixed = sides(tiling.shape, labels, True)
-    with fingerprints.steady(path):
+    with sources.steady(path):
         table = _table(path, given, tiling, options)
         return _read(table, choose, tiling, fixed, dtype, options, True, directed)
 

@@ -15,10 +15,11 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from typing import IO, Any
+from urllib.parse import unquote
 
 from madlinq.backend import exchange
 from madlinq.errors import InputError
-from madlinq.io import permissions
+from madlinq.io import permissions, urls
 from madlinq.janitor import removed_if_killed, restored_if_killed
 from madlinq.plan.tokenize import fresh_token
 
@@ -29,7 +30,7 @@ LOG = logging.getLogger("madlinq.io")
 
 SHARED = "every node must see the same file system at this path"
 
-_LOGS = {"_delta_log": "Delta Lake", ".hoodie": "Hudi", "metadata/*.metadata.json": "Iceberg"}
+LOGS = {"_delta_log": "Delta Lake", ".hoodie": "Hudi", "metadata/*.metadata.json": "Iceberg"}
 
 
 def unreadable(path: str, cause: object) -> InputError:
@@ -41,12 +42,17 @@ def unwritable(path: str, cause: object) -> InputError:
 
 
 def absolute(path: Path) -> str:
-    """Nodes have working directories of their own, and the client's may change before a job."""
+    """Nodes have working directories of their own, and the client's may change before a job.
+
+    A URL loses its secrets here, before anything can show them.
+    """
     name = os.fsdecode(path)
     if not name:  # Such as an unset variable, which would stand for the whole working directory.
         raise InputError("the path is empty")
-    if re.match(r"[A-Za-z][A-Za-z0-9+.-]+://", name):
-        raise InputError(f"{name} is a URL, and madlinq takes only paths in a mounted file system")
+    if name.startswith("file://"):
+        name = unquote(name.removeprefix("file://").removeprefix("localhost"))
+    if urls.is_url(name):
+        return urls.public(name)
     # Not abspath, which cancels "link/.." without following the link.
     return str(pathlib.Path(os.path.expanduser(name)).absolute())
 
@@ -74,16 +80,20 @@ def part_files(path: str) -> list[str]:
         raise unreadable(path, "no file is there")
     if found != {path}:
         _refuse_logged(found)
-    return sorted(found, key=_natural)
+    return sorted(found, key=natural)
 
 
 def _refuse_logged(parts: set[str]) -> None:
     """A table with a log keeps the files of its earlier versions, deleted rows and all."""
     for folder in sorted({above for part in parts for above in pathlib.Path(part).parents}):
-        for log, kind in _LOGS.items():
+        for log, kind in LOGS.items():
             if glob.glob(log, root_dir=folder):
-                cause = f"it is a table of {kind}, whose log says which of its files still count"
-                raise unreadable(str(folder), f"{cause}; export it to plain Parquet first")
+                raise logged(str(folder), kind)
+
+
+def logged(folder: str, kind: str) -> InputError:
+    cause = f"it is a table of {kind}, whose log says which of its files still count"
+    return unreadable(folder, f"{cause}; export it to plain Parquet first")
 
 
 def _files(path: str, visited: set[str]) -> Iterator[str]:
@@ -102,7 +112,7 @@ def _files(path: str, visited: set[str]) -> Iterator[str]:
                 yield from _files(os.path.join(path, name), visited)
 
 
-def _natural(path: str) -> list[Any]:
+def natural(path: str) -> list[Any]:
     """So that part 10 comes after part 9."""
     return [int(part) if k % 2 else part for k, part in enumerate(re.split("([0-9]+)", path))]
 
@@ -114,10 +124,10 @@ def writing_on_node(path: str) -> Iterator[None]:
     except FileNotFoundError:
         raise unwritable(path, f"a node cannot see the temporary beside it; {SHARED}") from None
     except OSError as error:
-        raise _failed(path, error) from None
+        raise failed(path, error) from None
 
 
-def _failed(path: str, error: OSError) -> OSError:
+def failed(path: str, error: OSError) -> OSError:
     return OSError(error.errno, f"cannot write {path}: {error.strerror or error}")
 
 
@@ -190,7 +200,7 @@ def replacing(path: str, folder: bool = False) -> Iterator[str]:
             with suppress(OSError):  # It is in place; not every file system syncs a directory.
                 sync(directory)
     except OSError as error:
-        raise _failed(path, error) from None
+        raise failed(path, error) from None
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from madlinq import mounts
 from madlinq.errors import InputError
-from madlinq.io.files import SHARED, part_files, unreadable
+from madlinq.io.files import SHARED, unreadable
 
 _SECOND_NS = 10**9
 _TICK_NS = 10**7  # The longest step of the clock that Linux dates files by.
@@ -86,21 +86,3 @@ def reading_on_node(path: str, file: str, stamp: Stamp) -> Iterator[None]:
         raise unreadable(path, f"it is gone, or a node cannot see it; {SHARED}") from None
     except OSError as error:
         raise unreadable(path, error) from None
-
-
-@contextmanager
-def steady(path: str) -> Iterator[None]:
-    """The files of ``path`` must stay as they are while the call goes through them."""
-
-    def look() -> set[tuple[str, tuple[int, ...]]]:
-        try:
-            return {(file, stamp_of(file)[:3]) for file in part_files(path)}
-        except (OSError, InputError):  # The reader will name the cause.
-            return set()
-
-    before = look()
-    try:
-        yield
-    finally:
-        if look() != before:
-            raise changed(path)

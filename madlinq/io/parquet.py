@@ -16,8 +16,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from madlinq.errors import InputError
-from madlinq.io import files, fingerprints, ids
+from madlinq.io import files, ids, urls
 from madlinq.io.pieces import BadRow, Piece
+from madlinq.io.sources import Stamp, reopened
+from madlinq.io.sources import opened as open_source
 from madlinq.io.text.fields import Parsed
 from madlinq.ops.blocks import Dense
 
@@ -49,16 +51,25 @@ class Schema:
 def holds(path: str) -> bool:
     """By its name or its first bytes, since part files often have no suffix."""
     try:
-        with open(path, "rb") as file:
-            return path.lower().endswith(".parquet") or file.read(5) == b"PAR1\x15"
+        if path.lower().endswith(".parquet"):
+            return True
+        with open_source(path) as source:
+            return source.file.read(5) == b"PAR1\x15"
     except (OSError, ValueError) as error:
         raise files.unreadable(path, error) from None
 
 
 @contextmanager
-def opened(path: str) -> Iterator[Any]:
+def opened(path: str, stamp: Stamp | None = None) -> Iterator[Any]:
+    """Arrow's file, with the ``stamp`` that it has or must have."""
     try:
-        with pq.ParquetFile(path, buffer_size=1 << 16, pre_buffer=False) as file:
+        with (
+            reopened(path, stamp) if stamp else open_source(path) as source,
+            pq.ParquetFile(
+                source.native, buffer_size=source.span_bytes // 4, pre_buffer=False
+            ) as file,
+        ):
+            file.stamp = source.stamp
             yield file
     except (pa.ArrowException, OSError) as error:
         raise files.unreadable(path, error) from None
@@ -169,8 +180,8 @@ def _converted(
     return Parsed(found, np.array(numbers).reshape(len(numbers), len(table)).T, spelled=False)
 
 
-def _groups(path: str, stamp: fingerprints.Stamp, groups: range, names: Sequence[str]) -> Any:
-    with fingerprints.reading_on_node(path, path, stamp), opened(path) as file:
+def _groups(path: str, stamp: Stamp, groups: range, names: Sequence[str]) -> Any:
+    with opened(path, stamp) as file:
         return file.read_row_groups(groups, list(dict.fromkeys(names)), use_threads=False)
 
 
@@ -191,7 +202,7 @@ def pieces(
     fields = [(schema.names[k], schema.sources[k]) for k in (*id_columns, *number_columns)]
     names = [source for _, source in fields if isinstance(source, str)]
     convert = partial(_converted, fields=fields, count=len(id_columns), dtype=dtype, dense=dense)
-    stamp, start = fingerprints.stamp_of(path), 0
+    stamp, start = file.stamp, 0
     height = max(1, piece_bytes // (8 * max(1, len(fields))))
     sizes = [file.metadata.row_group(k).num_rows for k in range(file.num_row_groups)]
     if max(sizes, default=0) > 4 * height:  # Nothing can seek into a group.
@@ -204,7 +215,8 @@ def pieces(
         rows += size
         if rows >= height or end >= len(sizes):
             load = partial(_groups, path, stamp, range(first, min(end, len(sizes))), names)
-            yield Piece(load, partial(_blame, path, start), load).then(
+            again = None if urls.is_private(path) else load
+            yield Piece(load, partial(_blame, path, start), again).then(
                 partial(convert, start=start)
             )
             first, start, rows = end, start + rows, 0

@@ -19,7 +19,7 @@ import numpy as np
 
 from madlinq.errors import InputError
 from madlinq.ops import blocks
-from madlinq.ops.blocks import Block, Dense
+from madlinq.ops.blocks import Dense, Sparse
 from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.dtypes import widened
 from madlinq.ops.operation import FLOPS_PER_ENTRY, tile_op
@@ -90,28 +90,28 @@ def _buckets(*_: TileType, rows: Dense, cols: Dense, dtype: Any, name: str) -> t
 
 
 @tile_op(pure=True, out=_buckets, flops=lambda entries, **_: 20 * FLOPS_PER_ENTRY * entries.size)
-def deal(entries: Dense, *, rows: Dense, cols: Dense, dtype: Any, name: str) -> list[Block]:
+def deal(entries: Dense, *, rows: Dense, cols: Dense, dtype: Any, name: str) -> list[Sparse]:
     """A bucket for each tile between these edges."""
     values = None if dtype is None else entries[:, 2:].view(dtype)[:, 0]
     return _dealt(entries[:, 0], entries[:, 1], values, rows, cols, name)
 
 
 @tile_op(pure=True, out=_buckets, sparse=True)
-def redeal(*buckets: Block, rows: Dense, cols: Dense, dtype: Any, name: str) -> list[Block]:
+def redeal(*buckets: Sparse, rows: Dense, cols: Dense, dtype: Any, name: str) -> list[Sparse]:
     """From buckets for one whole row of tiles, a bucket for each of them."""
     keys, values = _emptied(buckets, dtype is None)
     i = keys // cols[-1]
     return _dealt(i + rows[0], keys - i * cols[-1], values, rows, cols, name)
 
 
-def _emptied(buckets: Sequence[Block], pattern: bool) -> tuple[Dense, Dense | None]:
+def _emptied(buckets: Sequence[Sparse], pattern: bool) -> tuple[Dense, Dense | None]:
     keys = np.concatenate([bucket.indices for bucket in buckets], dtype=np.int64)
     return keys, None if pattern else np.concatenate([bucket.data for bucket in buckets])
 
 
 def _dealt(
     i: Dense, j: Dense, values: Dense | None, rows: Dense, cols: Dense, name: str
-) -> list[Block]:
+) -> list[Sparse]:
     down, across = (np.searchsorted(e[1:-1], x, "right") for e, x in ((rows, i), (cols, j)))
     heights, widths = np.diff(rows), np.diff(cols)
     keys = (i - rows[down]) * widths[across] + (j - cols[across])
@@ -127,7 +127,7 @@ def _dealt(
 
 
 @tile_op(pure=True, out=lambda *_, form, pattern, name: form, sparse=True)
-def merge(*buckets: Block, form: TileType, pattern: bool, name: str) -> Block:
+def merge(*buckets: Sparse, form: TileType, pattern: bool, name: str) -> Sparse:
     height, length = form.shape
     keys, sums = _summed(*_emptied(buckets, pattern), name)
     if not sums.all():

@@ -73,14 +73,18 @@ def filled_entries(layout: Layout) -> int:
     return int(heights @ (~layout.empty_mask() @ widths))
 
 
-def stream(expr: Expr, op: Operation, **params: Any) -> Writing:
+def stream(
+    expr: Expr, op: Operation, **params: Any
+) -> Generator[Fetch | Hold, tuple[Any, ...], int]:
+    """Gives the number of blocks that were written."""
     layout = expr.layout
     if not (expected := filled_entries(layout)):
-        return
+        return 0
     out = Layout(_counts(layout.rows), _counts(layout.cols), _COUNT, empty=layout.empty)
     (counts,) = yield Fetch(Stage.call(_WRITE, [expr], {"op": op, "params": params}, [out]).exprs())
     if (written := int(counts.sum())) != expected:
         raise JobFailed(f"the nodes wrote {written:,} entries of {expected:,}")
+    return int(np.count_nonzero(counts))
 
 
 def in_bands(expr: Expr, take: Callable[[Any, int], object]) -> Writing:

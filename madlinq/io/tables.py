@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from madlinq.errors import InputError
-from madlinq.io import files, parquet
+from madlinq.io import files, parquet, sources
 from madlinq.io.pieces import Piece
 from madlinq.io.text import headers, sniffing
 from madlinq.io.text.dialect import SPACES, Row, TextOptions, is_number, is_word
@@ -115,7 +115,7 @@ class Table:
         self, path: str, options: TextOptions, size: int, dense: bool = False, named: bool = False
     ) -> None:
         """Pieces take ``size`` bytes. If the caller has ``named`` columns, there is a header."""
-        self.path, self.paths = path, files.part_files(path)
+        self.path, self.paths = path, sources.part_files(path)
         self.spelled = not any(map(parquet.holds, self.paths))
         self.heights: list[int] = []
         """Of the pieces that were loaded."""

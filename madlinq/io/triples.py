@@ -16,7 +16,7 @@ from madlinq.io.ids import Ids
 from madlinq.io.layouts import Labelled, Tiling
 from madlinq.io.pieces import BadRow, Piece, Survey, in_parallel
 from madlinq.ops import blocks, generators
-from madlinq.ops.blocks import Block, Dense
+from madlinq.ops.blocks import Dense, Sparse
 from madlinq.ops.dtypes import widened
 from madlinq.ops.programs.sources import generate, upload
 from madlinq.ops.sparse.storage import index_type
@@ -168,7 +168,7 @@ def _listed(dtype: np.dtype[Any] | None, piece: Triples, *sides: Dense) -> Dense
 
 def _gathered(
     name: str, kept: list[Triples], axes: tuple[Any, Any], layout: Layout, base: int
-) -> Block:
+) -> Sparse:
     index = index_type(*layout.shape)
 
     def places(axis: int) -> Dense:
@@ -195,4 +195,5 @@ def _gathered(
     elif matrix.nnz < len(values) and (wide := widened(values.dtype)) != values.dtype:
         matrix = blocks.csr((values.astype(wide), (i, j)), shape=layout.shape)
     matrix.eliminate_zeros()
-    return matrix.astype(layout.dtype, copy=False)
+    gathered: Sparse = matrix.astype(layout.dtype, copy=False)
+    return gathered

@@ -41,12 +41,12 @@ def read(
     key: str | None = None,
     **options: Unpack[TextOptions],
 ) -> Matrix:
-    """The matrix in a ``.mtx``, ``.npy``, ``.npz`` or ``.zarr`` file, or in a table of numbers.
+    """The matrix in a ``.mtx``, ``.npy``, ``.npz``, Zarr or HDF5 file, or in a table of numbers.
 
-    A table is text or Parquet, in one file, a directory or a glob. Its names become labels, unless
-    ``labels`` gives others: a pair, for rows and columns. The matrix must have ``shape``, except
-    that a sparse one may be smaller and is padded with zeros. ``key`` chooses one array of a
-    ``.npz``.
+    ``path`` may be a URL, such as ``s3://bucket/a.npy``. A table is text or Parquet, in one file, a
+    directory or a glob. Its names become labels, unless ``labels`` gives others: a pair, for rows
+    and columns. The matrix must have ``shape``, except that a sparse one may be smaller and is
+    padded with zeros. ``key`` chooses one array of a ``.npz``, an HDF5 file or a Zarr group.
 
     ``options`` say how a text file is spelled, such as ``delimiter`` and ``header``.
     """
@@ -62,7 +62,9 @@ def read(
         if ours is None or theirs is None or list(ours) == list(theirs):
             continue
         if A.sparse or set(ours) == set(theirs):  # The caller may mean to put them in that order.
-            raise ValueError(f"{path} has labels of its own; replace them with .with_labels()")
+            raise ValueError(
+                f"{io.absolute(path)} has labels of its own; replace them with .with_labels()"
+            )
     return labelled(A, *(b if a is None else a for a, b in zip_longest(labels, own)))
 
 

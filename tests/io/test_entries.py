@@ -288,7 +288,7 @@ def test_a_part_whose_link_is_broken_is_not_left_out(saved, tmp_path, pattern):
         ml.read_entries(tmp_path / pattern)
 
 
-@pytest.mark.parametrize(("path", "cause"), [("", "empty"), ("s3://bucket/a.csv", "is a URL")])
+@pytest.mark.parametrize(("path", "cause"), [("", "empty"), ("nowhere://a.csv", "no file system")])
 def test_what_is_no_path(path, cause):
     for use in (ml.read, ml.read_edges, ml.eye(2).write):
         with pytest.raises(ml.InputError, match=cause):

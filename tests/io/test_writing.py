@@ -11,8 +11,7 @@ import scipy.sparse as sp
 
 import madlinq as ml
 from madlinq import io
-from madlinq.io.formats import npy
-from madlinq.io.formats import zarr as zarr_format
+from madlinq.io.formats import npy, zarr_writer
 from madlinq.ops.programs.sources import upload
 from madlinq.plan.tiling import Axis
 
@@ -99,7 +98,7 @@ def test_a_failed_job_leaves_the_old_file(path):
 
 
 @pytest.mark.parametrize(
-    ("suffix", "op"), [(".npy", npy.write_npy), (".zarr", zarr_format.write_zarr)]
+    ("suffix", "op"), [(".npy", npy.write_npy), (".zarr", zarr_writer.write_zarr)]
 )
 def test_a_step_may_repeat_and_never_revives_a_cancelled_write(path, op):
     axis = Axis.regular(2, 2, 2)

@@ -31,11 +31,9 @@ def test_default_blocks_are_whole_chunks(tmp_path):
     assert ml.read(tmp_path / "a.zarr").block == (900, 700)
 
 
-def test_a_group_is_neither_read_nor_replaced(tmp_path):
+def test_a_group_is_not_replaced(tmp_path):
     path = tmp_path / "g.zarr"
     zarr.create_group(path).create_array("inner", data=VALUES)
-    with pytest.raises(ml.InputError, match="group"):
-        ml.read(path)
     with pytest.raises(ml.InputError, match="not a Zarr array"):
         ml.ones(2).write(path)
     np.testing.assert_array_equal(ml.read(path / "inner").compute(), VALUES)

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import importlib
 import os
+import re
 from typing import Any, Protocol
 
 import numpy as np
 
-from madlinq.io import files, fingerprints
+from madlinq.io import files, sources, targets, urls
 from madlinq.io.files import Path, absolute
-from madlinq.io.formats import zarr
+from madlinq.io.formats import hdf5, zarr
 from madlinq.io.layouts import Labelled, Tiling
 from madlinq.io.streaming import Writing
 from madlinq.ops.programs.sources import upload
@@ -19,6 +20,8 @@ from madlinq.plan.tiling import Axis
 
 
 class Format(Protocol):
+    """One that the nodes write also has ``store(matrix, url, staging)``. HDF5 is only read."""
+
     KEYWORDS: tuple[str, ...]
 
     def read(self, path: str, tiling: Tiling, **keywords: Any) -> Labelled: ...
@@ -37,6 +40,8 @@ _FORMATS = {
     **dict.fromkeys((".csv", ".csv.gz", ".tsv", ".tsv.gz", ".parquet"), "tabular"),
 }
 _UNKNOWN = f"its name ends in none of {', '.join(_FORMATS)}"
+_HDF5 = (".h5", ".hdf5", ".h5ad")
+_INSIDE = re.compile(r"(.*?\.(?:h5|hdf5|h5ad|nc|mat|npz))/(.+)", re.IGNORECASE)
 
 
 def _by_suffix(path: str) -> str | None:
@@ -49,12 +54,25 @@ def _module(name: str) -> Format:
 
 def _found(path: str) -> str | None:
     """The format of what is there. An array inside a Zarr group has no suffix."""
-    return "zarr" if zarr.holds_array(path) else _by_suffix(path)
+    name = _by_suffix(path)
+    if name and urls.is_url(path):  # Looking would take several requests.
+        return name
+    if path.lower().endswith(_HDF5):
+        return "hdf5"
+    if not sources.is_file(path):
+        return "zarr" if zarr.holds(path) else name
+    return name or ("hdf5" if hdf5.holds(path) else None)
+
+
+def _split(path: str) -> tuple[str, str | None]:
+    """A path may go on inside a file, to name one of its arrays."""
+    found = _INSIDE.fullmatch(path)
+    return (found[1], found[2]) if found and sources.is_file(found[1]) else (path, None)
 
 
 def holds_matrix(path: Path) -> bool:
     """Whether the format is one for matrices, where a table could also be a list of entries."""
-    return _found(absolute(path)) not in (None, "tabular")
+    return _found(_split(absolute(path))[0]) not in (None, "tabular")
 
 
 def read(path: Path, tiling: Tiling, dtype: Any = None, **keywords: Any) -> Labelled:
@@ -62,9 +80,13 @@ def read(path: Path, tiling: Tiling, dtype: Any = None, **keywords: Any) -> Labe
 
     A file whose suffix names no format is taken for a table.
     """
-    path = absolute(path)
+    if not isinstance(key := keywords.get("key", ""), str):
+        raise TypeError(f"key= is the name of an array, not {key!r}")
+    path, inner = _split(absolute(path))
+    if inner:
+        keywords["key"] = f"{inner}/{key}".rstrip("/")
     name = _found(path)
-    if name not in (None, "tabular"):
+    if name not in (None, "tabular") and not urls.is_url(path):
         files.check_source(path)
     form = _module(name or "tabular")
     if strange := [key for key in keywords if key not in form.KEYWORDS]:
@@ -75,13 +97,17 @@ def read(path: Path, tiling: Tiling, dtype: Any = None, **keywords: Any) -> Labe
         keywords["dtype"] = dtype
     if name in ("npy", "zarr"):  # The call reads none of their values.
         return form.read(path, tiling, **keywords)
-    with fingerprints.steady(path):
+    with sources.steady(path):
         return form.read(path, tiling, **keywords)
 
 
-def check_target(path: Path) -> Format:
+def check_target(path: Path) -> None:
     """Raise if it is plain already that a matrix cannot be written here."""
-    path = absolute(path)
+    _writer(absolute(path))
+    targets.probe(absolute(path))
+
+
+def _writer(path: str) -> Format:
     if (name := _by_suffix(path)) is None:
         raise files.unwritable(path, _UNKNOWN)
     form = _module(name)
@@ -95,13 +121,18 @@ def write(expr: Expr, ndim: int, path: Path, rows: Any = None, cols: Any = None)
     The labels ``rows`` and ``cols`` go into the formats that have a place for them.
     """
     target = absolute(path)
-    form = check_target(target)
+    form, name = _writer(target), _by_suffix(target)
     one = Axis.regular(1, 1, 1)
     done = upload(np.ones((1, 1), bool), one, one)
 
     def rounds(matrix: Expr) -> Rounds:
-        with files.replacing(target, folder=_by_suffix(target) == "zarr") as temporary:
-            yield from form.write(Labelled(matrix, ndim, rows, cols), target, temporary)
+        labelled = Labelled(matrix, ndim, rows, cols)
+        if urls.is_url(target) and (by_nodes := getattr(form, "store", None)):
+            with targets.staged(target) as staging:
+                yield from by_nodes(labelled, target, staging)
+            return (done,)
+        with targets.replacing(target, folder=name == "zarr") as temporary:
+            yield from form.write(labelled, target, temporary)
             form.check_target(target)  # The job may have been long.
         return (done,)
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import io
-import os
 import shutil
 from collections.abc import Iterator
 from dataclasses import replace
@@ -14,7 +13,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from madlinq.io import files
+from madlinq.io import files, targets
 from madlinq.io.formats import market_text
 from madlinq.io.formats.market_text import Header, Malformed
 from madlinq.io.layouts import Labelled, Tiling
@@ -24,7 +23,7 @@ from madlinq.io.text.dialect import check_options
 from madlinq.io.text.lines import Text
 from madlinq.io.triples import Triples, assemble
 from madlinq.ops import blocks
-from madlinq.ops.blocks import Block, Dense
+from madlinq.ops.blocks import Dense
 from madlinq.ops.programs.sources import sent, upload
 from madlinq.plan.tiling import TRANSPOSED
 
@@ -32,7 +31,7 @@ KEYWORDS = ("encoding",)
 
 _MOST_ENTRIES_A_BYTE = 1100  # Even in gzip.
 
-check_target = files.check_file_target
+check_target = targets.check_file
 
 Listed = tuple[list[Dense], Dense]
 
@@ -42,7 +41,7 @@ def read(path: str, tiling: Tiling, encoding: str | None = None) -> Labelled:
     try:
         with Text(path, encoding) as text:
             header = market_text.read_header(text)
-            if header.entries > _MOST_ENTRIES_A_BYTE * os.path.getsize(path):
+            if header.entries > _MOST_ENTRIES_A_BYTE * text.size:
                 raise Malformed(f"it is cut short of the {header.entries:,} entries it declares")
             pieces = _pieces(text, header, tiling)
             return (_sparse if header.coordinate else _dense)(path, header, pieces, tiling)
@@ -179,7 +178,7 @@ def write(matrix: Labelled, path: str, temporary: str) -> Writing:
     # The header has the number of entries, which is known only once they are all written.
     with files.scratch(temporary) as body:
 
-        def take(band: Block, top: int) -> None:
+        def take(band: Any, top: int) -> None:
             band = band.astype(dtype, copy=False)
             counts.append(band.size)
             if not band.size:

@@ -6,10 +6,11 @@ full disk or a shortened file would kill the node with SIGBUS.
 
 from __future__ import annotations
 
+import io
 import math
 import os
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
+from bisect import bisect_left
+from collections.abc import Callable, Iterable
 from functools import partial
 from itertools import accumulate, chain, pairwise, product
 from typing import IO, Any
@@ -18,37 +19,32 @@ import numpy as np
 from numpy.lib import format as npy_format
 
 from madlinq import mounts
-from madlinq.io import files, fingerprints
-from madlinq.io.fingerprints import Stamp
+from madlinq.errors import InputError
+from madlinq.io import files, fingerprints, sources, targets, urls
+from madlinq.io.arrays import Contiguous, Stored, as_bytes, as_matrix, read_rows, runs
 from madlinq.io.layouts import Labelled, Tiling
 from madlinq.io.streaming import Writing, block_writer, filled_entries, stream
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Dense
-from madlinq.ops.operation import tile_op
-from madlinq.ops.programs.sources import generate, sent
+from madlinq.ops.programs.retiling import retile
+from madlinq.ops.programs.sources import sent
 from madlinq.plan.stage import Expr
 from madlinq.plan.symbols import Origin
-from madlinq.plan.tiling import Layout
-from madlinq.plan.tokenize import fresh_token
+from madlinq.plan.tiling import Axis, Layout
 
 KEYWORDS = ()
 
-_GAP_BYTES = 16 << 10  # Reading past a gap up to this size is cheaper than another system call.
-_SCRATCH_BYTES = 256 << 10
-
-check_target = files.check_file_target
+check_target = targets.check_file
 
 
 def read(path: str, tiling: Tiling) -> Labelled:
     try:
-        with open(path, "rb") as file:
-            stamp = fingerprints.stamp_of(file.fileno())
-            fingerprints.settle(stamp)
-            # A store through a memory map moves the file's times only if its page was clean.
-            with suppress(OSError):
-                os.fsync(file.fileno())
-            shape, fortran, dtype = read_header(file)
-            start = file.tell()
+        with sources.opened(path) as source:
+            source.settle()
+            shape, fortran, dtype = read_header(source.file)
+            stamp, start = source.stamp, source.file.tell()
+    except InputError:
+        raise
     except Exception as error:  # NumPy evaluates the header, which can fail in many ways.
         raise files.unreadable(path, error) from None
     need_bytes = start + math.prod(shape) * dtype.itemsize
@@ -57,28 +53,22 @@ def read(path: str, tiling: Tiling) -> Labelled:
             path, f"it is cut short: shape {shape} takes {need_bytes:,} bytes, not {stamp.size:,}"
         )
     layout = tiling.layout(path, shape, dtype)
-    params: dict[str, Any] = {
-        "path": path,
-        "stamp": stamp,
-        "start": start,
-        "stored": dtype.str,
-        "fortran": fortran,
-        "width": layout.shape[0 if fortran else 1],
-        "source": fresh_token(),
-    }
-    if mounts.file_system(path) in mounts.IN_MEMORY:  # Whose pages are never clean.
-        load = partial(read_npy.kernel, **params)
-        cut = _hashed(path, layout, load)
+    # A file in Fortran order holds the transpose in C order.
+    fortran = fortran and len(shape) == 2
+    reader = Contiguous(path, stamp, start, dtype, shape[::-1] if fortran else shape)
+    array = Stored(path, shape, dtype, reader, transposed=fortran)
+    if urls.is_url(path) or mounts.file_system(path) not in mounts.IN_MEMORY:
+        return as_matrix(array, tiling)
+    cut = _hashed(array, layout)  # Pages in memory are never clean, so no time shows a change.
 
-        def anew(tiling: Tiling) -> Expr:
-            other = tiling.layout(path, shape, dtype)
-            recut = _hashed(path, other, load)
-            for region in _regions(layout):  # The new hashes must be of the old values.
-                cut(*region)
-            return sent(recut, other)
+    def anew(tiling: Tiling) -> Expr:
+        other = tiling.layout(path, shape, dtype)
+        recut = _hashed(array, other)
+        for region in _regions(layout):  # The new hashes must be of the old values.
+            cut(*region)
+        return sent(recut, other)
 
-        return Labelled(sent(cut, layout), len(shape), anew=anew)
-    return Labelled(generate(read_npy, layout, **params), len(shape))
+    return Labelled(sent(cut, layout), len(shape), anew=anew)
 
 
 def _regions(layout: Layout) -> Iterable[tuple[slice, ...]]:
@@ -86,20 +76,14 @@ def _regions(layout: Layout) -> Iterable[tuple[slice, ...]]:
     return product(*([slice(*ends) for ends in pairwise(each)] for each in edges))
 
 
-def _hashed(path: str, layout: Layout, load: Callable[..., Dense]) -> Callable[..., Dense]:
+def _hashed(array: Stored, layout: Layout) -> Callable[..., Dense]:
     """The client hashes each block now, and sends it later only if it is the same."""
-
-    def block_at(rows: slice, cols: slice) -> Dense:
-        shape = rows.stop - rows.start, cols.stop - cols.start
-        like = np.broadcast_to(np.zeros((), layout.dtype), shape)
-        return np.ascontiguousarray(load(like, origin=(rows.start, cols.start)))
-
-    digests = {(i.start, j.start): blocks.digest(block_at(i, j)) for i, j in _regions(layout)}
+    digests = {(i.start, j.start): blocks.digest(array.cut(i, j)) for i, j in _regions(layout)}
 
     def cut(rows: slice, cols: slice) -> Dense:
-        block = block_at(rows, cols)
+        block = array.cut(rows, cols)
         if blocks.digest(block) != digests[rows.start, cols.start]:
-            raise fingerprints.changed(path)
+            raise fingerprints.changed(array.path)
         return block
 
     return cut
@@ -119,74 +103,22 @@ def read_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
         raise ValueError(f"its header is damaged ({str(error)[:100]})") from None
 
 
-@tile_op(pure=True, blockwise="elements", repeat="must not differ")
-def read_npy(
-    like: Dense,
-    *,
-    origin: Origin,
-    path: str,
-    stamp: Stamp,
-    start: int,
-    stored: str,
-    fortran: bool,
-    width: int,
-    source: str,
-) -> Dense:
-    # A file in Fortran order holds the transpose in C order.
-    shape, (row, col) = (like.shape[::-1], origin[::-1]) if fortran else (like.shape, origin)
-    block = np.empty(shape, stored)
-    with fingerprints.reading_on_node(path, path, stamp), open(path, "rb", buffering=0) as file:
-        offset = start + (row * width + col) * block.itemsize
-        _read_rows(file.fileno(), _as_bytes(block), offset, width * block.itemsize)
-    if not block.dtype.isnative:
-        block = block.byteswap(inplace=True).view(like.dtype)
-    return block.T if fortran else block
-
-
-def _as_bytes(block: Dense) -> Dense:
-    return block.reshape(-1).view(np.uint8).reshape(len(block), -1)
-
-
-def _runs(rows: Dense, offset: int, stride: int) -> Iterator[tuple[memoryview, int]]:
-    """The parts of a block that are contiguous in the file, and where each starts."""
-    data = rows.reshape(-1).data
-    length = len(data) if rows.shape[1] == stride else rows.shape[1]
-    for k in range(len(data) // length):
-        yield data[k * length : (k + 1) * length], offset + k * stride
-
-
-def _read_rows(descriptor: int, rows: Dense, offset: int, stride: int) -> None:
-    length = rows.shape[1]
-    together = _SCRATCH_BYTES // stride
-    if together < 2 or not 0 < stride - length <= _GAP_BYTES:
-        for run, place in _runs(rows, offset, stride):
-            _fill(descriptor, run, place)
-        return
-    scratch = np.empty((together, stride), np.uint8)
-    for first in range(0, len(rows), together):
-        part = rows[first : first + together]
-        span = scratch.reshape(-1).data[: (len(part) - 1) * stride + length]
-        _fill(descriptor, span, offset + first * stride)
-        part[:] = scratch[: len(part), :length]
-
-
-def _fill(descriptor: int, buffer: memoryview, offset: int) -> None:
-    while buffer:
-        count = os.preadv(descriptor, [buffer], offset)
-        if not count:
-            raise OSError("it ends early")
-        buffer, offset = buffer[count:], offset + count
+def _header(matrix: Labelled) -> bytes:
+    layout, file = matrix.expr.layout, io.BytesIO()
+    notes = {
+        "descr": layout.dtype.str,
+        "fortran_order": False,
+        "shape": layout.shape[: matrix.ndim],
+    }
+    npy_format.write_array_header_1_0(file, notes)
+    return file.getvalue()
 
 
 def write(matrix: Labelled, path: str, temporary: str) -> Writing:
-    expr, ndim = matrix.expr, matrix.ndim
-    layout = expr.layout
+    expr, layout = matrix.expr, matrix.expr.layout
     files.check_room(temporary, filled_entries(layout) * layout.dtype.itemsize)
     with open(temporary, "wb") as file:
-        npy_format.write_array_header_1_0(
-            file, {"descr": layout.dtype.str, "fortran_order": False, "shape": layout.shape[:ndim]}
-        )
-        start = file.tell()
+        start = file.write(_header(matrix))
         file.truncate(start + layout.nbytes)  # What is never written reads as zeros.
     yield from stream(
         expr, write_npy, path=path, temporary=temporary, start=start, width=layout.shape[1]
@@ -208,11 +140,11 @@ def _read_back(
 ) -> Dense:
     found = np.empty(block.shape, block.dtype)
     offset = start + (origin[0] * width + origin[1]) * block.itemsize
-    with files.writing_on_node(path), open(temporary, "rb", buffering=0) as file:
+    with files.writing_on_node(path), sources.opened(temporary) as source:
         if _shares_pages(temporary) and hasattr(os, "posix_fadvise"):
             # What counts is what the server has, not what this host remembers writing.
-            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
-        _read_rows(file.fileno(), _as_bytes(found), offset, width * block.itemsize)
+            os.posix_fadvise(source.file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+        read_rows(source, as_bytes(found), offset, width * block.itemsize)
     return found
 
 
@@ -220,11 +152,60 @@ def _read_back(
 def write_npy(
     block: Dense, *, origin: Origin, path: str, temporary: str, start: int, width: int
 ) -> int:
-    rows = _as_bytes(np.ascontiguousarray(block))
+    rows = as_bytes(np.ascontiguousarray(block))
     offset = start + (origin[0] * width + origin[1]) * block.itemsize
     with files.writing_on_node(path), open(temporary, "wb", 0, opener=_open_part) as file:
-        for run, place in _runs(rows, offset, width * block.itemsize):
+        for run, place in runs(rows, offset, width * block.itemsize):
             while run:
                 count = os.pwrite(file.fileno(), run, place)
                 run, place = run[count:], place + count
+    return block.size
+
+
+def store(matrix: Labelled, url: str, staging: str) -> Writing:
+    """An object cannot be written in places. So nodes write runs, for the store to join."""
+    expr, header = retile(matrix.expr, *_parts(matrix.expr.layout)), _header(matrix)
+    yield from stream(expr, write_part, url=url, staging=staging, header=header)
+    layout, keys = expr.layout, []
+    zeros: dict[tuple[bytes, int], str] = {}  # One part stands for all empty ones of its size.
+    for rows, cols in _regions(layout) if layout.nbytes else ():
+        keys.append(_key(origin := (rows.start, cols.start)))
+        tile = map(bisect_left, (layout.rows.starts, layout.cols.starts), origin)
+        if layout.is_empty(*tile):
+            size = (rows.stop - rows.start) * (cols.stop - cols.start) * layout.dtype.itemsize
+            start = b"" if any(origin) else header
+            keys[-1] = zeros.setdefault((start, size), keys[-1])
+    if not keys:
+        keys = [zeros.setdefault((header, 0), "header")]
+    for (start, size), key in zeros.items():
+        targets.put_part(url, staging, key, start + bytes(size))
+    targets.join(staging, keys, url)
+
+
+def _parts(layout: Layout) -> tuple[Axis, Axis]:
+    """Bands of rows, or parts of one row, each large enough for the store."""
+    (height, width), size = layout.shape, layout.dtype.itemsize
+    least = -(-max(targets.PART_BYTES, layout.nbytes // (targets.MOST_PARTS - 1) + 1) // size)
+    if not layout.nbytes:
+        return layout.rows, layout.cols
+    band, count = -(-least // width), max(1, width // least)
+    lengths = ((width * (k + 1) // count - width * k // count,) for k in range(count))
+    return Axis.regular(height, band, band), Axis.of(lengths)
+
+
+def _key(origin: Origin) -> str:
+    return f"{origin[0]}.{origin[1]}"
+
+
+def _read_part(block: Dense, *, origin: Origin, url: str, staging: str, header: bytes) -> Dense:
+    data = targets.get_part(url, staging, _key(origin))
+    return np.frombuffer(data, block.dtype, offset=0 if any(origin) else len(header)).reshape(
+        block.shape
+    )
+
+
+@partial(block_writer, read_back=_read_part)
+def write_part(block: Dense, *, origin: Origin, url: str, staging: str, header: bytes) -> int:
+    data = (b"" if any(origin) else header) + block.tobytes()
+    targets.put_part(url, staging, _key(origin), data)
     return block.size

@@ -12,21 +12,19 @@ import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import replace
-from functools import partial
 from typing import IO, Any
 
 import numpy as np
-import pyarrow as pa
 from numpy.lib import format as npy_format
 
 from madlinq.errors import InputError
-from madlinq.io import files
+from madlinq.io import compressed, files, sources, targets
 from madlinq.io.formats import npy
 from madlinq.io.layouts import Labelled, Tiling
 from madlinq.io.pieces import Piece, end_to_end, piece_bytes
 from madlinq.io.streaming import Writing, in_bands
 from madlinq.io.triples import Triples, assemble
-from madlinq.ops.blocks import Block, Dense
+from madlinq.ops.blocks import Dense, Sparse
 from madlinq.ops.programs.sources import upload
 from madlinq.ops.sparse.storage import index_type
 
@@ -35,7 +33,7 @@ KEYWORDS = ("key",)
 _LABELS = ("row_labels", "col_labels")
 _MOST_PACKED = 1100  # Deflate shrinks nothing further.
 
-check_target = files.check_file_target
+check_target = targets.check_file
 
 
 class _Member:
@@ -71,7 +69,7 @@ def _whole(archive: zipfile.ZipFile, key: str) -> Dense:
 
 def read(path: str, tiling: Tiling, key: str | None = None) -> Labelled:
     try:
-        with zipfile.ZipFile(path) as archive:
+        with sources.opened(path) as source, zipfile.ZipFile(source.file) as archive:
             keys = [name[:-4] for name in archive.namelist() if name.endswith(".npy")]
             arrays = [name for name in keys if name not in _LABELS]
             if key is None and {"format", "shape", "data"} <= set(keys):
@@ -117,14 +115,8 @@ def _sparse(path: str, archive: zipfile.ZipFile, tiling: Tiling) -> Labelled:
     count = piece_bytes(tiling.block_limit_bytes) // 16
 
     def piece(i: Dense, j: Dense, values: Dense) -> Piece[Triples]:
-        if not len(i) == len(j) == len(values):
-            raise ValueError("its indices and its values differ in number")
-        if len(i) and (min(i.min(), j.min()) < 0 or i.max() >= own[0] or j.max() >= own[1]):
-            raise ValueError(f"it has an entry outside its shape {own}")
-        rows, cols = (pa.array(each.astype(np.int64, casting="same_kind")) for each in (i, j))
-        return Piece(
-            partial(Triples, rows, cols, values), lambda _, why: files.unreadable(path, why)
-        )
+        found = compressed.triples(own, i, j, values)
+        return Piece(lambda: found, lambda _, why: files.unreadable(path, why))
 
     runs = _entries(path, archive, form, own, data, count)
     return assemble(path, (piece(*run) for run in runs), tiling, shape)
@@ -138,9 +130,7 @@ def _entries(
         yield from zip(rows, cols, data.runs(count), strict=True)
     elif form in ("csr", "csc"):
         starts = _whole(archive, "indptr")
-        fits = len(starts) == shape[form == "csc"] + 1 and (starts[0], starts[-1]) == (0, data.size)
-        if not fits or (starts[1:] < starts[:-1]).any():
-            raise ValueError("its array 'indptr' does not fit its shape and its entries")
+        compressed.check_starts(starts, shape[form == "csc"], data.size)
         runs = zip(_Member(archive, "indices").runs(count), data.runs(count), strict=True)
         for k, (inner, values) in enumerate(runs):
             lengths = np.diff(starts.clip(k * count, k * count + len(values)))
@@ -149,7 +139,8 @@ def _entries(
     else:
         from scipy.sparse import load_npz
 
-        whole: Any = load_npz(path)
+        with sources.opened(path) as source:
+            whole: Any = load_npz(source.file)
         listed = whole.tocoo()
         yield listed.row, listed.col, listed.data
 
@@ -188,7 +179,7 @@ def _write_sparse(matrix: Labelled, archive: zipfile.ZipFile, temporary: str) ->
         parts = {key: stack.enter_context(files.scratch(temporary)) for key in dtypes}
         parts["indptr"].write(bytes(8))
 
-        def take(band: Block, top: int) -> None:
+        def take(band: Sparse, top: int) -> None:
             done = np.int64(parts["data"].tell() // layout.dtype.itemsize)
             arrays = band.data, band.indices, band.indptr[1:] + done
             for (key, dtype), array in zip(dtypes.items(), arrays, strict=True):

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from madlinq.io import ambiguity, column_roles, entries, files, ids, table_writer, tables
+from madlinq.io import ambiguity, column_roles, entries, files, ids, table_writer, tables, targets
 from madlinq.io.layouts import Labelled, Tiling
 from madlinq.io.pieces import Piece, Survey, in_parallel, look_at, looked, piece_bytes
 from madlinq.io.streaming import Writing, in_bands
@@ -20,14 +20,14 @@ from madlinq.io.text.dialect import TextOptions, check_options
 from madlinq.io.text.fields import Parsed, is_garbled
 from madlinq.io.text.headers import INDEXED, LABELLED
 from madlinq.io.text.lines import NOT_TEXT, at_line
-from madlinq.ops.blocks import Block, Dense
+from madlinq.ops.blocks import Dense, Sparse
 from madlinq.ops.programs import retiling
 from madlinq.ops.programs.sources import upload
 from madlinq.plan.stage import Expr
 
 KEYWORDS = (*TextOptions.__annotations__, "dtype")
 
-check_target = files.check_file_target
+check_target = targets.check_file
 
 
 def read(path: str, tiling: Tiling, dtype: Any = None, **given: Any) -> Labelled:
@@ -183,7 +183,7 @@ def _write_entries(matrix: Labelled, path: str, temporary: str) -> Writing:
                 mask[places[places >= first] - first] = False
             put([_taken(labels[0], i), _taken(labels[1], j), values])
 
-        def take(band: Block, top: int) -> None:
+        def take(band: Sparse, top: int) -> None:
             listed = band.tocoo()
             add(listed.row.astype(np.int64) + top, listed.col, listed.data)
 

@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 
 from madlinq.errors import InputError
-from madlinq.io import files, fingerprints
+from madlinq.io import files, sources, urls
 from madlinq.io.pieces import Piece
 
 T = TypeVar("T")
@@ -68,8 +68,9 @@ def in_utf8(file: IO[bytes], encoding: str | None = None) -> Any:
 
 def read_lines(path: str, encoding: str | None = None) -> list[str]:
     """Those of a small file, without their ends."""
-    with _naming(path), open(path, "rb") as file:
-        return [x.decode() for x in in_utf8(file, encoding).read().removeprefix(BOM).splitlines()]
+    with _naming(path), sources.opened(path) as source:
+        data = in_utf8(source.file, encoding).read()
+        return [line.decode() for line in data.removeprefix(BOM).splitlines()]
 
 
 def at_line(path: str, number: int, cause: str) -> InputError:
@@ -106,12 +107,13 @@ class Text:
     def __init__(self, path: str, encoding: str | None = None) -> None:
         self.path, self.encoding = path, encoding
         self._line = 1
-        self._offset = None if codec(path) or encoding not in (None, "utf-8") else 0
-        """Where the unread text starts in the file, if it lies there as it is."""
+        plain = not codec(path) and encoding in (None, "utf-8")
+        self._offset = 0 if plain and not urls.is_private(path) else None
+        """Where the unread text starts in the file, if a node can find it there as it is."""
         with _naming(path), ExitStack() as stack:
-            file = stack.enter_context(open(path, "rb"))
-            self._stamp = fingerprints.stamp_of(file.fileno())
-            self._stream = stack.enter_context(in_utf8(file, encoding))
+            source = stack.enter_context(sources.opened(path))
+            self._stamp, self.size = source.stamp, source.stamp.size
+            self._stream = stack.enter_context(in_utf8(source.file, encoding))
             self._ahead: bytes = self._stream.read(1 << 12)
             if b"\0" in self._ahead:
                 other = f"if it is packed, end its name in one of {', '.join(_CODECS)}"
@@ -183,11 +185,11 @@ def _cut(data: bytes, size: int) -> int:
 def _again(
     parse: Callable[[Lines], T],
     path: str,
-    stamp: fingerprints.Stamp,
+    stamp: sources.Stamp,
     start: int,
     length: int,
     first: int,
 ) -> T:
-    with fingerprints.reading_on_node(path, path, stamp), open(path, "rb") as file:
-        file.seek(start)
-        return parse(Lines.of(path, file.read(length), first))
+    with sources.reopened(path, stamp) as source:
+        source.file.seek(start)
+        return parse(Lines.of(path, source.file.read(length), first))

@@ -1,0 +1,185 @@
+"""Dense arrays that lie in files, of which the nodes read any part: .npy, Zarr and HDF5."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any, Protocol
+
+import numpy as np
+
+from madlinq.io import sources, urls
+from madlinq.io.layouts import Labelled, Tiling
+from madlinq.io.packing import Packing
+from madlinq.ops.blocks import Dense
+from madlinq.ops.checking.claims import RECOMPUTE
+from madlinq.ops.operation import tile_op
+from madlinq.ops.programs.retiling import retile
+from madlinq.ops.programs.sources import generate, sent
+from madlinq.ops.tile import Tiles
+from madlinq.plan.dense_tiling import as_plane
+from madlinq.plan.program import Program
+from madlinq.plan.stage import Expr, Stage
+from madlinq.plan.symbols import Origin
+from madlinq.plan.tiling import Layout
+from madlinq.plan.tokenize import Tokenized, fresh_token
+
+_MOST_OBLONG = 3  # Blocks of whole chunks are kept unless a side is so many times the default.
+
+
+class Reader(Protocol):
+    """Gets an array's numbers as they are stored, in any process. A vector is one column."""
+
+    @property
+    def grain(self) -> tuple[int, int]:
+        """The least that is worth reading, such as a chunk."""
+
+    def read(self, rows: range, cols: range) -> Dense: ...
+
+    def within(self, rows: range) -> Reader:
+        """One for these rows alone, which is quicker to send."""
+
+
+@dataclass(frozen=True, eq=False)
+class Stored(Tokenized):
+    path: str
+    shape: tuple[int, ...]
+    """Of the matrix, which the file may hold ``transposed``."""
+    stored: np.dtype[Any]
+    reader: Reader
+    packing: Packing | None = None
+    transposed: bool = False
+    token: str | None = field(default_factory=fresh_token, init=False)
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.packing.dtype if self.packing else self.stored.newbyteorder("=")
+
+    def read(self, rows: range, cols: range = range(1)) -> Dense:
+        if not rows or not cols:
+            return np.empty((len(rows), len(cols)), self.dtype)
+        block = self.reader.read(*((cols, rows) if self.transposed else (rows, cols)))
+        if not block.dtype.isnative:
+            block = block.byteswap(inplace=True).view(block.dtype.newbyteorder("="))
+        block = (
+            self.packing.unpacked(block) if self.packing else block.astype(self.dtype, copy=False)
+        )
+        return block.T if self.transposed else block
+
+    def cut(self, rows: slice, cols: slice) -> Dense:
+        block = self.read(range(rows.start, rows.stop), range(cols.start, cols.stop))
+        return np.ascontiguousarray(block)
+
+    def within(self, rows: range) -> Stored:
+        """Of a vector."""
+        return replace(self, reader=self.reader.within(rows))
+
+
+def as_matrix(array: Stored, tiling: Tiling, rows: Any = None, cols: Any = None) -> Labelled:
+    def planned(tiling: Tiling) -> Expr:
+        layout = tiling.layout(array.path, array.shape, array.dtype)
+        grain = array.reader.grain[:: -1 if array.transposed else 1]
+        if not layout.tiles or (grain == (1, 1) and not urls.is_private(array.path)):
+            return generate(read_block, layout, array=array)
+        own = layout
+        if (block := _whole_grains(layout, grain, tiling)) != _block(layout):
+            own = tiling._replace(tile=None, block=block).layout(
+                array.path, array.shape, array.dtype
+            )
+        if urls.is_private(array.path):
+            expr = sent(array.cut, own)
+        else:
+            expr = Expr(Stage.call(_READ, (), {"layout": own, "array": array}, [own]))
+        ratios = [max(a / b, b / a) for a, b in zip(block, _block(layout), strict=True)]
+        near = tiling.tile is None and tiling.block is None and max(ratios) <= _MOST_OBLONG
+        return expr if near else retile(expr, layout.rows, layout.cols)
+
+    return Labelled(planned(tiling), len(array.shape), rows, cols, anew=planned)
+
+
+def _block(layout: Layout) -> tuple[int, int]:
+    return layout.rows.block, layout.cols.block
+
+
+def _whole_grains(layout: Layout, grain: tuple[int, ...], tiling: Tiling) -> tuple[int, int]:
+    """A block near the layout's that is made of whole grains, so that each is read once."""
+    down, across = map(min, grain, layout.shape)
+    height, width = _block(layout)
+    if down * across > (most := max(1, tiling.block_limit_bytes // layout.dtype.itemsize)):
+        return max(1, most // across), min(across, most)
+    area = height * width
+
+    def whole(edge: int, step: int, length: int) -> int:
+        return length if edge >= length else step * max(1, edge // step)
+
+    height, width = min(height, area // across), min(width, area // down)
+    return whole(height, down, layout.shape[0]), whole(width, across, layout.shape[1])
+
+
+@tile_op(pure=True, blockwise="elements", repeat="must not differ")
+def read_block(like: Dense, *, origin: Origin, array: Stored) -> Dense:
+    rows, cols = (range(start, start + n) for start, n in zip(origin, like.shape, strict=True))
+    return array.read(rows, cols).astype(like.dtype, copy=False)
+
+
+def _read(layout: Layout, array: Stored) -> Tiles:
+    """Unlike a generator, this keeps its tiling when the matrix is retiled."""
+    A = Tiles.of(layout)
+    for index in A.indices():
+        A[index] = read_block(A[index], array=array)
+    return A
+
+
+_READ = Program(_read, Tiles, "map", check=RECOMPUTE)
+
+
+@dataclass(frozen=True)
+class Contiguous:
+    """Rows that lie one after another, from ``start``."""
+
+    path: str
+    stamp: sources.Stamp
+    start: int
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]
+
+    @property
+    def grain(self) -> tuple[int, int]:
+        """Each part of a row would take a request of its own."""
+        return 1, (as_plane(self.shape)[1] or 1) if urls.is_url(self.path) else 1
+
+    def read(self, rows: range, cols: range) -> Dense:
+        block, width = np.empty((len(rows), len(cols)), self.dtype), as_plane(self.shape)[1]
+        offset = self.start + (rows.start * width + cols.start) * block.itemsize
+        with sources.reopened(self.path, self.stamp) as source:
+            read_rows(source, as_bytes(block), offset, width * block.itemsize)
+        return block
+
+    def within(self, rows: range) -> Reader:
+        return self
+
+
+def as_bytes(block: Dense) -> Dense:
+    return block.reshape(-1).view(np.uint8).reshape(len(block), -1)
+
+
+def runs(rows: Dense, offset: int, stride: int) -> Iterator[tuple[memoryview, int]]:
+    """The parts of a block that are contiguous in the file, and where each starts."""
+    data = rows.reshape(-1).data
+    length = len(data) if rows.shape[1] == stride else rows.shape[1]
+    for k in range(len(data) // length):
+        yield data[k * length : (k + 1) * length], offset + k * stride
+
+
+def read_rows(source: sources.Source, rows: Dense, offset: int, stride: int) -> None:
+    length = rows.shape[1]
+    together = source.span_bytes // stride
+    if together < 2 or not 0 < stride - length <= source.gap_bytes:
+        source.fill(runs(rows, offset, stride))
+        return
+    scratch = np.empty((together, stride), np.uint8)
+    for first in range(0, len(rows), together):
+        part = rows[first : first + together]
+        span = scratch.reshape(-1).data[: (len(part) - 1) * stride + length]
+        source.fill([(span, offset + first * stride)])
+        part[:] = scratch[: len(part), :length]
