@@ -1,0 +1,117 @@
+"""NumPy's functions of a matrix that is in memory, beside Dask; and a covariance beside NumPy."""
+
+import time
+from functools import partial
+from statistics import median
+
+import numpy as np
+
+import madlinq as ml
+from benchmarks.harness import (
+    Benchmark,
+    Contestant,
+    Figure,
+    Options,
+    Records,
+    Sample,
+    interleave,
+    require,
+    speed,
+)
+
+WIDTH = 1000
+
+OPERATIONS = {
+    "where": lambda X: np.where(X > 0.5, X, 0),
+    "clip": lambda X: np.clip(X, 0.25, 0.75),
+    "nan_to_num": np.nan_to_num,
+    "isclose": lambda X: np.isclose(X, 0.5, atol=0.1),
+    "std": lambda X: np.std(X, axis=0),
+    "nanmean": lambda X: np.nanmean(X, axis=0),
+    "nanvar": lambda X: np.nanvar(X, axis=1),
+    "count_nonzero": lambda X: np.count_nonzero(X, axis=0),
+    "cumsum": lambda X: np.cumsum(X, axis=0),
+    "diff": lambda X: np.diff(X, axis=0),
+    "histogram": lambda X: np.histogram(X, 100, (0, 1))[0],
+    "triu": lambda X: np.triu(X, -len(X) // 2),
+    "einsum": lambda X: np.einsum("ij,ij->i", X, X),
+}
+
+
+def entries(rows: int, width: int = WIDTH) -> np.ndarray:
+    return np.random.default_rng(0).random((rows, width))
+
+
+def timed(X) -> Sample:
+    """Each result stays where its library keeps it. Its sum is compared with the other's."""
+    sample = {}
+    for name, operation in OPERATIONS.items():
+        start_s = time.perf_counter()
+        result = operation(X).persist()
+        sample[f"{name} s"] = time.perf_counter() - start_s
+        sample[name] = [float((result.max() if name == "histogram" else result.sum()).compute())]
+        del result
+    return {"s": sum(sample[f"{name} s"] for name in OPERATIONS), **sample}
+
+
+def in_madlinq(rows: int) -> Sample:
+    import madlinq.numpy  # noqa: F401
+
+    with ml.Client():
+        return timed(ml.from_array(entries(rows)).persist())
+
+
+def in_dask(rows: int, parts: int) -> Sample:
+    require("dask")
+    import dask.array as da
+
+    return timed(da.from_array(entries(rows), (-(-rows // parts), WIDTH), name=False).persist())
+
+
+def covariance(rows: int, lazy: bool) -> Sample:
+    """From an array to an array, after a small call that loads the code."""
+    x = entries(rows, 100)
+
+    def run(x: np.ndarray) -> np.ndarray:
+        return np.asarray(np.cov(ml.from_array(x) if lazy else x, rowvar=False))
+
+    run(x[:10])
+    start_s = time.perf_counter()
+    result = run(x)
+    seconds = time.perf_counter() - start_s
+    np.testing.assert_allclose(result[:3, :3], np.cov(x[:, :3].T), atol=1e-14)
+    return {"s": seconds}
+
+
+def run(options: Options) -> Records:
+    tall = options.size * 16 // 5
+    field = [
+        Contestant("madlinq", partial(in_madlinq, options.size)),
+        Contestant("dask", partial(in_dask, options.size), {"parts": 64}, {"parts": (8, 64, 256)}),
+        Contestant("madlinq-cov", partial(covariance, tall, True)),
+        Contestant("numpy-cov", partial(covariance, tall, False)),
+    ]
+    records = interleave(field, options)
+    for ours, theirs in zip(records["madlinq"].samples, records["dask"].samples, strict=False):
+        for name in OPERATIONS:
+            np.testing.assert_allclose(ours[name], theirs[name], 1e-9, 1e-6, err_msg=name)
+        ours["median"] = median(theirs[f"{name} s"] / ours[f"{name} s"] for name in OPERATIONS)
+    if not records["dask"].samples:
+        records["madlinq"].samples.clear()
+    return records
+
+
+FIGURES = [
+    Figure(
+        "NumPy's functions, {size:,} × 1,000: median speed over Dask",
+        "madlinq",
+        of="median",
+        target="≥ 1.5",
+    ),
+    *(
+        Figure(f"`{name}`: speed over Dask", "madlinq", ("dask",), of=f"{name} s", inverse=True)
+        for name in OPERATIONS
+    ),
+    speed("`cov` of 100 columns: speed over NumPy", "madlinq-cov", "numpy-cov", target="≥ 1"),
+]
+BENCHMARK = Benchmark("functions", "NumPy's functions", run, FIGURES, size=125_000)

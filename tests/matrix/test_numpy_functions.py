@@ -1,0 +1,101 @@
+"""What the differential sweep cannot see of NumPy's functions: laziness, labels and refusals."""
+
+import numpy as np
+import pytest
+from scipy.spatial import distance
+
+import madlinq as ml
+from madlinq.scipy.spatial.distance import cdist
+
+x = np.random.default_rng(0).standard_normal((12, 20))
+ROWS, COLS = list("abcdefghijkl"), list(range(100, 120))
+
+
+def tiled(values=x):
+    """Tiles of several blocks each, which default tilings have only at real sizes."""
+    return ml.from_array(values, tile=(7, 9), block=(3, 4))
+
+
+def test_a_function_that_madlinq_lacks_gathers():
+    assert np.array_equal(np.fft.fft(tiled()), np.fft.fft(x))
+    assert np.array_equal(np.vander(tiled()[0], 3), np.vander(x[0], 3))
+    assert np.array_equal(np.where(tiled() > 0, "+", "-"), np.where(x > 0, "+", "-"))
+    assert np.array_equal(np.clip(tiled(), 0, 1, out=np.empty_like(x)), x.clip(0, 1))
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda A: np.dstack([A, A]),
+        lambda A: np.einsum("ij,jk->ijk", A, A.T),
+        lambda A: np.tensordot(A, A, 0),
+        lambda A: np.add.outer(A, A[0]),
+        lambda A: np.where(A > 0, np.ones((2, 12, 20)), 0),
+    ],
+)
+def test_a_third_axis_is_refused(call):
+    with pytest.raises(ValueError, match="third axis.*; use"):
+        call(tiled())
+
+
+def test_a_write_that_would_be_lost_is_refused():
+    with pytest.raises(TypeError, match="cannot write into a Matrix"):
+        np.place(tiled(), x > 0, 0)
+
+
+@pytest.mark.parametrize(
+    ("call", "labels"),
+    [
+        (lambda A: np.cumsum(np.clip(A, 0, 1), 1), (ROWS, COLS)),
+        (lambda A: np.tril(np.ones_like(A) * A, 2), (ROWS, COLS)),
+        (lambda A: A.std(0), (COLS, None)),
+        (lambda A: np.nanmean(A, 1, keepdims=True), (ROWS, None)),
+        (lambda A: np.diff(A, axis=0), (ROWS[1:], COLS)),
+        (lambda A: np.corrcoef(A), (ROWS, ROWS)),
+        (lambda A: np.einsum("ij,ij->j", A, A), (COLS, None)),
+        (lambda A: np.diag(np.var(A, 1)), (ROWS, ROWS)),
+    ],
+)
+def test_labels_and_values_in_tiles_of_several_blocks(call, labels):
+    made = call(tiled().with_labels(ROWS, COLS))
+    assert (
+        tuple(x if x is None else x.tolist() for x in (made.row_labels, made.col_labels)) == labels
+    )
+    np.testing.assert_allclose(made.compute(), call(x), 1e-12)
+
+
+@pytest.mark.parametrize("axis", [None, 0, 1])
+def test_a_variance_loses_nothing_to_an_offset(axis):
+    whole = np.round(x * 8)
+    np.testing.assert_allclose(tiled(whole + 2.0**50).var(axis).compute(), whole.var(axis), 1e-14)
+
+
+def test_a_covariance_loses_nothing_to_an_offset():
+    whole = np.round(x * 8)
+    np.testing.assert_allclose(np.cov(tiled(whole + 2.0**50)).compute(), np.cov(whole), atol=1e-12)
+
+
+def test_the_statistics_of_a_sparse_matrix_follow_its_entries():
+    n = 200_000
+    S = ml.eye(n, sparse=True)
+    variances, (counts, _) = S.var(axis=0), np.histogram(S, 2, (0, 1))
+    np.testing.assert_allclose(variances.compute(), (n - 1) / n**2)
+    assert counts.compute().tolist() == [n * n - n, n]
+
+
+def test_an_entry_is_refused_only_if_it_is_there():
+    index = ml.from_array([1, 2])
+    assert np.choose(index - 1, [5, 6]).compute().tolist() == [5, 6]
+    with pytest.raises(ValueError, match="invalid entry"):
+        np.choose(index, [5, 6]).compute()
+    with pytest.raises(ZeroDivisionError, match="sum to zero"):
+        np.average(index, weights=[1, -1]).compute()
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "seuclidean", "cosine"])
+def test_near_points_far_from_the_origin(metric):
+    a = x * 1e3 + 1e8
+    b = a + x[::-1] * 1e-6
+    made = cdist(tiled(a).with_labels(ROWS), b, metric)
+    assert made.row_labels.tolist() == ROWS
+    np.testing.assert_allclose(made.compute(), distance.cdist(a, b, metric), 1e-9)
