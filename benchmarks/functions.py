@@ -45,6 +45,7 @@ def entries(rows: int, width: int = WIDTH) -> np.ndarray:
 def timed(X) -> Sample:
     """Each result stays where its library keeps it. Its sum is compared with the other's."""
     sample = {}
+    (X + 1).persist()  # A virtual machine is slow to give out memory for the first time.
     for name, operation in OPERATIONS.items():
         start_s = time.perf_counter()
         result = operation(X).persist()

@@ -11,13 +11,22 @@ from typing import Any
 
 import numpy as np
 
-from madlinq.matrix import Matrix
+from madlinq.matrix import Matrix, labelled
 from madlinq.numpy.arguments import third_axis
+from madlinq.numpy.folding import Fold, fold_dense
+from madlinq.ops import Axis, Block, Dense, blocks
 
 Indexed = tuple[str, Matrix]
 """A matrix with a letter for each axis."""
 
 _ELLIPSIS = "01"  # Names for the axes that ``...`` stands for.
+
+
+class _Dots(Fold):
+    """The dot product of each pair of columns, with no matrix of products in between."""
+
+    def start(self, parts: Sequence[Block], rows: range) -> Dense:
+        return np.asarray(np.einsum("ij,ij->j", *map(blocks.dense, parts))[None])
 
 
 def subscripts(arguments: Sequence[Any]) -> tuple[str, list[Any]]:
@@ -100,7 +109,13 @@ def _summed_over(k: str, others: str, terms: Sequence[Indexed]) -> Indexed:
     right = [term for term in terms if not any(term is x for x in left)]
     A = _multiplied(left, first + k)
     if not right:
-        return others, A.sum(-1, A.dtype)
+        factors = [B if letters == first + k else B.T for letters, B in left]
+        alike = len(factors) == 2 and all(B.shape == A.shape and not B.sparse for B in factors)
+        if not (alike and A.size and A.dtype.char in "fdFD"):
+            return others, A.sum(-1, A.dtype)
+        how = _Dots(A.dtype, A.dtype, None)
+        sums = fold_dense(*(B.T for B in factors), how=how, rows=Axis.whole(1))[0]
+        return others, labelled(sums, A.row_labels)
     return others, A @ _multiplied(right, k + others[1:])
 
 

@@ -124,7 +124,21 @@ def where(condition: Any, /, *choices: Any) -> Any:
         return np.nonzero(condition)
     if len(choices) != 2:
         raise ValueError("either both or neither of x and y should be given")
-    return entrywise(np.where, condition, *choices)
+    return entrywise(_where, condition, *choices)
+
+
+def _where(condition: Any, x: Any, y: Any) -> Any:
+    """NumPy branches on each entry, which for a random mask costs more than masking the bits."""
+    dtype, shape = np.result_type(x, y), np.broadcast(condition, x, y).shape
+    if dtype not in (np.float32, np.float64) or np.shape(condition) != shape:
+        return np.where(condition, x, y)
+    first, second = (np.asarray(z, dtype).view(f"u{dtype.itemsize}") for z in (x, y))
+    if not second.ndim and not second:
+        return np.multiply(first, condition.astype(bool, copy=False)).view(dtype)
+    bits = np.bitwise_xor(first, second, out=np.empty(shape, first.dtype))
+    bits *= condition.astype(bool, copy=False)
+    bits ^= second
+    return bits.view(dtype)
 
 
 def _common(values: Sequence[Any]) -> list[Any]:

@@ -12,7 +12,7 @@ from numpy.linalg import LinAlgError
 from numpy.typing import DTypeLike
 
 from madlinq import client, linalg
-from madlinq.linalg.det import SlogdetResult
+from madlinq.linalg.operands import SlogdetResult
 from madlinq.matrix import Matrix, eye, labelled
 from madlinq.matrix import vector_norm as norm_of_entries
 from madlinq.numpy import diagonals, products

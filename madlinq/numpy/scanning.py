@@ -8,6 +8,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import DTypeLike
 
+from madlinq.backend import allocator
 from madlinq.matrix import Matrix, labelled, program, tile_op
 from madlinq.ops import Axis, Dense, Layout, Tile, Tiles, TileType, blocks
 from madlinq.ops.windows import windows
@@ -62,13 +63,18 @@ def _forms(x: TileType, *_: TileType, axis: int, dtype: Any, **__: Any) -> tuple
 def _scan_tile(
     x: Dense, *carry: Dense, ufunc: np.ufunc, axis: int, dtype: np.dtype[Any]
 ) -> tuple[Dense, Dense]:
-    out = blocks.own(x, dtype)
+    by_rows = not axis and x.shape[1] >= _WIDE
+    if by_rows and x.flags.c_contiguous and x.dtype == dtype and not x.flags.writeable:
+        out = allocator.empty(x.shape, dtype)
+        out[0] = x[0]
+    else:
+        out = x = blocks.own(x, dtype)
     lines = out.T if axis else out
     if carry:
         ufunc(carry[0].ravel(), lines[0], out=lines[0])
-    if not axis and out.shape[1] >= _WIDE:
-        for k in range(1, len(out)):
-            ufunc(out[k - 1], out[k], out=out[k])
+    if by_rows:
+        for before, row, after in zip(out, x[1:], out[1:], strict=False):
+            ufunc(before, row, after)
     else:
         for rows in windows(lines)[0]:
             part = lines[max(rows.start - 1, 0) : rows.stop]

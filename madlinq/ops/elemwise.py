@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from itertools import product
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,6 @@ from madlinq.ops.blocks import Block, Dense
 from madlinq.ops.dtypes import numeric, storable_sparse
 from madlinq.ops.operation import FLOPS_PER_ENTRY, tile_op
 from madlinq.ops.sparse.elemwise import on_support
-from madlinq.ops.windows import WINDOW_ENTRIES, windows
 from madlinq.plan.tile_type import TileType
 from madlinq.plan.tiling import Layout
 from madlinq.plan.tokenize import Tokenized, digest, token
@@ -108,22 +106,7 @@ class Formula(Tokenized):
         parts = np.array([self.at_zero.real, self.at_zero.imag])
         return not (parts.any() or np.signbit(parts).any())
 
-    def by_windows(self, arguments: Sequence[Dense]) -> Dense:
-        """Evaluate on blocks. Where there are temporaries, do it a window at a time."""
-        shape = np.broadcast_shapes(*(x.shape for x in arguments))
-        plain = len(self.terms) == 1 and not isinstance(self.terms[0][0], Entrywise)
-        if plain or math.prod(shape) <= 2 * WINDOW_ENTRIES:
-            return self(arguments)
-        full = [x for x in arguments if x.shape == shape]
-        spare = [x for x in full if x.flags.writeable and x.flags.c_contiguous]
-        out = next((x for x in spare if x.dtype == self.dtype), None)
-        out = np.empty(shape, self.dtype) if out is None else out
-        for at in product(*windows(full[0] if full else out)):
-            parts = [x[at] if x.shape == shape else _stretched_part(x, at) for x in arguments]
-            out[at] = self(parts, out[at])
-        return out
-
-    def __call__(self, arguments: Sequence[Dense], target: Dense | None = None) -> Dense:
+    def __call__(self, arguments: Sequence[Dense]) -> Dense:
         """Evaluate, reusing the memory of writeable arguments and of spent terms."""
         values: list[Any] = list(arguments)
         for place, (function, operands) in enumerate(self.terms):
@@ -135,20 +118,11 @@ class Formula(Tokenized):
                     values[operand] = None
                     if x.flags.writeable and (x.shape, x.dtype) == (shape, dtype):
                         out = x
-            if target is not None and place == len(self.terms) - 1:
-                out = target
             if isinstance(function, np.dtype) and function.kind in "iuf":
                 given = [given[0].real]  # NumPy has warned of this already, at the call.
             values.append(_apply(function, given, out))
         result: Dense = values[-1]
         return result
-
-
-def _stretched_part(x: Dense, at: tuple[slice, ...]) -> Dense:
-    """What a window sees of a broadcast argument, which other windows will read too."""
-    part = x[tuple(each if n > 1 else slice(None) for each, n in zip(at, x.shape, strict=True))]
-    part.flags.writeable = False
-    return part
 
 
 def _fetch(operands: Sequence[int | tuple[Any]], values: Sequence[Any]) -> list[Any]:
@@ -200,7 +174,7 @@ def _flops(*forms: TileType, formula: Formula) -> float:
 )
 def evaluate(*tiles: Block, formula: Formula) -> Block:
     if not formula.support:
-        return formula.by_windows([blocks.dense(tile) for tile in tiles])
+        return formula([blocks.dense(tile) for tile in tiles])
     return on_support(
         lambda values: formula(values).astype(formula.dtype, copy=False), tiles, formula.support
     )

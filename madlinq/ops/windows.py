@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from madlinq.ops.blocks import Dense
 
-WINDOW_ENTRIES = 1 << 16
+WINDOW_ENTRIES = 1 << 17
 
 
 def windows(x: Dense, longest: int = WINDOW_ENTRIES) -> tuple[list[slice], list[slice]]:

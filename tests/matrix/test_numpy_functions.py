@@ -34,7 +34,7 @@ def test_a_function_that_madlinq_lacks_gathers():
     ],
 )
 def test_a_third_axis_is_refused(call):
-    with pytest.raises(ValueError, match="third axis.*; use"):
+    with pytest.raises(ValueError, match=r"third axis.*; use"):
         call(tiled())
 
 
@@ -68,6 +68,16 @@ def test_labels_and_values_in_tiles_of_several_blocks(call, labels):
 def test_a_variance_loses_nothing_to_an_offset(axis):
     whole = np.round(x * 8)
     np.testing.assert_allclose(tiled(whole + 2.0**50).var(axis).compute(), whole.var(axis), 1e-14)
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+@pytest.mark.parametrize("function", [np.cumsum, np.std, np.nanvar])
+def test_a_block_of_several_windows(function, axis):
+    values = np.random.default_rng(0).random((300, 1100))
+    if function is np.nanvar:
+        values[values < 0.1] = np.nan
+    made = function(ml.from_array(values, tile=(200, 1100), block=(200, 1100)).persist(), axis)
+    np.testing.assert_allclose(made.compute(), function(values, axis), 1e-13)
 
 
 def test_a_covariance_loses_nothing_to_an_offset():
