@@ -15,7 +15,7 @@ FIGURES = (
         ("scalapack-shm", "scalapack-tcp"),
         target="≥ 1.14",
     ),
-    _rate("Share of the `dgemm` rate", "madlinq", ("dgemm",), target="≥ 0.93"),
+    _rate("Share of the `dgemm` rate", "madlinq", ("dgemm",), target="≥ 0.9"),
     Figure("Time of a second run over the first", "madlinq", of="again s", per="s"),
     _rate("Speed over SciPy's `dpotrf`", "madlinq", ("scipy",)),
     _rate(

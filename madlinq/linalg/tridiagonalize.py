@@ -22,6 +22,7 @@ _PANEL = 256
 _BLOCKS_A_PANEL = 2
 _COPIES = 12  # Of its matrix, that one call of LAPACK needs with its workspace and results
 _MOST_ENTRIES = 1 << 28  # The length of that workspace is a 32-bit integer.
+_FEW_NODES = 3  # Two stages take three times the work, so one of these is quicker than all.
 _CHAINS = 4
 """A sum over panels has this many partial sums or, if it is longer, the root of its length."""
 
@@ -50,7 +51,7 @@ def panel_width(A: Layout, cluster: Cluster) -> int:
     """The columns in a panel that fits in memory; or zero, if LAPACK is to have ``A`` whole."""
     entries, entry_bytes = A.shape[0] * A.shape[1], max(A.dtype.itemsize, 8)
     fits = entries <= min(_MOST_ENTRIES, cluster.memory / (_COPIES * entry_bytes))
-    if fits and (A.tiles == 1 or (cluster.nodes == 1 and not A.rows.chosen)):
+    if fits and (A.tiles == 1 or (cluster.nodes <= _FEW_NODES and not A.rows.chosen)):
         return 0
     room = _BLOCKS_A_PANEL * cluster.block_bytes // (min(A.shape) * entry_bytes)
     return max(1, min(room, max(A.rows.block, A.cols.block), _PANEL))

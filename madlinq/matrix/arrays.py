@@ -51,7 +51,8 @@ def uploaded(
     copied = copy_small and x.size * dtype.itemsize <= _COPIED_BYTES
     x = x.copy() if copied else x
     if not blocks.is_sparse(x):
-        choose_axes(shape, dtype, tile, block)  # A bad tile= is refused before any hashing.
+        if not copied:  # A bad tile= is refused before any hashing.
+            choose_axes(shape, dtype, tile, block)
         source = Snapshot(x.reshape(shape), not copied, x.shape)
         return call(lambda on: upload(source, *choose_axes(shape, dtype, tile, block, on))), x.ndim
     source = Snapshot(x, not copied)

@@ -23,6 +23,8 @@ from madlinq.plan.tracer import Call
 
 _BRIEF_S = 5e-4
 _WIDE_FLOPS = 2e8
+_THREADED_FLOPS = 4e9
+"""A step that would stop others must be heavier."""
 
 
 class Admission:
@@ -185,8 +187,9 @@ class Admitter:
 
 def _suits_blas_threads(call: Call, undivided: bool) -> bool:
     op = cast("Operation", call.op)
-    willing = op.threaded or (undivided and op.predictable)
-    return willing and op.rounds and op.arithmetic(call) >= _WIDE_FLOPS
+    if op.threaded:
+        return op.arithmetic(call) >= _THREADED_FLOPS
+    return undivided and op.predictable and op.rounds and op.arithmetic(call) >= _WIDE_FLOPS
 
 
 def _result_bytes(call: Call, input_bytes: int, limit_bytes: int) -> int:

@@ -27,7 +27,7 @@ Sparse: TypeAlias = Union["csr_array[Any, tuple[int, int]]", "csc_array[Any]"]
 """It is stored as CSR, and its transpose is CSC."""
 Block: TypeAlias = Dense | Sparse
 
-_STRIP = 32  # The lines that a transposing copy can keep in cache.
+_STRIP = 64  # The lines that a transposing copy can keep in cache.
 
 
 def is_sparse(block: object) -> TypeIs[Sparse]:

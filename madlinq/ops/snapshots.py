@@ -5,9 +5,7 @@ A large array is not copied. It is hashed in cells, which have nothing to do wit
 
 from __future__ import annotations
 
-import os
-from concurrent.futures import ThreadPoolExecutor
-from itertools import chain, product
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -22,7 +20,6 @@ from madlinq.plan.dense_tiling import UNDIVIDED_EDGE
 
 _CELL_BYTES = 256 << 10  # A cell stays in the cache while it is copied and hashed.
 _CELL_LINE = 256
-_CELLS_A_THREAD = 32
 
 
 class _Changed(Exception):
@@ -36,13 +33,8 @@ class _Cells:
         self._array = array
         self._height, self._width = _cell_shape(array)
         height, width = array.shape
-        cells = list(product(range(0, height, self._height), range(0, width, self._width)))
-        runs = [cells[k : k + _CELLS_A_THREAD] for k in range(0, len(cells), _CELLS_A_THREAD)]
-        if len(runs) <= 1:
-            self._digests = self._hash(cells)
-            return
-        with ThreadPoolExecutor(os.cpu_count()) as pool:
-            self._digests = dict(chain.from_iterable(x.items() for x in pool.map(self._hash, runs)))
+        corners = product(range(0, height, self._height), range(0, width, self._width))
+        self._digests = self._hash(list(corners))
 
     def _cell(self, top: int, left: int) -> Dense:
         return self._array[top : top + self._height, left : left + self._width]
@@ -109,7 +101,7 @@ class Snapshot:
         """``shape`` is the one that the user knows it by."""
         self.dtype, self.sparse = numeric(array.dtype), blocks.is_sparse(array)
         self.shape: tuple[int, int] = array.shape
-        self._name = f"{array.dtype} array of shape {array.shape if shape is None else shape}"
+        self._known_as = array.dtype, array.shape if shape is None else shape
         self._cells: list[_Cells] = []
         if self.sparse:
             self._keep_sparse(_by_rows(array), shared and array.format == "csr")
@@ -159,8 +151,9 @@ class Snapshot:
             raise self._error(f"in or near rows {rows.start}:{rows.stop}")
 
     def _error(self, where: str) -> InputError:
+        name = "{} array of shape {}".format(*self._known_as)
         return InputError(
-            f"the {'sparse ' * self.sparse}{self._name} has changed {where} since it was given to "
+            f"the {'sparse ' * self.sparse}{name} has changed {where} since it was given to "
             "madlinq; give it a copy to keep the old values, or give it again to use the new ones"
         )
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import accumulate, groupby
 from typing import Any, Literal
 
@@ -36,6 +36,7 @@ class Axis:
         return cls(tuple((len(list(run)), cut) for cut, run in groupby(cuts)))
 
     @classmethod
+    @lru_cache(maxsize=64, typed=True)
     def regular(cls, length: int, tile: int, block: int) -> Axis:
         """Equal tiles of equal blocks, but for the ragged ends."""
 
@@ -46,6 +47,7 @@ class Axis:
         return cls(tuple((n, cut(size)) for n, size in ((whole, tile), (1, rest)) if n and size))
 
     @classmethod
+    @lru_cache(maxsize=64, typed=True)
     def whole(cls, length: int) -> Axis:
         """One tile of one block."""
         return cls.of([(length,)] if length else [])

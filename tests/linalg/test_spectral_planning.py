@@ -11,13 +11,13 @@ from tests.linalg.spectral import THRESHOLD, eigh_ratio, hermitian, svd_ratio
 from tests.linalg.sweeping import slow
 
 
-def test_lapack_has_the_matrix_whole_on_one_node_with_room():
+def test_lapack_has_the_matrix_whole_on_few_nodes_with_room():
     def width(nodes, memory, **tiling):
         layout = ml.random((4000, 4000), **tiling).layout
         return panel_width(layout, ml.Cluster.of([(2, memory)] * nodes))
 
-    assert width(1, 8 << 30) == 0
-    assert width(2, 8 << 30) == width(1, 1 << 30) == width(1, 8 << 30, tile=1000) == 256
+    assert width(1, 8 << 30) == width(3, 8 << 30) == 0
+    assert width(4, 8 << 30) == width(1, 1 << 30) == width(1, 8 << 30, tile=1000) == 256
     assert 0 < width(1, 40_000_000) * 4000 * 8 < 40_000_000 / 24
 
 

@@ -7,6 +7,7 @@ import pytest
 from threadpoolctl import threadpool_info
 
 import madlinq as ml
+from madlinq.node import admission
 from madlinq.ops.spectral import square
 from tests.accuracy import BLAS_DTYPES, THRESHOLD, gaussian, roundoff
 
@@ -53,8 +54,10 @@ def test_one_node_lends_lapack_all_its_threads(monkeypatch, routine):
         seen.update(x["num_threads"] for x in threadpool_info() if x["user_api"] == "blas")
         return kernel(a)
 
+    monkeypatch.setattr(admission, "_THREADED_FLOPS", 1e4)
+    monkeypatch.setattr(square, "_LEAST_ORDER", 1)
     monkeypatch.setattr(square, routine, watched)
     with ml.Client(threads=2):
-        factors = ml.compute(*getattr(ml.linalg, routine)(np.diag(np.arange(400.0))))
-    assert np.allclose(np.sort(factors[routine == "svd"]), np.arange(400))
+        factors = ml.compute(*getattr(ml.linalg, routine)(np.diag(np.arange(40.0))))
+    assert np.allclose(np.sort(factors[routine == "svd"]), np.arange(40))
     assert seen == {min(2, os.cpu_count())}

@@ -40,7 +40,9 @@ def backward_error(T, X, B):
 @pytest.mark.parametrize("left", [True, False])
 @pytest.mark.parametrize("lower", [True, False])
 @pytest.mark.parametrize("unit", [True, False])
-def test_a_tame_triangle_is_inverted_in_pieces(inverted, dtype, left, lower, unit):
+def test_a_tame_triangle_is_inverted_in_pieces_in_one_order_of_two(
+    inverted, dtype, left, lower, unit
+):
     rng = np.random.default_rng(0)
     T = np.tril(gaussian(rng, (N, N), dtype) / N) + np.eye(N, dtype=dtype)
     T = T if lower else T.T
@@ -49,9 +51,10 @@ def test_a_tame_triangle_is_inverted_in_pieces(inverted, dtype, left, lower, uni
         np.fill_diagonal(T, 1)
         np.fill_diagonal(a, np.nan)
     B = gaussian(rng, (N, SIDES) if left else (SIDES, N), dtype)
-    trsm.solve(a, X := B.copy(), left=left, lower=lower, unit_diagonal=unit)
+    for order in "CF":
+        trsm.solve(a, X := B.copy(order), left=left, lower=lower, unit_diagonal=unit)
+        assert backward_error(*(M if left else M.T for M in (T, X, B))) < THRESHOLD
     assert sum(inverted) == N
-    assert backward_error(*(M if left else M.T for M in (T, X, B))) < THRESHOLD
 
 
 @pytest.mark.parametrize("graded", ["no", "rows", "columns"])
@@ -62,7 +65,7 @@ def test_no_scaling_lets_a_wild_triangle_be_inverted(inverted, graded, direction
     scales = 4.0 ** (direction * np.arange(N))
     T = {"no": T, "rows": scales[:, None] * T, "columns": T * scales}[graded]
     B = T @ rng.standard_normal((N, SIDES))
-    trsm.solve(T, X := B.copy(), left=True, lower=True)
+    trsm.solve(T, X := B.copy("F"), left=True, lower=True)
     assert not inverted
     assert backward_error(T, X, B) < THRESHOLD
 
@@ -71,7 +74,7 @@ def test_the_guard_is_what_keeps_the_residual_small(monkeypatch):
     monkeypatch.setattr("madlinq.ops.dense.trsm._MOST_GROWTH", np.inf)
     T = np.eye(N) - 0.3 * np.tri(N, k=-1)
     B = T @ np.random.default_rng(1).standard_normal((N, SIDES))
-    trsm.solve(T, X := B.copy(), left=True, lower=True)
+    trsm.solve(T, X := B.copy("F"), left=True, lower=True)
     assert backward_error(T, X, B) > 1000 * THRESHOLD
 
 

@@ -1,8 +1,9 @@
 """The triangular solve of a large block, at nearly the rate of a product.
 
 OpenBLAS's ``trsm`` runs at about 70% of it. Halving the triangle leaves most of the work to
-``gemm``, and a small piece of the diagonal is inverted and multiplied, if that is provably safe
-(Du Croz and Higham, "Stability of methods for matrix inversion", 1992).
+``gemm``. A small piece of the diagonal is quick to solve with if each unknown's values lie
+together. If not, it is inverted and multiplied where that is provably safe (Du Croz and Higham,
+"Stability of methods for matrix inversion", 1992), and else the values are copied so that they do.
 """
 
 from __future__ import annotations
@@ -13,6 +14,7 @@ from madlinq.backend import blas
 from madlinq.backend.fortran import Array
 
 _PIECE = 96
+_SOLVED_PIECE = 48
 _FEWEST_SIDES = 384
 """With fewer, inverting a piece costs more than it saves."""
 _MOST_GROWTH = 16
@@ -53,18 +55,24 @@ def _by_true_division(a: Array, b: Array, lower: bool) -> None:
         b /= a * scale
 
 
-def _by_halves(a: Array, b: Array, lower: bool, unit: bool) -> None:
-    """``b = b a⁻¹``"""
-    if len(a) > _PIECE:
+def _by_halves(a: Array, b: Array, lower: bool, unit: bool, inverting: bool = True) -> bool:
+    """``b = b a⁻¹``. Says whether to go on ``inverting``: one unsafe piece foretells more."""
+    by_columns = b.strides[0] == b.itemsize
+    if len(a) > (_SOLVED_PIECE if by_columns else _PIECE):
         half = len(a) // 32 * 16
         first, second = (slice(half), slice(half, None))[:: -1 if lower else 1]
-        _by_halves(a[first, first], b[:, first], lower, unit)
+        inverting = _by_halves(a[first, first], b[:, first], lower, unit, inverting)
         blas.gemm(-1, b[:, first], a[first, second], 1, b[:, second])
-        _by_halves(a[second, second], b[:, second], lower, unit)
-    elif (inverse := _safe_inverse(a, lower, unit)) is not None:
-        blas.trmm(inverse, b, left=False, lower=lower)
-    else:
+        return _by_halves(a[second, second], b[:, second], lower, unit, inverting)
+    if by_columns:
         blas.trsm(a, b, left=False, lower=lower, unit_diagonal=unit)
+    elif inverting and (inverse := _safe_inverse(a, lower, unit)) is not None:
+        blas.trmm(inverse, b, left=False, lower=lower)
+        return True
+    else:
+        _by_halves(a, turned := np.array(b, order="F"), lower, unit)
+        b[:] = turned
+    return False
 
 
 def _safe_inverse(a: Array, lower: bool, unit: bool) -> Array | None:
