@@ -78,7 +78,7 @@ def real_if_close(a: Any, tol: float = 100) -> Matrix:
 
 
 def astype(x: Any, dtype: DTypeLike, /, *, copy: bool = True, device: Any = None) -> Matrix:
-    return operand(x).astype(dtype)
+    return operand(x).astype(dtype).copy()
 
 
 def round(a: Any, decimals: int = 0, out: None = None) -> Matrix:
