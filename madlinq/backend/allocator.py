@@ -17,10 +17,9 @@ from numpy.typing import DTypeLike, NDArray
 
 _LARGE_BYTES = 1 << 20
 _REUSED_BYTES = 32 << 20
-_SPARE_BYTES = 64 << 20
 _HUGE_PAGE_BYTES = 2 << 20
 
-_spare: deque[mmap.mmap] = deque(maxlen=8)
+_spare: deque[mmap.mmap] = deque(maxlen=2)
 """The mappings freed last. A deque's methods are atomic, and finalizers may run on any thread."""
 
 
@@ -33,7 +32,7 @@ def empty(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
     pages = _take(nbytes)
     flat: NDArray[Any] = np.frombuffer(pages, dtype, count)
     # Every view of the array keeps `flat` alive as its base.
-    weakref.finalize(flat, _keep, pages).atexit = False
+    weakref.finalize(flat, _spare.append, pages).atexit = False
     return flat.reshape(shape)
 
 
@@ -48,13 +47,6 @@ def trim() -> None:
     """Give the system the pages of large temporaries, which glibc would keep for their thread."""
     with contextlib.suppress(AttributeError):
         ctypes.CDLL(None).malloc_trim(0)
-
-
-def _keep(pages: mmap.mmap) -> None:
-    _spare.append(pages)
-    with contextlib.suppress(IndexError):
-        while sum(map(len, _spare.copy())) > _SPARE_BYTES:
-            _spare.popleft()
 
 
 def _take(nbytes: int) -> mmap.mmap:
