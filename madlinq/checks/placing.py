@@ -47,15 +47,23 @@ class Checks(NamedTuple):
 
 
 def add_checks(
-    exprs: Sequence[Expr], stages: Sequence[Stage], budget: float, calibration: float, seed: int
+    exprs: Sequence[Expr],
+    stages: Sequence[Stage],
+    budget: float,
+    calibration: float,
+    seed: int,
+    kept: Sequence[Expr] = (),
 ) -> Checks:
-    """Guards for ``stages``, the ones to be run for ``exprs``. An infinite budget buys all."""
+    """Guards for ``stages``, the ones to be run for ``exprs``. An infinite budget buys all.
+
+    Later jobs may read what is ``kept``, so no check of a solution can stand for one of that.
+    """
     if not budget:
         return Checks([], 0.0)
-    whole = _needed_whole(exprs, stages, budget == math.inf)
+    whole = needed_whole(exprs, stages, budget == math.inf)
     claims = {stage: _claim(stage, whole.get(stage, set())) for stage in stages}
     work = {stage: _work(stage, claims[stage]) for stage in stages}
-    readers = _readers(exprs, stages)
+    readers = _readers([*exprs, *kept], stages)
     offers: dict[int, _Offer] = {}
     shortcuts: dict[int, _Offer] = {}
 
@@ -173,7 +181,7 @@ def _terms(claim: Equation | Isometry) -> list[Factor]:
     return [*claim.factors, claim.result]
 
 
-def _needed_whole(
+def needed_whole(
     exprs: Sequence[Expr], stages: Sequence[Stage], regardless: bool
 ) -> dict[Stage, set[int]]:
     """A check reads all of a stage's output, so it must not be what makes most of it needed."""

@@ -31,8 +31,9 @@ class AsyncClient:
         spill_dir: str | os.PathLike[str] | None = None,
         token: str | None = None,
         tls: TLS | Literal[False] | None = None,
+        cache: bool | None = None,
     ) -> None:
-        self._session = Session(address, nodes, threads, memory, spill_dir, token, tls)
+        self._session = Session(address, nodes, threads, memory, spill_dir, token, tls, cache=cache)
 
     @property
     def address(self) -> str:
@@ -57,6 +58,10 @@ class AsyncClient:
     async def persist(self, x: Lazy | Sequence[Lazy], copies: int = 1, **options: Any) -> Any:
         """As ``Client.persist``."""
         return await self._session.submit(x, options, copies)
+
+    def clear_cache(self) -> None:
+        """As ``Client.clear_cache``."""
+        self._session.clear_cache()
 
     def nodes(self) -> list[NodeInfo]:
         """As ``Client.nodes``."""

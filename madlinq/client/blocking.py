@@ -30,6 +30,7 @@ class Client:
     With no arguments it is embedded: it uses all the cores of this process (or the cluster in
     ``MADLINQ_ADDRESS``). ``nodes=`` starts that many node processes on this machine, and
     ``address`` connects to a running cluster. ``threads`` and ``memory`` are for each node.
+    With ``cache=False`` (or ``MADLINQ_CACHE=0``), no job keeps its matrices for later ones.
     """
 
     def __init__(
@@ -42,8 +43,9 @@ class Client:
         spill_dir: str | os.PathLike[str] | None = None,
         token: str | None = None,
         tls: TLS | Literal[False] | None = None,
+        cache: bool | None = None,
     ) -> None:
-        self._launch(Session(address, nodes, threads, memory, spill_dir, token, tls))
+        self._launch(Session(address, nodes, threads, memory, spill_dir, token, tls, cache=cache))
 
     @staticmethod
     def on_dask(
@@ -107,6 +109,10 @@ class Client:
     def persist(self, x: Lazy | Sequence[Lazy], copies: int = 1, **options: Any) -> Any:
         """Compute ``x`` and keep it on the nodes, until the matrix returned is dropped."""
         return self._session.submit(x, options, copies).result()
+
+    def clear_cache(self) -> None:
+        """Drop what earlier jobs have left as cache. Persisted matrices stay."""
+        self._session.clear_cache()
 
     def nodes(self) -> list[NodeInfo]:
         """A record of each node: ``name``, ``address``, ``pid``, ``threads`` and ``memory``."""

@@ -13,6 +13,7 @@ from functools import partial
 from typing import Any
 
 from madlinq.checks.budget import Calibration
+from madlinq.client.cache import Cache
 from madlinq.client.driver import (
     Abandon,
     Advance,
@@ -73,6 +74,7 @@ class ClientCore(Core):
         self.jobs: dict[JobState, None] = {}
         self.dashboard = ""
         """Its address, as the scheduler last gave it."""
+        self.cache: Cache | None = None
         self.spill_dir: str | None = None
         """Where checkpoints go, if not to the temporary folder."""
         self.post: Callable[[Callable[[], object]], None] = lambda action: None
@@ -246,7 +248,8 @@ class ClientCore(Core):
             self._submit(job, result)
 
     def _submit(self, job: JobState, prepared: Prepared) -> None:
-        first, self._ids = self._ids + 1, self._ids + 1 + len(prepared.bare + prepared.verdicts)
+        count = len(prepared.bare) + len(prepared.verdicts) + len(prepared.kept)
+        first, self._ids = self._ids + 1, self._ids + 1 + count
         sinks = list(range(first + 1, self._ids + 1))
         round = job.round = self._rounds[first] = Submission(
             first, job, prepared, sinks, self._calibration.factor
@@ -269,6 +272,10 @@ class ClientCore(Core):
             self.abort(job, revive(failure))
             return
         gathers = list(round.gathers.values())
+        for sink, (want, expr) in zip(
+            round.keeps, round.prepared.kept if round.prepared else (), strict=True
+        ):
+            want.kept = leased(expr, self, {}, self._releaser(round, sink), cache=True)
         self._conclude(round)
         job.share_before, job.waiting = job.share, ""
         if round.covers:
@@ -276,20 +283,19 @@ class ClientCore(Core):
             self._release(
                 round, [id for id, x in round.sinks.items() if x.stage.id in round.covers]
             )
-        if round.copies and round.sinks:
+        results = [sink for sink in round.sinks if sink not in round.keeps]
+        if round.copies and results:
             held = tuple(
-                leased(
-                    expr,
-                    self,
-                    round.digests,
-                    partial(self.post, partial(self._release, round, [sink])),
-                )
-                for sink, expr in round.sinks.items()
+                leased(round.sinks[sink], self, round.digests, self._releaser(round, sink))
+                for sink in results
             )
             self._advance(job, lambda: held)
         else:
-            self._release(round, list(round.sinks))
+            self._release(round, results)
             self._advance(job, lambda: tuple(gather.value() for gather in gathers))
+
+    def _releaser(self, round: Submission, sink: int) -> Callable[[], None]:
+        return partial(self.post, partial(self._release, round, [sink]))
 
     def _conclude(self, round: Submission) -> None:
         for gather in round.gathers.values():
@@ -308,6 +314,8 @@ class ClientCore(Core):
     def _end(self, job: JobState, values: tuple[Any, ...]) -> None:
         del self.jobs[job]
         story = job.story
+        if self.cache is not None:
+            self.cache.end(job.keeping, job.error is None, bool(job.report.faults))
         if job.error is None:
             job.warnings.extend(map(RuntimeWarning, self._warnings))
             self._warnings = {}

@@ -28,7 +28,12 @@ class Credit:
 
         Half is saved for the test. The rest buys samples, which can tell which node is wrong.
         """
-        return self.budget / 2 if self._phase in (Phase.TRIAL, Phase.PROOF) else self.budget
+        return self.budget / 2 if self.open else self.budget
+
+    @property
+    def open(self) -> bool:
+        """Whether the next round runs before its iteration's test has been passed."""
+        return self._phase in (Phase.TRIAL, Phase.PROOF)
 
     @property
     def proving(self) -> bool:

@@ -6,6 +6,7 @@ import os
 from contextvars import ContextVar
 from typing import Generic, TypeVar
 
+from madlinq.client.cache import Cache
 from madlinq.client.session import Session, this_machine
 from madlinq.net.messages import NodeInfo
 from madlinq.plan.cluster import Cluster, planning
@@ -51,6 +52,10 @@ def likely_cluster() -> Cluster:
 
 def likely_nodes() -> tuple[NodeInfo, ...]:
     return session.nodes if (session := _likely_session()) else ()
+
+
+def likely_cache() -> Cache | None:
+    return session.cache if (session := _likely_session()) else None
 
 
 def _likely_session() -> Session | None:

@@ -13,6 +13,7 @@ from madlinq.client.checkpoints import Checkpoint, Save
 from madlinq.client.density import is_estimated, recounted
 from madlinq.client.gather import Gather
 from madlinq.client.history import overdue
+from madlinq.client.keeping import Keeping, Want
 from madlinq.client.leases import digests_behind, is_held_by, without_leases
 from madlinq.net.core import Task
 from madlinq.net.messages import Digests, StageCall, StageSpec
@@ -53,6 +54,7 @@ def drive(
     cluster: Cluster,
     tell: Callable[[Warning | str], object],
     on_last: Callable[[], object] = lambda: None,
+    keeping: Keeping | None = None,
 ) -> Rounds:
     """Yield only requests that hold no iteration, and return the answer to this one.
 
@@ -60,7 +62,13 @@ def drive(
     """
     exprs: Sequence[Expr] = request.exprs
     while found := [s for s in lineage(exprs, is_persisted) if isinstance(s.body, Iteration)]:
-        exprs = _substitute(exprs, found[0], (yield from _iterate(found[0], cluster, tell)))
+        keeping = keeping or Keeping()
+        results = yield from _iterate(found[0], cluster, tell)
+        substitute = partial(_substitute, old=found[0], results=results)
+        stranded = substitute(keeping.stranded(found[0], exprs))
+        exprs = keeping.carry(exprs, substitute)
+        if lazy := tuple(expr for expr in stranded if not is_persisted(expr.stage)):
+            yield from drive(Hold(lazy, 1), cluster, tell)
     watched = watched_stages(exprs)
     gauges = [stage.exprs()[-1] for stage, _ in watched.values()]
     cut = isinstance(request, Hold) and overdue(exprs)
@@ -127,6 +135,8 @@ class Prepared(NamedTuple):
     """For each guard, the stages that it checks."""
     spent: float
     digests: dict[int, Digests]
+    kept: list[tuple[Want, Expr]]
+    """What to keep as cache, each with its bare expression."""
 
 
 class Answer(NamedTuple):
@@ -157,23 +167,39 @@ class Advance(Task):
             request = next(self.rounds) if self.last is None else self.rounds.send(self.last())
         except StopIteration as stop:
             return Answer(stop.value)
-        exprs = rewrite(request.exprs)
+        # What is made on credit has yet to be vouched for.
+        credit = self.job.credit
+        planned, wants = self.job.keeping.for_round(request.exprs, not credit.open)
+        planned = rewrite(planned)
+        exprs, kept = planned[: len(request.exprs)], planned[len(request.exprs) :]
         copies = request.copies if isinstance(request, Hold) else 0
         gather = partial(Checkpoint, folder=self.spill_dir) if isinstance(request, Save) else Gather
         gathers: list[Gather] = [] if copies else [gather(expr) for expr in exprs]
-        stages = lineage(exprs, lambda stage: is_held_by(stage, self.holder))
+        stages = lineage(planned, lambda stage: is_held_by(stage, self.holder))
         stages = [stage for stage in stages if not is_held_by(stage, self.holder)]
-        budget = self.job.credit.spendable
-        guards, spent = add_checks(exprs, stages, budget, self.calibration, self.seed)
+        guards, spent = add_checks(
+            exprs, stages, credit.spendable, self.calibration, self.seed, kept
+        )
         covers = {guard.stage.id: tuple(s.id for s in guard.covers) for guard in guards}
         digests = digests_behind(exprs)
         calls = describe_stages(
             in_order(stages, [guard.stage for guard in guards], covers), covers, self.seal, digests
         )
-        bare = without_leases([*exprs, *(Expr(guard.stage) for guard in guards)])
-        results, verdicts = bare[: len(exprs)], bare[len(exprs) :]
+        bare = without_leases([*planned, *(Expr(guard.stage) for guard in guards)])
+        results, verdicts = bare[: len(exprs)], bare[len(planned) :]
+        keeps = list(zip(wants, bare[len(exprs) : len(planned)], strict=True))
         return Prepared(
-            exprs, results, stages, calls, copies, gathers, verdicts, covers, spent, digests
+            planned,
+            results,
+            stages,
+            calls,
+            copies,
+            gathers,
+            verdicts,
+            covers,
+            spent,
+            digests,
+            keeps,
         )
 
 

@@ -10,6 +10,7 @@ from concurrent.futures import CancelledError, Future, wait
 from typing import Any, Protocol, Self
 
 from madlinq.client import progress
+from madlinq.client.cache import Cache
 from madlinq.client.records import JobReport, Options
 from madlinq.client.rounds import JobState
 from madlinq.counts import count
@@ -54,6 +55,7 @@ def make_job(
     copies: int | None = None,
     nodes: Sequence[NodeInfo] = (),
     kept: Callable[[Expr], LogicalExpr] = LogicalExpr,
+    cache: Cache | None = None,
 ) -> tuple[JobState, Callable[[tuple[Any, ...]], Any]]:
     """The job that computes ``x`` or, given ``copies``, persists it; and its result's shaper."""
     several = isinstance(x, tuple | list)
@@ -71,7 +73,16 @@ def make_job(
         )
         return results if several else results[0]
 
-    return JobState(request, Options.parse(options), cluster, nodes), shape
+    parsed = Options.parse(options)
+    if cache is None:
+        return JobState(request, parsed, cluster, nodes), shape
+    keeping = cache.begin(request, parsed.budget, cluster, nodes)
+    try:
+        request = request._replace(exprs=tuple(keeping.exprs))
+        return JobState(request, parsed, cluster, nodes, keeping), shape
+    except BaseException:
+        cache.end(keeping, succeeded=False)
+        raise
 
 
 class Job:

@@ -11,13 +11,20 @@ from madlinq.plan.stage import Expr, Stage, is_persisted, lineage
 
 class Lease:
     def __init__(
-        self, holder: object, bare: Stage, digests: dict[int, Digests], release: Callable[[], None]
+        self,
+        holder: object,
+        bare: Stage,
+        digests: dict[int, Digests],
+        release: Callable[[], None],
+        cache: bool = False,
     ) -> None:
         self.holder = holder
         self.bare = bare
         """The same stage, with no lease on it or on anything that it was made from."""
         self.digests = digests
         """By stage, what the functions and files behind it gave. Any scheduler holds them to it."""
+        self.cache = cache
+        """The blocks may be evicted."""
         self._release = release
 
     def __del__(self) -> None:
@@ -28,10 +35,27 @@ class Lease:
 
 
 def leased(
-    bare: Expr, holder: object, digests: dict[int, Digests], release: Callable[[], None]
+    bare: Expr,
+    holder: object,
+    digests: dict[int, Digests],
+    release: Callable[[], None],
+    cache: bool = False,
 ) -> Expr:
-    lease = Lease(holder, bare.stage, digests, release)
+    lease = Lease(holder, bare.stage, digests, release, cache)
     return bare._replace(stage=replace(bare.stage, lease=lease))
+
+
+def reopened(cached: Expr) -> Expr:
+    """A cached matrix as a stage to run, and so to check. Blocks that exist are not made again."""
+    lease = cached.stage.lease
+    assert isinstance(lease, Lease)
+    # The scheduler knows the inputs for as long as the lease lasts, to which theirs refer.
+    inputs = [leased(x, lease.holder, {}, lambda: lease and None, True) for x in lease.bare.inputs]
+    return cached._replace(stage=replace(lease.bare, inputs=tuple(inputs)))
+
+
+def is_cached(stage: Stage) -> bool:
+    return isinstance(stage.lease, Lease) and stage.lease.cache
 
 
 def digests_behind(exprs: Sequence[Expr]) -> dict[int, Digests]:

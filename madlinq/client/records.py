@@ -73,6 +73,8 @@ class JobReport(Account):
 
     methods: list[str] = field(default_factory=list)
     """Each way that a solver has tried, in order, where it chose by the data."""
+    cached: list[str] = field(default_factory=list)
+    """The operations whose cached results it started from."""
     _story: Story = field(default_factory=Story, repr=False, compare=False)
 
     def save(self, path: str | os.PathLike[str]) -> None:

@@ -14,6 +14,7 @@ from madlinq.client.driver import (
     title,
 )
 from madlinq.client.gather import Gather
+from madlinq.client.keeping import Keeping
 from madlinq.client.leases import holder_of
 from madlinq.client.records import JobReport, Options, Story
 from madlinq.net import messages as m
@@ -32,8 +33,10 @@ class JobState:
         options: Options,
         cluster: Cluster,
         nodes: Sequence[m.NodeInfo] = (),
+        keeping: Keeping | None = None,
     ) -> None:
         self.options = options
+        self.keeping = keeping or Keeping()
         self.share = 0.0
         self.waiting = ""
         self.id = 0
@@ -41,12 +44,11 @@ class JobState:
         stages = lineage(request.exprs, is_persisted)
         refuse_if_too_large(request, stages, nodes)
         self.story = Story(options.name or title(request.exprs, stages))
-        self.report = JobReport(_story=self.story)
+        self.report = JobReport(cached=list(self.keeping.names), _story=self.story)
         self.credit = Credit(options, self.report)
         self.iterates = any(isinstance(stage.body, Iteration) for stage in stages)
-        rounds = drive(
-            request, cluster, partial(_tell, self.warnings, self.report), self.story.note_last_round
-        )
+        tell = partial(_tell, self.warnings, self.report)
+        rounds = drive(request, cluster, tell, self.story.note_last_round, self.keeping)
         self.rounds = self.credit.follow(_vetted(rounds, nodes) if self.iterates else rounds)
         self.holders = {id(holder_of(stage)) for stage in stages if is_persisted(stage)}
         self.small = not self.iterates and len(stages) <= _SMALL_STAGES
@@ -100,8 +102,11 @@ class Submission:
         self.budget, self.opening = job.credit.budget, job.credit.settlement()
         self.share = max(0.0, job.credit.spendable - prepared.spent * calibration)
         self.guard_s = self.work_s = 0.0
-        exprs = prepared.bare + prepared.verdicts
+        exprs = prepared.bare + prepared.verdicts + [expr for _, expr in prepared.kept]
         self.sinks: dict[int, Expr] = dict(zip(sinks, exprs, strict=True))
+        cached = zip(sinks[len(sinks) - len(prepared.kept) :], prepared.kept, strict=True)
+        self.keeps = {sink: want.keep for sink, (want, _) in cached}
+        """The sinks that are cache."""
         # Until it ends.
         self.job: JobState | None = job
         self.prepared: Prepared | None = prepared
@@ -113,8 +118,9 @@ class Submission:
                 id,
                 expr.stage.id,
                 expr.output,
-                1 if expr.stage.id in self.covers else self.copies,
+                1 if expr.stage.id in self.covers else 0 if id in self.keeps else self.copies,
                 tuple(self.gathers[id].have.values()) if id in self.gathers else (),
+                self.keeps.get(id),
             )
             for id, expr in self.sinks.items()
         )

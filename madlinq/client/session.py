@@ -9,9 +9,10 @@ import threading
 import warnings
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError, Future
-from functools import cache
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
+from madlinq.client.cache import Cache
 from madlinq.client.core import ClientCore, JobEnded, NodesChanged, Unreached
 from madlinq.client.embedded import Embedded
 from madlinq.client.job import Job, Lazy, make_job
@@ -40,7 +41,7 @@ _CLEAN_UP_S = 2.0
 _POLL_S = 0.05
 
 
-@cache
+@lru_cache
 def this_machine() -> Cluster:
     """What a client with no arguments has."""
     return Cluster.of([(resources.threads_for(None), resources.memory_for(None))])
@@ -61,6 +62,7 @@ class Session:
         token: str | None,
         tls: TLS | Literal[False] | None = None,
         listen: str = "127.0.0.1:0",
+        cache: bool | None = None,
     ) -> None:
         if not isinstance(address, str | None):
             raise TypeError(f'an address is like "head:7400"; did you mean nodes={address!r}?')
@@ -77,6 +79,7 @@ class Session:
             memory = (os.environ.get("MADLINQ_MEMORY") or None) if memory is None else memory
             spill_dir = spill_dir or os.environ.get("MADLINQ_SPILL_DIR") or None
         self._spill_dir = os.path.abspath(os.path.expanduser(spill_dir)) if spill_dir else None
+        self.cache = Cache() if _caches(cache) else None
         self.nodes: tuple[NodeInfo, ...] = ()
         self.cluster = this_machine()
         """The nodes that there are or, while there is none, the last that there were."""
@@ -136,7 +139,7 @@ class Session:
                 self.address = cluster.address
             core = ClientCore(fresh_token(), self.address, embedded=isinstance(cluster, Embedded))
             actor = Actor(core, self._transport, on_notice=self._hear)
-            core.post, core.spill_dir = actor.request, self._spill_dir
+            core.post, core.spill_dir, core.cache = actor.request, self._spill_dir, self.cache
             self._running = core, actor
             await actor.start()
             for each in [actor, *(cluster.actors if cluster else ())]:
@@ -163,6 +166,7 @@ class Session:
             actor.request(core.say_goodbye)
             await actor.close()
         self._fail_jobs(CancelledError(self._closed))
+        self.clear_cache()
         cluster, self._cluster, self.nodes = self._cluster, None, ()
         if self._dashboard is not None:
             await self._dashboard.close()
@@ -172,7 +176,7 @@ class Session:
     def submit(
         self, x: Lazy | Sequence[Lazy], options: dict[str, Any], copies: int | None = None
     ) -> Job:
-        job, shape = make_job(x, options, self.cluster, copies, self.nodes, self.kept)
+        job, shape = make_job(x, options, self.cluster, copies, self.nodes, self.kept, self.cache)
         future: Future[Any] = Future()
         with self._lock:
             core, actor = self._open()
@@ -186,6 +190,10 @@ class Session:
                 stacklevel=3,
             )
         return Job(job, future, lambda: self._abort(job))
+
+    def clear_cache(self) -> None:
+        if self.cache is not None:
+            self.cache.clear()
 
     async def scale(self, nodes: int) -> None:
         """Start local nodes, or send some away, and wait until there are this many."""
@@ -298,6 +306,15 @@ def _way_to(
     split_address(address)
     token = resolve_token(token)
     return token, TcpTransport(token, resolve_tls(tls))
+
+
+def _caches(given: bool | None) -> bool:
+    if not isinstance(given, bool | None):
+        raise TypeError(f"cache must be True or False, not {given!r}")
+    text = os.environ.get("MADLINQ_CACHE", "").strip()
+    if given is None and text not in ("", "0", "1"):
+        raise ValueError(f"MADLINQ_CACHE must be 0 or 1, not {text!r}")
+    return text != "0" if given is None else given
 
 
 def _count_from(variable: str) -> int | None:

@@ -64,21 +64,18 @@ def iterative(
             copy = copy or algorithm
             arguments = Arguments(values, named, signature)
             matrices = arguments.operands(args, kwargs)
+            ranks = [x.ndim for x in matrices]
             ndims: list[int] = []
             single = True
 
             def build(cluster: Cluster, *exprs: Expr) -> tuple[Expr, ...]:
                 nonlocal single
-                given, operands = (
-                    arguments.on(cluster),
-                    [Matrix(x, A.ndim) for x, A in zip(exprs, matrices, strict=True)],
-                )
+                given, operands = arguments.on(cluster), list(map(Matrix, exprs, ranks))
                 given.call(copy, operands).close()  # Wrong arguments fail now, not in the job.
                 declared = given.call(out, operands) if callable(out) else out
                 results = declared_results(declared, dtype, [expr.layout for expr in exprs])
                 ndims[:] = [2 if ndim is None else ndim for _, ndim in results]
                 layouts, single = [layout for layout, _ in results], not several(declared)
-                ranks = [x.ndim for x in matrices]
                 rounds = partial(
                     _rounds, name, partial(given.call, copy), ranks, layouts, single, cluster
                 )

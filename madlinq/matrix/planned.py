@@ -37,13 +37,15 @@ def planned(function: Function | None = None, /, *, pure: bool = False) -> Funct
         copy, given, named = captured(None if pure else function, args, kwargs)
         arguments = Arguments(given, named, signature)
         matrices = arguments.operands(args, kwargs)
+        outlines = list(map(_outline, matrices))
         first: list[Any] = []
 
         def build(cluster: Cluster, *operands: Expr) -> list[Expr]:
-            tiled = list(map(Matrix._with, matrices, operands))
+            tiled = list(map(Matrix._with, outlines, operands))
             returned = arguments.on(cluster).call(copy or function, tiled)
-            first[:] = first or [returned]
             results = returned if isinstance(returned, tuple) else (returned,)
+            shown = tuple(map(_outline, results))
+            first[:] = first or [shown if isinstance(returned, tuple) else shown[0]]
             return lower([result._logical for result in results], cluster)
 
         made, (returned,) = calls(build, *(matrix._logical for matrix in matrices)), first
@@ -52,3 +54,8 @@ def planned(function: Function | None = None, /, *, pure: bool = False) -> Funct
         return returned._with(made[0])
 
     return start
+
+
+def _outline(matrix: Matrix) -> Matrix:
+    """Its dimensions and labels, without counting as a matrix that the program holds."""
+    return matrix._with(matrix._logical.unheld())

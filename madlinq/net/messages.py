@@ -16,6 +16,10 @@ Digests = tuple[tuple[int, int, int], ...]
 
 Outcome = Literal["running", "done", "failed", "cancelled"]
 
+Keep = Literal["name", "drop", "spill"]
+"""How a matrix is cached: a full node drops its blocks, or spills them before any others. With
+``"name"`` no block stays, but the scheduler can tell whether a second run gives the same."""
+
 CLIENT_PREFIX = "client:"
 """Starts a client's name, which stands for its address: a client dials, but cannot be dialled."""
 
@@ -187,10 +191,10 @@ class Free:
 
 @message
 class Cache:
-    """These blocks may be dropped when their room is wanted, or once more may not."""
+    """These blocks give way when their room is wanted; with ``None``, they are needed again."""
 
     keys: tuple[Key, ...]
-    droppable: bool
+    keep: Keep | None
 
 
 @message
@@ -348,6 +352,8 @@ class SinkSpec:
     output: int
     copies: int
     delivered: tuple[Key, ...]
+    keep: Keep | None = None
+    """If given, it needs nothing, and keeps as cache those blocks that others have needed."""
 
 
 @message
@@ -432,6 +438,7 @@ class Tally:
     faults: tuple[Fault, ...] = ()
     coverage: tuple[tuple[str, float, float], ...] = ()
     """At the end: each operation's flops, and how many of them were under a check."""
+    blocks_cached: int = 0
 
 
 @message

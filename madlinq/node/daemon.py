@@ -190,7 +190,7 @@ class NodeCore(Core):
         self._take_report()
         held = [e for e in self.store.entries.values() if e.key[0] != PRIVATE and not e.doomed]
         for entry in held:
-            entry.droppable = False
+            entry.cache = None
             entry.made_for = entry.verified = 0  # A new scheduler counts from the start.
         self.uplink.send(
             m.Join(self.info, self.uplink.epoch, tuple((e.key, e.digest) for e in held))
@@ -233,7 +233,7 @@ class NodeCore(Core):
                 case m.Cache():
                     for key in order.keys:
                         if key in store.entries:
-                            store.entries[key].droppable = order.droppable
+                            store.entries[key].cache = order.keep
                 case m.Abort() if order.attempt in self.engine.vertices:
                     self.engine.stop(self.engine.vertices[order.attempt])
                 case m.Departed():

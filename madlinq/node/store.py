@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from madlinq.net.core import Outbox, Task
-from madlinq.net.messages import Key, Priority
+from madlinq.net.messages import Keep, Key, Priority
 from madlinq.node.disk import Disk
 from madlinq.node.spill import Delete, Read, Spilled, Trim, Write
 from madlinq.ops import blocks
@@ -48,7 +48,8 @@ class Entry:
     pins: int = 0
     doomed: bool = False
     """The scheduler no longer counts it, and it goes with its last reader here."""
-    droppable: bool = False
+    cache: Keep | None = None
+    """Nobody needs it for now."""
     next_use: Priority | None = None
 
     def __post_init__(self) -> None:
@@ -98,7 +99,7 @@ class Store:
         return entry
 
     def keep(self, entry: Entry) -> None:
-        entry.doomed = entry.droppable = False
+        entry.doomed, entry.cache = False, None
         if entry.key[0] != PRIVATE:
             self.changes[entry.key] = True
 
@@ -230,8 +231,8 @@ class Store:
         readers = self.readers.get(entry.key)
         if readers:
             return 0, min(readers.values())
-        if entry.droppable:
-            return (3,)
+        if entry.cache:
+            return (3,) if entry.cache == "spill" else (4,)
         return (2,) if entry.next_use is None else (1, entry.next_use)
 
     def _evict(self, short_bytes: int, before: Priority | None) -> None:
@@ -246,7 +247,7 @@ class Store:
                 break
             if before is not None and lateness <= (0, before):
                 break
-            if lateness == (3,):
+            if lateness == (4,) or (lateness == (3,) and self._broken):
                 self.discard(entry.key)
             elif entry.spilled is not None:
                 self._unload(entry)
@@ -274,8 +275,10 @@ class Store:
             self._outbox.run(Delete(self._disk, task.file))
             self._broken = True
             reason = getattr(error, "strerror", None) or error
+            if self._drop_cache():
+                self._broken = False
             # A block that was freed meanwhile gives up its room anyway, perhaps to another job.
-            if not entry.doomed or entry.pins or entry.key in self.readers:
+            elif not entry.doomed or entry.pins or entry.key in self.readers:
                 self.on_full(OSError(f"cannot spill to {self._disk.location}: {reason}"))
         else:
             entry.spilled = spilled
@@ -287,6 +290,13 @@ class Store:
             if entry.digest not in (None, spilled.digest):
                 self.drop_damaged(entry)
         self._reap(entry)
+
+    def _drop_cache(self) -> bool:
+        """The disk is full. Says whether there was cache to give way, in memory or there."""
+        cached = [entry for entry in self.entries.values() if entry.cache and not entry.doomed]
+        for entry in cached:
+            self.discard(entry.key)
+        return bool(cached)
 
     def _read(self, entry: Entry, block: Block, error: BaseException | None) -> None:
         entry.busy = False

@@ -8,9 +8,11 @@ show at once. It is lowered again at submission if the job goes to another.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Self
+from weakref import ref
 
 from madlinq.plan.cluster import Cluster, planning_for
+from madlinq.plan.interest import Interest, interests_in
 from madlinq.plan.stage import Expr
 
 Build = Callable[..., Expr | Sequence[Expr]]
@@ -18,15 +20,19 @@ Build = Callable[..., Expr | Sequence[Expr]]
 
 
 class LogicalStage:
-    __slots__ = ("build", "first", "inputs", "lowered", "pinned", "sensitive")
+    __slots__ = ("build", "first", "holders", "inputs", "lowered", "pinned", "sensitive", "sent")
 
     def __init__(
         self, build: Build, inputs: Sequence[LogicalExpr], cluster: Cluster, sensitive: bool = False
     ) -> None:
         self.build = build
-        self.inputs = tuple(inputs)
+        self.inputs = tuple([expr.unheld() for expr in inputs])
+        self.holders: dict[int, ref[Interest]] = {}
+        """By output, the interest of the matrices that the program holds."""
         self.lowered: dict[Cluster, tuple[Expr, ...]] = {}
         self.pinned: Cluster | None = None
+        self.sent: Cluster | None = None
+        """What it and all behind it were last pinned for."""
         self.first = self.lower(cluster, lower(inputs, cluster))
         """The results as they were lowered at the call, which gives their shapes and dtypes."""
         self.sensitive = sensitive or len(self.first) > 1
@@ -35,7 +41,18 @@ class LogicalStage:
     def lower(self, cluster: Cluster, operands: Sequence[Expr]) -> tuple[Expr, ...]:
         with planning_for(cluster):
             made = self.build(cluster, *operands)
-        return self.lowered.setdefault(cluster, (made,) if isinstance(made, Expr) else tuple(made))
+        made = self.lowered.setdefault(cluster, (made,) if isinstance(made, Expr) else tuple(made))
+        for output, reference in list(self.holders.items()):
+            if (holder := reference()) is not None:
+                holder.read([*holder.inputs, *interests_in([made[output]])])
+        return made
+
+    def holder(self, output: int) -> Interest:
+        if (holder := (reference := self.holders.get(output)) and reference()) is None:
+            holder = Interest()
+            holder.read(interests_in([made[output] for made in self.lowered.values()]))
+            self.holders[output] = ref(holder)
+        return holder
 
     def target(self, cluster: Cluster) -> Cluster:
         """Factors that are computed in separate jobs must match, though a node came or went."""
@@ -46,15 +63,35 @@ class LogicalStage:
         return tuple(LogicalExpr(self, output) for output in range(len(self.first)))
 
 
-class LogicalExpr(NamedTuple):
-    """One result of a call, read through a view; or a matrix whose tiles exist, if persisted."""
-
+class _Fields(NamedTuple):
     stage: LogicalStage | Expr
-    output: int = 0
-    view: int = 0
+    output: int
+    view: int
+    holder: Interest | None
+
+
+class LogicalExpr(_Fields):
+    """One result of a call, read through a view; or a matrix whose tiles exist, if persisted.
+
+    While one lives, the program counts as holding that matrix. So a ``build`` captures only those
+    that are ``unheld``.
+    """
+
+    __slots__ = ()
+
+    def __new__(cls, stage: LogicalStage | Expr, output: int = 0, view: int = 0) -> Self:
+        if isinstance(stage, Expr):
+            holder = Interest()
+            holder.read(interests_in([stage]))
+        else:
+            holder = stage.holder(output)
+        return tuple.__new__(cls, (stage, output, view, holder))
 
     def viewed(self, view: int) -> LogicalExpr:
-        return LogicalExpr(self.stage, self.output, self.view ^ view)
+        return tuple.__new__(LogicalExpr, (self.stage, self.output, self.view ^ view, self.holder))
+
+    def unheld(self) -> LogicalExpr:
+        return tuple.__new__(LogicalExpr, (self.stage, self.output, self.view, None))
 
     @property
     def first(self) -> Expr:
@@ -90,11 +127,11 @@ def lower(exprs: Sequence[LogicalExpr], cluster: Cluster, pin: bool = False) -> 
 
 
 def _pin(exprs: Sequence[LogicalExpr], cluster: Cluster) -> None:
-    pending, seen = list(exprs), set[LogicalStage]()
+    pending = list(exprs)
     while pending:
         stage = pending.pop().stage
-        if isinstance(stage, LogicalStage) and stage not in seen:
-            seen.add(stage)
+        if isinstance(stage, LogicalStage) and stage.sent != cluster:
+            stage.sent = cluster
             if stage.sensitive:
                 stage.pinned = stage.target(cluster)
             pending.extend(stage.inputs)

@@ -271,4 +271,4 @@ def _is_urgent(stage: StageState) -> bool:
     """
     if stage.losses_at_end is not None or any(tile.out for tile in stage.tiles.values()):
         return True
-    return any(consumer.graph is not None for consumer in stage.consumers)
+    return bool(stage.readers)

@@ -154,6 +154,8 @@ def install(state: State, task: Expand, expanded: Expanded) -> None:
         tile.needs[blocks] = tile.needs.get(blocks, 0) + readers
         state.unsettled[tile] = None
     stage.graph, stage.cells = graph, cells
+    for source, _ in stage.inputs:
+        source.readers[stage] = None
     stage.blueprints = tuple([_blueprint(state.number(), template) for template in templates])
     # Only a small closure may be used again, and a copy of a large one would add to the peak.
     stage.unplaced = closure.futures.copy() if graph_cache.may_keep(graph) else closure.futures
@@ -212,6 +214,10 @@ def retire(state: State, stage: StageState) -> None:
                 node.templates.remove(id)
                 state.post(node, Define(id, None))
     stage.graph = stage.cells = stage.grid = None
+    for source, _ in stage.inputs:
+        source.readers.pop(stage, None)
+        if not source.readers:
+            source.readers.clear()  # That frees its table.
     stage.blueprints, stage.unplaced, stage.steps_seen = (), NO_VERTICES, NO_STEPS
     if not stage.placements:
         stage.placements.clear()  # That frees its table.

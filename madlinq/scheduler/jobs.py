@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable
 
@@ -45,12 +46,26 @@ def submit(state: State, client: ClientState, order: Submit) -> None:
         delivered[spec.stage] += spec.delivered
     for call in order.stages:
         _add_stage(state, round, call, generation, delivered[call.id] if order.resumed else None)
+    if not order.resumed:
+        round.tally.blocks_cached += _cached_blocks(state, order)
     for spec in order.sinks:
         sink = _add_sink(state, round, spec)
         if sink.copies and not order.resumed:
             _seal(state, sink)
     while client.lapsed:
         _claim(state, client.lapsed.popitem()[0])
+
+
+def _cached_blocks(state: State, order: Submit) -> int:
+    read = {source for call in order.stages for source in call.inputs}
+    read.update((spec.stage, spec.output) for spec in order.sinks if not spec.keep)
+    return sum(
+        tile.cached.bit_count()
+        for id, output in read
+        if (stage := state.stages[id]).sinks
+        for tile in stage.tiles.values()
+        if tile.cached and tile.name in stage.positions(output)
+    )
 
 
 def _add_stage(
@@ -70,6 +85,13 @@ def _add_stage(
         if call.digests:
             stage.digests = (stage.digests or {}) | {each[:2]: each[2] for each in call.digests}
             stage.bound = True
+    if delivered is not None:
+        stage.trust = 0.0  # Nothing tells how closely the blocks that survived were checked.
+    elif round.budget > stage.trust:
+        for tile in list(stage.tiles.values()):
+            replicas.free(state, tile, tile.cached)
+        if not any(tile.out for tile in stage.tiles.values()) and not stage.placements:
+            stage.trust = math.inf
     if stage.uploaded and round.client.name not in stage.senders:
         stage.senders += (round.client.name,)
     if stage.graph is None and not stage.wanted:
@@ -81,8 +103,10 @@ def _add_sink(state: State, round: Round, spec: SinkSpec) -> Sink:
     stage = state.stages[spec.stage]
     sink = round.client.sinks[spec.id] = Sink(spec.id, round, stage, spec.output, spec.copies)
     round.sinks[sink] = stage.sinks[sink] = None
-    _claim(state, sink)
-    _catch_up(state, sink, spec.delivered)
+    sink.keep = spec.keep
+    if not sink.keep:
+        _claim(state, sink)
+        _catch_up(state, sink, spec.delivered)
     return sink
 
 
@@ -195,9 +219,16 @@ def _bind(state: State, round: Round) -> tuple[tuple[int, Digests], ...]:
     """Hold the functions and files behind a persisted matrix to what they gave for it."""
     if round.failure or not any(sink.copies and not sink.stage.covers for sink in round.sinks):
         return ()
+    stages = [stage for id in round.described if (stage := state.stages.get(id))]
+    stages = list(seen := dict.fromkeys([*stages, *(x.stage for x in round.sinks if x.copies)]))
+    for stage in stages:  # It grows by what lies behind cached inputs.
+        for source, _ in stage.inputs:
+            if source not in seen and not any(sink.copies for sink in source.sinks):
+                seen[source] = None
+                stages.append(source)
     found = []
-    for stage in map(state.stages.get, round.described):
-        if stage is not None and stage.external and stage.digests:
+    for stage in stages:
+        if stage.external and stage.digests:
             stage.bound = True
             found.append((stage.id, tuple((*place, d) for place, d in stage.digests.items())))
     return tuple(found)
@@ -253,6 +284,8 @@ def release(state: State, client: ClientState, sink_ids: Iterable[int]) -> None:
             round.active = False
             _drop_caches(state, round)
         withdraw(state, sink)
+        if sink.keep:
+            state.changed.update(dict.fromkeys(sink.stage.tiles.values()))
         client.lapsed.pop(sink, None)
         del round.sinks[sink], sink.stage.sinks[sink]
         if not round.sinks:

@@ -6,7 +6,7 @@ from madlinq import fgp
 from madlinq.net.messages import Define, Operand, Place, Priority
 from madlinq.plan.block_graph import Template
 from madlinq.plan.graph import Graph
-from madlinq.scheduler import demand, load, replicas, tiles
+from madlinq.scheduler import caching, demand, load, replicas, tiles
 from madlinq.scheduler.faults import checking
 from madlinq.scheduler.faults.audits import Audit
 from madlinq.scheduler.frontier import Placement
@@ -95,6 +95,7 @@ def _enrol(state: State, placement: Placement, graph: Graph) -> None:
     round.service += placement.flops
     stage.placements.setdefault(placement.vertex, []).append(placement)
     stage.busy += 1
+    stage.trust = min(stage.trust, round.budget)
     demand.claim_inputs(state, placement, graph)
     load.recount(state, placement)
 
@@ -113,7 +114,7 @@ def _order(state: State, placement: Placement, graph: Graph) -> Place:
             continue
         tile = claim.tile
         inputs.append(_operand(tile.stage, tile.name, _next_use(stage, graph, number, vertex)))
-        if not (replicas.is_cached(tile) or (tile.name >= 0 and tile.stage.blankets)):
+        if not (caching.keep_of(tile) or (tile.name >= 0 and tile.stage.blankets)):
             start = placement.template.input_starts[place]
             granted |= fgp.overwritable(claim.blocks, tile.needs) << start
     made = enumerate(placement.template.outputs, graph.output_starts[vertex])

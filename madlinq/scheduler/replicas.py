@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from operator import attrgetter
 
 from madlinq import fgp
-from madlinq.net.messages import Cache, Free, Key, Located, Seal
+from madlinq.net.messages import Free, Key, Located, Seal
 from madlinq.ops.blocks import expected_bytes
-from madlinq.scheduler import broadcast, load, tiles
+from madlinq.scheduler import broadcast, caching, load, tiles
 from madlinq.scheduler.frontier import Claim, Placement, TileState
 from madlinq.scheduler.state import NodeState, Peer, Sink, State
 
@@ -130,13 +130,13 @@ def tend(state: State, tile: TileState) -> None:
         return
     wanted = tile.wanted
     spare = fgp.freeable(tile.out, wanted)
-    if is_cached(tile):
-        _mark_cache(state, tile, spare & ~tile.cached, True)
+    if spare and (keep := caching.keep_of(tile)):
+        caching.mark(state, tile, spare & ~tile.cached, keep)
     elif spare:
         free(state, tile, spare)
         del state.unsettled[tile]  # Nothing needs these blocks, so no future changes.
     if tile.cached & wanted:
-        _mark_cache(state, tile, tile.cached & wanted, False)
+        caching.mark(state, tile, tile.cached & wanted, None)
     if tile in state.broadcasts:
         broadcast.spread(state, tile)
     if tile.holders or tile.claims:
@@ -148,21 +148,9 @@ def tend(state: State, tile: TileState) -> None:
             stage.tiles.clear()  # An emptied dict would keep the table of its largest size.
 
 
-def is_cached(tile: TileState) -> bool:
-    """Whether a tile outlives its readers, so that a later loss need not go behind it."""
-    return tile.name >= 0 and tile.stage.keeps_cache
-
-
 def _is_cheap_to_recount(tile: TileState) -> bool:
     graph = tile.stage.graph
     return graph is not None and len(graph.readers(-tile.name)) <= 2
-
-
-def _mark_cache(state: State, tile: TileState, blocks: int, droppable: bool) -> None:
-    tile.cached ^= blocks
-    for node, held in tile.holders.items():
-        if held & blocks:
-            state.post(node, Cache(tile.keys(held & blocks), droppable))
 
 
 def _replicate(state: State, tile: TileState, blocks: int) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from bisect import bisect_right
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -35,6 +36,8 @@ class StageState:
     inputs: tuple[tuple[StageState, int], ...] = ()
     input_starts: tuple[int, ...] = (1,)
     consumers: dict[StageState, None] = field(default_factory=dict)
+    readers: dict[StageState, None] = field(default_factory=dict)
+    """Those of its consumers that have a graph."""
     sinks: dict[Sink, None] = field(default_factory=dict)
     tiles: dict[int, TileState] = field(default_factory=dict)
     round: Round | None = None
@@ -45,6 +48,8 @@ class StageState:
     senders: tuple[str, ...] = ()
     """If it is uploaded: the clients that have it."""
     keeps_cache: bool = False
+    trust: float = math.inf
+    """The least check budget of the rounds that have made its blocks."""
     covers: tuple[StageState, ...] = ()
     """If it is a guard: the stages that it checks, the main one last."""
     trailing: bool = False
@@ -114,7 +119,13 @@ class StageState:
         return range(self.starts[output], self.starts[output + 1])
 
     def is_persisted(self, name: int) -> bool:
-        return any(sink.copies and name in sink.claims for sink in self.sinks)
+        """Or cached. Either way, its blocks wait for long, and so get hashes."""
+        return any(
+            name in self.positions(sink.output)
+            if sink.keep
+            else sink.copies and name in sink.claims
+            for sink in self.sinks
+        )
 
     def is_blanketed(self, position: int) -> bool:
         return bisect_right(self.starts, position) - 1 in self.blankets

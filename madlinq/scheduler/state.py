@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from madlinq.checks.budget import Allowance
 from madlinq.net.core import Outbox
-from madlinq.net.messages import Failure, Fault, JobTag, NodeInfo, Submit, Tally
+from madlinq.net.messages import Failure, Fault, JobTag, Keep, NodeInfo, Submit, Tally
 from madlinq.scheduler.faults.audits import Audit, Coverage
 from madlinq.scheduler.queue import ReadyQueue
 from madlinq.scheduler.stats.journal import Journal
@@ -184,6 +184,8 @@ class Sink:
         self.stage = stage
         self.output = output
         self.copies = copies
+        self.keep: Keep | None = None
+        """If it is cache. It then has no claims."""
         self.late = False
         """It persists blocks that were made or ordered before it came, and so have no hash."""
         self.claims: dict[int, Claim] = {}

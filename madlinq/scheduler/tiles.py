@@ -69,7 +69,7 @@ def appearances(stage: StageState, name: int) -> Iterator[tuple[StageState, Grap
     if name < 0:
         return
     output = bisect_right(stage.starts, name) - 1
-    for consumer in stage.consumers:
+    for consumer in stage.readers:
         if consumer.graph is not None:
             for argument, source in enumerate(consumer.inputs):
                 if source == (stage, output):

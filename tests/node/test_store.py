@@ -70,7 +70,7 @@ def test_the_block_that_is_read_last_is_evicted_first(rig):
 def test_cache_goes_first_and_unwritten_and_what_is_read_here_goes_last(rig):
     rig.store.add_reader(key(0), "a vertex", at(9))
     rig.entries[1].next_use = at(1)
-    rig.entries[2].droppable = True
+    rig.entries[2].cache = "drop"
     assert rig.evict_one() == 2
     assert (rig.store.spilled_bytes, rig.store.changes[key(2)]) == (0, False)
     assert [rig.evict_one() for _ in range(3)] == [3, 1, 0]

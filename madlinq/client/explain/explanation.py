@@ -9,10 +9,11 @@ from typing import Any
 
 from madlinq.checks.placing import add_checks
 from madlinq.client.capacity import refuse_if_too_large
-from madlinq.client.defaults import likely_nodes
+from madlinq.client.defaults import likely_cache, likely_nodes
 from madlinq.client.driver import describe_stages, watched_stages
 from madlinq.client.explain.drawing import draw
 from madlinq.client.explain.survey import PlanSurvey, Work
+from madlinq.client.leases import is_cached
 from madlinq.client.notebook import CELL, MUTED, TEXT
 from madlinq.client.records import Options
 from madlinq.dashboard.text import printable
@@ -124,6 +125,8 @@ class Explanation:
 
 def explain(expr: Expr, cluster: Cluster, options: dict[str, Any]) -> Explanation:
     budget = Options.parse(options).budget
+    if (cache := likely_cache()) is not None:
+        (expr,) = cache.preview([expr], budget)
     gauges = [stage.exprs()[-1] for stage, _ in watched_stages([expr]).values()]
     previews = [
         stage.body.preview(*stage.inputs)
@@ -174,7 +177,7 @@ def _plan(work: Work, place: dict[int, int], check: str) -> StagePlan:
     iterates = isinstance(stage.body, Iteration) and not is_persisted(stage)
     largest = max(stage.layouts, key=lambda layout: layout.nbytes)
     return StagePlan(
-        f"{stage.name} (persisted)" if is_persisted(stage) else stage.name,
+        stage.name + (" (cached)" if is_cached(stage) else " (persisted)" * is_persisted(stage)),
         tuple(dict.fromkeys(place[x.stage.id] for x in inputs)),
         largest.shape,
         largest.grid,

@@ -64,7 +64,7 @@ def compare_digests(
         stage.digests = stage.digests or {}
         if stage.digests.setdefault((name, index), digest) == digest:
             continue
-        graph = stage.graph
+        graph, stage.bound = stage.graph, stage.bound and _upholds_persisted(stage)
         if graph is None:
             if not stage.bound:
                 condemn(state, stage, None)
@@ -83,6 +83,18 @@ def compare_digests(
         if not stage.bound:  # The node has let nothing out that differs from a hash it was told.
             condemn(state, stage, doomed)
     return changed
+
+
+def _upholds_persisted(stage: StageState) -> bool:
+    """Cache may keep a stage known for longer than the persisted matrix that was made from it."""
+    stack, seen = [stage], {stage}
+    while stack:
+        current = stack.pop()
+        if any(sink.copies and not current.covers for sink in current.sinks):
+            return True
+        stack.extend(consumer for consumer in current.consumers if consumer not in seen)
+        seen.update(current.consumers)
+    return False
 
 
 def clear_for_running(state: State, stage: StageState, graph: Graph, vertex: int) -> bool:

@@ -18,6 +18,8 @@ class Account:
     """The number of kernel calls."""
     steps_redone: int = 0
     """Steps that had run before, and ran again because their results were lost."""
+    blocks_cached: int = 0
+    """Blocks that it found in the cache, and did not have to make."""
     bytes_sent: int = 0
     """Of blocks, over the network: between nodes, and to and from the client."""
     bytes_spilled: int = 0
@@ -39,6 +41,7 @@ class Account:
         self.vertices += tally.vertices
         self.steps += tally.steps
         self.steps_redone += tally.steps_redone
+        self.blocks_cached += tally.blocks_cached
         self.bytes_sent += tally.bytes_sent
         self.bytes_spilled += tally.bytes_spilled
         self.peak_memory = max(self.peak_memory, tally.peak_memory)

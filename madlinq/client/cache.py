@@ -1,0 +1,153 @@
+"""The matrices that a client's jobs have left on the nodes, for later jobs to start from.
+
+A cached matrix is like a persisted one whose blocks nobody needs. The scheduler knows how it is
+made, so whatever has been evicted or lost is made again when a job reads it. It goes with the
+program's interest in it.
+"""
+
+from __future__ import annotations
+
+import math
+import threading
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from weakref import WeakKeyDictionary
+
+from madlinq.checks.placing import needed_whole
+from madlinq.client import worth
+from madlinq.client.keeping import Keeping, Want, frontier, swapped
+from madlinq.client.leases import reopened
+from madlinq.net.messages import NodeInfo
+from madlinq.plan.cluster import Cluster
+from madlinq.plan.interest import Interest, Name, interests, interests_in, name_of
+from madlinq.plan.stage import Expr, Fetch, Hold, Iteration, Stage
+
+
+@dataclass(slots=True, eq=False)
+class _Entry:
+    asked: Expr
+    kept: Expr
+    cost: float
+    trust: float
+    """The least check budget of the jobs that may have made its blocks."""
+    whole: bool
+    """A job has needed all of it, and so has had the chance to check it as a stage."""
+    holds: bool
+
+
+class Cache:
+    """Any thread may use it."""
+
+    def __init__(self) -> None:
+        self._entries: WeakKeyDictionary[Interest, _Entry] = WeakKeyDictionary()
+        self._running: dict[Keeping, None] = {}
+        self._least, self._most = math.inf, 0.0
+        """Bounds on the trust of the entries."""
+        self._lock = threading.RLock()
+
+    def begin(
+        self, request: Fetch | Hold, budget: float, cluster: Cluster, nodes: Sequence[NodeInfo]
+    ) -> Keeping:
+        """What a job starts from, and what it is to keep. It must be given back to ``end``.
+
+        A job takes nothing that was checked less closely than it asks.
+        """
+        with self._lock:
+            if budget > self._least:
+                self._drop([key for key, entry in self._entries.items() if entry.trust < budget])
+                self._least = budget
+            found, stages = self._find(request.exprs, budget)
+            if found and budget < self._most:
+                # It may make evicted blocks again, of these entries and of any behind them.
+                for entry in self._entries.values():
+                    entry.trust = budget
+                self._least = self._most = budget
+            trust = min([budget, *(other.trust for other in self._running)])
+            for other in self._running:
+                other.trust = min(other.trust, budget)
+            whole = needed_whole(request.exprs, stages, regardless=False)
+            wants = _wants(request, stages, found, whole, worth.Room.of(cluster, nodes))
+            starts = {name: x.kept if x.whole else reopened(x.kept) for name, x in found.items()}
+            for stage, outputs in whole.items():
+                for entry in filter(None, (found.get((stage.id, n)) for n in outputs)):
+                    entry.whole = True
+            names = list(dict.fromkeys(x.asked.stage.name for x in found.values() if x.holds))
+            keeping = Keeping(request.exprs, stages, starts, wants, trust, names)
+            self._running[keeping] = None
+            return keeping
+
+    def end(self, keeping: Keeping, succeeded: bool, faults: bool = False) -> None:
+        """After a fault, nothing that was checked less than fully is trusted."""
+        with self._lock:
+            wanted = self._running.pop(keeping, False) is None
+            if faults:
+                self.clear()
+            for want in keeping.wants if wanted and succeeded and not faults else ():
+                if want.kept is not None:
+                    self._least = min(self._least, keeping.trust)
+                    self._most = max(self._most, keeping.trust)
+                    holds = want.keep != "name"
+                    self._entries[want.interest] = _Entry(
+                        want.asked, want.kept, want.cost, keeping.trust, want.whole, holds
+                    )
+                    if holds:
+                        want.interest.read(())
+            keeping.close()
+
+    def clear(self) -> None:
+        with self._lock:
+            self._running.clear()
+            self._drop(list(self._entries))
+
+    def preview(self, exprs: Sequence[Expr], budget: float) -> list[Expr]:
+        """The plan as a job would run it now."""
+        with self._lock:
+            found, stages = self._find(exprs, budget)
+        return swapped(exprs, stages, {name: x.kept for name, x in found.items() if x.holds})
+
+    def _find(self, exprs: Sequence[Expr], budget: float) -> tuple[dict[Name, _Entry], list[Stage]]:
+        def entry_of(name: Name) -> _Entry | None:
+            entry = (interest := interests.get(name)) and self._entries.get(interest)
+            return entry if entry and entry.trust >= budget else None
+
+        return frontier(exprs, entry_of)
+
+    def _drop(self, doomed: Sequence[Interest]) -> None:
+        for interest in doomed:
+            interest.read(interests_in(self._entries.pop(interest).asked.stage.inputs))
+
+
+def _wants(
+    request: Fetch | Hold,
+    stages: Sequence[Stage],
+    found: dict[Name, _Entry],
+    whole: dict[Stage, set[int]],
+    room: worth.Room,
+) -> list[Want]:
+    reached = {name_of(x): x for x in (*request.exprs, *(x for s in stages for x in s.inputs))}
+    # An iteration or a user's function does not run again for the sake of another output.
+    made = {
+        name: expr
+        for stage in stages
+        for expr in stage.exprs()
+        if (name := name_of(expr)) in reached or worth.runs_once(stage)
+    }
+    alive = {name: x for name in (*made, *found) if (x := interests.get(name)) is not None}
+    inside = Counter(x for name in made if name in alive for x in alive[name].inputs)
+    exposed = {name for name, interest in alive.items() if interest.readers > inside[interest]}
+    roots = set(map(name_of, request.exprs))
+    written = (x.stage for x in request.exprs if isinstance(x.stage.body, Iteration))
+    delivered = roots | {name_of(x) for s in written if s.name == "write" for x in s.inputs}
+    costs = {name: entry.cost for name, entry in found.items() if entry.holds}
+    persisted = roots if isinstance(request, Hold) else ()
+    chosen = worth.choose(list(made.values()), costs, exposed, persisted, delivered, room)
+    return [
+        Want(alive[name], expr, expr, *chosen[name], _is_checked(expr, whole, room))
+        for name, expr in made.items()
+        if name in chosen and name in alive
+    ]
+
+
+def _is_checked(expr: Expr, whole: dict[Stage, set[int]], room: worth.Room) -> bool:
+    return expr.output in whole.get(expr.stage, ()) or not worth.has_check(expr, room)

@@ -1,0 +1,130 @@
+"""One job's dealings with the cache: what it starts from, and what each of its rounds leaves."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+from madlinq.net.messages import Keep
+from madlinq.plan.interest import Interest, Name, name_of
+from madlinq.plan.stage import Expr, Stage, is_persisted, lineage
+
+T = TypeVar("T")
+
+
+@dataclass(slots=True, eq=False)
+class Want:
+    """A matrix to keep."""
+
+    interest: Interest
+    asked: Expr
+    """As the program wrote it."""
+    expr: Expr
+    """As it stands in the job's plan by now."""
+    keep: Keep
+    cost: float
+    whole: bool
+    kept: Expr | None = None
+    """As it lies on the nodes, once a round has made it."""
+
+
+class Keeping:
+    def __init__(
+        self,
+        exprs: Sequence[Expr] = (),
+        stages: Sequence[Stage] = (),
+        starts: Mapping[Name, Expr] | None = None,
+        wants: Sequence[Want] = (),
+        trust: float = 0.0,
+        names: Sequence[str] = (),
+    ) -> None:
+        self.wants = wants
+        self.trust = trust
+        self.names = names
+        """Of the operations whose results it starts from."""
+        self.exprs = self.carry(exprs, lambda all_: swapped(all_, stages, starts or {}))
+
+    def carry(
+        self, exprs: Sequence[Expr], change: Callable[[list[Expr]], list[Expr]]
+    ) -> list[Expr]:
+        """Change a plan, and follow the matrices to keep into the new one."""
+        changed = change([*exprs, *(want.expr for want in self.wants)])
+        for want, expr in zip(self.wants, changed[len(exprs) :], strict=True):
+            want.expr = expr
+        return changed[: len(exprs)]
+
+    def stranded(self, iteration: Stage, exprs: Sequence[Expr]) -> tuple[Expr, ...]:
+        """The results to keep of an iteration that has run, which the job would not compute."""
+        lazy = [x for x in self._pending() if x.expr.stage.id == iteration.id]
+        read = {name_of(x) for stage in lineage(exprs, is_persisted) for x in stage.inputs}
+        read.update(map(name_of, exprs))
+        return tuple(x.expr for x in lazy if name_of(x.expr) not in read)
+
+    def for_round(self, exprs: Sequence[Expr], keeps: bool) -> tuple[list[Expr], list[Want]]:
+        """A round's results, from what earlier ones have kept; then what it keeps, as is listed."""
+        if not self.wants:
+            return list(exprs), []
+        starts = {name_of(x.expr): x.kept.viewed(x.expr.view) for x in self.wants if x.kept}
+        found, stages = frontier(exprs, starts.get)
+        ids = {stage.id for stage in stages}
+        wants = [
+            want
+            for want in (self._pending() if keeps else ())
+            if want.expr.stage.id in ids or is_persisted(want.expr.stage)
+        ]
+        return swapped([*exprs, *(want.expr for want in wants)], stages, found), wants
+
+    def close(self) -> None:
+        """The job's owner may hold on to it, and must not thereby hold its matrices."""
+        self.wants, self.exprs = (), []
+
+    def _pending(self) -> list[Want]:
+        return [want for want in self.wants if want.kept is None]
+
+
+def frontier(
+    exprs: Sequence[Expr], lookup: Callable[[Name], T | None]
+) -> tuple[dict[Name, T], list[Stage]]:
+    """What ``lookup`` has of a plan, and the stages left to run, each after its inputs.
+
+    A stage that must run for one output gives the others too, so that they are of one run.
+    """
+    found: dict[Name, T] = {}
+    running: set[int] = set()
+    pending = list(exprs)
+    while pending:
+        stage = (expr := pending.pop()).stage
+        if is_persisted(stage) or stage.id in running:
+            continue
+        if (known := lookup(name_of(expr))) is not None:
+            found[name_of(expr)] = known
+        else:
+            running.add(stage.id)
+            pending.extend(stage.inputs)
+
+    def is_leaf(stage: Stage) -> bool:
+        return is_persisted(stage) or stage.id not in running
+
+    stages = [stage for stage in lineage(exprs, is_leaf) if not is_leaf(stage)]
+    return {name: x for name, x in found.items() if name[0] not in running}, stages
+
+
+def swapped(
+    exprs: Sequence[Expr], stages: Sequence[Stage], starts: Mapping[Name, Expr]
+) -> list[Expr]:
+    """The plan whose ``stages`` read ``starts`` in place of the expressions of those names."""
+    if not starts:
+        return list(exprs)
+    rebuilt: dict[int, Stage] = {}
+
+    def resolve(expr: Expr) -> Expr:
+        if is_persisted(expr.stage):
+            return expr
+        if (start := starts.get(name_of(expr))) is not None:
+            return start.viewed(expr.view)
+        return expr._replace(stage=rebuilt.get(expr.stage.id, expr.stage))
+
+    for stage in stages:
+        rebuilt[stage.id] = stage.with_inputs([resolve(expr) for expr in stage.inputs])
+    return [resolve(expr) for expr in exprs]
