@@ -175,6 +175,13 @@ def _claim(stage: Stage, needed: set[int]) -> Claim | None:
     )
 
 
+def claimed_with(stage: Stage, needed: set[int]) -> set[int]:
+    """The outputs that a check of the ``needed`` ones reads: those that belong together."""
+    claim = _claim(stage, needed)
+    terms = _terms(claim) if isinstance(claim, Equation | Isometry) else []
+    return {term.expr.output for term in terms if term.expr.stage is stage}
+
+
 def _terms(claim: Equation | Isometry) -> list[Factor]:
     if isinstance(claim, Isometry):
         return [*claim.before, *claim.after]

@@ -14,13 +14,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from weakref import WeakKeyDictionary
 
-from madlinq.checks.placing import needed_whole
+from madlinq.checks.placing import claimed_with, needed_whole
 from madlinq.client import worth
 from madlinq.client.keeping import Keeping, Want, frontier, swapped
 from madlinq.client.leases import reopened
 from madlinq.net.messages import NodeInfo
+from madlinq.ops.programs.retiling import SLICE
 from madlinq.plan.cluster import Cluster
 from madlinq.plan.interest import Interest, Name, interests, interests_in, name_of
+from madlinq.plan.program import Recipe
 from madlinq.plan.stage import Expr, Fetch, Hold, Iteration, Stage
 
 
@@ -126,12 +128,13 @@ def _wants(
     room: worth.Room,
 ) -> list[Want]:
     reached = {name_of(x): x for x in (*request.exprs, *(x for s in stages for x in s.inputs))}
+    factors = _factors(request.exprs, stages)
     # An iteration or a user's function does not run again for the sake of another output.
     made = {
         name: expr
         for stage in stages
         for expr in stage.exprs()
-        if (name := name_of(expr)) in reached or worth.runs_once(stage)
+        if (name := name_of(expr)) in reached or worth.runs_once(stage) or name in factors
     }
     alive = {name: x for name in (*made, *found) if (x := interests.get(name)) is not None}
     inside = Counter(x for name in made if name in alive for x in alive[name].inputs)
@@ -142,12 +145,24 @@ def _wants(
     costs = {name: entry.cost for name, entry in found.items() if entry.holds}
     persisted = roots if isinstance(request, Hold) else ()
     chosen = worth.choose(list(made.values()), costs, exposed, persisted, delivered, room)
-    return [
-        Want(alive[name], expr, expr, *chosen[name], _is_checked(expr, whole, room))
-        for name, expr in made.items()
-        if name in chosen and name in alive
-    ]
+    wants = []
+    for name, (keep, cost) in reversed(chosen.items()):
+        if name in alive:
+            expr, completed = made[name], name in factors and keep == "spill"
+            if name not in reached and not (completed or worth.runs_once(expr.stage)):
+                continue
+            checked = expr.output in whole.get(expr.stage, ()) or not worth.has_check(expr, room)
+            wants.append(Want(alive[name], expr, expr, keep, cost, checked or completed, completed))
+    return wants
 
 
-def _is_checked(expr: Expr, whole: dict[Stage, set[int]], room: worth.Room) -> bool:
-    return expr.output in whole.get(expr.stage, ()) or not worth.has_check(expr, room)
+def _factors(roots: Sequence[Expr], stages: Sequence[Stage]) -> set[Name]:
+    """What a job nearly completes, unless it takes a slice. To finish later would start anew."""
+    readers = (s for s in stages if not (isinstance(s.body, Recipe) and s.body.program is SLICE))
+    read: dict[Stage, set[int]] = {}
+    running = set(stages)
+    for expr in (*roots, *(expr for stage in readers for expr in stage.inputs)):
+        stage = expr.stage
+        if stage in running and isinstance(stage.body, Recipe) and stage.body.program.fills:
+            read.setdefault(stage, set()).add(expr.output)
+    return {(stage.id, n) for stage, outputs in read.items() for n in claimed_with(stage, outputs)}

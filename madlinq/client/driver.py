@@ -177,8 +177,9 @@ class Advance(Task):
         gathers: list[Gather] = [] if copies else [gather(expr) for expr in exprs]
         stages = lineage(planned, lambda stage: is_held_by(stage, self.holder))
         stages = [stage for stage in stages if not is_held_by(stage, self.holder)]
+        whole = [*exprs, *(x for x, want in zip(kept, wants, strict=True) if want.completed)]
         guards, spent = add_checks(
-            exprs, stages, credit.spendable, self.calibration, self.seed, kept
+            whole, stages, credit.spendable, self.calibration, self.seed, kept
         )
         covers = {guard.stage.id: tuple(s.id for s in guard.covers) for guard in guards}
         digests = digests_behind(exprs)

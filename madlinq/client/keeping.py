@@ -25,6 +25,9 @@ class Want:
     keep: Keep
     cost: float
     whole: bool
+    """It has no check as a stage, or the job makes all of it and so can check it."""
+    completed: bool
+    """All of it is made, whatever the job reads."""
     kept: Expr | None = None
     """As it lies on the nodes, once a round has made it."""
 

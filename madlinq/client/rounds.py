@@ -105,8 +105,10 @@ class Submission:
         exprs = prepared.bare + prepared.verdicts + [expr for _, expr in prepared.kept]
         self.sinks: dict[int, Expr] = dict(zip(sinks, exprs, strict=True))
         cached = zip(sinks[len(sinks) - len(prepared.kept) :], prepared.kept, strict=True)
-        self.keeps = {sink: want.keep for sink, (want, _) in cached}
+        wants = {sink: want for sink, (want, _) in cached}
+        self.keeps = {sink: want.keep for sink, want in wants.items()}
         """The sinks that are cache."""
+        self._completed = {sink for sink, want in wants.items() if want.completed}
         # Until it ends.
         self.job: JobState | None = job
         self.prepared: Prepared | None = prepared
@@ -118,7 +120,7 @@ class Submission:
                 id,
                 expr.stage.id,
                 expr.output,
-                1 if expr.stage.id in self.covers else 0 if id in self.keeps else self.copies,
+                self._copies(id, expr),
                 tuple(self.gathers[id].have.values()) if id in self.gathers else (),
                 self.keeps.get(id),
             )
@@ -133,6 +135,11 @@ class Submission:
         return m.Submit(
             self.id, tuple(calls), sinks, options.pipelined, resumed, *checks, tag, self.opening
         )
+
+    def _copies(self, sink: int, expr: Expr) -> int:
+        if sink in self.keeps:
+            return int(sink in self._completed and self.job is not None)
+        return 1 if expr.stage.id in self.covers else self.copies
 
     def add(self, job: JobState, news: m.Progress | m.Ended) -> None:
         job.report.add(news.tally)

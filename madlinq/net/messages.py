@@ -353,7 +353,7 @@ class SinkSpec:
     copies: int
     delivered: tuple[Key, ...]
     keep: Keep | None = None
-    """If given, it needs nothing, and keeps as cache those blocks that others have needed."""
+    """If given, the blocks that exist stay as cache. It needs ``copies`` only while its round runs."""
 
 
 @message

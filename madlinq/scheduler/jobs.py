@@ -104,7 +104,7 @@ def _add_sink(state: State, round: Round, spec: SinkSpec) -> Sink:
     sink = round.client.sinks[spec.id] = Sink(spec.id, round, stage, spec.output, spec.copies)
     round.sinks[sink] = stage.sinks[sink] = None
     sink.keep = spec.keep
-    if not sink.keep:
+    if sink.copies or not sink.keep:
         _claim(state, sink)
         _catch_up(state, sink, spec.delivered)
     return sink
@@ -195,6 +195,9 @@ def _share(round: Round) -> float:
 def _end(state: State, round: Round, failure: Failure | None) -> None:
     round.active = False
     round.failure = failure
+    for sink in [sink for sink in round.sinks if sink.keep]:
+        withdraw(state, sink)
+        sink.copies, sink.late = 0, False
     round.tally.coverage = checking.coverage(round, passed=failure is None)
     for audit in list(round.audits):
         demand.end_placement(state, audit.replica, abort=True)

@@ -185,7 +185,7 @@ class Sink:
         self.output = output
         self.copies = copies
         self.keep: Keep | None = None
-        """If it is cache. It then has no claims."""
+        """If it is cache. Once its round has ended, it then has no claims."""
         self.late = False
         """It persists blocks that were made or ordered before it came, and so have no hash."""
         self.claims: dict[int, Claim] = {}

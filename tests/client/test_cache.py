@@ -75,12 +75,12 @@ def test_a_factor_object_factors_once(client, nothing_is_small, kind):
         assert report._flops.get(heavy, (0,))[0] < first._flops[heavy][0] / 2
 
 
-def test_matrices_share_a_factorisation_that_the_program_never_sees(client, nothing_is_small):
+def test_the_factors_of_one_call_are_made_together(client, nothing_is_small):
     a, A = positive()
     P, L, U = ml.linalg.lu(A)
     values, reports = zip(*(run(client, x) for x in (L, U, P)), strict=True)
     np.testing.assert_allclose(values[2] @ values[0] @ values[1], a, atol=1e-10)
-    assert max(x.steps for x in reports[1:]) < reports[0].steps / 2
+    assert [x.steps for x in reports[1:]] == [0, 0]
 
 
 @pytest.mark.parametrize("late", [False, True])
@@ -179,7 +179,7 @@ def test_a_stricter_job_takes_nothing_that_was_checked_less(client):
 def test_a_product_that_was_read_in_part_is_checked_when_it_is_read_whole(client, nothing_is_small):
     a, A = positive()
     C = A @ A
-    assert run(client, C[:32, :32].sum(), check=100)[1].steps < 9
+    assert run(client, C[:32, :32].sum(), check=100)[1].steps < 27
     value, report = run(client, C, check=100)
     np.testing.assert_allclose(value, a @ a)
     assert report.blocks_cached == 1 and "matmul" not in report.unchecked
