@@ -62,7 +62,7 @@ def by_budget(n: int) -> Sample:
     array, sample = np.random.default_rng(0).random((n, n)), {}
     array[np.diag_indices(n)] += n
     x = ml.linalg.cholesky(ml.from_array(array))
-    with ml.Client() as client:
+    with ml.Client(cache=False) as client:
         client.compute(x, check="all")
         for budget in BUDGETS:
             job = client.submit(x, check=budget, on_fault="raise")

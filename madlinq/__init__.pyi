@@ -9,6 +9,7 @@ from .client import AsyncClient as AsyncClient
 from .client import Client as Client
 from .client import Job as Job
 from .errors import FaultDetected as FaultDetected
+from .errors import GatherWarning as GatherWarning
 from .errors import InputError as InputError
 from .errors import JobFailed as JobFailed
 from .errors import NotConverged as NotConverged

@@ -19,3 +19,7 @@ class FaultDetected(JobFailed):
 
 class NotConverged(RuntimeError):
     """An iteration stalled short of its tolerance, or used all the rounds that it was allowed."""
+
+
+class GatherWarning(UserWarning):
+    """More than 64 MiB of a Matrix is about to come into the client, without a ``compute()``."""

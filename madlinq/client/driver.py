@@ -12,7 +12,7 @@ from madlinq.checks.placing import add_checks
 from madlinq.client.checkpoints import Checkpoint, Save
 from madlinq.client.density import is_estimated, recounted
 from madlinq.client.gather import Gather
-from madlinq.client.history import overdue
+from madlinq.client.history import is_new, overdue
 from madlinq.client.keeping import Keeping, Want
 from madlinq.client.leases import digests_behind, is_held_by, without_leases
 from madlinq.net.core import Task
@@ -83,7 +83,7 @@ def drive(
     if isinstance(request, Hold) and any(map(is_estimated, answer)):
         answer = yield from recounted(answer, request.copies, cluster)
     if cut:
-        new = [x for x, asked in zip(answer, exprs, strict=True) if not is_persisted(asked.stage)]
+        new = [x for x, asked in zip(answer, exprs, strict=True) if is_new(asked)]
         saved = dict(zip(new, (yield Save(tuple(new))), strict=True))
         on_last()
         answer = yield request._replace(exprs=tuple(saved.get(x, x) for x in answer))

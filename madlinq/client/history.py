@@ -5,12 +5,13 @@ from __future__ import annotations
 import contextlib
 import io
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import cloudpickle
 import numpy as np
 
+from madlinq.client.leases import Lease, is_cached
 from madlinq.node.resources import machine_bytes
 from madlinq.plan.program import Recipe
 from madlinq.plan.stage import Expr, Stage, Upload, is_persisted, lineage
@@ -26,20 +27,62 @@ _STAGE_BYTES = 64 << 10
 _captured: WeakKeyDictionary[Recipe, dict[int, int]] = WeakKeyDictionary()
 
 
+class _History(NamedTuple):
+    stages: set[int]
+    arrays: dict[int, int]
+
+
+_histories: WeakKeyDictionary[Stage, _History] = WeakKeyDictionary()
+"""Of the latest matrices of each chain, so that a round does not walk the whole chain again."""
+
+
+def is_new(expr: Expr) -> bool:
+    """Whether it has yet to be persisted."""
+    return not is_persisted(expr.stage) or is_cached(expr.stage)
+
+
 def overdue(exprs: Sequence[Expr]) -> bool:
     """Whether these, once persisted, would be outweighed by the history that they inherit."""
     held = [stage for stage in lineage(exprs, is_persisted) if is_persisted(stage)]
-    made_bytes = sum(_weight(expr.stored) for expr in exprs if not is_persisted(expr.stage))
+    made_bytes = sum(_weight(expr.stored) for expr in exprs if is_new(expr))
     if not (held and made_bytes):
         return False
-    history = {stage.id: stage for stage in lineage(map(Expr, held), lambda stage: False)}
-    if len(history) > FREE_STAGES + made_bytes // _STAGE_BYTES:
+    bare = {stage.lease.bare for stage in held if isinstance(stage.lease, Lease)}
+    history = _merged([_history(stage, bare) for stage in bare])
+    if len(history.stages) > FREE_STAGES + made_bytes // _STAGE_BYTES:
         return True
-    arrays = [*{k: n for stage in history.values() for k, n in _arrays(stage).items()}.values()]
+    arrays = list(history.arrays.values())
     held_bytes = sum(_weight(layout) for stage in held for layout in stage.layouts)
     # The largest array is let off, as it is often the operand that every turn of a loop reads.
     excess_bytes = sum(arrays) - max(arrays, default=0) - FREE_BYTES
     return excess_bytes > 0 and (excess_bytes > made_bytes + held_bytes or _crowd_client(arrays))
+
+
+def _history(last: Stage, held: set[Stage]) -> _History:
+    """That of a bare stage. It takes the place of its ancestors', unless those are ``held`` too."""
+    if (history := _histories.get(last)) is None:
+        known: dict[Stage, _History] = {}
+
+        def is_known(stage: Stage) -> bool:
+            if (found := _histories.get(stage)) is not None:
+                known[stage] = found
+            return found is not None
+
+        stages = lineage([Expr(last)], is_known)
+        arrays = {key: n for stage in stages for key, n in _arrays(stage).items()}
+        history = _merged([*known.values(), _History({stage.id for stage in stages}, arrays)])
+        _histories[last] = history
+        for stage in known.keys() - held:
+            _histories.pop(stage, None)
+    return history
+
+
+def _merged(histories: Sequence[_History]) -> _History:
+    merged = _History(set(), {})
+    for history in histories:
+        merged.stages.update(history.stages)
+        merged.arrays.update(history.arrays)
+    return merged
 
 
 def _crowd_client(arrays: Sequence[int]) -> bool:

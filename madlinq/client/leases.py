@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 from madlinq.net.messages import Digests
 from madlinq.plan.stage import Expr, Stage, is_persisted, lineage
@@ -15,7 +16,7 @@ class Lease:
         holder: object,
         bare: Stage,
         digests: dict[int, Digests],
-        release: Callable[[], None],
+        release: Callable[[], object],
         cache: bool = False,
     ) -> None:
         self.holder = holder
@@ -38,7 +39,7 @@ def leased(
     bare: Expr,
     holder: object,
     digests: dict[int, Digests],
-    release: Callable[[], None],
+    release: Callable[[], object],
     cache: bool = False,
 ) -> Expr:
     lease = Lease(holder, bare.stage, digests, release, cache)
@@ -50,7 +51,7 @@ def reopened(cached: Expr) -> Expr:
     lease = cached.stage.lease
     assert isinstance(lease, Lease)
     # The scheduler knows the inputs for as long as the lease lasts, to which theirs refer.
-    inputs = [leased(x, lease.holder, {}, lambda: lease and None, True) for x in lease.bare.inputs]
+    inputs = [leased(x, lease.holder, {}, partial(id, lease), True) for x in lease.bare.inputs]
     return cached._replace(stage=replace(lease.bare, inputs=tuple(inputs)))
 
 

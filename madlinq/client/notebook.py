@@ -18,6 +18,8 @@ def job_html(job: JobState) -> str:
     notes = [f"{int(100 * job.share)}%", f"{report.seconds:.1f} s", f"{report.steps:,} steps"]
     if story.outcome in ("failed", "cancelled"):
         notes.insert(0, story.outcome)
+    if report.cached:
+        notes.append(f"from cache: {', '.join(report.cached)}")
     if report.steps_redone:
         notes.append(f"{report.steps_redone:,} redone")
     if job.waiting:

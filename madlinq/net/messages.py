@@ -353,7 +353,7 @@ class SinkSpec:
     copies: int
     delivered: tuple[Key, ...]
     keep: Keep | None = None
-    """If given, the blocks that exist stay as cache. It needs ``copies`` only while its round runs."""
+    """If given, its blocks stay as cache. It then needs ``copies`` only while its round runs."""
 
 
 @message

@@ -48,7 +48,8 @@ class LogicalStage:
         return made
 
     def holder(self, output: int) -> Interest:
-        if (holder := (reference := self.holders.get(output)) and reference()) is None:
+        holder = self.holders[output]() if output in self.holders else None
+        if holder is None:
             holder = Interest()
             holder.read(interests_in([made[output] for made in self.lowered.values()]))
             self.holders[output] = ref(holder)

@@ -99,10 +99,23 @@ def product(uploaded: bool) -> Any:
     return (_source((5, 2), 0, uploaded) @ _source((2, 3), 1, uploaded)).sum(axis=1)
 
 
+class InTurn(tuple[Matrix, ...]):
+    """Matrices that are computed in one job each, which starts from what the others have cached."""
+
+
+def cached(uploaded: bool) -> Any:
+    """A user's operation, its factor and an iterate, each of which a later job reads again."""
+    raised = tile_op(blockwise="elements")(lambda x, y: x + 4 * y)
+    A = raised(_source((4, 4), 0, uploaded), eye(4, tile=TILE, block=BLOCK))
+    L = linalg.cholesky(A)
+    x = L @ _source(4, 1, uploaded)
+    return InTurn((L.diagonal(), x.sum(), A @ x, L))
+
+
 SMALL_JOBS = ("factor", "product")
 """For runs with every check on, which take three times as many events."""
 
 JOBS: dict[str, Callable[[bool], Any]] = {
     job.__name__: job
-    for job in (cholesky, matmul, iterating, user, sparse, pagerank, factor, product)
+    for job in (cholesky, matmul, iterating, user, sparse, pagerank, factor, product, cached)
 }

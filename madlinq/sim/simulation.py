@@ -14,6 +14,7 @@ from random import Random
 from typing import Any
 
 from madlinq.backend.threads import single_threaded
+from madlinq.client.cache import Cache
 from madlinq.client.job import Lazy, make_job
 from madlinq.client.records import JobReport
 from madlinq.net import core as c
@@ -28,6 +29,7 @@ from madlinq.sim.faults import LASTING, Fault, Injected
 from madlinq.sim.injection import Injector
 from madlinq.sim.invariants import Invariants, endings
 from madlinq.sim.invariants.violation import Violation
+from madlinq.sim.jobs import InTurn
 from madlinq.sim.machines import SimulatedCluster, Size
 from madlinq.sim.network import Network
 from madlinq.sim.process import CoreFailed, Observer, Process
@@ -72,7 +74,11 @@ class Simulation:
         options: dict[str, Any] | None = None,
         invariants: bool = True,
     ) -> None:
-        self._job, self._shape = make_job(x, options or {}, size.cluster)
+        self._in_turn = isinstance(x, InTurn)
+        self._cache = Cache() if self._in_turn else None
+        first, *self._later = x if isinstance(x, InTurn) else [x]
+        self._make_job = partial(make_job, options=options or {}, cluster=size.cluster, cache=self._cache)
+        self._job, self._shape = self._make_job(first)
         matrices: list[Any] = list(x) if isinstance(x, tuple | list) else [x]
         stages = lineage(lower([x._logical for x in matrices], size.cluster), is_persisted)
         # Faults draw from a stream of their own, so a run is like its rehearsal until the first.
@@ -85,6 +91,7 @@ class Simulation:
         saboteur = Corrupter(faults_rng, self._record)
         network.tamper = saboteur.tamper
         self.cluster = SimulatedCluster(network, size, saboteur, self._observe)
+        self.cluster.client_core.cache = self._cache
         self._injector = Injector(self.cluster, faults, faults_rng, self._record)
         self._trace = EventLog(self.clock)
         self._seed = seed
@@ -98,6 +105,7 @@ class Simulation:
         with repeatable():
             try:
                 self._run_job()
+                earlier = self._run_later_jobs()
                 events, digest = self.clock.events, partial(self._trace.digest, len(self._trace))
                 self._run_out()
             except Violation as violation:
@@ -111,6 +119,7 @@ class Simulation:
             error.add_note("\n".join(self._circumstances()))
             raise error
         result = self._shape(cluster.ended.values)
+        result = (*earlier, result) if self._in_turn else result
         return Run(result, self._job.report, tuple(self.injected), events, digest)
 
     def _run_job(self) -> None:
@@ -127,6 +136,18 @@ class Simulation:
                 cluster.client.request(partial(cluster.client_core.start, job))
             if clock.now_s > self._advanced_s + PATIENCE_S:
                 self._require_progress()
+
+    def _run_later_jobs(self) -> list[Any]:
+        """Gives the results of all but the last."""
+        cluster, results = self.cluster, []
+        while self._later and cluster.ended is not None and cluster.ended.error is None:
+            results.append(self._shape(cluster.ended.values))
+            self._job, self._shape = self._make_job(self._later.pop(0))
+            cluster.ended = None
+            self._run_job()
+        if self._cache is not None:
+            self._cache.clear()
+        return results
 
     def _require_progress(self) -> None:
         calm_s = self._injector.calm_s

@@ -148,7 +148,7 @@ def test_cache_gives_way_before_anything_spills(nothing_is_small, tmp_path):
         products = [X @ (X + k) for k in range(4)]
         first = [run(client, C.sum()) for C in products]
         again = [run(client, C.max()) for C in products]
-        for (_, report), (value, later), k in zip(first, again, range(4), strict=True):
+        for (_, report), (value, _), k in zip(first, again, range(4), strict=True):
             assert value == pytest.approx((X.compute() @ (X.compute() + k)).max())
             assert report.peak_memory <= 3 * N * N * 8
         assert again[0][1].blocks_cached < 9 < again[0][1].steps

@@ -87,11 +87,12 @@ function showJob(job) {
   );
   const lost = job.events.filter((event) => event.kind === "lost").length;
   const extent = job.rounds > 1 ? plural(job.rounds, "round") : plural(job.timeline.length, "node");
+  const cached = job.blocks_cached ? `, ${plural(job.blocks_cached, "block")} from cache` : "";
   const pending = running && !job.check_coverage;
   fill(
     $("figures"),
     figure("Time", duration(job.seconds), `${extent}, ${bytes(job.bytes_sent)} sent`),
-    figure("Steps", count(job.steps), `in ${plural(job.vertices, "vertex", "vertices")}`),
+    figure("Steps", count(job.steps), `in ${plural(job.vertices, "vertex", "vertices")}${cached}`),
     figure("Steps redone", count(job.steps_redone), `${plural(lost, "node")} lost`, job.steps_redone),
     figure("Peak node memory", bytes(job.peak_memory), `${bytes(job.bytes_spilled)} spilled`),
     figure("Check coverage", pending ? "pending" : percent(job.check_coverage), `at a cost of ${percent(job.check_cost)}`),
