@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from madlinq.matrix import gathering
+
 MIRRORED = ("numpy", "numpy.linalg")
 """The modules of NumPy that have a namesake under ``madlinq``."""
 
@@ -63,13 +65,17 @@ def array_function(
     if isinstance(kwargs.get("out"), kind):
         raise TypeError(f"np.{name} cannot write into a Matrix; write A = np.{name}(...)")
 
-    def gathered(x: Any) -> Any:
+    def mapped(x: Any, convert: Callable[[Any], Any]) -> Any:
         if type(x) in (list, tuple):
-            return type(x)(map(gathered, x))
-        return np.asarray(x) if isinstance(x, kind) else x
+            return type(x)(mapped(each, convert) for each in x)
+        return convert(x) if isinstance(x, kind) else x
 
+    given, matrices = (args, tuple(kwargs.values())), list[Any]()
+    mapped(given, matrices.append)
+    with gathering.falling_back(function, matrices):
+        args, values = mapped(given, np.asarray)
     numpys = getattr(function, "_implementation", function)
-    return numpys(*gathered(args), **{key: gathered(x) for key, x in kwargs.items()})
+    return numpys(*args, **dict(zip(kwargs, values, strict=True)))
 
 
 def array_ufunc(
