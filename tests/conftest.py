@@ -28,6 +28,18 @@ providers.is_local_module_file = lambda path: False
 pytest_plugins = ["tests.slicing"]
 
 
+UNCACHED = {"checks", "cli", "cluster", "dashboard", "graph", "io", "learn", "linalg", "sparse"}
+"""Folders whose tests compute a matrix again, to count its steps, to spoil them or to meet a changed
+source. A test there that is about the cache opens a ``Client(cache=True)``."""
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    """Not a fixture, for a module's client must see it too."""
+    folder = item.path.relative_to(Path(__file__).parent).parts[0]
+    os.environ["MADLINQ_CACHE"] = "0" if folder in UNCACHED else "1"
+
+
 def pytest_collection():
     gc.disable()
 
@@ -53,7 +65,8 @@ def _private_environment(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CONFIG_HOME", str(tmp_path_factory.mktemp("config")))
         for name in [name for name in os.environ if name.startswith("MADLINQ_")]:
-            patch.delenv(name)
+            if name != "MADLINQ_CACHE":
+                patch.delenv(name)
         yield
 
 
