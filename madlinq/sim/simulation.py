@@ -77,7 +77,9 @@ class Simulation:
         self._in_turn = isinstance(x, InTurn)
         self._cache = Cache() if self._in_turn else None
         first, *self._later = x if isinstance(x, InTurn) else [x]
-        self._make_job = partial(make_job, options=options or {}, cluster=size.cluster, cache=self._cache)
+        self._make_job = partial(
+            make_job, options=options or {}, cluster=size.cluster, cache=self._cache
+        )
         self._job, self._shape = self._make_job(first)
         matrices: list[Any] = list(x) if isinstance(x, tuple | list) else [x]
         stages = lineage(lower([x._logical for x in matrices], size.cluster), is_persisted)
