@@ -29,8 +29,8 @@ pytest_plugins = ["tests.slicing"]
 
 
 UNCACHED = {"checks", "cli", "cluster", "dashboard", "graph", "io", "learn", "linalg", "sparse"}
-"""Folders whose tests compute a matrix again, to count its steps, to spoil them or to meet a changed
-source. A test there that is about the cache opens a ``Client(cache=True)``."""
+"""Folders whose tests compute a matrix again, to count its steps, to spoil them or to meet a
+changed source. A test there that is about the cache opens a ``Client(cache=True)``."""
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -16,7 +16,7 @@ from weakref import WeakKeyDictionary
 
 from madlinq.checks.placing import claimed_with, needed_whole
 from madlinq.client import worth
-from madlinq.client.keeping import Keeping, Want, frontier, swapped
+from madlinq.client.keeping import Candidate, Keeping, frontier, swapped
 from madlinq.client.leases import reopened
 from madlinq.net.messages import NodeInfo
 from madlinq.ops.programs.retiling import SLICE
@@ -38,7 +38,7 @@ class _Entry:
     holds: bool
 
 
-class Cache:
+class MatrixCache:
     """Any thread may use it."""
 
     def __init__(self) -> None:
@@ -126,7 +126,7 @@ def _wants(
     found: dict[Name, _Entry],
     whole: dict[Stage, set[int]],
     room: worth.Room,
-) -> list[Want]:
+) -> list[Candidate]:
     reached = {name_of(x): x for x in (*request.exprs, *(x for s in stages for x in s.inputs))}
     factors = _factors(request.exprs, stages)
     # An iteration or a user's function does not run again for the sake of another output.
@@ -152,7 +152,9 @@ def _wants(
             if name not in reached and not (completed or worth.runs_once(expr.stage)):
                 continue
             checked = expr.output in whole.get(expr.stage, ()) or not worth.has_check(expr, room)
-            wants.append(Want(alive[name], expr, expr, keep, cost, checked or completed, completed))
+            wants.append(
+                Candidate(alive[name], expr, expr, keep, cost, checked or completed, completed)
+            )
     return wants
 
 

@@ -13,7 +13,7 @@ from functools import partial
 from typing import Any
 
 from madlinq.checks.budget import Calibration
-from madlinq.client.cache import Cache
+from madlinq.client.cache import MatrixCache
 from madlinq.client.driver import (
     Abandon,
     Advance,
@@ -74,7 +74,7 @@ class ClientCore(Core):
         self.jobs: dict[JobState, None] = {}
         self.dashboard = ""
         """Its address, as the scheduler last gave it."""
-        self.cache: Cache | None = None
+        self.cache: MatrixCache | None = None
         self.spill_dir: str | None = None
         """Where checkpoints go, if not to the temporary folder."""
         self.post: Callable[[Callable[[], object]], None] = lambda action: None

@@ -6,7 +6,7 @@ import os
 from contextvars import ContextVar
 from typing import Generic, TypeVar
 
-from madlinq.client.cache import Cache
+from madlinq.client.cache import MatrixCache
 from madlinq.client.session import Session, this_machine
 from madlinq.net.messages import NodeInfo
 from madlinq.plan.cluster import Cluster, planning
@@ -54,7 +54,7 @@ def likely_nodes() -> tuple[NodeInfo, ...]:
     return session.nodes if (session := _likely_session()) else ()
 
 
-def likely_cache() -> Cache | None:
+def likely_cache() -> MatrixCache | None:
     return session.cache if (session := _likely_session()) else None
 
 

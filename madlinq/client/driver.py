@@ -13,7 +13,7 @@ from madlinq.client.checkpoints import Checkpoint, Save
 from madlinq.client.density import is_estimated, recounted
 from madlinq.client.gather import Gather
 from madlinq.client.history import is_new, overdue
-from madlinq.client.keeping import Keeping, Want
+from madlinq.client.keeping import Candidate, Keeping
 from madlinq.client.leases import digests_behind, is_held_by, without_leases
 from madlinq.net.core import Task
 from madlinq.net.messages import Digests, StageCall, StageSpec
@@ -135,7 +135,7 @@ class Prepared(NamedTuple):
     """For each guard, the stages that it checks."""
     spent: float
     digests: dict[int, Digests]
-    kept: list[tuple[Want, Expr]]
+    kept: list[tuple[Candidate, Expr]]
     """What to keep as cache, each with its bare expression."""
 
 

@@ -10,7 +10,7 @@ from concurrent.futures import CancelledError, Future, wait
 from typing import Any, Protocol, Self
 
 from madlinq.client import progress
-from madlinq.client.cache import Cache
+from madlinq.client.cache import MatrixCache
 from madlinq.client.records import JobReport, Options
 from madlinq.client.rounds import JobState
 from madlinq.counts import count
@@ -55,7 +55,7 @@ def make_job(
     copies: int | None = None,
     nodes: Sequence[NodeInfo] = (),
     kept: Callable[[Expr], LogicalExpr] = LogicalExpr,
-    cache: Cache | None = None,
+    cache: MatrixCache | None = None,
 ) -> tuple[JobState, Callable[[tuple[Any, ...]], Any]]:
     """The job that computes ``x`` or, given ``copies``, persists it; and its result's shaper."""
     several = isinstance(x, tuple | list)

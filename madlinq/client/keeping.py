@@ -14,7 +14,7 @@ T = TypeVar("T")
 
 
 @dataclass(slots=True, eq=False)
-class Want:
+class Candidate:
     """A matrix to keep."""
 
     interest: Interest
@@ -38,7 +38,7 @@ class Keeping:
         exprs: Sequence[Expr] = (),
         stages: Sequence[Stage] = (),
         starts: Mapping[Name, Expr] | None = None,
-        wants: Sequence[Want] = (),
+        wants: Sequence[Candidate] = (),
         trust: float = 0.0,
         names: Sequence[str] = (),
     ) -> None:
@@ -64,7 +64,7 @@ class Keeping:
         read.update(map(name_of, exprs))
         return tuple(x.expr for x in lazy if name_of(x.expr) not in read)
 
-    def for_round(self, exprs: Sequence[Expr], keeps: bool) -> tuple[list[Expr], list[Want]]:
+    def for_round(self, exprs: Sequence[Expr], keeps: bool) -> tuple[list[Expr], list[Candidate]]:
         """A round's results, from what earlier ones have kept; then what it keeps, as is listed."""
         if not self.wants:
             return list(exprs), []
@@ -82,7 +82,7 @@ class Keeping:
         """The job's owner may hold on to it, and must not thereby hold its matrices."""
         self.wants, self.exprs = (), []
 
-    def _pending(self) -> list[Want]:
+    def _pending(self) -> list[Candidate]:
         return [want for want in self.wants if want.kept is None]
 
 

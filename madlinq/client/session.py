@@ -12,7 +12,7 @@ from concurrent.futures import CancelledError, Future
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
-from madlinq.client.cache import Cache
+from madlinq.client.cache import MatrixCache
 from madlinq.client.core import ClientCore, JobEnded, NodesChanged, Unreached
 from madlinq.client.embedded import Embedded
 from madlinq.client.job import Job, Lazy, make_job
@@ -79,7 +79,7 @@ class Session:
             memory = (os.environ.get("MADLINQ_MEMORY") or None) if memory is None else memory
             spill_dir = spill_dir or os.environ.get("MADLINQ_SPILL_DIR") or None
         self._spill_dir = os.path.abspath(os.path.expanduser(spill_dir)) if spill_dir else None
-        self.cache = Cache() if _caches(cache) else None
+        self.cache = MatrixCache() if _caches(cache) else None
         self.nodes: tuple[NodeInfo, ...] = ()
         self.cluster = this_machine()
         """The nodes that there are or, while there is none, the last that there were."""

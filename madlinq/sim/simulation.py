@@ -14,7 +14,7 @@ from random import Random
 from typing import Any
 
 from madlinq.backend.threads import single_threaded
-from madlinq.client.cache import Cache
+from madlinq.client.cache import MatrixCache
 from madlinq.client.job import Lazy, make_job
 from madlinq.client.records import JobReport
 from madlinq.net import core as c
@@ -75,8 +75,9 @@ class Simulation:
         invariants: bool = True,
     ) -> None:
         self._in_turn = isinstance(x, InTurn)
-        self._cache = Cache() if self._in_turn else None
-        first, *self._later = x if isinstance(x, InTurn) else [x]
+        self._cache = MatrixCache() if self._in_turn else None
+        jobs: list[Any] = list(x) if isinstance(x, InTurn) else [x]
+        first, self._later = jobs[0], jobs[1:]
         self._make_job = partial(
             make_job, options=options or {}, cluster=size.cluster, cache=self._cache
         )
