@@ -41,7 +41,7 @@ def from_array(x: Any, tile: Size = None, block: Size = None) -> Matrix:
     ``InputError``.
     """
     if isinstance(x, Matrix):
-        return x if tile is None and block is None else x.retile(tile, block)
+        return x.copy() if tile is None and block is None else x.retile(tile, block)
     entries, names = named.split(x)
     return labelled(Matrix(*uploaded(entries, tile, block)), *names)
 

@@ -1,61 +1,78 @@
-"""Basic indexing, as NumPy defines it: integers, slices, ``...`` and ``None``."""
+"""``A[key]``, as NumPy defines it."""
 
 from __future__ import annotations
 
-import operator
-from typing import Any
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
+from madlinq.matrix import keys, masks
 from madlinq.matrix.calls import call
-from madlinq.matrix.labels import Labels
+from madlinq.matrix.keys import Pick
+from madlinq.ops.programs import masking
 from madlinq.ops.programs.retiling import select
+from madlinq.ops.programs.taking import take
+from madlinq.plan.cluster import Cluster
 from madlinq.plan.logical import LogicalExpr
+from madlinq.plan.stage import Expr
 from madlinq.plan.tiling import TRANSPOSED
 
-
-def index(
-    expr: LogicalExpr, labels: tuple[Labels, ...], key: Any
-) -> tuple[LogicalExpr, int, tuple[Labels, ...]]:
-    """``matrix[key]``, its number of dimensions, and its labels."""
-    ndim = len(labels)
-    parts = list(key) if isinstance(key, tuple) else [key]
-    given = sum(part is not None and part is not ... for part in parts)
-    if given > ndim:
-        raise IndexError(f"too many indices: the matrix has {ndim} dimensions, not {given}")
-    ellipses = [place for place, part in enumerate(parts) if part is ...]
-    if len(ellipses) > 1:
-        raise IndexError("an index can only have a single ellipsis ('...')")
-    at = ellipses[0] if ellipses else len(parts)
-    parts[at : at + 1] = [slice(None)] * (ndim - given)
-
-    wanted = [range(length) for length in expr.first.shape]
-    sources: list[int | None] = []  # For each axis of the result, the stored one that it shows.
-    kept: list[Labels] = []
-    axis = 0
-    for part in parts:
-        if part is None:
-            sources.append(None)
-            kept.append(None)
-            continue
-        if isinstance(part, slice):
-            wanted[axis] = wanted[axis][part]
-            sources.append(axis)
-            kept.append(None if (ids := labels[axis]) is None else ids[part])
-        else:
-            wanted[axis] = _single(part, axis, len(wanted[axis]))
-        axis += 1
-    if len(sources) > 2:
-        raise IndexError(f"a matrix has at most 2 dimensions, but this index gives {len(sources)}")
-    flipped = sources[:1] == [1] or sources[1:] == [0]
-    part = call(lambda _, x: select(x, wanted[0], wanted[1], dense=len(sources) < 2), expr)
-    return part.viewed(TRANSPOSED if flipped else 0), len(sources), tuple(kept)
+if TYPE_CHECKING:
+    from madlinq.matrix.matrix import Matrix
 
 
-def _single(part: Any, axis: int, length: int) -> range:
-    if isinstance(part, bool) or not hasattr(part, "__index__") or getattr(part, "shape", None):
-        raise IndexError(
-            f"a Matrix is indexed by integers, slices, ... and None, not by {type(part).__name__}"
-        )
-    place = operator.index(part)
-    if not -length <= place < length:
-        raise IndexError(f"index {place} is out of bounds for axis {axis} with size {length}")
-    return range(place % length, place % length + 1)
+def index(A: Matrix, key: Any) -> Matrix:
+    parts = keys.parts_of(A, key)
+    if (mask := large_mask(A, parts)) is not None:
+        kept, found = masks.counted(mask)
+        return type(A)(call(partial(masking.listed, found=found), kept._logical, A._logical), 1)
+    chosen = keys.selection(A, parts)
+    dense = len(chosen.shape) < 2
+    if chosen.paired:
+        part = by_index(take, [A._logical], chosen.picks, None)
+    else:
+        part = crossing(A._logical, *chosen.picks, dense)
+    part = keys.reshaped(part.viewed(TRANSPOSED * chosen.flipped), chosen.shape)
+    return type(A)(part, len(chosen.shape), chosen.labels)
+
+
+def large_mask(A: Matrix, parts: Sequence[Any]) -> Matrix | None:
+    """The mask, if it is all of the key, too large to list in the client, and picks no labels."""
+    mask, *rest = [part for part in parts if part is not ...] or [None]
+    if rest or not keys.is_mask(mask) or (A.ndim == 1 and A.row_labels is not None):
+        return None
+    return None if masks.is_small(mask) else A._operand(mask)
+
+
+def crossing(expr: LogicalExpr, rows: Pick, cols: Pick, dense: bool = False) -> LogicalExpr:
+    """These rows by these columns. Slices go first, then columns, for that leaves least to move."""
+    spans = [
+        pick if isinstance(pick, range) else range(length)
+        for pick, length in zip((rows, cols), expr.first.shape, strict=True)
+    ]
+    basic = isinstance(rows, range) and isinstance(cols, range)
+    expr = call(lambda _, x: select(x, spans[0], spans[1], dense and basic), expr)
+    for axis, pick in ((1, cols), (0, rows)):
+        if not isinstance(pick, range):
+            expr = by_index(take, [expr], [pick], axis)
+    if dense and expr.first.stored.sparse:
+        height, width = expr.first.shape
+        return crossing(expr, range(height), range(width), dense)
+    return expr
+
+
+def by_index(
+    stage: Callable[..., Expr],
+    exprs: Sequence[LogicalExpr],
+    picks: Sequence[Pick],
+    axis: int | None,
+) -> LogicalExpr:
+    """``take`` or ``put``, of which the lazy indices are operands too."""
+    count, listed = len(exprs) - 1, [None if isinstance(x, LogicalExpr) else x for x in picks]
+
+    def build(cluster: Cluster, expr: Expr, *given: Expr) -> Expr:
+        lazy = iter(given[count:])
+        indices = [next(lazy) if pick is None else pick for pick in listed]
+        return stage(cluster, expr, indices, axis, *given[:count])
+
+    return call(build, *exprs, *(pick for pick in picks if isinstance(pick, LogicalExpr)))

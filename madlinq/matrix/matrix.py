@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import operator
 import os
+import sys
 from collections.abc import Iterator
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -14,10 +15,21 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from madlinq import client, io
 from madlinq.io.layouts import Labelled
-from madlinq.matrix import arrays, broadcasting, indexing, labels, named, reducing, selecting
+from madlinq.matrix import (
+    arrays,
+    assignment,
+    broadcasting,
+    indexing,
+    labels,
+    named,
+    reducing,
+    selecting,
+)
 from madlinq.matrix.calls import call
 from madlinq.matrix.dispatch import array_function, array_ufunc
+from madlinq.matrix.in_place import InPlaceOperators
 from madlinq.matrix.labels import Labels
+from madlinq.matrix.loc import Loc
 from madlinq.matrix.methods import NumPyMethods
 from madlinq.matrix.reducing import Axes
 from madlinq.matrix.sparse_methods import SparseMethods
@@ -37,12 +49,13 @@ if TYPE_CHECKING:
     from madlinq.client.explain.explanation import Explanation
 
 
-class Matrix(Operators, NumPyMethods, SparseMethods):
-    """A lazy, immutable, tiled array of 0, 1 or 2 dimensions that follows NumPy's rules.
+class Matrix(Operators, InPlaceOperators, NumPyMethods, SparseMethods):
+    """A lazy, tiled array of 0, 1 or 2 dimensions that follows NumPy's rules.
 
-    It has NumPy's operators, ufuncs and basic indexing. Make one with ``from_array``, ``read`` or
-    another constructor. The methods that take ``**options`` run a job on the default client, with
-    those job options. In the reductions, ``out`` must be ``None``.
+    It has NumPy's operators, ufuncs, indexing and assignment. Assigning to it changes no other
+    matrix, and no job. Make one with ``from_array``, ``read`` or another constructor. The methods
+    that take ``**options`` run a job on the default client, with those job options. In the
+    reductions, ``out`` must be ``None``.
     """
 
     __slots__ = ("__weakref__", "_first", "_labels", "_logical", "_ndim")
@@ -77,6 +90,15 @@ class Matrix(Operators, NumPyMethods, SparseMethods):
     def _with(self, expr: LogicalExpr | Expr) -> Matrix:
         """Other entries along the same axes."""
         return Matrix(expr, self._ndim, self._labels)
+
+    def _become(self, expr: LogicalExpr) -> Matrix:
+        """Take other entries. The shape, the dtype and the labels never change."""
+        self._logical, self._first = expr, expr.first
+        return self
+
+    @staticmethod
+    def _operand(x: Any) -> Matrix:
+        return as_matrix(x)
 
     def _value(self, gathered: Any) -> Any:
         """What the user gets for the computed matrix, which is given in two dimensions."""
@@ -147,7 +169,7 @@ class Matrix(Operators, NumPyMethods, SparseMethods):
     def T(self) -> Matrix:
         """The transpose, which copies nothing."""
         if self._ndim != 2:
-            return self
+            return self.copy()
         return Matrix(self._logical.viewed(TRANSPOSED), 2, self._labels[::-1])
 
     @property
@@ -165,16 +187,22 @@ class Matrix(Operators, NumPyMethods, SparseMethods):
         """``T``, unless ``axes`` keep the order that there is."""
         # An array with an axis of each length shows what NumPy makes of the arguments.
         lengths = (1, 2)[: self._ndim]
-        return self if np.empty(lengths).transpose(*axes).shape == lengths else self.T
+        return self.copy() if np.empty(lengths).transpose(*axes).shape == lengths else self.T
 
-    def copy(self) -> Matrix:
-        """The matrix itself, since nothing can change it."""
-        return self
+    def copy(self, order: str = "C") -> Matrix:
+        """A matrix that can be assigned to apart from this one. It copies no entries."""
+        return self._with(self._logical)
+
+    def __copy__(self) -> Matrix:
+        return self.copy()
+
+    def __deepcopy__(self, memo: Any) -> Matrix:
+        return self.copy()
 
     @property
     def real(self) -> Matrix:
         """The real part of each entry."""
-        return self._mapped("real") if self.dtype.kind == "c" else self
+        return self._mapped("real") if self.dtype.kind == "c" else self.copy()
 
     @property
     def imag(self) -> Matrix:
@@ -184,7 +212,7 @@ class Matrix(Operators, NumPyMethods, SparseMethods):
     def astype(self, dtype: DTypeLike) -> Matrix:
         """The entries converted to ``dtype``."""
         dtype = numeric(dtype)
-        return self if dtype == self.dtype else self._mapped(dtype)
+        return self.copy() if dtype == self.dtype else self._mapped(dtype)
 
     def _mapped(self, function: Function) -> Matrix:
         return self._with(call(lambda on, x: elementwise(function, [x], on), self._logical))
@@ -206,7 +234,32 @@ class Matrix(Operators, NumPyMethods, SparseMethods):
         return Matrix(call(build, self._logical), 1, (ids,))
 
     def __getitem__(self, key: Any) -> Matrix:
-        return Matrix(*indexing.index(self._logical, self._labels, key))
+        return indexing.index(self, key)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        references = sys.getrefcount(self)
+        if assignment.is_temporary(self, references):
+            raise assignment.chained()
+        self._become(assignment.assigned(self, key, value))
+
+    @property
+    def loc(self) -> Loc:
+        """Indexing and assignment by labels, as in pandas: ``A.loc["north", [2023, 2024]]``."""
+        return Loc(self)
+
+    def reshape(self, *shape: Any, order: Any = "C") -> Any:
+        """As ``numpy.reshape``. The lengths may also come one by one."""
+        return np.reshape(self, shape[0] if len(shape) == 1 else shape, order)
+
+    flatten = NumPyMethods.ravel
+
+    def compress(self, condition: Any, axis: int | None = None) -> Any:
+        """As ``numpy.compress``."""
+        return np.compress(condition, self, axis)
+
+    def fill(self, value: Any) -> None:
+        """Set every entry to ``value``."""
+        self._become(assignment.assigned(self, ..., value))
 
     def __len__(self) -> int:
         if not self._ndim:
@@ -376,9 +429,14 @@ class Matrix(Operators, NumPyMethods, SparseMethods):
         return self._apply(np.multiply, other, self)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        if isinstance(out := kwargs.get("out"), Matrix):
+            made = as_matrix(function(*args, **{**kwargs, "out": None}))
+            return out._become(assignment.result(out, made, function.__name__))
         return array_function(Matrix, function, types, args, kwargs)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
+        if all(isinstance(out, Matrix) for out in kwargs.get("out", [None])):
+            return assignment.written(ufunc, method, tuple(map(_lazy, inputs)), **kwargs)
         if method == "__call__" and not kwargs and (ufunc is np.matmul or not ufunc.signature):
             return self._apply(ufunc, *inputs)
         if not all(map(_is_operand, inputs)):
@@ -417,11 +475,16 @@ def persist(*matrices: Matrix, copies: int = 1, **options: Any) -> tuple[Matrix,
 
 
 def as_matrix(x: Any) -> Matrix:
-    """An operand as a Matrix. A small array is copied, in case its owner writes to it again."""
+    """An operand as a Matrix of its own, or of a copy if it is a small array: its owner may write
+    to it again."""
     if isinstance(x, Matrix):
-        return x
+        return x.copy()
     entries, names = named.split(x)
     return labelled(Matrix(*arrays.uploaded(entries, copy_small=True)), *names)
+
+
+def _lazy(x: Any) -> Any:
+    return x if isinstance(x, SCALARS) else as_matrix(x)
 
 
 def _is_operand(x: Any) -> bool:

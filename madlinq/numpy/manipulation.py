@@ -1,15 +1,44 @@
-"""Moving entries about: turning, flipping, joining and reshaping."""
+"""Moving entries about: turning, flipping and reshaping."""
 
 from __future__ import annotations
 
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
 
-from madlinq.matrix import Matrix
-from madlinq.numpy.arguments import Axes, operand
+from madlinq.matrix import Matrix, keys, labels
+from madlinq.numpy.arguments import Axes, operand, third_axis
 
-__all__ = ["flip", "moveaxis", "rollaxis", "transpose"]
+__all__ = [
+    "atleast_1d",
+    "atleast_2d",
+    "broadcast_arrays",
+    "broadcast_to",
+    "expand_dims",
+    "flip",
+    "fliplr",
+    "flipud",
+    "meshgrid",
+    "moveaxis",
+    "ravel",
+    "reshape",
+    "rollaxis",
+    "rot90",
+    "squeeze",
+    "swapaxes",
+    "transpose",
+]
+
+
+def _hollow(shape: tuple[int, ...]) -> Any:
+    """An array that takes no memory, to see what NumPy makes of some arguments."""
+    return np.empty(shape, [])
+
+
+def _turned(function: Any, A: Matrix, *args: Any) -> Matrix:
+    probe = _hollow((1, 2)[: A.ndim])
+    return A.copy() if function(probe, *args).shape == probe.shape else A.T
 
 
 def transpose(a: Any, axes: Any = None) -> Matrix:
@@ -17,18 +46,112 @@ def transpose(a: Any, axes: Any = None) -> Matrix:
 
 
 def moveaxis(a: Any, source: Any, destination: Any) -> Matrix:
-    A = operand(a)
-    probe = np.empty((1, 2)[: A.ndim])
-    return A if np.moveaxis(probe, source, destination).shape == probe.shape else A.T
+    return _turned(np.moveaxis, operand(a), source, destination)
 
 
 def rollaxis(a: Any, axis: int, start: int = 0) -> Matrix:
-    A = operand(a)
-    probe = np.empty((1, 2)[: A.ndim])
-    return A if np.rollaxis(probe, axis, start).shape == probe.shape else A.T
+    return _turned(np.rollaxis, operand(a), axis, start)
+
+
+def swapaxes(a: Any, axis1: int, axis2: int) -> Matrix:
+    return _turned(np.swapaxes, operand(a), axis1, axis2)
 
 
 def flip(m: Any, axis: Axes = None) -> Matrix:
     A = operand(m)
-    axes = range(A.ndim) if axis is None else np.lib.array_utils.normalize_axis_tuple(axis, A.ndim)
+    axes = range(A.ndim) if axis is None else normalize_axis_tuple(axis, A.ndim)
     return A[tuple(slice(None, None, -1 if k in axes else None) for k in range(A.ndim))]
+
+
+def fliplr(m: Any) -> Matrix:
+    return flip(m, 1)
+
+
+def flipud(m: Any) -> Matrix:
+    return flip(m, 0)
+
+
+def rot90(m: Any, k: int = 1, axes: tuple[int, int] = (0, 1)) -> Matrix:
+    A = operand(m)
+    np.rot90(_hollow(A.shape), k, axes)
+    turns = (-k if axes[0] % 2 else k) % 4
+    flipped = flip(A, ((), (1,), (0, 1), (0,))[turns])
+    return flipped.T if turns % 2 else flipped
+
+
+def reshape(a: Any, /, shape: Any, order: Any = "C", *, copy: bool | None = None) -> Matrix:
+    A = operand(a)
+    shape = _hollow((A.size,)).reshape(shape, order=order).shape
+    if len(shape) > 2:
+        raise third_axis("reshape", "a shape of two lengths, such as (-1, n)")
+    if order in ("F", "f"):
+        return reshape(A.T, shape[::-1]).T
+    if [n for n in shape if n != 1] != [n for n in A.shape if n != 1] or not A.size:
+        flat = Matrix(keys.reshaped(A._logical, shape), 2)
+        return flat if len(shape) == 2 else flat[:, 0]
+    if shape == A.shape:
+        return A.copy()
+    # Only axes of length 1 come or go, so the other keeps its labels.
+    line = A[tuple(0 if n == 1 else slice(None) for n in A.shape)] if len(shape) < 2 else A
+    if line.ndim == 2:
+        return line.T
+    long = shape.index(A.size) if line.ndim else -1
+    return line[tuple(slice(None) if k == long else None for k in range(len(shape)))]
+
+
+def ravel(a: Any, order: Any = "C") -> Matrix:
+    return reshape(a, -1, "C" if order in ("K", "k") else order)
+
+
+def squeeze(a: Any, axis: Axes = None) -> Matrix:
+    A = operand(a)
+    return reshape(A, _hollow(A.shape).squeeze(axis).shape)
+
+
+def expand_dims(a: Any, axis: Any) -> Matrix:
+    A = operand(a)
+    shape = np.expand_dims(_hollow(A.shape), axis).shape
+    if len(shape) > 2:
+        raise third_axis("np.expand_dims", "the matrix as it is, or np.vstack to join matrices")
+    return reshape(A, shape)
+
+
+def at_least(ndim: int, x: Any) -> Matrix:
+    A = operand(x)
+    return A[(None,) * (ndim - A.ndim)] if A.ndim < ndim else A.copy()
+
+
+def atleast_1d(*arys: Any) -> Matrix | tuple[Matrix, ...]:
+    return at_least(1, arys[0]) if len(arys) == 1 else tuple(at_least(1, x) for x in arys)
+
+
+def atleast_2d(*arys: Any) -> Matrix | tuple[Matrix, ...]:
+    return at_least(2, arys[0]) if len(arys) == 1 else tuple(at_least(2, x) for x in arys)
+
+
+def broadcast_to(array: Any, shape: Any, subok: bool = False) -> Matrix:
+    A = operand(array)
+    shape = np.broadcast_to(_hollow(A.shape), shape).shape
+    if len(shape) > 2:
+        raise third_axis("np.broadcast_to", "np.tile, to lay the copies side by side")
+    return Matrix(keys.stretched(A, shape), len(shape), labels.broadcast([A._labels], shape))
+
+
+def broadcast_arrays(*args: Any, subok: bool = False) -> tuple[Matrix, ...]:
+    matrices = list(map(operand, args))
+    shape = np.broadcast_shapes(*(A.shape for A in matrices))
+    return tuple(broadcast_to(A, shape) for A in matrices)
+
+
+def meshgrid(
+    *xi: Any, copy: bool = True, sparse: bool = False, indexing: str = "xy"
+) -> tuple[Matrix, ...]:
+    if indexing not in ("xy", "ij"):
+        raise ValueError(f"indexing is 'xy' or 'ij', not {indexing!r}")
+    if len(xi) > 2:
+        raise third_axis("np.meshgrid", "two vectors, and np.repeat or np.tile for a third")
+    lines = tuple(map(ravel, xi))
+    if len(lines) == 2:
+        x, y = lines
+        lines = (x[None], y[:, None]) if indexing == "xy" else (x[:, None], y[None])
+    return lines if sparse else broadcast_arrays(*lines)

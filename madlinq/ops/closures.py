@@ -6,6 +6,7 @@ alone would not do: it leaves importable functions as they are, and patches a cl
 
 from __future__ import annotations
 
+import copy as copying
 import dis
 import gc
 import io
@@ -28,13 +29,13 @@ import numpy as np
 from madlinq.ops.operators import Operators
 from madlinq.plan.logical import LogicalStage
 from madlinq.plan.stage import Stage
-from madlinq.plan.symbols import Grid
+from madlinq.plan.symbols import Grid, Symbol
 from madlinq.plan.tokenize import IMMUTABLE, Tokenized, token
 from madlinq.plan.tracer import current
 
 _PACKAGES = {__name__.partition(".")[0], *sys.stdlib_module_names}
 _SCALARS = (type(None), int, float, complex, str, bytes, np.generic)
-_FIXED = (*IMMUTABLE, Operators, Grid, Stage, LogicalStage, ModuleType, CodeType, np.ufunc)
+_FIXED = (*IMMUTABLE, Symbol, Grid, Stage, LogicalStage, ModuleType, CodeType, np.ufunc)
 _METHODS = (FunctionType, classmethod, staticmethod, property)
 _HOLDERS = (list, tuple, set, frozenset, dict, CellType, MethodType, partial, SimpleNamespace)
 _FIELDS = (
@@ -47,9 +48,11 @@ _FROZEN_BYTES = 1 << 20
 
 def bound(*values: Any) -> tuple[Any, ...]:
     """Copies of the values as they stand now, even of functions."""
-    if all(isinstance(x, _SCALARS) or _is_shared(x) for x in values):
+    # A matrix among them is an operand, whose plan the caller takes now.
+    if all(isinstance(x, (*_SCALARS, Operators)) or _is_shared(x) for x in values):
         return values
-    return tuple(Binding(values).value)
+    pairs = zip(values, Binding(values).value, strict=True)
+    return tuple(x if isinstance(x, Operators) else copy for x, copy in pairs)
 
 
 class Binding:
@@ -120,6 +123,8 @@ class _Copier(cloudpickle.Pickler):  # type: ignore[misc]
             self._seen[key] = value
             if type(value) in (np.ndarray, np.memmap) and value.dtype.kind in "biufc":
                 self._ready[key] = self._array(value)
+            elif isinstance(value, Operators) and not isinstance(value, Symbol):
+                self._ready[key] = copying.copy(value)  # A matrix, whose plan never changes.
             elif _is_shared(value) or not self._copies(value):
                 self._ready[key] = value
         return key if key in self._ready else None

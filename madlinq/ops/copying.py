@@ -71,7 +71,7 @@ def _extract_blocks(*grids: Tiles, rows: Ranges, cols: Ranges, form: TileType) -
         for block, part in pieces(grids[j].cols, wanted)
     ]
     out = grids[0].blank(block_layout(form))
-    return _gather(lambda r, c: grids[r[0] * width + c[0]][r[1], c[1]], down, across, out)
+    return gather(lambda r, c: grids[r[0] * width + c[0]][r[1], c[1]], down, across, out)
 
 
 @tile_op(
@@ -113,7 +113,7 @@ def copied(tile: Tile, form: TileType) -> Tile:
 def selected(A: Tiles, rows: range, cols: range, layout: Layout) -> Tiles:
     """These rows and columns of ``A``, cut as ``layout`` says."""
     down, across = pieces(A.rows, rows), pieces(A.cols, cols)
-    return _gather(lambda i, j: A[i, j], down, across, A.blank(layout))
+    return gather(lambda i, j: A[i, j], down, across, A.blank(layout))
 
 
 def recut(A: Tiles, rows: Axis, cols: Axis) -> Tiles:
@@ -146,7 +146,7 @@ def deal(parts: Iterable[tuple[K, range]], axis: Axis) -> Shares[K]:
     return shares
 
 
-def _gather(
+def gather(
     source: Callable[[K, K], Tile],
     down: Iterable[tuple[K, range]],
     across: Iterable[tuple[K, range]],

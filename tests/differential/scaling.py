@@ -18,6 +18,7 @@ DIVISORS = {
     "LEAST_SPARSITY": 20,
     **dict.fromkeys(("ROOMY_BYTES", "SMALL_BYTES", "TILE_BYTES", "BAND_BYTES"), SHRINK**2),
     **dict.fromkeys(("PANEL_BYTES", "TRIVIAL_BYTES", "MOST_ENTRIES", "FEWEST_TERMS"), SHRINK**2),
+    **dict.fromkeys(("MOST_GATHERED", "MOST_LISTED"), 16 * SHRINK**2),
     # A sparse matrix's entries go by less than the square of its side.
     "FEWEST_ENTRIES": 8 * SHRINK,
     **dict.fromkeys(("BAND", "PANEL", "NARROWEST"), 8),
@@ -27,7 +28,7 @@ DIVISORS = {
 @cache
 def thresholds():
     """Each (module, name) that holds one of them, also where it was imported by name."""
-    for package in ("graph", "io", "learn", "linalg", "plan"):
+    for package in ("graph", "io", "learn", "linalg", "numpy", "plan"):
         path = importlib.import_module(f"madlinq.{package}").__path__
         for found in pkgutil.iter_modules(path):
             importlib.import_module(f"madlinq.{package}.{found.name}")

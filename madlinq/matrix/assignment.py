@@ -1,0 +1,187 @@
+"""``A[key] = value`` and ``A += B``. They give the matrix a new plan; the old one stays."""
+
+from __future__ import annotations
+
+import dis
+import sys
+from collections.abc import Sequence
+from functools import partial
+from types import FrameType
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from madlinq.matrix import keys, labels, masks, named
+from madlinq.matrix.calls import call
+from madlinq.matrix.indexing import by_index, crossing, large_mask
+from madlinq.matrix.keys import Pick, Selection
+from madlinq.ops import blocks, generators
+from madlinq.ops.programs import masking
+from madlinq.ops.programs.assigning import assign
+from madlinq.ops.programs.places import zeros
+from madlinq.ops.programs.retiling import ONE
+from madlinq.ops.programs.sources import generate
+from madlinq.ops.programs.taking import put
+from madlinq.plan.dense_tiling import as_plane
+from madlinq.plan.logical import LogicalExpr
+from madlinq.plan.tiling import TRANSPOSED, Layout
+
+if TYPE_CHECKING:
+    from madlinq.matrix.matrix import Matrix
+
+
+def assigned(A: Matrix, key: Any, value: Any) -> LogicalExpr:
+    """What ``A`` is after ``A[key] = value``."""
+    parts, V = keys.parts_of(A, key), as_value(A, value)
+    if (made := _without_counting(A, parts, V)) is not None:
+        return made
+    if (mask := large_mask(A, parts)) is not None:
+        kept, found = masks.counted(mask)
+        values = _aligned(V, (sum(found),), (None,))._logical
+        return call(partial(masking.expand, found=found), A._logical, kept._logical, values)
+    chosen = keys.selection(A, parts)
+    new = _in_plane(_aligned(V, chosen.shape, chosen.labels), chosen)
+    if chosen.paired:
+        return by_index(put, [A._logical, new], chosen.picks, None)
+    return _crossing(A._logical, *chosen.picks, value=new)
+
+
+def as_value(A: Matrix, value: Any) -> Matrix:
+    """A matrix of the dtype of ``A``, converted as an assignment to an ndarray would."""
+    if isinstance(value, type(A)) or blocks.is_sparse(value) or named.is_named(value):
+        return A._operand(value).astype(A.dtype)
+    array = np.asanyarray(value)
+    if array.dtype != A.dtype:
+        array = np.empty(array.shape, A.dtype)
+        array[...] = value
+    while array.ndim > 2 and len(array) == 1:
+        array = array[0]
+    if array.size != 1:
+        return A._operand(array)
+    layout, number = Layout(ONE, ONE, A.dtype), array.ravel()[0]
+    made = (
+        generate(generators.full, layout, value=number) if any(array.tobytes()) else zeros(layout)
+    )
+    return type(A)(made, array.ndim)
+
+
+def _aligned(V: Matrix, shape: tuple[int, ...], ids: Sequence[labels.Labels]) -> Matrix:
+    """The value with as many dimensions as its place has, and seen to fit there."""
+    given = V.shape
+    while V.ndim > len(shape) and V.shape[0] == 1:
+        V = V[0]
+    pairs = zip(V.shape[::-1], shape[::-1], strict=False)
+    if V.ndim > len(shape) or any(mine not in (1, theirs) for mine, theirs in pairs):
+        raise ValueError(f"could not broadcast input array from shape {given} into shape {shape}")
+    labels.broadcast([tuple(ids), V._labels], shape)
+    return V[(None,) * (len(shape) - V.ndim)] if V.ndim < len(shape) and V.size != 1 else V
+
+
+def _in_plane(V: Matrix, chosen: Selection) -> LogicalExpr:
+    """The value as the selection's plane, which it may still have to be broadcast to."""
+    plane, shape = chosen.plane[:: -1 if chosen.flipped else 1], as_plane(chosen.shape)
+    if V.size == 1 or shape == plane:
+        return V._logical.viewed(TRANSPOSED * chosen.flipped)
+    return keys.reshaped(keys.stretched(V, chosen.shape), plane).viewed(TRANSPOSED * chosen.flipped)
+
+
+def _crossing(expr: LogicalExpr, rows: Pick, cols: Pick, value: LogicalExpr) -> LogicalExpr:
+    """An index writes whole lines. For parts of lines, those are taken out and put back."""
+    if isinstance(rows, range) and isinstance(cols, range):
+        return call(lambda _, x, v: assign(x, rows, cols, v), expr, value)
+    height, width = map(range, expr.first.shape)
+    if isinstance(cols, range) and cols == width:
+        return by_index(put, [expr, value], [rows], 0)
+    if isinstance(rows, range) and rows == height:
+        return by_index(put, [expr, value], [cols], 1)
+    outer = (height, cols) if isinstance(cols, range) else (rows, width)
+    part = crossing(expr, *outer)
+    height, width = map(range, part.first.shape)
+    inner = (rows, width) if isinstance(cols, range) else (height, cols)
+    return _crossing(expr, outer[0], outer[1], _crossing(part, inner[0], inner[1], value))
+
+
+def _without_counting(A: Matrix, parts: Sequence[Any], V: Matrix) -> LogicalExpr | None:
+    """One mask, and a value that fits however many entries are true, need no job at the call."""
+    given = [part for part in parts if part is not ...]
+    axes = [
+        k for k, part in enumerate(given) if not (isinstance(part, slice) and part == slice(None))
+    ]
+    if len(axes) != 1 or not keys.is_mask(mask := given[axes[0]]):
+        return None
+    shape = tuple(1 if k in axes else A.shape[k] for k in range(len(given)))
+    if V.ndim > len(shape) or (*[1] * (len(shape) - V.ndim), *V.shape)[axes[0]] != 1:
+        return None
+    ids = [None if k in axes else A._labels[k] for k in range(len(given))]
+    where = A._operand(mask)._logical.viewed(TRANSPOSED * axes[0])
+    return call(masking.overlay, A._logical, where, _aligned(V, shape, ids)._logical)
+
+
+def overlaid(A: Matrix, where: Any, value: Any) -> LogicalExpr:
+    """What ``A`` is after ``np.copyto(A, value, "unsafe", where)``."""
+    if where is True:
+        return assigned(A, ..., value)
+    mask = A._operand(where)
+    if mask.dtype != bool:
+        raise TypeError(f"where= takes booleans, not {mask.dtype}")
+    given = (_aligned(x, A.shape, A._labels)._logical for x in (mask, as_value(A, value)))
+    return call(masking.overlay, A._logical, *given)
+
+
+def result(
+    A: Matrix, made: Matrix, name: str, where: Any = True, casting: Any = "same_kind"
+) -> LogicalExpr:
+    """What ``A`` is after it has been the ``out=`` of a function that gives ``made``."""
+    if not np.can_cast(made.dtype, A.dtype, casting):
+        raise TypeError(
+            f"{name} gives {made.dtype}, which cannot be written into a Matrix of {A.dtype}; "
+            "write A = A + B, not A += B"
+        )
+    if where is True and made.shape == A.shape:
+        labels.broadcast([A._labels, made._labels], A.shape)
+        return made.astype(A.dtype)._logical
+    if made.ndim > A.ndim:
+        raise ValueError(f"{name} gives shape {made.shape}, which does not fit shape {A.shape}")
+    return overlaid(A, where, made)
+
+
+def written(
+    ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], out: tuple[Matrix, ...], **options: Any
+) -> Any:
+    """A ufunc, or one of its methods, whose results go into the matrices ``out``."""
+    where = options.pop("where", True) if method == "__call__" else True
+    made = getattr(ufunc, method)(*inputs, **options)
+    each = map(out[0]._operand, made if isinstance(made, tuple) else (made,))
+    casting = options.get("casting", "same_kind")
+    exprs = [result(A, x, ufunc.__name__, where, casting) for A, x in zip(out, each, strict=True)]
+    for A, expr in zip(out, exprs, strict=True):
+        A._become(expr)
+    return out if len(out) > 1 else out[0]
+
+
+class _Probe:
+    references = 0
+
+    def __setitem__(self, key: None, value: None) -> None:
+        _Probe.references = sys.getrefcount(self)
+
+
+_Probe()[None] = None  # How many an object has that nothing but the assignment refers to.
+
+
+def is_temporary(target: object, references: int) -> bool:
+    """For ``__setitem__``: whether nothing could read the target after this assignment."""
+    caller: FrameType | None = sys._getframe(1).f_back
+    if references > _Probe.references or caller is None:
+        return False
+    if dis.opname[caller.f_code.co_code[caller.f_lasti]] not in ("STORE_SUBSCR", "STORE_SLICE"):
+        return False
+    # Since Python 3.14, loading a local variable need not count as a reference.
+    return not any(value is target for value in caller.f_locals.values())
+
+
+def chained() -> ValueError:
+    return ValueError(
+        "this assignment would do nothing, because it writes to a temporary copy; index the "
+        "matrix itself, once: A[i, j] = x, not A[i][j] = x or A.T[j, i] = x"
+    )

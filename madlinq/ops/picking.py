@@ -1,0 +1,102 @@
+"""Reading and writing chosen lines and entries of one block, which may be dense or sparse."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
+from typing import Any
+
+import numpy as np
+
+from madlinq.ops import blocks
+from madlinq.ops.blocks import Block, Dense
+from madlinq.ops.sparse import storage
+
+
+def along(axis: int, key: Any) -> tuple[Any, Any]:
+    """An index that picks ``key`` along one axis, and all of the other."""
+    return (slice(None), key) if axis else (key, slice(None))
+
+
+def lines(x: Block, at: Dense, axis: int) -> Block:
+    """These rows or columns, which must exist."""
+    if blocks.is_sparse(x):
+        return x[:, at] if axis else x[at]
+    if not x.flags.c_contiguous:  # ``take`` would first copy it all.
+        return x.T.take(at, 1 - axis, mode="clip").T
+    return x.take(at, axis, mode="clip")
+
+
+def entries(x: Block, rows: Dense, cols: Dense) -> Dense:
+    """The vector of the entries ``[rows[k], cols[k]]``."""
+    return blocks.dense(x[rows, cols]).reshape(-1) if len(rows) else np.empty(0, x.dtype)
+
+
+def joined(parts: Sequence[Block], axis: int) -> Block:
+    if len(parts) == 1:
+        return parts[0]
+    if not any(map(blocks.is_sparse, parts)):
+        return np.concatenate(list(map(blocks.dense, parts)), axis)
+    from scipy.sparse import hstack, vstack
+
+    return (hstack if axis else vstack)(list(map(storage.compressed, parts)), format="csr")
+
+
+def split(at: Dense, sizes: Sequence[int]) -> list[Dense]:
+    return [at[start:stop] for start, stop in pairwise(accumulate(sizes, initial=0))]
+
+
+def placed(parts: Sequence[Block], order: Dense, axis: int) -> Block:
+    """The lines of ``parts``, of which line ``k`` goes to ``order[k]``."""
+    if axis or any(map(blocks.is_sparse, parts)):
+        back = np.empty(len(order), np.intp)
+        back[order] = np.arange(len(order))
+        return lines(joined(parts, axis), back, axis)
+    out = np.empty((len(order), parts[0].shape[1]), parts[0].dtype)
+    for part, to in zip(parts, split(order, [x.shape[0] for x in parts]), strict=True):
+        _as_items(out)[to] = _as_items(np.ascontiguousarray(part))
+    return out
+
+
+def _as_items(x: Dense) -> Dense:
+    """Each row as one item, which NumPy moves several times as fast if rows are short."""
+    return (x if x.shape[1] == 1 else x.view(f"V{x[0].nbytes}"))[:, 0]
+
+
+def with_lines(x: Block, rows: Dense | slice, cols: Dense | slice, value: Block) -> Block:
+    """``x[rows, cols] = value``, of which at most one is an array. The last repeat wins."""
+    if not blocks.is_sparse(x):
+        x = blocks.own(x)
+        x[rows, cols] = blocks.dense(value)
+        return x
+    down, across = np.arange(x.shape[0])[rows], np.arange(x.shape[1])[cols]
+    new: Any = storage.compressed(value)
+    for axis, count in enumerate((len(down), len(across))):
+        if new.shape[axis] != count:
+            new = lines(new, np.zeros(count, np.intp), axis)
+    last_row, last_col = np.full(x.shape[0], -1), np.full(x.shape[1], -1)
+    last_row[down], last_col[across] = np.arange(len(down)), np.arange(len(across))
+    old, new = x.tocoo(), new.tocoo()
+    i, j = down[new.row], across[new.col]
+    wins = (last_row[i] == new.row) & (last_col[j] == new.col)
+    stays = (last_row[old.row] < 0) | (last_col[old.col] < 0)
+    return _merged(old, stays, i[wins], j[wins], new.data[wins])
+
+
+def with_entries(x: Block, rows: Dense, cols: Dense, values: Dense) -> Block:
+    """``x[rows, cols] = values``, for paired places. The last repeat wins."""
+    if not blocks.is_sparse(x):
+        x = blocks.own(x)
+        x[rows, cols] = values
+        return x
+    old, width = x.tocoo(), np.int64(x.shape[1])
+    places, last = np.unique((rows * width + cols)[::-1], return_index=True)
+    stays = ~np.isin(old.row * width + old.col, places)
+    new = np.broadcast_to(values, len(rows))[::-1][last]
+    return _merged(old, stays, places // width, places % width, new)
+
+
+def _merged(old: Any, stays: Dense, rows: Dense, cols: Dense, values: Dense) -> Block:
+    data = np.concatenate([old.data[stays], values])
+    places = np.concatenate([old.row[stays], rows]), np.concatenate([old.col[stays], cols])
+    return blocks.csr((data, places), shape=old.shape)

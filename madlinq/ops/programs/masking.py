@@ -1,0 +1,168 @@
+"""Stages that read or write where a mask is true.
+
+To list entries, the mask is cut ``in_order`` and the client learns how many each tile has.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from madlinq.ops import blocks, picking
+from madlinq.ops.blocks import Block, Dense
+from madlinq.ops.checking.claims import RECOMPUTE
+from madlinq.ops.operation import tile_op
+from madlinq.ops.programs import mapping
+from madlinq.ops.programs.elemwise import broadcasting
+from madlinq.ops.programs.places import staged
+from madlinq.ops.programs.retiling import ONE, axes_like, retile
+from madlinq.ops.sparse import storage
+from madlinq.ops.tile import Tiles
+from madlinq.plan.cluster import Cluster
+from madlinq.plan.planner import choose
+from madlinq.plan.program import Program
+from madlinq.plan.stage import Expr
+from madlinq.plan.symbols import Origin
+from madlinq.plan.tile_type import TileType
+from madlinq.plan.tiling import Axis, Layout
+
+
+def _places(mask: Block) -> tuple[Dense, Dense]:
+    """Of the true entries, row by row."""
+    if blocks.is_sparse(mask):
+        listed = storage.compressed(mask).sorted_indices().tocoo()
+        return listed.row.astype(np.intp), listed.col.astype(np.intp)
+    return np.divmod(np.flatnonzero(mask), mask.shape[1])
+
+
+@tile_op(pure=True, out=lambda _: TileType((1,), (1,), np.intp), sparse=True, as_stored=True)
+def _count(mask: Block) -> Dense:
+    return np.array(mask.count_nonzero() if blocks.is_sparse(mask) else np.count_nonzero(mask))
+
+
+def counts(mask: Expr) -> Expr:
+    """How many entries of each tile are true."""
+    return mapping.map_tiles(_count, [mask], {})[0]
+
+
+@tile_op(
+    pure=True,
+    out=lambda mask, x, count: TileType((count,), (1,), x.dtype),
+    sparse=True,
+    as_stored=True,
+)
+def _compress(mask: Block, x: Block, count: int) -> Dense:
+    if blocks.is_sparse(mask) or blocks.is_sparse(x):
+        return picking.entries(x, *_places(mask))
+    return np.asarray(x.ravel().take(np.flatnonzero(mask), mode="clip"))
+
+
+@tile_op(
+    pure=True,
+    out=lambda mask, count, axis: TileType((count,), (1,), np.intp),
+    sparse=True,
+    as_stored=True,
+)
+def _nonzero(mask: Block, count: int, axis: int, origin: Origin) -> Dense:
+    return _places(mask)[axis] + origin[axis]
+
+
+def _filled(mask: Tiles, found: Sequence[int]) -> Iterator[tuple[int, tuple[int, int]]]:
+    return enumerate(at for at, count in zip(mask.indices(), found, strict=True) if count)
+
+
+def _listed(mask: Tiles, *A: Tiles, layout: Layout, found: Sequence[int], axis: int) -> Tiles:
+    out = Tiles.of(layout)
+    for k, at in _filled(mask, found):
+        count = out[k].shape[0]
+        out[k] = (
+            _compress(mask[at], A[0][at], count=count)
+            if A
+            else _nonzero(mask[at], count=count, axis=axis)
+        )
+    return out
+
+
+_LIST = Program(_listed, Tiles, "map", "compress", RECOMPUTE, lambda _: False)
+
+
+def _cut(found: Sequence[int]) -> Axis:
+    return Axis.of((count,) for count in found if count)
+
+
+def listed(
+    cluster: Cluster, mask: Expr, *source: Expr, found: Sequence[int], axis: int = 0
+) -> Expr:
+    """Where the mask is true: the entries of ``source``, or with none their places on ``axis``."""
+    given = [retile(x, mask.layout.rows, mask.layout.cols) for x in source]
+    layout = Layout(_cut(found), ONE, source[0].dtype if source else np.dtype(np.intp))
+    column = staged(_LIST, [mask, *given], layout, found=found, axis=axis)
+    rows, cols = axes_like(layout, None, None, cluster)
+    # Blocks that are about as large as the usual ones are not worth a copy.
+    fits = layout.rows.blocks <= 4 * rows.blocks and layout.rows.block <= 2 * rows.block
+    return column if fits else retile(column, rows, cols)
+
+
+@tile_op(pure=True, out=lambda x, *_: x.fresh(), overwrites=(0,), sparse=True, as_stored=True)
+def _expand(x: Block, mask: Block, values: Dense) -> Block:
+    return picking.with_entries(x, *_places(mask), values.ravel())
+
+
+def _expanded(A: Tiles, mask: Tiles, V: Tiles, layout: Layout, found: Sequence[int]) -> Tiles:
+    for k, at in _filled(mask, found):
+        A[at] = _expand(A[at], mask[at], V[k])
+    return A
+
+
+_EXPAND = Program(_expanded, Tiles, "map", "assign", RECOMPUTE, lambda _: False)
+
+
+def expand(cluster: Cluster, expr: Expr, mask: Expr, values: Expr, found: Sequence[int]) -> Expr:
+    """With the column ``values`` in place of what ``listed`` gives."""
+    cut = retile(expr, mask.layout.rows, mask.layout.cols)
+    layout = replace(cut.layout, nnz=cut.layout.nnz and cut.layout.nnz + sum(found))
+    made = staged(_EXPAND, [cut, mask, retile(values, _cut(found), ONE)], layout, found=found)
+    return retile(made, expr.layout.rows, expr.layout.cols)
+
+
+@tile_op(
+    pure=True,
+    out=lambda x, *_: x.fresh(),
+    blockwise="elements",
+    overwrites=(0,),
+    sparse=True,
+    as_stored=True,
+)
+def _overlay(x: Block, mask: Block, value: Block) -> Block:
+    if not blocks.is_sparse(x):
+        return np.where(blocks.dense(mask), blocks.dense(value), x)
+    if mask.shape != x.shape:
+        axis = int(mask.shape[1] > 1)
+        at = np.flatnonzero(blocks.dense(mask))
+        at = np.arange(x.shape[0]) if mask.shape == (1, 1) and len(at) else at
+        value = picking.lines(value, at, axis) if value.shape[axis] > 1 else value
+        return picking.with_lines(x, *picking.along(axis, at), value)
+    rows, cols = _places(mask)
+    values = picking.entries(value, rows % value.shape[0], cols % value.shape[1])
+    return picking.with_entries(x, rows, cols, values)
+
+
+def _overlaid(A: Tiles, mask: Tiles, V: Tiles, layout: Layout) -> Tiles:
+    for i, j in A.indices():
+        where, value = mask.broadcast(i, j), V.broadcast(i, j)
+        if not (where.is_zero or (A[i, j].is_zero and value.is_zero)):
+            A[i, j] = _overlay(A[i, j], where, value)
+    return A
+
+
+_OVERLAY = Program(_overlaid, Tiles, "map", "assign", RECOMPUTE, lambda _: False)
+
+
+def overlay(cluster: Cluster, expr: Expr, mask: Expr, value: Expr) -> Expr:
+    """With ``value`` wherever the mask is true. Both are broadcast, and sparse stays sparse."""
+    exprs = [expr, mask, value]
+    axes = choose([x.layout for x in exprs], broadcasting(exprs, expr.stored.sparse), cluster)
+    exprs = mapping.retiled(exprs, axes["i"], axes["j"])
+    return staged(_OVERLAY, exprs, replace(exprs[0].layout, estimated=True))
