@@ -66,7 +66,6 @@ def _write(n: int, paths: dict[str, str], endpoint: str | None) -> np.ndarray:
         local = Path(paths["gzip"]).with_name("a.zarr")
         zarr.create_array(local, data=values, chunks=chunks)
         seaweed.direct(endpoint).put(str(local), paths["s3"], recursive=True)
-    os.sync()
     return values.sum(0)
 
 
@@ -123,4 +122,4 @@ FIGURES = [
     )
     for kind, words in KINDS.items()
 ]
-BENCHMARK = Benchmark("reading", "Reading HDF5 and S3", run, FIGURES, size=8000, rounds=3)
+BENCHMARK = Benchmark("reading", "Reading HDF5 and S3", run, FIGURES, size=8000)

@@ -55,7 +55,7 @@ def serving() -> Iterator[str]:
             "master.telemetry": "false",
             "master.volumeSizeLimitMB": 1024,
             "master.raftHashicorp": "true",
-            "master.electionTimeout": "200ms",
+            "master.electionTimeout": "1s",
             "master.heartbeatInterval": "100ms",
             "volume.max": 100,
             "volume.minFreeSpace": 0,
@@ -75,6 +75,9 @@ def serving() -> Iterator[str]:
         log = Path(folder, "log")
         with log.open("wb") as file:
             server = subprocess.Popen(command, cwd=folder, stdout=file, stderr=file)
+        for name in servers:  # It opens these, whatever its folder.
+            own = Path(f"/tmp/seaweedfs-{name}-grpc-{ports[f'{name}.port.grpc']}.sock")
+            stack.callback(own.unlink, missing_ok=True)
         stack.callback(server.wait)
         stack.callback(server.kill)
         deadline_s = time.monotonic() + PATIENCE_S
@@ -85,6 +88,8 @@ def serving() -> Iterator[str]:
         endpoint = f"http://127.0.0.1:{ports['s3.port']}"
         system = direct(endpoint)
         system.mkdir(BUCKET)
+        system.pipe_file(f"{BUCKET}/first", bytes(100_000))  # The server makes its volumes now.
+        system.rm_file(f"{BUCKET}/first")
         yield endpoint
 
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import math
 from dataclasses import dataclass, field, replace
+from itertools import count
 from typing import Any, Protocol
 
 import numpy as np
@@ -17,13 +18,14 @@ from madlinq.ops.operation import tile_op
 from madlinq.ops.programs.retiling import retile
 from madlinq.ops.programs.sources import generate, sent
 from madlinq.ops.tile import Tiles
-from madlinq.plan.dense_tiling import as_plane
+from madlinq.plan.dense_tiling import UNDIVIDED_EDGE, as_plane
 from madlinq.plan.program import Program
 from madlinq.plan.stage import Expr, Stage
 from madlinq.plan.symbols import Origin
 from madlinq.plan.tiling import Layout
 from madlinq.plan.tokenize import Tokenized, fresh_token
 
+_BLOCKS_A_THREAD = 4
 _MOST_OBLONG = 3  # Blocks of whole chunks are kept unless a side is so many times the default.
 
 
@@ -81,8 +83,9 @@ def as_matrix(array: Stored, tiling: Tiling, rows: Any = None, cols: Any = None)
         grain = array.reader.grain[:: -1 if array.transposed else 1]
         if not layout.tiles or (grain == (1, 1) and not urls.is_private(array.path)):
             return generate(read_block, layout, array=array)
-        own = layout
-        if (block := _whole_grains(layout, grain, tiling)) != _block(layout):
+        own, free = layout, tiling.tile is None and tiling.block is None
+        aim = _enlarged(layout, tiling) if free and urls.is_url(array.path) else _block(layout)
+        if (block := _whole_grains(layout, aim, grain, tiling)) != _block(layout):
             own = tiling._replace(tile=None, block=block).layout(
                 array.path, array.shape, array.dtype
             )
@@ -91,7 +94,7 @@ def as_matrix(array: Stored, tiling: Tiling, rows: Any = None, cols: Any = None)
         else:
             expr = Expr(Stage.call(_READ, (), {"layout": own, "array": array}, [own]))
         ratios = [max(a / b, b / a) for a, b in zip(block, _block(layout), strict=True)]
-        near = tiling.tile is None and tiling.block is None and max(ratios) <= _MOST_OBLONG
+        near = free and max(ratios) <= _MOST_OBLONG
         return expr if near else retile(expr, layout.rows, layout.cols)
 
     return Labelled(planned(tiling), len(array.shape), rows, cols, anew=planned)
@@ -101,10 +104,21 @@ def _block(layout: Layout) -> tuple[int, int]:
     return layout.rows.block, layout.cols.block
 
 
-def _whole_grains(layout: Layout, grain: tuple[int, ...], tiling: Tiling) -> tuple[int, int]:
-    """A block near the layout's that is made of whole grains, so that each is read once."""
-    down, across = map(min, grain, layout.shape)
+def _enlarged(layout: Layout, tiling: Tiling) -> tuple[int, int]:
+    """A step waits for a store just once, so a block of more chunks keeps more requests going."""
     height, width = _block(layout)
+    share = math.prod(layout.shape) // (_BLOCKS_A_THREAD * tiling.cluster.threads)
+    area = min(share, tiling.block_limit_bytes // max(8, layout.dtype.itemsize), UNDIVIDED_EDGE**2)
+    factor = min(2.0, max(1.0, math.sqrt(area / (height * width))))
+    return int(factor * height), int(factor * width)
+
+
+def _whole_grains(
+    layout: Layout, aim: tuple[int, int], grain: tuple[int, ...], tiling: Tiling
+) -> tuple[int, int]:
+    """A block near the ``aim`` that is made of whole grains, so that each is read once."""
+    down, across = map(min, grain, layout.shape)
+    height, width = aim
     if down * across > (most := max(1, tiling.block_limit_bytes // layout.dtype.itemsize)):
         return max(1, most // across), min(across, most)
     area = height * width
@@ -163,12 +177,12 @@ def as_bytes(block: Dense) -> Dense:
     return block.reshape(-1).view(np.uint8).reshape(len(block), -1)
 
 
-def runs(rows: Dense, offset: int, stride: int) -> Iterator[tuple[memoryview, int]]:
+def runs(rows: Dense, offset: int, stride: int) -> list[tuple[memoryview, int]]:
     """The parts of a block that are contiguous in the file, and where each starts."""
     data = rows.reshape(-1).data
     length = len(data) if rows.shape[1] == stride else rows.shape[1]
-    for k in range(len(data) // length):
-        yield data[k * length : (k + 1) * length], offset + k * stride
+    parts = [data[k : k + length] for k in range(0, len(data), length)]
+    return list(zip(parts, count(offset, stride)))
 
 
 def read_rows(source: sources.Source, rows: Dense, offset: int, stride: int) -> None:

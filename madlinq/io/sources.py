@@ -48,10 +48,9 @@ class _Local:
         self.stamp = stamp or fingerprints.stamp_of(self.file.fileno())
 
     def fill(self, runs: Runs) -> None:
-        descriptor = self.file.fileno()
-        for buffer, offset in runs:
-            while buffer:
-                count = os.preadv(descriptor, [buffer], offset)
+        descriptor, preadv = self.file.fileno(), os.preadv
+        for buffer, offset in runs:  # Threads contend for the GIL between calls, so do little here.
+            while (count := preadv(descriptor, (buffer,), offset)) < len(buffer):
                 if not count:
                     raise OSError("it ends early")
                 buffer, offset = buffer[count:], offset + count

@@ -26,7 +26,6 @@ from madlinq.cli.app import app
 from madlinq.io import remote, sources, targets, urls
 from madlinq.io.formats import npy, zarr_writer
 from madlinq.plan.tokenize import fresh_token
-from tests.accuracy import THRESHOLD, cholesky_ratio
 from tests.cluster import rig
 from tests.io import servers
 from tests.io.savings import as_large
@@ -403,20 +402,25 @@ def test_credentials_come_from_a_profile_and_are_never_shown(s3, tmp_path, monke
 
 @pytest.mark.soak
 @pytest.mark.timeout(900)
-@pytest.mark.parametrize("suffix", BY_NODES)
-def test_a_cholesky_beyond_memory_survives_a_killed_node(s3, tmp_path, suffix):
-    n, memory = 6400, 40_000_000
+@pytest.mark.parametrize(
+    ("suffix", "n", "memory"), [(".zarr", 3200, 10_000_000), (".npy", 4500, 20_000_000)]
+)
+def test_a_cholesky_beyond_memory_survives_a_killed_node(s3, tmp_path, suffix, n, memory):
     values = np.add.outer(*[np.cos(np.arange(n))] * 2) + 3.0 * n * np.eye(n)
     assert values.nbytes >= 4 * 2 * memory
     source, target = (f"{s3.url}/{name}{suffix}" for name in ("source", "a"))
-    ml.from_array(values, tile=400).write(source, check=0)
+    if suffix == ".zarr":
+        zarr.create_array(tmp_path / "source.zarr", data=values, chunks=(200, 200))
+    else:
+        np.save(tmp_path / "source.npy", values)
+    place(s3, tmp_path / f"source{suffix}")
     killed = []
     with ml.Client(nodes=2, threads=1, memory=memory, spill_dir=tmp_path) as client:
         pids = [node.pid for node in client.nodes()]
         parts = iter(range(1000))
 
         def kill(request):  # Once part of the factor is written, and most is still to come.
-            if request.command == "PUT" and next(parts) == 12:
+            if request.command == "PUT" and next(parts) == 8:
                 os.kill(pids[0], signal.SIGKILL)
                 killed.append(pids[0])
 
@@ -426,5 +430,6 @@ def test_a_cholesky_beyond_memory_survives_a_killed_node(s3, tmp_path, suffix):
         rig.until(lambda: pids[0] not in [node.pid for node in client.nodes()])
     L = zarr.open_array(target, mode="r")[...] if suffix == ".zarr" else unaided(s3, suffix)
     assert not np.triu(L, 1).any()
-    assert cholesky_ratio(values, L) < THRESHOLD
+    x = np.random.default_rng(0).random(n)
+    np.testing.assert_allclose(L @ (x @ L), values @ x, rtol=1e-11, atol=1e-11 * n)
     assert not [name for name in names(s3) if ".madlinq" in name]

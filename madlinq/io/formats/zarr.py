@@ -29,9 +29,10 @@ def holds(path: str) -> bool:
 
 def _open(path: str) -> Any:
     zarr = zarr_storage.library()
-    if not holds(path):
+    if not (metadata := metadata_of(path)) and not holds(path):
         raise ValueError("it is not a Zarr array")
-    return zarr.open(zarr_storage.store(path), mode="r")
+    version = 3 if metadata and metadata.endswith("zarr.json") else 2  # Or Zarr asks for both.
+    return zarr.open(zarr_storage.store(path), mode="r", zarr_format=version)
 
 
 def read(path: str, tiling: Tiling, key: str | None = None) -> Labelled:

@@ -88,16 +88,17 @@ def _remote_store() -> Any:
 def reader(path: str, metadata: str) -> tuple[Any, Reader]:
     """The array whose ``metadata`` is in that file, and a reader that is held to it."""
     stamp: Any
+    version = 3 if metadata.endswith("zarr.json") else 2
     if urls.is_url(path):
         before = remote.version(metadata)
-        array = library().open_array(store(path), mode="r")
+        array = library().open_array(store(path), mode="r", zarr_format=version)
         stamp = _versions(path, array)
         if remote.version_if_any(metadata) != before:  # The list may be of two arrays.
             raise fingerprints.changed(path)
     else:
         stamp = fingerprints.stamp_of(metadata, _contents(path))
         fingerprints.settle(stamp)
-        array = library().open_array(store(path), mode="r")
+        array = library().open_array(store(path), mode="r", zarr_format=version)
     bare = array.metadata.update_attributes({})  # Labels may make them long.
     return array, Chunks(path, metadata, stamp, bare, as_plane(array.chunks))
 
