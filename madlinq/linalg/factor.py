@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Generator
+from typing import Any, Self
 
 import numpy as np
 
-from madlinq.linalg.cholesky import cho_solve_with_rcond, cholesky
-from madlinq.linalg.lu import lu_factor, lu_solve_with_rcond
+from madlinq.linalg.cholesky import cholesky
+from madlinq.linalg.factored import Triangles, through
+from madlinq.linalg.lu import lu_factor, stable_norm
 from madlinq.linalg.operands import (
     Read,
     SlogdetResult,
@@ -17,18 +19,20 @@ from madlinq.linalg.operands import (
     require_system,
     solution,
 )
-from madlinq.linalg.rcond import column_sums
+from madlinq.linalg.rcond import RCOND, column_sums, entries, largest, reciprocal_condition, warning
 from madlinq.linalg.spsolve import SparseFactor, suits
-from madlinq.matrix import Matrix, persist, program, zeros
-from madlinq.ops import Dense, Origin, Tiles, inexact, tile_op
+from madlinq.matrix import Matrix, iterative, keep, ones, program, zeros
+from madlinq.ops import Cluster, Tiles, inexact
 
 
 def factor(
     A: Any, assume_a: str = "gen", lower: bool = False, *, check_finite: bool = True
 ) -> DenseFactor | SparseFactor:
-    """The factors of a square matrix, with ``solve(b)``, ``slogdet()`` and ``persist()``.
+    """A square matrix's factors, with ``solve(b, trans="N")``, ``slogdet()`` and ``persist()``.
 
-    The arguments are those of ``solve``, and so are the errors and warnings.
+    The arguments are those of ``solve``, and so are the errors and warnings. The factors have the
+    full precision of ``A``. With an ``AsyncClient``, ``await client.compute(factors.ready())``
+    stands for ``persist()``.
     """
     A, read = require_square(A), part_to_read(assume_a, lower)
     return SparseFactor(A, read, DenseFactor) if suits(A) else DenseFactor(A, read, check_finite)
@@ -39,25 +43,32 @@ class DenseFactor:
 
     def __init__(self, A: Matrix, read: Read, check_finite: bool = True) -> None:
         self.shape, self.dtype = A.shape, inexact(A.dtype)
-        self._positive = read != "all"
         self._outline = zeros(A.shape).with_labels(A.row_labels, A.col_labels)
         """The shape and the labels, which do not keep the entries alive."""
-        self._parts: tuple[Matrix, ...]
-        if self._positive:
+        if read == "all":
+            A = A.astype(self.dtype)
+            self._triangles = Triangles(*lu_factor(A, check_finite)[:3])
+        else:
             A = prepared(A, self.dtype, "A", check_finite, read, mirrored=True)
             A = A if read == "lower" else A.H
-            self._parts = cholesky(A, check_finite=False).with_labels(None), column_sums(A, True)
-        else:
-            A = A.astype(self.dtype)
-            self._parts = *lu_factor(A, check_finite), column_sums(A, False)
+            self._triangles = Triangles(cholesky(A, check_finite=False).with_labels(None))
+        L, U, _ = self._triangles
+        self._rcond = _rcond(L, column_sums(A, U is None), U) if len(A) else ones((1, 1))
 
-    def solve(self, b: Any, *, check_finite: bool = True) -> Matrix:
-        """Solve ``A x = b`` for a vector or for the columns of a matrix."""
-        A, b = require_system(self._outline, b)
-        b = prepared(b, inexact(self.dtype, b.dtype), "b", check_finite)
-        *factors, sums = self._parts
-        solver = cho_solve_with_rcond if self._positive else lu_solve_with_rcond
-        return solution(solver(*factors, b, sums)[0] if len(b) else b, A, b)
+    def solve(self, b: Any, trans: int | str = "N", *, check_finite: bool = True) -> Matrix:
+        """Solve ``A x = b``, or with ``trans="T"`` or ``"H"`` the transposed system.
+
+        ``x`` has the precision of the factors, whatever that of ``b``.
+        """
+        A, b = require_system(self._outline if trans in ("N", 0) else self._outline.T, b)
+        dtype = np.promote_types(self.dtype, "F") if b.dtype.kind == "c" else self.dtype
+        B = prepared(b.astype(dtype).with_labels(None), dtype, "b", check_finite)
+        X = self.apply(B, trans)
+        return solution(_warned(X, self._rcond)[0] if len(b) else B, A, b)
+
+    def apply(self, B: Matrix, trans: int | str = "N") -> Matrix:
+        """The solution with no test and no warning, for use within an iteration."""
+        return through(self._triangles.substituted, B, trans)
 
     def slogdet(self) -> SlogdetResult:
         """The determinant's sign, and the logarithm of its size; 0 and −∞ if ``A`` is singular."""
@@ -66,34 +77,48 @@ class DenseFactor:
 
     def sign_and_logarithm(self) -> tuple[Matrix, Matrix]:
         """As ``slogdet``, with the logarithm in double precision whatever the dtype."""
-        first, *rest = self._parts
-        diagonal: Any = first.diagonal() if self._positive else _signed_diagonal(*rest[:2])[:, 0]
+        diagonal, twice = self._triangles.diagonal(), self._triangles.U is None
         logarithm = np.log(abs(diagonal).astype(float)).sum()
         # Complex signs drift from size 1 as they are multiplied.
-        return np.sign(np.prod(np.sign(diagonal))), 2 * logarithm if self._positive else logarithm
+        return np.sign(np.prod(np.sign(diagonal))), 2 * logarithm if twice else logarithm
 
-    def persist(self) -> DenseFactor:
-        """Factor the matrix now, and leave the factors on the nodes."""
-        self._parts = persist(*self._parts)
+    def persist(self, copies: int = 1, **options: Any) -> Self:
+        """Factor the matrix now, and leave the factors on so many nodes."""
+        self.ready(copies).compute(**options)
+        return self
+
+    def ready(self, copies: int = 1) -> Matrix:
+        """A lazy ``True``. The job that computes it persists the factors."""
+
+        def factor(cluster: Cluster) -> Generator[Any, Any, bool]:
+            yield from self.kept(cluster, copies)
+            return True
+
+        ready: Matrix = iterative(out=(), dtype=bool, pure=True)(factor)()
+        return ready
+
+    def kept(self, cluster: Cluster, copies: int = 1) -> Generator[Any, Any, Self]:
+        """Within an iteration: persist the factors."""
+        *triangles, self._rcond = yield keep((*self._triangles.matrices, self._rcond), copies)
+        self._triangles = Triangles(*triangles)
         return self
 
 
-@tile_op(pure=True, name="diagonal", out=lambda u, pivots: u.fresh(cols=(1,)))
-def _signed(u: Dense, pivots: Dense, origin: Origin) -> Dense:
-    return np.where(pivots[:, 0] - origin[0] == np.arange(len(u)), u.diagonal(), -u.diagonal())
+@program(pure=True, name="condition", axes="ii,i,ii", fills=True, out=lambda *_: RCOND)
+def _rcond(L: Tiles, sums: Tiles, U: Tiles | None) -> Tiles:
+    if U is None:
+        return reciprocal_condition(L, L.H, largest(*entries(sums)), unit=False)
+    return reciprocal_condition(L, U, stable_norm(U, sums), unit=True)
 
 
 @program(
     pure=True,
+    name="solve",
     weight="light",
-    axes="ii,i",
-    single_blocks=True,
+    axes="..,..",
     reads_all=True,
-    out=lambda U, pivots: pivots.like(dtype=U.dtype),
+    out=lambda X, rcond: (X, RCOND),
+    warning=warning,
 )
-def _signed_diagonal(U: Tiles, pivots: Tiles) -> Tiles:
-    """The diagonal, negated wherever a row was swapped. Its product is the determinant."""
-    diagonal = Tiles.of(pivots.layout().like(dtype=U.dtype))
-    for k in range(U.grid[0]):
-        diagonal[k] = _signed(U[k, k], pivots[k])
-    return diagonal
+def _warned(X: Tiles, rcond: Tiles) -> tuple[Tiles, Tiles]:
+    return X, rcond

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from functools import partial
+from typing import Any, Literal
 
 import numpy as np
 
@@ -13,7 +14,9 @@ from madlinq.linalg.factor import DenseFactor
 from madlinq.linalg.lu import has_grown, lu_factor, lu_solve_with_rcond
 from madlinq.linalg.lu_panels import column_major
 from madlinq.linalg.lu_pivots import pivot_rows
+from madlinq.linalg.mixed import gains, solve_mixed
 from madlinq.linalg.operands import (
+    Read,
     dense_block,
     part_to_read,
     prepared,
@@ -23,7 +26,7 @@ from madlinq.linalg.operands import (
 from madlinq.linalg.rcond import NUMBER, RCOND, column_sums, sum_columns, warning
 from madlinq.linalg.spsolve import SparseFactor, suits
 from madlinq.matrix import Matrix, planned, program, zeros
-from madlinq.ops import Dense, StepCheck, Tiles, inexact, multiply_adds, probes, tile_op
+from madlinq.ops import Cluster, Dense, StepCheck, Tiles, inexact, multiply_adds, probes, tile_op
 from madlinq.ops.dense import trsm
 from madlinq.ops.dense.cholesky import factor_block
 from madlinq.ops.dense.finite import finite
@@ -33,7 +36,13 @@ _STRIP = 128
 
 
 def solve(
-    A: Any, b: Any, assume_a: str = "gen", lower: bool = False, *, check_finite: bool = True
+    A: Any,
+    b: Any,
+    assume_a: str = "gen",
+    lower: bool = False,
+    *,
+    check_finite: bool = True,
+    precision: Literal["mixed", "full"] = "mixed",
 ) -> Matrix:
     """Solve ``A x = b`` for a vector or for the columns of a matrix.
 
@@ -41,25 +50,41 @@ def solve(
     is then used, or only its lower. Computing the result raises ``LinAlgError`` if ``A`` is
     singular, and gives SciPy's ``LinAlgWarning`` if it is nearly so.
 
+    A large system in double precision is factored in single, and the answer is refined until it is
+    at least as accurate. If that fails, it is factored again in double. ``job.report.methods``
+    tells which, and ``precision="full"`` goes straight to double.
+
     A large sparse ``A`` stays sparse: it is ordered, and factored by the multifrontal method.
 
     A few matrices, such as Wilkinson's, grow so much in LU that no digit is left. One of a single
     block is then solved by QR, and a larger one raises ``LinAlgError``: use ``lstsq``.
     """
     read, (A, b) = part_to_read(assume_a, lower), require_system(A, b)
+    if precision not in ("mixed", "full"):
+        raise ValueError(f"precision is 'mixed' or 'full', not {precision!r}")
+    mixed = precision == "mixed"
     if suits(A):
-        return SparseFactor(A, read, DenseFactor).solved(b, once=True, mixed=True)
-    return solution(_by_size(A, b, read, bool(check_finite)), A, b)
+        return SparseFactor(A, read, DenseFactor).solved(b, once=True, mixed=mixed)
+    return solution(_by_size(A, b, read, bool(check_finite), mixed), A, b)
 
 
 @planned(pure=True)
-def _by_size(A: Matrix, b: Matrix, read: str, check_finite: bool) -> Any:
+def _by_size(
+    A: Matrix, b: Matrix, read: Read, check_finite: bool, mixed: bool, cluster: Cluster
+) -> Any:
     """A matrix that is ``read`` from one triangle is positive definite. Both must be finite."""
     if not len(A):
         return zeros(b.shape, dtype=inexact(A.dtype, b.dtype))
     if dense_block(A) == A.shape and dense_block(b) == b.shape:
         return _solve(A, b, read, b.ndim if check_finite else None)[0]
     b = prepared(b, inexact(A.dtype, b.dtype), "b", check_finite)
+    full = partial(_by_tiles, read=read, check_finite=check_finite)
+    if mixed and gains(A, b, read, cluster):
+        return solve_mixed(A, b, read, check_finite, full)
+    return full(A, b)
+
+
+def _by_tiles(A: Matrix, b: Matrix, read: Read, check_finite: bool) -> Any:
     if read == "all":
         A = A.astype(b.dtype)
         return lu_solve_with_rcond(*lu_factor(A, check_finite), b, column_sums(A, False))[0]

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Generator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from madlinq.linalg.factored import through
 from madlinq.linalg.operands import Read, SlogdetResult, prepared, require_system, solution
-from madlinq.matrix import Matrix, iterative, keep, zeros
+from madlinq.matrix import Matrix, as_matrix, iterative, keep, zeros
 from madlinq.ops import Cluster, inexact
 
 if TYPE_CHECKING:
@@ -20,6 +21,7 @@ _LEAST_SPARSITY = 20
 """The factor of a matrix with more than one entry in so many is all but full."""
 _FILLED_ORDER = 12_000
 """Up to this order, a matrix whose sparse factors all fail is filled in."""
+_MIRRORED: dict[Read, Read] = {"all": "all", "lower": "upper", "upper": "lower"}
 
 
 def suits(A: Matrix) -> bool:
@@ -35,10 +37,14 @@ class SparseFactor:
         self.shape, self.dtype = A.shape, inexact(A.dtype)
         self._A, self._read, self._filled_in = A, read, filled_in
         self._made: Solved | None = None
+        self._last_resort: Any = None
 
-    def solve(self, b: Any, *, check_finite: bool = True) -> Matrix:
-        """Solve ``A x = b``, and refine ``x`` until its residual is at the level of rounding."""
-        return self.solved(b, once=False, mixed=False)
+    def solve(self, b: Any, trans: int | str = "N", *, check_finite: bool = True) -> Matrix:
+        """Solve ``A x = b``, or with ``trans="T"`` or ``"H"`` the transposed system.
+
+        ``x`` is refined until its residual is at the level of rounding.
+        """
+        return through(self.solved, as_matrix(b), trans)
 
     def slogdet(self) -> SlogdetResult:
         """The determinant's sign, and the logarithm of its size; 0 and −∞ if ``A`` is singular."""
@@ -60,35 +66,64 @@ class SparseFactor:
         sign, logarithm = self._iteration(slogdet, [(), ()], [self.dtype, float])(self._A)
         return sign, logarithm
 
-    def persist(self) -> SparseFactor:
-        """Factor the matrix now."""
-        self.solve(np.zeros((self.shape[0], 0), self.dtype)).compute()
+    def persist(self, copies: int = 1, **options: Any) -> Self:
+        """Factor the matrix now, and leave the factors on so many nodes."""
+        self.ready(copies).compute(**options)
         return self
 
-    def solved(self, b: Any, once: bool, mixed: bool) -> Matrix:
+    def ready(self, copies: int = 1) -> Matrix:
+        """A lazy ``True``. The job that computes it persists the factors."""
+
+        def factor(A: Matrix, cluster: Cluster) -> Generator[Any, Any, bool]:
+            yield from self.kept(cluster, copies)
+            return True
+
+        ready: Matrix = self._iteration(factor, (), bool)(self._A)
+        return ready
+
+    def kept(self, cluster: Cluster, copies: int = 1) -> Generator[Any, Any, Any]:
+        """Within an iteration: persist the factors, and give what has ``apply(B, trans)``."""
+        if not (self._made or self._last_resort):
+            self._made = yield from self._factored(self._A, cluster)
+        if not self._made:
+            self._last_resort = self._last_resort or self._dense(self._A)
+            return (yield from self._last_resort.kept(cluster, copies))
+        if copies != 1:
+            self._made = self._made._replace(factors=(yield from self._made.factors.copied(copies)))
+        return self._made.factors
+
+    def solved(
+        self, b: Matrix, transposed: bool = False, once: bool = False, mixed: bool = False
+    ) -> Matrix:
         """Factors that are used ``once`` go with their job, and may be ``mixed`` in precision."""
 
         def spsolve(A: Matrix, b: Matrix, cluster: Cluster) -> Generator[Any, Any, Any]:
             from madlinq.linalg.multifrontal.solver import ill_conditioning
 
+            if self._last_resort:
+                return self._last_resort.solve(b, int(transposed))
             B = yield keep(b[:, None] if b.ndim == 1 else b + zeros(b.shape, b.dtype), copies=1)
             X, passed = B, not B.size
             if made := self._made or (None if once else (yield from self._factored(A, cluster))):
                 self._made = made
                 if B.size:
-                    X, passed = yield from made.factors.solved(B, float(np.finfo(B.dtype).eps))
+                    eps = float(np.finfo(B.dtype).eps)
+                    X, passed = yield from made.factors.solved(B, eps, transposed)
             if not passed:
-                if not (made := (yield from self._factored(A, cluster, B, mixed))):
-                    dense: Matrix = self._dense(A).solve(b)
+                read = _MIRRORED[self._read] if transposed else self._read
+                A = A.T if transposed else A
+                anew = SparseFactor(A, read, self._filled_in)
+                if not (made := (yield from anew._factored(A, cluster, B, mixed))):
+                    dense: Matrix = anew._dense(A.astype(B.dtype)).solve(b)
                     return dense
                 X = made.X
             if made and (warning := ill_conditioning(made.rcond, B.dtype)):
                 yield warning
             return X[:, 0] if b.ndim == 1 else X
 
-        A, b = require_system(self._A, b)
+        A, b = require_system(self._A.T if transposed else self._A, b)
         b = prepared(b, inexact(A.dtype, b.dtype), "b", True)
-        return solution(self._iteration(spsolve, b.shape, b.dtype)(A, b), A, b)
+        return solution(self._iteration(spsolve, b.shape, b.dtype)(self._A, b), A, b)
 
     def _iteration(self, algorithm: Callable[..., Any], out: Any, dtype: Any) -> Callable[..., Any]:
         preview = None if self._made else self._preview

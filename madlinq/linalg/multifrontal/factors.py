@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Generator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 
+from madlinq.linalg.factored import through
 from madlinq.linalg.multifrontal import fronts
 from madlinq.linalg.multifrontal.mapping import Mapping
 from madlinq.linalg.multifrontal.matching import Scaled
@@ -19,6 +20,9 @@ from madlinq.linalg.multifrontal.symbolic import inverse
 from madlinq.linalg.refinement import largest, refine
 from madlinq.matrix import Matrix, from_array, keep
 from madlinq.ops import Axis, Dense
+
+_PASSING = 16
+"""The backward error that passes, in units of ε, if it can get no smaller."""
 
 
 def planned_factor(system: Scaled, mapping: Mapping, dtype: np.dtype[Any], tiny: float) -> keep:
@@ -83,6 +87,16 @@ class Factors:
         A, L, R = yield keep(tuple(map(from_array, (matrix, left, right))), copies=1)
         return cls(A, L, R, panels, index, fronts.Forest(mapping.supernodes, mapping.hermitian))
 
+    def copied(self, copies: int) -> Generator[Any, Any, Factors]:
+        """Within an iteration: the same factors, on so many nodes."""
+        names = "matrix", "left", "right", "panels", "index"
+        kept = yield keep(tuple(getattr(self, name) for name in names), copies)
+        return replace(self, **dict(zip(names, kept, strict=True)))
+
+    def apply(self, B: Matrix, trans: int | str = "N") -> Matrix:
+        """The solution with no refinement, for use within an iteration."""
+        return through(self.approximate, B, trans)
+
     def approximate(self, B: Matrix, transposed: bool = False) -> Matrix:
         """``A⁻¹ B``, or ``A⁻ᵀ B``, as well as the factors give it."""
         _, left, right = self._viewed(transposed)
@@ -99,14 +113,20 @@ class Factors:
         slack = 1 + A.count_nonzero(axis=1, keepdims=True) ** 0.5 / 8
         B, sizes, scales, slack = yield keep((left @ B, sizes, scales, slack), copies=1)
 
-        def backward_error(X: Matrix, R: Matrix) -> Matrix:
+        def backward_error(
+            X: Matrix, R: Matrix, Z: Matrix
+        ) -> Generator[Any, Any, tuple[float, bool, Matrix]]:
             """Row by row, against the solution's norm both with its scaling and without."""
             bound: Any = np.minimum(largest(X), largest(X * scales) / scales)
-            error: Matrix = (abs(R) / ((sizes @ bound + abs(B)) * slack)).max()
-            return error
+            error = yield (abs(R) / ((sizes @ bound + abs(B)) * slack)).max()
+            return float(error) / eps, bool(error <= _PASSING * eps), Z
 
         X, passed = yield from refine(
-            A, B, lambda R: self._substituted(R, transposed), backward_error, eps
+            B,
+            lambda X: A @ X,
+            lambda X: B - A @ X,
+            lambda R: self._substituted(R, transposed),
+            backward_error,
         )
         return right @ X, passed
 

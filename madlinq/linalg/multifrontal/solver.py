@@ -22,8 +22,9 @@ from madlinq.linalg.multifrontal.matching import (
     rows_of,
     symmetrically,
 )
-from madlinq.matrix import Matrix, from_array, keep, program
-from madlinq.ops import Axis, Cluster, Dense, Layout, Phase, Tiles, recut
+from madlinq.linalg.refinement import beside
+from madlinq.matrix import Matrix, from_array, keep
+from madlinq.ops import Cluster, Dense, Phase
 
 _THRESHOLDS = (1e-13, 1e-8, 1e-4, 1e-2)
 """Below which a pivot is delayed, in each attempt. Scaled entries are about 1."""
@@ -197,7 +198,7 @@ def _tested(
     start = np.ldexp(np.random.default_rng(0).uniform(-1, 1, n), -system.row_powers)[:, None]
     factors = yield from Factors.kept(system, mapping, panels, index)
     X, passed = yield from factors.solved(
-        from_array(start) if B is None else _beside(B, start), eps
+        from_array(start) if B is None else beside(B, start, False), eps
     )
     if not passed:
         return None
@@ -217,18 +218,3 @@ def _tested(
         size = yield abs(factors.approximate(from_array(signs), transposed=True)).max()
         rcond = min(rcond, 1 / size / norm)
     return Solved(X[:, :-1], factors, determinant(system, mapping, pivots), rcond)
-
-
-def _widened(B: Layout, column: Layout) -> Layout:
-    width = B.shape[1] + 1
-    block = width if B.cols.blocks == 1 else B.cols.block
-    return Layout(B.rows, Axis.regular(width, block, block), np.result_type(B.dtype, column.dtype))
-
-
-@program(pure=True, axes="i.,i.", fills=True, weight="map", out=_widened)
-def _beside(B: Tiles, column: Tiles) -> Tiles:
-    out = _widened(B.layout(), column.layout())
-    both = Tiles.of(out.like(cols=Axis.of([*B.cols.cuts, (1,)])))
-    for i, j in both.indices():
-        both[i, j] = (B[i, j] if j < B.grid[1] else column[i, 0]).astype(out.dtype)
-    return recut(both, out.rows, out.cols)

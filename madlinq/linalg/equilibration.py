@@ -1,0 +1,107 @@
+"""A matrix with its rows and columns scaled by powers of two, which is read but never stored.
+
+Each pass over it goes by strips that stay in cache, so that it reads memory once.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any, Literal
+
+import numpy as np
+
+from madlinq.backend import allocator
+from madlinq.ops import Dense, Layout, Operation, Tile, Tiles, tile_op
+
+Sweep = Literal["rows", "both", "hermitian"]
+"""What a pass adds up: the rows, the columns too, or both of a lower triangle."""
+
+_STRIP_BYTES = 1 << 22
+_CORNER = 192
+_ALIKE = 4
+"""Sizes that differ by no more bits than this get one scale, which spares every pass some work."""
+
+
+def reciprocal_powers(sizes: Dense) -> Dense:
+    """Powers of two that bring positive, finite sizes to 1, or a little under."""
+    powers = np.frexp(sizes)[1]
+    return np.ldexp(
+        1.0, -(np.full_like(powers, powers.max()) if np.ptp(powers) <= _ALIKE else powers)
+    )
+
+
+def scratch(like: Dense, dtype: Any = None) -> Dense:
+    """As ``np.empty_like``, in memory that is warm."""
+    if like.strides[0] < like.strides[1]:
+        return scratch(like.T, dtype).T
+    return allocator.empty(like.shape, dtype or like.dtype)
+
+
+def strips(
+    a: Dense, down: Dense, across: Dense, hermitian: bool
+) -> Iterator[tuple[slice, slice, Dense, float]]:
+    """The rows, the columns and the entries of each strip, and a factor that is yet to scale it.
+
+    ``down`` and ``across`` are rows of the scales, whose two columns are for rows and for columns.
+    Of a ``hermitian`` block they give the ``T`` with ``a = T + Tᴴ``.
+    """
+    r, c, by_rows = down[:, :1], across[:, 1], abs(a.strides[0]) >= abs(a.strides[1])
+    alike, (lines, length) = not (np.ptp(r) or np.ptp(c)), a.shape[:: 1 if by_rows else -1]
+    step = max(16, _STRIP_BYTES // (a.itemsize * length) // 16 * 16)
+    step = min(step, _CORNER) if hermitian else step
+    for first in range(0, lines, step):
+        own = slice(first, first + step)
+        rest = (slice(own.stop) if by_rows else slice(first, None)) if hermitian else slice(None)
+        rows, cols = (own, rest) if by_rows else (rest, own)
+        strip = a[rows, cols]
+        if hermitian or not alike:
+            strip = np.multiply(strip, 1 if alike else r[rows], out=scratch(strip))
+        if not alike:
+            strip *= c[cols]
+        if hermitian:
+            corner = strip[:, first:] if by_rows else strip[:step]
+            diagonal = corner.diagonal()
+            halved = diagonal.real / 2 + 0 * diagonal.imag  # A NaN still shows.
+            corner[...] = np.tril(corner, -1)
+            np.fill_diagonal(corner, halved)
+        yield rows, cols, strip, float(r[0, 0] * c[0]) if alike else 1.0
+
+
+def swept(
+    op: Operation, A: Tiles, *vectors: Tiles, sweep: Sweep, **params: Any
+) -> tuple[Tiles, ...]:
+    """Call ``op`` on each tile, and add up its first result by rows and its second by columns.
+
+    ``vectors`` come in pairs, for the rows and for the columns. A third result is a tile.
+    """
+    forms: Any = op.infer([X[0, 0].form for X in (A, *vectors)], {"sweep": sweep, **params})
+    terms: list[list[list[Tile]]] = [[[] for _ in range(count)] for count in A.grid]
+    made = [A.blank(Layout(A.rows, A.cols, form.dtype)) for form in forms[2:]]
+    for i, j in A.indices():
+        if A[i, j].is_zero or (sweep == "hermitian" and i < j):
+            continue
+        own = "both" if sweep == "hermitian" and i > j else sweep
+        parts = (X[(i, j)[k % 2], 0] for k, X in enumerate(vectors))
+        down, across, *tiles = op(A[i, j], *parts, sweep=own, **params)
+        terms[0][i].append(down)
+        terms[1][j].append(across)
+        for M, tile in zip(made, tiles, strict=True):
+            M[i, j] = tile
+    like = vectors[-1]
+    sums = (
+        _summed(A.blank(Layout(axis, like.cols, forms[0].dtype)), each)
+        for axis, each in zip((A.rows, A.cols), terms, strict=True)
+    )
+    return *sums, *made
+
+
+def _summed(sums: Tiles, terms: Sequence[Sequence[Tile]]) -> Tiles:
+    for i, row in enumerate(terms):
+        if row:
+            sums[i, 0] = added(*row) if len(row) > 1 else row[0]
+    return sums
+
+
+@tile_op(pure=True, name="add", blockwise="elements")
+def added(*terms: Dense) -> Dense:
+    return np.asarray(np.add.reduce(terms))

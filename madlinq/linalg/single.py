@@ -1,0 +1,172 @@
+"""Factors in single precision, of a matrix that is scaled, cast and measured in one pass.
+
+A factorisation that fails leaves NaN or zero on its diagonal, and raises nothing.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from madlinq.backend import allocator, blas
+from madlinq.linalg.equilibration import Sweep, scratch, strips, swept
+from madlinq.linalg.lu import lu_tiles
+from madlinq.linalg.lu_pivots import ONE, ROW
+from madlinq.matrix import program
+from madlinq.ops import (
+    Axis,
+    Cluster,
+    Dense,
+    Layout,
+    Tiles,
+    TileType,
+    blocks,
+    multiply_adds,
+    recut,
+    tile_op,
+)
+from madlinq.ops.dense.cholesky import factor
+
+FLOOR = 2.0**-44
+"""Added to each entry of a scaled matrix, which its rounding hides. Fill-in that would decay into
+subnormal numbers, on which many processors crawl, levels off here."""
+
+
+def single(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    return np.dtype("F" if dtype.kind == "c" else "f")
+
+
+def floor(dtype: np.dtype[Any]) -> complex:
+    return FLOOR * (1 + 1j) if dtype.kind == "c" else FLOOR
+
+
+def _sums(A: Layout | Tiles, scales: Layout | Tiles) -> Layout:
+    return Layout(A.rows, scales.cols, scales.dtype)
+
+
+@program(
+    pure=True,
+    name="cholesky",
+    axes="ii,i.",
+    fills=True,
+    out=lambda A, scales: [
+        Layout(A.rows, A.cols, single(A.dtype), empty="above"),
+        _sums(A, scales),
+    ],
+)
+def single_cholesky(A: Tiles, scales: Tiles) -> tuple[Tiles, Tiles]:
+    """``L``, and the sums of the sizes in the rows and in the columns, side by side."""
+    down, across, low = swept(_cast, A, scales, scales, sweep="hermitian")
+    for i in range(A.grid[0]):
+        down[i] = _mirrored(down[i], across[i])
+    return factor(low, _potrf), down
+
+
+def _leading(axis: Axis, tiles: int) -> Axis:
+    return Axis.of(axis.cuts[:tiles])
+
+
+@program(
+    pure=True,
+    name="cholesky",
+    axes="ii,i.",
+    fills=True,
+    out=lambda A, scales, tiles: Layout(_leading(A.rows, tiles), ONE, np.dtype(float)),
+)
+def first_pivots(A: Tiles, scales: Tiles, tiles: int) -> Tiles:
+    """The diagonal of ``L`` in so many tiles."""
+    axis = _leading(A.rows, tiles)
+    corner, own = Tiles.of(Layout(axis, axis, A.dtype)), Tiles.of(_sums(A, scales).like(rows=axis))
+    for i, j in corner.indices():
+        corner[i, j], own[i] = A[i, j], scales[i]
+    return _diagonals(single_cholesky(corner, own)[0])
+
+
+def _diagonals(L: Tiles) -> Tiles:
+    pivots = Tiles.of(Layout(L.rows, ONE, np.dtype(float)))
+    for k in range(L.grid[0]):
+        pivots[k] = _diagonal(L[k, k])
+    return pivots
+
+
+@tile_op(pure=True, name="diagonal", out=lambda a: TileType(a.rows, (1,), float), blocks=_diagonals)
+def _diagonal(a: Dense) -> Dense:
+    return a.diagonal().real.astype(float)
+
+
+@program(
+    pure=True,
+    name="lu",
+    axes="ii,i.",
+    fills=True,
+    square_diagonal=True,
+    holds=8,
+    out=lambda A, scales, **_: [
+        Layout(A.rows, A.cols, single(A.dtype), empty="above"),
+        Layout(A.rows, A.cols, single(A.dtype), empty="below"),
+        Layout(A.rows, ONE, ROW),
+        _sums(A, scales),
+    ],
+)
+def single_lu(A: Tiles, scales: Tiles, *, cluster: Cluster) -> tuple[Tiles, ...]:
+    """``L``, ``U``, the pivots, and the sums of sizes as for ``single_cholesky``."""
+    down, across, low = swept(_cast, A, scales, scales, sweep="both")
+    for i in range(A.grid[0]):
+        down[i] += across[i]
+    return *lu_tiles(low, False, cluster)[:3], down
+
+
+@tile_op(pure=True, name="add", blockwise="elements")
+def _mirrored(down: Dense, across: Dense) -> Dense:
+    return np.asarray((down + across).sum(axis=1, keepdims=True).repeat(2, axis=1))
+
+
+def _cast_blocks(*grids: Tiles, sweep: Sweep) -> tuple[Tiles, ...]:
+    return swept(_cast, *grids, sweep=sweep)
+
+
+@tile_op(
+    pure=True,
+    name="cast",
+    out=lambda a, down, across, sweep: (
+        down.fresh(),
+        across.fresh(),
+        a.fresh(dtype=single(a.dtype), sparse=False),
+    ),
+    blocks=_cast_blocks,
+)
+def _cast(a: Dense, down: Dense, across: Dense, sweep: Sweep) -> tuple[Dense, Dense, Dense]:
+    by_rows, by_cols = np.zeros(down.shape), np.zeros(across.shape)
+    low, hermitian = allocator.empty(a.shape, single(a.dtype)), sweep == "hermitian"
+    for rows, cols, strip, scale in strips(a, down, across, hermitian):
+        part = np.multiply(strip, scale, out=scratch(strip, low.dtype), casting="same_kind")
+        part += floor(low.dtype)
+        blocks.copy_across(low[rows, cols], part)
+        sizes = np.abs(part, out=None if part.dtype.kind == "c" else part)
+        by_rows[rows, 0] += sizes @ np.ones(sizes.shape[1], sizes.dtype)
+        by_cols[cols, 1] += np.ones(len(sizes), sizes.dtype) @ sizes
+    if hermitian:
+        blocks.clear_above(low)
+        np.fill_diagonal(low, 2 * low.diagonal().real)
+    return by_rows, by_cols, low
+
+
+def _potrf_blocks(A: Tiles) -> Tiles:
+    return recut(factor(recut(A, A.rows, A.rows), _potrf), A.rows, A.cols)
+
+
+@tile_op(
+    pure=True,
+    name="potrf",
+    flops=lambda a: multiply_adds(a.shape[0] ** 3 / 6, a),
+    blocks=_potrf_blocks,
+    overwrites=(0,),
+    repeat="sensitive",
+)
+def _potrf(a: Dense) -> Dense:
+    a = blocks.own(a)
+    if blas.potrf(a):
+        a[...] = np.nan
+    blocks.clear_above(a)
+    return a
