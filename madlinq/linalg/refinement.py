@@ -16,6 +16,8 @@ Judge = Callable[[Matrix, Matrix, Matrix], Generator[Any, Any, tuple[float, bool
 
 _FAST = 1 / 16
 """A step that gains less than this is followed by ones that remember it."""
+_SPENT = 2.0**-20
+"""After such a gain, rounding has spoilt the products of the corrections so far."""
 _MOST_STEPS = 30
 _PATIENCE = 3
 """So many steps must gain at a rate that would reach the goal in time."""
@@ -35,21 +37,25 @@ def refine(
     ``definite`` it minimises the energy, as conjugate gradients do, and fails if that is negative.
     """
     X, basis = approximate(B), list[tuple[Matrix, Matrix]]()
-    best, passed, least, slow = X, False, [math.inf], False
+    best, passed, least = X, False, [math.inf]
+    slow, idle, began = False, 0, math.inf
     for left in reversed(range(_MOST_STEPS)):
         yield Phase.TRIAL
         X = yield keep(X)
         yield Phase.PROOF
         R = yield keep(residual(X))
         error, passes, Z = yield from judge(X, R, approximate(R))
-        slow, idle = slow or not error <= _FAST * least[-1], not error <= least[-1] / 2
+        slow = slow or not error <= _FAST * least[-1]
+        idle = 0 if error <= least[-1] / 2 else idle + 1
         if (passes, -error) > (passed, -least[-1]):
             best, passed = X, passes
         least.append(min(least[-1], error))
-        done = passed and (idle or error <= 1)
+        done = passed and (idle > bool(basis) or error <= 1)
         if done or not math.isfinite(error) or _is_hopeless(least, left):
             break
         if slow:
+            if error < _SPENT * began:
+                basis, began = [], error
             yield Phase.TRIAL
             Z = yield keep(Z / largest(Z))
             W = yield keep(times(Z))
