@@ -10,14 +10,12 @@ from typing import Any, Literal
 
 import numpy as np
 
-from madlinq.backend import allocator
 from madlinq.ops import Dense, Layout, Operation, Tile, Tiles, tile_op
 
 Sweep = Literal["rows", "both", "hermitian"]
 """What a pass adds up: the rows, the columns too, or both of a lower triangle."""
 
-_STRIP_BYTES = 1 << 22
-_CORNER = 192
+_STRIP_BYTES = 1 << 19
 _ALIKE = 4
 """Sizes that differ by no more bits than this get one scale, which spares every pass some work."""
 
@@ -28,13 +26,6 @@ def reciprocal_powers(sizes: Dense) -> Dense:
     return np.ldexp(
         1.0, -(np.full_like(powers, powers.max()) if np.ptp(powers) <= _ALIKE else powers)
     )
-
-
-def scratch(like: Dense, dtype: Any = None) -> Dense:
-    """As ``np.empty_like``, in memory that is warm."""
-    if like.strides[0] < like.strides[1]:
-        return scratch(like.T, dtype).T
-    return allocator.empty(like.shape, dtype or like.dtype)
 
 
 def strips(
@@ -48,14 +39,13 @@ def strips(
     r, c, by_rows = down[:, :1], across[:, 1], abs(a.strides[0]) >= abs(a.strides[1])
     alike, (lines, length) = not (np.ptp(r) or np.ptp(c)), a.shape[:: 1 if by_rows else -1]
     step = max(16, _STRIP_BYTES // (a.itemsize * length) // 16 * 16)
-    step = min(step, _CORNER) if hermitian else step
     for first in range(0, lines, step):
         own = slice(first, first + step)
         rest = (slice(own.stop) if by_rows else slice(first, None)) if hermitian else slice(None)
         rows, cols = (own, rest) if by_rows else (rest, own)
         strip = a[rows, cols]
         if hermitian or not alike:
-            strip = np.multiply(strip, 1 if alike else r[rows], out=scratch(strip))
+            strip = strip.copy("K") if alike else strip * r[rows]
         if not alike:
             strip *= c[cols]
         if hermitian:

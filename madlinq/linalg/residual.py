@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from madlinq.linalg.equilibration import Sweep, scratch, strips, swept
+from madlinq.linalg.equilibration import Sweep, strips, swept
 from madlinq.matrix import program
 from madlinq.ops import Axis, Dense, Layout, Tiles, TileType, tile_op
 
@@ -77,7 +77,7 @@ def _pieces(x: Dense, size: Any, bits: tuple[int, ...]) -> Iterator[Dense]:
     """The heads and the tail. Each is valid until the next is made."""
     for count in bits:
         shift = size * (1.5 * 2.0 ** (52 - count)) * (1 + 1j if x.dtype.kind == "c" else 1)
-        head = np.add(x, shift, out=scratch(x))
+        head = x + shift
         head -= shift
         yield head
         x = np.subtract(x, head, out=head)
@@ -143,7 +143,7 @@ def _sizes_blocks(*grids: Tiles, **params: Any) -> tuple[Tiles, ...]:
 def _sizes(a: Dense, down: Dense, across: Dense, sweep: Sweep) -> tuple[Dense, Dense]:
     by_rows, by_cols = np.zeros(down.shape), np.zeros(across.shape)
     for rows, cols, strip, factor in strips(a, down, across, False):
-        sizes = np.abs(strip, out=scratch(strip, float))
+        sizes = abs(strip)
         by_rows[rows, 0] += sizes @ np.full(sizes.shape[1], factor)
         by_cols[cols, 0] += np.full(len(sizes), factor) @ sizes
     return by_rows, by_cols

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from madlinq.backend import allocator, blas
-from madlinq.linalg.equilibration import Sweep, scratch, strips, swept
+from madlinq.linalg.equilibration import Sweep, strips, swept
 from madlinq.linalg.lu import lu_tiles
 from madlinq.linalg.lu_pivots import ONE, ROW
 from madlinq.matrix import program
@@ -140,7 +140,7 @@ def _cast(a: Dense, down: Dense, across: Dense, sweep: Sweep) -> tuple[Dense, De
     by_rows, by_cols = np.zeros(down.shape), np.zeros(across.shape)
     low, hermitian = allocator.empty(a.shape, single(a.dtype)), sweep == "hermitian"
     for rows, cols, strip, scale in strips(a, down, across, hermitian):
-        part = np.multiply(strip, scale, out=scratch(strip, low.dtype), casting="same_kind")
+        part = np.multiply(strip, scale, out=np.empty_like(strip, low.dtype), casting="same_kind")
         part += floor(low.dtype)
         blocks.copy_across(low[rows, cols], part)
         sizes = np.abs(part, out=None if part.dtype.kind == "c" else part)
