@@ -49,7 +49,7 @@ def test_a_solve_of_one_step_is_checked_by_default(method):
 @pytest.mark.parametrize("method", ["gen", "pos"])
 @pytest.mark.parametrize("n", [3000, 4000, 6000, 10_000])
 def test_the_default_budget_buys_a_check_of_a_tiled_solve(method, n):
-    x = ml.linalg.solve(ml.random((n, n), seed=0), ml.random(n, seed=1), method)
+    x = ml.linalg.solve(ml.random((n, n), seed=0), ml.random(n, seed=1), method, precision="full")
     assert spans(set().union(*guarded([x], 0.05)))
 
 
