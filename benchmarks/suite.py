@@ -1,6 +1,7 @@
 """Every benchmark, in the order of the table."""
 
 from benchmarks import (
+    arrays,
     checks,
     cholesky,
     cluster,
@@ -40,6 +41,7 @@ SUITE = {
         cholesky.LARGER,
         memory.BENCHMARK,
         matmul.BENCHMARK,
+        *arrays.BENCHMARKS,
         small.BENCHMARK,
         logistic.BENCHMARK,
         functions.BENCHMARK,
