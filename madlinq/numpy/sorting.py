@@ -1,3 +1,145 @@
 """Sorting, partitioning and searching."""
 
-__all__: list[str] = []
+from __future__ import annotations
+
+import math
+from functools import reduce
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from madlinq.matrix import Matrix, common_labels, labelled, planned, program, zeros
+from madlinq.numpy.arguments import operand
+from madlinq.numpy.merging import sort_flops, sorted_lines
+from madlinq.numpy.tilewise import STREAMING, as_lines, from_lines
+from madlinq.ops import Dense, Operation, Tiles, blocks, tile_op
+
+__all__ = ["argpartition", "argsort", "lexsort", "partition", "searchsorted", "sort", "sort_complex"]
+
+_FEW_BLOCKS = 8
+_CACHED = 1 << 14
+
+
+def flat(a: Any) -> Matrix:
+    return operand(np.ravel(operand(a))).with_labels(None)
+
+
+def _along(a: Any, axis: int | None) -> tuple[Matrix, int]:
+    return (flat(a), 0) if axis is None else (operand(a), axis)
+
+
+def sort(
+    a: Any, axis: int | None = -1, kind: Any = None, order: None = None, *, stable: Any = None
+) -> Matrix:
+    np.sort(np.empty(0), kind=kind, order=order, stable=stable)
+    A, axis = _along(a, axis)
+    # Equal integers cannot be told apart.
+    stable = bool(stable or kind in ("stable", "mergesort")) and A.dtype.kind in "fc"
+    return from_lines(sorted_lines(as_lines(A, axis), stable=stable)[0], A, axis)
+
+
+def sort_complex(a: Any) -> Matrix:
+    A = operand(a)
+    return sort(A).astype(np.sort_complex(np.empty(0, A.dtype)).dtype)
+
+
+def argsort(
+    a: Any, axis: int | None = -1, kind: Any = None, order: None = None, *, stable: Any = None
+) -> Matrix:
+    """Every kind is stable, so that the result does not depend on the tiling."""
+    np.argsort(np.empty(0), kind=kind, order=order, stable=stable)
+    A, axis = _along(a if operand(a).ndim else flat(a), axis)
+    return from_lines(sorted_lines(as_lines(A, axis), numbered=True)[1], A, axis)
+
+
+def lexsort(keys: Any, axis: int = -1) -> Matrix:
+    if not isinstance(keys, tuple | list):
+        K = operand(keys)
+        if K.ndim != 2 or not K.size:
+            raise NotImplementedError("lexsort takes vectors, or a matrix with a row for each key")
+        normalize_axis_index(axis, 1)
+        return sorted_lines(K[::-1], joint=True, numbered=True)[1][0]
+    each = [operand(key) for key in keys][::-1]
+    if any(K.shape != each[0].shape for K in each):
+        raise ValueError("all keys need to be the same shape")
+    lines = [as_lines(K, axis) for K in each]
+    for side in ("row_labels", "col_labels"):
+        reduce(common_labels, (getattr(K, side) for K in lines))
+    return from_lines(sorted_lines(*lines, keys=len(lines), numbered=True)[-1], each[0], axis)
+
+
+def _partitioned(a: Any, kth: Any, axis: int | None, kind: str, order: None) -> tuple[Matrix, int]:
+    np.partition(np.empty(1), np.zeros_like(np.asarray(kth)), kind=kind, order=order)  # type: ignore[call-overload]
+    A, axis = _along(a, axis)
+    length = as_lines(A, axis).shape[1]
+    for k in np.asarray(kth).ravel().tolist():
+        if A.size and not -length <= k < length:
+            raise ValueError(f"kth(={k}) out of bounds ({length})")
+    return A, axis
+
+
+def partition(
+    a: Any, kth: Any, axis: int | None = -1, kind: str = "introselect", order: None = None
+) -> Matrix:
+    """The sorted entries. Any other partition would depend on the tiling and the processor."""
+    return sort(*_partitioned(a, kth, axis, kind, order))
+
+
+def argpartition(
+    a: Any, kth: Any, axis: int | None = -1, kind: str = "introselect", order: None = None
+) -> Matrix:
+    return argsort(*_partitioned(a, kth, axis, kind, order))
+
+
+@program(name="search", axes="ij,k", fills=True, holds=6, **STREAMING)
+def against(V: Tiles, table: Tiles, op: Operation, dtype: Any, **params: Any) -> Tiles:
+    """``found = op(found, v, part)`` for each block of ``V`` and each part of a vector in turn."""
+    found = Tiles.of(V.layout().like(dtype=np.dtype(dtype)))
+    for at in V.indices():
+        for k in range(table.grid[0]):
+            found[at] = op(found[at], V[at], table[k], **params)
+    return found
+
+
+def are_both_large(V: Matrix, table: Matrix) -> bool:
+    """If so, sorting them together costs less than ``against``."""
+    return min(V.size / math.prod(zeros(V.size).block), table.layout.rows.blocks) > _FEW_BLOCKS
+
+
+@tile_op(pure=True, name="searchsorted", overwrites=(0,), flops=sort_flops)
+def _search(found: Dense, v: Dense, part: Dense, side: Any) -> Dense:
+    found, values = blocks.own(found), v.ravel()
+    # In a large table, values that come in order miss the cache far less.
+    order = np.argsort(values) if len(part) > _CACHED else slice(None)
+    found.reshape(-1)[order] += np.searchsorted(part[:, 0], values[order], side)
+    return found
+
+
+@planned(pure=True)
+def _places(table: Matrix, V: Matrix, side: str) -> Any:
+    if not (V.size and table.size):
+        return zeros(V.shape, np.intp)
+    if not are_both_large(V, table):
+        found = against(V, table, op=_search, dtype=np.intp, side=side)
+        return found if found.ndim == V.ndim else found[(..., *[0] * (found.ndim - V.ndim))]
+    # Sort the two together, count the table's entries so far, and put the counts back.
+    left = side == "left"
+    both = operand(np.concatenate([flat(V), table] if left else [table, flat(V)]))
+    index = sorted_lines(both[None, :], numbered=True)[1]
+    counts = operand(np.cumsum(index >= V.size if left else index < table.size, axis=1))
+    found = sorted_lines(index, counts)[1][0]
+    return np.reshape(found[: V.size] if left else found[table.size :], V.shape)
+
+
+def searchsorted(a: Any, v: Any, side: Any = "left", sorter: Any = None) -> Matrix:
+    np.searchsorted([], 0, side)
+    table, V = operand(a), operand(v)
+    if table.ndim != 1:
+        raise ValueError(f"searchsorted looks in a vector, but the shape is {table.shape}")
+    if sorter is not None:
+        if (sorter := operand(sorter)).shape != table.shape:
+            raise ValueError("sorter.size must equal a.size")
+        table = table[sorter]
+    found = _places(labelled(table), labelled(V), side)
+    return labelled(found, V.row_labels, V.col_labels)

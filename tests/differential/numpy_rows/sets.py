@@ -1,0 +1,34 @@
+import numpy as np
+
+from tests.differential.numpy_rows import anything, rows
+
+
+def flags(d):
+    return d.flag(), d.flag(), d.flag()
+
+
+def lines(d):
+    axis = d.between(0, 1)
+    return d.array(d.tall()[:: 1 - 2 * axis], ("?", "i1", "i8", "f8")), *flags(d), axis
+
+
+def pair(d):
+    A = d.array(None, ("?", "i1", "i8", "f4", "f8", "c16"))
+    shared = d.operand(A.value.ravel()[:: d.pick(2, 300)], A.kind, False)
+    return d.pick((A, shared), (shared, A), (A, d.array(None, ("i1", "f8"))))
+
+
+def in_order(f, x):
+    """NumPy's order is unspecified."""
+    return np.sort(f(x))
+
+
+ROWS = {
+    **rows("unique", lambda d: (anything(d), *flags(d), {"equal_nan": d.flag()}), eager=True),
+    **rows("unique:axis", lines, eager=True),
+    **rows("unique_values", lambda d: (d.array(),), call=in_order, eager=True),
+    **rows("unique_counts unique_inverse unique_all", lambda d: (d.array(),), eager=True),
+    **rows("isin", lambda d: (*pair(d), {"invert": d.flag()})),
+    **rows("union1d setdiff1d setxor1d", pair, eager=True),
+    **rows("intersect1d", lambda d: (*pair(d), {"return_indices": d.flag()}), eager=True),
+}
