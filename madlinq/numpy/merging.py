@@ -223,7 +223,7 @@ def _merge_sort(*fields: Matrix, order: Order, cluster: Cluster) -> Generator[An
     order = replace(order, numbered=False)
     edges = np.append(np.arange(0, n, block), n)
     count, run = len(edges) - 1, 1
-    levels = math.ceil(math.log(count, min(max(math.isqrt(block) // 6, 4), _MOST_RUNS)))
+    levels = math.ceil(math.log(count, min(max(math.isqrt(block) // 6, 8), _MOST_RUNS)))
     fan = math.ceil(count ** (1 / max(levels, 1)))
     step = max(block // (_SAMPLES * fan), 1)
     places = np.concatenate([np.arange(a, b, step) for a, b in pairwise(edges)])

@@ -125,9 +125,10 @@ def select(A: Matrix, ranks: Dense, count: int) -> Steps:
         if stored.any():
             found[stored] = yield from select(rest, shifted, count - absent)
         return found
-    if A.size <= min(_SAMPLE, math.prod(zeros(A.size).block)):
+    if A.size <= np.clip(zeros(A.size).block[0], _SAMPLE // 32, _SAMPLE):
         return np.sort((yield A), axis=None)[ranks]
-    sample = np.sort((yield _sampled(A, min(_SAMPLE / A.size, 1 / 16))), axis=None)
+    A = A if A.ndim == 2 else A[:, None]
+    sample = np.sort((yield _sampled(A, min(_SAMPLE / A.size, 1 / 4))), axis=None)
     sample = sample[sample == sample]
     near = np.unique(ranks * len(sample) // count)
     near = near[np.diff(near, prepend=-2) > 1]

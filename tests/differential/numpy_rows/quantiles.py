@@ -3,6 +3,7 @@ import numpy as np
 from tests.differential import judges as j
 from tests.differential.draws import ORDERED, TAME
 from tests.differential.numpy_rows import rows
+from tests.differential.numpy_rows.sorting import shape
 
 METHODS = """inverted_cdf averaged_inverted_cdf closest_observation interpolated_inverted_cdf hazen
 weibull linear median_unbiased normal_unbiased lower higher midpoint nearest""".split()  # noqa: SIM905
@@ -12,7 +13,7 @@ KINDS = (*TAME, "deficient", "nan", "nan", "nan")
 
 def along(d, *dtypes):
     """With entries, since NumPy's results for none follow no rule."""
-    A = d.array(d.pick(d.plane(), d.plane(), (int(np.prod(d.tall())),)), *dtypes, kinds=KINDS)
+    A = d.array(shape(d, (d.between(5000, 6000),)), *dtypes, kinds=KINDS)
     return A, d.pick(*range(-1, A.value.ndim), None)
 
 
@@ -28,8 +29,7 @@ def quantile(scale):
 
 def weighted(d):
     A, axis = along(d, ORDERED)
-    shape = A.value.shape if axis is None or d.flag() else (A.value.shape[axis],)
-    weights = d.operand(d.rng.integers(0, 4, shape) + (min(A.value.shape) < 30), "weights", False)
+    weights = d.operand(d.rng.integers(0, 4, A.value.shape) + (min(A.value.shape) < 30), "weights", False)
     return A, d.pick(0.5, 0.0, [0.1, 1]), axis, weights
 
 

@@ -1,0 +1,134 @@
+"""Cholesky, LU and QR."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from madlinq import linalg
+from madlinq.linalg.lu import lu_factor as unpacked_lu
+from madlinq.linalg.lu_pivots import ROW, permutation
+from madlinq.linalg.operands import planar, require_system, solution
+from madlinq.matrix import Matrix, as_matrix, eye, labelled, program, zeros
+from madlinq.numpy import linalg as numpy_linalg
+from madlinq.ops import Dense, Layout, Origin, Tiles, inexact, tile_op
+from madlinq.scipy.options import require_default
+
+
+def cholesky(
+    a: Any, lower: bool = False, overwrite_a: bool = False, check_finite: bool = True
+) -> Matrix:
+    """The upper triangular ``U`` with ``a = Uᴴ U``, or with ``lower`` its adjoint."""
+    return linalg.cholesky(a, lower, check_finite=check_finite)
+
+
+def cho_factor(
+    a: Any, lower: bool = False, overwrite_a: bool = False, check_finite: bool = True
+) -> tuple[Matrix, bool]:
+    """The factor and ``lower``, for ``cho_solve``."""
+    return cholesky(a, lower, check_finite=check_finite), lower
+
+
+def cho_solve(
+    c_and_lower: tuple[Any, bool], b: Any, overwrite_b: bool = False, check_finite: bool = True
+) -> Matrix:
+    """Solve ``a x = b``, given ``cho_factor(a)``."""
+    c, lower = c_and_lower
+    return linalg.cho_solve((c, bool(lower)), b, check_finite=check_finite)
+
+
+def _padded(A: Matrix, shape: tuple[int, ...]) -> Matrix:
+    """With zeros below and to the right."""
+    widths = [(0, new - old) for old, new in zip(A.shape, shape, strict=True)]
+    return A if A.shape == shape else as_matrix(np.pad(labelled(A), widths))
+
+
+def lu(
+    a: Any,
+    permute_l: bool = False,
+    overwrite_a: bool = False,
+    check_finite: bool = True,
+    p_indices: bool = False,
+) -> tuple[Matrix, ...]:
+    """``P, L, U``; or ``P L, U``; or with ``p_indices``, ``p, L, U`` such that ``a = L[p] U``."""
+    P, L, U = linalg.lu(a, check_finite=check_finite)
+    if permute_l:
+        return P @ L, U
+    if p_indices:
+        return (P.argmax(axis=1) if len(P) else zeros(0)).astype(np.int32), L, U
+    return P + zeros(P.shape, P.dtype), L, U
+
+
+def lu_factor(a: Any, overwrite_a: bool = False, check_finite: bool = True) -> tuple[Matrix, Matrix]:
+    """``L`` and ``U`` in one matrix, and the pivots, as LAPACK has them.
+
+    A singular matrix gives no warning here, but ``lu_solve`` raises ``LinAlgError``.
+    """
+    A = planar(a)
+    L, U, pivots, _ = unpacked_lu(A, check_finite)
+    packed = _padded(L - eye(*L.shape, dtype=L.dtype), A.shape) + _padded(U, A.shape)
+    return labelled(packed, A.row_labels, A.col_labels), pivots[:, 0].astype(np.int32)
+
+
+@tile_op(pure=True, name="pivots")
+def _vetted(pivots: Dense, count: int, origin: Origin) -> Dense:
+    if ((pivots[:, 0] < origin[0] + np.arange(len(pivots))) | (pivots[:, 0] >= count)).any():
+        raise ValueError("piv is not from lu_factor, where i <= piv[i] < len(piv)")
+    return pivots
+
+
+@program(pure=True, axes="i", single_blocks=True)
+def _permutation(pivots: Tiles) -> Tiles:
+    for k in range(pivots.grid[0]):
+        pivots[k] = _vetted(pivots[k], count=pivots.shape[0])
+    return permutation(pivots, Layout(pivots.rows, pivots.rows, np.dtype(np.float32), sparse=True))
+
+
+def lu_solve(
+    lu_and_piv: tuple[Any, Any],
+    b: Any,
+    trans: int = 0,
+    overwrite_b: bool = False,
+    check_finite: bool = True,
+) -> Matrix:
+    """Solve ``a x = b`` given ``lu_factor(a)``; or with ``trans`` 1 or 2, with ``aᵀ`` or ``aᴴ``."""
+    if trans not in (0, 1, 2):
+        raise ValueError(f"trans is 0, 1 or 2, not {trans!r}")
+    (packed, b), pivots = require_system(lu_and_piv[0], b), as_matrix(lu_and_piv[1])
+    if pivots.shape != (len(packed),) or (pivots.size and pivots.dtype.kind not in "iu"):
+        raise ValueError(f"piv must be {len(packed)} integers, not {pivots.shape} {pivots.dtype}")
+    x = labelled(b).astype(inexact(packed.dtype, b.dtype))
+    if x.size:
+        P = _permutation(pivots[:, None].astype(ROW))
+        x = x if trans else P.T @ x
+        for lower in (False, True) if trans else (True, False):
+            x = linalg.solve_triangular(labelled(packed), x, trans, lower, lower, False, check_finite)
+        x = P @ x if trans else x
+    return solution(x, packed.T if trans else packed, b)
+
+
+def qr(
+    a: Any,
+    overwrite_a: bool = False,
+    lwork: int | None = None,
+    mode: str = "full",
+    pivoting: bool = False,
+    check_finite: bool = True,
+) -> tuple[Matrix, ...]:
+    """``Q, R``, or just ``(R,)``. The diagonal of ``R`` is not negative, whatever SciPy's signs.
+
+    By default ``Q`` is square. For a tall matrix, ``mode="economic"`` costs far less.
+    """
+    if mode not in ("full", "qr", "r", "economic", "raw"):
+        raise ValueError(f"mode is 'full', 'r' or 'economic', not {mode!r}")
+    require_default("mode", mode, "economic", "full", "qr", "r")
+    require_default("pivoting", bool(pivoting), False)
+    require_default("lwork", lwork, None, -1)
+    A = planar(a)
+    if mode == "r":
+        R = linalg.qr(A, "r", check_finite=check_finite)
+        return (labelled(_padded(R, A.shape), None, A.col_labels),)
+    if mode == "economic":
+        return linalg.qr(A, check_finite=check_finite)
+    return tuple(numpy_linalg.qr(A, "complete"))
