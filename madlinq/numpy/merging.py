@@ -73,8 +73,7 @@ def _argsort(x: Dense) -> Dense:
     bits = x.shape[1].bit_length()
     index[:, 1:] |= np.cumsum(rises, axis=1) << bits
     index.sort()
-    index &= (1 << bits) - 1
-    return index
+    return np.asarray(index & ((1 << bits) - 1))
 
 
 def _fingerprints(x: Dense) -> Dense:

@@ -112,7 +112,9 @@ def _of_lines(x: Dense, *weights: Dense, asked: Quantiles) -> list[Dense]:
         some = (x == x).any(axis=1)
         found = np.zeros((len(x), len(asked.q)), asked.dtype)
         if some.any():
-            found[some] = numpys(x[some], asked.q, 1, method=asked.method, weights=weights[0][some]).T
+            found[some] = numpys(
+                x[some], asked.q, 1, method=asked.method, weights=weights[0][some]
+            ).T
         return [asked.spoiled(found, (x == x).sum(axis=1, keepdims=True), x.shape[1])]
     x = sort_rows(x)
     counts, holed = np.full((len(x), 1), x.shape[1]), x[:, -1] != x[:, -1]
@@ -190,9 +192,15 @@ def _weights(A: Matrix, weights: Any, axes: tuple[int, ...]) -> Matrix:
                 "Shape of weights must be consistent with shape of a along specified axis."
             )
         W = W.T if W.ndim == 2 else W if axes == (1,) else W[:, None]
-    for ours, theirs in zip((A.row_labels, A.col_labels), (W.row_labels, W.col_labels), strict=True):
+    for ours, theirs in zip(
+        (A.row_labels, A.col_labels), (W.row_labels, W.col_labels), strict=True
+    ):
         common_labels(ours, theirs if W.shape == A.shape else None)
-    return W if W.shape == A.shape else zeros(A.shape, W.dtype).with_labels(A.row_labels, A.col_labels) + W
+    return (
+        W
+        if W.shape == A.shape
+        else zeros(A.shape, W.dtype).with_labels(A.row_labels, A.col_labels) + W
+    )
 
 
 def _reduce(
@@ -211,7 +219,9 @@ def _reduce(
             hollow = np.broadcast_to(np.zeros((), A.dtype), A.shape)
             return as_matrix(numpys(hollow, *given, axis=axis, keepdims=keepdims, **options))
     # NumPy vets the arguments, and tells the dtype.
-    trial = numpys(np.ones(1, A.dtype), *given, **options, **({} if weights is None else {"weights": [1]}))
+    trial = numpys(
+        np.ones(1, A.dtype), *given, **options, **({} if weights is None else {"weights": [1]})
+    )
     shares = np.true_divide(q, 100) if "percentile" in name else q
     asked = Quantiles(tuple(np.ravel(shares)), method, name.startswith("nan"), trial.dtype)
     if weights is not None and axis is None and operand(weights).shape != A.shape:
@@ -224,7 +234,9 @@ def _reduce(
         found = found[0] if np.ndim(q) else found[0, 0]
         return operand(found[(..., *[None] * A.ndim)] if keepdims else found)
     found = found.with_labels(lines[0].row_labels)
-    return operand(found.T if np.ndim(q) or (keepdims and not axes[0]) else found if keepdims else found[:, 0])
+    return operand(
+        found.T if np.ndim(q) or (keepdims and not axes[0]) else found if keepdims else found[:, 0]
+    )
 
 
 def _median(numpys: Any) -> Callable[..., Matrix]:

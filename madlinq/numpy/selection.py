@@ -14,7 +14,7 @@ import numpy as np
 
 from madlinq.matrix import Matrix, keep, program, zeros
 from madlinq.numpy.tilewise import STREAMING, by_blocks
-from madlinq.ops import Axis, Block, Dense, Layout, Operation, Origin, Tiles, blocks, tile_op
+from madlinq.ops import Axis, Block, Dense, Layout, Operation, Origin, Tiles, TileType, blocks, tile_op
 
 _SAMPLE = 1 << 17
 _DEVIATIONS = 4
@@ -53,7 +53,9 @@ def _count_nonzero(x: Block) -> int:
 
 @program(name="nonzero", axes="ij", fills=False, **STREAMING)
 def nonzero_counts(A: Tiles) -> Tiles:
-    counts = Tiles.of(Layout(*(Axis.regular(n, 1, 1) for n in A.grid), np.dtype(np.intp)))
+    """One for each block."""
+    rows, cols = (Axis.regular(n, 1, 1) for n in A.grid)
+    counts = Tiles.of(Layout(rows, cols, np.dtype(np.intp)))
     for at in A.indices():
         if not A[at].is_zero:
             counts[at] = _count_nonzero(A[at])
@@ -72,8 +74,8 @@ def _chunks(x: Dense) -> list[Dense]:
     return [flat[first : first + _CHUNK] for first in range(0, len(flat), _CHUNK)]
 
 
-def _drawn(x: Any, share: float) -> int:
-    return int(math.ceil(x.size * share))
+def _drawn(x: Dense | TileType, share: float) -> int:
+    return (math.ceil(x.size * share))
 
 
 @tile_op(pure=True, name="sample", out=lambda x, share: _column(x, _drawn(x, share)))

@@ -7,8 +7,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from madlinq.client import current_client
-from madlinq.matrix import Matrix, as_matrix, compute, from_array, keep, labelled, planned, zeros
+from madlinq.matrix import (
+    Matrix,
+    as_matrix,
+    compute,
+    from_array,
+    labelled,
+    persist,
+    planned,
+    zeros,
+)
 from madlinq.numpy.arguments import operand
 from madlinq.numpy.merging import sort_flops, sorted_lines
 from madlinq.numpy.selection import nonzero_counts, nonzero_entries
@@ -91,7 +99,7 @@ def _many(lines: Matrix, index: bool, inverse: bool, counts: bool, equal_nan: bo
     """For the distinct columns of ``lines``, by sorting them."""
     joint, n = len(lines) > 1, lines.shape[1]
     fields = sorted_lines(lines, joint=joint, numbered=index or inverse, stable=False)
-    S, *order = current_client().persist(fields)
+    S, *order = persist(*fields)
     rises = S[:, 1:] != S[:, :-1]
     if equal_nan and S.dtype.kind in "fc":
         rises = rises & (S[:, :-1] == S[:, :-1])
@@ -142,13 +150,16 @@ def unique(
     if axis is None or A.ndim == 1:
         values, index, inverse, counts = _distinct(labelled(A), *asked, equal_nan)
         if return_inverse:
-            inverse = inverse if inverse.shape == A.shape else np.reshape(inverse, A.shape)
+            inverse = inverse if inverse.shape == A.shape else operand(np.reshape(inverse, A.shape))
             inverse = labelled(inverse, A.row_labels, A.col_labels)
     else:
         lines = as_lines(A, axis)
         values, index, inverse, counts = _many(lines, *asked, False)
         values = values.with_labels(lines.row_labels)
-        values, inverse = values if axis else values.T, inverse if inverse is None else inverse.with_labels(lines.col_labels)
+        values, inverse = (
+            values if axis else values.T,
+            inverse if inverse is None else inverse.with_labels(lines.col_labels),
+        )
     rest = [x for x, wanted in zip((index, inverse, counts), asked, strict=True) if wanted]
     return (values, *rest) if rest else values
 

@@ -28,7 +28,9 @@ def lazy(x):
 
 def both(name, *args, **options):
     """Our results and SciPy's, which have the same shapes and dtypes."""
-    ours, theirs = (getattr(m, name)(*x, **options) for m, x in ((linalg, lazy(args)), (scipy.linalg, args)))
+    ours, theirs = (
+        getattr(m, name)(*x, **options) for m, x in ((linalg, lazy(args)), (scipy.linalg, args))
+    )
     assert isinstance(ours, tuple) == isinstance(theirs, tuple)
     ours, theirs = (x if isinstance(x, tuple) else (x,) for x in (ours, theirs))
     assert isinstance(ours[0], ml.Matrix)
@@ -39,7 +41,9 @@ def both(name, *args, **options):
 
 def test_the_signatures_are_scipys():
     def described(function):
-        return [(p.name, p.kind, p.default) for p in inspect.signature(function).parameters.values()]
+        return [
+            (p.name, p.kind, p.default) for p in inspect.signature(function).parameters.values()
+        ]
 
     for name in linalg.__all__:
         ours, theirs = getattr(linalg, name), getattr(scipy.linalg, name)

@@ -8,7 +8,15 @@ from scipy.linalg import LinAlgError, LinAlgWarning
 
 from madlinq.linalg import solve_triangular
 from madlinq.scipy.linalg.basic import block_diag, det, inv, lstsq, norm, solve
-from madlinq.scipy.linalg.factors import cho_factor, cho_solve, cholesky, lu, lu_factor, lu_solve, qr
+from madlinq.scipy.linalg.factors import (
+    cho_factor,
+    cho_solve,
+    cholesky,
+    lu,
+    lu_factor,
+    lu_solve,
+    qr,
+)
 from madlinq.scipy.linalg.spectra import (
     eigh,
     eigvalsh,

@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 
 from madlinq import linalg
-from madlinq.client import current_client
 from madlinq.linalg.operands import planar, prepared, require_square, require_system
 from madlinq.linalg.rank import doubled
-from madlinq.matrix import Matrix, as_matrix, eye, labelled, zeros
+from madlinq.matrix import Matrix, as_matrix, eye, labelled, persist, zeros
 from madlinq.ops import floating, inexact
 from madlinq.scipy.options import require_default
 
@@ -118,7 +117,7 @@ def lstsq(
     require_default("lapack_driver", lapack_driver, None, "gelsd")
     A, b = planar(a), as_matrix(b)
     x, _, rank, s = linalg.lstsq(A, b, cond, check_finite=check_finite)
-    x, rank = current_client().persist((x, rank))
+    x, rank = persist(x, rank)
     if A.shape[0] > A.shape[1] == (found := int(rank)):
         return x, linalg.norm(b - A @ x, axis=0) ** 2, found, s
     return x, zeros(0, x.dtype), int(rank), s

@@ -60,14 +60,16 @@ def lu(
     return P + zeros(P.shape, P.dtype), L, U
 
 
-def lu_factor(a: Any, overwrite_a: bool = False, check_finite: bool = True) -> tuple[Matrix, Matrix]:
+def lu_factor(
+    a: Any, overwrite_a: bool = False, check_finite: bool = True
+) -> tuple[Matrix, Matrix]:
     """``L`` and ``U`` in one matrix, and the pivots, as LAPACK has them.
 
     A singular matrix gives no warning here, but ``lu_solve`` raises ``LinAlgError``.
     """
     A = planar(a)
     L, U, pivots, _ = unpacked_lu(A, check_finite)
-    packed = _padded(L - eye(*L.shape, dtype=L.dtype), A.shape) + _padded(U, A.shape)
+    packed = _padded(L - eye(len(L), len(U), dtype=L.dtype), A.shape) + _padded(U, A.shape)
     return labelled(packed, A.row_labels, A.col_labels), pivots[:, 0].astype(np.int32)
 
 
@@ -103,7 +105,9 @@ def lu_solve(
         P = _permutation(pivots[:, None].astype(ROW))
         x = x if trans else P.T @ x
         for lower in (False, True) if trans else (True, False):
-            x = linalg.solve_triangular(labelled(packed), x, trans, lower, lower, False, check_finite)
+            x = linalg.solve_triangular(
+                labelled(packed), x, trans, lower, lower, False, check_finite
+            )
         x = P @ x if trans else x
     return solution(x, packed.T if trans else packed, b)
 

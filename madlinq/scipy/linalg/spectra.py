@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 
 from madlinq import linalg
-from madlinq.client import current_client
 from madlinq.linalg.operands import planar, require_square
-from madlinq.matrix import Matrix
+from madlinq.matrix import Matrix, persist
 from madlinq.numpy import linalg as numpy_linalg
 from madlinq.scipy.options import require_default
 
@@ -71,7 +70,7 @@ def eigh(
     options: dict[str, Any] = {"lower": bool(lower)}
     w, *V = (linalg.eigvalsh(A, **options),) if eigvals_only else linalg.eigh(A, **options)
     if subset_by_value is not None:
-        w, *V = current_client().persist((w, *V))
+        w, *V = persist(w, *V)
         wanted = slice(*np.searchsorted(w.compute(), subset_by_value, "right"))
     return w[wanted] if eigvals_only else (w[wanted], V[0][:, wanted])
 
@@ -136,7 +135,7 @@ def pinvh(
 
 def _with_rank(A: Matrix, rcond: float | None) -> tuple[Matrix, int]:
     """The left singular vectors, persisted, and how many of them count."""
-    U, s = current_client().persist(linalg.svd(A)[:2])
+    U, s = persist(*linalg.svd(A)[:2])
     return U, int(_kept(s, max(A.shape), None, rcond).count_nonzero())
 
 

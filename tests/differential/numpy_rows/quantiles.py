@@ -29,7 +29,9 @@ def quantile(scale):
 
 def weighted(d):
     A, axis = along(d, ORDERED)
-    weights = d.operand(d.rng.integers(0, 4, A.value.shape) + (min(A.value.shape) < 30), "weights", False)
+    weights = d.operand(
+        d.rng.integers(0, 4, A.value.shape) + (min(A.value.shape) < 30), "weights", False
+    )
     return A, d.pick(0.5, 0.0, [0.1, 1]), axis, weights
 
 

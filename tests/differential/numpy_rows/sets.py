@@ -10,7 +10,11 @@ def flags(d):
 
 def lines(d):
     axis = d.between(0, 1)
-    return d.array((max(shape(d)), d.between(1, 3))[:: 1 - 2 * axis], ("?", "i1", "i8", "f8")), *flags(d), axis
+    return (
+        d.array((max(shape(d)), d.between(1, 3))[:: 1 - 2 * axis], ("?", "i1", "i8", "f8")),
+        *flags(d),
+        axis,
+    )
 
 
 def pair(d):

@@ -37,7 +37,9 @@ def partition(d):
 def partitioned(case):
     """The sorted order is one of those that NumPy allows."""
     a, _, axis = case.args
-    expected = np.sort(a, axis) if case.reference(np.array([7.5]), 0, 0) else np.argsort(a, axis, "stable")
+    expected = (
+        np.sort(a, axis) if case.reference(np.array([7.5]), 0, 0) else np.argsort(a, axis, "stable")
+    )
     j.equal(j.Case(case.args, case.got, (expected,), case.reference))
 
 
