@@ -47,6 +47,16 @@ class SparseMethods:
         """Each entry to the power ``n``, after a conversion to ``dtype`` if that is given."""
         return (self if dtype is None else self.astype(dtype)) ** n
 
+    def matvec(self: Any, x: Any) -> Any:
+        """``A @ x``, computed. SciPy's ``aslinearoperator`` and its solvers call it."""
+        return np.asarray(self @ x)
+
+    def rmatvec(self: Any, x: Any) -> Any:
+        """``Aᴴ @ x``, computed."""
+        return self.H.matvec(x)
+
+    rmatmat = rmatvec
+
     def toarray(self: Any) -> Any:
         """The same entries as a dense Matrix, which is still lazy."""
         return self._with(call(_dense, self._logical)) if self.sparse else self.copy()
