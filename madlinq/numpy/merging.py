@@ -13,120 +13,22 @@ from __future__ import annotations
 import math
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Generator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Generator
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from madlinq.matrix import Matrix, iterative, keep, planned, program, zeros
+from madlinq.numpy.ordering import Order, argsort_block, sort_block, sort_flops, sort_rows
 from madlinq.numpy.tilewise import as_tiled, by_lines, room
-from madlinq.ops import Cluster, Dense, Origin, StepCheck, Tiles, TileType, blocks, tile_op
+from madlinq.ops import Cluster, Dense, Tiles, TileType, tile_op
 
 _MOST_RUNS = 96
 """In one merge. Each block is split into about as many parts."""
 _SAMPLES = 24
 """Of a block, for each run of the merge. A step then sorts a twelfth more than it keeps."""
-_FLOPS_PER_ENTRY = 400.0
-
-
-@dataclass(frozen=True)
-class Order:
-    """How fields are sorted."""
-
-    keys: int = 1
-    """So many fields are compared, the first foremost. The others follow."""
-    joint: bool = False
-    """Whether the rows of the first field are the keys of one line, rather than many lines."""
-    numbered: bool = False
-    """Whether to add a field that tells where each entry was."""
-    stable: bool = True
-    """If not, a lone field may have 0 and −0 in any order."""
-
-    def of(self, fields: Sequence[Dense]) -> Dense:
-        """The stable permutation. NumPy's merges the runs that it finds."""
-        if self.joint:
-            return np.lexsort(fields[0][::-1])[None]
-        if self.keys > 1:
-            return np.lexsort(fields[: self.keys][::-1])
-        return np.argsort(fields[0], kind="stable")
-
-    def is_plain(self, fields: Sequence[Any]) -> bool:
-        return len(fields) == 1 and not (self.joint or self.numbered)
-
-
-def sort_rows(x: Dense, stable: bool = False) -> Dense:
-    x = blocks.own(x)
-    x.sort(kind="stable" if stable or x.itemsize == 1 else None)  # For bytes that is a radix sort.
-    return x
-
-
-def _argsort(x: Dense) -> Dense:
-    """Stable. The vectorised sort, with its ties put right, is several times as fast as NumPy's."""
-    if x.itemsize <= 2 or x.dtype.kind == "c":
-        return np.argsort(x, kind="stable")
-    index, values = np.argsort(x), sort_rows(x.copy())
-    rises = (values[:, 1:] != values[:, :-1]) & (values[:, :-1] == values[:, :-1])
-    if rises.all():
-        return index
-    bits = x.shape[1].bit_length()
-    index[:, 1:] |= np.cumsum(rises, axis=1) << bits
-    index.sort()
-    return np.asarray(index & ((1 << bits) - 1))
-
-
-def _fingerprints(x: Dense) -> Dense:
-    """For each row, a sum that no permutation changes. All zeros count alike, as do all NaNs."""
-    if x.dtype.kind == "c":
-        return _fingerprints(x.real) + 3 * _fingerprints(x.imag)
-    x = np.where(x == x, x + 0, np.nan) if x.dtype.kind == "f" else x
-    return np.asarray(x.view(f"u{x.itemsize}").sum(axis=1, dtype=np.uint64))
-
-
-def _before_sort(*fields: Dense, **_: Any) -> list[Dense]:
-    return [_fingerprints(x) for x in fields]
-
-
-def _test_sort(
-    results: Sequence[Dense], *_: Any, kept: list[Dense], order: Order, origin: Origin, **__: Any
-) -> bool:
-    """The entries are those that came, and a stable sort would leave them where they are."""
-    places = np.arange(results[0].shape[1])
-    sums = [*kept, (places + origin[1]).sum()]
-    if not all((_fingerprints(x) == to).all() for x, to in zip(results, sums, strict=False)):
-        return False
-    x = results[0]
-    if order.keys > 1 or order.joint or x.dtype.kind == "c":
-        return bool((order.of(results) == places).all())
-    return bool(((x[:, :-1] <= x[:, 1:]) | (x[:, 1:] != x[:, 1:])).all())
-
-
-def _sorted_forms(*fields: TileType, order: Order) -> list[TileType]:
-    forms = [x.fresh(sparse=False) for x in fields]
-    index = forms[0].fresh(dtype=np.intp, rows=(1,) if order.joint else None)
-    return [*forms, index] if order.numbered else forms
-
-
-def sort_flops(*fields: TileType, **_: Any) -> float:
-    return _FLOPS_PER_ENTRY * sum(x.size for x in fields)
-
-
-@tile_op(
-    pure=True,
-    name="sort",
-    out=_sorted_forms,
-    overwrites=(0,),
-    flops=sort_flops,
-    check=StepCheck(_test_sort, _before_sort),
-)
-def _sort(*fields: Dense, order: Order, origin: Origin) -> list[Dense]:
-    if order.is_plain(fields):
-        return [sort_rows(fields[0], order.stable)]
-    fields = tuple(x if x.flags.c_contiguous else blocks.own(x) for x in fields)
-    index = order.of(fields) if order.joint or order.keys > 1 else _argsort(fields[0])
-    results = [np.take_along_axis(x, index, 1) for x in fields]
-    return [*results, index + origin[1]] if order.numbered else results
 
 
 @tile_op(
@@ -218,7 +120,7 @@ def _merge_sort(*fields: Matrix, order: Order, cluster: Cluster) -> Generator[An
     width = sum(h * max(X.dtype.itemsize, 8) for h, X in zip(heights, fields, strict=True))
     block = min(zeros(n).block[0], max(room(cluster) * 16 // max(width, 16), 2))
     tiled = [X.retile((h, block), (h, block)) for h, X in zip(heights, fields, strict=True)]
-    runs = as_tiled(*tiled, op=_sort, order=order)
+    runs = as_tiled(*tiled, op=sort_block, order=order)
     order = replace(order, numbered=False)
     edges = np.append(np.arange(0, n, block), n)
     count, run = len(edges) - 1, 1
@@ -246,7 +148,10 @@ def _by_length(*fields: Matrix, order: Order, cluster: Cluster) -> tuple[Matrix,
     if not fields[0].size:
         return tuple(map(zeros, _shapes(*fields, order=order), dtypes))
     if fields[0].shape[1] * len(fields) <= room(cluster) and not order.joint:
-        return tuple(by_lines(*fields, op=_sort, order=order))
+        if order.numbered and len(fields) == 1:  # Made apart, as the values are often not wanted.
+            values = by_lines(*fields, op=sort_block, order=replace(order, numbered=False))
+            return *values, *by_lines(*fields, op=argsort_block)
+        return tuple(by_lines(*fields, op=sort_block, order=order))
     return tuple(iterative(out=_shapes, dtype=dtypes, pure=True)(_merge_sort)(*fields, order=order))
 
 

@@ -22,7 +22,8 @@ from madlinq.matrix import (
     zeros,
 )
 from madlinq.numpy.arguments import Axes, no_out, operand, third_axis
-from madlinq.numpy.merging import sort_flops, sort_rows, sorted_lines
+from madlinq.numpy.merging import sorted_lines
+from madlinq.numpy.ordering import sort_flops, sort_rows
 from madlinq.numpy.selection import Steps, select
 from madlinq.numpy.sorting import flat
 from madlinq.numpy.tilewise import STREAMING, as_lines, by_lines, room

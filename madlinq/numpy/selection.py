@@ -14,7 +14,18 @@ import numpy as np
 
 from madlinq.matrix import Matrix, keep, program, zeros
 from madlinq.numpy.tilewise import STREAMING, by_blocks
-from madlinq.ops import Axis, Block, Dense, Layout, Operation, Origin, Tiles, TileType, blocks, tile_op
+from madlinq.ops import (
+    Axis,
+    Block,
+    Dense,
+    Layout,
+    Operation,
+    Origin,
+    Tiles,
+    TileType,
+    blocks,
+    tile_op,
+)
 
 _SAMPLE = 1 << 17
 _DEVIATIONS = 4
@@ -75,7 +86,7 @@ def _chunks(x: Dense) -> list[Dense]:
 
 
 def _drawn(x: Dense | TileType, share: float) -> int:
-    return (math.ceil(x.size * share))
+    return math.ceil(x.size * share)
 
 
 @tile_op(pure=True, name="sample", out=lambda x, share: _column(x, _drawn(x, share)))

@@ -18,7 +18,8 @@ from madlinq.matrix import (
     zeros,
 )
 from madlinq.numpy.arguments import operand
-from madlinq.numpy.merging import sort_flops, sorted_lines
+from madlinq.numpy.merging import sorted_lines
+from madlinq.numpy.ordering import sort_flops
 from madlinq.numpy.selection import nonzero_counts, nonzero_entries
 from madlinq.numpy.sorting import against, are_both_large, flat, searchsorted, sort
 from madlinq.numpy.tilewise import as_lines, by_blocks
@@ -38,6 +39,7 @@ __all__ = [
 ]
 
 _FEW = 4096
+_COMPARED = 8
 
 
 class UniqueAllResult(NamedTuple):
@@ -182,6 +184,8 @@ def unique_all(x: Any, /) -> UniqueAllResult:
 
 @tile_op(pure=True, name="isin", flops=sort_flops)
 def _isin(found: Dense, x: Dense, part: Dense) -> Dense:
+    if len(part) <= _COMPARED:  # NumPy would make a table for integers, which is slower.
+        return np.asarray(found | np.isin(x, part, kind="sort"))
     return np.asarray(found | np.isin(x, part))
 
 

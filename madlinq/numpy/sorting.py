@@ -11,7 +11,8 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from madlinq.matrix import Matrix, common_labels, labelled, planned, program, zeros
 from madlinq.numpy.arguments import operand
-from madlinq.numpy.merging import sort_flops, sorted_lines
+from madlinq.numpy.merging import sorted_lines
+from madlinq.numpy.ordering import argsort_block, sort_flops
 from madlinq.numpy.tilewise import STREAMING, as_lines, from_lines
 from madlinq.ops import Dense, Operation, Tiles, blocks, tile_op
 
@@ -117,10 +118,13 @@ def are_both_large(V: Matrix, table: Matrix) -> bool:
 
 @tile_op(pure=True, name="searchsorted", overwrites=(0,), flops=sort_flops)
 def _search(found: Dense, v: Dense, part: Dense, side: Any) -> Dense:
-    found, values = blocks.own(found), v.ravel()
-    # In a large table, values that come in order miss the cache far less.
-    order = np.argsort(values) if len(part) > _CACHED else slice(None)
-    found.reshape(-1)[order] += np.searchsorted(part[:, 0], values[order], side)
+    """Values that come in order are found far sooner, even if they must be sorted first."""
+    found, values, table = blocks.own(found), v.ravel(), part[:, 0]
+    table = table.astype(np.result_type(table, values), copy=False)
+    for first in range(0, len(values), step := max(len(table), _CACHED)):
+        some = values[first : first + step]
+        order = argsort_block.kernel(some[None])[0][0]
+        found.reshape(-1)[first:][order] += np.searchsorted(table, some[order], side)
     return found
 
 

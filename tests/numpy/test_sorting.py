@@ -5,7 +5,7 @@ import pytest
 from scipy.sparse import csr_array
 
 import madlinq as ml
-from madlinq.numpy import merging
+from madlinq.numpy import merging, ordering
 
 N = 3000
 rng = np.random.default_rng(0)
@@ -29,6 +29,18 @@ def test_no_skew_makes_a_merge_large_or_wrong(x):
         assert len(read) <= length + 2 * 7 * step
         merged = read[np.argsort(runs[read], kind="stable")]
         assert (merged[skip : skip + length] == order[first : first + length]).all()
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8", "i4", "i8", "u8"])
+def test_argsort_tells_apart_neighbours_across_the_whole_range(dtype):
+    if dtype[0] == "f":
+        near = 1 + np.arange(4) * np.finfo(dtype).eps
+        values = np.array([*near, *-near, 0.0, -0.0, np.inf, -np.inf, np.nan, -np.nan], dtype)
+    else:
+        limits = np.iinfo(dtype)
+        values = np.array([limits.min, limits.min + 1, limits.max - 1, limits.max, 0, 1], dtype)
+    x = rng.choice(values, (3, 200))
+    assert (ordering.argsort_block(x)[0] == np.argsort(x, kind="stable")).all()
 
 
 def test_a_vector_larger_than_the_node_is_sorted_stably():
@@ -80,9 +92,9 @@ def test_the_gap_between_two_integers_does_not_overflow():
 
 @pytest.mark.parametrize("wrong", [[1, 3, 2, np.nan], [1, 2, 4, np.nan], [np.nan, 1, 2, 3]])
 def test_the_check_of_a_sort_sees_order_and_entries(wrong):
-    given = {"kept": merging._before_sort(np.array([[3, np.nan, 1, 2]])), "origin": (0, 0)}
-    assert merging._test_sort([np.array([[1, 2, 3, np.nan]])], order=merging.Order(), **given)
-    assert not merging._test_sort([np.array([wrong])], order=merging.Order(), **given)
+    given = {"kept": ordering._before_sort(np.array([[3, np.nan, 1, 2]])), "origin": (0, 0)}
+    assert ordering._test_sort([np.array([[1, 2, 3, np.nan]])], order=ordering.Order(), **given)
+    assert not ordering._test_sort([np.array([wrong])], order=ordering.Order(), **given)
 
 
 @pytest.mark.parametrize(
