@@ -21,6 +21,16 @@ from benchmarks.harness import (
 
 WIDTH = 1000
 
+
+def along_rows(function, X):
+    """Dask has no sort, but its chunks here hold whole rows."""
+    return function(X) if isinstance(X, ml.Matrix) else X.map_blocks(function)
+
+
+def bins(X):
+    return np.searchsorted(np.linspace(0, 1, 101) + 0 * X[0, :101], X)
+
+
 OPERATIONS = {
     "where": lambda X: np.where(X > 0.5, X, 0),
     "clip": lambda X: np.clip(X, 0.25, 0.75),
@@ -35,6 +45,13 @@ OPERATIONS = {
     "histogram": lambda X: np.histogram(X, 100, (0, 1))[0],
     "triu": lambda X: np.triu(X, -len(X) // 2),
     "einsum": lambda X: np.einsum("ij,ij->i", X, X),
+    "sort": partial(along_rows, np.sort),
+    "argsort": partial(along_rows, partial(np.argsort, stable=True)),
+    "median": lambda X: np.median(X, axis=0),
+    "quantile": lambda X: np.quantile(X, [0.25, 0.75], axis=1),
+    "unique": lambda X: np.unique((100 * X).astype(int), return_counts=True)[1],
+    "isin": lambda X: np.isin((100 * X).astype(int), [3, 5, 70]),
+    "searchsorted": bins,
 }
 
 

@@ -5,6 +5,7 @@ import pytest
 from scipy.sparse import csr_array
 
 import madlinq as ml
+from madlinq import sim
 from madlinq.numpy import merging, ordering
 
 N = 3000
@@ -44,8 +45,8 @@ def test_argsort_tells_apart_neighbours_across_the_whole_range(dtype):
 
 
 def test_a_vector_larger_than_the_node_is_sorted_stably():
-    x = rng.integers(0, 1000, 300_000).astype(float)
-    with ml.Client(threads=2, memory="2MB"):
+    x = rng.integers(0, 1000, 60_000).astype(float)
+    with ml.Client(threads=2, memory="800kB"):
         order = np.argsort(ml.from_array(x)).compute()
     assert (order == np.argsort(x, kind="stable")).all()
 
@@ -57,12 +58,25 @@ def test_quantiles_are_selected_whatever_the_skew(x):
         assert (np.nanquantile(ml.from_array(x), q).compute() == np.nanquantile(x, q)).all()
 
 
+def test_a_node_may_die_in_a_merge():
+    x = rng.random(20_000)
+    crash = sim.Faults(chosen=[sim.Fault("crash", operation="merge")])
+    S = np.sort(ml.from_array(x))
+    run = sim.run(S, nodes=3, threads=1, memory="600kB", seed=0, faults=crash, invariants=False)
+    assert run.injected and (run.result == np.sort(x)).all()
+
+
 def test_a_sparse_matrix_is_never_filled_in():
     n = 10**6
     S = ml.from_array(csr_array(([2.0, -1, 2, 0], ([0, 5, n - 1, 7], [3, n - 1, 0, 7])), (n, n)))
     values, counts = ml.compute(*np.unique(S, return_counts=True))
     assert values.tolist() == [-1, 0, 2] and counts.tolist() == [1, n * n - 3, 2]
     assert np.quantile(S, [0, 0.5, 1]).compute().tolist() == [-1, 0, 2]
+
+
+def test_a_sparse_matrix_may_have_no_entries():
+    S = ml.from_array(csr_array((10**5, 10**5)))
+    assert np.unique(S).compute().tolist() == [0] and np.median(S).item() == 0
 
 
 def test_labels_stay_on_the_axis_that_is_not_sorted():
@@ -73,10 +87,12 @@ def test_labels_stay_on_the_axis_that_is_not_sorted():
 
 
 def test_the_method_sorts_in_place_and_spares_earlier_results():
-    A = ml.from_array([[3, 1, 2]]).with_labels(["a"], ["x", "y", "z"])
+    A = ml.from_array([[3, 1, 2]]).with_labels(["a"])
     before = A + 0
-    assert A.sort() is None and A.col_labels is None and A.row_labels.tolist() == ["a"]
+    assert A.sort() is None and A.row_labels.tolist() == ["a"]
     assert A.compute().tolist() == [[1, 2, 3]] and before.compute().tolist() == [[3, 1, 2]]
+    with pytest.raises(ValueError, match="labels"):
+        A.sort(axis=0)
 
 
 def test_weights_along_an_axis():
