@@ -88,7 +88,9 @@ def _fingerprints(x: Dense) -> Dense:
     """For each row, a sum that no permutation changes. All zeros count alike, as do all NaNs."""
     if x.dtype.kind == "c":
         return _fingerprints(x.real) + 3 * _fingerprints(x.imag)
-    x = np.where(x == x, x + 0, np.nan) if x.dtype.kind == "f" else x
+    if x.dtype.kind == "f":
+        x = x + 0
+        x[x != x] = np.nan
     return np.asarray(x.view(f"u{x.itemsize}").sum(axis=1, dtype=np.uint64))
 
 

@@ -141,7 +141,7 @@ def _places(table: Matrix, V: Matrix, side: str) -> Any:
     index = sorted_lines(both[None, :], numbered=True)[1]
     counts = operand(np.cumsum(index >= V.size if left else index < table.size, axis=1))
     found = sorted_lines(index, counts)[1][0]
-    return np.reshape(found[: V.size] if left else found[table.size :], V.shape)
+    return operand(np.reshape(found[: V.size] if left else found[table.size :], V.shape))
 
 
 def searchsorted(a: Any, v: Any, side: Any = "left", sorter: Any = None) -> Matrix:
