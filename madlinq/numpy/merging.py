@@ -21,7 +21,7 @@ from typing import Any
 import numpy as np
 
 from madlinq.matrix import Matrix, iterative, keep, planned, program, zeros
-from madlinq.numpy.ordering import Order, argsort_block, sort_block, sort_flops, sort_rows
+from madlinq.numpy.ordering import Ordering, argsort_block, sort_block, sort_flops, sort_rows
 from madlinq.numpy.tilewise import as_tiled, by_lines, room
 from madlinq.ops import Cluster, Dense, Tiles, TileType, tile_op
 
@@ -50,7 +50,7 @@ def _merged_forms(*parts: TileType, count: int, length: int, **_: Any) -> list[T
 
 
 @tile_op(pure=True, name="merge", out=_merged_forms, flops=sort_flops)
-def _merge(*parts: Dense, count: int, order: Order, skip: int, length: int) -> list[Dense]:
+def _merge(*parts: Dense, count: int, order: Ordering, skip: int, length: int) -> list[Dense]:
     """``count`` parts of each field in turn."""
     fields = [np.concatenate(parts[k : k + count], axis=1) for k in range(0, len(parts), count)]
     wanted = np.s_[:, skip : skip + length]
@@ -61,7 +61,7 @@ def _merge(*parts: Dense, count: int, order: Order, skip: int, length: int) -> l
 
 
 @program(pure=True, name="merge", axes=".j", fills=False, out=lambda *fields, **_: list(fields))
-def _merged(*fields: Tiles, windows: Dense, order: Order) -> list[Tiles]:
+def _merged(*fields: Tiles, windows: Dense, order: Ordering) -> list[Tiles]:
     """``windows[i, j]`` has where the parts for a block start and end, for each run of a merge."""
     results, starts = [Tiles.zeros(X) for X in fields], fields[0].cols.starts
     for i, line in enumerate(windows.tolist()):
@@ -108,12 +108,12 @@ def _windows(ranked: Dense, places: Dense, runs: Dense, edges: Dense, fan: int) 
     return windows
 
 
-def _shapes(*fields: Matrix, order: Order, **_: Any) -> list[tuple[int, ...]]:
+def _shapes(*fields: Matrix, order: Ordering, **_: Any) -> list[tuple[int, ...]]:
     lines, n = fields[0].shape
     return [X.shape for X in fields] + [(1 if order.joint else lines, n)] * order.numbered
 
 
-def _merge_sort(*fields: Matrix, order: Order, cluster: Cluster) -> Generator[Any, Any, Any]:
+def _merge_sort(*fields: Matrix, order: Ordering, cluster: Cluster) -> Generator[Any, Any, Any]:
     (lines, n), heights = fields[0].shape, [1] * len(fields)
     if order.joint:
         lines, heights[0] = 1, lines
@@ -143,7 +143,7 @@ def _merge_sort(*fields: Matrix, order: Order, cluster: Cluster) -> Generator[An
 
 
 @planned(pure=True)
-def _by_length(*fields: Matrix, order: Order, cluster: Cluster) -> tuple[Matrix, ...]:
+def _by_length(*fields: Matrix, order: Ordering, cluster: Cluster) -> tuple[Matrix, ...]:
     dtypes = [X.dtype for X in fields] + [np.dtype(np.intp)] * order.numbered
     if not fields[0].size:
         return tuple(map(zeros, _shapes(*fields, order=order), dtypes))
@@ -156,5 +156,5 @@ def _by_length(*fields: Matrix, order: Order, cluster: Cluster) -> tuple[Matrix,
 
 
 def sorted_lines(*fields: Matrix, **order: Any) -> tuple[Matrix, ...]:
-    """The fields with each row sorted, in an ``Order``. They are dense, and have no labels."""
-    return tuple(_by_length(*(X.with_labels(None) for X in fields), order=Order(**order)))
+    """The fields with each row sorted, in an ``Ordering``. They are dense, and have no labels."""
+    return tuple(_by_length(*(X.with_labels(None) for X in fields), order=Ordering(**order)))

@@ -15,7 +15,7 @@ _CACHED = 1 << 15
 
 
 @dataclass(frozen=True)
-class Order:
+class Ordering:
     """How fields are sorted."""
 
     keys: int = 1
@@ -59,7 +59,7 @@ def _as_unsigned(x: Dense) -> Dense:
         keys ^= (keys >> (8 * x.itemsize - 1)) & most
         keys[x != x] = most
         x = keys
-    return np.subtract(x, x.min(), dtype=np.uint64, casting="unsafe")
+    return np.asarray(np.subtract(x, x.min(), dtype=np.uint64, casting="unsafe"))
 
 
 def _argsort(x: Dense) -> Dense:
@@ -87,7 +87,7 @@ def _argsort(x: Dense) -> Dense:
 def _fingerprints(x: Dense) -> Dense:
     """For each row, a sum that no permutation changes. All zeros count alike, as do all NaNs."""
     if x.dtype.kind == "c":
-        return _fingerprints(x.real) + 3 * _fingerprints(x.imag)
+        return np.asarray(_fingerprints(x.real) + 3 * _fingerprints(x.imag))
     if x.dtype.kind == "f":
         x = x + 0
         x[x != x] = np.nan
@@ -99,7 +99,7 @@ def _before_sort(*fields: Dense, **_: Any) -> list[Dense]:
 
 
 def _test_sort(
-    results: Sequence[Dense], *_: Any, kept: list[Dense], order: Order, origin: Origin, **__: Any
+    results: Sequence[Dense], *_: Any, kept: list[Dense], order: Ordering, origin: Origin, **__: Any
 ) -> bool:
     """The entries are those that came, and a stable sort would leave them where they are."""
     places = np.arange(results[0].shape[1])
@@ -118,7 +118,7 @@ def _ascends(x: Dense) -> bool:
     return bool(((x[:, :-1] <= x[:, 1:]) | (x[:, 1:] != x[:, 1:])).all())
 
 
-def _sorted_forms(*fields: TileType, order: Order) -> list[TileType]:
+def _sorted_forms(*fields: TileType, order: Ordering) -> list[TileType]:
     forms = [x.fresh(sparse=False) for x in fields]
     index = forms[0].fresh(dtype=np.intp, rows=(1,) if order.joint else None)
     return [*forms, index] if order.numbered else forms
@@ -136,7 +136,7 @@ def sort_flops(*fields: TileType, **_: Any) -> float:
     flops=sort_flops,
     check=StepCheck(_test_sort, _before_sort),
 )
-def sort_block(*fields: Dense, order: Order, origin: Origin) -> list[Dense]:
+def sort_block(*fields: Dense, order: Ordering, origin: Origin) -> list[Dense]:
     if order.is_plain(fields):
         return [sort_rows(fields[0], order.stable)]
     fields = tuple(x if x.flags.c_contiguous else blocks.own(x) for x in fields)

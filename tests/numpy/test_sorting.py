@@ -109,8 +109,8 @@ def test_the_gap_between_two_integers_does_not_overflow():
 @pytest.mark.parametrize("wrong", [[1, 3, 2, np.nan], [1, 2, 4, np.nan], [np.nan, 1, 2, 3]])
 def test_the_check_of_a_sort_sees_order_and_entries(wrong):
     given = {"kept": ordering._before_sort(np.array([[3, np.nan, 1, 2]])), "origin": (0, 0)}
-    assert ordering._test_sort([np.array([[1, 2, 3, np.nan]])], order=ordering.Order(), **given)
-    assert not ordering._test_sort([np.array([wrong])], order=ordering.Order(), **given)
+    assert ordering._test_sort([np.array([[1, 2, 3, np.nan]])], order=ordering.Ordering(), **given)
+    assert not ordering._test_sort([np.array([wrong])], order=ordering.Ordering(), **given)
 
 
 @pytest.mark.parametrize(

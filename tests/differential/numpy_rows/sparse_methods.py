@@ -43,11 +43,20 @@ def binary(name):
     return lambda A, B: getattr(A, name)(B)
 
 
+def with_array(d):
+    A = d.matrix(SOLVABLE, TAME)
+    return A, d.entries((A.value.shape[1],), "f8", "normal")
+
+
 ROWS = {
     **{f"Matrix.{x}": row(lambda d: (sparse(d),), methodcaller(x)) for x in UNARY.split()},
     **{f"Matrix.{x}": row(pair, binary(x)) for x in ("multiply", "maximum", "minimum")},
     "Matrix.power": row(lambda d: (sparse(d), d.pick(2, 3, 0.5)), binary("power")),
     "Matrix.nnz": row(lambda d: (sparse(d),), attrgetter("nnz")),
+    "Matrix.matvec": Row(with_array, binary("matvec"), np.matmul, j.product(), lazy=False),
+    "Matrix.rmatvec Matrix.rmatmat": Row(
+        with_array, lambda A, B: A.H.rmatvec(B), np.matmul, j.product(), lazy=False
+    ),
     "Matrix.tocsr:dense": Row(
         lambda d: (d.matrix(SOLVABLE),), lambda A: A.tocsr().T * 2, lambda A: A.T * 2
     ),
