@@ -20,7 +20,7 @@ SLOW = ("graph", "learn", *(f"linalg.{x}" for x in ("eig", "lstsq", "norm:", "pi
 
 ELSEWHERE = {
     *("Client", "AsyncClient", "Job", "Node", "Scheduler", "TLS", "Matrix", "Tile", "Tiles"),
-    *("FaultDetected", "InputError", "JobFailed", "NotConverged", "__version__"),
+    *("FaultDetected", "InputError", "JobFailed", "NotConverged", "GatherWarning", "__version__"),
     *("Cluster", "as_matrix", "iterative", "keep", "labelled", "planned"),
     *("frames", "graph", "learn", "linalg", "ops", "sim", "Matrix.explain"),
     # Every case compares these with its results.
