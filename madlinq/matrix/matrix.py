@@ -19,6 +19,7 @@ from madlinq.matrix import (
     arrays,
     assignment,
     broadcasting,
+    gathering,
     indexing,
     labels,
     named,
@@ -267,7 +268,7 @@ class Matrix(Operators, InPlaceOperators, NumPyMethods, SparseMethods):
         return self.shape[0]
 
     def __iter__(self) -> Iterator[Matrix]:
-        return (self[i] for i in range(len(self)))
+        return gathering.rows_of(self, (self[i] for i in range(len(self))))
 
     def __contains__(self, value: Any) -> bool:
         return bool(np.any(self == value))
@@ -388,6 +389,7 @@ class Matrix(Operators, InPlaceOperators, NumPyMethods, SparseMethods):
         named.refuse_pairing()
         if copy is False:
             raise ValueError("a Matrix must be computed, so it cannot be an array without a copy")
+        gathering.converting(self)
         value = self.compute()
         return np.asarray(value.toarray() if self.sparse else value, dtype)
 

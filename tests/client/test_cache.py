@@ -142,6 +142,35 @@ def test_cache_goes_with_the_matrix_and_lets_its_inputs_go(client):
     until(lambda: gc.collect() >= 0 and not stored(client) and source() is None)
 
 
+CALLS = {
+    "arithmetic": lambda A: (A @ A.T - A.mean(axis=0)).astype(np.float32).retile(4),
+    "indexing": lambda A: A[1:, ::2] + A[[0, 1, 2, 3, 5], :3] + A.diagonal()[:3],
+    "statistics": lambda A: A.std(axis=0) + np.cumsum(A, axis=0) + np.cov(A) + A.argmax(),
+    "joining": lambda A: np.concatenate([A, np.where(A > 0, A, 0), np.tril(A)]).reshape(-1),
+    "selecting": lambda A: A.top_k(2) + A.normalize() + A.prune(0.1),
+    "solving": lambda A: ml.linalg.solve(A, A) + ml.linalg.inv(A) + ml.linalg.cg(A, A[0]),
+    "factoring": lambda A: (ml.linalg.qr(A), ml.linalg.svd(A), ml.linalg.eigh(A)),
+}
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_a_result_does_not_make_the_program_hold_its_operand(name):
+    A = ml.eye(6) + 1
+    holder = weakref.ref(A._logical.holder)
+    result = CALLS[name](A)
+    del A
+    assert result is not None and holder() is None
+
+
+def test_an_assignment_is_seen_and_leaves_earlier_matrices_alone(client):
+    A = ml.ones((4, 4)) * 2
+    before = A.sum()
+    assert before.item() == 32
+    A[0, 0] = 10
+    A += 1
+    assert (A.sum().item(), before.item(), (before + A.max()).item()) == (56, 32, 43)
+
+
 def test_cache_gives_way_before_anything_spills(nothing_is_small, tmp_path):
     with ml.Client(threads=1, memory=3 * N * N * 8, spill_dir=tmp_path, cache=True) as client:
         X = ml.random((N, N), seed=0, tile=32)
