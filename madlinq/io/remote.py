@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from datetime import datetime
+from itertools import product
 from typing import Any, NamedTuple, TypeVar
 
 from madlinq.errors import InputError
@@ -183,17 +184,16 @@ def _refuse_logged(objects: Iterable[str]) -> None:
         while not (url := url.rpartition("/")[0]).endswith("/") and url not in folders:
             folders.add(url)
 
-    def check(folder: str) -> None:
-        with suppress(PermissionError):  # Access may be to one prefix alone.
-            names = children(folder)
-            for log, kind in files.LOGS.items():
-                first, _, pattern = log.partition("/")
-                if first in names and (
-                    not pattern or fnmatch.filter(children(f"{folder}/{first}"), pattern)
-                ):
-                    raise files.logged(folder, kind)
+    def check(pair: tuple[str, str]) -> None:
+        folder, log = pair
+        first, _, pattern = log.partition("/")
+        with suppress(FileNotFoundError, PermissionError):  # Access may be to one prefix alone.
+            is_there = asked(f"{folder}/{first}", _info)["type"] == "directory"
+            if is_there and (not pattern or fnmatch.filter(children(f"{folder}/{first}"), pattern)):
+                raise files.logged(folder, files.LOGS[log])
 
-    together(check, sorted(x for x in folders if "=" not in x.rpartition("/")[2]))
+    plain = sorted(x for x in folders if "=" not in x.rpartition("/")[2])
+    together(check, product(plain, files.LOGS))
 
 
 def fetch(url: str, wanted: Version, buffer: memoryview, start: int) -> None:

@@ -196,6 +196,14 @@ def test_a_npy_is_joined_from_parts(memory, monkeypatch, part_bytes, merges):
         np.testing.assert_array_equal(unaided(memory, ".npy"), dense, strict=True)
 
 
+def test_a_part_may_cross_more_blocks_than_a_node_holds(memory, monkeypatch):
+    monkeypatch.setattr(targets, "PART_BYTES", 250_000)
+    values = np.random.default_rng(0).random((200, 700))
+    with ml.Client(memory="1MB", threads=1):
+        (ml.from_array(values, tile=100) * 2).write(f"{memory.url}/a.npy")
+    np.testing.assert_array_equal(unaided(memory, ".npy"), 2 * values)
+
+
 @pytest.mark.parametrize("suffix", BY_NODES)
 def test_a_write_that_fails_at_any_request_leaves_a_whole_result(memory, monkeypatch, suffix):
     """From that request on the store refuses all, as if the writer had been killed."""

@@ -26,9 +26,12 @@ from madlinq.io.layouts import Labelled, Tiling
 from madlinq.io.streaming import Writing, block_writer, filled_entries, stream
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Dense
-from madlinq.ops.programs.retiling import retile
+from madlinq.ops.copying import recut
+from madlinq.ops.programs.retiling import retile, unmoved
 from madlinq.ops.programs.sources import sent
-from madlinq.plan.stage import Expr
+from madlinq.ops.tile import Tiles
+from madlinq.plan.program import Program
+from madlinq.plan.stage import Expr, Stage
 from madlinq.plan.symbols import Origin
 from madlinq.plan.tiling import Axis, Layout
 
@@ -63,10 +66,10 @@ def read(path: str, tiling: Tiling) -> Labelled:
 
     def anew(tiling: Tiling) -> Expr:
         other = tiling.layout(path, shape, dtype)
-        recut = _hashed(array, other)
+        again = _hashed(array, other)
         for region in _regions(layout):  # The new hashes must be of the old values.
             cut(*region)
-        return sent(recut, other)
+        return sent(again, other)
 
     return Labelled(sent(cut, layout), len(shape), anew=anew)
 
@@ -164,7 +167,7 @@ def write_npy(
 
 def store(matrix: Labelled, url: str, staging: str) -> Writing:
     """An object cannot be written in places. So nodes write runs, for the store to join."""
-    expr, header = retile(matrix.expr, *_parts(matrix.expr.layout)), _header(matrix)
+    expr, header = _in_parts(matrix.expr), _header(matrix)
     yield from stream(expr, write_part, url=url, staging=staging, header=header)
     layout, keys = expr.layout, []
     zeros: dict[tuple[bytes, int], str] = {}  # One part stands for all empty ones of its size.
@@ -180,6 +183,17 @@ def store(matrix: Labelled, url: str, staging: str) -> Writing:
     for (start, size), key in zeros.items():
         targets.put_part(url, staging, key, start + bytes(size))
     targets.join(staging, keys, url)
+
+
+_CUT_INTO_BANDS = Program(recut, Tiles, "map", "cut_into_bands", check=unmoved)
+
+
+def _in_parts(expr: Expr) -> Expr:
+    """The blocks are sliced first, or one step would hold all those that its band crosses."""
+    rows, cols = _parts(layout := expr.layout)
+    if layout.nbytes and layout.cols.blocks > 1:
+        expr = Expr(Stage.call(_CUT_INTO_BANDS, [expr], {"rows": rows, "cols": layout.cols}))
+    return retile(expr, rows, cols)
 
 
 def _parts(layout: Layout) -> tuple[Axis, Axis]:
