@@ -117,3 +117,42 @@ class Problem:
 
     def strips(self, slope: float) -> Iterator[tuple[slice, Array]]:
         return strips(entries(slope), self.n, self.n)
+
+
+def require_solved(formula: Formula, x: Array, b: Array) -> None:
+    """Raise unless the residual is as small as rounding in float64 leaves it."""
+    n = len(b)
+    parts = [(strip @ x, abs(strip) @ abs(x)) for _, strip in strips(formula, n, n)]
+    image, sizes = map(np.concatenate, zip(*parts, strict=True))
+    error = abs(b - image).max() / sizes.max()
+    if not error <= np.sqrt(n) * np.finfo(float).eps:
+        raise ArithmeticError(f"wrong solution: backward error {error:.1e}")
+
+
+@dataclass(frozen=True)
+class LinearSystem:
+    """`posv` or `gesv` with one right-hand side. scalapack.c repeats the formulas."""
+
+    operation: str
+    n: int
+
+    @property
+    def slopes(self) -> tuple[float, ...]:
+        return (float(self.operation == "posv"),)
+
+    @property
+    def flops(self) -> float:
+        return self.n**3 * (1 if self.operation == "posv" else 2) / 3
+
+    def formula(self, i: Array, j: Array) -> Array:
+        """The ridge's eigenvalues reach from 2 ln 2 − 1 to about 17. Shifted, they span 1e5."""
+        x = entries(*self.slopes)(i, j)
+        if self.operation == "posv":
+            x[i == j] -= 0.38613
+        return x
+
+    def probe(self) -> Array:
+        return np.random.default_rng().standard_normal(self.n)
+
+    def verify_image(self, b: Array, x: Array) -> None:
+        require_solved(self.formula, x, b)

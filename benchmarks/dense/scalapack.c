@@ -1,9 +1,10 @@
-/* Times one pdpotrf, pdgetrf or pdgeqrf on a matrix already distributed.
+/* Times one pdpotrf, pdgetrf, pdgeqrf, pdposv or pdgesv on a matrix already distributed.
  *
- *     driver VECTOR N GRID_ROWS NB UPLO cholesky|lu|qr SLOPE
+ *     driver VECTOR N GRID_ROWS NB UPLO cholesky|lu|qr|posv|gesv SLOPE
  *
  * Prints the seconds and OpenBLAS's kernel, and replaces the N doubles x in the file VECTOR by
- * L L' x, P L U x or R' R x for the caller to verify. With no arguments it prints only the kernel.
+ * L L' x, P L U x, R' R x or the solution of A y = x, for the caller to verify.
+ * With no arguments it prints only the kernel.
  */
 #include <math.h>
 #include <mpi.h>
@@ -24,11 +25,15 @@ void pdpotrf_(char *uplo, int *n, double *a, int *i, int *j, int *desc, int *inf
 void pdgetrf_(int *m, int *n, double *a, int *i, int *j, int *desc, int *pivots, int *info);
 void pdgeqrf_(int *m, int *n, double *a, int *i, int *j, int *desc, double *tau, double *work,
               int *lwork, int *info);
+void pdposv_(char *uplo, int *n, int *sides, double *a, int *i, int *j, int *desc, double *b,
+             int *ib, int *jb, int *desc_b, int *info, size_t);
+void pdgesv_(int *n, int *sides, double *a, int *i, int *j, int *desc, int *pivots, double *b,
+             int *ib, int *jb, int *desc_b, int *info);
 char *openblas_get_corename(void);
 
 typedef struct {
     int rows, columns, ld, desc[9]; /* of this rank's part */
-    double *data;
+    double *data, *side;
     int *pivots;
 } Matrix;
 
@@ -48,7 +53,7 @@ static int global_column(int j) { return (j / nb * grid_columns + my_column) * n
 
 /* The formula is that of `entries` in problems.py. */
 static double entry(int i, int j, double slope) {
-    if (slope != 0) return 1 / (1 + fabs(i - slope * j));
+    if (slope != 0) return 1 / (1 + fabs(i - slope * j)) - (i == j && is("posv") ? 0.38613 : 0);
     uint64_t z = (((uint64_t)i << 32) + j + 1) * 0x9E3779B97F4A7C15u;
     z = (z ^ z >> 32) * 0xBF58476D1CE4E5B9u;
     return (z >> 11) * 0x1p-53 - 0.5;
@@ -73,18 +78,26 @@ static Matrix generate(int n, double slope) {
     return m;
 }
 
-static double timed(int n, char uplo, double slope, Matrix *result) {
+static double timed(int n, char uplo, double slope, const double *x, Matrix *result) {
     Matrix a = *result = generate(n, slope);
     int info = 0, lwork = nb * (a.rows + a.columns + 3 * nb);
     double *tau = malloc(n * sizeof(double)), *work = malloc(lwork * sizeof(double));
     result->pivots = malloc((a.rows + nb) * sizeof(int));
-    require(tau && work && result->pivots, "out of memory");
+    double *b = result->side = malloc(a.ld * sizeof(double));
+    require(tau && work && result->pivots && b, "out of memory");
+    int desc_b[9];
+    descinit_(desc_b, &n, &one, &nb, &nb, &zero, &zero, &context, &a.ld, &info);
+    for (int i = 0; i < a.rows; i++) b[i] = x[global_row(i)];
     MPI_Barrier(MPI_COMM_WORLD);
     double start = MPI_Wtime();
     if (is("cholesky"))
         pdpotrf_(&uplo, &n, a.data, &one, &one, a.desc, &info, 1);
     else if (is("lu"))
         pdgetrf_(&n, &n, a.data, &one, &one, a.desc, result->pivots, &info);
+    else if (is("posv"))
+        pdposv_(&uplo, &n, &one, a.data, &one, &one, a.desc, b, &one, &one, desc_b, &info, 1);
+    else if (is("gesv"))
+        pdgesv_(&n, &one, a.data, &one, &one, a.desc, result->pivots, b, &one, &one, desc_b, &info);
     else
         pdgeqrf_(&n, &n, a.data, &one, &one, a.desc, tau, work, &lwork, &info);
     MPI_Barrier(MPI_COMM_WORLD);
@@ -143,8 +156,8 @@ int main(int argc, char **argv) {
     require(x && file && fread(x, sizeof(double), n, file) == (size_t)n, "cannot read the vector");
 
     Matrix result;
-    timed(n < 1024 ? n : 1024, uplo, atof(argv[7]), &result); /* warms up */
-    double seconds = timed(n, uplo, atof(argv[7]), &result);
+    timed(n < 1024 ? n : 1024, uplo, atof(argv[7]), x, &result); /* warms up */
+    double seconds = timed(n, uplo, atof(argv[7]), x, &result);
 
     if (is("cholesky")) {
         apply(&result, uplo, uplo == 'L', n, x);
@@ -153,6 +166,10 @@ int main(int argc, char **argv) {
         apply(&result, 'U', 0, n, x);
         apply(&result, '1', 0, n, x);
         permute(&result, n, x);
+    } else if (is("posv") || is("gesv")) {
+        memset(x, 0, n * sizeof(double));
+        for (int i = 0; i < result.rows && my_column == 0; i++) x[global_row(i)] = result.side[i];
+        MPI_Allreduce(MPI_IN_PLACE, x, n, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
     } else {
         apply(&result, 'U', 0, n, x);
         apply(&result, 'U', 1, n, x);

@@ -14,7 +14,7 @@ from typing import Literal
 
 import numpy as np
 
-from benchmarks.dense.problems import Problem, timing
+from benchmarks.dense.problems import LinearSystem, Problem, timing
 from benchmarks.harness import (
     CORES,
     Contestant,
@@ -46,7 +46,11 @@ def contestant(problem: Problem, nb: int, others: tuple[int, ...]) -> Contestant
 
 
 def run(
-    problem: Problem, transport: Literal["shm", "tcp"], grid_rows: int, nb: int, uplo: str = "L"
+    problem: Problem | LinearSystem,
+    transport: Literal["shm", "tcp"],
+    grid_rows: int,
+    nb: int,
+    uplo: str = "L",
 ) -> Sample:
     with tempfile.TemporaryDirectory(prefix="scalapack-") as name:
         driver, vector = _driver(), Path(name, "vector")

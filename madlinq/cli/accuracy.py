@@ -12,7 +12,7 @@ from typing import Any
 import madlinq as ml
 
 LIMIT = 30
-SQUARE = "|b - Ax| / (sqrt(n) |A||x| eps)"
+SQUARE = "|b - Ax| / (sqrt(n) |A||x| eps) in float64"
 LEAST_SQUARES = "|A'(b - Ax)| / (|A| (|A||x| + |b|) eps)"
 
 

@@ -39,8 +39,11 @@ def demo(
         b = ml.random(n, seed=1)
 
         start = time.perf_counter()
-        x = ml.linalg.solve(A, b, assume_a="pos").persist(**options)
-        elapsed_s = time.perf_counter() - start
+        job = current_client().submit(
+            ml.linalg.solve(A, b, "pos", lower=True), persist=True, **options
+        )
+        x, elapsed_s = job.result(), time.perf_counter() - start
+        show("method", "; then ".join(job.report.methods) or f"Cholesky in {x.dtype}")
         show("time", f"{elapsed_s:.2f} s to factor and solve")
         show("speed", f"{(n**3 / 3 + 2 * n**2) / elapsed_s / 1e9:.1f} GFLOP/s")
         ratio = accuracy.residual_ratio(A, x, b, **options)

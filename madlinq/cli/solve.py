@@ -127,7 +127,9 @@ def _first_to_succeed(
         return x, found, f"least squares ({reason}); rank {found:,}"
     name, assumed = ("LU", "gen") if method is Solver.lu else ("Cholesky", "pos")
     try:
-        return ml.linalg.solve(A, B, assumed).persist(**options), None, f"{name} ({reason})"
+        job = current_client().submit(ml.linalg.solve(A, B, assumed), persist=True, **options)
+        x = job.result()
+        return x, None, "; ".join([f"{name} ({reason})", *job.report.methods])
     except LinAlgError as error:
         if others:
             return _first_to_succeed(others, A, B, path, options)

@@ -41,6 +41,13 @@ def floor(dtype: np.dtype[Any]) -> complex:
     return FLOOR * (1 + 1j) if dtype.kind == "c" else FLOOR
 
 
+def floored(a: Dense) -> Dense:
+    """``a`` itself, with the floor added if it is in single precision."""
+    if a.dtype == single(a.dtype):
+        a += floor(a.dtype)
+    return a
+
+
 def _sums(A: Layout | Tiles, scales: Layout | Tiles) -> Layout:
     return Layout(A.rows, scales.cols, scales.dtype)
 
@@ -141,8 +148,7 @@ def _cast(a: Dense, down: Dense, across: Dense, sweep: Sweep) -> tuple[Dense, De
     low, hermitian = allocator.empty(a.shape, single(a.dtype)), sweep == "hermitian"
     for rows, cols, strip, scale in strips(a, down, across, hermitian):
         part = np.multiply(strip, scale, out=np.empty_like(strip, low.dtype), casting="same_kind")
-        part += floor(low.dtype)
-        blocks.copy_across(low[rows, cols], part)
+        blocks.copy_across(low[rows, cols], floored(part))
         sizes = np.abs(part, out=None if part.dtype.kind == "c" else part)
         by_rows[rows, 0] += sizes @ np.ones(sizes.shape[1], sizes.dtype)
         by_cols[cols, 1] += np.ones(len(sizes), sizes.dtype) @ sizes

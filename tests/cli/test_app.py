@@ -119,3 +119,12 @@ def test_a_repaired_fault_is_one_line(capsys):
     with reported():
         warnings.warn("madlinq repaired a fault: gemm\non node-1", RuntimeWarning, stacklevel=1)
     assert capsys.readouterr().err == "madlinq: warning: repaired a fault: gemm on node-1\n"
+
+
+def test_the_demo_and_solve_say_that_precision_is_mixed(madlinq, monkeypatch):
+    monkeypatch.setattr("madlinq.linalg.mixed._FLOPS_A_THREAD", 0)
+    np.save("A.npy", np.random.default_rng(0).standard_normal((400, 400)))
+    for words in (("demo", "--size", 400), ("solve", "A.npy")):
+        run = madlinq(*words, "--threads", 1, "--memory", "15MB")
+        assert run.exit_code == 0, run.output
+        assert "in float32, refined to float64" in run.stdout and "eps) in float64" in run.stdout

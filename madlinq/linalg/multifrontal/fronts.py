@@ -16,6 +16,7 @@ import numpy as np
 from madlinq.backend import blas
 from madlinq.linalg.multifrontal import subtrees
 from madlinq.linalg.multifrontal.mapping import Supernode
+from madlinq.linalg.single import floored
 from madlinq.matrix import program
 from madlinq.ops import (
     Axis,
@@ -241,7 +242,7 @@ def _rows(pivots: Dense) -> Dense:
 
 @tile_op(pure=True, name="trsm", out=_flat, flops=_trsm_flops, overwrites=(1,), repeat="sensitive")
 def _lower_panel(block: Dense, a: Dense, hermitian: bool) -> Dense:
-    a = blocks.own(a)
+    a = floored(blocks.own(a))
     trsm.solve(block.T.conj() if hermitian else block, a, left=False, lower=False)
     return a.reshape(-1, 1)
 
@@ -250,7 +251,7 @@ def _lower_panel(block: Dense, a: Dense, hermitian: bool) -> Dense:
 def _upper_panel(block: Dense, pivots: Dense, a: Dense) -> Dense:
     panel = np.empty(a.shape[::-1], a.dtype)
     blocks.copy_across(panel, a[_rows(pivots)].T)
-    trsm.solve(block.T, panel, left=False, lower=False, unit_diagonal=True)
+    trsm.solve(block.T, floored(panel), left=False, lower=False, unit_diagonal=True)
     return panel.reshape(-1, 1)
 
 

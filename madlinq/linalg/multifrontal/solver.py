@@ -23,6 +23,7 @@ from madlinq.linalg.multifrontal.matching import (
     symmetrically,
 )
 from madlinq.linalg.refinement import beside
+from madlinq.linalg.single import single
 from madlinq.matrix import Matrix, from_array, keep
 from madlinq.ops import Cluster, Dense, Phase
 
@@ -88,10 +89,9 @@ def solved(
     if read != "all" and (wrong := np.flatnonzero(A.diagonal().real <= 0)).size:
         raise _indefinite(wrong[0])
     system, mapping = first_attempt(A, read, cluster)
-    single = np.dtype("F" if A.dtype.kind == "c" else "f")
     sides = 1 + (0 if B is None else B.shape[1]) / 8
     gains = mixed and mapping.flops > _SINGLE_FLOPS_AN_ENTRY * sides * mapping.stored
-    precisions = [single, A.dtype] if gains else [A.dtype]
+    precisions = [single(A.dtype), A.dtype] if gains else [A.dtype]
     eps = float(np.finfo(dtype).eps)
     for precision in precisions if mapping.hermitian else ():
         panels, index, pivots = yield from _factored(system, mapping, precision, 0)

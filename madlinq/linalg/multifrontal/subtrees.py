@@ -18,6 +18,7 @@ from typing import NamedTuple
 import numpy as np
 
 from madlinq.linalg.multifrontal import stacks
+from madlinq.linalg.single import floored
 from madlinq.ops import Dense
 from madlinq.ops.sparse.loops import loop
 
@@ -122,11 +123,11 @@ def eliminate(fronts: Dense, panels: Dense, tiny: float) -> tuple[Dense, Dense]:
     found, rows = pivoted(block, len(panels) == 1, tiny)
     identity = np.eye(width, dtype=block.dtype)
     panels[0, :, :width], panels[0, :, width:] = identity, fronts[:, width:, :width]
-    stacks.trsm(block.mT.conj() if len(panels) == 1 else block, panels[0])
+    stacks.trsm(block.mT.conj() if len(panels) == 1 else block, floored(panels[0]))
     if len(panels) == 2:
         panels[1, :, :width] = identity[rows].mT
         panels[1, :, width:] = fronts[np.arange(len(rows))[:, None], rows, width:].mT
-        stacks.trsm(block.mT, panels[1], unit_diagonal=True)
+        stacks.trsm(block.mT, floored(panels[1]), unit_diagonal=True)
     return found, rows
 
 
@@ -136,7 +137,7 @@ def pivoted(block: Dense, hermitian: bool, tiny: float) -> tuple[Dense, Dense]:
     A pivot of LU that is no larger than ``tiny`` is made huge. That leaves its row and column out
     of the rest, so one pass finds all the pivots that must be delayed.
     """
-    diagonal = np.einsum("kii->ki", block)
+    diagonal = np.einsum("kii->ki", floored(block))
     if hermitian:
         stacks.potrf(block)
         return diagonal.real.astype(float) ** 2, np.arange(block.shape[1])[None]
