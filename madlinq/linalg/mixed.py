@@ -23,8 +23,9 @@ from madlinq.linalg.operands import Read, prepared
 from madlinq.linalg.rcond import column_sums, warning
 from madlinq.linalg.refinement import beside, largest, refine
 from madlinq.linalg.residual import head_bits, residual, sums_of_sizes, times
+from madlinq.linalg.substitution import substituted
 from madlinq.matrix import Matrix, from_array, is_kept, iterative, keep, ones, program
-from madlinq.ops import Axis, Cluster, Dense, Layout, Phase, Tiles, multiply_adds, recut
+from madlinq.ops import Cluster, Dense, Phase, Tiles, multiply_adds
 
 Full = Callable[[Matrix, Matrix], Matrix]
 
@@ -32,8 +33,6 @@ _FLOPS_A_THREAD = 2e10
 """With fewer, the rounds of refinement take as long as single precision saves."""
 _ORDER_A_SIDE = 300
 """Refining one right-hand side costs about as much as is saved on so many columns of Cholesky."""
-_APART = 4
-"""So few columns are substituted faster one by one, for which BLAS copies nothing."""
 _RANGE_BITS = 850
 """Scales up to this leave room for the tails of products."""
 _FEWEST_PIVOTS = 64
@@ -63,25 +62,25 @@ def solve_mixed(A: Matrix, b: Matrix, read: Read, check_finite: bool, full: Full
     name = "Cholesky" if hermitian else "LU"
     method = f"{name} in {single.single(b.dtype)}, refined to {b.dtype}"
 
-    def solve(A: Matrix, b: Matrix) -> Generator[Any, Any, Any]:
+    def solve(A: Matrix, b: Matrix, cluster: Cluster) -> Generator[Any, Any, Any]:
         held = _to_hold(A, b.dtype, read, check_finite)
         # Whatever made the operands is outside the reach of the residual, and is checked as usual.
         A, b = yield keep((held, b), copies=1)
         yield method
         try:
-            X = yield from _solved(A, b[:, None] if b.ndim == 1 else b, read, check_finite)
+            X = yield from _solved(A, b[:, None] if b.ndim == 1 else b, read, check_finite, cluster)
         except _Doubt as doubt:
             yield Phase.PASSED
             yield f"{name} in {b.dtype}, since {doubt}"
             return full(A, b)
         return X[:, 0] if b.ndim == 1 else X
 
-    def preview(A: Matrix, b: Matrix) -> tuple[keep, str]:
+    def preview(A: Matrix, b: Matrix, cluster: Cluster) -> tuple[keep, str]:
         A = _to_hold(A, b.dtype, read, check_finite)
         factor = single.single_cholesky if hermitian else single.single_lu
         return keep((A, b, *factor(_lower(A, read), ones((len(A), 2)))), copies=1), method
 
-    x: Matrix = iterative(out=lambda A, b: b, pure=True, preview=preview)(solve)(A, b)
+    x: Matrix = iterative(out=lambda A, b, **_: b, pure=True, preview=preview)(solve)(A, b)
     return x
 
 
@@ -103,7 +102,9 @@ def _lower(A: Matrix, read: Read) -> Matrix:
     return A.T if read == "upper" else A
 
 
-def _solved(A: Matrix, B: Matrix, read: Read, check_finite: bool) -> Generator[Any, Any, Any]:
+def _solved(
+    A: Matrix, B: Matrix, read: Read, check_finite: bool, cluster: Cluster
+) -> Generator[Any, Any, Any]:
     A, B, hermitian = _lower(A, read), B.conj() if read == "upper" else B, read != "all"
     scales, sizes = yield from (_balanced(A, B, check_finite) if hermitian else _scaled(A, B))
     rows, cols = (from_array(scales[:, [side]]) for side in range(2))
@@ -115,7 +116,7 @@ def _solved(A: Matrix, B: Matrix, read: Read, check_finite: bool) -> Generator[A
     *triangles, sums = yield keep(
         (single.single_cholesky if hermitian else single.single_lu)(A, S), copies=1
     )
-    system = _Equilibrated(A, S, Triangles(*triangles), hermitian)
+    system = _Equilibrated(A, S, Triangles(*triangles), hermitian, cluster)
     diagonal, norms = yield system.factors.diagonal(), sums.max(axis=0)
     _require(np.isfinite(norms).all(), "the entries are out of range")
     _require(np.isfinite(diagonal).all() and diagonal.all(), "a pivot fails in single precision")
@@ -142,15 +143,6 @@ def _solved(A: Matrix, B: Matrix, read: Read, check_finite: bool) -> Generator[A
 @program(pure=True, axes="ii,i.,i.", fills=True, weight="map", out=lambda A, S, B: (S, B))
 def _tiled(A: Tiles, S: Tiles, B: Tiles) -> tuple[Tiles, Tiles]:
     return S, B
-
-
-def _narrowed(X: Layout | Tiles, width: int) -> Layout:
-    return Layout(X.rows, Axis.regular(X.shape[1], width, width), X.dtype)
-
-
-@program(pure=True, name="retile", axes="..", weight="map", out=_narrowed)
-def _cut(X: Tiles, width: int) -> Tiles:
-    return recut(X, X.rows, _narrowed(X, width).cols)
 
 
 def _require(condition: Any, doubt: str) -> None:
@@ -218,6 +210,7 @@ class _Equilibrated:
     scales: Matrix
     factors: Triangles
     hermitian: bool
+    cluster: Cluster
 
     def times(self, X: Matrix) -> Any:
         return times(self.A, self.scales, X, self.hermitian)
@@ -234,9 +227,9 @@ class _Equilibrated:
     def approximate(self, R: Matrix, transposed: bool = False) -> Any:
         size = abs(R).max(axis=0, keepdims=True)
         unit = R / (size + (size == 0)) + single.floor(R.dtype)
-        sides = R.shape[1]
-        unit = _cut(unit.astype(self.factors.L.dtype), 1 if sides <= _APART else sides)
-        return _cut(self.factors.substituted(unit, transposed), sides) * size
+        if transposed:
+            return self.factors.substituted(unit, True) * size
+        return substituted(self.factors, unit, self.cluster) * size
 
     def rcond(self, scales: Dense) -> Generator[Any, Any, float]:
         """Of the matrix before it was scaled, by the steps of ``rcond.reciprocal_condition``."""

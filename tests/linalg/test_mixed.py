@@ -179,7 +179,7 @@ def hostile():
     yield "unread nan", np.where(np.eye(40, k=-1) * np.eye(40)[2], np.nan, A), "pos"
 
 
-@pytest.mark.parametrize("persisted", [False, True])
+@pytest.mark.parametrize("persisted", [slow(False), True])
 @pytest.mark.parametrize(("A", "assume_a"), [pytest.param(*x[1:], id=x[0]) for x in hostile()])
 def test_errors_are_those_of_double_precision(A, assume_a, persisted):
     M, b = ml.from_array(A, tile=20), np.nan_to_num(A, posinf=0) @ np.ones(40)
