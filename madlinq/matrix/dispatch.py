@@ -14,15 +14,8 @@ from madlinq.matrix import gathering
 MIRRORED = ("numpy", "numpy.linalg")
 """The modules of NumPy that have a namesake under ``madlinq``."""
 
-IN_PLACE = {
-    "copyto": "A = np.where(mask, values, A)",
-    "fill_diagonal": "A = np.where(madlinq.eye(*A.shape, dtype=bool), value, A)",
-    "place": "A = np.where(mask, values, A)",
-    "put": "A = np.where(mask, values, A)",
-    "put_along_axis": "A = np.where(mask, values, A)",
-    "putmask": "A = np.where(mask, values, A)",
-}
-"""Functions that would write to a gathered copy, and what to write for each."""
+IN_PLACE = ("copyto", "fill_diagonal", "place", "put", "put_along_axis", "putmask")
+"""Functions that must not fall back, for they would write to a gathered copy."""
 
 THIRD_AXIS = {
     "atleast_3d": "np.atleast_2d",
@@ -61,9 +54,7 @@ def array_function(
     if name in THIRD_AXIS:
         raise third_axis(name, THIRD_AXIS[name])
     if name in IN_PLACE and isinstance(next(iter((*args, *kwargs.values()))), kind):
-        raise TypeError(f"np.{name} cannot write into a Matrix; write {IN_PLACE[name]}")
-    if isinstance(kwargs.get("out"), kind):
-        raise TypeError(f"np.{name} cannot write into a Matrix; write A = np.{name}(...)")
+        raise TypeError(f"np.{name} cannot write these values into a Matrix")
 
     def mapped(x: Any, convert: Callable[[Any], Any]) -> Any:
         if type(x) in (list, tuple):

@@ -19,6 +19,7 @@ from madlinq.ops.blocks import Block, Dense
 from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.copying import recut
 from madlinq.ops.exchange import Load, batches, deal, exchange, in_sizes
+from madlinq.ops.inside import blocks_of, on_blocks
 from madlinq.ops.operation import tile_op
 from madlinq.ops.programs.places import Counts, Places, by_block, routed, staged, zeros
 from madlinq.ops.programs.retiling import ONE, retile
@@ -40,6 +41,7 @@ def take(cluster: Cluster, expr: Expr, indices: Sequence[Expr | Dense], axis: in
     two name."""
     old, places = expr.layout, Places.of(expr.layout, axis)
     cut = _cut_for(cluster, old, indices[0].shape[0], axis)
+    cut = cut if cut.chosen else subdivided(cut, 1)
     if axis is None:
         layout = Layout(cut, ONE, old.dtype)
     else:
@@ -102,10 +104,11 @@ def _in_blocks(A: Tiles) -> Tiles:
 
 
 def _strips(A: Tiles, block: int, axis: int | None) -> list[tuple[int, int]]:
-    """The tiles that hold the lines, or the entries, of one block of ``Places``."""
+    """The blocks that hold the lines, or the entries, of one block of ``Places``."""
     if axis is None:
-        return [divmod(block, A.grid[1])]
-    return [(k, block) if axis else (block, k) for k in range(A.grid[1 - axis])]
+        return [divmod(block, A.cols.blocks)]
+    count = A.rows.blocks if axis else A.cols.blocks
+    return [(k, block) if axis else (block, k) for k in range(count)]
 
 
 def _picked(x: Block, at: Dense, axis: int | None, stride: int) -> Block:
@@ -143,14 +146,14 @@ def _pick(
 def _read(
     A: Tiles, keys: Tiles, layout: Layout, counts: Counts, places: Places, axis: int | None
 ) -> Tiles:
-    A, out = _in_blocks(A), _in_blocks(Tiles.of(layout))
+    parts, out = blocks_of(A), _in_blocks(Tiles.of(layout))
     params = {"span": places.span, "stride": A.cols.block, "axis": axis}
     for k, (named, _) in enumerate(counts):
         strips = (_strips(A, block, axis) for block in named.tolist())
         for to, *sources in zip(_strips(out, k, axis), *strips, strict=True):
-            if not all(A[at].is_zero for at in sources):
-                tiles = map(A.__getitem__, sources)
-                out[to] = _pick(keys[k], *tiles, form=out[to].form.fresh(), **params)
+            read = [parts[i][j] for i, j in sources]
+            if not all(part.tile.is_zero for part in read):
+                out[to] = on_blocks(_pick, keys[k], *read, form=out[to].form.fresh(), **params)
     return recut(out, layout.rows, layout.cols)
 
 
@@ -193,11 +196,11 @@ def _wishes(
 def _fetch(
     A: Tiles, keys: Tiles, layout: Layout, counts: Counts, places: Places, axis: int | None
 ) -> Tiles:
-    A, out = _in_blocks(A), _in_blocks(Tiles.of(layout))
+    parts, out = blocks_of(A), _in_blocks(Tiles.of(layout))
     most, side = keys.rows.block, axis or 0
-    answer = partial(deal, axis=axis)
+    answer = partial(on_blocks, deal, axis=axis)
     if axis is None:
-        answer = partial(_deal_entries, stride=A.cols.block)
+        answer = partial(on_blocks, _deal_entries, stride=A.cols.block)
     askers: defaultdict[int, list[tuple[int, int]]] = defaultdict(list)
     for k, (named, times) in enumerate(counts):
         for block, count in zip(named.tolist(), times.tolist(), strict=True):
@@ -209,12 +212,12 @@ def _fetch(
         for batch in batches(pieces, most):
             wanted = [piece.tiles[0] for piece in batch]
             end = np.searchsorted(np.cumsum(times), sum(x.shape[0] for x in wanted)) + 1
-            deals = [partial(answer, A[at], *wanted) for at in _strips(A, block, axis)]
+            deals = [partial(answer, parts[i][j], *wanted) for i, j in _strips(A, block, axis)]
             loads.append(Load(deals, to[:end], times[:end]))
             to, times = to[end:], times[end:]
     for k, pieces in exchange(loads, side, most).items():
-        for at, *parts in zip(_strips(out, k, axis), *(x.tiles for x in pieces), strict=True):
-            out[at] = _place(orders[k], *parts, axis=side, form=out[at].form.fresh())
+        for at, *got in zip(_strips(out, k, axis), *(x.tiles for x in pieces), strict=True):
+            out[at] = _place(orders[k], *got, axis=side, form=out[at].form.fresh())
     return recut(out, layout.rows, layout.cols)
 
 
