@@ -91,7 +91,13 @@ FIGURES = [
         target="≥ 1.5",
     ),
     *(
-        Figure(f"{name.capitalize()}: speed over Dask", "madlinq", ("dask",), of=f"{name} s", inverse=True)
+        Figure(
+            f"{name.capitalize()}: speed over Dask",
+            "madlinq",
+            ("dask",),
+            of=f"{name} s",
+            inverse=True,
+        )
         for name in OPERATIONS
     ),
 ]
