@@ -26,6 +26,7 @@ from benchmarks import (
     recovery,
     sharing,
     small,
+    solve,
     spectra,
     square,
     switching,
@@ -37,6 +38,9 @@ from benchmarks import (
 SUITE = {
     benchmark.name: benchmark
     for benchmark in (
+        solve.POSITIVE,
+        solve.GENERAL,
+        solve.FALLBACK,
         cholesky.BENCHMARK,
         cholesky.SMALLER,
         cholesky.LARGER,
