@@ -29,7 +29,7 @@ from madlinq.ops import Cluster, Dense, Phase, Tiles, multiply_adds
 
 Full = Callable[[Matrix, Matrix], Matrix]
 
-_FLOPS_A_THREAD = 2e10
+_FLOPS_A_THREAD = 8e10
 """With fewer, the rounds of refinement take as long as single precision saves."""
 _ORDER_A_SIDE = 300
 """Refining one right-hand side costs about as much as is saved on so many columns of Cholesky."""
