@@ -164,9 +164,10 @@ def _count_unmirrored(A: ml.Matrix, options: dict[str, Any]) -> int:
     import numpy as np
 
     A = A.with_labels(None, None)  # Equations and unknowns may well have different ones.
-    scale: Any = abs(A.diagonal()) ** 0.5
-    tolerance = accuracy.LIMIT * float(np.finfo(A.dtype).eps)
-    differs = tolerance * scale < (abs(A - A.H) / scale).T
+    limits = np.finfo(A.dtype)
+    # Only products and a comparison with a number keep a sparse matrix sparse.
+    weights: Any = np.maximum(abs(A.diagonal()), limits.tiny) ** -0.5
+    differs = abs(A - A.H) * weights * weights[:, None] > accuracy.LIMIT * float(limits.eps)
     return int(differs.count_nonzero().compute(**options))
 
 

@@ -141,6 +141,13 @@ def test_a_sparse_system_too_large_for_one_block(madlinq):
     assert solves(madlinq, "A.mtx")
 
 
+@pytest.mark.parametrize("side", [150, pytest.param(1000, marks=pytest.mark.soak)])
+def test_a_large_sparse_file_is_never_filled_in(madlinq, side):
+    scipy.io.mmwrite("A.mtx", A := laplacian(side))
+    assert madlinq("solve", "A.mtx", "-o", "x.npy").exit_code == 0
+    assert abs(A @ np.load("x.npy") - 1).max() < 1e-9
+
+
 @pytest.mark.soak
 @pytest.mark.parametrize("flags", [(), ("--nodes", 2, "--memory", "100MB")], ids=["plain", "nodes"])
 @pytest.mark.parametrize("name", [*DEFINITE, *OTHERS, "laplacian"])
