@@ -130,7 +130,7 @@ def test_blocks_that_another_job_began_get_hashes_too(share):
 def test_an_iterate_is_protected():
     world = World()
 
-    @iterative(out=lambda A: A)
+    @iterative(out=lambda A: A, pure=True)
     def cube(A):
         x = yield keep(A @ A, copies=1)
         spoil_each_copy(world, x)
@@ -144,7 +144,7 @@ def test_a_job_hashes_a_block_once_however_many_rounds_read_it(monkeypatch):
     world, hashed = World(nodes=1), []
     kept = world.run(ones() + 1, copies=1, check=0)
 
-    @iterative(out=lambda A: A)
+    @iterative(out=lambda A: A, pure=True)
     def often(A):
         A = yield keep(A, copies=1)
         yield A.sum()
@@ -226,7 +226,7 @@ def test_a_borrower_has_lost_blocks_made_from_the_arrays_of_the_owner():
 def test_an_iteration_tests_its_answer_against_blocks_that_are_verified_afresh():
     world = World(nodes=1)
 
-    @iterative(out=lambda A: A)
+    @iterative(out=lambda A: A, pure=True)
     def tested(A):
         A = yield keep(A, copies=1)
         yield Phase.TRIAL
