@@ -14,7 +14,7 @@ import struct
 import tempfile
 from pathlib import Path
 
-PROTOCOL_VERSION = 6
+PROTOCOL_VERSION = 7
 """Raised whenever a message changes."""
 
 # The newline makes a line-based server answer at once, and so be told from a slow peer.

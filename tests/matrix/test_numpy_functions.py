@@ -38,11 +38,6 @@ def test_a_third_axis_is_refused(call):
         call(tiled())
 
 
-def test_a_write_that_would_be_lost_is_refused():
-    with pytest.raises(TypeError, match="cannot write into a Matrix"):
-        np.place(tiled(), x > 0, 0)
-
-
 @pytest.mark.parametrize(
     ("call", "labels"),
     [

@@ -54,6 +54,7 @@ class Solved(NamedTuple):
 def entries(A: csr_array, read: str) -> csr_array:
     """The matrix that is meant, in double precision, with no stored zero."""
     A = A.astype(np.promote_types(A.dtype, float), copy=False)
+    A.sum_duplicates()
     if not (finite := np.isfinite(A.data)).all():
         first = int(finite.argmin())
         row, col = np.searchsorted(A.indptr, first, "right") - 1, A.indices[first]
