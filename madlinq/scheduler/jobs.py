@@ -84,7 +84,7 @@ def _add_stage(
         adoption.claim_orphans(state, stage, generation, delivered)
         if call.digests:
             stage.digests = (stage.digests or {}) | {each[:2]: each[2] for each in call.digests}
-            stage.bound = True
+            stage.bound, stage.bound_by = True, round
     if delivered is not None:
         stage.trust = 0.0  # Nothing tells how closely the blocks that survived were checked.
     elif round.budget > stage.trust:

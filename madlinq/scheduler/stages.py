@@ -47,6 +47,8 @@ class StageState:
     """For each of its outputs that any such stage reads, how many do."""
     senders: tuple[str, ...] = ()
     """If it is uploaded: the clients that have it."""
+    bound_by: Round | None = None
+    """The last round that brought its hashes along, from a matrix that was persisted elsewhere."""
     keeps_cache: bool = False
     trust: float = math.inf
     """The least check budget of the rounds that have made its blocks."""

@@ -87,6 +87,8 @@ def compare_digests(
 
 def _upholds_persisted(stage: StageState) -> bool:
     """Cache may keep a stage known for longer than the persisted matrix that was made from it."""
+    if stage.bound_by is not None and stage.bound_by.active:
+        return True
     stack, seen = [stage], {stage}
     while stack:
         current = stack.pop()
