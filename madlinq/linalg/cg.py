@@ -8,13 +8,12 @@ from typing import Any
 import numpy as np
 
 from madlinq.errors import NotConverged
-from madlinq.linalg.krylov import dots, iterate
-from madlinq.linalg.recurrence import Method, Space, Vector, axpy, ratio
+from madlinq.linalg.krylov import Limits, iterate, require_hermitian
+from madlinq.linalg.recurrence import Method
+from madlinq.linalg.spaces import Space, Vector, dots, ratio
+from madlinq.linalg.terms import Term
 from madlinq.matrix import Matrix
 from madlinq.ops import Dense, tile_op
-
-_SKEW = 1e-5
-"""Less asymmetry than this may come from rounding, or from a file with six digits."""
 
 
 def cg(
@@ -27,28 +26,33 @@ def cg(
     maxiter: int | None = None,
     M: Any = None,
 ) -> Matrix:
-    """Solve ``A x = b`` by products with ``A`` alone, so that a sparse one stays sparse.
+    """Solve ``A x = b`` by products with ``A`` alone, which is Hermitian and positive definite.
 
     It ends when ``‖b − A x‖ ≤ max(rtol ‖b‖, atol)`` in each column. Given neither, it aims at 1e-5
     in single precision and 1.5e-8 in double, or as near as rounding allows. Computing it raises
     ``NotConverged`` if it stalls otherwise, or after ``maxiter`` iterations, by default ten a row.
-    ``M`` is near ``A⁻¹``: a matrix, or a diagonal as a vector, such as ``1 / A.diagonal()``.
+
+    ``A`` may be a ``LinearOperator``. ``M`` is near ``A⁻¹``: a matrix, an operator, a ``factor``,
+    or a diagonal as a vector, such as ``1 / A.diagonal()``.
     """
-    method = Method("cg", _step, "vs", _diagnose, requires="Hermitian")
-    return iterate(method, A, b, x0, M, rtol, atol, maxiter)
+    return iterate(CG, A, b, x0, M, Limits(rtol, atol, maxiter))[0]
 
 
-def _step(on: Space, going: Vector, rr: Vector, *state: Vector) -> tuple[Vector, ...]:
-    x, r, p, last_rho = state
-    z = on.precondition(r)
-    rho = rr if z is r else on.dot(r, z)
-    beta = on.each(ratio, rho, last_rho)
-    p = on.each(axpy, beta, p, z)  # z + β p
-    q = on.matvec(p)
-    alpha = on.each(_alpha, rho, on.dot(p, q), going, suspect="A" if z is r else "A or M")
-    x = on.each(axpy, alpha, p, x)  # x + α p
-    r = on.each(axpy, alpha, q, r, sign=-1)  # r − α A p
-    return x, r, p, rho
+def _start(on: Space, r: Vector) -> tuple[Vector, ...]:
+    return r, 0 * r, 0 * on.size
+
+
+def _loop(on: Space, x: Vector, r: Vector, p: Vector, last_rho: Vector) -> tuple[Vector, ...]:
+    for going in on.iterations():
+        z = on.precondition(r)
+        rho = on.size**2 if z is r else on.dot(r, z, real=True)
+        p = on.scale_add(on.ratio(rho, last_rho) * going, p, z)
+        q = on.matvec(p)
+        curvature = on.dot(p, q, real=True)
+        alpha = on.each(_alpha, rho, curvature, going, suspect="A" if z is r else "A or M")
+        x, r, last_rho = on.add(x, alpha, p), on.add(r, -alpha, q), rho
+        on.reached(on.norm(r))
+    return x, r, p, last_rho
 
 
 @tile_op(pure=True, blockwise="elements")
@@ -59,21 +63,27 @@ def _alpha(rho: Dense, curvature: Dense, going: Dense, suspect: str) -> Dense:
     return np.asarray(ratio.kernel(rho, curvature * going))
 
 
-def _diagnose(A: Matrix, b: Matrix, x: Matrix, r: Matrix, *own: Matrix) -> Generator[Any, Any, Any]:
-    def weight(v: Matrix) -> Matrix:
-        """The diagonal's share of ``vᴴ A v``, in which nothing cancels."""
-        return dots(v, abs(A.diagonal())[:, None] * v).real
-
+def _diagnose(A: Term, b: Matrix, x: Matrix, r: Matrix, *_: Matrix) -> Generator[Any, Any, Any]:
+    yield from require_hermitian(A, x, "cg")
+    if A[0] != "matrix":
+        return
     # A small residual means nothing if rounding the diagonal of A could cancel xᴴ A x.
-    energy, diagonal = yield dots(x, b - r).real, weight(x)
+    energy, diagonal = yield dots(x, b - r).real, dots(x, abs(A[1].diagonal())[:, None] * x).real
     if not (energy >= np.finfo(x.dtype).eps * diagonal).all():
         wide = np.promote_types(x.dtype, float)
         raise NotConverged(
             f"cg stalled, for A is singular as far as {x.dtype} can tell; "
             + (f"use {wide}, or " if wide != x.dtype else "")
-            + "pass a larger rtol=, or use lstsq"
+            + "pass a larger rtol=, or use lsqr"
         )
-    for p in own[:1]:
-        skew, *weights = yield abs(dots(p, A @ r) - dots(A @ p, r)), weight(p), weight(r)
-        if (skew > _SKEW * np.sqrt(weights).prod(axis=0)).any():
-            raise NotConverged("cg stalled, for A is not Hermitian; use solve")
+
+
+CG = Method(
+    "cg",
+    _start,
+    _loop,
+    "vvr",
+    "A must be Hermitian, and M=, rtol= or maxiter= may help",
+    _diagnose,
+    tells_singular=True,
+)

@@ -3,174 +3,282 @@
 from __future__ import annotations
 
 import itertools
-import math
 from collections.abc import Generator
-from dataclasses import replace
-from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from madlinq import counts
 from madlinq.errors import NotConverged
-from madlinq.linalg.operands import prepared, require_system, solution
-from madlinq.linalg.recurrence import Method, advance
+from madlinq.linalg import terms
+from madlinq.linalg.operands import prepared
+from madlinq.linalg.operators import LinearOperator
+from madlinq.linalg.recurrence import Method, Recurrence
+from madlinq.linalg.spaces import dots
 from madlinq.linalg.stalling import Stall, out_of_reach
-from madlinq.matrix import Matrix, as_matrix, common_labels, iterative, keep, program
-from madlinq.ops import Cluster, Phase, Tiles, inexact, probes
+from madlinq.linalg.terms import IDENTITY, Term
+from madlinq.matrix import (
+    Matrix,
+    as_matrix,
+    common_labels,
+    iterative,
+    keep,
+    labelled,
+    random,
+    vector_norm,
+    zeros,
+)
+from madlinq.ops import Cluster, Convergence, Dense, Layout, Phase, inexact, probes
 
-_SMALL_BYTES = 128 << 20
-"""A system that fits in this iterates inside one step. One core then beats scheduling for many."""
-_ENTRIES_A_ROUND = 1 << 25  # A round costs little beside products that read so many entries.
-_ENTRIES_A_CALL = 1 << 16
-_TILES_A_ROUND = 512
-_PASSES = 10  # Over its vectors, in an iteration
 _MARGIN = 0.99
 """The nodes aim below the goal, so that rounding cannot stop them where the client goes on."""
 _SCIPYS_RTOL = 1e-5
 _PLATEAU = 50  # After so many iterations without progress, a cause is looked for.
+_POWERS = 3
+
+
+class Limits(NamedTuple):
+    rtol: float | None
+    atol: float = 0.0
+    maxiter: int | None = None
+    strict: bool = True
+    """If not, a search that falls short gives what it has, and does not raise."""
 
 
 def iterate(
-    method: Method, A: Any, b: Any, x0: Any, M: Any, rtol: Any, atol: float, maxiter: int | None
-) -> Matrix:
-    """The solution of ``A x = b`` by this method. The arguments are those of ``cg``."""
-    A, b = require_system(A, b)
-    b = prepared(b, inexact(A.dtype, b.dtype), "b", check_finite=True)
-    A = prepared(A, b.dtype, "A", check_finite=True)
-    x0, M = _beside(A, x0, "x0", "b", b.shape), _beside(A, M, "M", "A", A.shape, A.shape[:1])
+    method: Method, A: Any, b: Any, x0: Any, M: Any, limits: Limits
+) -> tuple[Matrix, Matrix]:
+    """The solution of ``A x = b``, with the arguments of ``cg``, and a record of the search.
+
+    That has the iterations, 1 if it converged, and the method's last two scalars at their largest.
+    """
+    A, b = LinearOperator(A), as_matrix(b)
+    if not method.least_squares and A.shape[0] != A.shape[1]:
+        raise ValueError(f"expected a square matrix, but the shape is {A.shape}")
+    if b.shape[:1] != A.shape[:1]:
+        raise ValueError(f"shapes {A.shape} and {b.shape} do not make a linear system")
+    common_labels(A.row_labels, b.row_labels)
+    n, dtype = A.shape[1], inexact(A.dtype, b.dtype)
+    b, shape = prepared(b, dtype, "b", check_finite=True), (n, *b.shape[1:])
+    x0 = None if x0 is None else _columns(_beside(A, as_matrix(x0), "x0", dtype, shape))
+    both = A.checked(dtype, "A"), _preconditioner(A, M, dtype)
+    rtol, atol, most, strict = limits
     rtol = None if rtol is None else float(rtol)
     if not ((rtol or 0) >= 0 and atol >= 0):
         raise ValueError(f"rtol and atol must not be negative, but they are {rtol} and {atol}")
-    most = 10 * len(A) if maxiter is None else counts.count("maxiter", maxiter, least=0)
-    if not b.size:
-        return solution(b, A, b)
-    B, *squares = _aligned(_columns(b), A, *([M] if M is not None and M.shape[1] > 1 else []))
-    algorithm: Any = partial(_converge, method)
+    most = 10 * n if most is None else counts.count("maxiter", most, least=0)
+    if not (b.size and n):
+        return labelled(zeros(shape, dtype), A.col_labels, b.col_labels), as_matrix([0, 1.0, 0, 0])
+
+    def algorithm(B: Matrix, x0: Matrix | None, *held: Matrix, cluster: Cluster) -> Any:
+        given, asked = terms.holding(both, held), Limits(rtol, float(atol), most, strict)
+        return _Search(Recurrence(method, given[0], given[1], B, n, cluster), asked).run(
+            B, x0, n, cluster
+        )
+
+    def results(B: Matrix, _: Any, *held: Matrix, cluster: Cluster) -> list[Any]:
+        plain = both[0][0] == "matrix"
+        rows = (held[0].layout.cols if plain else zeros((n, B.shape[1]), dtype).layout.rows)
+        rows = min(rows, zeros((n, B.layout.cols.tile), dtype).layout.rows, key=lambda x: x.block)
+        return [Layout(rows, B.layout.cols, dtype), (4,)]
+
     algorithm.__name__ = method.name
-    start = iterative(pure=True, out=lambda A, M, B, *_, **__: B)(algorithm)
-    X = start(*(*squares, M)[:2], B, x0, rtol, float(atol), most)
-    return solution(X if b.ndim == 2 else X[:, 0], A, b)
+    start = iterative(pure=True, out=results, dtype=[dtype, float])(algorithm)
+    X, record = start(_columns(b), x0, *terms.matrices(*both))
+    return labelled(X if b.ndim == 2 else X[:, 0], A.col_labels, b.col_labels), record
 
 
-def _beside(A: Matrix, x: Any, name: str, like: str, *shapes: tuple[int, ...]) -> Matrix | None:
+def _beside(A: LinearOperator, x: Any, name: str, dtype: Any, shape: tuple[int, ...]) -> Any:
     """``x``, which has a row for each unknown, checked and in the dtype of the system."""
-    if x is None:
-        return None
-    x = as_matrix(x)
-    if not np.can_cast(x.dtype, A.dtype, "same_kind"):
+    if not np.can_cast(x.dtype, dtype, "same_kind"):
         raise TypeError(f"{name} is {x.dtype}, but A and b are real")
-    if x.shape not in shapes:
-        raise ValueError(f"{name} has shape {x.shape}, but {like} has {shapes[0]}")
+    if x.shape != shape:
+        raise ValueError(f"{name} has shape {x.shape}, but must have {shape}")
     common_labels(A.col_labels, x.row_labels)
-    return _columns(prepared(x, A.dtype, name, check_finite=True))
+    return prepared(x, dtype, name, True) if isinstance(x, Matrix) else x.checked(dtype, name)
+
+
+def _preconditioner(A: LinearOperator, M: Any, dtype: np.dtype[Any]) -> Term:
+    n = A.shape[1]
+    if M is None:
+        return IDENTITY
+    if len(M.shape if hasattr(M, "shape") else np.shape(M)) == 1:
+        return "diagonal", _columns(_beside(A, as_matrix(M), "M", dtype, (n,)))
+    term: Term = _beside(A, LinearOperator(M), "M", dtype, (n, n))
+    return term
 
 
 def _columns(x: Matrix) -> Matrix:
     return x if x.ndim == 2 else x[:, None]
 
 
-@program(
-    pure=True,
-    axes="ik,ii->ik",
-    fills=False,
-    weight="map",
-    out=lambda B, *squares: [B.like(), *map(replace, squares)],
-)
-def _aligned(B: Tiles, *squares: Tiles) -> tuple[Tiles, ...]:
-    """The system as each round wants it, so that none need retile it. ``B`` becomes dense."""
-    return B, *squares
+class _Search:
+    """The recurrence drifts from the true residual, so only the true one may end the search.
 
+    That also vouches for every round that led to it. Each start solves for a correction.
+    """
 
-def _converge(
-    method: Method, A: Matrix, M: Matrix | None, b: Matrix, x0: Matrix | None,
-    rtol: float | None, atol: float, most: int, cluster: Cluster,
-) -> Generator[Any, Any, Any]:  # fmt: skip
-    squares: tuple[Matrix, ...] = (A,) if M is None else (A, M)
-    if width := _fused_width(squares, b, cluster):
-        squares = tuple(X.retile(len(X), len(X)) for X in squares)
-        b = b.retile((len(b), width), (len(b), width))
-    squares = yield keep(squares, copies=1)
-    A, M = squares[0], None if M is None else squares[1]
-    # With the largest entry of b at 1, squares neither overflow nor underflow.
-    largest = abs(b).max(axis=0, keepdims=True)
-    scale = np.maximum(largest, np.finfo(b.dtype).tiny) + (largest == 0)
-    b = b / scale
-    x = 0 * b if x0 is None else 0 * b + x0 * (largest > 0) / scale
-    b, x, r, scale = yield keep((b, x, b if x0 is None else b - A @ x, scale))
-    eps, asked = float(np.finfo(b.dtype).eps), rtol is not None or atol > 0
-    rtol = min(eps**0.5, _SCIPYS_RTOL) if rtol is None else rtol
-    residual, length, floor = yield _lengths(r), _lengths(b), atol / scale
-    goal, length = np.maximum(rtol * length, floor), length + (length == 0)
-    used, restarts = 0, Stall(patience=2)
-    # The recurrence drifts from the true residual, so only the true one may end the search.
-    # That also vouches for every round that led to it.
-    yield Phase.TRIAL
-    for restart in itertools.count():
-        if (residual <= goal).all():
-            break
-        worst = np.max((residual / length)[~(residual <= goal)])
-        if restarts.stalled(worst, restart):
-            rounding = probes.tolerance(b.dtype, len(b)) * (yield _lengths(abs(A) @ abs(x)))
-            if (residual <= np.maximum(goal, rounding)).all():
-                yield from method.diagnose(A, b, x, r)
-                if asked:
-                    raise out_of_reach(f"{method.name}'s relative residual", worst, "rtol", b.dtype)
-                break
-        # Below ε times where it began, the recurrence says nothing about the true residual.
-        near, progress = np.maximum(goal, eps * residual), Stall(_PLATEAU, since=used)
-        state = [x, r]
-        while not (residual <= near).all() or not np.isfinite(residual).all():
-            worst = np.max((residual / length)[~(residual < near)])
-            if used >= most or not np.isfinite(worst):
-                raise NotConverged(
-                    f"{method.name} has a relative residual of {worst:.1e} after {used} "
-                    f"iterations, not {rtol:.1e}; A must be {method.requires}, and M=, rtol= or "
-                    "maxiter= may help"
-                )
-            if progress.stalled(worst, used):
-                yield from method.diagnose(A, b, *state)  # Without a cause, plateaus pass.
-                progress = Stall(_PLATEAU, best=progress.best, since=used)
-            count = min(most - used, _burst(A, b, used, width > 0))
-            made = advance(
-                A, M, _MARGIN * near, *state, method=method, count=count, fused=width > 0
-            )
-            taken, rr, *state = yield keep(made)
-            taken, rr = yield taken, rr
-            residual, used = np.sqrt(rr), used + max(1, int(taken.max()))
-        x = state[0]
-        yield Phase.PROOF
-        r = yield keep(b - A @ x)
-        residual = yield _lengths(r)
+    def __init__(self, on: Recurrence, limits: Limits) -> None:
+        self.on, self.method, self.limits = on, on.method, limits
+        self.used, self.record = 0, np.zeros(2)
+        self._first = 0.0
+
+    def run(self, b: Matrix, x0: Matrix | None, n: int, cluster: Cluster) -> Generator[Any, Any, Any]:
+        on, (rtol, atol, _, strict) = self.on, self.limits
+        on.A, on.M = yield from terms.kept((on.A, on.M), cluster)
+        self.A, self.eps, unit = on.A, float(np.finfo(b.dtype).eps), 1.0
+        if self.method.least_squares:
+            unit = yield from self._to_norm_one(n, b.dtype)
+        # With each column of b of length 1, squares neither overflow nor underflow.
+        b = on.tiled(b)
+        length = vector_norm(b, 2, 0, True)
+        scale = np.maximum(length, np.finfo(b.dtype).tiny) + (length == 0)
+        b, x = b / scale, on.tiled(zeros((n, b.shape[1]), b.dtype))
+        if x0 is not None:
+            x = on.tiled(x + x0 * unit * (length > 0) / scale)
+        r = b if x0 is None else on.tiled(b - self._times(self.A, x))
+        b, x, r, scale, size = yield keep((b, x, r, scale, self._size(r)))
+        self.rtol = min(self.eps**0.5, _SCIPYS_RTOL) if rtol is None else rtol
+        residual, length, floor = yield size, length / scale, atol / scale
+        self.goal, self.length = np.maximum(self.rtol * length, floor), length + (length == 0)
+        restarts, converged = Stall(patience=2), True
         yield Phase.TRIAL
-    yield Phase.PASSED
-    return x * scale
+        try:
+            for restart in itertools.count():
+                if (residual <= self.goal).all():
+                    break
+                if restarts.stalled(self._worst(residual, self.goal), restart):
+                    yield from self._judge_stall(b, x, r, residual)
+                    break
+                self._require_hope(residual, self.goal)
+                x = yield from self._descend(b, x, r, size, residual, restart)
+                yield Phase.PROOF
+                r = on.tiled(b - self._times(self.A, x))
+                r, size = yield keep((r, self._size(r)))
+                residual = yield size
+                yield Phase.TRIAL
+        except NotConverged:
+            if strict:
+                raise
+            converged = False
+        yield Phase.PASSED
+        return x * (scale / unit), np.array([self.used, converged, *self.record * [unit**2, unit**-2]])
+
+    def _descend(
+        self, b: Matrix, x: Matrix, r: Matrix, size: Matrix, residual: Dense, restart: int
+    ) -> Generator[Any, Any, Matrix]:
+        """A better ``x``, from one start of the recurrence."""
+        # Below ε times where it began, the recurrence says nothing about the true residual.
+        near = np.maximum(self.goal, self.eps * residual)
+        if restart:
+            near = np.where(residual <= near, near, np.minimum(near, residual / 4))
+        state, progress = [size, x, r], Stall(_PLATEAU, since=self.used)
+        first, most = self.used, self.limits.maxiter or 0
+        while not (residual <= near).all() and self.used < most:
+            self._require_hope(residual, near)
+            worst = self._worst(residual, near)
+            yield Convergence(self.used, float(worst), float(np.min(self.goal / self.length)))
+            if progress.stalled(worst, self.used):
+                yield from self._diagnose(b, *state[1:])  # Without a cause, plateaus pass.
+                r = b - self._times(self.A, state[1])
+                if ((yield self._size(r)) > 100 * np.maximum(residual, near)).any():
+                    break
+                progress = Stall(_PLATEAU, best=progress.best, since=self.used)
+            count = min(most - self.used, self.on.burst(b, self.used))
+            made = self.on.advance(_MARGIN * near, state, count, self.used == first)
+            taken, *state = yield keep(made)
+            noted = state[-2:] if self.method.least_squares else []
+            taken, residual, *last = yield taken, state[0], *noted
+            self.used += max(1, int(taken.max()))
+            self.record = np.maximum(self.record, [x.max() for x in last] or 0)
+        return state[1]
+
+    def _worst(self, residual: Dense, goal: Dense) -> Any:
+        return np.max((residual / self.length)[~(residual <= goal)])
+
+    def _require_hope(self, residual: Dense, goal: Dense) -> None:
+        worst = self._worst(residual, goal)
+        self._first = self._first or worst
+        if self.used >= (self.limits.maxiter or 0) or not worst <= self._first / self.eps:
+            raise NotConverged(
+                f"{self.method.name} has a relative residual of {worst:.1e} after {self.used} "
+                f"iterations, not {self.rtol:.1e}; {self.method.advice}"
+            )
+
+    def _judge_stall(
+        self, b: Matrix, x: Matrix, r: Matrix, residual: Dense
+    ) -> Generator[Any, Any, None]:
+        """Raise, unless only rounding is left and no tolerance was asked for."""
+        name, worst = self.method.name, self._worst(residual, self.goal)
+        sizes = magnitude(self.A, x)
+        rounding = probes.tolerance(b.dtype, len(b)) * (yield _lengths(sizes))
+        if self.method.least_squares:
+            lengths = yield _lengths(r)
+            rounding = np.maximum(rounding / (lengths + self.eps), probes.tolerance(b.dtype, len(b)))
+        yield from self._diagnose(b, x, r)
+        # A singular system has a small residual too, if x is large enough.
+        trusted = (self.method.tells_singular and self.A[0] == "matrix") or worst <= self.eps**0.25
+        if not (trusted and (residual <= np.maximum(self.goal, rounding)).all()):
+            raise NotConverged(
+                f"{name} stalled or broke down at a relative residual of {worst:.1e}, after "
+                f"{self.used} iterations; A may be singular, or {self.method.advice}"
+            )
+        if self.limits.rtol is not None or self.limits.atol > 0:
+            raise out_of_reach(f"{name}'s relative residual", worst, "rtol", b.dtype)
+
+    def _diagnose(self, b: Matrix, x: Matrix, *own: Matrix) -> Generator[Any, Any, None]:
+        if self.method.diagnose:
+            yield from self.method.diagnose(self.A, b, x, *own)
+
+    def _times(self, A: Term, x: Matrix) -> Matrix:
+        y: Matrix = terms.applied(A, x).astype(x.dtype)
+        return y
+
+    def _size(self, r: Matrix) -> Any:
+        """``‖r‖``; or in least squares the cosine between ``r`` and ``A``, if that is less."""
+        length = _lengths(r)
+        if not self.method.least_squares:
+            return length
+        cosine = _lengths(self._times(terms.adjoint(self.A), r)) / (length + (length == 0))
+        return np.minimum(length, cosine)
+
+    def _to_norm_one(self, n: int, dtype: np.dtype[Any]) -> Generator[Any, Any, float]:
+        """Divide ``A`` by an estimate of its norm, from below, and give that."""
+        v, A = noise((n, 1), dtype), self.A
+        for _ in range(2 * _POWERS):
+            v, A = self._times(A, v), terms.adjoint(A)
+            length = vector_norm(v, 2, None, False)
+            v = v / (length + (length == 0))
+        norm = float((yield length)) or 1.0
+        self.A = self.on.A = "product", ("scalar", 1 / norm), self.A
+        return norm
 
 
-def dots(x: Matrix, y: Matrix) -> Matrix:
-    return (x.conj() * y).sum(axis=0, keepdims=True)
+def noise(shape: tuple[int, ...], dtype: np.dtype[Any], seed: int = 0) -> Matrix:
+    """Entries from −2 to 2."""
+    drawn: Matrix = 4 * random(shape, seed=seed, dtype=np.finfo(dtype).dtype) - 2
+    return drawn.astype(dtype)
+
+
+def magnitude(A: Term, x: Matrix) -> Any:
+    """About ``|A| |x|``, to which the rounding of ``A x`` is proportional."""
+    if not terms.is_explicit(A):
+        return abs(terms.applied(A, x * noise(x.shape, x.dtype)))
+    return terms.applied(terms.mapped(A, lambda leaf: (leaf[0], abs(leaf[1]))), abs(x))
+
+
+def require_hermitian(A: Term, like: Matrix, name: str) -> Generator[Any, Any, None]:
+    if not (yield from is_hermitian(A, len(like), like.dtype)):
+        raise NotConverged(f"{name} stalled, for A is not Hermitian; use gmres or solve")
+
+
+def is_hermitian(A: Term, n: int, dtype: np.dtype[Any]) -> Generator[Any, Any, bool]:
+    """Less asymmetry than is allowed here may come from a file with six digits."""
+    X = noise((n, 4), dtype)
+    Y = terms.applied(A, X)
+    small, size = yield X.H @ Y, vector_norm(Y, 2, None, False)
+    return not abs(small - small.conj().T).max() > max(1e-5, np.finfo(dtype).eps ** 0.5) * size
 
 
 def _lengths(x: Matrix) -> Any:
     return np.sqrt(dots(x, x).real)
-
-
-def _fused_width(squares: tuple[Matrix, ...], b: Matrix, cluster: Cluster) -> int:
-    """How many right-hand sides iterate together in one step; none, if the system is too large.
-
-    They share their reading of ``A``, which gains nothing once their vectors outweigh it.
-    """
-    entries = sum(X.layout.entries for X in squares)
-    room = min(cluster.block_bytes, _SMALL_BYTES) / max(12, b.dtype.itemsize) - entries
-    gainful = max(entries + 16 * _ENTRIES_A_CALL, _PASSES * len(b))
-    return max(0, int(min(room, gainful) / (_PASSES * len(b))))
-
-
-def _burst(A: Matrix, b: Matrix, used: int, fused: bool) -> int:
-    """How many iterations to make before the next look."""
-    entries = (A.layout.entries + _PASSES * len(b)) * b.shape[1]
-    if fused:
-        return math.ceil(8 * _ENTRIES_A_ROUND / (entries + _ENTRIES_A_CALL))
-    # Unlike a single step, a program cannot stop at the goal, and what it does past that is wasted.
-    tiles = A.layout.tiles * b.layout.cols.count
-    return max(1, min(4 + used // 4, int(_ENTRIES_A_ROUND / entries), _TILES_A_ROUND // tiles))

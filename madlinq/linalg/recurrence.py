@@ -1,168 +1,219 @@
 """Running the recurrence of a Krylov method on the nodes, many iterations a round.
 
-Each right-hand side has its own scalars. One that has met its goal takes steps of length zero from
-then on, which lets a program go on without seeing any value.
+A system that fits a step iterates inside it. A larger one that is a plain matrix iterates in one
+program over its tiles, and any other operator on lazy matrices.
 """
 
 from __future__ import annotations
 
+import itertools
+import math
 from collections.abc import Callable, Generator, Sequence
-from dataclasses import dataclass
-from functools import reduce
-from operator import add
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from madlinq.matrix import program
-from madlinq.ops import FLOPS_PER_ENTRY, Axis, Dense, Layout, Operation, Tiles, recut, tile_op
+from madlinq.linalg import terms
+from madlinq.linalg.spaces import Column, InArrays, OnTiles, Space, Vector
+from madlinq.linalg.terms import IDENTITY, Term
+from madlinq.matrix import Matrix, program
+from madlinq.ops import FLOPS_PER_ENTRY, Cluster, Dense, Layout, Tiles, recut, tile_op
 
+_SMALL_BYTES = 128 << 20
+"""A system that fits in this iterates inside one step. One core then beats scheduling for many."""
+_ENTRIES_A_ROUND = 1 << 25  # A round costs little beside products that read so many entries.
+_ENTRIES_A_CALL = 1 << 16
 _CALLS_FLOPS = 1e6  # What BLAS could do in the time of one iteration's calls.
-
-Vector = list[Any]
-"""Some columns, as tiles from the top down, or as one array. Their scalars are a single row."""
+_TILES_A_ROUND = 512
+_LONG_VECTOR = 4096
+"""NumPy is slow on a few columns side by side, so from this length each has its own step."""
 
 
 @dataclass(frozen=True)
 class Method:
     name: str
-    step: Callable[..., tuple[Vector, ...]]
-    """``step(space, going, ‖r‖², x, r, *own)`` gives the next ``x, r, *own``."""
+    start: Callable[..., tuple[Vector, ...]]
+    """``start(space, r)`` gives what the loop carries beside ``x``."""
+    loop: Callable[..., tuple[Vector, ...]]
+    """``loop(space, x, *own)`` gives the next ``x, *own``."""
     own: str
-    """A ``v`` for each other vector that it carries, and an ``s`` for a scalar. They start at 0."""
-    diagnose: Callable[..., Generator[Any, Any, Any]]
+    """For each of those: ``v`` like ``x``, ``u`` like ``r``, ``s`` a scalar, ``r`` a real one."""
+    advice: str
+    """What may help if it does not converge."""
+    diagnose: Callable[..., Generator[Any, Any, Any]] | None = None
     """``diagnose(A, b, x, r, *own)`` raises if it finds the cause of a stall."""
-    requires: str
+    cycle: int = 1
+    """It starts anew after so many iterations, and holds as many vectors."""
+    least_squares: bool = False
+    tells_singular: bool = False
+    """Whether ``diagnose`` does, for a plain matrix."""
 
     @property
     def token(self) -> str:
-        return self.name
+        return f"{self.name}({self.cycle})"
+
+    @property
+    def vectors(self) -> int:
+        """About how many it holds at once, and how many passes it makes over one an iteration."""
+        return 5 + self.cycle + 2 * sum(kind in "uv" for kind in self.own)
 
 
-class Space:
-    """All that a method sees of a system. ``A`` and ``M`` are given as rows of tiles or arrays."""
-
-    def __init__(self, A: Sequence[Vector], M: Sequence[Vector] = (), *, arrays: bool = False):
-        self._A, self._M, self.arrays = A, M, arrays
-
-    def each(self, op: Operation, *vectors: Vector, **params: Any) -> Vector:
-        """Apply an operation entry by entry."""
-        call, count = op.kernel if self.arrays else op, max(map(len, vectors))
-        return [call(*(x[i % len(x)] for x in vectors), **params) for i in range(count)]
-
-    def dot(self, x: Vector, y: Vector) -> Vector:
-        """The real part of ``xᴴ y``."""
-        parts = self.each(_dot, x, y)
-        return [_sum(*parts)] if len(parts) > 1 else parts
-
-    def matvec(self, x: Vector) -> Vector:
-        return _times(self._A, x)
-
-    def precondition(self, r: Vector) -> Vector:
-        """``M r``, where a single column stands for a diagonal; without an ``M``, ``r`` itself."""
-        if self._M and sum(tile.shape[1] for tile in self._M[0]) < sum(x.shape[0] for x in r):
-            return [d * x for (d,), x in zip(self._M, r, strict=True)]
-        return _times(self._M, r) if self._M else r
+def step_room(cluster: Cluster, dtype: np.dtype[Any]) -> float:
+    """How many entries a step may hold if it runs a whole iteration."""
+    return min(cluster.block_bytes, _SMALL_BYTES) / max(12, dtype.itemsize)
 
 
-def _times(A: Sequence[Vector], x: Vector) -> Vector:
-    return [reduce(add, (a @ part for a, part in zip(row, x, strict=True))) for row in A]
+class Recurrence:
+    """A method on one system."""
+
+    def __init__(self, method: Method, A: Term, M: Term, b: Matrix, n: int, cluster: Cluster):
+        self.method, self.A, self.M = method, A, M
+        self._entries, length = terms.entries(A, M), max(len(b), n)
+        self._passes = method.vectors * length
+        # Columns in one step share their reading of A, which gains nothing if they outweigh it.
+        alone = length >= _LONG_VECTOR and self._entries < 4 * self._passes
+        gainful = self._passes if alone else max(self._entries + 16 * _ENTRIES_A_CALL, self._passes)
+        room = step_room(cluster, b.dtype) - self._entries if terms.is_explicit(A, M) else 0
+        self.width = max(0, int(min(room, gainful) / self._passes))
+        """How many right-hand sides iterate together in one step; none, if they cannot."""
+        self._plain = A[0] == "matrix" and not method.least_squares
+        self._plain &= M[0] in ("matrix", "diagonal") or M == IDENTITY
+        if self.width:
+            self.A, self.M = terms.in_one_block(A, M)
+        elif self._plain:
+            squares = [X for X in terms.matrices(A, M) if X.shape[1] == n]
+            given = [*_aligned(b, *squares)[1:], *terms.matrices(A, M)[len(squares) :]]
+            self.A, self.M = terms.holding((A, M), given)
+
+    def tiled(self, X: Matrix) -> Matrix:
+        """Vectors as each round wants them, so that none need retile them. They become dense."""
+        X = _aligned(X, *([self.A[1]] if self._plain else []))[0]
+        return X.retile((len(X), self.width), (len(X), self.width)) if self.width else X
+
+    def burst(self, b: Matrix, used: int) -> int:
+        """How many iterations to make before the next look."""
+        entries, cycle = (self._entries + self._passes) * b.shape[1], self.method.cycle
+        if self.width:
+            count = 8 * _ENTRIES_A_ROUND * min(4, b.shape[1]) / (entries + _ENTRIES_A_CALL)
+            return cycle * math.ceil(count / cycle)
+        # Unlike a single step, a program cannot stop at the goal, and its work past that is wasted.
+        if cycle > 1:
+            return min(cycle, 4 + used)
+        tiles = sum(X.layout.tiles for X in terms.matrices(self.A)) * b.layout.cols.count
+        most = min(int(_ENTRIES_A_ROUND / entries), _TILES_A_ROUND // max(tiles, 1))
+        return max(1, min(4 + used // 4, most, most if self._plain else 8))
+
+    def advance(self, goal: Dense, state: Sequence[Matrix], count: int, fresh: bool) -> Any:
+        """The iterations taken and ``size, x, *own``, after at most ``count`` more.
+
+        The state is ``size, x, r`` if it is ``fresh``.
+        """
+        (size, *_), held = state, terms.matrices(self.A, self.M)
+        goal = goal.astype(size.dtype)
+        if self.width or self._plain:
+            outline = tuple(terms.holding((self.A, self.M), itertools.repeat(None)))
+            settings = _Settings(self.method, outline, len(held), count, fresh)
+            if self.width:
+                return _in_steps(goal, *state, *held, settings=settings)
+            return _on_tiles(*(*held, None)[:2], goal, *state, settings=settings)
+        on = Space(self.A, self.M, 0 * size + goal, size, count)
+        return tuple(_run(self.method, on, fresh, *state[1:]))
 
 
-def _run(method: Method, on: Space, count: int, goal: Vector, *state: Vector) -> list[Vector]:
-    taken, x, r, *own = state
-    rr = on.dot(r, r)
-    for _ in range(count):
-        going = on.each(_exceeds, rr, goal)
-        if on.arrays and not going[0].any():
-            break
-        x, r, *own = method.step(on, going, rr, x, r, *own)
-        taken, rr = on.each(_sum, taken, going), on.dot(r, r)
-    return [taken, rr, x, r, *own]
+@dataclass(frozen=True)
+class _Settings:
+    method: Method
+    outline: tuple[Term, ...]
+    """``A`` and ``M`` without their matrices, of which there are ``held``."""
+    held: int
+    count: int
+    fresh: bool
+
+    @property
+    def token(self) -> str:
+        return repr((self.method.token, self.outline, self.count, self.fresh))
+
+    def results(self, size: Any, x: Any, first: Any) -> list[Any]:
+        """The layouts or the types of the results. The first of ``own`` is like ``r``."""
+        made = (lambda y, **changes: y.like(**changes)) if isinstance(x, Layout) else type(x).fresh
+        row = made(size, cols=x.cols)
+        kinds = {"r": row, "s": made(row, dtype=x.dtype), "v": made(x), "u": made(first)}
+        return [kinds[kind] for kind in "rrv" + self.method.own]
 
 
-def _state(A: Any, M: Any, goal: Any, x: Any, *_: Any, method: Method, **__: Any) -> list[Layout]:
-    row = Layout(goal.rows, x.cols, goal.dtype)
-    return [row if kind == "s" else Layout(x.rows, x.cols, x.dtype) for kind in "ssvv" + method.own]
+def _run(method: Method, on: Space, fresh: bool, x: Vector, *own: Vector) -> list[Vector]:
+    made = method.loop(on, x, *(method.start(on, *own) if fresh else own))
+    return [on.taken, on.size, *made]
 
 
-@program(pure=True, name="krylov", axes="ii,i,.k,ik,ik,.k", fills=False, holds=4, out=_state)
-def advance(
-    A: Tiles, M: Tiles | None, goal: Tiles, x: Tiles, r: Tiles, *own: Tiles,
-    method: Method, count: int, fused: bool,
-) -> tuple[Tiles, ...]:  # fmt: skip
-    """The iterations taken, ``‖r‖²`` and ``x, r, *own``, after at most ``count`` more iterations.
+@program(
+    pure=True,
+    axes="ik,ii->ik",
+    fills=False,
+    weight="map",
+    out=lambda B, *squares: [B.like(), *map(replace, squares)],
+)
+def _aligned(B: Tiles, *squares: Tiles) -> tuple[Tiles, ...]:
+    return B, *squares
 
-    If ``fused``, ``A`` and ``M`` are one block, and each column of tiles takes a single step.
-    """
-    out = tuple(map(Tiles.of, _state(A, M, goal, x, method=method)))
-    given = (goal, out[0], x, r, *(own or out[4:]))
-    squares = [A] if M is None else [A, recut(M, A.rows, A.cols if M.shape[1] > 1 else M.cols)]
-    on = Space(*([[X[i, k] for k in range(X.grid[1])] for i in range(X.grid[0])] for X in squares))
+
+def _columns(j: int, *given: Tiles) -> list[list[Any]]:
+    return [[X[i, j] for i in range(X.grid[0])] for X in given]
+
+
+@program(
+    pure=True,
+    name="krylov",
+    axes="ii,i,.k,.k,ik,.k",
+    fills=False,
+    holds=4,
+    out=lambda A, M, goal, size, x, *_, settings: settings.results(size, x, x),
+)
+def _on_tiles(
+    A: Tiles, M: Tiles | None, goal: Tiles, size: Tiles, x: Tiles, *own: Tiles, settings: _Settings
+) -> tuple[Tiles, ...]:
+    out = tuple(map(Tiles.of, settings.results(size.layout(), x.layout().like(), x.layout())))
+    given = [A] if M is None else [A, recut(M, A.rows, A.cols if M.shape[1] > 1 else M.cols)]
+    both = terms.holding(settings.outline, given)
+    own = tuple(recut(X, x.rows, X.cols) if X.shape == x.shape else X for X in own)
     for j in range(x.grid[1]):
-        columns = [[X[i, j] for i in range(X.grid[0])] for X in given]
-        if fused:
-            tiles = [tile for (tile,) in columns] + [X[0, 0] for X in squares]
-            made = [[tile] for tile in _fused(*tiles, method=method, count=count)]
-        else:
-            made = _run(method, on, count, *columns)
-        for X, column in zip(out, made, strict=True):
-            for i, tile in enumerate(column):
+        near, now, *state = map(Column, _columns(j, goal, size, x, *own))
+        on = OnTiles(both[0], both[1], near, now, settings.count)
+        for X, column in zip(out, _run(settings.method, on, settings.fresh, *state), strict=True):
+            for i, tile in enumerate(column.tiles):
                 X[i, j] = tile
     return out
 
 
-def _fused_flops(*forms: Any, count: int, **_: Any) -> float:
-    likely = min(count, forms[2].shape[0])  # But for rounding, no more are ever needed.
+def _step_results(_: Any, size: Any, x: Any, first: Any, *__: Any, settings: _Settings) -> Any:
+    return tuple(settings.results(size, x, first))
+
+
+@program(pure=True, name="krylov", axes="..", fills=False, out=_step_results)
+def _in_steps(*given: Tiles, settings: _Settings) -> tuple[Tiles, ...]:
+    """Each column of tiles takes one step. The matrices of ``A`` and ``M`` come last."""
+    out = tuple(map(Tiles.of, _step_results(*(X.layout() for X in given), settings=settings)))
+    first, x = len(given) - settings.held, given[2]
+    state, held = [recut(X, X.rows, x.cols) for X in given[:first]], given[first:]
+    for j in range(x.grid[1]):
+        made = _fused(*(X[0, j] for X in state), *(X[0, 0] for X in held), settings=settings)
+        for X, tile in zip(out, made, strict=True):
+            X[0, j] = tile
+    return out
+
+
+def _fused_flops(*forms: Any, settings: _Settings) -> float:
+    likely = min(settings.count, forms[2].shape[0])  # But for rounding, no more are ever needed.
     return float(likely * (_CALLS_FLOPS + FLOPS_PER_ENTRY * sum(form.entries for form in forms)))
 
 
 @tile_op(
-    pure=True,
-    name="krylov",
-    out=lambda *forms, method, count: tuple(x.fresh() for x in forms[: 4 + len(method.own)]),
-    flops=_fused_flops,
-    sparse=True,
-    as_stored=True,
+    pure=True, name="krylov", out=_step_results, flops=_fused_flops, sparse=True, as_stored=True
 )
-def _fused(*blocks: Any, method: Method, count: int) -> list[Dense]:
-    vectors, carried = [[block] for block in blocks], 4 + len(method.own)
-    on = Space(vectors[carried : carried + 1], vectors[carried + 1 :], arrays=True)
-    return [x for (x,) in _run(method, on, count, *vectors[:carried])]
-
-
-@tile_op(pure=True, blockwise="elements", like=2)
-def axpy(a: Dense, x: Dense, y: Dense, sign: int = 1) -> Dense:
-    return np.asarray(sign * a * x + y)
-
-
-@tile_op(pure=True, blockwise="elements")
-def ratio(x: Dense, y: Dense) -> Dense:
-    """``x / y``, or zero where ``y`` is."""
-    return np.asarray(np.divide(x, y, out=np.zeros(x.shape, x.dtype), where=y != 0))
-
-
-@tile_op(pure=True, blockwise="elements")
-def _exceeds(squares: Dense, goal: Dense) -> Dense:
-    return np.asarray(~(np.sqrt(squares) <= goal), goal.dtype)
-
-
-@tile_op(pure=True, blockwise="elements")
-def _sum(*parts: Dense) -> Dense:
-    return np.asarray(reduce(add, parts))
-
-
-def _dot_blocks(X: Tiles, Y: Tiles) -> Tiles:
-    out = X.blank(Layout(Axis.whole(1), X.cols, np.finfo(X.dtype).dtype))
-    for j in range(X.grid[1]):
-        out[0, j] = reduce(add, (_dot(X[i, j], Y[i, j]) for i in range(X.grid[0])))
-    return out
-
-
-@tile_op(
-    pure=True,
-    out=lambda x, _: x.fresh(rows=(1,), dtype=np.finfo(x.dtype).dtype),
-    blocks=_dot_blocks,
-)
-def _dot(x: Dense, y: Dense) -> Dense:
-    return np.asarray(np.vecdot(x.T, y.T).real[None])
+def _fused(goal: Dense, size: Dense, *rest: Any, settings: _Settings) -> list[Dense]:
+    first = len(rest) - settings.held
+    A, M = terms.holding(settings.outline, rest[first:])
+    on = InArrays(A, M, goal, size.copy(), settings.count)
+    with np.errstate(all="ignore"):  # The driver sees what is not finite.
+        return _run(settings.method, on, settings.fresh, *(x.copy("C") for x in rest[:first]))

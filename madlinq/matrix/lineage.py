@@ -1,0 +1,40 @@
+"""Reading back how a lazy matrix was written, for algorithms that need not form it."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from madlinq.matrix import broadcasting
+from madlinq.matrix.matrix import Matrix
+from madlinq.ops import generators
+from madlinq.plan.logical import LogicalStage
+from madlinq.plan.stage import Expr
+from madlinq.plan.tiling import CONJUGATED
+
+
+def last_operation(A: Matrix) -> tuple[Any, list[Any]]:
+    """The function that made ``A``, and its operands: scalars, and matrices of two dimensions.
+
+    The function is a ufunc, ``np.eye`` for an identity, or else ``None``.
+    """
+    stage, _, view = A._logical
+    if not isinstance(stage, LogicalStage):
+        return None, []
+    operands: list[Any] = [Matrix(x.viewed(view), 2) for x in stage.inputs]
+    if stage.build is broadcasting.multiplied:
+        return np.matmul, operands[::-1] if view & ~CONJUGATED else operands
+    if isinstance(stage.build, partial) and stage.build.func is broadcasting.entrywise:
+        function, scalars = stage.build.args
+        rest = iter(operands)
+        given = [x if x is None or not view & CONJUGATED else x.conjugate() for x in scalars]
+        return function, [next(rest) if x is None else x for x in given]
+    return np.eye if not operands and _is_identity(stage.first[0]) else None, []
+
+
+def _is_identity(expr: Expr) -> bool:
+    made = getattr(expr.stage.body, "params", {})
+    square = expr.shape[0] == expr.shape[1]
+    return square and made.get("op") is generators.eye and made["params"]["offset"] == 0
