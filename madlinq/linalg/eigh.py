@@ -2,44 +2,80 @@
 
 from __future__ import annotations
 
-from functools import reduce
+from functools import partial, reduce
 from operator import add
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from madlinq.linalg.lanczos import Goal, Triplets, deflate, lanczos, top_k
+from madlinq.linalg.cholesky import cholesky
+from madlinq.linalg.lanczos import Goal
+from madlinq.linalg.modes import Part, chosen, modes
+from madlinq.linalg.operators import LinearOperator, formed
+from madlinq.linalg.top_k import Triplets, deflated
+from madlinq.linalg.triangular import solve_triangular
 from madlinq.linalg.operands import require_square
 from madlinq.linalg.stedc import eigenpairs
 from madlinq.linalg.symmetry import hermitian, lower_triangle
 from madlinq.linalg.tridiagonalize import from_panels, panel_width, to_panels, tridiagonalize
 from madlinq.matrix import Matrix, common_labels, labelled, planned, program
-from madlinq.ops import Axis, Cluster, Equation, Factor, Layout, Tiles, multiply_adds
+from madlinq.ops import Axis, Cluster, Equation, Factor, Layout, Tiles, inexact, multiply_adds
 from madlinq.ops.spectral.drivers import heevd, spectrum
 from madlinq.ops.spectral.panels import invariants, weights
 from madlinq.ops.spectral.secular import values_alone
 
 
 def eigh(
-    A: Any, k: int | None = None, *, lower: bool | None = None,
+    A: Any, k: int | None = None, *, b: Any = None, lower: bool | None = None,
+    which: str | None = None, sigma: float | None = None,
     tol: float | None = None, maxiter: int = 2000, seed: int | None = 0,
 ) -> tuple[Matrix, Matrix]:  # fmt: skip
     """Ascending eigenvalues ``w`` and orthonormal columns ``V``, such that ``A V = V diag(w)``.
 
-    With ``lower``, just that triangle of ``A`` is read. Without, the upper one must mirror the
-    lower, or be left empty. With ``k``, the ``k`` greatest are found, by iterating as ``svd`` does.
+    With a positive definite ``b``, ``A V = b V diag(w)`` and ``Vᴴ b V = I``. With ``lower``, just
+    that triangle of each is read. Without, the upper one must mirror the lower, or be left empty.
+
+    With ``k``, only so many are found, by iterating as ``svd`` does. ``which`` is ``"largest"``, by
+    default, ``"smallest"``, or ``"magnitude"`` for the largest in size. Given a shift ``sigma``, it
+    is ``"nearest"``, by default, or the nearest ``"above"`` or ``"below"``. A shift needs a matrix
+    to factor; otherwise ``A`` may be a ``LinearOperator``.
     """
-    A = require_square(A)
+    A = A if isinstance(A, LinearOperator) else require_square(A)
+    if A.shape[0] != A.shape[1]:
+        raise ValueError(f"expected a square matrix, but the shape is {A.shape}")
     labels, goal = common_labels(A.row_labels, A.col_labels), Goal.of(A, k, tol, maxiter, seed)
-    A, one = lower_triangle(A, lower)
-    if goal.suits(A):
-        _, w, V = top_k(lanczos, hermitian(A), goal, True)
-    elif k:
-        V, w, _ = top_k(deflate, hermitian(A), goal, _descending)
+    part, one = Part.of(which, sigma), cast("Any", 1)
+    if b is not None:
+        if (b := formed(b)).shape != A.shape:
+            raise ValueError(f"b has shape {b.shape}, but A has {A.shape}")
+        labels = common_labels(labels, common_labels(b.row_labels, b.col_labels))
+        b, one = lower_triangle(b.astype(inexact(A.dtype, b.dtype)), lower)
+    given = LinearOperator(A) if goal.suits(A) else None
+    if given and given.term[0] != "matrix" and lower is None and sigma is None:
+        w, V = modes(given, None if b is None else hermitian(b), goal, part)
+        return w * one, labelled(V * (phases(V) * one), labels)
+    if given and given.term[0] != "matrix" and isinstance(A, LinearOperator):
+        raise TypeError("sigma= and lower= need a matrix, and not a LinearOperator")
+    A, also = lower_triangle(formed(A).astype(A.dtype if b is None else b.dtype), lower)
+    one = one * also
+    if given and (A.sparse or part.which != "smallest"):
+        w, V = modes(LinearOperator(hermitian(A)), None if b is None else hermitian(b), goal, part)
+    elif k and b is None and part.which == "largest":
+        V, w, _ = deflated(hermitian(A), goal, _descending)
         w, V = w[::-1], V[:, ::-1]
     else:
-        V, w = _eigh(A)
+        V, w = _eigh(A) if b is None or not A.size else _generalised(A, b)
+        if goal.k < len(A):
+            w, V = chosen(w, V, goal, part)
     return w * one, labelled(V * (phases(V) * one), labels)
+
+
+def _generalised(A: Matrix, b: Matrix) -> tuple[Matrix, Matrix]:
+    """From the lower triangles, by way of ``L⁻¹ A L⁻ᴴ``, where ``b = L Lᴴ``."""
+    L = cholesky(b, check_finite=False)
+    solve = partial(solve_triangular, check_finite=False)
+    w, Y = eigh(solve(L, solve(L, hermitian(A), lower=True).H, lower=True), lower=True)
+    return solve(L.H, Y, lower=False), w
 
 
 def eigvalsh(A: Any, *, lower: bool | None = None) -> Matrix:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from functools import reduce
 from operator import add
 from typing import Any
@@ -17,6 +17,7 @@ from madlinq.ops.qr import householder
 _TILE_BYTES = 16 << 20
 """A basis is thin and is used again and again, so it has tall tiles of its own, to have few."""
 _MAGNIFICATION = 16
+_MOST_PASSES = 8
 
 
 class NotFinite(ArithmeticError):
@@ -57,7 +58,7 @@ class Basis:
         drawn = random(shape, seed=int(self._rng.integers(2**63)), dtype=real)
         return (drawn - 0.5).astype(self._dtype)
 
-    def combined(self, C: Dense) -> Any:
+    def combined(self, C: Dense | Matrix) -> Any:
         """``basis @ C``"""
         return _combine(C.astype(self._dtype), *self.blocks, **self._layouts(C.shape[1]))
 
@@ -68,6 +69,44 @@ class Basis:
             name: Layout(self._rows, Axis.regular(n, self._edge, self._edge), self._dtype)
             for name, n in widths.items()
         }
+
+
+class WeightedBasis(Basis):
+    """Columns that are orthonormal in the inner product ``xᴴ M y``, where ``weigh`` applies ``M``."""
+
+    def __init__(self, weigh: Callable[[Matrix], Matrix], *others: Any) -> None:
+        super().__init__(*others)
+        self._weigh = weigh
+
+    def orthogonalise(self, W: Matrix) -> Generator[Any, Any, tuple[Matrix, Dense, Dense]]:
+        """As for any basis, but by the eigenvectors of ``Wᴴ M W`` (Stathopoulos and Wu)."""
+        width, size = W.shape[1], sum(block.shape[1] for block in self.blocks)
+        C, F = np.zeros((size, width), W.dtype), np.eye(width, dtype=W.dtype)
+        eps, layouts = float(np.finfo(W.dtype).eps), self._layouts(width)
+        for _ in range(_MOST_PASSES):
+            overlaps = []
+            for _ in range(2 if size else 0):
+                overlaps.append(_project(self._weigh(W), *self.blocks, **layouts))
+                W = W - self.combined(overlaps[-1])
+            W, *small = yield keep((W, W.H @ self._weigh(W), *overlaps))
+            G, *overlaps = values = yield tuple(small)
+            if not all(np.isfinite(value).all() for value in values):
+                raise NotFinite
+            lengths = np.sqrt(abs(G.diagonal()))
+            empty = lengths <= eps**2 * lengths.max()
+            lengths[empty] = lengths.max() or 1
+            w, Z = np.linalg.eigh(G / np.outer(lengths, lengths))
+            if w[0] < -(eps**0.25):
+                break
+            roots = np.sqrt(np.maximum(w, eps * width))
+            C, F = C + sum(overlaps, 0 * C) @ F, (Z * roots).conj().T * lengths @ F
+            W = W @ (Z / roots / lengths[:, None])
+            last = np.linalg.norm(overlaps[-1] / lengths) if size else 0
+            if roots[0] > max(1 / _MAGNIFICATION, 2 * last):
+                return (yield keep(W)), C, F
+            if empty.any():
+                W = W + eps * abs(W).max() * self.noise(width)
+        raise np.linalg.LinAlgError("b is not positive definite")
 
 
 def _results(*_: Layout, basis: Layout, new: Layout) -> list[Layout]:
@@ -104,6 +143,11 @@ def _is_accurate(C: Dense, R: Dense) -> bool:
 @program(pure=True, axes="..,..", fills=False, out=lambda *_, basis, new: new)
 def _combine(C: Tiles, *blocks: Tiles, basis: Layout, new: Layout) -> Tiles:
     return _add_product(1, _joined(blocks, basis), recut(C, basis.cols, new.cols), Tiles.of(new))
+
+
+@program(pure=True, axes="..,..", fills=False, out=lambda *_, basis, new: new.like(rows=basis.cols))
+def _project(W: Tiles, *blocks: Tiles, basis: Layout, new: Layout) -> Tiles:
+    return _overlap(_joined(blocks, basis), recut(W, new.rows, new.cols))
 
 
 def _joined(blocks: Sequence[Tiles], basis: Layout) -> Tiles:

@@ -14,19 +14,21 @@ import itertools
 import math
 import operator
 from collections.abc import Callable, Generator
+from functools import partial
 from typing import Any, NamedTuple, SupportsIndex
 
 import numpy as np
 
 from madlinq.counts import count
 from madlinq.errors import NotConverged
-from madlinq.linalg.gram_schmidt import Basis, NotFinite
-from madlinq.linalg.operands import prepared
+from madlinq.linalg import terms
+from madlinq.linalg.gram_schmidt import Basis, NotFinite, WeightedBasis
+from madlinq.linalg.in_step import Wanted, basis_size, in_step
+from madlinq.linalg.operators import LinearOperator
+from madlinq.linalg.recurrence import step_room
 from madlinq.linalg.stalling import Stall, out_of_reach
 from madlinq.matrix import Matrix, from_array, iterative, keep, zeros
-from madlinq.ops import Cluster, Dense, blocks, inexact, probes
-
-Triplets = tuple[Matrix, Matrix, Matrix]
+from madlinq.ops import Cluster, Convergence, Dense, blocks, inexact, probes
 
 _LEAST_BLOCKS = 6
 _USUAL_COLUMNS = 192  # Narrow blocks get a longer basis, which needs fewer restarts.
@@ -36,7 +38,7 @@ it. The vector shows once each basis has a second block."""
 _PATIENCE = 12
 ROUNDING = 50
 """The default tolerance, in machine epsilons."""
-_SPREAD = 32
+SPREAD = 32
 """A value dwarfs those that are so many times smaller."""
 
 
@@ -47,9 +49,11 @@ class Goal(NamedTuple):
     tol: float | None
     maxiter: int
     seed: int | None
+    by_size: bool = False
+    """Whether the values are the greatest in size, whatever their signs."""
 
     @classmethod
-    def of(cls, A: Matrix, k: Any, tol: float | None, maxiter: int, seed: int | None) -> Goal:
+    def of(cls, A: Any, k: Any, tol: float | None, maxiter: int, seed: int | None) -> Goal:
         most = min(A.shape)
         if isinstance(k, bool) or not isinstance(k, SupportsIndex | None):
             raise TypeError("the second argument is k, the number of values that are wanted")
@@ -65,93 +69,32 @@ class Goal(NamedTuple):
         """Somewhat more than ``k``. BLAS is fastest on whole groups of eight columns."""
         return 8 * math.ceil((self.k + max(min(self.k, 12), self.k // 5)) / 8)
 
-    def suits(self, A: Matrix) -> bool:
+    def ranked(self, values: Dense) -> Dense:
+        """Their places, from the most wanted to the least."""
+        return np.argsort(-abs(values) if self.by_size else -values, kind="stable")
+
+    def suits(self, A: Any) -> bool:
         """If not, the bases would be as large as a dense ``A``, so it is factorised in full."""
         return _LEAST_BLOCKS * self.width <= min(A.shape)
 
 
-def top_k(algorithm: Callable[..., Any], A: Matrix, goal: Goal, *args: Any) -> Triplets:
-    """The lazy ``U, values, V`` that ``lanczos`` or ``deflate`` finds."""
-    dtype, k = inexact(A.dtype), goal.k
-    shapes, dtypes = [(A.shape[0], k), (k,), (A.shape[1], k)], [dtype, np.finfo(dtype).dtype, dtype]
-    search = iterative(pure=True, out=shapes, dtype=dtypes)(algorithm)
-    U, values, V = search(A.astype(dtype), goal, *args) if k else map(zeros, shapes, dtypes)
-    return U, values, V
-
-
-def lanczos(A: Matrix, goal: Goal, hermitian: bool, cluster: Cluster) -> Generator[Any, Any, Any]:
-    """Descending singular values, or ascending eigenvalues, between their vectors."""
-    A = yield keep(A, copies=1)
-    bases = _Bases(A, goal, hermitian, cluster)
-    start = bases.right.noise(goal.width)
-    progress = Stall(patience=2)
-    try:
-        for attempt in itertools.count():
-            X, values, Y = yield from bases.converge(start)
-            order = np.argsort(-values, kind="stable")
-            top = order[: goal.k][:: -1 if hermitian else 1]
-            U, V = bases.left.combined(X[:, top]), bases.right.combined(Y[:, top])
-            U, V = yield keep((U, V))
-            values = values[top].astype(np.finfo(A.dtype).dtype)
-            error = yield from bases.residual(U, values, V)
-            if error <= bases.tol + probes.tolerance(A.dtype, min(max(A.shape), 4096)):
-                break
-            # A fault does not come back, but the rounding of very long sums does.
-            if progress.stalled(error, attempt) and error <= probes.tolerance(
-                A.dtype, max(A.shape)
-            ):
-                bases.settle(error)
-                break
-            start = bases.right.combined(Y[:, order[: goal.width]])
-    except NotFinite:
-        # Looking for such an entry at the outset would have cost a copy of the matrix.
-        yield prepared(A, A.dtype, "A", check_finite=True).sum()
-        raise NotConverged(f"products with A overflow {A.dtype}; scale it down") from None
-    return U, values, V
-
-
-def deflate(A: Matrix, goal: Goal, decompose: Callable[..., Any]) -> Generator[Any, Any, Any]:
-    """The same from ``U, values, Vh = decompose(A)``, for a matrix too small for a search.
-
-    That errs by ε times the largest value. But it does set the vectors of the large values apart,
-    so the matrix is projected on the rest, and decomposed again. The values descend.
-    """
-    U, s, Vh = yield keep(decompose(A), copies=1)
-    values = np.array((yield s))
-    floor = float(np.finfo(A.dtype).eps) ** 2 * float(abs(values).max())
-    rest = np.arange(len(values))
-    while (largest := abs(values[rest]).max()) > floor:
-        rest = rest[abs(values[rest]) < largest / _SPREAD]
-        if not (rest < goal.k).any():
-            break
-        pick, others = _rows(rest, Vh), ~np.isin(np.arange(len(values)), rest)
-        left, right = U @ pick.T, pick @ Vh
-        X, s, Yh = yield keep(decompose(left.H @ (A @ right.H)), copies=1)
-        values[rest] = yield s
-        U, Vh = U * others + left @ X @ pick, others[:, None] * Vh + pick.T @ Yh @ right
-        U, Vh = yield keep((U, Vh), copies=1)
-    # Two values that were nearly equal may have changed places.
-    top = np.argsort(-values, kind="stable")[: goal.k]
-    return U @ _rows(top, Vh).T, values[top], (_rows(top, Vh) @ Vh).H
-
-
-def _rows(chosen: Dense, X: Matrix) -> Matrix:
-    """The matrix that picks these rows of ``X``."""
-    entries = np.ones(len(chosen), X.dtype), chosen, np.arange(len(chosen) + 1)
-    return from_array(blocks.csr(entries, shape=(len(chosen), len(X))))
-
-
-class _Bases:
+class Bases:
     """Bases ``U`` and ``V`` and the projection ``B = Uᴴ A V``. For eigenvalues, ``U`` is ``V``."""
 
-    def __init__(self, A: Matrix, goal: Goal, hermitian: bool, cluster: Cluster) -> None:
+    def __init__(
+        self, A: LinearOperator, goal: Goal, hermitian: bool, cluster: Cluster, weigh: Any = None
+    ) -> None:
+        """With ``weigh``, which applies a matrix, ``A`` is Hermitian in that one's inner product."""
         self.A, self.goal, self.hermitian = A, goal, hermitian
         self.rng = np.random.default_rng(goal.seed)
         self.most = min(max(_LEAST_BLOCKS * goal.width, _USUAL_COLUMNS), min(A.shape) - goal.width)
-        left, self.right = (Basis(n, self.most, A.dtype, self.rng, cluster) for n in A.shape)
+        kind: Any = partial(WeightedBasis, weigh) if weigh else Basis
+        left, self.right = (kind(n, self.most, A.dtype, self.rng, cluster) for n in A.shape)
         self.left = self.right if hermitian else left
         self.eps = float(np.finfo(A.dtype).eps)
         self.tol = goal.tol or ROUNDING * self.eps
+        self.allowed = self.tol + probes.tolerance(A.dtype, min(max(A.shape), 4096))
+        """The true residual that passes, relative to the norm."""
         self.used = 0
         self.norm = float(np.finfo(A.dtype).tiny)
         """The norm of ``A``, as far as it has shown."""
@@ -184,7 +127,7 @@ class _Bases:
             self.used += 1
             source.blocks.append(P)
             # M P = target C + P' F
-            P, C, F = yield from target.orthogonalise(M @ P)
+            P, C, F = yield from target.orthogonalise((M @ P).astype(P.dtype))
             B = np.hstack([np.pad(B, ((0, len(C) - len(B)), (0, 0))), C])
             # The last product foretold these entries, so they differ by the rounding really made.
             drift = C[fixed : R.shape[1]] - R.conj().T[fixed:]
@@ -193,12 +136,13 @@ class _Bases:
             if len(B) > fixed:
                 X, values, Y = self._decompose(B)
                 self.norm = max(self.norm, float(abs(values).max()))
-                sizes, top = abs(values) / self.norm, np.argsort(-values, kind="stable")[:k]
+                sizes, top = abs(values) / self.norm, self.goal.ranked(values)[:k]
                 residuals = np.linalg.norm(R @ Y / self.norm, axis=0)
                 noise = max(np.linalg.norm(drift / self.norm, axis=0).max(), self.eps**2)
                 rounding = max(ROUNDING * self.eps * sizes[fixed:].max(), noise)
                 goals = np.maximum(self.tol * sizes[top], noise)
                 self.error = np.max(residuals[top] / goals) * self.tol
+                yield Convergence(self.used, float(self.error), self.tol)
                 stalled = progress.stalled(self.error, self.used - first)
                 lock = self._dwarfing(sizes, top, residuals <= rounding)
                 met = self.error <= self.tol or (stalled and residuals[top].max() <= rounding)
@@ -221,7 +165,7 @@ class _Bases:
     def _dwarfing(self, sizes: Dense, top: Dense, found: Dense) -> Dense:
         """The largest values not yet locked, if they dwarf a wanted one and have all been found."""
         fixed, width = len(self.locked), self.goal.width
-        large = sizes > max(sizes[fixed:].max() / _SPREAD, self.eps**2)
+        large = sizes > max(sizes[fixed:].max() / SPREAD, self.eps**2)
         large[:fixed] = False
         wanted = top[top >= fixed]
         fits = fixed + large.sum() <= self.most - 3 * width and sum(~large[fixed:]) >= width
@@ -234,20 +178,25 @@ class _Bases:
 
     def residual(self, U: Matrix, values: Dense, V: Matrix) -> Generator[Any, Any, float]:
         """Test the result against ``A`` itself, for a fault would not show in the recurrence."""
+        self.error = np.max((yield self.gaps(U, values, V, self.norm))) ** 0.5
+        return float(self.error)
+
+    def gaps(self, U: Matrix, values: Any, V: Matrix, norm: Any) -> tuple[Matrix, ...]:
+        """The squared errors of a random combination of the vectors."""
         A, x = self.A, probes.vector(len(values), self.A.dtype, [int(self.rng.integers(2**63))])
         x = x / abs(x).sum()
         gaps = []
         for M, X, Y in [(A, V, U), (A.H, U, V)][: 1 if self.hermitian else 2]:
-            gaps += [(M @ (X @ x) - Y @ (values * x)) / self.norm, X.H @ (X @ x) - x]
-        self.error = np.max((yield tuple((abs(gap) ** 2).sum() for gap in gaps))) ** 0.5
-        return float(self.error)
+            gaps += [(M @ (X @ x) - Y @ (values * x)) / norm, X.H @ (X @ x) - x]
+        return tuple((abs(gap) ** 2).sum() for gap in gaps)
 
     def _decompose(self, B: Dense) -> tuple[Dense, Dense, Dense]:
-        """The vectors on either side, and the values: those locked, then the rest, descending."""
+        """The vectors on either side, and the values: those locked, then the rest, ranked."""
         fixed = len(self.locked)
         if self.hermitian:
             w, Y = np.linalg.eigh(B[fixed:, fixed:], "U")
-            X, values, Y = Y[:, ::-1], w[::-1], Y[:, ::-1]
+            order = self.goal.ranked(w)
+            X, values, Y = Y[:, order], w[order], Y[:, order]
         else:
             X, values, Yh = np.linalg.svd(B[fixed:, fixed:], full_matrices=False)
             Y = Yh.conj().T

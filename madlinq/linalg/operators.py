@@ -15,7 +15,8 @@ from madlinq.linalg import terms
 from madlinq.linalg.operands import planar, prepared
 from madlinq.linalg.terms import Term
 from madlinq.linalg.unformed import unformed
-from madlinq.matrix import Matrix, as_matrix, common_labels, labelled, zeros
+from madlinq.matrix import Matrix, as_matrix, common_labels, eye, labelled, zeros
+from madlinq.ops import inexact
 
 Function = Callable[[Matrix], Any]
 
@@ -73,7 +74,7 @@ class LinearOperator:
     def __repr__(self) -> str:
         return f"<LinearOperator {self.shape} {self.dtype}>"
 
-    def _with(self, **changes: Any) -> LinearOperator:
+    def replaced(self, **changes: Any) -> LinearOperator:
         other = LinearOperator(self)
         vars(other).update(changes)
         return other
@@ -96,12 +97,12 @@ class LinearOperator:
     def H(self) -> LinearOperator:
         """The conjugate transpose."""
         labels = {"row_labels": self.col_labels, "col_labels": self.row_labels}
-        return self._with(term=terms.adjoint(self.term), shape=self.shape[::-1], **labels)
+        return self.replaced(term=terms.adjoint(self.term), shape=self.shape[::-1], **labels)
 
     @property
     def T(self) -> LinearOperator:
         """The transpose."""
-        return self.H._with(term=terms.mapped(self.H.term, _conjugated))
+        return self.H.replaced(term=terms.mapped(self.H.term, _conjugated))
 
     def adjoint(self) -> LinearOperator:
         return self.H
@@ -115,7 +116,7 @@ class LinearOperator:
             raise ValueError(f"shapes {self.shape} and {other.shape} cannot be multiplied")
         common_labels(self.col_labels, other.row_labels)
         if isinstance(other, LinearOperator):
-            return self._with(
+            return self.replaced(
                 term=("product", self.term, other.term),
                 shape=(self.shape[0], other.shape[1]),
                 dtype=np.result_type(self.dtype, other.dtype),
@@ -139,7 +140,7 @@ class LinearOperator:
         other = LinearOperator(other)
         if other.shape != self.shape:
             raise ValueError(f"shapes {self.shape} and {other.shape} cannot be added")
-        return self._with(
+        return self.replaced(
             term=("sum", self.term, other.term),
             dtype=np.result_type(self.dtype, other.dtype),
             row_labels=common_labels(self.row_labels, other.row_labels),
@@ -161,12 +162,22 @@ class LinearOperator:
         if not isinstance(scale, numbers.Number | np.number):
             raise TypeError("* scales a LinearOperator by a number; write @ for a product")
         dtype = np.result_type(self.dtype, scale)  # type: ignore[arg-type]
-        return self._with(term=("product", ("scalar", scale), self.term), dtype=dtype)
+        return self.replaced(term=("product", ("scalar", scale), self.term), dtype=dtype)
 
     __rmul__ = __mul__
 
     def __truediv__(self, scale: Any) -> LinearOperator:
         return self * (1 / scale)
+
+
+def formed(A: Any) -> Matrix:
+    """The matrix that an operator stands for, or a matrix itself."""
+    if not isinstance(A, LinearOperator):
+        return planar(A)
+    if A.term[0] != "matrix" and A.shape[0] < A.shape[1]:
+        return formed(A.H).H
+    X = A.term[1] if A.term[0] == "matrix" else A @ eye(A.shape[1], dtype=inexact(A.dtype))
+    return labelled(X, A.row_labels, A.col_labels)
 
 
 def _called(

@@ -7,7 +7,9 @@ from typing import Any, Literal, overload
 import numpy as np
 
 from madlinq.linalg.eigh import all_values, eigh, eigvalsh, factor_layouts, flops, phases
-from madlinq.linalg.lanczos import Goal, Triplets, deflate, lanczos, top_k
+from madlinq.linalg.lanczos import Goal
+from madlinq.linalg.operators import LinearOperator, formed
+from madlinq.linalg.top_k import Triplets, deflated, searched
 from madlinq.linalg.operands import planar, prepared
 from madlinq.linalg.qr import qr
 from madlinq.linalg.rank import doubled, entry_error, factoring_error, significant
@@ -41,18 +43,19 @@ def svd(  # type: ignore[misc]
     With ``k``, just the ``k`` largest are found, from products with ``A``. The search starts from
     ``seed`` and ends when each residual is at most ``tol`` times its own value, by default 50 ε,
     or is down to rounding. After ``maxiter`` products, computing the result raises
-    ``NotConverged``.
+    ``NotConverged``. ``A`` may then be a ``LinearOperator``, and an expression such as
+    ``S - S.mean(axis=0)`` is applied term by term.
     """
-    A = planar(A)
+    A = A if isinstance(A, LinearOperator) else planar(A)
     goal = Goal.of(A, k, tol, maxiter, seed)
     if goal.suits(A):
-        U, s, V = top_k(lanczos, A, goal, False)
+        U, s, V = searched(LinearOperator(A), goal, False)
     elif k:
-        U, s, V = top_k(deflate, _finite(A), goal, svd)
+        U, s, V = deflated(_finite(formed(A)), goal, svd)
     elif compute_uv:
-        U, s, V = _svd(_finite(A.with_labels(None)))
+        U, s, V = _svd(_finite(formed(A).with_labels(None)))
     else:
-        s = svdvals(A)
+        s = svdvals(formed(A))
     if not compute_uv:
         return s
     if full_matrices and not A.shape[0] == A.shape[1] == goal.k:

@@ -1,0 +1,146 @@
+"""The ways to the top k: in one step, by block Lanczos, or from a full decomposition."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import operator
+from collections.abc import Callable, Generator
+from functools import partial
+from typing import Any, NamedTuple, SupportsIndex
+
+import numpy as np
+
+from madlinq.counts import count
+from madlinq.errors import NotConverged
+from madlinq.linalg import terms
+from madlinq.linalg.gram_schmidt import Basis, NotFinite, WeightedBasis
+from madlinq.linalg.in_step import Wanted, basis_size, in_step
+from madlinq.linalg.lanczos import SPREAD, Bases, Goal
+from madlinq.linalg.operators import LinearOperator
+from madlinq.linalg.recurrence import step_room
+from madlinq.linalg.stalling import Stall, out_of_reach
+from madlinq.matrix import Matrix, from_array, iterative, keep, zeros
+from madlinq.ops import Cluster, Convergence, Dense, blocks, inexact, probes
+
+Triplets = tuple[Matrix, Matrix, Matrix]
+
+_STEP_ENTRIES = 1 << 22
+"""With more, blocks gain by reading the matrix less often."""
+
+
+def top_k(algorithm: Callable[..., Any], A: Any, goal: Goal, *operands: Matrix) -> Triplets:
+    """The lazy ``U, values, V`` of ``A`` that ``algorithm(*operands)`` finds."""
+    dtype, k = inexact(A.dtype), goal.k
+    shapes, dtypes = [(A.shape[0], k), (k,), (A.shape[1], k)], [dtype, np.finfo(dtype).dtype, dtype]
+    search = iterative(pure=True, out=shapes, dtype=dtypes)(algorithm)
+    U, values, V = search(*operands) if k else map(zeros, shapes, dtypes)
+    return U, values, V
+
+
+def searched(A: LinearOperator, goal: Goal, hermitian: bool) -> Triplets:
+    """Descending singular values, or ascending eigenvalues, between their vectors."""
+    term = A.checked(inexact(A.dtype), "A", check_finite=False)
+
+    def lanczos(*held: Matrix, cluster: Cluster) -> Generator[Any, Any, Any]:
+        given = A.replaced(term=terms.holding([term], held)[0], dtype=inexact(A.dtype))
+        return search(given, goal, hermitian, cluster)
+
+    return top_k(lanczos, A, goal, *terms.matrices(term))
+
+
+def search(
+    A: LinearOperator, goal: Goal, hermitian: bool, cluster: Cluster
+) -> Generator[Any, Any, Any]:
+    """The same, within an iteration."""
+    A = A.replaced(row_labels=None, col_labels=None)
+    if not goal.by_size and (made := (yield from quickly(A, goal, hermitian, cluster))):
+        return made
+    A = A.replaced(term=(yield from terms.kept([A.term], cluster))[0])
+    bases = Bases(A, goal, hermitian, cluster)
+    start = bases.right.noise(goal.width)
+    progress = Stall(patience=2)
+    try:
+        for attempt in itertools.count():
+            X, values, Y = yield from bases.converge(start)
+            order = goal.ranked(values)
+            top = order[: goal.k]
+            top = top[np.argsort(-values[top], kind="stable")][:: -1 if hermitian else 1]
+            U, V = bases.left.combined(X[:, top]), bases.right.combined(Y[:, top])
+            U, V = yield keep((U, V))
+            values = values[top].astype(np.finfo(A.dtype).dtype)
+            error = yield from bases.residual(U, values, V)
+            if error <= bases.allowed:
+                break
+            # A fault does not come back, but the rounding of very long sums does.
+            if progress.stalled(error, attempt) and error <= probes.tolerance(
+                A.dtype, max(A.shape)
+            ):
+                bases.settle(error)
+                break
+            start = bases.right.combined(Y[:, order[: goal.width]])
+    except NotFinite:
+        # Looking for such an entry at the outset would have cost a copy of the matrix.
+        yield tuple(x.sum() for x in terms.matrices(A.checked(A.dtype, "A"))) or zeros(1)
+        raise NotConverged(f"products with A overflow {A.dtype}; scale it down") from None
+    return U, values, V
+
+
+def quickly(
+    A: LinearOperator, goal: Goal, hermitian: bool, cluster: Cluster, spread: float = SPREAD
+) -> Generator[Any, Any, Any]:
+    """The same from one step, if ``A`` fits in one and that succeeds; or else ``None``."""
+    vectors = 2 * basis_size(goal.k) * min(A.shape) + 3 * goal.k * max(A.shape)
+    entries, held = terms.entries(A.term), terms.matrices(*terms.in_one_block(A.term))
+    fits = entries <= _STEP_ENTRIES and entries + vectors <= step_room(cluster, A.dtype)
+    if not (held and fits and terms.is_explicit(A.term) and 2 * basis_size(goal.k) < min(A.shape)):
+        return None
+    bases, (outline,) = Bases(A, goal, hermitian, cluster), terms.holding([A.term], [None] * len(held))
+    products, seed = goal.maxiter * goal.width, int(bases.rng.integers(2**63))
+    wanted = Wanted(outline, A.shape, hermitian, goal.k, bases.tol, products, seed, spread)
+    U, found, V = in_step(*held, wanted=wanted)
+    U, found, V, *held = yield keep((V if hermitian else U, found, V, *held), copies=1)
+    values, norm = found[:-1, 0], found[-1, 0]
+    bases.A = A.replaced(term=terms.holding([A.term], held)[0])
+    values, norm, *gaps = yield values, norm, *bases.gaps(U, values, V, norm + (norm == 0))
+    if not (norm > 0 and np.max(gaps) ** 0.5 <= bases.allowed):
+        return None
+    return (V[:, ::-1], values[::-1], V[:, ::-1]) if hermitian else (U, values, V)
+
+
+def deflated(A: Matrix, goal: Goal, decompose: Callable[..., Any]) -> Triplets:
+    def deflate(A: Matrix) -> Generator[Any, Any, Any]:
+        return _deflate(A, goal, decompose)
+
+    return top_k(deflate, A, goal, A)
+
+
+def _deflate(A: Matrix, goal: Goal, decompose: Callable[..., Any]) -> Generator[Any, Any, Any]:
+    """The same from ``U, values, Vh = decompose(A)``, for a matrix too small for a search.
+
+    That errs by ε times the largest value. But it does set the vectors of the large values apart,
+    so the matrix is projected on the rest, and decomposed again. The values descend.
+    """
+    U, s, Vh = yield keep(decompose(A), copies=1)
+    values = np.array((yield s))
+    floor = float(np.finfo(A.dtype).eps) ** 2 * float(abs(values).max())
+    rest = np.arange(len(values))
+    while (largest := abs(values[rest]).max()) > floor:
+        rest = rest[abs(values[rest]) < largest / SPREAD]
+        if not (rest < goal.k).any():
+            break
+        pick, others = picker(rest, Vh), ~np.isin(np.arange(len(values)), rest)
+        left, right = U @ pick.T, pick @ Vh
+        X, s, Yh = yield keep(decompose(left.H @ (A @ right.H)), copies=1)
+        values[rest] = yield s
+        U, Vh = U * others + left @ X @ pick, others[:, None] * Vh + pick.T @ Yh @ right
+        U, Vh = yield keep((U, Vh), copies=1)
+    # Two values that were nearly equal may have changed places.
+    top = np.argsort(-values, kind="stable")[: goal.k]
+    return U @ picker(top, Vh).T, values[top], (picker(top, Vh) @ Vh).H
+
+
+def picker(chosen: Dense, X: Matrix) -> Matrix:
+    """The matrix that picks these rows of ``X``."""
+    entries = np.ones(len(chosen), X.dtype), chosen, np.arange(len(chosen) + 1)
+    return from_array(blocks.csr(entries, shape=(len(chosen), len(X))))
