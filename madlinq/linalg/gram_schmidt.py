@@ -62,6 +62,10 @@ class Basis:
         """``basis @ C``"""
         return _combine(C.astype(self._dtype), *self.blocks, **self._layouts(C.shape[1]))
 
+    def overlap(self, W: Matrix) -> Any:
+        """``basisᴴ W``"""
+        return _project(W, *self.blocks, **self._layouts(W.shape[1]))
+
     def _layouts(self, width: int) -> dict[str, Layout]:
         """Those of the whole basis, and of a new block."""
         widths = {"basis": sum(block.shape[1] for block in self.blocks), "new": width}
@@ -82,11 +86,11 @@ class WeightedBasis(Basis):
         """As for any basis, but by the eigenvectors of ``Wᴴ M W`` (Stathopoulos and Wu)."""
         width, size = W.shape[1], sum(block.shape[1] for block in self.blocks)
         C, F = np.zeros((size, width), W.dtype), np.eye(width, dtype=W.dtype)
-        eps, layouts = float(np.finfo(W.dtype).eps), self._layouts(width)
+        eps = float(np.finfo(W.dtype).eps)
         for _ in range(_MOST_PASSES):
             overlaps = []
             for _ in range(2 if size else 0):
-                overlaps.append(_project(self._weigh(W), *self.blocks, **layouts))
+                overlaps.append(self.overlap(self._weigh(W)))
                 W = W - self.combined(overlaps[-1])
             W, *small = yield keep((W, W.H @ self._weigh(W), *overlaps))
             G, *overlaps = values = yield tuple(small)

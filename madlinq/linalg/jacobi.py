@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -44,7 +43,7 @@ def _block_jacobi(A: Tiles, size: int, cluster: Cluster) -> Tiles:
     return out
 
 
-@tile_op(pure=True, name="block_jacobi", sparse=True, out=lambda A, size: replace(A.fresh(), sparse=True))
+@tile_op(pure=True, name="block_jacobi", sparse=True, out=lambda A, size: A.fresh(sparse=True))
 def _invert(A: Any, size: int, origin: Origin) -> Any:
     from scipy.sparse import bsr_array
 

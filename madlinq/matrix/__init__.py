@@ -5,6 +5,7 @@ from madlinq.matrix.finite import require_finite
 from madlinq.matrix.iteration import iterative, keep
 from madlinq.matrix.kept import is_kept
 from madlinq.matrix.labels import common as common_labels
+from madlinq.matrix.lineage import last_operation
 from madlinq.matrix.map_product import map_product
 from madlinq.matrix.matrix import Matrix, as_matrix, compute, labelled, persist
 from madlinq.matrix.planned import planned
@@ -25,6 +26,7 @@ __all__ = [
     "iterative",
     "keep",
     "labelled",
+    "last_operation",
     "map_product",
     "ones",
     "persist",

@@ -44,14 +44,16 @@ def by_entries(ufunc: np.ufunc | Entrywise, operands: Sequence[Any]) -> list[Par
     exprs, ids = for_broadcasting([x for x in operands if not isinstance(x, SCALARS)])
     scalars: list[Any] = [x if isinstance(x, SCALARS) else None for x in operands]
 
-    def build(function: Function, cluster: Cluster, *given: Expr) -> Expr:
-        rest = iter(given)
-        return elementwise(function, [next(rest) if x is None else x for x in scalars], cluster)
-
     functions: list[Function] = [ufunc]
     if isinstance(ufunc, np.ufunc) and ufunc.nout > 1:
         functions = [(ufunc, k) for k in range(ufunc.nout)]
-    return [(call(partial(build, f), *exprs), len(ids), ids) for f in functions]
+    return [(call(partial(entrywise, f, scalars), *exprs), len(ids), ids) for f in functions]
+
+
+def entrywise(function: Function, scalars: Sequence[Any], cluster: Cluster, *given: Expr) -> Expr:
+    """The matrices take the places of ``None`` among the scalars."""
+    rest = iter(given)
+    return elementwise(function, [next(rest) if x is None else x for x in scalars], cluster)
 
 
 def product(A: Matrix, B: Matrix) -> Parts:
@@ -59,11 +61,11 @@ def product(A: Matrix, B: Matrix) -> Parts:
         raise ValueError(f"shapes {A.shape} and {B.shape} cannot be multiplied as matrices")
     labels.common(A._labels[-1], B._labels[0])
     turn = TRANSPOSED if A.ndim == 1 else 0
-    expr = call(_product, A._logical.viewed(turn), B._logical)
+    expr = call(multiplied, A._logical.viewed(turn), B._logical)
     return expr.viewed(turn), A.ndim + B.ndim - 2, A._labels[:-1] + B._labels[1:]
 
 
-def _product(cluster: Cluster, a: Expr, b: Expr) -> Expr:
+def multiplied(cluster: Cluster, a: Expr, b: Expr) -> Expr:
     # NumPy adds in single precision, and rounds only the whole sum to half.
     half = np.result_type(a.stored.dtype, b.stored.dtype) == np.float16
     if half:
