@@ -11,12 +11,12 @@ import numpy as np
 from madlinq.linalg.cholesky import cholesky
 from madlinq.linalg.lanczos import Goal
 from madlinq.linalg.modes import Part, chosen, modes
-from madlinq.linalg.operators import LinearOperator, formed
-from madlinq.linalg.top_k import Triplets, deflated
-from madlinq.linalg.triangular import solve_triangular
 from madlinq.linalg.operands import require_square
+from madlinq.linalg.operators import LinearOperator, formed
 from madlinq.linalg.stedc import eigenpairs
 from madlinq.linalg.symmetry import hermitian, lower_triangle
+from madlinq.linalg.top_k import Triplets, deflated
+from madlinq.linalg.triangular import solve_triangular
 from madlinq.linalg.tridiagonalize import from_panels, panel_width, to_panels, tridiagonalize
 from madlinq.matrix import Matrix, common_labels, labelled, planned, program
 from madlinq.ops import Axis, Cluster, Equation, Factor, Layout, Tiles, inexact, multiply_adds

@@ -108,7 +108,10 @@ def _triplets(A: Term, wanted: Wanted, dtype: np.dtype[Any], entries: int) -> tu
         gaps = terms.applied(Ah, U) - V * values
     allowed = np.maximum(wanted.tol * abs(values) / norm, 50 * np.finfo(dtype).eps)
     least = abs(values).min() if wanted.spread > 0 else abs(values).max()
-    if not (np.linalg.norm(gaps / norm, axis=0) <= allowed).all() or norm > abs(wanted.spread) * least:
+    if (
+        not (np.linalg.norm(gaps / norm, axis=0) <= allowed).all()
+        or norm > abs(wanted.spread) * least
+    ):
         raise _GivenUp
     U, V = (V, U) if wide else (U, V)
     return U, np.append(values, norm), V
@@ -165,14 +168,22 @@ class _Search:
         start, low = self._noise(), None
         most = 4 * self._n * self._size // self._cost
         while most >= 3 * self._degree:
-            ((w, Y, V, errors),) = self._cycle(*self._begun(start, np.zeros((0, self._n))), 0, self._size)
+            ((w, Y, V, errors),) = self._cycle(
+                *self._begun(start, np.zeros((0, self._n))), 0, self._size
+            )
             w = w[[0, self._k + 2, -1]] + errors[[0, 0, -1]] * [1, 0, -1]
             if self._degree > 1:
                 if w[1] <= 1:
                     break
-                w = self._centre + self._radius * np.cosh(np.arccosh(np.maximum(w, 1)) / self._degree)
+                w = self._centre + self._radius * np.cosh(
+                    np.arccosh(np.maximum(w, 1)) / self._degree
+                )
             low = w[2] if low is None else low
-            start, centre, radius = Y[:, : self._k + 3].sum(axis=1) @ V, (w[1] + low) / 2, (w[1] - low) / 2
+            start, centre, radius = (
+                Y[:, : self._k + 3].sum(axis=1) @ V,
+                (w[1] + low) / 2,
+                (w[1] - low) / 2,
+            )
             if not radius > self._eps**0.5 * self.norm or not w[0] > w[1] + self._eps * self.norm:
                 break
             rate = math.acosh(1 + (w[0] - w[1]) / radius)

@@ -9,7 +9,18 @@ import numpy as np
 from madlinq.counts import count
 from madlinq.linalg.operands import prepared, require_square
 from madlinq.matrix import Matrix, labelled, program
-from madlinq.ops import ENTRY_BYTES, Axis, Cluster, Layout, Origin, Tiles, blocks, inexact, recut, tile_op
+from madlinq.ops import (
+    ENTRY_BYTES,
+    Axis,
+    Cluster,
+    Layout,
+    Origin,
+    Tiles,
+    blocks,
+    inexact,
+    recut,
+    tile_op,
+)
 
 _LARGEST = 512
 

@@ -78,7 +78,7 @@ def iterate(
 
     def results(B: Matrix, _: Any, *held: Matrix, cluster: Cluster) -> list[Any]:
         plain = both[0][0] == "matrix"
-        rows = (held[0].layout.cols if plain else zeros((n, B.shape[1]), dtype).layout.rows)
+        rows = held[0].layout.cols if plain else zeros((n, B.shape[1]), dtype).layout.rows
         rows = min(rows, zeros((n, B.layout.cols.tile), dtype).layout.rows, key=lambda x: x.block)
         return [Layout(rows, B.layout.cols, dtype), (4,)]
 
@@ -123,7 +123,9 @@ class _Search:
         self.used, self.record = 0, np.zeros(2)
         self._first = 0.0
 
-    def run(self, b: Matrix, x0: Matrix | None, n: int, cluster: Cluster) -> Generator[Any, Any, Any]:
+    def run(
+        self, b: Matrix, x0: Matrix | None, n: int, cluster: Cluster
+    ) -> Generator[Any, Any, Any]:
         on, (rtol, atol, _, strict) = self.on, self.limits
         on.A, on.M = yield from terms.kept((on.A, on.M), cluster)
         self.A, self.eps, unit = on.A, float(np.finfo(b.dtype).eps), 1.0
@@ -162,7 +164,9 @@ class _Search:
                 raise
             converged = False
         yield Phase.PASSED
-        return x * (scale / unit), np.array([self.used, converged, *self.record * [unit**2, unit**-2]])
+        return x * (scale / unit), np.array(
+            [self.used, converged, *self.record * [unit**2, unit**-2]]
+        )
 
     def _descend(
         self, b: Matrix, x: Matrix, r: Matrix, size: Matrix, residual: Dense, restart: int
@@ -214,7 +218,9 @@ class _Search:
         rounding = probes.tolerance(b.dtype, len(b)) * (yield _lengths(sizes))
         if self.method.least_squares:
             lengths = yield _lengths(r)
-            rounding = np.maximum(rounding / (lengths + self.eps), probes.tolerance(b.dtype, len(b)))
+            rounding = np.maximum(
+                rounding / (lengths + self.eps), probes.tolerance(b.dtype, len(b))
+            )
         yield from self._diagnose(b, x, r)
         # A singular system has a small residual too, if x is large enough.
         trusted = (self.method.tells_singular and self.A[0] == "matrix") or worst <= self.eps**0.25

@@ -10,10 +10,9 @@ Rounding in the projection is relative to its largest value. So values that dwar
 
 from __future__ import annotations
 
-import itertools
 import math
 import operator
-from collections.abc import Callable, Generator
+from collections.abc import Generator
 from functools import partial
 from typing import Any, NamedTuple, SupportsIndex
 
@@ -21,14 +20,11 @@ import numpy as np
 
 from madlinq.counts import count
 from madlinq.errors import NotConverged
-from madlinq.linalg import terms
-from madlinq.linalg.gram_schmidt import Basis, NotFinite, WeightedBasis
-from madlinq.linalg.in_step import Wanted, basis_size, in_step
+from madlinq.linalg.gram_schmidt import Basis, WeightedBasis
 from madlinq.linalg.operators import LinearOperator
-from madlinq.linalg.recurrence import step_room
 from madlinq.linalg.stalling import Stall, out_of_reach
-from madlinq.matrix import Matrix, from_array, iterative, keep, zeros
-from madlinq.ops import Cluster, Convergence, Dense, blocks, inexact, probes
+from madlinq.matrix import Matrix, keep
+from madlinq.ops import Cluster, Convergence, Dense, probes
 
 _LEAST_BLOCKS = 6
 _USUAL_COLUMNS = 192  # Narrow blocks get a longer basis, which needs fewer restarts.

@@ -39,7 +39,9 @@ def least_pairs(
         basis.blocks.append(Q)
         # Only the upper triangles of the two projections are filled in.
         small = np.pad(small, ((0, 0), (0, k), (0, k)))
-        small[:, :, -k:] = np.array((yield tuple(basis.overlap(applied(T, Q)) for T in (A, B))))[:, fixed:]
+        small[:, :, -k:] = np.array((yield tuple(basis.overlap(applied(T, Q)) for T in (A, B))))[
+            :, fixed:
+        ]
         small = np.triu(small) + np.triu(small, 1).conj().mT
         w, Z = eigh(small[0], small[1], subset_by_index=(0, k - 1))
         # The next basis spans the new vectors and the last, which are its first k.

@@ -82,4 +82,6 @@ def _normalised(on: Space, x: Vector) -> tuple[Vector, Vector]:
     return on.ratio(x, length), length
 
 
-LSQR = Method("lsqr", _start, _loop, "uvvrrrrr", "M=, damp= or maxiter= may help", least_squares=True)
+LSQR = Method(
+    "lsqr", _start, _loop, "uvvrrrrr", "M=, damp= or maxiter= may help", least_squares=True
+)

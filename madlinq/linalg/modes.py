@@ -153,7 +153,9 @@ class _Pencil:
             return None
         solve = yield from self._inverse(self.M[1], True)
         scale = (-1 if part.which == "smallest" else 1) / unit
-        return (yield from self._searched(("product", ("scalar", scale), ("product", solve, self.K))))
+        return (
+            yield from self._searched(("product", ("scalar", scale), ("product", solve, self.K)))
+        )
 
     def _inverse(self, T: Matrix, definite: bool) -> Generator[Any, Any, Term]:
         read: Any = "lower" if definite else "all"

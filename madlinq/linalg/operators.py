@@ -56,7 +56,9 @@ class LinearOperator:
             tried = forward(zeros((cols, 1), dtype or np.float32))
             self.dtype: np.dtype[Any] = np.result_type(tried.dtype, dtype or tried.dtype)
         elif isinstance(shape, tuple) or rmatvec or rmatmat or dtype:
-            raise TypeError("a LinearOperator takes a matrix alone, or a shape and matvec or matmat")
+            raise TypeError(
+                "a LinearOperator takes a matrix alone, or a shape and matvec or matmat"
+            )
         elif isinstance(shape, LinearOperator):
             vars(self).update(vars(shape))
         elif hasattr(shape, "slogdet"):

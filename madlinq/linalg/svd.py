@@ -8,13 +8,13 @@ import numpy as np
 
 from madlinq.linalg.eigh import all_values, eigh, eigvalsh, factor_layouts, flops, phases
 from madlinq.linalg.lanczos import Goal
-from madlinq.linalg.operators import LinearOperator, formed
-from madlinq.linalg.top_k import Triplets, deflated, searched
 from madlinq.linalg.operands import planar, prepared
+from madlinq.linalg.operators import LinearOperator, formed
 from madlinq.linalg.qr import qr
 from madlinq.linalg.rank import doubled, entry_error, factoring_error, significant
 from madlinq.linalg.stedc import triplets
 from madlinq.linalg.symmetry import hermitian as completed
+from madlinq.linalg.top_k import Triplets, deflated, searched
 from madlinq.linalg.tridiagonalize import from_panels, panel_width, to_panels, tridiagonalize
 from madlinq.matrix import Matrix, as_matrix, labelled, planned, program
 from madlinq.ops import Cluster, Equation, Factor, Tiles, inexact

@@ -3,25 +3,21 @@
 from __future__ import annotations
 
 import itertools
-import math
-import operator
 from collections.abc import Callable, Generator
-from functools import partial
-from typing import Any, NamedTuple, SupportsIndex
+from typing import Any
 
 import numpy as np
 
-from madlinq.counts import count
 from madlinq.errors import NotConverged
 from madlinq.linalg import terms
-from madlinq.linalg.gram_schmidt import Basis, NotFinite, WeightedBasis
+from madlinq.linalg.gram_schmidt import NotFinite
 from madlinq.linalg.in_step import Wanted, basis_size, in_step
 from madlinq.linalg.lanczos import SPREAD, Bases, Goal
 from madlinq.linalg.operators import LinearOperator
 from madlinq.linalg.recurrence import step_room
-from madlinq.linalg.stalling import Stall, out_of_reach
+from madlinq.linalg.stalling import Stall
 from madlinq.matrix import Matrix, from_array, iterative, keep, zeros
-from madlinq.ops import Cluster, Convergence, Dense, blocks, inexact, probes
+from madlinq.ops import Cluster, Dense, blocks, inexact, probes
 
 Triplets = tuple[Matrix, Matrix, Matrix]
 
@@ -95,7 +91,10 @@ def quickly(
     fits = entries <= _STEP_ENTRIES and entries + vectors <= step_room(cluster, A.dtype)
     if not (held and fits and terms.is_explicit(A.term) and 2 * basis_size(goal.k) < min(A.shape)):
         return None
-    bases, (outline,) = Bases(A, goal, hermitian, cluster), terms.holding([A.term], [None] * len(held))
+    bases, (outline,) = (
+        Bases(A, goal, hermitian, cluster),
+        terms.holding([A.term], [None] * len(held)),
+    )
     products, seed = goal.maxiter * goal.width, int(bases.rng.integers(2**63))
     wanted = Wanted(outline, A.shape, hermitian, goal.k, bases.tol, products, seed, spread)
     U, found, V = in_step(*held, wanted=wanted)

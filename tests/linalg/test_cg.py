@@ -3,14 +3,14 @@ import pytest
 import scipy.sparse as sp
 
 import madlinq as ml
-from madlinq.linalg import cg, krylov
+from madlinq.linalg import cg, recurrence
 from tests.linalg.sweeping import sweep
 
 
 @pytest.fixture(autouse=True, params=["in one step", "on tiles"])
 def way(request, monkeypatch):
     if request.param == "on tiles":
-        monkeypatch.setattr(krylov, "_SMALL_BYTES", 0)
+        monkeypatch.setattr(recurrence, "_SMALL_BYTES", 0)
 
 
 def laplacian(n):

@@ -143,14 +143,14 @@ def test_a_loose_tolerance_does_not_pass_over_one_outstanding_value():
 
 
 def test_a_fault_that_the_recurrence_hides_is_caught_at_the_end(monkeypatch):
-    decompose, calls = lanczos._Bases._decompose, []
+    decompose, calls = lanczos.Bases._decompose, []
 
     def spoil_once(self, B):
         B[0, 0] += 1e-3 * (not calls)
         calls.append(B)
         return decompose(self, B)
 
-    monkeypatch.setattr(lanczos._Bases, "_decompose", spoil_once)
+    monkeypatch.setattr(lanczos.Bases, "_decompose", spoil_once)
     a = with_spectrum(RNG(0), (60, 60), float, np.array([3.0, 2.0, 1.0]))
     assert svd_passes(a, 2, *ml.compute(*svd(a, 2)))
 

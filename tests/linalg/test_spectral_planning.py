@@ -5,7 +5,7 @@ import pytest
 import scipy.sparse as sp
 
 import madlinq as ml
-from madlinq.linalg import cg, eigh, eigvalsh, krylov, svd, svdvals
+from madlinq.linalg import cg, eigh, eigvalsh, recurrence, svd, svdvals
 from madlinq.linalg.tridiagonalize import panel_width
 from tests.linalg.spectral import THRESHOLD, eigh_ratio, hermitian, svd_ratio
 from tests.linalg.sweeping import slow
@@ -49,8 +49,8 @@ def test_cg_with_a_dense_matrix_and_a_wide_sparse_right_hand_side(n, memory):
 
 
 def test_right_hand_sides_iterate_in_groups_that_fit_a_step(monkeypatch):
-    monkeypatch.setattr(krylov, "_SMALL_BYTES", 12 * 500)
-    widths, choose = [], krylov._fused_width
+    monkeypatch.setattr(recurrence, "_SMALL_BYTES", 12 * 500)
+    widths, choose = [], recurrence._fused_width
     monkeypatch.setattr(krylov, "_fused_width", lambda *x: widths.append(choose(*x)) or widths[-1])
     A = sp.diags_array([-1.0, 2.5, -1.0], offsets=[-1, 0, 1], shape=(20, 20), format="csr")
     B = np.random.default_rng(0).normal(size=(20, 5))

@@ -90,7 +90,13 @@ def svds(
         raise ValueError(f"which must be LM or SM, not {which!r}")
     if return_singular_vectors not in (True, False, "u", "vh"):
         raise ValueError('return_singular_vectors must be True, False, "u" or "vh"')
-    refuse("svds", ncv=ncv is not None, v0=v0 is not None, solver=solver != "arpack", options=bool(options))
+    refuse(
+        "svds",
+        ncv=ncv is not None,
+        v0=v0 is not None,
+        solver=solver != "arpack",
+        options=bool(options),
+    )
     A, k = A if isinstance(A, LinearOperator) else planar(A), count("k", k)
     wide, asked = A.shape[0] < A.shape[1], _options(tol, maxiter, rng)
     if which == "LM":
@@ -103,7 +109,10 @@ def svds(
     if not return_singular_vectors:
         return s[::-1]
     # SciPy leaves out only the side that it would have had to compute from the other.
-    no_left, no_right = return_singular_vectors == "vh" and not wide, return_singular_vectors == "u" and wide
+    no_left, no_right = (
+        return_singular_vectors == "vh" and not wide,
+        return_singular_vectors == "u" and wide,
+    )
     return None if no_left else U[:, ::-1], s[::-1], None if no_right else Vh[::-1]
 
 
@@ -134,12 +143,21 @@ def lobpcg(
         restartControl=restartControl != 20,
     )
     X, Y = planar(X), None if Y is None else planar(Y)
-    (n, k), given = X.shape, {name: _square(x, name, len(X)) for name, x in zip("ABM", (A, B, M), strict=True) if x is not None}
+    (n, k), given = (
+        X.shape,
+        {
+            name: _square(x, name, len(X))
+            for name, x in zip("ABM", (A, B, M), strict=True)
+            if x is not None
+        },
+    )
     if Y is not None and len(Y) != n:
         raise ValueError(f"Y has {len(Y)} rows, but X has {n}")
     if n - (0 if Y is None else Y.shape[1]) < 5 * k:
         refuse("lobpcg of so small a matrix", Y=Y is not None)
-        w, V = linalg.eigh(formed(given["A"]), k, b=given.get("B"), which="largest" if largest else "smallest")
+        w, V = linalg.eigh(
+            formed(given["A"]), k, b=given.get("B"), which="largest" if largest else "smallest"
+        )
         return (w[::-1], V[:, ::-1]) if largest else (w, V)
     dtype, labels = inexact(X.dtype, *(x.dtype for x in given.values())), given["A"].row_labels
     given["A"], real = -given["A"] if largest else given["A"], np.finfo(dtype)
@@ -156,7 +174,11 @@ def lobpcg(
 
 
 def _square(x: Any, name: str, n: int) -> LinearOperator:
-    A = LinearOperator((n, n), matmat=x) if callable(x) and not hasattr(x, "shape") else LinearOperator(x)
+    A = (
+        LinearOperator((n, n), matmat=x)
+        if callable(x) and not hasattr(x, "shape")
+        else LinearOperator(x)
+    )
     if A.shape != (n, n):
         raise ValueError(f"{name} has shape {A.shape}, but X has {n} rows")
     return A

@@ -124,7 +124,9 @@ def lsqr(
         record, *map(norm, (b - A @ x, r, whole.H @ r, x, b))
     )
     anorm = math.sqrt(squares)
-    istop = 7 if not converged else 0 if not used else 2 - (r2 <= btol * length + atol * anorm * xnorm)
+    istop = (
+        7 if not converged else 0 if not used else 2 - (r2 <= btol * length + atol * anorm * xnorm)
+    )
     acond = anorm * math.sqrt(inverse_squares)
     return x, int(istop), int(used), r1, r2, anorm, acond, arnorm, xnorm, np.zeros(n)
 
