@@ -34,6 +34,7 @@ _MARGIN = 0.99
 """The nodes aim below the goal, so that rounding cannot stop them where the client goes on."""
 _SCIPYS_RTOL = 1e-5
 _PLATEAU = 50  # After so many iterations without progress, a cause is looked for.
+_DRIFT = 100  # A recurrence whose residual is so far below the true one starts again.
 _POWERS = 3
 
 
@@ -184,9 +185,10 @@ class _Search:
             yield Convergence(self.used, float(worst), float(np.min(self.goal / self.length)))
             if progress.stalled(worst, self.used):
                 yield from self._diagnose(b, *state[1:])  # Without a cause, plateaus pass.
-                r = b - self._times(self.A, state[1])
-                if ((yield self._size(r)) > 100 * np.maximum(residual, near)).any():
-                    break
+                if not self.method.tells_singular:
+                    true = yield self._size(b - self._times(self.A, state[1]))
+                    if (true > _DRIFT * np.maximum(residual, near)).any():
+                        break
                 progress = Stall(_PLATEAU, best=progress.best, since=self.used)
             count = min(most - self.used, self.on.burst(b, self.used))
             made = self.on.advance(_MARGIN * near, state, count, self.used == first)

@@ -108,12 +108,8 @@ def svds(
         U, Vh = (V @ Yh.H, U.H) if wide else (U, Yh @ V.H)
     if not return_singular_vectors:
         return s[::-1]
-    # SciPy leaves out only the side that it would have had to compute from the other.
-    no_left, no_right = (
-        return_singular_vectors == "vh" and not wide,
-        return_singular_vectors == "u" and wide,
-    )
-    return None if no_left else U[:, ::-1], s[::-1], None if no_right else Vh[::-1]
+    left, right = (return_singular_vectors != other for other in ("vh", "u"))
+    return U[:, ::-1] if left else None, s[::-1], Vh[::-1] if right else None
 
 
 def lobpcg(
