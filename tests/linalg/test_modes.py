@@ -3,7 +3,10 @@ import pytest
 import scipy.linalg
 import scipy.sparse as sp
 
+from scipy.sparse.linalg import eigsh, spsolve
+
 import madlinq as ml
+from examples import structure
 from madlinq.linalg import eigh, lanczos, svd
 from tests.accuracy import gaussian
 from tests.linalg.sweeping import slow, sweep
@@ -24,7 +27,7 @@ def grid(n):
 
 
 def passes(K, M, w, V, expected):
-    M = sp.eye_array(len(V)) if M is None else M
+    M = sp.eye_array(len(V), format="csr") if M is None else M
     scale = abs(K).max() * abs(V).max()
     np.testing.assert_allclose(w, expected, rtol=1e-10, atol=1e-12 * abs(K).max() / abs(M).max())
     np.testing.assert_allclose(V.conj().T @ (M @ V), np.eye(len(w)), atol=1e-10)
@@ -131,3 +134,20 @@ def test_the_modes_pass_after_faults():
         return made, lambda *x: passes(K, M, *x, lowest)
 
     sweep(build, range(6), [{"tile": 60}])
+
+
+@pytest.mark.soak
+def test_the_structure_of_the_example_against_scipy():
+    K, M = structure.assemble((24, 4, 3))
+    deflections, hertz = structure.analyse(K, M)
+    weight = M @ np.tile([0, 0, -9.81], len(deflections))
+    np.testing.assert_allclose(deflections.ravel(), spsolve(K, weight), atol=1e-13)
+    np.testing.assert_allclose((2 * np.pi * hertz) ** 2, eigsh(K, 10, M, sigma=0)[0], rtol=1e-9)
+
+
+@pytest.mark.soak
+def test_a_free_cube_has_six_rigid_modes_and_triples():
+    K, M = structure.assemble((4, 4, 4), clamped=False)
+    expected = scipy.linalg.eigvalsh(K.toarray(), M.toarray())[:14]
+    assert passes(K, M, *ml.compute(*eigh(K, 14, b=M, which="smallest")), expected)
+    assert passes(K, M, *ml.compute(*eigh(K, 4, b=M, sigma=0)), expected[:4])

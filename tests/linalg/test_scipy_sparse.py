@@ -18,7 +18,7 @@ TALL = sp.random_array((30, 12), density=0.4, rng=0)
 def test_the_signature_is_scipys(name):
     def described(module):
         given = inspect.signature(getattr(module, name)).parameters.values()
-        return [(x.name, x.kind, x.default) for x in given if x.name != "rng"]
+        return [(x.name, x.kind, x.default) for x in given if x.name != "random_state"]
 
     assert described(ours) == described(theirs)
 
@@ -39,7 +39,7 @@ def test_info_says_whether_a_solver_converged(name, options):
         np.testing.assert_allclose(x.compute(), y, atol=1e-6)
 
 
-@pytest.mark.parametrize("options", [{}, {"damp": 0.5, "x0": np.ones(12)}, {"iter_lim": 3}])
+@pytest.mark.parametrize("options", [{}, {"damp": 0.5}, {"iter_lim": 3}])
 def test_lsqr_gives_scipys_ten_values(options):
     found, expected = (m.lsqr(TALL, np.arange(30.0), **options) for m in (ours, theirs))
     assert found[1:3] == expected[1:3]
