@@ -97,9 +97,9 @@ def run(options: Options) -> Records:
 FIGURES = [
     speed(title, f"madlinq-{name}", f"scipy-{name}", f"scipy-{name}-threads", target=target)
     for name, title, target in [
-        ("eigsh", "Top 10 of a Laplacian of 20,000: speed over `eigsh`", ">= 1"),
-        ("svds", "Top 20 of a sparse 12,000 × 2,000: speed over `svds`", ">= 1"),
-        ("cg", "`cg`, 16 right-hand sides, {size:,} unknowns: speed over SciPy's", ">= 1.5"),
+        ("eigsh", "Top 10 of a Laplacian of 20,000: speed over `eigsh`", "≥ 1"),
+        ("svds", "Top 20 of a sparse 12,000 × 2,000: speed over `svds`", "≥ 1"),
+        ("cg", "`cg`, 16 right-hand sides, {size:,} unknowns: speed over SciPy's", "≥ 1.5"),
     ]
 ]
 BENCHMARK = Benchmark("krylov", "Krylov methods", run, FIGURES, size=100_000)

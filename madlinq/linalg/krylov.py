@@ -180,16 +180,16 @@ class _Search:
         state, progress = [size, x, r], Stall(_PLATEAU, since=self.used)
         first, most = self.used, self.limits.maxiter or 0
         while not (residual <= near).all() and self.used < most:
-            self._require_hope(residual, near)
             worst = self._worst(residual, near)
             yield Convergence(self.used, float(worst), float(np.min(self.goal / self.length)))
-            if progress.stalled(worst, self.used):
+            if np.isfinite(worst) and progress.stalled(worst, self.used):
                 yield from self._diagnose(b, *state[1:])  # Without a cause, plateaus pass.
                 if not self.method.tells_singular:
                     true = yield self._size(b - self._times(self.A, state[1]))
                     if (true > _DRIFT * np.maximum(residual, near)).any():
                         break
                 progress = Stall(_PLATEAU, best=progress.best, since=self.used)
+            self._require_hope(residual, near)
             count = min(most - self.used, self.on.burst(b, self.used))
             made = self.on.advance(_MARGIN * near, state, count, self.used == first)
             taken, *state = yield keep(made)
