@@ -18,11 +18,11 @@ from madlinq.backend.axpy import axpy
 from madlinq.linalg import terms
 from madlinq.linalg.terms import Term
 from madlinq.matrix import program
-from madlinq.ops import FLOPS_PER_ENTRY, Axis, Dense, Layout, Tiles, tile_op
+from madlinq.ops import FLOPS_PER_ENTRY, Axis, Dense, Layout, Tiles, probes, tile_op
 
 _MOST_WORK = 4e9
 """Entries read before it gives up, a few seconds' worth. A step cannot be cancelled."""
-_LOOK_EVERY = 15
+_LOOK_EVERY = 20
 _AMPLIFICATION = 30
 _MISS = 1e-6
 """About the chance that the search for a missing vector passes over one."""
@@ -56,10 +56,24 @@ def _layouts(*held: Any, wanted: Wanted) -> list[Layout]:
 @program(pure=True, name="lanczos", axes="..", fills=False, out=_layouts)
 def in_step(*held: Tiles, wanted: Wanted) -> tuple[Tiles, ...]:
     """``U``, the descending values followed by the norm, and ``V``. A norm of zero is a failure."""
-    out = tuple(map(Tiles.of, _layouts(*held, wanted=wanted)))
-    for X, tile in zip(out, _top(*(A[0, 0] for A in held), wanted=wanted), strict=True):
-        X[0, 0] = tile
+    out, tiles = tuple(map(Tiles.of, _layouts(*held, wanted=wanted))), [A[0, 0] for A in held]
+    made = _top(*tiles, wanted=wanted)
+    out[0][0, 0], out[2][0, 0] = made[0], made[2]
+    out[1][0, 0] = _vouched(*made, *tiles, wanted=wanted)
     return out
+
+
+@tile_op(pure=True, name="residual", like=1, sparse=True, as_stored=True)
+def _vouched(U: Dense, found: Dense, V: Dense, *held: Any, wanted: Wanted) -> Dense:
+    """``found``, or zeros if a fault has spoilt a random combination of the vectors."""
+    (A,), values, norm = terms.holding([wanted.outline], held), found[:-1], found[-1, 0]
+    x = probes.vector(wanted.k, U.dtype, [wanted.seed]).reshape(-1, 1)
+    x, gaps = x / abs(x).sum(), []
+    with np.errstate(all="ignore"):
+        for M, X, Y in (A, V, U), (terms.adjoint(A), U, V):
+            gaps += [(terms.applied(M, X @ x) - Y @ (values * x)) / norm, X.conj().T @ (X @ x) - x]
+        allowed = wanted.tol + probes.tolerance(U.dtype, min(max(wanted.shape), 4096))
+        return found.copy() if all(np.linalg.norm(x) <= allowed for x in gaps) else np.zeros_like(found)
 
 
 def _forms(*held: Any, wanted: Wanted) -> tuple[Any, ...]:
@@ -93,6 +107,8 @@ class _GivenUp(Exception):
 
 def _triplets(A: Term, wanted: Wanted, dtype: np.dtype[Any], entries: int) -> tuple[Dense, ...]:
     Ah, wide = terms.adjoint(A), wanted.shape[0] < wanted.shape[1]
+    A = terms.for_many_products(A)
+    Ah = A if wanted.hermitian else terms.for_many_products(Ah)
     A, Ah = (Ah, A) if wide else (A, Ah)
     square = A if wanted.hermitian else ("product", Ah, A)
     search = _Search(square, wanted, dtype, entries * (1 if wanted.hermitian else 2))
@@ -123,7 +139,9 @@ class _Search:
     def __init__(self, A: Term, wanted: Wanted, dtype: np.dtype[Any], entries: int) -> None:
         self._A, self._k, self._dtype, self._n = A, wanted.k, dtype, min(wanted.shape)
         self._eps, self._rng = float(np.finfo(dtype).eps), np.random.default_rng(wanted.seed)
-        self._tol, self._size = wanted.tol / 4, basis_size(wanted.k)
+        # A longer basis needs fewer products, and gains while it costs less than one of them.
+        longer = min(entries // (3 * self._n), 2 * basis_size(wanted.k), self._n // 3)
+        self._tol, self._size = wanted.tol / 4, max(basis_size(wanted.k), longer)
         self._cost, self._products, self._work = entries + 2 * self._n, wanted.products, 0.0
         self._degree, self._centre, self._radius = 1, 0.0, 1.0
         self.norm = 0.0
@@ -227,7 +245,7 @@ class _Search:
             T[j, j] = np.vdot(V[j], w).real
             axpy(-T[j, j], V[j], w)
             T[j + 1, j] = self._extend(basis, fixed + j + 1, w)
-            if (self._size - 1 - j) % every == 0 and j > self._k:
+            if (self._size - 1 - j) % every == 0 and j > 2 * self._k + 2:
                 values, Y = np.linalg.eigh(T[: j + 1, : j + 1])
                 if self._degree == 1:
                     self.norm = max(self.norm, abs(values).max())

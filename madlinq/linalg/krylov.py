@@ -140,7 +140,9 @@ class _Search:
         if x0 is not None:
             x = on.tiled(x + x0 * unit * (length > 0) / scale)
         r = b if x0 is None else on.tiled(b - self._times(self.A, x))
-        b, x, r, scale, size = yield keep((b, x, r, scale, self._size(r)))
+        known = x0 is None and not self.method.least_squares
+        size = length / scale if known else self._size(r)
+        b, x, r, scale, length, size = yield keep((b, x, r, scale, length, size))
         self.rtol = min(self.eps**0.5, _SCIPYS_RTOL) if rtol is None else rtol
         residual, length, floor = yield size, length / scale, atol / scale
         self.goal, self.length = np.maximum(self.rtol * length, floor), length + (length == 0)
@@ -157,8 +159,7 @@ class _Search:
                 x = yield from self._descend(b, x, r, size, residual, restart)
                 yield Phase.PROOF
                 r = on.tiled(b - self._times(self.A, x))
-                r, size = yield keep((r, self._size(r)))
-                residual = yield size
+                residual = yield (size := self._size(r))
                 yield Phase.TRIAL
         except NotConverged:
             if strict:

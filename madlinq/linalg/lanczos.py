@@ -174,17 +174,13 @@ class Bases:
 
     def residual(self, U: Matrix, values: Dense, V: Matrix) -> Generator[Any, Any, float]:
         """Test the result against ``A`` itself, for a fault would not show in the recurrence."""
-        self.error = np.max((yield self.gaps(U, values, V, self.norm))) ** 0.5
-        return float(self.error)
-
-    def gaps(self, U: Matrix, values: Any, V: Matrix, norm: Any) -> tuple[Matrix, ...]:
-        """The squared errors of a random combination of the vectors."""
         A, x = self.A, probes.vector(len(values), self.A.dtype, [int(self.rng.integers(2**63))])
         x = x / abs(x).sum()
         gaps = []
         for M, X, Y in [(A, V, U), (A.H, U, V)][: 1 if self.hermitian else 2]:
-            gaps += [(M @ (X @ x) - Y @ (values * x)) / norm, X.H @ (X @ x) - x]
-        return tuple((abs(gap) ** 2).sum() for gap in gaps)
+            gaps += [(M @ (X @ x) - Y @ (values * x)) / self.norm, X.H @ (X @ x) - x]
+        self.error = np.max((yield tuple((abs(gap) ** 2).sum() for gap in gaps))) ** 0.5
+        return float(self.error)
 
     def _decompose(self, B: Dense) -> tuple[Dense, Dense, Dense]:
         """The vectors on either side, and the values: those locked, then the rest, ranked."""

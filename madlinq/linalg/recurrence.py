@@ -27,7 +27,9 @@ _ENTRIES_A_CALL = 1 << 16
 _CALLS_FLOPS = 1e6  # What BLAS could do in the time of one iteration's calls.
 _TILES_A_ROUND = 512
 _LONG_VECTOR = 4096
-"""NumPy is slow on a few columns side by side, so from this length each has its own step."""
+"""NumPy is slow on a few columns side by side, so from this length they take turns."""
+_HEAVY_ROW = 40
+"""But with so many entries a row, they gain more by sharing their reading of the matrix."""
 
 
 @dataclass(frozen=True)
@@ -71,11 +73,10 @@ class Recurrence:
         self.method, self.A, self.M = method, A, M
         self._entries, length = terms.entries(A, M), max(len(b), n)
         self._passes = method.vectors * length
-        # Columns in one step share their reading of A, which gains nothing if they outweigh it.
-        alone = length >= _LONG_VECTOR and self._entries < 4 * self._passes
-        gainful = self._passes if alone else max(self._entries + 16 * _ENTRIES_A_CALL, self._passes)
         room = step_room(cluster, b.dtype) - self._entries if terms.is_explicit(A, M) else 0
-        self.width = max(0, int(min(room, gainful) / self._passes))
+        # Each thread has a share, if that is worth a step.
+        share = max(math.ceil(b.shape[1] / cluster.threads), _ENTRIES_A_CALL // self._passes)
+        self.width = max(0, min(int(room / self._passes), share))
         """How many right-hand sides iterate together in one step; none, if they cannot."""
         self._plain = A[0] == "matrix" and not method.least_squares
         self._plain &= M[0] in ("matrix", "diagonal") or M == IDENTITY
@@ -95,7 +96,7 @@ class Recurrence:
         """How many iterations to make before the next look."""
         entries, cycle = (self._entries + self._passes) * b.shape[1], self.method.cycle
         if self.width:
-            count = 8 * _ENTRIES_A_ROUND * min(4, b.shape[1]) / (entries + _ENTRIES_A_CALL)
+            count = 8 * _ENTRIES_A_ROUND * min(16, b.shape[1]) / (entries + _ENTRIES_A_CALL)
             return cycle * math.ceil(count / cycle)
         # Unlike a single step, a program cannot stop at the goal, and its work past that is wasted.
         if cycle > 1:
@@ -212,8 +213,14 @@ def _fused_flops(*forms: Any, settings: _Settings) -> float:
     pure=True, name="krylov", out=_step_results, flops=_fused_flops, sparse=True, as_stored=True
 )
 def _fused(goal: Dense, size: Dense, *rest: Any, settings: _Settings) -> list[Dense]:
-    first = len(rest) - settings.held
-    A, M = terms.holding(settings.outline, rest[first:])
-    on = InArrays(A, M, goal, size.copy(), settings.count)
-    with np.errstate(all="ignore"):  # The driver sees what is not finite.
-        return _run(settings.method, on, settings.fresh, *(x.copy("C") for x in rest[:first]))
+    first, (n, width) = len(rest) - settings.held, rest[0].shape
+    both, state = terms.holding(settings.outline, rest[first:]), (goal, size, *rest[:first])
+    alone = n >= _LONG_VECTOR and sum(x.size for x in rest[first:]) < _HEAVY_ROW * n
+    A, M = map(terms.for_many_products, both) if alone else both
+    made = []
+    for columns in [slice(j, j + 1) for j in range(width)] if alone else [slice(None)]:
+        near, now, *own = (x[:, columns].copy("C") for x in state)
+        on = InArrays(A, M, near, now, settings.count)
+        with np.errstate(all="ignore"):  # The driver sees what is not finite.
+            made.append(_run(settings.method, on, settings.fresh, *own))
+    return [np.vstack([x.T for x in parts]).T for parts in zip(*made, strict=True)]

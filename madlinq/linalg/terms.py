@@ -14,13 +14,17 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from madlinq.matrix import Matrix, keep
-from madlinq.ops import Cluster
+from madlinq.ops import Cluster, blocks
 
 Term = tuple[Any, ...]
 
 IDENTITY: Term = ("scalar", 1)
 _HOLDING = ("matrix", "diagonal")
+_DIAGONAL_FILL = 1.25
+_SAMPLED = 997
 
 
 def applied(term: Term, X: Any) -> Any:
@@ -91,6 +95,28 @@ def entries(*terms: Term) -> float:
 
 def in_one_block(*terms: Term) -> list[Term]:
     return holding(terms, [A.retile(A.shape, A.shape) for A in matrices(*terms)])
+
+
+def for_many_products(term: Term) -> Term:
+    """A term of arrays, with each sparse one in the format that SciPy multiplies fastest."""
+    return mapped(term, lambda x: (x[0], _fastest(x[1])) if blocks.is_sparse(x[1]) else x)
+
+
+def _fastest(A: Any) -> Any:
+    """By rows; or by diagonals, which need no indices, if they are nearly full, as on a grid."""
+    from scipy.sparse import dia_array
+
+    A, (m, n) = A.tocsr(), A.shape
+    most, sample = _DIAGONAL_FILL * A.nnz / n, np.arange(0, A.nnz, _SAMPLED)
+    if len(np.unique(A.indices[sample] - np.searchsorted(A.indptr, sample, "right"))) > most:
+        return A
+    places = A.indices + np.repeat(np.arange(m, 0, -1), np.diff(A.indptr))
+    present = np.bincount(places, minlength=1) > 0
+    if not 0 < present.sum() <= most:
+        return A
+    diagonals = np.zeros((present.sum(), n), A.dtype)
+    diagonals[(present.cumsum() - 1)[places], A.indices] = A.data
+    return dia_array((diagonals, np.flatnonzero(present) - m), shape=A.shape)
 
 
 def kept(terms: Iterable[Term], cluster: Cluster) -> Generator[Any, Any, list[Term]]:

@@ -12,7 +12,7 @@ from madlinq.errors import NotConverged
 from madlinq.linalg import terms
 from madlinq.linalg.gram_schmidt import NotFinite
 from madlinq.linalg.in_step import Wanted, basis_size, in_step
-from madlinq.linalg.lanczos import SPREAD, Bases, Goal
+from madlinq.linalg.lanczos import ROUNDING, SPREAD, Bases, Goal
 from madlinq.linalg.operators import LinearOperator
 from madlinq.linalg.recurrence import step_room
 from madlinq.linalg.stalling import Stall
@@ -91,18 +91,13 @@ def quickly(
     fits = entries <= _STEP_ENTRIES and entries + vectors <= step_room(cluster, A.dtype)
     if not (held and fits and terms.is_explicit(A.term) and 2 * basis_size(goal.k) < min(A.shape)):
         return None
-    bases, (outline,) = (
-        Bases(A, goal, hermitian, cluster),
-        terms.holding([A.term], [None] * len(held)),
-    )
-    products, seed = goal.maxiter * goal.width, int(bases.rng.integers(2**63))
-    wanted = Wanted(outline, A.shape, hermitian, goal.k, bases.tol, products, seed, spread)
-    U, found, V = in_step(*held, wanted=wanted)
-    U, found, V, *held = yield keep((V if hermitian else U, found, V, *held), copies=1)
-    values, norm = found[:-1, 0], found[-1, 0]
-    bases.A = A.replaced(term=terms.holding([A.term], held)[0])
-    values, norm, *gaps = yield values, norm, *bases.gaps(U, values, V, norm + (norm == 0))
-    if not (norm > 0 and np.max(gaps) ** 0.5 <= bases.allowed):
+    (outline,) = terms.holding([A.term], [None] * len(held))
+    products, seed = goal.maxiter * goal.width, np.random.default_rng(goal.seed).integers(2**63)
+    tol = goal.tol or ROUNDING * float(np.finfo(A.dtype).eps)
+    wanted = Wanted(outline, A.shape, hermitian, goal.k, tol, products, int(seed), spread)
+    U, found, V = yield keep(in_step(*held, wanted=wanted), copies=1)
+    values, norm = np.split((yield found)[:, 0], [-1])
+    if not norm > 0:
         return None
     return (V[:, ::-1], values[::-1], V[:, ::-1]) if hermitian else (U, values, V)
 
