@@ -12,7 +12,16 @@ import numpy as np
 import scipy.sparse as sp
 import scipy.sparse.linalg
 
-from benchmarks.harness import CORES, Benchmark, Contestant, Options, Records, Sample, interleave, speed
+from benchmarks.harness import (
+    CORES,
+    Benchmark,
+    Contestant,
+    Options,
+    Records,
+    Sample,
+    interleave,
+    speed,
+)
 from benchmarks.spsolve import grid
 
 RTOL = 1e-6
@@ -21,7 +30,11 @@ RTOL = 1e-6
 def _eigsh(ours: Any, size: int) -> Any:
     A = grid(round((size / 5) ** 0.5), 2)
     yield
-    w, V = ours.compute(*ours.linalg.eigh(A, 10)) if ours else scipy.sparse.linalg.eigsh(A, 10, which="LA")
+    w, V = (
+        ours.compute(*ours.linalg.eigh(A, 10))
+        if ours
+        else scipy.sparse.linalg.eigsh(A, 10, which="LA")
+    )
     yield
     side = round(A.shape[0] ** 0.5)
     line = 2 - 2 * np.cos(np.arange(1, side + 1) * np.pi / (side + 1))

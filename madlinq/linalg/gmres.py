@@ -49,7 +49,8 @@ def _start(on: Space, r: Vector) -> tuple[Vector, ...]:
 def _loop(cycle: int, on: Space, x: Vector, r: Vector) -> tuple[Vector, ...]:
     while on.left:
         before = on.size
-        V, R, rotations, g, rest = [on.ratio(r, before)], [], [], [], on.dot(r, r) * 0 + before
+        V, R, g, rest = [on.ratio(r, before)], [], [], 0 * on.dot(r, r) + before
+        rotations: list[tuple[Vector, Vector]] = []
         for going in on.iterations(cycle):
             # A step of Arnoldi, by modified Gram–Schmidt
             w, h = on.matvec(on.precondition(V[-1])), []

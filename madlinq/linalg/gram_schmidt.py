@@ -76,7 +76,7 @@ class Basis:
 
 
 class WeightedBasis(Basis):
-    """Columns that are orthonormal in the inner product ``xᴴ M y``, where ``weigh`` applies ``M``."""
+    """Columns orthonormal in the inner product ``xᴴ M y``, where ``weigh`` applies ``M``."""
 
     def __init__(self, weigh: Callable[[Matrix], Matrix], *others: Any) -> None:
         super().__init__(*others)

@@ -73,7 +73,11 @@ def _vouched(U: Dense, found: Dense, V: Dense, *held: Any, wanted: Wanted) -> De
         for M, X, Y in (A, V, U), (terms.adjoint(A), U, V):
             gaps += [(terms.applied(M, X @ x) - Y @ (values * x)) / norm, X.conj().T @ (X @ x) - x]
         allowed = wanted.tol + probes.tolerance(U.dtype, min(max(wanted.shape), 4096))
-        return found.copy() if all(np.linalg.norm(x) <= allowed for x in gaps) else np.zeros_like(found)
+        return (
+            found.copy()
+            if all(np.linalg.norm(x) <= allowed for x in gaps)
+            else np.zeros_like(found)
+        )
 
 
 def _forms(*held: Any, wanted: Wanted) -> tuple[Any, ...]:
@@ -90,7 +94,7 @@ def _flops(*held: Any, wanted: Wanted) -> float:
 
 @tile_op(
     pure=True, name="lanczos", out=_forms, flops=_flops, sparse=True, as_stored=True, repeat="may differ"
-)  # fmt: skip
+)
 def _top(*held: Any, wanted: Wanted) -> tuple[Dense, ...]:
     (A,), layouts = terms.holding([wanted.outline], held), _layouts(*held, wanted=wanted)
     try:
@@ -291,6 +295,6 @@ class _Search:
             p, last_p = (point - alpha) * p - beta * last_p, p
             beta = float(np.linalg.norm(w))
             if p <= 0 or beta <= self._eps * abs(values).max():
-                return p <= 0
+                return bool(p <= 0)
             p, last, v = p / beta, v, w / beta
         return False

@@ -71,7 +71,7 @@ class Goal(NamedTuple):
 
     def suits(self, A: Any) -> bool:
         """If not, the bases would be as large as a dense ``A``, so it is factorised in full."""
-        return _LEAST_BLOCKS * self.width <= min(A.shape)
+        return bool(_LEAST_BLOCKS * self.width <= min(A.shape))
 
 
 class Bases:
@@ -80,7 +80,7 @@ class Bases:
     def __init__(
         self, A: LinearOperator, goal: Goal, hermitian: bool, cluster: Cluster, weigh: Any = None
     ) -> None:
-        """With ``weigh``, which applies a matrix, ``A`` is Hermitian in that one's inner product."""
+        """With ``weigh``, which applies a matrix, ``A`` is Hermitian in its inner product."""
         self.A, self.goal, self.hermitian = A, goal, hermitian
         self.rng = np.random.default_rng(goal.seed)
         self.most = min(max(_LEAST_BLOCKS * goal.width, _USUAL_COLUMNS), min(A.shape) - goal.width)

@@ -187,7 +187,7 @@ class _Pencil:
         )
 
     def _projected(self, X: Matrix) -> Generator[Any, Any, tuple[Matrix, Dense, Matrix, float]]:
-        """The best vectors in the span of ``X``, their values, residuals, and worst backward error."""
+        """The best vectors in the span of ``X``, their values, residuals and backward error."""
         from scipy.linalg import eigh
 
         X = yield keep(X)

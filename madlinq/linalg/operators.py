@@ -22,7 +22,7 @@ Function = Callable[[Matrix], Any]
 
 
 class LinearOperator:
-    """A matrix that is never formed, for the Krylov solvers and for ``svd`` and ``eigh`` with ``k``.
+    """A matrix that is never formed, for the Krylov solvers and the top-k ``svd`` and ``eigh``.
 
     ``LinearOperator(A)`` stands for a matrix, or for the inverse that a factor applies. Operators
     combine by ``+``, ``-``, ``@``, ``.T``, ``.H`` and scalars. ``@`` with a matrix applies one.
@@ -155,7 +155,7 @@ class LinearOperator:
         return self + -LinearOperator(other)
 
     def __rsub__(self, other: Any) -> LinearOperator:
-        return -self + other
+        return (-self).__add__(other)
 
     def __neg__(self) -> LinearOperator:
         return self * -1
@@ -169,7 +169,7 @@ class LinearOperator:
     __rmul__ = __mul__
 
     def __truediv__(self, scale: Any) -> LinearOperator:
-        return self * (1 / scale)
+        return self.__mul__(1 / scale)
 
 
 def formed(A: Any) -> Matrix:

@@ -87,7 +87,7 @@ class Recurrence:
             given = [*_aligned(b, *squares)[1:], *terms.matrices(A, M)[len(squares) :]]
             self.A, self.M = terms.holding((A, M), given)
 
-    def tiled(self, X: Matrix) -> Matrix:
+    def tiled(self, X: Any) -> Any:
         """Vectors as each round wants them, so that none need retile them. They become dense."""
         X = _aligned(X, *([self.A[1]] if self._plain else []))[0]
         return X.retile((len(X), self.width), (len(X), self.width)) if self.width else X

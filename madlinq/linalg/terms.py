@@ -94,7 +94,7 @@ def entries(*terms: Term) -> float:
 
 
 def in_one_block(*terms: Term) -> list[Term]:
-    return holding(terms, [A.retile(A.shape, A.shape) for A in matrices(*terms)])
+    return holding(terms, [A.retile(max(A.shape), max(A.shape)) for A in matrices(*terms)])
 
 
 def for_many_products(term: Term) -> Term:

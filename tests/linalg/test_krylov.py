@@ -3,7 +3,16 @@ import pytest
 import scipy.sparse as sp
 
 import madlinq as ml
-from madlinq.linalg import LinearOperator, bicgstab, block_jacobi, cg, gmres, lsqr, minres, recurrence
+from madlinq.linalg import (
+    LinearOperator,
+    bicgstab,
+    block_jacobi,
+    cg,
+    gmres,
+    lsqr,
+    minres,
+    recurrence,
+)
 from tests.accuracy import gaussian
 from tests.linalg.sweeping import slow, sweep
 
@@ -27,7 +36,12 @@ def system(solve, n, dtype):
 @pytest.mark.parametrize("solve", [cg, gmres, bicgstab, minres, lsqr])
 @pytest.mark.parametrize(
     ("way", "dtype", "n"),
-    [("in one step", "c16", 60), ("in one step", "f4", 60), ("on tiles", "c16", 3), slow("lazily", "c16", 3)],
+    [
+        ("in one step", "c16", 60),
+        ("in one step", "f4", 60),
+        ("on tiles", "c16", 3),
+        slow("lazily", "c16", 3),
+    ],
 )
 def test_every_method_every_way(solve, way, dtype, n, monkeypatch):
     A, B = system(solve, n, np.dtype(dtype)), gaussian(RNG(1), (n, 3), np.dtype(dtype))
@@ -68,7 +82,9 @@ def test_an_inconsistent_system_gives_no_answer(solve):
         solve(A, np.arange(40.0)).compute()
 
 
-@pytest.mark.parametrize(("shape", "damp", "scale"), [((40, 9), 0, 1e150), ((9, 40), 0, 1), ((40, 9), 2, 1)])
+@pytest.mark.parametrize(
+    ("shape", "damp", "scale"), [((40, 9), 0, 1e150), ((9, 40), 0, 1), ((40, 9), 2, 1)]
+)
 def test_least_squares(shape, damp, scale):
     A, b = gaussian(RNG(0), shape, complex), gaussian(RNG(1), (shape[0], 2), complex)
     A[:, 0] = A[:, 1]

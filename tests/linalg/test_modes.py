@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 import scipy.linalg
 import scipy.sparse as sp
-
 from scipy.sparse.linalg import eigsh, spsolve
 
 import madlinq as ml
@@ -42,7 +41,14 @@ def wanted(w, k, which, sigma):
     return np.sort(w[np.argsort(keys[which])[:k]])
 
 
-PARTS = [("smallest", None), ("nearest", 0.31), ("above", 0.31), ("below", 0.31), ("largest", None), ("magnitude", None)]
+PARTS = [
+    ("smallest", None),
+    ("nearest", 0.31),
+    ("above", 0.31),
+    ("below", 0.31),
+    ("largest", None),
+    ("magnitude", None),
+]
 
 
 @pytest.mark.parametrize(("which", "sigma"), PARTS)
@@ -60,7 +66,9 @@ def test_a_whole_pencil_on_tiles():
 
 
 @pytest.mark.parametrize("weighted", [slow(False), True])
-@pytest.mark.parametrize(("which", "sigma"), [PARTS[1], *(slow(*x) for x in (PARTS[0], *PARTS[2:]))])
+@pytest.mark.parametrize(
+    ("which", "sigma"), [PARTS[1], *(slow(*x) for x in (PARTS[0], *PARTS[2:]))]
+)
 def test_a_sparse_indefinite_pencil(which, sigma, weighted):
     K, M = bar(70)
     K, M = K - sp.diags_array(np.linspace(0, 3, 70)), M if weighted else None
@@ -125,7 +133,10 @@ def test_one_step_finds_singular_triplets(shape, dtype, in_one_step):
 @pytest.mark.soak
 def test_the_modes_pass_after_faults():
     (K, M), H = bar(50), grid(10)
-    lowest, top = scipy.linalg.eigvalsh(K.toarray(), M.toarray())[:2], np.linalg.eigvalsh(H.toarray())[-3:]
+    lowest, top = (
+        scipy.linalg.eigvalsh(K.toarray(), M.toarray())[:2],
+        np.linalg.eigvalsh(H.toarray())[-3:],
+    )
 
     def build(rng, tiling):
         if rng.integers(2):

@@ -33,7 +33,10 @@ EXPRESSIONS = {
 @pytest.mark.parametrize("name", EXPRESSIONS)
 def test_an_expression_is_applied_term_by_term(name):
     S = scattered((90, 70), dtype=complex)
-    A, expected = LinearOperator(EXPRESSIONS[name](ml.from_array(S, tile=50))), EXPRESSIONS[name](S.toarray())
+    A, expected = (
+        LinearOperator(EXPRESSIONS[name](ml.from_array(S, tile=50))),
+        EXPRESSIONS[name](S.toarray()),
+    )
     assert terms.entries(A.term) < expected.size / 2
     x, y = gaussian(RNG(0), (A.shape[1], 2), complex), np.arange(A.shape[0])
     np.testing.assert_allclose((A @ x).compute(), expected @ x, atol=1e-10)
@@ -82,7 +85,10 @@ def test_solvers_and_eigh_take_expressions_and_operators():
 def test_the_algebra_of_functions_and_factors():
     a = gaussian(RNG(0), (3, 3), complex)
     A = ml.from_array(a)
-    F, inverse = LinearOperator((3, 3), A.__matmul__, A.H.__matmul__), LinearOperator(ml.linalg.factor(A))
+    F, inverse = (
+        LinearOperator((3, 3), A.__matmul__, A.H.__matmul__),
+        LinearOperator(ml.linalg.factor(A)),
+    )
     assert F.dtype == complex
     found = formed((F @ F / 2j - a + inverse).T).compute()
     np.testing.assert_allclose(found, (a @ a / 2j - a + np.linalg.inv(a)).T)

@@ -25,16 +25,23 @@ def test_the_signature_is_scipys(name):
 
 def test_direct_solvers():
     A = K + sp.eye_array(N, k=2, format="csc")
-    for solve in (lambda m: m.spsolve(A, B[:, None]), lambda m: m.factorized(A)(B), lambda m: m.splu(A).solve(B, "T")):
+    for solve in (
+        lambda m: m.spsolve(A, B[:, None]),
+        lambda m: m.factorized(A)(B),
+        lambda m: m.splu(A).solve(B, "T"),
+    ):
         np.testing.assert_allclose(solve(ours).compute(), solve(theirs), strict=True)
 
 
 @pytest.mark.parametrize(
-    ("name", "options"), [("cg", {}), ("bicgstab", {}), ("minres", {"shift": 0.1}), ("gmres", {"restart": 3})]
+    ("name", "options"),
+    [("cg", {}), ("bicgstab", {}), ("minres", {"shift": 0.1}), ("gmres", {"restart": 3})],
 )
 def test_info_says_whether_a_solver_converged(name, options):
     for more in ({"rtol": 1e-10}, {"maxiter": 2}):
-        (x, info), (y, expected) = (getattr(m, name)(K, B, **options, **more) for m in (ours, theirs))
+        (x, info), (y, expected) = (
+            getattr(m, name)(K, B, **options, **more) for m in (ours, theirs)
+        )
         assert info == expected and isinstance(info, int)
         np.testing.assert_allclose(x.compute(), y, atol=1e-6)
 
@@ -48,14 +55,17 @@ def test_lsqr_gives_scipys_ten_values(options):
 
 
 @pytest.mark.parametrize(
-    ("which", "sigma"), [*((x, None) for x in ("LM", "SM", "LA", "SA", "BE")), *((x, 3.0) for x in ("LM", "LA", "SA"))]
+    ("which", "sigma"),
+    [*((x, None) for x in ("LM", "SM", "LA", "SA", "BE")), *((x, 3.0) for x in ("LM", "LA", "SA"))],
 )
 def test_which_and_the_order_of_eigsh(which, sigma):
     A = sp.diags_array(B - 11.7, format="csc")
     w, V = ml.compute(*ours.eigsh(A, 3, sigma=sigma, which=which))
     np.testing.assert_allclose(w, theirs.eigsh(A, 3, sigma=sigma, which=which)[0])
     np.testing.assert_allclose(A @ V, V * w, atol=1e-12)
-    found, expected = (m.eigsh(A, 3, None, sigma, which, return_eigenvectors=False) for m in (ours, theirs))
+    found, expected = (
+        m.eigsh(A, 3, None, sigma, which, return_eigenvectors=False) for m in (ours, theirs)
+    )
     np.testing.assert_allclose(found.compute(), expected)
 
 

@@ -28,7 +28,7 @@ def splu(
     panel_size: int | None = None,
     options: dict[str, Any] | None = None,
 ) -> Any:
-    """Factor ``A`` now. The result has ``shape`` and ``solve(b, trans="N")``, but no ``L`` or ``U``."""
+    """Factor ``A`` now. The result has ``shape`` and ``solve(b, trans)``, but no ``L``."""
     refuse(
         "splu",
         permc_spec=permc_spec is not None,

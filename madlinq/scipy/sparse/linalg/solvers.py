@@ -1,4 +1,4 @@
-"""Krylov solvers. They run at the call, since ``info`` is a number, and leave ``x`` on the nodes."""
+"""Krylov solvers. ``info`` is a number, so they run at the call. ``x`` stays on the nodes."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ def cg(
     M: Any = None,
     callback: Any = None,
 ) -> tuple[Matrix, int]:
-    """``x, info`` for a positive definite ``A``. ``info`` is 0, or the iterations if they fell short."""
+    """``x, info`` for a positive definite ``A``. ``info`` is 0, or the iterations that failed."""
     refuse("cg", callback=callback is not None)
     return _solved(CG, A, b, x0, M, Limits(rtol, atol, maxiter))
 
