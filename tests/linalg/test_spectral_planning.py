@@ -50,8 +50,10 @@ def test_cg_with_a_dense_matrix_and_a_wide_sparse_right_hand_side(n, memory):
 
 def test_right_hand_sides_iterate_in_groups_that_fit_a_step(monkeypatch):
     monkeypatch.setattr(recurrence, "_SMALL_BYTES", 12 * 500)
-    widths, choose = [], recurrence._fused_width
-    monkeypatch.setattr(krylov, "_fused_width", lambda *x: widths.append(choose(*x)) or widths[-1])
+    widths, burst = [], recurrence.Recurrence.burst
+    monkeypatch.setattr(
+        recurrence.Recurrence, "burst", lambda on, *x: widths.append(on.width) or burst(on, *x)
+    )
     A = sp.diags_array([-1.0, 2.5, -1.0], offsets=[-1, 0, 1], shape=(20, 20), format="csr")
     B = np.random.default_rng(0).normal(size=(20, 5))
     X = cg(A, B, M=np.full(20, 0.4)).compute()
