@@ -129,11 +129,13 @@ class _Pencil:
         """``V, w, V``; or ``None`` if a search without any factor is the way."""
         self.K, self.M = yield from terms.kept((self.K, self.M), self.cluster)
         one = ones((self.n, 1))
-        stiff, heavy = yield magnitude(self.K, one), magnitude(self.M, one)
+        sums = yield keep((magnitude(self.K, one), magnitude(self.M, one)))
+        stiff, heavy = yield sums
         if self.M is not IDENTITY and (yield (self.M[1].diagonal().real < 0).any()):
             raise np.linalg.LinAlgError("b is not positive definite")
-        self.norms, both = (stiff.max(), heavy.max()), (stiff > 0) & (heavy > 0)
+        both = (stiff > 0) & (heavy > 0)
         unit = float((stiff[both] / heavy[both]).min()) if both.any() else 1.0
+        self.sizes = *sums, unit
         sign = -1 if part.which == "below" else 1
         definite = part.which == "smallest" and self.K[0] == "matrix" and self.K[1].sparse
         for nudge in _NUDGES if definite or part.which in _SHIFTED else ():
@@ -194,6 +196,9 @@ class _Pencil:
         w, Y = eigh(*(yield tuple(X.H @ terms.applied(T, X) for T in (self.K, self.M))))
         X = X @ Y
         X, R = yield keep((X, terms.applied(self.K, X) - terms.applied(self.M, X) * w))
-        gaps, lengths = yield vector_norm(R, 2, 0, False), vector_norm(X, 2, 0, False)
-        sizes = lengths * (self.norms[0] + abs(w) * self.norms[1])
-        return X, w, R, float(np.max(gaps / (sizes + (sizes == 0))))
+        # Rows are scaled alike, or a support by penalty would hide the errors in all the others.
+        stiff, heavy, unit = self.sizes
+        scales = np.sqrt(stiff + heavy * (abs(w) + unit))
+        both = R / (scales + (scales == 0)), X * scales
+        gaps, lengths = yield tuple(vector_norm(Z, 2, 0, False) for Z in both)
+        return X, w, R, float(np.max(gaps / lengths))

@@ -38,8 +38,8 @@ def system(solve, n, dtype):
     ("way", "dtype", "n"),
     [
         ("in one step", "c16", 60),
-        ("in one step", "f4", 60),
-        ("on tiles", "c16", 3),
+        slow("in one step", "f4", 60),
+        slow("on tiles", "c16", 3),
         slow("lazily", "c16", 3),
     ],
 )

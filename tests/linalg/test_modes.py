@@ -65,9 +65,9 @@ def test_a_whole_pencil_on_tiles():
     assert passes(K, M, *found, scipy.linalg.eigvalsh(K, M))
 
 
-@pytest.mark.parametrize("weighted", [slow(False), True])
+@pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize(
-    ("which", "sigma"), [PARTS[1], *(slow(*x) for x in (PARTS[0], *PARTS[2:]))]
+    ("which", "sigma"), [slow(*x) for x in PARTS]
 )
 def test_a_sparse_indefinite_pencil(which, sigma, weighted):
     K, M = bar(70)
