@@ -21,6 +21,7 @@ from madlinq.net.wire import Opaque
 from madlinq.plan.cluster import Cluster
 from madlinq.plan.program import Recipe
 from madlinq.plan.stage import (
+    Convergence,
     Expr,
     Fetch,
     Hold,
@@ -52,7 +53,7 @@ def watched_stages(exprs: Sequence[Expr]) -> dict[int, tuple[Stage, Callable[...
 def drive(
     request: Fetch | Hold,
     cluster: Cluster,
-    tell: Callable[[Warning | str], object],
+    tell: Callable[[Warning | str | Convergence], object],
     on_last: Callable[[], object] = lambda: None,
     keeping: Keeping | None = None,
 ) -> Rounds:
@@ -97,7 +98,9 @@ def _substitute(exprs: Sequence[Expr], old: Stage, results: Sequence[Expr]) -> l
     return transform(exprs, lambda stage: results if stage.id == old.id else None)
 
 
-def _iterate(stage: Stage, cluster: Cluster, tell: Callable[[Warning | str], object]) -> Rounds:
+def _iterate(
+    stage: Stage, cluster: Cluster, tell: Callable[[Warning | str | Convergence], object]
+) -> Rounds:
     if not isinstance(stage.body, Iteration):
         raise TypeError(f"{stage} is no iteration")
     rounds = stage.body.rounds(*stage.inputs)
@@ -106,7 +109,7 @@ def _iterate(stage: Stage, cluster: Cluster, tell: Callable[[Warning | str], obj
         while True:
             if isinstance(request, Phase):
                 request = rounds.send((yield request, stage.name))
-            elif isinstance(request, Warning | str):
+            elif isinstance(request, Warning | str | Convergence):
                 tell(request)
                 request = next(rounds)
             else:

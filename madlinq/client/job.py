@@ -18,7 +18,7 @@ from madlinq.net.messages import NodeInfo
 from madlinq.node import steps
 from madlinq.plan.cluster import Cluster
 from madlinq.plan.logical import LogicalExpr, lower
-from madlinq.plan.stage import Expr, Fetch, Hold
+from madlinq.plan.stage import Convergence, Expr, Fetch, Hold
 
 _CLEAN_UP_S = 2.0
 
@@ -99,6 +99,11 @@ class Job:
     def progress(self) -> float:
         """From 0 to 1. It never falls, even when lost work has to be redone."""
         return self._state.share
+
+    @property
+    def convergence(self) -> Convergence | None:
+        """The last ``iteration``, ``residual`` and ``goal`` that an iteration has reported."""
+        return self._state.gauge.latest
 
     @property
     def waiting(self) -> str:

@@ -22,6 +22,8 @@ def job_html(job: JobState) -> str:
         notes.append(f"from cache: {', '.join(report.cached)}")
     if report.steps_redone:
         notes.append(f"{report.steps_redone:,} redone")
+    if job.gauge.text and story.outcome != "done":
+        notes.append(job.gauge.text)
     if job.waiting:
         notes.append(f"waiting: {job.waiting}")
     colour = {"failed": RED, "cancelled": GREY}.get(story.outcome, BLUE)

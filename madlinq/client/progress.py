@@ -101,7 +101,7 @@ def _terminal_bar(job: JobState) -> Iterator[Callable[[], None]]:
         task = bar.add_task("", total=1.0)
 
         def draw() -> None:
-            note = f"waiting: {job.waiting}" if job.waiting else ""
+            note = f"waiting: {job.waiting}" if job.waiting else job.gauge.text
             bar.update(task, completed=job.share, description=note, refresh=True)
 
         yield draw

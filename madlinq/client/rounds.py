@@ -14,12 +14,22 @@ from madlinq.client.driver import (
     title,
 )
 from madlinq.client.gather import Gather
+from madlinq.client.gauge import Gauge
 from madlinq.client.keeping import Keeping
 from madlinq.client.leases import holder_of
 from madlinq.client.records import JobReport, Options, Story
 from madlinq.net import messages as m
 from madlinq.plan.cluster import Cluster
-from madlinq.plan.stage import Expr, Fetch, Hold, Iteration, Rounds, is_persisted, lineage
+from madlinq.plan.stage import (
+    Convergence,
+    Expr,
+    Fetch,
+    Hold,
+    Iteration,
+    Rounds,
+    is_persisted,
+    lineage,
+)
 
 _SMALL_STAGES = 32
 
@@ -38,6 +48,7 @@ class JobState:
         self.options = options
         self.keeping = keeping or Keeping()
         self.share = 0.0
+        self.gauge = Gauge()
         self.waiting = ""
         self.id = 0
         self.warnings: list[Warning] = []
@@ -47,7 +58,7 @@ class JobState:
         self.report = JobReport(cached=list(self.keeping.names), _story=self.story)
         self.credit = Credit(options, self.report)
         self.iterates = any(isinstance(stage.body, Iteration) for stage in stages)
-        tell = partial(_tell, self.warnings, self.report)
+        tell = partial(_tell, self.warnings, self.report, self.gauge)
         rounds = drive(request, cluster, tell, self.story.note_last_round, self.keeping)
         self.rounds = self.credit.follow(_vetted(rounds, nodes) if self.iterates else rounds)
         self.holders = {id(holder_of(stage)) for stage in stages if is_persisted(stage)}
@@ -60,16 +71,22 @@ class JobState:
 
     @property
     def reach(self) -> float:
-        """How many rounds are to come is unknown, so each goes a part of the way that is left."""
-        return (1 - self.share_before) * (0.25 if self.iterates else 0.999)
+        """The share that the next round stands for."""
+        if self.iterates and not self.story.last_round:
+            return self.gauge.reach(self.share_before)
+        return (1 - self.share_before) * 0.999
 
     def note(self, progress: m.Progress) -> None:
         self.share = max(self.share, self.share_before + self.reach * progress.share)
         self.waiting = progress.waiting
 
 
-def _tell(warnings: list[Warning], report: JobReport, news: Warning | str) -> None:
-    if isinstance(news, str):
+def _tell(
+    warnings: list[Warning], report: JobReport, gauge: Gauge, news: Warning | str | Convergence
+) -> None:
+    if isinstance(news, Convergence):
+        gauge.note(news)
+    elif isinstance(news, str):
         report.methods.append(news)
     else:
         warnings.append(news)
@@ -95,6 +112,7 @@ class Submission:
     ) -> None:
         self.id = id
         self.options = job.options
+        job.share = job.share_before = job.gauge.begin_round(job.share)
         self.copies = prepared.copies
         self.covers = prepared.covers
         self.spent = prepared.spent
@@ -131,7 +149,9 @@ class Submission:
         if (job := self.job) is not None:
             story = job.story
             progress = job.share_before, job.reach
-            tag = m.JobTag(job.id, story.name, story.last_round, *progress, job.credit.proving)
+            tag = m.JobTag(
+                job.id, story.name, story.last_round, *progress, job.credit.proving, job.gauge.text
+            )
         return m.Submit(
             self.id, tuple(calls), sinks, options.pipelined, resumed, *checks, tag, self.opening
         )

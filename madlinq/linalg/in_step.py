@@ -93,7 +93,13 @@ def _flops(*held: Any, wanted: Wanted) -> float:
 
 
 @tile_op(
-    pure=True, name="lanczos", out=_forms, flops=_flops, sparse=True, as_stored=True, repeat="may differ"
+    pure=True,
+    name="lanczos",
+    out=_forms,
+    flops=_flops,
+    sparse=True,
+    as_stored=True,
+    repeat="may differ",
 )
 def _top(*held: Any, wanted: Wanted) -> tuple[Dense, ...]:
     (A,), layouts = terms.holding([wanted.outline], held), _layouts(*held, wanted=wanted)

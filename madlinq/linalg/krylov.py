@@ -71,14 +71,16 @@ def iterate(
     if not (b.size and n):
         return labelled(zeros(shape, dtype), A.col_labels, b.col_labels), as_matrix([0, 1.0, 0, 0])
 
+    outline = terms.outline(*both)
+
     def algorithm(B: Matrix, x0: Matrix | None, *held: Matrix, cluster: Cluster) -> Any:
-        given, asked = terms.holding(both, held), Limits(rtol, float(atol), most, strict)
+        given, asked = terms.holding(outline, held), Limits(rtol, float(atol), most, strict)
         return _Search(Recurrence(method, given[0], given[1], B, n, cluster), asked).run(
             B, x0, n, cluster
         )
 
     def results(B: Matrix, _: Any, *held: Matrix, cluster: Cluster) -> list[Any]:
-        plain = both[0][0] == "matrix"
+        plain = outline[0][0] == "matrix"
         rows = held[0].layout.cols if plain else zeros((n, B.shape[1]), dtype).layout.rows
         rows = min(rows, zeros((n, B.layout.cols.tile), dtype).layout.rows, key=lambda x: x.block)
         return [Layout(rows, B.layout.cols, dtype), (4,)]

@@ -16,7 +16,12 @@ from madlinq.ops import Cluster, Convergence
 
 
 def least_pairs(
-    given: tuple[Term, Term, Term], X: Matrix, Y: Matrix | None, tol: float, most: int, cluster: Cluster
+    given: tuple[Term, Term, Term],
+    X: Matrix,
+    Y: Matrix | None,
+    tol: float,
+    most: int,
+    cluster: Cluster,
 ) -> Generator[Any, Any, Any]:
     """The least ``w`` and ``X`` with ``A X = B X diag(w)``, where ``given`` is ``A, B, M``.
 

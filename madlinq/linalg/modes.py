@@ -83,12 +83,13 @@ def chosen(w: Matrix, V: Matrix, goal: Goal, part: Part) -> tuple[Matrix, Matrix
 def modes(K: LinearOperator, M: Matrix | None, goal: Goal, part: Part) -> tuple[Matrix, Matrix]:
     """The wanted values, ascending, and their vectors. A shift needs ``K`` to be a matrix."""
     dtype = inexact(K.dtype, K.dtype if M is None else M.dtype)
-    K = K.replaced(term=K.checked(dtype, "A", False), dtype=dtype, row_labels=None, col_labels=None)
+    term = K.checked(dtype, "A", check_finite=False)
+    K = K.replaced(term=terms.outline(term)[0], dtype=dtype, row_labels=None, col_labels=None)
 
     def lanczos(M: Matrix | None, *held: Matrix, cluster: Cluster) -> Generator[Any, Any, Any]:
         return _modes(K.replaced(term=terms.holding([K.term], held)[0]), M, goal, part, cluster)
 
-    _, w, V = top_k(lanczos, K, goal, M, *terms.matrices(K.term))  # type: ignore[arg-type]
+    _, w, V = top_k(lanczos, K, goal, M, *terms.matrices(term))  # type: ignore[arg-type]
     return w, V
 
 

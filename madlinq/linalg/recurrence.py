@@ -6,7 +6,6 @@ program over its tiles, and any other operator on lazy matrices.
 
 from __future__ import annotations
 
-import itertools
 import math
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass, replace
@@ -113,7 +112,7 @@ class Recurrence:
         (size, *_), held = state, terms.matrices(self.A, self.M)
         goal = goal.astype(size.dtype)
         if self.width or self._plain:
-            outline = tuple(terms.holding((self.A, self.M), itertools.repeat(None)))
+            outline = tuple(terms.outline(self.A, self.M))
             settings = _Settings(self.method, outline, len(held), count, fresh)
             if self.width:
                 return _in_steps(goal, *state, *held, settings=settings)

@@ -10,6 +10,7 @@ A term is one of these tuples:
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Generator, Iterable, Iterator
 from functools import partial
 from typing import Any
@@ -81,6 +82,11 @@ def holding(terms: Iterable[Term], given: Iterable[Any]) -> list[Term]:
         return (leaf[0], next(rest)) if leaf[0] in _HOLDING else leaf
 
     return [mapped(term, replaced) for term in terms]
+
+
+def outline(*terms: Term) -> list[Term]:
+    """Without their ``matrices``, which travel as operands."""
+    return holding(terms, itertools.repeat(None))
 
 
 def is_explicit(*terms: Term) -> bool:

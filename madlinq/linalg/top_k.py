@@ -37,9 +37,10 @@ def top_k(algorithm: Callable[..., Any], A: Any, goal: Goal, *operands: Matrix) 
 def searched(A: LinearOperator, goal: Goal, hermitian: bool) -> Triplets:
     """Descending singular values, or ascending eigenvalues, between their vectors."""
     term = A.checked(inexact(A.dtype), "A", check_finite=False)
+    A = A.replaced(term=terms.outline(term)[0], dtype=inexact(A.dtype))
 
     def lanczos(*held: Matrix, cluster: Cluster) -> Generator[Any, Any, Any]:
-        given = A.replaced(term=terms.holding([term], held)[0], dtype=inexact(A.dtype))
+        given = A.replaced(term=terms.holding([A.term], held)[0])
         return search(given, goal, hermitian, cluster)
 
     return top_k(lanczos, A, goal, *terms.matrices(term))
@@ -91,7 +92,7 @@ def quickly(
     fits = entries <= _STEP_ENTRIES and entries + vectors <= step_room(cluster, A.dtype)
     if not (held and fits and terms.is_explicit(A.term) and 2 * basis_size(goal.k) < min(A.shape)):
         return None
-    (outline,) = terms.holding([A.term], [None] * len(held))
+    (outline,) = terms.outline(A.term)
     products, seed = goal.maxiter * goal.width, np.random.default_rng(goal.seed).integers(2**63)
     tol = goal.tol or ROUNDING * float(np.finfo(A.dtype).eps)
     wanted = Wanted(outline, A.shape, hermitian, goal.k, tol, products, int(seed), spread)

@@ -367,6 +367,8 @@ class JobTag:
     reach: float
     proving: bool = False
     """The round tests an iteration's answer, so it verifies persisted blocks afresh."""
+    convergence: str = ""
+    """How far an iteration has come, in words."""
 
 
 @message

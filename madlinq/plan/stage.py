@@ -51,8 +51,25 @@ class Phase(Enum):
     """There was a fault. The iteration is about to try again."""
 
 
+class Convergence(NamedTuple):
+    """Yield this from an ``@iterative`` to say how far it has come.
+
+    The progress bar and the dashboard show it, and the job's share done follows the digits gained.
+    """
+
+    iteration: int
+    """How many have been made."""
+    residual: float
+    """The error now, by any measure."""
+    goal: float
+    """The error at which it will end."""
+
+    def __str__(self) -> str:
+        return f"iteration {self.iteration:,}, residual {self.residual:.1e}, goal {self.goal:.1e}"
+
+
 Rounds = Generator[Any, Any, tuple[Any, ...]]
-"""Yields ``Fetch``, ``Hold`` and ``Phase``; or a warning, or the name of a method, for the user."""
+"""Yields ``Fetch``, ``Hold`` and ``Phase``; or news for the user."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -313,6 +313,11 @@ def cg(case):
     below("‖b − A x‖", ours, np.fmax(goal, theirs), 2)
 
 
+def centred_product(case):
+    (got,), (expected,), A = case.got, case.expected, abs(wide(case.args[0]))
+    below("error", abs(got - expected), (A + A.mean(axis=0)).T @ (A[:, :2] + 1) * case.eps)
+
+
 def within(tolerance):
     """Of the largest entry, for what is iterated to a tolerance or summed in doubles."""
 

@@ -111,6 +111,11 @@ def cg(A, b, _):
     return np.transpose(found).reshape(b.shape)
 
 
+def block_jacobi(A, size):
+    group = np.arange(len(A)) // size
+    return np.linalg.inv(A * (group[:, None] == group))
+
+
 def lstsq(A, b):
     x, _, rank, s = np.linalg.lstsq(A, b)
     return x, (abs(b - A @ x) ** 2).sum(axis=0).reshape(-1), rank, s

@@ -198,6 +198,16 @@ def near_one(d):
     return (replace(A, value=A.value * float(np.exp(-logarithm / len(A.value)) if sign else 1)),)
 
 
+def krylov(solve):
+    """With Jacobi's preconditioner, or ``lsqr`` would square the spread of the diagonal."""
+    return Row(
+        lambda d: (*d.sides(d.positive(("normal", "offset", "tiny", "huge")), many=False), True),
+        lambda A, b, _: solve(A, b, M=1 / A.diagonal()),
+        lapack(ref.cg),
+        j.cg,
+    )
+
+
 def leading(A, d):
     return A, min(d.between(1, 3), *A.value.shape)
 
@@ -301,6 +311,30 @@ LINALG = {
         lambda A, b, jacobi: la.cg(A, b, M=1 / A.diagonal() if jacobi else None),
         lapack(ref.cg),
         j.cg,
+    ),
+    "linalg.gmres": krylov(la.gmres),
+    "linalg.bicgstab": krylov(la.bicgstab),
+    "linalg.minres": krylov(la.minres),
+    "linalg.lsqr": krylov(la.lsqr),
+    "linalg.block_jacobi": Row(
+        lambda d: (d.positive(("normal",)), d.between(1, 4)),
+        la.block_jacobi,
+        precisely(ref.block_jacobi),
+        j.within(1e-4),
+    ),
+    "linalg.LinearOperator": Row(
+        lambda d: (d.matrix(INEXACT, ("normal",)),),
+        lambda A: la.LinearOperator(A - A.mean(axis=0)).H @ (A[:, :2] + 1),
+        lambda A: (A - A.mean(axis=0)).conj().T @ (A[:, :2] + 1),
+        j.centred_product,
+    ),
+    "linalg.eigh:pencil": Row(
+        lambda d: leading(d.positive(("normal",)), d),
+        lambda A, k: la.eigh(A, k, b=ml.eye(len(A), dtype="f4", sparse=True) * A, which="smallest")[
+            0
+        ],
+        precisely(lambda A, k: sl.eigvalsh(A, np.diag(A.diagonal()))[:k]),
+        j.within(1e-4),
     ),
     "linalg.qr": Row(plane(), la.qr, lapack(lambda A: sl.qr(A, mode="economic")), j.qr),
     "linalg.qr:r": Row(

@@ -1,8 +1,11 @@
+import re
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
 
 import madlinq as ml
+from madlinq.client.rounds import Submission
 from madlinq.linalg import (
     LinearOperator,
     bicgstab,
@@ -118,3 +121,16 @@ def test_the_tolerance_is_met_after_faults(solve):
         return (solve(ml.from_array(A, **tiling), b),), lambda x: residual(A, x, b) <= 1e-7
 
     sweep(build, range(4), [{"tile": 5}])
+
+
+def test_progress_follows_the_digits_gained(monkeypatch):
+    tags, order = [], Submission.order
+    monkeypatch.setattr(Submission, "order", lambda *x: tags.append(made := order(*x)) or made)
+    monkeypatch.setattr(recurrence.Recurrence, "burst", lambda *_: 4)
+    with ml.Client() as client:
+        job = client.submit(cg(line(400, middle=2.2), RNG(0).normal(size=400)))
+        job.result()
+    assert job.convergence.iteration > 30 and job.convergence.residual < 1e-6
+    shares, middle = [x.job.done for x in tags], tags[len(tags) // 2].job
+    assert shares == sorted(shares) and 0.35 < middle.done < 0.7
+    assert re.fullmatch(r"iteration \d+, residual .*, goal 1.5e-08", middle.convergence)

@@ -66,9 +66,7 @@ def test_a_whole_pencil_on_tiles():
 
 
 @pytest.mark.parametrize("weighted", [False, True])
-@pytest.mark.parametrize(
-    ("which", "sigma"), [slow(*x) for x in PARTS]
-)
+@pytest.mark.parametrize(("which", "sigma"), [slow(*x) for x in PARTS])
 def test_a_sparse_indefinite_pencil(which, sigma, weighted):
     K, M = bar(70)
     K, M = K - sp.diags_array(np.linspace(0, 3, 70)), M if weighted else None

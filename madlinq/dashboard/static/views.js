@@ -79,6 +79,7 @@ function showJob(job) {
       "div.row",
       h("h1", job.name),
       chip(state, running ? `${state} ${percent(job.progress)}` : state),
+      running && job.convergence && h("span.when", job.convergence),
       h("span.when", `started ${started}`),
     ),
     state !== "done" && bar(job.progress, state),

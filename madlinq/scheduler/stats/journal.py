@@ -52,6 +52,7 @@ class Journal:
             record = JobRecord(self._jobs, tag.name, self._outbox.now_s)
             self.running[client, tag.id] = record
         record.rounds += 1
+        record.convergence = tag.convergence[:MAX_TEXT]
         return record
 
     def share(self, record: JobRecord | None) -> Opaque | None:

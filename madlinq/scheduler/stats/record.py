@@ -36,7 +36,7 @@ class JobRecord:
         self.name = name[:MAX_TEXT]
         self.started_s = self.shared_s = started_s
         self.state: Outcome = "running"
-        self.error = self.waiting = ""
+        self.error = self.waiting = self.convergence = ""
         self.progress = 0.0
         self.rounds = 0
         self.account = Account()
@@ -83,7 +83,7 @@ class JobRecord:
         self.unsettled.clear()
 
     def summary(self) -> dict[str, Any]:
-        told = ("id", "name", "state", "error", "waiting", "progress", "rounds")
+        told = ("id", "name", "state", "error", "waiting", "progress", "convergence", "rounds")
         return {name: getattr(self, name) for name in told} | figures(self.account)
 
     def detail(self) -> dict[str, Any]:
