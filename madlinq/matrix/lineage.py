@@ -20,7 +20,7 @@ def last_operation(A: Matrix) -> tuple[Any, list[Any]]:
 
     The function is a ufunc, ``np.eye`` for an identity, or else ``None``.
     """
-    stage, _, view = A._logical
+    stage, view = A._logical.stage, A._logical.view
     if not isinstance(stage, LogicalStage):
         return None, []
     operands: list[Any] = [Matrix(x.viewed(view), 2) for x in stage.inputs]
