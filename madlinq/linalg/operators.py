@@ -63,7 +63,7 @@ class LinearOperator:
             vars(self).update(vars(shape))
         elif hasattr(shape, "slogdet"):
             self.term, self.shape, self.dtype = ("factor", shape, False), shape.shape, shape.dtype
-        elif hasattr(shape, "matvec"):
+        elif hasattr(shape, "_matvec"):
             raise TypeError(
                 "SciPy's LinearOperator works on arrays in this process; make one of madlinq's, "
                 "from matrices or from functions of lazy matrices"
