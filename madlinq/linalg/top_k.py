@@ -95,6 +95,8 @@ def quickly(
     (outline,) = terms.outline(A.term)
     products, seed = goal.maxiter * goal.width, np.random.default_rng(goal.seed).integers(2**63)
     tol = goal.tol or ROUNDING * float(np.finfo(A.dtype).eps)
+    if tol < ROUNDING * np.finfo(A.dtype).eps:
+        return None
     wanted = Wanted(outline, A.shape, hermitian, goal.k, tol, products, int(seed), spread)
     U, found, V = yield keep(in_step(*held, wanted=wanted), copies=1)
     values, norm = np.split((yield found)[:, 0], [-1])

@@ -125,7 +125,9 @@ def test_the_tolerance_is_met_after_faults(solve):
 
 def test_progress_follows_the_digits_gained(monkeypatch):
     tags, order = [], Submission.order
-    monkeypatch.setattr(Submission, "order", lambda *x: tags.append(made := order(*x)) or made)
+    monkeypatch.setattr(
+        Submission, "order", lambda *x, **y: tags.append(made := order(*x, **y)) or made
+    )
     monkeypatch.setattr(recurrence.Recurrence, "burst", lambda *_: 4)
     with ml.Client() as client:
         job = client.submit(cg(line(400, middle=2.2), RNG(0).normal(size=400)))

@@ -4,7 +4,7 @@ import scipy.sparse
 
 import madlinq as ml
 from madlinq.errors import NotConverged
-from madlinq.linalg import eigh, gram_schmidt, lanczos, svd
+from madlinq.linalg import eigh, gram_schmidt, lanczos, svd, top_k
 from tests.accuracy import BLAS_DTYPES, gaussian, hard_inputs, roundoff
 from tests.linalg.orthogonality import (
     checked,
@@ -126,7 +126,8 @@ def test_under_a_memory_limit():
     assert eigh_passes(h, 2, *within(h.nbytes // 2, lambda: eigh(ml.from_array(h), 2)))
 
 
-def test_the_tolerance_is_met_or_the_search_says_so():
+def test_the_tolerance_is_met_or_the_search_says_so(monkeypatch):
+    monkeypatch.setattr(top_k, "_STEP_ENTRIES", 0)
     a = with_spectrum(RNG(0), (90, 90), float, np.linspace(0, 1, 90))
     U, s, Vh = ml.compute(*svd(a, 1, tol=1e-2))
     assert 1e-8 < max(map(np.linalg.norm, (U.T @ a - s * Vh, a @ Vh.T - s * U))) <= 1e-2
