@@ -37,7 +37,7 @@ from .matrix.converting import from_frame as from_frame
 from .net.tls import TLS as TLS
 from .node.service import Node as Node
 from .ops import Cluster as Cluster
-from .ops import Convergence as Convergence
+from .ops import Converging as Converging
 from .ops import Tile as Tile
 from .ops import Tiles as Tiles
 from .scheduler.service import Scheduler as Scheduler

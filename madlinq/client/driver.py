@@ -21,7 +21,7 @@ from madlinq.net.wire import Opaque
 from madlinq.plan.cluster import Cluster
 from madlinq.plan.program import Recipe
 from madlinq.plan.stage import (
-    Convergence,
+    Converging,
     Expr,
     Fetch,
     Hold,
@@ -53,7 +53,7 @@ def watched_stages(exprs: Sequence[Expr]) -> dict[int, tuple[Stage, Callable[...
 def drive(
     request: Fetch | Hold,
     cluster: Cluster,
-    tell: Callable[[Warning | str | Convergence], object],
+    tell: Callable[[Warning | str | Converging], object],
     on_last: Callable[[], object] = lambda: None,
     keeping: Keeping | None = None,
 ) -> Rounds:
@@ -99,7 +99,7 @@ def _substitute(exprs: Sequence[Expr], old: Stage, results: Sequence[Expr]) -> l
 
 
 def _iterate(
-    stage: Stage, cluster: Cluster, tell: Callable[[Warning | str | Convergence], object]
+    stage: Stage, cluster: Cluster, tell: Callable[[Warning | str | Converging], object]
 ) -> Rounds:
     if not isinstance(stage.body, Iteration):
         raise TypeError(f"{stage} is no iteration")
@@ -109,7 +109,7 @@ def _iterate(
         while True:
             if isinstance(request, Phase):
                 request = rounds.send((yield request, stage.name))
-            elif isinstance(request, Warning | str | Convergence):
+            elif isinstance(request, Warning | str | Converging):
                 tell(request)
                 request = next(rounds)
             else:

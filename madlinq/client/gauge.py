@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import math
 
-from madlinq.plan.stage import Convergence
+from madlinq.plan.stage import Converging
 
 _HALFWAY = 12
 """With nothing to go by, a job is half done after so many rounds, and two thirds after twice."""
 _OF_THE_REST = 0.95
 
 
-class Gauge:
+class ShareGauge:
     """An iteration that reports its error has done the share that it has gained of the digits."""
 
     def __init__(self) -> None:
-        self.latest: Convergence | None = None
+        self.latest: Converging | None = None
         self._rounds = 0
         self._share = self._base = self._first = self._gained = 0.0
 
@@ -23,7 +23,7 @@ class Gauge:
     def text(self) -> str:
         return str(self.latest or "")
 
-    def note(self, news: Convergence) -> None:
+    def note(self, news: Converging) -> None:
         if self.latest is None or news.iteration <= self.latest.iteration:
             self._base, self._first, self._gained = self._share, 0.0, 0.0
         self.latest, goal = news, max(news.goal, 1e-300)

@@ -18,7 +18,7 @@ from madlinq.net.messages import NodeInfo
 from madlinq.node import steps
 from madlinq.plan.cluster import Cluster
 from madlinq.plan.logical import LogicalExpr, lower
-from madlinq.plan.stage import Convergence, Expr, Fetch, Hold
+from madlinq.plan.stage import Converging, Expr, Fetch, Hold
 
 _CLEAN_UP_S = 2.0
 
@@ -101,7 +101,7 @@ class Job:
         return self._state.share
 
     @property
-    def convergence(self) -> Convergence | None:
+    def convergence(self) -> Converging | None:
         """The last ``iteration``, ``residual`` and ``goal`` that an iteration has reported."""
         return self._state.gauge.latest
 

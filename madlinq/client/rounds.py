@@ -14,14 +14,14 @@ from madlinq.client.driver import (
     title,
 )
 from madlinq.client.gather import Gather
-from madlinq.client.gauge import Gauge
+from madlinq.client.gauge import ShareGauge
 from madlinq.client.keeping import Keeping
 from madlinq.client.leases import holder_of
 from madlinq.client.records import JobReport, Options, Story
 from madlinq.net import messages as m
 from madlinq.plan.cluster import Cluster
 from madlinq.plan.stage import (
-    Convergence,
+    Converging,
     Expr,
     Fetch,
     Hold,
@@ -48,7 +48,7 @@ class JobState:
         self.options = options
         self.keeping = keeping or Keeping()
         self.share = 0.0
-        self.gauge = Gauge()
+        self.gauge = ShareGauge()
         self.waiting = ""
         self.id = 0
         self.warnings: list[Warning] = []
@@ -82,9 +82,9 @@ class JobState:
 
 
 def _tell(
-    warnings: list[Warning], report: JobReport, gauge: Gauge, news: Warning | str | Convergence
+    warnings: list[Warning], report: JobReport, gauge: ShareGauge, news: Warning | str | Converging
 ) -> None:
-    if isinstance(news, Convergence):
+    if isinstance(news, Converging):
         gauge.note(news)
     elif isinstance(news, str):
         report.methods.append(news)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from madlinq.linalg.krylov import Limits, iterate
+from madlinq.linalg.krylov import Stopping, iterate
 from madlinq.linalg.recurrence import Method
 from madlinq.linalg.spaces import Space, Vector
 from madlinq.matrix import Matrix
@@ -27,7 +27,7 @@ def bicgstab(
     The arguments are those of ``cg``. After a breakdown it starts again from the true residual, and
     raises ``NotConverged`` if that gains nothing.
     """
-    return iterate(BICGSTAB, A, b, x0, M, Limits(rtol, atol, maxiter))[0]
+    return iterate(BICGSTAB, A, b, x0, M, Stopping(rtol, atol, maxiter))[0]
 
 
 def _start(on: Space, r: Vector) -> tuple[Vector, ...]:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from madlinq.errors import NotConverged
-from madlinq.linalg.krylov import Limits, iterate, require_hermitian
+from madlinq.linalg.krylov import Stopping, iterate, require_hermitian
 from madlinq.linalg.recurrence import Method
 from madlinq.linalg.spaces import Space, Vector, dots, ratio
 from madlinq.linalg.terms import Term
@@ -35,7 +35,7 @@ def cg(
     ``A`` may be a ``LinearOperator``. ``M`` is near ``A⁻¹``: a matrix, an operator, a ``factor``,
     or a diagonal as a vector, such as ``1 / A.diagonal()``.
     """
-    return iterate(CG, A, b, x0, M, Limits(rtol, atol, maxiter))[0]
+    return iterate(CG, A, b, x0, M, Stopping(rtol, atol, maxiter))[0]
 
 
 def _start(on: Space, r: Vector) -> tuple[Vector, ...]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from madlinq.linalg.cholesky import cholesky
 from madlinq.linalg.lanczos import Goal
-from madlinq.linalg.modes import Part, chosen, modes
+from madlinq.linalg.modes import SpectrumPart, chosen, modes
 from madlinq.linalg.operands import require_square
 from madlinq.linalg.operators import LinearOperator, formed
 from madlinq.linalg.stedc import eigenpairs
@@ -44,7 +44,7 @@ def eigh(
     if A.shape[0] != A.shape[1]:
         raise ValueError(f"expected a square matrix, but the shape is {A.shape}")
     labels, goal = common_labels(A.row_labels, A.col_labels), Goal.of(A, k, tol, maxiter, seed)
-    part, one = Part.of(which, sigma), cast("Any", 1)
+    part, one = SpectrumPart.of(which, sigma), cast("Any", 1)
     if b is not None:
         if (b := formed(b)).shape != A.shape:
             raise ValueError(f"b has shape {b.shape}, but A has {A.shape}")

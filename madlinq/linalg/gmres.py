@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from madlinq.counts import count
-from madlinq.linalg.krylov import Limits, iterate
+from madlinq.linalg.krylov import Stopping, iterate
 from madlinq.linalg.recurrence import Method
 from madlinq.linalg.spaces import Space, Vector
 from madlinq.matrix import Matrix
@@ -33,7 +33,7 @@ def gmres(
     The other arguments are those of ``cg``, so ``maxiter`` counts products, and not restarts.
     ``M`` is applied on the right, which leaves the residual that of ``A`` itself.
     """
-    return iterate(restarted(restart, np.shape(b)), A, b, x0, M, Limits(rtol, atol, maxiter))[0]
+    return iterate(restarted(restart, np.shape(b)), A, b, x0, M, Stopping(rtol, atol, maxiter))[0]
 
 
 def restarted(restart: int, shape: tuple[int, ...]) -> Method:

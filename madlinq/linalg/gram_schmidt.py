@@ -107,7 +107,7 @@ class WeightedBasis(Basis):
             W = W @ (Z / roots / lengths[:, None])
             last = np.linalg.norm(overlaps[-1] / lengths) if size else 0
             if roots[0] > max(1 / _MAGNIFICATION, 2 * last):
-                return (yield keep(W)), C, F
+                return (yield keep(_as_block(W, **self._layouts(width)))), C, F
             if empty.any():
                 W = W + eps * abs(W).max() * self.noise(width)
         raise np.linalg.LinAlgError("b is not positive definite")
@@ -152,6 +152,11 @@ def _combine(C: Tiles, *blocks: Tiles, basis: Layout, new: Layout) -> Tiles:
 @program(pure=True, axes="..,..", fills=False, out=lambda *_, basis, new: new.like(rows=basis.cols))
 def _project(W: Tiles, *blocks: Tiles, basis: Layout, new: Layout) -> Tiles:
     return _overlap(_joined(blocks, basis), recut(W, new.rows, new.cols))
+
+
+@program(pure=True, axes="..", fills=False, weight="map", out=lambda *_, basis, new: new)
+def _as_block(W: Tiles, basis: Layout, new: Layout) -> Tiles:
+    return recut(W, new.rows, new.cols)
 
 
 def _joined(blocks: Sequence[Tiles], basis: Layout) -> Tiles:

@@ -30,7 +30,7 @@ _MISS = 1e-6
 Apply = Callable[[Dense], Dense]
 
 
-class Wanted(NamedTuple):
+class StepGoal(NamedTuple):
     outline: Term
     shape: tuple[int, ...]
     hermitian: bool
@@ -46,7 +46,7 @@ def basis_size(k: int) -> int:
     return 2 * k + 40
 
 
-def _layouts(*held: Any, wanted: Wanted) -> list[Layout]:
+def _layouts(*held: Any, wanted: StepGoal) -> list[Layout]:
     (m, n), dtype = map(Axis.whole, wanted.shape), held[0].dtype
     k = Axis.whole(wanted.k)
     values = Layout(Axis.whole(wanted.k + 1), Axis.whole(1), np.finfo(dtype).dtype)
@@ -54,7 +54,7 @@ def _layouts(*held: Any, wanted: Wanted) -> list[Layout]:
 
 
 @program(pure=True, name="lanczos", axes="..", fills=False, out=_layouts)
-def in_step(*held: Tiles, wanted: Wanted) -> tuple[Tiles, ...]:
+def in_step(*held: Tiles, wanted: StepGoal) -> tuple[Tiles, ...]:
     """``U``, the descending values followed by the norm, and ``V``. A norm of zero is a failure."""
     out, tiles = tuple(map(Tiles.of, _layouts(*held, wanted=wanted))), [A[0, 0] for A in held]
     made = _top(*tiles, wanted=wanted)
@@ -64,7 +64,7 @@ def in_step(*held: Tiles, wanted: Wanted) -> tuple[Tiles, ...]:
 
 
 @tile_op(pure=True, name="residual", like=1, sparse=True, as_stored=True)
-def _vouched(U: Dense, found: Dense, V: Dense, *held: Any, wanted: Wanted) -> Dense:
+def _vouched(U: Dense, found: Dense, V: Dense, *held: Any, wanted: StepGoal) -> Dense:
     """``found``, or zeros if a fault has spoilt a random combination of the vectors."""
     (A,), values, norm = terms.holding([wanted.outline], held), found[:-1], found[-1, 0]
     x = probes.vector(wanted.k, U.dtype, [wanted.seed]).reshape(-1, 1)
@@ -80,14 +80,14 @@ def _vouched(U: Dense, found: Dense, V: Dense, *held: Any, wanted: Wanted) -> De
         )
 
 
-def _forms(*held: Any, wanted: Wanted) -> tuple[Any, ...]:
+def _forms(*held: Any, wanted: StepGoal) -> tuple[Any, ...]:
     return tuple(
         held[0].fresh(rows=x.shape[:1], cols=x.shape[1:], dtype=x.dtype, sparse=False)
         for x in _layouts(*held, wanted=wanted)
     )
 
 
-def _flops(*held: Any, wanted: Wanted) -> float:
+def _flops(*held: Any, wanted: StepGoal) -> float:
     each = sum(x.entries for x in held) + min(wanted.shape) * basis_size(wanted.k)
     return float(4 * basis_size(wanted.k) * FLOPS_PER_ENTRY * each)
 
@@ -101,7 +101,7 @@ def _flops(*held: Any, wanted: Wanted) -> float:
     as_stored=True,
     repeat="may differ",
 )
-def _top(*held: Any, wanted: Wanted) -> tuple[Dense, ...]:
+def _top(*held: Any, wanted: StepGoal) -> tuple[Dense, ...]:
     (A,), layouts = terms.holding([wanted.outline], held), _layouts(*held, wanted=wanted)
     try:
         with np.errstate(all="raise", under="ignore"):
@@ -115,13 +115,13 @@ class _GivenUp(Exception):
     pass
 
 
-def _triplets(A: Term, wanted: Wanted, dtype: np.dtype[Any], entries: int) -> tuple[Dense, ...]:
+def _triplets(A: Term, wanted: StepGoal, dtype: np.dtype[Any], entries: int) -> tuple[Dense, ...]:
     Ah, wide = terms.adjoint(A), wanted.shape[0] < wanted.shape[1]
     A = terms.for_many_products(A)
     Ah = A if wanted.hermitian else terms.for_many_products(Ah)
     A, Ah = (Ah, A) if wide else (A, Ah)
     square = A if wanted.hermitian else ("product", Ah, A)
-    search = _Search(square, wanted, dtype, entries * (1 if wanted.hermitian else 2))
+    search = _Lanczos(square, wanted, dtype, entries * (1 if wanted.hermitian else 2))
     V = np.ascontiguousarray(search.vectors().T)
     AV = terms.applied(A, V)
     if wanted.hermitian:
@@ -143,10 +143,10 @@ def _triplets(A: Term, wanted: Wanted, dtype: np.dtype[Any], entries: int) -> tu
     return U, np.append(values, norm), V
 
 
-class _Search:
+class _Lanczos:
     """For the greatest eigenvalues of a Hermitian term. Vectors are rows."""
 
-    def __init__(self, A: Term, wanted: Wanted, dtype: np.dtype[Any], entries: int) -> None:
+    def __init__(self, A: Term, wanted: StepGoal, dtype: np.dtype[Any], entries: int) -> None:
         self._A, self._k, self._dtype, self._n = A, wanted.k, dtype, min(wanted.shape)
         self._eps, self._rng = float(np.finfo(dtype).eps), np.random.default_rng(wanted.seed)
         # A longer basis needs fewer products, and gains while it costs less than one of them.

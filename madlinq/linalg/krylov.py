@@ -28,7 +28,7 @@ from madlinq.matrix import (
     vector_norm,
     zeros,
 )
-from madlinq.ops import Cluster, Convergence, Dense, Layout, Phase, inexact, probes
+from madlinq.ops import Cluster, Converging, Dense, Layout, Phase, inexact, probes
 
 _MARGIN = 0.99
 """The nodes aim below the goal, so that rounding cannot stop them where the client goes on."""
@@ -38,7 +38,7 @@ _DRIFT = 100  # A recurrence whose residual is so far below the true one starts 
 _POWERS = 3
 
 
-class Limits(NamedTuple):
+class Stopping(NamedTuple):
     rtol: float | None
     atol: float = 0.0
     maxiter: int | None = None
@@ -47,7 +47,7 @@ class Limits(NamedTuple):
 
 
 def iterate(
-    method: Method, A: Any, b: Any, x0: Any, M: Any, limits: Limits
+    method: Method, A: Any, b: Any, x0: Any, M: Any, limits: Stopping
 ) -> tuple[Matrix, Matrix]:
     """The solution of ``A x = b``, with the arguments of ``cg``, and a record of the search.
 
@@ -74,15 +74,16 @@ def iterate(
     outline = terms.outline(*both)
 
     def algorithm(B: Matrix, x0: Matrix | None, *held: Matrix, cluster: Cluster) -> Any:
-        given, asked = terms.holding(outline, held), Limits(rtol, float(atol), most, strict)
-        return _Search(Recurrence(method, given[0], given[1], B, n, cluster), asked).run(
+        given, asked = terms.holding(outline, held), Stopping(rtol, float(atol), most, strict)
+        return _Descent(Recurrence(method, given[0], given[1], B, n, cluster), asked).run(
             B, x0, n, cluster
         )
 
     def results(B: Matrix, _: Any, *held: Matrix, cluster: Cluster) -> list[Any]:
-        plain = outline[0][0] == "matrix"
-        rows = held[0].layout.cols if plain else zeros((n, B.shape[1]), dtype).layout.rows
-        rows = min(rows, zeros((n, B.layout.cols.tile), dtype).layout.rows, key=lambda x: x.block)
+        rows, width = zeros((n, B.shape[1]), dtype).layout.rows, B.layout.cols.block
+        if outline[0][0] == "matrix":
+            cols = held[0].layout.cols
+            rows = cols if cols.block * width * dtype.itemsize <= cluster.block_bytes else rows
         return [Layout(rows, B.layout.cols, dtype), (4,)]
 
     algorithm.__name__ = method.name
@@ -115,13 +116,13 @@ def _columns(x: Matrix) -> Matrix:
     return x if x.ndim == 2 else x[:, None]
 
 
-class _Search:
+class _Descent:
     """The recurrence drifts from the true residual, so only the true one may end the search.
 
     That also vouches for every round that led to it. Each start solves for a correction.
     """
 
-    def __init__(self, on: Recurrence, limits: Limits) -> None:
+    def __init__(self, on: Recurrence, limits: Stopping) -> None:
         self.on, self.method, self.limits = on, on.method, limits
         self.used, self.record = 0, np.zeros(2)
         self._first = 0.0
@@ -184,7 +185,7 @@ class _Search:
         first, most = self.used, self.limits.maxiter or 0
         while not (residual <= near).all() and self.used < most:
             worst = self._worst(residual, near)
-            yield Convergence(self.used, float(worst), float(np.min(self.goal / self.length)))
+            yield Converging(self.used, float(worst), float(np.min(self.goal / self.length)))
             if np.isfinite(worst) and progress.stalled(worst, self.used):
                 yield from self._diagnose(b, *state[1:])  # Without a cause, plateaus pass.
                 if not self.method.tells_singular:

@@ -24,7 +24,7 @@ from madlinq.linalg.gram_schmidt import Basis, WeightedBasis
 from madlinq.linalg.operators import LinearOperator
 from madlinq.linalg.stalling import Stall, out_of_reach
 from madlinq.matrix import Matrix, keep
-from madlinq.ops import Cluster, Convergence, Dense, probes
+from madlinq.ops import Cluster, Converging, Dense, probes
 
 _LEAST_BLOCKS = 6
 _USUAL_COLUMNS = 192  # Narrow blocks get a longer basis, which needs fewer restarts.
@@ -138,7 +138,7 @@ class Bases:
                 rounding = max(ROUNDING * self.eps * sizes[fixed:].max(), noise)
                 goals = np.maximum(self.tol * sizes[top], noise)
                 self.error = np.max(residuals[top] / goals) * self.tol
-                yield Convergence(self.used, float(self.error), self.tol)
+                yield Converging(self.used, float(self.error), self.tol)
                 stalled = progress.stalled(self.error, self.used - first)
                 lock = self._dwarfing(sizes, top, residuals <= rounding)
                 met = self.error <= self.tol or (stalled and residuals[top].max() <= rounding)

@@ -12,7 +12,7 @@ from madlinq.linalg.gram_schmidt import Basis
 from madlinq.linalg.krylov import is_hermitian
 from madlinq.linalg.terms import Term, applied
 from madlinq.matrix import Matrix, keep, vector_norm
-from madlinq.ops import Cluster, Convergence
+from madlinq.ops import Cluster, Converging
 
 
 def least_pairs(
@@ -56,7 +56,7 @@ def least_pairs(
         R = R - barred.combined(barred.overlap(R)) if fixed else R
         X, V, R = yield keep((X, V, R))
         worst = float((yield vector_norm(R, 2, 0, False).max()))
-        yield Convergence(used, worst, tol)
+        yield Converging(used, worst, tol)
         if worst <= tol:
             return w, X
         basis.blocks, small, W = [*barred.blocks, V], span.conj().T @ small @ span, applied(M, R)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from madlinq.linalg.krylov import Limits, iterate
+from madlinq.linalg.krylov import Stopping, iterate
 from madlinq.linalg.operators import LinearOperator
 from madlinq.linalg.recurrence import Method
 from madlinq.linalg.spaces import Space, Vector
@@ -32,12 +32,12 @@ def lsqr(
     """
     A, b = damped(LinearOperator(A), as_matrix(b), damp)
     if M is None:
-        return iterate(LSQR, A, b, x0, None, Limits(rtol, 0, maxiter))[0]
+        return iterate(LSQR, A, b, x0, None, Stopping(rtol, 0, maxiter))[0]
     if len(M.shape if hasattr(M, "shape") else np.shape(M)) == 1:
         M = eye(len(M), dtype=np.float32, sparse=True) * as_matrix(M)
     M, start = LinearOperator(M), 0 if x0 is None else as_matrix(x0)
     rest = b if x0 is None else b - A @ start
-    x: Matrix = start + M @ iterate(LSQR, A @ M, rest, None, None, Limits(rtol, 0, maxiter))[0]
+    x: Matrix = start + M @ iterate(LSQR, A @ M, rest, None, None, Stopping(rtol, 0, maxiter))[0]
     return x.with_labels(*(A.col_labels, b.col_labels)[: x.ndim])
 
 

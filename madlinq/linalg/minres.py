@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from madlinq.linalg.krylov import Limits, iterate, require_hermitian
+from madlinq.linalg.krylov import Stopping, iterate, require_hermitian
 from madlinq.linalg.recurrence import Method
 from madlinq.linalg.spaces import Space, Vector
 from madlinq.matrix import Matrix
@@ -28,7 +28,7 @@ def minres(
 
     The arguments are those of ``cg``. ``M`` must be positive definite.
     """
-    return iterate(MINRES, A, b, x0, M, Limits(rtol, atol, maxiter))[0]
+    return iterate(MINRES, A, b, x0, M, Stopping(rtol, atol, maxiter))[0]
 
 
 def _start(on: Space, r: Vector) -> tuple[Vector, ...]:

@@ -35,14 +35,14 @@ _SMALLEST_SPREAD = 1e5
 _ATTEMPTS = 3
 
 
-class Part(NamedTuple):
+class SpectrumPart(NamedTuple):
     """Which part of the spectrum is wanted."""
 
     which: str
     sigma: float
 
     @classmethod
-    def of(cls, which: str | None, sigma: float | None) -> Part:
+    def of(cls, which: str | None, sigma: float | None) -> SpectrumPart:
         allowed = _ENDS if sigma is None else _SHIFTED
         if which is not None and which not in allowed:
             given = "without" if sigma is None else "with"
@@ -66,7 +66,7 @@ class Part(NamedTuple):
         return np.argsort(-keys[self.which], kind="stable")
 
 
-def chosen(w: Matrix, V: Matrix, goal: Goal, part: Part) -> tuple[Matrix, Matrix]:
+def chosen(w: Matrix, V: Matrix, goal: Goal, part: SpectrumPart) -> tuple[Matrix, Matrix]:
     """The wanted pairs of a full decomposition."""
 
     def choose(w: Matrix, V: Matrix) -> Generator[Any, Any, Any]:
@@ -80,7 +80,9 @@ def chosen(w: Matrix, V: Matrix, goal: Goal, part: Part) -> tuple[Matrix, Matrix
     return w, V
 
 
-def modes(K: LinearOperator, M: Matrix | None, goal: Goal, part: Part) -> tuple[Matrix, Matrix]:
+def modes(
+    K: LinearOperator, M: Matrix | None, goal: Goal, part: SpectrumPart
+) -> tuple[Matrix, Matrix]:
     """The wanted values, ascending, and their vectors. A shift needs ``K`` to be a matrix."""
     dtype = inexact(K.dtype, K.dtype if M is None else M.dtype)
     term = K.checked(dtype, "A", check_finite=False)
@@ -94,7 +96,7 @@ def modes(K: LinearOperator, M: Matrix | None, goal: Goal, part: Part) -> tuple[
 
 
 def _modes(
-    K: LinearOperator, M: Matrix | None, goal: Goal, part: Part, cluster: Cluster
+    K: LinearOperator, M: Matrix | None, goal: Goal, part: SpectrumPart, cluster: Cluster
 ) -> Generator[Any, Any, Any]:
     explicit, smallest = K.term[0] == "matrix", part.which == "smallest"
     goal = goal._replace(by_size=part.which in ("magnitude", "nearest"))
@@ -126,7 +128,7 @@ class _Pencil:
         self.M: Term = IDENTITY if M is None else ("matrix", M.astype(self.dtype))
         self.outline, self.goal, self.cluster = K.replaced(dtype=self.dtype), goal, cluster
 
-    def solved(self, part: Part) -> Generator[Any, Any, Any]:
+    def solved(self, part: SpectrumPart) -> Generator[Any, Any, Any]:
         """``V, w, V``; or ``None`` if a search without any factor is the way."""
         self.K, self.M = yield from terms.kept((self.K, self.M), self.cluster)
         one = ones((self.n, 1))

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from madlinq.linalg import terms
-from madlinq.linalg.spaces import Column, InArrays, OnTiles, Space, Vector
+from madlinq.linalg.spaces import InArrays, OnTiles, Space, TileColumn, Vector
 from madlinq.linalg.terms import IDENTITY, Term
 from madlinq.matrix import Matrix, program
 from madlinq.ops import FLOPS_PER_ENTRY, Cluster, Dense, Layout, Tiles, recut, tile_op
@@ -178,7 +178,7 @@ def _on_tiles(
     both = terms.holding(settings.outline, given)
     own = tuple(recut(X, x.rows, X.cols) if X.shape == x.shape else X for X in own)
     for j in range(x.grid[1]):
-        near, now, *state = map(Column, _columns(j, goal, size, x, *own))
+        near, now, *state = map(TileColumn, _columns(j, goal, size, x, *own))
         on = OnTiles(both[0], both[1], near, now, settings.count)
         for X, column in zip(out, _run(settings.method, on, settings.fresh, *state), strict=True):
             for i, tile in enumerate(column.tiles):

@@ -116,20 +116,20 @@ class InArrays(Space):
         return y
 
 
-class Column(NDArrayOperatorsMixin):
+class TileColumn(NDArrayOperatorsMixin):
     """Tiles from the top down. A single one is broadcast."""
 
     def __init__(self, tiles: Sequence[Any]) -> None:
         self.tiles = tiles
 
-    def __array_ufunc__(self, ufunc: np.ufunc, _: str, *operands: Any) -> Column:
+    def __array_ufunc__(self, ufunc: np.ufunc, _: str, *operands: Any) -> TileColumn:
         return _by_tile(ufunc, operands)
 
 
-def _by_tile(function: Callable[..., Any], operands: Sequence[Any], **params: Any) -> Column:
-    parts = [x.tiles if isinstance(x, Column) else [x] for x in operands]
+def _by_tile(function: Callable[..., Any], operands: Sequence[Any], **params: Any) -> TileColumn:
+    parts = [x.tiles if isinstance(x, TileColumn) else [x] for x in operands]
     places = range(max(map(len, parts)))
-    return Column([function(*(x[i % len(x)] for x in parts), **params) for i in places])
+    return TileColumn([function(*(x[i % len(x)] for x in parts), **params) for i in places])
 
 
 class OnTiles(Space):
@@ -141,13 +141,13 @@ class OnTiles(Space):
     def _times(self, term: Term, x: Vector) -> Vector:
         kind, A = term
         if kind == "diagonal":
-            return Column([A[i, 0] * part for i, part in enumerate(x.tiles)])
+            return TileColumn([A[i, 0] * part for i, part in enumerate(x.tiles)])
         rows = [[A[i, k] @ part for k, part in enumerate(x.tiles)] for i in range(A.grid[0])]
-        return Column([reduce(add, row) for row in rows])
+        return TileColumn([reduce(add, row) for row in rows])
 
     def dot(self, x: Vector, y: Vector, real: bool = False) -> Vector:
         parts = self.each(_dot, x, y, real=real).tiles
-        return Column([_sum(*parts)] if len(parts) > 1 else parts)
+        return TileColumn([_sum(*parts)] if len(parts) > 1 else parts)
 
 
 def dots(x: Matrix, y: Matrix) -> Matrix:

@@ -11,7 +11,7 @@ import numpy as np
 from madlinq.errors import NotConverged
 from madlinq.linalg import terms
 from madlinq.linalg.gram_schmidt import NotFinite
-from madlinq.linalg.in_step import Wanted, basis_size, in_step
+from madlinq.linalg.in_step import StepGoal, basis_size, in_step
 from madlinq.linalg.lanczos import ROUNDING, SPREAD, Bases, Goal
 from madlinq.linalg.operators import LinearOperator
 from madlinq.linalg.recurrence import step_room
@@ -97,7 +97,7 @@ def quickly(
     tol = goal.tol or ROUNDING * float(np.finfo(A.dtype).eps)
     if tol < ROUNDING * np.finfo(A.dtype).eps:
         return None
-    wanted = Wanted(outline, A.shape, hermitian, goal.k, tol, products, int(seed), spread)
+    wanted = StepGoal(outline, A.shape, hermitian, goal.k, tol, products, int(seed), spread)
     U, found, V = yield keep(in_step(*held, wanted=wanted), copies=1)
     values, norm = np.split((yield found)[:, 0], [-1])
     if not norm > 0:

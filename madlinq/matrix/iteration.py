@@ -20,7 +20,7 @@ from madlinq.ops.programs.retiling import conform, retile
 from madlinq.plan.cluster import Cluster, planning_for
 from madlinq.plan.dense_tiling import as_plane
 from madlinq.plan.logical import lower
-from madlinq.plan.stage import Convergence, Expr, Fetch, Hold, Iteration, Phase, Rounds, Stage
+from madlinq.plan.stage import Converging, Expr, Fetch, Hold, Iteration, Phase, Rounds, Stage
 from madlinq.plan.tiling import Layout
 
 Algorithm = Callable[..., Generator[Any, Any, Any]]
@@ -50,7 +50,7 @@ def iterative(
     except that a function given as ``out`` sees the matrices themselves. Its globals are copied
     at the call, unless it is ``pure``.
 
-    It may also yield a ``Convergence``, a warning, or a string that names its method in the report.
+    It may also yield a ``Converging``, a warning, or a string that names its method in the report.
     ``explain`` calls ``preview``, if there is one, with the generator's arguments. That gives the
     ``keep(...)`` which costs most, and a description of the method.
     """
@@ -131,7 +131,7 @@ def _translated(
                 return stop.value
             finally:
                 single_threaded.release()
-            if isinstance(request, Phase | Warning | str | Convergence):
+            if isinstance(request, Phase | Warning | str | Converging):
                 answer = yield request
                 continue
             wanted = request.matrices if isinstance(request, keep) else request

@@ -17,7 +17,7 @@ from madlinq.ops.tile import Tile, Tiles
 from madlinq.plan.cluster import Cluster
 from madlinq.plan.dense_tiling import choose_axes
 from madlinq.plan.sparse_tiling import ENTRY_BYTES, subdivided
-from madlinq.plan.stage import Convergence, Phase
+from madlinq.plan.stage import Converging, Phase
 from madlinq.plan.symbols import Origin
 from madlinq.plan.tile_type import TileType
 from madlinq.plan.tiling import Axis, Layout
@@ -32,7 +32,7 @@ __all__ = [
     "Axis",
     "Block",
     "Cluster",
-    "Convergence",
+    "Converging",
     "Dense",
     "Equation",
     "Factor",

@@ -51,7 +51,7 @@ class Phase(Enum):
     """There was a fault. The iteration is about to try again."""
 
 
-class Convergence(NamedTuple):
+class Converging(NamedTuple):
     """Yield this from an ``@iterative`` to say how far it has come.
 
     The progress bar and the dashboard show it, and the job's share done follows the digits gained.

@@ -21,7 +21,7 @@ SLOW = ("graph", "learn", *(f"linalg.{x}" for x in ("eig", "lstsq", "norm:", "pi
 ELSEWHERE = {
     *("Client", "AsyncClient", "Job", "Node", "Scheduler", "TLS", "Matrix", "Tile", "Tiles"),
     *("FaultDetected", "InputError", "JobFailed", "NotConverged", "GatherWarning", "__version__"),
-    *("Cluster", "Convergence", "as_matrix", "iterative", "keep", "labelled", "planned"),
+    *("Cluster", "Converging", "as_matrix", "iterative", "keep", "labelled", "planned"),
     *("frames", "graph", "learn", "linalg", "ops", "sim", "Matrix.explain"),
     # Every case compares these with its results.
     *("Matrix.shape", "Matrix.ndim", "Matrix.size", "Matrix.dtype", "Matrix.sparse"),

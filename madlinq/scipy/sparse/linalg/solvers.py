@@ -10,7 +10,7 @@ import numpy as np
 from madlinq.linalg.bicgstab import BICGSTAB
 from madlinq.linalg.cg import CG
 from madlinq.linalg.gmres import restarted
-from madlinq.linalg.krylov import Limits, iterate
+from madlinq.linalg.krylov import Stopping, iterate
 from madlinq.linalg.lsqr import LSQR, damped
 from madlinq.linalg.minres import MINRES
 from madlinq.linalg.norms import norm
@@ -33,7 +33,7 @@ def cg(
 ) -> tuple[Matrix, int]:
     """``x, info`` for a positive definite ``A``. ``info`` is 0, or the iterations that failed."""
     refuse("cg", callback=callback is not None)
-    return _solved(CG, A, b, x0, M, Limits(rtol, atol, maxiter))
+    return _solved(CG, A, b, x0, M, Stopping(rtol, atol, maxiter))
 
 
 def bicgstab(
@@ -49,7 +49,7 @@ def bicgstab(
 ) -> tuple[Matrix, int]:
     """``x, info`` for any square ``A``, as for ``cg``."""
     refuse("bicgstab", callback=callback is not None)
-    return _solved(BICGSTAB, A, b, x0, M, Limits(rtol, atol, maxiter))
+    return _solved(BICGSTAB, A, b, x0, M, Stopping(rtol, atol, maxiter))
 
 
 def gmres(
@@ -69,7 +69,7 @@ def gmres(
     refuse("gmres", callback=callback is not None, callback_type=callback_type is not None)
     method = restarted(20 if restart is None else restart, np.shape(b))
     most = method.cycle * (10 * len(b) if maxiter is None else maxiter)
-    x, info = _solved(method, A, b, x0, M, Limits(rtol, atol, most))
+    x, info = _solved(method, A, b, x0, M, Stopping(rtol, atol, most))
     return x, math.ceil(info / method.cycle)
 
 
@@ -91,7 +91,7 @@ def minres(
     refuse("minres", callback=callback is not None, show=show, check=check)
     A, n = LinearOperator(A), len(b)
     A = A - shift * eye(n, dtype=A.dtype, sparse=True) if shift else A
-    return _solved(MINRES, A, b, x0, M, Limits(rtol, 0, 5 * n if maxiter is None else maxiter))
+    return _solved(MINRES, A, b, x0, M, Stopping(rtol, 0, 5 * n if maxiter is None else maxiter))
 
 
 def lsqr(
@@ -116,7 +116,7 @@ def lsqr(
     A, b, start = LinearOperator(A), _vector(b), 0 if x0 is None else _vector(x0)
     n, rest = A.shape[1], b if x0 is None else b - A @ start
     whole, rest = damped(A, rest, damp)
-    limits = Limits(min(atol, btol), 0, 2 * n if iter_lim is None else iter_lim, strict=False)
+    limits = Stopping(min(atol, btol), 0, 2 * n if iter_lim is None else iter_lim, strict=False)
     step, record = iterate(LSQR, whole, rest, None, None, limits)
     step, x, record = persist(step, start + step, record)
     r = rest - whole @ step
@@ -138,7 +138,9 @@ def _vector(x: Any) -> Matrix:
     return v if v.ndim == 1 else v[:, 0]
 
 
-def _solved(method: Method, A: Any, b: Any, x0: Any, M: Any, limits: Limits) -> tuple[Matrix, int]:
+def _solved(
+    method: Method, A: Any, b: Any, x0: Any, M: Any, limits: Stopping
+) -> tuple[Matrix, int]:
     b = _vector(b)
     if isinstance(x0, str) and x0 == "Mb":
         x0 = b if M is None else LinearOperator(M) @ b
