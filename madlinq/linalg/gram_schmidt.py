@@ -155,7 +155,7 @@ def _project(W: Tiles, *blocks: Tiles, basis: Layout, new: Layout) -> Tiles:
 
 
 @program(pure=True, axes="..", fills=False, weight="map", out=lambda *_, basis, new: new)
-def _as_block(W: Tiles, basis: Layout, new: Layout) -> Tiles:
+def _as_block(W: Tiles, *, basis: Layout, new: Layout) -> Tiles:
     return recut(W, new.rows, new.cols)
 
 

@@ -77,6 +77,7 @@ class LinearOperator:
         return f"<LinearOperator {self.shape} {self.dtype}>"
 
     def replaced(self, **changes: Any) -> LinearOperator:
+        """A copy with these attributes changed, for solvers."""
         other = LinearOperator(self)
         vars(other).update(changes)
         return other
@@ -107,12 +108,15 @@ class LinearOperator:
         return self.H.replaced(term=terms.mapped(self.H.term, _conjugated))
 
     def adjoint(self) -> LinearOperator:
+        """``H``"""
         return self.H
 
     def transpose(self) -> LinearOperator:
+        """``T``"""
         return self.T
 
     def __matmul__(self, other: Any) -> Any:
+        """The lazy product with a vector or a matrix, or the operator that applies both."""
         other = other if isinstance(other, LinearOperator) else as_matrix(other)
         if other.shape[:1] != self.shape[1:]:
             raise ValueError(f"shapes {self.shape} and {other.shape} cannot be multiplied")
@@ -131,6 +135,7 @@ class LinearOperator:
     dot = matvec = matmat = __call__ = __matmul__
 
     def rmatvec(self, x: Any) -> Any:
+        """The product of the conjugate transpose with a vector or a matrix."""
         return self.H @ x
 
     rmatmat = rmatvec
