@@ -1,7 +1,7 @@
 """NumPy's functions of a matrix that is in memory, beside Dask; and a covariance beside NumPy."""
 
 import time
-from functools import partial
+from functools import cache, partial
 from statistics import median
 
 import numpy as np
@@ -31,6 +31,17 @@ def bins(X):
     return np.searchsorted(np.linspace(0, 1, 101) + 0 * X[0, :101], X)
 
 
+@cache
+def shuffled(length: int) -> np.ndarray:
+    return np.random.default_rng(0).permutation(length)
+
+
+def assigned(X, key, value):
+    X = X.copy()
+    X[key] = value
+    return X
+
+
 OPERATIONS = {
     "where": lambda X: np.where(X > 0.5, X, 0),
     "clip": lambda X: np.clip(X, 0.25, 0.75),
@@ -52,6 +63,16 @@ OPERATIONS = {
     "unique": lambda X: np.unique((100 * X).astype(int), return_counts=True)[1],
     "isin": lambda X: np.isin((100 * X).astype(int), [3, 5, 70]),
     "searchsorted": bins,
+    "permutation": lambda X: X[shuffled(len(X))],
+    "row mask": lambda X: X[shuffled(len(X)) % 2 == 0],
+    "columns": lambda X: X[:, shuffled(WIDTH)[::2]],
+    "whole mask": lambda X: X[X > 0.9],
+    "assign rows": lambda X: assigned(X, shuffled(len(X))[:1000], 0),
+    "assign mask": lambda X: assigned(X, X > 0.9, 0),
+    "hstack": lambda X: np.hstack([X, X[:, :1]]),
+    "roll": lambda X: np.roll(X, 7, axis=0),
+    "pad": lambda X: np.pad(X, 1),
+    "reshape": lambda X: X.reshape(-1).reshape(-1, WIDTH // 2),
 }
 
 
@@ -60,15 +81,18 @@ def entries(rows: int, width: int = WIDTH) -> np.ndarray:
 
 
 def timed(X) -> Sample:
-    """Each result stays where its library keeps it. Its sum is compared with the other's."""
+    """Each result stays where its library keeps it. Its sums are compared with the other's."""
     sample = {}
+    shuffled(len(X))
     (X + 1).persist()  # A virtual machine is slow to give out memory for the first time.
     for name, operation in OPERATIONS.items():
         start_s = time.perf_counter()
         result = operation(X).persist()
         sample[f"{name} s"] = time.perf_counter() - start_s
-        sample[name] = [float((result.max() if name == "histogram" else result.sum()).compute())]
-        del result
+        # The sum of a part tells one order from another.
+        parts = (result,) if name == "whole mask" else (result, result[: len(result) // 64 + 1])
+        sample[name] = [float(part.sum().compute()) for part in parts]
+        del result, parts
     return {"s": sum(sample[f"{name} s"] for name in OPERATIONS), **sample}
 
 
