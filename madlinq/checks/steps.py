@@ -61,9 +61,12 @@ def spares_inputs(call: Call) -> bool:
 
 
 def verify_inputs(inputs: Sequence[Block], digests: Sequence[int | None]) -> None:
+    seen = set()
     for place, (block, digest) in enumerate(zip(inputs, digests, strict=False)):
-        if digest is not None and blocks.digest(block) != digest:
-            raise Damaged(place)
+        if digest is not None and (id(block), digest) not in seen:
+            if blocks.digest(block) != digest:
+                raise Damaged(place)
+            seen.add((id(block), digest))
 
 
 def begin(

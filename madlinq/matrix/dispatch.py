@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import importlib
+import inspect
 from collections.abc import Callable, Collection
 from contextlib import suppress
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -48,6 +50,10 @@ def array_function(
     if not all(issubclass(each, kind | np.ndarray) for each in types):
         return NotImplemented
     name = function.__name__
+    place, names = _from_out(function)
+    if names and place < len(args) and isinstance(args[place], kind):
+        # A Matrix writes into what comes as the keyword ``out``.
+        return function(*args[:place], **dict(zip(names, args[place:], strict=False)), **kwargs)
     if ours := counterpart(function):
         with suppress(NotImplementedError):
             return ours(*args, **kwargs)
@@ -69,12 +75,42 @@ def array_function(
     return numpys(*args, **dict(zip(kwargs, values, strict=True)))
 
 
+@cache
+def _from_out(function: Callable[..., Any]) -> tuple[int, list[str]]:
+    """If ``out`` may come by position: its place, and the names of the parameters from there on."""
+    try:
+        parameters = inspect.signature(function).parameters
+    except ValueError:  # Before NumPy 2.4, those that are written in C have none.
+        return 2, ["out"] if function in (np.dot, np.concatenate) else []
+    names = [name for name, x in parameters.items() if x.kind <= x.POSITIONAL_OR_KEYWORD]
+    place = names.index("out") if "out" in names else len(names)
+    return place, names[place:]
+
+
 def array_ufunc(
     ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> Any:
-    """A ufunc's method, or a call with keywords."""
+    """A ufunc's method, or a call with keywords. For an ndarray in ``out``, it runs a job."""
+    if "out" in kwargs:
+        return _into_arrays(getattr(ufunc, method), method == "__call__", inputs, **kwargs)
     ours = getattr(importlib.import_module("madlinq.numpy.ufuncs"), method.strip("_"), None)
     return ours(ufunc, *inputs, **kwargs) if ours else NotImplemented
+
+
+def _into_arrays(
+    function: Any, masks: bool, inputs: tuple[Any, ...], out: tuple[Any, ...], **options: Any
+) -> Any:
+    """As in ``w -= step``, where others may hold the array, and must see it change."""
+    where = np.asarray(options.pop("where", True)) if masks else True
+    made = function(*inputs, **options)
+    results = made if isinstance(made, tuple) else (made,)
+    pairs = list(zip(out, results, strict=True))
+    # All are computed before any is written, since the inputs may be among them.
+    values = [(target, np.asarray(x)) for target, x in pairs if target is not None]
+    for target, value in values:
+        np.copyto(target, value, options.get("casting", "same_kind"), where)
+    results = tuple(x if target is None else target for target, x in pairs)
+    return results if len(results) > 1 else results[0]
 
 
 def third_axis(name: str, instead: str) -> ValueError:

@@ -26,7 +26,10 @@ class _Dots(Fold):
     """The dot product of each pair of columns, with no matrix of products in between."""
 
     def start(self, parts: Sequence[Block], rows: range) -> Dense:
-        return np.asarray(np.einsum("ij,ij->j", *map(blocks.dense, parts))[None])
+        a, b = map(blocks.dense, parts)
+        if a.flags.f_contiguous and b.flags.f_contiguous and a.dtype.kind == "f" and len(a) >= 64:
+            return np.asarray(np.vecdot(a.T, b.T)[None])
+        return np.asarray(np.einsum("ij,ij->j", a, b)[None])
 
 
 def subscripts(arguments: Sequence[Any]) -> tuple[str, list[Any]]:

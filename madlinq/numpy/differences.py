@@ -10,6 +10,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from madlinq.matrix import Matrix, labelled
 from madlinq.numpy.arguments import Axes, operand
 from madlinq.numpy.creation import full
+from madlinq.numpy.neighbours import between_neighbours
 from madlinq.ops import floating
 
 __all__ = ["diff", "ediff1d", "gradient", "trapezoid"]
@@ -34,9 +35,16 @@ def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = 
     A = operand(np.concatenate(parts, axis)) if len(parts) > 1 else A
     ids, D = (A.row_labels, A.col_labels)[axis], _lines(A, axis)
     for _ in range(n):
-        D = D[1:] != D[:-1] if D.dtype == bool else D[1:] - D[:-1]
+        ufunc: Any = np.not_equal if D.dtype == bool else np.subtract
+        D = ufunc(D[1:], D[:-1]) if D.sparse or not D.size else _steps(ufunc, D, axis)
     D = labelled(D, None if ids is None else ids[n:], D.col_labels)
     return D.T if axis else D
+
+
+def _steps(ufunc: np.ufunc, lines: Matrix, axis: int) -> Matrix:
+    """Of what ``_lines`` gave for ``axis``. It is done as the matrix lay before."""
+    made = between_neighbours(ufunc, lines.T if axis else lines, axis)
+    return made.T if axis else made
 
 
 def ediff1d(ary: Any, to_end: Any = None, to_begin: Any = None) -> Matrix:

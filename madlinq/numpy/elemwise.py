@@ -98,8 +98,8 @@ def clip(a: Any, a_min: Any = None, a_max: Any = None, out: None = None, **optio
     return entrywise(_clip, a, *bounds, low=low is not None, high=high is not None, **options)
 
 
-def _clip(x: Dense, *bounds: Any, low: bool, high: bool, **options: Any) -> Any:
-    return np.clip(x, bounds[0] if low else None, bounds[-1] if high else None, **options)
+def _clip(x: Dense, *bounds: Any, low: bool, high: bool, out: Any = None, **options: Any) -> Any:
+    return np.clip(x, bounds[0] if low else None, bounds[-1] if high else None, out, **options)
 
 
 def nan_to_num(
@@ -115,8 +115,10 @@ def nan_to_num(
     return entrywise(_nan_to_num, A, nan, *ends)
 
 
-def _nan_to_num(x: Dense, nan: Any, posinf: Any, neginf: Any) -> Any:
-    return x if np.isfinite(x).all() else np.nan_to_num(x, nan=nan, posinf=posinf, neginf=neginf)
+def _nan_to_num(x: Dense, nan: Any, posinf: Any, neginf: Any, *, out: Any = None) -> Any:
+    if np.isfinite(x).all():
+        return np.positive(x, out=out)
+    return np.nan_to_num(x, nan=nan, posinf=posinf, neginf=neginf)
 
 
 def where(condition: Any, /, *choices: Any) -> Any:
@@ -127,18 +129,20 @@ def where(condition: Any, /, *choices: Any) -> Any:
     return entrywise(_where, condition, *choices)
 
 
-def _where(condition: Any, x: Any, y: Any) -> Any:
+def _where(condition: Any, x: Any, y: Any, *, out: Any = None) -> Any:
     """NumPy branches on each entry, which for a random mask costs more than masking the bits."""
     dtype, shape = np.result_type(x, y), np.broadcast(condition, x, y).shape
     if dtype not in (np.float32, np.float64) or np.shape(condition) != shape:
         return np.where(condition, x, y)
     first, second = (np.asarray(z, dtype).view(f"u{dtype.itemsize}") for z in (x, y))
+    out, chosen = np.empty(shape, dtype) if out is None else out, condition.astype(bool, copy=False)
     if not second.ndim and not second:
-        return np.multiply(first, condition.astype(bool, copy=False)).view(dtype)
+        np.multiply(first, chosen, out=out.view(first.dtype))
+        return out
     bits = np.bitwise_xor(first, second, out=np.empty(shape, first.dtype))
-    bits *= condition.astype(bool, copy=False)
-    bits ^= second
-    return bits.view(dtype)
+    bits *= chosen
+    np.bitwise_xor(bits, second, out=out.view(first.dtype))
+    return out
 
 
 def _common(values: Sequence[Any]) -> list[Any]:
@@ -209,7 +213,16 @@ def _polyval(x: Dense, p: Dense) -> Any:
 
 
 def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Matrix:
-    return entrywise(np.isclose, a, b, rtol, atol, equal_nan=equal_nan)
+    return entrywise(_close, a, b, rtol, atol, equal_nan=equal_nan)
+
+
+def _close(a: Any, b: Any, rtol: Any, atol: Any, equal_nan: bool) -> Any:
+    """Beside a finite number, NumPy's passes for infinities and NaNs would change nothing."""
+    plain = all(type(x) in (int, float) and abs(x) < 1e15 for x in (b, rtol, atol))
+    if not (plain and a.dtype.char in "fd" and min(rtol, atol) >= 0):
+        return np.isclose(a, b, rtol, atol, equal_nan)
+    distance = a - float(b)
+    return np.abs(distance, out=distance) <= atol + rtol * abs(float(b))
 
 
 def allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Matrix:
@@ -218,7 +231,7 @@ def allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool
 
 
 def _far(a: Dense, b: Dense, rtol: Any, atol: Any, equal_nan: bool) -> Any:
-    return ~np.isclose(a, b, rtol, atol, equal_nan)
+    return ~_close(a, b, rtol, atol, equal_nan)
 
 
 def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> Matrix:

@@ -13,6 +13,7 @@ import numpy as np
 
 from madlinq.matrix import Matrix, common_labels, compute, labelled, planned
 from madlinq.numpy.arguments import operand, third_axis
+from madlinq.numpy.bin_widths import bin_count
 from madlinq.numpy.creation import zeros
 from madlinq.numpy.folding import Fold, fold, fold_dense
 from madlinq.numpy.mapping import entrywise
@@ -101,8 +102,6 @@ def _as_float(W: Matrix) -> Matrix:
 
 def _ends(A: Matrix, bins: Any, range: Any) -> Dense:
     """The least and the greatest entry, if they decide the edges."""
-    if isinstance(bins, str):
-        raise NotImplementedError(f"bins={bins!r} needs all the entries; give a number of bins")
     needed = range is None and not np.ndim(bins) and A.size
     return np.array(compute(A.min(), A.max()) if needed else (), A.dtype)
 
@@ -121,6 +120,10 @@ def _numbers(a: Any) -> Matrix:
 
 def histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None, weights: Any = None) -> Dense:
     bins, range = _plain(bins), _plain(range)
+    if isinstance(bins, str):
+        if weights is not None:
+            raise TypeError(f"bins={bins!r} cannot choose the bins of weighted entries")
+        bins = bin_count(_numbers(a), bins, range)
     return np.array(np.histogram_bin_edges(_ends(_numbers(a), bins, range), bins, range))
 
 
@@ -129,7 +132,7 @@ def histogram(
 ) -> tuple[Matrix, Dense]:
     """The counts are lazy, and the edges are an array."""
     A = _numbers(a)
-    edges = histogram_bin_edges(A, bins, range)
+    edges = histogram_bin_edges(A, bins, range, weights)
     if weights is None:
         counts = _table(A, how=Histogram(_COUNT, _COUNT, 1, edges), height=len(edges) - 1)[:, 0]
     else:

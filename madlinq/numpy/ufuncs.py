@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike
 
 from madlinq.matrix import Matrix, as_matrix, labelled, reducing
 from madlinq.numpy import products
-from madlinq.numpy.arguments import Axes, third_axis
+from madlinq.numpy.arguments import Axes, no_out, third_axis
 from madlinq.numpy.mapping import entrywise, scalar_or_matrix
 from madlinq.numpy.properties import hollow
 from madlinq.numpy.scanning import scan
@@ -24,7 +24,6 @@ _IN_ANY_ORDER = (
 def call(
     ufunc: np.ufunc,
     *inputs: Any,
-    out: Any = None,
     where: Any = True,
     dtype: DTypeLike | None = None,
     casting: Any = "same_kind",
@@ -32,7 +31,6 @@ def call(
     subok: bool = True,
     **options: Any,
 ) -> Any:
-    _refuse(out)
     values = [scalar_or_matrix(x) for x in inputs]
     if dtype is not None or casting != "same_kind":
         given = [type(x) if type(x) in (int, float, complex) else np.result_type(x) for x in values]
@@ -67,7 +65,7 @@ def reduce(
     initial: Any = None,
     where: Any = True,
 ) -> Matrix:
-    _refuse(out)
+    no_out(out)
     A = as_matrix(array)
     kind = ufunc.reduce(np.ones(1, A.dtype), dtype=dtype).dtype
     start = {} if initial is None else {"initial": np.asarray(initial, kind)[()]}
@@ -98,9 +96,8 @@ def _in_order(ufunc: np.ufunc, A: Matrix, axes: tuple[int, ...], keepdims: bool)
 
 
 def accumulate(
-    ufunc: np.ufunc, array: Any, axis: int = 0, dtype: DTypeLike | None = None, out: Any = None
+    ufunc: np.ufunc, array: Any, axis: int = 0, dtype: DTypeLike | None = None
 ) -> Matrix:
-    _refuse(out)
     return scan(ufunc, as_matrix(array), axis, dtype)
 
 
@@ -109,8 +106,3 @@ def outer(ufunc: np.ufunc, a: Any, b: Any, **options: Any) -> Any:
     if A.ndim + B.ndim > 2:
         raise third_axis(f"{ufunc.__name__}.outer", "vectors, as from np.ravel")
     return ufunc(labelled(A[:, None], A.row_labels) if A.ndim == B.ndim == 1 else A, B, **options)
-
-
-def _refuse(out: Any) -> None:
-    if out is not None:
-        raise TypeError("a ufunc of a Matrix takes no out=; write x = x + A, not x += A")

@@ -4,29 +4,39 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from itertools import product
 from typing import Any
 
 import numpy as np
 
+from madlinq.backend import allocator
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Block, Dense
 from madlinq.ops.dtypes import numeric, storable_sparse
 from madlinq.ops.operation import FLOPS_PER_ENTRY, tile_op
 from madlinq.ops.sparse.elemwise import on_support
+from madlinq.ops.windows import WINDOW_ENTRIES, windows
 from madlinq.plan.tile_type import TileType
 from madlinq.plan.tiling import Layout
 from madlinq.plan.tokenize import Tokenized, digest, token
 
 
 class Entrywise(Tokenized):
-    """A function of NumPy's or of madlinq's that broadcasts as a ufunc does, with its keywords."""
+    """A function of NumPy's or of madlinq's that broadcasts as a ufunc does, with its keywords.
+
+    If it has a keyword-only ``out``, it may be given an array for its result, even an operand.
+    """
 
     def __init__(self, function: Callable[..., Any], /, **options: Any) -> None:
         self.function, self.options = function, options
         self.token = f"{function.__module__}.{function.__name__}{token(options)}"
+        self._takes_out = "out" in (getattr(function, "__kwdefaults__", None) or ())
 
-    def __call__(self, *given: Any) -> Dense:
-        made = np.asarray(self.function(*given, **self.options))
+    def __call__(self, *given: Any, out: Dense | None = None) -> Dense:
+        into = {"out": out} if self._takes_out else {}
+        made = np.asarray(self.function(*given, **self.options, **into))
+        if made is out:
+            return made
         # A later term may overwrite it.
         return made.copy() if any(np.may_share_memory(made, x) for x in given) else made
 
@@ -107,7 +117,26 @@ class Formula(Tokenized):
         return not (parts.any() or np.signbit(parts).any())
 
     def __call__(self, arguments: Sequence[Dense]) -> Dense:
-        """Evaluate, reusing the memory of writeable arguments and of spent terms."""
+        """Evaluate, perhaps in the memory of a writeable argument.
+
+        A large block goes through all the terms a window at a time, which stays in the cache.
+        """
+        shape, dtype = np.broadcast_shapes(*map(np.shape, arguments)), self.dtypes[-1]
+        if len(shape) != 2 or math.prod(shape) <= WINDOW_ENTRIES:
+            return self._evaluate(arguments)
+        spent = (x for x in arguments if x.flags.writeable and x.flags.c_contiguous)
+        out = next((x for x in spent if (x.shape, x.dtype) == (shape, dtype)), None)
+        out = allocator.empty(shape, dtype) if out is None else out
+        if len(self.terms) == 1 and isinstance(self.terms[0][0], np.ufunc):
+            return self._evaluate(arguments, out)
+        for at in product(*windows(out)):
+            target = out[at]
+            if (made := self._evaluate([_window(x, *at) for x in arguments], target)) is not target:
+                target[:] = made
+        return out
+
+    def _evaluate(self, arguments: Sequence[Dense], target: Dense | None = None) -> Dense:
+        """Terms reuse the memory of spent operands. The last may write into ``target``."""
         values: list[Any] = list(arguments)
         for place, (function, operands) in enumerate(self.terms):
             given = _fetch(operands, values)
@@ -118,11 +147,21 @@ class Formula(Tokenized):
                     values[operand] = None
                     if x.flags.writeable and (x.shape, x.dtype) == (shape, dtype):
                         out = x
+            if target is not None and place == len(self.terms) - 1:
+                out = target
             if isinstance(function, np.dtype) and function.kind in "iuf":
                 given = [given[0].real]  # NumPy has warned of this already, at the call.
             values.append(_apply(function, given, out))
         result: Dense = values[-1]
         return result
+
+
+def _window(x: Dense, rows: slice, cols: slice) -> Dense:
+    """The part of an argument that meets these rows and columns of the result."""
+    part = x[rows if len(x) > 1 else slice(None), cols if x.shape[1] > 1 else slice(None)]
+    if 1 in x.shape:  # Other windows may read it too.
+        part.flags.writeable = False
+    return part
 
 
 def _fetch(operands: Sequence[int | tuple[Any]], values: Sequence[Any]) -> list[Any]:
@@ -133,11 +172,13 @@ def _apply(function: Function, given: Sequence[Any], out: Dense | None = None) -
     if isinstance(function, np.ufunc):
         return function(*given, out=out)
     if isinstance(function, Entrywise):
-        return function(*given)
+        return function(*given, out=out)
     if isinstance(function, tuple):
         return function[0](*given)[function[1]]
     if isinstance(function, str):
         return getattr(given[0], function).copy()
+    if function == np.bool_ and given[0].dtype.kind != "b":
+        return np.not_equal(given[0], 0, out=out)  # It is vectorised, and the cast is not.
     return given[0].astype(function)
 
 

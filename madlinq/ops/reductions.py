@@ -109,9 +109,18 @@ def reduce_tile(x: Block, how: How, axis: int | None, dtype: np.dtype[Any]) -> D
             x = np.append(x.data, np.zeros(int(x.nnz < x.shape[0] * x.shape[1]), x.dtype))[None]
         else:
             return _reduce_lines(x if axis else x.T, how, dtype)
+    if how is np.add and x.dtype == bool and dtype.kind != "b":
+        return _count(x, axis).astype(dtype)
     if isinstance(how, np.ufunc):
         return np.asarray(how.reduce(x, axis, dtype, keepdims=True))
     return _norm(np.abs(x).astype(dtype, copy=False), how, axis)
+
+
+def _count(x: Dense, axis: int | None) -> Dense:
+    """In the narrowest integers that will do, since widening the entries is most of the work."""
+    if axis is None:
+        return np.full((1, 1), np.count_nonzero(x))
+    return np.asarray(x.sum(axis, np.min_scalar_type(x.shape[axis]), keepdims=True))
 
 
 def _reduce_lines(x: Sparse, how: How, dtype: np.dtype[Any]) -> Dense:

@@ -147,8 +147,11 @@ def test_other_ufuncs():
     assert_same(scipy.special.erf(A) + 1, scipy.special.erf(x) + 1)
     for part, expected in zip(np.frexp(A), np.frexp(x), strict=True):
         assert_same(part, expected)
-    with pytest.raises(TypeError, match="out="):
-        x += A
+    y = alias = np.ones((2, 2))
+    y -= A
+    assert y is alias and np.array_equal(y, 1 - x)
+    with pytest.raises(TypeError, match="Cannot cast"):
+        np.add(A, 1, out=np.ones((2, 2), int))
 
 
 def test_thin_operands_do_not_make_huge_blocks():
@@ -166,11 +169,12 @@ def test_conversions_compute():
         bool(A)
 
 
-def test_in_place_operators_rebind():
+def test_in_place_operators_change_the_matrix_and_no_copy_of_it():
     A = B = ml.ones(3).persist()
+    before = A.copy()
     B += 1
-    assert_same(B, np.full(3, 2.0))
-    assert_same(A, np.ones(3))
+    assert_same(A, np.full(3, 2.0))
+    assert_same(before, np.ones(3))
 
 
 @pytest.mark.parametrize("form", ["csr", "csc", "coo", "lil", "dok", "dia", "bsr"])

@@ -104,3 +104,44 @@ def test_near_points_far_from_the_origin(metric):
     made = cdist(tiled(a).with_labels(ROWS), b, metric)
     assert made.row_labels.tolist() == ROWS
     np.testing.assert_allclose(made.compute(), distance.cdist(a, b, metric), 1e-9)
+
+
+@pytest.mark.parametrize("rule", ["auto", "doane", "fd", "rice", "scott", "sqrt", "sturges"])
+def test_a_rule_chooses_the_bins_without_a_gather(rule):
+    for values, span in ((np.exp(x), None), ((3 * x).astype(np.int8), (-4, 40))):
+        counts, edges = np.histogram(ml.from_array(values, tile=12), rule, span)
+        expected = np.histogram(values, rule, span)
+        assert np.array_equal(counts.compute(), expected[0]) and np.array_equal(edges, expected[1])
+
+
+def test_a_matrix_may_be_the_out_that_comes_by_position():
+    A, B = tiled(), ml.zeros((12, 12))
+    assert np.clip(A, 0, 1, A) is A and np.dot(A, A.T, B) is B
+    assert np.allclose(B.compute(), x.clip(0, 1) @ x.clip(0, 1).T)
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_differences_cross_tiles_and_blocks(axis):
+    assert np.array_equal(np.diff(tiled(), 2, axis).compute(), np.diff(x, 2, axis))
+
+
+@pytest.mark.parametrize("shape", [(500, 300), (2, 140_000), (140_000, 1)])
+def test_a_block_of_many_windows(shape):
+    big = np.random.default_rng(0).standard_normal(shape)
+    big[0, 0], big[1, 0], big[-1, -1] = np.nan, np.inf, 0
+
+    def formulas(X):
+        row, column = X[1] * 2, X[:, -1:] * 2
+        return [
+            np.where(row < X, X * column, X - row) + X,
+            np.clip(np.nan_to_num(X, posinf=5) + 1, column, 2),
+            np.where(X.T > 0, X.T, 0) * X[:, 0],
+            np.isclose(X, 0.5, atol=0.1),
+            np.count_nonzero(X, axis=0),
+            np.count_nonzero(X, axis=1),
+        ]
+
+    found = ml.compute(formulas(ml.from_array(big, tile=shape, block=shape)))
+    with np.errstate(all="ignore"):
+        for ours, theirs in zip(found, formulas(big), strict=True):
+            np.testing.assert_array_equal(ours, theirs, strict=True)

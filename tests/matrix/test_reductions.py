@@ -58,8 +58,8 @@ def test_reductions_by_ufunc_stay_lazy(axis):
     assert_same(np.prod(ml.eye(2, tile=1), axis), np.prod(np.eye(2), axis))
     assert_same(np.ptp(A, axis), np.ptp(x, axis))
     assert_same(np.add.reduce(A), np.add.reduce(x))
-    with pytest.raises(TypeError, match="takes no out="):
-        np.add.reduce(A, axis, out=np.empty(()))
+    out = np.empty(() if axis is None else 3)
+    assert np.add.reduce(A, axis, out=out) is out and np.array_equal(out, x.sum(axis))
     assert_same(np.prod(A, axis, initial=2), np.prod(x, axis, initial=2))
 
 

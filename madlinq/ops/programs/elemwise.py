@@ -15,7 +15,7 @@ from madlinq.plan.cluster import Cluster
 from madlinq.plan.planner import Needs
 from madlinq.plan.program import Program
 from madlinq.plan.stage import Expr, Stage
-from madlinq.plan.tiling import Layout
+from madlinq.plan.tiling import TRANSPOSED, Layout
 
 
 def _elementwise(*operands: Tiles, formula: Formula, layout: Layout) -> Tiles:
@@ -34,6 +34,12 @@ def elementwise(function: Function, operands: Sequence[Expr | complex], cluster:
     formula = Formula.of(function, [x.stored if isinstance(x, Expr) else x for x in operands])
     sparse = bool(formula.support)
     exprs = [x for x in operands if isinstance(x, Expr)]
+    planes = [x for x in exprs if 1 not in x.layout.shape]
+    dense = not any(x.stored.sparse for x in exprs)
+    if dense and planes and all(x.view & TRANSPOSED for x in planes):
+        # Work along the memory, and leave the result lying as the operands do.
+        turned = [x.viewed(TRANSPOSED) if isinstance(x, Expr) else x for x in operands]
+        return elementwise(function, turned, cluster).viewed(TRANSPOSED)
     exprs, axes = arranged(exprs, broadcasting(exprs, sparse), cluster)
     rows, cols = axes["i"], axes["j"]
     deciding = [exprs[k].layout for k in formula.support or range(len(exprs))]
