@@ -30,6 +30,7 @@ def refuse_if_too_large(
             raise JobFailed(
                 f"one step of a tile_op on whole rows or columns needs {format_bytes(nbytes)}"
                 f", and a node's memory limit is {format_bytes(int(largest_bytes))}; raise memory="
+                ". If a large array among its arguments keeps them whole, pass that as a Matrix"
             )
     for name, layout, share, advice in _held(request, stages) if nodes else ():
         nbytes = int(min(layout.nbytes, (layout.dtype.itemsize + 4) * layout.entries))

@@ -9,7 +9,7 @@ import numpy as np
 
 from madlinq.linalg.cholesky import cholesky
 from madlinq.linalg.factored import Triangles, through
-from madlinq.linalg.lu import lu_factor, stable_norm
+from madlinq.linalg.lu import lu_factor, require_stable, stable_norm
 from madlinq.linalg.operands import (
     Read,
     SlogdetResult,
@@ -53,7 +53,9 @@ class DenseFactor:
             A = A if read == "lower" else A.H
             self._triangles = Triangles(cholesky(A, check_finite=False).with_labels(None))
         L, U, _ = self._triangles
-        self._rcond = _rcond(L, column_sums(A, U is None), U) if len(A) else ones((1, 1))
+        sums = column_sums(A, U is None)
+        self._rcond = _rcond(L, sums, U) if len(A) else ones((1, 1))
+        self._stable = require_stable(U, sums) if len(A) and U is not None else 1
 
     def solve(self, b: Any, trans: int | str = "N", *, check_finite: bool = True) -> Matrix:
         """Solve ``A x = b``, or with ``trans="T"`` or ``"H"`` the transposed system.
@@ -78,9 +80,10 @@ class DenseFactor:
     def sign_and_logarithm(self) -> tuple[Matrix, Matrix]:
         """As ``slogdet``, with the logarithm in double precision whatever the dtype."""
         diagonal, twice = self._triangles.diagonal(), self._triangles.U is None
-        logarithm = np.log(abs(diagonal).astype(float)).sum()
+        logarithm = np.log(abs(diagonal).astype(float)).sum() * self._stable
         # Complex signs drift from size 1 as they are multiplied.
-        return np.sign(np.prod(np.sign(diagonal))), 2 * logarithm if twice else logarithm
+        sign = np.sign(np.prod(np.sign(diagonal)) * self._stable).astype(self.dtype)
+        return sign, 2 * logarithm if twice else logarithm
 
     def persist(self, copies: int = 1, **options: Any) -> Self:
         """Factor the matrix now, and leave the factors on so many nodes."""
@@ -100,7 +103,7 @@ class DenseFactor:
     def kept(self, cluster: Cluster, copies: int = 1) -> Generator[Any, Any, Self]:
         """Within an iteration: persist the factors."""
         *triangles, self._rcond = yield keep((*self._triangles.matrices, self._rcond), copies)
-        self._triangles = Triangles(*triangles)
+        self._triangles, self._stable = Triangles(*triangles), 1  # The estimate tested that too.
         return self
 
 

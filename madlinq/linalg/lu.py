@@ -145,13 +145,26 @@ def has_grown(of_A: Dense, of_U: Dense) -> bool:
     return bool(np.isfinite(of_A).all() and not (of_U / (_MOST_GROWTH * len(of_A)) <= of_A).all())
 
 
+@program(pure=True, name="growth", weight="light", axes="ii,i", out=(), dtype=float)
+def require_stable(U: Tiles, sums: Tiles) -> Tiles:
+    """A 1, or an error if ``U`` has grown beside the ``column_sums`` of ``A``."""
+    one = Tiles.of(RCOND)
+    one[0] = _one(stable_norm(U, sums))
+    return one
+
+
+@tile_op(pure=True, name="growth")
+def _one(norm: Dense) -> Dense:
+    return np.ones_like(norm)
+
+
 @tile_op(pure=True, name="norm", out=lambda *_: NUMBER)
 def _norm_if_stable(*sums: Dense) -> Dense:
     """``‖A‖₁``, from the sums of the columns of ``A`` and then of ``U``."""
     of_A, of_U = np.split(np.concatenate(sums), 2)
     if has_grown(of_A, of_U):
         raise np.linalg.LinAlgError(
-            "the entries of this matrix grow so much in LU that its solution would be inaccurate; "
-            "lstsq solves it by QR, which has no growth"
+            "the entries of this matrix grow so much in LU that the result would be inaccurate; "
+            "shuffle its columns, or solve it with lstsq, which has no growth"
         )
     return np.asarray(of_A.max())

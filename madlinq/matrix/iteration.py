@@ -13,6 +13,7 @@ import numpy as np
 
 from madlinq.backend.threads import single_threaded
 from madlinq.matrix.calls import calls
+from madlinq.matrix.labels import Labels
 from madlinq.matrix.matrix import Matrix, as_matrix
 from madlinq.matrix.results import declared_results
 from madlinq.ops.arguments import Arguments, captured, several
@@ -24,12 +25,14 @@ from madlinq.plan.stage import Converging, Expr, Fetch, Hold, Iteration, Phase, 
 from madlinq.plan.tiling import Layout
 
 Algorithm = Callable[..., Generator[Any, Any, Any]]
+Wrap = Callable[[Sequence[Expr]], list[Matrix]]
 Preview = Callable[..., tuple["keep", str]]
 
 
 @dataclass(frozen=True, eq=False)
 class keep:
-    """Yield this to be sent the same matrix, or tuple of them, persisted.
+    """Yield this to be sent the same matrix, or tuple of them, persisted. An array comes
+    back as a Matrix.
 
     Keeping each iterate stops the plan from growing with every round. ``copies`` says on how many
     nodes, so that by default one may be lost. A ``name`` is for the message if they cannot fit.
@@ -47,8 +50,8 @@ def iterative(
 
     The generator yields a Matrix, or a tuple of them, and is sent the values; or it yields
     ``keep(...)``. It returns its results, which ``out`` and ``dtype`` declare as for ``program``,
-    except that a function given as ``out`` sees the matrices themselves. Its globals are copied
-    at the call, unless it is ``pure``.
+    except that a function given as ``out`` sees the matrices themselves. Unless it is ``pure``,
+    its globals are copied at the call, and its arguments keep their labels.
 
     It may also yield a ``Converging``, a warning, or a string that names its method in the report.
     ``explain`` calls ``preview``, if there is one, with the generator's arguments. That gives the
@@ -64,24 +67,22 @@ def iterative(
             copy = copy or algorithm
             arguments = Arguments(values, named, signature)
             matrices = arguments.operands(args, kwargs)
-            ranks = [x.ndim for x in matrices]
+            wrap = partial(_wrapped, [(x.ndim, () if pure else x._labels) for x in matrices])
             ndims: list[int] = []
             single = True
 
             def build(cluster: Cluster, *exprs: Expr) -> tuple[Expr, ...]:
                 nonlocal single
-                given, operands = arguments.on(cluster), list(map(Matrix, exprs, ranks))
+                given, operands = arguments.on(cluster), wrap(exprs)
                 given.call(copy, operands).close()  # Wrong arguments fail now, not in the job.
                 declared = given.call(out, operands) if callable(out) else out
                 results = declared_results(declared, dtype, [expr.layout for expr in exprs])
                 ndims[:] = [2 if ndim is None else ndim for _, ndim in results]
                 layouts, single = [layout for layout, _ in results], not several(declared)
                 rounds = partial(
-                    _rounds, name, partial(given.call, copy), ranks, layouts, single, cluster
+                    _rounds, name, partial(given.call, copy), wrap, layouts, single, cluster
                 )
-                shown = preview and partial(
-                    _previewed, partial(given.call, preview), ranks, cluster
-                )
+                shown = preview and partial(_previewed, partial(given.call, preview), wrap, cluster)
                 return Stage.unique(Iteration(name, rounds, shown), exprs, layouts).exprs()
 
             made = tuple(map(Matrix, calls(build, *(x._logical for x in matrices)), ndims))
@@ -92,10 +93,12 @@ def iterative(
     return decorate
 
 
-def _previewed(
-    preview: Preview, ndims: Sequence[int], cluster: Cluster, *inputs: Expr
-) -> tuple[Hold, str]:
-    request, description = preview(list(map(Matrix, inputs, ndims)))
+def _wrapped(axes: Sequence[tuple[int, tuple[Labels, ...]]], exprs: Sequence[Expr]) -> list[Matrix]:
+    return [Matrix(expr, *each) for expr, each in zip(exprs, axes, strict=True)]
+
+
+def _previewed(preview: Preview, wrap: Wrap, cluster: Cluster, *inputs: Expr) -> tuple[Hold, str]:
+    request, description = preview(wrap(inputs))
     matrices = request.matrices if isinstance(request.matrices, tuple) else (request.matrices,)
     exprs = lower([x._logical for x in matrices], cluster)
     return Hold(tuple(exprs), request.copies, request.name), description
@@ -104,13 +107,13 @@ def _previewed(
 def _rounds(
     name: str,
     start: Callable[[list[Matrix]], Generator[Any, Any, Any]],
-    ndims: Sequence[int],
+    wrap: Wrap,
     layouts: Sequence[Layout],
     single: bool,
     cluster: Cluster,
     *inputs: Expr,
 ) -> Rounds:
-    returned = yield from _translated(name, start(list(map(Matrix, inputs, ndims))), cluster)
+    returned = yield from _translated(name, start(wrap(inputs)), cluster)
     with planning_for(cluster):
         return _fitted(name, (returned,) if single else returned, layouts)
 
@@ -136,7 +139,10 @@ def _translated(
                 continue
             wanted = request.matrices if isinstance(request, keep) else request
             matrices = wanted if isinstance(wanted, tuple) else (wanted,)
-            if not all(isinstance(x, Matrix) for x in matrices):
+            if isinstance(request, keep):
+                with planning_for(cluster):
+                    matrices = tuple(x if isinstance(x, Matrix) else as_matrix(x) for x in matrices)
+            elif not all(isinstance(x, Matrix) for x in matrices):
                 raise TypeError(f"{name} must yield matrices or keep(matrices), not {wanted!r}")
             exprs = tuple(lower([x._logical for x in matrices], cluster))
             if isinstance(request, keep):

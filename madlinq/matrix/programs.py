@@ -8,11 +8,11 @@ from dataclasses import replace
 from functools import partial, update_wrapper
 from typing import Any, TypedDict, Unpack, cast, overload
 
-from madlinq.matrix import labels
+from madlinq.matrix import labels, named
 from madlinq.matrix.calls import calls
 from madlinq.matrix.matrix import Matrix, as_matrix
 from madlinq.matrix.results import declared_results
-from madlinq.ops.arguments import Arguments, annotated, captured, several
+from madlinq.ops.arguments import Arguments, annotated, captured, leaves, several
 from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.operation import Operation
 from madlinq.ops.programs.retiling import arranged, conform
@@ -86,7 +86,8 @@ class TileProgram(Program):
         arguments = Arguments(args, kwargs, self._signature)
         matrices = arguments.operands(args, kwargs)
         if not self.pure:
-            labels.compare_related([matrix._labels for matrix in matrices])
+            tables = [_labels_of(x) for x in leaves(arguments.plain) if named.is_named(x)]
+            labels.compare_related([matrix._labels for matrix in matrices] + tables)
         needs = self._needs(matrices, [names[id(matrix)].pop(0) for matrix in matrices])
         vectors = any(matrix.ndim == 1 for matrix in matrices)
         ndims: list[int] = []
@@ -238,6 +239,11 @@ def program(
     return (
         partial(TileProgram, **declared) if function is None else TileProgram(function, **declared)
     )
+
+
+def _labels_of(table: Any) -> tuple[labels.Labels, ...]:
+    """A Series or a frame that stays a plain value may still be paired with a matrix's rows."""
+    return tuple(labels.frozen(ids, len(ids)) for ids in named.split(table)[1] if ids is not None)
 
 
 def _parsed(declared: ProgramOptions, signature: inspect.Signature) -> dict[str, str]:

@@ -17,11 +17,12 @@ from abc import ABCMeta
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import is_dataclass
+from enum import EnumType
 from functools import lru_cache, partial, reduce
-from inspect import isgetsetdescriptor, ismemberdescriptor
+from inspect import isgetsetdescriptor, ismemberdescriptor, unwrap
 from operator import is_
 from types import CellType, CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
-from typing import Any
+from typing import Any, cast
 
 import cloudpickle
 import numpy as np
@@ -157,6 +158,10 @@ class _Copier(cloudpickle.Pickler):  # type: ignore[misc]
         if isinstance(value, CellType):
             contents = [(value, "cell_contents", x) for x in gc.get_referents(value)]
             return CellType, (), contents, None, None, _fill
+        if isinstance(value, EnumType):
+            values = {x.name: x.value for x in cast("Any", value)}
+            methods = [(value, *x) for x in _members(value)[1].items()]
+            return _enum, (value.__name__, value.__bases__, values), methods, None, None, _fill
         if isinstance(value, type):
             special, members = _members(value)
             self._seen[id(special)] = self._ready[id(special)] = special
@@ -209,6 +214,12 @@ def _function(code: CodeType, scope: _Scope, cells: Any) -> FunctionType:
     return FunctionType(code, vars(scope), closure=cells)
 
 
+def _enum(name: str, bases: tuple[type, ...], values: dict[str, Any]) -> type:
+    body = EnumType.__prepare__(name, bases)
+    body.update({"__module__": "__main__"} | values)
+    return EnumType(name, bases, body)
+
+
 def _fill(_: Any, entries: list[tuple[Any, str, Any]]) -> None:
     for owner, name, value in entries:
         setattr(owner, name, value)
@@ -219,16 +230,34 @@ def _members(kind: type) -> tuple[dict[str, Any], dict[str, Any]]:
     special: dict[str, Any] = {"__qualname__": kind.__qualname__}
     members: dict[str, Any] = {}
     for name, x in vars(kind).items():
+        if isinstance(kind, EnumType) and _is_enums_own(kind, name):
+            continue
         if not (name == "_abc_impl" or isgetsetdescriptor(x) or ismemberdescriptor(x)):
             (special if name[:2] == "__" and not isinstance(x, _METHODS) else members)[name] = x
     return special, members
+
+
+def _is_enums_own(kind: EnumType, name: str) -> bool:
+    """Whether ``enum`` put it in the class, which it will do again in a copy."""
+    made = name in kind.__members__ or (name[0] == name[-1] == "_" and name != "_missing_")
+    written = name[:2] == "__" and not _is_installed(unwrap(vars(kind)[name]))
+    return made and not written
+
+
+def _is_enum_with_methods(kind: type) -> bool:
+    """Only methods read globals. cloudpickle cannot send aliases, or what a constructor sets."""
+    if type(kind) is not EnumType or len(kind) != len(kind.__members__):
+        return False
+    own = [x for x in kind.__mro__ if not _is_installed(x)]
+    builds = any(name in vars(x) for x in own for name in ("__init__", "__new_member__"))
+    return not builds and any(isinstance(x, _METHODS) for k in own for x in _members(k)[1].values())
 
 
 def _is_shared(value: Any) -> bool:
     """Whether it never changes, or would not act as itself if copied."""
     if isinstance(value, type):
         plain = type(value) in (type, ABCMeta) and not issubclass(value, BaseException)
-        return not plain or _is_installed(value)
+        return _is_installed(value) or not (plain or _is_enum_with_methods(value))
     if isinstance(value, FunctionType):
         return _is_installed(value) and _importable(value)
     if isinstance(value, Tokenized):

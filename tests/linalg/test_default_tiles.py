@@ -75,6 +75,15 @@ def test_many_sparse_right_hand_sides_are_filled_in_blocks_that_fit(n, memory):
     assert abs(lower @ (lower.T @ x) - b).max() < 1e-12
 
 
+@pytest.mark.parametrize(("n", "memory"), [(150, "250kB"), slow(3000, "100MB")])
+def test_so_are_those_of_cg(n, memory):
+    b = scipy.sparse.random_array((n, n + 1), density=3 / n, rng=0, format="csr")
+    A = ml.eye(n) + ml.ones((n, n)) / n
+    with ml.Client(threads=1, memory=memory):
+        x = linalg.cg(A, b).compute()
+    assert abs(x + x.mean(axis=0) - b).max() < 1e-7
+
+
 def test_the_number_of_panels_gives_way_to_the_memory_limit():
     with ml.Client(threads=1, memory="40MB"):
         _, L, _ = linalg.lu(ml.random((70_000, 70_000), seed=0))

@@ -236,6 +236,18 @@ def test_growth_gives_the_right_answer_or_an_error(n, unit):
     assert np.allclose(lstsq(M, b)[0].compute(), x, rtol=1e-8, atol=0)
 
 
+@pytest.mark.parametrize("tile", [None, 50])
+def test_growth_gives_no_wrong_determinant(tile):
+    A, rng = wilkinson(100), np.random.default_rng(0)
+    A[:, -2:] = rng.random((100, 2)) + 0.5  # LAPACK's determinant is then off by a factor of 10¹³.
+    M = ml.from_array(A, tile=tile)
+    for refused in (ml.linalg.det(M), *ml.linalg.slogdet(M)):
+        with pytest.raises(np.linalg.LinAlgError, match=r"grow so much .* shuffle its columns"):
+            refused.compute()
+    logarithm = ml.linalg.slogdet(M[:, rng.permutation(100)])[1].compute()
+    assert np.isclose(logarithm, np.log(scipy.linalg.svdvals(A)).sum())
+
+
 def test_pivots_are_lapacks_and_hold_in_any_tiling():
     A, b = gaussian(RNG, (11, 11), float), gaussian(RNG, (11, 2), float)
     factors = lu_factor(ml.from_array(A, tile=3), True)

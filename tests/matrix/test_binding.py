@@ -1,6 +1,7 @@
 """What a user's function keeps from the moment of the call."""
 
 import dataclasses
+import enum
 import threading
 from functools import partial
 from types import ModuleType, SimpleNamespace
@@ -309,3 +310,60 @@ def test_an_iteration_and_a_planned_function_are_bound_at_the_call(rates):
         X = planned(iterated(X))
     with ml.Client(threads=1, memory="64MB"):
         assert_same(X, np.full(3, 900.0))
+
+
+class Scaling(enum.Enum):
+    def __call__(self, x):
+        return x * FACTOR
+
+
+class Way(Scaling):
+    UP = 1
+    DOWN = 2
+
+    @property
+    def sign(self):
+        return 1 if self is Way.UP else -FACTOR
+
+
+class Level(enum.IntFlag):
+    LOW = 1
+    HIGH = 2
+
+    def apply(self, x):
+        return x * int(self) * FACTOR
+
+
+class Planet(enum.Enum):
+    EARTH = 6.0
+
+    def __init__(self, mass):
+        self.mass = mass
+
+
+class Aliased(enum.Enum):
+    ONE = UNIT = 1
+
+    def apply(self, x):
+        return x * self.value
+
+
+FACTOR = 2
+
+
+@pytest.mark.parametrize(
+    ("function", "value", "expected"),
+    [
+        (lambda x, way: way(x) * way.sign, Way.UP, 2),
+        (lambda x, way: x * way.sign * (way is Way.DOWN), Way.DOWN, -2),
+        (lambda x, level: level.apply(x), Level.LOW | Level.HIGH, 6),
+        (lambda x, planet: x * planet.mass, Planet.EARTH, 6),
+        (lambda x, aliased: aliased.apply(x), Aliased.UNIT, 1),
+    ],
+)
+def test_globals_that_an_enum_reads_are_bound_at_the_call(function, value, expected, monkeypatch):
+    lazy = ml.tile_op(function, dtype=float)(ml.ones(1), value)
+    sent = cloudpickle.dumps(bound(function, value))
+    monkeypatch.setitem(globals(), "FACTOR", 100)
+    function, value = cloudpickle.loads(sent)
+    assert lazy.item() == function(1, value) == expected

@@ -4,6 +4,7 @@ import operator
 
 import numpy as np
 import pytest
+import scipy.sparse
 
 import madlinq as ml
 
@@ -107,3 +108,34 @@ def test_equations_and_unknowns_may_be_in_different_orders():
     A = pd.DataFrame([[2.0, 0], [0, 4]], ["a", "b"], ["b", "a"])
     x = ml.linalg.solve_triangular(A, pd.Series({"a": 2, "b": 8}))
     assert (x.row_labels.tolist(), x.compute().tolist()) == (["b", "a"], [1, 2])
+
+
+def test_a_program_compares_a_series_that_is_a_plain_value(frame):
+    @ml.program
+    def scale(A, options):
+        A[0, 0] = ml.tile_op(np.multiply)(A[0, 0], options["by"].to_numpy())
+        return A
+
+    X, by = ml.from_frame(frame), pd.Series({"b": 1.0, "a": 0.0})
+    with pytest.raises(ValueError, match=DIFFER):
+        scale(X, {"by": by})
+    assert scale(X, {"by": by.sort_index()}).compute().tolist() == [[0, 3], [0, 5]]
+
+
+@ml.iterative(out=lambda A, b: (A.shape[0],))
+def kept_product(A, b):
+    A, b = yield ml.keep((A, b))
+    return A @ b
+
+
+@pytest.mark.parametrize("given", [ml.from_array, pd.Series])
+def test_the_arguments_of_an_iteration_keep_their_labels(frame, given):
+    X, b = ml.from_frame(frame), pd.Series({"b": 1.0, "a": 0.0})
+    with pytest.raises(ValueError, match=DIFFER):
+        kept_product(X, given(b)).compute()
+    assert kept_product(X, given(b.sort_index())).compute().tolist() == [3, 5]
+
+
+@pytest.mark.parametrize("kind", [np.array, scipy.sparse.csr_array, pd.DataFrame])
+def test_an_iteration_keeps_any_array_as_a_matrix(kind):
+    assert kept_product(kind([[1.0, 2], [0, 3]]), np.ones(2)).compute().tolist() == [3, 3]

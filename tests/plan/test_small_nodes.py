@@ -137,6 +137,14 @@ def test_a_line_that_no_node_could_hold_is_refused_with_the_memory_that_would_do
         assert not X.compute().any()
 
 
+def test_a_large_plain_array_is_refused_with_the_remedy():
+    add, y = ml.tile_op(lambda x, y: x + y, blockwise="elements"), np.ones((300, 300))
+    with small_node(10):
+        with pytest.raises(ml.JobFailed, match="pass that as a Matrix"):
+            add(ml.ones(y.shape) + 1, y).compute()
+        assert (add(ml.ones(y.shape) + 1, ml.from_array(y)).compute() == 3).all()
+
+
 def test_the_tile_that_is_advised_for_whole_rows_does():
     def run(tile):
         return rows_first(ml.ones((400, 400), tile=tile, block=tile)).compute()
