@@ -8,7 +8,7 @@ QUICK := -n 2 --dist worksteal --slice
 # The tests start hundreds of processes. If Python may not cache bytecode, each compiles anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test lint soak soak-here soak-oldest soak-newest netns bench bench-publish docs docs-check
+.PHONY: run test lint soak soak-here soak-oldest soak-oldest-dask soak-newest netns bench bench-publish docs docs-check
 
 run: $(VENV)/.has-base
 	$(BIN)/madlinq demo
@@ -37,13 +37,22 @@ soak: soak-here soak-oldest soak-newest
 soak-here: $(VENV)/.has-dev
 	ALL_EXAMPLES=1 $(BIN)/pytest -n 2 --dist worksteal -m 'not netns' --timeout 0 $(TESTS)
 
-soak-oldest: $(VENV)/.has-dev
+soak-oldest: $(VENV)/.has-dev soak-oldest-dask
 	$(BIN)/uv venv --quiet --clear --python $(OLDEST_PYTHON) $(VENV)/$@
 	$(BIN)/uv pip compile --quiet --python $(VENV)/$@ --resolution lowest-direct \
-	--extra dask --extra zarr pyproject.toml > $(VENV)/$@/lowest.txt
+	--extra frames --extra zarr pyproject.toml > $(VENV)/$@/lowest.txt
 	$(BIN)/uv pip install --quiet --python $(VENV)/$@ \
 	--constraints $(VENV)/$@/lowest.txt --editable '.[dev]'
 	$(VENV)/$@/bin/pytest $(QUICK) $(TESTS)
+
+# All that uses Dask but checked frames and Pig, which need a newer one.
+soak-oldest-dask: $(VENV)/.has-dev
+	$(BIN)/uv venv --quiet --clear --python $(OLDEST_PYTHON) $(VENV)/$@
+	$(BIN)/uv pip compile --quiet --python $(VENV)/$@ --resolution lowest-direct \
+	--extra dask pyproject.toml > $(VENV)/$@/lowest.txt
+	$(BIN)/uv pip install --quiet --python $(VENV)/$@ --constraints $(VENV)/$@/lowest.txt \
+	--editable '.[dask]' hypothesis polars pytest pytest-asyncio pytest-timeout
+	$(VENV)/$@/bin/pytest $(patsubst %,tests/frames/test_%.py,conversions clusters on_dask releases)
 
 soak-newest: $(VENV)/.has-dev
 	$(BIN)/uv venv --quiet --clear --python $(NEWEST_PYTHON) $(VENV)/$@

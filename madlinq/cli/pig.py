@@ -48,8 +48,10 @@ def pig(
         raise ValueError("--dask names a running cluster, so --nodes and --threads do not apply")
     from madlinq import frames
     from madlinq.extras import needed_by
+    from madlinq.frames.releases import require_known
 
     with needed_by("pig"):
+        require_known("pig")
         from madlinq.frames.pig import compiling, running
 
     text, parameters = _read(script), dict(map(_parameter, param or ()))

@@ -9,6 +9,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 from madlinq.extras import needed_by
+from madlinq.frames.releases import require_known
 
 if TYPE_CHECKING:
     from madlinq.frames.checking import checked, explain, map_rows
@@ -20,6 +21,7 @@ def _load(name: str) -> object:
     if name not in __all__:
         raise AttributeError(f"module 'madlinq.frames' has no attribute {name!r}")
     with needed_by(f"frames.{name}"):
+        require_known(f"frames.{name}")
         module = importlib.import_module("madlinq.frames.checking")
     value = globals()[name] = getattr(module, name)
     return value

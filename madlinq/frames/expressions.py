@@ -1,6 +1,6 @@
 """All that touches Dask's expression classes, which are not a stable interface.
 
-Tested with Dask and Distributed 2026.11.0 and pandas 3.1; pyproject.toml bounds them.
+``releases`` refuses a Dask that this was not tested with.
 
 Frames are optimised together, once. Then every operator is lowered with one shared memory and
 nothing is fused, so each operator's partitions are tasks of the one graph that makes the results.
