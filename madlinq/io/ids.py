@@ -14,6 +14,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from madlinq.io import hashing
 from madlinq.io.pieces import BadRow
 from madlinq.ops.blocks import Dense
 
@@ -130,8 +131,10 @@ def _span(ids: Ids, count: int) -> range:
 
 
 def distinct(ids: Ids) -> Ids:
-    if not (span := _span(ids, len(ids))):
+    if ids.type == TEXT:
         return pc.unique(ids)
+    if not (span := _span(ids, len(ids))):
+        return pa.array(hashing.unique(ids.to_numpy()))
     present = np.zeros(len(span), bool)
     present[ids.to_numpy() - span.start] = True
     return pa.array(np.flatnonzero(present) + span.start)
@@ -211,6 +214,8 @@ def _looked_up(ids: Ids, labels: Ids) -> Dense:
         table[labels.to_numpy() - span.start] = np.arange(len(labels))
         offsets = (ids.to_numpy() - span.start).view(np.uint64)
         return np.asarray(table.take(np.minimum(offsets, len(span)).view(np.int64)))
+    if labels.type != TEXT and not ids.null_count and len(labels) <= 2 * len(ids):
+        return hashing.index_in(ids.to_numpy(), labels.to_numpy())
     if len(labels) <= len(ids):
         return np.asarray(pc.index_in(ids, labels).fill_null(-1))
     # The labels may be far more than the ids of one piece, so it is these that go into a table.

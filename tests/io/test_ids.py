@@ -22,3 +22,13 @@ def test_ids_are_found_among_their_labels_and_no_others_are(start, step, count):
     for stranger in {start + 1, LEAST, GREATEST} - set(labels.tolist()):
         with pytest.raises(BadRow, match=f"the id {stranger} is not among"):
             ids.positions(pa.array([*listed.tolist(), stranger]), pa.array(labels))
+
+
+@pytest.mark.parametrize("kind", [np.int64, np.uint64])
+def test_scattered_ids_that_share_slots_stay_apart(kind):
+    rng = np.random.default_rng(0)
+    labels = np.unique(rng.integers(0, 2**64, 5000, np.uint64).view(kind))
+    places = np.append(rng.permutation(5000), rng.integers(5000, size=3000))
+    listed = pa.array(labels[places])
+    assert np.array_equal(ids.distinct(listed).sort(), labels)
+    assert np.array_equal(ids.positions(listed, pa.array(labels)), places)
