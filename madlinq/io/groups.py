@@ -22,6 +22,8 @@ _LISTED = 20
 _AXES = {  # Of each part of AnnData, the tables that name its rows and its columns.
     "X": ("obs", "var"),
     "layers": ("obs", "var"),
+    "obs": ("obs", None),
+    "var": ("var", None),
     "obsm": ("obs", None),
     "varm": ("var", None),
     "obsp": ("obs", "obs"),

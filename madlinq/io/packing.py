@@ -30,11 +30,8 @@ class Packing(NamedTuple):
             return None
         stored = dtype = dtype.newbyteorder("=")
         fill = fill if notes.get("_FillValue") is None else notes["_FillValue"]
-        if isinstance(fill, str):  # JSON has no NaN, so xarray gives the bytes of a double.
-            fill = np.frombuffer(base64.b64decode(fill), "<f8")
         marks = [x for x in (fill, notes.get("missing_value")) if x is not None]
-        listed = [x for each in marks for x in np.ravel(each).tolist()]
-        listed = [float(x) if isinstance(x, str | bytes) else x for x in listed]
+        listed = [_mark(x) for each in marks for x in np.ravel(each).tolist()]
         missing = [x for x in listed if not math.isnan(x)]
         if text(notes.get("_Unsigned")).lower() == "true" and stored.kind == "i":
             stored = np.dtype(stored.str.replace("i", "u"))
@@ -56,6 +53,18 @@ class Packing(NamedTuple):
             values *= self.scale
             values += self.offset
         return values
+
+
+def _mark(value: Any) -> Any:
+    """The number that stands for a missing value."""
+    if not isinstance(value, str | bytes):
+        return value
+    try:
+        if text(value).endswith("="):  # JSON has no NaN, so xarray gives the bytes of a double.
+            return np.frombuffer(base64.b64decode(value), "<f8").item()
+        return float(value)
+    except ValueError:
+        raise ValueError(f"its _FillValue or missing_value {text(value)!r} is no number") from None
 
 
 def _one(notes: Mapping[str, Any], name: str, default: float) -> float:

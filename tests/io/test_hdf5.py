@@ -147,6 +147,15 @@ def test_netcdf_is_unpacked_and_labelled(tmp_path, compression):
     assert (A.row_labels.tolist(), A.col_labels) == (["Ny-Ålesund", "Oslo"], None)
 
 
+def test_a_fill_value_may_be_text(tmp_path):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        for key, mark in (("good", "-9999"), ("bad", "none")):
+            file.create_dataset(key, data=[1.0, -9999]).attrs["_FillValue"] = mark
+    np.testing.assert_array_equal(ml.read(tmp_path / "a.h5/good").compute(), [1, np.nan])
+    with pytest.raises(ml.InputError, match=r"_FillValue .*'none' is no number"):
+        ml.read(tmp_path / "a.h5/bad")
+
+
 def test_a_zarr_group_as_xarray_lays_it_out(tmp_path):
     group = zarr.create_group(tmp_path / "a.zarr")
     notes = {"scale_factor": 0.5, "_FillValue": -127}
@@ -195,7 +204,7 @@ def test_anndata(tmp_path, monkeypatch, suffix, remote):
     with pd.option_context("future.infer_string", False):
         study = anndata.AnnData(
             SPARSE,
-            pd.DataFrame(index=cells),
+            pd.DataFrame({"depth": VALUES[:, 0]}, cells),
             pd.DataFrame(index=genes),
             layers={"dense": VALUES, "columns": SPARSE.tocsc()},
             obsm={"X_pca": VALUES[:, :2]},
@@ -211,6 +220,7 @@ def test_anndata(tmp_path, monkeypatch, suffix, remote):
         ("layers/columns", SPARSE[:, :4], genes[:4]),
         ("layers/dense", VALUES[:, :4], genes[:4]),
         ("obsm/X_pca", VALUES[:, :2], None),
+        ("obs/depth", VALUES[:, 0], None),
         ("raw/X", SPARSE, genes),
     ]:
         A = ml.read(f"{path}/{key}" if remote and key else path, key=None if remote else key)
