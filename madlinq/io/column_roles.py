@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 import re
 from collections.abc import Sequence
+from itertools import takewhile
 from typing import Any
 
 from madlinq.errors import InputError
@@ -28,10 +29,11 @@ def checked(name: str, column: Any) -> Column:
         raise TypeError(f"{name}= takes a column's name or position, not {column!r}") from None
 
 
-def _is_index(head: Head) -> bool:
-    """Whether the header says that the first column only names the rows."""
-    unnamed = head.names is not None and re.fullmatch(r"|Unnamed: ?0", head.name(head.columns[0]))
-    return bool(unnamed) or (headers.is_own(head.header) and head.header != headers.LABELLED)
+def _levels(head: Head, index: bool | None) -> int:
+    """How many columns only name the rows: the first ones, if the header gives them no name."""
+    unnamed = len(list(takewhile(re.compile(r"|Unnamed: ?0(\.\d+)?").fullmatch, head.header)))
+    own = headers.is_own(head.header) and head.header != headers.LABELLED
+    return 0 if index is False else max(unnamed, int(index or own))
 
 
 def _maybe_index(head: Head) -> InputError:
@@ -47,12 +49,11 @@ def of_dense(head: Head, index: bool | None) -> tuple[list[int], list[int]]:
     indexed = head.schema and head.schema.has_labels and (head.name(head.index[0]) or not texts)
     if indexed and not index:
         return head.index, head.columns
-    if index is None and first:
-        index = _is_index(head) or texts
-        ids = more and headers.names_ids(head.name(first[0])) and head.holds_integers(first[0])
-        if ids and not index:
-            raise _maybe_index(head)
-    return head.columns[: bool(index)], head.columns[bool(index) :]
+    levels = _levels(head, (texts or None) if index is None else index)
+    ids = more and headers.names_ids(head.name(first[0])) and head.holds_integers(first[0])
+    if ids and index is None and not levels:
+        raise _maybe_index(head)
+    return head.columns[:levels], head.columns[levels:]
 
 
 def counted(head: Head, index: bool | None = None) -> list[int]:
@@ -61,7 +62,7 @@ def counted(head: Head, index: bool | None = None) -> list[int]:
     named = [k for k in head.index if head.name(k)]
     if named and (index is False or (index is None and len(others) < 2)):
         return named + head.columns
-    return head.columns[bool(head.columns) and (_is_index(head) if index is None else index) :]
+    return head.columns[_levels(head, index) :]
 
 
 def of_entries(head: Head, wanted: Sequence[Column], index: bool | None) -> list[int]:

@@ -98,6 +98,7 @@ class Head:
             delimiter, header = self.text.dialect.delimiter, self.text.header
             gaps = {SPACES: "spaces", "\t": "tabs"}.get(delimiter, repr(delimiter))
             words = [f"divided by {gaps}"] * (self.text.dialect.width > 1)
+            words += ["no column after the last delimiter"] * self.text.dialect.trailing
             words += [f"{self.text.titles} title line(s)"] * bool(self.text.titles)
             words += [f"header in line {header.line}" if header else "no header"]
         for role, fields in roles.items():

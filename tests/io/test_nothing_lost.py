@@ -57,6 +57,8 @@ def test_edges_as_r_writes_them(saved, keywords, count):
         ("a,b,c / 1,2, / 4,5,", [[1, 2, NAN], [4, 5, NAN]], None, "a|b|c"),
         ("a,b / 1,2, / 4,5,", [[1, 2], [4, 5]], None, "a|b"),
         ("   1.0000000e+00   2.5000000e+00", [[1, 2.5]], None, None),
+        (",,a / 1,1,5.5 / 1,2,6.5", [[5.5], [6.5]], "1, 1|1, 2", "a"),
+        (",,a / x,p,1 / y,q,2", [[1], [2]], "x, p|y, q", "a"),
         ("Made by,Ann /  / a,b / 1,2", [[1, 2]], None, "a|b"),
     ],
 )
@@ -78,6 +80,14 @@ def test_dense_tables(saved, any_size, name, text, values, rows, cols):
         (ml.read, "% fat,3,4 / age,1,2 / height,7,8", "line 1: .*comment="),
         (ml.read, "a,b / kg,cm / 1,2", "line 2: 'cm' is not a number.*skip=1"),
         (ml.read, ",a / x,1 / y,2 / Total,3", "may be totals.*index=True"),
+        (ml.read, "vertex (from 0),a / 0,1.5 / 1,2.5", "index=True or index=False"),
+        (ml.read, "1,2 / 3,4 /  / a,b,c / 5,6,7 / 8,9,1", "line 1: .*another table.*skip=3"),
+        (ml.read, ",p,q / x,1,2 /  / ,a / y,1 / z,2", "line 2: .*another table.*skip=3"),
+        (ml.read, "a,b / 1,5,2,5 / 3,5,4,5", "line 1: .*skip=1 if a title"),
+        (ml.read, ",a,b / x,1,2 / % fat,3,oops / z,5,6", r"line 3: field 3 \(b\) is 'oops'"),
+        (ml.read, "a b /  / Data: y x / 1 2 / 3 4", "line 3: the header has 3 fields.*skip=3"),
+        (ml.read_entries, "user,film,rating", "no rows"),
+        (ml.read_entries, "u i r / ann Top Gun 4 / bob Up 3 / eve Up 2", "line 2: .*4 fields"),
         (ml.read, "x / 1 /  / 2", "line 3: it is empty"),
         (ml.read, "a,b / 1,2 / 3,x", r"line 3: field 2 \(b\) is 'x', not a number"),
     ],
@@ -139,6 +149,19 @@ def test_a_column_headed_as_a_weight_is_used(saved):
     assert arcs(ml.read_edges(path)) == [("a", "b", 5)]
     assert arcs(ml.read_edges(path, weighted=False)) == [("a", "b", 1), ("b", "a", 1)]
     assert arcs(ml.read_edges(saved(lines("source,target,year / a,b,1999")))) == [("a", "b", 1)]
+
+
+@pytest.mark.parametrize("name", ["Weight (kg)", "weights", "edge_weight"])
+def test_other_spellings_of_weight(saved, name):
+    assert arcs(ml.read_edges(saved(lines(f"from,to,{name} / a,b,5")))) == [("a", "b", 5)]
+
+
+def test_no_level_of_an_index_is_an_end_of_an_edge(tmp_path):
+    frame, path = pd.DataFrame({"follower": [10, 20], "followed": [30, 10]}), tmp_path / "a.csv"
+    frame.to_csv(path)
+    for each in (pd.read_csv(path), pd.concat({7: frame})):
+        each.to_csv(path)
+        assert arcs(ml.read_edges(path)) == [(10, 30, 1), (20, 10, 1)]
 
 
 def test_an_index_in_parquet_is_no_end_of_an_edge(tmp_path):

@@ -116,11 +116,13 @@ class Dialect:
         return next(rows, Row(1, [])).fields
 
     def fits(self, line: str) -> bool:
-        """Whether a line that starts like a comment parses as a row."""
+        """Whether a line that starts like a comment is a row, even one with a bad cell."""
         if self.told or not self.width or len(fields := self.split(line)) != self.width:
             return False
         alone = self.delimiter == SPACES and not fields[0].strip("".join(self.comments))
-        return not alone and not any(is_word(fields[k]) for k in self.numeric)
+        cells = [fields[k] for k in self.numeric]
+        labelled = 0 not in self.numeric and any(map(is_number, cells))
+        return not alone and (labelled or not any(map(is_word, cells)))
 
     def is_prose(self, line: str) -> bool:
         """Whether a space follows its mark, and it has no number to show that it is a row."""

@@ -17,7 +17,7 @@ LABELLED = ["row_label", "col_label", "value"]
 
 SOURCES = {"source", "src", "from", "fromnode", "start", "origin"}
 TARGETS = {"target", "dst", "dest", "destination", "to", "tonode", "end"}
-WEIGHTS = {"weight", "w", "value", "rating", "score", "count"}
+WEIGHTS = {"weight", "weights", "edgeweight", "w", "value", "rating", "score", "count"}
 INDEXES = {"index", "idx", "row", "no", "nr"}
 IDS = INDEXES | {"node", "vertex", "name", "label", "col", "user", "item", "parent", "child"}
 EITHER = "a header or data", "header=True or header=False"
@@ -28,8 +28,8 @@ is_integer = re.compile(r"-?\d{1,30}", re.ASCII).fullmatch
 
 
 def stem(name: str) -> str:
-    """The word in a column's name: "source" for "Source_ID"."""
-    return re.sub(r"[^a-z]", "", name.lower()).removesuffix("id")
+    """The word in a column's name: "source" for "Source_ID", and "weight" for "Weight (kg)"."""
+    return re.sub(r"(?<=.)[(\[].*|[^a-z]", "", name.lower()).removesuffix("id")
 
 
 def names_ids(name: str) -> bool:
@@ -39,7 +39,7 @@ def names_ids(name: str) -> bool:
 def are_usual(fields: Sequence[str]) -> bool:
     """Whether the first two name the columns of a list."""
     first = list(filter(None, fields))[:2]
-    return bool(first) and all(stem(x) in SOURCES | TARGETS | IDS or x == "id" for x in first)
+    return bool(first) and all(stem(x) in SOURCES | TARGETS or names_ids(x) for x in first)
 
 
 def is_own(names: list[str]) -> bool:
@@ -103,11 +103,15 @@ class Top:
         elif told or (told is None and self._is_header()):
             found = self.rows.pop(0)
         for row in self.rows[:1] if found and told is None else ():
-            if (words := self.words(row)) and not self.has_numbers(row):
+            fits = len(row.fields) == self.width
+            if fits and (words := self.words(row)) and not self.has_numbers(row):
                 cause = f"{quoted(words[0])} is not a number; mend it, or if this is the header"
                 raise at_line(self.head.path, row.line, f"{cause}, pass skip={row.line - 1}")
-        if found and skipped and self.titles:
-            raise doubt(self.head.path, self.titles[0], "a title", f"skip={found.line - 1}")
+        for title in self.titles if found else ():
+            numbers = sum(map(bool, map(is_number, title.fields)))
+            if found and (skipped or numbers > max(1, sum(map(is_word, title.fields)))):
+                what = "a title, or a row of another table"
+                raise doubt(self.head.path, title, what, f"skip={found.line - 1} if a title")
         if not found and (skipped or not all(map(self._is_title, self.titles))):
             self.titles, self.rows = [], self.titles + self.rows
         return found
@@ -118,7 +122,8 @@ class Top:
         if self.dense and len(title.fields) == self.width and 0 not in self.numeric:
             return False
         phrase = self.delimiter != SPACES and " " in lead and not any(rest)
-        aside = phrase or 0 in self.numeric or _apart(self.titles[-1], self.rows[0])
+        whole = self.delimiter == SPACES or not any(rest)  # Or it may be a header that is short.
+        aside = phrase or (whole and 0 in self.numeric) or _apart(self.titles[-1], self.rows[0])
         if not aside or not is_word(lead) or is_amount(lead) or self._recurs([lead], 0):
             advice = f"skip={self.rows[0].line - 1} if a title"
             advice += ", or adjacency=True if lines list neighbours" * (not self.dense)
@@ -180,6 +185,8 @@ class Top:
             return True
         elif words:
             raise unsure
+        if not rest and len(cells) > 2 and stem(cells[2]) in WEIGHTS:
+            return True
         if self.numeric or not rest or self.known is not None or self._recurs(cells[:4]):
             return False
         shapes = {_shape(cell) for column in self.below[:2] for cell in column}

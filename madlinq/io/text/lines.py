@@ -25,6 +25,11 @@ _CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 
 BOM = "\ufeff".encode()
 NOT_TEXT = "it is not UTF-8 text: name its encoding, such as encoding='cp1252' or encoding='utf-16'"
+_BINARY = (
+    "it has a NUL byte, so it is not UTF-8 text; if it is other text, pass such as "
+    "encoding='utf-16'; if it is a workbook or an archive, save it as CSV; if it is a saved "
+    f"matrix, it is no list; if it is packed, end its name in one of {', '.join(_CODECS)}"
+)
 
 
 class Lines(NamedTuple):
@@ -116,11 +121,8 @@ class Text:
             self._stream = stack.enter_context(in_utf8(source.file, encoding))
             self._ahead: bytes = self._stream.read(1 << 12)
             if b"\0" in self._ahead:
-                other = f"if it is packed, end its name in one of {', '.join(_CODECS)}"
                 line = 1 + self._ahead.count(b"\n", 0, self._ahead.index(b"\0"))
-                raise at_line(
-                    path, line, f"it has a NUL byte; delete that, or if {NOT_TEXT}; {other}"
-                )
+                raise at_line(path, line, _BINARY)
             self._stack = stack.pop_all()
 
     def __enter__(self) -> Text:

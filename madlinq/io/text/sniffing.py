@@ -85,7 +85,7 @@ def sniff(
                 raise headers.doubt(text.path, Row(number, [line]), "a comment or data", keywords)
     if header and len(header.fields) != width:
         cause = f"the header has {len(header.fields)} fields, and the rows below it have {width}"
-        raise at_line(text.path, header.line, cause)
+        raise at_line(text.path, header.line, f"{cause}; mend it, or pass skip={header.line}")
     if header and not header.fields[0] and dense:  # A label may be any text.
         dialect = replace(dialect, numeric=tuple(k for k in top.numeric if k))
     start = top.rows[0].line if top.titles and not header else head.first
