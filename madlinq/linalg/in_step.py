@@ -40,6 +40,8 @@ class StepGoal(NamedTuple):
     seed: int
     spread: float
     """The norm may be so many times the least value; or if negative, the greatest."""
+    by_size: bool
+    """The eigenvalues that are greatest in size are wanted, so the square is searched."""
 
 
 def basis_size(k: int) -> int:
@@ -120,13 +122,14 @@ def _triplets(A: Term, wanted: StepGoal, dtype: np.dtype[Any], entries: int) -> 
     A = terms.for_many_products(A)
     Ah = A if wanted.hermitian else terms.for_many_products(Ah)
     A, Ah = (Ah, A) if wide else (A, Ah)
-    square = A if wanted.hermitian else ("product", Ah, A)
-    search = _Lanczos(square, wanted, dtype, entries * (1 if wanted.hermitian else 2))
+    squared = wanted.by_size or not wanted.hermitian
+    search = _Lanczos(("product", Ah, A) if squared else A, wanted, dtype, entries * (1 + squared))
     V = np.ascontiguousarray(search.vectors().T)
     AV = terms.applied(A, V)
     if wanted.hermitian:
         w, Y = np.linalg.eigh(V.conj().T @ AV)
-        values, U, norm = w[::-1], V @ Y[:, ::-1], max(search.norm, abs(w).max())
+        values, U = w[::-1], V @ Y[:, ::-1]
+        norm = max(0 if squared else search.norm, abs(w).max())
         V, gaps = U, AV @ Y[:, ::-1] - U * values
     else:
         U, values, Yh = np.linalg.svd(AV, full_matrices=False)

@@ -73,6 +73,12 @@ class LinearOperator:
             self.term, self.shape, self.dtype = unformed(A), A.shape, A.dtype
             self.row_labels, self.col_labels = A.row_labels, A.col_labels
 
+    def __init_subclass__(cls) -> None:
+        raise TypeError(
+            f"{cls.__name__} cannot subclass madlinq's LinearOperator; pass its methods instead, "
+            "as in LinearOperator(shape, matvec=..., rmatvec=...)"
+        )
+
     def __repr__(self) -> str:
         return f"<LinearOperator {self.shape} {self.dtype}>"
 

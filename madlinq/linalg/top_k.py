@@ -51,7 +51,7 @@ def search(
 ) -> Generator[Any, Any, Any]:
     """The same, within an iteration."""
     A = A.replaced(row_labels=None, col_labels=None)
-    if not goal.by_size and (made := (yield from quickly(A, goal, hermitian, cluster))):
+    if made := (yield from quickly(A, goal, hermitian, cluster)):
         return made
     A = A.replaced(term=(yield from terms.kept([A.term], cluster))[0])
     bases = Bases(A, goal, hermitian, cluster)
@@ -97,7 +97,9 @@ def quickly(
     tol = goal.tol or ROUNDING * float(np.finfo(A.dtype).eps)
     if tol < ROUNDING * np.finfo(A.dtype).eps:
         return None
-    wanted = StepGoal(outline, A.shape, hermitian, goal.k, tol, products, int(seed), spread)
+    wanted = StepGoal(
+        outline, A.shape, hermitian, goal.k, tol, products, int(seed), spread, goal.by_size
+    )
     U, found, V = yield keep(in_step(*held, wanted=wanted), copies=1)
     values, norm = np.split((yield found)[:, 0], [-1])
     if not norm > 0:

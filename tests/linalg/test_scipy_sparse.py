@@ -102,3 +102,20 @@ def test_options_that_are_not_served_are_named():
     ]:
         with pytest.raises(NotImplementedError, match=f"{name}="):
             call()
+
+
+def test_a_subclass_of_linear_operator_is_refused():
+    with pytest.raises(TypeError, match="Stencil cannot subclass"):
+        type("Stencil", (ml.linalg.LinearOperator,), {})
+
+
+@pytest.mark.parametrize("paired", [False, True])
+def test_values_greatest_in_size_take_one_step_unless_a_pair_is_split(paired, monkeypatch):
+    d = np.append(np.linspace(-1, 1, 396), [-5, 4, -3, 3 if paired else 2])
+    if not paired:
+        monkeypatch.setattr("madlinq.linalg.top_k.Bases", None)
+    A = ml.from_array(np.diag(d)).tocsr()
+    w, V = ml.compute(*ml.linalg.eigh(A, 3, which="magnitude"))
+    assert w[[0, 2]] == pytest.approx([-5, 4])
+    assert (abs(w[1]) if paired else -w[1]) == pytest.approx(3)
+    assert d[:, None] * V == pytest.approx(V * w, abs=1e-12)

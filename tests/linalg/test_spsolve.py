@@ -8,11 +8,12 @@ import pytest
 import scipy.io
 import scipy.sparse as sp
 from scipy.linalg import LinAlgWarning
+from scipy.optimize import linear_sum_assignment
 
 import madlinq as ml
 from madlinq import sim
 from madlinq.linalg import factor, slogdet, solve
-from madlinq.linalg.multifrontal import analysis, mapping, solver
+from madlinq.linalg.multifrontal import analysis, mapping, matching, solver
 from tests.accuracy import gaussian
 from tests.cluster.rig import kill_node, until
 from tests.linalg.sweeping import sweep
@@ -158,6 +159,7 @@ def test_errors_name_the_users_index():
     with pytest.raises(np.linalg.LinAlgError, match=r"singular matrix.* 37$"):
         solve(empty, b).compute()
     assert ml.compute(*slogdet(empty)) == (0, -np.inf)
+    assert ml.compute(*slogdet(sp.csr_array((81, 81)))) == (0, -np.inf)
     with pytest.raises(np.linalg.LinAlgError, match=r"not positive definite.* (43|5[123]|61)$"):
         solve(indefinite, b, assume_a="pos").compute()
     with pytest.raises(ValueError, match=r"A\[3, 4\] is nan"):
@@ -169,6 +171,57 @@ def test_a_consistent_singular_system_is_not_solved_in_silence():
     A = L - sp.diags_array(L.sum(axis=1))
     with pytest.warns(LinAlgWarning):
         solve(A, A @ np.arange(81.0)).compute()
+
+
+def test_factors_of_a_regular_neighbour_do_not_hide_a_singular_matrix(monkeypatch):
+    plan, L = solver.planned_factor, laplacian(9, 9)
+
+    def rounded(system, *rest):
+        return plan(system._replace(matrix=system.matrix + 2e-15 * sp.eye_array(81)), *rest)
+
+    monkeypatch.setattr(solver, "planned_factor", rounded)
+    A = L - sp.diags_array(L.sum(axis=1))
+    with pytest.warns(LinAlgWarning):
+        solve(A, A @ np.arange(81.0)).compute()
+
+
+def test_a_zero_that_follows_a_small_pivot_is_not_believed(monkeypatch):
+    # The second pivot is 2⁻⁴⁰, whose update swamps the last two rows, and leaves them equal.
+    A = np.ones((4, 4))
+    A[0, 2:] = A[2:, 0] = 0
+    A[1, 1] += 2.0**-40
+    A[2:, 2:] += 2.0**-16 * np.array([[0, -1], [-2, 0]])
+    monkeypatch.setattr(analysis, "_LARGEST_TILE", 2)
+    monkeypatch.setattr(analysis, "_LARGEST_SUBTREE", 1)
+    found = ml.compute(*slogdet(sp.csr_array(A)))
+    assert found == pytest.approx(tuple(np.linalg.slogdet(A)))
+
+
+def test_asymmetry_from_rounding_still_gets_cholesky():
+    L, b = laplacian(9, 9), np.ones(81)
+    A = L + 2e-15 * sp.eye_array(81, k=1)
+    x, report = run(solve(A, b))
+    assert ratio(A, x, b) < 2 and ["Cholesky" in way for way in report.methods] == [True]
+    assert not solver._may_be_definite(L + 1e-12 * sp.eye_array(81, k=1))
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_the_matching_costs_least(seed):
+    rng, n = np.random.default_rng(seed), 60
+    present = (rng.random((n, n)) < 0.05) | np.eye(n, dtype=bool)[rng.permutation(n)]
+    costs = np.where(present, rng.integers(0, 3 + 5 * seed, (n, n)), np.inf)
+    rows = matching._cheapest(*present.nonzero(), costs[present], n)
+    assert sorted(rows) == list(range(n))
+    assert costs[rows].trace() == costs[linear_sum_assignment(costs)].sum()
+
+
+@pytest.mark.parametrize("side", [12, pytest.param(200, marks=pytest.mark.soak)])
+def test_a_shuffled_grid_with_no_diagonal_is_matched(side):
+    rng, L = np.random.default_rng(0), laplacian(side, side)
+    A = solver.entries(shuffled(L - 4 * sp.eye_array(side**2), rng), "all")
+    A.data *= np.exp(rng.normal(size=A.nnz))
+    scaled = abs(matching.matched(A).matrix)
+    assert scaled.diagonal().min() > 0.2 and scaled.max() < 5
 
 
 def test_a_factor_is_made_once_and_a_pattern_is_analysed_once(monkeypatch):

@@ -9,10 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
-from scipy.sparse.csgraph import maximum_bipartite_matching, min_weight_full_bipartite_matching
+from scipy.sparse.csgraph import dijkstra, maximum_flow
 
 from madlinq.linalg.multifrontal.ordering import Indices
-from madlinq.linalg.multifrontal.symbolic import inverse
 from madlinq.ops import Dense
 
 _WEAK_BITS = 4
@@ -61,15 +60,54 @@ def matched(A: csr_array) -> Scaled:
         across -= share * _largest(sizes + down[i] + across[j], j, n)
     costs = -(sizes + down[i] + across[j])
     if np.count_nonzero((i == j) & (costs <= _WEAK_BITS)) < n:
-        if (lacking := np.flatnonzero(maximum_bipartite_matching(A) < 0)).size:
-            raise StructurallySingular(int(lacking[0]))
-        # On whole numbers SciPy's search always ends, and ties make it short.
-        costs = np.round(costs * _STEPS_A_BIT) + 1
-        _, cols = min_weight_full_bipartite_matching(csr_array((costs, j, A.indptr), A.shape))
-        rows = inverse(cols.astype(np.intp))
+        costs = np.round(costs * _STEPS_A_BIT)  # Whole numbers tie, and ties make the search short.
+        rows = _cheapest(i, j, costs, n)
         down += _potentials(csr_array((costs, j, A.indptr), A.shape), rows) / _STEPS_A_BIT
         across -= _largest(sizes + down[i] + across[j], j, n)
     return _scaled(A, rows, np.round(down).astype(np.intp), np.round(across).astype(np.intp))
+
+
+def _cheapest(i: Indices, j: Indices, costs: Dense, n: int) -> Indices:
+    """The row of each column in a matching of least cost, by the Hungarian method.
+
+    Each phase matches all that it can at no cost, and then makes the shortest path to each column
+    that is left free of cost. SciPy's own matchings take minutes on a shuffled grid of 40,000.
+    """
+    costs = costs + _largest(-costs, i, n)[i]
+    rows, own = np.full(n, -1), i[(i == j) & (costs == 0)]
+    rows[own] = own
+    while True:
+        _augment(rows, i[tight := costs == 0], j[tight])
+        spare, lacking = _unmatched(rows)
+        if not len(lacking):
+            return rows
+        # A column that is matched shares the vertex of its row.
+        vertex = np.where(rows < 0, n + np.arange(n), rows)
+        starts = np.searchsorted(i, np.arange(2 * n + 1))
+        graph = csr_array((costs, vertex[j], starts), (2 * n, 2 * n))
+        far = dijkstra(graph, indices=spare, min_only=True)
+        if (lost := lacking[np.isinf(far[n + lacking])]).size:
+            raise StructurallySingular(int(lost[0]))
+        far = np.minimum(far, far[n + lacking].max())
+        costs = costs + far[i] - far[graph.indices]
+
+
+def _unmatched(rows: Indices) -> tuple[Indices, Indices]:
+    """The rows and the columns."""
+    taken = np.bincount(rows + 1, minlength=len(rows) + 1)[1:]
+    return np.flatnonzero(taken == 0), np.flatnonzero(rows < 0)
+
+
+def _augment(rows: Indices, i: Indices, j: Indices) -> None:
+    """Match as many more as these entries allow, as a flow from spare rows to spare columns."""
+    n, (spare, lacking), used = len(rows), _unmatched(rows), rows[j] == i
+    source, sink = 2 * n, 2 * n + 1
+    tails = np.concatenate([np.where(used, n + j, i), np.full(len(spare), source), n + lacking])
+    heads = np.concatenate([np.where(used, i, n + j), spare, np.full(len(lacking), sink)])
+    pipes = csr_array((np.ones(len(tails), np.int32), (tails, heads)), (sink + 1,) * 2)
+    flow = maximum_flow(pipes, source, sink).flow.tocoo()
+    new = (flow.data > 0) & (flow.row < n)
+    rows[flow.col[new] - n] = flow.row[new]
 
 
 def _largest(values: Dense, lines: Dense, n: int) -> Dense:

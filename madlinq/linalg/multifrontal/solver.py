@@ -34,6 +34,10 @@ _SINGLE_FLOPS_AN_ENTRY = 1000
 """With fewer for each entry of the factor, more refinement costs what single precision saves."""
 _TRUSTED = 1e-9
 """The backward error of factors that give a determinant, which cannot be refined."""
+_DOUBTFUL = 256
+"""Factors that pass may be those of a regular matrix that is so many ε from a singular one."""
+_ASYMMETRY = 2.0**-49
+"""Assembly leaves about so much by rounding, and refinement takes it into account."""
 
 
 class SingularMatrix(np.linalg.LinAlgError):
@@ -69,7 +73,7 @@ def entries(A: csr_array, read: str) -> csr_array:
 
 def first_attempt(A: csr_array, read: str, cluster: Cluster) -> tuple[Scaled, Mapping]:
     """Cholesky, wherever the matrix may be positive definite."""
-    if read != "all" or ((A.diagonal().real > 0).all() and _is_hermitian(A)):
+    if read != "all" or _may_be_definite(A):
         system = symmetrically(A)
         return system, analysed(system.matrix, True, cluster)
     return _for_lu(A, cluster)
@@ -107,7 +111,10 @@ def solved(
         (system, mapping), precisions = _for_lu(A, cluster), [A.dtype]
     delayed = np.zeros(A.shape[0], bool)
     attempts = [(x, 1e-6) for x in precisions[:-1]] + [(A.dtype, x) for x in _THRESHOLDS]
+    least = 0.0
     for precision, tiny in attempts:
+        if tiny < least:  # The same factors would fail again.
+            continue
         for _ in range(_MOST_DELAYS):
             panels, index, pivots = yield from _factored(system, mapping, precision, tiny)
             small = (abs(pivots[:, 0]) <= tiny) & ~mapping.last
@@ -117,8 +124,10 @@ def solved(
             system, mapping = _delaying(system, mapping, pivots, delayed, cluster)
         if small.any() or not np.isfinite(pivots).all():
             continue
+        if precision == A.dtype:
+            least = abs(pivots[~mapping.last, 0]).min(initial=np.inf)
         if (zeros := np.flatnonzero(pivots[:, 0] == 0)).size:
-            if precision == A.dtype:
+            if least > _THRESHOLDS[-1]:  # After a small pivot, a zero may come from rounding.
                 raise SingularMatrix(mapping.order[zeros[0]])
         elif made := (yield from _tested(A, B, system, mapping, panels, index, pivots, eps)):
             return made
@@ -148,6 +157,13 @@ def _is_hermitian(A: csr_array) -> bool:
     other = A.T.tocsr()
     pairs = (A.indptr, other.indptr), (A.indices, other.indices), (A.data, other.data.conj())
     return all(np.array_equal(x, y) for x, y in pairs)
+
+
+def _may_be_definite(A: csr_array) -> bool:
+    if not ((diagonal := A.diagonal().real) > 0).all():
+        return False
+    gaps, roots = csr_array(A - A.T.conj()), np.sqrt(diagonal)
+    return bool((abs(gaps.data) <= _ASYMMETRY * roots[rows_of(gaps)] * roots[gaps.indices]).all())
 
 
 def _indefinite(row: int) -> np.linalg.LinAlgError:
@@ -218,4 +234,8 @@ def _tested(
         signs = np.where(probe == 0, 1, np.sign(probe).conj())
         size = yield abs(factors.approximate(from_array(signs), transposed=True)).max()
         rcond = min(rcond, 1 / size / norm)
+        if eps / 2 <= rcond < _DOUBTFUL * eps:
+            # Only a regular matrix can shrink this residual.
+            Z, _ = yield from factors.solved(from_array(signs), eps, transposed=True)
+            rcond *= max(0, 1 - abs(signs - A.T @ (yield Z)).max())
     return Solved(X[:, :-1], factors, determinant(system, mapping, pivots), rcond)
