@@ -1,4 +1,4 @@
-"""Write the API reference from the signatures and docstrings: ``make docs``.
+"""Write the API reference from the signatures and docstrings, and NumPy's table: ``make docs``.
 
 With ``--check`` nothing is written, and the status is 1 if a page is out of date or a method has
 no docstring. The tests do not mind a stale page, so a change to the code need not touch one.
@@ -17,6 +17,7 @@ from operator import attrgetter
 from pathlib import Path
 
 import madlinq as ml
+from docs import coverage
 from madlinq.client.records import JobReport, Options
 from madlinq.frames.report import Report
 from madlinq.net.messages import NodeInfo
@@ -273,7 +274,8 @@ def main():
     parser = argparse.ArgumentParser(prog="python -m docs.generate", description=__doc__)
     parser.add_argument("--check", action="store_true", help="write nothing; fail if out of date")
     check = parser.parse_args().check
-    changed, missing = update(pages(), FOLDER / "api", check), undocumented_methods()
+    texts = pages() | {FOLDER / "numpy.md": coverage.page()}
+    changed, missing = update(texts, FOLDER / "api", check), undocumented_methods()
     for path in changed:
         print(path.relative_to(FOLDER.parents[1]), "is out of date" if check else "updated")
     for name in missing:

@@ -4,6 +4,7 @@ NumPy's own functions come here when they are given a ``Matrix``, so few program
 """
 
 from madlinq.numpy import linalg as linalg
+from madlinq.numpy.applying import *
 from madlinq.numpy.creation import *
 from madlinq.numpy.cumulative import *
 from madlinq.numpy.diagonals import *

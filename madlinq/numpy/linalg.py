@@ -192,15 +192,26 @@ def _rounding(A: Matrix) -> float:
 
 
 def cond(x: Any, p: Any = None) -> Matrix:
-    """Unlike NumPy's, it raises for a singular matrix unless ``p`` is ``None``, 2 or −2."""
     A = _plane(x, p not in (None, 2, -2))
     if not A.size:
         raise LinAlgError("an empty matrix has no condition number")
     if p not in (None, 2, -2):
-        return norm(A, p) * norm(inv(A), p)
+        return _cond_by_inverse(labelled(A).toarray(), p)
     s = svdvals(A)
     ratio = s[-1] / s[0] if p == -2 else s[0] / s[-1]
     return entrywise(np.where, ratio == ratio, ratio, np.inf)
+
+
+def _cond_by_inverse(A: Matrix, p: Any) -> Matrix:
+    """Infinite at a zero pivot. No norm sees the order of columns, so ``P`` is left out."""
+    _, L, U = linalg.lu(A, check_finite=False)
+    identity, zero = eye(len(A), dtype=U.dtype), U.diagonal() == 0
+    half = linalg.solve_triangular(L, identity, lower=True, unit_diagonal=True, check_finite=False)
+    inverse = linalg.solve_triangular(U + identity * zero, half, check_finite=False)
+    size = norm(A, p)
+    ratio = size * norm(inverse, p)
+    infinite = (zero.any() | (ratio != ratio)) & (size == size)
+    return entrywise(np.where, infinite, np.inf, ratio)
 
 
 def norm(x: Any, ord: Any = None, axis: Axes = None, keepdims: bool = False) -> Matrix:

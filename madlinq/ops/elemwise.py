@@ -127,7 +127,7 @@ class Formula(Tokenized):
         spent = (x for x in arguments if x.flags.writeable and x.flags.c_contiguous)
         out = next((x for x in spent if (x.shape, x.dtype) == (shape, dtype)), None)
         out = allocator.empty(shape, dtype) if out is None else out
-        if len(self.terms) == 1 and isinstance(self.terms[0][0], np.ufunc):
+        if len(self.terms) == 1 and isinstance(self.terms[0][0], np.ufunc | np.dtype):
             return self._evaluate(arguments, out)
         for at in product(*windows(out)):
             target = out[at]
@@ -179,7 +179,10 @@ def _apply(function: Function, given: Sequence[Any], out: Dense | None = None) -
         return getattr(given[0], function).copy()
     if function == np.bool_ and given[0].dtype.kind != "b":
         return np.not_equal(given[0], 0, out=out)  # It is vectorised, and the cast is not.
-    return given[0].astype(function)
+    if out is None:
+        return given[0].astype(function)
+    np.copyto(out, given[0], "unsafe")
+    return out
 
 
 def broadcast_form(*forms: TileType) -> TileType:

@@ -145,3 +145,12 @@ def test_a_block_of_many_windows(shape):
     with np.errstate(all="ignore"):
         for ours, theirs in zip(found, formulas(big), strict=True):
             np.testing.assert_array_equal(ours, theirs, strict=True)
+
+
+@pytest.mark.parametrize("p", [1, -np.inf, "fro"])
+def test_the_condition_number_of_a_singular_matrix_is_infinite(p):
+    singular, unknown = x[:, :12] * (np.arange(12) != 5), np.where(np.eye(3), np.nan, 1)
+    for values in (x[:, :12], singular, unknown):
+        np.testing.assert_allclose(
+            np.linalg.cond(ml.from_array(values), p), np.linalg.cond(values, p)
+        )

@@ -179,6 +179,19 @@ ROWS = {
         "take", picked, call=lambda _, A, kind, *x: A[key_of(kind, x)], eager=True
     )["numpy.take"],
     **rows("take", taken),
+    **rows("copy", lambda d: (anything(d),)),
+    **rows(
+        "apply_along_axis",
+        lambda d: (d.pick(np.max, np.sort), d.pick(0, 1), d.matrix()),
+        eager=True,
+    ),
+    **rows("apply_over_axes", lambda d: (np.max, d.matrix(), d.pick(0, (1, 0)))),
+    **rows("unravel_index", lambda d: (index(d, 60, least=0), (3, 5, 4), d.pick("C", "F"))),
+    **rows(
+        "ravel_multi_index",
+        lambda d: (index(d, 9, 70), index(d, 5, 70), d.pick("wrap", "clip")),
+        call=lambda f, i, j, mode: f((i, j), (7, 4), mode),
+    ),
     **rows("take_along_axis", along_an_axis),
     **rows("compress", compressed, call=lambda f, A, m, axis: f(m, A, axis), eager=True),
     **rows("extract", lambda d: masked(d)[:2], call=lambda f, A, m: f(m, A), eager=True),

@@ -68,7 +68,7 @@ ROWS = {
     **rows("linalg.qr", lambda d: (dense(d), d.pick("reduced", "complete")), near, call=orthogonal),
     **rows("linalg.svd", lambda d: (dense(d), d.flag()), near, call=triplets),
     **rows("linalg.svdvals linalg.pinv linalg.cond", lambda d: (dense(d),), near),
-    **rows("linalg.cond:1", lambda d: (lopsided(d), d.pick(1, "fro", -2)), near),
+    **rows("linalg.cond:1", lambda d: (*square(d), d.pick(1, "fro", -2)), near),
     **rows("linalg.lstsq", deficient, near, eager=True),
     **rows("linalg.matrix_rank", lambda d: deficient(d)[:1]),
     **rows("linalg.matrix_power", lambda d: (lopsided(d), d.between(-2, 5)), near),
