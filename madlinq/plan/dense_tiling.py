@@ -21,6 +21,8 @@ LARGEST_EDGE = 1600  # BLAS is at its full rate here, and larger blocks leave co
 _SMALLEST_EDGE = 384  # A small block costs more than its arithmetic, even to occupy many cores.
 _ONE_THREAD_EDGE = 1280
 UNDIVIDED_EDGE = 2304  # Up to here, one call of a threaded BLAS beats any tiling.
+_THIN_SIDE = 1 << 17  # A step on a vector this long costs more than its scheduling.
+_LONG_BLOCK_BYTES = 64 << 20
 _ALIGNMENT = 32
 _TILES_A_SIDE = 32  # Tiles grow beyond this, since the graph grows with the cube.
 
@@ -122,10 +124,22 @@ def _choose_block(
         side = math.sqrt(cluster.threads)
         busy = math.isqrt(rows * cols) // max(8, math.ceil(4 * side))  # Enough for every thread.
         edge = min(edge, max(busy, _SMALLEST_EDGE, int(_ONE_THREAD_EDGE / side)))
-    edge = min(edge, max(1, math.isqrt(cluster.block_bytes // max(dtype.itemsize, 8))))
+    entry_bytes = max(dtype.itemsize, 8)
+    edge = min(edge, max(1, math.isqrt(cluster.block_bytes // entry_bytes)))
     # A thin matrix gets long blocks, of the same area.
     height, width = (max(edge, edge * edge // other) for other in (cols, rows))
+    if spread and cols <= _SMALLEST_EDGE:
+        height = max(height, _long_side(rows, cols * entry_bytes, cluster))
+    if spread and rows <= _SMALLEST_EDGE:
+        width = max(width, _long_side(cols, rows * entry_bytes, cluster))
     return _even(rows, height), _even(cols, width)
+
+
+def _long_side(lines: int, line_bytes: int, cluster: Cluster) -> int:
+    """The vectors that come of a thin matrix are cut as it is, and a short piece is not worth a
+    step. So its blocks grow, as long as they fit a node and each thread has two."""
+    shared = -(-lines // (2 * cluster.threads))
+    return min(shared, _THIN_SIDE, min(cluster.block_bytes // 2, _LONG_BLOCK_BYTES) // line_bytes)
 
 
 def _even(length: int, most: int) -> int:

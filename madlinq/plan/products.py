@@ -1,4 +1,4 @@
-"""Tiling a product that has a sparse factor, from estimates of how much it will hold."""
+"""Dividing a product: a long sum into chains, and sparse factors by how much they will hold."""
 
 from __future__ import annotations
 
@@ -16,12 +16,26 @@ _ROOMY_BYTES = 128 << 20
 _FEWEST_TERMS = 1 << 20  # A step of fewer is not worth splitting off.
 _NARROWEST = 16
 _MOST_PASSES = 64
+_MOST_CHAINS = 32
+_SLENDER = 32
 
 
 class Cuts(NamedTuple):
     rows: Axis
     inner: Axis
     cols: Axis
+
+
+def chains(rows: Axis, inner: Axis, cols: Axis) -> int:
+    """How many partial sums to make side by side. A small result alone would occupy one thread.
+
+    Together they are no larger than a block of a factor. Their number does not depend on the
+    cluster, so neither do the bits of the result.
+    """
+    longer = max(rows.length, cols.length, _SLENDER)
+    if rows.blocks * cols.blocks != 1 or inner.block < _SLENDER * longer:
+        return 1
+    return min(inner.count, _MOST_CHAINS)
 
 
 def terms(left: Layout, right: Layout) -> float:

@@ -45,3 +45,15 @@ def test_too_many_tiles_or_blocks():
         choose_axes((10**7, 10**7), FLOAT, 10)
     with pytest.raises(ValueError, match="larger blocks"):
         choose_axes((1000, 1000), FLOAT, 1000, 1)
+
+
+@pytest.mark.parametrize(
+    ("threads", "memory", "blocks"), [(2, 16 << 30, 4), (16, 64 << 30, 32), (2, 40 << 20, 276)]
+)
+def test_a_thin_matrix_has_few_blocks_but_enough_for_the_threads_and_the_memory(
+    threads, memory, blocks
+):
+    cluster = Cluster.of([(threads, memory)])
+    rows, cols = choose_axes((300_000, 100), FLOAT, cluster=cluster)
+    assert (rows.blocks, cols.blocks) == (blocks, 1)
+    assert choose_axes((100, 300_000), FLOAT, cluster=cluster) == (cols, rows)

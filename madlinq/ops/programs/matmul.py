@@ -26,26 +26,39 @@ from madlinq.plan.tiling import CONJUGATED, TRANSPOSED, Layout
 
 def _matmul(A: Tiles, B: Tiles) -> Tiles:
     C = Tiles.of(Layout(A.rows, B.cols, np.result_type(A.dtype, B.dtype), A.sparse and B.sparse))
+    sums = [C.copy() for _ in range(products.chains(A.rows, A.cols, B.cols))]
     for i, j, k in _order(A.grid[0], B.grid[1], A.grid[1]):
-        a, b = A[i, k], B[k, j]
+        a, b, C = A[i, k], B[k, j], sums[k % len(sums)]
         if not (a.is_zero or b.is_zero):
             # Cᵢⱼ += Aᵢₖ Bₖⱼ
             C[i, j] = accumulate(a, b, C[i, j])
-    return C
+    return _total(sums)
 
 
 def _gram(A: Tiles) -> Tiles:
     """``A Aᴴ`` in half the work: the lower triangle, and then its mirror image."""
     n = A.grid[0]
     C = Tiles.of(Layout(A.rows, A.rows, A.dtype))
+    sums = [C.copy() for _ in range(products.chains(A.rows, A.cols, A.rows))]
     for i, j, k in _order(n, n, A.grid[1]):
+        C = sums[k % len(sums)]
         if i == j:
             C[i, i] = syrk(A[i, k], C[i, i], alpha=1)
         elif i > j:
             C[i, j] = gemm(A[i, k], A[j, k], C[i, j], alpha=1)
+    C = _total(sums)
     for i, j in C.indices():
         if i <= j and not C[j, i].is_zero:
             C[i, j] = mirror(C[i, i]) if i == j else C[j, i].H
+    return C
+
+
+def _total(sums: Sequence[Tiles]) -> Tiles:
+    C = sums[0]
+    for part in sums[1:]:
+        for i, j in C.indices():
+            if not part[i, j].is_zero:
+                C[i, j] = part[i, j] if C[i, j].is_zero else C[i, j] + part[i, j]
     return C
 
 
