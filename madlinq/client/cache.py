@@ -68,8 +68,12 @@ class MatrixCache:
             trust = min([budget, *(other.trust for other in self._running)])
             for other in self._running:
                 other.trust = min(other.trust, budget)
-            whole = needed_whole(request.exprs, stages, regardless=False)
-            wants = _wants(request, stages, found, whole, worth.Room.of(cluster, nodes))
+            whole: dict[Stage, set[int]] = {}
+            wants: list[Candidate] = []
+            made = [(stage.id, n) for stage in stages for n in range(len(stage.layouts))]
+            if found or any(map(interests.get, made)):
+                whole = needed_whole(request.exprs, stages, regardless=False)
+                wants = _wants(request, stages, found, whole, worth.Room.of(cluster, nodes))
             starts = {name: x.kept if x.whole else reopened(x.kept) for name, x in found.items()}
             for stage, outputs in whole.items():
                 for entry in filter(None, (found.get((stage.id, n)) for n in outputs)):

@@ -61,7 +61,7 @@ class LogicalStage:
         return self.pinned if self.pinned and fits else cluster
 
     def exprs(self) -> tuple[LogicalExpr, ...]:
-        return tuple(LogicalExpr(self, output) for output in range(len(self.first)))
+        return tuple([LogicalExpr(self, output) for output in range(len(self.first))])
 
 
 class _Fields(NamedTuple):

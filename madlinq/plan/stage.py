@@ -129,11 +129,11 @@ class Stage:
         return f"<Stage {self.name} {self.id:016x}>"
 
     def exprs(self) -> tuple[Expr, ...]:
-        return tuple(Expr(self, output) for output in range(len(self.layouts)))
+        return tuple([Expr(self, output) for output in range(len(self.layouts))])
 
     def with_inputs(self, inputs: Sequence[Expr]) -> Stage:
         """The same operation on other inputs, which must look the same through their views."""
-        if all(new == old for new, old in zip(inputs, self.inputs, strict=True)):
+        if tuple(inputs) == self.inputs:
             return self
         body = self.body
         stored = tuple((expr.stored, expr.view) for expr in inputs)
@@ -156,7 +156,8 @@ class Expr(NamedTuple):
 
     @property
     def layout(self) -> Layout:
-        return self.stored.viewed(self.view)
+        stored = self.stage.layouts[self.output]
+        return stored.viewed(self.view) if self.view else stored
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -175,6 +176,8 @@ class Expr(NamedTuple):
         return self.viewed(TRANSPOSED | CONJUGATED)
 
     def viewed(self, view: int) -> Expr:
+        if not view:
+            return self
         if self.stored.dtype.kind != "c":
             view &= ~CONJUGATED
         return Expr(self.stage, self.output, self.view ^ view)
@@ -200,7 +203,8 @@ def lineage(exprs: Iterable[Expr], leaf: Callable[[Stage], bool]) -> list[Stage]
             seen.add(stage)
             stack.append((stage, True))
             if not leaf(stage):
-                stack.extend((expr.stage, False) for expr in reversed(stage.inputs))
+                for expr in reversed(stage.inputs):
+                    stack.append((expr.stage, False))
     return order
 
 

@@ -74,11 +74,11 @@ class Axis:
         """Where each tile starts, and then the length."""
         return tuple(accumulate(map(sum, self.cuts), initial=0))
 
-    @property
+    @cached_property
     def tile(self) -> int:
         return max((sum(cut) for _, cut in self.runs), default=0)
 
-    @property
+    @cached_property
     def block(self) -> int:
         return max((max(cut) for _, cut in self.runs), default=0)
 

@@ -17,7 +17,7 @@ from madlinq.plan.cluster import Cluster
 from madlinq.plan.tile_type import TileType
 from madlinq.plan.tiling import Axis, Layout
 
-_PLAIN = (type(None), bool, int, float, complex, str, bytes, slice, range)
+_PLAIN = frozenset((type(None), bool, int, float, complex, str, bytes, slice, range))
 IMMUTABLE = (Axis, Cluster, Layout, TileType, np.dtype)
 
 
@@ -40,7 +40,7 @@ def token(value: Any, unknown: Callable[[Any], str] = lambda _: fresh_token()) -
     if kind in _PLAIN or kind is Axis or kind is Cluster:
         return repr(value)
     if kind is tuple or kind is list:
-        items = ",".join([token(item, unknown) for item in value])
+        items = ",".join([repr(x) if type(x) in _PLAIN else token(x, unknown) for x in value])
         return f"({items})" if kind is tuple else f"[{items}]"
     if kind is dict:
         return "{" + token(list(value.items()), unknown) + "}"

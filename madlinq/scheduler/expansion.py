@@ -65,7 +65,8 @@ class Expand(Task):
         key = name, None if self.wanted is None else tuple(self.wanted.items())
         if (expanded := self.repeats.get(key)) is None:
             expanded = self._expand(recipe)
-            self.repeats.offer(key, self.stage.id, expanded.graph, expanded)
+            plain = graph_cache.is_plain(recipe)
+            self.repeats.offer(key, self.stage.id, expanded.graph, expanded, plain)
         return expanded
 
     def _expand(self, recipe: Recipe) -> Expanded:

@@ -13,6 +13,7 @@ from typing import Generic, TypeVar
 
 from madlinq.plan.graph import Graph
 from madlinq.plan.program import Recipe
+from madlinq.plan.tiling import Layout
 from madlinq.plan.tokenize import token
 
 T = TypeVar("T")
@@ -33,6 +34,12 @@ def name_of(recipe: Recipe) -> str | None:
     return token((recipe.program, recipe.params, recipe.inputs, recipe.outputs, recipe.fingerprint))
 
 
+def is_plain(recipe: Recipe) -> bool:
+    """Whether it only moves entries, and so holds nothing of a user's."""
+    places = (isinstance(value, Layout | range) for value in recipe.params.values())
+    return recipe.program.weight == "map" and all(places)
+
+
 def may_keep(graph: Graph) -> bool:
     return len(graph) + sum(len(template.steps) for template in graph.templates) <= _MOST_STEPS
 
@@ -51,8 +58,8 @@ class GraphCache(Generic[T]):
             self._seen.move_to_end(key)
             return self._seen[key][1]
 
-    def offer(self, key: Hashable, stage: int, graph: Graph, value: T) -> None:
-        """Keep a value once a second stage has had its key.
+    def offer(self, key: Hashable, stage: int, graph: Graph, value: T, plain: bool = False) -> None:
+        """Keep a value once a second stage has had its key, or at once if it is ``plain``.
 
         A user's function or array has a token of its own for each call, so none is kept alive.
         """
@@ -60,7 +67,7 @@ class GraphCache(Generic[T]):
             return
         with self._lock:
             first, _ = self._seen.setdefault(key, (stage, None))
-            if first != stage:
+            if plain or first != stage:
                 self._seen[key] = first, value
             if len(self._seen) > _KEPT:
                 self._seen.popitem(last=False)
