@@ -28,7 +28,7 @@ providers.is_local_module_file = lambda path: False
 pytest_plugins = ["tests.slicing"]
 
 
-UNCACHED = {"checks", "cli", "cluster", "dashboard", "graph", "io", "learn", "linalg", "sparse"}
+UNCACHED = {"cli", "cluster", "io", "linalg"}
 """Folders whose tests compute a matrix again, to count its steps, to spoil them or to meet a
 changed source. A test there that is about the cache opens a ``Client(cache=True)``."""
 
