@@ -87,7 +87,9 @@ def asked(url: str, request: Callable[[Any, str], T]) -> T:
     if isinstance(error, FileNotFoundError):
         raise FileNotFoundError(errno.ENOENT, "no such object or bucket")
     cause = urls.scrubbed(str(getattr(error, "strerror", None) or error) or type(error).__name__)
-    raise OSError(errno.EACCES if isinstance(error, PermissionError) else errno.EIO, cause)
+    if isinstance(error, PermissionError):
+        raise OSError(errno.EACCES, f"{cause}; check the credentials, here and on each node")
+    raise OSError(errno.EIO, cause)
 
 
 def together(work: Callable[[T], U], items: Iterable[T]) -> list[U]:

@@ -441,3 +441,11 @@ def test_a_cholesky_beyond_memory_survives_a_killed_node(s3, tmp_path, suffix, n
     x = np.random.default_rng(0).random(n)
     np.testing.assert_allclose(L @ (x @ L), values @ x, rtol=1e-11, atol=1e-11 * n)
     assert not [name for name in names(s3) if ".madlinq" in name]
+
+
+def test_a_store_that_denies_access_points_to_the_credentials():
+    def request(system, name):
+        raise PermissionError("Forbidden")
+
+    with pytest.raises(PermissionError, match="Forbidden; check the credentials"):
+        remote.asked("memory://a.npy", request)

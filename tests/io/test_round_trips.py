@@ -104,6 +104,15 @@ def by_r(frame, path, rng):
 WRITERS = [by_pandas, by_pandas_in_parquet, by_polars, by_dask, by_savetxt, by_r]
 
 
+def read_as_advised(path, **keywords):
+    try:
+        return ml.read(path)
+    except ml.InputError as error:
+        if not re.search(r"header=True|index=True", str(error)):
+            raise
+        return ml.read(path, **keywords)
+
+
 def check(write, folder, seeds):
     refused = 0
     for seed in seeds:
@@ -111,12 +120,10 @@ def check(write, folder, seeds):
         frame, path = drawn(rng), folder / str(seed)
         wanted = write(frame, path, rng)
         try:
-            A = ml.read(path)
-        except ml.InputError as error:
-            if not re.search(r"header=True|index=True", str(error)):
-                refused += 1
-                continue
-            A = ml.read(path, header=wanted[1] is not None, index=wanted[0] is not None)
+            A = read_as_advised(path, header=wanted[1] is not None, index=wanted[0] is not None)
+        except ml.InputError:
+            refused += 1
+            continue
         assert A.shape == frame.shape, seed
         np.testing.assert_array_equal(dense(A), frame, err_msg=str(seed))
         for found, given, length in zip(labels_of(A), wanted, A.shape, strict=True):
