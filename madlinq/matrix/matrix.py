@@ -6,6 +6,7 @@ import math
 import operator
 import os
 import sys
+import weakref
 from collections.abc import Iterator
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -25,6 +26,7 @@ from madlinq.matrix import (
     named,
     reducing,
     selecting,
+    temporaries,
 )
 from madlinq.matrix.calls import call
 from madlinq.matrix.dispatch import array_function, array_ufunc
@@ -33,7 +35,9 @@ from madlinq.matrix.labels import Labels
 from madlinq.matrix.loc import Loc
 from madlinq.matrix.methods import NumPyMethods
 from madlinq.matrix.reducing import Axes
+from madlinq.matrix.slices import Slices
 from madlinq.matrix.sparse_methods import SparseMethods
+from madlinq.matrix.standard import StandardMethods
 from madlinq.ops import blocks
 from madlinq.ops.dtypes import numeric
 from madlinq.ops.elemwise import SCALARS, Function
@@ -50,7 +54,7 @@ if TYPE_CHECKING:
     from madlinq.client.explain.explanation import Explanation
 
 
-class Matrix(Operators, InPlaceOperators, NumPyMethods, SparseMethods):
+class Matrix(Operators, InPlaceOperators, NumPyMethods, SparseMethods, StandardMethods):
     """A lazy, tiled array of 0, 1 or 2 dimensions that follows NumPy's rules.
 
     It has NumPy's operators, ufuncs, indexing and assignment. Assigning to it changes no other
@@ -59,7 +63,7 @@ class Matrix(Operators, InPlaceOperators, NumPyMethods, SparseMethods):
     reductions, ``out`` must be ``None``.
     """
 
-    __slots__ = ("__weakref__", "_first", "_labels", "_logical", "_ndim")
+    __slots__ = ("__weakref__", "_base", "_first", "_iterated", "_labels", "_logical", "_ndim")
     __pandas_priority__ = 5000  # Above a DataFrame's, whose operators then defer to these.
 
     def __init__(
@@ -70,6 +74,11 @@ class Matrix(Operators, InPlaceOperators, NumPyMethods, SparseMethods):
         self._first = self._logical.first
         self._ndim = ndim
         self._labels = labels or (None,) * ndim
+        self._base: weakref.ref[Matrix] | None = None
+        self._iterated = False
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Matrix, (self._logical, self._ndim, self._labels)
 
     def __repr__(self) -> str:
         kind = "sparse Matrix" if self.sparse else "Matrix"
@@ -94,8 +103,19 @@ class Matrix(Operators, InPlaceOperators, NumPyMethods, SparseMethods):
 
     def _become(self, expr: LogicalExpr) -> Matrix:
         """Take other entries. The shape, the dtype and the labels never change."""
+        if self._iterated:
+            raise temporaries.iterated()
         self._logical, self._first = expr, expr.first
         return self
+
+    def _view(self, part: Matrix) -> Matrix:
+        """``part``, noted as what in NumPy would be a view of this matrix."""
+        part._base = self._base if self._is_view else weakref.ref(self)
+        return part
+
+    @property
+    def _is_view(self) -> bool:
+        return self._base is not None and self._base() is not None
 
     @staticmethod
     def _operand(x: Any) -> Matrix:
@@ -170,8 +190,8 @@ class Matrix(Operators, InPlaceOperators, NumPyMethods, SparseMethods):
     def T(self) -> Matrix:
         """The transpose, which copies nothing."""
         if self._ndim != 2:
-            return self.copy()
-        return Matrix(self._logical.viewed(TRANSPOSED), 2, self._labels[::-1])
+            return self._view(self.copy())
+        return self._view(Matrix(self._logical.viewed(TRANSPOSED), 2, self._labels[::-1]))
 
     @property
     def H(self) -> Matrix:
@@ -188,7 +208,8 @@ class Matrix(Operators, InPlaceOperators, NumPyMethods, SparseMethods):
         """``T``, unless ``axes`` keep the order that there is."""
         # An array with an axis of each length shows what NumPy makes of the arguments.
         lengths = (1, 2)[: self._ndim]
-        return self.copy() if np.empty(lengths).transpose(*axes).shape == lengths else self.T
+        kept = np.empty(lengths).transpose(*axes).shape == lengths
+        return self._view(self.copy()) if kept else self.T
 
     def copy(self, order: str = "C") -> Matrix:
         """A matrix that can be assigned to apart from this one. It copies no entries."""
@@ -203,12 +224,12 @@ class Matrix(Operators, InPlaceOperators, NumPyMethods, SparseMethods):
     @property
     def real(self) -> Matrix:
         """The real part of each entry."""
-        return self._mapped("real") if self.dtype.kind == "c" else self.copy()
+        return self._view(self._mapped("real") if self.dtype.kind == "c" else self.copy())
 
     @property
     def imag(self) -> Matrix:
         """The imaginary part of each entry."""
-        return self._mapped("imag")
+        return self._view(self._mapped("imag"))
 
     def astype(self, dtype: DTypeLike) -> Matrix:
         """The entries converted to ``dtype``."""
@@ -235,7 +256,7 @@ class Matrix(Operators, InPlaceOperators, NumPyMethods, SparseMethods):
         return Matrix(call(build, self._logical), 1, (ids,))
 
     def __getitem__(self, key: Any) -> Matrix:
-        return indexing.index(self, key)
+        return self._view(indexing.index(self, key))
 
     def __setitem__(self, key: Any, value: Any) -> None:
         references = sys.getrefcount(self)
@@ -258,6 +279,7 @@ class Matrix(Operators, InPlaceOperators, NumPyMethods, SparseMethods):
         """As ``numpy.compress``."""
         return np.compress(condition, self, axis)
 
+    @temporaries.writes_self
     def fill(self, value: Any) -> None:
         """Set every entry to ``value``."""
         self._become(assignment.assigned(self, ..., value))
@@ -268,7 +290,12 @@ class Matrix(Operators, InPlaceOperators, NumPyMethods, SparseMethods):
         return self.shape[0]
 
     def __iter__(self) -> Iterator[Matrix]:
-        return gathering.rows_of(self, (self[i] for i in range(len(self))))
+        return gathering.rows_of(self, map(self._row, range(len(self))))
+
+    def _row(self, i: int) -> Matrix:
+        row = self[i]
+        row._iterated = True
+        return row
 
     def __contains__(self, value: Any) -> bool:
         return bool(np.any(self == value))
@@ -430,12 +457,22 @@ class Matrix(Operators, InPlaceOperators, NumPyMethods, SparseMethods):
             )
         return self._apply(np.multiply, other, self)
 
+    @temporaries.function_writes
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        args, kwargs = temporaries.with_named_out(function, args, kwargs)
         if isinstance(out := kwargs.get("out"), Matrix):
             made = as_matrix(function(*args, **{**kwargs, "out": None}))
             return out._become(assignment.result(out, made, function.__name__))
-        return array_function(Matrix, function, types, args, kwargs)
+        made = array_function(Matrix, function, types, args, kwargs)
+        if isinstance(made, Slices):
+            raise made.refusal
+        if function.__name__ in temporaries.VIEWS:
+            for part in made if isinstance(made, list | tuple) else [made]:
+                if isinstance(part, Matrix) and part is not self:
+                    self._view(part)
+        return made
 
+    @temporaries.ufunc_writes
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
         if all(isinstance(out, Matrix) for out in kwargs.get("out", [None])):
             return assignment.written(ufunc, method, tuple(map(_lazy, inputs)), **kwargs)

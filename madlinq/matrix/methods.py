@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from madlinq.matrix.temporaries import writes_out, writes_self
+
 
 def _method(function: Callable[..., Any]) -> Callable[..., Any]:
     def method(self: Any, *args: Any, **kwargs: Any) -> Any:
@@ -15,7 +17,7 @@ def _method(function: Callable[..., Any]) -> Callable[..., Any]:
 
     method.__name__ = function.__name__
     method.__doc__ = f"As ``numpy.{function.__name__}``."
-    return method
+    return writes_out(method)
 
 
 def _reordering(function: Callable[..., Any], *leading: str) -> Callable[..., None]:
@@ -31,7 +33,7 @@ def _reordering(function: Callable[..., Any], *leading: str) -> Callable[..., No
 
     method.__name__ = name
     method.__doc__ = f"As ``numpy.{name}``, in place. The axis must have no labels."
-    return method
+    return writes_self(method)
 
 
 class NumPyMethods:
@@ -49,7 +51,7 @@ class NumPyMethods:
     nonzero = _method(np.nonzero)
     partition = _reordering(np.partition, "kth")
     prod = _method(np.prod)
-    put = _method(np.put)
+    put = writes_self(_method(np.put))
     ravel = _method(np.ravel)
     repeat = _method(np.repeat)
     round = _method(np.round)

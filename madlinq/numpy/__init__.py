@@ -1,6 +1,7 @@
 """NumPy's functions for lazy matrices, with NumPy's names, signatures and defaults.
 
 NumPy's own functions come here when they are given a ``Matrix``, so few programs import this.
+It is also the namespace of the array API standard, for up to two dimensions.
 """
 
 from madlinq.numpy import linalg as linalg
@@ -21,5 +22,7 @@ from madlinq.numpy.quantiles import *
 from madlinq.numpy.reductions import *
 from madlinq.numpy.sets import *
 from madlinq.numpy.sorting import *
+from madlinq.numpy.standard import *
 from madlinq.numpy.statistics import *
+from madlinq.numpy.unchanged import *
 from madlinq.numpy.writing import *

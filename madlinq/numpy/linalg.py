@@ -17,6 +17,7 @@ from madlinq.matrix import Matrix, eye, labelled
 from madlinq.matrix import vector_norm as norm_of_entries
 from madlinq.numpy import diagonals, products
 from madlinq.numpy.arguments import Axes, no_out, operand
+from madlinq.numpy.manipulation import moveaxis
 from madlinq.numpy.mapping import entrywise
 from madlinq.numpy.products import vecdot
 from madlinq.ops import floating, inexact
@@ -24,6 +25,7 @@ from madlinq.ops import floating, inexact
 __all__ = [
     "cholesky",
     "cond",
+    "cross",
     "det",
     "diagonal",
     "eigh",
@@ -274,6 +276,15 @@ def outer(x1: Any, x2: Any, /) -> Matrix:
     if np.ndim(x1) != 1 or np.ndim(x2) != 1:
         raise ValueError(f"linalg.outer takes vectors, not {np.shape(x1)} and {np.shape(x2)}")
     return products.outer(x1, x2)
+
+
+def cross(x1: Any, x2: Any, /, *, axis: int = -1) -> Matrix:
+    A, B = (moveaxis(x, axis, -1) for x in (x1, x2))
+    if A.shape[-1] != 3 or B.shape[-1] != 3:
+        raise ValueError(f"cross takes vectors of length 3, not {A.shape[-1]} and {B.shape[-1]}")
+    after, before = (..., [1, 2, 0]), (..., [2, 0, 1])
+    A, B = (labelled(x, x.row_labels if x.ndim == 2 else None) for x in (A, B))
+    return moveaxis(A[after] * B[before] - A[before] * B[after], -1, axis)
 
 
 def tensordot(x1: Any, x2: Any, /, *, axes: Any = 2) -> Matrix:

@@ -11,6 +11,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from madlinq.matrix import Matrix, common_labels, labelled, planned, program, zeros
 from madlinq.numpy.arguments import operand
+from madlinq.numpy.manipulation import flip
 from madlinq.numpy.merging import sorted_lines
 from madlinq.numpy.ordering import argsort_block, sort_flops
 from madlinq.numpy.tilewise import STREAMING, as_lines, from_lines
@@ -39,10 +40,18 @@ def _along(a: Any, axis: int | None) -> tuple[Matrix, int]:
 
 
 def sort(
-    a: Any, axis: int | None = -1, kind: Any = None, order: None = None, *, stable: Any = None
+    a: Any,
+    axis: int | None = -1,
+    kind: Any = None,
+    order: None = None,
+    *,
+    stable: Any = None,
+    descending: bool = False,
 ) -> Matrix:
     np.sort(np.empty(0), kind=kind, order=order, stable=stable)
     A, axis = _along(a, axis)
+    if descending:  # Turned twice, equal entries stay in their order.
+        return flip(sort(flip(A, axis), axis, kind, stable=stable), axis)
     # Equal integers cannot be told apart.
     stable = bool(stable or kind in ("stable", "mergesort")) and A.dtype.kind in "fc"
     return from_lines(sorted_lines(as_lines(A, axis), stable=stable)[0], A, axis)
@@ -54,11 +63,20 @@ def sort_complex(a: Any) -> Matrix:
 
 
 def argsort(
-    a: Any, axis: int | None = -1, kind: Any = None, order: None = None, *, stable: Any = None
+    a: Any,
+    axis: int | None = -1,
+    kind: Any = None,
+    order: None = None,
+    *,
+    stable: Any = None,
+    descending: bool = False,
 ) -> Matrix:
     """Every kind is stable, so that the result does not depend on the tiling."""
     np.argsort(np.empty(0), kind=kind, order=order, stable=stable)
     A, axis = _along(a if operand(a).ndim else flat(a), axis)
+    if descending:
+        turned = flip(argsort(flip(A, axis), axis), axis)
+        return A.shape[axis] - 1 - turned
     return from_lines(sorted_lines(as_lines(A, axis), numbered=True)[1], A, axis)
 
 

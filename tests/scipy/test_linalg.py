@@ -1,6 +1,7 @@
 """madlinq.scipy.linalg beside scipy.linalg."""
 
 import inspect
+import warnings
 
 import numpy as np
 import pytest
@@ -128,6 +129,14 @@ def test_vectors_are_scipys_but_for_their_basis():
 def test_an_option_that_is_not_served_is_refused_by_name(name, option, value):
     with pytest.raises(NotImplementedError, match=f"{option}={value!r}"):
         getattr(linalg, name)(lazy(POSITIVE), **{option: value})
+
+
+@pytest.mark.parametrize("part", [0, 1])
+def test_lu_factor_warns_of_a_singular_matrix(part):
+    with pytest.warns(linalg.LinAlgWarning, match="Diagonal number 2 is exactly zero"):
+        linalg.lu_factor(np.ones((3, 3)))[part].compute()
+    with warnings.catch_warnings(action="error"):
+        linalg.lu_factor(A)[part].compute()
 
 
 def test_bad_input_raises():

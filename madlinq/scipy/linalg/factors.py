@@ -12,6 +12,7 @@ from madlinq.linalg.lu_pivots import ROW, permutation
 from madlinq.linalg.operands import planar, require_system, solution
 from madlinq.matrix import Matrix, as_matrix, eye, labelled, program, zeros
 from madlinq.numpy import linalg as numpy_linalg
+from madlinq.numpy.mapping import entrywise
 from madlinq.ops import Dense, Layout, Origin, Tiles, inexact, tile_op
 from madlinq.scipy.options import require_default
 
@@ -65,12 +66,34 @@ def lu_factor(
 ) -> tuple[Matrix, Matrix]:
     """``L`` and ``U`` in one matrix, and the pivots, as LAPACK has them.
 
-    A singular matrix gives no warning here, but ``lu_solve`` raises ``LinAlgError``.
+    For a singular matrix, the job that computes either gives a ``LinAlgWarning``.
     """
     A = planar(a)
     L, U, pivots, _ = unpacked_lu(A, check_finite)
     packed = _padded(L - eye(len(L), len(U), dtype=L.dtype), A.shape) + _padded(U, A.shape)
+    if A.size:
+        zero = U.diagonal() == 0
+        place = _reported(((zero.argmax() + 1) * zero.any())[None, None])[0]
+        packed, pivots = (entrywise(_after, x, place) for x in (packed, pivots))
     return labelled(packed, A.row_labels, A.col_labels), pivots[:, 0].astype(np.int32)
+
+
+def _singular(place: Dense, _: Any) -> Warning | None:
+    from scipy.linalg import LinAlgWarning
+
+    text = f"Diagonal number {place.item()} is exactly zero. Singular matrix."
+    return LinAlgWarning(text) if place.item() else None
+
+
+@program(pure=True, name="singular", warning=_singular)
+def _reported(place: Tiles) -> tuple[Tiles, Tiles]:
+    """``place`` is that of the first zero pivot, counted from 1, or else 0."""
+    return place, place
+
+
+def _after(x: Dense, place: Dense) -> Dense:
+    """``x``, in a job that also makes ``place``."""
+    return x
 
 
 @tile_op(pure=True, name="pivots")

@@ -74,6 +74,7 @@ ROWS = {
     **rows("linalg.matrix_power", lambda d: (lopsided(d), d.between(-2, 5)), near),
     **rows("linalg.norm linalg.vector_norm", normed, j.relative),
     **rows("linalg.matrix_norm", plane, j.relative),
+    **rows("linalg.cross", lambda d: (dense(d, (d.side(), 3)), dense(d, (3,))), near),
     **rows("linalg.trace", plane, j.rounded),
     **rows("linalg.diagonal linalg.matrix_transpose", plane),
 }
