@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -76,7 +77,11 @@ def from_dlpack(x: Any, /, *, device: Any = None, copy: bool | None = None) -> M
 
 
 def finfo(type: Any, /) -> Any:
-    return np.finfo(np.result_type(type))
+    """NumPy's, but the standard wants Python's floats."""
+    info = np.finfo(np.result_type(type))
+    names = ("eps", "max", "min", "resolution", "smallest_normal", "tiny")
+    limits = {name: float(getattr(info, name)) for name in names}
+    return SimpleNamespace(bits=info.bits, dtype=info.dtype, **limits)
 
 
 def iinfo(type: Any, /) -> Any:
