@@ -13,7 +13,7 @@ import numpy as np
 
 from madlinq.matrix import keys, labels, masks, named
 from madlinq.matrix.calls import call
-from madlinq.matrix.indexing import by_index, crossing, large_mask
+from madlinq.matrix.indexing import by_index, crossing, is_flag, large_mask
 from madlinq.matrix.keys import Pick, Selection
 from madlinq.ops import blocks, generators
 from madlinq.ops.programs import masking
@@ -32,6 +32,8 @@ if TYPE_CHECKING:
 
 def assigned(A: Matrix, key: Any, value: Any) -> LogicalExpr:
     """What ``A`` is after ``A[key] = value``."""
+    if is_flag(A, key):
+        return overlaid(A, key, value)
     parts, V = keys.parts_of(A, key), as_value(A, value)
     if (made := _without_counting(A, parts, V)) is not None:
         return made

@@ -21,7 +21,14 @@ if TYPE_CHECKING:
     from madlinq.matrix.matrix import Matrix
 
 
+def is_flag(A: Matrix, key: Any) -> bool:
+    """Whether the key is a lazy mask of no dimensions, which takes all of ``A`` or nothing."""
+    return isinstance(key, type(A)) and not key.ndim and keys.is_mask(key)
+
+
 def index(A: Matrix, key: Any) -> Matrix:
+    if is_flag(A, key):
+        return A[None][: int(key)]
     parts = keys.parts_of(A, key)
     if (mask := large_mask(A, parts)) is not None:
         kept, found = masks.counted(mask)

@@ -53,6 +53,16 @@ def test_the_standards_names_and_keywords():
     assert "abcd"[A.argmax(axis=1)[1]] == "b"
 
 
+def test_a_mask_of_no_dimensions_takes_all_or_nothing():
+    x = xp.asarray(a[0])
+    same(x[x.sum() > 0], a[:1])
+    same(x[x.sum() < 0], a[:0])
+    x[x.sum() < 0] = 9
+    same(x, a[0])
+    x[x.sum() > 0] = 9
+    same(x, np.full(3, 9.0))
+
+
 def test_three_axes_can_be_indexed_back_to_two():
     b = np.arange(24).reshape(2, 3, 4)
     for B in (xp.stack([xp.asarray(x) for x in b]), xp.reshape(xp.arange(24), (-1, 3, 4))):
