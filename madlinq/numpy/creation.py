@@ -94,12 +94,13 @@ def zeros_like(
     return _under_labels(zeros(A.shape, kind), A)
 
 
-def empty_like(prototype: Any, /, *args: Any, **options: Any) -> Matrix:
-    return zeros_like(prototype, *args, **options)
+empty_like = zeros_like
 
 
-def ones_like(a: Any, *args: Any, **options: Any) -> Matrix:
-    blank = zeros_like(a, *args, **options)
+def ones_like(
+    a: Any, dtype: Dtype = None, *args: Any, device: Any = None, **options: Any
+) -> Matrix:
+    blank = zeros_like(a, dtype, *args, **options)
     return _under_labels(ones(blank.shape, blank.dtype), blank)
 
 

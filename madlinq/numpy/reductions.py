@@ -35,9 +35,17 @@ __all__ = [
 
 
 def _total(ufunc: np.ufunc, skip_nan: bool = False) -> Callable[..., Matrix]:
-    def total(a: Any, axis: Axes = None, *args: Any, **options: Any) -> Matrix:
+    def total(
+        a: Any,
+        axis: Axes = None,
+        dtype: Any = None,
+        out: None = None,
+        keepdims: bool = False,
+        *args: Any,
+        **options: Any,
+    ) -> Matrix:
         A = without_nan(operand(a), ufunc.identity) if skip_nan else operand(a)
-        return ufuncs.reduce(ufunc, A, axis, *args, **options)
+        return ufuncs.reduce(ufunc, A, axis, dtype, out, keepdims, *args, **options)
 
     return total
 
@@ -45,8 +53,15 @@ def _total(ufunc: np.ufunc, skip_nan: bool = False) -> Callable[..., Matrix]:
 def _extreme(ufunc: np.ufunc) -> Callable[..., Matrix]:
     """These have no ``dtype``."""
 
-    def extreme(a: Any, axis: Axes = None, *args: Any, **options: Any) -> Matrix:
-        return ufuncs.reduce(ufunc, operand(a), axis, None, *args, **options)
+    def extreme(
+        a: Any,
+        axis: Axes = None,
+        out: None = None,
+        keepdims: bool = False,
+        *args: Any,
+        **options: Any,
+    ) -> Matrix:
+        return ufuncs.reduce(ufunc, operand(a), axis, None, out, keepdims, *args, **options)
 
     return extreme
 
