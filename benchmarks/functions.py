@@ -89,8 +89,9 @@ def timed(X) -> Sample:
         start_s = time.perf_counter()
         result = operation(X).persist()
         sample[f"{name} s"] = time.perf_counter() - start_s
-        # The sum of a part tells one order from another.
-        parts = (result,) if name == "whole mask" else (result, result[: len(result) // 64 + 1])
+        # The sum of a part tells one order from another. Dask cannot slice what it has not counted.
+        counted = name not in ("whole mask", "unique")
+        parts = (result, result[: len(result) // 64 + 1]) if counted else (result,)
         sample[name] = [float(part.sum().compute()) for part in parts]
         del result, parts
     return {"s": sum(sample[f"{name} s"] for name in OPERATIONS), **sample}

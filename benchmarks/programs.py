@@ -51,7 +51,7 @@ def _time(name: str, plain: bool, megabytes: int) -> Sample:
     program = load(name, plain)
     program["analyse"](*program["simulate"](100))
     inputs = program["simulate"](size_of(name, megabytes))
-    np.ones(megabytes << 19)  # A virtual machine is slow to give out memory for the first time.
+    np.ones(megabytes << 18)  # A virtual machine is slow to give out memory for the first time.
     start_s = time.perf_counter()
     answer = program["analyse"](*inputs)
     return {"s": time.perf_counter() - start_s, "answer": list(answer)}
