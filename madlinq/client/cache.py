@@ -12,7 +12,7 @@ import threading
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, WeakSet
 
 from madlinq.checks.placing import claimed_with, needed_whole
 from madlinq.client import worth
@@ -43,6 +43,8 @@ class MatrixCache:
 
     def __init__(self) -> None:
         self._entries: WeakKeyDictionary[Interest, _Entry] = WeakKeyDictionary()
+        self._made: WeakSet[Interest] = WeakSet()
+        """What jobs have made while the program held it, whether or not they kept it."""
         self._running: dict[Keeping, None] = {}
         self._least, self._most = math.inf, 0.0
         """Bounds on the trust of the entries."""
@@ -73,7 +75,8 @@ class MatrixCache:
             made = [(stage.id, n) for stage in stages for n in range(len(stage.layouts))]
             if found or any(map(interests.get, made)):
                 whole = needed_whole(request.exprs, stages, regardless=False)
-                wants = _wants(request, stages, found, whole, worth.Room.of(cluster, nodes))
+                room = worth.Room.of(cluster, nodes)
+                wants = _wants(request, stages, found, whole, room, self._made)
             starts = {name: x.kept if x.whole else reopened(x.kept) for name, x in found.items()}
             for stage, outputs in whole.items():
                 for entry in filter(None, (found.get((stage.id, n)) for n in outputs)):
@@ -104,6 +107,7 @@ class MatrixCache:
     def clear(self) -> None:
         with self._lock:
             self._running.clear()
+            self._made.clear()
             self._drop(list(self._entries))
 
     def preview(self, exprs: Sequence[Expr], budget: float) -> list[Expr]:
@@ -130,6 +134,7 @@ def _wants(
     found: dict[Name, _Entry],
     whole: dict[Stage, set[int]],
     room: worth.Room,
+    before: WeakSet[Interest],
 ) -> list[Candidate]:
     reached = {name_of(x): x for x in (*request.exprs, *(x for s in stages for x in s.inputs))}
     factors = _factors(request.exprs, stages)
@@ -148,7 +153,10 @@ def _wants(
     delivered = roots | {name_of(x) for s in written if s.name == "write" for x in s.inputs}
     costs = {name: entry.cost for name, entry in found.items() if entry.holds}
     persisted = roots if isinstance(request, Hold) else ()
-    chosen = worth.choose(list(made.values()), costs, exposed, persisted, delivered, room)
+    held = exposed & made.keys()
+    again = {name for name in held if alive[name] in before}
+    before.update(alive[name] for name in held)
+    chosen = worth.choose(list(made.values()), costs, exposed, persisted, delivered, room, again)
     wants = []
     for name, (keep, cost) in reversed(chosen.items()):
         if name in alive:

@@ -54,11 +54,13 @@ def choose(
     persisted: Collection[Name],
     delivered: Collection[Name],
     room: Room,
+    again: Collection[Name] = (),
 ) -> dict[Name, Choice]:
     """What to keep of the expressions that a job makes, which come after their inputs.
 
     ``cached`` has the cost of those that it starts from. The program can still ask for those that
     are ``exposed``, and so for the inputs of any of them that is neither kept nor ``persisted``.
+    One that is made ``again``, since an earlier job did not keep it, is worth room however cheap.
     """
     costs = dict(cached)
     worth: dict[Name, Keep | None] = dict.fromkeys(cached, "drop")
@@ -71,7 +73,7 @@ def choose(
             if not (worth.get(its := name_of(x)) and _stands(x, its in exposed, nbytes))
         ]
         cost = costs[name] = _cost(expr.stage) + max(behind, default=0.0)
-        worth[name] = _firmness(expr, cost, name in delivered, room)
+        worth[name] = _firmness(expr, cost, name in delivered, name in again, room)
     chosen, wanted = {}, set(exposed)
     for expr in reversed(made):
         if (name := name_of(expr)) not in wanted or name in persisted:
@@ -104,7 +106,7 @@ def _stands(expr: Expr, exposed: bool, reader_bytes: float) -> bool:
     return exposed or 2 * _bytes(expr.stored) < reader_bytes
 
 
-def _firmness(expr: Expr, cost: float, delivered: bool, room: Room) -> Keep | None:
+def _firmness(expr: Expr, cost: float, delivered: bool, again: bool, room: Room) -> Keep | None:
     nbytes, entries = _bytes(expr.stored), _entries(expr.stored)
     if _is_source(expr.stage):
         return None  # A source is read when it is wanted, so that a change to it is noticed.
@@ -112,7 +114,8 @@ def _firmness(expr: Expr, cost: float, delivered: bool, room: Room) -> Keep | No
         return "spill"
     if cost >= _DEAR * entries and nbytes <= room.disk and not delivered:
         return "spill"
-    return "drop" if cost >= _COSTLY * entries and nbytes <= room.memory else None
+    pays = cost >= _COSTLY * entries or (again and not delivered)
+    return "drop" if pays and nbytes <= room.memory else None
 
 
 def _cost(stage: Stage) -> float:

@@ -106,16 +106,16 @@ def test_a_loop_on_large_iterates_takes_linear_time(client, nothing_is_small):
     assert max(steps[12:]) <= max(steps[:12]) < 24
 
 
-def test_a_cheap_chain_on_a_large_source_is_not_kept_but_its_statistics_are(
+def test_a_cheap_chain_on_a_large_source_is_not_kept_at_first_but_its_statistics_are(
     client, nothing_is_small
 ):
     X = ml.random((N, N), seed=0)
     Z = X - X.mean(axis=0)
     Z.max().compute()
+    assert [x.asked.shape for x in client._session.cache._entries.values()] in ([(N, 1)], [(1, N)])
     value, report = run(client, Z.min())
     assert value == pytest.approx((X.compute() - X.compute().mean(axis=0)).min())
     assert report.blocks_cached == 1
-    assert [x.asked.shape for x in client._session.cache._entries.values()] in ([(N, 1)], [(1, N)])
 
 
 def test_an_iteration_runs_once_for_all_its_results(client):
@@ -270,3 +270,14 @@ def test_an_async_client_on_nodes_makes_again_what_a_node_took_with_it():
             np.testing.assert_allclose(await client.compute(C), a @ a)
 
     asyncio.run(main())
+
+
+def test_a_cheap_matrix_is_kept_once_it_has_been_made_twice(client, nothing_is_small):
+    a, A = positive()
+    Z = A / 2 - 1
+    cached = []
+    for k in range(3):
+        value, report = run(client, (Z * k).sum())
+        assert value == pytest.approx(k * (a / 2 - 1).sum())
+        cached.append(bool(report.cached))
+    assert cached == [False, False, True]
