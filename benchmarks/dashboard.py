@@ -69,7 +69,8 @@ def _watched(vertices: int) -> Sample:
     graph, answers = Cholesky(vertices), []
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     with ml.Client(threads=1) as client, TemporaryDirectory() as folder:
-        url = client.dashboard_url
+        url, key = client.dashboard_url.split("?token=")
+        opener.addheaders = [("Authorization", f"Bearer {key}")]
         opener.open(f"{url}health").read()
         job, ended = client.submit(graph.lazy(), check=0), False
         while not ended:

@@ -1,6 +1,6 @@
-"""Pipelined against staged Cholesky on three hosts with slowed links. It needs root.
+"""Pipelined against staged Cholesky on slowed links, and what encryption costs. It needs root.
 
-The hosts are network namespaces, so their three nodes share this machine's cores.
+The hosts are network namespaces, so their nodes share this machine's cores.
 """
 
 import time
@@ -26,16 +26,16 @@ RATES_MBIT = (100, 1000)
 
 def run(options: Options) -> Records:
     cases = {
-        f"{mode}-{mbit}": (mbit, mode == "pipelined", True)
+        f"{mode}-{mbit}": (3, mbit, mode == "pipelined", True)
         for mbit in RATES_MBIT
         for mode in ("staged", "pipelined")
     }
-    cases["plain-1000"] = (1000, True, False)
+    cases |= {"encrypted": (2, 1000, True, True), "plain": (2, 1000, True, False)}
     field = [Contestant(name, partial(_run, options.size, *case)) for name, case in cases.items()]
     return interleave(field, options)
 
 
-def _run(size: int, mbit: int, pipelined: bool, tls: bool) -> Sample:
+def _run(size: int, count: int, mbit: int, pipelined: bool, tls: bool) -> Sample:
     import madlinq as ml
 
     def factor(n: int) -> ml.Matrix:
@@ -43,7 +43,7 @@ def _run(size: int, mbit: int, pipelined: bool, tls: bool) -> Sample:
         A = ml.from_function(entries(1.0), (n, n), tile=BLOCKS * block, block=block)
         return ml.linalg.cholesky(A)
 
-    with Hosts(3) as hosts:
+    with Hosts(count) as hosts:
         client = hosts.cluster(tls)
         client.persist(factor(min(size // 2, 240)), pipelined=False)
         hosts.slow(mbit)
@@ -62,6 +62,11 @@ FIGURES = [
         "staged-100",
     ),
     speed("The same at 1000 Mbit/s", "pipelined-1000", "staged-1000"),
-    Figure("At 1000 Mbit/s: time with TLS over that without", "pipelined-1000", ("plain-1000",)),
+    Figure(
+        "Two hosts at 1000 Mbit/s: time with the default TLS over that without",
+        "encrypted",
+        ("plain",),
+        target="≤ 1.1",
+    ),
 ]
-BENCHMARK = Benchmark("links", "Pipelining on slow links", run, FIGURES, size=6144, rounds=1)
+BENCHMARK = Benchmark("links", "Pipelining on slow links", run, FIGURES, size=6144, rounds=5)

@@ -14,7 +14,6 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, Self
 
 from benchmarks.harness.contest import Skipped
@@ -46,14 +45,15 @@ class Hosts:
         self._prefix = "fd77::" if ipv6 else "10.77.0."
         self._suffix = "/64 nodad" if ipv6 else "/24"
         self._handles: list[int] = []
+        self._token = secrets.token_hex()
         self._stack = ExitStack()
 
     def address(self, host: int) -> str:
         return f"{self._prefix}{10 + host}"
 
     def __enter__(self) -> Self:
-        if os.geteuid() or not all(map(shutil.which, ("ip", "tc", "openssl"))):
-            raise Skipped("network namespaces need root, iproute2 and openssl")
+        if os.geteuid() or not all(map(shutil.which, ("ip", "tc"))):
+            raise Skipped("network namespaces need root and iproute2")
         with ExitStack() as self._stack:
             self._wire()
             self._stack = self._stack.pop_all()
@@ -117,45 +117,38 @@ class Hosts:
             self.run(host, f"tc qdisc replace dev eth0 {bucket}")
             self.run(SWITCH, f"tc qdisc replace dev port{host} {bucket}")
 
-    def cluster(self, tls: bool = True) -> Any:
-        """Start the head on host 1 and a node of one thread on each host, and give a client."""
-        import madlinq as ml
-        from madlinq.net.tcp import join_address
-        from madlinq.net.tls import environment
-
-        folder, token = self._stack.enter_context(TemporaryDirectory()), secrets.token_hex()
-        files = ml.TLS(f"{folder}/cert.pem", f"{folder}/key.pem")
-        _run(
-            "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1 "
-            f"-subj /CN=madlinq -keyout {files.key} -out {files.cert}"
-        )
+    def start(self, host: int, flags: str) -> None:
+        """Start a node of one thread. If it is the head, wait until it listens."""
         env = {name: text for name, text in os.environ.items() if not name.startswith("MADLINQ_")}
-        env |= environment(files if tls else None)
-        env |= {"MADLINQ_TOKEN": token, "PYTHONPATH": str(_ROOT)}
-        head = join_address(self.address(1), 7400)
-        everywhere = "[::]:7400" if ":" in self._prefix else "0.0.0.0:7400"
-        for host in reversed(self.numbers):
-            role = f"--head --listen {everywhere}" if host == 1 else f"--join {head}"
-            flags = f"{role} --advertise {self.address(host)} --name host{host} --threads 1"
-            command = [
-                sys.executable,
-                "-m",
-                "madlinq.node",
-                "--with-parent",
-                "--quiet",
-                *flags.split(),
-            ]
-            with self.inside(host):
-                pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-                node = self._stack.enter_context(subprocess.Popen(command, env=env, **pipes))
-        if node.stdout is None or not node.stdout.readline():
+        env |= {"MADLINQ_TOKEN": self._token, "PYTHONPATH": str(_ROOT)}
+        flags += f" --with-parent --quiet --name host{host} --threads 1"
+        command = [sys.executable, "-m", "madlinq.node", *flags.split()]
+        with self.inside(host):
+            pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+            node = self._stack.enter_context(subprocess.Popen(command, env=env, **pipes))
+        if "--head" in command and not (node.stdout and node.stdout.readline()):
             raise RuntimeError("the head did not start")
+
+    def client(self, head: str, nodes: int, tls: bool = True) -> Any:
+        """A client at the switch, once this many nodes have joined."""
+        import madlinq as ml
+
         with self.inside(SWITCH):
-            client = ml.Client(head, token=token, tls=ml.TLS(ca=files.cert) if tls else False)
-        self._stack.enter_context(client)
+            client = self._stack.enter_context(ml.Client(head, token=self._token, tls=tls))
         deadline_s = time.monotonic() + _PATIENCE_S
-        while len(client.nodes()) < len(self.numbers):
+        while len(client.nodes()) < nodes:
             if time.monotonic() > deadline_s:
                 raise TimeoutError("the nodes did not join")
             time.sleep(0.05)
         return client
+
+    def cluster(self, tls: bool = True) -> Any:
+        """Start the head on host 1 and a node on each host, and give a client."""
+        from madlinq.net.tcp import join_address
+
+        head = join_address(self.address(1), 7400)
+        everywhere = "[::]:7400" if ":" in self._prefix else "0.0.0.0:7400"
+        for host in reversed(self.numbers):
+            role = f"--head --listen {everywhere}" if host == 1 else f"--join {head}"
+            self.start(host, f"{role} --advertise {self.address(host)} {'' if tls else '--no-tls'}")
+        return self.client(head, len(self.numbers), tls)

@@ -30,9 +30,10 @@ class _Inquirer(Core):
         self.outbox.notify(reason.rpartition(f"{self._scheduler}: ")[2])
 
 
-async def inquire(address: str, token: str, tls: TLS | None = None) -> dict[str, Any]:
+async def inquire(address: str, token: str, tls: TLS | bool = True) -> dict[str, Any]:
     answers: asyncio.Queue[Overview | str] = asyncio.Queue()
-    actor = Actor(_Inquirer(address), TcpTransport(token, tls), on_notice=answers.put_nowait)
+    transport = TcpTransport(token, tls, any_python=True)
+    actor = Actor(_Inquirer(address), transport, on_notice=answers.put_nowait)
     await actor.start()
     try:
         answer = await asyncio.wait_for(answers.get(), _PATIENCE_S)

@@ -33,8 +33,14 @@ class ClientFlags:
         str | None, where_option("HOST:PORT", "Use a running cluster; also MADLINQ_ADDRESS.")
     ] = None
     tls_ca: Annotated[
-        str | None, where_option("FILE", "Reach it by TLS, trusting this; also MADLINQ_TLS_CA.")
+        str | None, where_option("FILE", "What signed its certificates; also MADLINQ_TLS_CA.")
     ] = None
+    no_tls: Annotated[
+        bool,
+        typer.Option(
+            "--no-tls", help="Do not encrypt; also MADLINQ_TLS=0.", rich_help_panel="Where and how"
+        ),
+    ] = False
     nodes: Annotated[
         int | None, where_option("N", "Start node processes on this machine.", min=1)
     ] = None
@@ -58,6 +64,8 @@ class ClientFlags:
     @contextmanager
     def open(self) -> Iterator[dict[str, Any]]:
         """Make the cluster the default, and give the options to run jobs with."""
+        from madlinq.net.tls import tls_from_flags
+
         options = {} if self.check is None else {"check": parse_budget(self.check)}
         with (
             _reporting(self.report) as note,
@@ -67,7 +75,7 @@ class ClientFlags:
                 threads=self.threads,
                 memory=self.memory,
                 spill_dir=self.spill_dir,
-                tls=ml.TLS(ca=self.tls_ca) if self.tls_ca else None,
+                tls=tls_from_flags(self.no_tls, ca=self.tls_ca),
             ) as client,
         ):
             client._session.on_submit = note

@@ -26,8 +26,11 @@ def status(
     ] = None,
     tls_ca: Annotated[
         str | None,
-        typer.Option(metavar="FILE", help="Use TLS, trusting this authority; else MADLINQ_TLS_CA."),
+        typer.Option(metavar="FILE", help="What signed its certificates; else MADLINQ_TLS_CA."),
     ] = None,
+    no_tls: Annotated[
+        bool, typer.Option("--no-tls", help="Do not encrypt; also MADLINQ_TLS=0.")
+    ] = False,
     json: Annotated[bool, typer.Option("--json", help="Print all that is known, as JSON.")] = False,
 ) -> None:
     """Show a running cluster's nodes, jobs and troubles."""
@@ -37,13 +40,13 @@ def status(
     from madlinq.dashboard.page import to_json
     from madlinq.net.auth import resolve_token
     from madlinq.net.tcp import split_address
-    from madlinq.net.tls import TLS, resolve_tls
+    from madlinq.net.tls import resolve_tls, tls_from_flags
     from madlinq.node.command import DEFAULT_LISTEN
 
     with reported():
         address = address or os.environ.get("MADLINQ_ADDRESS") or DEFAULT_LISTEN
         split_address(address)
-        tls = resolve_tls(TLS(ca=tls_ca) if tls_ca else None)
+        tls = resolve_tls(tls_from_flags(no_tls, ca=tls_ca))
         overview = asyncio.run(inquire(address, resolve_token(None), tls))
         if json:
             typer.echo(to_json(overview))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from madlinq.client import defaults
 from madlinq.client.job import Job, Lazy
@@ -30,7 +30,7 @@ class AsyncClient:
         memory: int | str | None = None,
         spill_dir: str | os.PathLike[str] | None = None,
         token: str | None = None,
-        tls: TLS | Literal[False] | None = None,
+        tls: TLS | bool | None = None,
         cache: bool | None = None,
     ) -> None:
         self._session = Session(address, nodes, threads, memory, spill_dir, token, tls, cache=cache)

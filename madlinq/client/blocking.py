@@ -8,7 +8,7 @@ import os
 import threading
 from collections.abc import Coroutine, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import uvloop
 
@@ -42,7 +42,7 @@ class Client:
         memory: int | str | None = None,
         spill_dir: str | os.PathLike[str] | None = None,
         token: str | None = None,
-        tls: TLS | Literal[False] | None = None,
+        tls: TLS | bool | None = None,
         cache: bool | None = None,
     ) -> None:
         self._launch(Session(address, nodes, threads, memory, spill_dir, token, tls, cache=cache))
@@ -54,7 +54,7 @@ class Client:
         threads: int | None = None,
         memory: int | str | None = None,
         listen: str | None = None,
-        tls: TLS | Literal[False] | None = None,
+        tls: TLS | bool | None = None,
     ) -> Client:
         """A cluster with a node beside each present and future worker of a Dask client.
 

@@ -1,12 +1,11 @@
 """A Dask worker's own clients, one for each cluster whose matrices its tasks read."""
 
 import threading
-from typing import Literal
 
 from madlinq.client.blocking import Client
 from madlinq.net.tls import TLS
 
-passes: dict[str, tuple[str, TLS | Literal[False]]] = {}
+passes: dict[str, tuple[str, TLS | bool]] = {}
 """By address: the token and TLS of each cluster that this worker has a node in."""
 _borrowers: dict[str, Client] = {}
 _connecting = threading.Lock()

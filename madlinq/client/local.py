@@ -10,7 +10,6 @@ import signal
 import subprocess
 import sys
 import time
-from typing import Literal
 
 from madlinq.net.auth import resolve_token
 from madlinq.net.tcp import TcpTransport
@@ -28,15 +27,16 @@ class Local:
     """A scheduler on the client's loop, and node processes that end when this one does."""
 
     def __init__(
-        self, size: NodeSize, token: str | None, tls: TLS | Literal[False] | None, listen: str
+        self, size: NodeSize, token: str | None, tls: TLS | bool | None, listen: str
     ) -> None:
         token, secure = _default_token() if token is None else resolve_token(token), own_tls(tls)
         spill_parent(size.spill_dir)
+        self.token = token
         self.transport = TcpTransport(token, secure)
         self.processes: dict[str, subprocess.Popen[bytes]] = {}
         self._size = size
         self._secrets = {"MADLINQ_TOKEN": token, **environment(secure)}
-        self._scheduler = Scheduler(listen, token=token, tls=secure or False, dashboard=None)
+        self._scheduler = Scheduler(listen, token=token, tls=secure, dashboard=None)
         self.state = self._scheduler._core.state
         self.actors = [self._scheduler._actor]
 

@@ -14,7 +14,7 @@ import os
 import secrets
 import subprocess
 import time
-from typing import Any, Literal
+from typing import Any
 
 import distributed
 from distributed.comm.addressing import get_address_host
@@ -39,12 +39,14 @@ _POLL_S = 0.02
 
 class _Beside(distributed.WorkerPlugin):
     def __init__(
-        self, address: str, token: str, tls: TLS | None, threads: int | None, memory: int | None
+        self, address: str, token: str, tls: TLS | bool, threads: int | None, memory: int | None
     ) -> None:
         self._address, self._token = address, token
         # Paths are made absolute here, for a worker has another directory.
         self._secrets = {"MADLINQ_TOKEN": token, **environment(tls)}
-        self._tls = tls and TLS(ca=os.path.abspath(tls.ca or tls.cert or ""))
+        self._tls = tls
+        if isinstance(tls, TLS):
+            self._tls = TLS(ca=os.path.abspath(tls.ca or tls.cert or ""))
         self._threads, self._memory = threads, memory
         self._process: subprocess.Popen[bytes] | None = None
 
@@ -55,7 +57,7 @@ class _Beside(distributed.WorkerPlugin):
             self._memory or int(_MEMORY_SHARE * limit),
         )
         size = NodeSize(threads, memory, worker.local_directory)
-        borrowers.passes[self._address] = self._token, self._tls or False
+        borrowers.passes[self._address] = self._token, self._tls
         # It ends when its standard input closes, and so with the worker, however that ends.
         self._process = start_node(
             self._address, fresh_name(), size, {**self._secrets, **_credentials(worker)}
@@ -118,7 +120,7 @@ class OnDask(Client):
         threads: int | None,
         memory: int | str | None,
         listen: str | None,
-        tls: TLS | Literal[False] | None,
+        tls: TLS | bool | None,
     ) -> None:
         if not isinstance(dask, distributed.Client):
             raise TypeError(f"on_dask takes a distributed.Client, not {type(dask).__name__}")
@@ -129,7 +131,7 @@ class OnDask(Client):
         self._dask, self._plugin = dask, ""
         token, secure = secrets.token_hex(32), own_tls(tls)
         listen = listen or join_address(_own_host(dask), 0)
-        self._launch(Session(None, 0, None, None, None, token, secure or False, listen))
+        self._launch(Session(None, 0, None, None, None, token, secure, listen))
         try:
             self._plugin = f"madlinq-{secrets.token_hex(6)}"
             dask.register_plugin(_Warden(self._plugin, dask.id))

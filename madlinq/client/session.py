@@ -5,12 +5,13 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import os
+import secrets
 import threading
 import warnings
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError, Future
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from madlinq.client.cache import MatrixCache
 from madlinq.client.core import ClientCore, JobEnded, NodesChanged, Unreached
@@ -60,7 +61,7 @@ class Session:
         memory: int | str | None,
         spill_dir: str | os.PathLike[str] | None,
         token: str | None,
-        tls: TLS | Literal[False] | None = None,
+        tls: TLS | bool | None = None,
         listen: str = "127.0.0.1:0",
         cache: bool | None = None,
     ) -> None:
@@ -103,6 +104,7 @@ class Session:
                 from madlinq.client.local import Local
 
                 self._cluster = Local(size, token, tls, listen)
+                self._token = self._cluster.token
             self._transport = self._cluster.transport
         self._running: tuple[ClientCore, Actor] | None = None
         self._jobs: dict[JobState, tuple[Future[Any], Callable[[tuple[Any, ...]], Any]]] = {}
@@ -125,7 +127,8 @@ class Session:
             core, actor = self._open()
             if self._cluster is not None:
                 if self._dashboard is None:
-                    self._dashboard = Dashboard(self._cluster.state)
+                    token = self._token or secrets.token_hex(32)  # An embedded cluster has none.
+                    self._dashboard = Dashboard(self._cluster.state, token)
                     actor.request(self._dashboard.start)
                 return self._dashboard.url
         return link(core.dashboard, self._token, self.address) if core.dashboard else None
@@ -295,9 +298,7 @@ class Session:
             self._jobs.popitem()[1][0].set_exception(error)
 
 
-def _way_to(
-    address: str, token: str | None, tls: TLS | Literal[False] | None
-) -> tuple[str, Transport]:
+def _way_to(address: str, token: str | None, tls: TLS | bool | None) -> tuple[str, Transport]:
     """The token and transport for a running cluster. An embedded client never loads these."""
     from madlinq.net.auth import resolve_token
     from madlinq.net.tcp import TcpTransport, split_address

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import hashlib
 import hmac
 import ipaddress
@@ -17,6 +18,7 @@ from madlinq.net.uplink import LOOPBACK_FOR
 _HOST_HEADER = re.compile(r"(?:\[([0-9a-f:.]+)\]|([a-z0-9._-]+?)\.?)(?::\d{1,5})?", re.ASCII)
 
 
+@functools.lru_cache(maxsize=8)
 def read_key(token: str) -> str:
     """It opens the dashboard and nothing else. It is slow to make, so a poor aid to guessing."""
     secret = token.encode(errors="surrogateescape")
@@ -41,8 +43,6 @@ def link(url: str, token: str, scheduler: str = "") -> str:
     """
     parts = urlsplit(url)
     host, port = split_address(parts.netloc)
-    if is_loopback(host):
-        return url
     if host in LOOPBACK_FOR:
         host = socket.gethostname()
         with contextlib.suppress(OSError, ValueError):
@@ -58,8 +58,8 @@ def link(url: str, token: str, scheduler: str = "") -> str:
 
 class Access:
     def __init__(self, bound_host: str, token: str, names: Iterable[str]) -> None:
-        self._key = None if is_loopback(bound_host) else read_key(token).encode()
-        own = () if self._key is None else (socket.gethostname(),)
+        self._token, self._loopback = token, is_loopback(bound_host)
+        own = () if self._loopback else (socket.gethostname(),)
         self._names = {name.lower() for name in ("localhost", *own, *names)}
 
     def knows(self, host_header: str) -> bool:
@@ -68,7 +68,7 @@ class Access:
         host = (match[1] or match[2]) if match else ""
         if host in self._names:
             return True
-        return is_loopback(host) if self._key is None else _ip(host) is not None
+        return is_loopback(host) if self._loopback else _ip(host) is not None
 
     def admits(self, key: str) -> bool:
-        return self._key is None or hmac.compare_digest(key.encode(errors="replace"), self._key)
+        return hmac.compare_digest(key.encode(errors="replace"), read_key(self._token).encode())

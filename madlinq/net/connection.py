@@ -14,7 +14,7 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any, cast
 
-from madlinq.net.auth import Handshake, HandshakeError
+from madlinq.net.auth import Encryption, Handshake, HandshakeError, route_between, starts_tls
 from madlinq.net.core import Closed, Received, Sent
 from madlinq.net.frames import Decoder, FrameError, encode
 from madlinq.net.tls import Cipher
@@ -54,12 +54,13 @@ class Connection(Link, asyncio.BufferedProtocol):
     def __init__(
         self,
         handshake: Handshake,
-        cipher: Cipher | None,
+        new_cipher: Callable[[], Cipher],
         on_trusted: Callable[["Connection"], None] = lambda link: None,
         on_refused: Callable[[str, str], None] = lambda host, reason: None,
     ) -> None:
         super().__init__()
-        self._cipher = cipher
+        self._new_cipher = new_cipher
+        self._cipher: Cipher | None = None
         self._on_refused = on_refused
         self._loop = asyncio.get_running_loop()
         self._handshake = handshake
@@ -74,7 +75,7 @@ class Connection(Link, asyncio.BufferedProtocol):
         # Each message's pieces, followed by its Sent, which is due when they have all left.
         self._queue: deque[bytes | memoryview | Sent] = deque()
         self._flush_due = self._blocked = self._progress = False
-        self._hung_up = self._ended = False
+        self._begun = self._hung_up = self._ended = False
 
     def dial(self, host: str, port: int, address: str) -> None:
         self._peer = address
@@ -96,9 +97,9 @@ class Connection(Link, asyncio.BufferedProtocol):
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._socket = cast(asyncio.Transport, transport)
-        peer = transport.get_extra_info("peername")
+        here, peer = map(transport.get_extra_info, ("sockname", "peername"))
         # Dialling a free port of one's own machine can, rarely, connect a socket to itself.
-        if self._ended or peer is None or peer == transport.get_extra_info("sockname"):
+        if self._ended or None in (here, peer) or peer == here:
             self._socket.abort()
             return
         if self._dialling is None:
@@ -115,7 +116,17 @@ class Connection(Link, asyncio.BufferedProtocol):
             return
         # With no allowance, not being paused means that the loop holds none of our buffers.
         self._socket.set_write_buffer_limits(high=0, low=0)
-        self._socket.write(self._cipher.output() if self._cipher else self._handshake.hello)
+        handshake = self._handshake
+        handshake.route = route_between(here, peer)
+        if handshake.encryption != Encryption.AUTOMATIC:
+            self._begin(self._socket, tls=handshake.encryption == Encryption.FILES)
+        elif handshake.dialler:
+            self._begin(self._socket, tls=not handshake.route)
+
+    def _begin(self, transport: asyncio.Transport, tls: bool) -> None:
+        self._begun = True
+        self._cipher = self._new_cipher() if tls else None
+        transport.write(self._cipher.output() if self._cipher else self._handshake.hello)
 
     def get_buffer(self, sizehint: int) -> memoryview:
         return self._cipher.inbox if self._cipher else self._plain_buffer()
@@ -131,6 +142,10 @@ class Connection(Link, asyncio.BufferedProtocol):
             return
         self._progress = True
         try:
+            if not self._begun:  # We answer as we are spoken to. The handshake judges plain text.
+                self._begin(transport, tls=starts_tls(bytes(self._greeting[:nbytes])))
+                if self._cipher is not None:
+                    self._cipher.inbox[:nbytes] = self._greeting[:nbytes]
             if self._cipher is None:
                 self._take(transport, nbytes)
             else:
@@ -153,7 +168,7 @@ class Connection(Link, asyncio.BufferedProtocol):
         if not was_ready:
             transport.write(cipher.output())
             if cipher.ready:
-                self._handshake.certificate = cipher.certificate
+                self._handshake.secured(cipher.certificate)
                 self._write(transport, self._handshake.hello)
         while not self._ended and (nbytes := cipher.read_into(self._plain_buffer())):
             self._take(transport, nbytes)
@@ -164,7 +179,9 @@ class Connection(Link, asyncio.BufferedProtocol):
                 self.post(Received(self.number, message))
             return
         self._write(transport, self._handshake.receive(bytes(self._greeting[:nbytes])))
-        if not self._handshake.wanted_bytes:
+        if self._handshake.wants_tls and self._cipher is None:
+            self._begin(transport, tls=True)
+        elif not self._handshake.wanted_bytes:
             self._set_deadline(None)
             self._decoder = Decoder()
             if self._cipher is not None:

@@ -6,12 +6,13 @@ import logging
 import os
 import socket
 from collections.abc import Callable
+from functools import partial
 from time import monotonic
 from typing import Any
 
-from madlinq.net.auth import Handshake
+from madlinq.net.auth import Encryption, Handshake, route_between
 from madlinq.net.connection import Connection
-from madlinq.net.tls import TLS, Cipher, Credentials
+from madlinq.net.tls import TLS, Cipher, Credentials, automatic_cipher, self_signed
 from madlinq.net.transport import Link, Listener
 
 log = logging.getLogger("madlinq.net")
@@ -80,7 +81,7 @@ class _TcpListener:
     def __init__(
         self,
         address: str,
-        opening: Callable[[], tuple[Handshake, Cipher | None]],
+        opening: Callable[[], tuple[Handshake, Callable[[], Cipher]]],
         accept: Callable[[Link], None],
     ) -> None:
         self.address = address
@@ -140,15 +141,20 @@ class _TcpListener:
 class TcpTransport:
     """A network of the processes that share a token."""
 
-    def __init__(self, token: str, tls: TLS | None = None) -> None:
+    def __init__(self, token: str, tls: TLS | bool = True, *, any_python: bool = False) -> None:
         if not token:
             raise ValueError("the token is empty")
-        self._token = token
-        self._credentials = Credentials(tls) if tls else None
+        self._credentials = Credentials(tls) if isinstance(tls, TLS) else None
+        self._encryption = Encryption.AUTOMATIC if tls else Encryption.OFF
+        if self._credentials is not None:
+            self._encryption = Encryption.FILES
+        self._handshake = partial(
+            Handshake, token, encryption=self._encryption, any_python=any_python
+        )
 
-    def _opening(self, dialler: bool = False) -> tuple[Handshake, Cipher | None]:
-        cipher = self._credentials.cipher(dialler=dialler) if self._credentials else None
-        return Handshake(self._token, dialler=dialler), cipher
+    def _opening(self, dialler: bool = False) -> tuple[Handshake, Callable[[], Cipher]]:
+        cipher = self._credentials.cipher if self._credentials else automatic_cipher
+        return self._handshake(dialler=dialler), partial(cipher, dialler=dialler)
 
     async def listen(self, address: str, accept: Callable[[Link], None]) -> Listener:
         host, port = split_address(address)
@@ -158,6 +164,8 @@ class TcpTransport:
             bound = await _bind(host, port)
         except OSError as error:
             raise OSError(error.errno, f"cannot listen on {address}: {why_not(error)}") from None
+        if self._encryption == Encryption.AUTOMATIC and not route_between(bound.getsockname()):
+            self_signed()  # Now, so that the first caller does not wait for it.
         listener = _TcpListener(join_address(host, bound.getsockname()[1]), self._opening, accept)
         await listener.serve(bound)
         return listener

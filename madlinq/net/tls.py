@@ -1,20 +1,24 @@
 """TLS for links, with no I/O beyond reading the certificates.
 
-The listener shows a certificate that the dialler's authority signed. Host names are not compared,
-since nodes are dialled by whatever address they have. Instead both token proofs cover that
-certificate, so a go-between with another one, however well signed, cannot pass the proofs on.
+The listener shows a certificate: one that it made itself, or one that the dialler's authority
+signed. Host names are not compared, since nodes are dialled by whatever address they have. Instead
+both token proofs cover that certificate, so a go-between with another one, however well signed,
+cannot pass the proofs on.
+
+A setting is a ``TLS`` for the user's files, ``True`` for the default, or ``False`` for plain text.
 """
 
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import ssl
 from dataclasses import astuple, dataclass
-from typing import Literal
 
-from madlinq.net.auth import HandshakeError, starts_hello
+from madlinq.net.auth import ONLY_WE_USE_TLS, HandshakeError, starts_hello
 
+_SWITCH = "MADLINQ_TLS"
 _VARIABLES = ("MADLINQ_TLS_CERT", "MADLINQ_TLS_KEY", "MADLINQ_TLS_CA")
 _ALERT = b"\x15\x03\x03\x00\x02\x02\x46"
 """What tells a peer without TLS that we use it: the fatal alert "protocol version"."""
@@ -24,8 +28,9 @@ _TRUSTED_BYTES = 256 << 10
 
 @dataclass(frozen=True)
 class TLS:
-    """PEM files. Schedulers and nodes need ``cert``; a client needs only ``ca``.
+    """PEM files, to use in place of the certificates that madlinq makes for itself.
 
+    Schedulers and nodes need ``cert``; a client needs only ``ca``.
     ``key`` may be left out if it is in ``cert``, and ``ca`` if all show that same certificate.
     """
 
@@ -38,26 +43,73 @@ class TLS:
             raise ValueError("TLS needs a certificate (--tls-cert), or on a client just --tls-ca")
 
 
-def resolve_tls(tls: TLS | Literal[False] | None) -> TLS | None:
-    """The argument, else what ``MADLINQ_TLS_*`` say. ``False`` stands for none whatever they do."""
-    if tls is None:
-        paths = [os.environ.get(name) or None for name in _VARIABLES]
-        return TLS(*paths) if any(paths) else None
-    if tls is not False and not isinstance(tls, TLS):
-        raise TypeError(f"tls must be a madlinq.TLS, False or None, not {tls!r}")
-    return tls or None
+def resolve_tls(tls: TLS | bool | None) -> TLS | bool:
+    """The argument, else what ``MADLINQ_TLS`` and ``MADLINQ_TLS_*`` say."""
+    if isinstance(tls, TLS | bool):
+        return tls
+    if tls is not None:
+        raise TypeError(f"tls must be a madlinq.TLS, True, False or None, not {tls!r}")
+    switch = os.environ.get(_SWITCH, "").strip()
+    if switch not in ("", "0", "1"):
+        raise ValueError(f"{_SWITCH} must be 0 or 1, not {switch!r}")
+    paths = [os.environ.get(name) or None for name in _VARIABLES]
+    if switch == "0" and any(paths):
+        raise ValueError(f"{_SWITCH}=0 turns TLS off, yet {_SWITCH}_* name certificates: unset one")
+    return TLS(*paths) if any(paths) else switch != "0"
 
 
-def own_tls(tls: TLS | Literal[False] | None) -> TLS | None:
+def tls_from_flags(
+    off: bool, cert: str | None = None, key: str | None = None, ca: str | None = None
+) -> TLS | bool | None:
+    """What ``--no-tls`` and the ``--tls-*`` flags say, or ``None`` if there is none."""
+    if not (cert or key or ca):
+        return False if off else None
+    if off:
+        raise ValueError("--no-tls cannot go with the --tls options")
+    return TLS(cert, key, ca)
+
+
+def own_tls(tls: TLS | bool | None) -> TLS | bool:
     """For a cluster that a client starts. A lone ``MADLINQ_TLS_CA`` is for reaching others."""
     found = resolve_tls(tls)
-    return found if tls or (found and found.cert) else None
+    return True if tls is None and isinstance(found, TLS) and not found.cert else found
 
 
-def environment(tls: TLS | None) -> dict[str, str]:
+def environment(tls: TLS | bool) -> dict[str, str]:
     """The variables that give another process these settings."""
-    paths = astuple(tls) if tls else (None,) * len(_VARIABLES)
-    return {n: os.path.abspath(p) if p else "" for n, p in zip(_VARIABLES, paths, strict=True)}
+    paths = astuple(tls) if isinstance(tls, TLS) else (None,) * len(_VARIABLES)
+    files = {n: os.path.abspath(p) if p else "" for n, p in zip(_VARIABLES, paths, strict=True)}
+    return {_SWITCH: "1" if tls else "0", **files}
+
+
+def _listening_context() -> ssl.SSLContext:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.minimum_version, context.num_tickets = ssl.TLSVersion.TLSv1_3, 0
+    return context
+
+
+def _dialling_context() -> ssl.SSLContext:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.minimum_version, context.check_hostname = ssl.TLSVersion.TLSv1_3, False
+    return context
+
+
+@functools.cache
+def self_signed() -> tuple[ssl.SSLContext, bytes]:
+    """This process's own context, and its certificate. A cluster on loopback never needs them."""
+    from madlinq.net.certificate import load_self_signed
+
+    context = _listening_context()
+    return context, load_self_signed(context)
+
+
+def automatic_cipher(*, dialler: bool) -> Cipher:
+    """Any certificate will do, for the token's proofs tell whether it is the listener's."""
+    if not dialler:
+        return Cipher(*self_signed())
+    context = _dialling_context()
+    context.verify_mode = ssl.CERT_NONE
+    return Cipher(context, None)
 
 
 def server_context(tls: TLS) -> ssl.SSLContext:
@@ -67,8 +119,7 @@ def server_context(tls: TLS) -> ssl.SSLContext:
     def password() -> str:  # Or OpenSSL would ask for it on the terminal.
         raise ValueError(f"the TLS key {tls.key or tls.cert} must not have a password")
 
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.minimum_version, context.num_tickets = ssl.TLSVersion.TLSv1_3, 0
+    context = _listening_context()
     try:
         context.load_cert_chain(tls.cert, tls.key, password)
     except OSError as error:
@@ -88,8 +139,7 @@ class Credentials:
         self._tls = tls
         self._server: ssl.SSLContext | None = None
         self._certificate = b""
-        self._client = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        self._client.minimum_version, self._client.check_hostname = ssl.TLSVersion.TLSv1_3, False
+        self._client = _dialling_context()
         self._client.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
         try:
             self._client.load_verify_locations(tls.ca or tls.cert)
@@ -146,11 +196,7 @@ class Cipher:
     def feed(self, nbytes: int) -> None:
         data = self.inbox[:nbytes]
         if not self._fed and starts_hello(bytes(data)):
-            raise HandshakeError(
-                "this process uses TLS and the peer does not: give both the --tls options, "
-                "or neither",
-                _ALERT,
-            )
+            raise HandshakeError(ONLY_WE_USE_TLS, _ALERT)
         self._fed = True
         self._in.write(data)
         if self.ready:

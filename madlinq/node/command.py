@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import asyncio
 import contextlib
+import hashlib
 import logging
 import os
 import resource
@@ -18,7 +19,7 @@ import uvloop
 from madlinq.dashboard.access import is_loopback
 from madlinq.net.auth import resolve_token
 from madlinq.net.tcp import join_address, split_address, split_host
-from madlinq.net.tls import TLS, Credentials
+from madlinq.net.tls import TLS, Credentials, resolve_tls, self_signed, tls_from_flags
 from madlinq.node import resources
 from madlinq.node.disk import spill_parent
 from madlinq.node.naming import fresh_name
@@ -31,10 +32,8 @@ if TYPE_CHECKING:
 DEFAULT_LISTEN = "127.0.0.1:7400"
 _LEVELS = ("debug", "info", "warning", "error")
 _OF_THE_HEAD = ("listen", "dashboard", "dashboard_name")
-_OF_ALL = (
-    *("advertise", "node_listen", "tls_cert", "tls_key", "tls_ca"),
-    *("threads", "memory", "spill_dir", "name", "log_level"),
-)
+_OF_ALL = ("advertise", "node_listen", "threads", "memory", "spill_dir", "name", "log_level")
+_OF_TLS = ("tls_cert", "tls_key", "tls_ca")
 
 logger = logging.getLogger("madlinq.node")
 
@@ -66,9 +65,10 @@ def _parser() -> argparse.ArgumentParser:
     )
     add("--advertise", metavar="HOST[:PORT]", help="where other machines reach this node")
     add("--node-listen", metavar="HOST[:PORT]", help="where the node listens (default: there)")
-    add("--tls-cert", metavar="FILE", help="use TLS on every port, with this PEM certificate")
+    add("--tls-cert", metavar="FILE", help="a PEM certificate for every port (default: made up)")
     add("--tls-key", metavar="FILE", help="its private key (default: in the same file)")
     add("--tls-ca", metavar="FILE", help="what signed the others' (default: the certificate)")
+    add("--no-tls", action="store_true", help="do not encrypt; also MADLINQ_TLS=0")
     add("--threads", type=int, metavar="N", help="default: one a core; 0 on a head: no node")
     add("--memory", metavar="SIZE", help="such as 8GB (default: 60%% of the machine's)")
     add("--spill-dir", metavar="DIR", help="where blocks go that do not fit in memory")
@@ -86,7 +86,8 @@ def _parse(parser: argparse.ArgumentParser, argv: Sequence[str]) -> argparse.Nam
         if not os.environ.get("MADLINQ_ADDRESS"):
             parser.error("one of the arguments --head --join is required")
         more.append(f"--join={os.environ['MADLINQ_ADDRESS']}")
-    for name in _OF_ALL + (_OF_THE_HEAD if given.head else ()):
+    flagged_tls = any(getattr(given, name) for name in _OF_TLS)
+    for name in _OF_ALL + (_OF_THE_HEAD if given.head else ()) + (_OF_TLS if flagged_tls else ()):
         text = os.environ.get(f"MADLINQ_{name.upper()}")
         if text and getattr(given, name) in (None, []):
             values = text.split(",") if name == "dashboard_name" else [text]
@@ -120,8 +121,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         options.spill_dir = str(spill_parent(options.spill_dir))
         token = resolve_token(None)
         files = options.tls_cert, options.tls_key, options.tls_ca
-        options.tls = TLS(*files) if any(files) else None
-        if options.tls is not None:
+        options.tls = resolve_tls(tls_from_flags(options.no_tls, *files))
+        if isinstance(options.tls, TLS):
             Credentials(options.tls).load_own()
     except (ValueError, OSError) as error:
         parser.error(str(error))
@@ -146,7 +147,7 @@ async def _start_scheduler(options: argparse.Namespace, token: str) -> Scheduler
         Scheduler,
         listen,
         token=token,
-        tls=options.tls or False,
+        tls=options.tls,
         advertise=options.advertise,
         dashboard_names=options.dashboard_name,
     )
@@ -166,8 +167,8 @@ def _note_reach(options: argparse.Namespace, bound: str) -> None:
     host, port = split_address(bound)
     meant = split_host(options.advertise or options.listen or DEFAULT_LISTEN)[0]
     if not is_loopback(host):
-        if not options.tls_cert:
-            logger.info("traffic is not encrypted; --tls-cert would see to that")
+        if not options.tls:
+            logger.warning("TLS is off: whoever can alter the traffic can run code on the cluster")
     elif not is_loopback(meant):  # Many systems map their own name to loopback.
         logger.warning(
             "the scheduler listens on loopback (%s), so other machines cannot reach it as %s: "
@@ -187,6 +188,9 @@ async def _serve(options: argparse.Namespace, token: str) -> None:
             if scheduler.dashboard_url:
                 lines.append(f"madlinq dashboard at {scheduler.dashboard_url}\n")
             print("".join(lines), end="", flush=True)
+            if options.tls is True and (scheduler.dashboard_url or "").startswith("https:"):
+                digest = hashlib.sha256(self_signed()[1]).hexdigest()
+                logger.info("the dashboard's certificate has the SHA-256 fingerprint %s", digest)
             address = scheduler._actor.address
             _note_reach(options, address)
         if options.threads:

@@ -3,6 +3,7 @@
 import math
 import os
 import re
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -45,7 +46,8 @@ def threads_for(threads: int | None, sharing: int = 1) -> int:
     if threads is not None:
         return count("threads", threads, 1)
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    quotas = [math.ceil(int(f[0]) / int(f[1])) for f in _cgroup_fields("cpu.max") if len(f) == 2]
+    limits = _cgroup_numbers("cpu.max") + _cgroup_numbers("cpu.cfs_quota_us", "cpu.cfs_period_us")
+    quotas = [math.ceil(quota / period) for quota, period in limits]
     return max(1, min([cores or 1, *quotas]) // sharing)
 
 
@@ -60,20 +62,23 @@ def machine_bytes() -> int:
     """The memory of this machine or, if that is less, of this process's control group."""
     total = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
     names = ("memory.max", "memory.high", "memory.limit_in_bytes")
-    return min([total, *(int(fields[0]) for name in names for fields in _cgroup_fields(name))])
+    return min([total, *(limit for name in names for (limit,) in _cgroup_numbers(name))])
 
 
-def _cgroup_fields(name: str, root: Path = Path("/")) -> list[list[str]]:
-    """The numeric settings of this name in our control groups and in all their parents."""
+def _cgroup_numbers(*names: str) -> list[list[int]]:
+    """What these files hold, in each of our control groups and their parents that sets a limit."""
     found = []
-    for line in _read(root / "proc/self/cgroup").splitlines():
-        _, controller, group = line.split(":", 2)
-        if controller in ("", name.partition(".")[0]):
+    for line in _read(Path("/proc/self/cgroup")).splitlines():
+        _, controllers, group = line.split(":", 2)
+        # Version 2 names none. Version 1 mounts some together, as in "cpu,cpuacct".
+        wanted = names[0].partition(".")[0] if controllers else ""
+        if wanted in controllers.split(","):
             relative = Path(group.lstrip("/"))
-            for folder in (relative, *relative.parents):
-                fields = _read(root / "sys/fs/cgroup" / controller / folder / name).split()
-                if fields and fields[0].isdigit():
-                    found.append(fields)
+            for mount, folder in product({controllers, wanted}, (relative, *relative.parents)):
+                texts = (_read(Path("/sys/fs/cgroup", mount, folder, name)) for name in names)
+                fields = " ".join(texts).split()
+                if fields and all(map(str.isdigit, fields)):  # No limit is "max", or -1.
+                    found.append(list(map(int, fields)))
     return found
 
 

@@ -10,7 +10,7 @@ import os
 import socket
 import time
 from collections.abc import MutableSequence
-from typing import Literal, Self
+from typing import Self
 
 from madlinq.net.actor import Actor
 from madlinq.net.auth import resolve_token
@@ -49,7 +49,7 @@ class Node:
         spill_dir: str | os.PathLike[str] | None = None,
         token: str | None = None,
         name: str | None = None,
-        tls: TLS | Literal[False] | None = None,
+        tls: TLS | bool | None = None,
         advertise: str | None = None,
         listen: str | None = None,
     ) -> None:

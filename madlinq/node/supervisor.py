@@ -59,7 +59,7 @@ class NodeSettings:
 
 class Supervisor:
     def __init__(
-        self, settings: NodeSettings, token: str, tls: TLS | None, lifeline: Lifeline
+        self, settings: NodeSettings, token: str, tls: TLS | bool, lifeline: Lifeline
     ) -> None:
         self._settings = settings
         self._secrets = {"MADLINQ_TOKEN": token, **environment(tls)}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from ssl import SSLContext
-from typing import TYPE_CHECKING, Literal, Self
+from typing import TYPE_CHECKING, Self
 
 from madlinq.net.actor import Actor
 from madlinq.net.auth import resolve_token
@@ -22,7 +22,8 @@ class Scheduler:
 
     It listens on a free loopback port unless ``listen`` says otherwise, and serves its dashboard
     on another unless ``dashboard`` gives an address, or is ``None``. ``advertise`` is the host that
-    others reach it by, if not the one in ``listen``. With ``tls`` the dashboard uses TLS too.
+    others reach it by, if not the one in ``listen``. Off loopback, links and dashboard use TLS
+    unless ``tls`` is false. With the certificates of a ``TLS``, they do so on loopback too.
     """
 
     def __init__(
@@ -30,7 +31,7 @@ class Scheduler:
         listen: str = "127.0.0.1:0",
         *,
         token: str | None = None,
-        tls: TLS | Literal[False] | None = None,
+        tls: TLS | bool | None = None,
         advertise: str | None = None,
         dashboard: str | None = "127.0.0.1:0",
         dashboard_names: Sequence[str] = (),
@@ -38,12 +39,12 @@ class Scheduler:
     ) -> None:
         self._token = resolve_token(token)
         secure = resolve_tls(tls)
-        if secure is not None and dashboard_ssl is None:
+        if isinstance(secure, TLS) and dashboard_ssl is None:
             dashboard_ssl = server_context(secure)
         self._advertise = split_host(advertise)[0] if advertise else None
         self._core = SchedulerCore(fresh_token())
         self._actor = Actor(self._core, TcpTransport(self._token, secure), listen=listen)
-        self._dashboard_settings = dashboard, dashboard_names, dashboard_ssl
+        self._dashboard_settings = dashboard, dashboard_names, dashboard_ssl or bool(secure)
         self._dashboard: Dashboard | None = None
 
     @property
@@ -56,7 +57,7 @@ class Scheduler:
 
     @property
     def dashboard_url(self) -> str | None:
-        """What to open in a browser, with the key if one is needed."""
+        """What to open in a browser, with its key."""
         return self._dashboard.url if self._dashboard else None
 
     async def start(self) -> Self:
@@ -69,7 +70,7 @@ class Scheduler:
             try:
                 state = self._core.state
                 self._dashboard = Dashboard(
-                    state, listen, self._token, ssl=ssl, names=names, advertise=self._advertise
+                    state, self._token, listen, ssl=ssl, names=names, advertise=self._advertise
                 )
             except BaseException:
                 await self.close()

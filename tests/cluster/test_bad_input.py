@@ -12,7 +12,7 @@ import pytest
 
 import madlinq as ml
 from madlinq.net import messages as m
-from madlinq.net.auth import Handshake, resolve_token
+from madlinq.net.auth import Encryption, Handshake, resolve_token, route_between
 from madlinq.net.frames import Decoder, FrameError
 from madlinq.net.tcp import MAX_UNAUTHENTICATED, split_address
 from madlinq.net.tls import environment
@@ -74,8 +74,11 @@ def connected(address, context=None, token=None):
     plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     with plain, context.wrap_socket(plain) if context else plain as sock:
         if token:
-            handshake = Handshake(token, dialler=True)
-            handshake.certificate = sock.getpeercert(True) if context else b""
+            encryption = Encryption.FILES if context else Encryption.AUTOMATIC
+            handshake = Handshake(token, dialler=True, encryption=encryption)
+            handshake.route = route_between(sock.getsockname(), sock.getpeername())
+            if context:
+                handshake.secured(sock.getpeercert(True))
             sock.sendall(handshake.hello)
             while handshake.wanted_bytes:
                 sock.sendall(handshake.receive(sock.recv(handshake.wanted_bytes)))

@@ -5,6 +5,7 @@ import logging
 import socket
 import ssl
 import subprocess
+from argparse import Namespace
 from urllib.parse import urlsplit
 
 import aiohttp
@@ -72,14 +73,14 @@ async def test_the_dashboard_has_the_clusters_certificate(tls):
     async with ml.Scheduler(tls=tls) as scheduler, aiohttp.ClientSession() as session:
         trust = ssl.create_default_context(cafile=tls.ca)
         assert scheduler.dashboard_url.startswith("https://")
-        assert (await session.get(scheduler.dashboard_url + "health", ssl=trust)).ok
+        assert (await session.get(scheduler.dashboard_url, ssl=trust)).ok
 
 
 async def test_a_dashboard_on_localhost_is_shown_by_the_name_in_its_certificate(tmp_path):
     tls = issue(tmp_path / "tls", "localhost")
     async with ml.Scheduler(tls=tls, dashboard="localhost:0") as s, aiohttp.ClientSession() as web:
         trust = ssl.create_default_context(cafile=tls.ca)
-        assert (await web.get(s.dashboard_url + "health", ssl=trust)).ok
+        assert (await web.get(s.dashboard_url, ssl=trust)).ok
 
 
 @pytest.mark.parametrize(
@@ -93,7 +94,9 @@ async def test_a_dashboard_on_localhost_is_shown_by_the_name_in_its_certificate(
     ],
 )
 def test_a_head_whose_name_stands_for_loopback_says_so(flags, bound, warns, caplog):
-    command._note_reach(command._parser().parse_args(["--head", *flags]), bound)
+    command._note_reach(
+        command._parser().parse_args(["--head", *flags], Namespace(tls=True)), bound
+    )
     assert ("other machines cannot reach it as head.example" in caplog.text) == warns
 
 

@@ -1,10 +1,14 @@
-"""Three hosts with addresses of their own and TLS, through a partition and its healing."""
+"""Hosts with addresses of their own: a partition and its healing, and relays between them."""
 
+import asyncio
 import os
 import subprocess
 
+import aiohttp
+import numpy as np
 import pytest
 
+import madlinq as ml
 from benchmarks.harness.hosts import Hosts
 from madlinq.net.tcp import split_address
 from tests.cluster.rig import (
@@ -17,6 +21,7 @@ from tests.cluster.rig import (
     source,
     until,
 )
+from tests.net.relays import relay, swapping, trusting_any
 
 pytestmark = pytest.mark.netns
 
@@ -89,3 +94,42 @@ def test_two_nodes_reach_the_head_but_not_each_other(hosts, gate):
     until(lambda: job.report.steps_redone or job.waiting or job.done())
     hosts.heal()
     assert_whole(client, job, engines)
+
+
+@pytest.mark.parametrize("tls", [True, False], ids=["default", "opted out"])
+async def test_a_relay_between_hosts_sees_no_matrix_by_default(tls):
+    X, seen = np.random.default_rng(0).random((64, 64)), bytearray()
+    with Hosts(2) as hosts, hosts.inside(2):
+        far, near = map(hosts.address, (1, 2))
+        flags = f"--head --listen {far}:7400 --node-listen {far}:7500 --advertise {near}:7500"
+        hosts.start(1, flags if tls else f"{flags} --no-tls")
+        relays = [await relay(f"{far}:{p}", seen, listen=f"{near}:{p}") for p in (7400, 7500)]
+
+        def double():
+            with hosts.client(f"{near}:7400", 1, tls) as client:
+                return client.compute(2 * ml.from_array(X))
+
+        assert np.array_equal(await asyncio.to_thread(double), 2 * X)
+        for server, _ in relays:
+            server.close()
+    assert len(seen) > 2 * X.nbytes
+    assert any(row.tobytes() in seen for row in X) == (not tls)
+    assert any(row.tobytes() in seen for row in 2 * X) == (not tls)
+
+
+async def test_a_relay_that_swaps_the_certificate_is_refused_and_the_dashboard_is_https():
+    seen = bytearray()
+    with Hosts(2) as hosts, hosts.inside(2):
+        far, near = (f"{hosts.address(host)}:7400" for host in (1, 2))
+        hosts.start(1, f"--head --listen {far}")
+        server, _ = await relay(far, seen, listen=near, **swapping())
+        with pytest.raises(ConnectionError, match="a go-between shows its own certificate"):
+            await asyncio.to_thread(hosts.client, near, 1)
+        server.close()
+        assert b"madlinq" in seen
+        url = hosts.client(far, 1).dashboard_url
+        root = url.partition("?")[0]
+        assert root == f"https://{hosts.address(1)}:7401/"
+        for page, status in ((url, 200), (root, 401), (root + "health", 200)):
+            async with aiohttp.request("GET", page, ssl=trusting_any()) as response:
+                assert response.status == status

@@ -131,7 +131,7 @@ def test_a_job_that_loses_a_node_live_and_in_its_report(new_page, tmp_path):
         expect(page.locator("#nodes tbody tr")).to_have_count(1)
         assert page.locator("img").count() == 0
     expect(page.locator("#link")).to_have_text("reconnecting")
-    assert all(each.startswith(url) for each in requested)
+    assert all(each.startswith(url.partition("?")[0]) for each in requested)
 
     saved = tmp_path / "report.html"
     job.report.save(saved)

@@ -22,7 +22,7 @@ def test_a_head_prints_its_dashboard_and_status_shows_names_as_text():
         head, address = processes.head()
         url = head.stdout.readline().removeprefix("madlinq dashboard at ").strip()
         opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        assert json.load(opener.open(url + "health"))["status"] == "ok"
+        assert json.load(opener.open(url.replace("?", "api/status?")))["nodes"] == []
         with ml.Client(address) as client:
             assert client.dashboard_url == url
             client.submit(ml.ones(3), name="[red]\x1b[2J\nnext")

@@ -17,9 +17,14 @@ import madlinq as ml
 from madlinq.dashboard import access
 from madlinq.scheduler.http import listener, server
 from tests.cluster.rig import PATIENCE_S
+from tests.net.relays import trusting_any
 
 PATHS = ("", "health", "metrics", "api/status", "api/jobs/1")
 TOKEN = "the cluster's secret"
+
+
+def at(url, path):
+    return url.replace("?", f"{path}?")
 
 
 async def get(url, method="GET", **options):
@@ -68,8 +73,8 @@ async def test_the_api_and_the_metrics_agree_with_the_job(scheduler):
         await job
         url = client.dashboard_url
         assert url == scheduler.dashboard_url
-        health, metrics, status, detail = [(await get(url + path))[1] for path in PATHS[1:]]
-        assert (await get(url + "api/jobs/2"))[0] == (await get(url + "../x"))[0] == 404
+        health, metrics, status, detail = [(await get(at(url, path)))[1] for path in PATHS[1:]]
+        assert (await get(at(url, "api/jobs/2")))[0] == (await get(at(url, "../x")))[0] == 404
     assert json.loads(health) == {"status": "ok", "nodes": 1}
     (summary,) = json.loads(status)["jobs"]
     assert (summary["name"], summary["state"], summary["progress"]) == ("square", "done", 1)
@@ -86,19 +91,19 @@ async def test_the_api_and_the_metrics_agree_with_the_job(scheduler):
 
 @pytest.mark.parametrize("method", ["POST", "PUT", "DELETE", "PATCH"])
 async def test_it_is_read_only(scheduler, method):
-    assert (await get(scheduler.dashboard_url + "api/status", method, data=b"x"))[0] == 405
+    assert (await get(at(scheduler.dashboard_url, "api/status"), method, data=b"x"))[0] == 405
 
 
 async def test_a_foreign_host_name_is_refused(scheduler):
     hosts = {"localhost:8000": 200, "[::1]:1": 200, "127.0.0.1": 200, "LOCALHOST.": 200}
     foreign = ("example.test", "localhost.example.test", "127.0.0.1.example.test", "a@localhost")
     for host, status in (hosts | dict.fromkeys((*foreign, "192.0.2.1"), 403)).items():
-        answer = await get(scheduler.dashboard_url + "health", headers={"Host": host})
+        answer = await get(at(scheduler.dashboard_url, "health"), headers={"Host": host})
         assert answer[0] == status, host
 
 
-def test_only_loopback_goes_without_a_key():
-    for host in ("0.0.0.0", "::", "192.0.2.1", "2001:db8::1"):
+def test_no_address_goes_without_a_key():
+    for host in ("127.0.0.1", "0.0.0.0", "::", "192.0.2.1", "2001:db8::1"):
         assert not access.Access(host, TOKEN, ()).admits("")
     key = access.read_key(TOKEN)
     assert (
@@ -107,16 +112,33 @@ def test_only_loopback_goes_without_a_key():
     assert access.link("https://[::]:9/", TOKEN, "[::1]:8") == f"https://[::1]:9/?token={key}"
 
 
-async def test_off_loopback_every_page_needs_the_key(off_loopback, caplog):
+async def test_off_loopback_it_is_https_by_any_name(off_loopback):
+    async with ml.Scheduler(token=TOKEN) as scheduler:
+        url, options = scheduler.dashboard_url, {"ssl": trusting_any()}
+        assert url.startswith("https://")
+        assert (await get(url, headers={"Host": "alias.test"}, **options))[0] == 200
+        assert (await get(url.partition("?")[0], **options))[0] == 401
+        with pytest.raises(aiohttp.ClientError):
+            await get(url.replace("https", "http"))
+
+
+async def test_embedded_clients_have_keys_of_their_own():
+    async with ml.AsyncClient(threads=1) as one, ml.AsyncClient(threads=1) as other:
+        (root, _), (_, key) = (client.dashboard_url.split("?") for client in (one, other))
+        assert (await get(root))[0] == (await get(f"{root}?{key}"))[0] == 401
+        assert (await get(root + "health"))[0] == (await get(one.dashboard_url))[0] == 200
+
+
+async def test_every_page_but_health_needs_the_key(off_loopback, caplog):
     async with (
-        ml.Scheduler(token=TOKEN, dashboard_names=["head.test"]) as scheduler,
+        ml.Scheduler(token=TOKEN, tls=False, dashboard_names=["head.test"]) as scheduler,
         ml.AsyncClient(scheduler.address, token=TOKEN) as client,
     ):
         root, key = client.dashboard_url.split("?token=")
         assert client.dashboard_url == scheduler.dashboard_url
         for path in PATHS:
             for wrong in ({}, {"token": "é"}, {"token": key[:-1]}, {"token": TOKEN}):
-                assert (await get(root + path, params=wrong))[0] == 401
+                assert (await get(root + path, params=wrong))[0] == (401, 200)[path == "health"]
         assert (await get(client.dashboard_url))[0] == 200
         for host, status in (("head.test:1", 200), ("192.0.2.1", 200), ("other.test", 403)):
             headers = {"Authorization": f"Bearer {key}", "Host": host}
@@ -135,7 +157,7 @@ async def test_off_loopback_every_page_needs_the_key(off_loopback, caplog):
 async def test_the_oldest_connection_makes_room(scheduler):
     url = scheduler.dashboard_url
     silent = [await connect(url) for _ in range(listener.MAX_CONNECTIONS + 5)]
-    assert (await get(url + "health"))[0] == 200
+    assert (await get(at(url, "health")))[0] == 200
     for reader, _ in silent[:5]:
         assert await last_words(reader) == b""
     assert not silent[-1][0].at_eof()
@@ -175,7 +197,7 @@ async def test_tls_over_ipv6():
         with pytest.raises(aiohttp.ClientError):
             await get(scheduler.dashboard_url.replace("https", "http"))
         async with aiohttp.ClientSession() as session:
-            assert (await session.get(scheduler.dashboard_url + "health", ssl=theirs)).ok
+            assert (await session.get(at(scheduler.dashboard_url, "health"), ssl=theirs)).ok
 
 
 async def test_a_busy_port_is_named_and_none_is_allowed(scheduler):
@@ -191,9 +213,9 @@ async def test_a_clients_own_dashboard_ends_with_it():
         await client.compute(ml.ones(3))
         url = client.dashboard_url
         assert url == client.dashboard_url
-        assert json.loads((await get(url + "api/status"))[1])["job_counts"]["done"] == 1
+        assert json.loads((await get(at(url, "api/status")))[1])["job_counts"]["done"] == 1
         reader, writer = await connect(url)
-        await get(url + "health")
+        await get(at(url, "health"))
     assert await reader.read() == b""
     writer.close()
     with pytest.raises(RuntimeError, match="closed"):

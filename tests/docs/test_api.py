@@ -55,5 +55,6 @@ async def test_routes():
     async with ml.AsyncClient(threads=1) as client, aiohttp.ClientSession() as http:
         await client.compute(ml.ones(2) + 1)
         for path in paths:
-            async with http.get(client.dashboard_url.rstrip("/") + path.replace("ID", "1")) as got:
+            url = client.dashboard_url.replace("/?", path.replace("ID", "1") + "?")
+            async with http.get(url) as got:
                 assert got.status == 200, path

@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from madlinq.net import auth
-from madlinq.net.auth import Handshake, HandshakeError, resolve_token
+from madlinq.net.auth import Encryption, Handshake, HandshakeError, resolve_token
 
 
 def sides(dialler_token="t", listener_token="t"):
@@ -52,6 +52,46 @@ def test_other_versions_and_protocols_are_named(monkeypatch):
         _, newer = sides()
     with pytest.raises(HandshakeError, match="version 99"):
         dialler.receive(newer.hello)
+
+
+def test_another_python_is_named_on_both_sides(monkeypatch):
+    monkeypatch.setattr(auth, "_PYTHON", bytes((3, 13)))
+    client = Handshake("t", dialler=True)
+    inquirer = Handshake("t", dialler=True, any_python=True)
+    monkeypatch.setattr(auth, "_PYTHON", bytes((3, 11)))
+    node = Handshake("t", dialler=False)
+    with pytest.raises(HandshakeError, match=r"peer runs Python 3\.11 and this .* Python 3\.13"):
+        client.receive(node.hello)
+    with pytest.raises(HandshakeError, match=r"peer runs Python 3\.13 and this .* Python 3\.11"):
+        node.receive(client.hello)
+    node.receive(inquirer.hello)
+    inquirer.receive(node.receive(inquirer.receive(node.hello)))
+    assert inquirer.wanted_bytes == node.wanted_bytes == 0
+
+
+def test_hellos_that_are_altered_to_show_one_route_spoil_the_proofs():
+    dialler, listener = (
+        Handshake("t", dialler=role, encryption=Encryption.AUTOMATIC) for role in (True, False)
+    )
+    dialler.route, listener.route = b"a" * 16, b"b" * 16
+    listener.receive(dialler.hello.replace(dialler.route, listener.route))
+    proof = dialler.receive(listener.hello.replace(listener.route, dialler.route))
+    with pytest.raises(HandshakeError, match="different token"):
+        listener.receive(proof)
+
+
+def test_off_loopback_no_hello_gets_a_proof_in_plain_text():
+    dialler = Handshake("t", dialler=True, encryption=Encryption.AUTOMATIC)
+    assert dialler.receive(dialler.hello) == b"" and dialler.wants_tls
+
+
+def test_the_users_certificates_do_not_mix_with_made_up_ones():
+    node = Handshake("t", dialler=True, encryption=Encryption.AUTOMATIC)
+    head = Handshake("t", dialler=False, encryption=Encryption.FILES)
+    for side, other in ((node, head), (head, node)):
+        side.secured(b"the head's")
+        with pytest.raises(HandshakeError, match="certificates from files"):
+            side.receive(other.hello)
 
 
 @pytest.fixture

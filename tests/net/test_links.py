@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from madlinq.net import actor, connection, tcp
-from madlinq.net.auth import Handshake
+from madlinq.net.auth import Handshake, route_between
 from madlinq.net.core import Closed, Received, Receiving, Sent
 from madlinq.net.frames import encode
 from madlinq.net.memory import MemoryTransport
@@ -43,6 +43,7 @@ class Raw:
 
     async def shake(self, *, dialler):
         handshake = Handshake("secret", dialler=dialler)
+        handshake.route = route_between(self.sock.getsockname(), self.sock.getpeername())
         await self.write(handshake.hello)
         while handshake.wanted_bytes:
             await self.write(handshake.receive(await self.read(handshake.wanted_bytes)))
@@ -184,6 +185,7 @@ async def test_strangers_make_room_and_reach_no_core(monkeypatch):
     monkeypatch.setattr(connection, "HANDSHAKE_TIMEOUT_S", 600)
     server = await Probe.up(TCP, ANY_PORT)
     with raw_dialler(server) as silent:
+        await silent.write(b"m")
         assert await silent.read()
         with raw_dialler(server) as rude:
             assert await silent.read() == b""

@@ -9,9 +9,10 @@ import trustme
 
 from madlinq.net import connection, tcp
 from madlinq.net.core import Closed, Received, Receiving, Sent
-from madlinq.net.tcp import TcpTransport, join_address, split_address, split_host
+from madlinq.net.tcp import TcpTransport, split_address, split_host
 from madlinq.net.tls import TLS, Credentials, resolve_tls, server_context
 from tests.net.certificates import issue
+from tests.net.relays import relay
 from tests.net.rig import Probe, on_both_loops
 
 ANY_PORT = "127.0.0.1:0"
@@ -22,27 +23,8 @@ def files(tmp_path_factory):
     """Ours, a sibling from the same authority, and a foreign one."""
     folder, authority = tmp_path_factory.mktemp("tls"), trustme.CA()
     ours, sibling = (issue(folder / name, authority=authority) for name in "ab")
-    return {"ours": ours, "sibling": sibling, "foreign": issue(folder / "c"), "none": None}
-
-
-async def relay(target, seen, *, serving=None, dialling=None):
-    """A go-between, which notes what passes. Given contexts, it decrypts and encrypts again."""
-
-    async def pump(reader, writer):
-        try:
-            while data := await reader.read(1 << 16):
-                seen.extend(data)
-                writer.write(data)
-        except OSError:
-            pass
-        writer.transport.abort()
-
-    async def serve(reader, writer):
-        far_reader, far_writer = await asyncio.open_connection(*split_address(target), ssl=dialling)
-        await asyncio.gather(pump(reader, far_writer), pump(far_reader, writer))
-
-    server = await asyncio.start_server(serve, "127.0.0.1", 0, ssl=serving)
-    return server, join_address(*server.sockets[0].getsockname())
+    found = {"ours": ours, "sibling": sibling, "foreign": issue(folder / "c")}
+    return found | {"none": False, "default": True}
 
 
 @on_both_loops
@@ -69,6 +51,8 @@ async def test_messages_of_all_sizes_cross_and_last_words_arrive(files):
     [
         ("ours", "none", "secret", "the peer uses TLS and this process does not"),
         ("none", "ours", "secret", "this process uses TLS and the peer does not"),
+        ("ours", "default", "secret", "the peer uses TLS with certificates from files"),
+        ("default", "ours", "secret", "certificate is not trusted"),
         ("foreign", "ours", "secret", "certificate is not trusted"),
         ("ours", "ours", "wrong", "different token"),
     ],
@@ -160,11 +144,11 @@ def test_bad_files_are_named(files, tmp_path):
 
 
 def test_the_environment_is_the_default(monkeypatch):
-    assert resolve_tls(None) is None
+    assert resolve_tls(None) is True
     monkeypatch.setenv("MADLINQ_TLS_CA", "ca.pem")
-    assert resolve_tls(None) == TLS(ca="ca.pem") and resolve_tls(False) is None
+    assert resolve_tls(None) == TLS(ca="ca.pem") and resolve_tls(False) is False
     with pytest.raises(TypeError, match="tls must be"):
-        resolve_tls(True)
+        resolve_tls("cert.pem")
 
 
 def test_a_host_may_come_without_a_port():

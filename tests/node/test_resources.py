@@ -39,6 +39,19 @@ def test_the_defaults_respect_the_tightest_control_group(monkeypatch):
     assert resources.threads_for(None) == 1
 
 
+@pytest.mark.parametrize(("quota", "threads"), [(100_000, 1), (250_000, 3), (-1, 64)])
+@pytest.mark.parametrize("folder", ["cpu,cpuacct/docker/mine", "cpu,cpuacct", "cpu"])
+def test_a_version_1_quota_sets_the_threads(monkeypatch, folder, quota, threads):
+    files = {
+        "/proc/self/cgroup": "5:cpuset:/\n4:cpu,cpuacct:/docker/mine\n0::/\n",
+        f"/sys/fs/cgroup/{folder}/cpu.cfs_quota_us": f"{quota}\n",
+        f"/sys/fs/cgroup/{folder}/cpu.cfs_period_us": "100000\n",
+    }
+    monkeypatch.setattr(resources, "_read", lambda path: files.get(str(path), ""))
+    monkeypatch.setattr(resources.os, "sched_getaffinity", lambda pid: range(64))
+    assert resources.threads_for(None) == threads
+
+
 def test_a_supervisor_does_not_load_scipy():
     code = "import sys, madlinq.node.command; sys.exit('scipy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -36,13 +36,15 @@ class Routes:
         return response
 
     def _refusal(self, request: web.BaseRequest) -> web.Response | None:
-        if not self._access.knows(request.headers.get("Host", "")):
+        # Under TLS, the browser itself holds the name against the certificate.
+        if not request.secure and not self._access.knows(request.headers.get("Host", "")):
             text = "This dashboard is not known by that name. Use its IP address, or give the "
             return web.Response(status=403, text=text + "name to --dashboard-name.\n")
         scheme, _, key = request.headers.get("Authorization", "").partition(" ")
         key = key if scheme.lower() == "bearer" else request.query.get("token", "")
-        if not self._access.admits(key):
-            text = "This dashboard needs its key. Open the address that `madlinq status` prints.\n"
+        if request.path != "/health" and not self._access.admits(key):
+            text = "This dashboard needs its key. Open the whole address that "
+            text += "`client.dashboard_url` gives, or `madlinq status` prints.\n"
             return web.Response(status=401, text=text, headers={"WWW-Authenticate": "Bearer"})
         if request.method not in ("GET", "HEAD"):
             text = "This dashboard is read-only.\n"

@@ -10,6 +10,7 @@ from ssl import SSLContext
 
 from madlinq.dashboard.access import Access, is_loopback, link
 from madlinq.net.tcp import join_address, open_port, split_address, why_not
+from madlinq.net.tls import self_signed
 from madlinq.net.uplink import LOOPBACK_FOR
 from madlinq.scheduler.state import State
 
@@ -20,32 +21,37 @@ class Dashboard:
     def __init__(
         self,
         state: State,
+        token: str,
         listen: str = "127.0.0.1:0",
-        token: str = "",
         *,
-        ssl: SSLContext | None = None,
+        ssl: SSLContext | bool = True,
         names: Iterable[str] = (),
         advertise: str | None = None,
     ) -> None:
         """``names`` are those that browsers may call it by, beside its own and its addresses.
 
-        Off loopback, its address has the host to ``advertise``.
+        Off loopback, its address has the host to ``advertise``, and ``ssl=True`` stands for the
+        process's own certificate.
         """
-        self._state = state
-        self._ssl = ssl
+        self._state, self._token = state, token
         self._socket = _bind(listen)
         self._serving: asyncio.Task[None] | None = None
         host, port = self._socket.getsockname()[:2]
+        self._ssl = ssl if isinstance(ssl, SSLContext) else None
+        if ssl is True and not is_loopback(host):
+            self._ssl = self_signed()[0]
         given = split_address(listen)[0]
         self._access = Access(host, token, filter(None, [given, advertise, *names]))
-        # A name may stand for loopback, and whether a key is needed must be plain from the address.
         shown = host if is_loopback(host) or host in LOOPBACK_FOR else given
         if advertise and not is_loopback(host) and not is_loopback(advertise):
             shown = advertise
-        elif ssl and given == "localhost" and is_loopback(host):
+        elif self._ssl and given == "localhost" and is_loopback(host):
             shown = given  # A certificate is for a name.
-        state.dashboard = f"{'https' if ssl else 'http'}://{join_address(shown, port)}/"
-        self.url = link(state.dashboard, token)
+        state.dashboard = f"{'https' if self._ssl else 'http'}://{join_address(shown, port)}/"
+
+    @property
+    def url(self) -> str:
+        return link(self._state.dashboard, self._token)
 
     def start(self) -> None:
         """On the scheduler's loop."""
