@@ -59,7 +59,7 @@ soak-newest: $(VENV)/.has-dev
 	$(BIN)/uv pip install --quiet --python $(VENV)/$@ --editable '.[dev]'
 	$(VENV)/$@/bin/pytest $(QUICK) $(TESTS)
 
-# Needs root, iproute2 and openssl.
+# Needs root and iproute2.
 netns: $(VENV)/.has-dev
 	$(BIN)/pytest -m netns --timeout 300 tests/cluster/test_hosts.py
 
