@@ -91,7 +91,6 @@ def test_what_is_refused(call, error, text):
 
 
 def estimators(*arguments):
-    pytest.importorskip("sklearn")
     subprocess.run(
         [sys.executable, "-m", "tests.numpy.estimators", *arguments],
         cwd=Path(__file__).parents[2],
