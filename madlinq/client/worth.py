@@ -12,10 +12,11 @@ from typing import NamedTuple
 
 from madlinq.net.messages import Keep, NodeInfo
 from madlinq.ops.operation import FLOPS_PER_ENTRY
+from madlinq.ops.programs.retiling import RETILE
 from madlinq.plan.cluster import Cluster
 from madlinq.plan.interest import Name, name_of
 from madlinq.plan.program import Recipe
-from madlinq.plan.stage import Expr, Iteration, Stage, Upload
+from madlinq.plan.stage import Expr, Iteration, Stage, Upload, is_persisted
 from madlinq.plan.tiling import Layout
 
 _SMALL_BYTES = 1 << 20
@@ -98,6 +99,11 @@ def has_check(expr: Expr, room: Room) -> bool:
 
 
 def _is_source(stage: Stage) -> bool:
+    """However it has been cut since."""
+    while isinstance(stage.body, Recipe) and stage.body.program is RETILE:
+        stage = stage.inputs[0].stage
+        if is_persisted(stage):
+            return False
     uploads = (isinstance(x.stage.body, Upload) for x in stage.inputs)
     return not isinstance(stage.body, Iteration) and all(uploads)
 
