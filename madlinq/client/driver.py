@@ -13,7 +13,7 @@ from madlinq.client.checkpoints import Checkpoint, Save
 from madlinq.client.density import is_estimated, recounted
 from madlinq.client.gather import Gather
 from madlinq.client.history import is_new, overdue
-from madlinq.client.keeping import Candidate, Keeping
+from madlinq.client.keeping import Candidate, Keeping, nearly_made
 from madlinq.client.leases import digests_behind, is_held_by, without_leases
 from madlinq.net.core import Task
 from madlinq.net.messages import Digests, StageCall, StageSpec
@@ -68,7 +68,7 @@ def drive(
         substitute = partial(_substitute, old=found[0], results=results)
         stranded = substitute(keeping.stranded(found[0], exprs))
         exprs = keeping.carry(exprs, substitute)
-        if lazy := tuple(expr for expr in stranded if not is_persisted(expr.stage)):
+        if lazy := tuple(filter(nearly_made, stranded)):
             yield from drive(Hold(lazy, 1), cluster, tell)
     watched = watched_stages(exprs)
     gauges = [stage.exprs()[-1] for stage, _ in watched.values()]

@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from madlinq.net.messages import Keep
 from madlinq.plan.interest import Interest, Name, name_of
+from madlinq.plan.program import Recipe
 from madlinq.plan.stage import Expr, Stage, is_persisted, lineage
 
 T = TypeVar("T")
@@ -84,6 +85,16 @@ class Keeping:
 
     def _pending(self) -> list[Candidate]:
         return [want for want in self.wants if want.kept is None]
+
+
+def nearly_made(result: Expr) -> bool:
+    """Whether to finish a result of an iteration for the cache alone. One that still needs a
+    factorisation, as the singular values of ``lstsq`` do, waits until the program asks for it."""
+    left = [stage for stage in lineage([result], is_persisted) if not is_persisted(stage)]
+    return bool(left) and not any(
+        isinstance(stage.body, Recipe) and stage.body.program.fills and len(stage.inputs) == 1
+        for stage in left
+    )
 
 
 def frontier(

@@ -92,14 +92,14 @@ def test_x_of_a_well_conditioned_system_costs_no_svd(shape, dtype, monkeypatch):
     rng = np.random.default_rng(0)
     a, b = conditioned(rng, shape, dtype, 100), gaussian(rng, shape[0], dtype)
     monkeypatch.setattr(import_module("madlinq.linalg.lstsq"), "svd", None)
-    monkeypatch.setattr(
-        import_module("madlinq.linalg.lstsq"),
-        "svdvals",
-        lambda T: ml.from_function(lambda i: 1 // 0, len(T), np.float32),
-    )
-    x, _, rank, _ = lstsq(a, b)
-    x, rank = ml.compute(x, rank)
+    x, _, rank, s = lstsq(a, b)
+    with ml.Client(cache=True) as client:  # To hold s is not to ask for it.
+        first = client.submit((x, rank))
+        x, rank = first.result()
+        second = client.submit(s)
+        np.testing.assert_allclose(second.result(), np.linalg.svdvals(a), rtol=1e-3)
     assert rank == min(shape) and least_squares_ratio(a, x, b) < THRESHOLD
+    assert "spectrum" in second.report._flops and "spectrum" not in first.report._flops
 
 
 @pytest.mark.parametrize("shape", [(200, 30), slow((30, 200))])

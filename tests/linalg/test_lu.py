@@ -174,7 +174,7 @@ def test_a_nearly_singular_matrix_warns(tile, assume_a, dtype, scale):
     rcond = float(str(caught.pop(LinAlgWarning).message).split("=")[1].split(")")[0])
     assert 0.9 < rcond * np.linalg.cond(A.astype(complex) / scale, 1) < 3
     with pytest.warns(LinAlgWarning):
-        kept = x.persist()
+        kept = solve(ml.from_array(A, tile=tile), A[0], assume_a).persist()
     kept.compute()
 
 
