@@ -31,6 +31,8 @@ RCOND = Layout(ONE, ONE, np.dtype(float))
 NUMBER = TileType((1,), (1,), float)
 
 _STRIP = 32
+_TERMS_A_STEP = 16
+"""The sums of a thin strip are as large as its block, so one step cannot add those of all."""
 
 
 def warning(rcond: Dense, x: Any) -> Warning | None:
@@ -104,8 +106,10 @@ def column_sums(A: Tiles, hermitian: bool) -> Tiles:
                 terms[i].append(sum_columns(A[i, j].T, hermitian=False))
     sums = A.blank(Layout(A.cols, ONE, RCOND.dtype))
     for j, column in enumerate(terms):
+        while len(column) > 1:
+            column = [*column[_TERMS_A_STEP:], _add(*column[:_TERMS_A_STEP])]
         if column:
-            sums[j] = _add(*column) if len(column) > 1 else column[0]
+            sums[j] = column[0]
     return sums
 
 

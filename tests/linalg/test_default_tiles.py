@@ -8,6 +8,7 @@ import scipy.sparse
 
 import madlinq as ml
 from madlinq import linalg
+from madlinq.linalg.rcond import column_sums
 from tests.linalg.sweeping import slow
 
 FORMS = {
@@ -82,6 +83,13 @@ def test_so_are_those_of_cg(n, memory):
     with ml.Client(threads=1, memory=memory):
         x = linalg.cg(A, b).compute()
     assert abs(x + x.mean(axis=0) - b).max() < 1e-7
+
+
+def test_the_column_sums_of_thin_strips_are_added_a_few_at_a_time():
+    x = np.random.default_rng(0).random((100, 100))
+    with ml.Client(threads=1, memory="40kB"):
+        sums = column_sums(ml.from_array(x, tile=(1, 100)), False).compute()
+    assert np.allclose(sums[:, 0], x.sum(axis=0))
 
 
 def test_the_number_of_panels_gives_way_to_the_memory_limit():
