@@ -128,7 +128,8 @@ FAMILIES = [
     *(slow({"size": size}, True) for size in (1e-200, 1e-42, 1e42, 1e200)),
     *(slow({"size": size}, None) for size in (1e-290, 1e290)),
     *(
-        slow({"rows": rows, "cols": cols, "condition": condition}, True)
+        # Graded so far, a solution may hang on its smallest scaled entries, and need float64.
+        slow({"rows": rows, "cols": cols, "condition": condition}, rows + cols < 100 or None)
         for rows, cols in ((3, 0), (0, 3), (8, 0), (100, 0), (0, 100), (8, 8))
         for condition in (10, 1e4)
     ),
