@@ -35,15 +35,23 @@ BY_NAME = {
     "funclist": ([np.sin, 0],),
     "shape": ((4, 4),),
     **dict.fromkeys(("start", "stop"), (VECTOR,)),
+    "bins": (2, VECTOR),
+    "range": ([(0, 5)] * 2, [(0, 5)], (0, 5)),
     "subscripts": ("ij->i",),
 }
 """Parameters for which no array would do."""
 UNSIGNED = {
+    **dict.fromkeys(("median", "nanmedian", "nancumprod", "nancumsum"), ("a", "axis")),
+    "delete": ["arr", "obj", "axis"],
+    "insert": ["arr", "obj", "values", "axis"],
+    "histogram": ["a", "bins", "range"],
+    "histogram2d": ["x", "y", "bins", "range"],
+    "histogramdd": ["sample", "bins", "range"],
     "where": ["condition", "x", "y"],
     **dict.fromkeys(("einsum", "einsum_path"), ("subscripts", "operand")),
     **dict.fromkeys(("savez", "savez_compressed"), ("file", "array")),
 }
-"""The parameters of the usual call, where the signature does not require them."""
+"""The parameters of the usual call, or of the one that Dask needs, if not all are required."""
 
 
 def functions():
