@@ -8,7 +8,7 @@ from tests.cluster.rig import PATIENCE_S, kill_node, pids, until
 
 @pytest.fixture(scope="module")
 def cluster():
-    client = ml.Client(nodes=2, threads=1)
+    client = ml.Client(nodes=2, threads=1, set_as_default=False)
     yield client
     client.close()
 

@@ -18,7 +18,8 @@ if TYPE_CHECKING:
 class AsyncClient:
     """Like ``Client``, on the caller's loop: ``async with AsyncClient() as client``.
 
-    It starts no loop, and sets no loop policy, signal handler or logging configuration.
+    It starts no loop, and sets no loop policy, signal handler or logging configuration. It is
+    never the default for ``A.compute()``, which would block the loop that it runs on.
     """
 
     def __init__(
@@ -74,17 +75,16 @@ class AsyncClient:
     async def start(self) -> Self:
         """Start the cluster, or connect to it. ``async with`` calls this."""
         await self._session.start()
+        defaults.sessions.enter(self._session)
         return self
 
     async def close(self) -> None:
         """Cancel this client's jobs, and stop whatever it started. ``async with`` calls this."""
+        defaults.sessions.drop(self._session)
         await self._session.close()
 
     async def __aenter__(self) -> Self:
-        await self.start()
-        defaults.sessions.enter(self._session)
-        return self
+        return await self.start()
 
     async def __aexit__(self, *_: object) -> None:
-        defaults.sessions.exit(self._session)
         await self.close()

@@ -21,16 +21,17 @@ from madlinq.net.messages import NodeInfo
 if TYPE_CHECKING:
     from madlinq.net.tls import TLS
 
-_entered: defaults.Entered[Client] = defaults.Entered("clients")
+_clients: defaults.Entered[Client] = defaults.Entered("clients")
 
 
 class Client:
-    """Runs jobs. ``with client:`` makes it the default for ``compute()``, and closes it after.
+    """Runs jobs. It is the default for ``compute()`` until ``close()``, or the end of its ``with``.
 
     With no arguments it is embedded: it uses all the cores of this process (or the cluster in
     ``MADLINQ_ADDRESS``). ``nodes=`` starts that many node processes on this machine, and
     ``address`` connects to a running cluster. ``threads`` and ``memory`` are for each node.
     With ``cache=False`` (or ``MADLINQ_CACHE=0``), no job keeps its matrices for later ones.
+    With ``set_as_default=False``, it is the default only inside ``with``.
     """
 
     def __init__(
@@ -44,8 +45,10 @@ class Client:
         token: str | None = None,
         tls: TLS | bool | None = None,
         cache: bool | None = None,
+        set_as_default: bool = True,
     ) -> None:
-        self._launch(Session(address, nodes, threads, memory, spill_dir, token, tls, cache=cache))
+        session = Session(address, nodes, threads, memory, spill_dir, token, tls, cache=cache)
+        self._launch(session, set_as_default)
 
     @staticmethod
     def on_dask(
@@ -67,8 +70,9 @@ class Client:
             from madlinq.client.on_dask import OnDask
         return OnDask(client, threads, memory, listen, tls)
 
-    def _launch(self, session: Session) -> None:
+    def _launch(self, session: Session, set_as_default: bool = True) -> None:
         self._session = session
+        self._standing_entries = 1 if set_as_default else 0
         session.kept = partial(borrowable, session)  # Its loop answers whoever waits for it.
         self._pid = os.getpid()
         self._closing = threading.Lock()
@@ -81,6 +85,12 @@ class Client:
         except BaseException:
             self.close()
             raise
+        if set_as_default:
+            self._become_default()
+
+    def _become_default(self) -> None:
+        _clients.enter(self)
+        defaults.sessions.enter(self._session)
 
     def __repr__(self) -> str:
         state = "closed" if self._session.closed else f"{len(self._session.nodes)} node(s)"
@@ -124,6 +134,8 @@ class Client:
 
     def close(self) -> None:
         """Cancel this client's jobs, and stop whatever it started."""
+        _clients.drop(self)
+        defaults.sessions.drop(self._session)
         if os.getpid() != self._pid:
             return
         with self._closing:
@@ -136,13 +148,12 @@ class Client:
             atexit.unregister(self.close)
 
     def __enter__(self) -> Self:
-        _entered.enter(self)
-        defaults.sessions.enter(self._session)
+        self._become_default()
         return self
 
     def __exit__(self, *_: object) -> None:
         defaults.sessions.exit(self._session)
-        if _entered.exit(self):
+        if _clients.exit(self) <= self._standing_entries:
             self.close()
 
     async def _wind_up(self) -> None:
@@ -168,12 +179,12 @@ _fallback_lock = threading.Lock()
 
 
 def current_client() -> Client:
-    """The client of the innermost ``with``; without one, a ``Client()`` made on first use."""
+    """The client last opened or entered; without one, a ``Client()`` made on first use."""
     global _fallback
-    client = _entered.innermost()
+    client = _clients.innermost()
     if client is not None:
         return client
     with _fallback_lock:
         if _fallback is None or _fallback._pid != os.getpid() or _fallback._session.closed:
-            _fallback = Client()
+            _fallback = Client(set_as_default=False)
         return _fallback

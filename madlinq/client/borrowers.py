@@ -16,7 +16,7 @@ def client_of(address: str) -> Client:
         if address not in _borrowers:
             try:
                 token, tls = passes.get(address, (None, None))
-                _borrowers[address] = Client(address, token=token, tls=tls)
+                _borrowers[address] = Client(address, token=token, tls=tls, set_as_default=False)
             except ConnectionError as error:
                 error.add_note(
                     "A Dask worker must reach the madlinq cluster and have its token, and the "

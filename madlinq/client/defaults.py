@@ -15,29 +15,39 @@ T = TypeVar("T")
 
 
 class Entered(Generic[T]):
-    """Things inside whose ``with`` we are. A thread with none of its own sees the latest."""
+    """Things that are open, or inside whose ``with`` we are.
+
+    A thread or task sees its own latest or, with none, the process's. A forked child sees none.
+    """
 
     def __init__(self, name: str) -> None:
-        self._mine: ContextVar[tuple[T, ...]] = ContextVar(name, default=())
-        self._all: list[T] = []
+        # A context holds tickets, not things, since another thread may close what it entered.
+        self._mine: ContextVar[tuple[object, ...]] = ContextVar(name, default=())
+        self._all: dict[object, T] = {}
         os.register_at_fork(after_in_child=self._all.clear)
 
     def enter(self, thing: T) -> None:
-        self._mine.set((*self._mine.get(), thing))
-        self._all.append(thing)
+        self._all[ticket := object()] = thing
+        self._mine.set((*(each for each in self._mine.get() if each in self._all), ticket))
 
-    def exit(self, thing: T) -> bool:
-        """Say whether that was its outermost ``with``."""
-        mine = list(self._mine.get())
-        for stack in (mine, self._all):
-            if thing in stack:
-                del stack[len(stack) - 1 - stack[::-1].index(thing)]
-        self._mine.set(tuple(mine))
-        return thing not in self._all
+    def exit(self, thing: T) -> int:
+        """Undo its latest entry, and say how many it has left."""
+        tickets, mine = self._tickets(thing), self._mine.get()
+        if tickets:
+            self._all.pop(([each for each in tickets if each in mine] or tickets)[-1], None)
+        return len(self._tickets(thing))
+
+    def drop(self, thing: T) -> None:
+        for ticket in self._tickets(thing):
+            self._all.pop(ticket, None)
 
     def innermost(self) -> T | None:
-        stack = [thing for thing in self._mine.get() if thing in self._all] or self._all
-        return stack[-1] if stack else None
+        entries = self._all.copy()
+        stack = [each for each in self._mine.get() if each in entries] or list(entries)
+        return entries[stack[-1]] if stack else None
+
+    def _tickets(self, thing: T) -> list[object]:
+        return [ticket for ticket, entered in self._all.copy().items() if entered is thing]
 
 
 sessions: Entered[Session] = Entered("sessions")

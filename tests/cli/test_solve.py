@@ -26,7 +26,7 @@ def where(request):
     if request.param == "embedded":
         yield ()
     else:
-        with contextlib.closing(ml.Client(nodes=2, threads=1)) as client:
+        with contextlib.closing(ml.Client(nodes=2, threads=1, set_as_default=False)) as client:
             yield "--address", client.address
 
 

@@ -18,7 +18,7 @@ def processes():
 
 @pytest.fixture(scope="module")
 def _shared_cluster():
-    client = ml.Client(nodes=2, threads=1, memory="200MB")
+    client = ml.Client(nodes=2, threads=1, memory="200MB", set_as_default=False)
     yield client
     client.close()
 
