@@ -33,7 +33,7 @@ class Format(Protocol):
 
 # Modules by name, since most of them need Arrow, which takes long to import.
 _FORMATS = {
-    **dict.fromkeys((".mtx", ".mtx.gz"), "market"),
+    **dict.fromkeys((".mtx", ".mtx.gz"), "matrix_market"),
     ".npy": "npy",
     ".npz": "npz",
     ".zarr": "zarr",

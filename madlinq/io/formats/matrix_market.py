@@ -14,8 +14,8 @@ import numpy as np
 import pyarrow as pa
 
 from madlinq.io import files, targets
-from madlinq.io.formats import market_text
-from madlinq.io.formats.market_text import Header, Malformed
+from madlinq.io.formats import matrix_market_text
+from madlinq.io.formats.matrix_market_text import Header, Malformed
 from madlinq.io.layouts import Labelled, Tiling
 from madlinq.io.pieces import Piece, end_to_end, looked, piece_bytes
 from madlinq.io.streaming import Writing, in_bands
@@ -40,7 +40,7 @@ def read(path: str, tiling: Tiling, encoding: str | None = None) -> Labelled:
     check_options({"encoding": encoding})
     try:
         with Text(path, encoding) as text:
-            header = market_text.read_header(text)
+            header = matrix_market_text.read_header(text)
             if header.entries > _MOST_ENTRIES_A_BYTE * text.size:
                 raise Malformed(f"it is cut short of the {header.entries:,} entries it declares")
             pieces = _pieces(text, header, tiling)
@@ -50,8 +50,8 @@ def read(path: str, tiling: Tiling, encoding: str | None = None) -> Labelled:
 
 
 def _pieces(text: Text, header: Header, tiling: Tiling) -> Iterator[Piece[Listed]]:
-    parse = partial(market_text.parse, header)
-    return text.pieces(piece_bytes(tiling.block_limit_bytes), parse, market_text.blame)
+    parse = partial(matrix_market_text.parse, header)
+    return text.pieces(piece_bytes(tiling.block_limit_bytes), parse, matrix_market_text.blame)
 
 
 def _check_count(path: str, header: Header, count: int) -> None:
@@ -60,8 +60,8 @@ def _check_count(path: str, header: Header, count: int) -> None:
         raise Malformed(f"it is cut short: it has {count:,} of {declared}")
     if count > header.entries:
         with Text(path, header.encoding) as text:
-            market_text.read_header(text)
-            runs = text.pieces(1 << 20, market_text.entries, market_text.blame)
+            matrix_market_text.read_header(text)
+            runs = text.pieces(1 << 20, matrix_market_text.entries, matrix_market_text.blame)
             listed = (entry for run in runs for entry in run.load())
             number, *_ = next(islice(listed, header.entries, None))
         raise Malformed(f"line {number} is beyond {declared}")
@@ -148,7 +148,7 @@ def _sparse(path: str, header: Header, pieces: Iterator[Piece[Listed]], tiling: 
 def _check_no_mirror_is_listed(path: str, header: Header, tiling: Tiling) -> None:
     """Mirroring a file that lists both triangles would double every entry off the diagonal."""
     with Text(path, header.encoding) as text:
-        market_text.read_header(text)
+        matrix_market_text.read_header(text)
         i, j = np.hstack(list(looked(_pieces(text, header, tiling), lambda listed: listed[0])))
     above = i < j
     upper, lower = (
@@ -197,7 +197,7 @@ def write(matrix: Labelled, path: str, temporary: str) -> Writing:
         yield from in_bands(matrix.expr.viewed(0 if layout.sparse else TRANSPOSED), take)
         form = "coordinate" if layout.sparse else "array"
         size = " ".join(map(str, (*layout.shape, sum(counts))[: 2 + layout.sparse]))
-        banner = f"%%MatrixMarket matrix {form} {market_text.field_of(dtype)} general"
+        banner = f"%%MatrixMarket matrix {form} {matrix_market_text.field_of(dtype)} general"
         body.seek(0)
         with files.created(path, temporary) as stream:
             stream.write(f"{banner}\n{size}\n".encode())
