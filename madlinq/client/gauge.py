@@ -9,6 +9,8 @@ from madlinq.plan.stage import Converging
 _HALFWAY = 12
 """With nothing to go by, a job is half done after so many rounds, and two thirds after twice."""
 _OF_THE_REST = 0.95
+_BULK = 0.7
+"""Of what is left, for the round that does most of an iteration's work."""
 
 
 class ShareGauge:
@@ -16,6 +18,8 @@ class ShareGauge:
 
     def __init__(self) -> None:
         self.latest: Converging | None = None
+        self.bulk = False
+        """Whether the round at hand is that one."""
         self._rounds = 0
         self._share = self._base = self._first = self._gained = 0.0
 
@@ -41,4 +45,6 @@ class ShareGauge:
 
     def reach(self, share: float) -> float:
         """The share that a round stands for."""
+        if self.bulk:
+            return (1 - share) * _BULK
         return 0.0 if self.latest else (1 - share) / (_HALFWAY + self._rounds)

@@ -60,7 +60,7 @@ class JobState:
         self.iterates = any(isinstance(stage.body, Iteration) for stage in stages)
         tell = partial(_tell, self.warnings, self.report, self.gauge)
         rounds = drive(request, cluster, tell, self.story.note_last_round, self.keeping)
-        self.rounds = self.credit.follow(_vetted(rounds, nodes) if self.iterates else rounds)
+        self.rounds = self.credit.follow(_vetted(rounds, nodes, self.gauge) if self.iterates else rounds)
         self.holders = {id(holder_of(stage)) for stage in stages if is_persisted(stage)}
         self.small = not self.iterates and len(stages) <= _SMALL_STAGES
         self.started_s = 0.0
@@ -92,7 +92,7 @@ def _tell(
         warnings.append(news)
 
 
-def _vetted(rounds: Rounds, nodes: Sequence[m.NodeInfo]) -> Rounds:
+def _vetted(rounds: Rounds, nodes: Sequence[m.NodeInfo], gauge: ShareGauge) -> Rounds:
     """What an iteration holds is known only as it asks for each round."""
     answer = None
     with closing(rounds):
@@ -103,6 +103,7 @@ def _vetted(rounds: Rounds, nodes: Sequence[m.NodeInfo]) -> Rounds:
                 return tuple(stop.value)
             if isinstance(request, Fetch | Hold):
                 refuse_if_too_large(request, lineage(request.exprs, is_persisted), nodes)
+            gauge.bulk = isinstance(request, Hold) and bool(request.name)
             answer = yield request
 
 

@@ -114,7 +114,7 @@ def _solved(
     if hermitian and (tiles := A.layout.rows.count) >= 4:
         _foresee((yield single.first_pivots(A, S, max(1, tiles // 6)))[:, 0], len(A))
     *triangles, sums = yield keep(
-        (single.single_cholesky if hermitian else single.single_lu)(A, S), copies=1
+        (single.single_cholesky if hermitian else single.single_lu)(A, S), 1, "the factor"
     )
     system = _Equilibrated(A, S, Triangles(*triangles), hermitian, cluster)
     diagonal, norms = yield system.factors.diagonal(), sums.max(axis=0)

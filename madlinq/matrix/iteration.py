@@ -35,7 +35,8 @@ class keep:
     back as a Matrix.
 
     Keeping each iterate stops the plan from growing with every round. ``copies`` says on how many
-    nodes, so that by default one may be lost. A ``name`` is for the message if they cannot fit.
+    nodes, so that by default one may be lost. A ``name`` marks the bulk of the work. That round is
+    most of the progress, and the message has the name if the matrices cannot fit.
     """
 
     matrices: Matrix | tuple[Matrix, ...]

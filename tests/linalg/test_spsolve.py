@@ -12,6 +12,7 @@ from scipy.optimize import linear_sum_assignment
 
 import madlinq as ml
 from madlinq import sim
+from madlinq.client.rounds import Submission
 from madlinq.linalg import factor, slogdet, solve
 from madlinq.linalg.multifrontal import analysis, mapping, matching, solver
 from tests.accuracy import gaussian
@@ -255,6 +256,16 @@ def test_a_factor_that_cannot_fit_is_refused_by_explain(monkeypatch):
         client._session.nodes = tuple(replace(node, disk=0) for node in client.nodes())
         with pytest.raises(ml.JobFailed, match=r"the sparse factor, of 1\d\d,\d+ entries, takes"):
             x.explain()
+
+
+def test_the_factorisation_is_most_of_the_progress(monkeypatch):
+    orders, order = [], Submission.order
+    monkeypatch.setattr(
+        Submission, "order", lambda *x, **y: orders.append(made := order(*x, **y)) or made
+    )
+    run(solve(laplacian(9, 9), np.ones(81)))
+    (bulk,) = (x.job for x in orders[:-1] if x.job.reach > 0.1)
+    assert bulk.done < 0.2 and 0.5 < bulk.reach < 0.8
 
 
 def test_labels_come_through():
