@@ -60,7 +60,9 @@ class JobState:
         self.iterates = any(isinstance(stage.body, Iteration) for stage in stages)
         tell = partial(_tell, self.warnings, self.report, self.gauge)
         rounds = drive(request, cluster, tell, self.story.note_last_round, self.keeping)
-        self.rounds = self.credit.follow(_vetted(rounds, nodes, self.gauge) if self.iterates else rounds)
+        self.rounds = self.credit.follow(
+            _vetted(rounds, nodes, self.gauge) if self.iterates else rounds
+        )
         self.holders = {id(holder_of(stage)) for stage in stages if is_persisted(stage)}
         self.small = not self.iterates and len(stages) <= _SMALL_STAGES
         self.started_s = 0.0

@@ -42,8 +42,8 @@ def _pattern(A: csr_array) -> _Pattern:
 
 
 def _limits(A: csr_array, cluster: Cluster) -> Limits:
-    entries = cluster.block_bytes // A.dtype.itemsize
-    tile = max(1, min(math.isqrt(entries), _LARGEST_TILE))
+    entries = max(1, cluster.block_bytes // A.dtype.itemsize)
+    tile = min(math.isqrt(entries), _LARGEST_TILE)
     return Limits(min(2 * entries, _LARGEST_SUBTREE), tile, cluster.threads)
 
 
