@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from itertools import product
+from typing import Any
 
 import numpy as np
 
@@ -18,6 +19,7 @@ def vertices(G: Matrix) -> Matrix:
     return from_function(np.asarray, len(G), INDEX)
 
 
+@graph_program
 def gather(values: Tiles, index: Tiles) -> Tiles:
     """``values[index]``. An index that is out of range stays as it is."""
     out = index.copy()
@@ -55,16 +57,6 @@ def _inside(index: Dense, start: int, length: int) -> tuple[Dense, Dense]:
     return here, index[here, 0] - start
 
 
-@graph_program
-def numbered(first: Tiles) -> Tiles:
+def numbered(first: Matrix) -> Any:
     """Number groups from 0 in the order of their first vertices, at which ``first`` points."""
-    numbers, before = first.copy(), Tiles.zeros(1, INDEX)[0]
-    for i in range(first.grid[0]):
-        numbers[i], before = _number(first[i], before)
-    return gather(numbers, first)
-
-
-@tile_op(pure=True, out=lambda x, before: (x.fresh(), before.fresh()))
-def _number(first: Dense, before: Dense, origin: Origin) -> tuple[Dense, Dense]:
-    so_far = before[0] + np.cumsum(first[:, 0] == origin[0] + np.arange(len(first)))
-    return so_far - 1, so_far[-1:]
+    return gather(np.cumsum(first == vertices(first), dtype=INDEX) - 1, first)

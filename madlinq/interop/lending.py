@@ -15,7 +15,6 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
-import xxhash
 
 from madlinq.client import Client, borrowers, current_client
 from madlinq.client.embedded import Embedded
@@ -26,11 +25,12 @@ from madlinq.ops.blocks import Block, Dense
 from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.operation import tile_op
 from madlinq.ops.programs import retiling
+from madlinq.ops.programs.mapping import map_tiles
 from madlinq.ops.tile import Tiles
 from madlinq.plan.program import Program
 from madlinq.plan.stage import Expr, Stage
 from madlinq.plan.tile_type import TileType
-from madlinq.plan.tiling import Axis, Layout
+from madlinq.plan.tiling import Layout
 from madlinq.plan.tokenize import fresh_token
 
 _HASH = np.dtype(np.int64)
@@ -48,10 +48,7 @@ def _hash(tile: Block, sparse: bool) -> int:
         tile.sum_duplicates()
         tile.eliminate_zeros()
         parts = [tile.indptr.astype(np.int64), tile.indices.astype(np.int64), tile.data]
-    hasher = xxhash.xxh3_64()
-    for part in parts:
-        hasher.update(np.ascontiguousarray(part).ravel().view(np.uint8).data)
-    return hasher.intdigest() >> 1
+    return blocks.digest_buffers(map(np.ascontiguousarray, parts)) >> 1
 
 
 @tile_op(pure=True, out=lambda _, sparse: TileType((1,), (1,), _HASH), sparse=True)
@@ -59,21 +56,12 @@ def hash_tile(tile: Block, *, sparse: bool) -> Dense:
     return np.array([[_hash(tile if sparse else blocks.dense(tile), sparse)]], _HASH)
 
 
-def _hash_tiles(A: Tiles, layout: Layout, sparse: bool) -> Tiles:
-    hashes = Tiles.of(layout)
-    for index in A.indices():
-        hashes[index] = hash_tile(A[index], sparse=sparse)
-    return hashes
-
-
 def _to_dask(A: Tiles, mark: str) -> Tiles:
     # The mark gives the copy an id that no other plan has.
     return A
 
 
-@tile_op(
-    pure=True,
-)
+@tile_op(pure=True)
 def missing(like: Dense) -> Dense:
     raise InputError("the matrix behind this Dask collection is gone, for its client has closed")
 
@@ -86,7 +74,6 @@ def _gone(layout: Layout) -> Tiles:
     return A
 
 
-_HASH_TILES = Program(_hash_tiles, Tiles, "light", check=RECOMPUTE)
 _TO_DASK = Program(_to_dask, Tiles, "light", check=retiling.unmoved)
 _GONE = Program(_gone, Tiles, "light", check=RECOMPUTE)
 
@@ -98,10 +85,7 @@ class Loan:
         self.mark, self.layout, self.client = fresh_token(), expr.layout, current_client()
         copy = Expr(Stage.call(_TO_DASK, [expr], {"mark": self.mark}, [self.layout]))
         self.held: Plane = self.client.persist(Plane(copy), **options)
-        rows, cols = (Axis.regular(count, 1, 1) for count in self.layout.grid)
-        out = Layout(rows, cols, _HASH)
-        params = {"layout": out, "sparse": self.layout.sparse}
-        hashes = Expr(Stage.call(_HASH_TILES, [self.held.expr], params, [out]))
+        (hashes,) = map_tiles(hash_tile, [self.held.expr], {"sparse": self.layout.sparse})
         self.hashes: Dense = self.client.compute(Plane(hashes), progress=False)
 
     def part(self, rows: range, cols: range) -> Part:

@@ -24,7 +24,7 @@ def lower_triangle(A: Matrix, lower: bool | None) -> tuple[Matrix, Matrix | int]
         return L, 1
     # Zeros and NaN above the diagonal are places that were never filled in.
     H = hermitian(L)
-    return L, _check_symmetry((abs(A - H) * (A != 0)).max(), abs(H).max())
+    return L, _require_small((abs(A - H) * (A != 0)).max(), abs(H).max())
 
 
 def _mirrored(A: Layout) -> Layout:
@@ -55,13 +55,7 @@ def _hermitian(a: Any) -> Any:
     return a
 
 
-@program(pure=True, weight="map", out=())
-def _check_symmetry(gap: Tiles, largest: Tiles) -> Tiles:
-    gap[0] = _require_small(gap[0], largest[0])
-    return gap
-
-
-@tile_op(pure=True, name="check_symmetry")
+@tile_op(pure=True, name="check_symmetry", blockwise="elements")
 def _require_small(gap: Dense, largest: Dense) -> Dense:
     # Generous, for the computed inverse of a symmetric matrix is only so symmetric.
     if gap[0, 0] > np.finfo(gap.dtype).eps ** (1 / 3) * largest[0, 0]:

@@ -22,6 +22,7 @@ from madlinq.matrix.matrix import Matrix, labelled
 from madlinq.ops import generators
 from madlinq.ops.closures import bound
 from madlinq.ops.dtypes import numeric, storable_sparse
+from madlinq.ops.programs import places
 from madlinq.ops.programs.sources import generate
 from madlinq.plan.cluster import Cluster
 from madlinq.plan.dense_tiling import Size, as_plane, as_shape, choose_axes
@@ -67,11 +68,7 @@ def from_function(
 
 def zeros(shape: Shape, dtype: DTypeLike = float, tile: Size = None, block: Size = None) -> Matrix:
     """A matrix of zeros, whose tiles are never computed or stored."""
-
-    def make(layout: Layout) -> Expr:
-        return generate(generators.full, replace(layout, empty="all"), value=0)
-
-    return _source(make, shape, dtype, tile, block)
+    return _source(places.zeros, shape, dtype, tile, block)
 
 
 def ones(shape: Shape, dtype: DTypeLike = float, tile: Size = None, block: Size = None) -> Matrix:

@@ -1,4 +1,4 @@
-"""Reading back how a lazy matrix was written, for algorithms that need not form it."""
+"""Reading back how a lazy matrix was written, for algorithms that need not form or keep it."""
 
 from __future__ import annotations
 
@@ -7,12 +7,18 @@ from typing import Any
 
 import numpy as np
 
+from madlinq.client.history import is_new
 from madlinq.matrix import broadcasting
 from madlinq.matrix.matrix import Matrix
 from madlinq.ops import generators
 from madlinq.plan.logical import LogicalStage
 from madlinq.plan.stage import Expr
 from madlinq.plan.tiling import CONJUGATED
+
+
+def is_kept(A: Matrix) -> bool:
+    """Whether ``A`` is persisted, or is a transpose of one that is."""
+    return not is_new(A._logical.first)
 
 
 def last_operation(A: Matrix) -> tuple[Any, list[Any]]:

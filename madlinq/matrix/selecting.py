@@ -22,10 +22,9 @@ def normalize(A: Matrix, axis: int | None, order: float) -> Matrix:
     if not (isinstance(order, numbers.Real) and 0 < order < math.inf):
         raise ValueError(f"ord must be a positive, finite number, not {order!r}")
     A = A if A.dtype.kind in "fc" else A.astype(float)
-    if not A.size:
-        reducing.axes_of(A, axis)
-        return A
     axes = reducing.axes_of(A, axis)
+    if not A.size:
+        return A
     if A.ndim and not axes:
         raise ValueError("axis=() reduces nothing")
     side = axes[0] if len(axes) < A.ndim else None

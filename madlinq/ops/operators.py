@@ -18,8 +18,8 @@ def _forward(ufunc: np.ufunc) -> Callable[[T, Any], T]:
     return lambda self, other: self._apply(ufunc, self, other)
 
 
-def _reflected(ufunc: np.ufunc) -> Callable[[T, Any], T]:
-    return lambda self, other: self._apply(ufunc, other, self)
+def _both_ways(ufunc: np.ufunc) -> tuple[Callable[[T, Any], T], Callable[[T, Any], T]]:
+    return _forward(ufunc), lambda self, other: self._apply(ufunc, other, self)
 
 
 class Operators:
@@ -42,29 +42,16 @@ class Operators:
     __eq__ = _forward(np.equal)  # type: ignore[assignment]
     __ne__ = _forward(np.not_equal)  # type: ignore[assignment]
 
-    __add__ = _forward(np.add)
-    __radd__ = _reflected(np.add)
-    __sub__ = _forward(np.subtract)
-    __rsub__ = _reflected(np.subtract)
-    __mul__ = _forward(np.multiply)
-    __rmul__ = _reflected(np.multiply)
-    __matmul__ = _forward(np.matmul)
-    __rmatmul__ = _reflected(np.matmul)
-    __truediv__ = _forward(np.divide)
-    __rtruediv__ = _reflected(np.divide)
-    __floordiv__ = _forward(np.floor_divide)
-    __rfloordiv__ = _reflected(np.floor_divide)
-    __mod__ = _forward(np.remainder)
-    __rmod__ = _reflected(np.remainder)
-    __pow__ = _forward(np.power)
-    __rpow__ = _reflected(np.power)
-    __lshift__ = _forward(np.left_shift)
-    __rlshift__ = _reflected(np.left_shift)
-    __rshift__ = _forward(np.right_shift)
-    __rrshift__ = _reflected(np.right_shift)
-    __and__ = _forward(np.bitwise_and)
-    __rand__ = _reflected(np.bitwise_and)
-    __or__ = _forward(np.bitwise_or)
-    __ror__ = _reflected(np.bitwise_or)
-    __xor__ = _forward(np.bitwise_xor)
-    __rxor__ = _reflected(np.bitwise_xor)
+    __add__, __radd__ = _both_ways(np.add)
+    __sub__, __rsub__ = _both_ways(np.subtract)
+    __mul__, __rmul__ = _both_ways(np.multiply)
+    __matmul__, __rmatmul__ = _both_ways(np.matmul)
+    __truediv__, __rtruediv__ = _both_ways(np.divide)
+    __floordiv__, __rfloordiv__ = _both_ways(np.floor_divide)
+    __mod__, __rmod__ = _both_ways(np.remainder)
+    __pow__, __rpow__ = _both_ways(np.power)
+    __lshift__, __rlshift__ = _both_ways(np.left_shift)
+    __rshift__, __rrshift__ = _both_ways(np.right_shift)
+    __and__, __rand__ = _both_ways(np.bitwise_and)
+    __or__, __ror__ = _both_ways(np.bitwise_or)
+    __xor__, __rxor__ = _both_ways(np.bitwise_xor)

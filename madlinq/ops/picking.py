@@ -27,6 +27,15 @@ def lines(x: Block, at: Dense, axis: int) -> Block:
     return x.take(at, axis, mode="clip")
 
 
+def stretched(x: Block, shape: tuple[int, ...]) -> Block:
+    """A block broadcast to this shape, and sparse."""
+    x = storage.compressed(x)
+    for axis, count in enumerate(shape):
+        if x.shape[axis] != count:
+            x = lines(x, np.zeros(count, np.intp), axis)
+    return x
+
+
 def entries(x: Block, rows: Dense, cols: Dense) -> Dense:
     """The vector of the entries ``[rows[k], cols[k]]``."""
     return blocks.dense(x[rows, cols]).reshape(-1) if len(rows) else np.empty(0, x.dtype)
@@ -70,10 +79,7 @@ def with_lines(x: Block, rows: Dense | slice, cols: Dense | slice, value: Block)
         x[rows, cols] = blocks.dense(value)
         return x
     down, across = np.arange(x.shape[0])[rows], np.arange(x.shape[1])[cols]
-    new: Any = storage.compressed(value)
-    for axis, count in enumerate((len(down), len(across))):
-        if new.shape[axis] != count:
-            new = lines(new, np.zeros(count, np.intp), axis)
+    new: Any = stretched(value, (len(down), len(across)))
     last_row, last_col = np.full(x.shape[0], -1), np.full(x.shape[1], -1)
     last_row[down], last_col[across] = np.arange(len(down)), np.arange(len(across))
     old, new = x.tocoo(), new.tocoo()

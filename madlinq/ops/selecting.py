@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from madlinq.ops import blocks
+from madlinq.ops import blocks, picking
 from madlinq.ops.blocks import Block, Dense, Sparse
 from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.copying import extract
@@ -126,11 +126,9 @@ def _merged_form(*forms: TileType, k: int) -> TileType:
 )
 def _merged(*parts: Sparse, k: int) -> Block:
     """The largest of each row that runs through all these blocks."""
-    from scipy.sparse import hstack
-
     dtype = storable_sparse(parts[0].dtype)
-    parts = tuple(storage.compressed(part.astype(dtype, copy=False)) for part in parts)
-    top: Block = keep_top.kernel(hstack(parts, format="csr"), k, 1)
+    line = picking.joined([storage.compressed(x.astype(dtype, copy=False)) for x in parts], 1)
+    top: Block = keep_top.kernel(line, k, 1)
     return top
 
 

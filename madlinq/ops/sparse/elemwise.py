@@ -9,7 +9,7 @@ import numpy as np
 
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Block, Dense
-from madlinq.ops.sparse import storage
+from madlinq.ops.picking import stretched
 
 
 def on_support(
@@ -23,7 +23,7 @@ def on_support(
         result = function(arrays)
         # No minus zero may show that this block was stored dense.
         return np.where(present & (result != 0), result, result.dtype.type(0))
-    tiles = [_stretched(x, shape) if k in support else x for k, x in enumerate(tiles)]
+    tiles = [stretched(x, shape) if k in support else x for k, x in enumerate(tiles)]
     if sum(map(blocks.is_sparse, tiles)) > 1:
         tiles = [_sorted(x.tocsr()) if blocks.is_sparse(x) else x for x in tiles]
     pattern = tiles[support[0]]
@@ -31,15 +31,6 @@ def on_support(
         pattern = reduce(lambda a, b: a + b, (_like(tiles[k], np.True_) for k in support))
     values = function([_at(pattern, tile) for tile in tiles])
     return blocks.csr((values, pattern.indices.copy(), pattern.indptr.copy()), shape=shape)
-
-
-def _stretched(tile: Block, shape: tuple[int, ...]) -> Block:
-    tile = storage.compressed(tile)
-    if tile.shape[0] != shape[0]:
-        tile = tile[np.zeros(shape[0], np.intp)]
-    if tile.shape[1] != shape[1]:
-        tile = tile[:, np.zeros(shape[1], np.intp)]
-    return tile
 
 
 def _sorted(tile: Block) -> Block:
