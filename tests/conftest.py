@@ -28,9 +28,9 @@ providers.is_local_module_file = lambda path: False
 pytest_plugins = ["tests.slicing"]
 
 
-UNCACHED = {"cli", "cluster", "io", "linalg"}
-"""Folders whose tests compute a matrix again, to count its steps, to spoil them or to meet a
-changed source. A test there that is about the cache opens a ``Client(cache=True)``."""
+UNCACHED = {"cli", "cluster"}
+"""Folders whose tests may compute a matrix again, to count its steps or to spoil them.
+A test there that is about the cache opens a ``Client(cache=True)``."""
 
 
 @pytest.hookimpl(tryfirst=True)
