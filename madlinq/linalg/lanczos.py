@@ -51,7 +51,7 @@ class Goal(NamedTuple):
     @classmethod
     def of(cls, A: Any, k: Any, tol: float | None, maxiter: int, seed: int | None) -> Goal:
         most = min(A.shape)
-        if isinstance(k, bool) or not isinstance(k, SupportsIndex | None):
+        if isinstance(k, bool) or np.ndim(k) or not isinstance(k, SupportsIndex | None):
             raise TypeError("the second argument is k, the number of values that are wanted")
         k = most if k is None else operator.index(k)
         if not 0 <= k <= most:

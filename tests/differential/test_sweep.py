@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import madlinq as ml
+from madlinq.matrix.standard import StandardMethods
 from tests.differential import scaling
 from tests.differential.numpy_rows import NUMPY
 from tests.differential.routines import ROUTINES
@@ -26,6 +27,8 @@ ELSEWHERE = {
     # Every case compares these with its results.
     *("Matrix.shape", "Matrix.ndim", "Matrix.size", "Matrix.dtype", "Matrix.sparse"),
     *("Matrix.tile", "Matrix.block", "Matrix.layout"),
+    # The array API's, whose tests are in tests/numpy.
+    *(f"Matrix.{name}" for name in vars(StandardMethods)),
 }
 """The public names that compute nothing."""
 

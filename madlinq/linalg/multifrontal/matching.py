@@ -61,7 +61,7 @@ def matched(A: csr_array) -> Scaled:
     costs = -(sizes + down[i] + across[j])
     if np.count_nonzero((i == j) & (costs <= _WEAK_BITS)) < n:
         costs = np.round(costs * _STEPS_A_BIT)  # Whole numbers tie, and ties make the search short.
-        rows = _cheapest(i, j, costs, n)
+        rows = _cheapest(i, j.astype(np.intp), costs, n)
         down += _potentials(csr_array((costs, j, A.indptr), A.shape), rows) / _STEPS_A_BIT
         across -= _largest(sizes + down[i] + across[j], j, n)
     return _scaled(A, rows, np.round(down).astype(np.intp), np.round(across).astype(np.intp))
