@@ -1,52 +1,18 @@
 """Factorisations, solvers and norms, under NumPy's and SciPy's names. Every result is lazy."""
 
-# These imports are eager, so that `solve` here is the function and not the module of that name.
-from madlinq.linalg.bicgstab import bicgstab
-from madlinq.linalg.cg import cg
-from madlinq.linalg.cholesky import cho_solve, cholesky
-from madlinq.linalg.det import det, slogdet
-from madlinq.linalg.eigh import eigh, eigvalsh
-from madlinq.linalg.factor import factor
-from madlinq.linalg.gmres import gmres
-from madlinq.linalg.inverse import inv
-from madlinq.linalg.jacobi import block_jacobi
-from madlinq.linalg.lsqr import lsqr
-from madlinq.linalg.lstsq import lstsq
-from madlinq.linalg.lu import lu
-from madlinq.linalg.matmul import matmul
-from madlinq.linalg.minres import minres
-from madlinq.linalg.norms import norm
-from madlinq.linalg.operators import LinearOperator
-from madlinq.linalg.qr import qr
-from madlinq.linalg.solve import solve
-from madlinq.linalg.svd import matrix_rank, pinv, svd, svdvals
-from madlinq.linalg.triangular import solve_triangular
+import sys
+from types import ModuleType
 
-__all__ = [
-    "LinearOperator",
-    "bicgstab",
-    "block_jacobi",
-    "cg",
-    "cho_solve",
-    "cholesky",
-    "det",
-    "eigh",
-    "eigvalsh",
-    "factor",
-    "gmres",
-    "inv",
-    "lsqr",
-    "lstsq",
-    "lu",
-    "matmul",
-    "matrix_rank",
-    "minres",
-    "norm",
-    "pinv",
-    "qr",
-    "slogdet",
-    "solve",
-    "solve_triangular",
-    "svd",
-    "svdvals",
-]
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+
+
+class _Routines(ModuleType):
+    def __setattr__(self, name: str, value: object) -> None:
+        """Importing the module ``solve`` must not put it in place of the function."""
+        if not (isinstance(value, ModuleType) and name in __all__):
+            super().__setattr__(name, value)
+
+
+sys.modules[__name__].__class__ = _Routines

@@ -16,7 +16,7 @@ from madlinq.matrix.calls import calls
 from madlinq.matrix.labels import Labels
 from madlinq.matrix.matrix import Matrix, as_matrix
 from madlinq.matrix.results import declared_results
-from madlinq.ops.arguments import Arguments, captured, several
+from madlinq.ops.arguments import Arguments, captured, cluster_parameters, several
 from madlinq.ops.programs.retiling import conform, retile
 from madlinq.plan.cluster import Cluster, planning_for
 from madlinq.plan.dense_tiling import as_plane
@@ -60,13 +60,14 @@ def iterative(
     """
 
     def decorate(algorithm: Algorithm) -> Callable[..., Any]:
-        name, signature = algorithm.__name__.lstrip("_"), inspect.signature(algorithm)
+        name = algorithm.__name__.lstrip("_")
+        asking = cluster_parameters(inspect.signature(algorithm))
 
         @wraps(algorithm)
         def start(*args: Any, **kwargs: Any) -> Any:
             copy, values, named = captured(None if pure else algorithm, args, kwargs)
             copy = copy or algorithm
-            arguments = Arguments(values, named, signature)
+            arguments = Arguments(values, named, asking)
             matrices = arguments.operands(args, kwargs)
             wrap = partial(_wrapped, [(x.ndim, () if pure else x._labels) for x in matrices])
             ndims: list[int] = []

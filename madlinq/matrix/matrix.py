@@ -372,7 +372,9 @@ class Matrix(Operators, InPlaceOperators, NumPyMethods, SparseMethods, StandardM
 
     def compute(self, **options: Any) -> Any:
         """Run the plan. Gives an ndarray, a NumPy scalar, or a ``csr_array`` if it is sparse."""
-        return client.current_client().compute(self, **options)
+        asked = self._with(self._logical.unheld())
+        del self  # If the program does not hold it either, the cache need not keep it.
+        return client.current_client().compute(asked, **options)
 
     def persist(self, copies: int = 1, **options: Any) -> Matrix:
         """Run the plan and leave the result on the nodes, until its last reference goes."""

@@ -9,7 +9,7 @@ from typing import Any, overload
 
 from madlinq.matrix.calls import calls
 from madlinq.matrix.matrix import Matrix
-from madlinq.ops.arguments import Arguments, captured
+from madlinq.ops.arguments import Arguments, captured, cluster_parameters
 from madlinq.plan.cluster import Cluster
 from madlinq.plan.logical import lower
 from madlinq.plan.stage import Expr
@@ -30,12 +30,12 @@ def planned(function: Function | None = None, /, *, pure: bool = False) -> Funct
     """
     if function is None:
         return partial(planned, pure=pure)
-    signature = inspect.signature(function)
+    asking = cluster_parameters(inspect.signature(function))
 
     @wraps(function)
     def start(*args: Any, **kwargs: Any) -> Any:
         copy, given, named = captured(None if pure else function, args, kwargs)
-        arguments = Arguments(given, named, signature)
+        arguments = Arguments(given, named, asking)
         matrices = arguments.operands(args, kwargs)
         outlines = list(map(_outline, matrices))
         first: list[Any] = []

@@ -12,7 +12,14 @@ from madlinq.matrix import labels, named
 from madlinq.matrix.calls import calls
 from madlinq.matrix.matrix import Matrix, as_matrix
 from madlinq.matrix.results import declared_results
-from madlinq.ops.arguments import Arguments, annotated, captured, leaves, several
+from madlinq.ops.arguments import (
+    Arguments,
+    annotated,
+    captured,
+    cluster_parameters,
+    leaves,
+    several,
+)
 from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.operation import Operation
 from madlinq.ops.programs.retiling import arranged, conform
@@ -56,6 +63,7 @@ class TileProgram(Program):
         self._declared = declared
         self._signature = inspect.signature(function)
         self._tiles = annotated(self._signature, "Tiles")
+        self._asking = cluster_parameters(self._signature)
         self._axes = _parsed(declared, self._signature)
         check = declared.get("check")
         super().__init__(
@@ -83,7 +91,7 @@ class TileProgram(Program):
             return self._function(*args, **{name: _unshared(x) for name, x in kwargs.items()})
         args, kwargs, names = self._with_matrices(args, kwargs)
         program, args, kwargs = captured(self, args, kwargs)
-        arguments = Arguments(args, kwargs, self._signature)
+        arguments = Arguments(args, kwargs, self._asking)
         matrices = arguments.operands(args, kwargs)
         if not self.pure:
             tables = [_labels_of(x) for x in leaves(arguments.plain) if named.is_named(x)]
@@ -156,7 +164,7 @@ class TileProgram(Program):
                 )
             for x in value.values() if kind is inspect.Parameter.VAR_KEYWORD else values:
                 names.setdefault(id(x), []).append(self._axes.get(name, ""))
-        later = {x: None for x in annotated(self._signature, "Cluster") if x not in given.arguments}
+        later = {x: None for _, x in self._asking if x not in given.arguments}
         self._signature.bind(*args, **kwargs, **later)  # A missing argument is an error now.
         return given.args, given.kwargs, names
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy as copying
 import inspect
 import os
+import sys
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from dataclasses import fields, is_dataclass
@@ -43,12 +44,11 @@ class Arguments(Tokenized):
         self,
         args: Sequence[Any],
         kwargs: dict[str, Any],
-        signature: inspect.Signature | None = None,
+        asking: Sequence[tuple[int, str]] = (),
     ) -> None:
+        """``asking`` is what ``cluster_parameters`` gives for the function."""
         values: dict[Any, Any] = {**dict(enumerate(args)), **kwargs}
-        asking = annotated(signature, "Cluster") if signature else []
-        given = signature.bind_partial(*args, **kwargs).arguments if signature and asking else {}
-        self._for_cluster = [name for name in asking if name not in given]
+        self._for_cluster = [name for at, name in asking if at >= len(args) and name not in kwargs]
         self.count = len(args)
         self.places = tuple(place for place, x in values.items() if isinstance(x, Operators))
         self.plain = {place: x for place, x in values.items() if place not in self.places}
@@ -96,6 +96,16 @@ def annotated(signature: inspect.Signature, kind: str) -> list[str]:
         for name, x in signature.parameters.items()
     }
     return [name for name, text in texts.items() if text.rpartition(".")[2] == kind]
+
+
+def cluster_parameters(signature: inspect.Signature) -> list[tuple[int, str]]:
+    """The position and the name of each that is annotated ``Cluster``."""
+    names = annotated(signature, "Cluster")
+    return [
+        (sys.maxsize if x.kind is x.KEYWORD_ONLY else at, name)
+        for at, (name, x) in enumerate(signature.parameters.items())
+        if name in names
+    ]
 
 
 def leaves(value: Any) -> list[Any]:
