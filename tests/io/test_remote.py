@@ -230,10 +230,13 @@ def test_a_write_that_fails_at_any_request_leaves_a_whole_result(memory, monkeyp
         MemoryFileSystem.store.clear()
         MemoryFileSystem.store.update(before)
         try:
-            ml.from_array(-VALUES, tile=(4, 5)).write(url, check=0)
+            # With one thread, no step of the failed job is still running afterwards.
+            with ml.Client(threads=1):
+                ml.from_array(-VALUES, tile=(4, 5)).write(url, check=0)
             done = True
         except (OSError, ml.InputError):
             pass
+        allowed = iter(range(100))
         monkeypatch.setattr(remote, "asked", asked)
         (sign,) = np.unique(ml.read(url).compute() / VALUES)
         outcomes.add(sign)
