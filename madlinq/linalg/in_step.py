@@ -9,7 +9,6 @@ orthogonalisation for products. Whatever is not found to full accuracy is left t
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,8 +25,6 @@ _LOOK_EVERY = 20
 _AMPLIFICATION = 30
 _MISS = 1e-6
 """About the chance that the search for a missing vector passes over one."""
-
-Apply = Callable[[Dense], Dense]
 
 
 class StepGoal(NamedTuple):

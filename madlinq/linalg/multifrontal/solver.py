@@ -22,6 +22,7 @@ from madlinq.linalg.multifrontal.matching import (
     rows_of,
     symmetrically,
 )
+from madlinq.linalg.rcond import warning
 from madlinq.linalg.refinement import beside
 from madlinq.linalg.single import single
 from madlinq.matrix import Matrix, from_array, keep
@@ -141,8 +142,6 @@ def preview(A: csr_array, read: str, cluster: Cluster) -> tuple[keep, str]:
 
 
 def ill_conditioning(rcond: float, dtype: np.dtype[Any]) -> Warning | None:
-    from madlinq.linalg.rcond import warning
-
     return warning(np.array([[rcond]]), np.empty(0, dtype))
 
 
