@@ -54,6 +54,11 @@ _ZERO_IF_ANY_IS = (np.multiply, np.logical_and, np.bitwise_and)
 _ZERO_IF_FIRST_IS = (np.divide, np.floor_divide)
 
 
+def _where_both_are(a: Dense, b: Dense) -> Dense:
+    """The product of two sparse factors, of which neither's zeros meet the other's NaN."""
+    return np.where((a != 0) & (b != 0), a * b, 0)
+
+
 class Formula(Tokenized):
     """Terms over arguments of known dtypes. The last term is the result."""
 
@@ -98,6 +103,8 @@ class Formula(Tokenized):
         dtypes = [x.dtype for x in arrays]
         formula = cls(dtypes, [(function, term)])
         sparse = tuple(k for k, x in enumerate(arrays) if x.sparse)
+        if function is np.multiply and len(sparse) == 2 and formula.dtype.kind in "fc":
+            formula = cls(dtypes, [(Entrywise(_where_both_are), term)])
         if isinstance(function, np.ufunc) and function in _ZERO_IF_ANY_IS:
             # A factor that is broadcast has many more places than it stores.
             most = max((math.prod(arrays[k].shape) for k in sparse), default=0)

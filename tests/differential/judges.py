@@ -292,8 +292,9 @@ def _logarithms(case, sign, logarithm):
         return
     PL, U = scipy.linalg.lu(A, permute_l=True)
     moved = np.linalg.norm(np.linalg.inv(A).T * (abs(PL) @ abs(U)))
-    unit = (moved + abs(np.log(abs(U.diagonal()))).sum() + len(A)) * case.eps
-    below("log det", abs(logarithm - exact.logabsdet) + abs(sign - exact.sign), unit, 4)
+    logs = np.log(abs(extended(U.diagonal())))  # NumPy's running sum of them is itself too far off.
+    unit = (moved + abs(logs).sum() + len(A)) * case.eps
+    below("log det", abs(logarithm - logs.sum()) + abs(sign - exact.sign), unit, 4)
 
 
 def slogdet(case):

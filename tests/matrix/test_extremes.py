@@ -44,6 +44,15 @@ def test_the_zeros_of_a_sparse_factor_meet_nothing(tiling):
         assert_equal(product, expected)
 
 
+@tilings
+def test_nor_do_they_entry_by_entry(tiling):
+    s, t = spotted(1), spotted(2)
+    S, T = (ml.from_array(sparse.csr_array(x), **tiling) for x in (s, t))
+    for product, u in (S * T, t), (S * T[:1], t[:1]), (T[:, 3:4] * S, t[:, 3:4]):
+        with np.errstate(invalid="ignore"):
+            assert_equal(product, sparse.csr_array(np.where((s != 0) & (u != 0), s * u, 0)))
+
+
 def test_nor_do_they_in_a_program():
     @ml.program
     def downdate(A, B):
