@@ -6,7 +6,7 @@ import pytest
 
 import madlinq as ml
 from benchmarks.programs import PROGRAMS, USUAL_MB, assert_same, load, size_of
-from madlinq.matrix import gathering
+from madlinq.matrix import gather_warning
 
 
 @pytest.mark.parametrize("megabytes", [4, pytest.param(USUAL_MB, marks=pytest.mark.soak)])
@@ -15,7 +15,9 @@ def test_on_two_nodes_with_room_for_a_quarter(name, megabytes, monkeypatch):
     plain, ported = load(name, plain=True), load(name, plain=False)
     assert ported["from_array"] is ml.from_array is not plain["from_array"]
     inputs, nbytes = plain["simulate"](size_of(name, megabytes)), megabytes * 10**6
-    monkeypatch.setattr(gathering, "QUIET_BYTES", min(gathering.QUIET_BYTES, nbytes // 12))
+    monkeypatch.setattr(
+        gather_warning, "QUIET_BYTES", min(gather_warning.QUIET_BYTES, nbytes // 12)
+    )
     with ml.Client(nodes=2, threads=1, memory=nbytes // 4), warnings.catch_warnings():
         warnings.simplefilter("error", ml.GatherWarning)
         found = ported["analyse"](*inputs)

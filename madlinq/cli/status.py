@@ -36,7 +36,7 @@ def status(
     """Show a running cluster's nodes, jobs and troubles."""
     import asyncio
 
-    from madlinq.cli.inquiry import inquire
+    from madlinq.cli.status_query import inquire
     from madlinq.dashboard.page import to_json
     from madlinq.net.auth import resolve_token
     from madlinq.net.tcp import split_address

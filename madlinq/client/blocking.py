@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Self
 import uvloop
 
 from madlinq.client import defaults
-from madlinq.client.borrowing import borrowable
+from madlinq.client.cross_client import borrowable
 from madlinq.client.job import Job, Lazy
 from madlinq.client.session import Session
 from madlinq.net.messages import NodeInfo

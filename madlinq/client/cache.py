@@ -15,8 +15,8 @@ from dataclasses import dataclass
 from weakref import WeakKeyDictionary, WeakSet
 
 from madlinq.checks.placing import claimed_with, needed_whole
-from madlinq.client import worth
-from madlinq.client.keeping import Candidate, Keeping, frontier, swapped
+from madlinq.client import cache_policy
+from madlinq.client.cache_rounds import Candidate, Keeping, frontier, swapped
 from madlinq.client.leases import reopened
 from madlinq.net.messages import NodeInfo
 from madlinq.ops.programs.retiling import SLICE
@@ -75,7 +75,7 @@ class MatrixCache:
             made = [(stage.id, n) for stage in stages for n in range(len(stage.layouts))]
             if found or any(map(interests.get, made)):
                 whole = needed_whole(request.exprs, stages, regardless=False)
-                room = worth.Room.of(cluster, nodes)
+                room = cache_policy.Room.of(cluster, nodes)
                 wants = _wants(request, stages, found, whole, room, self._made)
             starts = {name: x.kept if x.whole else reopened(x.kept) for name, x in found.items()}
             for stage, outputs in whole.items():
@@ -133,7 +133,7 @@ def _wants(
     stages: Sequence[Stage],
     found: dict[Name, _Entry],
     whole: dict[Stage, set[int]],
-    room: worth.Room,
+    room: cache_policy.Room,
     before: WeakSet[Interest],
 ) -> list[Candidate]:
     reached = {name_of(x): x for x in (*request.exprs, *(x for s in stages for x in s.inputs))}
@@ -143,7 +143,7 @@ def _wants(
         name: expr
         for stage in stages
         for expr in stage.exprs()
-        if (name := name_of(expr)) in reached or worth.runs_once(stage) or name in factors
+        if (name := name_of(expr)) in reached or cache_policy.runs_once(stage) or name in factors
     }
     alive = {name: x for name in (*made, *found) if (x := interests.get(name)) is not None}
     inside = Counter(x for name in made if name in alive for x in alive[name].inputs)
@@ -156,14 +156,18 @@ def _wants(
     held = exposed & made.keys()
     again = {name for name in held if alive[name] in before}
     before.update(alive[name] for name in held)
-    chosen = worth.choose(list(made.values()), costs, exposed, persisted, delivered, room, again)
+    chosen = cache_policy.choose(
+        list(made.values()), costs, exposed, persisted, delivered, room, again
+    )
     wants = []
     for name, (keep, cost) in reversed(chosen.items()):
         if name in alive:
             expr, completed = made[name], name in factors and keep == "spill"
-            if name not in reached and not (completed or worth.runs_once(expr.stage)):
+            if name not in reached and not (completed or cache_policy.runs_once(expr.stage)):
                 continue
-            checked = expr.output in whole.get(expr.stage, ()) or not worth.has_check(expr, room)
+            checked = expr.output in whole.get(expr.stage, ()) or not cache_policy.has_check(
+                expr, room
+            )
             wants.append(
                 Candidate(alive[name], expr, expr, keep, cost, checked or completed, completed)
             )

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 from madlinq.checks.placing import add_checks
+from madlinq.client.cache_rounds import Candidate, Keeping, nearly_made
+from madlinq.client.checkpoint_policy import is_new, overdue
 from madlinq.client.checkpoints import Checkpoint, Save
-from madlinq.client.density import is_estimated, recounted
 from madlinq.client.gather import Gather
-from madlinq.client.history import is_new, overdue
-from madlinq.client.keeping import Candidate, Keeping, nearly_made
 from madlinq.client.leases import digests_behind, is_held_by, without_leases
+from madlinq.client.sparse_retiling import is_estimated, recounted
 from madlinq.net.core import Task
 from madlinq.net.messages import Digests, StageCall, StageSpec
 from madlinq.net.wire import Opaque

@@ -20,7 +20,7 @@ import distributed
 from distributed.comm.addressing import get_address_host
 from distributed.utils import get_ip, get_ipv6
 
-from madlinq.client import borrowers
+from madlinq.client import worker_clients
 from madlinq.client.blocking import Client
 from madlinq.client.local import end_node, start_node
 from madlinq.client.session import Session
@@ -57,7 +57,7 @@ class _Beside(distributed.WorkerPlugin):
             self._memory or int(_MEMORY_SHARE * limit),
         )
         size = NodeSize(threads, memory, worker.local_directory)
-        borrowers.passes[self._address] = self._token, self._tls
+        worker_clients.passes[self._address] = self._token, self._tls
         # It ends when its standard input closes, and so with the worker, however that ends.
         self._process = start_node(
             self._address, fresh_name(), size, {**self._secrets, **_credentials(worker)}
@@ -74,7 +74,7 @@ class _Beside(distributed.WorkerPlugin):
                 await asyncio.sleep(_POLL_S)
         finally:
             end_node(process)
-            await asyncio.to_thread(borrowers.forget, self._address)
+            await asyncio.to_thread(worker_clients.forget, self._address)
 
 
 def _credentials(worker: Any) -> dict[str, str]:

@@ -6,18 +6,18 @@ from collections.abc import Sequence
 from contextlib import closing
 from functools import partial
 
+from madlinq.client.cache_rounds import Keeping
 from madlinq.client.capacity import refuse_if_too_large
-from madlinq.client.credit import Credit
 from madlinq.client.driver import (
     Prepared,
     drive,
     title,
 )
 from madlinq.client.gather import Gather
-from madlinq.client.gauge import ShareGauge
-from madlinq.client.keeping import Keeping
 from madlinq.client.leases import holder_of
+from madlinq.client.progress_estimate import ShareGauge
 from madlinq.client.records import JobReport, Options, Story
+from madlinq.client.speculative_rounds import Credit
 from madlinq.net import messages as m
 from madlinq.plan.cluster import Cluster
 from madlinq.plan.stage import (

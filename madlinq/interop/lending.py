@@ -16,7 +16,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from madlinq.client import Client, borrowers, current_client
+from madlinq.client import Client, current_client, worker_clients
 from madlinq.client.embedded import Embedded
 from madlinq.client.job import Plane
 from madlinq.errors import InputError
@@ -124,7 +124,10 @@ class Part:
         else:
             # The scheduler keeps the first program that it is given for an id: the owner's.
             stand_in = Stage.call(_GONE, (), {"layout": self.layout}, [self.layout])
-            client, whole = borrowers.client_of(self.address), Expr(replace(stand_in, id=self.id))
+            client, whole = (
+                worker_clients.client_of(self.address),
+                Expr(replace(stand_in, id=self.id)),
+            )
         down = self.layout.rows.starts[self.rows.start : self.rows.stop + 1]
         across = self.layout.cols.starts[self.cols.start : self.cols.stop + 1]
         wanted = retiling.select(whole, range(down[0], down[-1]), range(across[0], across[-1]))

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from madlinq.linalg.krylov import Stopping, iterate
-from madlinq.linalg.recurrence import Method
-from madlinq.linalg.spaces import Space, Vector
+from madlinq.linalg.krylov_recurrence import Method
+from madlinq.linalg.krylov_spaces import Space, Vector
 from madlinq.matrix import Matrix
 
 

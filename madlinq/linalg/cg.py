@@ -9,9 +9,9 @@ import numpy as np
 
 from madlinq.errors import NotConverged
 from madlinq.linalg.krylov import Stopping, iterate, require_hermitian
-from madlinq.linalg.recurrence import Method
-from madlinq.linalg.spaces import Space, Vector, dots, ratio
-from madlinq.linalg.terms import Term
+from madlinq.linalg.krylov_recurrence import Method
+from madlinq.linalg.krylov_spaces import Space, Vector, dots, ratio
+from madlinq.linalg.operator_terms import Term
 from madlinq.matrix import Matrix
 from madlinq.ops import Dense, tile_op
 

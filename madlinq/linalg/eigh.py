@@ -10,9 +10,9 @@ import numpy as np
 
 from madlinq.linalg.cholesky import cholesky
 from madlinq.linalg.lanczos import Goal
-from madlinq.linalg.modes import SpectrumPart, chosen, modes
 from madlinq.linalg.operands import require_square
 from madlinq.linalg.operators import LinearOperator, formed
+from madlinq.linalg.shift_invert import SpectrumPart, chosen, modes
 from madlinq.linalg.stedc import eigenpairs
 from madlinq.linalg.symmetry import hermitian, lower_triangle
 from madlinq.linalg.top_k import Triplets, deflated

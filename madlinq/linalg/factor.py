@@ -8,7 +8,6 @@ from typing import Any, Self
 import numpy as np
 
 from madlinq.linalg.cholesky import cholesky
-from madlinq.linalg.factored import Triangles, through
 from madlinq.linalg.lu import lu_factor, require_stable, stable_norm
 from madlinq.linalg.operands import (
     Read,
@@ -21,6 +20,7 @@ from madlinq.linalg.operands import (
 )
 from madlinq.linalg.rcond import RCOND, column_sums, entries, largest, reciprocal_condition, warning
 from madlinq.linalg.spsolve import SparseFactor, suits
+from madlinq.linalg.triangular_factors import Triangles, through
 from madlinq.matrix import Matrix, iterative, keep, ones, program, zeros
 from madlinq.ops import Cluster, Tiles, inexact
 

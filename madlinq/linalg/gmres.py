@@ -9,8 +9,8 @@ import numpy as np
 
 from madlinq.counts import count
 from madlinq.linalg.krylov import Stopping, iterate
-from madlinq.linalg.recurrence import Method
-from madlinq.linalg.spaces import Space, Vector
+from madlinq.linalg.krylov_recurrence import Method
+from madlinq.linalg.krylov_spaces import Space, Vector
 from madlinq.matrix import Matrix
 from madlinq.ops import Dense, tile_op
 

@@ -10,13 +10,13 @@ import numpy as np
 
 from madlinq import counts
 from madlinq.errors import NotConverged
-from madlinq.linalg import terms
+from madlinq.linalg import operator_terms as terms
+from madlinq.linalg.krylov_recurrence import Method, Recurrence
+from madlinq.linalg.krylov_spaces import dots
 from madlinq.linalg.operands import prepared
+from madlinq.linalg.operator_terms import IDENTITY, Term
 from madlinq.linalg.operators import LinearOperator
-from madlinq.linalg.recurrence import Method, Recurrence
-from madlinq.linalg.spaces import dots
 from madlinq.linalg.stalling import Stall, out_of_reach
-from madlinq.linalg.terms import IDENTITY, Term
 from madlinq.matrix import (
     Matrix,
     as_matrix,

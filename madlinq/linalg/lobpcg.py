@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from madlinq.linalg import terms
+from madlinq.linalg import operator_terms as terms
 from madlinq.linalg.gram_schmidt import Basis
 from madlinq.linalg.krylov import is_hermitian
-from madlinq.linalg.terms import Term, applied
+from madlinq.linalg.operator_terms import Term, applied
 from madlinq.matrix import Matrix, keep, vector_norm
 from madlinq.ops import Cluster, Converging
 

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from madlinq.linalg.krylov import Stopping, iterate
+from madlinq.linalg.krylov_recurrence import Method
+from madlinq.linalg.krylov_spaces import Space, Vector
 from madlinq.linalg.operators import LinearOperator
-from madlinq.linalg.recurrence import Method
-from madlinq.linalg.spaces import Space, Vector
 from madlinq.matrix import Matrix, as_matrix, common_labels, eye
 from madlinq.ops import inexact
 

@@ -15,15 +15,15 @@ from typing import Any
 
 import numpy as np
 
-from madlinq.linalg import single
-from madlinq.linalg.convergence import EPS, Convergence
+from madlinq.linalg import single_precision as single
 from madlinq.linalg.equilibration import reciprocal_powers
-from madlinq.linalg.factored import Triangles
+from madlinq.linalg.mixed_convergence import EPS, Convergence
 from madlinq.linalg.operands import Read, prepared
 from madlinq.linalg.rcond import column_sums, warning
 from madlinq.linalg.refinement import beside, largest, refine
 from madlinq.linalg.residual import head_bits, residual, sums_of_sizes, times
 from madlinq.linalg.substitution import substituted
+from madlinq.linalg.triangular_factors import Triangles
 from madlinq.matrix import Matrix, from_array, is_kept, iterative, keep, ones, program
 from madlinq.ops import Cluster, Dense, Phase, Tiles, multiply_adds
 

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from madlinq.linalg import terms
+from madlinq.linalg import operator_terms as terms
+from madlinq.linalg.matrix_free import unformed
 from madlinq.linalg.operands import planar, prepared
-from madlinq.linalg.terms import Term
-from madlinq.linalg.unformed import unformed
+from madlinq.linalg.operator_terms import Term
 from madlinq.matrix import Matrix, as_matrix, common_labels, eye, labelled, zeros
 from madlinq.ops import inexact
 

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from madlinq.linalg.factored import through
 from madlinq.linalg.operands import Read, SlogdetResult, prepared, require_system, solution
+from madlinq.linalg.triangular_factors import through
 from madlinq.matrix import Matrix, as_matrix, iterative, keep, zeros
 from madlinq.ops import Cluster, inexact
 

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from madlinq.backend import blas
-from madlinq.linalg.factored import Triangles
 from madlinq.linalg.lu_pivots import pivot_rows
+from madlinq.linalg.triangular_factors import Triangles
 from madlinq.matrix import Matrix, program
 from madlinq.ops import Axis, Cluster, Dense, Tiles, blocks, recut, tile_op
 

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from madlinq.errors import NotConverged
-from madlinq.linalg import terms
+from madlinq.linalg import operator_terms as terms
 from madlinq.linalg.gram_schmidt import NotFinite
-from madlinq.linalg.in_step import StepGoal, basis_size, in_step
+from madlinq.linalg.krylov_recurrence import step_room
 from madlinq.linalg.lanczos import ROUNDING, SPREAD, Bases, Goal
+from madlinq.linalg.lanczos_in_step import StepGoal, basis_size, in_step
 from madlinq.linalg.operators import LinearOperator
-from madlinq.linalg.recurrence import step_room
 from madlinq.linalg.stalling import Stall
 from madlinq.matrix import Matrix, from_array, iterative, keep, zeros
 from madlinq.ops import Cluster, Dense, blocks, inexact, probes

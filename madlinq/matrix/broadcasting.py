@@ -14,7 +14,7 @@ from madlinq.matrix.labels import Labels
 from madlinq.ops.elemwise import SCALARS, Entrywise, Function
 from madlinq.ops.programs.elemwise import elementwise
 from madlinq.ops.programs.matmul import matmul
-from madlinq.ops.programs.skipped import with_skipped_terms
+from madlinq.ops.programs.matmul_nonfinite import with_skipped_terms
 from madlinq.plan.cluster import Cluster
 from madlinq.plan.logical import LogicalExpr
 from madlinq.plan.stage import Expr

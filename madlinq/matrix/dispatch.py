@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from madlinq.matrix import gathering
+from madlinq.matrix import gather_warning
 
 MIRRORED = ("numpy", "numpy.linalg")
 """The modules of NumPy that have a namesake under ``madlinq``."""
@@ -69,7 +69,7 @@ def array_function(
 
     given, matrices = (args, tuple(kwargs.values())), list[Any]()
     mapped(given, matrices.append)
-    with gathering.falling_back(function, matrices):
+    with gather_warning.falling_back(function, matrices):
         args, values = mapped(given, np.asarray)
     numpys = getattr(function, "_implementation", function)
     return numpys(*args, **dict(zip(kwargs, values, strict=True)))

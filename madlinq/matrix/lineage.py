@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from madlinq.client.history import is_new
+from madlinq.client.checkpoint_policy import is_new
 from madlinq.matrix import broadcasting
 from madlinq.matrix.matrix import Matrix
 from madlinq.ops import generators

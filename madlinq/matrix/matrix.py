@@ -20,7 +20,7 @@ from madlinq.matrix import (
     arrays,
     assignment,
     broadcasting,
-    gathering,
+    gather_warning,
     indexing,
     labels,
     named,
@@ -35,9 +35,9 @@ from madlinq.matrix.labels import Labels
 from madlinq.matrix.loc import Loc
 from madlinq.matrix.methods import NumPyMethods
 from madlinq.matrix.reducing import Axes
-from madlinq.matrix.slices import Slices
 from madlinq.matrix.sparse_methods import SparseMethods
 from madlinq.matrix.standard import StandardMethods
+from madlinq.matrix.three_axes import Slices
 from madlinq.ops import blocks
 from madlinq.ops.dtypes import numeric
 from madlinq.ops.elemwise import SCALARS, Function
@@ -290,7 +290,7 @@ class Matrix(Operators, InPlaceOperators, NumPyMethods, SparseMethods, StandardM
         return self.shape[0]
 
     def __iter__(self) -> Iterator[Matrix]:
-        return gathering.rows_of(self, map(self._row, range(len(self))))
+        return gather_warning.rows_of(self, map(self._row, range(len(self))))
 
     def _row(self, i: int) -> Matrix:
         row = self[i]
@@ -418,7 +418,7 @@ class Matrix(Operators, InPlaceOperators, NumPyMethods, SparseMethods, StandardM
         named.refuse_pairing()
         if copy is False:
             raise ValueError("a Matrix must be computed, so it cannot be an array without a copy")
-        gathering.converting(self)
+        gather_warning.converting(self)
         value = self.compute()
         return np.asarray(value.toarray() if self.sparse else value, dtype)
 

@@ -20,9 +20,9 @@ from madlinq.numpy.products import *
 from madlinq.numpy.properties import *
 from madlinq.numpy.quantiles import *
 from madlinq.numpy.reductions import *
+from madlinq.numpy.reexports import *
 from madlinq.numpy.sets import *
 from madlinq.numpy.sorting import *
 from madlinq.numpy.standard import *
 from madlinq.numpy.statistics import *
-from madlinq.numpy.unchanged import *
 from madlinq.numpy.writing import *

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from madlinq.matrix import Matrix, as_matrix
-from madlinq.matrix.slices import Slices
 from madlinq.matrix.standard import VERSIONS, require_device
+from madlinq.matrix.three_axes import Slices
 from madlinq.numpy import joining, manipulation
 from madlinq.numpy.arguments import third_axis
 from madlinq.numpy.joining import concatenate as concat

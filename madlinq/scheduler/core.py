@@ -14,7 +14,7 @@ from madlinq.net.failures import describe
 from madlinq.scheduler import broadcast, demand, expansion, jobs, placement, replicas, reports
 from madlinq.scheduler.faults.invalidation import abandon
 from madlinq.scheduler.graph_cache import GraphCache
-from madlinq.scheduler.membership import Members
+from madlinq.scheduler.recovery import Members
 from madlinq.scheduler.state import ClientState, NodeState, State
 from madlinq.scheduler.stats.overview import overview
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import madlinq as ml
-from madlinq.client import worth
+from madlinq.client import cache_policy
 from tests.cluster.rig import until
 
 N = 96
@@ -23,9 +23,9 @@ def client():
 @pytest.fixture
 def nothing_is_small(monkeypatch):
     """Matrices of N² entries then count as large ones do, and a product of them as costly."""
-    monkeypatch.setattr(worth, "_SMALL_BYTES", 4096)
-    monkeypatch.setattr(worth, "_COSTLY", 250.0)
-    monkeypatch.setattr(worth, "_DEAR", 1500.0)
+    monkeypatch.setattr(cache_policy, "_SMALL_BYTES", 4096)
+    monkeypatch.setattr(cache_policy, "_COSTLY", 250.0)
+    monkeypatch.setattr(cache_policy, "_DEAR", 1500.0)
 
 
 def run(client, x, **options):
@@ -217,7 +217,7 @@ def test_a_product_that_was_read_in_part_is_checked_when_it_is_read_whole(client
 @pytest.mark.parametrize("kept", [True, False])
 def test_a_function_that_does_not_repeat_stays_consistent(client, monkeypatch, kept):
     if not kept:
-        monkeypatch.setattr(worth.Room, "of", lambda *_: worth.Room(64, 0, 0))
+        monkeypatch.setattr(cache_policy.Room, "of", lambda *_: cache_policy.Room(64, 0, 0))
 
     @ml.tile_op(blockwise="elements")
     def noisy(x):

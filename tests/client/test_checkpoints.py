@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import madlinq as ml
-from madlinq.client import checkpoints, history
+from madlinq.client import checkpoint_policy, checkpoints
 from madlinq.matrix.iteration import iterative, keep
 from madlinq.plan.stage import lineage
 
@@ -32,13 +32,13 @@ def accumulate(turns, shape, prepare=ml.from_array):
 
 @pytest.mark.parametrize("prepare", [ml.from_array, lambda x: ml.from_array(x).persist()])
 def test_a_chain_lets_its_batches_go(client, monkeypatch, prepare):
-    monkeypatch.setattr(history, "FREE_BYTES", 0)
+    monkeypatch.setattr(checkpoint_policy, "FREE_BYTES", 0)
     acc, total, most = accumulate(30, (16, 16), prepare)
     assert (acc.compute() == total).all() and most <= 10
 
 
 def test_a_chain_lets_go_what_its_functions_capture(client, monkeypatch):
-    monkeypatch.setattr(history, "FREE_BYTES", 0)
+    monkeypatch.setattr(checkpoint_policy, "FREE_BYTES", 0)
     acc = ml.zeros(64)
     for turn in range(20):
         batch = np.full(64, float(turn))
@@ -55,14 +55,14 @@ def test_a_chain_of_real_batches_lets_them_go():
 
 
 def test_a_matrix_that_outweighs_the_client_does_not_fill_it_with_batches(client, monkeypatch):
-    monkeypatch.setattr(history, "FREE_BYTES", 0)
-    monkeypatch.setattr(history, "machine_bytes", lambda: 16 * 64 * 8)
+    monkeypatch.setattr(checkpoint_policy, "FREE_BYTES", 0)
+    monkeypatch.setattr(checkpoint_policy, "machine_bytes", lambda: 16 * 64 * 8)
     acc, total, most = accumulate(30, (1, 64))
     assert (acc.compute() == total).all() and most <= 10
 
 
 def test_a_chain_without_arrays_keeps_a_short_plan(client, monkeypatch):
-    monkeypatch.setattr(history, "FREE_STAGES", 20)
+    monkeypatch.setattr(checkpoint_policy, "FREE_STAGES", 20)
     c = np.random.default_rng(0).random((8, 8))
     C, v, x = ml.from_array(c).persist(), ml.ones(8), np.ones(8)
     for _ in range(40):
@@ -74,7 +74,7 @@ def test_a_chain_without_arrays_keeps_a_short_plan(client, monkeypatch):
 
 
 def test_an_iteration_keeps_a_short_plan(client, monkeypatch):
-    monkeypatch.setattr(history, "FREE_STAGES", 10)
+    monkeypatch.setattr(checkpoint_policy, "FREE_STAGES", 10)
 
     @iterative(out=lambda x: x)
     def count(x):
@@ -88,7 +88,7 @@ def test_an_iteration_keeps_a_short_plan(client, monkeypatch):
 
 
 def test_an_array_that_every_turn_reads_costs_no_checkpoint(client, monkeypatch):
-    monkeypatch.setattr(history, "FREE_BYTES", 0)
+    monkeypatch.setattr(checkpoint_policy, "FREE_BYTES", 0)
     C, v = ml.from_array(np.eye(64)), ml.ones(64)
     for _ in range(5):
         v = (C @ v).persist()
@@ -96,7 +96,7 @@ def test_an_array_that_every_turn_reads_costs_no_checkpoint(client, monkeypatch)
 
 
 def test_a_checkpoint_outlives_its_client_and_leaves_no_file(monkeypatch, tmp_path):
-    monkeypatch.setattr(history, "FREE_STAGES", 0)
+    monkeypatch.setattr(checkpoint_policy, "FREE_STAGES", 0)
     monkeypatch.setattr(checkpoints, "_SPOOLED_BYTES", 1)
     z = np.tril(np.arange(36).reshape(6, 6) * (1 + 2j))
     with ml.Client(spill_dir=tmp_path):
@@ -110,7 +110,7 @@ def test_a_full_disk_fails_the_turn_and_loses_nothing(client, monkeypatch):
     def refuse(*_):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr(history, "FREE_STAGES", 0)
+    monkeypatch.setattr(checkpoint_policy, "FREE_STAGES", 0)
     monkeypatch.setattr(checkpoints._BlockFile, "write", refuse)
     kept = ml.ones(4).persist()
     with pytest.raises(ml.JobFailed, match=r"checkpoint in .*No space left.*spill_dir"):

@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 import madlinq as ml
-from madlinq.scheduler import membership
+from madlinq.scheduler import recovery
 from tests.cluster.rig import (
     ARRAY,
     PATIENCE_S,
@@ -164,7 +164,7 @@ def test_persisted_matrices_survive_a_node_and_two_copies_need_no_work(cluster):
 
 def test_an_operation_that_kills_its_process_fails_only_its_own_job(cluster, tmp_path, monkeypatch):
     # A crash counts only if the supervisor reports it in time.
-    monkeypatch.setattr(membership, "_INQUEST_TICKS", 2 * PATIENCE_S)
+    monkeypatch.setattr(recovery, "_INQUEST_TICKS", 2 * PATIENCE_S)
 
     @ml.tile_op(dtype=float)
     def landmine(x, log):

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 
-from madlinq.cli.inquiry import inquire
+from madlinq.cli.status_query import inquire
 from madlinq.net.auth import resolve_token
 from tests.cluster.customer import MIX
 from tests.cluster.rig import until

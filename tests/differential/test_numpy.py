@@ -37,6 +37,6 @@ def test_every_function_is_in_the_table():
     public |= {f"numpy.{name}" for name in vars(NumPyMethods) if name[0] != "_"}
     public -= {f"numpy.{name}" for name in madlinq.numpy.properties.__all__}
     # These are NumPy's own objects, or have their tests in tests/numpy/test_array_api.py.
-    others = (*vars(madlinq.numpy.unchanged), *madlinq.numpy.standard.__all__)
+    others = (*vars(madlinq.numpy.reexports), *madlinq.numpy.standard.__all__)
     public -= {f"numpy.{name}" for name in others}
     assert public - {key.partition(":")[0] for key in NUMPY} == set()

@@ -3,14 +3,14 @@ import pytest
 import scipy.sparse as sp
 
 import madlinq as ml
-from madlinq.linalg import cg, recurrence
+from madlinq.linalg import cg, krylov_recurrence
 from tests.linalg.sweeping import sweep
 
 
 @pytest.fixture(autouse=True, params=["in one step", "on tiles"])
 def way(request, monkeypatch):
     if request.param == "on tiles":
-        monkeypatch.setattr(recurrence, "_SMALL_BYTES", 0)
+        monkeypatch.setattr(krylov_recurrence, "_SMALL_BYTES", 0)
 
 
 def laplacian(n):

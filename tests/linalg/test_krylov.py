@@ -12,9 +12,9 @@ from madlinq.linalg import (
     block_jacobi,
     cg,
     gmres,
+    krylov_recurrence,
     lsqr,
     minres,
-    recurrence,
 )
 from tests.accuracy import gaussian
 from tests.linalg.sweeping import slow, sweep
@@ -50,7 +50,7 @@ def test_every_method_every_way(solve, way, dtype, n, monkeypatch):
     A, B = system(solve, n, np.dtype(dtype)), gaussian(RNG(1), (n, 3), np.dtype(dtype))
     B[:, 1], given = 0, ml.from_array(A, tile=n - 1)
     if way == "on tiles":
-        monkeypatch.setattr(recurrence, "_SMALL_BYTES", 0)
+        monkeypatch.setattr(krylov_recurrence, "_SMALL_BYTES", 0)
     elif way == "lazily":
         given = LinearOperator(A.shape, matmat=given.__matmul__, rmatmat=given.H.__matmul__)
     X = solve(given, B, x0=np.ones((n, 3), dtype), M=np.linspace(1, 1.2, n, dtype="f4")).compute()
@@ -128,7 +128,7 @@ def test_progress_follows_the_digits_gained(monkeypatch):
     monkeypatch.setattr(
         Submission, "order", lambda *x, **y: tags.append(made := order(*x, **y)) or made
     )
-    monkeypatch.setattr(recurrence.Recurrence, "burst", lambda *_: 4)
+    monkeypatch.setattr(krylov_recurrence.Recurrence, "burst", lambda *_: 4)
     with ml.Client() as client:
         job = client.submit(cg(line(400, middle=2.2), RNG(0).normal(size=400)))
         job.result()

@@ -10,7 +10,8 @@ import scipy.linalg as sl
 
 import madlinq as ml
 from madlinq import sim
-from madlinq.linalg import mixed, single, solve
+from madlinq.linalg import mixed, solve
+from madlinq.linalg import single_precision as single
 from madlinq.linalg.residual import head_bits, residual
 from tests.accuracy import gaussian
 from tests.linalg.sweeping import slow, sweep

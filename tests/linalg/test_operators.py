@@ -4,7 +4,8 @@ import scipy.sparse as sp
 import scipy.sparse.linalg
 
 import madlinq as ml
-from madlinq.linalg import LinearOperator, cg, eigh, svd, terms
+from madlinq.linalg import LinearOperator, cg, eigh, svd
+from madlinq.linalg import operator_terms as terms
 from madlinq.linalg.operators import formed
 from tests.accuracy import gaussian
 

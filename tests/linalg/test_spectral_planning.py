@@ -5,7 +5,7 @@ import pytest
 import scipy.sparse as sp
 
 import madlinq as ml
-from madlinq.linalg import cg, eigh, eigvalsh, recurrence, svd, svdvals
+from madlinq.linalg import cg, eigh, eigvalsh, krylov_recurrence, svd, svdvals
 from madlinq.linalg.tridiagonalize import panel_width
 from tests.linalg.spectral import THRESHOLD, eigh_ratio, hermitian, svd_ratio
 from tests.linalg.sweeping import slow
@@ -49,10 +49,12 @@ def test_cg_with_a_dense_matrix_and_a_wide_sparse_right_hand_side(n, memory):
 
 
 def test_right_hand_sides_iterate_in_groups_that_fit_a_step(monkeypatch):
-    monkeypatch.setattr(recurrence, "_SMALL_BYTES", 12 * 500)
-    widths, burst = [], recurrence.Recurrence.burst
+    monkeypatch.setattr(krylov_recurrence, "_SMALL_BYTES", 12 * 500)
+    widths, burst = [], krylov_recurrence.Recurrence.burst
     monkeypatch.setattr(
-        recurrence.Recurrence, "burst", lambda on, *x: widths.append(on.width) or burst(on, *x)
+        krylov_recurrence.Recurrence,
+        "burst",
+        lambda on, *x: widths.append(on.width) or burst(on, *x),
     )
     A = sp.diags_array([-1.0, 2.5, -1.0], offsets=[-1, 0, 1], shape=(20, 20), format="csr")
     B = np.random.default_rng(0).normal(size=(20, 5))

@@ -4,7 +4,7 @@ import scipy.sparse as sp
 import scipy.sparse.linalg
 
 import madlinq as ml
-from madlinq.linalg import cg, recurrence
+from madlinq.linalg import cg, krylov_recurrence
 from madlinq.linalg.stalling import Stall
 
 
@@ -33,7 +33,7 @@ def test_single_precision_gives_the_best_answer_that_it_can():
 
 
 def test_a_stall_on_tiles_with_columns_that_have_converged(monkeypatch):
-    monkeypatch.setattr(recurrence, "_SMALL_BYTES", 0)
+    monkeypatch.setattr(krylov_recurrence, "_SMALL_BYTES", 0)
     A = np.array([[1, 0.9999], [0.9999, 1]], "f4")
     B = np.array([[0.3, 1, 0], [0.7, 1, 0]], "f4")
     X = cg(A, B, maxiter=40).compute()
@@ -54,7 +54,7 @@ def test_a_tolerance_below_rounding_is_refused_soon(dtype, asked, remedy):
 
 
 def test_a_long_plateau_is_no_stall(monkeypatch):
-    monkeypatch.setattr(recurrence.Recurrence, "burst", lambda *_: 30)
+    monkeypatch.setattr(krylov_recurrence.Recurrence, "burst", lambda *_: 30)
     A, b = system(400, "f8")[0], np.ones(400)  # The residual exceeds b until the last iterations.
     assert np.linalg.norm(b - A @ cg(A, b).compute()) < 2e-8 * np.linalg.norm(b)
 
@@ -71,6 +71,6 @@ def test_a_singular_system_is_solved_only_if_it_is_consistent(dtype):
 
 
 def test_a_matrix_that_is_not_hermitian_is_named_soon(monkeypatch):
-    monkeypatch.setattr(recurrence.Recurrence, "burst", lambda *_: 30)
+    monkeypatch.setattr(krylov_recurrence.Recurrence, "burst", lambda *_: 30)
     with pytest.raises(ml.NotConverged, match="stalled, for A is not Hermitian"):
         cg(*system(1000, "f8", below=-0.5), maxiter=300).compute()

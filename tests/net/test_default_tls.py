@@ -119,7 +119,7 @@ async def test_only_tls_1_3_is_spoken(ends):
 def test_loopback_makes_no_certificate_and_making_one_writes_no_file():
     program = """
 import asyncio, resource, sys
-from madlinq.cli.inquiry import inquire
+from madlinq.cli.status_query import inquire
 from madlinq.net.tls import self_signed
 from madlinq.scheduler.service import Scheduler
 

@@ -6,7 +6,7 @@ import madlinq as ml
 from madlinq.net import messages as m
 from madlinq.scheduler.core import LEASE_TICKS
 from madlinq.scheduler.faults import invalidation
-from madlinq.scheduler.membership import SILENCE_TICKS
+from madlinq.scheduler.recovery import SILENCE_TICKS
 from tests.scheduler.rig import Cluster
 
 

@@ -7,7 +7,7 @@ import pytest
 import scipy.sparse
 
 import madlinq as ml
-from madlinq.client import history
+from madlinq.client import checkpoint_policy
 from madlinq.matrix.iteration import iterative, keep
 from madlinq.ops import blocks
 from madlinq.plan.stage import Expr, Phase
@@ -198,7 +198,7 @@ def test_another_client_gives_the_same_values_or_fails():
 @pytest.mark.parametrize("sparse", [False, True])
 @pytest.mark.parametrize("seed", range(3))
 def test_a_chain_that_was_cut_survives_the_loss_of_every_node(seed, sparse, monkeypatch):
-    monkeypatch.setattr(history, "FREE_STAGES", 6)
+    monkeypatch.setattr(checkpoint_policy, "FREE_STAGES", 6)
     world, total = World(seed), a
     kind = scipy.sparse.csr_array if sparse else np.asarray
     acc = world.run(ml.from_array(kind(a), tile=4, block=2), copies=1)

@@ -10,7 +10,6 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 
-from madlinq.linalg.factored import through
 from madlinq.linalg.multifrontal import fronts
 from madlinq.linalg.multifrontal.mapping import Mapping
 from madlinq.linalg.multifrontal.matching import Scaled
@@ -18,6 +17,7 @@ from madlinq.linalg.multifrontal.ordering import Indices
 from madlinq.linalg.multifrontal.substitution import substitute
 from madlinq.linalg.multifrontal.symbolic import inverse
 from madlinq.linalg.refinement import largest, refine
+from madlinq.linalg.triangular_factors import through
 from madlinq.matrix import Matrix, from_array, keep
 from madlinq.ops import Axis, Dense
 

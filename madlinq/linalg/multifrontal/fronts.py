@@ -16,7 +16,7 @@ import numpy as np
 from madlinq.backend import blas
 from madlinq.linalg.multifrontal import subtrees
 from madlinq.linalg.multifrontal.mapping import Supernode
-from madlinq.linalg.single import floored
+from madlinq.linalg.single_precision import floored
 from madlinq.matrix import program
 from madlinq.ops import (
     Axis,

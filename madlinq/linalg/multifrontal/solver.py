@@ -24,7 +24,7 @@ from madlinq.linalg.multifrontal.matching import (
 )
 from madlinq.linalg.rcond import warning
 from madlinq.linalg.refinement import beside
-from madlinq.linalg.single import single
+from madlinq.linalg.single_precision import single
 from madlinq.matrix import Matrix, from_array, keep
 from madlinq.ops import Cluster, Dense, Phase
 

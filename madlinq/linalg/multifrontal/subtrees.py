@@ -18,7 +18,7 @@ from typing import NamedTuple
 import numpy as np
 
 from madlinq.linalg.multifrontal import stacks
-from madlinq.linalg.single import floored
+from madlinq.linalg.single_precision import floored
 from madlinq.ops import Dense
 from madlinq.ops.sparse.loops import loop
 

@@ -15,11 +15,11 @@ from typing import Any
 import numpy as np
 
 from madlinq.ops import blocks, picking
+from madlinq.ops.block_calls import blocks_of, on_blocks
 from madlinq.ops.blocks import Block, Dense
 from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.copying import recut
 from madlinq.ops.exchange import Load, batches, deal, exchange, in_sizes
-from madlinq.ops.inside import blocks_of, on_blocks
 from madlinq.ops.operation import tile_op
 from madlinq.ops.programs.places import Counts, Places, by_block, routed, staged, zeros
 from madlinq.ops.programs.retiling import ONE, retile

@@ -11,8 +11,8 @@ from madlinq import linalg
 from madlinq.counts import count
 from madlinq.linalg.lobpcg import least_pairs
 from madlinq.linalg.operands import planar, prepared
+from madlinq.linalg.operator_terms import IDENTITY
 from madlinq.linalg.operators import LinearOperator, formed
-from madlinq.linalg.terms import IDENTITY
 from madlinq.matrix import Matrix, iterative, labelled
 from madlinq.ops import Cluster, inexact
 from madlinq.scipy.sparse.linalg.interface import refuse

@@ -11,11 +11,11 @@ from madlinq.linalg.bicgstab import BICGSTAB
 from madlinq.linalg.cg import CG
 from madlinq.linalg.gmres import restarted
 from madlinq.linalg.krylov import Stopping, iterate
+from madlinq.linalg.krylov_recurrence import Method
 from madlinq.linalg.lsqr import LSQR, damped
 from madlinq.linalg.minres import MINRES
 from madlinq.linalg.norms import norm
 from madlinq.linalg.operators import LinearOperator
-from madlinq.linalg.recurrence import Method
 from madlinq.matrix import Matrix, as_matrix, compute, eye, persist
 from madlinq.scipy.sparse.linalg.interface import refuse
 

@@ -9,12 +9,12 @@ import scipy.linalg
 import scipy.special
 
 import madlinq as ml
-from madlinq.matrix import gathering
+from madlinq.matrix import gather_warning
 
 
 @pytest.fixture
 def low_limit(monkeypatch):
-    monkeypatch.setattr(gathering, "QUIET_BYTES", 8 * 16)
+    monkeypatch.setattr(gather_warning, "QUIET_BYTES", 8 * 16)
 
 
 @pytest.mark.parametrize(
@@ -53,7 +53,7 @@ def test_it_comes_before_the_gather_and_from_64_mib():
             np.asarray(never(ml.ones((8 << 20) + 1)))
         with pytest.raises(ml.GatherWarning, match="makes a sparse matrix dense"):
             np.asarray(ml.eye(3000, sparse=True))
-        gathering.converting(ml.ones(8 << 20))
+        gather_warning.converting(ml.ones(8 << 20))
 
 
 def test_what_the_user_asks_for_and_what_is_small_pass_in_silence(low_limit):

@@ -16,8 +16,8 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from madlinq.backend.axpy import axpy
-from madlinq.linalg import terms
-from madlinq.linalg.terms import IDENTITY, Term
+from madlinq.linalg import operator_terms as terms
+from madlinq.linalg.operator_terms import IDENTITY, Term
 from madlinq.matrix import Matrix
 from madlinq.ops import Axis, Dense, Layout, Operation, Tiles, tile_op
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from madlinq.linalg import terms
-from madlinq.linalg.terms import IDENTITY, Term
+from madlinq.linalg import operator_terms as terms
+from madlinq.linalg.operator_terms import IDENTITY, Term
 from madlinq.matrix import Matrix, last_operation, ones, program
 from madlinq.ops import Dense, Layout, Tiles, blocks, tile_op
 

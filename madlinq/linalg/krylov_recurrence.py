@@ -13,9 +13,9 @@ from typing import Any
 
 import numpy as np
 
-from madlinq.linalg import terms
-from madlinq.linalg.spaces import InArrays, OnTiles, Space, TileColumn, Vector
-from madlinq.linalg.terms import IDENTITY, Term
+from madlinq.linalg import operator_terms as terms
+from madlinq.linalg.krylov_spaces import InArrays, OnTiles, Space, TileColumn, Vector
+from madlinq.linalg.operator_terms import IDENTITY, Term
 from madlinq.matrix import Matrix, program
 from madlinq.ops import FLOPS_PER_ENTRY, Cluster, Dense, Layout, Tiles, recut, tile_op
 

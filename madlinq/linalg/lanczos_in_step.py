@@ -14,8 +14,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from madlinq.backend.axpy import axpy
-from madlinq.linalg import terms
-from madlinq.linalg.terms import Term
+from madlinq.linalg import operator_terms as terms
+from madlinq.linalg.operator_terms import Term
 from madlinq.matrix import program
 from madlinq.ops import FLOPS_PER_ENTRY, Axis, Dense, Layout, Tiles, probes, tile_op
 

@@ -15,14 +15,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from madlinq.errors import NotConverged
-from madlinq.linalg import terms
+from madlinq.linalg import operator_terms as terms
 from madlinq.linalg.factor import DenseFactor
 from madlinq.linalg.gram_schmidt import NotFinite
 from madlinq.linalg.krylov import is_hermitian, magnitude
 from madlinq.linalg.lanczos import Bases, Goal
+from madlinq.linalg.operator_terms import IDENTITY, Term
 from madlinq.linalg.operators import LinearOperator
 from madlinq.linalg.spsolve import SparseFactor
-from madlinq.linalg.terms import IDENTITY, Term
 from madlinq.linalg.top_k import picker, quickly, search, top_k
 from madlinq.matrix import Matrix, eye, keep, ones, vector_norm
 from madlinq.ops import Cluster, Dense, inexact

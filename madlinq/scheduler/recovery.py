@@ -1,4 +1,7 @@
-"""The nodes: joining, leaving, and being given up for dead."""
+"""Recovery: giving a node up for dead, and dropping what it held. Nodes join and leave here too.
+
+Nothing more is special to a loss: ``demand`` then finds the steps that are needed again.
+"""
 
 from __future__ import annotations
 
