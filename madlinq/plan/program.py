@@ -41,6 +41,7 @@ class Program(Named):
         warning: Callable[[Any, Any], Warning | None] | None = None,
         fills: bool = False,
         pure: bool = True,
+        named_after: str = "",
     ) -> None:
         """``check`` is from ``ops.checking.claims``, or makes a claim from this program's stage."""
         super().__init__(function, name, pure)
@@ -52,6 +53,8 @@ class Program(Named):
         small, and gives the user ``warning(value, first_output)``."""
         self.fills = fills
         """Whether it holds its arguments whole, as dense matrices."""
+        self.named_after = named_after
+        """The parameter, if any, that holds the operation by which users know its stages."""
         self.function = function
         self.grid_type = grid_type
         self.weight = weight

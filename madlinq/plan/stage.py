@@ -118,7 +118,8 @@ class Stage:
     @property
     def name(self) -> str:
         if isinstance(self.body, Recipe):
-            return self.body.program.name
+            program = self.body.program
+            return str(self.body.params.get(program.named_after, program).name)
         return self.body.name if isinstance(self.body, Iteration) else "from_array"
 
     @property

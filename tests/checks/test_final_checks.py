@@ -25,7 +25,7 @@ KERNELS = ["weigh", "divide", "give", "gemm", "jump"]
 def test_pagerank_is_covered_by_default(client, mode):
     job = client.submit(RANKS[mode])
     job.result()
-    assert set(job.report.unchecked) <= {"receive", "elementwise"} and not job.report.faults
+    assert set(job.report.unchecked) <= {"from_array", "elementwise"} and not job.report.faults
     assert job.report.check_cost > 0
 
 

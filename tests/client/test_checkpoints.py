@@ -92,7 +92,7 @@ def test_an_array_that_every_turn_reads_costs_no_checkpoint(client, monkeypatch)
     C, v = ml.from_array(np.eye(64)), ml.ones(64)
     for _ in range(5):
         v = (C @ v).persist()
-    assert sum(stage.name == "from_array" for stage in behind(v)) == 1
+    assert sum(stage.name == "from_array" for stage in behind(v)) == 2  # Sent, received.
 
 
 def test_a_checkpoint_outlives_its_client_and_leaves_no_file(monkeypatch, tmp_path):

@@ -21,7 +21,7 @@ def names(*results):
 
 def test_a_chain_becomes_one_stage():
     A = ml.ones((4, 4), tile=2)
-    assert names(np.sqrt((A + A.T).T * 2 + 1) - A) == ["generate", "elementwise"]
+    assert names(np.sqrt((A + A.T).T * 2 + 1) - A) == ["full", "elementwise"]
 
 
 def test_work_is_never_repeated_by_fusing():
@@ -66,7 +66,7 @@ def test_a_long_chain_needs_no_recursion():
 
 
 def test_a_source_is_made_in_the_tiling_that_is_wanted():
-    assert names(ml.random((6, 6), tile=2).T.retile((3, 4))) == ["generate"]
+    assert names(ml.random((6, 6), tile=2).T.retile((3, 4))) == ["random"]
     assert "retile" in names(ml.from_array(np.eye(6), tile=2).retile(3))
     assert "retile" in names(ml.from_function(np.add, (6, 6), tile=2).retile(3))
 

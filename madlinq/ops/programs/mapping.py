@@ -42,7 +42,7 @@ def _map(*operands: Tiles, op: Op, params: dict[str, Any], layouts: list[Layout]
     return outs
 
 
-MAP = Program(_map, Tiles, "map", check=RECOMPUTE)
+MAP = Program(_map, Tiles, "map", check=RECOMPUTE, named_after="op")
 
 
 def tiled_for(exprs: Sequence[Expr], cluster: Cluster, sparse: bool) -> tuple[Axis, Axis]:

@@ -34,8 +34,8 @@ def _generate(layout: Layout, op: Op, params: dict[str, Any]) -> Tiles:
     return A
 
 
-RECEIVE = Program(_receive, Tiles, "map", check=RECOMPUTE)
-GENERATE = Program(_generate, Tiles, "map", check=RECOMPUTE)
+RECEIVE = Program(_receive, Tiles, "map", name="from_array", check=RECOMPUTE)
+GENERATE = Program(_generate, Tiles, "map", check=RECOMPUTE, named_after="op")
 
 
 def upload(source: Snapshot | Block, rows: Axis, cols: Axis) -> Expr:

@@ -6,7 +6,6 @@ import math
 
 from madlinq.checks import steps
 from madlinq.net.messages import Checking
-from madlinq.ops.programs.mapping import MAP
 from madlinq.plan.block_graph import Template
 from madlinq.plan.graph import Graph
 from madlinq.scheduler import load
@@ -114,9 +113,7 @@ def account(placement: Placement, flops: float, seconds: float) -> None:
         return
     round.tally.work_s += seconds
     if stage not in round.work:
-        # The user knows a mapped operation by its own name.
-        name = placement.template.name if stage.name == MAP.name else stage.name
-        round.work[stage] = Coverage(name)
+        round.work[stage] = Coverage(stage.name)
     round.work[stage].flops += flops
     placement.unchecked_flops += flops
 
