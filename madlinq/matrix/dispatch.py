@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import importlib
-import inspect
 from collections.abc import Callable, Collection
 from contextlib import suppress
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -50,10 +48,6 @@ def array_function(
     if not all(issubclass(each, kind | np.ndarray) for each in types):
         return NotImplemented
     name = function.__name__
-    place, names = _from_out(function)
-    if names and place < len(args) and isinstance(args[place], kind):
-        # A Matrix writes into what comes as the keyword ``out``.
-        return function(*args[:place], **dict(zip(names, args[place:], strict=False)), **kwargs)
     if ours := counterpart(function):
         with suppress(NotImplementedError):
             return ours(*args, **kwargs)
@@ -73,18 +67,6 @@ def array_function(
         args, values = mapped(given, np.asarray)
     numpys = getattr(function, "_implementation", function)
     return numpys(*args, **dict(zip(kwargs, values, strict=True)))
-
-
-@cache
-def _from_out(function: Callable[..., Any]) -> tuple[int, list[str]]:
-    """If ``out`` may come by position: its place, and the names of the parameters from there on."""
-    try:
-        parameters = inspect.signature(function).parameters
-    except ValueError:  # Before NumPy 2.4, those that are written in C have none.
-        return 2, ["out"] if function in (np.dot, np.concatenate) else []
-    names = [name for name, x in parameters.items() if x.kind <= x.POSITIONAL_OR_KEYWORD]
-    place = names.index("out") if "out" in names else len(names)
-    return place, names[place:]
 
 
 def array_ufunc(

@@ -4,44 +4,38 @@ from __future__ import annotations
 
 import math
 import operator
-import os
 import sys
 import weakref
 from collections.abc import Iterator
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike
 
-from madlinq import client, io
-from madlinq.io.layouts import Labelled
+from madlinq import client
 from madlinq.matrix import (
     arrays,
     assignment,
-    broadcasting,
     gather_warning,
     indexing,
     labels,
     named,
-    reducing,
-    selecting,
     temporaries,
 )
 from madlinq.matrix.calls import call
-from madlinq.matrix.dispatch import array_function, array_ufunc
-from madlinq.matrix.in_place import InPlaceOperators
+from madlinq.matrix.computing import ComputingMethods
 from madlinq.matrix.labels import Labels
 from madlinq.matrix.loc import Loc
 from madlinq.matrix.methods import NumPyMethods
-from madlinq.matrix.reducing import Axes
+from madlinq.matrix.operators import MatrixOperators
+from madlinq.matrix.reducing import ReductionMethods
+from madlinq.matrix.selecting import SelectionMethods
 from madlinq.matrix.sparse_methods import SparseMethods
 from madlinq.matrix.standard import StandardMethods
-from madlinq.matrix.three_axes import Slices
 from madlinq.ops import blocks
 from madlinq.ops.dtypes import numeric
-from madlinq.ops.elemwise import SCALARS, Function
-from madlinq.ops.operators import Operators
+from madlinq.ops.elemwise import Function
 from madlinq.ops.programs import retiling
 from madlinq.ops.programs.elemwise import elementwise
 from madlinq.plan.cluster import Cluster
@@ -50,11 +44,16 @@ from madlinq.plan.logical import LogicalExpr, lower
 from madlinq.plan.stage import Expr
 from madlinq.plan.tiling import CONJUGATED, TRANSPOSED, Layout
 
-if TYPE_CHECKING:
-    from madlinq.client.explain.explanation import Explanation
 
-
-class Matrix(Operators, InPlaceOperators, NumPyMethods, SparseMethods, StandardMethods):
+class Matrix(
+    MatrixOperators,
+    ComputingMethods,
+    NumPyMethods,
+    ReductionMethods,
+    SelectionMethods,
+    SparseMethods,
+    StandardMethods,
+):
     """A lazy, tiled array of 0, 1 or 2 dimensions that follows NumPy's rules.
 
     It has NumPy's operators, ufuncs, indexing and assignment. Assigning to it changes no other
@@ -269,21 +268,6 @@ class Matrix(Operators, InPlaceOperators, NumPyMethods, SparseMethods, StandardM
         """Indexing and assignment by labels, as in pandas: ``A.loc["north", [2023, 2024]]``."""
         return Loc(self)
 
-    def reshape(self, *shape: Any, order: Any = "C") -> Any:
-        """As ``numpy.reshape``. The lengths may also come one by one."""
-        return np.reshape(self, shape[0] if len(shape) == 1 else shape, order)
-
-    flatten = NumPyMethods.ravel
-
-    def compress(self, condition: Any, axis: int | None = None) -> Any:
-        """As ``numpy.compress``."""
-        return np.compress(condition, self, axis)
-
-    @temporaries.writes_self
-    def fill(self, value: Any) -> None:
-        """Set every entry to ``value``."""
-        self._become(assignment.assigned(self, ..., value))
-
     def __len__(self) -> int:
         if not self._ndim:
             raise TypeError("a Matrix of no dimensions has no length")
@@ -299,200 +283,6 @@ class Matrix(Operators, InPlaceOperators, NumPyMethods, SparseMethods, StandardM
 
     def __contains__(self, value: Any) -> bool:
         return bool(np.any(self == value))
-
-    def sum(
-        self,
-        axis: Axes = None,
-        dtype: DTypeLike | None = None,
-        out: None = None,
-        keepdims: bool = False,
-    ) -> Matrix:
-        """The sum of the entries, or of those along ``axis``."""
-        return reducing.reduce(self, np.add, axis, dtype, out, keepdims)
-
-    def mean(
-        self,
-        axis: Axes = None,
-        dtype: DTypeLike | None = None,
-        out: None = None,
-        keepdims: bool = False,
-    ) -> Matrix:
-        """The mean of the entries, or of those along ``axis``."""
-        return reducing.mean(self, axis, dtype, out, keepdims)
-
-    def min(self, axis: Axes = None, out: None = None, keepdims: bool = False) -> Matrix:
-        """The least entry, or the least along ``axis``."""
-        return reducing.reduce(self, np.minimum, axis, None, out, keepdims)
-
-    def max(self, axis: Axes = None, out: None = None, keepdims: bool = False) -> Matrix:
-        """The greatest entry, or the greatest along ``axis``."""
-        return reducing.reduce(self, np.maximum, axis, None, out, keepdims)
-
-    def any(self, axis: Axes = None, out: None = None, keepdims: bool = False) -> Matrix:
-        """Whether any entry is non-zero, or any along ``axis``."""
-        return reducing.reduce(self, np.logical_or, axis, None, out, keepdims)
-
-    def all(self, axis: Axes = None, out: None = None, keepdims: bool = False) -> Matrix:
-        """Whether every entry is non-zero, or every one along ``axis``."""
-        return reducing.reduce(self, np.logical_and, axis, None, out, keepdims)
-
-    def argmin(self, axis: int | None = None, out: None = None, keepdims: bool = False) -> Matrix:
-        """The index of the least entry, as in NumPy."""
-        return reducing.locate(self, False, axis, out, keepdims)
-
-    def argmax(self, axis: int | None = None, out: None = None, keepdims: bool = False) -> Matrix:
-        """The index of the greatest entry, as in NumPy."""
-        return reducing.locate(self, True, axis, out, keepdims)
-
-    def count_nonzero(self, axis: Axes = None, keepdims: bool = False) -> Matrix:
-        """How many entries are not zero, in all or along ``axis``."""
-        return self.astype(bool).sum(axis, np.intp, keepdims=keepdims)
-
-    def normalize(self, axis: int | None = 0, ord: float = 1) -> Matrix:
-        """Each column (axis 0) or row (axis 1) divided by its norm; zero ones stay zero.
-
-        The default norm is the sum of the entries' sizes, so that weights come to add up to 1.
-        """
-        return selecting.normalize(self, axis, ord)
-
-    def prune(self, threshold: float) -> Matrix:
-        """With zero in place of each entry that is smaller in size than ``threshold``."""
-        return selecting.prune(self, threshold)
-
-    def top_k(self, k: int, axis: int = -1) -> Matrix:
-        """With zero in place of all but the ``k`` largest non-zero entries of each row, or with
-        ``axis=0`` of each column. Of equal entries the first are kept, and NaN is the largest."""
-        return selecting.top_k(self, k, axis)
-
-    def explain(self, **options: Any) -> Explanation:
-        """What ``compute(**options)`` would do: stages, flops, memory and checks. Nothing runs."""
-        from madlinq.client.explain.explanation import explain
-
-        return explain(self._expr, client.likely_cluster(), options)
-
-    def compute(self, **options: Any) -> Any:
-        """Run the plan. Gives an ndarray, a NumPy scalar, or a ``csr_array`` if it is sparse."""
-        asked = self._with(self._logical.unheld())
-        del self  # If the program does not hold it either, the cache need not keep it.
-        return client.current_client().compute(asked, **options)
-
-    def persist(self, copies: int = 1, **options: Any) -> Matrix:
-        """Run the plan and leave the result on the nodes, until its last reference goes."""
-        persisted: Matrix = client.current_client().persist(self, copies=copies, **options)
-        return persisted
-
-    def write(self, path: str | os.PathLike[str], **options: Any) -> None:
-        """Run the plan and write the result, atomically, in the format that the name ends in."""
-        done = call(lambda _, x: io.write(x, self._ndim, path, *self._labels), self._logical)
-        Matrix(done, 0).compute(**options)
-
-    def to_frame(
-        self,
-        kind: str = "pandas",
-        *,
-        row: str | None = None,
-        col: str | None = None,
-        value: str | None = None,
-        **options: Any,
-    ) -> Any:
-        """Run the plan, and give a table of ``"pandas"``, ``"polars"``, ``"arrow"`` or ``"dask"``.
-
-        A sparse matrix gives its non-zero entries, in columns named ``row``, ``col`` and ``value``.
-        A dense one keeps its shape, unless ``col`` or ``value`` asks for a list of its entries.
-        """
-        from madlinq.interop.exporting import to_frame
-
-        return to_frame(
-            Labelled(self._expr, self._ndim, *self._labels), kind, row, col, value, options
-        )
-
-    def to_dask(self, **options: Any) -> Any:
-        """Run the plan, and give a dense Dask array whose tasks read the result from the nodes."""
-        from madlinq.interop.exporting import to_dask
-
-        return to_dask(Labelled(self._expr, self._ndim), options)
-
-    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
-        if arrays.asked_by_sparse_operator():
-            return np.empty((), object)
-        named.refuse_pairing()
-        if copy is False:
-            raise ValueError("a Matrix must be computed, so it cannot be an array without a copy")
-        gather_warning.converting(self)
-        value = self.compute()
-        return np.asarray(value.toarray() if self.sparse else value, dtype)
-
-    def item(self) -> Any:
-        """Compute a matrix of one entry, as a Python number."""
-        if self.size != 1:
-            raise TypeError(f"a Matrix of shape {self.shape} is not a single number")
-        return np.asarray(self).item()
-
-    def __bool__(self) -> bool:
-        if self.size != 1:
-            raise ValueError(
-                f"the truth value of a Matrix of shape {self.shape} is ambiguous; "
-                "use .any() or .all()"
-            )
-        return bool(self.item())
-
-    def __int__(self) -> int:
-        return int(self.item())
-
-    def __float__(self) -> float:
-        return float(self.item())
-
-    def __complex__(self) -> complex:
-        return complex(self.item())
-
-    def __divmod__(self, other: Any) -> Any:
-        return self._apply(np.divmod, self, other)
-
-    def __rdivmod__(self, other: Any) -> Any:
-        return self._apply(np.divmod, other, self)
-
-    def __rmul__(self, other: Any) -> Any:
-        if self._ndim and arrays.is_legacy_matrix(other):
-            raise TypeError(
-                f"* is a matrix product for a {type(other).__name__}, but element-wise for a "
-                "Matrix; write x @ A for the product, or madlinq.from_array(x) * A"
-            )
-        return self._apply(np.multiply, other, self)
-
-    @temporaries.function_writes
-    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        args, kwargs = temporaries.with_named_out(function, args, kwargs)
-        if isinstance(out := kwargs.get("out"), Matrix):
-            made = as_matrix(function(*args, **{**kwargs, "out": None}))
-            return out._become(assignment.result(out, made, function.__name__))
-        made = array_function(Matrix, function, types, args, kwargs)
-        if isinstance(made, Slices):
-            raise made.refusal
-        if function.__name__ in temporaries.VIEWS:
-            for part in made if isinstance(made, list | tuple) else [made]:
-                if isinstance(part, Matrix) and part is not self:
-                    self._view(part)
-        return made
-
-    @temporaries.ufunc_writes
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
-        if all(isinstance(out, Matrix) for out in kwargs.get("out", [None])):
-            return assignment.written(ufunc, method, tuple(map(_lazy, inputs)), **kwargs)
-        if method == "__call__" and not kwargs and (ufunc is np.matmul or not ufunc.signature):
-            return self._apply(ufunc, *inputs)
-        if not all(map(_is_operand, inputs)):
-            return NotImplemented
-        return array_ufunc(ufunc, method, inputs, kwargs)
-
-    def _apply(self, ufunc: np.ufunc, *operands: Any) -> Any:
-        if not all(map(_is_operand, operands)):
-            return NotImplemented
-        if ufunc is np.matmul:
-            return Matrix(*broadcasting.product(*map(as_matrix, operands)))
-        values = [x[()] if isinstance(x, np.ndarray) and not x.ndim else x for x in operands]
-        values = [x if isinstance(x, SCALARS) else as_matrix(x) for x in values]
-        results = tuple(Matrix(*parts) for parts in broadcasting.by_entries(ufunc, values))
-        return results if ufunc.nout > 1 else results[0]
 
 
 def compute(*matrices: Any, **options: Any) -> tuple[Any, ...]:
@@ -522,14 +312,6 @@ def as_matrix(x: Any) -> Matrix:
         return x.copy()
     entries, names = named.split(x)
     return labelled(Matrix(*arrays.uploaded(entries, copy_small=True)), *names)
-
-
-def _lazy(x: Any) -> Any:
-    return x if isinstance(x, SCALARS) else as_matrix(x)
-
-
-def _is_operand(x: Any) -> bool:
-    return isinstance(x, Matrix) or arrays.is_operand(x) or named.is_named(x)
 
 
 def labelled(A: Matrix, rows: Labels = None, cols: Labels = None) -> Matrix:

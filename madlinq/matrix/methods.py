@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from madlinq.matrix.assignment import assigned
 from madlinq.matrix.temporaries import writes_out, writes_self
 
 
@@ -52,7 +53,7 @@ class NumPyMethods:
     partition = _reordering(np.partition, "kth")
     prod = _method(np.prod)
     put = writes_self(_method(np.put))
-    ravel = _method(np.ravel)
+    ravel = flatten = _method(np.ravel)
     repeat = _method(np.repeat)
     round = _method(np.round)
     searchsorted = _method(np.searchsorted)
@@ -63,3 +64,16 @@ class NumPyMethods:
     take = _method(np.take)
     trace = _method(np.trace)
     var = _method(np.var)
+
+    def reshape(self: Any, *shape: Any, order: Any = "C") -> Any:
+        """As ``numpy.reshape``. The lengths may also come one by one."""
+        return np.reshape(self, shape[0] if len(shape) == 1 else shape, order)
+
+    def compress(self: Any, condition: Any, axis: int | None = None) -> Any:
+        """As ``numpy.compress``."""
+        return np.compress(condition, self, axis)
+
+    @writes_self
+    def fill(self: Any, value: Any) -> None:
+        """Set every entry to ``value``."""
+        self._become(assigned(self, ..., value))

@@ -23,6 +23,64 @@ if TYPE_CHECKING:
 Axes = int | tuple[int, ...] | None
 
 
+class ReductionMethods:
+    __slots__ = ()
+
+    def sum(
+        self: Any,
+        axis: Axes = None,
+        dtype: DTypeLike | None = None,
+        out: None = None,
+        keepdims: bool = False,
+    ) -> Matrix:
+        """The sum of the entries, or of those along ``axis``."""
+        return reduce(self, np.add, axis, dtype, out, keepdims)
+
+    def mean(
+        self: Any,
+        axis: Axes = None,
+        dtype: DTypeLike | None = None,
+        out: None = None,
+        keepdims: bool = False,
+    ) -> Matrix:
+        """The mean of the entries, or of those along ``axis``."""
+        result = numeric(np.zeros(1, self.dtype).mean(dtype=dtype).dtype)
+        count = math.prod(self.shape[k] for k in axes_of(self, axis))
+        return (reduce(self, np.add, axis, widened(result), out, keepdims) / count).astype(result)
+
+    def min(self: Any, axis: Axes = None, out: None = None, keepdims: bool = False) -> Matrix:
+        """The least entry, or the least along ``axis``."""
+        return reduce(self, np.minimum, axis, None, out, keepdims)
+
+    def max(self: Any, axis: Axes = None, out: None = None, keepdims: bool = False) -> Matrix:
+        """The greatest entry, or the greatest along ``axis``."""
+        return reduce(self, np.maximum, axis, None, out, keepdims)
+
+    def any(self: Any, axis: Axes = None, out: None = None, keepdims: bool = False) -> Matrix:
+        """Whether any entry is non-zero, or any along ``axis``."""
+        return reduce(self, np.logical_or, axis, None, out, keepdims)
+
+    def all(self: Any, axis: Axes = None, out: None = None, keepdims: bool = False) -> Matrix:
+        """Whether every entry is non-zero, or every one along ``axis``."""
+        return reduce(self, np.logical_and, axis, None, out, keepdims)
+
+    def argmin(
+        self: Any, axis: int | None = None, out: None = None, keepdims: bool = False
+    ) -> Matrix:
+        """The index of the least entry, as in NumPy."""
+        return locate(self, False, axis, out, keepdims)
+
+    def argmax(
+        self: Any, axis: int | None = None, out: None = None, keepdims: bool = False
+    ) -> Matrix:
+        """The index of the greatest entry, as in NumPy."""
+        return locate(self, True, axis, out, keepdims)
+
+    def count_nonzero(self: Any, axis: Axes = None, keepdims: bool = False) -> Matrix:
+        """How many entries are not zero, in all or along ``axis``."""
+        return reduce(self.astype(bool), np.add, axis, np.intp, None, keepdims)
+
+
 def axes_of(A: Matrix, axis: Axes) -> tuple[int, ...]:
     if not A.ndim and axis in (0, -1):  # NumPy allows these of a scalar.
         return ()
@@ -69,13 +127,6 @@ def reduce(
         lambda expr, axis: reductions.reduce(expr, ufunc, axis, result),
         lambda x, **options: ufunc.reduce(x, dtype=result, **options),
     )
-
-
-def mean(A: Matrix, axis: Axes, dtype: DTypeLike | None, out: None, keepdims: bool) -> Matrix:
-    result = numeric(np.zeros(1, A.dtype).mean(dtype=dtype).dtype)
-    working = widened(result)
-    count = math.prod(A.shape[k] for k in axes_of(A, axis))
-    return (reduce(A, np.add, axis, working, out, keepdims) / count).astype(result)
 
 
 def vector_norm(A: Matrix, order: float, axis: Axes, keepdims: bool) -> Matrix:

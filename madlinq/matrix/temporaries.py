@@ -110,7 +110,7 @@ def _positional(function: Any) -> list[str]:
     with suppress(ValueError):  # Before NumPy 2.4, its functions in C have no signature.
         parameters = inspect.signature(function).parameters.values()
         return [each.name for each in parameters if each.kind < each.VAR_POSITIONAL]
-    return []
+    return ["", "", "out"] if function in (np.dot, np.concatenate) else []
 
 
 def _nothing(*args: Any, **kwargs: Any) -> None:
