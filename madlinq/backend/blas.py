@@ -16,7 +16,7 @@ import numpy as np
 from madlinq.backend import fortran
 from madlinq.backend.fortran import Array, integer, readable, routine, scalar, writable
 
-__all__ = ["DTYPES", "gemm", "herk", "potrf", "trmm", "trsm"]
+__all__ = ["DTYPES", "gemm", "herk", "potrf", "trmm", "trsm", "trsv"]
 
 DTYPES = tuple(fortran.PREFIXES)
 
@@ -85,6 +85,18 @@ def trsm(a: Array, b: Array, *, left: bool, lower: bool, unit_diagonal: bool = F
     A zero on the diagonal is not reported: it gives infinities or NaNs.
     """
     _with_triangle("trsm", a, b, left, lower, unit_diagonal)
+
+
+def trsv(a: Array, x: Array, *, lower: bool, unit_diagonal: bool = False) -> None:
+    """x = a⁻¹ x for one contiguous column. Unlike ``trsm``, it does not first copy the triangle."""
+    dtype = fortran.common_dtype(a, x)
+    if a.shape != (len(x),) * 2 or x.shape[1] != 1 or not x.flags.c_contiguous:
+        raise ValueError(f"trsv cannot apply {a.shape} to {x.shape} with strides {x.strides}")
+    a, (a_at, lda, flipped) = readable(a, x)
+    routine("trsv", dtype, "cccixixi")(
+        _uplo(lower != flipped), _trans(flipped), b"U" if unit_diagonal else b"N",
+        integer(len(x)), a_at, lda, writable(x)[0], integer(1),
+    )  # fmt: skip
 
 
 def trmm(a: Array, b: Array, *, left: bool, lower: bool) -> None:

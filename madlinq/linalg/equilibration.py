@@ -15,7 +15,8 @@ from madlinq.ops import Dense, Layout, Operation, Tile, Tiles, tile_op
 Sweep = Literal["rows", "both", "hermitian"]
 """What a pass adds up: the rows, the columns too, or both of a lower triangle."""
 
-_STRIP_BYTES = 1 << 19
+_STRIP_BYTES = 1 << 21
+"""Smaller strips would fit a nearer cache, but threads would then queue for the GIL."""
 _ALIKE = 4
 """Sizes that differ by no more bits than this get one scale, which spares every pass some work."""
 

@@ -119,14 +119,22 @@ def _times(
     a: Dense, down: Dense, across: Dense, y: Dense, x: Dense, sweep: Sweep, bits: tuple[int, ...]
 ) -> tuple[Dense, Dense]:
     """``a x`` and ``aᴴ y``. Each vector has its pieces side by side, the largest first."""
-    ax, ya = np.zeros(y.T.shape, x.dtype), np.zeros(x.T.shape, x.dtype)
     xs, ys = _for_each_piece(x.T, len(bits)), _for_each_piece(y.T.conj(), len(bits))
+    ax, ya = (
+        [np.zeros((len(each), length), x.dtype) for each in xs] for length in a.shape
+    )
     for rows, cols, strip, factor in strips(a, down, across, sweep == "hermitian"):
-        for piece, right, left in zip(_pieces(strip, 1 / factor, bits), xs, ys, strict=True):
-            ax[-len(right) :, rows] += right[:, cols] @ piece.T * factor
+        for k, piece in enumerate(_pieces(strip, 1 / factor, bits)):
+            ax[k][:, rows] += xs[k][:, cols] @ piece.T
             if sweep != "rows":
-                ya[-len(left) :, cols] += left[:, rows] @ piece * factor
-    return ax.T.copy(), ya.T.conj().copy()
+                ya[k][:, cols] += ys[k][:, rows] @ piece
+    return _total(ax, factor), _total(ya, factor).conj()
+
+
+def _total(parts: list[Dense], factor: float) -> Dense:
+    for part in parts[1:]:
+        parts[0][-len(part) :] += part
+    return np.multiply(parts[0].T, factor, order="C")
 
 
 def _for_each_piece(rows: Dense, heads: int) -> list[Dense]:

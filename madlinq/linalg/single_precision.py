@@ -146,12 +146,16 @@ def _cast_blocks(*grids: Tiles, sweep: Sweep) -> tuple[Tiles, ...]:
 def _cast(a: Dense, down: Dense, across: Dense, sweep: Sweep) -> tuple[Dense, Dense, Dense]:
     by_rows, by_cols = np.zeros(down.shape), np.zeros(across.shape)
     low, hermitian = allocator.empty(a.shape, single(a.dtype)), sweep == "hermitian"
+    ones = np.ones(max(a.shape), np.finfo(low.dtype).dtype)
     for rows, cols, strip, scale in strips(a, down, across, hermitian):
-        part = np.multiply(strip, scale, out=np.empty_like(strip, low.dtype), casting="same_kind")
-        blocks.copy_across(low[rows, cols], floored(part))
-        sizes = np.abs(part, out=None if part.dtype.kind == "c" else part)
-        by_rows[rows, 0] += sizes @ np.ones(sizes.shape[1], sizes.dtype)
-        by_cols[cols, 1] += np.ones(len(sizes), sizes.dtype) @ sizes
+        turned = abs(strip.strides[0]) < abs(strip.strides[1])
+        sizes = np.empty_like(strip, low.dtype)
+        part = floored(np.multiply(strip, scale, out=sizes if turned else low[rows, cols]))
+        if turned:
+            blocks.copy_across(low[rows, cols], part)
+        sizes = np.abs(part, out=None if part.dtype.kind == "c" else sizes)
+        by_rows[rows, 0] += sizes @ ones[: sizes.shape[1]]
+        by_cols[cols, 1] += ones[: len(sizes)] @ sizes
     if hermitian:
         blocks.clear_above(low)
         np.fill_diagonal(low, 2 * low.diagonal().real)

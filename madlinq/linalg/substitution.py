@@ -52,7 +52,7 @@ def _substitute(b: Dense, *tiles: Dense, sizes: tuple[int, ...]) -> Dense:
 
     def eliminate(a: Dense, i: int, j: int, forward: bool) -> None:
         if i == j:
-            blas.trsm(a, parts[i], left=True, lower=forward, unit_diagonal=lu and forward)
+            blas.trsv(a, parts[i], lower=forward, unit_diagonal=lu and forward)
         elif not blocks.is_zero(a):
             blas.gemm(-1, a, parts[j], 1, parts[i])
 
