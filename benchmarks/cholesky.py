@@ -16,6 +16,13 @@ FIGURES = (
         target="≥ 1.14",
     ),
     _rate("Share of the `dgemm` rate", "madlinq", ("dgemm",), target="≥ 0.9"),
+    _rate(
+        "With `overwrite_a=True`, as its peers work: speed over the best of ScaLAPACK",
+        "madlinq-overwrite",
+        ("scalapack-shm", "scalapack-tcp"),
+        target="≥ 1.14",
+    ),
+    _rate("With it, share of the `dgemm` rate", "madlinq-overwrite", ("dgemm",), target="≥ 0.9"),
     Figure("Time of a second run over the first", "madlinq", of="again s", per="s"),
     _rate("Speed over SciPy's `dpotrf`", "madlinq", ("scipy",)),
     _rate(
@@ -49,6 +56,7 @@ def run(figures: tuple[Figure, ...], options: Options) -> Records:
         ),
         Contestant("dgemm", partial(contestants.dgemm, problem)),
         Contestant("madlinq", partial(madlinq, again=any(f.per for f in figures))),
+        Contestant("madlinq-overwrite", partial(madlinq, overwrite=True)),
         Contestant("scalapack-shm", partial(pdpotrf, "shm"), {**layout, "nb": 128}, layouts),
         Contestant("scalapack-tcp", partial(pdpotrf, "tcp"), {**layout, "nb": 256}, layouts),
         Contestant("madlinq-nodes", madlinq, {"nodes": CORES, "threads": 1}),

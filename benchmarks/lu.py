@@ -12,6 +12,7 @@ def run(options: Options) -> Records:
     field = [
         Contestant("scipy-dgetrf", partial(contestants.scipy_dgetrf, problem)),
         Contestant("madlinq", partial(contestants.madlinq, problem, again=True)),
+        Contestant("madlinq-overwrite", partial(contestants.madlinq, problem, overwrite=True)),
         Contestant("scipy-lu", partial(contestants.scipy_lu, problem)),
         scalapack.contestant(problem, nb=192, others=(64, 128, 256)),
     ]
@@ -25,6 +26,7 @@ FIGURES = [
         "scipy-dgetrf",
         target="≥ 0.9",
     ),
+    speed("The same with `overwrite_a=True`", "madlinq-overwrite", "scipy-dgetrf", target="≥ 0.9"),
     speed("Speed over `scipy.linalg.lu`", "madlinq", "scipy-lu"),
     speed("Speed over ScaLAPACK", "madlinq", "scalapack"),
     Figure("Time of a second run over the first", "madlinq", of="again s", per="s"),

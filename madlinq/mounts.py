@@ -5,8 +5,6 @@ from __future__ import annotations
 import functools
 import os
 
-import psutil
-
 IN_MEMORY = frozenset({"tmpfs", "ramfs", "hugetlbfs"})
 LOCAL = IN_MEMORY | {"ext2", "ext3", "ext4", "xfs", "btrfs", "zfs", "f2fs", "overlay", "apfs"}
 COHERENT = LOCAL | {"lustre", "gpfs", "ceph"}
@@ -15,6 +13,8 @@ COHERENT = LOCAL | {"lustre", "gpfs", "ceph"}
 
 def file_system(path: str | os.PathLike[str]) -> str:
     """Its type, such as ``ext4`` or ``nfs4``; empty if that is unknown."""
+    import psutil
+
     try:
         kinds = {each.mountpoint: each.fstype for each in psutil.disk_partitions(all=True)}
     except OSError:

@@ -23,10 +23,13 @@ _DASK_COPIES = 4
 """Of the matrix, at the peak of its workers together, with some room to spare."""
 
 
-def madlinq(problem: Problem, again: bool = False, **client_settings: int) -> Sample:
+def madlinq(
+    problem: Problem, again: bool = False, overwrite: bool = False, **client_settings: int
+) -> Sample:
     import madlinq as ml
 
     operation = getattr(ml.linalg, problem.operation)
+    operation = partial(operation, overwrite_a=True) if overwrite else operation
     with ml.Client(**client_settings) as client:
         for p in (problem.warm_up, problem):
             operands = [ml.from_function(entries(s), (p.n, p.n)).persist() for s in p.slopes]

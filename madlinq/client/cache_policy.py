@@ -20,6 +20,8 @@ from madlinq.plan.stage import Expr, Iteration, Stage, Upload, is_persisted
 from madlinq.plan.tiling import Layout
 
 _SMALL_BYTES = 1 << 20
+_TRIFLING_BYTES = 1 << 17
+_TRIFLING_STAGES = 3
 _COSTLY = 500.0
 """For each entry."""
 _DEAR = 8000.0
@@ -84,6 +86,17 @@ def choose(
         if not worth[name]:
             wanted.update(map(name_of, expr.stage.inputs))
     return chosen
+
+
+def is_trifling(stages: Sequence[Stage]) -> bool:
+    """Whether a plan is a step or two on the client's small arrays: sooner done again than kept."""
+    return len(stages) <= _TRIFLING_STAGES and not any(
+        runs_once(stage)
+        or not (stage.inputs or isinstance(stage.body, Upload))
+        or any(x.tiles > 1 or x.nbytes > _TRIFLING_BYTES for x in stage.layouts)
+        or any(is_persisted(x.stage) for x in stage.inputs)
+        for stage in stages
+    )
 
 
 def runs_once(stage: Stage) -> bool:

@@ -266,6 +266,11 @@ class ClientCore(Core):
             self.uplink.send(round.order(prepared.calls, resumed=False))
         else:
             job.waiting = _NO_SCHEDULER
+        # Another job may be preparing a round that counts on them.
+        for lease in job.spent if len(self.jobs) == 1 else ():
+            if lease.holder is self:
+                lease.end()
+        job.spent = []
 
     def _ended(self, round: Submission, job: JobState, failure: m.Failure | None) -> None:
         if failure is not None:

@@ -26,10 +26,17 @@ class Lease:
         """By stage, what the functions and files behind it gave. Any scheduler holds them to it."""
         self.cache = cache
         """The blocks may be evicted."""
+        self.spent = False
+        """The next job that reads the blocks may have them, and so overwrite them."""
         self._release = release
 
-    def __del__(self) -> None:
-        self._release()
+    def end(self) -> None:
+        """Let the blocks go. A job that still reads the matrix then makes it again."""
+        if self.holder is not None:
+            self.holder = None
+            self._release()
+
+    __del__ = end
 
     def __reduce__(self) -> str:
         raise TypeError("a persisted Matrix cannot be sent to a node; pass it as an argument")
@@ -53,6 +60,10 @@ def reopened(cached: Expr) -> Expr:
     # The scheduler knows the inputs for as long as the lease lasts, to which theirs refer.
     inputs = [leased(x, lease.holder, {}, partial(id, lease), True) for x in lease.bare.inputs]
     return cached._replace(stage=replace(lease.bare, inputs=tuple(inputs)))
+
+
+def spent_leases(stages: Sequence[Stage]) -> list[Lease]:
+    return [stage.lease for stage in stages if isinstance(stage.lease, Lease) and stage.lease.spent]
 
 
 def is_cached(stage: Stage) -> bool:

@@ -188,7 +188,8 @@ class Session:
         self.on_submit(job.report)
         if job.holders - {id(core)}:
             warnings.warn(
-                "a matrix that another client persisted is computed again, from its sources",
+                "a matrix that was overwritten, or that another client persisted, "
+                "is computed again from its sources",
                 RuntimeWarning,
                 stacklevel=3,
             )

@@ -7,7 +7,7 @@ from typing import Any
 from madlinq.linalg.operands import prepared, require_square, require_system, solution
 from madlinq.linalg.rcond import RCOND, entries, largest, reciprocal_condition, warning
 from madlinq.linalg.triangular import solves
-from madlinq.matrix import Matrix, labelled, program
+from madlinq.matrix import Matrix, give_up, labelled, program
 from madlinq.ops import Equation, Factor, Tiles, inexact, multiply_adds
 from madlinq.ops.dense.cholesky import factor
 from madlinq.ops.dense.triangular import substitute_twice
@@ -47,13 +47,19 @@ def cho_solve_with_rcond(L: Tiles, B: Tiles, sums: Tiles) -> tuple[Tiles, Tiles]
     return _cho_solve(L, B), reciprocal_condition(L, L.H, norm, unit=False)
 
 
-def cholesky(A: Any, lower: bool = True, *, check_finite: bool = True) -> Matrix:
+def cholesky(
+    A: Any, lower: bool = True, *, overwrite_a: bool = False, check_finite: bool = True
+) -> Matrix:
     """The lower triangular ``L`` with ``A = L Lᴴ``, from the lower triangle of ``A`` alone.
 
     With ``lower=False`` it is ``Lᴴ``, from the upper triangle. Computing it raises ``LinAlgError``,
     with the order of a leading minor that fails, if ``A`` is not positive definite.
+
+    With ``overwrite_a``, a persisted ``A`` gives up its memory to the factor.
     """
     A = require_square(A)
+    if overwrite_a:
+        give_up(A)
     A = prepared(A, inexact(A.dtype), "A", check_finite, "lower" if lower else "upper")
     return labelled(_cholesky(A) if lower else _cholesky(A.H).H, A.row_labels, A.col_labels)
 

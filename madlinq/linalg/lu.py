@@ -11,7 +11,7 @@ from madlinq.linalg.lu_pivots import ONE, ROW, exchange_rows, permutation, permu
 from madlinq.linalg.operands import planar
 from madlinq.linalg.rcond import NUMBER, RCOND, column_sums, entries, reciprocal_condition, warning
 from madlinq.linalg.triangular import solves
-from madlinq.matrix import Matrix, labelled, program
+from madlinq.matrix import Matrix, give_up, labelled, program
 from madlinq.ops import (
     Cluster,
     Dense,
@@ -98,12 +98,17 @@ def lu_factor(A: Matrix, check_finite: bool) -> LU:
     return LU(*lu_tiles(A.astype(inexact(A.dtype)), bool(check_finite)))
 
 
-def lu(A: Any, *, check_finite: bool = True) -> tuple[Matrix, Matrix, Matrix]:
+def lu(
+    A: Any, *, overwrite_a: bool = False, check_finite: bool = True
+) -> tuple[Matrix, Matrix, Matrix]:
     """``P, L, U`` with ``A = P L U``, as in SciPy, but that the permutation ``P`` is sparse.
 
-    ``A`` may have any shape. If it is singular, so is ``U``, and that is no error.
+    ``A`` may have any shape. If it is singular, so is ``U``, and that is no error. With
+    ``overwrite_a``, a persisted ``A`` gives up its memory to the factors.
     """
     A = planar(A)
+    if overwrite_a:
+        give_up(A)
     L, U, _, P = lu_factor(A, check_finite)
     return labelled(P, A.row_labels), L, labelled(U, None, A.col_labels)
 

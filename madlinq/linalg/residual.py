@@ -120,9 +120,7 @@ def _times(
 ) -> tuple[Dense, Dense]:
     """``a x`` and ``aᴴ y``. Each vector has its pieces side by side, the largest first."""
     xs, ys = _for_each_piece(x.T, len(bits)), _for_each_piece(y.T.conj(), len(bits))
-    ax, ya = (
-        [np.zeros((len(each), length), x.dtype) for each in xs] for length in a.shape
-    )
+    ax, ya = ([np.zeros((len(each), length), x.dtype) for each in xs] for length in a.shape)
     for rows, cols, strip, factor in strips(a, down, across, sweep == "hermitian"):
         for k, piece in enumerate(_pieces(strip, 1 / factor, bits)):
             ax[k][:, rows] += xs[k][:, cols] @ piece.T

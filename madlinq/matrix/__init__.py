@@ -4,7 +4,7 @@ from madlinq.matrix.creation import eye, from_array, from_function, ones, random
 from madlinq.matrix.finite import require_finite
 from madlinq.matrix.iteration import iterative, keep
 from madlinq.matrix.labels import common as common_labels
-from madlinq.matrix.lineage import is_kept, last_operation
+from madlinq.matrix.lineage import give_up, is_kept, last_operation
 from madlinq.matrix.map_product import map_product
 from madlinq.matrix.matrix import Matrix, as_matrix, compute, labelled, persist
 from madlinq.matrix.planned import planned
@@ -21,6 +21,7 @@ __all__ = [
     "eye",
     "from_array",
     "from_function",
+    "give_up",
     "is_kept",
     "iterative",
     "keep",

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from madlinq.client.checkpoint_policy import is_new
+from madlinq.client.leases import Lease
 from madlinq.matrix import broadcasting
 from madlinq.matrix.matrix import Matrix
 from madlinq.ops import generators
@@ -19,6 +20,12 @@ from madlinq.plan.tiling import CONJUGATED
 def is_kept(A: Matrix) -> bool:
     """Whether ``A`` is persisted, or is a transpose of one that is."""
     return not is_new(A._logical.first)
+
+
+def give_up(A: Matrix) -> None:
+    """Let the next job that reads a persisted matrix overwrite it. Later ones make it again."""
+    if isinstance(lease := A._logical.first.stage.lease, Lease):
+        lease.spent = True
 
 
 def last_operation(A: Matrix) -> tuple[Any, list[Any]]:

@@ -152,7 +152,10 @@ class TileProgram(Program):
         """The arguments, with a Matrix for each array whose parameter is annotated ``Tiles``; and
         the names of each matrix's axes, once for each time that it is given."""
         parameters = self._signature.parameters
-        given = self._signature.bind_partial(*args, **kwargs)
+        later = {x: None for at, x in self._asking if at >= len(args) and x not in kwargs}
+        given = self._signature.bind(*args, **kwargs, **later)
+        for name in later:
+            del given.arguments[name]
         names: dict[int, list[str]] = {}
         for name, value in given.arguments.items():
             kind = parameters[name].kind
@@ -164,8 +167,6 @@ class TileProgram(Program):
                 )
             for x in value.values() if kind is inspect.Parameter.VAR_KEYWORD else values:
                 names.setdefault(id(x), []).append(self._axes.get(name, ""))
-        later = {x: None for _, x in self._asking if x not in given.arguments}
-        self._signature.bind(*args, **kwargs, **later)  # A missing argument is an error now.
         return given.args, given.kwargs, names
 
     def _needs(self, matrices: Sequence[Matrix], names: Sequence[str]) -> Needs:

@@ -1,7 +1,7 @@
 """``scipy.linalg`` for lazy matrices, with SciPy's signatures, defaults and return values.
 
-``overwrite_a`` and ``overwrite_b`` give a leave that is never needed. An option that cannot be
-served raises ``NotImplementedError``.
+``overwrite_a`` lets ``cholesky``, ``cho_factor`` and ``lu`` reuse the memory of a persisted matrix.
+No value ever changes. An option that cannot be served raises ``NotImplementedError``.
 """
 
 from scipy.linalg import LinAlgError, LinAlgWarning

@@ -21,14 +21,14 @@ def cholesky(
     a: Any, lower: bool = False, overwrite_a: bool = False, check_finite: bool = True
 ) -> Matrix:
     """The upper triangular ``U`` with ``a = Uᴴ U``, or with ``lower`` its adjoint."""
-    return linalg.cholesky(a, lower, check_finite=check_finite)
+    return linalg.cholesky(a, lower, overwrite_a=overwrite_a, check_finite=check_finite)
 
 
 def cho_factor(
     a: Any, lower: bool = False, overwrite_a: bool = False, check_finite: bool = True
 ) -> tuple[Matrix, bool]:
     """The factor and ``lower``, for ``cho_solve``."""
-    return cholesky(a, lower, check_finite=check_finite), lower
+    return cholesky(a, lower, overwrite_a, check_finite), lower
 
 
 def cho_solve(
@@ -53,7 +53,7 @@ def lu(
     p_indices: bool = False,
 ) -> tuple[Matrix, ...]:
     """``P, L, U``; or ``P L, U``; or with ``p_indices``, ``p, L, U`` such that ``a = L[p] U``."""
-    P, L, U = linalg.lu(a, check_finite=check_finite)
+    P, L, U = linalg.lu(a, overwrite_a=overwrite_a, check_finite=check_finite)
     if permute_l:
         return P @ L, U
     if p_indices:
