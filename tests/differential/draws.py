@@ -229,7 +229,7 @@ class Draw:
         if definite:
             sizes = abs(np.nan_to_num(x, posinf=0)).sum(axis=0)
             sizes = np.where(sizes, sizes, sizes.max() or 1)
-            x[range(n), range(n)] = sizes + (1 if x.dtype.kind == "i" else sizes / 50)
+            x[range(n), range(n)] = sizes + (1 + sizes // 50 if x.dtype.kind == "i" else sizes / 50)
             if kind == "deficient":
                 x[(self.between(0, n - 1),) * 2] *= -1
         return self.operand(x, kind, sparse)
