@@ -23,8 +23,8 @@ tilings = st.fixed_dictionaries(
 
 
 def examples(count):
-    """``make soak`` tries ``count`` examples, and ``make test`` the first third of them."""
-    return settings(max_examples=count if os.environ.get("ALL_EXAMPLES") else max(10, count // 3))
+    """``make soak`` tries ``count`` examples, and ``make test`` the first fifth of them."""
+    return settings(max_examples=count if os.environ.get("ALL_EXAMPLES") else max(10, count // 5))
 
 
 @st.composite

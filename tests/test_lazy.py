@@ -32,3 +32,8 @@ def test_every_listed_name_loads_and_no_other():
         assert set(package.__all__) <= set(dir(package))
         assert all(hasattr(package, name) for name in package.__all__)
         assert not hasattr(package, "missing")
+
+
+def test_a_supervisor_does_without_numpy():
+    program = "import sys, madlinq.node.command; assert 'numpy' not in sys.modules"
+    subprocess.run([sys.executable, "-c", program], check=True)

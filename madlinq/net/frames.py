@@ -9,11 +9,9 @@ import struct
 from collections.abc import Generator
 from typing import Any
 
-import numpy as np
 from xxhash import xxh3_64, xxh3_64_intdigest
 
-from madlinq.backend.allocator import empty
-from madlinq.net.wire import Buffer, pack, unpack
+from madlinq.net.wire import pack, unpack
 
 MAX_HEADER_BYTES = 256 << 20
 MAX_BODY_BYTES = 4 << 30
@@ -60,8 +58,10 @@ def encode(message: Any) -> list[bytes | memoryview]:
     return [fields + _CHECKSUM.pack(xxh3_64_intdigest(fields)) + header, *buffers]
 
 
-def _allocate(size_bytes: int) -> Buffer:
-    raw = empty((size_bytes + _ALIGN_BYTES,), np.uint8)
+def _allocate(size_bytes: int) -> Any:
+    from madlinq.backend.allocator import empty  # A supervisor gets no arrays, and needs no NumPy.
+
+    raw = empty((size_bytes + _ALIGN_BYTES,), "u1")
     # Slicing twice moves the address of an empty array too.
     return raw[-raw.ctypes.data % _ALIGN_BYTES :][:size_bytes]
 
@@ -168,7 +168,7 @@ def _read_frame(
 ) -> Generator[memoryview, None, Any]:
     """Yield each piece of memory to be filled from the stream, and return the message."""
     _check_caps(header_bytes, count, body_bytes)
-    header = np.empty(header_bytes, np.uint8).data
+    header = _allocate(header_bytes).data
     yield header
     _verify("header", xxh3_64_intdigest(header), header_sum)
     sizes = struct.unpack_from(f"<{count}Q", header)

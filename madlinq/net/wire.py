@@ -3,34 +3,33 @@
 A field is ``None``, a ``bool``, an ``int`` of any size, a ``float``, ``complex``, ``str`` or
 ``bytes``, a sequence (which arrives as a tuple), a ``dict``, another message, a numeric array or an
 :class:`Opaque`. NumPy scalars arrive as Python's. Unpacking builds registered classes only, and
-never unpickles.
+never unpickles. NumPy loads with the first array, so a node's supervisor does without it.
 """
+
+from __future__ import annotations
 
 import dataclasses
 import operator
 import pickle
+import re
 import struct
 import threading
 from collections.abc import Callable, Sequence
 from types import UnionType
-from typing import Any, Literal, TypeVar, dataclass_transform, get_args, get_origin
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, dataclass_transform, get_args, get_origin
 
 import msgpack
-import numpy as np
-from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
 
 T = TypeVar("T")
-Buffer = NDArray[np.uint8]
 
 # msgpack's extension codes. A composite value is a map of one entry, from a tag to its fields,
 # so that msgpack's own loop does all the nesting, and bounds it.
 _TAG, _INT, _COMPLEX, _AGAIN = range(4)
 _TWO_FLOATS = struct.Struct("<dd")
-_DTYPES = {
-    dtype.str: dtype
-    for code in "?" + np.typecodes["AllInteger"] + np.typecodes["AllFloat"]
-    for dtype in [np.dtype(np.dtype(code).newbyteorder(order).str) for order in ("<", ">")]
-}
+_NUMERIC = re.compile("[<>|][biufc][0-9]{1,2}")
 _UNOPENED: Any = object()
 
 
@@ -48,7 +47,7 @@ class Opaque:
         self._lock = threading.Lock()
 
     @classmethod
-    def from_sealed(cls, sealed: bytes) -> "Opaque":
+    def from_sealed(cls, sealed: bytes) -> Opaque:
         """The unopened counterpart of the one whose :meth:`seal` gave these bytes."""
         opaque = cls(_UNOPENED)
         opaque._sealed = sealed
@@ -95,10 +94,10 @@ class _Kind:
             self.fields = lambda value: [getattr(value, field) for field in fields]
 
 
-def _build_array(buffer: Buffer, dtype_name: str, shape: tuple[int, ...]) -> NDArray[Any]:
-    if dtype_name not in _DTYPES:
+def _build_array(buffer: NDArray[Any], dtype_name: str, shape: tuple[int, ...]) -> NDArray[Any]:
+    if not _NUMERIC.fullmatch(dtype_name):
         raise ValueError(f"{dtype_name!r:.80} is not a numeric dtype")
-    return buffer.view(_DTYPES[dtype_name]).reshape(shape)
+    return buffer.view(dtype_name).reshape(shape)
 
 
 # No class can have these names.
@@ -207,14 +206,16 @@ def pack(value: Any) -> tuple[bytes, list[memoryview]]:
         if isinstance(item, int):
             size = item.bit_length() // 8 + 1
             return msgpack.ExtType(_INT, item.to_bytes(size, "little", signed=True))
-        if isinstance(item, np.ndarray):
-            if item.dtype.str not in _DTYPES:
-                raise TypeError(f"a message cannot hold an array of dtype {item.dtype}")
-            buffers.append(np.ascontiguousarray(item).reshape(-1).view(np.uint8).data)
-            return {_ARRAY.tag: (item.dtype.str, item.shape)}
         if isinstance(item, Opaque):
             buffers.append(memoryview(item.seal()))
             return {_OPAQUE.tag: ()}
+        import numpy as np
+
+        if isinstance(item, np.ndarray):
+            if not _NUMERIC.fullmatch(item.dtype.str):
+                raise TypeError(f"a message cannot hold an array of dtype {item.dtype}")
+            buffers.append(np.ascontiguousarray(item).reshape(-1).view(np.uint8).data)
+            return {_ARRAY.tag: (item.dtype.str, item.shape)}
         if isinstance(item, complex | np.complex64):
             return msgpack.ExtType(_COMPLEX, _TWO_FLOATS.pack(item.real, item.imag))
         if isinstance(item, np.bool_ | np.integer | np.float16 | np.float32):
@@ -226,7 +227,7 @@ def pack(value: Any) -> tuple[bytes, list[memoryview]]:
     return packer.pack(value), buffers
 
 
-def unpack(packed: bytes | memoryview, buffers: Sequence[Buffer]) -> Any:
+def unpack(packed: bytes | memoryview, buffers: Sequence[NDArray[Any]]) -> Any:
     """Invert :func:`pack`. Arrays are views of ``buffers``, which are used in order, once each."""
     open_tags = used = 0
     received: list[Any] = []

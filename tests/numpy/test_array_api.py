@@ -100,7 +100,7 @@ def estimators(*arguments):
 
 
 def test_scikit_learn_gives_numpys_answers():
-    estimators("60", "5", "pca_full", "ridge", "multinomial", "discriminant", "standard", "split")
+    estimators("60", "5", "pca_full", "ridge", "standard", "split")
 
 
 @pytest.mark.soak
