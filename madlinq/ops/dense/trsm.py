@@ -15,6 +15,8 @@ from madlinq.backend.fortran import Array
 
 _PIECE = 96
 _SOLVED_PIECE = 48
+_FEW_SIDES = 2
+"""For so few, ``trsm``'s copy of the triangle costs more than reading it for each."""
 _FEWEST_SIDES = 384
 """With fewer, inverting a piece costs more than it saves."""
 _MOST_GROWTH = 16
@@ -27,6 +29,11 @@ def solve(a: Array, b: Array, *, left: bool, lower: bool, unit_diagonal: bool = 
         a, b, lower = a.T, b.T, not lower
     if not unit_diagonal and _has_extreme_pivot(a):
         _by_true_division(a, b, lower)
+    elif len(b) <= _FEW_SIDES:
+        for side in b:
+            x = side.copy()[:, None]
+            blas.trsv(a.T, x, lower=not lower, unit_diagonal=unit_diagonal)
+            side[:] = x[:, 0]
     elif len(b) < _FEWEST_SIDES:
         blas.trsm(a, b, left=False, lower=lower, unit_diagonal=unit_diagonal)
     else:
