@@ -9,6 +9,8 @@ import typer
 
 from madlinq.cli.exits import FAILED, leave, reported
 
+_TELL_EVERY = 200
+
 
 def _how_many(what: str) -> Any:
     return typer.Option(metavar="N", min=0, help=what, rich_help_panel="Faults")
@@ -43,6 +45,7 @@ def simulate(
 
     from madlinq.sim import Faults, SimulationError
     from madlinq.sim.jobs import JOBS
+    from madlinq.sim.simulation import Run
     from madlinq.sim.sweep import SweepCase, faults_of, run_seed
 
     fixed = {name: given[name] for name in SweepCase._fields if name in given}
@@ -57,16 +60,18 @@ def simulate(
             if seeds == 1:
                 typer.echo(f"seed {each}: {case}; {faults}")
             try:
-                run = run_seed(each, case, faults)
+                run: Run | None = run_seed(each, case, faults)
             except SimulationError as error:
                 failed.append(each)
                 if seeds == 1:
                     cause = traceback.format_exception(error.__cause__) if error.__cause__ else []
                     typer.echo(f"{''.join(cause)}{error}")
                 else:
-                    typer.echo(f"seed {each}: {str(error).splitlines()[0]}")
-                continue
-            if seeds == 1:
+                    typer.echo(f"seed {each} ({case.job}): {str(error).splitlines()[0]}")
+                run = None
+            if (done := each - seed + 1) % _TELL_EVERY == 0 and done < seeds:
+                typer.echo(f"{done} of {seeds} seeds have run, and {len(failed)} failed")
+            if run is not None and seeds == 1:
                 for fault in run.injected:
                     typer.echo(f"  {fault}")
                 report = run.report

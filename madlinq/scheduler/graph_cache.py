@@ -18,7 +18,6 @@ from madlinq.plan.tokenize import token
 
 T = TypeVar("T")
 
-_KEPT = 128
 _MOST_STEPS = 1024
 """Of a graph that is kept: its vertices, and the steps of its templates."""
 
@@ -47,6 +46,8 @@ def may_keep(graph: Graph) -> bool:
 class GraphCache(Generic[T]):
     """It may be used from any thread."""
 
+    kept = 128
+
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._seen: OrderedDict[Hashable, tuple[int, T | None]] = OrderedDict()
@@ -69,5 +70,5 @@ class GraphCache(Generic[T]):
             first, _ = self._seen.setdefault(key, (stage, None))
             if plain or first != stage:
                 self._seen[key] = first, value
-            if len(self._seen) > _KEPT:
+            if len(self._seen) > self.kept:
                 self._seen.popitem(last=False)

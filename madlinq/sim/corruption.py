@@ -79,13 +79,17 @@ class Corrupter:
         donated: Container[int],
         origin: Origin,
     ) -> list[Block]:
+        if not self.armed:
+            return execute(call, inputs, donated, origin)
         odd = self._aimed(machine, "odd_node") and differs(call)
         results = (execute_oddly if odd else execute)(call, inputs, donated, origin)
         for fault in self._aimed(machine, "kernel_corruption", "wrong_node", "kernel_bug"):
             if fault.operation in (None, call.op.name):
                 # A bug gives the same wrong answer on every node, every time.
                 rng = Random(0) if fault.kind == "kernel_bug" or fault.repeats else self._rng
-                if how := spoil(rng.choice(results), fault, rng):
+                place = rng.randrange(len(results))
+                results[place] = results[place].copy()  # It may share an input's memory.
+                if how := spoil(results[place], fault, rng):
                     self._strike(fault, machine, f"{call.op.name}: {how}")
         return results
 

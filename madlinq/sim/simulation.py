@@ -22,14 +22,14 @@ from madlinq.net.messages import Push
 from madlinq.node.steps import Compute
 from madlinq.plan.logical import lower
 from madlinq.plan.stage import is_persisted, lineage
-from madlinq.scheduler.expansion import Expand
+from madlinq.scheduler.expansion import Expand, Expanded
+from madlinq.scheduler.graph_cache import GraphCache
 from madlinq.sim.clock import Clock
 from madlinq.sim.corruption import Corrupter
 from madlinq.sim.faults import LASTING, Fault, Injected
 from madlinq.sim.injection import Injector
 from madlinq.sim.invariants import Invariants, endings
 from madlinq.sim.invariants.violation import Violation
-from madlinq.sim.jobs import InTurn
 from madlinq.sim.machines import SimulatedCluster, Size
 from madlinq.sim.network import Network
 from madlinq.sim.process import CoreFailed, Observer, Process
@@ -45,6 +45,10 @@ _REDOINGS = 8
 
 class SimulationError(Exception):
     """madlinq itself went wrong: it broke an invariant, raised an exception, or got stuck."""
+
+
+class InTurn(tuple[Lazy, ...]):
+    """Matrices that are computed in one job each, which starts from what the others have cached."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +77,10 @@ class Simulation:
         faults: Sequence[Fault] = (),
         options: dict[str, Any] | None = None,
         invariants: bool = True,
+        graphs: GraphCache[Expanded] | None = None,
     ) -> None:
+        """``graphs`` stands in for the scheduler's own cache, so that runs can share one."""
+        self._graphs = graphs
         self._in_turn = isinstance(x, InTurn)
         self._cache = MatrixCache() if self._in_turn else None
         jobs: list[Any] = list(x) if isinstance(x, InTurn) else [x]
@@ -195,17 +202,20 @@ class Simulation:
             elif isinstance(event, c.Received) and isinstance(event.message, Push):
                 self._advance((process.name, *event.message.key[:3]))
         for command in commands:
-            if isinstance(command, c.RunTask) and isinstance(command.task, Compute):
+            if not isinstance(command, c.RunTask):
+                continue
+            if isinstance(command.task, Compute):
                 self._injector.started(command.task.step.call.op.name, process.machine)
-            elif isinstance(command, c.RunTask) and isinstance(command.task, Expand):
+            elif isinstance(command.task, Expand):
+                command.task.repeats = self._graphs or command.task.repeats
                 self.cluster.saboteur.before_expanding(process.machine, command.task)
         for observer in self.observers:
             observer(process, event, commands)
 
     def _advance(self, work: tuple[Any, ...]) -> None:
         """The same work counts only a few times between faults, so a job cannot circle for ever."""
-        if self._done[work] <= _REDOINGS:
-            self._done[work] += 1
+        if (times := self._done.get(work, 0)) <= _REDOINGS:
+            self._done[work] = times + 1
             self._advanced_s = max(self._advanced_s, self.clock.now_s)
 
     def _record(self, fault: Fault, target: str, detail: str) -> None:

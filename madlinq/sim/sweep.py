@@ -2,20 +2,42 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from dataclasses import replace
-from functools import lru_cache
+from functools import cache
 from random import Random
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from madlinq.ops import Dense, blocks
+from madlinq.plan.graph import Graph
+from madlinq.scheduler.expansion import Expanded
+from madlinq.scheduler.graph_cache import GraphCache
 from madlinq.sim.faults import Faults, spread
-from madlinq.sim.jobs import BLOCK, JOBS, SMALL_JOBS
+from madlinq.sim.jobs import JOBS
 from madlinq.sim.machines import Size
 from madlinq.sim.simulation import Run, Simulation, SimulationError
 
-_TIGHT_BYTES = 8 * 8 * BLOCK**2
+_TOLERANCE = 1e-7
+"""Against NumPy. Iterative solvers stop at a residual of 1.5e-8."""
 _ROOMY_BYTES = 1 << 30
 _ERROR = 1e-3
 """Of each corruption. A low bit could pass as rounding, and the result would not keep its bits."""
+
+
+class _EveryGraph(GraphCache[Expanded]):
+    """It keeps a graph from the first, so a run goes the same way whatever has run before it."""
+
+    kept = 20_000
+
+    def offer(
+        self, key: Hashable, stage: int, graph: Graph, value: Expanded, plain: bool = False
+    ) -> None:
+        super().offer(key, stage, graph, value, plain=True)
+
+
+_GRAPHS = _EveryGraph()
 
 
 def _corrupts(seed: int) -> bool:
@@ -41,12 +63,13 @@ class SweepCase(NamedTuple):
         rng = Random(f"case {seed}")
         uploaded, pipelined, tight = (rng.random() < p for p in (0.5, 0.7, 0.4))
         nodes, threads = rng.choice(((1, 2), (2, 1), (3, 2), (4, 1)))
-        jobs = [job for job in JOBS if (job in SMALL_JOBS) == _corrupts(seed)]
-        return cls(rng.choice(jobs), uploaded, pipelined, tight, nodes, threads)
+        (job,) = rng.choices(list(JOBS), [job.weight for job in JOBS.values()])
+        return cls(job, uploaded, pipelined, tight, nodes, threads)
 
     @property
     def size(self) -> Size:
-        return Size(self.nodes, self.threads, _TIGHT_BYTES if self.tight else _ROOMY_BYTES)
+        memory_bytes = JOBS[self.job].tight_bytes if self.tight else _ROOMY_BYTES
+        return Size(self.nodes, self.threads, memory_bytes)
 
     def __str__(self) -> str:
         return (
@@ -59,14 +82,15 @@ class SweepCase(NamedTuple):
 def run_seed(seed: int, case: SweepCase | None = None, faults: Faults | None = None) -> Run:
     """Raise ``SimulationError`` unless the job gives the same bits as it does without faults.
 
-    With ``corruptions`` among the faults, it runs with every check on.
+    Those must be close to NumPy's. With ``corruptions``, it runs with every check on.
     """
     case, faults = case or SweepCase.random(seed), faults or faults_of(seed)
-    x, checked = _matrices(case.job, case.uploaded), bool(faults.corruptions)
+    checked = bool(faults.corruptions)
     try:
+        x = _matrices(case.job, case.uploaded)
         expected, events = _rehearsal(case, checked)
         placed = spread(faults, seed, events, _ERROR)
-        run = Simulation(x, case.size, seed, placed, _options(case, checked)).run()
+        run = Simulation(x, case.size, seed, placed, _options(case, checked), graphs=_GRAPHS).run()
     except SimulationError:
         raise
     except Exception as error:
@@ -85,18 +109,32 @@ def _options(case: SweepCase, checked: bool) -> dict[str, Any]:
     return {"pipelined": case.pipelined} | ({"check": "all"} if checked else {})
 
 
-@lru_cache
+@cache
+def _reference(job: str, uploaded: bool) -> list[Dense]:
+    inputs = Simulation(JOBS[job].inputs(uploaded), Size(1, 1, _ROOMY_BYTES), 0).run().result
+    return _arrays(JOBS[job].reference(*_arrays(inputs)))
+
+
+@cache
 def _matrices(job: str, uploaded: bool) -> Any:
     return JOBS[job](uploaded)
 
 
-@lru_cache(maxsize=1024)
+@cache
 def _rehearsal(case: SweepCase, checked: bool = False) -> tuple[list[bytes], int]:
     """One serves all the seeds of a case, whose runs differ little in length."""
     x = _matrices(case.job, case.uploaded)
-    run = Simulation(x, case.size, 0, (), _options(case, checked)).run()
+    run = Simulation(x, case.size, 0, (), _options(case, checked), graphs=_GRAPHS).run()
+    for found, right in zip(_arrays(run.result), _reference(case.job, case.uploaded), strict=True):
+        if found.shape != right.shape or not np.allclose(found, right, _TOLERANCE, _TOLERANCE):
+            raise SimulationError(f"without faults the result is {found}, but NumPy's is {right}")
     return _bits(run.result), run.events
 
 
 def _bits(result: Any) -> list[bytes]:
-    return [array.tobytes() for array in (result if isinstance(result, tuple) else (result,))]
+    return [array.tobytes() for array in _arrays(result)]
+
+
+def _arrays(result: Any) -> list[Dense]:
+    each = result if isinstance(result, tuple) else (result,)
+    return [x.toarray() if blocks.is_sparse(x) else np.asarray(x) for x in each]

@@ -15,6 +15,8 @@ from madlinq.plan.tiling import Layout
 _PRODUCT_S = 0.06
 """The time for the product of two of a job's largest blocks. Even a small job then lasts for
 several ticks, so that deadlines pass while it runs."""
+_MOST_PRODUCTS = 30
+"""A step that does a whole iteration would otherwise fill a run with heartbeats."""
 _TRANSFER_S = 0.01
 _CHORE_S = 0.01
 _STRAGGLERS = 0.02
@@ -49,6 +51,7 @@ class Timing:
 
     def task_s(self, task: Task) -> float:
         usual_s = task.step.flops / self._flops_a_second if isinstance(task, Compute) else _CHORE_S
+        usual_s = min(usual_s, _MOST_PRODUCTS * _PRODUCT_S)
         return usual_s * (10 if self._random() < _STRAGGLERS else 2 * self._random())
 
     def execute(self, task: Task, seconds: float) -> Finished:

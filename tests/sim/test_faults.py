@@ -1,5 +1,7 @@
 """Faults at chosen points, as a user injects them."""
 
+import re
+
 import numpy as np
 import pytest
 from typer.testing import CliRunner
@@ -122,4 +124,4 @@ def test_the_command_fails_on_a_broken_product_and_on_an_unknown_job(monkeypatch
     monkeypatch.setattr("madlinq.node.store.Store.unreserve", lambda self, nbytes: None)
     result = CliRunner().invoke(app, ["simulate", "--seeds", "2", "--crashes", "1"])
     assert result.exit_code == 1
-    assert "seed 1: memory accounting" in result.output
+    assert re.search(r"seed 1 \(\w+\): memory accounting", result.output)

@@ -12,6 +12,7 @@ from madlinq.plan.block_graph import Template
 from madlinq.scheduler import demand, replicas
 from madlinq.scheduler.frontier import Placement
 from madlinq.sim.invariants.equations import Equations
+from madlinq.sim.invariants.facts import Facts
 from madlinq.sim.jobs import JOBS
 from madlinq.sim.machines import Size
 from madlinq.sim.simulation import Simulation
@@ -60,6 +61,10 @@ def expanded(state):
     return next(stage for stage in state.stages.values() if stage.graph and any(stage.unplaced))
 
 
+def sunk(state):
+    return next(stage for stage in state.stages.values() if stage.sinks)
+
+
 @pytest.mark.parametrize(
     "spoil",
     [
@@ -72,25 +77,29 @@ def expanded(state):
         pytest.param(lambda state: setattr(claimed(state), "blocks", 0), id="claim"),
         pytest.param(lambda state: setattr(claimed(state).owner, "replica", True), id="promise"),
         pytest.param(lambda state: expanded(state).unplaced.reverse(), id="unplaced"),
+        pytest.param(lambda state: held(state).stage.tiles.clear(), id="tiles"),
+        pytest.param(lambda state: claimed(state).owner.claims.clear(), id="claims"),
+        pytest.param(lambda state: claimed(state).owner.stage.placements.clear(), id="placements"),
+        pytest.param(lambda state: sunk(state).sinks.clear(), id="sinks"),
     ],
 )
 def test_a_fact_that_changes_with_no_event_is_noticed(spoil):
     """The checker skips what has not changed, and must find out for itself what has."""
     simulation = Simulation(JOBS["cholesky"](False), Size(2, 1, 1 << 30), 0, invariants=False)
     state = simulation.cluster.scheduler_core.state
-    equations = Equations(state)
+    facts, equations = Facts(state), Equations(state)
 
     def observe(process, event, commands):
         settled = isinstance(event, Idle) and not any(isinstance(c, Again) for c in commands)
         if settled and process is simulation.cluster.scheduler:
-            equations.check()
+            equations.check(facts.look())
             try:
                 ready = claimed(state).tile.out and expanded(state) and held(state)
             except StopIteration:
                 return
             if ready and len(held(state).holders) == 1 and not claimed(state).tile.stage.blankets:
                 spoil(state)
-                equations.check()
+                equations.check(facts.look())
                 pytest.fail("the change was not noticed")
 
     simulation.observers.append(observe)

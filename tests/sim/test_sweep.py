@@ -4,6 +4,7 @@ import itertools
 import os
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -31,17 +32,35 @@ def test_seeds(first):
 
 
 @pytest.mark.soak
-@pytest.mark.parametrize("first", range(0, 10_000, 500))
+@pytest.mark.parametrize("first", range(0, 100_000, 500))
 def test_many_seeds(first):
     sweep(range(first, first + 500))
 
 
-@pytest.mark.parametrize("job", JOBS)
+@pytest.mark.parametrize("job", ["cholesky", "iterating", "user", "sparse", "pagerank", "cached"])
 def test_a_simulated_result_is_the_real_one(job):
     x = JOBS[job](True)
     x = x if isinstance(x, tuple) else (x,)
     for simulated, real in zip(sim.run(x).result, ml.compute(*x), strict=True):
         np.testing.assert_array_equal(simulated, real)
+
+
+QUICK = ("sorting", "assignment", "mixed_cholesky", "multifrontal", "cg")
+
+
+@pytest.mark.parametrize(
+    "job", [job if job in QUICK else pytest.param(job, marks=pytest.mark.soak) for job in JOBS]
+)
+def test_each_job_is_right_and_survives_a_crash(job):
+    case = SweepCase(job, uploaded=True, pipelined=True, tight=False, nodes=2, threads=1)
+    run_seed(0, case, sim.Faults(crashes=1))
+
+
+def test_a_result_that_is_not_numpys_fails(monkeypatch):
+    wrong = replace(JOBS["product"], reference=lambda A, B: (A @ B).sum(axis=1) + 1e-5)
+    monkeypatch.setitem(JOBS, "wrong", wrong)
+    with pytest.raises(sim.SimulationError, match="but NumPy's is"):
+        run_seed(0, SweepCase.random(0)._replace(job="wrong"))
 
 
 def test_tight_memory_spills_and_meets_disk_faults():

@@ -5,14 +5,17 @@ After an event only the actor that handled it is checked; the scheduler, once it
 
 from __future__ import annotations
 
+from functools import cache
+
 from madlinq.net import core as c
 from madlinq.net import messages as m
 from madlinq.node.daemon import NodeCore
 from madlinq.scheduler.core import SchedulerCore
 from madlinq.sim.invariants.equations import Equations
+from madlinq.sim.invariants.facts import Facts
 from madlinq.sim.invariants.generations import Generations
 from madlinq.sim.invariants.memory import Memory
-from madlinq.sim.invariants.vertices import Future, Reads
+from madlinq.sim.invariants.vertices import Future, Reads, backward_slice
 from madlinq.sim.process import Process
 
 _BEATS = (m.Heartbeat, m.Vitals, m.Watch)
@@ -20,31 +23,35 @@ _BEATS = (m.Heartbeat, m.Vitals, m.Watch)
 
 class _OnScheduler:
     def __init__(self, core: SchedulerCore) -> None:
+        self._facts = Facts(core.state)
         self._equations = Equations(core.state)
-        self._generations = Generations(core.state)
+        self._generations = Generations()
         self._stirred = False
 
     def check(self, event: c.Event, commands: list[c.Command]) -> None:
         if not isinstance(event, c.Idle):
-            self._stirred |= not _is_beat(event)
+            self._stirred = self._stirred or not _is_beat(event)
             if isinstance(event, c.Received):
                 self._generations.hear(event.link, event.message)
-        elif self._stirred and not any(isinstance(command, c.Again) for command in commands):
+        elif self._stirred and c.Again not in map(type, commands):
             self._stirred = False
-            self._equations.check()
-            self._generations.check()
+            changes = self._facts.look()
+            self._equations.check(changes)
+            self._generations.check(changes)
 
 
 class _OnNode:
     def __init__(self, core: NodeCore) -> None:
         self._memory = Memory(core)
-        self._reads = Reads(core)
-        self._future = Future(core)
+        slices = cache(backward_slice)
+        self._reads = Reads(core, slices)
+        self._future = Future(core, slices)
 
     def check(self, event: c.Event, commands: list[c.Command]) -> None:
         if commands or not _is_beat(event):
             self._memory.check()
-            self._future.check(commands)
+            if commands:
+                self._future.check(commands)
             self._reads.check(event)
 
 

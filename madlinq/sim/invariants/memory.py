@@ -27,10 +27,15 @@ class Memory:
         store, engine = self._core.store, self._core.engine
         used, limit = store.used_bytes, store.limit_bytes
         entries = store.entries.values()
-        held = sum([entry.nbytes for entry in entries if entry.block is not None or entry.busy])
-        reserved = self._core.fetcher.asked_bytes
-        admissions = (*engine.steps.running, *engine.steps.admitted)
-        reserved += sum(admission.reserved_bytes for admission in admissions)
+        held, reserved = 0, self._core.fetcher.asked_bytes
+        for entry in entries:
+            if entry.block is not None or entry.busy:
+                held += entry.nbytes
+        guessing = False
+        for admission in (*engine.steps.running, *engine.steps.admitted):
+            reserved += admission.reserved_bytes
+            for form in admission.vertex.template.steps[admission.step].call.results:
+                guessing |= form.sparse
         name = self._core.info.name
         if used != held + reserved:
             text = f"{name} counts {used} bytes, but holds {held} and has reserved {reserved}"
@@ -43,6 +48,4 @@ class Memory:
             text = f"{name} went from {self._before_bytes} to {used} bytes, and may use {limit}"
             raise Violation("memory limit", text)
         self._before_bytes, self._forced = used, False
-        self._guessing = any(
-            form.sparse for a in admissions for form in a.vertex.template.steps[a.step].call.results
-        )
+        self._guessing = guessing

@@ -37,8 +37,14 @@ class Reclosing:
         """Take the entries that may have changed, and return the tiles whose need has."""
         graph = self._graph
         moved: list[int] = []
-        remade = [graph.producer(t) for t, blocks in out.items() if blocks != self._out.get(t, 0)]
-        due = sorted(-vertex for vertex in (*promised, *remade) if vertex >= 0)
+        due = [-vertex for vertex in promised]
+        for tile, blocks in out.items():
+            if blocks != self._out.get(tile, 0) and tile >= graph.first_made:
+                due.append(-graph.producer(tile))
+        due.sort()
+        asked = [tile for tile, blocks in declared.items() if blocks != self._declared.get(tile, 0)]
+        if not (due or asked):
+            return moved
         self._declared.update(declared)
         self._out.update(out)
         self._promised.update(promised)
@@ -54,9 +60,11 @@ class Reclosing:
                     if tile >= graph.first_made:
                         heappush(due, -graph.producer(tile))
 
-        tally(declared)
+        tally(asked)
         while due:  # Children first.
             vertex = -heappop(due)
+            if due and due[0] == -vertex:
+                continue
             before, after = self.demands[vertex], self._demand(vertex)
             self.demands[vertex], self.unplaced[vertex] = after, after.unplaced
             if after.reads != before.reads:

@@ -2,17 +2,28 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from madlinq import fgp
+from madlinq.fgp.slices import Slice
 from madlinq.net.core import Command, Event, Finished, RunTask
 from madlinq.node.daemon import NodeCore
 from madlinq.node.steps import Compute
 from madlinq.node.vertex import Vertex
+from madlinq.plan.block_graph import Template
 from madlinq.sim.invariants.violation import Violation, lowest
+
+Slicer = Callable[[Template, int, frozenset[int]], Slice]
+
+
+def backward_slice(template: Template, future: int, partials: frozenset[int]) -> Slice:
+    return fgp.backward_slice(template.flow, future, partials)
 
 
 class Reads:
-    def __init__(self, core: NodeCore) -> None:
+    def __init__(self, core: NodeCore, slices: Slicer) -> None:
         self._core = core
+        self._slices = slices
         self._checked: dict[Vertex, tuple[int, ...]] = {}
         self._dropped: dict[Vertex, int] = {}
         """The outputs that each replica has made. It publishes none, so its future keeps them."""
@@ -28,10 +39,9 @@ class Reads:
             if self._checked.get(vertex) == state:
                 continue
             self._checked[vertex] = state
-            flow = vertex.template.flow
             partials, taken = _partials(self._core, vertex)
             future = vertex.left & ~self._dropped.get(vertex, 0)
-            reads = fgp.dep(flow, future, partials) & ~taken
+            reads = self._slices(vertex.template, future, partials).inputs & ~taken
             if reads != vertex.reads:
                 raise Violation(
                     "reads = dep(future)",
@@ -43,8 +53,9 @@ class Reads:
 
 
 class Future:
-    def __init__(self, core: NodeCore) -> None:
+    def __init__(self, core: NodeCore, slices: Slicer) -> None:
         self._core = core
+        self._slices = slices
 
     def check(self, commands: list[Command]) -> None:
         for command in commands:
@@ -55,7 +66,7 @@ class Future:
                 continue
             future = vertex.left & vertex.order.future
             partials, _ = _partials(self._core, vertex)
-            if step not in fgp.backward_slice(vertex.template.flow, future, partials).steps:
+            if step not in self._slices(vertex.template, future, partials).steps:
                 operand, index = vertex.output(lowest(future))
                 raise Violation(
                     "no step outside the future",
@@ -65,12 +76,13 @@ class Future:
                 )
 
 
-def _partials(core: NodeCore, vertex: Vertex) -> tuple[set[int], int]:
+def _partials(core: NodeCore, vertex: Vertex) -> tuple[frozenset[int], int]:
     """The slots of the partial results that exist, and the inputs that running steps took over."""
     flow, entries = vertex.template.flow, core.store.entries
-    made = [slot for slot in vertex.uses if slot >= flow.inputs and slot not in vertex.absent]
-    partials = {slot for slot in (*made, *vertex.held_back) if vertex.key(slot) in entries}
-    taken = 0
+    partials, taken = set(), 0
+    for slot in (*(vertex.uses.keys() - vertex.absent), *vertex.held_back):
+        if slot >= flow.inputs and vertex.key(slot) in entries:
+            partials.add(slot)
     for admission in core.engine.steps.running:
         if admission.vertex is vertex:
             for slot, entry in zip(flow.reads[admission.step], admission.entries, strict=True):
@@ -78,4 +90,4 @@ def _partials(core: NodeCore, vertex: Vertex) -> tuple[set[int], int]:
                     partials.add(slot)
                 elif entry.block is None:
                     taken |= 1 << slot
-    return partials, taken
+    return frozenset(partials), taken
