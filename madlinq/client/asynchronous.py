@@ -7,15 +7,15 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 from madlinq.client import defaults
+from madlinq.client.base import BaseClient
 from madlinq.client.job import Job, Lazy
 from madlinq.client.session import Session
-from madlinq.net.messages import NodeInfo
 
 if TYPE_CHECKING:
     from madlinq.net.tls import TLS
 
 
-class AsyncClient:
+class AsyncClient(BaseClient):
     """Like ``Client``, on the caller's loop: ``async with AsyncClient() as client``.
 
     It starts no loop, and sets no loop policy, signal handler or logging configuration. It is
@@ -36,16 +36,6 @@ class AsyncClient:
     ) -> None:
         self._session = Session(address, nodes, threads, memory, spill_dir, token, tls, cache=cache)
 
-    @property
-    def address(self) -> str:
-        """As ``Client.address``."""
-        return self._session.address
-
-    @property
-    def dashboard_url(self) -> str | None:
-        """As ``Client.dashboard_url``."""
-        return self._session.dashboard_url()
-
     async def submit(
         self, x: Lazy | Sequence[Lazy], *, persist: bool = False, copies: int = 1, **options: Any
     ) -> Job:
@@ -59,14 +49,6 @@ class AsyncClient:
     async def persist(self, x: Lazy | Sequence[Lazy], copies: int = 1, **options: Any) -> Any:
         """As ``Client.persist``."""
         return await self._session.submit(x, options, copies)
-
-    def clear_cache(self) -> None:
-        """As ``Client.clear_cache``."""
-        self._session.clear_cache()
-
-    def nodes(self) -> list[NodeInfo]:
-        """As ``Client.nodes``."""
-        return list(self._session.nodes)
 
     async def scale(self, nodes: int) -> None:
         """As ``Client.scale``."""

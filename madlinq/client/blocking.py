@@ -13,10 +13,10 @@ from typing import TYPE_CHECKING, Any, Self
 import uvloop
 
 from madlinq.client import defaults
+from madlinq.client.base import BaseClient
 from madlinq.client.cross_client import borrowable
 from madlinq.client.job import Job, Lazy
 from madlinq.client.session import Session
-from madlinq.net.messages import NodeInfo
 
 if TYPE_CHECKING:
     from madlinq.net.tls import TLS
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 _clients: defaults.Entered[Client] = defaults.Entered("clients")
 
 
-class Client:
+class Client(BaseClient):
     """Runs jobs. It is the default for ``compute()`` until ``close()``, or the end of its ``with``.
 
     With no arguments it is embedded: it uses all the cores of this process (or the cluster in
@@ -96,16 +96,6 @@ class Client:
         state = "closed" if self._session.closed else f"{len(self._session.nodes)} node(s)"
         return f"<Client of {self.address}, {state}>"
 
-    @property
-    def address(self) -> str:
-        """The scheduler's address, at which other nodes and clients can join a local cluster."""
-        return self._session.address
-
-    @property
-    def dashboard_url(self) -> str | None:
-        """What to open in a browser; ``None`` if a running cluster serves no dashboard."""
-        return self._session.dashboard_url()
-
     def submit(
         self, x: Lazy | Sequence[Lazy], *, persist: bool = False, copies: int = 1, **options: Any
     ) -> Job:
@@ -119,14 +109,6 @@ class Client:
     def persist(self, x: Lazy | Sequence[Lazy], copies: int = 1, **options: Any) -> Any:
         """Compute ``x`` and keep it on the nodes, until the matrix returned is dropped."""
         return self._session.submit(x, options, copies).result()
-
-    def clear_cache(self) -> None:
-        """Drop what earlier jobs have left as cache. Persisted matrices stay."""
-        self._session.clear_cache()
-
-    def nodes(self) -> list[NodeInfo]:
-        """A record of each node: ``name``, ``address``, ``pid``, ``threads`` and ``memory``."""
-        return list(self._session.nodes)
 
     def scale(self, nodes: int) -> None:
         """Start or stop nodes until there are this many. Those that go hand their blocks over."""

@@ -70,7 +70,7 @@ class TileProgram(Program):
             function,
             Tiles,
             declared.get("weight", "heavy"),
-            declared.get("name"),
+            declared.get("name", ""),
             check=partial(_claim, check) if check else RECOMPUTE,
             reads_all=_reads_all if declared.get("reads_all", check) else _may_not_read_all,
             warning=declared.get("warning"),

@@ -9,6 +9,7 @@ A heavy step that is ``threaded``, or on undivided matrices, takes all the threa
 from __future__ import annotations
 
 from collections.abc import Callable, MutableSequence
+from dataclasses import dataclass
 from heapq import heappop, heappush
 from typing import Any, cast
 
@@ -27,30 +28,17 @@ _THREADED_FLOPS = 4e9
 """A step that would stop others must be heavier."""
 
 
+@dataclass(slots=True, eq=False, repr=False)
 class Admission:
-    __slots__ = (
-        "brief",
-        "charged_s",
-        "entries",
-        "lane",
-        "reserved_bytes",
-        "step",
-        "vertex",
-        "width",
-    )
-
-    def __init__(
-        self, vertex: Vertex, step: int, entries: list[Entry], nbytes: int, width: int
-    ) -> None:
-        self.vertex = vertex
-        self.step = step
-        self.entries = entries
-        self.reserved_bytes = nbytes
-        self.width = width
-        """How many lanes it takes up."""
-        self.brief = width < LANES_A_THREAD
-        self.lane = 0
-        self.charged_s = 0.0
+    vertex: Vertex
+    step: int
+    entries: list[Entry]
+    reserved_bytes: int
+    width: int
+    """How many lanes it takes up."""
+    brief: bool
+    lane: int = 0
+    charged_s: float = 0.0
 
 
 class Admitter:
@@ -142,7 +130,8 @@ class Admitter:
                 error = _too_large(vertex, step, input_bytes + nbytes, store.limit_bytes)
                 self._refuse(vertex, error)
             elif store.admit(entries, nbytes):
-                self.admitted.append(Admission(vertex, step, entries, nbytes, width))
+                brief = width < LANES_A_THREAD
+                self.admitted.append(Admission(vertex, step, entries, nbytes, width, brief))
                 self._admitted_width += width
             else:
                 self.short_of_memory = True

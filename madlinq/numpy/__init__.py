@@ -2,27 +2,37 @@
 
 NumPy's own functions come here when they are given a ``Matrix``, so few programs import this.
 It is also the namespace of the array API standard, for up to two dimensions.
+
+It has each function with a name of NumPy's that a module in ``__init__.pyi`` defines; and NumPy's
+own ufuncs, scalar types and constants, which serve as they are.
 """
 
+import importlib
+import pathlib
+import re
+
+import numpy as np
+
+from madlinq.matrix.standard import VERSIONS
 from madlinq.numpy import linalg as linalg
-from madlinq.numpy.applying import *
-from madlinq.numpy.creation import *
-from madlinq.numpy.cumulative import *
-from madlinq.numpy.diagonals import *
-from madlinq.numpy.differences import *
-from madlinq.numpy.elemwise import *
-from madlinq.numpy.histograms import *
-from madlinq.numpy.indexing import *
-from madlinq.numpy.joining import *
-from madlinq.numpy.manipulation import *
-from madlinq.numpy.padding import *
-from madlinq.numpy.products import *
-from madlinq.numpy.properties import *
-from madlinq.numpy.quantiles import *
-from madlinq.numpy.reductions import *
-from madlinq.numpy.reexports import *
-from madlinq.numpy.sets import *
-from madlinq.numpy.sorting import *
-from madlinq.numpy.standard import *
-from madlinq.numpy.statistics import *
-from madlinq.numpy.writing import *
+
+__array_api_version__ = VERSIONS[-1]
+
+_ALIASES = {"concat": "concatenate", "permute_dims": "transpose"}
+_AS_THEY_ARE = ("broadcast_shapes", "e", "inf", "isdtype", "nan", "newaxis", "pi")
+
+
+def _gathered() -> dict[str, object]:
+    found = {}
+    for module in re.findall(r"from (\S+) import \*", pathlib.Path(f"{__file__}i").read_text()):
+        for name, x in vars(importlib.import_module(module)).items():
+            if name in vars(np) and getattr(x, "__module__", None) == module:
+                found[name] = x
+    for name, x in vars(np).items():
+        is_number = isinstance(x, type) and issubclass(x, np.number | np.bool)
+        if is_number or isinstance(x, np.ufunc) or name in _AS_THEY_ARE:
+            found[name] = x
+    return found | {alias: found[name] for alias, name in _ALIASES.items()}
+
+
+globals().update(_gathered())

@@ -14,8 +14,6 @@ from madlinq.numpy.arguments import operand, third_axis
 from madlinq.numpy.mapping import entrywise
 from madlinq.ops import Dense
 
-__all__ = ["apply_along_axis", "apply_over_axes", "copy", "ravel_multi_index", "unravel_index"]
-
 
 def copy(a: Any, order: str = "K", subok: bool = False) -> Matrix:
     return operand(a)

@@ -15,22 +15,6 @@ from madlinq.numpy.arguments import operand, third_axis
 from madlinq.numpy.mapping import entrywise, scalar_or_matrix
 from madlinq.ops import Dense, Origin
 
-__all__ = [
-    "arange",
-    "empty",
-    "empty_like",
-    "eye",
-    "full",
-    "full_like",
-    "identity",
-    "linspace",
-    "logspace",
-    "ones",
-    "ones_like",
-    "zeros",
-    "zeros_like",
-]
-
 Dtype = DTypeLike | None
 
 

@@ -12,8 +12,6 @@ from madlinq.numpy.arguments import no_out, operand
 from madlinq.numpy.mapping import without_nan
 from madlinq.numpy.scanning import scan
 
-__all__ = ["cumprod", "cumsum", "cumulative_prod", "cumulative_sum", "nancumprod", "nancumsum"]
-
 
 def _running(ufunc: np.ufunc, skip_nan: bool = False) -> Callable[..., Matrix]:
     def running(a: Any, axis: int | None = None, dtype: Any = None, out: None = None) -> Matrix:

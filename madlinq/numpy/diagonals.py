@@ -14,8 +14,6 @@ from madlinq.numpy.arguments import no_out, operand
 from madlinq.numpy.creation import eye, full, ones
 from madlinq.ops import Block, Dense, Layout, Origin, Tiles, TileType, blocks, only
 
-__all__ = ["diag", "diagflat", "diagonal", "trace", "tri", "tril", "triu"]
-
 
 def diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Matrix:
     A = operand(a)

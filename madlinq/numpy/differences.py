@@ -13,8 +13,6 @@ from madlinq.numpy.creation import full
 from madlinq.numpy.neighbours import between_neighbours
 from madlinq.ops import floating
 
-__all__ = ["diff", "ediff1d", "gradient", "trapezoid"]
-
 
 def _lines(A: Matrix, axis: int) -> Matrix:
     """With that axis first, and no labels on it, since it is to be paired with itself shifted."""

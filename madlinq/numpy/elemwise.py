@@ -13,36 +13,6 @@ from madlinq.numpy.arguments import no_out, operand
 from madlinq.numpy.mapping import entrywise, scalar_or_matrix
 from madlinq.ops import Dense
 
-__all__ = [
-    "allclose",
-    "angle",
-    "around",
-    "array_equal",
-    "array_equiv",
-    "astype",
-    "choose",
-    "clip",
-    "digitize",
-    "fix",
-    "i0",
-    "imag",
-    "interp",
-    "isclose",
-    "iscomplex",
-    "isneginf",
-    "isposinf",
-    "isreal",
-    "nan_to_num",
-    "piecewise",
-    "polyval",
-    "real",
-    "real_if_close",
-    "round",
-    "select",
-    "sinc",
-    "where",
-]
-
 
 def _unary(function: Callable[..., Any]) -> Callable[..., Matrix]:
     def mapped(x: Any, out: None = None) -> Matrix:

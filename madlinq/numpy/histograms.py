@@ -20,8 +20,6 @@ from madlinq.numpy.mapping import entrywise
 from madlinq.ops import Axis, Block, Cluster, Dense, blocks
 from madlinq.ops.dtypes import widened
 
-__all__ = ["bincount", "histogram", "histogram2d", "histogram_bin_edges", "histogramdd"]
-
 _COUNT = np.dtype(np.intp)
 
 

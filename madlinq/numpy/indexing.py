@@ -11,17 +11,6 @@ from madlinq.numpy.arguments import no_out, operand, third_axis
 from madlinq.numpy.joining import along, column_stack, with_axis
 from madlinq.numpy.manipulation import at_least, ravel
 
-__all__ = [
-    "argwhere",
-    "compress",
-    "extract",
-    "flatnonzero",
-    "ix_",
-    "nonzero",
-    "take",
-    "take_along_axis",
-]
-
 
 def positions(indices: Any, length: int, mode: str) -> Any:
     """Indices as ``take`` and ``put`` read them: booleans count as 0 and 1."""

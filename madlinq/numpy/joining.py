@@ -19,27 +19,6 @@ from madlinq.numpy.arguments import no_out, operand, third_axis
 from madlinq.numpy.manipulation import at_least, broadcast_to, ravel, reshape
 from madlinq.ops.programs import reshaping
 
-__all__ = [
-    "append",
-    "array_split",
-    "block",
-    "column_stack",
-    "concatenate",
-    "delete",
-    "hsplit",
-    "hstack",
-    "insert",
-    "repeat",
-    "resize",
-    "roll",
-    "split",
-    "stack",
-    "tile",
-    "unstack",
-    "vsplit",
-    "vstack",
-]
-
 _MOST_LISTED = 1 << 22
 """A longer index is made on the nodes."""
 _MOST_JOINED = 16

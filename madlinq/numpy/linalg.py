@@ -19,38 +19,8 @@ from madlinq.numpy import diagonals, products
 from madlinq.numpy.arguments import Axes, no_out, operand
 from madlinq.numpy.manipulation import moveaxis
 from madlinq.numpy.mapping import entrywise
-from madlinq.numpy.products import vecdot
+from madlinq.numpy.products import vecdot as vecdot
 from madlinq.ops import floating, inexact
-
-__all__ = [
-    "cholesky",
-    "cond",
-    "cross",
-    "det",
-    "diagonal",
-    "eigh",
-    "eigvalsh",
-    "inv",
-    "lstsq",
-    "matmul",
-    "matrix_norm",
-    "matrix_power",
-    "matrix_rank",
-    "matrix_transpose",
-    "multi_dot",
-    "norm",
-    "outer",
-    "pinv",
-    "qr",
-    "slogdet",
-    "solve",
-    "svd",
-    "svdvals",
-    "tensordot",
-    "trace",
-    "vecdot",
-    "vector_norm",
-]
 
 _UNSET: Any = object()
 

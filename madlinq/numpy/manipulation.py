@@ -10,26 +10,6 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from madlinq.matrix import Matrix, keys, labels
 from madlinq.numpy.arguments import Axes, operand, third_axis
 
-__all__ = [
-    "atleast_1d",
-    "atleast_2d",
-    "broadcast_arrays",
-    "broadcast_to",
-    "expand_dims",
-    "flip",
-    "fliplr",
-    "flipud",
-    "meshgrid",
-    "moveaxis",
-    "ravel",
-    "reshape",
-    "rollaxis",
-    "rot90",
-    "squeeze",
-    "swapaxes",
-    "transpose",
-]
-
 
 def _hollow(shape: tuple[int, ...]) -> Any:
     """An array that takes no memory, to see what NumPy makes of some arguments."""

@@ -12,8 +12,6 @@ from madlinq.numpy.arguments import operand
 from madlinq.numpy.joining import along, concatenate
 from madlinq.numpy.manipulation import broadcast_to
 
-__all__ = ["pad"]
-
 _STATISTICS: dict[str, Any] = {
     "maximum": np.max,
     "mean": np.mean,

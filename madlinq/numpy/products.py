@@ -15,8 +15,6 @@ from madlinq.numpy.arguments import no_out, operand
 from madlinq.numpy.creation import zeros
 from madlinq.numpy.kronecker import kronecker
 
-__all__ = ["dot", "einsum", "inner", "kron", "outer", "tensordot", "vdot"]
-
 
 def dot(a: Any, b: Any, out: None = None) -> Matrix:
     no_out(out)

@@ -9,20 +9,6 @@ import numpy as np
 
 from madlinq.matrix import Matrix
 
-__all__ = [
-    "can_cast",
-    "common_type",
-    "diag_indices_from",
-    "iscomplexobj",
-    "isrealobj",
-    "ndim",
-    "result_type",
-    "shape",
-    "size",
-    "tril_indices_from",
-    "triu_indices_from",
-]
-
 
 def hollow(x: Any) -> Any:
     """For a Matrix, an array of its shape and dtype that takes no memory."""

@@ -29,8 +29,6 @@ from madlinq.numpy.sorting import flat
 from madlinq.numpy.tilewise import STREAMING, as_lines, by_lines, room
 from madlinq.ops import Cluster, Dense, Origin, Tiles, TileType, tile_op
 
-__all__ = ["median", "nanmedian", "nanpercentile", "nanquantile", "percentile", "quantile"]
-
 _MOST_SELECTED = 5
 """For more quantiles than this, sorting costs less than selecting each."""
 

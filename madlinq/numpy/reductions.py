@@ -12,27 +12,6 @@ from madlinq.numpy import ufuncs
 from madlinq.numpy.arguments import Axes, operand
 from madlinq.numpy.mapping import entrywise, unless, without_nan
 
-__all__ = [
-    "all",
-    "amax",
-    "amin",
-    "any",
-    "argmax",
-    "argmin",
-    "count_nonzero",
-    "max",
-    "min",
-    "nanargmax",
-    "nanargmin",
-    "nanmax",
-    "nanmin",
-    "nanprod",
-    "nansum",
-    "prod",
-    "ptp",
-    "sum",
-]
-
 
 def _total(ufunc: np.ufunc, skip_nan: bool = False) -> Callable[..., Matrix]:
     def total(

@@ -25,19 +25,6 @@ from madlinq.numpy.sorting import against, are_both_large, flat, searchsorted, s
 from madlinq.numpy.tilewise import as_lines, by_blocks
 from madlinq.ops import Dense, Origin, TileType, tile_op
 
-__all__ = [
-    "intersect1d",
-    "isin",
-    "setdiff1d",
-    "setxor1d",
-    "union1d",
-    "unique",
-    "unique_all",
-    "unique_counts",
-    "unique_inverse",
-    "unique_values",
-]
-
 _FEW = 4096
 _COMPARED = 8
 

@@ -17,16 +17,6 @@ from madlinq.numpy.ordering import argsort_block, sort_flops
 from madlinq.numpy.tilewise import STREAMING, as_lines, from_lines
 from madlinq.ops import Dense, Operation, Tiles, blocks, tile_op
 
-__all__ = [
-    "argpartition",
-    "argsort",
-    "lexsort",
-    "partition",
-    "searchsorted",
-    "sort",
-    "sort_complex",
-]
-
 _FEW_BLOCKS = 8
 _CACHED = 1 << 14
 

@@ -9,29 +9,11 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from madlinq.matrix import Matrix, as_matrix
-from madlinq.matrix.standard import VERSIONS, require_device
+from madlinq.matrix.standard import require_device
 from madlinq.matrix.three_axes import Slices
 from madlinq.numpy import joining, manipulation
 from madlinq.numpy.arguments import third_axis
-from madlinq.numpy.joining import concatenate as concat
-from madlinq.numpy.manipulation import transpose as permute_dims
 from madlinq.ops import blocks
-
-__all__ = [
-    "__array_api_version__",
-    "__array_namespace_info__",
-    "asarray",
-    "concat",
-    "finfo",
-    "from_dlpack",
-    "iinfo",
-    "matrix_transpose",
-    "permute_dims",
-    "reshape",
-    "stack",
-]
-
-__array_api_version__ = VERSIONS[-1]
 
 
 class _Info:

@@ -20,8 +20,6 @@ from madlinq.numpy.reductions import sum
 from madlinq.ops import Axis, Cluster, Dense, floating
 from madlinq.ops.dtypes import widened
 
-__all__ = ["average", "corrcoef", "cov", "mean", "nanmean", "nanstd", "nanvar", "std", "var"]
-
 _MOST_VARIABLES = 512  # With more, the tiles of a product keep the threads busy.
 
 

@@ -13,8 +13,6 @@ from madlinq.numpy.indexing import along_axis_key, flat_key, positions
 from madlinq.numpy.joining import resize, with_axis
 from madlinq.numpy.manipulation import at_least, ravel, reshape
 
-__all__ = ["copyto", "fill_diagonal", "place", "put", "put_along_axis", "putmask"]
-
 
 def _target(a: Any) -> Matrix:
     if not isinstance(a, Matrix):

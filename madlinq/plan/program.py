@@ -27,37 +27,29 @@ one that starts from sources runs only when a consumer pulls it. A ``light`` sta
 reduction, is also cheap, and runs as soon as it can, to free its input. The rest are ``heavy``."""
 
 
+@dataclass(eq=False, repr=False)
 class Program(Named):
     """A sequential function over grids of tiles: ``function(*grids, **params)``."""
 
-    def __init__(
-        self,
-        function: Callable[..., Any],
-        grid_type: type[Grid[Any]],
-        weight: Weight = "heavy",
-        name: str | None = None,
-        check: Any = None,
-        reads_all: Callable[[Any], bool] = lambda stage: True,
-        warning: Callable[[Any, Any], Warning | None] | None = None,
-        fills: bool = False,
-        pure: bool = True,
-        named_after: str = "",
-    ) -> None:
-        """``check`` is from ``ops.checking.claims``, or makes a claim from this program's stage."""
-        super().__init__(function, name, pure)
-        self.check = check
-        self.reads_all = reads_all
-        """Whether a stage can be counted on to read the whole of its inputs."""
-        self.warning = warning
-        """If given, a job that runs a stage of this program also fetches its last output, which is
-        small, and gives the user ``warning(value, first_output)``."""
-        self.fills = fills
-        """Whether it holds its arguments whole, as dense matrices."""
-        self.named_after = named_after
-        """The parameter, if any, that holds the operation by which users know its stages."""
-        self.function = function
-        self.grid_type = grid_type
-        self.weight = weight
+    function: Callable[..., Any]
+    grid_type: type[Grid[Any]]
+    weight: Weight = "heavy"
+    name: str = ""
+    check: Any = None
+    """From ``ops.checking.claims``, or a function that makes a claim from this program's stage."""
+    reads_all: Callable[[Any], bool] = lambda stage: True
+    """Whether a stage can be counted on to read the whole of its inputs."""
+    warning: Callable[[Any, Any], Warning | None] | None = None
+    """If given, a job that runs a stage of this program also fetches its last output, which is
+    small, and gives the user ``warning(value, first_output)``."""
+    fills: bool = False
+    """Whether it holds its arguments whole, as dense matrices."""
+    pure: bool = True
+    named_after: str = ""
+    """The parameter, if any, that holds the operation by which users know its stages."""
+
+    def __post_init__(self) -> None:
+        super().__init__(self.function, self.name, self.pure)
 
 
 @dataclass(frozen=True, eq=False)

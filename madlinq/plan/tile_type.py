@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import Any, ClassVar
 from weakref import WeakValueDictionary
 
@@ -13,24 +14,13 @@ from madlinq.plan.tiling import CONJUGATED, TRANSPOSED, Cut
 _SPARSE_ENTRIES = 1 << 18
 
 
+@dataclass(slots=True, weakref_slot=True, init=False, eq=False, repr=False)
 class TileType:
     """A tile's blocks and dtype as its reader sees them, and the view that it is read through.
 
     Forms are interned, so the tracer's inner loop hashes and compares them by identity.
     """
 
-    __slots__ = (
-        "__weakref__",
-        "blocks",
-        "cols",
-        "cut",
-        "dtype",
-        "rows",
-        "shape",
-        "sparse",
-        "view",
-        "zero",
-    )
     _interned: ClassVar[WeakValueDictionary[tuple[Any, ...], TileType]] = WeakValueDictionary()
 
     rows: Cut

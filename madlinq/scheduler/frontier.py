@@ -5,12 +5,13 @@ Only these are objects. Every other vertex is one integer, its ``unplaced`` futu
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import InitVar, dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from madlinq import fgp
 from madlinq.net.messages import Key, Priority
 from madlinq.net.wire import Opaque
+from madlinq.plan.block_graph import Template
 from madlinq.plan.graph import Graph
 from madlinq.scheduler.faults.audits import Audit
 
@@ -81,65 +82,37 @@ class Blueprint(NamedTuple):
     """Vertices of one kind take about the same time, whatever their stage."""
 
 
+@dataclass(slots=True, eq=False, repr=False)
 class Placement:
     """One attempt to compute some of a vertex's blocks on one node."""
 
-    __slots__ = (
-        "attempt",
-        "audit",
-        "blueprint",
-        "claims",
-        "counted",
-        "flops",
-        "left",
-        "node",
-        "origin",
-        "priority",
-        "pulled",
-        "replica",
-        "round",
-        "seconds",
-        "stage",
-        "starved",
-        "template",
-        "thorough",
-        "unchecked_flops",
-        "vertex",
-    )
+    attempt: int
+    stage: StageState
+    vertex: int
+    graph: InitVar[Graph]
+    node: NodeState
+    round: Round
+    priority: Priority
+    left: int
+    template: Template = field(init=False)
+    blueprint: Blueprint = field(init=False)
+    flops: float = field(init=False)
+    claims: list[Claim | None] = field(default_factory=list)
+    pulled: bool = False
+    """It was placed to feed another placement, whose slot it shares."""
+    seconds: float = 0.0
+    starved: int = 0
+    counted: tuple[int, float, int, int] = (0, 0.0, 0, 0)
+    origin: tuple[int, int] | None = None
+    audit: Audit | None = None
+    replica: bool = False
+    thorough: bool = False
+    unchecked_flops: float = 0.0
 
-    def __init__(
-        self,
-        attempt: int,
-        stage: StageState,
-        vertex: int,
-        graph: Graph,
-        node: NodeState,
-        round: Round,
-        priority: Priority,
-        left: int,
-    ) -> None:
-        self.attempt = attempt
-        self.stage = stage
-        self.vertex = vertex
-        call = graph.call_of[vertex]
-        self.template = graph.templates[call]
-        self.blueprint = stage.blueprints[call]
-        self.node = node
-        self.round = round
-        self.priority = priority
-        self.left = left
-        self.claims: list[Claim | None] = []
-        self.flops = self.template.plan(left).flops
-        self.pulled = False
-        """It was placed to feed another placement, whose slot it shares."""
-        self.seconds = 0.0
-        self.starved = 0
-        self.counted = (0, 0.0, 0, 0)
-        self.origin: tuple[int, int] | None = None
-        self.audit: Audit | None = None
-        self.replica = False
-        self.thorough = False
-        self.unchecked_flops = 0.0
+    def __post_init__(self, graph: Graph) -> None:
+        call = graph.call_of[self.vertex]
+        self.template, self.blueprint = graph.templates[call], self.stage.blueprints[call]
+        self.flops = self.template.plan(self.left).flops
 
     @property
     def place(self) -> str:

@@ -1,5 +1,7 @@
 """NumPy's functions of matrices beside the same of arrays, in default tilings."""
 
+import inspect
+
 import pytest
 
 import madlinq.numpy
@@ -27,16 +29,14 @@ def test_a_function_at_a_real_size(name):
 
 
 def test_every_function_is_in_the_table():
-    modules = {"numpy": madlinq.numpy, "numpy.linalg": madlinq.numpy.linalg}
+    # These run no job, or have their tests in tests/numpy/test_array_api.py.
+    others = ("madlinq.numpy.properties", "madlinq.numpy.standard")
     public = {
-        f"{prefix}.{name}"
-        for prefix, module in modules.items()
-        for name in getattr(module, "__all__", vars(module))
-        if callable(getattr(module, name)) and name[0] != "_"
+        f"{module.__name__.removeprefix('madlinq.')}.{name}"
+        for module in (madlinq.numpy, madlinq.numpy.linalg)
+        for name, x in vars(module).items()
+        if inspect.isfunction(x) and x.__name__ == name and x.__module__ not in others
+        if x.__module__.startswith(module.__name__) and name[0] != "_"
     }
     public |= {f"numpy.{name}" for name in vars(NumPyMethods) if name[0] != "_"}
-    public -= {f"numpy.{name}" for name in madlinq.numpy.properties.__all__}
-    # These are NumPy's own objects, or have their tests in tests/numpy/test_array_api.py.
-    others = (*vars(madlinq.numpy.reexports), *madlinq.numpy.standard.__all__)
-    public -= {f"numpy.{name}" for name in others}
-    assert public - {key.partition(":")[0] for key in NUMPY} == set()
+    assert len(public) > 150 and public - {key.partition(":")[0] for key in NUMPY} == set()

@@ -46,7 +46,7 @@ def test_the_signatures_are_scipys():
             (p.name, p.kind, p.default) for p in inspect.signature(function).parameters.values()
         ]
 
-    for name in linalg.__all__:
+    for name in [name for name, x in vars(linalg).items() if callable(x)]:
         ours, theirs = getattr(linalg, name), getattr(scipy.linalg, name)
         if ours is not theirs:
             # An older SciPy lacks some of the last.
