@@ -15,3 +15,11 @@ def test_few_class_names_occur_twice():
     repeated = sorted(name for name, count in counts.items() if count > 1)
     assert counts["Matrix"] == 1
     assert len(repeated) <= 5, repeated
+
+
+def test_algorithms_seldom_freeze_a_tiling_and_never_read_the_ambient_client():
+    root = Path(madlinq.__file__).parent
+    paths = [path for name in ("linalg", "graph", "learn") for path in (root / name).rglob("*.py")]
+    text = "".join(path.read_text("utf-8") for path in paths)
+    assert "def cholesky" in text and len(re.findall(r"\._expr\b", text)) <= 5
+    assert not re.findall(r"\b(?:likely_cluster|current_client|this_machine)\b", text)

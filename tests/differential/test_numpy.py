@@ -35,8 +35,10 @@ def test_every_function_is_in_the_table():
         f"{module.__name__.removeprefix('madlinq.')}.{name}"
         for module in (madlinq.numpy, madlinq.numpy.linalg)
         for name, x in vars(module).items()
-        if inspect.isfunction(x) and x.__name__ == name and x.__module__ not in others
+        if inspect.isfunction(x) and x.__module__ not in others
         if x.__module__.startswith(module.__name__) and name[0] != "_"
     }
     public |= {f"numpy.{name}" for name in vars(NumPyMethods) if name[0] != "_"}
+    public -= {"numpy.concat", "numpy.permute_dims"}  # Aliases.
+    public -= {"numpy.fill", "numpy.flatten"}  # Methods that NumPy has no function for.
     assert len(public) > 150 and public - {key.partition(":")[0] for key in NUMPY} == set()
