@@ -16,9 +16,15 @@ import numpy as np
 from madlinq.backend import fortran
 from madlinq.backend.fortran import Array, integer, readable, routine, scalar, writable
 
-__all__ = ["DTYPES", "gemm", "herk", "potrf", "trmm", "trsm", "trsv"]
-
 DTYPES = tuple(fortran.PREFIXES)
+
+
+def axpy(alpha: complex, x: Array, y: Array) -> None:
+    """y += alpha x, which NumPy cannot do in a single pass."""
+    if (x.shape, x.dtype) != (y.shape, y.dtype) or not (x.flags.c_contiguous and y.flags.carray):
+        raise ValueError(f"axpy cannot add {x.dtype} {x.shape} to {y.dtype} {y.shape} in place")
+    call, one = routine("axpy", y.dtype, "ixxixi"), integer(1)
+    call(integer(y.size), scalar(alpha, y.dtype), x.ctypes.data, one, y.ctypes.data, one)
 
 
 def gemm(alpha: complex, a: Array, b: Array, beta: complex, c: Array) -> None:

@@ -16,6 +16,7 @@ from madlinq.ops import blocks
 from madlinq.ops.blocks import Block, Dense
 from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.copying import as_slice, pieces
+from madlinq.ops.generators import GOLDEN, splitmix
 from madlinq.ops.operation import tile_op
 from madlinq.ops.programs.retiling import ONE
 from madlinq.ops.tile import Tile, Tiles
@@ -93,7 +94,7 @@ def _match(source: Dense, target: Dense) -> Dense:
 def _words(x: Dense) -> Dense:
     """Each entry as 64 bits, which are 0 for a zero of either sign, stored or not."""
     if x.dtype.kind == "c":
-        return np.asarray(_words(x.real) + np.uint64(0x9E3779B97F4A7C15) * _words(x.imag))
+        return np.asarray(_words(x.real) + GOLDEN * _words(x.imag))
     if x.dtype.kind != "f":
         return x.astype(np.uint64)
     words = np.where(np.isnan(x), np.nan, np.add(x, 0.0, dtype=float)).view(np.uint64)
@@ -102,9 +103,7 @@ def _words(x: Dense) -> Dense:
 
 
 def _weights(first: int, count: int, seed: int) -> Dense:
-    mixed = (
-        np.arange(first, first + count, dtype=np.uint64) + np.uint64(seed % 2**63)
-    ) * np.uint64(0xBF58476D1CE4E5B9)
-    return np.asarray(
-        (mixed ^ mixed >> np.uint64(29)) * np.uint64(0x94D049BB133111EB) | np.uint64(1)
-    )
+    """Odd, so that they lose no bit of an entry."""
+    words = np.arange(first, first + count, dtype=np.uint64) * GOLDEN + np.uint64(seed % 2**63)
+    splitmix(words)
+    return words | np.uint64(1)

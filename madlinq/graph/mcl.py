@@ -23,8 +23,7 @@ from madlinq.graph.vectors import INDEX
 from madlinq.matrix import Matrix, iterative, keep, labelled, zeros
 from madlinq.ops import Block, Cluster, Dense, Origin, Tiles, blocks, tile_op
 from madlinq.ops.blocks import Sparse
-from madlinq.ops.sparse.blas import product
-from madlinq.ops.sparse.loops import loop
+from madlinq.ops.sparse.blas import loop, product
 
 _UNIT = 2.0**-26
 _PANEL_BYTES = 256 << 20

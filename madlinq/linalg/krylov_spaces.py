@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from madlinq.backend.axpy import axpy
+from madlinq.backend.blas import axpy
 from madlinq.linalg import operator_terms as terms
 from madlinq.linalg.operator_terms import IDENTITY, Term
 from madlinq.matrix import Matrix

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from madlinq.backend.axpy import axpy
+from madlinq.backend.blas import axpy
 from madlinq.linalg import operator_terms as terms
 from madlinq.linalg.operator_terms import Term
 from madlinq.matrix import program

@@ -20,7 +20,7 @@ import numpy as np
 from madlinq.linalg.multifrontal import stacks
 from madlinq.linalg.single_precision import floored
 from madlinq.ops import Dense
-from madlinq.ops.sparse.loops import loop
+from madlinq.ops.sparse.blas import loop
 
 _CSC_MATVEC = loop("csc_matvec")
 _STRIP_ROWS = 192

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from importlib import import_module
 from itertools import accumulate
 from typing import Any
 
@@ -13,7 +14,6 @@ from madlinq.ops import blocks
 from madlinq.ops.blocks import Block, Dense, Sparse
 from madlinq.ops.dtypes import widened
 from madlinq.ops.sparse import storage
-from madlinq.ops.sparse.loops import loop
 
 Pair = tuple[Block, Block]
 
@@ -22,6 +22,14 @@ _WIDEST = 256
 _MOST_UNCOUNTED = 1 << 27
 _LONGEST_NARROW = 4096  # SciPy adds a row's terms one by one, so longer ones need double precision.
 _SAMPLED = 61
+
+
+def loop(name: str) -> Any:
+    """One of SciPy's compiled loops, which free the GIL and test no bounds.
+
+    Its public operators cannot add into an array, and run a sparse product twice, first to count.
+    """
+    return getattr(import_module("scipy.sparse._sparsetools"), name)
 
 
 def guarded(a: Block, b: Block, sparse: tuple[bool, bool]) -> Pair:
