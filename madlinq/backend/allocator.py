@@ -2,25 +2,32 @@
 
 Fresh pages cost several times as much to write as used ones. ``malloc`` would reuse them too, but
 small allocations splinter the holes that blocks leave, and a node then outgrows its memory limit.
+
+Freed mappings are kept as *spares*, for a few seconds, in the room that a node is not using.
 """
 
 import contextlib
 import ctypes
 import math
 import mmap
+import time
 import weakref
-from collections import deque
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 _LARGE_BYTES = 1 << 20
-_REUSED_BYTES = 32 << 20
+_REUSED_BYTES = 80 << 20
 _HUGE_PAGE_BYTES = 2 << 20
+_SPARE_S = 5.0
+_FEWEST_SPARES, _FEWEST_SPARE_BYTES = 2, 64 << 20
+"""These stay however full a node is, for the steps whose room has been reserved."""
 
-_spare: deque[mmap.mmap] = deque(maxlen=2)
-"""The mappings freed last. A deque's methods are atomic, and finalizers may run on any thread."""
+_spares: dict[mmap.mmap, float] = {}
+"""When each was freed. Finalizers run on any thread at any moment, so there is no lock: a mapping
+belongs to whoever pops it."""
+_room_bytes = 0
 
 
 def empty(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
@@ -32,7 +39,7 @@ def empty(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
     pages = _take(nbytes)
     flat: NDArray[Any] = np.frombuffer(pages, dtype, count)
     # Every view of the array keeps `flat` alive as its base.
-    weakref.finalize(flat, _spare.append, pages).atexit = False
+    weakref.finalize(flat, _give_back, pages).atexit = False
     return flat.reshape(shape)
 
 
@@ -43,20 +50,62 @@ def copy(array: NDArray[Any], dtype: DTypeLike | None = None) -> NDArray[Any]:
     return made
 
 
+def keep_spares(room_bytes: int) -> None:
+    """From now on, let spares take this much. Those that are old, or beyond it, are unmapped."""
+    global _room_bytes
+    _room_bytes = room_bytes
+    if _spares:
+        _shed(_FEWEST_SPARES)
+
+
 def trim() -> None:
     """Give the system the pages of large temporaries, which glibc would keep for their thread."""
     with contextlib.suppress(AttributeError):
         ctypes.CDLL(None).malloc_trim(0)
 
 
+def _give_back(pages: mmap.mmap) -> None:
+    if _room_bytes >= len(pages):  # It may stay for long, so the system may take it if need be.
+        _advise(pages, "MADV_FREE")
+    _spares[pages] = time.monotonic()
+    _shed(_FEWEST_SPARES)
+
+
+def _shed(fewest: int, wanted_bytes: int = 0) -> None:
+    """Unmap the oldest spares: those that have no room, and at least ``wanted_bytes`` of them."""
+    spares, stale_s = _spares.copy(), time.monotonic() - _SPARE_S
+    count, nbytes = len(spares), sum(map(len, spares))
+    most_bytes = min(_room_bytes, nbytes - wanted_bytes)
+    for pages, freed_s in spares.items():
+        fits = nbytes <= most_bytes or (count <= fewest and nbytes <= _FEWEST_SPARE_BYTES)
+        if fits and freed_s > stale_s:
+            return
+        count, nbytes = count - 1, nbytes - len(pages)
+        _spares.pop(pages, None)
+
+
 def _take(nbytes: int) -> mmap.mmap:
-    with contextlib.suppress(IndexError):
-        while True:  # Those that do not fit are unmapped, so that spares never add to a peak.
-            pages = _spare.pop()
-            if nbytes <= len(pages) <= nbytes + nbytes // 16:
-                return pages
-    pages = mmap.mmap(-1, nbytes, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
-    if nbytes >= _HUGE_PAGE_BYTES and hasattr(mmap, "MADV_HUGEPAGE"):
-        with contextlib.suppress(OSError):
-            pages.madvise(mmap.MADV_HUGEPAGE)
+    spares = list(_spares)[::-1]
+    for pages in spares:
+        if nbytes <= len(pages) <= nbytes + nbytes // 16 and _spares.pop(pages, None):
+            return pages
+    for pages in spares:
+        if nbytes / 4 <= len(pages) <= nbytes * 4 and _spares.pop(pages, None):
+            # It cannot be resized while its array is still being destroyed, or without mremap.
+            with contextlib.suppress(BufferError, SystemError, OSError):
+                _shed(0, nbytes - len(pages))
+                pages.resize(nbytes)
+                return _with_huge_pages(pages)
+    _shed(0, nbytes)  # So spares never add to the peak of the blocks.
+    return _with_huge_pages(mmap.mmap(-1, nbytes, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS))
+
+
+def _with_huge_pages(pages: mmap.mmap) -> mmap.mmap:
+    if len(pages) >= _HUGE_PAGE_BYTES:
+        _advise(pages, "MADV_HUGEPAGE")
     return pages
+
+
+def _advise(pages: mmap.mmap, advice: str) -> None:
+    with contextlib.suppress(AttributeError, OSError):
+        pages.madvise(getattr(mmap, advice))

@@ -6,6 +6,7 @@ import asyncio
 import os
 import time
 
+from madlinq.backend import allocator
 from madlinq.net.actor import Actor
 from madlinq.net.memory import MemoryTransport
 from madlinq.net.messages import NodeInfo
@@ -29,7 +30,14 @@ class Embedded:
         info = NodeInfo(
             "embedded", "", os.getpid(), size.threads, size.memory, self._disk.free_bytes()
         )
-        node = NodeCore(self.address, info, self._disk, embedded=True, cpu_s=time.process_time)
+        node = NodeCore(
+            self.address,
+            info,
+            self._disk,
+            embedded=True,
+            cpu_s=time.process_time,
+            on_room=allocator.keep_spares,
+        )
         scheduler = SchedulerCore("embedded", embedded=True)
         self.state = scheduler.state
         self.actors = [
@@ -50,3 +58,4 @@ class Embedded:
         while busy & steps.running and time.monotonic() < deadline_s:
             await asyncio.sleep(_POLL_S)
         self._disk.close()
+        allocator.keep_spares(0)

@@ -17,7 +17,8 @@ def plan(vertex: Vertex, step: int, inputs: Sequence[Entry]) -> Seals | None:
     repairs = order.since == order.attempt  # Its round has ended, perhaps long ago.
     digests = [
         None
-        if entry.verified >= order.since or (entry.made_for == order.job and not repairs)
+        if entry.verified >= order.since
+        or (entry.made_for == order.job and not (repairs or entry.inherited))
         else entry.digest
         for entry in inputs
     ]
@@ -26,8 +27,8 @@ def plan(vertex: Vertex, step: int, inputs: Sequence[Entry]) -> Seals | None:
     return Seals(digests, hashed) if due else None
 
 
-def note(vertex: Vertex, inputs: Sequence[Entry], seals: Seals) -> None:
+def note(vertex: Vertex, inputs: Sequence[Entry], seals: Seals, shares: int | None) -> None:
     """Only once the step has ended, or one that ran beside it could trust a damaged block."""
-    for entry, digest in zip(inputs, seals.digests, strict=True):
-        if digest is not None:
+    for place, (entry, digest) in enumerate(zip(inputs, seals.digests, strict=True)):
+        if digest is not None and place != shares:
             entry.verified = max(entry.verified, vertex.order.attempt)

@@ -71,6 +71,7 @@ class NodeCore(Core):
         execute: Execute = execute,
         lanes: MutableSequence[int] | None = None,
         cpu_s: Callable[[], float] = lambda: 0.0,
+        on_room: Callable[[int], None] = lambda nbytes: None,
     ) -> None:
         super().__init__()
         self.info = info
@@ -86,6 +87,7 @@ class NodeCore(Core):
         self.store.on_full = self._cannot_spill
         self._embedded = embedded
         self._cpu_s = cpu_s
+        self._on_room = on_room
         self._orders: deque[Any] = deque()
         self._templates: dict[int, Template | BaseException] = {}
         self._unsealing: Unseal | None = None
@@ -185,6 +187,7 @@ class NodeCore(Core):
         self.engine.steps.pump()
         self.fetcher.pump()
         self._report()
+        self._on_room(self.store.limit_bytes - self.store.used_bytes)
 
     def _join(self) -> None:
         self._take_report()

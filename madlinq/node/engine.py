@@ -132,17 +132,18 @@ class Engine:
             self.stop(vertex)
             return
         if task.seals is not None:
-            checksums.note(vertex, admission.entries, task.seals)
+            checksums.note(vertex, admission.entries, task.seals, outcome.shares)
         vertex.note(admission.step, outcome)
         self.steps.note_time(task.step.call, outcome.seconds)
         self._inspector.observe(vertex, task.step, outcome, admission.charged_s)
         self.moved[vertex] = None
+        source = None if outcome.shares is None else admission.entries[outcome.shares]
         for slot in flow.reads[admission.step]:
             if slot in vertex.uses:
                 self._end_use(vertex, slot)
         results = zip(flow.writes[admission.step], outcome.blocks, outcome.digests, strict=True)
         for slot, block, digest in results:
-            self._store_result(vertex, slot, block, digest)
+            self._store_result(vertex, slot, block, digest, source)
         vertex.steps_left -= 1
         if not vertex.steps_left:
             for slot in vertex.held_back:
@@ -188,7 +189,7 @@ class Engine:
             place = argument - sum(form.zero for form in call.forms[:argument])
             slot, entry = slots[place], admission.entries[place]
             last = vertex.uses.get(slot) == 1 and len(store.readers[entry.key]) == 1
-            if last and vertex.owns(slot) and entry.pins == 1 and not entry.busy:
+            if last and vertex.owns(slot) and entry.pins == 1 and not (entry.busy or entry.shared):
                 store.take(entry)
                 admission.reserved_bytes += entry.nbytes
                 self._end_use(vertex, slot)
@@ -221,7 +222,9 @@ class Engine:
                 same &= (operand.digests or {}).get(index, digest) == digest
         return same
 
-    def _store_result(self, vertex: Vertex, slot: int, block: Any, digest: int | None) -> None:
+    def _store_result(
+        self, vertex: Vertex, slot: int, block: Any, digest: int | None, source: Entry | None
+    ) -> None:
         template, checking = vertex.template, vertex.order.checking
         published = slot in vertex.outputs and not vertex.replica
         if slot not in vertex.uses and not published:
@@ -231,6 +234,8 @@ class Engine:
         digest = digest if kept or slot in vertex.persisted else None
         entry = self._store.put(vertex.key(slot), block, digest)
         entry.made_for = vertex.order.job
+        if source is not None and entry.block is block:
+            entry.share(source)
         for step in vertex.arrived(slot):
             self.steps.enqueue(vertex, step)
         if published:

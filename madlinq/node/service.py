@@ -12,6 +12,7 @@ import time
 from collections.abc import MutableSequence
 from typing import Self
 
+from madlinq.backend import allocator
 from madlinq.net.actor import Actor
 from madlinq.net.auth import resolve_token
 from madlinq.net.core import TICK_S
@@ -78,7 +79,12 @@ class Node:
                 self.name, shown, os.getpid(), self._threads, self._memory, self._disk.free_bytes()
             )
             core = NodeCore(
-                self._scheduler, info, self._disk, lanes=self._lanes, cpu_s=time.process_time
+                self._scheduler,
+                info,
+                self._disk,
+                lanes=self._lanes,
+                cpu_s=time.process_time,
+                on_room=allocator.keep_spares,
             )
             actor = Actor(
                 core, self._transport, listen=listen, threads=self._threads, on_notice=self._hear
@@ -112,6 +118,7 @@ class Node:
             if self._running is not None:
                 await self._running[1].close()
             self._disk.close()
+            allocator.keep_spares(0)
 
     async def __aenter__(self) -> Self:
         return await self.start()

@@ -7,15 +7,20 @@ import time
 from collections.abc import Callable, Container, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
+
+import numpy as np
 
 from madlinq.backend.threads import single_threaded
 from madlinq.checks import steps as checks
+from madlinq.checks.verdicts import Damaged
 from madlinq.fgp.audits import Sketch
 from madlinq.net.core import Task
 from madlinq.node.status_page import LANES_A_THREAD
 from madlinq.ops import blocks
-from madlinq.ops.blocks import Block
+from madlinq.ops.blocks import Block, Dense
+from madlinq.ops.execute import same_memory
+from madlinq.ops.hashing import StepHashes, step_hashes
 from madlinq.plan.block_graph import Step
 from madlinq.plan.symbols import Origin
 from madlinq.plan.tracer import Call
@@ -24,6 +29,7 @@ Execute = Callable[[Call, Sequence[Block], Container[int], Origin], list[Block]]
 """The seam for kernels. ``madlinq.ops.execute.execute`` is the real one."""
 
 _TRIVIAL_FLOPS = 3e6
+_FOLLOWED_BYTES = 256 << 10
 
 running: set[int] = set()
 """The threads of this process that are inside a kernel."""
@@ -40,6 +46,8 @@ class Outcome(NamedTuple):
     check_s: float = 0.0
     checked: bool = False
     sketches: tuple[Sketch, ...] = ()
+    shares: int | None = None
+    """The input whose memory is also the result's. Its hash is left for a reader to compare."""
 
 
 class Care(NamedTuple):
@@ -98,18 +106,50 @@ class Compute(Task):
 
     def _run(self) -> Outcome:
         if self.care is not None:
-            return self._run_with(self.care)
-        started_s = time.perf_counter()
-        results = self._call()
-        return Outcome(results, [None] * len(results), time.perf_counter() - started_s)
+            outcome = self._run_with(self.care)
+        else:
+            started_s = time.perf_counter()
+            results = self._call()
+            outcome = Outcome(results, [None] * len(results), time.perf_counter() - started_s)
+        place = same_memory(outcome.blocks[0], self.inputs)
+        return outcome if place is None or place in self.donated else outcome._replace(shares=place)
 
     def _run_sealed(self, seals: Seals) -> Outcome:
-        checks.verify_inputs(self.inputs, seals.digests)
-        outcome = self._run()
-        for place, hashed in enumerate(seals.hashed):
-            if hashed and outcome.digests[place] is None:
-                outcome.digests[place] = blocks.digest(outcome.blocks[place])
-        return outcome
+        """Large inputs are verified as the kernel reads them, and before any result gets out."""
+        late = {
+            place: block
+            for place, block in enumerate(self.inputs)
+            if seals.digests[place] is not None and self._may_follow(place, block)
+        }
+        early = [None if place in late else digest for place, digest in enumerate(seals.digests)]
+        checks.verify_inputs(self.inputs, early)
+        hashes = StepHashes(late.values(), any(seals.hashed))
+        reset, shares = step_hashes.set(hashes), None
+        try:
+            outcome = self._run()
+            shares, seconds = outcome.shares, max(outcome.seconds - hashes.seconds, 0.0)
+        finally:  # Also after an error, which damage may have caused.
+            step_hashes.reset(reset)
+            for place, block in late.items():
+                running = hashes.of_input(block)
+                if place != shares and running and running.digest() != seals.digests[place]:
+                    raise Damaged(place)
+        inherits = shares is not None and self.admission.entries[shares].digest is not None
+        for place, block in enumerate(outcome.blocks):
+            if seals.hashed[place] and outcome.digests[place] is None and not inherits:
+                running = hashes.of_result(block) if isinstance(block, np.ndarray) else None
+                outcome.digests[place] = running.digest() if running else blocks.digest(block)
+        return outcome._replace(seconds=seconds)
+
+    def _may_follow(self, place: int, block: Block) -> TypeGuard[Dense]:
+        """Whether the kernel can do no harm with a damaged block, as it might with indices."""
+        return (
+            isinstance(block, np.ndarray)
+            and block.nbytes >= _FOLLOWED_BYTES
+            and block.dtype.kind in "bfc"
+            and self.step.call.op.predictable
+            and place not in self.donated
+        )
 
     def _call(self) -> list[Block]:
         threads = self.admission.width // LANES_A_THREAD

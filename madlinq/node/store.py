@@ -42,6 +42,10 @@ class Entry:
     """The round that it was computed or fetched for, which need not verify it."""
     verified: int = 0
     """The latest attempt that found it to have its hash."""
+    twins: dict[Entry, None] | None = None
+    """All the entries that may have the same memory, itself included. Each is counted in full."""
+    inherited: bool = False
+    """It has its hash from a twin, so it must be verified even in the round that made it."""
     spilled: Spilled | None = None
     busy: bool = False
     """It is being written to disk, or read back."""
@@ -54,6 +58,19 @@ class Entry:
 
     def __post_init__(self) -> None:
         self.nbytes = blocks.nbytes(self.resident)
+
+    @property
+    def shared(self) -> bool:
+        return len(self.twins or ()) > 1
+
+    def share(self, source: Entry) -> None:
+        """Note that its memory is that of ``source``, which may have been let go just now."""
+        if source.twins is None:
+            source.twins = {} if source.block is None else {source: None}
+        self.twins = source.twins
+        self.twins[self] = None
+        if source.digest is not None:
+            self.digest, self.verified, self.inherited = source.digest, source.verified, True
 
     @property
     def resident(self) -> Block:
@@ -134,7 +151,12 @@ class Store:
         if key[0] == PRIVATE and key[1] < 0:
             return  # Steps that ran side by side have each found it.
         self.damaged.append(key)
-        if self.entries.get(key) is entry:
+        for twin in list(entry.twins or [entry]):
+            self._lose(twin)
+
+    def _lose(self, entry: Entry) -> None:
+        key = entry.key
+        if self.entries.get(key) is entry and not (key[0] == PRIVATE and key[1] < 0):
             self._files += 1
             if key[0] != PRIVATE:
                 self.changes[key] = False
@@ -319,6 +341,8 @@ class Store:
 
     def _forget(self, entry: Entry) -> None:
         del self.entries[entry.key]
+        if entry.twins is not None:
+            del entry.twins[entry]
         if entry.key[0] != PRIVATE and not entry.doomed:
             self.changes[entry.key] = False
         if entry.spilled is not None:

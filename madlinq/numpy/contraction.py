@@ -15,6 +15,7 @@ from madlinq.matrix import Matrix, labelled
 from madlinq.numpy.arguments import third_axis
 from madlinq.numpy.folding import Fold, fold_dense
 from madlinq.ops import Axis, Block, Dense, blocks
+from madlinq.ops.windows import reduced
 
 Indexed = tuple[str, Matrix]
 """A matrix with a letter for each axis."""
@@ -27,9 +28,13 @@ class _Dots(Fold):
 
     def start(self, parts: Sequence[Block], rows: range) -> Dense:
         a, b = map(blocks.dense, parts)
-        if a.flags.f_contiguous and b.flags.f_contiguous and a.dtype.kind == "f" and len(a) >= 64:
-            return np.asarray(np.vecdot(a.T, b.T)[None])
-        return np.asarray(np.einsum("ij,ij->j", a, b)[None])
+        return reduced([a, b], 0, lambda at: _dots(a[at], b[at]), self.merge)
+
+
+def _dots(a: Dense, b: Dense) -> Dense:
+    if a.strides[0] == a.itemsize == b.strides[0] and a.dtype.kind == "f" and len(a) >= 64:
+        return np.asarray(np.vecdot(a.T, b.T)[None])
+    return np.asarray(np.einsum("ij,ij->j", a, b)[None])
 
 
 def subscripts(arguments: Sequence[Any]) -> tuple[str, list[Any]]:

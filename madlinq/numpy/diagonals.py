@@ -120,7 +120,8 @@ def _triangle_tile(x: Block, k: int, lower: bool, origin: Origin) -> Block:
         x = x.tocsr()
         rows = np.repeat(np.arange(x.shape[0]), np.diff(x.indptr))
         return only(x, (x.indices <= rows + k) == lower)
+    if (k >= x.shape[1] - 1) if lower else (k <= -len(x)):
+        return x
     out = blocks.own(x)
-    if (k < out.shape[1] - 1) if lower else (k > -len(out)):
-        out[np.tri(len(out), out.shape[1], k, bool) != lower] = 0
+    out[np.tri(len(out), out.shape[1], k, bool) != lower] = 0
     return out

@@ -34,7 +34,7 @@ def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = 
     ids, D = (A.row_labels, A.col_labels)[axis], _lines(A, axis)
     for _ in range(n):
         ufunc: Any = np.not_equal if D.dtype == bool else np.subtract
-        D = ufunc(D[1:], D[:-1]) if D.sparse or not D.size else _steps(ufunc, D, axis)
+        D = ufunc(D[1:], D[:-1]) if D.sparse or not D.size or len(D) < 2 else _steps(ufunc, D, axis)
     D = labelled(D, None if ids is None else ids[n:], D.col_labels)
     return D.T if axis else D
 

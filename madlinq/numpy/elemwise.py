@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 from madlinq.matrix import Matrix
 from madlinq.numpy.arguments import no_out, operand
 from madlinq.numpy.mapping import entrywise, scalar_or_matrix
-from madlinq.ops import Dense
+from madlinq.ops import Dense, picking
 
 
 def _unary(function: Callable[..., Any]) -> Callable[..., Matrix]:
@@ -96,23 +96,7 @@ def where(condition: Any, /, *choices: Any) -> Any:
         return np.nonzero(condition)
     if len(choices) != 2:
         raise ValueError("either both or neither of x and y should be given")
-    return entrywise(_where, condition, *choices)
-
-
-def _where(condition: Any, x: Any, y: Any, *, out: Any = None) -> Any:
-    """NumPy branches on each entry, which for a random mask costs more than masking the bits."""
-    dtype, shape = np.result_type(x, y), np.broadcast(condition, x, y).shape
-    if dtype not in (np.float32, np.float64) or np.shape(condition) != shape:
-        return np.where(condition, x, y)
-    first, second = (np.asarray(z, dtype).view(f"u{dtype.itemsize}") for z in (x, y))
-    out, chosen = np.empty(shape, dtype) if out is None else out, condition.astype(bool, copy=False)
-    if not second.ndim and not second:
-        np.multiply(first, chosen, out=out.view(first.dtype))
-        return out
-    bits = np.bitwise_xor(first, second, out=np.empty(shape, first.dtype))
-    bits *= chosen
-    np.bitwise_xor(bits, second, out=out.view(first.dtype))
-    return out
+    return entrywise(picking.where, condition, *choices)
 
 
 def _common(values: Sequence[Any]) -> list[Any]:

@@ -14,11 +14,13 @@ import numpy as np
 from madlinq.matrix import Matrix, common_labels, compute, labelled, planned
 from madlinq.numpy.arguments import operand, third_axis
 from madlinq.numpy.bin_widths import bin_count
+from madlinq.numpy.buckets import UNKNOWN, Buckets, search
 from madlinq.numpy.creation import zeros
 from madlinq.numpy.folding import Fold, fold, fold_dense
 from madlinq.numpy.mapping import entrywise
 from madlinq.ops import Axis, Block, Cluster, Dense, blocks
 from madlinq.ops.dtypes import widened
+from madlinq.ops.windows import sweep
 
 _COUNT = np.dtype(np.intp)
 
@@ -42,7 +44,7 @@ class Tally(Fold):
 
 @dataclass(frozen=True, eq=False)
 class Histogram(Fold):
-    """Counts without weights. NumPy sorts short runs for these, which beats finding each bin."""
+    """Counts without weights."""
 
     edges: Dense
 
@@ -50,8 +52,19 @@ class Histogram(Fold):
         (x,), edges = parts, self.edges[rows.start : rows.stop + 2]
         values = x.data if blocks.is_sparse(x) else x.ravel("K")
         unstored = x.shape[0] * x.shape[1] - len(values)
-        counts = np.histogram(values, edges)[0] + unstored * np.histogram([0], edges)[0]
+        counts = _counts(values[:, None], edges) + unstored * np.histogram([0], edges)[0]
         return np.asarray(counts[: len(rows), None])
+
+
+def _counts(column: Dense, edges: Dense) -> Dense:
+    if not Buckets.suit(edges, column):
+        return np.histogram(column, edges)[0]
+    buckets, counts, rest = Buckets(edges), np.zeros(len(edges), _COUNT), []
+    for at in sweep(column):
+        places = buckets.places(values := column[at].ravel())
+        counts += np.bincount(places, minlength=len(edges))
+        rest.append(values.take(np.flatnonzero(places == UNKNOWN)))
+    return np.asarray(counts[1:] + np.histogram(np.concatenate(rest), edges)[0])
 
 
 @planned(pure=True)
@@ -143,7 +156,7 @@ def _cell(*coordinates: Dense, edges: Sequence[Dense]) -> Dense:
     cell: Any = 0
     inside: Any = True
     for x, cuts in zip(coordinates, edges, strict=True):
-        cell = cell * (len(cuts) - 1) + np.searchsorted(cuts[1:-1], x, "right")
+        cell = cell * (len(cuts) - 1) + search(cuts[1:-1], np.asarray(x), "right")
         inside = inside & (cuts[0] <= x) & (x <= cuts[-1])
     return np.where(inside, cell, -1)
 

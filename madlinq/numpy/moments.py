@@ -9,16 +9,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import product
 from typing import Any
 
 import numpy as np
 
 from madlinq.numpy.folding import Fold
 from madlinq.ops import Block, Dense, blocks
-from madlinq.ops.windows import windows
+from madlinq.ops.windows import reduced
 
-_LONGEST_RUN = 1024  # So that a window has many rows for each row of its state.
 _GRAM_ROWS = 2048
 
 
@@ -38,23 +36,7 @@ class Moments(Fold):
         if blocks.is_sparse(x):
             return self._of_sparse(x.tocoo())
         x = x.ravel("K")[:, None] if self.width else x
-        down, across = windows(x, _LONGEST_RUN)
-        sums = _column_sums(x) if x.dtype == self.working else None
-        if sums is None or (self.skip_nan and np.isnan(sums).any()):
-            return np.hstack([self.merge([self._of_dense(x[i, j]) for i in down]) for j in across])
-        # One centre serves the whole block, so its windows need no merging.
-        state = np.zeros((4, len(sums)), self.working)
-        state[0] = len(x)
-        if self.statistic == "mean":
-            state[2] = sums
-            return state
-        state[1], spare = sums / len(x), np.empty_like(x[down[0], across[0]])
-        for i, j in product(down, across):
-            part = x[i, j]
-            deviations = np.subtract(part, state[1, j], out=spare[: len(part), : part.shape[1]])
-            state[2, j] += _column_sums(deviations)
-            state[3, j] += _column_sums(np.multiply(deviations, deviations.conj(), out=deviations))
-        return state
+        return reduced([x], 0, lambda at: self._of_dense(x[at]), self.merge)
 
     def _of_dense(self, x: Dense) -> Dense:
         return self._state(x, len(x), _column_sums, slice(None))
@@ -88,7 +70,10 @@ class Moments(Fold):
             if missing is not None:
                 x *= ~missing
             state[2] = total(x)
-            state[3] = total(np.multiply(x, x.conj(), out=x))
+            across = x.ndim == 2 and not _adds_in_pairs(x)
+            state[3] = (
+                np.einsum("ij,ij->j", x, x) if across else total(np.multiply(x, x.conj(), out=x))
+            )
         return state
 
     def merge(self, states: Sequence[Dense]) -> Dense:
@@ -146,5 +131,8 @@ class Comoments(Moments):
 
 def _column_sums(x: Dense) -> Dense:
     """NumPy adds in pairs along the memory, and slowly across it, where BLAS is quick."""
-    pairwise = x.shape[1] == 1 or x.strides[0] <= x.itemsize or x.dtype.kind == "c"
-    return np.asarray(x.sum(0) if pairwise else np.ones(len(x), x.dtype) @ x)
+    return np.asarray(x.sum(0) if _adds_in_pairs(x) else np.ones(len(x), x.dtype) @ x)
+
+
+def _adds_in_pairs(x: Dense) -> bool:
+    return bool(x.shape[1] == 1 or x.strides[0] <= x.itemsize or x.dtype.kind == "c")

@@ -2,23 +2,38 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+from typing import Any
+
 import numpy as np
 
 from madlinq.backend import allocator
 from madlinq.matrix import Matrix, labelled, program, tile_op
 from madlinq.ops import Axis, Dense, Layout, Tiles, TileType
+from madlinq.ops.picking import along
+from madlinq.ops.windows import strips
+from madlinq.plan.tiling import Cut
 
 
 def between_neighbours(ufunc: np.ufunc, A: Matrix, axis: int) -> Matrix:
-    """``ufunc(later, earlier)`` of each two lines, in the dtype of ``A`` and with its labels."""
-    made = labelled(_with_next(A, ufunc, axis), A.row_labels, A.col_labels)
-    return made[:, :-1] if axis else made[:-1]
+    """``ufunc(later, earlier)`` of each two lines, in the dtype of ``A``. There must be two."""
+    ids = (A.row_labels, None) if axis else (None, A.col_labels)
+    return labelled(_with_next(A, ufunc, axis), *ids)
+
+
+def _shortened(cut: Cut) -> Cut:
+    return (*cut[:-1], cut[-1] - 1) if cut[-1] > 1 else cut[:-1]
 
 
 def _pairs(A: Tiles, edges: Tiles | None = None, *, ufunc: np.ufunc, axis: int) -> Tiles:
-    """``edges`` has the line that follows these tiles. Without one, the last line is a filler."""
-    out = A.blank(Layout(A.rows, A.cols, A.dtype))
-    for i, j in A.indices():
+    """``edges`` has the line that follows these tiles. Without one, the result is a line short."""
+    sides = [A.rows, A.cols]
+    if edges is None:
+        *cuts, last = sides[axis].cuts
+        shorter = Axis.of(filter(None, [*cuts, _shortened(last)]))
+        sides[axis] = replace(shorter, chosen=sides[axis].chosen)
+    out = A.blank(Layout(sides[0], sides[1], A.dtype))
+    for i, j in out.indices():
         if (i, j)[axis] + 1 < A.grid[axis]:
             edge = [_first_line(A[(i, j + 1) if axis else (i + 1, j)], axis=axis)]
         else:
@@ -49,12 +64,20 @@ def _first_line(x: Dense, axis: int) -> Dense:
     return x[:, :1] if axis else x[:1]
 
 
-@tile_op(
-    pure=True, name="diff", out=lambda x, *_, **__: TileType(x.rows, x.cols, x.dtype), blocks=_pairs
-)
+def _pairs_form(x: TileType, *edge: TileType, axis: int, **_: Any) -> TileType:
+    rows, cols = (c if edge or k != axis else _shortened(c) for k, c in enumerate(x.cut))
+    return TileType(rows, cols, x.dtype)
+
+
+@tile_op(pure=True, name="diff", out=_pairs_form, blocks=_pairs)
 def _pair_tile(x: Dense, *edge: Dense, ufunc: np.ufunc, axis: int) -> Dense:
-    out = allocator.empty(x.shape, x.dtype)
-    lines, made = (x.T, out.T) if axis else (x, out)
-    ufunc(lines[1:], lines[:-1], out=made[:-1])
-    ufunc(edge[0].ravel() if edge else lines[-1], lines[-1], out=made[-1])
+    height, width = (n - (k == axis and not edge) for k, n in enumerate(x.shape))
+    out = allocator.empty((height, width), x.dtype)
+    if edge:
+        last = along(axis, slice(-1, None))
+        ufunc(edge[0], x[last], out=out[last])
+    later, earlier = x[along(axis, slice(1, None))], x[along(axis, slice(-1))]
+    inner = out[: len(later), : later.shape[1]]
+    for rows in strips(x, into=out):
+        ufunc(later[rows], earlier[rows], out=inner[rows])
     return out

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from madlinq.ops import Dense, Origin, StepCheck, TileType, blocks, tile_op
+from madlinq.backend import allocator
+from madlinq.ops import Dense, Origin, StepCheck, TileType, blocks, tile_op, windows
 
 _FLOPS_PER_ENTRY = 400.0
 _CACHED = 1 << 15
@@ -46,9 +47,13 @@ def strips(x: Dense) -> list[slice]:
 
 
 def sort_rows(x: Dense, stable: bool = False) -> Dense:
-    x = blocks.own(x)
-    x.sort(kind="stable" if stable or x.itemsize == 1 else None)  # For bytes that is a radix sort.
-    return x
+    kind: Any = "stable" if stable or x.itemsize == 1 else None  # For bytes that is a radix sort.
+    out = blocks.room_for(x)
+    for rows in windows.strips(x, into=out):
+        if out is not x:
+            out[rows] = x[rows]
+        out[rows].sort(kind=kind)
+    return out
 
 
 def _as_unsigned(x: Dense) -> Dense:
@@ -66,7 +71,7 @@ def _argsort(x: Dense) -> Dense:
     """Stable. Sorting keys whose last bits are their places is far quicker than NumPy's way."""
     if x.itemsize <= 2 or x.itemsize > 8 or x.dtype.kind == "c":
         return np.argsort(x, kind="stable")
-    index, bits = np.empty(x.shape, np.intp), x.shape[1].bit_length()
+    index, bits = allocator.empty(x.shape, np.intp), x.shape[1].bit_length()
     mask, places = np.uint64((1 << bits) - 1), np.arange(x.shape[1], dtype=np.uint64)
     for rows in strips(x):
         part = np.ascontiguousarray(x[rows])

@@ -8,10 +8,9 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import DTypeLike
 
-from madlinq.backend import allocator
 from madlinq.matrix import Matrix, labelled, program, tile_op
 from madlinq.ops import Axis, Dense, Layout, Tile, Tiles, TileType, blocks
-from madlinq.ops.windows import windows
+from madlinq.ops.windows import strips, windows
 
 _WIDE = 256  # From here, a call for each row beats NumPy's walk down each column.
 
@@ -63,20 +62,21 @@ def _forms(x: TileType, *_: TileType, axis: int, dtype: Any, **__: Any) -> tuple
 def _scan_tile(
     x: Dense, *carry: Dense, ufunc: np.ufunc, axis: int, dtype: np.dtype[Any]
 ) -> tuple[Dense, Dense]:
-    by_rows = not axis and x.shape[1] >= _WIDE
-    if by_rows and x.flags.c_contiguous and x.dtype == dtype and not x.flags.writeable:
-        out = allocator.empty(x.shape, dtype)
-        out[0] = x[0]
-    else:
-        out = x = blocks.own(x, dtype)
+    if not axis and x.shape[1] >= _WIDE:
+        x = x if x.flags.c_contiguous and x.dtype == dtype else blocks.own(x, dtype)
+        out = blocks.room_for(x)
+        before = out[0]
+        before[:] = ufunc(carry[0].ravel(), x[0]) if carry else x[0]
+        for rows in strips(x, into=out):
+            rest = slice(max(rows.start, 1), rows.stop)
+            for row, after in zip(x[rest], out[rest], strict=True):
+                before = ufunc(before, row, after)
+        return out, out[-1].copy()
+    out = blocks.own(x, dtype)
     lines = out.T if axis else out
     if carry:
         ufunc(carry[0].ravel(), lines[0], out=lines[0])
-    if by_rows:
-        for before, row, after in zip(out, x[1:], out[1:], strict=False):
-            ufunc(before, row, after)
-    else:
-        for rows in windows(lines)[0]:
-            part = lines[max(rows.start - 1, 0) : rows.stop]
-            ufunc.accumulate(part, 0, dtype, part)
+    for rows in windows(lines)[0]:
+        part = lines[max(rows.start - 1, 0) : rows.stop]
+        ufunc.accumulate(part, 0, dtype, part)
     return out, lines[-1].copy()

@@ -11,11 +11,13 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from madlinq.matrix import Matrix, common_labels, labelled, planned, program, zeros
 from madlinq.numpy.arguments import operand
+from madlinq.numpy.buckets import Buckets
 from madlinq.numpy.manipulation import flip
 from madlinq.numpy.merging import sorted_lines
 from madlinq.numpy.ordering import argsort_block, sort_flops
 from madlinq.numpy.tilewise import STREAMING, as_lines, from_lines
 from madlinq.ops import Dense, Operation, Tiles, blocks, tile_op
+from madlinq.ops.windows import sweep
 
 _FEW_BLOCKS = 8
 _CACHED = 1 << 14
@@ -127,8 +129,13 @@ def are_both_large(V: Matrix, table: Matrix) -> bool:
 @tile_op(pure=True, name="searchsorted", overwrites=(0,), flops=sort_flops)
 def _search(found: Dense, v: Dense, part: Dense, side: Any) -> Dense:
     """Values that come in order are found far sooner, even if they must be sorted first."""
-    found, values, table = blocks.own(found), v.ravel(), part[:, 0]
-    table = table.astype(np.result_type(table, values), copy=False)
+    table = part[:, 0].astype(np.result_type(part, v), copy=False)
+    if Buckets.suit(table, v):
+        buckets, out = Buckets(table), blocks.room_for(found)
+        for at in sweep(v, into=out):
+            np.add(found[at], buckets.search(v[at], side), out=out[at])
+        return out
+    found, values = blocks.own(found), v.ravel()
     for first in range(0, len(values), step := max(len(table), _CACHED)):
         some = values[first : first + step]
         order = argsort_block.kernel(some[None])[0][0]

@@ -2,8 +2,8 @@
 
 A sparse matrix may have blocks of both kinds; see ``storage``.
 
-No two blocks share memory. A kernel may change a block only if it is writeable, which the engine
-allows when the kernel is the block's last reader.
+Two blocks share all their memory or none. A kernel may change a block only if it is writeable,
+which the engine allows when the kernel is the last reader of that memory.
 """
 
 from __future__ import annotations
@@ -16,7 +16,9 @@ import numpy as np
 import xxhash
 from numpy.typing import DTypeLike, NDArray
 
-from madlinq.backend.allocator import copy
+from madlinq.backend import allocator
+from madlinq.ops.hashing import raw as raw
+from madlinq.ops.windows import WINDOW_ENTRIES, sweep
 
 if TYPE_CHECKING:
     from scipy.sparse import csc_array, csr_array
@@ -78,7 +80,19 @@ def own(block: Block, dtype: DTypeLike | None = None) -> Dense:
     array = dense(block)
     if array.flags.writeable:
         return np.asarray(array, dtype, order="C")
-    return copy(array, dtype)
+    if array.size <= WINDOW_ENTRIES or array.ndim != 2 or not array.flags.c_contiguous:
+        return allocator.copy(array, dtype)
+    made = allocator.empty(array.shape, array.dtype if dtype is None else dtype)
+    for at in sweep(array):
+        np.copyto(made[at], array[at], "unsafe")
+    return made
+
+
+def room_for(x: Dense, dtype: DTypeLike | None = None) -> Dense:
+    """Where to put a result of the shape of ``x``: ``x`` itself, if it may be overwritten."""
+    dtype = x.dtype if dtype is None else dtype
+    spent = x.flags.writeable and x.flags.c_contiguous and x.dtype == dtype
+    return x if spent else allocator.empty(x.shape, dtype)
 
 
 def copy_across(target: Dense, source: Dense) -> None:
@@ -126,11 +140,6 @@ def nbytes(block: Block) -> int:
 def expected_bytes(dense_bytes: int, sparse: bool, guess_bytes: int = 1 << 20) -> int:
     """What to reserve for a block that is yet to come. A sparse one's size can only be guessed."""
     return min(dense_bytes, guess_bytes) if sparse else dense_bytes
-
-
-def raw(array: Dense) -> memoryview:
-    """The bytes of a contiguous array."""
-    return array.reshape(-1).view(np.uint8).data
 
 
 def digest(block: Block) -> int:

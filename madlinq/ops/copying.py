@@ -6,17 +6,19 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
-from itertools import accumulate, chain, product
+from itertools import accumulate, chain, pairwise, product
 from math import prod
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
+from madlinq.backend import allocator
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Block
 from madlinq.ops.checking.claims import StepCheck
 from madlinq.ops.operation import tile_op
 from madlinq.ops.sparse import storage
+from madlinq.ops.windows import strips
 from madlinq.plan.block_graph import block_layout
 from madlinq.plan.tile_type import TileType
 from madlinq.plan.tiling import Axis, Layout
@@ -91,11 +93,15 @@ def extract(*tiles: Block, rows: Ranges, cols: Ranges, form: TileType) -> Block:
         from scipy.sparse import block_array
 
         return block_array([list(map(storage.compressed, row)) for row in parts], format="csr")
-    out = np.empty(form.shape, form.dtype)
-    lefts = list(accumulate(map(len, cols), initial=0))
-    for top, row in zip(accumulate(map(len, rows), initial=0), parts, strict=False):
-        for left, part in zip(lefts, row, strict=False):
-            out[top : top + part.shape[0], left : left + part.shape[1]] = blocks.dense(part)
+    out = allocator.empty(form.shape, form.dtype)
+    tops, lefts = (list(accumulate(map(len, side), initial=0)) for side in (rows, cols))
+    for strip in strips(*(x for x in tiles if isinstance(x, np.ndarray)), into=out):
+        for (top, bottom), row in zip(pairwise(tops), parts, strict=True):
+            first, end = max(top, strip.start), min(bottom, strip.stop)
+            for (left, right), part in (
+                zip(pairwise(lefts), row, strict=True) if first < end else ()
+            ):
+                out[first:end, left:right] = blocks.dense(part[first - top : end - top])
     return out
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from itertools import product
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,7 @@ from madlinq.ops.blocks import Block, Dense
 from madlinq.ops.dtypes import numeric, storable_sparse
 from madlinq.ops.operation import FLOPS_PER_ENTRY, tile_op
 from madlinq.ops.sparse.elemwise import on_support
-from madlinq.ops.windows import WINDOW_ENTRIES, windows
+from madlinq.ops.windows import WINDOW_ENTRIES, Window, sweep
 from madlinq.plan.tile_type import TileType
 from madlinq.plan.tiling import Layout
 from madlinq.plan.tokenize import Tokenized, digest, token
@@ -134,13 +133,15 @@ class Formula(Tokenized):
         spent = (x for x in arguments if x.flags.writeable and x.flags.c_contiguous)
         out = next((x for x in spent if (x.shape, x.dtype) == (shape, dtype)), None)
         out = allocator.empty(shape, dtype) if out is None else out
-        if len(self.terms) == 1 and isinstance(self.terms[0][0], np.ufunc | np.dtype):
-            return self._evaluate(arguments, out)
-        for at in product(*windows(out)):
+        for at in sweep(*arguments, into=out):
             target = out[at]
-            if (made := self._evaluate([_window(x, *at) for x in arguments], target)) is not target:
+            if (made := self.of_window(arguments, at, target)) is not target:
                 target[:] = made
         return out
+
+    def of_window(self, arguments: Sequence[Dense], at: Window, out: Dense | None = None) -> Dense:
+        """These rows and columns of the result, perhaps in ``out``."""
+        return self._evaluate([_window(x, *at) for x in arguments], out)
 
     def _evaluate(self, arguments: Sequence[Dense], target: Dense | None = None) -> Dense:
         """Terms reuse the memory of spent operands. The last may write into ``target``."""

@@ -10,6 +10,7 @@ import numpy as np
 from madlinq.backend import allocator
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Block
+from madlinq.ops.hashing import address
 from madlinq.ops.sparse import storage
 from madlinq.plan.symbols import Origin
 from madlinq.plan.tile_type import TileType
@@ -19,6 +20,8 @@ from madlinq.plan.tracer import Call
 if TYPE_CHECKING:
     from madlinq.ops.operation import Operation
 
+_SHARED_BYTES = 256 << 10
+
 
 def execute(
     call: Call,
@@ -27,7 +30,10 @@ def execute(
     origin: Origin,
     kernel: Callable[..., Any] | None = None,
 ) -> list[Block]:
-    """Call a kernel on the blocks of its non-zero arguments. It may destroy those ``donated``."""
+    """Call a kernel on the blocks of its non-zero arguments. It may destroy those ``donated``.
+
+    A lone result that is a large input, unchanged, shares that input's memory.
+    """
     op = cast("Operation", call.op)
     params = {**call.params, "origin": origin} if op.positional else call.params
     # Overflow and NaN follow IEEE rules quietly: a warning on a node would reach nobody.
@@ -37,11 +43,25 @@ def execute(
         if not isinstance(values, tuple | list) or len(values) != len(call.results):
             raise ValueError(f"{op.name} must return a tuple of {len(call.results)} arrays")
         taken = [block for place, block in enumerate(inputs) if place not in donated]
+        if op.pure and len(values) == 1 and (place := same_memory(values[0], taken)) is not None:
+            (form,) = call.results
+            if (values[0].shape, values[0].dtype, False) == (form.shape, form.dtype, form.sparse):
+                return [taken[place].reshape(form.shape)]
         results = []
         for value, form in zip(values, call.results, strict=True):
             results.append(_to_block(op, value, form, taken))
             taken.append(results[-1])
     return results
+
+
+def same_memory(value: Any, inputs: Sequence[Block]) -> int | None:
+    """Which large input has just these bytes, in this order."""
+    if type(value) is np.ndarray and value.nbytes >= _SHARED_BYTES and value.flags.c_contiguous:
+        for place, block in enumerate(inputs):
+            alike = (blocks.nbytes(block), block.dtype) == (value.nbytes, value.dtype)
+            if alike and isinstance(block, np.ndarray) and address(block) == address(value):
+                return place
+    return None
 
 
 def arguments(call: Call, inputs: Sequence[Block], donated: Container[int] = ()) -> list[Block]:

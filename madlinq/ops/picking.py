@@ -8,9 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from madlinq.backend import allocator
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Block, Dense
 from madlinq.ops.sparse import storage
+from madlinq.ops.windows import WINDOW_ENTRIES, strips
 
 
 def along(axis: int, key: Any) -> tuple[Any, Any]:
@@ -24,7 +26,30 @@ def lines(x: Block, at: Dense, axis: int) -> Block:
         return x[:, at] if axis else x[at]
     if not x.flags.c_contiguous:  # ``take`` would first copy it all.
         return x.T.take(at, 1 - axis, mode="clip").T
-    return x.take(at, axis, mode="clip")
+    shape = (len(x), len(at)) if axis else (len(at), x.shape[1])
+    if shape[0] * shape[1] <= WINDOW_ENTRIES:
+        return x.take(at, axis, mode="clip")
+    out = allocator.empty(shape, x.dtype)
+    for rows in strips(*[x] * axis, into=out):
+        part, wanted = (x[rows], at) if axis else (x, at[rows])
+        part.take(wanted, axis, out[rows], mode="clip")
+    return out
+
+
+def where(condition: Any, x: Any, y: Any, *, out: Any = None) -> Any:
+    """NumPy branches on each entry, which for a random mask costs more than masking the bits."""
+    dtype, shape = np.result_type(x, y), np.broadcast(condition, x, y).shape
+    if dtype not in (np.float32, np.float64) or np.shape(condition) != shape:
+        return np.where(condition, x, y)
+    first, second = (np.asarray(z, dtype).view(f"u{dtype.itemsize}") for z in (x, y))
+    out, chosen = np.empty(shape, dtype) if out is None else out, condition.astype(bool, copy=False)
+    if not second.ndim and not second:
+        np.multiply(first, chosen, out=out.view(first.dtype))
+        return out
+    bits = np.bitwise_xor(first, second, out=np.empty(shape, first.dtype))
+    bits *= chosen
+    np.bitwise_xor(bits, second, out=out.view(first.dtype))
+    return out
 
 
 def stretched(x: Block, shape: tuple[int, ...]) -> Block:
@@ -45,7 +70,10 @@ def joined(parts: Sequence[Block], axis: int) -> Block:
     if len(parts) == 1:
         return parts[0]
     if not any(map(blocks.is_sparse, parts)):
-        return np.concatenate(list(map(blocks.dense, parts)), axis)
+        shape = list(parts[0].shape)
+        shape[axis] = sum(part.shape[axis] for part in parts)
+        dense = list(map(blocks.dense, parts))
+        return np.concatenate(dense, axis, allocator.empty(tuple(shape), np.result_type(*dense)))
     from scipy.sparse import hstack, vstack
 
     return (hstack if axis else vstack)(list(map(storage.compressed, parts)), format="csr")
@@ -61,7 +89,7 @@ def placed(parts: Sequence[Block], order: Dense, axis: int) -> Block:
         back = np.empty(len(order), np.intp)
         back[order] = np.arange(len(order))
         return lines(joined(parts, axis), back, axis)
-    out = np.empty((len(order), parts[0].shape[1]), parts[0].dtype)
+    out = allocator.empty((len(order), parts[0].shape[1]), parts[0].dtype)
     for part, to in zip(parts, split(order, [x.shape[0] for x in parts]), strict=True):
         _as_items(out)[to] = _as_items(np.ascontiguousarray(part))
     return out

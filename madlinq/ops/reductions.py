@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import chain, product
 from typing import Any
 
@@ -18,6 +18,7 @@ from madlinq.ops.programs.retiling import ONE
 from madlinq.ops.sparse import lines as sparse_lines
 from madlinq.ops.sparse import storage
 from madlinq.ops.tile import Tile, Tiles
+from madlinq.ops.windows import Window, reduced
 from madlinq.plan.program import Program
 from madlinq.plan.stage import Expr, Stage
 from madlinq.plan.symbols import Origin
@@ -68,18 +69,25 @@ def fold(
     """A partial result is one tile for each of ``dtypes``; ``merge`` gets several, end to end."""
     outs = [A.blank(Layout(*kept(A, axis), dtype)) for dtype in dtypes]
     for i, j in outs[0].indices():
-        rows = [i] if axis == 1 else range(A.grid[0])
-        cols = [j] if axis == 0 else range(A.grid[1])
-        tiles = [A[at] for at in product(rows, cols)]
+        tiles = [A[at] for at in behind(A, axis, i, j)]
         # Where zeros matter, the first tile of them says all that the others would.
         zero = None if skip_zeros else next((tile for tile in tiles if tile.is_zero), None)
-        level = [start(tile) for tile in tiles if tile is zero or not tile.is_zero]
-        while len(level) > 1:
-            groups = [level[k : k + _FAN_IN] for k in range(0, len(level), _FAN_IN)]
-            level = [merge(*chain(*group)) if len(group) > 1 else group[0] for group in groups]
-        for out, tile in zip(outs, level[0] if level else (), strict=False):
+        leaves = [start(tile) for tile in tiles if tile is zero or not tile.is_zero]
+        for out, tile in zip(outs, tree(leaves, merge), strict=False):
             out[i, j] = tile
     return outs
+
+
+def behind(A: Tiles, axis: int | None, i: int, j: int) -> Iterator[tuple[int, int]]:
+    """The places of the tiles that are reduced to tile ``(i, j)`` of the result."""
+    return product([i] if axis == 1 else range(A.grid[0]), [j] if axis == 0 else range(A.grid[1]))
+
+
+def tree(level: list[Sequence[Tile]], merge: Callable[..., Sequence[Tile]]) -> Sequence[Tile]:
+    while len(level) > 1:
+        groups = [level[k : k + _FAN_IN] for k in range(0, len(level), _FAN_IN)]
+        level = [merge(*chain(*group)) if len(group) > 1 else group[0] for group in groups]
+    return level[0] if level else ()
 
 
 def _reduce(A: Tiles, how: How, axis: int | None, dtype: np.dtype[Any]) -> Tiles:
@@ -109,6 +117,26 @@ def reduce_tile(x: Block, how: How, axis: int | None, dtype: np.dtype[Any]) -> D
             x = np.append(x.data, np.zeros(int(x.nnz < x.shape[0] * x.shape[1]), x.dtype))[None]
         else:
             return _reduce_lines(x if axis else x.T, how, dtype)
+    return in_windows([x], x.__getitem__, how, axis, dtype)
+
+
+def in_windows(
+    read: Sequence[Dense],
+    part: Callable[[Window], Dense],
+    how: How,
+    axis: int | None,
+    dtype: np.dtype[Any],
+) -> Dense:
+    """Reduce a dense block that is given a ``part`` at a time, and lies as ``read[0]`` does."""
+    return reduced(
+        read,
+        axis,
+        lambda at: _reduce_dense(part(at), how, axis, dtype),
+        lambda parts: combine.kernel(*parts, how=how),
+    )
+
+
+def _reduce_dense(x: Dense, how: How, axis: int | None, dtype: np.dtype[Any]) -> Dense:
     if how is np.add and x.dtype == bool and dtype.kind != "b":
         return _count(x, axis).astype(dtype)
     if isinstance(how, np.ufunc):

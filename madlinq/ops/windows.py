@@ -2,21 +2,93 @@
 
 from __future__ import annotations
 
-from madlinq.ops.blocks import Dense
+from collections.abc import Callable, Iterator, Sequence
+from itertools import product
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from madlinq.ops.hashing import step_hashes
 
 WINDOW_ENTRIES = 1 << 17
+"""With fewer, the threads would spend their time on handing each other the GIL."""
+_FEWEST_LINES = 32
+"""Of a window whose lines are reduced to one."""
+
+Window = tuple[slice, slice]
 
 
-def windows(x: Dense, longest: int = WINDOW_ENTRIES) -> tuple[list[slice], list[slice]]:
+def windows(x: NDArray[Any], longest: int | None = None) -> tuple[list[slice], list[slice]]:
     """The parts' rows and columns. They run along the memory, for ``longest`` entries at most."""
-    if x.shape[1] == 1 or (len(x) > 1 and abs(x.strides[0]) < abs(x.strides[1])):
-        height = min(len(x), longest if x.shape[1] > 1 else WINDOW_ENTRIES, WINDOW_ENTRIES)
+    longest = longest or WINDOW_ENTRIES
+    if _runs_down(x):
+        height = min(len(x), longest if x.shape[1] > 1 else max(longest, WINDOW_ENTRIES))
         width = WINDOW_ENTRIES // height
     else:
-        width = min(x.shape[1], longest, WINDOW_ENTRIES)
+        width = min(x.shape[1], longest)
         height = WINDOW_ENTRIES // width
     return _every(height, len(x)), _every(width, x.shape[1])
 
 
+def sweep(
+    *read: NDArray[Any], into: NDArray[Any] | None = None, longest: int | None = None
+) -> Iterator[Window]:
+    """Each window of ``into``, or else of the first block, in the order of its memory.
+
+    The hashes that the step wants follow behind. So once the next window is asked for, this one
+    of ``into`` must never change again.
+    """
+    lead = read[0] if into is None else into
+    down, across = windows(lead, longest)
+    places = product(down, across)
+    if _runs_down(lead):
+        places = ((i, j) for j, i in product(across, down))  # type: ignore[assignment]
+    following = []
+    if hashes := step_hashes.get():
+        following = [(x, running) for x in read if (running := hashes.of_input(x))]
+        if into is not None and (running := hashes.begin_result(into)):
+            following.append((into, running))
+    for at in places:
+        yield at
+        for x, running in following:
+            running.advance(_end(x, lead, at))
+
+
+def strips(*read: NDArray[Any], into: NDArray[Any]) -> Iterator[slice]:
+    """As ``sweep``, but whole rows."""
+    return (rows for rows, _ in sweep(*read, into=into, longest=into.shape[1]))
+
+
+def reduced(
+    read: Sequence[NDArray[Any]],
+    axis: int | None,
+    start: Callable[[Window], NDArray[Any]],
+    merge: Callable[[list[NDArray[Any]]], NDArray[Any]],
+) -> NDArray[Any]:
+    """Reduce each window of the first block along ``axis``, and put the results together."""
+    if read[0].size <= WINDOW_ENTRIES:
+        return start((slice(None), slice(None)))
+    across_memory = axis == int(_runs_down(read[0])) and 1 not in read[0].shape
+    groups: dict[int, list[NDArray[Any]]] = {}
+    for at in sweep(*read, longest=WINDOW_ENTRIES // _FEWEST_LINES if across_memory else None):
+        groups.setdefault(0 if axis is None else at[1 - axis].start, []).append(start(at))
+    merged = [parts[0] if len(parts) == 1 else merge(parts) for parts in groups.values()]
+    return merged[0] if len(merged) == 1 else np.concatenate(merged, int(axis == 0))
+
+
+def _runs_down(x: NDArray[Any]) -> bool:
+    return x.shape[1] == 1 or (len(x) > 1 and abs(x.strides[0]) < abs(x.strides[1]))
+
+
 def _every(step: int, length: int) -> list[slice]:
-    return [slice(start, start + step) for start in range(0, length, step)]
+    step = max(step, 1)
+    return [slice(start, min(start + step, length)) for start in range(0, length, step)]
+
+
+def _end(x: NDArray[Any], lead: NDArray[Any], at: Window) -> int:
+    """How many bytes into ``x`` its part ends that goes with this window of ``lead``."""
+    return x.itemsize + sum(
+        ((part.stop if length == its else length) - 1) * stride
+        for part, length, its, stride in zip(at, x.shape, lead.shape, x.strides, strict=True)
+    )

@@ -1,4 +1,4 @@
-"""Fusing chains of element-wise stages, so that no intermediate matrix is stored or sent."""
+"""Fusing element-wise stages into the next, or into a reduction, so that no matrix is stored."""
 
 from __future__ import annotations
 
@@ -7,6 +7,8 @@ from collections.abc import Sequence
 
 from madlinq.ops.elemwise import Formula, Term
 from madlinq.ops.programs.elemwise import ELEMENTWISE, formula_stage
+from madlinq.ops.programs.map_reduce import map_reduce
+from madlinq.ops.reductions import REDUCE
 from madlinq.plan.program import Recipe
 from madlinq.plan.stage import Expr, Stage, is_persisted, lineage
 from madlinq.plan.tiling import CONJUGATED
@@ -54,11 +56,16 @@ def _formula(stage: Stage) -> Formula | None:
 def _absorb(stage: Stage, operand: Expr) -> Stage | None:
     """One stage that does the work of ``stage`` and of its ``operand``, if that is a gain."""
     outer, inner = _formula(stage), _formula(operand.stage)
-    if outer is None or inner is None or operand.view & CONJUGATED:
+    if inner is None or operand.view & CONJUGATED:
+        return None
+    inner_inputs = [expr.viewed(operand.view) for expr in operand.stage.inputs]
+    if isinstance(stage.body, Recipe) and stage.body.program is REDUCE:
+        plain = operand.stored.empty == "none" and not any(x.stored.sparse for x in inner_inputs)
+        return map_reduce(stage, inner, inner_inputs) if plain else None
+    if outer is None:
         return None
     if operand.layout.shape != stage.layouts[0].shape:
         return None  # It is broadcast, so it is cheaper to compute once.
-    inner_inputs = [expr.viewed(operand.view) for expr in operand.stage.inputs]
     inputs = list(dict.fromkeys(inner_inputs + [x for x in stage.inputs if x != operand]))
     if len(inner.terms) + len(outer.terms) > _MAX_TERMS or len(inputs) > _MAX_INPUTS:
         return None

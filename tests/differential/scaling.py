@@ -19,6 +19,7 @@ DIVISORS = {
     "THIN_SIDE": SHRINK,
     "LONG_BLOCK_BYTES": SHRINK**2,
     "SLENDER": 8,
+    **dict.fromkeys(("WINDOW_ENTRIES", "SHARED_BYTES", "FOLLOWED_BYTES"), SHRINK**2 // 2),
     **dict.fromkeys(("ROOMY_BYTES", "SMALL_BYTES", "TILE_BYTES", "BAND_BYTES"), SHRINK**2),
     **dict.fromkeys(("PANEL_BYTES", "TRIVIAL_BYTES", "MOST_ENTRIES", "FEWEST_TERMS"), SHRINK**2),
     **dict.fromkeys(("MOST_GATHERED", "MOST_LISTED"), 16 * SHRINK**2),

@@ -10,16 +10,19 @@ from dataclasses import replace
 
 import numpy as np
 
+from madlinq.backend import allocator
 from madlinq.ops import blocks, picking
 from madlinq.ops.blocks import Block, Dense
 from madlinq.ops.checking.claims import RECOMPUTE
+from madlinq.ops.elemwise import Entrywise
 from madlinq.ops.operation import tile_op
 from madlinq.ops.programs import mapping
-from madlinq.ops.programs.elemwise import broadcasting
+from madlinq.ops.programs.elemwise import broadcasting, elementwise
 from madlinq.ops.programs.places import staged
 from madlinq.ops.programs.retiling import ONE, axes_like, retile
 from madlinq.ops.sparse import storage
 from madlinq.ops.tile import Tiles
+from madlinq.ops.windows import sweep
 from madlinq.plan.cluster import Cluster
 from madlinq.plan.planner import choose
 from madlinq.plan.program import Program
@@ -56,7 +59,12 @@ def counts(mask: Expr) -> Expr:
 def _compress(mask: Block, x: Block, count: int) -> Dense:
     if blocks.is_sparse(mask) or blocks.is_sparse(x):
         return picking.entries(x, *_places(mask))
-    return np.asarray(x.ravel().take(np.flatnonzero(mask), mode="clip"))
+    out, done, x = allocator.empty((count, 1), x.dtype), 0, np.ascontiguousarray(x)
+    for at in sweep(x, mask):
+        wanted = np.flatnonzero(mask[at])
+        x[at].take(wanted, out=out[done : done + len(wanted), 0], mode="clip")
+        done += len(wanted)
+    return out[:done]
 
 
 @tile_op(
@@ -163,6 +171,8 @@ _OVERLAY = Program(_overlaid, Tiles, "map", "assign", RECOMPUTE, lambda _: False
 def overlay(cluster: Cluster, expr: Expr, mask: Expr, value: Expr) -> Expr:
     """With ``value`` wherever the mask is true. Both are broadcast, and sparse stays sparse."""
     exprs = [expr, mask, value]
+    if expr.stored.empty == mask.stored.empty == "none" and not any(x.stored.sparse for x in exprs):
+        return elementwise(Entrywise(picking.where), [mask, value, expr], cluster)  # That fuses.
     axes = choose([x.layout for x in exprs], broadcasting(exprs, expr.stored.sparse), cluster)
     exprs = mapping.retiled(exprs, axes["i"], axes["j"])
     return staged(_OVERLAY, exprs, replace(exprs[0].layout, estimated=True))

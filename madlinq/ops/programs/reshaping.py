@@ -52,7 +52,9 @@ def concatenate(cluster: Cluster, *exprs: Expr, axis: int) -> Expr:
     if own.chosen and own.length:
         joint = replace(Axis.regular(joint.length, own.tile, own.block), chosen=True)
     elif own.blocks > 1 and not lead.sparse:
-        joint = default_axis(joint.length, own.block)
+        # Where few blocks are left short, the parts keep theirs, and nothing need be copied.
+        even = default_axis(joint.length, own.block)
+        joint = joint if joint.block <= own.block and joint.blocks <= even.blocks * 9 // 8 else even
     layout = Layout(*((other, joint) if axis else (joint, other)), lead.dtype, lead.sparse)
     if lead.sparse:
         nnz = sum(x.entries for x in given if x.empty != "all")
@@ -110,6 +112,16 @@ def _flat(rows: Axis, cols: Axis) -> Axis:
     return Axis.of((down * across,) for (down,) in rows.cuts for (across,) in cols.cuts)
 
 
+def _with_blocks_of(line: Axis, layout: Layout) -> Layout:
+    """Blocks of whole rows that are about as large as the usual ones are not worth a copy."""
+    sizes, width = [size for cut in line.cuts for size in cut], layout.cols.length
+    if layout.sparse or layout.cols.blocks > 1 or any(size % width for size in sizes):
+        return layout
+    rows = Axis.of((size // width,) for size in sizes)
+    alike = rows.blocks <= 2 * layout.rows.blocks and rows.block <= 2 * layout.rows.block
+    return replace(layout, rows=rows) if alike and layout.rows.blocks > 1 else layout
+
+
 def reshape(cluster: Cluster, expr: Expr, shape: tuple[int, int]) -> Expr:
     """The same entries, row by row. On the way they are one row, which can stay sparse."""
     if expr.shape == shape or (expr.shape == shape[::-1] and 1 in shape):
@@ -124,6 +136,7 @@ def reshape(cluster: Cluster, expr: Expr, shape: tuple[int, int]) -> Expr:
         line = staged(_RESHAPE, [retile(expr, *cut)], replace(layout, rows=ONE, cols=_flat(*cut)))
     if 1 in shape and not layout.sparse:
         return line if shape[0] == 1 else line.T
+    layout = _with_blocks_of(line.layout.cols, layout)
     rows, cols = in_order(cluster, layout)
     line = retile(line, ONE, _flat(rows, cols))
     strips = staged(_RESHAPE, [line], replace(layout, rows=rows, cols=cols))

@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from madlinq.backend import allocator
 from madlinq.ops import blocks, picking
 from madlinq.ops.block_calls import blocks_of, on_blocks
 from madlinq.ops.blocks import Block, Dense
@@ -134,7 +135,7 @@ def _pick(
     shares = np.split(inside, np.flatnonzero(block[1:] != block[:-1]) + 1)
     plain = all(isinstance(x, np.ndarray) and x.flags.c_contiguous for x in sources)
     if order is None and axis == 0 and plain:
-        out = np.empty(form.shape, form.dtype)
+        out = allocator.empty(form.shape, form.dtype)
         for x, at, to in zip(sources, shares, picking.split(out, [*map(len, shares)]), strict=True):
             x.take(at, 0, to, mode="clip")
         return out

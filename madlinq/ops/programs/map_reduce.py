@@ -1,0 +1,59 @@
+"""The stage that reduces the values of a formula, which exist only a window at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from madlinq.ops import reductions
+from madlinq.ops.blocks import Dense
+from madlinq.ops.checking.claims import RECOMPUTE
+from madlinq.ops.elemwise import Formula, broadcast_form
+from madlinq.ops.operation import tile_op
+from madlinq.ops.reductions import How
+from madlinq.ops.tile import Tile, Tiles
+from madlinq.plan.program import Program
+from madlinq.plan.stage import Expr, Stage
+from madlinq.plan.tiling import Layout
+
+
+def _map_reduce(*operands: Tiles, **params: Any) -> Tiles:
+    rows = max((A.rows for A in operands), key=lambda axis: axis.length)
+    cols = max((A.cols for A in operands), key=lambda axis: axis.length)
+    whole, axis = operands[0].blank(Layout(rows, cols, params["dtype"])), params["axis"]
+    out = whole.blank(Layout(*reductions.kept(whole, axis), whole.dtype))
+
+    def merge(*parts: Tile) -> Sequence[Tile]:
+        return [reductions.combine(*parts, how=params["how"])]
+
+    for i, j in out.indices():
+        places = reductions.behind(whole, axis, i, j)
+        tiles = ([A.broadcast(*at) for A in operands] for at in places)
+        (out[i, j],) = reductions.tree([[_of_tiles(*x, **params)] for x in tiles], merge)
+    return out
+
+
+@tile_op(
+    pure=True,
+    name="reduce",
+    out=lambda *xs, axis, dtype, **_: reductions.partial_form(broadcast_form(*xs), axis, dtype),
+    blocks=_map_reduce,
+)
+def _of_tiles(
+    *given: Dense, formula: Formula, how: How, axis: int | None, dtype: np.dtype[Any]
+) -> Dense:
+    shape = np.broadcast_shapes(*(x.shape for x in given))
+    lead = next((x for x in given if x.shape == shape), np.broadcast_to(0, shape))
+    read = [lead, *given]
+    return reductions.in_windows(read, lambda at: formula.of_window(given, at), how, axis, dtype)
+
+
+MAP_REDUCE = Program(_map_reduce, Tiles, "light", name="reduce", check=RECOMPUTE)
+
+
+def map_reduce(reduction: Stage, formula: Formula, operands: Sequence[Expr]) -> Stage:
+    """A stage of ``reductions.REDUCE``, but of the values of ``formula``."""
+    params = {**reduction.params, "formula": formula}
+    return Stage.call(MAP_REDUCE, operands, params, reduction.layouts)
