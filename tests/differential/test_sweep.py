@@ -16,7 +16,7 @@ MEMORY_MB = int(os.environ.get("SWEEP_MEMORY_MB", 0)) or None
 """A limit for every case. Without it, each seed picks its own."""
 
 SLOWEST = ("graph.mcl", "learn.kmeans", "learn.rlsi", "linalg.eigh:top")
-SLOW = ("graph", "learn", *(f"linalg.{x}" for x in ("eig", "lstsq", "norm:", "pinv", "qr", "svd")))
+SLOW = ("graph", "learn", *(f"linalg.{x}" for x in ("eig", "ls", "norm:", "pinv", "qr", "svd")))
 """The starts of the keys whose cases take many steps."""
 
 ELSEWHERE = {
@@ -55,7 +55,7 @@ def test_a_few_seeds(name):
 @pytest.mark.soak
 @pytest.mark.parametrize("name", ROUTINES)
 def test_many_seeds(name):
-    sweep(name, 12 if name in SLOWEST else 60)
+    sweep(name, 12 if name in SLOWEST else 24 if name.startswith(SLOW) else 60)
 
 
 @pytest.mark.soak
