@@ -27,17 +27,19 @@ from madlinq.client.leases import leased
 from madlinq.client.rounds import JobState, Submission
 from madlinq.client.transfers import Cut, Downloads, Uploads
 from madlinq.net import messages as m
-from madlinq.net.core import Core, Task
+from madlinq.net.core import GRACE_TICKS, Core, Task
 from madlinq.net.failures import describe, revive, summarise
 from madlinq.net.uplink import Uplink
 from madlinq.ops import blocks
 from madlinq.plan.stage import lineage
+from madlinq.scheduler import blame
+from madlinq.scheduler.waiting import PREPARING, QUIET_TICKS
 
 logger = logging.getLogger("madlinq.client")
 
 _NO_SCHEDULER = "the scheduler cannot be reached"
-_QUIET_TICKS = 4
-"""A job that has waited for this long says so in the log."""
+_CUT_OFF_TICKS, _QUEUED_TICKS = 4, 60
+"""A job says so in the log once it has waited this long for the cluster, or for its turn."""
 
 
 @dataclass(slots=True)
@@ -88,6 +90,7 @@ class ClientCore(Core):
         self._ids = self._started = 0
         self._warnings: dict[str, None] = {}
         self._calibration = Calibration()
+        self._suspect = m.OnTrial()
 
     def start(self, job: JobState) -> None:
         self._started += 1
@@ -145,7 +148,7 @@ class ClientCore(Core):
         match task:
             case Advance():
                 self._advanced(task.job, result, error)
-            case Abandon():
+            case Abandon() if task.job in self.jobs:
                 self._end(task.job, ())
             case Paste():
                 self.downloads.pasted(task, ok=error is None)
@@ -163,14 +166,37 @@ class ClientCore(Core):
             self.uploads.offer(self.nodes)
         for complaint in self.downloads.fetcher.tick(patient=self._embedded):
             self.uplink.send(complaint)
-        for job in self.jobs:
+        for job in list(self.jobs):
             job.report.seconds = self.outbox.now_s - job.started_s
-            job.waited_ticks = job.waited_ticks + 1 if job.waiting else 0
-            if job.waited_ticks == _QUIET_TICKS:
-                logger.warning("a job is waiting: %s", job.waiting)
+            self._look_at(job)
 
     def on_idle(self) -> None:
         self.downloads.pump()
+
+    def _look_at(self, job: JobState) -> None:
+        if job.advancing is not None:
+            job.advancing_ticks += 1
+            job.unwanted_ticks += job.error is not None
+            if job.advancing_ticks >= QUIET_TICKS:
+                job.waiting = job.waiting or PREPARING
+            if job.unwanted_ticks == GRACE_TICKS:  # Its generator may never come back.
+                self.outbox.disown(job.advancing)
+                self._end(job, ())
+            return
+        job.waited_ticks = job.waited_ticks + 1 if job.waiting else 0
+        reached = self.uplink.welcomed and self.nodes
+        if job.waited_ticks == (_QUEUED_TICKS if reached else _CUT_OFF_TICKS):
+            logger.warning("a job is waiting: %s", job.waiting)
+
+    def _count_restart(self) -> None:
+        """A step may have killed the scheduler with its node, and no strike outlives that."""
+        for round in list(self._rounds.values()):
+            if round.job is not None:
+                round.restarts += 1
+                if round.id == self._suspect.round and round.restarts >= blame.TRIES:
+                    what = "the head was lost, with its node"
+                    failure = blame.verdict(self._suspect.operation, round.restarts, what)
+                    self.abort(round.job, revive(failure))
 
     def _greet(self) -> None:
         self.downloads.reset()
@@ -203,6 +229,8 @@ class ClientCore(Core):
                         self._ended(round, round.job, news.failure)
                     else:
                         round.job.note(news)
+            case m.OnTrial():
+                self._suspect = news
             case m.Altered():
                 self._warnings[
                     f"a persisted result of {news.name} was made anew and may have changed, "
@@ -216,6 +244,9 @@ class ClientCore(Core):
                 self.downloads.fetcher.departed(news.address)
                 self.uploads.departed(news.address)
             case m.Welcome():
+                if self.uplink.epoch not in ("", news.epoch):
+                    self._count_restart()
+                self._suspect = m.OnTrial()
                 self.uplink.welcome(news.epoch)
                 self.dashboard = news.dashboard
                 for job in self.jobs:
@@ -224,22 +255,15 @@ class ClientCore(Core):
 
     def _advance(self, job: JobState, last: Callable[[], tuple[Any, ...]] | None) -> None:
         small = job.small and not self._seal
-        self.outbox.run(
-            Advance(
-                job,
-                job.rounds,
-                last,
-                self,
-                self._seal,
-                small,
-                self._calibration.factor,
-                self._ids,
-                self.spill_dir,
-            )
+        factor = self._calibration.factor
+        job.advancing = Advance(
+            job, job.rounds, last, self, self._seal, small, factor, self._ids, self.spill_dir
         )
+        self.outbox.run(job.advancing)
 
     def _advanced(self, job: JobState, result: Any, error: BaseException | None) -> None:
         job.error = job.error or error
+        job.advancing, job.advancing_ticks, job.waiting = None, 0, ""
         if job.error is not None:
             self.outbox.run(Abandon(job, job.rounds))
         elif isinstance(result, Answer):

@@ -57,5 +57,7 @@ class Embedded:
         deadline_s = time.monotonic() + _KERNEL_S
         while busy & steps.running and time.monotonic() < deadline_s:
             await asyncio.sleep(_POLL_S)
+        for actor in self.actors:
+            actor.disown_tasks()
         self._disk.close()
         allocator.keep_spares(0)

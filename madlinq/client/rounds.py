@@ -8,7 +8,9 @@ from functools import partial
 
 from madlinq.client.cache_rounds import Keeping
 from madlinq.client.capacity import refuse_if_too_large
+from madlinq.client.checkpoints import Checkpoint
 from madlinq.client.driver import (
+    Advance,
     Prepared,
     drive,
     title,
@@ -68,7 +70,8 @@ class JobState:
         self.small = not self.iterates and len(stages) <= _SMALL_STAGES
         self.started_s = 0.0
         self.share_before = 0.0
-        self.waited_ticks = 0
+        self.waited_ticks = self.advancing_ticks = self.unwanted_ticks = 0
+        self.advancing: Advance | None = None
         self.round: Submission | None = None
         self.error: BaseException | None = None
 
@@ -131,6 +134,9 @@ class Submission:
         self.keeps = {sink: want.keep for sink, want in wants.items()}
         """The sinks that are cache."""
         self._completed = {sink for sink, want in wants.items() if want.completed}
+        self.restarts = 0
+        saves = any(isinstance(gather, Checkpoint) for gather in prepared.gathers)
+        self._errand = "its client is saving a checkpoint" if saves else ""
         # Until it ends.
         self.job: JobState | None = job
         self.prepared: Prepared | None = prepared
@@ -153,11 +159,11 @@ class Submission:
         if (job := self.job) is not None:
             story = job.story
             progress = job.share_before, job.reach
-            tag = m.JobTag(
-                job.id, story.name, story.last_round, *progress, job.credit.proving, job.gauge.text
-            )
+            notes = job.credit.proving, job.gauge.text, self._errand
+            tag = m.JobTag(job.id, story.name, story.last_round, *progress, *notes)
+        history = self.opening, self.restarts
         return m.Submit(
-            self.id, tuple(calls), sinks, options.pipelined, resumed, *checks, tag, self.opening
+            self.id, tuple(calls), sinks, options.pipelined, resumed, *checks, tag, *history
         )
 
     def _copies(self, sink: int, expr: Expr) -> int:

@@ -15,6 +15,7 @@ from madlinq.net.core import (
     Command,
     Core,
     Dial,
+    Disown,
     Event,
     Hangup,
     Idle,
@@ -129,6 +130,11 @@ class Actor:
                 self._fail(error)
         await asyncio.shield(self._stop())
 
+    def disown_tasks(self) -> None:
+        """Once it is closed: interrupt the tasks that are still running."""
+        for pool in self._pools.values():
+            pool.disown_all()
+
     def _deliver(self, event: Event) -> None:
         if self._closing is None:
             self._mailbox.append(event)
@@ -212,6 +218,8 @@ class Actor:
                     self._post(execute(command.task))
                 else:
                     self._pools[command.task.pool].submit(command.task)
+            case Disown():
+                self._pools[command.task.pool].disown(command.task)
             case Notify():
                 if self._on_notice is not None:
                     self._on_notice(command.notice)

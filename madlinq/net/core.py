@@ -16,6 +16,9 @@ TICK_S = 0.5
 """The time between two :class:`Tick` events. Deadlines count ticks, so that a host that was itself
 stalled or suspended does not wake up to find all its peers overdue."""
 
+GRACE_TICKS = 3
+"""How long a task may go on once nobody wants its result, before it is disowned."""
+
 Pool = Literal["kernel", "disk", "plan"]
 
 
@@ -37,6 +40,9 @@ class Task:
 
     def run(self) -> Any:
         raise NotImplementedError
+
+    def let_go(self) -> None:
+        """Give back what it holds of the process's. It has been disowned, and may never end."""
 
 
 @dataclass(slots=True)
@@ -134,6 +140,13 @@ class RunTask:
 
 
 @dataclass(slots=True)
+class Disown:
+    """Interrupt a task, and give its pool another thread. ``Finished`` follows if it ever ends."""
+
+    task: Task
+
+
+@dataclass(slots=True)
 class Notify:
     """Tell the actor's owner something."""
 
@@ -145,7 +158,7 @@ class Again:
     """Ask for another ``Idle`` once other actors have had their turn."""
 
 
-Command = Dial | Send | Hangup | RunTask | Notify | Again
+Command = Dial | Send | Hangup | RunTask | Disown | Notify | Again
 
 
 class Outbox:
@@ -171,6 +184,9 @@ class Outbox:
 
     def run(self, task: Task) -> None:
         self._commands.append(RunTask(task))
+
+    def disown(self, task: Task) -> None:
+        self._commands.append(Disown(task))
 
     def notify(self, notice: Any) -> None:
         self._commands.append(Notify(notice))

@@ -20,6 +20,9 @@ Keep = Literal["name", "drop", "spill"]
 """How a matrix is cached: a full node drops its blocks, or spills them before any others. With
 ``"name"`` no block stays, but the scheduler can tell whether a second run gives the same."""
 
+Hindrance = Literal["", "loading", "memory", "threads", "disk", "client"]
+"""What keeps a node from starting the steps that it has been given."""
+
 CLIENT_PREFIX = "client:"
 """Starts a client's name, which stands for its address: a client dials, but cannot be dialled."""
 
@@ -243,12 +246,29 @@ class Report:
 
 
 @message
+class StepUnderWay:
+    attempt: int
+    operation: str
+    seconds: float
+    threads: int
+
+
+@message
 class Vitals:
     """A node's heartbeat. ``cpu_s`` is its process's processor time so far."""
 
     cpu_s: float
     memory_bytes: int
     disk_bytes: int
+    running: tuple[StepUnderWay, ...] = ()
+    hindrance: Hindrance = ""
+
+
+@message
+class Alone:
+    """A node is about to run this attempt alone or, with 0, has done. It waits for the echo."""
+
+    attempt: int
 
 
 @message
@@ -276,7 +296,7 @@ class Dismiss:
     pass
 
 
-# From a node's supervisor to the scheduler.
+# Between a node's supervisor and the scheduler.
 
 
 @vetted
@@ -286,6 +306,16 @@ class Watch:
     pid: int
     state: Literal["running", "stopped"]
     cpu_s: float
+    attempts: tuple[int, ...] = ()
+    """Those of the steps that the engine's threads have been handed."""
+
+
+@message
+class Replace:
+    """Kill this engine, and start another."""
+
+    pid: int
+    cause: str
 
 
 @vetted
@@ -369,6 +399,8 @@ class JobTag:
     """The round tests an iteration's answer, so it verifies persisted blocks afresh."""
     convergence: str = ""
     """How far an iteration has come, in words."""
+    errand: str = ""
+    """What the job waits for while the round runs, if that is no part of its own work."""
 
 
 @message
@@ -389,6 +421,8 @@ class Submit:
     """Missing once the job has ended, when the round is sent only for what it persisted."""
     opening: "Tally | None" = None
     """What an iteration's test of its answer has changed in the accounts of earlier rounds."""
+    restarts: int = 0
+    """How many schedulers have gone while they had this round."""
 
 
 @message
@@ -453,6 +487,14 @@ class Progress:
     tally: Tally
     record: Opaque | None = None
     """Now and then, the scheduler's record of the job so far."""
+
+
+@message
+class OnTrial:
+    """What of the client's runs alone on the scheduler's own node, if anything does."""
+
+    round: int = 0
+    operation: str = ""
 
 
 @message

@@ -4,6 +4,7 @@ A step is first *admitted*, which pins its inputs and reserves its outputs at on
 they are all in memory. Steps of a kind that has lately taken next to no time are *brief*, and share
 a thread: as many of them as have been so quick in a row, since any may turn out to be slow.
 A heavy step that is ``threaded``, or on undivided matrices, takes all the threads for BLAS.
+A step that goes on after its vertex was stopped is *disowned*: it loses its thread and its room.
 """
 
 from __future__ import annotations
@@ -14,6 +15,8 @@ from heapq import heappop, heappush
 from typing import Any, cast
 
 from madlinq.errors import JobFailed
+from madlinq.net.core import GRACE_TICKS, Outbox, Task
+from madlinq.net.messages import Alone, StepUnderWay
 from madlinq.node.resources import format_bytes
 from madlinq.node.status_page import LANES_A_THREAD
 from madlinq.node.store import Entry, Store
@@ -39,20 +42,28 @@ class Admission:
     brief: bool
     lane: int = 0
     charged_s: float = 0.0
+    started_s: float = 0.0
+    unwanted_ticks: int = 0
 
 
 class Admitter:
     def __init__(
         self,
+        outbox: Outbox,
         store: Store,
         lanes: MutableSequence[int],
-        start: Callable[[Admission], None],
+        start: Callable[[Admission], Task],
         refuse: Callable[[Vertex, JobFailed], None],
     ) -> None:
         """``lanes`` shows a supervisor the attempt of each step that has been started, or 0."""
         self.admitted: list[Admission] = []
-        self.running: dict[Admission, None] = {}
+        self.running: dict[Admission, Task] = {}
+        self.disowned: dict[Admission, None] = {}
         self.short_of_memory = False
+        self.announce: Callable[[Alone], None] = lambda alone: None
+        """Tells the scheduler, whose echo goes to ``cleared``."""
+        self._alone, self._cleared = 0, True
+        self._outbox = outbox
         self._store = store
         self._lanes = lanes
         self._start = start
@@ -73,6 +84,25 @@ class Admitter:
         running = (each.vertex.template.steps[each.step].call for each in self.running)
         return bool(self.running) and all(call in self._streaks for call in running)
 
+    @property
+    def short_of_threads(self) -> bool:
+        loaded = (all(entry.block is not None for entry in x.entries) for x in self.admitted)
+        queued = len(self.running) > len(self._lanes) // LANES_A_THREAD
+        return queued or any(loaded) or (bool(self._ready) and not self.admitted)
+
+    def under_way(self) -> tuple[StepUnderWay, ...]:
+        """Brief steps beyond the first for each thread are waiting for one."""
+        steps = [*list(self.running)[: len(self._lanes) // LANES_A_THREAD], *self.disowned]
+        return tuple(
+            StepUnderWay(
+                step.vertex.order.attempt,
+                step.vertex.template.name,
+                self._outbox.now_s - step.started_s,
+                max(1, step.width // LANES_A_THREAD),
+            )
+            for step in steps
+        )
+
     def enqueue(self, vertex: Vertex, step: int) -> None:
         order = vertex.order
         heappush(
@@ -88,9 +118,33 @@ class Admitter:
                 self._start_admitted()
             room = lanes - self._running_width - self._admitted_width
             if not (room > 0 and self._ready and self._admit_next(room)):
-                return
+                break
+        if self._alone and self.idle:
+            self._may_start(0)
+
+    def cleared(self, alone: Alone) -> None:
+        self._cleared |= alone.attempt == self._alone
+
+    def forget_announcement(self) -> None:
+        """The scheduler that was told is gone."""
+        self._alone, self._cleared = 0, True
+
+    def tick(self) -> None:
+        for admission, task in list(self.running.items()):
+            admission.unwanted_ticks += not admission.vertex.alive
+            if admission.unwanted_ticks == GRACE_TICKS:
+                for entry in admission.entries:
+                    for twin in entry.twins or [entry]:
+                        twin.exposed = True
+                self.finished(admission)
+                admission.entries = []
+                self.disowned[admission] = None
+                self._outbox.disown(task)
 
     def finished(self, admission: Admission) -> None:
+        if admission in self.disowned:
+            del self.disowned[admission]
+            return
         del self.running[admission]
         self._running_width -= admission.width
         self._lanes[admission.lane] = 0
@@ -160,13 +214,23 @@ class Admitter:
             if first is not None and (first.vertex.order.alone or admission.vertex.order.alone):
                 return
             if all(entry.block is not None for entry in admission.entries):
+                order = admission.vertex.order
+                if not self._may_start(order.attempt if order.alone else 0):
+                    return
                 self.admitted.remove(admission)
                 self._admitted_width -= admission.width
                 admission.lane = self._free_lanes.pop()
-                self._lanes[admission.lane] = admission.vertex.order.attempt
-                self.running[admission] = None
+                self._lanes[admission.lane] = order.attempt
+                admission.started_s = self._outbox.now_s
                 self._running_width += admission.width
-                self._start(admission)
+                self.running[admission] = self._start(admission)
+
+    def _may_start(self, alone: int) -> bool:
+        """Should the whole node die, the scheduler must know what was running alone, if any was."""
+        if self._cleared and alone != self._alone:
+            self._alone, self._cleared = alone, False
+            self.announce(Alone(alone))
+        return self._cleared
 
     def _dismiss(self, admission: Admission) -> None:
         self._store.unreserve(admission.reserved_bytes)

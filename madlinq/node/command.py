@@ -195,6 +195,8 @@ async def _serve(options: argparse.Namespace, token: str) -> None:
             _note_reach(options, address)
         if options.threads:
             name = options.name or fresh_name()
+            if options.head:
+                scheduler._core.state.own_node = name
             size = options.threads, options.memory, options.spill_dir
             settings = NodeSettings(address, name, *size, options.advertise, options.node_listen)
             await Supervisor(settings, token, options.tls, lifeline).run()

@@ -8,6 +8,7 @@ of them at one moment. If the link breaks, the node drops its work and joins ane
 from __future__ import annotations
 
 import logging
+import traceback
 from collections import deque
 from collections.abc import Callable, MutableSequence
 from dataclasses import dataclass, replace
@@ -48,6 +49,11 @@ class Stopped:
     reason: str = ""
 
 
+@dataclass(slots=True)
+class Exhausted:
+    """A notice: the process can get no more memory, though its steps have given theirs back."""
+
+
 @dataclass(slots=True, eq=False)
 class Unseal(Task):
     """Unpickling a user's operation may import anything, so it is kept off the loop."""
@@ -72,6 +78,7 @@ class NodeCore(Core):
         lanes: MutableSequence[int] | None = None,
         cpu_s: Callable[[], float] = lambda: 0.0,
         on_room: Callable[[int], None] = lambda nbytes: None,
+        can_allocate: Callable[[int], bool] = lambda nbytes: True,
     ) -> None:
         super().__init__()
         self.info = info
@@ -85,7 +92,9 @@ class NodeCore(Core):
         self.engine = Engine(self.outbox, info.name, self.store, self.fetcher, execute, lanes)
         self.store.on_lost = self.engine.lost
         self.store.on_full = self._cannot_spill
+        self.engine.steps.announce = self.uplink.send
         self._embedded = embedded
+        self._can_allocate = can_allocate
         self._cpu_s = cpu_s
         self._on_room = on_room
         self._orders: deque[Any] = deque()
@@ -159,6 +168,10 @@ class NodeCore(Core):
 
     def on_finished(self, task: Task, result: Any, error: BaseException | None) -> None:
         if isinstance(task, Compute):
+            if isinstance(error, MemoryError):
+                traceback.clear_frames(error.__traceback__)
+                if self._is_exhausted(task.admission.reserved_bytes):
+                    return  # The step stays in its lane, for the supervisor to report.
             self.engine.finished(task, result, error)
             self.engine.steps.pump()
         elif task is self._unsealing:
@@ -170,7 +183,12 @@ class NodeCore(Core):
 
     def on_tick(self) -> None:
         self.store.tick()
-        vitals = m.Vitals(self._cpu_s(), self.store.used_bytes, self.store.disk_bytes)
+        steps = self.engine.steps
+        usage = self._cpu_s(), self.store.used_bytes, self.store.disk_bytes
+        vitals = m.Vitals(*usage, steps.under_way(), self._hindrance())
+        steps.tick()
+        if not steps.running:
+            self._is_exhausted(max((x.nbytes for x in self.fetcher.wants.values()), default=0))
         if self._embedded:
             self.uplink.send(vitals)
             self.fetcher.tick(patient=True)
@@ -188,6 +206,26 @@ class NodeCore(Core):
         self.fetcher.pump()
         self._report()
         self._on_room(self.store.limit_bytes - self.store.used_bytes)
+
+    def _is_exhausted(self, wanted_bytes: int) -> bool:
+        """Whether a function has leaked so much that the process is of no more use."""
+        exhausted = not self._can_allocate(wanted_bytes)
+        if exhausted:
+            self.outbox.notify(Exhausted())
+        return exhausted
+
+    def _hindrance(self) -> m.Hindrance:
+        steps = self.engine.steps
+        if self._unsealing is not None:
+            return "loading"
+        if steps.short_of_memory:
+            return "memory"
+        if steps.short_of_threads:
+            return "threads"
+        if steps.admitted:
+            return "disk"
+        sources = (wanted.source or "" for wanted in self.fetcher.wants.values())
+        return "client" if any(name.startswith(m.CLIENT_PREFIX) for name in sources) else ""
 
     def _join(self) -> None:
         self._take_report()
@@ -208,6 +246,7 @@ class NodeCore(Core):
             if entry.serial > self._unnoted[0]:
                 self.store.discard(entry.key)
         self._unnoted.clear()
+        self.engine.steps.forget_announcement()
         self.fetcher.reset()
         self._orders.clear()
         self._templates.clear()
@@ -239,6 +278,8 @@ class NodeCore(Core):
                             store.entries[key].cache = order.keep
                 case m.Abort() if order.attempt in self.engine.vertices:
                     self.engine.stop(self.engine.vertices[order.attempt])
+                case m.Alone():
+                    self.engine.steps.cleared(order)
                 case m.Departed():
                     self.fetcher.departed(order.address)
                 case m.Welcome():

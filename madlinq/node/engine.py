@@ -38,7 +38,7 @@ class Engine:
     ) -> None:
         self.vertices: dict[int, Vertex] = {}
         self.steps = Admitter(
-            store, lanes, self._start, lambda vertex, error: self.fail(vertex, describe(error))
+            outbox, store, lanes, self._start, lambda x, error: self.fail(x, describe(error))
         )
         # For the next report.
         self.moved: dict[Vertex, None] = {}
@@ -164,7 +164,7 @@ class Engine:
                 vertex.gave_way = True
                 self.stop(vertex)
 
-    def _start(self, admission: Admission) -> None:
+    def _start(self, admission: Admission) -> Compute:
         vertex, template = admission.vertex, admission.vertex.template
         step = template.steps[admission.step]
         inputs = [entry.resident for entry in admission.entries]
@@ -173,9 +173,9 @@ class Engine:
         seals = checksums.plan(vertex, admission.step, admission.entries)
         donated = [] if spared else self._donate(admission)
         origin = (vertex.order.origin[0] + step.origin[0], vertex.order.origin[1] + step.origin[1])
-        self._outbox.run(
-            Compute(admission, self._execute, step, inputs, donated, origin, care, seals)
-        )
+        task = Compute(admission, self._execute, step, inputs, donated, origin, care, seals)
+        self._outbox.run(task)
+        return task
 
     def _donate(self, admission: Admission) -> list[int]:
         """Give the kernel the inputs that nobody else can read. They leave ``out`` first."""

@@ -1,6 +1,7 @@
 """How many threads and how much memory a node takes."""
 
 import math
+import mmap
 import os
 import re
 from itertools import product
@@ -11,6 +12,9 @@ from madlinq.counts import count
 
 _SAFE_SHARE = 0.6
 """The rest is for the user's own arrays, the interpreter, kernels' scratch and the page cache."""
+
+HEADROOM_BYTES = 64 << 20
+"""What a process needs beside its blocks to go on: for a thread, or a buffer of BLAS."""
 
 _SIZE = re.compile(r"\s*(\d+\.?\d*|\.\d+)\s*(?:([kmgt])(i?))?b?\s*", re.IGNORECASE)
 
@@ -63,6 +67,15 @@ def machine_bytes() -> int:
     total = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
     names = ("memory.max", "memory.high", "memory.limit_in_bytes")
     return min([total, *(limit for name in names for (limit,) in _cgroup_numbers(name))])
+
+
+def can_allocate(nbytes: int) -> bool:
+    """Whether this process could get so many bytes more, and have some to spare."""
+    try:
+        mmap.mmap(-1, nbytes + HEADROOM_BYTES, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS).close()
+    except (OSError, MemoryError):
+        return False
+    return True
 
 
 def _cgroup_numbers(*names: str) -> list[list[int]]:

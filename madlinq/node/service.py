@@ -9,7 +9,7 @@ import logging
 import os
 import socket
 import time
-from collections.abc import MutableSequence
+from collections.abc import Callable, MutableSequence
 from typing import Self
 
 from madlinq.backend import allocator
@@ -21,7 +21,7 @@ from madlinq.net.tcp import TcpTransport, join_address, split_address, split_hos
 from madlinq.net.tls import TLS, resolve_tls
 from madlinq.net.uplink import LOOPBACK_FOR
 from madlinq.node import resources
-from madlinq.node.daemon import Joined, NodeCore, Stopped
+from madlinq.node.daemon import Exhausted, Joined, NodeCore, Stopped
 from madlinq.node.disk import SpillFolder
 from madlinq.node.naming import fresh_name
 
@@ -66,6 +66,8 @@ class Node:
         self._transport = TcpTransport(resolve_token(token), resolve_tls(tls))
         self._disk = SpillFolder(spill_dir)
         self._lanes: MutableSequence[int] | None = None
+        self._can_allocate: Callable[[int], bool] = lambda nbytes: True
+        self._on_exhausted: Callable[[], object] = lambda: None
         self._running: tuple[NodeCore, Actor] | None = None
         self._joined = asyncio.Event()
         self._stopped = asyncio.Event()
@@ -85,6 +87,7 @@ class Node:
                 lanes=self._lanes,
                 cpu_s=time.process_time,
                 on_room=allocator.keep_spares,
+                can_allocate=self._can_allocate,
             )
             actor = Actor(
                 core, self._transport, listen=listen, threads=self._threads, on_notice=self._hear
@@ -117,6 +120,7 @@ class Node:
         finally:
             if self._running is not None:
                 await self._running[1].close()
+                self._running[1].disown_tasks()
             self._disk.close()
             allocator.keep_spares(0)
 
@@ -137,7 +141,10 @@ class Node:
             shown = await _address_towards(self._scheduler)
         return join_address(host, port), join_address(shown or host, shown_port)
 
-    def _hear(self, notice: Joined | Stopped) -> None:
+    def _hear(self, notice: Joined | Stopped | Exhausted) -> None:
+        if isinstance(notice, Exhausted):
+            self._on_exhausted()
+            return
         self._joined.set()
         if isinstance(notice, Stopped):
             self._failure = self._failure or notice.reason

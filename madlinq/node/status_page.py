@@ -18,6 +18,7 @@ class EnginePhase(IntEnum):
     WORKING = 1
     LEFT = 2
     """It ended on purpose. An exit status would not tell: user code can exit with any."""
+    EXHAUSTED = 3
 
 
 class StatusPage:

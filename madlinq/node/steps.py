@@ -5,8 +5,8 @@ from __future__ import annotations
 import threading
 import time
 from collections.abc import Callable, Container, Sequence
-from contextlib import nullcontext
-from dataclasses import dataclass
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeGuard
 
 import numpy as np
@@ -83,25 +83,34 @@ class Compute(Task):
     origin: Origin
     care: Care | None
     seals: Seals | None = None
+    _holds: list[None] = field(default_factory=list)
+    """Its hold on BLAS, which goes to the thread that first asks."""
 
     @property
     def trivial(self) -> bool:
-        return self.step.flops < _TRIVIAL_FLOPS and self.step.call.op.predictable
+        op = self.step.call.op
+        return self.step.flops < _TRIVIAL_FLOPS and op.predictable and op.builtin
 
     @property
     def brief(self) -> bool:
         return bool(self.admission.brief)
 
     def run(self) -> Outcome:
-        if self.admission.brief and not self.admission.vertex.alive:
+        if (self.brief or self.admission.unwanted_ticks) and not self.admission.vertex.alive:
             return Outcome([], [], 0.0)  # It was stopped while it waited behind others.
         thread = threading.get_ident()
         single_threaded.acquire()
+        self._holds.append(None)
         running.add(thread)
         try:
             return self._run() if self.seals is None else self._run_sealed(self.seals)
         finally:
             running.discard(thread)
+            self.let_go()
+
+    def let_go(self) -> None:
+        with suppress(IndexError):
+            self._holds.pop()
             single_threaded.release()
 
     def _run(self) -> Outcome:

@@ -50,6 +50,8 @@ class Entry:
     busy: bool = False
     """It is being written to disk, or read back."""
     pins: int = 0
+    exposed: bool = False
+    """A step that was disowned may still be reading it, so no other may overwrite it."""
     doomed: bool = False
     """The scheduler no longer counts it, and it goes with its last reader here."""
     cache: Keep | None = None
@@ -61,7 +63,7 @@ class Entry:
 
     @property
     def shared(self) -> bool:
-        return len(self.twins or ()) > 1
+        return self.exposed or len(self.twins or ()) > 1
 
     def share(self, source: Entry) -> None:
         """Note that its memory is that of ``source``, which may have been let go just now."""

@@ -1,6 +1,7 @@
 """The small process that heartbeats for a node, and starts its engine again when that dies.
 
 It runs no user code, so it can tell an engine that merely holds the GIL from one that is stopped.
+It also kills an engine that the scheduler finds stuck in a step which nobody wants.
 """
 
 from __future__ import annotations
@@ -18,7 +19,7 @@ import psutil
 
 from madlinq.net.actor import Actor
 from madlinq.net.core import TICK_S
-from madlinq.net.messages import Crashed, Watch
+from madlinq.net.messages import Crashed, Replace, Watch
 from madlinq.net.tcp import TcpTransport, join_address, split_address
 from madlinq.net.tls import TLS, environment
 from madlinq.net.uplink import LOOPBACK_FOR
@@ -67,7 +68,10 @@ class Supervisor:
         self._board = StatusPage.create(settings.threads)
         host, port = split_address(settings.address)
         self._core = WatchCore(join_address(LOOPBACK_FOR.get(host, host), port))
-        self._actor = Actor(self._core, TcpTransport(token, tls), on_notice=self._refused)
+        self._actor = Actor(self._core, TcpTransport(token, tls), on_notice=self._hear)
+        self._engine: asyncio.subprocess.Process | None = None
+        self._replaced = ""
+        """Why it has killed the engine, if it has."""
         self._failure = ""
 
     async def run(self) -> None:
@@ -98,7 +102,8 @@ class Supervisor:
         board.clear()
         extras = {"board": board.handle, "log_level": logger.getEffectiveLevel()}
         arguments = {**asdict(self._settings), **extras, "log_format": LOG_FORMAT}
-        engine = await asyncio.create_subprocess_exec(
+        self._replaced = ""
+        engine = self._engine = await asyncio.create_subprocess_exec(
             *(sys.executable, "-m", "madlinq.node.worker", json.dumps(arguments)),
             stdin=asyncio.subprocess.PIPE,
             pass_fds=[board.handle],
@@ -111,10 +116,9 @@ class Supervisor:
         status = engine.returncode or 0
         refused = board.phase == EnginePhase.STARTING and status == REFUSED
         if board.phase != EnginePhase.LEFT and not refused and not lifeline.quit.is_set():
-            cause = _cause(status)
+            cause = self._replaced or _cause(status, board.phase)
             logger.warning("the engine of %s %s", self._settings.name, cause)
-            attempts = tuple(attempt for attempt in board.lanes if attempt)
-            self._tell(Crashed(self._settings.name, engine.pid, cause, attempts))
+            self._tell(Crashed(self._settings.name, engine.pid, cause, self._attempts()))
         return status
 
     async def _vouch(self, engine: asyncio.subprocess.Process) -> None:
@@ -124,8 +128,8 @@ class Supervisor:
                 halted = (psutil.STATUS_STOPPED, psutil.STATUS_TRACING_STOP, psutil.STATUS_ZOMBIE)
                 stopped = process.status() in halted
                 cpu_s = sum(process.cpu_times()[:2])
-                name = self._settings.name
-                self._tell(Watch(name, engine.pid, "stopped" if stopped else "running", cpu_s))
+                name, pid, steps = self._settings.name, engine.pid, self._attempts()
+                self._tell(Watch(name, pid, "stopped" if stopped else "running", cpu_s, steps))
                 await asyncio.sleep(TICK_S)
 
     async def _relay(self, engine: asyncio.subprocess.Process) -> None:
@@ -148,12 +152,22 @@ class Supervisor:
     def _tell(self, news: Watch | Crashed) -> None:
         self._actor.request(lambda: self._core.tell(news))
 
-    def _refused(self, notice: Refused) -> None:
-        self._failure = notice.reason
-        self._lifeline.quit.set()
+    def _attempts(self) -> tuple[int, ...]:
+        return tuple(attempt for attempt in self._board.lanes if attempt)
+
+    def _hear(self, notice: Refused | Replace) -> None:
+        if isinstance(notice, Refused):
+            self._failure = notice.reason
+            self._lifeline.quit.set()
+        elif self._engine is not None and self._engine.pid == notice.pid:
+            self._replaced = notice.cause
+            with contextlib.suppress(ProcessLookupError):
+                self._engine.kill()
 
 
-def _cause(status: int) -> str:
+def _cause(status: int, phase: EnginePhase) -> str:
+    if phase == EnginePhase.EXHAUSTED:
+        return "ran out of memory, which a function may have leaked"
     if status >= 0:
         return f"exited with status {status}"
     return f"was killed by signal {-status} ({signal.strsignal(-status)})"

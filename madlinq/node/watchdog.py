@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from madlinq.net.core import Core
-from madlinq.net.messages import Crashed, Watch
+from madlinq.net.messages import Crashed, Replace, Watch
 
 
 @dataclass(slots=True)
@@ -29,7 +29,8 @@ class WatchCore(Core):
         self.outbox.send(self._link, news)
 
     def on_message(self, link: int, message: Any) -> None:
-        """The scheduler has nothing to say to a supervisor."""
+        if isinstance(message, Replace):
+            self.outbox.notify(message)
 
     def on_closed(self, link: int, reason: str, fatal: bool) -> None:
         self._link = None

@@ -12,6 +12,7 @@ import sys
 import scipy.linalg  # noqa: F401  (or the first step that needs it would wait for the import)
 import uvloop
 
+from madlinq.node.resources import HEADROOM_BYTES, can_allocate
 from madlinq.node.service import Node
 from madlinq.node.shutdown import Lifeline
 from madlinq.node.status_page import EnginePhase, StatusPage
@@ -22,7 +23,14 @@ logger = logging.getLogger("madlinq.node")
 
 async def work(node: Node, board: StatusPage) -> None:
     lifeline = Lifeline(watch_stdin=True)
-    node._lanes = board.lanes
+
+    def give_up() -> None:
+        board.phase = EnginePhase.EXHAUSTED
+        os._exit(1)
+
+    node._lanes, node._on_exhausted = board.lanes, give_up
+    if can_allocate(HEADROOM_BYTES):  # If not even now, a new process would do no better.
+        node._can_allocate = can_allocate
 
     async def serve() -> None:
         await node.start()

@@ -62,6 +62,7 @@ class Operation(Op):
     ) -> None:
         super().__init__(kernel, settings.get("name"), settings.get("pure", False))
         self.kernel = kernel
+        self.builtin = str(getattr(kernel, "__module__", "")).startswith("madlinq.")
         self.settings = settings
         self.positional = positional
         self.like = settings.get("like", 0)
@@ -163,7 +164,9 @@ class TileOp(Operation):
         elif callable(check):
             settings["check"] = StepCheck(partial(adapter.test, check))
         positional = self.positional or adapter.takes_rng or self._blocks is not None
-        return Operation(adapter.run, positional, **settings)
+        adapted = Operation(adapter.run, positional, **settings)
+        adapted.builtin = self.builtin
+        return adapted
 
     def indirect(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         given = (*args, *kwargs.values())

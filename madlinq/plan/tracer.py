@@ -37,6 +37,8 @@ class Op(Named):
     positional = False
     """Whether the kernel must be told that place."""
     repeat: Repeat = "same"
+    builtin = False
+    """Whether the kernel is madlinq's own, and so is known to end."""
 
     direct = True
     """Whether a call with tiles by position and plain values by keyword is recorded as it is."""

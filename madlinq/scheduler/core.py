@@ -11,7 +11,18 @@ from typing import Any
 from madlinq.net import messages as m
 from madlinq.net.core import Core, Task
 from madlinq.net.failures import describe
-from madlinq.scheduler import broadcast, demand, expansion, jobs, placement, replicas, reports
+from madlinq.scheduler import (
+    activity,
+    blame,
+    broadcast,
+    demand,
+    expansion,
+    jobs,
+    placement,
+    replicas,
+    reports,
+    waiting,
+)
 from madlinq.scheduler.faults.invalidation import abandon
 from madlinq.scheduler.graph_cache import GraphCache
 from madlinq.scheduler.recovery import Members
@@ -62,6 +73,9 @@ class SchedulerCore(Core):
                 reports.take(self.state, peer, message)
             elif isinstance(message, m.Vitals):
                 self.state.journal.gauges[peer.name].read(message, self.outbox.now_s)
+                activity.note_vitals(self.state, peer, message)
+            elif isinstance(message, m.Alone):
+                blame.announced(self.state, peer, message)
 
     def _from_stranger(self, link: int, message: Any) -> None:
         match message:
@@ -132,9 +146,9 @@ class SchedulerCore(Core):
             peer.link, peer.silent_ticks = None, 0
 
     def on_finished(self, task: Task, result: Any, error: BaseException | None) -> None:
-        if not isinstance(task, expansion.Expand):
+        if not isinstance(task, expansion.Expand) or task is not task.round.tracing:
             return
-        task.round.expanding = None
+        task.round.expanding = task.round.tracing = None
         stage = task.stage
         if self.state.stages.get(stage.id) is not stage or not stage.wanted:
             return
@@ -147,6 +161,8 @@ class SchedulerCore(Core):
         state = self.state
         self._ticked = True
         state.journal.tick()
+        waiting.tick(state)
+        expansion.disown_forgotten(state)
         if state.embedded:
             return
         self.members.tick()

@@ -120,7 +120,17 @@ def expand_next(
     out = {tile.name: tile.out for tile in known if tile.out}
     round.expanding = stage
     small = state.embedded and _is_small(stage.spec.recipe.open())
-    state.outbox.run(Expand(stage, round, stage.spec.recipe, wanted, out, seal, small, repeats))
+    round.tracing = Expand(stage, round, stage.spec.recipe, wanted, out, seal, small, repeats)
+    state.outbox.run(round.tracing)
+
+
+def disown_forgotten(state: State) -> None:
+    """A user's program may never return, and there are few threads to trace with."""
+    for round in state.rounds:
+        stage, task = round.expanding, round.tracing
+        if stage is not None and task is not None and state.stages.get(stage.id) is not stage:
+            state.outbox.disown(task)
+            round.expanding = round.tracing = None
 
 
 def _upcoming(state: State, round: Round) -> list[StageState]:

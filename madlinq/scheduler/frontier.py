@@ -106,6 +106,7 @@ class Placement:
     origin: tuple[int, int] | None = None
     audit: Audit | None = None
     replica: bool = False
+    alone: bool = False
     thorough: bool = False
     unchecked_flops: float = 0.0
 

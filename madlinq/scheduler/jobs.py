@@ -19,7 +19,7 @@ from madlinq.net.messages import (
     Submit,
     Tally,
 )
-from madlinq.scheduler import adoption, demand, expansion, replicas, tiles
+from madlinq.scheduler import adoption, demand, expansion, replicas, tiles, waiting
 from madlinq.scheduler.faults import checking, invalidation
 from madlinq.scheduler.frontier import Claim
 from madlinq.scheduler.stages import StageState
@@ -39,6 +39,7 @@ def submit(state: State, client: ClientState, order: Submit) -> None:
     state.rounds[round] = None
     if order.job is not None:
         round.record = state.journal.begin_round(client.name, order.job)
+        round.record.waiting = ""
         round.tally.faults, client.untold = round.tally.faults + client.untold, ()
     generation = state.number()
     delivered: dict[int, list[Key]] = defaultdict(list)
@@ -149,6 +150,7 @@ def _resume(state: State, round: Round, order: Submit) -> None:
 
 
 def deliver(state: State, sink: Sink, keys: Iterable[Key]) -> None:
+    sink.round.quiet_ticks = 0
     for tile, blocks in replicas.by_tile(state, keys)[0].items():
         state.unsettled[tile] = None
         claim = sink.claims.get(tile.name)
@@ -170,7 +172,7 @@ def report(state: State, round: Round, tick: bool) -> None:
         return
     now_s = state.outbox.now_s
     if now_s - round.told_s >= _PROGRESS_EVERY_S or tick:
-        news = (_share(round), round.trouble if state.working_nodes() else "there are no nodes")
+        news = (_share(round), waiting.reason(state, round))
         if news != round.told or round.tally != Tally():
             round.told, round.told_s = news, now_s
             progress = Progress(round.id, *news, round.tally)

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
+
 from madlinq import fgp
 from madlinq.net.messages import Define, Operand, Place, Priority
 from madlinq.plan.block_graph import Template
 from madlinq.plan.graph import Graph
-from madlinq.scheduler import caching, demand, load, replicas, tiles
+from madlinq.scheduler import blame, caching, demand, load, replicas, tiles
 from madlinq.scheduler.faults import checking
 from madlinq.scheduler.faults.audits import Audit
 from madlinq.scheduler.frontier import Placement
@@ -20,7 +22,11 @@ def priority(stage: StageState, graph: Graph, vertex: int) -> Priority:
     """Light stages first, and of those the last, since they free memory; then the critical path.
 
     A light stage that reads only persisted matrices frees nothing, so it goes just in time.
+    A user's function that may have killed a node is tried again before the rest of its stage.
     """
+    if stage.strikes and stage.external and vertex in stage.strikes:
+        light = stage.spec is not None and stage.spec.light
+        return (0, -stage.order, -math.inf) if light else (1, stage.order, -math.inf)
     if stage.gave_way:
         return 2, stage.order, -graph.path[vertex]
     if stage.spec is None or not stage.spec.light:
@@ -121,7 +127,7 @@ def _order(state: State, placement: Placement, graph: Graph) -> Place:
     outputs = [_output(stage, graph.position.get(n, -n), all_) for n, (all_, _) in made]
     checks = checking.instructions(state, placement, graph)
     placement.thorough = checks is not None and checks.sealed
-    alone = stage.strikes is not None and vertex in stage.strikes
+    placement.alone = blame.runs_alone(state, placement)
     return Place(
         placement.attempt,
         round.number,
@@ -133,7 +139,7 @@ def _order(state: State, placement: Placement, graph: Graph) -> Place:
         placement.left,
         granted,
         round.pipelined,
-        alone,
+        placement.alone,
         checks,
         stage.undivided,
         round.since if round.active else placement.attempt,

@@ -7,8 +7,6 @@ from __future__ import annotations
 
 import logging
 
-from madlinq.errors import JobFailed
-from madlinq.net.failures import describe
 from madlinq.net.messages import (
     Crashed,
     Departed,
@@ -17,30 +15,32 @@ from madlinq.net.messages import (
     Key,
     NameTaken,
     Nodes,
+    Replace,
     Unreachable,
     Watch,
     Welcome,
 )
-from madlinq.scheduler import adoption, demand, jobs, replicas
+from madlinq.scheduler import adoption, blame, demand, replacing, replicas
 from madlinq.scheduler.faults import repair
-from madlinq.scheduler.frontier import Placement, TileState
+from madlinq.scheduler.frontier import TileState
 from madlinq.scheduler.state import NodeState, Peer, State
 
 logger = logging.getLogger("madlinq.scheduler")
 
 SILENCE_TICKS = 12
 """A node is dead after this long with no word from it, or for it from its supervisor."""
-TRIES = 3
-"""An operation that was running at this many crashes fails its job."""
 _INQUEST_TICKS = 3
 _LEFT = "it left"
+_UNEXPLAINED = "a whole node was lost"
+_BLOCKED = "was replaced, since a step that was given up held the GIL"
+_ENCUMBERED = "was replaced, since a step that was given up did not end"
 _NODES_REMEMBERED = 256
 
 
 class Members:
     def __init__(self, state: State) -> None:
         self._state = state
-        self._supervisors: dict[str, int] = {}
+        self._supervisors: dict[str, replacing.Supervised] = {}
         self._reported: dict[str, set[Key]] = {}
         """What each of the nodes that went last was known to hold, in case it returns."""
         self._inquests: dict[NodeState, int] = {}
@@ -61,11 +61,16 @@ class Members:
         state.journal.joined(node.info)
         state.roomy[node] = None
         state.post(node, Welcome(state.epoch))
+        if join.epoch == state.epoch:  # In a container, a new process may have the old pid.
+            for gone in [gone for gone in self._inquests if gone.info == node.info]:
+                self._bury(gone)
+            blame.pardon(state, node)
         adoption.adopt(state, node, join, self._reported.pop(node.name, ()))
         self._changed()
         return node
 
     def lose(self, node: NodeState, reason: str, inquest: bool = False) -> None:
+        """With ``inquest``, it may have died of one of its steps."""
         state = self._state
         if node.link is None:
             return
@@ -80,7 +85,7 @@ class Members:
         if inquest and node.name in self._supervisors and node.placements:
             self._inquests[node] = _INQUEST_TICKS
         else:
-            self._bury(node)
+            self._bury(node, _UNEXPLAINED if inquest else "")
         self._reported[node.name] = {k for t in node.tiles for k in t.keys(t.holders[node])}
         if len(self._reported) > _NODES_REMEMBERED:
             del self._reported[next(iter(self._reported))]
@@ -88,8 +93,10 @@ class Members:
             replicas.drop_copies(state, tile, node, -1)
         self._changed()
 
-    def _bury(self, node: NodeState) -> None:
+    def _bury(self, node: NodeState, cause: str = "") -> None:
         self._inquests.pop(node, None)
+        if cause:
+            blame.strike(self._state, node, cause)
         for placement in list(node.placements.values()):
             demand.end_placement(self._state, placement)
 
@@ -108,76 +115,90 @@ class Members:
         self._state.post(client, Nodes(tuple(node.info for node in self._state.nodes.values())))
 
     def watch(self, link: int, watch: Watch) -> None:
-        self._supervisors[watch.name] = link
+        supervised = self._supervisors.setdefault(watch.name, replacing.Supervised(link))
+        supervised.link = link
+        replacing.note(self._state, supervised, watch)
         node = self._state.nodes.get(watch.name)
         if node is not None and node.info.pid == watch.pid and watch.state == "running":
             node.unvouched_ticks = 0
 
     def unwatch(self, link: int) -> None:
-        for name in [name for name, known in self._supervisors.items() if known == link]:
+        for name in [name for name, known in self._supervisors.items() if known.link == link]:
             del self._supervisors[name]
             for node in [node for node in self._inquests if node.name == name]:
-                self._bury(node)
+                self._bury(node, _UNEXPLAINED)
 
     def crashed(self, crash: Crashed) -> None:
-        """Blame the steps that were running. Each runs alone next time, to clear the innocent."""
-        state = self._state
+        state, running = self._state, crash.attempts
         for node in [*state.nodes.values(), *self._inquests]:
             if (node.name, node.info.pid) != (crash.name, crash.pid):
                 continue
-            for attempt in dict.fromkeys(crash.attempts):
-                if attempt in node.placements:
-                    self._strike(node.placements[attempt], crash.cause)
+            blame.strike(state, node, f"a node's engine died; the last one {crash.cause}", running)
             self.lose(node, f"its engine {crash.cause}")
             self._bury(node)
-
-    def _strike(self, placement: Placement, cause: str) -> None:
-        stage = placement.stage
-        strikes = stage.strikes = stage.strikes or {}
-        strikes[placement.vertex] = strikes.get(placement.vertex, 0) + 1
-        if strikes[placement.vertex] >= TRIES:
-            error = JobFailed(
-                f"{placement.template.name} (in {stage.name}) was running each of the {TRIES} "
-                f"times that a node's engine died; the last one {cause}"
-            )
-            jobs.fail(self._state, stage, describe(error))
 
     def tick(self) -> None:
         for node in list(self._inquests):
             self._inquests[node] -= 1
             if not self._inquests[node]:
-                self._bury(node)
+                self._bury(node, _UNEXPLAINED)
         for node in list(self._state.nodes.values()):
             node.silent_ticks += 1
             node.unvouched_ticks += 1
             if min(node.silent_ticks, node.unvouched_ticks) > SILENCE_TICKS:
+                blame.strike(self._state, node, _UNEXPLAINED)
                 self.lose(node, "it fell silent")
+        for name, supervised in self._supervisors.items():
+            known = self._state.nodes.get(name)
+            if replacing.is_blocked(self._state, supervised):
+                self._replace(name, _BLOCKED)
+            elif known is not None:
+                self._renew(known, replacing.is_encumbered(known, supervised))
+
+    def _renew(self, node: NodeState, wanted: bool) -> None:
+        """Have a node hand its blocks over before its engine goes, if another can take them."""
+        others = any(other is not node for other in self._state.working_nodes())
+        due = wanted and (others or self._is_drained(node))
+        if due != node.leaving and (due or node.replaced):
+            node.leaving, node.replaced = due, _ENCUMBERED if due else ""
+            self._changed()
+
+    def _replace(self, name: str, cause: str) -> None:
+        node, supervised = self._state.nodes.get(name), self._supervisors.get(name)
+        if supervised is not None:
+            supervised.silenced = False
+            self._state.outbox.send(supervised.link, Replace(supervised.pid, cause))
+        if node is not None:
+            self.lose(node, f"its engine {cause}")
 
     def leave(self, name: str) -> None:
         state = self._state
         node = state.nodes.get(name)
-        if node is not None and not node.leaving:
-            node.leaving = True
+        if node is not None and (node.replaced or not node.leaving):
+            node.leaving, node.replaced = True, ""
             self._changed()
 
     def dismiss_drained(self) -> None:
         """Let a leaving node go once it runs nothing, and holds no needed block alone."""
         state = self._state
         for node in [node for node in state.nodes.values() if node.leaving]:
-            # Even a vertex that waits for input stays, for it may have used up some of the rest.
-            if state.working_nodes() and (
-                node.placements or any(self._holds_alone(node, tile) for tile in node.tiles)
-            ):
+            if (node.replaced or state.working_nodes()) and not self._is_drained(node):
                 continue
-            if node.link is not None:
+            if node.replaced:
+                self._replace(node.name, node.replaced)
+            elif node.link is not None:
                 state.outbox.send(node.link, Dismiss())
-            self.lose(node, _LEFT)
+                self.lose(node, _LEFT)
+
+    def _is_drained(self, node: NodeState) -> bool:
+        # Even a vertex that waits for input stays, for it may have used up some of the rest.
+        return not (node.placements or any(self._holds_alone(node, tile) for tile in node.tiles))
 
     @staticmethod
     def _holds_alone(node: NodeState, tile: TileState) -> bool:
         blocks = 0 if tile.stage.uploaded else tile.holders[node] & tile.wanted
         for holder, held in tile.holders.items():
-            blocks &= -1 if holder.leaving else ~held
+            blocks &= -1 if holder.leaving or holder is node else ~held
         return bool(blocks)
 
     def unreachable(self, complainer: Peer, complaint: Unreachable) -> None:

@@ -6,7 +6,7 @@ from madlinq.errors import InputError
 from madlinq.fgp import accepts
 from madlinq.net.failures import describe
 from madlinq.net.messages import Advanced, Free, Noted, Report
-from madlinq.scheduler import demand, jobs, load, replicas
+from madlinq.scheduler import blame, demand, jobs, load, replicas
 from madlinq.scheduler.faults import checking, invalidation, repair
 from madlinq.scheduler.frontier import Placement
 from madlinq.scheduler.state import NodeState, State
@@ -51,7 +51,7 @@ def _count(placement: Placement, news: Advanced, now_s: float) -> None:
     placement.flops -= flops
     placement.seconds += news.seconds
     round.done_flops += flops
-    round.trouble = ""
+    round.trouble, round.quiet_ticks = "", 0
     checking.account(placement, flops, news.seconds)
     if news.check_s:
         checking.account_checks(placement, news.checked, news.check_s)
@@ -78,6 +78,8 @@ def _count(placement: Placement, news: Advanced, now_s: float) -> None:
 
 def _advance(state: State, placement: Placement, news: Advanced) -> None:
     stage = placement.stage
+    if news.completed or news.failure is not None:
+        blame.acquit(placement)
     if news.failure is not None:
         repair.failed(state, placement, news.failure)
     elif news.completed:

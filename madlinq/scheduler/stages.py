@@ -7,9 +7,9 @@ from bisect import bisect_right
 from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import accumulate
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from madlinq.net.messages import StageSpec
+from madlinq.net.messages import NodeInfo, StageSpec
 from madlinq.plan.graph import Graph
 from madlinq.plan.tiling import Layout
 from madlinq.scheduler.faults.audits import Standing
@@ -22,6 +22,17 @@ if TYPE_CHECKING:
 
 
 NO_VERTICES: list[int] = []
+
+
+class Strikes(NamedTuple):
+    """The losses of nodes that a vertex or an operation may have caused: see ``blame``."""
+
+    losses: int
+    since: int
+    """Attempts before this number were made before the last of them."""
+    proven: bool
+    """It is known to have been running at one."""
+    last: NodeInfo | None
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -72,7 +83,8 @@ class StageState:
     """A persisted matrix rests on its ``digests``, so a run that differs fails."""
     evidence: int = 0
     doubted: dict[int, int] | None = None
-    strikes: dict[int, int] | None = None
+    strikes: dict[int | str, Strikes] | None = None
+    """By vertex, and by the name of an operation."""
     losses_at_end: int | None = None
     """How many losses there had been when it last ran out of work, if it ever has."""
     # While it is expanded.

@@ -10,14 +10,15 @@ from copy import copy
 from typing import TYPE_CHECKING, Any
 
 from madlinq.checks.budget import Allowance
-from madlinq.net.core import Outbox
-from madlinq.net.messages import Failure, Fault, JobTag, Keep, NodeInfo, Submit, Tally
+from madlinq.net.core import Outbox, Task
+from madlinq.net.messages import Failure, Fault, Hindrance, JobTag, Keep, NodeInfo, Submit, Tally
 from madlinq.scheduler.faults.audits import Audit, Coverage
 from madlinq.scheduler.queue import ReadyQueue
 from madlinq.scheduler.stats.journal import Journal
 from madlinq.scheduler.stats.record import JobRecord
 
 if TYPE_CHECKING:
+    from madlinq.scheduler.activity import RunningStep
     from madlinq.scheduler.frontier import Claim, Placement, TileState
     from madlinq.scheduler.stages import StageState
 
@@ -30,11 +31,15 @@ class State:
         self.journal = Journal(outbox)
         self.dashboard = ""
         """Its address, if the host serves one."""
+        self.own_node = ""
+        """The name of the node that shares its process group, if one does."""
         self.nodes: dict[str, NodeState] = {}
         self.clients: dict[str, ClientState] = {}
         self.stages: dict[int, StageState] = {}
         self.rounds: dict[Round, None] = {}
         """Those that have stages to work on, or a client waiting."""
+        self.between_rounds: dict[tuple[int, int], int] = {}
+        """By job and its count of rounds, the ticks that it has had none under way."""
         self.losses = 0
         self.ran_unrepeatable = False
         self.charges: dict[str, int] = {}
@@ -93,7 +98,13 @@ class NodeState(Peer):
         self.templates: set[int] = set()
         self.unvouched_ticks = 0
         self.leaving = False
+        self.replaced = ""
+        """If it is leaving only to make way for a new engine: why."""
         self.barred = False
+        self.alone = 0
+        """The attempt that it has said that it runs alone."""
+        self.running: list[RunningStep] = []
+        self.hindrance: Hindrance = ""
         # What its placements add up to. Those that wait for input count only as `starved`.
         self.width = 0
         self.backlog_s = 0.0
@@ -151,6 +162,7 @@ class Round:
         """A heap of the (order, id) of those, and of others that have been since."""
         self.urgent: dict[StageState, None] = {}
         self.expanding: StageState | None = None
+        self.tracing: Task | None = None
         self.live: dict[StageState, None] = {}
         self.cached: deque[StageState] = deque()
         self.tally = copy(order.opening) or Tally()
@@ -159,6 +171,8 @@ class Round:
         self.told_s = 0.0
         self.told: tuple[float, str] = (0.0, "")
         self.trouble = ""
+        self.quiet_ticks = 0
+        self.restarts = order.restarts
         self.job: JobTag | None = order.job
         self.record: JobRecord | None = None
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import partial
 from random import Random
 
+from madlinq.scheduler import blame
 from madlinq.sim.corruption import spoil
 from madlinq.sim.faults import ALL, BUGS, Fault
 from madlinq.sim.machines import CLIENT, SCHEDULER, Machine, SimulatedCluster
@@ -70,6 +71,9 @@ class Injector:
 
     def _inject(self, fault: Fault) -> None:
         if self._stopped:
+            return
+        if fault.event is not None and blame.on_trial(self._cluster.scheduler_core.state):
+            self._clock.after(_RETRY_S, self._inject, fault)  # Chance must not convict a step.
             return
         rng = self._rng
 

@@ -52,6 +52,7 @@ class Process:
         self._threads = {"kernel": threads, "disk": 2, "plan": 2}
         self._free = dict(self._threads)
         self._waiting: dict[str, deque[c.Task]] = {pool: deque() for pool in self._free}
+        self._running: set[int] = set()
         if address:
             network.listeners[address] = self
         self.post(c.Start(address))
@@ -152,6 +153,8 @@ class Process:
                 else:
                     self._waiting[task.pool].append(task)
                     self._start_next(task.pool)
+            case c.Disown():
+                self._free_thread(command.task)
             case c.Notify():
                 self._on_notice(command.notice)
             case c.Again():
@@ -162,6 +165,12 @@ class Process:
                 if (end := self._links.pop(command.link, None)) is not None:
                     end.hangup()
 
+    def _free_thread(self, task: c.Task) -> None:
+        if id(task) in self._running:
+            self._running.remove(id(task))
+            self._occupy(task.pool, -1)
+            self._start_next(task.pool)
+
     def _occupy(self, pool: str, threads: int) -> None:
         self._free[pool] -= threads
         meter = self._network.busy[pool]
@@ -171,6 +180,7 @@ class Process:
         if self._free[pool] and self._waiting[pool]:
             self._occupy(pool, 1)
             task = self._waiting[pool].popleft()
+            self._running.add(id(task))
             seconds = self._network.timing.task_s(task)
             self._clock.after(seconds, self._finish, task, seconds)
 
@@ -178,8 +188,7 @@ class Process:
         """A task runs at its last moment, so it shows any change to its inputs meanwhile."""
         if self.alive:
             self.post(self._network.timing.execute(task, seconds))
-            self._occupy(task.pool, -1)
-            self._start_next(task.pool)
+            self._free_thread(task)
 
 
 class CoreFailed(Exception):

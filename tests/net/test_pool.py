@@ -3,7 +3,7 @@ from queue import SimpleQueue
 
 import pytest
 
-from madlinq.net.pool import ThreadPool
+from madlinq.net.pool import Interrupted, ThreadPool
 from tests.net.test_actor import Call
 
 
@@ -36,3 +36,19 @@ def test_the_result_of_a_brief_task_does_not_wait_for_a_long_one(rig):
     assert wakes.get(timeout=30) == 1
     release.set()
     assert wakes.get(timeout=30) == 2
+
+
+def test_a_disowned_task_is_interrupted_and_its_thread_replaced():
+    delivered, started, release = SimpleQueue(), threading.Event(), threading.Event()
+    pool = ThreadPool("kernel", 1, delivered.put, lambda: None)
+    pool.submit(hung := Call(lambda: started.set() or release.wait()))
+    pool.submit(Call(lambda: "next"))
+    assert started.wait(30)
+    pool.disown(hung)
+    pool.disown(hung)
+    ended = [delivered.get(timeout=30)]
+    release.set()
+    ended.append(delivered.get(timeout=30))
+    errors = {finished.result: type(finished.error) for finished in ended}
+    assert errors == {"next": type(None), None: Interrupted} and len(pool._threads) == 1
+    pool.stop()

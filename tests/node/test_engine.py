@@ -1,9 +1,9 @@
 """The engine, called directly: one thread, and vertices of one step with no inputs."""
 
 import madlinq as ml
-from madlinq.net.core import Outbox
+from madlinq.net.core import GRACE_TICKS, Outbox
 from madlinq.net.fetcher import Fetcher
-from madlinq.net.messages import Operand, Place
+from madlinq.net.messages import Alone, Operand, Place
 from madlinq.node.engine import Engine
 from madlinq.node.status_page import LANES_A_THREAD
 from madlinq.node.store import Store
@@ -17,6 +17,8 @@ class Rig:
         store = Store(self.outbox, 1 << 20, None)
         fetcher = Fetcher(self.outbox, None, None, None)
         self.engine = Engine(self.outbox, "node", store, fetcher, execute, self.lanes)
+        self.announced = []
+        self.engine.steps.announce = self.announced.append
         calls = self.calls
         A = ml.from_function(lambda i, j: calls.append(i) or i + j, (2, 2), dtype=float)
         (self.template,) = A._expr.stage.body.expand().templates
@@ -63,7 +65,24 @@ def test_a_suspect_runs_alone_however_brief():
     rig.place(7)
     for _ in range(3):
         rig.finish(rig.started(), 1e-5)
-    for attempt in (5, 6, 7):
+    for attempt, news in ((5, None), (6, Alone(6)), (7, Alone(0))):
+        if news is not None:  # Nothing starts until the scheduler knows who is to blame.
+            assert not rig.started() and rig.announced.pop() == news
+            rig.engine.steps.cleared(news)
         tasks = rig.started()
         assert list(filter(None, rig.lanes)) == [attempt]
         rig.finish(tasks, 1e-5)
+
+
+def test_a_step_that_outstays_its_vertex_loses_its_thread_and_its_room():
+    rig = Rig(2)
+    steps, (hung,) = rig.engine.steps, rig.started()
+    rig.engine.stop(rig.engine.vertices[1])
+    for _ in range(GRACE_TICKS):
+        assert not rig.started()
+        steps.tick()
+    assert rig.engine._store.used_bytes == 0
+    disowned, following = rig.started()
+    assert disowned is hung and [step.attempt for step in steps.under_way()] == [2, 1]
+    rig.finish([hung, following], 1.0)
+    assert steps.idle and not steps.under_way() and len(rig.engine._store.entries) == 1
