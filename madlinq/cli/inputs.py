@@ -86,7 +86,7 @@ def _say(how: str) -> None:
 def _head(path: str, named: bool = False, **keywords: Any) -> Head | None:
     from madlinq.io import absolute
     from madlinq.io.tables import Table
-    from madlinq.io.text.dialect import check_options
+    from madlinq.io.text.options import check_options
 
     return Table(absolute(path), check_options(keywords), 1, named=named).first
 

@@ -8,7 +8,6 @@ All bytes come from ``sources`` and go to ``targets``, which are local ``files``
 objects. The nodes read dense ``arrays`` where they lie; ``groups`` finds them in HDF5 and Zarr.
 """
 
-from madlinq.io.files import absolute
-from madlinq.io.formats import check_target, holds_matrix, read, write
+import lazy_loader
 
-__all__ = ["absolute", "check_target", "holds_matrix", "read", "write"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

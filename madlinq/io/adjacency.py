@@ -15,9 +15,10 @@ from madlinq.io.entries import sides
 from madlinq.io.layouts import Labelled, Tiling
 from madlinq.io.pieces import Piece, piece_bytes
 from madlinq.io.text import sniffing
-from madlinq.io.text.dialect import Dialect, TextOptions
+from madlinq.io.text.dialect import Dialect
 from madlinq.io.text.fields import is_garbled
-from madlinq.io.text.lines import NOT_TEXT, Lines, Text, at_line, at_row
+from madlinq.io.text.lines import NOT_TEXT, Lines, Text, at_row
+from madlinq.io.text.options import TextOptions
 from madlinq.io.triples import Triples, assemble, both_ways
 
 
@@ -27,7 +28,7 @@ def read_adjacency(
     def pieces() -> Iterator[Piece[Triples]]:
         for file in files.part_files(path):
             with Text(file, options.get("encoding")) as text:
-                dialect, *_, start = sniffing.sniff(text, options, "ragged")
+                dialect, start, *_ = sniffing.sniff(text, options, "ragged")
                 text.skip_to(start)
                 size = piece_bytes(tiling.block_limit_bytes)
                 parse, blame = partial(_neighbours, dialect), partial(_blame_arc, dialect)
@@ -41,15 +42,16 @@ def read_adjacency(
 
 
 def _lists(dialect: Dialect, lines: Lines) -> Iterator[tuple[int, str, list[str]]]:
-    for number, (vertex, *others) in dialect.rows(lines):
+    for row in dialect.rows(lines):
+        vertex, *others = row.fields
         vertex, others = vertex.removesuffix(":"), list(filter(None, others))
         if not vertex:
-            raise at_line(lines.path, number, "field 1 is empty, where an id should be")
+            raise row.fault("field 1 is empty, where an id should be")
         if "\n" in (line := "".join([vertex, *others])):
-            raise at_line(lines.path, number, "a quote is not closed properly")
+            raise row.fault("a quote is not closed properly")
         if is_garbled(line):
-            raise at_line(lines.path, number, NOT_TEXT)
-        yield number, vertex, others
+            raise row.fault(NOT_TEXT)
+        yield row.line, vertex, others
 
 
 def _neighbours(dialect: Dialect, lines: Lines) -> Triples:

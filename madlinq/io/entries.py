@@ -2,22 +2,29 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
-from madlinq.io import ambiguity, column_roles, files, ids, sources, table_writer, tables
-from madlinq.io.column_roles import Column
+from madlinq.io import (
+    ambiguity,
+    column_roles,
+    files,
+    ids,
+    sources,
+    spoilt_ids,
+    table_writer,
+    tables,
+)
 from madlinq.io.layouts import Labelled, Tiling
 from madlinq.io.pieces import Piece, looked, piece_bytes
-from madlinq.io.tables import Head, Table
-from madlinq.io.text.dialect import TextOptions
+from madlinq.io.tables import Column, Head, Table
 from madlinq.io.text.fields import Parsed
 from madlinq.io.text.headers import INDEXED, LABELLED
-from madlinq.io.text.lines import at_line, quoted
+from madlinq.io.text.options import TextOptions
 from madlinq.io.triples import Side, Triples, assemble, both_ways
 
-_FEWEST_COUNTED = 10  # With fewer rows, an id may well equal their number by chance.
 _ADJACENCY = "; if each line lists a vertex and then its neighbours, pass adjacency=True"
 
 
@@ -83,36 +90,25 @@ def _read(
     if not head:
         return matrix
     if "skip" not in options and "header" not in options:
-        _check_first_row(head, sum(table.heights) - 1, matrix)
+        ambiguity.check_sizes(head, sum(table.heights) - 1, matrix)
     if table.spelled and not escaped:
         for side, labels in zip(fixed, (matrix.rows, matrix.cols)[: 2 - graph], strict=False):
-            if side is None and (spoilt := ambiguity.spoilt_ids(labels)):
-                list(
-                    looked(
-                        table.pieces(fields[:2], (), None), partial(ambiguity.refuse_ids, spoilt)
-                    )
-                )
-    if head.text and head.text.header and "header" not in options and not own:
-        for name, labels in zip(map(head.name, fields), (matrix.rows, matrix.cols), strict=False):
-            if labels is not None and labels.dtype == object and (labels == name).any():
-                cause = f"{name!r} seems to name a column, but is also an id further down"
-                advice = "delete a repeated header, or pass header=True or header=False"
-                raise at_line(head.path, head.text.header.line, f"{cause}; {advice}")
+            if side is None and (spoilt := spoilt_ids.among(labels)):
+                again = table.pieces(fields[:2], (), None)
+                list(looked(again, partial(spoilt_ids.refuse, spoilt)))
+    if "header" not in options and not own:
+        ambiguity.check_repeated_header(head, fields, matrix)
     parts = ("sources", "targets", "weights") if graph else ("rows", "columns", "values")
     files.LOG.info("%s", head.describe(**{x: [k] for x, k in zip(parts, fields, strict=False)}))
     return matrix
 
 
-def _check_first_row(head: Head, others: int, matrix: Labelled) -> None:
-    """Many programs start a list with its sizes, which look like one more entry."""
-    if head.names or not head.rows or others < _FEWEST_COUNTED:
-        return
-    line, fields = head.rows[0]
-    sizes = [int(field) for field in fields if field.isdecimal()]
-    counts = len(sizes) == len(head.columns) <= 3 and sizes[-1] == others
-    if counts and sizes[0] + 2 >= matrix.expr.layout.shape[0]:
-        cause = f"{quoted(' '.join(fields))} may be sizes or data; pass skip={line} or skip=0"
-        raise at_line(head.path, line, cause)
+def _checked(name: str, column: Any) -> Column:
+    """A column as a caller gave it. A position may be any kind of integer."""
+    try:
+        return column if isinstance(column, str) else operator.index(column)
+    except TypeError:
+        raise TypeError(f"{name}= takes a column's name or position, not {column!r}") from None
 
 
 def read_entries(
@@ -124,7 +120,7 @@ def read_entries(
     options: TextOptions,
 ) -> Labelled:
     names = ("row", "col") if columns[2] is None else ("row", "col", "value")
-    wanted = list(map(column_roles.checked, names, columns))
+    wanted = list(map(_checked, names, columns))
     choose = partial(column_roles.of_entries, wanted=wanted, index=options.get("index"))
     fixed = sides(tiling.shape, labels, False)
     with sources.steady(path):
@@ -144,7 +140,7 @@ def read_edges(
 ) -> Labelled:
     """``columns`` are the source, the target and the weight."""
     named = zip(("source", "target", "weight"), columns, strict=True)
-    given = tuple(None if x is None else column_roles.checked(name, x) for name, x in named)
+    given = [None if x is None else _checked(name, x) for name, x in named]
     index = options.get("index")
     choose = partial(column_roles.of_edges, given=given, weighted=weighted, index=index, sure=sure)
     fixed = sides(tiling.shape, labels, True)

@@ -13,13 +13,17 @@ import numpy as np
 from madlinq.errors import InputError
 from madlinq.io import files, parquet, sources
 from madlinq.io.pieces import Piece
-from madlinq.io.text import headers, sniffing
-from madlinq.io.text.dialect import SPACES, Row, TextOptions, is_number, is_word
+from madlinq.io.text import sniffing
+from madlinq.io.text.dialect import SPACES
 from madlinq.io.text.fields import Parsed, Parser
+from madlinq.io.text.headers import LABELLED
 from madlinq.io.text.lines import Text
+from madlinq.io.text.options import TextOptions
+from madlinq.io.text.records import Row
 from madlinq.io.text.sniffing import Sniffed
 
 T = TypeVar("T")
+Column = int | str
 
 
 @dataclass(frozen=True)
@@ -47,28 +51,32 @@ class Head:
     def header(self) -> list[str]:
         return [self.names[k] for k in self.columns] if self.names else []
 
+    @property
+    def is_own(self) -> bool:
+        """Whether ``write`` made the header, and so escaped the labels."""
+        return self.header[:1] == LABELLED[:1]
+
+    @property
+    def is_labelled_matrix(self) -> bool:
+        return self.is_own and self.header != LABELLED
+
     def cells(self, k: int) -> list[str]:
         return [row.fields[k] for row in self.rows]
 
     def name(self, k: int) -> str:
         return self.names[k] if self.names else ""
 
-    def holds_integers(self, k: int) -> bool:
-        """Whether a column may have a different one in each row."""
-        if self.schema:
-            return self.schema.kinds[k] == "integer"
-        return len(set(filter(headers.is_integer, self.cells(k)))) == len(self.rows)
+    def fault(self, cause: str) -> InputError:
+        return self.rows[0].fault(cause) if self.rows else files.unreadable(self.path, cause)
 
-    def holds_names(self, k: int) -> bool:
-        """Whether a column has different text in each row, rather than numbers gone wrong."""
-        if self.schema:
-            return self.schema.kinds[k] == "text"
-        cells = set(self.cells(k))
-        words = [x for x in cells if is_word(x) and x.lower() not in ("true", "false")]
-        count = sum(not headers.is_amount(word) for word in words)
-        return len(cells) == len(self.rows) and count > sum(map(bool, map(is_number, cells)))
+    def find_each(self, columns: Sequence[Column], among: Sequence[int]) -> list[int]:
+        found = [self.find(column, among) for column in columns]
+        if same := [x for x, k in zip(columns, found, strict=True) if found.count(k) > 1]:
+            cause = f"{same[0]!r} and {same[1]!r} are the same column; name each of the"
+            raise files.unreadable(self.path, f"{cause} {len(found)}")
+        return found
 
-    def find(self, column: int | str, among: Sequence[int]) -> int:
+    def find(self, column: Column, among: Sequence[int]) -> int:
         """The field that a caller means by a name, or by a position ``among`` some fields."""
         if isinstance(column, str):
             if self.names is None:
@@ -85,10 +93,9 @@ class Head:
             many = "several columns" if found else "no column"
             raise files.unreadable(self.path, f"it has {many} {column!r}, among {names}")
         if not -len(among) <= column < len(among):
-            line = f"line {self.rows[0].line}: " if self.rows else ""
-            cause = f"{line}it has {len(among)} columns, and so none at position {column}"
-            advice = "; name what divides them with delimiter=" if line and len(among) == 1 else ""
-            raise files.unreadable(self.path, cause + advice)
+            cause = f"it has {len(among)} columns, and so none at position {column}"
+            lone = bool(self.rows) and len(among) == 1
+            raise self.fault(cause + "; name what divides them with delimiter=" * lone)
         return among[column]
 
     def describe(self, **roles: Sequence[int]) -> str:
@@ -143,17 +150,12 @@ class Table:
         schema = parquet.schema(self.path, path, file)
         return Head(path, schema.names, schema.columns, schema=schema)
 
-    def _of_text(self, text: Text, known: Sequence[str] | None) -> Head:
-        kind, named = "dense" if self._dense else "list", self._named and known is None
-        found = sniffing.sniff(text, self._options, kind, known, named)
-        names = found.header.fields if found.header else None
-        # A field with no name and nothing in it is no column, unless only its place could name it.
-        columns = [
-            k
-            for k in range(found.dialect.width)
-            if (names[k] if names else self._dense) or any(row.fields[k] for row in found.rows)
-        ]
-        return Head(text.path, names, columns, found)
+    def _of_text(self, text: Text, known: list[str] | None) -> Head:
+        options = self._options
+        if self._named and known is None:
+            options = {"header": True, **options}
+        found = sniffing.sniff(text, options, "dense" if self._dense else "list", known)
+        return Head(text.path, found.header.fields if found.header else None, found.columns, found)
 
     def pieces(
         self, ids: Sequence[int], numbers: Sequence[int], dtype: Any, advice: str = ""
@@ -185,7 +187,7 @@ class Table:
                 yield from parquet.pieces(head.schema, file, *wanted, dtype, self._dense, size)
             return
         with Text(path, self._options.get("encoding")) as text:
-            head = first if path == first.path else self._of_text(text, first.names or ())
+            head = first if path == first.path else self._of_text(text, first.names or [])
             text.skip_to(head.text.start if head.text else 1)
             if not head.rows:  # What is left of it may yet be rows, as the first part spells them.
                 head = first
@@ -194,9 +196,9 @@ class Table:
             ids, numbers = _aligned(head, first, ids), _aligned(head, first, numbers)
             decimal, grouped = self._options.get("decimal", ""), True
             if not decimal:
-                decimal, grouped = sniffing.decimal_mark(path, found, numbers)
+                decimal, grouped = sniffing.decimal_mark(found, numbers)
             parser = Parser(
-                replace(found.dialect, gapless=self._dense and not ids),
+                found.dialect,
                 tuple(ids),
                 tuple(numbers),
                 np.dtype(dtype),

@@ -135,8 +135,10 @@ def assemble(
     small = nnz and survey.kept and height <= _TALLEST
     whole = _gathered(name, survey.kept or [], axes, layout, base) if small else None
 
-    def planned(tiling: Tiling) -> Expr:
-        layout = tiling.sparse_layout(name, (height, width), dtype, nnz, sample)
+    def anew(tiling: Tiling) -> Expr:
+        return planned(tiling, tiling.sparse_layout(name, (height, width), dtype, nnz, sample))
+
+    def planned(tiling: Tiling, layout: Layout) -> Expr:
         if not nnz:
             return generate(generators.full, replace(layout, empty="all"), value=0)
         if whole is not None:
@@ -149,7 +151,7 @@ def assemble(
         return shuffle.shuffled(entries, layout, boxes, not dtypes, name)
 
     labels = [None if isinstance(x, int) else ids.as_labels(x) for x in axes[: 2 - square]]
-    return Labelled(planned(tiling), 2, labels[0], labels[-1], anew=planned)
+    return Labelled(planned(tiling, layout), 2, labels[0], labels[-1], anew=anew)
 
 
 def _box(layout: Layout, down: _Seen, across: _Seen) -> shuffle.Box:

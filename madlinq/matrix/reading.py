@@ -24,7 +24,7 @@ from madlinq.plan.dense_tiling import Size, as_shape, choose_axes
 from madlinq.plan.stage import Expr
 
 if TYPE_CHECKING:
-    from madlinq.io.text.dialect import TextOptions
+    from madlinq.io.text.options import TextOptions
 
 Path = str | os.PathLike[str]
 Shape = int | tuple[int, ...]
@@ -96,7 +96,7 @@ def read_edges(
     """
     from madlinq.io import entries
     from madlinq.io.adjacency import read_adjacency
-    from madlinq.io.text.dialect import check_options
+    from madlinq.io.text.options import check_options
 
     tiling, options = tiling_for(tile, block, shape), check_options(options)
     columns = source, target, weight
@@ -133,7 +133,7 @@ def read_entries(
     ``options`` say how a text file is spelled, such as ``delimiter`` and ``header``.
     """
     from madlinq.io import entries
-    from madlinq.io.text.dialect import check_options
+    from madlinq.io.text.options import check_options
 
     tiling, options = tiling_for(tile, block, shape), check_options(options)
     found = entries.read_entries(

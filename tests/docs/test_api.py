@@ -8,7 +8,7 @@ import aiohttp
 import pytest
 
 import madlinq as ml
-from madlinq.io.text.dialect import TextOptions as Spelling
+from madlinq.io.text.options import TextOptions as Spelling
 from madlinq.ops.operation import Settings
 from madlinq.scheduler.http import routes
 from tests.docs.pages import PAGES, name_of, read, rows, sections, spans

@@ -19,8 +19,8 @@ from madlinq.io.formats.matrix_market_text import Header, Malformed
 from madlinq.io.layouts import Labelled, Tiling
 from madlinq.io.pieces import Piece, end_to_end, looked, piece_bytes
 from madlinq.io.streaming import Writing, in_bands
-from madlinq.io.text.dialect import check_options
 from madlinq.io.text.lines import Text
+from madlinq.io.text.options import check_options
 from madlinq.io.triples import Triples, assemble
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Dense

@@ -9,12 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.csv
 
 from madlinq.errors import InputError
 from madlinq.io import files
 from madlinq.io.pieces import BadRow
-from madlinq.io.text.dialect import single_spaced
+from madlinq.io.text import records
 from madlinq.io.text.lines import Lines, Text, quoted
 from madlinq.ops.blocks import Dense
 
@@ -107,7 +106,7 @@ def parse(header: Header, lines: Lines) -> tuple[list[Dense], Dense]:
     try:
         if b"x" in lines.data or b"X" in lines.data:  # Arrow would take 0x10 for 16.
             raise pa.ArrowInvalid
-        columns = _converted(single_spaced(lines.data), kinds)
+        columns = _converted(records.single_spaced(lines.data), kinds)
     except pa.ArrowInvalid:
         tidy = list(_vetted(header, lines, kinds))
         columns = _converted("\n".join(tidy).encode(), kinds)
@@ -123,15 +122,8 @@ def parse(header: Header, lines: Lines) -> tuple[list[Dense], Dense]:
 
 
 def _converted(data: bytes, kinds: list[np.dtype[Any]]) -> list[Dense]:
-    types = {str(k): pa.from_numpy_dtype(kind) for k, kind in enumerate(kinds)}
-    table = pyarrow.csv.read_csv(
-        pa.BufferReader(data or b"\n"),
-        pyarrow.csv.ReadOptions(
-            use_threads=False, block_size=len(data) + 1, column_names=list(types)
-        ),
-        pyarrow.csv.ParseOptions(delimiter=" ", quote_char=False),
-        pyarrow.csv.ConvertOptions(column_types=types, null_values=[]),
-    )
+    types, parsing = dict(enumerate(map(pa.from_numpy_dtype, kinds))), {"delimiter": " "}
+    table = records.table(data, len(kinds), types, parsing | {"quote_char": False}, null_values=[])
     return [column.to_numpy() for column in table.columns]
 
 

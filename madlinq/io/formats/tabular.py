@@ -15,11 +15,10 @@ from madlinq.io.layouts import Labelled, Tiling
 from madlinq.io.pieces import Piece, Survey, in_parallel, look_at, looked, piece_bytes
 from madlinq.io.streaming import Writing, in_bands
 from madlinq.io.tables import Head, Table
-from madlinq.io.text import headers
-from madlinq.io.text.dialect import TextOptions, check_options
 from madlinq.io.text.fields import Parsed, is_garbled
 from madlinq.io.text.headers import INDEXED, LABELLED
-from madlinq.io.text.lines import NOT_TEXT, at_line
+from madlinq.io.text.lines import NOT_TEXT
+from madlinq.io.text.options import TextOptions, check_options
 from madlinq.ops.blocks import Dense, Sparse
 from madlinq.ops.programs import retiling
 from madlinq.ops.programs.sources import upload
@@ -39,15 +38,15 @@ def read(path: str, tiling: Tiling, dtype: Any = None, **given: Any) -> Labelled
         if names == INDEXED and tiling.shape is None:
             tiling = tiling._replace(shape=_extent(table, head))
         return entries.read_entries(path, (0, 1, 2), tiling, None, dtype, options)
-    if not head or not (head.rows or head.schema or headers.is_own(head.header)):
+    if not head or not (head.rows or head.schema or head.is_own):
         raise tables.no_rows(path)
     ambiguity.check_decimal_commas(head, options)
     naming, numbers = column_roles.of_dense(head, options.get("index"))
     if head.text and head.text.header and is_garbled("".join(names)):
-        raise at_line(head.path, head.text.header.line, NOT_TEXT)
+        raise head.text.header.fault(NOT_TEXT)
     matrix = tables.exactly(partial(_dense, table, head, naming, numbers, tiling), dtype)
-    if head.text and "index" not in options and not headers.is_own(names):
-        ambiguity.check_totals(path, matrix.rows)
+    if head.text and "index" not in options and not head.is_own:
+        ambiguity.check_totals(path, matrix)
     files.LOG.info("%s", head.describe(labels=naming, numbers=numbers))
     return matrix
 
@@ -112,7 +111,7 @@ def _joined(levels: list[ids.Ids]) -> ids.Ids:
 
 def _labels(head: Head, rows: ids.Ids | None, numbers: list[int]) -> list[Dense | None]:
     """Of the rows and of the columns. Where a format must have some, 0, 1, 2 stand for none."""
-    names, own = [head.name(k) for k in numbers], headers.is_own(head.header)
+    names, own = [head.name(k) for k in numbers], head.is_own
     cols = pa.array(names, ids.TEXT) if head.names else None
     cols = ids.parsed(cols) if head.names and all(names) else cols
     axes = [rows, cols]

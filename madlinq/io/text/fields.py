@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv
 
 from madlinq.errors import InputError
 from madlinq.io import ids
 from madlinq.io.ids import TEXT, Ids
 from madlinq.io.pieces import BadRow
+from madlinq.io.text import records
 from madlinq.io.text.dialect import MISSING, Dialect
 from madlinq.io.text.lines import NOT_TEXT, Lines, at_line, at_row, line_ends, quoted
 from madlinq.ops.blocks import Dense
@@ -50,14 +50,14 @@ class Parser:
 
     def __call__(self, lines: Lines) -> Parsed:
         data, padded = self.dialect.tidied(lines)
-        if self.dialect.gapless and self.dialect.width == 1 and self.names:
-            _refuse_blank_line(lines)
+        if self.dense and not self.ids:
+            self._refuse_empty_row(lines, data)
         try:
             table = self._table(lines, data)
             for k in self.blank:
                 filled = pc.not_equal(pc.utf8_trim_whitespace(table[str(k)]), "")
                 self._refuse(filled, table[str(k)], k, "but is empty further up")
-            found = [self._ids(table[str(k)].combine_chunks(), k, padded) for k in self.ids]
+            found = [self._ids(table[str(k)], k, padded) for k in self.ids]
             numbers = np.empty((len(self.numbers), len(table)), self.dtype)
             for place, k in enumerate(self.numbers):
                 column = table[str(k)]
@@ -76,26 +76,12 @@ class Parser:
     def _table(self, lines: Lines, data: bytes) -> Any:
         """Arrow converts the numbers as it reads, unless one is spelled in a way of its own."""
         dialect, has_quotes = self.dialect, b'"' in data
-        names = list(map(str, range(dialect.width)))
+        parsing = {"delimiter": dialect.separator, "newlines_in_values": has_quotes}
+        converting = {"null_values": self._missing, "decimal_point": self.decimal}
         for kind in (pa.from_numpy_dtype(self.dtype), TEXT):
-            types = {str(k): kind for k in self.numbers}
-            types |= {str(k): TEXT for k in (*self.ids, *self.blank)}
+            types = dict.fromkeys(self.numbers, kind) | dict.fromkeys(self.ids + self.blank, TEXT)
             try:
-                table = pyarrow.csv.read_csv(
-                    pa.BufferReader(data or b"\n"),
-                    pyarrow.csv.ReadOptions(
-                        use_threads=False, block_size=len(data) + 2, column_names=names
-                    ),
-                    pyarrow.csv.ParseOptions(
-                        delimiter=dialect.separator, newlines_in_values=has_quotes
-                    ),
-                    pyarrow.csv.ConvertOptions(
-                        column_types=types,
-                        include_columns=list(types),
-                        null_values=self._missing,
-                        decimal_point=self.decimal,
-                    ),
-                )
+                table = records.table(data, dialect.width, types, parsing, **converting)
             except pa.ArrowInvalid as error:
                 cause = str(error)
                 continue
@@ -103,14 +89,28 @@ class Parser:
                 self._refuse_open_quote(lines, data)
             return table
         self._refuse_open_quote(lines, data)
-        for number, fields in dialect.rows(lines):
-            if (count := len(fields)) != dialect.width:
-                line = quoted(dialect.delimiter.join(fields))
-                cause = f"{line} has {count} field{'s' * (count != 1)}, not {dialect.width}"
-                raise at_line(lines.path, number, cause + self.advice)
-            if any(is_garbled(fields[int(k)]) for k in types):
-                raise at_line(lines.path, number, NOT_TEXT)
+        for row in dialect.rows(lines):
+            if (count := len(row.fields)) != dialect.width:
+                cause = f"has {count} field{'s' * (count != 1)}, not {dialect.width}"
+                raise row.fault(f"{quoted(row.text)} {cause}{self.advice}")
+            if any(is_garbled(row.fields[k]) for k in types):
+                raise row.fault(NOT_TEXT)
         raise BadRow(-1, cause)
+
+    def _refuse_empty_row(self, lines: Lines, tidied: bytes) -> None:
+        """Rows without labels are known only by their places, so none can be passed over."""
+        gap = self.dialect.delimiter.encode()
+        if self.dialect.width == 1 and self.names:  # That is how Polars writes a missing number.
+            gap, pattern, cause = b"", rb"\n\r?\n\s*\S", "it is empty; write NA in it"
+        elif len(tidied) < len(lines.data):
+            pattern = rb'\n(?:%s|[ \t]|"")++(?![^\r\n])' % re.escape(gap)
+            cause = "all its fields are empty; write NA in them"
+        else:
+            return
+        for found in re.finditer(pattern, data := b"\n" + lines.data):
+            if gap in found[0].strip(b" \n"):
+                number = lines.first + data.count(b"\n", 0, found.start())
+                raise at_line(lines.path, number, f"{cause}, or delete the line")
 
     def _refuse_open_quote(self, lines: Lines, data: bytes) -> None:
         """It would swallow the lines after it."""
@@ -129,7 +129,8 @@ class Parser:
                 row, f"field {k + 1}{name} is {quoted(cell) if cell else 'empty'}, {cause}"
             )
 
-    def _ids(self, text: Ids, k: int, padded: bool) -> Ids:
+    def _ids(self, column: Any, k: int, padded: bool) -> Ids:
+        text = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()  # No copy.
         if pc.min(pc.binary_length(text)).as_py() and (found := ids.parsed(text)).type != TEXT:
             return found
         trimmed = pc.utf8_trim_whitespace(text)
@@ -171,11 +172,3 @@ class Parser:
             outside = pc.or_(pc.less(text, low), pc.greater(text, high))
             self._refuse(outside, cells, k, f"which is no {self.dtype}")
         return text.cast(pa.from_numpy_dtype(self.dtype))
-
-
-def _refuse_blank_line(lines: Lines) -> None:
-    """In a table of one column, that is how Polars writes a missing number."""
-    data = b"\n" + lines.data
-    if gap := re.search(rb"\n\r?\n\s*\S", data):
-        number = lines.first + data.count(b"\n", 0, gap.start())
-        raise at_line(lines.path, number, "it is empty; write NA in it, or delete the line")

@@ -16,6 +16,7 @@ import pyarrow as pa
 from madlinq.errors import InputError
 from madlinq.io import files, sources, urls
 from madlinq.io.pieces import Piece
+from madlinq.ops.blocks import Dense
 
 T = TypeVar("T")
 
@@ -45,7 +46,11 @@ class Lines(NamedTuple):
         return cls(path, data if b"\n" in data else data.replace(b"\r", b"\n"), first)
 
     def since(self, number: int) -> Lines:
-        return Lines(self.path, self.data.split(b"\n", number - self.first)[-1], number)
+        rest = self.data.split(b"\n", number - self.first)[number - self.first :]
+        return Lines(self.path, b"".join(rest), number)
+
+    def until(self, number: int) -> Lines:
+        return self._replace(data=self.data[: len(self.data) - len(self.since(number).data)])
 
     def numbered(self) -> Iterator[tuple[int, str]]:
         for number, line in enumerate(io.BytesIO(self.data), self.first):
@@ -57,8 +62,14 @@ def as_text(data: bytes) -> str:
     return data.decode(errors="surrogateescape")
 
 
+def runs(data: bytes, overlap: int = 0) -> Iterator[Dense]:
+    """Parts that are small enough for NumPy's temporaries to stay in the cache."""
+    view, step = np.frombuffer(data, np.uint8), 1 << 18
+    return (view[start : start + step + overlap] for start in range(0, len(view) - overlap, step))
+
+
 def line_ends(data: bytes) -> int:
-    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
+    return sum(int(np.count_nonzero(run == ord("\n"))) for run in runs(data))
 
 
 def codec(path: str) -> str | None:
@@ -135,7 +146,7 @@ class Text:
         """The next lines: about ``size`` bytes of them, not ending within a quoted field."""
         while True:
             with _naming(self.path):
-                self._ahead += self._stream.read(max(0, size + 1 - len(self._ahead)))
+                self._ahead += self._stream.read_buffer(max(0, size + 1 - len(self._ahead)))
             if len(self._ahead) <= size:
                 return Lines.of(self.path, self._ahead, self._line)
             if end := _cut(self._ahead, size):
