@@ -8,7 +8,7 @@ QUICK := -n 2 --dist worksteal --slice
 # The tests start hundreds of processes. If Python may not cache bytecode, each compiles anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test lint soak soak-here soak-oldest soak-oldest-dask soak-newest netns bench bench-publish docs docs-check
+.PHONY: run test lint soak soak-here soak-oldest soak-oldest-dask soak-newest netns launch bench bench-publish docs docs-check
 
 run: $(VENV)/.has-base
 	$(BIN)/madlinq demo
@@ -35,7 +35,7 @@ soak: $(VENV)/.has-dev
 soak: soak-here soak-oldest soak-newest
 
 soak-here: $(VENV)/.has-dev
-	ALL_EXAMPLES=1 $(BIN)/pytest -n 2 --dist worksteal -m 'not netns' --timeout 0 $(TESTS)
+	ALL_EXAMPLES=1 $(BIN)/pytest -n 2 --dist worksteal -m 'not netns and not launch' --timeout 0 $(TESTS)
 
 soak-oldest: $(VENV)/.has-dev soak-oldest-dask
 	$(BIN)/uv venv --quiet --clear --python $(OLDEST_PYTHON) $(VENV)/$@
@@ -62,6 +62,10 @@ soak-newest: $(VENV)/.has-dev
 # Needs root and iproute2.
 netns: $(VENV)/.has-dev
 	$(BIN)/pytest -m netns --timeout 300 tests/cluster/test_hosts.py
+
+# Needs root, and Debian's iproute2, munge, openssh-server, slurm-wlm and systemd.
+launch: $(VENV)/.has-dev
+	$(BIN)/pytest -m launch --timeout 900 $(or $(TESTS),tests/launch)
 
 bench: $(VENV)/.has-bench
 	$(BIN)/python -m benchmarks $(NAMES)

@@ -54,6 +54,10 @@ class AsyncClient(BaseClient):
         """As ``Client.scale``."""
         await self._session.scale(nodes)
 
+    async def wait_for_nodes(self, nodes: int, timeout: float | None = None) -> None:
+        """As ``Client.wait_for_nodes``."""
+        await self._session.wait_for_nodes(nodes, timeout)
+
     async def start(self) -> Self:
         """Start the cluster, or connect to it. ``async with`` calls this."""
         await self._session.start()

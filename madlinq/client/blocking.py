@@ -114,6 +114,10 @@ class Client(BaseClient):
         """Start or stop nodes until there are this many. Those that go hand their blocks over."""
         self._run(self._session.scale(nodes))
 
+    def wait_for_nodes(self, nodes: int, timeout: float | None = None) -> None:
+        """Wait until at least so many have joined. A job is tiled for the nodes that it finds."""
+        self._run(self._session.wait_for_nodes(nodes, timeout))
+
     def close(self) -> None:
         """Cancel this client's jobs, and stop whatever it started."""
         _clients.drop(self)

@@ -33,15 +33,22 @@ from madlinq.node.resources import NodeSize
 _MEMORY_SHARE = 0.3
 """Of a worker's limit. Dask starts to spill at 0.6 of it, and both may be in one container."""
 _HANDOVER_S = 60.0
+_DIAL_S = 3
 _JOIN_S = 120.0
 _POLL_S = 0.02
 
 
 class _Beside(distributed.WorkerPlugin):
     def __init__(
-        self, address: str, token: str, tls: TLS | bool, threads: int | None, memory: int | None
+        self,
+        name: str,
+        address: str,
+        token: str,
+        tls: TLS | bool,
+        threads: int | None,
+        memory: int | None,
     ) -> None:
-        self._address, self._token = address, token
+        self.name, self._address, self._token = name, address, token
         # Paths are made absolute here, for a worker has another directory.
         self._secrets = {"MADLINQ_TOKEN": token, **environment(tls)}
         self._tls = tls
@@ -62,19 +69,23 @@ class _Beside(distributed.WorkerPlugin):
         self._process = start_node(
             self._address, fresh_name(), size, {**self._secrets, **_credentials(worker)}
         )
+        worker.handlers[self.name] = self._hand_over
 
     async def teardown(self, worker: Any) -> None:
-        process, self._process = self._process, None
-        if process is None:
+        if self._process is None:
             return
         try:
+            await self._hand_over()
+        finally:
+            end_node(self._process)
+            await asyncio.to_thread(worker_clients.forget, self._address)
+
+    async def _hand_over(self) -> None:
+        if (process := self._process) is not None:
             process.terminate()  # It hands its blocks over first, if the cluster is still there.
             deadline_s = time.monotonic() + _HANDOVER_S
             while process.poll() is None and time.monotonic() < deadline_s:
                 await asyncio.sleep(_POLL_S)
-        finally:
-            end_node(process)
-            await asyncio.to_thread(worker_clients.forget, self._address)
 
 
 def _credentials(worker: Any) -> dict[str, str]:
@@ -89,10 +100,22 @@ def _credentials(worker: Any) -> dict[str, str]:
 
 
 class _Warden(distributed.SchedulerPlugin):
-    """Ends the nodes if their owner's process goes without a word."""
+    """Sees the nodes off: that of a worker that retires, and all if their owner's process goes."""
 
     def __init__(self, name: str, owner: str) -> None:
         self.name, self._owner = name, owner
+
+    async def remove_worker(
+        self, scheduler: Any, worker: str, *, stimulus_id: str, **_: Any
+    ) -> None:
+        """Dask waits for this before it has a queue cancel the worker's job, node and all."""
+        if stimulus_id.startswith("retire-workers"):
+            rpc = distributed.rpc(
+                worker, connection_args=scheduler.connection_args, timeout=_DIAL_S
+            )
+            with contextlib.suppress(OSError):  # It may have closed already.
+                async with rpc, asyncio.timeout(_DIAL_S + _HANDOVER_S):
+                    await getattr(rpc, self.name)()
 
     def remove_client(self, scheduler: Any, client: str) -> None:
         if client == self._owner:
@@ -136,7 +159,7 @@ class OnDask(Client):
             self._plugin = f"madlinq-{secrets.token_hex(6)}"
             dask.register_plugin(_Warden(self._plugin, dask.id))
             dask.register_plugin(
-                _Beside(self.address, token, secure, threads, memory), name=self._plugin
+                _Beside(self._plugin, self.address, token, secure, threads, memory)
             )
             self._await_nodes()
         except BaseException:

@@ -236,6 +236,15 @@ class Session:
             await self._until(lambda: leaving.isdisjoint(self._names()), 1.0)
         await self._until(lambda: not local or leaving.isdisjoint(local.living()), _RETURN_S)
 
+    async def wait_for_nodes(self, nodes: int, timeout: float | None) -> None:
+        nodes = count("the number of nodes", nodes, 0)
+        if isinstance(self._cluster, Embedded) and nodes > 1:
+            raise ValueError("an embedded client has one node; is MADLINQ_ADDRESS set?")
+        joined = await self._until(lambda: len(self.nodes) >= nodes, timeout)
+        self._open()
+        if not joined:
+            raise TimeoutError(f"{len(self.nodes)} of {nodes} nodes joined within {timeout} s")
+
     def _names(self) -> list[str]:
         return [node.name for node in self.nodes]
 

@@ -186,6 +186,14 @@ def test_indefinite_input_names_the_minor_in_the_whole_matrix(cluster):
     assert_serves(cluster)
 
 
+def test_a_client_waits_for_nodes(cluster):
+    cluster.wait_for_nodes(2)
+    with pytest.raises(TimeoutError, match="2 of 3 nodes joined"):
+        cluster.wait_for_nodes(3, timeout=0)
+    with ml.Client() as embedded, pytest.raises(ValueError, match="embedded client has one node"):
+        embedded.wait_for_nodes(2)
+
+
 def test_a_wrong_token_is_refused_and_the_cluster_goes_on(cluster):
     with pytest.raises(ConnectionError, match="different token"):
         ml.Client(cluster.address, token="not the cluster's")

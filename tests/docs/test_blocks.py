@@ -135,7 +135,7 @@ def parse_commands(text):
     commands = COMMAND.findall(text)
     assert commands
     for program, words in commands:
-        parse(program, shlex.split(words))
+        parse(program, shlex.split(words.removesuffix(")")))
 
 
 def parse_calls(text):
