@@ -11,6 +11,7 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
+from types import SimpleNamespace
 from unittest.mock import patch
 
 from benchmarks.harness import (
@@ -42,13 +43,15 @@ def _cost(vertices: int) -> Sample:
     from madlinq.scheduler import expansion
     from madlinq.scheduler.stats.journal import Journal
 
-    graph = Cholesky(vertices)
+    graph, no_cells = Cholesky(vertices), SimpleNamespace(fresh=lambda: None)
 
     def cpu_s(recording: bool) -> float:
         with ExitStack() as stack:
-            hooks = [(Journal, "begin_round"), (Journal, "reported"), (expansion, "find_cells")]
+            hooks = [(Journal, "begin_round"), (Journal, "reported")]
             for owner, name in [] if recording else hooks:
                 stack.enter_context(patch.object(owner, name, lambda *_: None))
+            if not recording:
+                stack.enter_context(patch.object(expansion, "find_cells", lambda *_: no_cells))
             x, start = graph.lazy(), time.process_time()
             result = x.compute(check=0)
             seconds = time.process_time() - start

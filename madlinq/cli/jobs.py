@@ -89,14 +89,19 @@ def _reporting(path: str | None) -> Iterator[Callable[[JobReport], object]]:
         yield lambda report: None
         return
     from madlinq.client.saved_report import check_target, save
+    from madlinq.net.failures import summarise
 
     check_target(path)
     reports: list[JobReport] = []
+    sequel = ""
     try:
         yield reports.append
+    except Exception as error:
+        sequel = summarise(error)
+        raise
     finally:
         if reports:
-            save(reports, path)
+            save(reports, path, sequel)
 
 
 def parse_budget(text: str) -> float | str:

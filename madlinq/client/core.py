@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Callable
-from concurrent.futures import CancelledError
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -25,10 +24,11 @@ from madlinq.client.driver import (
 from madlinq.client.gather import Gather, Paste
 from madlinq.client.leases import leased
 from madlinq.client.rounds import JobState, Submission
+from madlinq.client.story import PATIENCE_TICKS, Wake
 from madlinq.client.transfers import Cut, Downloads, Uploads
 from madlinq.net import messages as m
 from madlinq.net.core import GRACE_TICKS, Core, Task
-from madlinq.net.failures import describe, revive, summarise
+from madlinq.net.failures import describe, revive
 from madlinq.net.uplink import Uplink
 from madlinq.ops import blocks
 from madlinq.plan.stage import lineage
@@ -96,18 +96,39 @@ class ClientCore(Core):
         self._started += 1
         job.id, job.started_s = self._started, self.outbox.now_s
         self.jobs[job] = None
+        job.story.open(lambda wake: self.post(partial(self._recall, job, wake)))
         self._advance(job, None)
 
     def abort(self, job: JobState, error: BaseException) -> None:
         """Cancel or fail a job. It ends once its generator has cleaned up."""
         if job not in self.jobs or job.error is not None:
             return
-        job.error = error
+        self._give_up(job, error)
         if job.round is not None:
             round = job.round
             self._conclude(round)
             self._release(round, list(round.sinks))
             self.outbox.run(Abandon(job, job.rounds))
+
+    def _give_up(self, job: JobState, error: BaseException) -> None:
+        job.error, story = error, job.story
+        from_scheduler = story.failure is not None
+        story.note_error(error)
+        if not from_scheduler:
+            self.uplink.send(m.GivenUp(job.tag(self.outbox.now_s), story.outcome, story.failure))
+            story.awaited_ticks = PATIENCE_TICKS if self.uplink.welcomed else 0
+
+    def _recall(self, job: JobState, wake: Wake) -> None:
+        if job not in self.jobs or not self.uplink.welcomed:
+            wake()
+            return
+        job.story.when_fresh(wake)
+        if job.error is None:
+            self.uplink.send(m.Recall(job.tag(self.outbox.now_s)))
+
+    def _end_if_told(self, job: JobState) -> None:
+        if job.abandoned and not job.story.awaited_ticks:
+            self._end(job, ())
 
     def say_goodbye(self) -> None:
         self.uplink.send(m.Goodbye())
@@ -149,7 +170,8 @@ class ClientCore(Core):
             case Advance():
                 self._advanced(task.job, result, error)
             case Abandon() if task.job in self.jobs:
-                self._end(task.job, ())
+                task.job.abandoned = True
+                self._end_if_told(task.job)
             case Paste():
                 self.downloads.pasted(task, ok=error is None)
                 for job in self._jobs_of([item[0] for item in task.items]) if error else ():
@@ -174,11 +196,15 @@ class ClientCore(Core):
         self.downloads.pump()
 
     def _look_at(self, job: JobState) -> None:
+        job.story.awaited_ticks = max(0, job.story.awaited_ticks - 1)
+        self._end_if_told(job)
         if job.advancing is not None:
             job.advancing_ticks += 1
             job.unwanted_ticks += job.error is not None
             if job.advancing_ticks >= QUIET_TICKS:
                 job.waiting = job.waiting or PREPARING
+                if not job.story.final and not job.advancing_ticks % QUIET_TICKS:
+                    self._recall(job, lambda: None)  # The scheduler may not know of it yet.
             if job.unwanted_ticks == GRACE_TICKS:  # Its generator may never come back.
                 self.outbox.disown(job.advancing)
                 self._end(job, ())
@@ -202,7 +228,9 @@ class ClientCore(Core):
         self.downloads.reset()
         sinks = tuple(sink for round in self._rounds.values() for sink in round.sinks)
         names = tuple(node.name for node in self.nodes)
-        jobs = tuple(job.id for job in self.jobs)
+        jobs = tuple(job.id for job in self.jobs if job.error is None)
+        for job in self.jobs:
+            job.story.cut_off = job.story.cut_off or self.nodes
         self.uplink.send(m.Hello(self.name, self.uplink.epoch, sinks, names, jobs))
 
     def _resubmit(self) -> None:
@@ -214,7 +242,7 @@ class ClientCore(Core):
             guards = [stage for stage in stages if stage.id in round.covers]
             stages = in_order([s for s in stages if s.id not in round.covers], guards, round.covers)
             calls = describe_stages(stages, round.covers, self._seal, round.digests)
-            self.uplink.send(round.order(calls, resumed=True))
+            self.uplink.send(round.order(calls, True, self.outbox.now_s))
 
     def _hear(self, news: Any) -> None:
         match news:
@@ -229,6 +257,13 @@ class ClientCore(Core):
                         self._ended(round, round.job, news.failure)
                     else:
                         round.job.note(news)
+            case m.Recorded():
+                for job in [job for job in self.jobs if job.id == news.job]:
+                    job.report._catch_up(news.tally)
+                    job.story.heard(news.record, news.final)
+                    self._end_if_told(job)
+            case m.Ran() if news.round in self._rounds:
+                self._rounds[news.round].ran.update(news.steps.open())
             case m.OnTrial():
                 self._suspect = news
             case m.Altered():
@@ -246,6 +281,8 @@ class ClientCore(Core):
             case m.Welcome():
                 if self.uplink.epoch not in ("", news.epoch):
                     self._count_restart()
+                    for job in self.jobs:
+                        job.share_before = job.share  # The new one sees only what is left.
                 self._suspect = m.OnTrial()
                 self.uplink.welcome(news.epoch)
                 self.dashboard = news.dashboard
@@ -262,7 +299,8 @@ class ClientCore(Core):
         self.outbox.run(job.advancing)
 
     def _advanced(self, job: JobState, result: Any, error: BaseException | None) -> None:
-        job.error = job.error or error
+        if error is not None and job.error is None:
+            self._give_up(job, error)
         job.advancing, job.advancing_ticks, job.waiting = None, 0, ""
         if job.error is not None:
             self.outbox.run(Abandon(job, job.rounds))
@@ -287,7 +325,7 @@ class ClientCore(Core):
         if not sinks:
             self._ended(round, job, None)
         elif self.uplink.welcomed:
-            self.uplink.send(round.order(prepared.calls, resumed=False))
+            self.uplink.send(round.order(prepared.calls, False, self.outbox.now_s))
         else:
             job.waiting = _NO_SCHEDULER
         # Another job may be preparing a round that counts on them.
@@ -298,6 +336,7 @@ class ClientCore(Core):
 
     def _ended(self, round: Submission, job: JobState, failure: m.Failure | None) -> None:
         if failure is not None:
+            job.story.failure = failure
             self.abort(job, revive(failure))
             return
         gathers = list(round.gathers.values())
@@ -349,12 +388,9 @@ class ClientCore(Core):
             job.warnings.extend(map(RuntimeWarning, self._warnings))
             self._warnings = {}
             story.outcome = "done"
-        else:
-            story.outcome = "cancelled" if isinstance(job.error, CancelledError) else "failed"
-            story.error = summarise(job.error) if story.outcome == "failed" else ""
-            self.uplink.send(m.GivenUp(job.id, story.outcome, story.error))
         job.report.seconds = self.outbox.now_s - job.started_s
         job.share, job.waiting = (job.share if job.error else 1.0), ""
+        story.close()
         self.outbox.notify(JobEnded(job, values, job.error))
 
     def _jobs_of(self, gathers: list[Gather]) -> list[JobState]:

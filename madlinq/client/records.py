@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import math
 import os
-import time
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal
 
-from madlinq.net.messages import Outcome
-from madlinq.net.wire import Opaque
+from madlinq.client.story import Story
 from madlinq.scheduler.stats.account import Account
 
 
@@ -49,22 +47,6 @@ class Options:
     @property
     def budget(self) -> float:
         return math.inf if self.check == "all" else float(self.check)
-
-
-@dataclass
-class Story:
-    """What a saved report tells beside the figures."""
-
-    name: str = ""
-    started: float = field(default_factory=time.time)
-    outcome: Outcome = "running"
-    error: str = ""
-    record: Opaque | None = None
-    """The scheduler's ``JobRecord``, as it was last sent."""
-    last_round: bool = False
-
-    def note_last_round(self) -> None:
-        self.last_round = True
 
 
 @dataclass

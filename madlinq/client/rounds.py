@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import pickle
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import closing
 from functools import partial
@@ -18,9 +20,11 @@ from madlinq.client.driver import (
 from madlinq.client.gather import Gather
 from madlinq.client.leases import holder_of, spent_leases
 from madlinq.client.progress_estimate import ShareGauge
-from madlinq.client.records import JobReport, Options, Story
+from madlinq.client.records import JobReport, Options
 from madlinq.client.speculative_rounds import Credit
+from madlinq.client.story import Story
 from madlinq.net import messages as m
+from madlinq.net.wire import Opaque
 from madlinq.plan.cluster import Cluster
 from madlinq.plan.stage import (
     Converging,
@@ -32,6 +36,7 @@ from madlinq.plan.stage import (
     is_persisted,
     lineage,
 )
+from madlinq.scheduler.stats.history import StepSets
 
 _SMALL_STAGES = 32
 
@@ -74,6 +79,8 @@ class JobState:
         self.advancing: Advance | None = None
         self.round: Submission | None = None
         self.error: BaseException | None = None
+        self.abandoned = False
+        """It has cleaned up after its error."""
 
     @property
     def reach(self) -> float:
@@ -81,6 +88,22 @@ class JobState:
         if self.iterates and not self.story.last_round:
             return self.gauge.reach(self.share_before)
         return (1 - self.share_before) * 0.999
+
+    def tag(self, now_s: float, errand: str = "") -> m.JobTag:
+        story, latest = self.story, self.gauge.latest
+        self.report.seconds = now_s - self.started_s
+        past = None
+        if story.cut_off is not None:
+            past = m.Past(story.record, self.report._tally(), story.cut_off)
+        progress = story.last_round, self.share_before, self.reach
+        notes = (
+            self.credit.proving,
+            latest and (latest.iteration, latest.residual, latest.goal),
+            errand,
+        )
+        return m.JobTag(
+            self.id, story.name, *progress, *notes, self.report.seconds, story.rounds, past
+        )
 
     def note(self, progress: m.Progress) -> None:
         self.share = max(self.share, self.share_before + self.reach * progress.share)
@@ -91,7 +114,7 @@ def _tell(
     warnings: list[Warning], report: JobReport, gauge: ShareGauge, news: Warning | str | Converging
 ) -> None:
     if isinstance(news, Converging):
-        gauge.note(news)
+        gauge.note(Converging(int(news.iteration), float(news.residual), float(news.goal)))
     elif isinstance(news, str):
         report.methods.append(news)
     else:
@@ -137,12 +160,14 @@ class Submission:
         self.restarts = 0
         saves = any(isinstance(gather, Checkpoint) for gather in prepared.gathers)
         self._errand = "its client is saving a checkpoint" if saves else ""
+        job.story.note_round()
         # Until it ends.
+        self.ran: defaultdict[int, StepSets] = defaultdict(StepSets)
         self.job: JobState | None = job
         self.prepared: Prepared | None = prepared
         self.gathers: dict[int, Gather] = dict(zip(sinks, prepared.gathers, strict=False))
 
-    def order(self, calls: list[m.StageCall], resumed: bool) -> m.Submit:
+    def order(self, calls: list[m.StageCall], resumed: bool, now_s: float) -> m.Submit:
         sinks = tuple(
             m.SinkSpec(
                 id,
@@ -154,14 +179,10 @@ class Submission:
             )
             for id, expr in self.sinks.items()
         )
-        options, tag = self.options, None
+        options, tag = self.options, self.job.tag(now_s, self._errand) if self.job else None
         checks = (self.budget, self.share, options.on_fault)
-        if (job := self.job) is not None:
-            story = job.story
-            progress = job.share_before, job.reach
-            notes = job.credit.proving, job.gauge.text, self._errand
-            tag = m.JobTag(job.id, story.name, story.last_round, *progress, *notes)
-        history = self.opening, self.restarts
+        ran = Opaque.from_sealed(pickle.dumps(dict(self.ran))) if self.ran else None
+        history = self.opening, self.restarts, ran
         return m.Submit(
             self.id, tuple(calls), sinks, options.pipelined, resumed, *checks, tag, *history
         )
@@ -175,6 +196,12 @@ class Submission:
         job.report.add(news.tally)
         job.credit.note(news.tally)
         self.opening = None
-        job.story.record = news.record or job.story.record
+        if isinstance(news, m.Ended):
+            job.story.heard(news.record, final=True)
+            self.ran.clear()
+        else:
+            job.story.heard(None, final=False)
+            for stage, vertex, steps, last in news.ran:
+                self.ran[stage].add(vertex, steps, last)
         self.guard_s += news.tally.guard_s
         self.work_s += news.tally.work_s

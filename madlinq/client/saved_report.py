@@ -10,7 +10,10 @@ from typing import Any
 from madlinq.client import JobReport
 from madlinq.dashboard import page
 from madlinq.io import files
-from madlinq.scheduler.stats.record import MAX_TEXT, JobRecord, figures
+from madlinq.scheduler.stats.failure import clip, explain
+from madlinq.scheduler.stats.record import JobRecord, figures
+
+_SLACK_S = 0.1
 
 
 def check_target(path: str | os.PathLike[str]) -> str:
@@ -22,16 +25,26 @@ def check_target(path: str | os.PathLike[str]) -> str:
     return target
 
 
-def save(reports: Sequence[JobReport], path: str | os.PathLike[str]) -> None:
+def save(reports: Sequence[JobReport], path: str | os.PathLike[str], sequel: str = "") -> None:
+    """A ``sequel`` is the error that a command ended in."""
     target = check_target(path)
-    text = page.render([_detail(number, report) for number, report in enumerate(reports, 1)])
+    jobs = [_detail(number, report) for number, report in enumerate(reports, 1)]
+    if sequel and jobs[-1]["state"] == "done":
+        jobs[-1]["sequel"] = clip(sequel)
     with files.replacing(target) as temporary:
-        Path(temporary).write_text(text, "utf-8")
+        Path(temporary).write_text(page.render(jobs), "utf-8")
 
 
 def _detail(number: int, report: JobReport) -> dict[str, Any]:
-    """The scheduler's pictures, with the client's figures, which also span a scheduler's death."""
+    """The scheduler's pictures, with the client's figures, which are never the older."""
     story = report._story
-    record: JobRecord = story.record.open() if story.record else JobRecord(number, story.name, 0.0)
-    told = {"state": story.outcome, "error": story.error[:MAX_TEXT], "started": story.started}
-    return record.detail() | figures(report) | told | {"id": number}
+    story.catch_up()
+    sent, final = story.record, story.final
+    record: JobRecord = sent.open() if sent else JobRecord(number, ("", number), story.name, 0.0)
+    job = record.detail() | figures(report) | explain(story.failure)
+    until_s = record.account.seconds
+    if not final and report.seconds > until_s + _SLACK_S:
+        job["gaps"] = [*record.gaps, (until_s, report.seconds)]
+    job["seconds"] = max(report.seconds, until_s)
+    job["begun"] |= report.steps > 0
+    return job | {"id": number, "state": story.outcome, "started": story.started}

@@ -42,6 +42,9 @@ def render(overview: dict[str, Any]) -> str:
     family("nodes", "Nodes in the cluster.", {"": len(nodes)})
     family("clients", "Clients connected.", {"": overview["clients"]})
     family("jobs_running", "Jobs that have not ended.", {"": counts.pop("running")})
+    family("jobs_waiting", "Those of them that cannot go on.", {"": overview["jobs_waiting"]})
+    longest_s = max((step["seconds"] for step in overview["running"]), default=0.0)
+    family("longest_step_seconds", "The age of the oldest step that is running.", {"": longest_s})
     family("jobs_total", "Jobs ended.", {_label("outcome", k): n for k, n in counts.items()})
     for key, (name, help) in _TOTALS.items():
         family(name, help, {"": overview["totals"][key]})

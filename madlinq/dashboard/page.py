@@ -10,7 +10,7 @@ from importlib.resources import files
 from string import Template
 from typing import Any
 
-_SCRIPTS = ("basics.js", "canvas.js", "usage.js", "tiles.js", "timeline.js", "views.js", "app.js")
+_SCRIPTS = ("basics", "canvas", "usage", "tiles", "timeline", "residuals", "views", "job", "app")
 
 
 @cache
@@ -33,7 +33,10 @@ def to_json(values: Any) -> str:
 
 def render(jobs: list[dict[str, Any]] | None = None) -> str:
     """A report of these jobs or, without any, the page that asks its server."""
-    style, script = _read("style.css"), '"use strict";\n' + _read(*_SCRIPTS)
+    style, script = (
+        _read("style.css"),
+        '"use strict";\n' + _read(*(f"{name}.js" for name in _SCRIPTS)),
+    )
     # Should a user's text ever be taken for markup, the browser still runs only this script.
     policy = (
         f"default-src 'none'; script-src {_hash(script)}; style-src {_hash(style)}; img-src data:; "

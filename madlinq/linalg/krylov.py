@@ -168,6 +168,7 @@ class _Descent:
             if strict:
                 raise
             converged = False
+        yield Converging(self.used, np.max(residual / self.length, initial=0), self._aim())
         yield Phase.PASSED
         return x * (scale / unit), np.array(
             [self.used, converged, *self.record * [unit**2, unit**-2]]
@@ -185,7 +186,7 @@ class _Descent:
         first, most = self.used, self.limits.maxiter or 0
         while not (residual <= near).all() and self.used < most:
             worst = self._worst(residual, near)
-            yield Converging(self.used, float(worst), float(np.min(self.goal / self.length)))
+            yield Converging(self.used, worst, self._aim())
             if np.isfinite(worst) and progress.stalled(worst, self.used):
                 yield from self._diagnose(b, *state[1:])  # Without a cause, plateaus pass.
                 if not self.method.tells_singular:
@@ -202,6 +203,9 @@ class _Descent:
             self.used += max(1, int(taken.max()))
             self.record = np.maximum(self.record, [x.max() for x in last] or 0)
         return state[1]
+
+    def _aim(self) -> float:
+        return float(np.min(self.goal / self.length, initial=np.inf))
 
     def _worst(self, residual: Dense, goal: Dense) -> Any:
         return np.max((residual / self.length)[~(residual <= goal)])

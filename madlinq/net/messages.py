@@ -397,10 +397,24 @@ class JobTag:
     reach: float
     proving: bool = False
     """The round tests an iteration's answer, so it verifies persisted blocks afresh."""
-    convergence: str = ""
-    """How far an iteration has come, in words."""
+    convergence: tuple[int, float, float] | None = None
+    """An iteration's number, residual and goal."""
     errand: str = ""
     """What the job waits for while the round runs, if that is no part of its own work."""
+    seconds: float = 0.0
+    """Since its client began it."""
+    rounds: int = 0
+    past: "Past | None" = None
+
+
+@message
+class Past:
+    """What a client that has been cut off knows of a job, for a scheduler that may not know it."""
+
+    record: Opaque | None
+    tally: "Tally"
+    """All that it has cost."""
+    nodes: tuple[NodeInfo, ...]
 
 
 @message
@@ -423,15 +437,42 @@ class Submit:
     """What an iteration's test of its answer has changed in the accounts of earlier rounds."""
     restarts: int = 0
     """How many schedulers have gone while they had this round."""
+    ran: Opaque | None = None
+    """If it is resumed: by stage, the ``StepSets`` of the steps that have run."""
 
 
 @message
 class GivenUp:
     """A job has failed or was cancelled. The scheduler may not know, and only records it."""
 
-    job: int
+    job: JobTag
     outcome: Outcome
-    error: str
+    failure: Failure | None
+
+
+@message
+class Recall:
+    """Send this job's record."""
+
+    job: JobTag
+
+
+@message
+class Recorded:
+    """The scheduler's record of a job, and all that the job has cost. ``final`` if it has ended."""
+
+    job: int
+    tally: "Tally"
+    record: Opaque
+    final: bool
+
+
+@message
+class Ran:
+    """For a client that may have missed some ``Progress``: what ``Submit.ran`` would now be."""
+
+    round: int
+    steps: Opaque
 
 
 @message
@@ -485,8 +526,8 @@ class Progress:
     share: float
     waiting: str
     tally: Tally
-    record: Opaque | None = None
-    """Now and then, the scheduler's record of the job so far."""
+    ran: tuple[tuple[int, int, int, bool], ...] = ()
+    """The tally's steps: (stage, vertex, set of steps, whether the attempt ended with them)."""
 
 
 @message

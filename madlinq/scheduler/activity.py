@@ -7,7 +7,10 @@ from typing import NamedTuple
 
 from madlinq.net.core import TICK_S
 from madlinq.net.messages import StepUnderWay, Vitals
+from madlinq.scheduler.frontier import Placement
 from madlinq.scheduler.state import NodeState, State
+
+_LATE_S = 0.1
 
 
 class RunningStep(NamedTuple):
@@ -37,6 +40,14 @@ def steps_on(node: NodeState) -> list[RunningStep]:
 def note_vitals(state: State, node: NodeState, vitals: Vitals) -> None:
     node.hindrance = vitals.hindrance
     _note(state, node, vitals.running)
+
+
+def note_ended(placement: Placement, began_s: float) -> None:
+    """Steps of an attempt have been reported, which began at about this time."""
+    node, attempt = placement.node, placement.attempt
+    node.running = [
+        x for x in node.running if x.attempt != attempt or x.since_s < began_s - _LATE_S
+    ]
 
 
 def note_lanes(state: State, node: NodeState, attempts: Iterable[int]) -> None:

@@ -22,6 +22,9 @@ class Closure(NamedTuple):
     """The vertices that wait for no other vertex of the stage."""
     busy: int
     flops: float
+    lengths: list[int]
+    """How many steps a vertex of each kind is to run."""
+    kind_of: Sequence[int]
 
 
 def close(graph: Graph, wanted: dict[int, int], out: dict[int, int]) -> Closure:
@@ -56,7 +59,8 @@ def close(graph: Graph, wanted: dict[int, int], out: dict[int, int]) -> Closure:
     flops = sum(kind.template.plan(kind.future).flops * size for kind, size in each)
     # Equal futures share one integer object.
     futures = list(map([kind.future for kind in kinds].__getitem__, kind_of))
-    return Closure(futures, needs, np.flatnonzero(live).tolist(), busy, flops)
+    lengths = [len(kind.template.plan(kind.future).steps) for kind in kinds]
+    return Closure(futures, needs, np.flatnonzero(live).tolist(), busy, flops, lengths, kind_of)
 
 
 def _needs_everything(graph: Graph, kinds: list[fgp.Demand], wanted: dict[int, int]) -> bool:

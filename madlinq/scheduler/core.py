@@ -19,6 +19,7 @@ from madlinq.scheduler import (
     expansion,
     jobs,
     placement,
+    progress,
     replicas,
     reports,
     waiting,
@@ -46,7 +47,7 @@ class SchedulerCore(Core):
         super().__init__()
         self.state = State(self.outbox, epoch, embedded)
         self.members = Members(self.state)
-        self._pickles = self.state.journal.pickles = pickles and not embedded
+        self._pickles = pickles and not embedded
         self._peers: dict[int, NodeState | ClientState] = {}
         self._repeats: GraphCache[expansion.Expanded] = GraphCache()
         self._ticked = False
@@ -78,6 +79,8 @@ class SchedulerCore(Core):
                 blame.announced(self.state, peer, message)
 
     def _from_stranger(self, link: int, message: Any) -> None:
+        if isinstance(message, m.Join | m.Hello) and message.epoch not in ("", self.state.epoch):
+            self.state.journal.note_restart()
         match message:
             case m.Join():
                 if node := self.members.join(link, message):
@@ -85,8 +88,10 @@ class SchedulerCore(Core):
             case m.Hello():
                 self._peers[link] = self._greet(link, message)
             case m.Watch():
+                self.state.journal.watched(message)
                 self.members.watch(link, message)
             case m.Crashed():
+                self.state.journal.crashed(message.name, message.pid, f"its engine {message.cause}")
                 self.members.crashed(message)
             case m.Inquire():
                 self.outbox.send(link, m.Overview(overview(self.state)))
@@ -113,6 +118,9 @@ class SchedulerCore(Core):
             self._expire(client)
         elif client.expected_nodes:
             client.deferred.append(message)
+            # Its job shows at once, and by a clock that has not been held up.
+            if isinstance(message, m.Submit) and message.job is not None:
+                self.state.journal.enter(client.name, message.job).waiting = waiting.REGROUPING
         elif isinstance(message, m.Submit):
             jobs.submit(self.state, client, message)
         elif isinstance(message, m.Delivered) and message.sink in client.sinks:
@@ -122,7 +130,9 @@ class SchedulerCore(Core):
         elif isinstance(message, m.Unreadable) and message.stage in self.state.stages:
             jobs.fail(self.state, self.state.stages[message.stage], message.failure)
         elif isinstance(message, m.GivenUp):
-            self.state.journal.conclude(client.name, message.job, message.outcome, message.error)
+            progress.given_up(self.state, client, message)
+        elif isinstance(message, m.Recall):
+            progress.recall(self.state, client, message.job)
 
     def _expire(self, client: ClientState) -> None:
         self.state.journal.abandon(client.name)

@@ -76,6 +76,8 @@ def set_unplaced(state: State, stage: StageState, graph: Graph, vertex: int, fut
     ]
     for tile, was, now in changes:
         shift(state, tile, was, now)
+    if stage.cells is not None:
+        stage.cells.expect(vertex, len(after.steps) - len(before.steps))
     _note_unplaced(state, stage, vertex, future, after.flops - before.flops)
 
 
@@ -150,6 +152,8 @@ def end_placement(state: State, placement: Placement, abort: bool = False) -> No
     if not siblings:
         del stage.placements[placement.vertex]
     placement.left = 0
+    if placement.steps_left and not placement.replica and stage.cells is not None:
+        stage.cells.expect(placement.vertex, -placement.steps_left)
     for claim in placement.claims:
         if claim is not None and claim.blocks:
             set_claim(state, claim, 0)

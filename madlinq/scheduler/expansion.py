@@ -20,7 +20,7 @@ from madlinq.scheduler.frontier import Blueprint
 from madlinq.scheduler.stages import NO_VERTICES, StageState
 from madlinq.scheduler.state import Round, State
 from madlinq.scheduler.stats.grid import Cells, find_cells
-from madlinq.scheduler.stats.history import NO_STEPS, StepSets
+from madlinq.scheduler.stats.history import ALL_STEPS, NO_STEPS, StepSets
 
 _AHEAD_STAGES = (3, 16)
 """A round has at least the first, and at most the second, number of stages expanded."""
@@ -80,8 +80,8 @@ class Expand(Task):
         else:
             wanted = {tiles.number_of(name, graph): blocks for name, blocks in self.wanted.items()}
         out = {tiles.number_of(name, graph): blocks for name, blocks in self.out.items()}
-        cells = find_cells(graph, recipe.outputs)
         closure = close(graph, wanted, out)
+        cells = find_cells(graph, recipe.outputs, closure.lengths, closure.kind_of)
         if len(graph) > _LARGE_VERTICES:
             allocator.trim()
         return Expanded(graph, templates, closure, cells)
@@ -164,14 +164,15 @@ def install(state: State, task: Expand, expanded: Expanded) -> None:
         tile = tiles.numbered(stage, graph, number)
         tile.needs[blocks] = tile.needs.get(blocks, 0) + readers
         state.unsettled[tile] = None
-    stage.graph, stage.cells = graph, cells
+    stage.graph, stage.cells = graph, cells.fresh()
     for source, _ in stage.inputs:
         source.readers[stage] = None
     stage.blueprints = tuple([_blueprint(state.number(), template) for template in templates])
     # Only a small closure may be used again, and a copy of a large one would add to the peak.
     stage.unplaced = closure.futures.copy() if graph_cache.may_keep(graph) else closure.futures
     again = stage.losses_at_end is not None and stage.losses_at_end != state.losses
-    stage.steps_seen = StepSets(len(graph), -1 if again else 0)
+    if stage.steps_seen is NO_STEPS:
+        stage.steps_seen = StepSets(ALL_STEPS if again else 0)
     stage.busy = closure.busy
     stage.unplaced_flops = closure.flops
     stage.repeatable = all(template.repeat != "may differ" for template in graph.templates)

@@ -97,6 +97,7 @@ class Placement:
     template: Template = field(init=False)
     blueprint: Blueprint = field(init=False)
     flops: float = field(init=False)
+    steps_left: int = field(init=False)
     claims: list[Claim | None] = field(default_factory=list)
     pulled: bool = False
     """It was placed to feed another placement, whose slot it shares."""
@@ -113,7 +114,8 @@ class Placement:
     def __post_init__(self, graph: Graph) -> None:
         call = graph.call_of[self.vertex]
         self.template, self.blueprint = graph.templates[call], self.stage.blueprints[call]
-        self.flops = self.template.plan(self.left).flops
+        plan = self.template.plan(self.left)
+        self.flops, self.steps_left = plan.flops, len(plan.steps)
 
     @property
     def place(self) -> str:

@@ -12,21 +12,18 @@ from madlinq.net.messages import (
     Failure,
     Free,
     Key,
-    Progress,
     Seal,
     SinkSpec,
     StageCall,
     Submit,
     Tally,
 )
-from madlinq.scheduler import adoption, demand, expansion, replicas, tiles, waiting
+from madlinq.scheduler import adoption, demand, expansion, progress, replicas, tiles
 from madlinq.scheduler.faults import checking, invalidation
 from madlinq.scheduler.frontier import Claim
 from madlinq.scheduler.stages import StageState
 from madlinq.scheduler.state import ClientState, Round, Sink, State
-
-_PROGRESS_EVERY_S = 0.05
-_RECORD_EVERY_S = 2.0
+from madlinq.scheduler.stats import running
 
 
 def submit(state: State, client: ClientState, order: Submit) -> None:
@@ -39,7 +36,6 @@ def submit(state: State, client: ClientState, order: Submit) -> None:
     state.rounds[round] = None
     if order.job is not None:
         round.record = state.journal.begin_round(client.name, order.job)
-        round.record.waiting = ""
         round.tally.faults, client.untold = round.tally.faults + client.untold, ()
     generation = state.number()
     delivered: dict[int, list[Key]] = defaultdict(list)
@@ -47,7 +43,9 @@ def submit(state: State, client: ClientState, order: Submit) -> None:
         delivered[spec.stage] += spec.delivered
     for call in order.stages:
         _add_stage(state, round, call, generation, delivered[call.id] if order.resumed else None)
-    if not order.resumed:
+    if order.resumed:
+        progress.take_history(state, order)
+    else:
         round.tally.blocks_cached += _cached_blocks(state, order)
     for spec in order.sinks:
         sink = _add_sink(state, round, spec)
@@ -141,10 +139,13 @@ def _catch_up(state: State, sink: Sink, delivered: Iterable[Key]) -> None:
 
 def _resume(state: State, round: Round, order: Submit) -> None:
     """The client's connection broke, and it may have missed anything."""
+    if round.record is not None and order.job is not None:
+        progress.send_record(state, round.client, round.record, round)
     if not round.active:
-        record, digests = state.journal.share(round.record), _bind(state, round)
-        state.post(round.client, Ended(round.id, Tally(), round.failure, record, digests))
+        digests = _bind(state, round)
+        state.post(round.client, Ended(round.id, Tally(), round.failure, None, digests))
         return
+    progress.give_history(state, round)
     for spec in order.sinks:
         _catch_up(state, round.client.sinks[spec.id], spec.delivered)
 
@@ -170,28 +171,7 @@ def report(state: State, round: Round, tick: bool) -> None:
         _end(state, round, None)
         round.work.clear()
         return
-    now_s = state.outbox.now_s
-    if now_s - round.told_s >= _PROGRESS_EVERY_S or tick:
-        news = (_share(round), waiting.reason(state, round))
-        if news != round.told or round.tally != Tally():
-            round.told, round.told_s = news, now_s
-            progress = Progress(round.id, *news, round.tally)
-            if (record := round.record) is not None and round.job is not None:
-                state.journal.count(record, round.tally)
-                record.progress = max(record.progress, round.job.done + round.job.reach * news[0])
-                record.waiting = news[1]
-                if now_s - record.shared_s >= _RECORD_EVERY_S:
-                    record.shared_s, progress.record = now_s, state.journal.share(round.record)
-            state.post(round.client, progress)
-            round.tally = Tally()
-
-
-def _share(round: Round) -> float:
-    left = sum(stage.unplaced_flops for stage in round.live)
-    left += sum(placement.flops for placement in round.placements)
-    known = round.done_flops + left
-    left += known * len(round.unexpanded) / max(1, round.retired + len(round.live))
-    return round.done_flops / (round.done_flops + left) if round.done_flops else 0.0
+    progress.report(state, round, tick)
 
 
 def _end(state: State, round: Round, failure: Failure | None) -> None:
@@ -209,14 +189,12 @@ def _end(state: State, round: Round, failure: Failure | None) -> None:
     if round.record is not None and round.job is not None:
         state.journal.count(round.record, round.tally)
         if failure is not None:
-            state.journal.conclude(round.client.name, round.job.id, "failed", failure.summary)
-        elif round.job.last:
-            state.journal.conclude(round.client.name, round.job.id, "done")
-        ended.record = (
-            state.journal.share(round.record) if round.record.state != "running" else None
-        )
+            running.note(state, [round.record], ending=True)
+        if failure is not None or round.job.last:
+            state.journal.conclude(round.record, "done" if failure is None else "failed", failure)
+            ended.record = state.journal.share(round.record, copied=not state.embedded)
     state.post(round.client, ended)
-    round.tally = Tally()
+    round.tally, round.ran = Tally(), []
     _drop_caches(state, round)
 
 

@@ -6,11 +6,12 @@ from madlinq.errors import InputError
 from madlinq.fgp import accepts
 from madlinq.net.failures import describe
 from madlinq.net.messages import Advanced, Free, Noted, Report
-from madlinq.scheduler import blame, demand, jobs, load, replicas
+from madlinq.scheduler import activity, blame, demand, jobs, load, replicas
 from madlinq.scheduler.faults import checking, invalidation, repair
 from madlinq.scheduler.frontier import Placement
 from madlinq.scheduler.state import NodeState, State
 from madlinq.scheduler.stats.record import CHECKS, MAX_UNSETTLED
+from madlinq.scheduler.stats.running import grid_of
 
 
 def take(state: State, node: NodeState, report: Report) -> None:
@@ -30,7 +31,7 @@ def take(state: State, node: NodeState, report: Report) -> None:
     for news in report.progress:
         placement = node.placements.get(news.attempt)
         if placement is not None:
-            _count(placement, news, state.outbox.now_s)
+            _count(state, placement, news)
             _advance(state, placement, news)
     for key in report.damaged:
         repair.damaged(state, node, key)
@@ -42,7 +43,7 @@ def take(state: State, node: NodeState, report: Report) -> None:
         tally.peak_memory = max(tally.peak_memory, report.peak_bytes)
 
 
-def _count(placement: Placement, news: Advanced, now_s: float) -> None:
+def _count(state: State, placement: Placement, news: Advanced) -> None:
     stage, round = placement.stage, placement.round
     flops, done = 0.0, 0
     for step in news.steps:
@@ -55,23 +56,29 @@ def _count(placement: Placement, news: Advanced, now_s: float) -> None:
     checking.account(placement, flops, news.seconds)
     if news.check_s:
         checking.account_checks(placement, news.checked, news.check_s)
-    own, again = not (placement.replica or stage.covers), 0
+    if not news.steps:
+        round.tally.vertices += news.completed and not (placement.replica or stage.covers)
+        return
+    now_s, busy_s, steps = state.outbox.now_s, news.seconds + news.check_s, len(news.steps)
+    if placement.node.running:
+        activity.note_ended(placement, now_s - busy_s)
+    own, again, cell = not (placement.replica or stage.covers), 0, 0
     if own:
-        again = stage.steps_seen.add(placement.vertex, done, last=not news.left).bit_count()
-        round.tally.steps += len(news.steps)
+        again = stage.steps_seen.add(placement.vertex, done, not news.left).bit_count()
+        round.tally.steps += steps
         round.tally.steps_redone += again
         round.tally.vertices += news.completed
+        if round.active and not state.embedded:
+            round.ran.append((stage.id, placement.vertex, done, not news.left))
+    placement.steps_left -= steps
+    if not placement.replica and (cells := stage.cells) is not None:
+        cell = cells.of_vertex[placement.vertex]
+        cells.steps[cell] -= steps
     record = round.record
-    if record is None or record.state != "running" or not news.steps:
+    if record is None or record.state != "running":
         return
-    name, grid, cell = CHECKS, None, 0
-    if own and stage.cells is not None:
-        if stage.grid is None:
-            stage.grid = record.open_grid(stage.name, stage.order, stage.cells)
-        name, grid = placement.template.name, stage.grid
-        cell = stage.cells.of_vertex[placement.vertex]
-    node, busy_s = placement.node.info, news.seconds + news.check_s
-    record.unsettled.append((node, name, now_s, busy_s, len(news.steps), again, grid, cell))
+    name, grid = (placement.template.name, grid_of(record, stage)) if own else (CHECKS, None)
+    record.unsettled.append((placement.node.info, name, now_s, busy_s, steps, again, grid, cell))
     if len(record.unsettled) == MAX_UNSETTLED:
         record.settle()
 

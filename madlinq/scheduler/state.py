@@ -166,6 +166,8 @@ class Round:
         self.live: dict[StageState, None] = {}
         self.cached: deque[StageState] = deque()
         self.tally = copy(order.opening) or Tally()
+        self.ran: list[tuple[int, int, int, bool]] = []
+        """The steps of that tally, which its client keeps in case the scheduler restarts."""
         self.done_flops = 0.0
         self.retired = 0
         self.told_s = 0.0

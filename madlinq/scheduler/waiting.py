@@ -9,6 +9,7 @@ from madlinq.scheduler.state import NodeState, Round, State
 QUIET_TICKS = 3
 """By then a step that is running has been in a heartbeat."""
 PREPARING = "its client is preparing a round"
+REGROUPING = "its nodes have yet to come back after the scheduler's restart"
 _SILENT_TICKS = 2
 _NAMED = 3
 
@@ -25,6 +26,8 @@ def tick(state: State) -> None:
             client = state.clients.get(name)
             if client is None or client.link is None:
                 record.waiting = "its client cannot be reached"
+            elif client.expected_nodes:
+                record.waiting = REGROUPING
             else:
                 record.waiting = PREPARING if ticks >= QUIET_TICKS else ""
 

@@ -1,9 +1,7 @@
-import json
-import re
-
 import pytest
 
 import madlinq as ml
+from tests.dashboard import recordings
 
 
 @pytest.fixture(scope="module")
@@ -12,11 +10,12 @@ def client():
         yield client
 
 
-@pytest.fixture
-def jobs_in():
-    """The data of a saved report."""
+@pytest.fixture(scope="session")
+def reports(tmp_path_factory):
+    """The folder that ``jam`` saves its reports in."""
+    return tmp_path_factory.mktemp("reports")
 
-    def read(path):
-        return json.loads(re.search(r'id="saved"[^>]*>(.*?)</script>', path.read_text())[1])
 
-    return read
+@pytest.fixture(scope="session")
+def jam(reports):
+    return recordings.jam(reports)

@@ -1,11 +1,16 @@
-"""The dashboard and a saved report, in headless Chromium."""
+"""The dashboard and saved reports, in headless Chromium."""
 
+import copy
+import os
 import re
-import shutil
+import signal
 
+import numpy as np
 import pytest
+from typer.testing import CliRunner
 
 import madlinq as ml
+from madlinq.cli.app import app
 from tests.cluster.rig import (
     PATIENCE_S,
     Gate,
@@ -16,57 +21,207 @@ from tests.cluster.rig import (
     source,
     until,
 )
+from tests.dashboard import recordings
+from tests.dashboard.browsing import Playback, chromium, expect, figure, pixels, tab
+from tests.dashboard.recordings import MARKUP
 
-sync_api = pytest.importorskip("playwright.sync_api")
-expect = sync_api.expect
-expect.set_options(timeout=1000 * PATIENCE_S)
-
-MARKUP = '</script><img src=x onerror="document.title=1"><!-- $script'
-FLAGS = [
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-gpu",
-    "--disable-quic",
-    "--disable-sync",
-    "--no-first-run",
-]
-COUNT_PIXELS = """(canvas, name) => {
-    const { data } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
-    const wanted = parseInt("ff" + getComputedStyle(canvas).getPropertyValue(name)
-        .match(/[0-9a-f]{2}/g).reverse().join(""), 16);
-    return new Uint32Array(data.buffer).filter((pixel) => pixel === wanted).length;
+WORST_CONTRAST = """() => {
+    const pen = new OffscreenCanvas(1, 1).getContext("2d", { willReadFrequently: true });
+    const luminance = (colours) => {
+        for (pen.fillStyle of colours) pen.fillRect(0, 0, 1, 1);
+        const [r, g, b] = [...pen.getImageData(0, 0, 1, 1).data].map((c) => c / 255)
+            .map((c) => (c <= 0.04045 ? c / 12.92 : ((c + 0.055) / 1.055) ** 2.4));
+        return 0.2126 * r + 0.7152 * g + 0.0722 * b + 0.05;
+    };
+    const behind = (e) =>
+        (e ? [...behind(e.parentElement), getComputedStyle(e).backgroundColor] : []);
+    const hasText = (e) => e.checkVisibility() && [...e.childNodes].some((n) => n.data?.trim());
+    return Math.min(...[...document.body.querySelectorAll("*")].filter(hasText).map((e) => {
+        const [a, b] = [luminance(behind(e)), luminance([getComputedStyle(e).color])];
+        return Math.max(a / b, b / a);
+    }));
 }"""
 
 
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as browser:
+        yield browser
+
+
+@pytest.fixture(scope="module")
+def shared(browser):
+    with tab(browser) as page:
+        yield page, Playback(page)
+
+
 @pytest.fixture
-def new_page():
-    path = shutil.which("chromium") or shutil.which("chromium-browser")
-    if path is None:
-        pytest.skip("there is no chromium on PATH")
-    with sync_api.sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=path, args=FLAGS)
-        complaints = []
-
-        def new_page():
-            """A page, and the list of the addresses that it asks for."""
-            page, requested = browser.new_page(viewport={"width": 1280, "height": 800}), []
-            page.set_default_timeout(1000 * PATIENCE_S)
-            page.on("request", lambda request: requested.append(request.url))
-            page.on("pageerror", lambda error: complaints.append(error))
-            page.on("console", lambda m: "Security Policy" in m.text and complaints.append(m.text))
-            return page, requested
-
-        yield new_page
-        browser.close()
-    assert not complaints
+def page(shared):
+    page = shared[0]
+    page.goto("about:blank")
+    page.set_viewport_size({"width": 1280, "height": 800})
+    page.emulate_media(color_scheme="light")
+    page.requested.clear()
+    return page
 
 
-def figure(page, name):
-    return page.locator("#figures > div", has=page.get_by_text(name, exact=True)).locator("b")
+@pytest.fixture
+def play(shared):
+    return shared[1]
 
 
-def pixels(page, canvas, colour):
-    return page.locator(canvas).evaluate(COUNT_PIXELS, colour)
+def link(frame, name):
+    return "#job-{id}-{key}".format(**frame["jobs"][name])
+
+
+def with_jobs(frame, *jobs):
+    status = frame["status"] | {"jobs": list(jobs)}
+    return {"status": status, "jobs": {job["name"]: job for job in jobs}}
+
+
+def numbered(job, id):
+    return job | {"id": id, "key": f"k{id}", "name": f"job {id}"}
+
+
+def test_a_failure_says_what_where_and_why(page, play, jam, reports):
+    for saved in (False, True):
+        if saved:
+            page.goto((reports / "failed.html").as_uri())
+        else:
+            play.open(jam.after, link(jam.after, "failed"))
+        notice = page.locator("#title .notice")
+        expect(notice.locator(".error")).to_have_text("AssertionError")
+        expect(notice).to_contain_text(f"Raised in must_be_positive on {jam.node}.")
+        expect(notice.locator(".line")).to_contain_text("from error  # </pre><img src=x>")
+        expect(notice.locator(".cause")).to_have_text(f"Caused by KeyError: {MARKUP!r}")
+        page.locator("#trace summary").click()
+        expect(page.locator("#traceback")).to_be_visible()
+        expect(page.locator("#traceback")).to_contain_text(f"KeyError: {MARKUP!r}")
+        assert page.locator("img").count() == 0
+
+
+def test_a_restart_is_announced_and_the_job_is_kept_in_view(page, play):
+    frames = [each for each in recordings.restart().frames if each["jobs"]]
+    before = [each for each in frames if not each["status"]["restarted"]][-1]
+    play.open(before, link(before, "job"))
+    expect(page.locator("#restart")).to_be_hidden()
+    play.show(None)
+    expect(page.locator("#offline")).to_contain_text(re.compile("does not answer.* s old"))
+    after = frames[frames.index(before) + 1]
+    play.show(with_jobs(after, after["jobs"]["job"] | {"id": 7}))
+    expect(page.locator("#restart")).to_contain_text("The scheduler restarted")
+    expect(page.locator("#restart")).to_be_visible()
+    expect(page.locator("#offline")).to_be_hidden()
+    expect(page.locator("#title .chip")).to_have_text(re.compile(r"waiting 7\d%"))
+    assert "#job-7-" in page.url
+    play.show(frames[-1])
+    expect(figure(page, "Steps redone")).to_have_text(str(recordings.restart().report.steps_redone))
+    expect(page.locator("#figures")).to_contain_text("1 node lost, 1 restart")
+    expect(page.locator("#timeline-key")).to_contain_text("not on record")
+    assert pixels(page, "#timeline", "--warn") > 0
+
+
+def test_a_step_that_hangs_gets_the_blame(page, play, jam, reports):
+    frame = copy.deepcopy(jam.jammed)
+    job = frame["jobs"]["slow"]
+    (step,) = job["running"]
+    step["seconds"], job["seconds"] = 14, step["start_s"] + 14
+    play.open(frame)
+    expect(page.locator(".now")).to_have_text(f"hold has run for 14 s on {jam.node}.")
+    expect(page.locator("#operations tbody tr").first).to_contain_text("hold0 + 1 running")
+    expect(page.locator("#steps tbody td")).to_have_text(
+        ["hold", "[0, 0]", jam.node, "hold", "14 s"]
+    )
+    expect(page.locator("#tiles-key")).to_contain_text("0 of 4 done1 in a long step")
+    assert "hold" in page.evaluate("$('timeline').describe(500, $('timeline').clientHeight / 2)")
+    page.locator("nav a", has_text="Cluster").click()
+    expect(page.locator("#steps a")).to_have_text(f"#{job['id']} slow")
+    for name, title in (("running", "Running when this was saved"), ("cancelled", "Unfinished")):
+        page.goto((reports / f"{name}.html").as_uri())
+        expect(page.locator("#title .chip")).to_contain_text(name)
+        expect(page.locator("#running")).to_contain_text(re.compile(f"{title}.*hold"))
+        expect(page.locator("#figures")).to_contain_text("1 node")
+        assert pixels(page, "#timeline", "--c0") > 0 < pixels(page, "#tiles", "--c2")
+
+
+def test_a_queued_job_says_why_and_whose_memory_it_shows(page, play, jam):
+    play.open(jam.jammed, link(jam.jammed, MARKUP))
+    expect(page.locator("#title .chip")).to_have_text("queued")
+    expect(page.locator(".now")).to_contain_text(f"Queued: the threads of {jam.node} are taken")
+    expect(page.locator("#figures")).to_contain_text("Fullest node, all jobs")
+    expect(page.locator("#whose")).to_contain_text("whole cluster's. They include “slow”")
+    page.locator("nav a", has_text="Cluster").click()
+    expect(figure(page, "Jobs running")).to_have_text("1")
+    assert page.locator("img").count() == 0
+
+
+@pytest.mark.parametrize("others", [range(68, 28, -1), range(9, 0, -1)], ids=["forgotten", "anew"])
+def test_an_address_never_comes_to_show_another_job(page, play, jam, others):
+    job = jam.after["jobs"]["failed"]
+    play.open(with_jobs(jam.after, job | {"id": 8}), "#job-8")
+    expect(page.locator("h1")).to_have_text("failed")
+    play.show(with_jobs(jam.after, *(numbered(job, id) for id in others)))
+    expect(page.locator("h1")).to_have_text("Job #8 is no longer on record")
+    expect(page.locator("#figures")).to_be_hidden()
+    page.reload()
+    expect(page.locator("h1")).to_have_text("Job #8 is no longer on record")
+
+
+def test_a_report_of_a_command_opens_on_its_failure(page, tmp_path):
+    np.save(tmp_path / "A.npy", np.ones((3, 3)) * [1, 2, 3])
+    words = ["solve", str(tmp_path / "A.npy"), "--report", str(tmp_path / "run.html")]
+    assert CliRunner().invoke(app, words).exit_code == 2
+    page.goto((tmp_path / "run.html").as_uri())
+    expect(page.locator("#title .error")).to_contain_text(re.compile("LinAlgError.*singular"))
+    page.locator("nav a", has_text="done").first.click()
+    expect(page.locator("#title .chip")).to_have_text("done")
+
+
+def test_an_iteration_is_drawn_against_its_goal(page, play):
+    frames = recordings.iteration("svd").frames
+    play.open(frames[len(frames) * 2 // 3])
+    expect(page.locator(".now")).to_contain_text(re.compile(r"iteration \d+, residual .*, goal "))
+    assert pixels(page, "#residuals", "--c0") > 0
+
+
+def test_it_follows_short_jobs_and_keeps_the_focus_and_the_theme(page, play, jam):
+    jobs = [numbered(jam.after["jobs"][MARKUP], id) for id in (3, 2, 1)]
+    play.open(with_jobs(jam.after, jobs[2]))
+    page.locator("nav a", has_text="job 1").focus()
+    for first in (1, 0):
+        play.show(with_jobs(jam.after, *jobs[first:]))
+        expect(page.locator("h1")).to_have_text(jobs[first]["name"])
+        expect(page.locator("nav a", has_text="job 1")).to_be_focused()
+    page.keyboard.press("Enter")
+    expect(page.locator("h1")).to_have_text("job 1")
+    expect(page.locator("nav a", has_text="job 1")).to_be_focused()
+    page.locator("nav a", has_text="Latest job").click()
+    expect(page.locator("h1")).to_have_text("job 3")
+    page.locator("#theme").click()
+    page.reload()
+    expect(page.locator("html")).to_have_class("dark")
+    page.evaluate("localStorage.clear()")
+
+
+@pytest.mark.parametrize("scheme", ["light", "dark"])
+def test_all_text_has_contrast_and_long_names_wrap(page, play, jam, scheme):
+    frame, long = copy.deepcopy(jam.jammed), "a_name_with_no_spaces_" * 4
+    for job in (*frame["status"]["jobs"], frame["jobs"]["failed"]):
+        job["name"] = long
+    frame["jobs"]["failed"]["operations"][0]["name"] = frame["status"]["nodes"][0]["name"] = long
+    kinds = ("joined", "left", "lost", "restart")
+    frame["status"]["events"] = [{"time_s": -1, "kind": x, "node": long, "text": ""} for x in kinds]
+    page.emulate_media(color_scheme=scheme)
+    fits = "all => all.every(e => e.scrollWidth <= e.clientWidth)"
+    play.open(frame)
+    for address in ("#cluster", link(frame, MARKUP), link(frame, "failed")):
+        page.evaluate("address => history.replaceState(null, '', address)", address)
+        play.show(frame)
+        assert page.evaluate(WORST_CONTRAST) >= 4.5
+        assert page.locator("html, .name, #nodes, #operations").evaluate_all(fits)
+    page.set_viewport_size({"width": 360, "height": 700})
+    play.show(frame)
+    assert page.locator("html, .name, #operations, #events").evaluate_all(fits)
 
 
 def assert_tells_the_loss(page, report, lost):
@@ -83,8 +238,8 @@ def assert_tells_the_loss(page, report, lost):
     assert page.locator("img").count() == 0
 
 
-def test_a_job_that_loses_a_node_live_and_in_its_report(new_page, tmp_path):
-    page, requested = new_page()
+def test_a_job_that_loses_a_node_live_and_in_its_report(page, tmp_path):
+    requested = page.requested
     with ml.Client(nodes=2, threads=1) as client, Gate(tmp_path / "gate") as gate:
         url = client.dashboard_url
         page.goto(url)
@@ -119,24 +274,18 @@ def test_a_job_that_loses_a_node_live_and_in_its_report(new_page, tmp_path):
         page.select_option("#stage", label="matmul")
         expect(page.locator("#tiles-key")).to_contain_text("6 of 6 done")
 
-        @ml.tile_op(dtype=float)
-        def fail(x):
-            raise ValueError(MARKUP)
-
-        with pytest.raises(ValueError, match="script"):
-            fail(ml.ones((2, 2))).compute()
-        page.locator("nav a", has_text="failed").click()
-        expect(page.locator(".notice")).to_have_text(f"ValueError: {MARKUP}")
         page.locator("nav a", has_text="Cluster").click()
         expect(page.locator("#nodes tbody tr")).to_have_count(1)
+        os.kill(client.nodes()[0].pid, signal.SIGKILL)
+        expect(page.locator("#events")).to_contain_text("its engine was killed by signal 9")
         assert page.locator("img").count() == 0
     expect(page.locator("#link")).to_have_text("reconnecting")
     assert all(each.startswith(url.partition("?")[0]) for each in requested)
 
     saved = tmp_path / "report.html"
     job.report.save(saved)
-    page.close()
-    page, requested = new_page()
+    page.goto("about:blank")
+    requested.clear()
     page.goto(saved.as_uri())
     assert_tells_the_loss(page, job.report, lost)
     page.locator("#moment").fill("0")

@@ -10,7 +10,9 @@ from typer.testing import CliRunner
 
 import madlinq as ml
 from madlinq.cli.app import app
+from madlinq.cli.jobs import ClientFlags
 from tests.cluster.rig import Processes, until
+from tests.dashboard.recordings import jobs_in
 
 
 def madlinq(*words):
@@ -39,7 +41,7 @@ def test_a_head_prints_its_dashboard_and_status_shows_names_as_text():
     assert madlinq("status", "--address", "nowhere").exit_code == 2
 
 
-def test_a_command_reports_all_its_jobs_and_its_failure(tmp_path, jobs_in):
+def test_a_command_reports_all_its_jobs_and_its_failure(tmp_path):
     page = tmp_path / "run.html"
     assert madlinq("demo", "--size", 32, "--report", page).exit_code == 0
     jobs = jobs_in(page)
@@ -49,13 +51,20 @@ def test_a_command_reports_all_its_jobs_and_its_failure(tmp_path, jobs_in):
     assert "LinAlgError" in jobs_in(page)[-1]["error"]
 
 
+def test_a_report_tells_of_a_failure_that_came_after_the_jobs(tmp_path):
+    page = tmp_path / "run.html"
+    with pytest.raises(RuntimeError), ClientFlags(threads=1, report=str(page)).open():
+        raise RuntimeError(f"the answer is {ml.ones(1).sum().compute()}")
+    assert jobs_in(page)[0]["sequel"] == "RuntimeError: the answer is 1.0"
+
+
 @pytest.mark.parametrize(("name", "cause"), [("x.npy", "ends in .html"), ("a/b.html", "no direc")])
 def test_a_bad_report_path_is_refused_before_any_work(tmp_path, name, cause):
     result = madlinq("demo", "--size", 32, "--report", tmp_path / name)
     assert (result.exit_code, result.stdout) == (2, "") and cause in result.stderr
 
 
-def test_a_report_outlives_its_client_and_replaces_atomically(tmp_path, monkeypatch, jobs_in):
+def test_a_report_outlives_its_client_and_replaces_atomically(tmp_path, monkeypatch):
     with ml.Client(threads=1) as client:
         job = client.submit(ml.ones((4, 4), tile=2).sum(), name="\udcff")
         job.result()

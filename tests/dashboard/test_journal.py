@@ -91,7 +91,7 @@ def test_failed_and_cancelled_jobs_are_told_apart(client, tmp_path):
     with pytest.raises(np.linalg.LinAlgError):
         ml.linalg.cholesky(-ml.eye(2)).compute()
     failed = journal(client).ended[-1]
-    assert failed.state == "failed" and "not positive definite" in failed.error
+    assert failed.state == "failed" and "not positive definite" in failed.failure["error"]
     assert failed.name == "cholesky · 2 × 2"
     with Gate(tmp_path / "gate") as gate:
         job = client.submit(hold(ml.ones((2, 2)), gate.path))

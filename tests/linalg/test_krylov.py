@@ -1,5 +1,3 @@
-import re
-
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -135,4 +133,4 @@ def test_progress_follows_the_digits_gained(monkeypatch):
     assert job.convergence.iteration > 30 and job.convergence.residual < 1e-6
     shares, middle = [x.job.done for x in tags], tags[len(tags) // 2].job
     assert shares == sorted(shares) and 0.35 < middle.done < 0.7
-    assert re.fullmatch(r"iteration \d+, residual .*, goal 1.5e-08", middle.convergence)
+    assert middle.convergence[1] > middle.convergence[2] == pytest.approx(1.5e-8, rel=0.01)

@@ -36,6 +36,6 @@ def test_the_closure_obeys_the_equations(seed, block):
 
 
 def test_steps_are_remembered_however_many_sets_there_are():
-    seen = StepSets(300, 0)
+    seen = StepSets()
     assert not any(seen.add(vertex, vertex + 1, last=True) for vertex in range(300))
     assert [seen.add(vertex, -1, last=False) for vertex in range(300)] == list(range(1, 301))

@@ -52,7 +52,8 @@ def _vertices(survey: PlanSurvey, chosen: list[Work]) -> list[GraphBox]:
             continue
         starts, sources = survey.inputs_of(work)
         made: dict[int, int | None] = {}
-        layout, cells, _ = find_cells(graph, work.stage.layouts)
+        lengths = [len(template.steps) for template in graph.templates]
+        layout, cells, _ = find_cells(graph, work.stage.layouts, lengths, graph.call_of)
         for vertex in work.live:
             for number in graph.inputs(vertex):
                 if 0 < number < graph.first_made:

@@ -7,21 +7,36 @@ function h(spec, ...children) {
   const [tag, ...classes] = spec.split(".");
   const element = document.createElement(tag);
   element.className = classes.join(" ");
-  element.append(...children.flat().filter((child) => child || child === 0));
+  element.append(...children.flat(3).filter((child) => child || child === 0));
   return element;
 }
 
-/** Replace only the children that differ, so that a selection or a click survives an update. */
+/** Change only what differs, so that the focus, a selection or a click survives an update. */
 function fill(parent, ...children) {
   const fresh = [...h("div", ...children).childNodes];
-  const shell = (node) => node.cloneNode(false);
+  const focused = document.activeElement;
+  const keyOf = (node) => node?.dataset?.key;
+  const known = new Map([...parent.children].map((old) => [keyOf(old), old]));
   fresh.forEach((child, place) => {
-    const old = parent.childNodes[place];
-    if (!old) parent.append(child);
-    else if (shell(old).isEqualNode(shell(child))) fill(old, ...child.childNodes);
-    else old.replaceWith(child);
+    const here = parent.childNodes[place] ?? null;
+    const old = keyOf(child) ? known.get(keyOf(child)) : !keyOf(here) && here?.nodeName === child.nodeName && here;
+    if (old !== here || !old) parent.insertBefore(old || child, here);
+    if (old) update(old, child);
   });
   while (parent.childNodes.length > fresh.length) parent.lastChild.remove();
+  if (focused !== document.activeElement && focused?.isConnected) focused.focus({ preventScroll: true });
+}
+
+function update(old, fresh) {
+  if (old.isEqualNode(fresh)) return;
+  if (old.nodeType === Node.TEXT_NODE) return void (old.data = fresh.data);
+  for (const name of old.getAttributeNames()) if (!fresh.hasAttribute(name)) old.removeAttribute(name);
+  for (const { name, value } of fresh.attributes) {
+    // The page's policy forbids setting a style as an attribute.
+    if (name === "style") old.style.cssText = value;
+    else old.setAttribute(name, value);
+  }
+  fill(old, ...fresh.childNodes);
 }
 
 function toned(element, colour) {
@@ -37,7 +52,7 @@ function bar(share, tone = "running") {
 
 const chip = (state, text = state) => h(`span.chip.${state}`, text);
 const dot = (colour) => toned(h("i.dot"), colour);
-const keyed = (colour, text) => h("span", dot(colour), text);
+const keyed = (colour, text) => h("span.keyed", dot(colour), text);
 const series = (place) => `--c${place % 8}`;
 const sum = (items, measure) => items.reduce((total, item) => total + measure(item), 0);
 

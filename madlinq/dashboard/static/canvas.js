@@ -26,6 +26,13 @@ function surface(canvas) {
       }
       pen.globalAlpha = 1;
     },
+    line(points, name, dashes) {
+      pen.beginPath();
+      points.forEach(([x, y]) => pen.lineTo(x, y));
+      pen.setLineDash(dashes);
+      Object.assign(pen, { strokeStyle: colour(name), lineJoin: "round", lineWidth: dashes.length ? 1 : 1.6 });
+      pen.stroke();
+    },
     text(words, x, y, textAlign = "left", name = "--soft", room = Infinity) {
       // Names often differ only at their ends, so the middle goes.
       let shown = words;
@@ -57,6 +64,16 @@ function timeAxis(view, left, from, to, label, ruled) {
     view.text(words, Math.min(x(n * step), view.width - half), view.height - 6, "center");
   }
   return x;
+}
+
+/** Cover the times of which nothing is known, so that they do not pass for idle ones. */
+function drawGaps(view, gaps, x, left) {
+  for (const [from, to] of gaps) {
+    const [start, end, floor] = [Math.max(left, x(from)), Math.min(view.width, x(to)), view.height - 19];
+    if (end <= start) continue;
+    view.box("--card", start, 0, end - start, floor);
+    for (let at = start; at < end; at += 5) view.box("--checks", at, 0, 1, floor, 0.6);
+  }
 }
 
 function sinceStart(time, step = 1) {

@@ -1,17 +1,45 @@
 // The steps of a job over time: a band for each node, and in it a lane for each thread.
 
-const byTime = (job) => [...job.operations].sort((a, b) => b.busy_s - a.busy_s);
+/** The operations, costliest first. Steps that have not ended count with their time so far. */
+function byTime(job) {
+  const all = new Map(job.operations.map((each) => [each.name, { ...each, unfinished: 0 }]));
+  for (const { operation: name, seconds } of job.running) {
+    if (!all.has(name)) all.set(name, { name, busy_s: 0, steps: 0, steps_redone: 0, unfinished: 0 });
+    all.get(name).busy_s += seconds;
+    all.get(name).unfinished++;
+  }
+  return [...all.values()].sort((a, b) => b.busy_s - a.busy_s);
+}
 
 /** The costliest operations get the calmest colours, since they cover most of the picture. */
-function operationColour(job, name) {
-  const rank = byTime(job).filter((each) => each.name !== "checks").findIndex((each) => each.name === name);
+function operationColour(operations, name) {
+  const rank = operations.filter((each) => each.name !== "checks").findIndex((each) => each.name === name);
   return rank < 0 ? "--checks" : series([0, 4, 1, 3, 2, 5, 6, 7][Math.min(rank, 7)]);
+}
+
+function nodesOf(job) {
+  const names = new Set([...job.timeline, ...job.running].map((each) => each.node));
+  return [...names].sort((a, b) => a.localeCompare(b, "en", { numeric: true }));
+}
+
+/** A node's lanes, with each step that has not ended as a span of no steps. */
+function bandOf(job, node) {
+  const lanes = (job.timeline.find((band) => band.node === node)?.lanes ?? []).map((lane) => [...lane]);
+  for (const { start_s: start, seconds, operation } of job.running.filter((step) => step.node === node)) {
+    const free = lanes.find((lane) => lane.at(-1)[3] && lane.at(-1)[1] <= start + 0.1);
+    // A short one that finds no lane has ended, or soon will.
+    if (!free && lanes.length && seconds < 1) continue;
+    (free ?? lanes[lanes.push([]) - 1]).push([start, start + seconds, seconds, 0, 0, operation]);
+  }
+  return { node, lanes };
 }
 
 /** `range` is the part to show, `moment` the replay's, and `drag` a selection in the making. */
 function drawTimeline(job, [from, to], moment, drag) {
   const canvas = $("timeline");
-  const bands = [...job.timeline].sort((a, b) => a.node.localeCompare(b.node, "en", { numeric: true }));
+  const bands = nodesOf(job).map((node) => bandOf(job, node));
+  const operations = byTime(job);
+  const openWord = job.state === "running" ? "running" : "unfinished";
   const lanes = sum(bands, (band) => band.lanes.length);
   const gap = bands.length > 16 ? 2 : 10;
   const least = 20 + Math.max(bands.length * 14, lanes * 3) + bands.length * gap;
@@ -24,9 +52,10 @@ function drawTimeline(job, [from, to], moment, drag) {
   const x = timeAxis(view, left, from, to, sinceStart, true);
   const room = view.height - 20 - bands.length * gap;
   const pitch = Math.min(84, room / Math.max(1, lanes));
-  const colours = new Map(job.operations.map(({ name }) => [name, operationColour(job, name)]));
+  const colours = new Map(operations.map(({ name }) => [name, operationColour(operations, name)]));
   const drawn = [];
   let y = gap / 2 + (room - pitch * lanes) / 2;
+  drawGaps(view, job.gaps, x, left);
   for (const band of bands) {
     const tall = pitch * band.lanes.length;
     const fates = job.events.filter((event) => event.node === band.node);
@@ -40,13 +69,18 @@ function drawTimeline(job, [from, to], moment, drag) {
     band.lanes.forEach((lane, place) => {
       const [top, thick] = [y + place * pitch, pitch - (pitch > 5 ? 1 : 0)];
       drawn.push({ node: band.node, lane, top });
-      for (const [start, end, busy, , again, name] of lane) {
+      for (const [start, end, busy, steps, again, name] of lane) {
         if (end < from || start > to) continue;
         const wide = x(end) - x(start);
         const w = Math.max(0.75, wide > 4 ? wide - 0.75 : wide);
         // Short steps that share a span leave its thread idle for part of it.
         const alpha = 0.35 + 0.65 * Math.min(1, busy / Math.max(end - start, 1e-9));
-        view.box(colours.get(name) ?? "--checks", x(start), top, w, thick, alpha);
+        view.box(colours.get(name) ?? "--checks", x(start), top, w, thick, steps ? alpha : 0.3);
+        if (!steps) {
+          view.box(colours.get(name), x(start), top, Math.min(w, 3), thick);
+          const [words, at] = [`${name}, ${openWord}, ${duration(busy)}`, Math.max(left, x(start)) + 9];
+          if (thick > 11 && x(end) - at > 90) view.text(words, at, top + thick / 2, "left", "--text", x(end) - at);
+        }
         if (again) view.box("--bad", x(start), top + thick * 0.72, Math.max(1, wide), thick * 0.28);
       }
     });
@@ -63,14 +97,19 @@ function drawTimeline(job, [from, to], moment, drag) {
     pen.restore();
     y += tall + gap;
   }
+  for (const event of job.events.filter((each) => each.kind === "restart" && each.time_s >= from)) {
+    view.box("--warn", x(event.time_s) - 1, 0, 2, view.height - 18);
+  }
   if (moment >= from && moment <= to) view.box("--text", x(moment), 0, 1.5, view.height - 18);
   if (drag) view.box("--accent", drag[0], 0, drag[1] - drag[0], view.height - 18, 0.2);
 
-  const costly = byTime(job).slice(0, 9);
+  const costly = operations.slice(0, 9);
   fill(
     $("timeline-key"),
     costly.map(({ name }) => keyed(colours.get(name), name)),
     job.steps_redone > 0 && keyed("--bad", "redone"),
+    job.events.some((event) => event.kind === "restart") && keyed("--warn", "the scheduler restarted"),
+    job.gaps.length > 0 && h("span", h("i.dot.gap"), "not on record"),
   );
   canvas.timeAt = (at) => from + (Math.max(0, at - left) / (view.width - left)) * (to - from);
   canvas.describe = (atX, atY) => {
@@ -80,7 +119,7 @@ function drawTimeline(job, [from, to], moment, drag) {
     const [start, , busy, steps, again, name] = span;
     return [
       name,
-      `${plural(steps, "step")} in ${duration(busy)}${again ? `, ${count(again)} redone` : ""}`,
+      !steps ? `${openWord} after ${duration(busy)}` : `${plural(steps, "step")} in ${duration(busy)}${again ? `, ${count(again)} redone` : ""}`,
       `On ${row.node}, at ${duration(start)}`,
     ];
   };

@@ -15,16 +15,18 @@ const CHARTS = [
   return { ...chart, canvas, reading, tone: series(place) };
 });
 
-function drawUsage(usage, events, from, to, label, live) {
+function drawUsage(usage, events, gaps, from, to, label, live) {
   for (const chart of CHARTS) {
-    const [times, values, limits] = [usage.time_s, usage[chart.column], usage[chart.limit]];
+    // A brief job has no readings of its own, and a simulated one none of processors.
+    const known = (column) => usage[column]?.filter((_, i) => usage[chart.column][i] !== null);
+    const [times, values, limits, stored] = ["time_s", chart.column, chart.limit, chart.also].map(known);
     const peak = Math.max(0, ...values);
-    const words = (i, also = usage[chart.also]?.[i]) =>
+    const words = (i, also = stored?.[i]) =>
       chart.show(values[i]) +
       (limits ? ` of ${chart.unit ? short(limits[i]) + chart.unit : chart.show(limits[i])}` : "") +
       (also ? `, ${bytes(also)} on disk` : "");
-    const ended = peak ? `peak ${words(values.indexOf(peak), Math.max(0, ...(usage[chart.also] ?? [])))}` : "none";
-    fill(chart.reading, values.length ? (live ? words(values.length - 1) : ended) : "");
+    const ended = peak ? `peak ${words(values.indexOf(peak), Math.max(0, ...(stored ?? [])))}` : "none";
+    fill(chart.reading, values.length ? (live ? words(values.length - 1) : ended) : live ? "" : "not measured");
 
     // A limit far above the use would flatten the curve, so it is drawn only when it is near.
     const limit = Math.max(0, ...(limits ?? []));
@@ -47,28 +49,22 @@ function drawUsage(usage, events, from, to, label, live) {
     pen.rect(left, 0, view.width, view.height);
     pen.clip();
     // A sample describes the interval that ends with it.
-    const start = x(times[0] - (times.length > 1 ? Math.max(0.5, times[1] - times[0]) : to - from));
-    const trace = (numbers, name, dashes) => {
-      pen.beginPath();
-      pen.moveTo(start, y(numbers[0]));
-      numbers.forEach((value, i) => pen.lineTo(x(times[i]), y(value)));
-      pen.setLineDash(dashes);
-      Object.assign(pen, { strokeStyle: view.colour(name), lineJoin: "round" });
-      pen.lineWidth = dashes.length ? 1 : 1.6;
-      pen.stroke();
-    };
+    const start = x(times[0] - Math.max(1, (times[1] ?? 0) - times[0]));
+    const trace = (numbers, name, dashes) =>
+      view.line([[start, y(numbers[0])], ...numbers.map((value, i) => [x(times[i]), y(value)])], name, dashes);
     if (near) trace(limits, "--soft", [3, 3]);
     trace(values, chart.tone, []);
     pen.lineTo(x(times.at(-1)), floor);
     pen.lineTo(start, floor);
     Object.assign(pen, { fillStyle: view.colour(chart.tone), globalAlpha: 0.14 });
     pen.fill();
+    drawGaps(view, gaps, x, left);
     for (const event of events) {
       if (event.kind === "lost") view.box("--bad", x(event.time_s), 4, 1, floor - 4, 0.8);
     }
     chart.canvas.describe = (at) => {
       const i = times.findIndex((time) => x(time) >= at);
-      return i < 0 || at < Math.max(left, start) ? null : [words(i), label(times[i])];
+      return i < 0 || at < Math.max(left, start) || gaps.some(([a, b]) => x(a) < at && at < x(b)) ? null : [words(i), label(times[i])];
     };
   }
 }

@@ -9,7 +9,7 @@ from aiohttp import web
 from madlinq.dashboard import metrics, page
 from madlinq.dashboard.access import Access
 from madlinq.scheduler.state import State
-from madlinq.scheduler.stats.overview import overview
+from madlinq.scheduler.stats.overview import job_detail, overview
 
 _JOB = re.compile(r"/api/jobs/([0-9]{1,18})")
 _HEADERS = {
@@ -63,10 +63,8 @@ class Routes:
         if path == "/api/status":
             return _json(overview(state))
         if match := _JOB.fullmatch(path):
-            for record in state.journal.jobs():
-                if record.id == int(match[1]):
-                    started_s = record.started_s - state.outbox.now_s
-                    return _json(record.detail() | {"started_s": started_s})
+            if detail := job_detail(state, int(match[1])):
+                return _json(detail)
             return _json({"error": "there is no such job, or it has been forgotten"}, 404)
         return _json({"error": "there is no such page"}, 404)
 

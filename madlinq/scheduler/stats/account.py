@@ -37,6 +37,24 @@ class Account:
     _seconds: tuple[float, float] = field(default=(0.0, 0.0), repr=False)
     _flops: dict[str, tuple[float, float]] = field(default_factory=dict, repr=False)
 
+    def _tally(self) -> Tally:
+        """One that adds up to all this."""
+        counts = self.vertices, self.steps, self.steps_redone
+        sizes = self.bytes_sent, self.bytes_spilled, self.peak_memory
+        coverage = tuple((name, *flops) for name, flops in self._flops.items())
+        faults = tuple(self.faults)
+        return Tally(*counts, *sizes, *self._seconds, 0.0, faults, coverage, self.blocks_cached)
+
+    def _catch_up(self, whole: Tally) -> None:
+        """Take in what tallies that never arrived would have added."""
+        told = Account()
+        told.add(whole)
+        for name, value in vars(told).items():
+            if isinstance(value, int):
+                setattr(self, name, max(value, getattr(self, name)))
+            elif name != "seconds" and (name != "faults" or len(value) > len(self.faults)):
+                setattr(self, name, value)
+
     def add(self, tally: Tally) -> None:
         self.vertices += tally.vertices
         self.steps += tally.steps

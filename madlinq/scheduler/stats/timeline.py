@@ -7,6 +7,9 @@ from typing import Any
 MAX_SPANS = 3000
 _FINEST_S = 0.004
 """A node's report covers up to this much time, so its steps cannot be told apart more finely."""
+_LATE_S = 0.05
+"""A report is seldom later than this."""
+_LONG_S = 0.5
 _MAX_LANES = MAX_SPANS // 4
 """Of all nodes together. Beyond that, a node's threads share the lanes that it has."""
 
@@ -29,18 +32,20 @@ class Timeline:
                 return
             lanes = self.lanes[node] = []
         # Reports come a little late, so one step may seem to start before the last has ended.
-        start_s = span[0] + span[2] / 4
+        start_s = span[0] + min(span[2] / 4, _LATE_S)
         for lane in lanes:
             if self._merge(lane[-1], span):
                 return
             if lane[-1][1] <= start_s:
                 break
         else:
-            if not lanes or (len(lanes) < threads and self._lanes < _MAX_LANES):
+            lane = min(lanes, key=lambda lane: lane[-1][1], default=[])
+            # While a long step ran, short ones that were reported together may have taken its lane.
+            ousted = threads > 1 and lanes and lane[-1][1] - span[0] > max(_LONG_S, span[2] / 20)
+            most = 2 * threads if ousted else threads
+            if not lanes or (len(lanes) < most and self._lanes < _MAX_LANES):
                 lanes.append(lane := [])
                 self._lanes += 1
-            else:
-                lane = min(lanes, key=lambda lane: lane[-1][1])
         span[0] = max(span[0], lane[-1][1] if lane else 0.0)
         lane.append(span)
         self._spans += 1

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -18,15 +19,25 @@ class Gauge:
         self.cores = 0.0
         self.memory_bytes = self.peak_bytes = self.disk_bytes = 0
         self.received_bytes = self.spilled_bytes = 0
-        self._read: tuple[float, float] | None = None
+        self.ready = False
+        """Whether it has been read twice, which a rate takes."""
+        self.read_s = self._cpu_s = math.nan
 
     def read(self, vitals: Vitals, now_s: float) -> None:
         self.memory_bytes, self.disk_bytes = vitals.memory_bytes, vitals.disk_bytes
-        if self._read is not None and now_s > self._read[0]:
-            cores = (vitals.cpu_s - self._read[1]) / (now_s - self._read[0])
+        self.read_cpu(vitals.cpu_s, now_s)
+
+    def read_cpu(self, cpu_s: float, now_s: float) -> None:
+        if now_s > self.read_s:
+            cores = max(0.0, cpu_s - self._cpu_s) / (now_s - self.read_s)
             # Readings that were held up arrive together, and would make a spike.
-            self.cores = min(cores, self.info.threads + 1)
-        self._read = now_s, vitals.cpu_s
+            self.cores, self.ready = min(cores, self.info.threads + 1), True
+        self.read_s, self._cpu_s = now_s, cpu_s
+
+    @property
+    def measured_cores(self) -> float:
+        """A simulated node has no processor."""
+        return self.cores if self._cpu_s else math.nan
 
 
 class UsageSample(NamedTuple):
@@ -42,17 +53,31 @@ class UsageSample(NamedTuple):
     disk_bytes: float
 
 
-def sample(
-    gauges: Iterable[Gauge], time_s: float, network_bytes_s: float, spill_bytes_s: float
-) -> UsageSample:
+class Moved(NamedTuple):
+    """What the nodes had received and spilled by some time."""
+
+    time_s: float
+    received_bytes: int
+    spilled_bytes: int
+
+    def rates(self, before: Moved) -> tuple[float, float]:
+        span_s = max(self.time_s - before.time_s, 1e-6)
+        received = self.received_bytes - before.received_bytes
+        return received / span_s, (self.spilled_bytes - before.spilled_bytes) / span_s
+
+
+def sample(gauges: Iterable[Gauge], before: Moved, now: Moved) -> UsageSample:
+    network_bytes_s, spill_bytes_s = now.rates(before)
     cores, threads, memory, limit, disk = 0.0, 0, 0, 0, 0
     for gauge in gauges:
-        cores += gauge.cores
+        cores += gauge.measured_cores
         threads += gauge.info.threads
         memory += max(gauge.memory_bytes, gauge.peak_bytes)
         limit += gauge.info.memory
         disk += gauge.disk_bytes
-    return UsageSample(time_s, cores, threads, network_bytes_s, memory, limit, spill_bytes_s, disk)
+    return UsageSample(
+        now.time_s, cores, threads, network_bytes_s, memory, limit, spill_bytes_s, disk
+    )
 
 
 class Series:
