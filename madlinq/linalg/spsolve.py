@@ -134,13 +134,13 @@ class SparseFactor:
     ) -> Generator[Any, Any, Solved | None]:
         from madlinq.linalg.multifrontal import solver
 
-        entries, dtype = solver.entries((yield A), self._read), self.dtype if B is None else B.dtype
-        return (yield from solver.solved(entries, B, self._read, dtype, mixed, cluster))
+        dtype = self.dtype if B is None else B.dtype
+        return (yield from solver.solved(A, B, self._read, dtype, mixed, cluster))
 
     def _preview(self, A: Matrix, *_: Matrix, cluster: Cluster) -> tuple[keep, str]:
         from madlinq.linalg.multifrontal import solver
 
-        return solver.preview(solver.entries(A.compute(), self._read), self._read, cluster)
+        return solver.preview(A, self._read, cluster)
 
     def _dense(self, A: Matrix) -> Any:
         if len(A) > _FILLED_ORDER:

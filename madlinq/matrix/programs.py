@@ -44,6 +44,7 @@ class ProgramOptions(TypedDict, total=False):
     pure: bool
     name: str
     weight: Weight
+    in_order: bool
     check: Callable[..., Any]
     warning: Callable[[Any, Any], Warning | None]
 
@@ -76,6 +77,7 @@ class TileProgram(Program):
             warning=declared.get("warning"),
             fills=declared.get("fills", False),
             pure=declared.get("pure", False),
+            in_order=declared.get("in_order", False),
         )
         self.function = partial(_run, function)
 
@@ -241,6 +243,9 @@ def program(
       and a stand-in for the first. It gives a warning for the user, or None.
     - ``weight``: ``"light"`` for a reduction, which runs as soon as it can, or ``"map"`` for cheap
       work tile by tile, which waits until a reader wants it.
+    - ``in_order``: true to prefer steps in the order written, rather than by the critical path.
+      A tree that is written depth first then holds few of its results at once, and each node
+      starts on a stretch of its leaves.
     - ``name``: what reports call it.
     - ``pure``: true if the function depends on its arguments alone. Equal calls may then run just
       once. Labels are left for the caller to compare.

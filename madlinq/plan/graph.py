@@ -21,7 +21,7 @@ _CHUNK = 1 << 14
 class Graph:
     """Vertices in program order, and the tiles between them, numbered as in the trace."""
 
-    def __init__(self, trace: Trace, results: Sequence[int]) -> None:
+    def __init__(self, trace: Trace, results: Sequence[int], in_order: bool = False) -> None:
         self.templates = [Template(call, trace.grid_type) for call in trace.calls]
         few = len(trace.calls) <= 256
         self.call_of = array("B", trace.call_of) if few else trace.call_of
@@ -40,10 +40,12 @@ class Graph:
         if max(made, default=1) > 1:
             self.output_starts = self._starts(made, self.first_made)
         self._readers, self._reader_starts = self._invert()
-        self.path = self._critical_paths()
+        self.path = self._flops_left() if in_order else self._critical_paths()
         """The flops on the longest path from each vertex to the end of the stage, had each
-        vertex all the threads that it can use."""
+        vertex all the threads that it can use. If ``in_order``, each leads to the next."""
         self.span = max(self.path, default=0.0)
+        self.leaves = self._leaves() if in_order else {}
+        """For each vertex that reads only arguments, the share of such work that precedes it."""
 
     def __len__(self) -> int:
         return len(self.call_of)
@@ -132,6 +134,15 @@ class Graph:
         del edges
         del readers[len(inputs) :]
         return readers, reader_starts
+
+    def _flops_left(self) -> array[float]:
+        costs = np.array([_span(template) for template in self.templates])[_view(self.call_of)]
+        return array("d", costs[::-1].cumsum()[::-1].tobytes())
+
+    def _leaves(self) -> dict[int, float]:
+        leaves = [v for v in range(len(self)) if max(self.inputs(v), default=0) < self.first_made]
+        ends = np.cumsum([0, *(_span(self.template(vertex)) + 1 for vertex in leaves)])
+        return dict(zip(leaves, (ends[:-1] / ends[-1]).tolist(), strict=True))
 
     def _critical_paths(self) -> array[float]:
         costs = [_span(template) for template in self.templates]

@@ -47,6 +47,8 @@ class Program(Named):
     pure: bool = True
     named_after: str = ""
     """The parameter, if any, that holds the operation by which users know its stages."""
+    in_order: bool = False
+    """Whether its vertices are preferred in program order, rather than by critical path."""
 
     def __post_init__(self) -> None:
         super().__init__(self.function, self.name, self.pure)
@@ -102,7 +104,7 @@ class Recipe:
             )
         # The symbols go before packing starts, to lower the peak of memory.
         returned, grids, trace.arguments = None, (), []
-        return Graph(trace, results)
+        return Graph(trace, results, self.program.in_order)
 
     def _trace(self) -> tuple[Trace, Any]:
         trace = Trace(self.program.grid_type, [layout for layout, _ in self.inputs], MAX_VERTICES)
@@ -132,7 +134,8 @@ class Recipe:
         if tiles > MAX_VERTICES:
             wide = any(min(layout.grid) > 1 for layout in self.outputs)
             raise self._too_large(f"{tiles:,}", (tiles / MAX_VERTICES) ** (0.5 if wide else 1))
-        if self.program.weight != "heavy" or not self.inputs:
+        counts = [count for layout, _ in self.inputs for count in layout.grid]
+        if self.program.weight != "heavy" or max(counts, default=0) <= 2 * _PROBE_TILES:
             return
         if max(axis.count for axis in self._axes()) <= _UNPROBED_TILES:
             return

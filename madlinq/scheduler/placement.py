@@ -44,6 +44,9 @@ def examine(state: State, stage: StageState, vertex: int) -> None:
         round.queue.discard((stage, vertex))
         return
     home = _home(there, graph.template(vertex).call.forms)
+    if vertex in graph.leaves and (nodes := state.working_nodes()):
+        # Neighbours in a tree meet soon, so each node starts on a stretch of its own.
+        home = nodes[int(graph.leaves[vertex] * len(nodes))]
     queued = round.queue.entries.get((stage, vertex))
     if queued is None or queued.fed != fed or queued.home is not home:
         round.queue.push(Ready((stage, vertex), orders.priority(stage, graph, vertex), home, fed))

@@ -12,9 +12,11 @@ from scipy.optimize import linear_sum_assignment
 
 import madlinq as ml
 from madlinq import sim
+from madlinq.client.gather import Gather
 from madlinq.client.rounds import Submission
 from madlinq.linalg import factor, slogdet, solve
-from madlinq.linalg.multifrontal import analysis, mapping, matching, solver
+from madlinq.linalg.multifrontal import analysis, arrowheads, mapping, matching, solver, survey
+from madlinq.ops import blocks
 from tests.accuracy import gaussian
 from tests.cluster.rig import kill_node, until
 from tests.linalg.sweeping import sweep
@@ -38,6 +40,7 @@ def tiled(monkeypatch):
     """Small problems have large fronts of several tiles."""
     monkeypatch.setattr(analysis, "_LARGEST_TILE", 14)
     monkeypatch.setattr(analysis, "_LARGEST_SUBTREE", 3000)
+    monkeypatch.setattr(arrowheads, "_MOST_ENTRIES", 100)
     monkeypatch.setattr(mapping, "_SHARED_BOUNDARY", 8)
 
 
@@ -64,6 +67,10 @@ def run(x):
     with ml.Client() as client:
         job = client.submit(x)
         return job.result(), job.report
+
+
+def surveyed(A):
+    return survey.surveyed_now(ml.from_array(A), "all")
 
 
 def kinds(rng):
@@ -163,7 +170,7 @@ def test_errors_name_the_users_index():
     assert ml.compute(*slogdet(sp.csr_array((81, 81)))) == (0, -np.inf)
     with pytest.raises(np.linalg.LinAlgError, match=r"not positive definite.* (43|5[123]|61)$"):
         solve(indefinite, b, assume_a="pos").compute()
-    with pytest.raises(ValueError, match=r"A\[3, 4\] is nan"):
+    with pytest.raises(ValueError, match=r"entry \(3, 4\) is nan"):
         solve(lost, b).compute()
 
 
@@ -177,8 +184,9 @@ def test_a_consistent_singular_system_is_not_solved_in_silence():
 def test_factors_of_a_regular_neighbour_do_not_hide_a_singular_matrix(monkeypatch):
     plan, L = solver.planned_factor, laplacian(9, 9)
 
-    def rounded(system, *rest):
-        return plan(system._replace(matrix=system.matrix + 2e-15 * sp.eye_array(81)), *rest)
+    def rounded(A, *rest):
+        request, near = plan(A, *rest), A._replace(matrix=A.matrix + 8e-15 * sp.eye_array(81))
+        return replace(request, matrices=(*plan(near, *rest).matrices[:3], request.matrices[3]))
 
     monkeypatch.setattr(solver, "planned_factor", rounded)
     A = L - sp.diags_array(L.sum(axis=1))
@@ -203,7 +211,7 @@ def test_asymmetry_from_rounding_still_gets_cholesky():
     A = L + 2e-15 * sp.eye_array(81, k=1)
     x, report = run(solve(A, b))
     assert ratio(A, x, b) < 2 and ["Cholesky" in way for way in report.methods] == [True]
-    assert not solver._may_be_definite(L + 1e-12 * sp.eye_array(81, k=1))
+    assert not surveyed(L + 1e-12 * sp.eye_array(81, k=1)).hermitian
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -219,9 +227,10 @@ def test_the_matching_costs_least(seed):
 @pytest.mark.parametrize("side", [12, pytest.param(200, marks=pytest.mark.soak)])
 def test_a_shuffled_grid_with_no_diagonal_is_matched(side):
     rng, L = np.random.default_rng(0), laplacian(side, side)
-    A = solver.entries(shuffled(L - 4 * sp.eye_array(side**2), rng), "all")
+    A = shuffled(L - 4 * sp.eye_array(side**2), rng)
     A.data *= np.exp(rng.normal(size=A.nnz))
-    scaled = abs(matching.matched(A).matrix)
+    rows, down, across = matching.matched(surveyed(A).sizes)
+    scaled = abs(sp.diags_array(2.0**down) @ A @ sp.diags_array(2.0**across))[rows]
     assert scaled.diagonal().min() > 0.2 and scaled.max() < 5
 
 
@@ -233,6 +242,7 @@ def test_a_factor_is_made_once_and_a_pattern_is_analysed_once(monkeypatch):
         factors = factor(A).persist()
         job = client.submit(factors.solve(b))
         assert ratio(A, job.result(), b) < 2 and not job.report.methods
+        assert factors._made.factors.scaled.sparse
         assert ratio(3 * A, solve(3 * A, b).compute(), b) < 2
     assert len(orders) == 1
 
@@ -240,13 +250,30 @@ def test_a_factor_is_made_once_and_a_pattern_is_analysed_once(monkeypatch):
 @pytest.mark.parametrize("kind", ["diagonal", "arrow", "components"])
 def test_simple_patterns_stay_small(kind):
     A = sp.csr_array(KINDS[kind])
-    _, made = solver.first_attempt(solver.entries(A, "all"), "all", ml.Cluster.of([(2, 1 << 30)]))
+    made = analysis.analysed(A).mapped(kind == "components", A.dtype, ml.Cluster.of([(2, 1 << 30)]))
     assert len(made.supernodes) == 1 and made.supernodes[0].stored < 7 * A.nnz
+
+
+@pytest.mark.parametrize("kind", ["hermitian", "triangle", "unsymmetric"])
+def test_the_client_receives_the_pattern_and_no_values(kind, monkeypatch, tmp_path):
+    rng, n, received, paste = np.random.default_rng(0), 2000, [], Gather.paste
+    A = sp.diags_array([rng.random(n - k) for k in range(40)], offsets=range(40))
+    A = sp.csr_array(A + A.T * (0.5 if kind == "unsymmetric" else 1) + 99 * sp.eye_array(n))
+    sp.save_npz(tmp_path / "A.npz", sp.triu(A, format="csr") if kind == "triangle" else A)
+
+    def counted(self, place, block):
+        received.append(blocks.nbytes(block))
+        paste(self, place, block)
+
+    monkeypatch.setattr(Gather, "paste", counted)
+    x = solve(ml.read(tmp_path / "A.npz"), np.ones(n), "pos" if kind == "triangle" else "gen")
+    assert ratio(A, x.compute(), np.ones(n)) < 2
+    assert 6 * A.nnz < sum(received) < 6 * A.nnz + 64 * n
 
 
 def test_explain_gives_the_fill_and_the_flops():
     explained = solve(laplacian(12, 12, 12), np.ones(1728)).explain()
-    assert re.search(r"Cholesky in float64: 11,232 entries fill in to 1\d\d,\d+", repr(explained))
+    assert re.search(r"Cholesky in float64: 11,232 entries fill in to \d+,\d+,", repr(explained))
     assert explained.flops > 1e7
 
 

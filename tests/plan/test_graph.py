@@ -24,6 +24,17 @@ def test_the_graph_of_a_cholesky():
             assert all(graph.path[vertex] > graph.path[reader] for reader in readers)
 
 
+@pytest.mark.parametrize("in_order", [False, True])
+def test_a_program_in_order_prefers_its_first_step_to_a_longer_chain(in_order):
+    @ml.program(in_order=in_order)
+    def chains(A):
+        A[0], A[1] = np.sin(A[0]), np.sin(np.sin(A[1]))
+        return A
+
+    path = chains(ml.ones(2, tile=1))._expr.stage.body.expand().path
+    assert (path[0] > path[1]) == in_order and path[1] > path[2]
+
+
 def test_a_block_depends_on_just_the_blocks_that_it_needs():
     template = cholesky(3, 3, 1).expand().template(0)
 

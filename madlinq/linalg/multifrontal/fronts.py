@@ -6,20 +6,23 @@ front's panels, as ``subtrees`` describes them.
 
 from __future__ import annotations
 
-from collections import defaultdict
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import accumulate, pairwise, product
+from itertools import accumulate, count, pairwise, product
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from madlinq.backend import blas
 from madlinq.linalg.multifrontal import subtrees
+from madlinq.linalg.multifrontal.arrowheads import entries
+from madlinq.linalg.multifrontal.assembly import Assembly
 from madlinq.linalg.multifrontal.mapping import Supernode
 from madlinq.linalg.single_precision import floored
 from madlinq.matrix import program
 from madlinq.ops import (
     Axis,
+    Cluster,
     Dense,
     Layout,
     Tile,
@@ -27,23 +30,14 @@ from madlinq.ops import (
     TileType,
     blocks,
     multiply_adds,
-    recut,
     tile_op,
 )
 from madlinq.ops.dense import trsm
 
-_SOURCES = 6
-"""The most updates that one step adds to a tile."""
+Panels = dict[tuple[int, int], Tile]
+"""By the tile of the front, and the tile of pivots."""
+
 _STRIP = 128
-
-
-class Link(NamedTuple):
-    """Some rows of a child's update, and where they are in its parent."""
-
-    source: int
-    rows: slice
-    target: int
-    places: Dense
 
 
 class Forest(NamedTuple):
@@ -62,6 +56,10 @@ class Forest(NamedTuple):
                 for i, side in product(range(k, len(node.tiles)), range(2 - self.hermitian)):
                     yield (node.first + k, i, side), node.tiles[i] * width
 
+    @property
+    def subtrees(self) -> list[Supernode]:
+        return [node for node in self.supernodes if node.stored]
+
     def unknowns(self) -> Axis:
         return _axis(size for node in self.supernodes for size in node.pivots)
 
@@ -75,144 +73,141 @@ def _form(rows: int, cols: int, dtype: Any) -> TileType:
 
 
 def _results(
-    index: Layout, values: Layout, forest: Forest, cuts: tuple[Axis, Axis], tiny: float
+    bundles: Layout, index: Layout, forest: Forest, *_: Any, dtype: Any, **__: Any
 ) -> list[Layout]:
-    wide = np.promote_types(values.dtype, float)
     return [
-        values.like(rows=_axis(size for _, size in forest.pieces())),
-        index.like(rows=cuts[0]),
-        Layout(forest.unknowns(), Axis.whole(2), wide),
+        Layout(_axis(size for _, size in forest.pieces()), Axis.whole(1), dtype),
+        index.like(rows=_axis([len(node.index) for node in forest.subtrees] or [1])),
+        Layout(forest.unknowns(), Axis.whole(2), bundles.dtype),
     ]
 
 
-@program(pure=True, name="multifrontal", axes="..,..", out=_results)
+@program(pure=True, name="multifrontal", axes="..,..", holds=1, in_order=True, out=_results)
 def factor(
-    index: Tiles, values: Tiles, forest: Forest, cuts: tuple[Axis, Axis], tiny: float
-) -> tuple[Tiles, Tiles, Tiles]:
-    """The factor, the index as substitution reads it, and each pivot beside its row."""
-    panels, _, pivots = map(Tiles.of, _results(index.layout(), values.layout(), forest, cuts, tiny))
-    index, values = recut(index, cuts[0], index.cols), recut(values, cuts[1], values.cols)
-    place = {key: number for number, (key, _) in enumerate(forest.pieces())}
-    updates: dict[Supernode, dict[tuple[int, int], Tile]] = {}
-    hermitian = forest.hermitian
-    for node in forest.supernodes:
-        first = node.first
-        if node.stored:
-            sizes = node.stored, node.pivots[0], sum(node.boundary)
-            panels[place[first, 0, 0]], pivots[first, 0], *update = _subtree(
-                index[first], values[first], sizes=sizes, hermitian=hermitian, tiny=tiny
-            )
-            updates[node] = dict(zip([(0, 0)], update, strict=False))
-            continue
-        F, count = _assembled(node, index, values, updates, hermitian), len(node.tiles)
-        for k in range(len(node.pivots)):
-            block, found = _getrf(F[k, k], hermitian=hermitian, tiny=tiny * (k + 1 < count))
-            pivots[first + k, 0], lower, upper = found, {}, {}
-            for i in range(k + 1, count):
-                lower[i] = _lower_panel(block, F[i, k], hermitian=hermitian)
-                upper[i] = lower[i] if hermitian else _upper_panel(block, found, F[k, i])
-            for j, i in product(range(k + 1, count), repeat=2):
-                if (i, j) in F:
-                    F[i, j] = _update(lower[i], upper[j], F[i, j], hermitian=hermitian, own=i == j)
-            for side, made in enumerate((lower, upper)[: 2 - hermitian]):
-                made[k] = _inverse(block, found, hermitian=hermitian, side=side)
-                for i, tile in made.items():
-                    panels[place[first + k, i, side]] = tile
-        done = len(node.pivots)
-        updates[node] = {(i - done, j - done): x for (i, j), x in F.items() if min(i, j) >= done}
-    return panels, index, pivots
-
-
-def _assembled(
-    node: Supernode,
+    bundles: Tiles,
     index: Tiles,
-    values: Tiles,
-    updates: dict[Supernode, dict[tuple[int, int], Tile]],
-    hermitian: bool,
-) -> dict[tuple[int, int], Tile]:
-    """A front's tiles, of a Hermitian one the lower, from the matrix and from its children."""
-    shares: dict[tuple[int, int], list[tuple[Tile, tuple[Link, Link]]]] = defaultdict(list)
-    for child in node.children:
-        update = updates.pop(child)
-        for down, across in product(_links(child, node), repeat=2):
-            tile = update.get((down.source, across.source))
-            if tile is not None:
-                shares[down.target, across.target].append((tile, (down, across)))
-    F = {}
-    for (j, width), (i, height) in product(enumerate(node.tiles), repeat=2):
-        if hermitian and i < j:
+    forest: Forest,
+    edges: Sequence[int],
+    *,
+    dtype: np.dtype[Any],
+    tiny: float,
+    cluster: Cluster,
+) -> tuple[Tiles, Tiles, Tiles]:
+    """The factor, the index of each subtree, and each pivot beside its row.
+
+    ``edges`` are the unknowns at which the bundles start.
+    """
+    layouts = _results(bundles.layout(), index.layout(), forest, dtype=dtype)
+    (panels, indices, pivots), hermitian = map(Tiles.of, layouts), forest.hermitian
+    assembly = Assembly(bundles, edges, hermitian, dtype, cluster)
+    place = {key: number for number, (key, _) in enumerate(forest.pieces())}
+    subtree = count()
+    for node in forest.supernodes:
+        if node.stored:
+            made, own, pivots[node.first, 0] = _whole(node, assembly, index, tiny)
+            panels[place[node.first, 0, 0]], indices[next(subtree)] = made, own
             continue
-        if span := node.spans.get((i, j)):
-            k = node.first + min(i, j)
-            F[i, j] = _entries(index[k], values[k], span=span, shape=(height, width))
+        sides, found = _front(node, assembly, tiny)
+        for side, tiles in enumerate(sides[: 2 - hermitian]):
+            for (i, k), tile in tiles.items():
+                panels[place[node.first + k, i, side]] = tile
+        for k, tile in enumerate(found):
+            pivots[node.first + k, 0] = tile
+    return panels, indices, pivots
+
+
+def _tiles(sizes: Sequence[int], hermitian: bool) -> list[tuple[int, int]]:
+    """Those of a square, or of its lower half, each after all that lead to it."""
+    every = [(i, j) for i, j in product(range(len(sizes)), repeat=2) if i >= j or not hermitian]
+    return sorted(every, key=lambda at: (min(at), max(at)))
+
+
+def _whole(node: Supernode, assembly: Assembly, index: Tiles, tiny: float) -> Sequence[Tile]:
+    """A subtree's panels, its index and its pivots."""
+    starts, own, hermitian = index.rows.starts, node.index, assembly.hermitian
+    first, [(bundle, start)] = bisect_right(starts, own.start) - 1, assembly.bundles(node.start, 1)
+    own = range(own.start - starts[first], own.stop - starts[first])
+    step = _Subtree(node.start, node.pivots[0], node.boundary, node.stored, start, own)
+    parts = [index[k] for k in range(first, bisect_left(starts, node.index.stop))]
+    made = _subtree(bundle, *parts, step=step, hermitian=hermitian, dtype=assembly.dtype, tiny=tiny)
+    assembly.updates[node] = dict(zip(_tiles(node.boundary, hermitian), made[3:], strict=True))
+    return list(made[:3])
+
+
+def _front(
+    node: Supernode, assembly: Assembly, tiny: float
+) -> tuple[tuple[Panels, Panels], list[Tile]]:
+    """The panels and the pivots. Each tile is finished before the next is begun, so few spill."""
+    hermitian, done = assembly.hermitian, len(node.pivots)
+    lower: Panels = {}
+    upper: Panels = lower if hermitian else {}
+    shares, found, update = assembly.shares(node), [], {}
+    for i, j in _tiles(node.tiles, hermitian):
+        tile = assembly.tile(node, i, j, shares[i, j])
+        for k in range(min(i, j, done)):
+            tile = _update(lower[i, k], upper[j, k], tile, hermitian=hermitian, own=i == j)
+        if min(i, j) >= done:
+            update[i - done, j - done] = tile
+        elif i == j:
+            block, pivots = _getrf(tile, hermitian=hermitian, tiny=tiny * (i + 1 < len(node.tiles)))
+            found.append(pivots)
+            for side, made in enumerate((lower, upper)[: 2 - hermitian]):
+                made[i, i] = _inverse(block, pivots, hermitian=hermitian, side=side)
+        elif i > j:
+            lower[i, j] = _lower_panel(block, tile, hermitian=hermitian)
         else:
-            F[i, j] = values[0].zeroed(_form(height, width, values.dtype))
-        for start in range(0, len(shares[i, j]), _SOURCES):
-            tiles, links = zip(*shares[i, j][start : start + _SOURCES], strict=True)
-            F[i, j] = _extend_add(F[i, j], *tiles, links=links, lower=hermitian and i == j)
-    return F
+            upper[j, i] = _upper_panel(block, pivots, tile)
+    assembly.updates[node] = update
+    return (lower, upper), found
 
 
-def _links(child: Supernode, parent: Supernode) -> list[Link]:
-    places = child.places
-    sources, targets = ([0, *accumulate(sizes)] for sizes in (child.boundary, parent.tiles))
-    edges = np.union1d(sources, np.searchsorted(places, targets)).tolist()
-    links = []
-    for start, stop in pairwise(edges):
-        source = int(np.searchsorted(sources, start, "right")) - 1
-        target = int(np.searchsorted(targets, places[start], "right")) - 1
-        rows = slice(start - sources[source], stop - sources[source])
-        inside = (places[start:stop] - targets[target]).astype(np.int32)
-        links.append(Link(source, rows, target, inside))
-    return links
+class _Subtree(NamedTuple):
+    start: int
+    pivots: int
+    boundary: Sequence[int]
+    stored: int
+    bundle: int
+    """The unknown at which the bundle with its entries starts."""
+    index: range
+    """Its part of some tiles of the index."""
 
 
 def _subtree_results(
-    index: TileType, values: TileType, sizes: tuple[int, int, int], **_: Any
+    *_: TileType, step: _Subtree, hermitian: bool, dtype: np.dtype[Any], tiny: float
 ) -> tuple[TileType, ...]:
-    (stored, pivots, boundary), dtype = sizes, values.dtype
-    made = _form(stored, 1, dtype), _form(pivots, 2, np.promote_types(dtype, float))
-    return (*made, _form(boundary, boundary, dtype)) if boundary else made
+    sizes = step.boundary
+    return (
+        _form(step.stored, 1, dtype),
+        _form(len(step.index), 1, np.int32),
+        _form(step.pivots, 2, np.promote_types(dtype, float)),
+        *(_form(sizes[i], sizes[j], dtype) for i, j in _tiles(sizes, hermitian)),
+    )
 
 
 @tile_op(
     pure=True,
     name="subtree",
     out=_subtree_results,
-    flops=lambda index, values, sizes, **_: sizes[0] * (2.0 * sizes[0] / sizes[1] + 1000),
+    flops=lambda *_, step, **__: step.stored * (2.0 * step.stored / step.pivots + 1000),
     repeat="may differ",
 )
 def _subtree(
-    index: Dense, values: Dense, sizes: tuple[int, int, int], hermitian: bool, tiny: float
+    bundle: Dense, *parts: Dense, step: _Subtree, hermitian: bool, dtype: np.dtype[Any], tiny: float
 ) -> tuple[Dense, ...]:
-    made = subtrees.factor(index, values, sizes[0], sizes[1:], hermitian, tiny)
-    return made if sizes[2] else made[:2]
-
-
-@tile_op(
-    pure=True,
-    name="assemble",
-    out=lambda _, values, span, shape: _form(shape[0], shape[1], values.dtype),
-)
-def _entries(index: Dense, values: Dense, span: slice, shape: tuple[int, int]) -> Dense:
-    tile = np.zeros(shape, values.dtype)
-    tile.ravel()[subtrees.unpacked(index)[0][span]] = values[span, 0]
-    return tile
-
-
-@tile_op(pure=True, name="extend_add", overwrites=(0,))
-def _extend_add(
-    tile: Dense, *updates: Dense, links: Sequence[tuple[Link, Link]], lower: bool
-) -> Dense:
-    tile = blocks.own(tile)
-    for update, (down, across) in zip(updates, links, strict=True):
-        part, starts = update[down.rows, across.rows], down.places[:, None] * tile.shape[1]
-        for rows in (slice(top, top + _STRIP) for top in range(0, len(part), _STRIP)):
-            cols = slice(
-                across.places.searchsorted(down.places[rows][-1], "right") if lower else None
-            )
-            subtrees.scatter_add(tile.ravel(), starts[rows] + across.places[cols], part[rows, cols])
-    return tile
+    index = np.concatenate(parts)[step.index.start : step.index.stop]
+    own, others, in_row, values = entries(bundle, step.bundle, step.start, step.pivots)
+    panels, pivots, update = subtrees.factor(
+        index,
+        (own, others - step.start, in_row),
+        values.astype(dtype),
+        step.stored,
+        (step.pivots, sum(step.boundary)),
+        hermitian,
+        tiny,
+    )
+    spans = [slice(*ends) for ends in pairwise(accumulate(step.boundary, initial=0))]
+    tiles = (update[spans[i], spans[j]] for i, j in _tiles(step.boundary, hermitian))
+    return panels, index, pivots, *tiles
 
 
 @tile_op(

@@ -1,4 +1,4 @@
-"""Cutting an assembly tree into steps, and saying where each entry of the matrix goes.
+"""Cutting an assembly tree into steps.
 
 Small subtrees are one step each. A front above them is a tiled matrix. Unknowns are numbered anew,
 so that the pivots of each subtree, and of each tile of a front, are one tile of a vector.
@@ -13,13 +13,15 @@ from typing import NamedTuple
 import numpy as np
 
 from madlinq.linalg.multifrontal.ordering import Indices
-from madlinq.linalg.multifrontal.subtrees import packed
-from madlinq.linalg.multifrontal.symbolic import AssemblyTree, climb, grouped, inverse
+from madlinq.linalg.multifrontal.subtrees import packed, slots
+from madlinq.linalg.multifrontal.symbolic import AssemblyTree, climb, grouped, inverse, relaxed
 from madlinq.ops import Dense
 
 _STEPS_A_THREAD = 3
 _LEAST_FLOPS = 2e9
 """A subtree that costs no more is not cut up for the sake of threads."""
+_FLOPS_TO_ASSEMBLE = 300
+"""For an entry of a large front, which is not in the cache."""
 _SHARED_BOUNDARY = 256
 """Siblings whose boundaries together are no larger share a step, however little those meet."""
 _BATCHED_ORDER = 256
@@ -31,6 +33,8 @@ class Limits(NamedTuple):
     """Of a subtree's factor."""
     tile: int
     threads: int
+    front_flops: float
+    """What it costs to schedule the steps of a large front."""
 
 
 @dataclass(eq=False)
@@ -39,16 +43,20 @@ class Supernode:
 
     first: int
     """The tile of a vector at which its pivots start."""
+    start: int
+    """The unknown at which they do."""
     pivots: list[int]
     boundary: list[int]
-    """The sizes of their tiles."""
-    stored: int
+    """The sizes of their tiles. A subtree's boundary is cut where its parent is."""
+    stored: int = 0
     """The entries of a subtree's factor; none for a front."""
+    index: range = range(0)
+    """A subtree's part of the mapping's index."""
+    members: Indices = field(default_factory=lambda: np.arange(0))
+    """The unknowns of a front's boundary."""
     children: list[Supernode] = field(default_factory=list)
     places: Indices = field(default_factory=lambda: np.arange(0))
     """Of its boundary, in its parent."""
-    spans: dict[tuple[int, int], slice] = field(default_factory=dict)
-    """For each tile of a front, the entries of the matrix that it starts from."""
 
     @property
     def tiles(self) -> list[int]:
@@ -62,135 +70,116 @@ class Mapping:
     """The unknowns of the tree, by their new numbers."""
     supernodes: list[Supernode]
     """Each after its children."""
-    index: list[Dense]
-    entries: list[Indices]
-    """For each tile of a vector: how its step is put together, and from which entries."""
+    index: Dense
+    """How each subtree is put together, as ``subtrees`` describes it."""
     last: Indices
     """For each unknown, whether its pivot was chosen among all the rows that were left."""
     flops: float
     stored: int
-    """The entries of the factor, with the zeros that dense fronts hold."""
 
     @property
     def tiles(self) -> list[int]:
         return [size for node in self.supernodes for size in node.pivots]
 
+    @property
+    def starts(self) -> Indices:
+        """The unknowns that are first in a subtree, or in none."""
+        counts = ((x.start, 1 if x.stored else sum(x.pivots)) for x in self.supernodes)
+        return np.concatenate([np.arange(start, start + count) for start, count in counts])
 
-def mapped(
-    tree: AssemblyTree, rows: Indices, cols: Indices, hermitian: bool, limits: Limits
-) -> Mapping:
-    """The steps for a matrix with entries at these places, in the tree's numbering."""
-    p, b = tree.pivots.astype(float), tree.boundaries.astype(float)
-    flops = (2 - hermitian) * (p**3 / 3 + p * p * b + p * b * b)
-    stored = int((2 - hermitian) * p @ ((p + 1) / 2 + b))
-    tree, large = _with_tops(tree, flops, 2 - hermitian, limits)
-    fronts = _Fronts(tree, large)
-    rows, cols = fronts.number[rows], fronts.number[cols]
-    kept = np.flatnonzero(rows >= cols) if hermitian else np.arange(len(rows))
-    holder = fronts.of[np.minimum(rows, cols)[kept]]
-    order = grouped(fronts.level[holder])
-    kept, holder = kept[order], holder[order]
-    down, across = fronts.place(holder, rows[kept]), fronts.place(holder, cols[kept])
-    by_level = np.searchsorted(fronts.level[holder], np.arange(fronts.level[-1] + 2))
 
-    last = fronts.boundary[fronts.of] == 0
-    made = Mapping(hermitian, inverse(fronts.number), [], [], [], last, float(flops.sum()), stored)
+def mapped(tree: AssemblyTree, order: Indices, hermitian: bool, limits: Limits) -> Mapping:
+    """The steps for a tree whose unknowns are the matrix's in this ``order``."""
+    load = _loads(tree, hermitian, limits)
+    large = np.flatnonzero((load > 1) & (tree.boundaries > 0))
+    tree, left = relaxed(tree, large, _FLOPS_TO_ASSEMBLE, limits.front_flops)
+    cost = float(tree.flops(hermitian).sum()), tree.stored(hermitian)
+    fronts = _Fronts(*_with_tops(tree, load[left], limits))
+    last, nodes, index, tiles, at = fronts.boundary[fronts.of] == 0, [], [], 0, 0
     waiting: dict[int, list[tuple[Supernode, int]]] = {}
     for first, stop in pairwise([0, *(np.flatnonzero(fronts.depth == 0) + 1).tolist()]):
-        top, ends = stop - 1, by_level[fronts.level[first] : fronts.level[stop - 1] + 2]
-        own, (start, size) = slice(ends[0], ends[-1]), (fronts.start[top], fronts.pivots[top])
-        if size:
-            cuts = _cut(size, limits.tile), _cut(fronts.boundary[top], limits.tile)
-            node = Supernode(len(made.index), *cuts, 0)
-            _spread(made, node, kept[own], down[own], across[own])
-            last[start : start + size - node.pivots[-1]] = False
+        top, own = stop - 1, slice(first, stop)
+        start, end = int(fronts.start[first]), int(fronts.start[stop])
+        members = fronts.members[fronts.span(top)].astype(np.int32)
+        if fronts.pivots[top]:
+            cuts = _cut(end - start, limits.tile), _cut(len(members), limits.tile)
+            node = Supernode(tiles, start, *cuts, members=members)
+            last[start : end - node.pivots[-1]] = False
         else:
-            whose = holder[own]
-            places = fronts.base[whose] + down[own] * fronts.order[whose] + across[own]
-            node = _subtree(made, fronts, slice(first, stop), np.diff(ends), places)
-            made.entries.append(kept[own])
+            index.append(_subtree(fronts, own))
+            stored = (2 - hermitian) * int(
+                fronts.width[own] @ (fronts.width[own] + fronts.rest[own])
+            )
+            span = range(at, at := at + len(index[-1]))
+            node = Supernode(tiles, start, [end - start], [], stored, span)
         for child, below in waiting.pop(top, ()):
-            child.places = fronts.in_parent[fronts.span(below)].astype(np.int32)
-            node.children.append(child)
+            _adopt(node, child, fronts.members[fronts.span(below)])
         waiting.setdefault(fronts.parent[top], []).append((node, top))
-        made.supernodes.append(node)
-    return made
+        nodes.append(node)
+        tiles += len(node.pivots)
+    whole = np.concatenate([*index, [0]], dtype=np.int32)
+    return Mapping(hermitian, order[inverse(fronts.number)], nodes, whole, last, *cost)
 
 
 def _cut(length: int, most: int) -> list[int]:
-    count = -(-int(length) // most)
-    return [(int(length) + k) // count for k in range(count)]
+    count = -(-length // most)
+    return [(length + k) // count for k in range(count)]
 
 
-def _spread(
-    made: Mapping, node: Supernode, entries: Indices, down: Indices, across: Indices
-) -> None:
-    """Share a front's entries among its tiles. Each travels with the pivots that it touches."""
-    starts, count = np.cumsum([0, *node.tiles]), len(node.tiles)
-    i, j = (np.searchsorted(starts, x, "right") - 1 for x in (down, across))
-    places = (down - starts[i]) * np.diff(starts)[j] + across - starts[j]
-    for k in range(len(node.pivots)):
-        own = np.flatnonzero(np.minimum(i, j) == k)
-        own = own[grouped((i * count + j)[own])]
-        tiles, firsts = np.unique((i * count + j)[own], return_index=True)
-        spans = pairwise([*firsts.tolist(), len(own)])
-        node.spans.update(
-            {divmod(t, count): slice(*s) for t, s in zip(tiles.tolist(), spans, strict=True)}
-        )
-        made.index.append(packed(places[own]))
-        made.entries.append(entries[own])
+def _adopt(parent: Supernode, child: Supernode, members: Indices) -> None:
+    pivots, inside = sum(parent.pivots), members - parent.start
+    places = np.where(inside < pivots, inside, pivots + parent.members.searchsorted(members))
+    child.places = places.astype(np.int32)
+    if child.stored:
+        sizes = np.diff(places.searchsorted(np.cumsum([0, *parent.tiles])))
+        child.boundary = sizes[sizes > 0].tolist()
+    parent.children.append(child)
 
 
-def _subtree(
-    made: Mapping, fronts: _Fronts, own: slice, counts: Indices, places: Indices
-) -> Supernode:
+def _subtree(fronts: _Fronts, own: slice) -> Dense:
     top, start = own.stop - 1, fronts.start[own.start]
     stop, outer = fronts.start[top], fronts.members[fronts.span(top)]
-    padding = stop - start + len(outer)
     p, b, width, rest = (
         x[own] for x in (fronts.pivots, fronts.boundary, fronts.width, fronts.rest)
     )
-    span = slice(fronts.edges[own.start], fronts.edges[own.stop])
 
-    def padded(values: Indices, sizes: Indices, room: Indices, fill: int) -> Indices:
-        spread = np.full(room.sum(), fill, np.int32)
+    def padded(values: Indices, sizes: Indices, room: Indices) -> Indices:
+        spread = np.full(room.sum(), stop - start + len(outer), np.int32)
         spread[
             np.arange(len(values)) + np.repeat(np.cumsum(room - sizes) - room + sizes, sizes)
         ] = values
         return spread
 
-    members, within = fronts.members[span], fronts.in_parent[span]
-    slots, outside = members - start, members >= stop
-    slots[outside] = stop - start + np.searchsorted(outer, members[outside])
-    parents = fronts.parent[own]
-    starts = np.repeat(fronts.base[parents], rest) + np.repeat(fronts.order[parents], rest) * (
-        columns := padded(within, b, rest, 0)
-    )
+    members = fronts.members[fronts.edges[own.start] : fronts.edges[own.stop]]
     heads = np.flatnonzero(np.diff(fronts.batch[own], prepend=-1))
     table = fronts.depth[own][heads], np.diff(heads, append=len(p)), width[heads], rest[heads]
-    pivots, boundary = (
-        padded(np.arange(stop - start), p, width, padding),
-        padded(slots, b, rest, padding),
+    return packed(
+        np.stack(table, 1).ravel(),
+        padded(np.arange(stop - start), p, width),
+        padded(slots(members - start, stop - start, outer - start), b, rest),
+        p,
+        fronts.parent[own][:-1] - own.start,
+        outer - start,
     )
-    made.index.append(
-        packed(np.stack(table, 1).ravel(), pivots, boundary, starts, columns, counts, places)
-    )
-    stored = (2 - made.hermitian) * int(width @ (width + rest))
-    return Supernode(len(made.index) - 1, [int(stop - start)], [len(outer)][: len(outer)], stored)
 
 
-def _with_tops(
-    tree: AssemblyTree, flops: Dense, sides: int, limits: Limits
-) -> tuple[AssemblyTree, Dense]:
-    """Put a front with no pivots above the subtrees of each step. Mark those and the large ones."""
-    p, b, count = tree.pivots, tree.boundaries, len(tree.parent)
-    size, cost = (p + 1) * (sides * (p + b) + 4) + b * b / 4, flops + 100.0 * (p + b + 8) ** 2
+def _loads(tree: AssemblyTree, hermitian: bool, limits: Limits) -> Dense:
+    """For each front, its subtree as a share of what one step may take."""
+    p, b = tree.pivots, tree.boundaries
+    size = (p + 1) * ((2 - hermitian) * (p + b) + 4) + b * b / 4
+    cost = tree.flops(hermitian) + 100.0 * (p + b + 8) ** 2
     most = max(cost.sum() / (_STEPS_A_THREAD * limits.threads), _LEAST_FLOPS)
     loads = np.stack([size / limits.entries, cost / most], axis=1)
     _, depth = climb(tree.parent)
     for level in np.split(grouped(depth), np.cumsum(np.bincount(depth)))[:0:-1]:
         np.add.at(loads, tree.parent[level], loads[level])
-    load = loads.max(axis=1)
+    load: Dense = loads.max(axis=1)
+    return load
+
+
+def _with_tops(tree: AssemblyTree, load: Dense, limits: Limits) -> tuple[AssemblyTree, Dense]:
+    """Put a front with no pivots above the subtrees of each step. Mark those and the large ones."""
+    count = len(tree.parent)
     large, rootless = load > 1, tree.parent == np.arange(count)
     parent, above = tree.parent.copy(), list[int]()
     holders, members = [tree.holders], [tree.members]
@@ -247,36 +236,21 @@ class _Fronts:
         self.pivots, self.boundary = p[order], b[order]
         levels = (np.diff(step[order], prepend=-1) != 0) | (np.diff(self.depth, prepend=-1) != 0)
         batches = levels | (np.diff(shape[order], prepend=np.inf) != 0)
-        self.level, self.batch = np.cumsum(levels) - 1, np.cumsum(batches) - 1
+        self.batch = np.cumsum(batches) - 1
         self.width, self.rest = (
             np.maximum.reduceat(x, np.flatnonzero(batches))[self.batch]
             for x in (self.pivots, self.boundary)
         )
-        self.order = self.width + self.rest
-        """With padding, as are ``width`` and ``rest``, its pivots and its boundary."""
-        before = np.cumsum(self.order**2) - self.order**2
-        self.base = before - before[levels][self.level]
-        """Where it starts among the fronts of its level."""
+        """Its pivots and its boundary, with padding."""
 
         self.number = inverse(grouped(new[tree.front]))
         self.of = np.repeat(every, self.pivots)
-        self.start, self.edges = np.cumsum([0, *self.pivots]), np.cumsum([0, *self.boundary])
-        self._keys = np.sort(new[tree.holders] * n + self.number[tree.members])
-        holders, self.members = np.divmod(self._keys, n)
-        self.in_parent = self.place(self.parent[holders], self.members)
+        self.start, self.edges = (np.append(0, x.cumsum()) for x in (self.pivots, self.boundary))
+        self.members = np.sort(new[tree.holders] * n + self.number[tree.members]) % n
 
     def span(self, front: int) -> slice:
-        """Of its boundary, in ``members`` and ``in_parent``."""
+        """Of its boundary, in ``members``."""
         return slice(self.edges[front], self.edges[front + 1])
-
-    def place(self, fronts: Indices, unknowns: Indices) -> Indices:
-        """The row that each unknown has in its front."""
-        places: Indices = unknowns - self.start[fronts]
-        outside = np.flatnonzero(places >= self.pivots[fronts])
-        fronts = fronts[outside]
-        found = np.searchsorted(self._keys, fronts * len(self.number) + unknowns[outside])
-        places[outside] = (self.width - self.edges[:-1])[fronts] + found
-        return places
 
 
 def _postorder(parent: Indices, tops: Indices) -> Indices:

@@ -14,16 +14,17 @@ from scipy.sparse.csgraph import dijkstra, maximum_flow
 from madlinq.linalg.multifrontal.ordering import Indices
 from madlinq.ops import Dense
 
+CODES_A_BIT = 16
+"""The size of an entry is given as so many times its binary logarithm."""
 _WEAK_BITS = 4
 """A diagonal that is never smaller than its row and column by more than this needs no matching."""
 _STEPS_A_BIT = 4
 _MOST_SWEEPS = 200
 
 
-class Scaled(NamedTuple):
-    """``matrix = (2^row_powers · A · 2^col_powers)[rows]``, whose entries are about 1 at most."""
+class Scaling(NamedTuple):
+    """The entries of ``(2^row_powers · A · 2^col_powers)[rows]`` are about 1 at most."""
 
-    matrix: csr_array
     rows: Indices
     row_powers: Indices
     col_powers: Indices
@@ -39,21 +40,27 @@ def rows_of(A: csr_array) -> Indices:
 
 def ldexp(values: Dense, powers: Indices) -> Dense:
     """``values · 2^powers``, for complex values too."""
-    parts = np.ascontiguousarray(values).view(values.real.dtype).reshape(len(values), -1)
+    parts = (
+        np.ascontiguousarray(values)
+        .view(values.real.dtype)
+        .reshape(len(values), 1 + (values.dtype.kind == "c"))
+    )
     scaled: Dense = np.ldexp(parts, powers[:, None]).view(values.dtype)
     return scaled.reshape(values.shape)
 
 
-def symmetrically(A: csr_array) -> Scaled:
+def symmetrically(diagonal: Dense) -> Scaling:
     """With a diagonal that is near 1, if it is positive."""
-    powers = -(np.frexp(A.diagonal().real)[1].astype(np.intp) // 2)
-    return _scaled(A, np.arange(A.shape[0]), powers, powers)
+    powers = -(np.frexp(diagonal)[1].astype(np.intp) // 2)
+    return Scaling(np.arange(len(diagonal)), powers, powers)
 
 
-def matched(A: csr_array) -> Scaled:
-    """With the largest product that a diagonal can have, unless its own is large enough."""
-    n, i, j = A.shape[0], rows_of(A), A.indices
-    sizes = np.log2(np.maximum(abs(A.data.real), abs(A.data.imag)))
+def matched(A: csr_array) -> Scaling:
+    """With the largest product that a diagonal can have, unless its own is large enough.
+
+    ``A`` has the sizes of the entries.
+    """
+    n, i, j, sizes = A.shape[0], rows_of(A), A.indices.astype(np.intp), A.data / CODES_A_BIT
     down, across, rows = np.zeros(n), np.zeros(n), np.arange(n)
     for share in (0.5, 0.5, 0.5, 1):  # Ruiz's equilibration
         down -= share * _largest(sizes + down[i] + across[j], i, n)
@@ -61,10 +68,10 @@ def matched(A: csr_array) -> Scaled:
     costs = -(sizes + down[i] + across[j])
     if np.count_nonzero((i == j) & (costs <= _WEAK_BITS)) < n:
         costs = np.round(costs * _STEPS_A_BIT)  # Whole numbers tie, and ties make the search short.
-        rows = _cheapest(i, j.astype(np.intp), costs, n)
+        rows = _cheapest(i, j, costs, n)
         down += _potentials(csr_array((costs, j, A.indptr), A.shape), rows) / _STEPS_A_BIT
         across -= _largest(sizes + down[i] + across[j], j, n)
-    return _scaled(A, rows, np.round(down).astype(np.intp), np.round(across).astype(np.intp))
+    return Scaling(rows, np.round(down).astype(np.intp), np.round(across).astype(np.intp))
 
 
 def _cheapest(i: Indices, j: Indices, costs: Dense, n: int) -> Indices:
@@ -130,8 +137,3 @@ def _potentials(costs: csr_array, rows: Indices) -> Dense:
             break
         potentials = lower
     return potentials
-
-
-def _scaled(A: csr_array, rows: Indices, down: Indices, across: Indices) -> Scaled:
-    values = ldexp(A.data, down[rows_of(A)] + across[A.indices])
-    return Scaled(csr_array((values, A.indices, A.indptr), A.shape)[rows], rows, down, across)

@@ -15,11 +15,14 @@ from madlinq.linalg.multifrontal import subtrees
 from madlinq.linalg.multifrontal.fronts import Forest
 from madlinq.linalg.multifrontal.mapping import Supernode
 from madlinq.linalg.multifrontal.ordering import Indices
+from madlinq.linalg.multifrontal.symbolic import runs
 from madlinq.matrix import program
 from madlinq.ops import Axis, Cluster, Dense, Tile, Tiles, TileType, blocks, recut, tile_op
 
 _SOURCES = 12
 _MOST_ENTRIES = 1 << 21
+_STRIP_ENTRIES = 1 << 18
+"""Of a tile of the right-hand sides that several supernodes share."""
 
 
 class _Visit(NamedTuple):
@@ -36,44 +39,56 @@ def substitute(
 ) -> Tiles:
     """``A⁻¹ B``, or ``A⁻ᵀ B``, in the factor's own numbering and precision."""
     room, nodes = cluster.block_bytes // F.dtype.itemsize, forest.supernodes
-    width = max(1, min(room, _MOST_ENTRIES) // max(sum(node.tiles) for node in nodes))
-    rows = Axis.of((sum(node.pivots),) for node in nodes)
+    orders = [sum(node.tiles) for node in nodes]
+    width = max(1, min(min(room, _MOST_ENTRIES) // max(orders), B.shape[1]))
+    strips = [nodes[a:b] for a, b in pairwise(runs(orders, min(room, _STRIP_ENTRIES) // width))]
+    rows = Axis.of((sum(sum(node.pivots) for node in strip),) for strip in strips)
     X = recut(B.astype(F.dtype), rows, Axis.regular(B.shape[1], width, width))
+    index_of = {node: index[k] for k, node in enumerate(forest.subtrees)}
     pieces = {key: F[number] for number, (key, _) in enumerate(forest.pieces())}
     way = {"hermitian": forest.hermitian, "transposed": transposed}
 
     def visit(node: Supernode, v: Tile, upward: bool) -> Tile:
         visits = list(_visits(node, pieces, upward, **way))[:: 1 if upward else -1]
         # The tiles of a factor stay where they are, so only one node can take several at once.
-        most = max(1, 4 * room // visits[0][0].form.size) if cluster.nodes == 1 else 1
-        for start in range(0, len(visits), most):
-            panels, how = zip(*visits[start : start + most], strict=True)
+        most = 4 * room if cluster.nodes == 1 else 0
+        for start, stop in pairwise(runs([tile.form.size for tile, _ in visits], most)):
+            panels, how = zip(*visits[start:stop], strict=True)
             v = _through_panels(v, *panels, visits=how, upward=upward)
         return v
 
+    def up(node: Supernode, b: Tile, top: int, v: dict[Supernode, Tile]) -> Tile:
+        """The result for its pivots, and then what it adds to its boundary."""
+        rows = slice(node.start - top, node.start - top + sum(node.pivots))
+        if node.stored:
+            given = index_of[node], pieces[node.first, 0, 0], b
+            b = _forward(*given, rows=rows, size=sum(node.tiles), **way)
+            return b
+        for start in range(0, max(1, len(node.children)), _SOURCES):
+            children = node.children[start : start + _SOURCES]
+            places, size = [child.places for child in children], sum(node.tiles)
+            b = _extend_add(b, *map(v.get, children), rows=rows, places=places, size=size)
+            rows = slice(size)
+        return visit(node, b, True)
+
+    def down(node: Supernode, y: Tile, *parent: Tile) -> Tile:
+        """The solution for its pivots, and then for a front's boundary."""
+        if node.stored:
+            given = index_of[node], pieces[node.first, 0, 0], y, *parent
+            y = _backward(*given, places=node.places, **way)
+            return y
+        return visit(node, _inherit(y, *parent, places=node.places) if parent else y, False)
+
+    parents = {child: [node] for node in nodes for child in node.children}
     for j in range(X.grid[1]):
-        # On the way up, a tile ends with what it adds to its boundary; and down, with the solution.
         v: dict[Supernode, Tile] = {}
-        for i, node in enumerate(nodes):
-            if node.stored:
-                given = index[node.first], pieces[node.first, 0, 0], X[i, j]
-                v[node] = _forward(*given, boundary=sum(node.boundary), **way)
-                continue
-            v[node] = X[i, j]
-            for start in range(0, max(1, len(node.children)), _SOURCES):
-                children = node.children[start : start + _SOURCES]
-                places, size = [child.places for child in children], sum(node.tiles)
-                v[node] = _extend_add(v[node], *map(v.get, children), places=places, size=size)
-            v[node] = visit(node, v[node], True)
-        for i, node in reversed(list(enumerate(nodes))):
-            if node.stored:
-                given = index[node.first], pieces[node.first, 0, 0], v[node]
-                X[i, j] = _backward(*given, pivots=node.pivots[0], **way)
-                continue
-            known = visit(node, v[node], False)
-            X[i, j] = _head(known, rows=sum(node.pivots))
-            for child in node.children:
-                v[child] = _inherit(v[child], known, places=child.places)
+        for i, strip in enumerate(strips):
+            for node in strip:
+                v[node] = up(node, X[i, j], strip[0].start, v)
+        for i, strip in reversed(list(enumerate(strips))):
+            for node in reversed(strip):
+                v[node] = down(node, v[node], *(v[x] for x in parents.get(node, ())))
+            X[i, j] = _heads(*map(v.get, strip), rows=tuple(sum(x.pivots) for x in strip))
     return recut(X, B.rows, B.cols)
 
 
@@ -97,21 +112,29 @@ def _flops(*forms: TileType, **_: Any) -> float:
     return 2.0 * sum(form.size for form in forms) * (max(x.shape[1] for x in forms) + 12)
 
 
-_forward = tile_op(
+@tile_op(
     pure=True,
     name="substitute",
-    out=lambda index, panels, b, boundary, **_: b.fresh(rows=(b.shape[0] + boundary,)),
+    out=lambda index, panels, b, size, **_: b.fresh(rows=(size,)),
     flops=_flops,
     repeat="sensitive",
-)(subtrees.forward)
+)
+def _forward(index: Dense, panels: Dense, b: Dense, rows: slice, size: int, **way: bool) -> Dense:
+    return subtrees.forward(index, panels, b[rows], size, **way)
 
-_backward = tile_op(
+
+@tile_op(
     pure=True,
     name="substitute",
-    out=lambda index, panels, v, pivots, **_: v.fresh(rows=(pivots,)),
+    out=lambda index, panels, v, *_, places, **__: v.fresh(rows=(v.shape[0] - len(places),)),
     flops=_flops,
     repeat="sensitive",
-)(subtrees.backward)
+)
+def _backward(
+    index: Dense, panels: Dense, v: Dense, *parent: Dense, places: Indices, **way: bool
+) -> Dense:
+    known = parent[0][places] if parent else v[:0]
+    return subtrees.backward(index, panels, v[: len(v) - len(places)], known, **way)
 
 
 @tile_op(pure=True, name="substitute", flops=_flops, overwrites=(0,), repeat="sensitive")
@@ -126,11 +149,13 @@ def _through_panels(v: Dense, *panels: Dense, visits: Sequence[_Visit], upward: 
     return v
 
 
-@tile_op(pure=True, name="extend_add", out=lambda v, *_, places, size: v.fresh(rows=(size,)))
-def _extend_add(v: Dense, *children: Dense, places: Sequence[Indices], size: int) -> Dense:
-    v = np.concatenate([v, np.zeros((size - len(v), v.shape[1]), v.dtype)])
-    for child, rows in zip(children, places, strict=True):
-        v[rows] += child[-len(rows) :]
+@tile_op(pure=True, name="extend_add", out=lambda b, *_, size, **__: b.fresh(rows=(size,)))
+def _extend_add(
+    b: Dense, *children: Dense, rows: slice, places: Sequence[Indices], size: int
+) -> Dense:
+    v = np.concatenate([b[rows], np.zeros((size - len(b[rows]), b.shape[1]), b.dtype)])
+    for child, at in zip(children, places, strict=True):
+        v[at] += child[-len(at) :]
     return v
 
 
@@ -139,6 +164,6 @@ def _inherit(v: Dense, parent: Dense, places: Indices) -> Dense:
     return np.concatenate([v[: -len(places)], parent[places]])
 
 
-@tile_op(pure=True, name="substitute", out=lambda v, rows: v.fresh(rows=(rows,)))
-def _head(v: Dense, rows: int) -> Dense:
-    return v[:rows]
+@tile_op(pure=True, name="substitute", out=lambda v, *_, rows: v.fresh(rows=(sum(rows),)))
+def _heads(*vectors: Dense, rows: Sequence[int]) -> Dense:
+    return np.concatenate([v[:count] for v, count in zip(vectors, rows, strict=True)])

@@ -7,6 +7,10 @@ The fronts of one depth and of like sizes are padded to one shape, and go as a b
 
 so that substitution is products alone, and a transposed solve just swaps the two. In a Cholesky
 factor the upper panel is the conjugate of the lower, and is not stored.
+
+A subtree's index names unknowns by their *slots*: its pivots, its boundary, and one for padding.
+It has a table of the batches, the fronts' pivots and boundaries with their padding, the number of
+each front's pivots, each one's parent, and the unknowns of the boundary, counted from the pivots.
 """
 
 from __future__ import annotations
@@ -33,10 +37,7 @@ class Batch(NamedTuple):
     """Below the subtree's top, which is a front with no pivots that collects the update."""
     pivots: Dense
     boundary: Dense
-    """For each front, places in a vector of the subtree's pivots, its boundary and one spare."""
-    starts: Dense
-    places: Dense
-    """For each front's boundary: where that row starts among the parents, and its place in one."""
+    """The slots of each front."""
 
     @property
     def order(self) -> int:
@@ -57,14 +58,20 @@ def unpacked(index: Dense) -> list[Dense]:
     return np.split(index[1 + index[0] :], np.cumsum(index[1 : index[0]]))
 
 
+def slots(unknowns: Dense, pivots: int, outer: Dense) -> Dense:
+    """In place of unknowns that are counted from a subtree's first."""
+    outside = np.flatnonzero(unknowns >= pivots)
+    unknowns[outside] = pivots + outer.searchsorted(unknowns[outside])
+    return unknowns
+
+
 def batches(index: Dense) -> Iterator[Batch]:
     """The deepest first."""
-    table, pivots, *boundaries, _, _ = unpacked(index)
+    table, pivots, boundaries, *_ = unpacked(index)
     p = b = 0
     for depth, count, width, rest in table.reshape(-1, 4).tolist():
         own = pivots[p : (p := p + count * width)].reshape(count, width)
-        span = slice(b, b := b + count * rest)
-        yield Batch(depth, own, *(x[span].reshape(count, rest) for x in boundaries))
+        yield Batch(depth, own, boundaries[b : (b := b + count * rest)].reshape(count, rest))
 
 
 def scatter_add(target: Dense, places: Dense, values: Dense) -> None:
@@ -73,27 +80,74 @@ def scatter_add(target: Dense, places: Dense, values: Dense) -> None:
     _CSC_MATVEC(target.size, 1, span, places.ravel(), values.ravel(), one, target)
 
 
+class _Places:
+    """Where things go among the fronts of a level, which lie one after another."""
+
+    def __init__(self, index: Dense) -> None:
+        table, _, self._boundaries, self._counts, self._parents, self._outer = unpacked(index)
+        depth, count, width, rest = table.reshape(-1, 4).T.astype(np.intp)
+        depth, self._width, self._rest = (np.repeat(x, count) for x in (depth, width, rest))
+        self._order, opens = self._width + self._rest, np.diff(depth, prepend=-1) != 0
+        before = np.cumsum(self._order**2) - self._order**2
+        self._base = before - before[opens][np.cumsum(opens) - 1]
+        self._first = np.cumsum(self._counts) - self._counts
+        self._edges = np.cumsum(self._rest) - self._rest
+        self._levels, self._pivots = self._first[opens], int(self._first[-1])
+        self._padding = self._pivots + len(self._outer)
+        holders = np.arange(len(depth)) * (self._padding + 1)
+        self._keys = np.repeat(holders, self._rest) + self._boundaries
+
+    def of_entries(self, pivots: Dense, others: Dense, in_row: Dense) -> tuple[Dense, Dense]:
+        """For those of some arrowheads, in order; and where those of each level start."""
+        fronts = np.repeat(np.arange(len(self._counts)), self._counts)[pivots]
+        own = pivots - self._first[fronts]
+        other = self._rows(fronts, slots(others, self._pivots, self._outer))
+        down, across = np.where(in_row, own, other), np.where(in_row, other, own)
+        places = self._base[fronts] + down * self._order[fronts] + across
+        return places, np.append(pivots.searchsorted(self._levels), len(pivots))
+
+    def of_updates(self) -> tuple[Dense, Dense]:
+        """For each row of each update: where that row of its parent starts, and its number."""
+        parents = np.repeat(self._parents.astype(np.intp), self._rest[:-1])
+        members = self._boundaries[: len(parents)]
+        rows = np.where(members == self._padding, 0, self._rows(parents, members))
+        starts = self._base[parents] + self._order[parents] * rows
+        return starts.astype(np.int32), rows.astype(np.int32)
+
+    def _rows(self, fronts: Dense, slots: Dense) -> Dense:
+        rows: Dense = slots - self._first[fronts]
+        outside = np.flatnonzero(rows >= self._counts[fronts])
+        fronts = fronts[outside]
+        found = self._keys.searchsorted(fronts * (self._padding + 1) + slots[outside])
+        rows[outside] = (self._width - self._edges)[fronts] + found
+        return rows
+
+
 def factor(
-    index: Dense, values: Dense, stored: int, shape: tuple[int, int], hermitian: bool, tiny: float
+    index: Dense,
+    entries: tuple[Dense, Dense, Dense],
+    values: Dense,
+    stored: int,
+    shape: tuple[int, int],
+    hermitian: bool,
+    tiny: float,
 ) -> tuple[Dense, Dense, Dense]:
     """The panels, the pivots beside the rows that they came from, and the update.
 
     ``shape`` counts the subtree's pivots and its boundary, and ``stored`` the panels' entries.
     """
-    *_, counts, places = unpacked(index)
-    values, padding = values.ravel(), sum(shape)
+    where, padding = _Places(index), sum(shape)
+    (places, ends), targets = where.of_entries(*entries), where.of_updates()
     levels = [list(level) for _, level in groupby(batches(index), lambda batch: batch.depth)]
     sizes = [sum(batch.entries for batch in level) for level in levels]
     # A level needs only the one above it, so two buffers take turns.
-    buffers = [np.empty(max(sizes[k:-1:2], default=0), values.dtype) for k in range(2)]
-    update = np.empty(sizes[-1], values.dtype)
+    buffers = [np.empty(max(sizes[k::2]), values.dtype) for k in range(2)]
     panels = np.empty(stored, values.dtype)
     pivots = np.empty((padding + 1, 2), np.promote_types(values.dtype, float))
-    ends, at = np.cumsum([0, *counts]), 0
+    at = row = 0
 
     def opened(level: int) -> Dense:
-        work = buffers[level % 2][: sizes[level]] if levels[level][0].depth else update
-        own = slice(*ends[level : level + 2])
+        work, own = buffers[level % 2][: sizes[level]], slice(*ends[level : level + 2])
         work[:] = 0
         work[places[own]] = values[own]
         return work
@@ -111,9 +165,11 @@ def factor(
             found, rows = eliminate(fronts, made, tiny if order > width else 0)
             pivots[batch.pivots, 0] = found
             pivots[batch.pivots, 1] = np.take_along_axis(batch.pivots, rows, axis=1)
-            _extend_add(fronts[:, width:, width:], made[:, :, width:], batch, above)
+            span = slice(row, row := row + batch.boundary.size)
+            starts, columns = (x[span].reshape(batch.boundary.shape) for x in targets)
+            _extend_add(fronts[:, width:, width:], made[:, :, width:], starts, columns, above)
         work = above
-    return panels, pivots[: shape[0]].copy(), update.reshape(shape[1], shape[1])
+    return panels, pivots[: shape[0]].copy(), work.reshape(shape[1], shape[1])
 
 
 def eliminate(fronts: Dense, panels: Dense, tiny: float) -> tuple[Dense, Dense]:
@@ -147,7 +203,7 @@ def pivoted(block: Dense, hermitian: bool, tiny: float) -> tuple[Dense, Dense]:
     return found, rows
 
 
-def _extend_add(rest: Dense, panels: Dense, batch: Batch, parents: Dense) -> None:
+def _extend_add(rest: Dense, panels: Dense, starts: Dense, columns: Dense, parents: Dense) -> None:
     """Add each ``rest − L₂₁ U₁₂`` to its parent. Padding adds zeros to a place that exists."""
     hermitian, (count, size, _) = len(panels) == 1, rest.shape
     left, right = panels[0], (panels[0].conj() if hermitian else panels[1]).mT
@@ -158,8 +214,7 @@ def _extend_add(rest: Dense, panels: Dense, batch: Batch, parents: Dense) -> Non
         for some in (slice(first, first + step) for first in range(0, count, step)):
             update = left[some, rows] @ right[some, :, cols]
             np.subtract(rest[some, rows, cols], update, out=update)
-            places = batch.starts[some, rows, None] + batch.places[some, None, cols]
-            scatter_add(parents, places, update)
+            scatter_add(parents, starts[some, rows, None] + columns[some, None, cols], update)
 
 
 def _panels(
@@ -177,11 +232,11 @@ def _panels(
 
 
 def forward(
-    index: Dense, panels: Dense, b: Dense, boundary: int, hermitian: bool, transposed: bool
+    index: Dense, panels: Dense, b: Dense, size: int, hermitian: bool, transposed: bool
 ) -> Dense:
     """Solve with ``L``: the result for the pivots, and then what to add to the boundary."""
     (n, sides), dtype = b.shape, panels.dtype
-    x, across = np.zeros((n + boundary + 1, sides), dtype), np.arange(sides)
+    x, across = np.zeros((size + 1, sides), dtype), np.arange(sides)
     x[:n] = b
     for batch, lower, upper in _panels(index, panels, hermitian, transposed):
         width = batch.pivots.shape[1]
@@ -192,12 +247,12 @@ def forward(
 
 
 def backward(
-    index: Dense, panels: Dense, v: Dense, pivots: int, hermitian: bool, transposed: bool
+    index: Dense, panels: Dense, y: Dense, known: Dense, hermitian: bool, transposed: bool
 ) -> Dense:
-    """Solve with ``U``. After the pivots, ``v`` has the solution on the boundary."""
-    x = np.concatenate([v, np.zeros_like(v[:1])])
+    """Solve with ``U``, where the solution on the boundary is ``known``."""
+    x = np.concatenate([y, known, np.zeros_like(y[:1])])
     for batch, lower, upper in reversed(list(_panels(index, panels, hermitian, transposed))):
         width = batch.pivots.shape[1]
         rest = upper[:, width:].mT @ x.take(batch.boundary, axis=0)
         x[batch.pivots] = lower[:, :width] @ (x.take(batch.pivots, axis=0) - rest)
-    return x[:pivots]
+    return x[: len(y)]

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -14,6 +17,8 @@ from madlinq.linalg.multifrontal.ordering import LEAF, Indices
 
 _FLOPS_TO_ASSEMBLE = 100
 """Adding an entry into a parent front takes as long as this many flops."""
+_FLOPS_A_ZERO = 150
+"""Likewise for storing an entry of the factor, and reading it in each substitution."""
 
 
 @dataclass(frozen=True)
@@ -28,13 +33,23 @@ class AssemblyTree:
     members: Indices
     """Unknown ``members[k]`` is on the boundary of front ``holders[k]``."""
 
-    @property
+    @cached_property
     def pivots(self) -> Indices:
         return np.bincount(self.front, minlength=len(self.parent))
 
-    @property
+    @cached_property
     def boundaries(self) -> Indices:
         return np.bincount(self.holders, minlength=len(self.parent))
+
+    def flops(self, hermitian: bool) -> NDArray[np.float64]:
+        """Of each front."""
+        p, b = self.pivots.astype(float), self.boundaries.astype(float)
+        return (2 - hermitian) * (p**3 / 3 + p * p * b + p * b * b)
+
+    def stored(self, hermitian: bool) -> int:
+        """The entries of the factor, with the zeros that dense fronts hold."""
+        p = self.pivots
+        return int((2 - hermitian) * p @ ((p + 1) / 2 + self.boundaries))
 
 
 def assembly_tree(graph: csr_array, order: Indices, delayed: int = 0) -> AssemblyTree:
@@ -54,7 +69,8 @@ def assembly_tree(graph: csr_array, order: Indices, delayed: int = 0) -> Assembl
     forks = np.bincount(parent[large & (parent != vertices)], minlength=n) > 1
     joins = ~large[parent] | (large & ~forks[parent]) | (vertices >= n - delayed)
     front, tops, parent = _merged(parent, joins)
-    return _relaxed(AssemblyTree(front, parent, *_boundaries(front, tops, parent, later, earlier)))
+    tree = AssemblyTree(front, parent, *_boundaries(front, tops, parent, later, earlier))
+    return relaxed(tree, np.flatnonzero(tree.boundaries), _FLOPS_TO_ASSEMBLE)[0]
 
 
 def inverse(order: Indices) -> Indices:
@@ -74,6 +90,16 @@ def climb(parent: Indices) -> tuple[Indices, Indices]:
 def grouped(keys: Indices) -> Indices:
     """A stable ``argsort`` of small numbers, which NumPy does in linear time if they are narrow."""
     return np.argsort(keys.astype(np.min_scalar_type(keys.max(initial=0))), kind="stable")
+
+
+def runs(loads: Sequence[float], most: float) -> list[int]:
+    """Where each run of loads starts, and then their number. Only a run of one exceeds ``most``."""
+    starts, total = [], math.inf
+    for k, load in enumerate(loads):
+        if (total := total + load) > most:
+            starts.append(k)
+            total = load
+    return [*starts, len(loads)]
 
 
 def distinct(keys: Indices) -> Indices:
@@ -130,17 +156,23 @@ def _boundaries(
     return holders, members
 
 
-def _relaxed(tree: AssemblyTree) -> AssemblyTree:
-    """Merge a front into its parent where the zeros that this stores cost less than its update."""
+def relaxed(
+    tree: AssemblyTree, children: Indices, an_entry: float, a_front: float = 0
+) -> tuple[AssemblyTree, Indices]:
+    """Merge each of these fronts into its parent, if the zeros that this stores cost less than it.
+
+    That is in flops, for ``an_entry`` of its update and for ``a_front`` as such. Also gives the old
+    number of each front that is left.
+    """
     pivots, boundaries = tree.pivots.tolist(), tree.boundaries.tolist()
     joins = np.zeros(len(pivots), bool)
-    children = np.flatnonzero(tree.boundaries)
     for child, above in zip(children.tolist(), tree.parent[children].tolist(), strict=True):
         order, boundary = pivots[above] + boundaries[above], boundaries[child]
         zeros = pivots[child] * (order - boundary)
-        if zeros * max(4 * order / _FLOPS_TO_ASSEMBLE, 4) <= boundary * boundary:
+        if zeros * (2 * order + _FLOPS_A_ZERO) <= an_entry * boundary * boundary / 2 + a_front:
             joins[child] = True
             pivots[above] += pivots[child]
-    group, _, parent = _merged(tree.parent, joins)
+    group, tops, parent = _merged(tree.parent, joins)
     kept = ~joins[tree.holders]
-    return AssemblyTree(group[tree.front], parent, group[tree.holders[kept]], tree.members[kept])
+    holders, members = group[tree.holders[kept]], tree.members[kept]
+    return AssemblyTree(group[tree.front], parent, holders, members), tops
