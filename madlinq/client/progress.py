@@ -12,6 +12,7 @@ from concurrent import futures
 from typing import Any
 
 from madlinq.client.rounds import JobState
+from madlinq.dashboard.text import printable
 
 _DELAY_S = 0.3
 """A job shorter than this shows no bar, and does not pay for loading one."""
@@ -102,7 +103,7 @@ def _terminal_bar(job: JobState) -> Iterator[Callable[[], None]]:
 
         def draw() -> None:
             note = f"waiting: {job.waiting}" if job.waiting else job.gauge.text
-            bar.update(task, completed=job.share, description=note, refresh=True)
+            bar.update(task, completed=job.share, description=printable(note), refresh=True)
 
         yield draw
         draw()

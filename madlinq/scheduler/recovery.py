@@ -24,6 +24,7 @@ from madlinq.scheduler import adoption, blame, demand, replacing, replicas
 from madlinq.scheduler.faults import repair
 from madlinq.scheduler.frontier import TileState
 from madlinq.scheduler.state import NodeState, Peer, State
+from madlinq.scheduler.stats import running
 
 logger = logging.getLogger("madlinq.scheduler")
 
@@ -75,6 +76,7 @@ class Members:
         if node.link is None:
             return
         logger.info("node %s is gone: %s", node.name, reason)
+        running.cut_short(state, node)
         state.journal.gone(node.name, reason, left=reason == _LEFT)
         state.outbox.hangup(node.link)
         node.link = None

@@ -14,6 +14,7 @@ from madlinq.cli.app import app
 from tests.cluster.rig import (
     PATIENCE_S,
     Gate,
+    Processes,
     assert_factor,
     gated_cholesky,
     indispensable,
@@ -299,3 +300,38 @@ def test_a_job_that_loses_a_node_live_and_in_its_report(page, tmp_path):
     page.set_viewport_size({"width": 360, "height": 700})
     until(lambda: page.evaluate("document.documentElement.scrollWidth") <= 360)
     assert requested == [saved.as_uri()]
+
+
+@pytest.mark.soak
+def test_the_head_and_its_node_are_killed_while_the_page_is_open(page, tmp_path):
+    with Processes() as processes, Gate(tmp_path / "gate") as gate:
+        head, address = processes.head(threads=1)
+        processes.join(address)
+        with ml.Client(address) as client:
+            until(lambda: len(client.nodes()) == 2)
+            ml.ones(3).compute(name="earlier")
+            job = client.submit(gated_cholesky(source("generated"), gate.path), name="long")
+            gate.reached()
+            page.goto(client.dashboard_url)
+            expect(page.locator(".now")).to_contain_text("hold has run for")
+            page.locator("nav a", has_text="earlier").click()
+            expect(page.locator("h1")).to_have_text("earlier")
+            before = job.progress
+
+            os.killpg(head.pid, signal.SIGKILL)
+            head.wait()
+            expect(page.locator("#offline")).to_be_visible()
+            processes.head(address, threads=1)
+            expect(page.locator("#restart")).to_be_visible()
+            expect(page.locator("h1")).to_have_text("Job #1 is no longer on record")
+            page.locator("nav a", has_text="#2").click()
+            expect(page.locator("h1")).to_have_text("long")
+            assert page.evaluate("shown.job.progress") >= before > 0.3
+            gate.open()
+            assert_factor(job.result(PATIENCE_S))
+            expect(page.locator("#title .chip")).to_have_text("done")
+    job.report.save(tmp_path / "report.html")
+    page.goto((tmp_path / "report.html").as_uri())
+    expect(page.locator("#figures")).to_contain_text("1 node lost, 1 restart")
+    expect(figure(page, "Steps redone")).to_have_text(f"{job.report.steps_redone:,}")
+    assert job.report.steps_redone > 0

@@ -103,7 +103,7 @@ def test_a_report_spans_a_restart(tmp_path):
         assert job["seconds"] == pytest.approx(report.seconds, abs=0.1)
         # Each step is drawn when it ended, unless that was in the gap.
         ((start_s, end_s),) = job["gaps"]
-        for node, _, drawn_s, *_ in spans(job):
+        for node, _, drawn_s, *_ in (span for span in spans(job) if span[4]):
             assert any(n == node and abs(drawn_s - s) < 0.05 for n, s, _ in made.steps)
         outside = sum(not start_s < time_s < end_s for _, time_s, _ in made.steps)
         assert sum(span[4] for span in spans(job)) == pytest.approx(outside, abs=6)
@@ -148,6 +148,22 @@ def test_a_step_that_has_ended_since_the_heartbeat_is_not_running():
     assert len(frame(cluster.core.state)["status"]["running"]) == 1
     cluster.report("a", (), (m.Advanced(order.attempt, order.future, 0, (0,), 3.0, False),))
     assert not frame(cluster.core.state)["status"]["running"]
+
+
+def test_a_step_that_was_lost_with_its_node_keeps_its_time():
+    cluster = Cluster("a")
+    cluster.submit(ml.ones((4, 4)))
+    (round,), state = cluster.core.state.rounds, cluster.core.state
+    round.record = state.journal.enter("client:x", m.JobTag(1, "job", True, 0.0, 1.0, seconds=30))
+    under_way = m.StepUnderWay(cluster.running[0].order.attempt, "full", 25.0, 1)
+    cluster.send("a", m.Vitals(0.0, 0, 0, (under_way,)))
+    for _ in range(5):
+        cluster.tick("client:x")
+    assert frame(state)["status"]["nodes"][0]["state"] == "silent"
+    cluster.kill("a")
+    job = frame(state)["jobs"]["job"]
+    # This clock stands still, so the two seconds of silence come off the end.
+    assert spans(job) == [("a", 5.0, 28.0, 23.0, 0, 0, "full")] and not job["running"]
 
 
 async def test_a_cancelled_job_has_its_pictures_on_an_event_loop_too(tmp_path):

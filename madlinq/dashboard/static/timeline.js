@@ -26,10 +26,10 @@ function nodesOf(job) {
 function bandOf(job, node) {
   const lanes = (job.timeline.find((band) => band.node === node)?.lanes ?? []).map((lane) => [...lane]);
   for (const { start_s: start, seconds, operation } of job.running.filter((step) => step.node === node)) {
-    const free = lanes.find((lane) => lane.at(-1)[3] && lane.at(-1)[1] <= start + 0.1);
+    const free = lanes.find((lane) => !lane.at(-1).open && lane.at(-1)[1] <= start + 0.1);
     // A short one that finds no lane has ended, or soon will.
     if (!free && lanes.length && seconds < 1) continue;
-    (free ?? lanes[lanes.push([]) - 1]).push([start, start + seconds, seconds, 0, 0, operation]);
+    (free ?? lanes[lanes.push([]) - 1]).push(Object.assign([start, start + seconds, seconds, 0, 0, operation], { open: true }));
   }
   return { node, lanes };
 }
@@ -39,7 +39,7 @@ function drawTimeline(job, [from, to], moment, drag) {
   const canvas = $("timeline");
   const bands = nodesOf(job).map((node) => bandOf(job, node));
   const operations = byTime(job);
-  const openWord = job.state === "running" ? "running" : "unfinished";
+  const fate = (span) => (!span.open ? "cut short" : job.state === "running" ? "running" : "unfinished");
   const lanes = sum(bands, (band) => band.lanes.length);
   const gap = bands.length > 16 ? 2 : 10;
   const least = 20 + Math.max(bands.length * 14, lanes * 3) + bands.length * gap;
@@ -69,7 +69,8 @@ function drawTimeline(job, [from, to], moment, drag) {
     band.lanes.forEach((lane, place) => {
       const [top, thick] = [y + place * pitch, pitch - (pitch > 5 ? 1 : 0)];
       drawn.push({ node: band.node, lane, top });
-      for (const [start, end, busy, steps, again, name] of lane) {
+      for (const span of lane) {
+        const [start, end, busy, steps, again, name] = span;
         if (end < from || start > to) continue;
         const wide = x(end) - x(start);
         const w = Math.max(0.75, wide > 4 ? wide - 0.75 : wide);
@@ -78,7 +79,7 @@ function drawTimeline(job, [from, to], moment, drag) {
         view.box(colours.get(name) ?? "--checks", x(start), top, w, thick, steps ? alpha : 0.3);
         if (!steps) {
           view.box(colours.get(name), x(start), top, Math.min(w, 3), thick);
-          const [words, at] = [`${name}, ${openWord}, ${duration(busy)}`, Math.max(left, x(start)) + 9];
+          const [words, at] = [`${name}, ${fate(span)}, ${duration(busy)}`, Math.max(left, x(start)) + 9];
           if (thick > 11 && x(end) - at > 90) view.text(words, at, top + thick / 2, "left", "--text", x(end) - at);
         }
         if (again) view.box("--bad", x(start), top + thick * 0.72, Math.max(1, wide), thick * 0.28);
@@ -119,7 +120,7 @@ function drawTimeline(job, [from, to], moment, drag) {
     const [start, , busy, steps, again, name] = span;
     return [
       name,
-      !steps ? `${openWord} after ${duration(busy)}` : `${plural(steps, "step")} in ${duration(busy)}${again ? `, ${count(again)} redone` : ""}`,
+      !steps ? `${fate(span)} after ${duration(busy)}` : `${plural(steps, "step")} in ${duration(busy)}${again ? `, ${count(again)} redone` : ""}`,
       `On ${row.node}, at ${duration(start)}`,
     ];
   };

@@ -5,12 +5,14 @@ from __future__ import annotations
 from dataclasses import asdict
 from typing import Any
 
+from madlinq.scheduler.activity import steps_on
 from madlinq.scheduler.state import NodeState, State
 from madlinq.scheduler.stats import running
 from madlinq.scheduler.stats.record import plain_events
 from madlinq.scheduler.stats.usage import columns
 
 _MAX_JOBS = 200
+_SILENT_TICKS = 3
 
 
 def overview(state: State) -> dict[str, Any]:
@@ -53,7 +55,9 @@ def job_detail(state: State, id: int) -> dict[str, Any] | None:
 def _node(state: State, node: NodeState) -> dict[str, Any]:
     gauge = state.journal.gauges[node.name]
     read = ("cores", "memory_bytes", "disk_bytes", "received_bytes", "spilled_bytes")
-    busy = "working" if node.placements else "idle"
+    busy = "working" if node.placements or steps_on(node) else "idle"
+    if min(node.silent_ticks, node.unvouched_ticks) > _SILENT_TICKS:
+        busy = "silent"
     return {
         **asdict(node.info),
         **{name: getattr(gauge, name) for name in read},

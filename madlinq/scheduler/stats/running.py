@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-from madlinq.scheduler.activity import RunningStep, running_steps
+from madlinq.net.core import TICK_S
+from madlinq.scheduler.activity import RunningStep, running_steps, steps_on
 from madlinq.scheduler.stages import StageState
-from madlinq.scheduler.state import State
+from madlinq.scheduler.state import NodeState, State
 from madlinq.scheduler.stats.grid import ProgressGrid
 from madlinq.scheduler.stats.record import CHECKS, JobRecord
 
@@ -31,6 +32,16 @@ def note(state: State, records: Iterable[JobRecord], ending: bool = False) -> No
         if record.state == "running":
             own = by_job.get(record.id, [])[:MAX_STEPS]
             record.running = tuple([_of_job(state, step, record) for step in own])
+
+
+def cut_short(state: State, node: NodeState) -> None:
+    """The time of the steps that a lost node was running stays on record, as that of no step."""
+    heard_s = state.outbox.now_s - max(0, min(node.silent_ticks, node.unvouched_ticks) - 1) * TICK_S
+    records = {record.id: record for record in state.journal.running.values()}
+    for step in steps_on(node):
+        if not step.abandoned and step.job in records and heard_s > step.since_s:
+            name, busy_s = _plain(state, step)["operation"], heard_s - step.since_s
+            records[step.job].unsettled.append((node.info, name, heard_s, busy_s, 0, 0, None, 0))
 
 
 def grid_of(record: JobRecord, stage: StageState) -> ProgressGrid | None:
