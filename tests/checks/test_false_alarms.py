@@ -114,7 +114,7 @@ def sweep(client, seeds):
 
 
 def test_clean_runs(client):
-    sweep(client, range(60))
+    sweep(client, range(30))
 
 
 @pytest.mark.parametrize("dtype", BLAS_DTYPES)

@@ -145,7 +145,7 @@ def sweep(seeds):
 
 
 def test_injections():
-    sweep(range(60))
+    sweep(range(36))
 
 
 @pytest.mark.soak

@@ -1,6 +1,8 @@
 """Following a page as its reader would, with one interpreter, one shell and one folder."""
 
+import atexit
 import contextlib
+import multiprocessing
 import os
 import re
 import shlex
@@ -8,17 +10,26 @@ import signal
 import subprocess
 import sys
 from pathlib import Path
+from types import ModuleType
 
 from tests.docs.pages import ROOT, blocks, read
 from tests.ports import reserve_port
 
 _PLAIN_COMMAND = re.compile(r"madlinq [^;&|<>$\\]*")
+# For most pages, importing these takes longer than all the rest.
+_FORKS = multiprocessing.get_context("forkserver")
+_FORKS.set_forkserver_preload(["scipy.linalg", "scipy.sparse.linalg", "madlinq.numpy", __name__])
 
 
 def follow(page, folder):
     """Give what the page prints. A process of its own has no client left over from a test."""
-    program = f"from tests.docs.reader import _follow; _follow({str(page)!r})"
-    return run([sys.executable, "-u", "-c", program], folder)
+
+    def start(env, output):
+        process = _FORKS.Process(target=_forked, args=(str(page), folder, env, output.name))
+        process.start()
+        return process.pid, lambda: process.join() or process.exitcode
+
+    return _watched(start, folder)
 
 
 def run(command, folder, programs=(), env=()):
@@ -26,6 +37,16 @@ def run(command, folder, programs=(), env=()):
 
     ``programs`` are shell scripts to put on its path, by name.
     """
+
+    def start(env, output):
+        streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
+        process = subprocess.Popen(command, cwd=folder, env=env, start_new_session=True, **streams)
+        return process.pid, process.wait
+
+    return _watched(start, folder, programs, env)
+
+
+def _watched(start, folder, programs=(), env=()):
     python = shlex.quote(sys.executable)
     ours = {"python": f'exec {python} "$@"', "madlinq": f'exec {python} -m madlinq "$@"'}
     (path := folder / ".bin").mkdir()
@@ -34,25 +55,34 @@ def run(command, folder, programs=(), env=()):
         (path / name).chmod(0o700)
     paths = {"PATH": f"{path}{os.pathsep}{os.environ['PATH']}", "PYTHONPATH": str(ROOT)}
     with open(folder / ".output", "w+", encoding="utf-8") as output:
-        process = subprocess.Popen(
-            command,
-            cwd=folder,
-            env=os.environ | paths | dict(env),
-            stdin=subprocess.DEVNULL,
-            stdout=output,
-            stderr=output,
-            start_new_session=True,
-        )
+        pid, wait = start(os.environ | paths | dict(env), output)
         try:
-            status = process.wait()
+            status = wait()
         finally:
             with contextlib.suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
-            process.wait()
+                os.killpg(pid, signal.SIGKILL)
+            wait()
         output.seek(0)
         printed = output.read()
     assert status == 0, printed
     return printed
+
+
+def _forked(page, folder, env, output):
+    """Become what ``python -u`` would be, if ``run`` had started it."""
+    os.setsid()
+    os.chdir(folder)
+    os.environ.clear()
+    os.environ.update(env)
+    for stream in (sys.stdout, sys.stderr):
+        os.dup2(os.open(output, os.O_WRONLY | os.O_APPEND), stream.fileno())
+        stream.reconfigure(write_through=True, line_buffering=True)
+    sys.path.insert(0, str(folder))
+    sys.modules["__main__"] = ModuleType("__main__")
+    try:
+        _follow(page)
+    finally:
+        atexit._run_exitfuncs()
 
 
 def _follow(page):

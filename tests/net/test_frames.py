@@ -18,6 +18,7 @@ from madlinq.net import frames
 from madlinq.net.frames import Decoder, FrameError, encode
 from madlinq.net.wire import Opaque, message, shared
 from tests.net.damage import frame, prefix
+from tests.strategies import examples
 
 
 @message
@@ -67,6 +68,7 @@ values = st.recursive(
 )
 
 
+@examples(100)
 @given(values)
 def test_values_round_trip(value):
     assert repr(round_trip(value)) == repr(value)

@@ -26,9 +26,9 @@ def sweep(seeds):
     assert struck > 0.7 * len(seeds)
 
 
-@pytest.mark.parametrize("first", range(0, 300, 20))
+@pytest.mark.parametrize("first", range(0, 300, 10))
 def test_seeds(first):
-    sweep(range(first, first + 20))
+    sweep(range(first, first + 10))
 
 
 @pytest.mark.soak
