@@ -83,7 +83,7 @@ def rows_of(matrix: Any, rows: Iterable[M]) -> Iterator[M]:
 
 
 def _lazy_way(called: str, sparse: bool) -> str:
-    if called.startswith(("scipy.linalg", "scipy.sparse.linalg", "scipy.spatial")):
+    if called.startswith(("scipy.linalg", "scipy.sparse.linalg", "scipy.spatial", "scipy.special")):
         return f"To stay lazy, import from madlinq.{called.rpartition('.')[0]} what it has"
     if called:
         return "To stay lazy, write it with NumPy's functions, or apply it with madlinq.tile_op"

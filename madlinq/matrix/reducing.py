@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -102,8 +103,6 @@ def along(
     if not A.size:
         value = eager(np.empty(A.shape, A.dtype), axis=axis, keepdims=keepdims)
         return type(A)(*uploaded(value), ids)
-    if A.ndim and not axes:
-        raise ValueError("axis=() reduces nothing")
     plane_axis = None if len(axes) == A.ndim else axes[0]
     expr = call(lambda _, x: stage(x, plane_axis), A._logical)
     turn = TRANSPOSED if plane_axis == 0 and not keepdims else 0
@@ -120,6 +119,8 @@ def reduce(
 ) -> Matrix:
     _refuse(out)
     result = numeric(ufunc.reduce(np.zeros(1, A.dtype), dtype=dtype).dtype)
+    if axis == ():
+        return A.astype(result)
     return along(
         A,
         axis,
@@ -135,7 +136,7 @@ def vector_norm(A: Matrix, order: float, axis: Axes, keepdims: bool) -> Matrix:
     if order == 0:
         return A.count_nonzero(axis, keepdims).astype(real)
     # With no entries, the largest is taken as zero, which is what their sum is.
-    if order == 1 or (order > 0 and not A.size):
+    if order == 1 or axis == () or (order > 0 and not A.size):
         return abs(A).sum(axis, keepdims=keepdims)
     if math.isinf(order):
         return (abs(A).max if order > 0 else abs(A).min)(axis, keepdims=keepdims)
@@ -150,6 +151,7 @@ def vector_norm(A: Matrix, order: float, axis: Axes, keepdims: bool) -> Matrix:
 
 def locate(A: Matrix, largest: bool, axis: int | None, out: None, keepdims: bool) -> Matrix:
     _refuse(out)
+    axis = axis if axis is None else operator.index(axis)
     return along(
         A,
         axis,

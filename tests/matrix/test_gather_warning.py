@@ -23,7 +23,7 @@ def low_limit(monkeypatch):
         (lambda A: np.asarray(A), "converting a Matrix to an array .* leave out np.asarray"),
         (lambda A: np.unwrap(A), "numpy.unwrap .* no lazy form"),
         (lambda A: scipy.linalg.sqrtm(A), "scipy.linalg.sqrtm .* madlinq.scipy.linalg"),
-        (lambda A: scipy.special.softmax(A), "scipy.special.softmax .*tile_op"),
+        (lambda A: scipy.special.softmax(A), "scipy.special.softmax .* madlinq.scipy.special"),
         (lambda A: [np.asarray(row) for row in A], "iterating .* over 160 B .* whole axes"),
     ],
 )

@@ -59,3 +59,11 @@ def test_equality_with_any_number_or_sequence_is_by_entries_or_refused():
     for number in (Fraction(1), Decimal(1)):
         with pytest.raises(TypeError, match="numbers or booleans"):
             _ = v != number
+
+
+def test_an_array_of_a_matrix_is_a_copy():
+    A = ml.ones(3).persist()
+    np.asarray(A)[0] = 5
+    assert (np.asarray(A) == 1).all()
+    with pytest.raises(ValueError, match="without a copy"):
+        np.asarray(A, copy=False)

@@ -66,3 +66,14 @@ def test_reductions_by_ufunc_stay_lazy(axis):
 def test_a_scalar_has_an_axis_0():
     assert_same(ml.from_array(2.0).sum(axis=0), 2.0)
     assert_same(ml.from_array(2.0).argmax(axis=-1), 0)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [np.sum, np.prod, np.max, np.any, np.mean, np.std, np.nanvar, np.count_nonzero, np.nanmean],
+)
+def test_no_axes_reduce_each_entry_alone(function):
+    x = np.array([[0, -2, 3], [4, 0, np.inf]], "f4")
+    with np.errstate(all="ignore"):
+        expected = function(x, axis=())
+    np.testing.assert_array_equal(function(ml.from_array(x), ()).compute(), expected, strict=True)

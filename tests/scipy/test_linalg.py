@@ -162,7 +162,9 @@ def test_the_ufuncs_of_scipy_special_stay_lazy():
         assert isinstance(made, ml.Matrix) and np.allclose(made.compute(), function(B))
 
 
-@pytest.mark.parametrize("function", [scipy.special.logsumexp, scipy.special.softmax])
-def test_the_rest_of_scipy_special_gathers(function):
-    made = function(lazy(B), axis=1)
-    assert isinstance(made, np.ndarray) and np.allclose(made, function(B, axis=1))
+def test_eigh_of_a_pencil():
+    b = np.tril(POSITIVE @ POSITIVE)
+    w, V = linalg.eigh(lazy(POSITIVE), lazy(b))
+    expected, vectors = scipy.linalg.eigh(POSITIVE, b)
+    assert np.allclose(w.compute(), expected) and np.allclose(abs(V).compute(), abs(vectors))
+    assert np.allclose(linalg.eigvalsh(POSITIVE, b, subset_by_index=(1, 2)), expected[1:3])

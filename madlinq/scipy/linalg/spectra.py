@@ -61,14 +61,16 @@ def eigh(
     subset_by_value: Any = None,
     driver: str | None = None,
 ) -> Any:
-    """``w, V`` of a Hermitian matrix. With ``subset_by_value`` they are computed at the call."""
+    """``w, V`` of a Hermitian matrix or pencil. ``subset_by_value`` computes them at the call."""
     require_default("driver", driver, None, "evd" if b is None else "gvd")
     require_default("type", type, 1)
-    require_default("b", b, None)
     A = require_square(a)
     wanted = _subset(len(A), subset_by_index, subset_by_value)
     options: dict[str, Any] = {"lower": bool(lower)}
-    w, *V = (linalg.eigvalsh(A, **options),) if eigvals_only else linalg.eigh(A, **options)
+    if eigvals_only and b is None:
+        w, V = linalg.eigvalsh(A, **options), []
+    else:
+        w, *V = linalg.eigh(A, b=b, **options)[: 1 if eigvals_only else 2]
     if subset_by_value is not None:
         w, *V = persist(w, *V)
         wanted = slice(*np.searchsorted(w.compute(), subset_by_value, "right"))
