@@ -17,6 +17,7 @@ from weakref import WeakKeyDictionary, WeakSet
 from madlinq.checks.placing import claimed_with, needed_whole
 from madlinq.client import cache_policy
 from madlinq.client.cache_rounds import Candidate, Keeping, frontier, swapped
+from madlinq.client.checkpoint_policy import History, extended, outweighs
 from madlinq.client.leases import reopened
 from madlinq.net.messages import NodeInfo
 from madlinq.ops.programs.retiling import SLICE
@@ -36,6 +37,7 @@ class _Entry:
     whole: bool
     """A job has needed all of it, and so has had the chance to check it as a stage."""
     holds: bool
+    history: History
 
 
 class MatrixCache:
@@ -83,6 +85,8 @@ class MatrixCache:
                     entry.whole = True
             names = list(dict.fromkeys(x.asked.stage.name for x in found.values() if x.holds))
             keeping = Keeping(request.exprs, stages, starts, wants, trust, names)
+            if wants:
+                _weigh(keeping, stages, found, whole if isinstance(request, Fetch) else {})
             self._running[keeping] = None
             return keeping
 
@@ -92,14 +96,22 @@ class MatrixCache:
             wanted = self._running.pop(keeping, False) is None
             if faults:
                 self.clear()
+                keeping.saved = {}
             for want in keeping.wants if wanted and succeeded and not faults else ():
                 if want.kept is not None:
                     self._least = min(self._least, keeping.trust)
                     self._most = max(self._most, keeping.trust)
                     holds = want.keep != "name"
                     self._entries[want.interest] = _Entry(
-                        want.asked, want.kept, want.cost, keeping.trust, want.whole, holds
+                        want.asked,
+                        want.kept,
+                        want.cost,
+                        keeping.trust,
+                        want.whole,
+                        holds,
+                        keeping.history,
                     )
+                    want.interest.cached = True
                     if holds:
                         want.interest.read(())
             keeping.close()
@@ -125,7 +137,36 @@ class MatrixCache:
 
     def _drop(self, doomed: Sequence[Interest]) -> None:
         for interest in doomed:
+            interest.cached = False
             interest.read(interests_in(self._entries.pop(interest).asked.stage.inputs))
+
+
+def _weigh(
+    keeping: Keeping,
+    stages: Sequence[Stage],
+    found: dict[Name, _Entry],
+    whole: dict[Stage, set[int]],
+) -> None:
+    """Find the history of what a job keeps. Once that is too heavy, the job is to save them."""
+    keeping.history = history = extended([entry.history for entry in found.values()], stages)
+    if not (found and whole):
+        return
+    # The state of a loop has most of its history, and the constants have little.
+    least = (len(history.stages) - len(stages)) / 2
+    old = [x for x in found.values() if x.holds and len(x.history.stages) >= least]
+    state = [*(x.asked for x in old), *(x.asked for x in keeping.wants if x.keep != "name")]
+    if outweighs(history, state):
+        made = {(stage.id, n) for stage, outputs in whole.items() for n in outputs}
+        # To save the others might compute what the program never asks for.
+        names = {name_of(x) for x in state if name_of(x) in made or _is_one_block(x)}
+        keeping.to_save = {name: found[name].kept if name in found else None for name in names}
+        keeping.history = History(set(), {})
+        for entry in old:
+            entry.history = keeping.history
+
+
+def _is_one_block(expr: Expr) -> bool:
+    return expr.stored.rows.blocks * expr.stored.cols.blocks == 1
 
 
 def _wants(

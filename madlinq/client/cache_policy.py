@@ -81,7 +81,7 @@ def choose(
     for expr in reversed(made):
         if (name := name_of(expr)) not in wanted or name in persisted:
             continue
-        if keep := worth[name] or ("name" if _may_differ(expr.stage) else None):
+        if keep := worth[name] or ("name" if may_differ(expr.stage) else None):
             chosen[name] = Choice(keep, costs[name])
         if not worth[name]:
             wanted.update(map(name_of, expr.stage.inputs))
@@ -101,14 +101,14 @@ def is_trifling(stages: Sequence[Stage]) -> bool:
 
 def runs_once(stage: Stage) -> bool:
     """Whether all its outputs are kept together, since a second run would be another."""
-    return isinstance(stage.body, Iteration) or _may_differ(stage)
+    return isinstance(stage.body, Iteration) or may_differ(stage)
 
 
 def has_check(expr: Expr, room: Room) -> bool:
     """Whether it is large, and of a stage that a job which needs all of it would check whole."""
     body = expr.stage.body
     heavy = isinstance(body, Recipe) and body.program.weight == "heavy"
-    return heavy and _bytes(expr.stored) > room.small and not _may_differ(expr.stage)
+    return heavy and _bytes(expr.stored) > room.small and not may_differ(expr.stage)
 
 
 def _is_source(stage: Stage) -> bool:
@@ -144,7 +144,7 @@ def _cost(stage: Stage) -> float:
     sizes = list(map(_entries, layouts))
     passes, program = FLOPS_PER_ENTRY * sum(sizes), stage.body.program
     if program.weight != "heavy" or not stage.inputs:
-        return max(passes, _COSTLY * sizes[-1] * _may_differ(stage))
+        return max(passes, _COSTLY * sizes[-1] * may_differ(stage))
     if any(layout.sparse for layout in layouts) and not program.fills:
         return _SPARSE_PENALTY * passes
     # This is exact for a product, and within a small factor for a factorisation.
@@ -155,7 +155,7 @@ def _cost(stage: Stage) -> float:
     return passes + flops * (_FACTOR_PENALTY if program.fills else 1)
 
 
-def _may_differ(stage: Stage) -> bool:
+def may_differ(stage: Stage) -> bool:
     """Whether a user's function makes it. Its cost is then unknown too."""
     if not (isinstance(stage.body, Recipe) and stage.inputs):
         return False

@@ -6,10 +6,12 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
+from madlinq.client.checkpoint_policy import History
+from madlinq.client.checkpoints import Save
 from madlinq.net.messages import Keep
 from madlinq.plan.interest import Interest, Name, name_of
 from madlinq.plan.program import Recipe
-from madlinq.plan.stage import Expr, Stage, is_persisted, lineage
+from madlinq.plan.stage import Expr, Rounds, Stage, is_persisted, lineage
 
 T = TypeVar("T")
 
@@ -47,6 +49,11 @@ class Keeping:
         self.trust = trust
         self.names = names
         """Of the operations whose results it starts from."""
+        self.history = History(set(), {})
+        """Of the matrices to keep."""
+        self.to_save: dict[Name, Expr | None] = {}
+        """What has too long a history, as it lies on the nodes if it does yet."""
+        self.saved: dict[Name, Expr] = {}
         self.exprs = self.carry(exprs, lambda all_: swapped(all_, stages, starts or {}))
 
     def carry(
@@ -79,9 +86,17 @@ class Keeping:
         ]
         return swapped([*exprs, *(want.expr for want in wants)], stages, found), wants
 
+    def save(self) -> Rounds:
+        """The last round of a job that has anything ``to_save``."""
+        kept = {name_of(want.asked): want.kept for want in self.wants}
+        exprs = {name: y for name, x in self.to_save.items() if (y := x or kept[name])}
+        if exprs:
+            self.saved = dict(zip(exprs, (yield Save(tuple(exprs.values()))), strict=True))
+        return ()
+
     def close(self) -> None:
         """The job's owner may hold on to it, and must not thereby hold its matrices."""
-        self.wants, self.exprs = (), []
+        self.wants, self.exprs, self.to_save = (), [], {}
 
     def _pending(self) -> list[Candidate]:
         return [want for want in self.wants if want.kept is None]

@@ -1,16 +1,17 @@
-"""Weighing what a persisted matrix keeps alive so that it can be made again."""
+"""Weighing what a persisted or cached matrix keeps alive so that it can be made again."""
 
 from __future__ import annotations
 
 import contextlib
 import io
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import cloudpickle
 import numpy as np
 
+from madlinq.client.cache_policy import may_differ
 from madlinq.client.leases import Lease, is_cached
 from madlinq.node.resources import machine_bytes
 from madlinq.plan.program import Recipe
@@ -27,12 +28,12 @@ _STAGE_BYTES = 64 << 10
 _captured: WeakKeyDictionary[Recipe, dict[int, int]] = WeakKeyDictionary()
 
 
-class _History(NamedTuple):
+class History(NamedTuple):
     stages: set[int]
     arrays: dict[int, int]
 
 
-_histories: WeakKeyDictionary[Stage, _History] = WeakKeyDictionary()
+_histories: WeakKeyDictionary[Stage, History] = WeakKeyDictionary()
 """Of the latest matrices of each chain, so that a round does not walk the whole chain again."""
 
 
@@ -49,19 +50,35 @@ def overdue(exprs: Sequence[Expr]) -> bool:
         return False
     bare = {stage.lease.bare for stage in held if isinstance(stage.lease, Lease)}
     history = _merged([_history(stage, bare) for stage in bare])
+    held_bytes = sum(_weight(layout) for stage in held for layout in stage.layouts)
+    return _outweighs(history, made_bytes, held_bytes)
+
+
+def extended(histories: Sequence[History], stages: Sequence[Stage]) -> History:
+    """That of what these stages make of cached matrices."""
+    # Looking for captured arrays is slow, and only uploads and users' functions have many.
+    suspects = (s for s in stages if not s.inputs or may_differ(s))
+    arrays = {key: n for stage in suspects for key, n in _arrays(stage).items()}
+    return _merged([*histories, History({stage.id for stage in stages}, arrays)])
+
+
+def outweighs(history: History, exprs: Iterable[Expr]) -> bool:
+    return _outweighs(history, sum(_weight(expr.stored) for expr in exprs), 0)
+
+
+def _outweighs(history: History, made_bytes: int, held_bytes: int) -> bool:
     if len(history.stages) > FREE_STAGES + made_bytes // _STAGE_BYTES:
         return True
     arrays = list(history.arrays.values())
-    held_bytes = sum(_weight(layout) for stage in held for layout in stage.layouts)
     # The largest array is let off, as it is often the operand that every turn of a loop reads.
     excess_bytes = sum(arrays) - max(arrays, default=0) - FREE_BYTES
     return excess_bytes > 0 and (excess_bytes > made_bytes + held_bytes or _crowd_client(arrays))
 
 
-def _history(last: Stage, held: set[Stage]) -> _History:
+def _history(last: Stage, held: set[Stage]) -> History:
     """That of a bare stage. It takes the place of its ancestors', unless those are ``held`` too."""
     if (history := _histories.get(last)) is None:
-        known: dict[Stage, _History] = {}
+        known: dict[Stage, History] = {}
 
         def is_known(stage: Stage) -> bool:
             if (found := _histories.get(stage)) is not None:
@@ -70,15 +87,15 @@ def _history(last: Stage, held: set[Stage]) -> _History:
 
         stages = lineage([Expr(last)], is_known)
         arrays = {key: n for stage in stages for key, n in _arrays(stage).items()}
-        history = _merged([*known.values(), _History({stage.id for stage in stages}, arrays)])
+        history = _merged([*known.values(), History({stage.id for stage in stages}, arrays)])
         _histories[last] = history
         for stage in known.keys() - held:
             _histories.pop(stage, None)
     return history
 
 
-def _merged(histories: Sequence[_History]) -> _History:
-    merged = _History(set(), {})
+def _merged(histories: Sequence[History]) -> History:
+    merged = History(set(), {})
     for history in histories:
         merged.stages.update(history.stages)
         merged.arrays.update(history.arrays)

@@ -1,4 +1,4 @@
-"""Cutting a persisted matrix loose from its history, once that outweighs it.
+"""Cutting a persisted or cached matrix loose from its history, once that outweighs it.
 
 A persisted matrix remembers how it was made, so that it can be made again, and so a chain of them
 would keep every array that ever fed it. A *checkpoint* is its value in a file of the client's. It
@@ -17,7 +17,10 @@ from madlinq.client.gather import Gather, Place
 from madlinq.errors import JobFailed
 from madlinq.node.spill import Read, Spilled, Write
 from madlinq.ops.blocks import Block
+from madlinq.ops.programs.retiling import axes_like, retile
 from madlinq.ops.programs.sources import sent
+from madlinq.plan.cluster import Cluster
+from madlinq.plan.logical import Build
 from madlinq.plan.stage import Expr, Fetch
 
 _SPOOLED_BYTES = 4 << 20
@@ -25,6 +28,18 @@ _SPOOLED_BYTES = 4 << 20
 
 class Save(Fetch):
     """A request for checkpoints, which is answered with expressions that read them."""
+
+
+def restoring(saved: tuple[Expr, ...]) -> Build:
+    """What takes the place of a call whose results are these checkpoints."""
+
+    def build(cluster: Cluster, *_: Expr) -> list[Expr]:
+        return [
+            x if x.layout.rows.chosen else retile(x, *axes_like(x.layout, None, None, cluster))
+            for x in saved
+        ]
+
+    return build
 
 
 class Checkpoint(Gather):

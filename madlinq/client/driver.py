@@ -73,7 +73,8 @@ def drive(
     watched = watched_stages(exprs)
     gauges = [stage.exprs()[-1] for stage, _ in watched.values()]
     cut = isinstance(request, Hold) and overdue(exprs)
-    if not (cut or (gauges and isinstance(request, Hold))):
+    saves = keeping is not None and keeping.to_save
+    if not (cut or saves or (gauges and isinstance(request, Hold))):
         on_last()
     answer: tuple[Any, ...] = yield request._replace(exprs=(*exprs, *gauges))
     answer, readings = answer[: len(exprs)], answer[len(exprs) :]
@@ -88,6 +89,9 @@ def drive(
         saved = dict(zip(new, (yield Save(tuple(new))), strict=True))
         on_last()
         answer = yield request._replace(exprs=tuple(saved.get(x, x) for x in answer))
+    if keeping is not None and saves:
+        on_last()
+        yield from keeping.save()
     for (stage, judge), reading in zip(watched.values(), readings, strict=True):
         if warning := judge(reading, Expr(stage)):
             tell(warning)

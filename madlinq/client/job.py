@@ -11,13 +11,14 @@ from typing import Any, Protocol, Self
 
 from madlinq.client import progress
 from madlinq.client.cache import MatrixCache
+from madlinq.client.checkpoints import restoring
 from madlinq.client.records import JobReport, Options
 from madlinq.client.rounds import JobState
 from madlinq.counts import count
 from madlinq.net.messages import NodeInfo
 from madlinq.node import steps
 from madlinq.plan.cluster import Cluster
-from madlinq.plan.logical import LogicalExpr, lower
+from madlinq.plan.logical import LogicalExpr, cut, lower
 from madlinq.plan.stage import Converging, Expr, Fetch, Hold
 
 _CLEAN_UP_S = 2.0
@@ -77,9 +78,17 @@ def make_job(
     if cache is None:
         return JobState(request, parsed, cluster, nodes), shape
     keeping = cache.begin(request, parsed.budget, cluster, nodes)
+    asked = [matrix._logical.unheld() for matrix in matrices] if keeping.to_save else []
+
+    def cut_and_shape(values: tuple[Any, ...]) -> Any:
+        saved, keeping.saved = keeping.saved, {}
+        if saved:
+            cut(asked, cluster, saved, restoring)
+        return shape(values)
+
     try:
         request = request._replace(exprs=tuple(keeping.exprs))
-        return JobState(request, parsed, cluster, nodes, keeping), shape
+        return JobState(request, parsed, cluster, nodes, keeping), cut_and_shape
     except BaseException:
         cache.end(keeping, succeeded=False)
         raise

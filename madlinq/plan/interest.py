@@ -16,12 +16,13 @@ Name = tuple[int, int]
 
 
 class Interest:
-    __slots__ = ("__weakref__", "inputs", "readers")
+    __slots__ = ("__weakref__", "cached", "inputs", "readers")
 
     def __init__(self) -> None:
         self.inputs: tuple[Interest, ...] = ()
         self.readers = 0
         """How often it is among the inputs of others."""
+        self.cached = False
 
     def read(self, inputs: Iterable[Interest]) -> None:
         """Have these inputs in place of those that it had."""

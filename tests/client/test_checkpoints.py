@@ -116,3 +116,25 @@ def test_a_full_disk_fails_the_turn_and_loses_nothing(client, monkeypatch):
     with pytest.raises(ml.JobFailed, match=r"checkpoint in .*No space left.*spill_dir"):
         (kept + 1).persist()
     assert (kept.compute() == 1).all()
+
+
+@pytest.mark.parametrize("lag", [False, True])
+def test_a_loop_that_relies_on_the_cache_lets_its_batches_go(monkeypatch, lag):
+    """With ``lag``, the next iterate is written down before this one is tested."""
+    monkeypatch.setattr(checkpoint_policy, "FREE_STAGES", 24)
+    rng, batches, most = np.random.default_rng(0), [], 0
+    with ml.Client(cache=True) as client:
+        (w, before), (x, x_before) = (ml.ones(8), ml.ones(8)), (np.ones(8), np.ones(8))
+        for _ in range(30):
+            batch = rng.random((8, 8)) / 8
+            batches.append(weakref.ref(batch))
+            w, before = ml.from_array(batch) @ w + before / 2, w
+            x, x_before = batch @ x + x_before / 2, x
+            job = client.submit((before if lag else w).sum())
+            assert np.isclose(job.result(), (x_before if lag else x).sum(), 1e-13)
+            assert job.report.steps < 20
+            most = max(most, sum(ref() is not None for ref in batches))
+        assert most <= 16 and len(behind(w)) < 60
+        assert len(client._session._cluster.state.stages) < 100
+    with ml.Client(threads=1):
+        np.testing.assert_allclose(w.compute(), x, 1e-13)
