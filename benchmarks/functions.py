@@ -84,8 +84,9 @@ def timed(X) -> Sample:
     """Each result stays where its library keeps it. Its sums are compared with the other's."""
     sample = {}
     shuffled(len(X))
-    (X + 1).persist()  # A virtual machine is slow to give out memory for the first time.
     for name, operation in OPERATIONS.items():
+        # A virtual machine is slow to give out memory that it has not used for some seconds.
+        np.ones((len(X), WIDTH))
         start_s = time.perf_counter()
         result = operation(X).persist()
         sample[f"{name} s"] = time.perf_counter() - start_s
@@ -119,6 +120,7 @@ def covariance(rows: int, lazy: bool) -> Sample:
         return np.asarray(np.cov(ml.from_array(x) if lazy else x, rowvar=False))
 
     run(x[:10])
+    np.ones(x.shape)
     start_s = time.perf_counter()
     result = run(x)
     seconds = time.perf_counter() - start_s

@@ -14,6 +14,7 @@ from madlinq.net.messages import Delivered, Heartbeat, Key, Located, NodeInfo, O
 from madlinq.net.uplink import Uplink
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Block
+from madlinq.ops.hashing import StepHashes, following
 from madlinq.plan.stage import Stage, Upload
 
 _BUFFERED_BYTES = 64 << 20
@@ -125,8 +126,9 @@ class Cut(Task):
 
     def run(self) -> Push:
         rows, cols = self.stage.layouts[0].region(*self.key[1:3])
-        block = self.upload.cut(rows, cols)
-        digest = blocks.digest(block)
+        with following(StepHashes((), results=True)) as hashes:
+            block = self.upload.cut(rows, cols)
+        digest = blocks.digest_after(hashes, block)
         if self.upload.digests.setdefault(self.key[1:3], digest) != digest:
             raise InputError(
                 f"an input has changed in rows {rows.start}:{rows.stop}, "

@@ -20,7 +20,7 @@ from madlinq.node.status_page import LANES_A_THREAD
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Block, Dense
 from madlinq.ops.execute import same_memory
-from madlinq.ops.hashing import StepHashes, step_hashes
+from madlinq.ops.hashing import StepHashes, following
 from madlinq.plan.block_graph import Step
 from madlinq.plan.symbols import Origin
 from madlinq.plan.tracer import Call
@@ -132,13 +132,12 @@ class Compute(Task):
         }
         early = [None if place in late else digest for place, digest in enumerate(seals.digests)]
         checks.verify_inputs(self.inputs, early)
-        hashes = StepHashes(late.values(), any(seals.hashed))
-        reset, shares = step_hashes.set(hashes), None
+        hashes, shares = StepHashes(late.values(), any(seals.hashed)), None
         try:
-            outcome = self._run()
+            with following(hashes):
+                outcome = self._run()
             shares, seconds = outcome.shares, max(outcome.seconds - hashes.seconds, 0.0)
         finally:  # Also after an error, which damage may have caused.
-            step_hashes.reset(reset)
             for place, block in late.items():
                 running = hashes.of_input(block)
                 if place != shares and running and running.digest() != seals.digests[place]:
@@ -146,8 +145,7 @@ class Compute(Task):
         inherits = shares is not None and self.admission.entries[shares].digest is not None
         for place, block in enumerate(outcome.blocks):
             if seals.hashed[place] and outcome.digests[place] is None and not inherits:
-                running = hashes.of_result(block) if isinstance(block, np.ndarray) else None
-                outcome.digests[place] = running.digest() if running else blocks.digest(block)
+                outcome.digests[place] = blocks.digest_after(hashes, block)
         return outcome._replace(seconds=seconds)
 
     def _may_follow(self, place: int, block: Block) -> TypeGuard[Dense]:

@@ -17,6 +17,7 @@ import xxhash
 from numpy.typing import DTypeLike, NDArray
 
 from madlinq.backend import allocator
+from madlinq.ops.hashing import StepHashes
 from madlinq.ops.hashing import raw as raw
 from madlinq.ops.windows import WINDOW_ENTRIES, sweep
 
@@ -144,6 +145,12 @@ def expected_bytes(dense_bytes: int, sparse: bool, guess_bytes: int = 1 << 20) -
 
 def digest(block: Block) -> int:
     return digest_buffers(buffers(block))
+
+
+def digest_after(hashes: StepHashes, block: Block) -> int:
+    """That of a result, of which ``hashes`` may have followed all or a part."""
+    running = hashes.of_result(block) if isinstance(block, np.ndarray) else None
+    return running.digest() if running else digest(block)
 
 
 def digest_buffers(arrays: Iterable[Dense]) -> int:

@@ -7,7 +7,8 @@ kernel that goes through its blocks with ``windows.sweep`` is followed by their 
 from __future__ import annotations
 
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
@@ -69,6 +70,15 @@ class StepHashes:
         if self._results and x.flags.c_contiguous:
             self._written[_place(x)] = RunningHash(x)
         return self.of_result(x)
+
+
+@contextmanager
+def following(hashes: StepHashes) -> Iterator[StepHashes]:
+    reset = step_hashes.set(hashes)
+    try:
+        yield hashes
+    finally:
+        step_hashes.reset(reset)
 
 
 def _place(x: NDArray[Any]) -> tuple[int, int]:

@@ -5,6 +5,7 @@ A large array is not copied. It is hashed in cells, which have nothing to do wit
 
 from __future__ import annotations
 
+from collections import deque
 from itertools import product
 from typing import Any
 
@@ -16,10 +17,14 @@ from madlinq.ops import blocks
 from madlinq.ops.blocks import Block, Dense
 from madlinq.ops.dtypes import numeric
 from madlinq.ops.sparse import storage
+from madlinq.ops.windows import strips
 from madlinq.plan.dense_tiling import UNDIVIDED_EDGE
 
 _CELL_BYTES = 256 << 10  # A cell stays in the cache while it is copied and hashed.
 _CELL_LINE = 256
+_THIN_CELLS = (
+    4  # Those of a thin matrix are larger, since its blocks are long and never cut across.
+)
 
 
 class _Changed(Exception):
@@ -44,9 +49,16 @@ class _Cells:
 
     def read(self, rows: slice, cols: slice, dtype: np.dtype[Any]) -> Dense:
         out = allocator.empty(self._array[rows, cols].shape, dtype)
-        for (top, down, to_rows), (left, across, to_cols) in product(
-            _overlaps(rows, self._height), _overlaps(cols, self._width)
-        ):
+        if not out.size:
+            return out
+        bands = deque(_overlaps(rows, self._height))
+        for strip in strips(into=out):
+            while bands and bands[0][2].start < strip.stop:
+                self._read_band(*bands.popleft(), cols, out)
+        return out
+
+    def _read_band(self, top: int, down: slice, to_rows: slice, cols: slice, out: Dense) -> None:
+        for left, across, to_cols in _overlaps(cols, self._width):
             # What is hashed is a copy, so what is sent is right even if the array changes now.
             cell, target = self._cell(top, left), out[to_rows, to_cols]
             in_order = cell.flags.c_contiguous and target.flags.c_contiguous
@@ -57,7 +69,6 @@ class _Cells:
                 target[:] = cell[down, across]
             if _digest(cell) != self._digests[top, left]:
                 raise _Changed(top, top + len(cell))
-        return out
 
     def unchanged(self, rows: slice) -> bool:
         """Whether these rows of a single column are as they were."""
@@ -69,6 +80,7 @@ def _cell_shape(array: Dense) -> tuple[int, int]:
     """About ``_CELL_BYTES``, and long in the direction in which the entries are adjacent."""
     turn = -1 if abs(array.strides[0]) < abs(array.strides[1]) else 1
     (lines, length), area = array.shape[::turn], max(1, _CELL_BYTES // array.itemsize)
+    area *= _THIN_CELLS if 1 < length <= _CELL_LINE else 1
     # Whole lines are read fastest, and blocks seldom divide short ones.
     width = (length or 1) if length <= UNDIVIDED_EDGE else max(_CELL_LINE, area // (lines or 1))
     height, width = (max(1, area // width), width)[::turn]

@@ -44,14 +44,14 @@ def sweep(
     places = product(down, across)
     if _runs_down(lead):
         places = ((i, j) for j, i in product(across, down))  # type: ignore[assignment]
-    following = []
+    followed = []
     if hashes := step_hashes.get():
-        following = [(x, running) for x in read if (running := hashes.of_input(x))]
+        followed = [(x, running) for x in read if (running := hashes.of_input(x))]
         if into is not None and (running := hashes.begin_result(into)):
-            following.append((into, running))
+            followed.append((into, running))
     for at in places:
         yield at
-        for x, running in following:
+        for x, running in followed:
             running.advance(_end(x, lead, at))
 
 
