@@ -61,7 +61,7 @@ soak-newest: $(VENV)/.has-dev
 
 # Needs root and iproute2.
 netns: $(VENV)/.has-dev
-	$(BIN)/pytest -m netns --timeout 300 tests/cluster/test_hosts.py
+	$(BIN)/pytest -m netns --timeout 300 tests/cluster/test_hosts.py tests/dashboard/test_from_afar.py
 
 # Needs root, and Debian's iproute2, munge, openssh-server, slurm-wlm and systemd.
 launch: $(VENV)/.has-dev

@@ -105,6 +105,7 @@ def test_a_restart_is_announced_and_the_job_is_kept_in_view(page, play):
     frames = [each for each in recordings.restart().frames if each["jobs"]]
     before = [each for each in frames if not each["status"]["restarted"]][-1]
     play.open(before, link(before, "job"))
+    expect(page.locator(".now")).to_contain_text(re.compile("last second it ran .*gemm"))
     expect(page.locator("#restart")).to_be_hidden()
     play.show(None)
     expect(page.locator("#offline")).to_contain_text(re.compile("does not answer.* s old"))
@@ -335,3 +336,4 @@ def test_the_head_and_its_node_are_killed_while_the_page_is_open(page, tmp_path)
     expect(page.locator("#figures")).to_contain_text("1 node lost, 1 restart")
     expect(figure(page, "Steps redone")).to_have_text(f"{job.report.steps_redone:,}")
     assert job.report.steps_redone > 0
+    expect(page.locator("#operations tbody tr").first).to_contain_text("hold")

@@ -11,8 +11,10 @@ import madlinq as ml
 from madlinq import sim
 from madlinq.net import messages as m
 from madlinq.net.core import Received
+from madlinq.net.wire import Opaque
 from madlinq.ops import Converging
 from madlinq.scheduler.stats import failure, iterations, timeline
+from madlinq.scheduler.stats.record import JobRecord
 from madlinq.sim.faults import spread
 from tests.cluster.rig import Gate, hold, source
 from tests.dashboard import recordings
@@ -114,6 +116,17 @@ def test_a_report_spans_a_restart(tmp_path):
     unheard = len(made.steps) - report.steps
     redone = len(made.steps) - len({step for *_, step in made.steps})
     assert 0 <= unheard <= 6 < redone - unheard <= report.steps_redone <= redone
+
+
+def test_a_step_that_was_running_at_a_restart_keeps_its_time():
+    old = JobRecord(5, ("client:x", 1), "job", 100.0)
+    old.account.seconds, old.running = 20.0, ({"node": "a", "operation": "slow", "seconds": 14.0},)
+    past = m.Past(Opaque(old), m.Tally(), ())
+    state = Cluster().core.state
+    state.journal.enter("client:x", m.JobTag(1, "job", True, 0.7, 0.3, seconds=23.0, past=past))
+    job = frame(state)["jobs"]["job"]
+    assert spans(job) == [("a", 6.0, 20.0, 14.0, 0, 0, "slow")]
+    assert (job["id"], job["gaps"], job["running"]) == (5, [[20.0, 23.0]], [])
 
 
 def test_figures_that_were_sent_while_the_client_was_cut_off_reach_it():

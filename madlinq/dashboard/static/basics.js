@@ -65,6 +65,7 @@ function table(head, rows, empty) {
 const short = (x) => String(Number(x.toPrecision(3)));
 const count = (n) => Math.round(n).toLocaleString("en");
 const plural = (n, one, many = `${one}s`) => `${count(n)} ${n === 1 ? one : many}`;
+const listed = (names) => new Intl.ListFormat("en-GB").format(names.length > 3 ? [...names.slice(0, 3), "others"] : names);
 
 /** Never 100% or 0% by rounding alone. */
 function percent(share) {

@@ -8,9 +8,11 @@ function activity(job) {
     const more = others.length ? ` ${plural(others.length, "other step is", "other steps are")} running.` : "";
     return [h("b", longest.operation), ` has run for ${duration(Math.round(longest.seconds))} on ${longest.node}.${more}`];
   }
-  const names = [...new Set(job.running.map((step) => step.operation))];
-  if (longest) return `Running ${names.slice(0, 4).join(", ")}${names.length > 4 ? " and others" : ""}.`;
-  return job.begun ? "No long step is running." : "No step has been seen yet.";
+  const spans = job.timeline.flatMap((band) => band.lanes.flat()).filter(([, end]) => end > job.seconds - 1);
+  const lately = new Set([...spans.map((span) => span[5]), ...job.running.map((step) => step.operation)]);
+  const names = byTime(job).map(({ name }) => name).filter((name) => lately.has(name));
+  if (names.length) return `In the last second it ran ${listed(names)}.`;
+  return job.begun ? "No step has ended in the last second." : "No step has been seen yet.";
 }
 
 function failureNotice(job) {
@@ -52,8 +54,7 @@ function showFigures(job) {
     figure("Faults", count(job.faults), "caught by checks", job.faults),
     figure("Fullest node, all jobs", bytes(job.peak_memory), `${bytes(job.bytes_spilled)} spilled`),
   );
-  const names = job.company.slice(0, 3).map((name) => `“${name}”`);
-  const company = new Intl.ListFormat("en-GB").format(job.company.length > 3 ? [...names, "others"] : names);
+  const company = listed(job.company.map((name) => `“${name}”`));
   const beside = company ? ` They include ${company}, which ran at the same time.` : "";
   fill($("whose"), `CPU, memory, spill and the ${bytes(job.bytes_sent)} sent are the whole cluster's.${beside}`);
 }
@@ -84,7 +85,7 @@ function showJob(job) {
   showOperations(job);
   $("running").hidden = !running && !job.running.length;
   const title = running ? (saved ? "Running when this was saved" : "Running now") : "Unfinished when the job ended";
-  showSteps(title, job.running, ["Stage", (step) => step.stage], "No step was running at the last heartbeat.");
+  showSteps(title, job.running, ["Stage", (step) => step.stage]);
   showEvents(job.events, sinceStart, "No node came or went, and no check failed.");
   drawResiduals(job);
   drawUsage(job.usage, job.events, job.gaps, 0, job.seconds || 1, sinceStart, running);

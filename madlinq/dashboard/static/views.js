@@ -47,8 +47,9 @@ function showEvents(events, when, empty) {
 }
 
 /** Steps under way, the longest first. `last` is a further column: its heading, and a step's cell. */
-function showSteps(title, steps, [heading, cell], empty) {
+function showSteps(title, steps, [heading, cell]) {
   const row = (step) => [h("b", step.operation), step.tile, step.node, cell(step), duration(step.seconds)];
+  const empty = "Steps are listed from their first heartbeat on, so brief ones mostly go unseen.";
   fill($("steps-title"), title);
   fill($("steps"), table(["Operation", "Tile", "Node", heading, "For"], steps.map(row), empty));
 }
@@ -97,7 +98,7 @@ function showCluster(cluster) {
     return [link, step.abandoned && [" ", chip("abandoned")]];
   };
   $("running").hidden = false;
-  showSteps("Running now", cluster.running, ["Job", owner], "No step was running at the last heartbeat.");
+  showSteps("Running now", cluster.running, ["Job", owner]);
   showEvents(cluster.events, ago, "Nothing has happened yet.");
   const from = Math.min(-30, cluster.usage.time_s[0] ?? 0);
   const label = (time) => (time > -1 ? "now" : `−${duration(Math.round(-time))}`);

@@ -98,8 +98,16 @@ class JobRecord:
         self.events.append(event)
         self.nodes_lost += event.kind == "lost"
 
+    def cut_short(self, node: NodeInfo, operation: str, start_s: float, end_s: float) -> None:
+        """Enter the time of a step whose end will never be reported."""
+        self.unsettled.append((node, operation, end_s, end_s - start_s, 0, 0, None, 0))
+
     def resume(self, started_s: float, now_s: float, account: Account) -> None:
         """Go on by another scheduler's clock, from a copy that is older than the ``account``."""
+        end_s = self.started_s + self.account.seconds
+        for step in self.running:
+            node = NodeInfo(step["node"], "", 0, len(self.running), 0)
+            self.cut_short(node, step["operation"], end_s - step["seconds"], end_s)
         self.settle()
         shift_s, self.started_s = started_s - self.started_s, started_s
         shifted = [event._replace(time_s=event.time_s + shift_s) for event in self.events]

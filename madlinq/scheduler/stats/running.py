@@ -35,13 +35,13 @@ def note(state: State, records: Iterable[JobRecord], ending: bool = False) -> No
 
 
 def cut_short(state: State, node: NodeState) -> None:
-    """The time of the steps that a lost node was running stays on record, as that of no step."""
+    """The time of the steps that a lost node was running stays on record."""
     heard_s = state.outbox.now_s - max(0, min(node.silent_ticks, node.unvouched_ticks) - 1) * TICK_S
     records = {record.id: record for record in state.journal.running.values()}
     for step in steps_on(node):
         if not step.abandoned and step.job in records and heard_s > step.since_s:
-            name, busy_s = _plain(state, step)["operation"], heard_s - step.since_s
-            records[step.job].unsettled.append((node.info, name, heard_s, busy_s, 0, 0, None, 0))
+            name = _plain(state, step)["operation"]
+            records[step.job].cut_short(node.info, name, step.since_s, heard_s)
 
 
 def grid_of(record: JobRecord, stage: StageState) -> ProgressGrid | None:
