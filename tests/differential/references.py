@@ -2,6 +2,7 @@
 
 import networkx as nx
 import numpy as np
+import scipy.linalg
 import scipy.sparse.linalg
 from scipy.sparse import csgraph, csr_array, issparse
 
@@ -116,8 +117,14 @@ def block_jacobi(A, size):
     return np.linalg.inv(A * (group[:, None] == group))
 
 
+def pinv(A):
+    """LAPACK sums along rows one term at a time, so a wide matrix is far better transposed."""
+    return scipy.linalg.pinv(A.T).T if len(A) < A.shape[1] else scipy.linalg.pinv(A)
+
+
 def lstsq(A, b):
     x, _, rank, s = np.linalg.lstsq(A, b)
+    x = pinv(A) @ b if rank == len(A) < A.shape[1] else x
     return x, (abs(b - A @ x) ** 2).sum(axis=0).reshape(-1), rank, s
 
 

@@ -345,7 +345,7 @@ LINALG = {
     ),
     "linalg.lstsq": fit(Draw.plane),
     "linalg.lstsq:tall": fit(Draw.tall),
-    "linalg.pinv": Row(plane(), la.pinv, precisely(sl.pinv), j.pinv),
+    "linalg.pinv": Row(plane(), la.pinv, precisely(ref.pinv), j.pinv),
     "linalg.matrix_rank": Row(plane(), la.matrix_rank, precisely(np.linalg.matrix_rank), j.rank),
     "linalg.svd": Row(plane(), la.svd, precisely(lambda A: ref.top_svd(A, None)), j.svd),
     "linalg.svd:top": Row(
