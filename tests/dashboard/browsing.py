@@ -18,10 +18,20 @@ FLAGS = [
     "--disable-component-update",
     "--disable-gpu",
     "--disable-quic",
+    "--disable-site-isolation-trials",
     "--disable-sync",
     "--no-first-run",
     "--no-proxy-server",
 ]
+RECORDED = "http://recorded.invalid/"
+CLEAR = """address => {
+    poll = () => {};
+    Object.assign(shown, { cluster: null, job: null });
+    $("restart").hidden = true;
+    history.replaceState(null, "", address);
+}"""
+# A refresh that the page's own has overtaken draws nothing.
+REFRESH = "async () => { let n; do { n = latest; await refresh() } while (latest > n + 1) }"
 COUNT_PIXELS = """(canvas, name) => {
     const { data } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
     const wanted = parseInt("ff" + getComputedStyle(canvas).getPropertyValue(name)
@@ -60,20 +70,19 @@ class Playback:
 
     def __init__(self, page):
         self._page, self._frame = page, None
-        page.route("http://recorded.invalid/**", self._answer)
+        page.route(f"{RECORDED}**", self._answer)
 
-    def open(self, frame, address=""):
-        self._frame = frame
-        self._page.goto("about:blank")
-        self._page.goto(f"http://recorded.invalid/{address}")
-        expect(self._page.locator("#link")).to_have_text("live")
+    def open(self, frame, address="#latest"):
+        """Loading a page is most of a test's time, so one that is loaded is only cleared."""
+        page, self._frame = self._page, frame
+        if not page.url.startswith(RECORDED):
+            page.goto(RECORDED + address)
+        page.evaluate(CLEAR, address)
+        self.show(frame)
 
     def show(self, frame):
         self._frame = frame
-        # A refresh that the page's own has overtaken draws nothing.
-        self._page.evaluate(
-            "async () => { let n; do { n = latest; await refresh() } while (latest > n + 1) }"
-        )
+        self._page.evaluate(REFRESH)
 
     def _answer(self, route):
         path, frame = urlsplit(route.request.url).path, self._frame

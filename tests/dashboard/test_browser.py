@@ -59,10 +59,8 @@ def shared(browser):
 @pytest.fixture
 def page(shared):
     page = shared[0]
-    page.goto("about:blank")
     page.set_viewport_size({"width": 1280, "height": 800})
     page.emulate_media(color_scheme="light")
-    page.requested.clear()
     return page
 
 
@@ -84,21 +82,21 @@ def numbered(job, id):
     return job | {"id": id, "key": f"k{id}", "name": f"job {id}"}
 
 
-def test_a_failure_says_what_where_and_why(page, play, jam, reports):
-    for saved in (False, True):
-        if saved:
-            page.goto((reports / "failed.html").as_uri())
-        else:
-            play.open(jam.after, link(jam.after, "failed"))
-        notice = page.locator("#title .notice")
-        expect(notice.locator(".error")).to_have_text("AssertionError")
-        expect(notice).to_contain_text(f"Raised in must_be_positive on {jam.node}.")
-        expect(notice.locator(".line")).to_contain_text("from error  # </pre><img src=x>")
-        expect(notice.locator(".cause")).to_have_text(f"Caused by KeyError: {MARKUP!r}")
-        page.locator("#trace summary").click()
-        expect(page.locator("#traceback")).to_be_visible()
-        expect(page.locator("#traceback")).to_contain_text(f"KeyError: {MARKUP!r}")
-        assert page.locator("img").count() == 0
+@pytest.mark.parametrize("saved", [False, pytest.param(True, marks=pytest.mark.soak)])
+def test_a_failure_says_what_where_and_why(page, play, jam, reports, saved):
+    if saved:
+        page.goto((reports / "failed.html").as_uri())
+    else:
+        play.open(jam.after, link(jam.after, "failed"))
+    notice = page.locator("#title .notice")
+    expect(notice.locator(".error")).to_have_text("AssertionError")
+    expect(notice).to_contain_text(f"Raised in must_be_positive on {jam.node}.")
+    expect(notice.locator(".line")).to_contain_text("from error  # </pre><img src=x>")
+    expect(notice.locator(".cause")).to_have_text(f"Caused by KeyError: {MARKUP!r}")
+    page.locator("#trace summary").click()
+    expect(page.locator("#traceback")).to_be_visible()
+    expect(page.locator("#traceback")).to_contain_text(f"KeyError: {MARKUP!r}")
+    assert page.locator("img").count() == 0
 
 
 def test_a_restart_is_announced_and_the_job_is_kept_in_view(page, play):
@@ -123,7 +121,7 @@ def test_a_restart_is_announced_and_the_job_is_kept_in_view(page, play):
     assert pixels(page, "#timeline", "--warn") > 0
 
 
-def test_a_step_that_hangs_gets_the_blame(page, play, jam, reports):
+def test_a_step_that_hangs_gets_the_blame(page, play, jam):
     frame = copy.deepcopy(jam.jammed)
     job = frame["jobs"]["slow"]
     (step,) = job["running"]
@@ -138,12 +136,17 @@ def test_a_step_that_hangs_gets_the_blame(page, play, jam, reports):
     assert "hold" in page.evaluate("$('timeline').describe(500, $('timeline').clientHeight / 2)")
     page.locator("nav a", has_text="Cluster").click()
     expect(page.locator("#steps a")).to_have_text(f"#{job['id']} slow")
-    for name, title in (("running", "Running when this was saved"), ("cancelled", "Unfinished")):
-        page.goto((reports / f"{name}.html").as_uri())
-        expect(page.locator("#title .chip")).to_contain_text(name)
-        expect(page.locator("#running")).to_contain_text(re.compile(f"{title}.*hold"))
-        expect(page.locator("#figures")).to_contain_text("1 node")
-        assert pixels(page, "#timeline", "--c0") > 0 < pixels(page, "#tiles", "--c2")
+
+
+@pytest.mark.soak
+@pytest.mark.usefixtures("jam")
+@pytest.mark.parametrize(("name", "title"), [("running", "was saved"), ("cancelled", "Unfinished")])
+def test_a_report_of_a_job_that_has_not_finished_has_its_pictures(page, reports, name, title):
+    page.goto((reports / f"{name}.html").as_uri())
+    expect(page.locator("#title .chip")).to_contain_text(name)
+    expect(page.locator("#running")).to_contain_text(re.compile(f"{title}.*hold"))
+    expect(page.locator("#figures")).to_contain_text("1 node")
+    assert pixels(page, "#timeline", "--c0") > 0 < pixels(page, "#tiles", "--c2")
 
 
 def test_a_queued_job_says_why_and_whose_memory_it_shows(page, play, jam):
@@ -165,18 +168,7 @@ def test_an_address_never_comes_to_show_another_job(page, play, jam, others):
     play.show(with_jobs(jam.after, *(numbered(job, id) for id in others)))
     expect(page.locator("h1")).to_have_text("Job #8 is no longer on record")
     expect(page.locator("#figures")).to_be_hidden()
-    page.reload()
-    expect(page.locator("h1")).to_have_text("Job #8 is no longer on record")
-
-
-def test_a_report_of_a_command_opens_on_its_failure(page, tmp_path):
-    np.save(tmp_path / "A.npy", np.ones((3, 3)) * [1, 2, 3])
-    words = ["solve", str(tmp_path / "A.npy"), "--report", str(tmp_path / "run.html")]
-    assert CliRunner().invoke(app, words).exit_code == 2
-    page.goto((tmp_path / "run.html").as_uri())
-    expect(page.locator("#title .error")).to_contain_text(re.compile("LinAlgError.*singular"))
-    page.locator("nav a", has_text="done").first.click()
-    expect(page.locator("#title .chip")).to_have_text("done")
+    assert page.url.endswith(f"#job-8-{job['key']}")
 
 
 def test_an_iteration_is_drawn_against_its_goal(page, play):
@@ -202,7 +194,7 @@ def test_it_follows_short_jobs_and_keeps_the_focus_and_the_theme(page, play, jam
     page.locator("#theme").click()
     page.reload()
     expect(page.locator("html")).to_have_class("dark")
-    page.evaluate("localStorage.clear()")
+    page.evaluate("localStorage.clear(), setTheme()")
 
 
 @pytest.mark.parametrize("scheme", ["light", "dark"])
@@ -215,15 +207,23 @@ def test_all_text_has_contrast_and_long_names_wrap(page, play, jam, scheme):
     frame["status"]["events"] = [{"time_s": -1, "kind": x, "node": long, "text": ""} for x in kinds]
     page.emulate_media(color_scheme=scheme)
     fits = "all => all.every(e => e.scrollWidth <= e.clientWidth)"
-    play.open(frame)
     for address in ("#cluster", link(frame, MARKUP), link(frame, "failed")):
-        page.evaluate("address => history.replaceState(null, '', address)", address)
-        play.show(frame)
+        play.open(frame, address)
         assert page.evaluate(WORST_CONTRAST) >= 4.5
         assert page.locator("html, .name, #nodes, #operations").evaluate_all(fits)
     page.set_viewport_size({"width": 360, "height": 700})
     play.show(frame)
     assert page.locator("html, .name, #operations, #events").evaluate_all(fits)
+
+
+def test_a_report_of_a_command_opens_on_its_failure(page, tmp_path):
+    np.save(tmp_path / "A.npy", np.ones((3, 3)) * [1, 2, 3])
+    words = ["solve", str(tmp_path / "A.npy"), "--report", str(tmp_path / "run.html")]
+    assert CliRunner().invoke(app, words).exit_code == 2
+    page.goto((tmp_path / "run.html").as_uri())
+    expect(page.locator("#title .error")).to_contain_text(re.compile("LinAlgError.*singular"))
+    page.locator("nav a", has_text="done").first.click()
+    expect(page.locator("#title .chip")).to_have_text("done")
 
 
 def assert_tells_the_loss(page, report, lost):
@@ -241,6 +241,8 @@ def assert_tells_the_loss(page, report, lost):
 
 
 def test_a_job_that_loses_a_node_live_and_in_its_report(page, tmp_path):
+    page.goto("about:blank")
+    page.requested.clear()
     requested = page.requested
     with ml.Client(nodes=2, threads=1) as client, Gate(tmp_path / "gate") as gate:
         url = client.dashboard_url
