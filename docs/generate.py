@@ -20,7 +20,7 @@ import madlinq as ml
 from docs import coverage
 from madlinq.client.records import JobReport, Options
 from madlinq.frames.report import Report
-from madlinq.net.messages import NodeInfo
+from madlinq.net.messages import NodeInfo, PublishedInfo
 from madlinq.sim.costing import CostRun
 from madlinq.sim.faults import Injected
 from madlinq.sim.simulation import Run
@@ -58,7 +58,12 @@ GUIDES = {
 }
 # What users are handed, but do not make.
 RECORDS = {
-    "clients": {"Job options": Options, "JobReport": JobReport, "NodeInfo": NodeInfo},
+    "clients": {
+        "Job options": Options,
+        "JobReport": JobReport,
+        "NodeInfo": NodeInfo,
+        "PublishedInfo": PublishedInfo,
+    },
     "sim": {"Run": Run, "CostRun": CostRun, "Injected": Injected},
     "frames": {"Report": Report},
 }

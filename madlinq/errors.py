@@ -8,8 +8,9 @@ class InputError(ValueError):
 class JobFailed(RuntimeError):
     """The cluster gave up on a job.
 
-    An operation killed its process three times, a step cannot fit in memory, the disk is full, or
-    your function raised an exception that cannot be rebuilt in the client.
+    An operation killed its process or its node three times, a step cannot fit in memory, the disk
+    is full, a published matrix is lost, or your function raised an exception that cannot be rebuilt
+    in the client.
     """
 
 

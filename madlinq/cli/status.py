@@ -15,6 +15,7 @@ from madlinq.dashboard.text import printable
 _ENDED_JOBS = 10
 _EVENTS = 5
 _CELL = 60
+_ROUTINE = ("joined", "left", "published", "unpublished")
 
 
 def status(
@@ -33,7 +34,7 @@ def status(
     ] = False,
     json: Annotated[bool, typer.Option("--json", help="Print all that is known, as JSON.")] = False,
 ) -> None:
-    """Show a running cluster's nodes, jobs and troubles."""
+    """Show a running cluster's nodes, jobs, published matrices and troubles."""
     import asyncio
 
     from madlinq.cli.status_query import inquire
@@ -91,7 +92,21 @@ def _print(address: str, overview: dict[str, Any]) -> None:
             for job in overview["jobs"][: counts["running"] + _ENDED_JOBS]
         ],
     )
-    troubles = [event for event in overview["events"] if event["kind"] not in ("joined", "left")]
+    waiting = [(job["id"], job["waiting"]) for job in overview["jobs"] if job["waiting"]]
+    _table(("JOB", "WAITS BECAUSE"), waiting)
+    _table(
+        ("STATE", "KIND", "SHAPE", "DTYPE", "SIZE", "COPIES", "PUBLISHED AS"),
+        [
+            (
+                *(each["state"], each["kind"], " × ".join(f"{n:,}" for n in each["shape"]) or "1"),
+                *(each["dtype"], size(each["bytes"]), each["copies"], each["name"]),
+            )
+            for each in overview["published"]
+        ],
+    )
+    lost = [(each["name"], each["trouble"]) for each in overview["published"] if each["trouble"]]
+    _table(("LOST", "BECAUSE"), lost)
+    troubles = [event for event in overview["events"] if event["kind"] not in _ROUTINE]
     _table(
         ("AGO", "TROUBLE", "DETAIL"),
         [

@@ -6,12 +6,13 @@ import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Self
 
-from madlinq.client import defaults
+from madlinq.client import defaults, publishing
 from madlinq.client.base import BaseClient
 from madlinq.client.job import Job, Lazy
 from madlinq.client.session import Session
 
 if TYPE_CHECKING:
+    from madlinq.net.messages import PublishedInfo
     from madlinq.net.tls import TLS
 
 
@@ -49,6 +50,25 @@ class AsyncClient(BaseClient):
     async def persist(self, x: Lazy | Sequence[Lazy], copies: int = 1, **options: Any) -> Any:
         """As ``Client.persist``."""
         return await self._session.submit(x, options, copies)
+
+    async def publish(
+        self, name: str, x: Any, *, copies: int = 2, override: bool = False, **options: Any
+    ) -> None:
+        """As ``Client.publish``."""
+        procedure = publishing.publish(self._session, name, x, copies, override, options)
+        await publishing.run_async(procedure)
+
+    async def get(self, name: str) -> Any:
+        """As ``Client.get``."""
+        return await publishing.run_async(publishing.get(self._session, name))
+
+    async def unpublish(self, name: str) -> None:
+        """As ``Client.unpublish``."""
+        await publishing.run_async(publishing.unpublish(self._session, name))
+
+    async def published(self) -> dict[str, PublishedInfo]:
+        """As ``Client.published``."""
+        return await publishing.run_async(publishing.published(self._session))
 
     async def scale(self, nodes: int) -> None:
         """As ``Client.scale``."""

@@ -12,13 +12,14 @@ from typing import TYPE_CHECKING, Any, Self
 
 import uvloop
 
-from madlinq.client import defaults
+from madlinq.client import defaults, publishing
 from madlinq.client.base import BaseClient
 from madlinq.client.cross_client import borrowable
 from madlinq.client.job import Job, Lazy
 from madlinq.client.session import Session
 
 if TYPE_CHECKING:
+    from madlinq.net.messages import PublishedInfo
     from madlinq.net.tls import TLS
 
 _clients: defaults.Entered[Client] = defaults.Entered("clients")
@@ -109,6 +110,36 @@ class Client(BaseClient):
     def persist(self, x: Lazy | Sequence[Lazy], copies: int = 1, **options: Any) -> Any:
         """Compute ``x`` and keep it on the nodes, until the matrix returned is dropped."""
         return self._session.submit(x, options, copies).result()
+
+    def publish(
+        self, name: str, x: Any, *, copies: int = 2, override: bool = False, **options: Any
+    ) -> None:
+        """Persist a matrix, or a ``linalg.factor``, for every client of the cluster to ``get``.
+
+        It stays on ``copies`` nodes until it is unpublished, even if this client closes or the
+        scheduler restarts. A name that is in use raises ``ValueError``, unless ``override`` is
+        true. Clients that have got the old value keep it.
+        """
+        publishing.run(publishing.publish(self._session, name, x, copies, override, options))
+
+    def get(self, name: str) -> Any:
+        """The matrix or factor that is published under a name, with its labels. No block moves.
+
+        It raises ``KeyError`` if there is none, and ``JobFailed`` if it was lost with its nodes.
+        """
+        return publishing.run(publishing.get(self._session, name))
+
+    def unpublish(self, name: str) -> None:
+        """Take a name away, or raise ``KeyError``. The blocks go when no client holds them."""
+        publishing.run(publishing.unpublish(self._session, name))
+
+    def published(self) -> dict[str, PublishedInfo]:
+        """By name, a record of what is published.
+
+        Each has ``name``, ``kind``, ``shape``, ``dtype``, ``bytes``, the ``copies`` that there are
+        now, and a ``state``: ``"whole"``, ``"repairing"``, or ``"lost"`` for the ``trouble`` given.
+        """
+        return publishing.run(publishing.published(self._session))
 
     def scale(self, nodes: int) -> None:
         """Start or stop nodes until there are this many. Those that go hand their blocks over."""

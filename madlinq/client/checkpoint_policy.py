@@ -13,6 +13,7 @@ import numpy as np
 
 from madlinq.client.cache_policy import may_differ
 from madlinq.client.leases import Lease, is_cached
+from madlinq.client.stand_ins import holdings
 from madlinq.node.resources import machine_bytes
 from madlinq.plan.program import Recipe
 from madlinq.plan.stage import Expr, Stage, Upload, is_persisted, lineage
@@ -45,12 +46,12 @@ def is_new(expr: Expr) -> bool:
 def overdue(exprs: Sequence[Expr]) -> bool:
     """Whether these, once persisted, would be outweighed by the history that they inherit."""
     held = [stage for stage in lineage(exprs, is_persisted) if is_persisted(stage)]
-    made_bytes = sum(_weight(expr.stored) for expr in exprs if is_new(expr))
+    made_bytes = sum(weight(expr.stored) for expr in exprs if is_new(expr))
     if not (held and made_bytes):
         return False
     bare = {stage.lease.bare for stage in held if isinstance(stage.lease, Lease)}
     history = _merged([_history(stage, bare) for stage in bare])
-    held_bytes = sum(_weight(layout) for stage in held for layout in stage.layouts)
+    held_bytes = sum(weight(layout) for stage in held for layout in stage.layouts)
     return _outweighs(history, made_bytes, held_bytes)
 
 
@@ -63,7 +64,7 @@ def extended(histories: Sequence[History], stages: Sequence[Stage]) -> History:
 
 
 def outweighs(history: History, exprs: Iterable[Expr]) -> bool:
-    return _outweighs(history, sum(_weight(expr.stored) for expr in exprs), 0)
+    return _outweighs(history, sum(weight(expr.stored) for expr in exprs), 0)
 
 
 def _outweighs(history: History, made_bytes: int, held_bytes: int) -> bool:
@@ -87,7 +88,10 @@ def _history(last: Stage, held: set[Stage]) -> History:
 
         stages = lineage([Expr(last)], is_known)
         arrays = {key: n for stage in stages for key, n in _arrays(stage).items()}
-        history = _merged([*known.values(), History({stage.id for stage in stages}, arrays)])
+        # A published matrix stands for its lineage, which the scheduler keeps.
+        depths = {x.id: holdings[x].depth if x in holdings else 1 for x in stages}
+        ids = {id + n for id, depth in depths.items() for n in range(depth)}
+        history = _merged([*known.values(), History(ids, arrays)])
         _histories[last] = history
         for stage in known.keys() - held:
             _histories.pop(stage, None)
@@ -108,15 +112,15 @@ def _crowd_client(arrays: Sequence[int]) -> bool:
     return sum(nbytes for nbytes in arrays if nbytes < share_bytes) > 2 * share_bytes
 
 
-def _weight(layout: Layout) -> int:
+def weight(layout: Layout) -> int:
     return int(layout.entries) * (layout.dtype.itemsize + 4 * layout.sparse)
 
 
 def _arrays(stage: Stage) -> dict[int, int]:
     """By identity, the size of each array that a stage uploads, or that its function captures."""
     body = stage.body
-    if isinstance(body, Upload):
-        return {id(body): _weight(stage.layouts[0])}
+    if isinstance(body, Upload) or stage in holdings:
+        return {id(body): weight(stage.layouts[0])}
     if not isinstance(body, Recipe):
         return {}
     if body not in _captured:

@@ -23,6 +23,7 @@ from madlinq.client.driver import (
 )
 from madlinq.client.gather import Gather, Paste
 from madlinq.client.leases import leased
+from madlinq.client.requests import Requests
 from madlinq.client.rounds import JobState, Submission
 from madlinq.client.story import PATIENCE_TICKS, Wake
 from madlinq.client.transfers import Cut, Downloads, Uploads
@@ -38,6 +39,7 @@ from madlinq.scheduler.waiting import PREPARING, QUIET_TICKS
 logger = logging.getLogger("madlinq.client")
 
 _NO_SCHEDULER = "the scheduler cannot be reached"
+_REGROUPING = "the cluster is coming together after a restart"
 _CUT_OFF_TICKS, _QUEUED_TICKS = 4, 60
 """A job says so in the log once it has waited this long for the cluster, or for its turn."""
 
@@ -84,6 +86,7 @@ class ClientCore(Core):
         self.uplink = Uplink(self.outbox, scheduler, self._greet)
         self.downloads = Downloads(self.outbox, self.uplink)
         self.uploads = Uploads(self.outbox, self.uplink, self.name)
+        self.requests = Requests(self.outbox, self.uplink, self.uploads, self._post)
         self._embedded = embedded
         self._seal = pickles and not embedded
         self._rounds: dict[int, Submission] = {}
@@ -183,6 +186,7 @@ class ClientCore(Core):
 
     def on_tick(self) -> None:
         self.uploads.tick()
+        self.requests.tick()
         if not self._embedded:
             self.uplink.tick()
             self.uploads.offer(self.nodes)
@@ -194,6 +198,9 @@ class ClientCore(Core):
 
     def on_idle(self) -> None:
         self.downloads.pump()
+
+    def _post(self, action: Callable[[], object]) -> None:
+        self.post(action)
 
     def _look_at(self, job: JobState) -> None:
         job.story.awaited_ticks = max(0, job.story.awaited_ticks - 1)
@@ -231,7 +238,8 @@ class ClientCore(Core):
         jobs = tuple(job.id for job in self.jobs if job.error is None)
         for job in self.jobs:
             job.story.cut_off = job.story.cut_off or self.nodes
-        self.uplink.send(m.Hello(self.name, self.uplink.epoch, sinks, names, jobs))
+        holds = tuple(self.requests.holds.items())
+        self.uplink.send(m.Hello(self.name, self.uplink.epoch, sinks, names, jobs, holds))
 
     def _resubmit(self) -> None:
         sent: set[int] = set()
@@ -264,6 +272,8 @@ class ClientCore(Core):
                     self._end_if_told(job)
             case m.Ran() if news.round in self._rounds:
                 self._rounds[news.round].ran.update(news.steps.open())
+            case m.Reply():
+                self.requests.hear(news)
             case m.OnTrial():
                 self._suspect = news
             case m.Altered():
@@ -279,7 +289,7 @@ class ClientCore(Core):
                 self.downloads.fetcher.departed(news.address)
                 self.uploads.departed(news.address)
             case m.Welcome():
-                if self.uplink.epoch not in ("", news.epoch):
+                if restarted := self.uplink.epoch not in ("", news.epoch):
                     self._count_restart()
                     for job in self.jobs:
                         job.share_before = job.share  # The new one sees only what is left.
@@ -287,8 +297,9 @@ class ClientCore(Core):
                 self.uplink.welcome(news.epoch)
                 self.dashboard = news.dashboard
                 for job in self.jobs:
-                    job.waiting = ""
+                    job.waiting = _REGROUPING if restarted and job.round else ""
                 self._resubmit()
+                self.requests.repeat()
 
     def _advance(self, job: JobState, last: Callable[[], tuple[Any, ...]] | None) -> None:
         small = job.small and not self._seal

@@ -116,7 +116,7 @@ class Job:
 
     @property
     def waiting(self) -> str:
-        """Why the job cannot go on at the moment; empty if it can."""
+        """What the job waits for, such as threads, memory or nodes; empty while it runs."""
         return self._state.waiting
 
     @property
@@ -131,8 +131,8 @@ class Job:
     def cancel(self) -> bool:
         """Stop the job, unless it has ended; say whether it is cancelled. Other jobs go on.
 
-        Kernels that have started run to their end. ``result`` then raises
-        ``concurrent.futures.CancelledError``.
+        A function that is still running about a second later is interrupted, and loses its thread.
+        ``result`` raises ``concurrent.futures.CancelledError``.
         """
         if not self._future.done():
             self._cancelled = True

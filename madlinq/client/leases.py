@@ -9,6 +9,9 @@ from functools import partial
 from madlinq.net.messages import Digests
 from madlinq.plan.stage import Expr, Stage, is_persisted, lineage
 
+PUBLISHED = object()
+"""The holder of a published matrix, which any client of its cluster may use."""
+
 
 class Lease:
     def __init__(

@@ -18,7 +18,7 @@ from madlinq.client.driver import (
     title,
 )
 from madlinq.client.gather import Gather
-from madlinq.client.leases import holder_of, spent_leases
+from madlinq.client.leases import PUBLISHED, holder_of, spent_leases
 from madlinq.client.progress_estimate import ShareGauge
 from madlinq.client.records import JobReport, Options
 from madlinq.client.speculative_rounds import Credit
@@ -71,6 +71,7 @@ class JobState:
             _vetted(rounds, nodes, self.gauge) if self.iterates else rounds
         )
         self.holders = {id(holder_of(stage)) for stage in stages if is_persisted(stage)}
+        self.holders.discard(id(PUBLISHED))
         self.spent = [] if self.iterates else spent_leases(stages)
         self.small = not self.iterates and len(stages) <= _SMALL_STAGES
         self.started_s = 0.0

@@ -18,6 +18,7 @@ from madlinq.client.core import ClientCore, JobEnded, NodesChanged, Unreached
 from madlinq.client.embedded import Embedded
 from madlinq.client.job import Job, Lazy, make_job
 from madlinq.client.records import JobReport
+from madlinq.client.requests import Question, Replied
 from madlinq.client.rounds import JobState
 from madlinq.counts import count
 from madlinq.errors import JobFailed
@@ -108,6 +109,7 @@ class Session:
             self._transport = self._cluster.transport
         self._running: tuple[ClientCore, Actor] | None = None
         self._jobs: dict[JobState, tuple[Future[Any], Callable[[tuple[Any, ...]], Any]]] = {}
+        self._asked: set[Future[Any]] = set()
         self._lock = threading.Lock()
         self._closed = ""
         self._news = asyncio.Event()
@@ -168,6 +170,7 @@ class Session:
             self._running = None
             actor.request(core.say_goodbye)
             await actor.close()
+            actor.disown_tasks()
         self._fail_jobs(CancelledError(self._closed))
         self.clear_cache()
         cluster, self._cluster, self.nodes = self._cluster, None, ()
@@ -194,6 +197,16 @@ class Session:
                 stacklevel=3,
             )
         return Job(job, future, lambda: self._abort(job))
+
+    def ask(self, question: Question, uploads: Sequence[int] = ()) -> Future[Any]:
+        """Send a request about published matrices, which may rest on these ``uploads``."""
+        future: Future[Any] = Future()
+        future.set_running_or_notify_cancel()
+        with self._lock:
+            core, actor = self._open()
+            self._asked.add(future)
+            actor.request(lambda: core.requests.ask(future, question, uploads))
+        return future
 
     def clear_cache(self) -> None:
         if self.cache is not None:
@@ -278,7 +291,7 @@ class Session:
             core, actor = self._running
             actor.request(lambda: core.abort(job, CancelledError("the job was cancelled")))
 
-    def _hear(self, notice: JobEnded | NodesChanged | Unreached) -> None:
+    def _hear(self, notice: JobEnded | NodesChanged | Unreached | Replied) -> None:
         self._news.set()
         if isinstance(notice, NodesChanged):
             self.nodes, self._reached = notice.nodes, True
@@ -286,6 +299,15 @@ class Session:
                 self.cluster = Cluster.of((node.threads, node.memory) for node in self.nodes)
         elif isinstance(notice, Unreached):
             self._unreached = notice
+            if notice.fatal:
+                self._fail_requests(ConnectionError(f"cannot use {self.address}: {notice.reason}"))
+        elif isinstance(notice, Replied):
+            if notice.ticket in self._asked:
+                self._asked.remove(notice.ticket)
+                if notice.error is None:
+                    notice.ticket.set_result(notice.value)
+                else:
+                    notice.ticket.set_exception(notice.error)
         elif notice.job in self._jobs:
             future, shape = self._jobs.pop(notice.job)
             if notice.error is None:
@@ -306,6 +328,11 @@ class Session:
     def _fail_jobs(self, error: BaseException) -> None:
         while self._jobs:
             self._jobs.popitem()[1][0].set_exception(error)
+        self._fail_requests(RuntimeError(self._closed))
+
+    def _fail_requests(self, error: BaseException) -> None:
+        while self._asked:
+            self._asked.pop().set_exception(error)
 
 
 def _way_to(address: str, token: str | None, tls: TLS | bool | None) -> tuple[str, Transport]:

@@ -154,6 +154,9 @@ class Uploads:
             if isinstance(stage.body, Upload):
                 self._stages.setdefault(stage.id, WeakSet()).add(stage)
 
+    def has(self, stage: int) -> bool:
+        return bool(self._stages.get(stage))
+
     def offer(self, nodes: Iterable[NodeInfo]) -> None:
         for node in nodes if self._stages else ():
             if node.address not in self._links:

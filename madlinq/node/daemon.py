@@ -25,6 +25,7 @@ from madlinq.node.disk import Disk
 from madlinq.node.engine import Engine
 from madlinq.node.resources import format_bytes
 from madlinq.node.serving import Server
+from madlinq.node.shelf import Shelf
 from madlinq.node.status_page import LANES_A_THREAD
 from madlinq.node.steps import Compute, Execute
 from madlinq.node.store import PRIVATE, Store
@@ -93,6 +94,7 @@ class NodeCore(Core):
         self.store.on_lost = self.engine.lost
         self.store.on_full = self._cannot_spill
         self.engine.steps.announce = self.uplink.send
+        self._shelf = Shelf(self.uplink)
         self._embedded = embedded
         self._can_allocate = can_allocate
         self._cpu_s = cpu_s
@@ -233,9 +235,9 @@ class NodeCore(Core):
         for entry in held:
             entry.cache = None
             entry.made_for = entry.verified = 0  # A new scheduler counts from the start.
-        self.uplink.send(
-            m.Join(self.info, self.uplink.epoch, tuple((e.key, e.digest) for e in held))
-        )
+        listed = tuple((entry.key, entry.digest) for entry in held)
+        version = self._shelf.catalogue.version
+        self.uplink.send(m.Join(self.info, self.uplink.epoch, listed, version))
 
     def _drop_work(self) -> None:
         for vertex in list(self.engine.vertices.values()):
@@ -278,6 +280,8 @@ class NodeCore(Core):
                             store.entries[key].cache = order.keep
                 case m.Abort() if order.attempt in self.engine.vertices:
                     self.engine.stop(self.engine.vertices[order.attempt])
+                case m.Publication() | m.Catalogue() | m.Unshelve():
+                    self._shelf.obey(order)
                 case m.Alone():
                     self.engine.steps.cleared(order)
                 case m.Departed():

@@ -24,6 +24,7 @@ from madlinq.scheduler import (
     reports,
     waiting,
 )
+from madlinq.scheduler.catalogue import REQUESTS, PublishedNames
 from madlinq.scheduler.faults.invalidation import abandon
 from madlinq.scheduler.graph_cache import GraphCache
 from madlinq.scheduler.recovery import Members
@@ -47,6 +48,8 @@ class SchedulerCore(Core):
         super().__init__()
         self.state = State(self.outbox, epoch, embedded)
         self.members = Members(self.state)
+        self.catalogue = PublishedNames(self.state, pickles and not embedded)
+        self.state.list_published = self.catalogue.listing
         self._pickles = pickles and not embedded
         self._peers: dict[int, NodeState | ClientState] = {}
         self._repeats: GraphCache[expansion.Expanded] = GraphCache()
@@ -77,6 +80,8 @@ class SchedulerCore(Core):
                 activity.note_vitals(self.state, peer, message)
             elif isinstance(message, m.Alone):
                 blame.announced(self.state, peer, message)
+            elif isinstance(message, m.Shelved | m.Publication | m.Catalogue):
+                self.catalogue.copies.hear(message)
 
     def _from_stranger(self, link: int, message: Any) -> None:
         if isinstance(message, m.Join | m.Hello) and message.epoch not in ("", self.state.epoch):
@@ -85,6 +90,7 @@ class SchedulerCore(Core):
             case m.Join():
                 if node := self.members.join(link, message):
                     self._peers[link] = node
+                    self.catalogue.joined(node, message)
             case m.Hello():
                 self._peers[link] = self._greet(link, message)
             case m.Watch():
@@ -94,7 +100,8 @@ class SchedulerCore(Core):
                 self.state.journal.crashed(message.name, message.pid, f"its engine {message.cause}")
                 self.members.crashed(message)
             case m.Inquire():
-                self.outbox.send(link, m.Overview(overview(self.state)))
+                values = overview(self.state) | {"published": self.state.list_published()}
+                self.outbox.send(link, m.Overview(values))
 
     def _greet(self, link: int, hello: m.Hello) -> ClientState:
         state = self.state
@@ -107,6 +114,7 @@ class SchedulerCore(Core):
         # After a restart, wait for the nodes to list their blocks before deciding what is missing.
         client.expected_nodes = hello.nodes if hello.epoch not in ("", state.epoch) else ()
         client.deferred_ticks = 0
+        client.holds, client.uses_catalogue = dict(hello.holds), bool(hello.holds)
         jobs.release(state, client, sorted(client.sinks.keys() - hello.sinks))
         state.journal.abandon(client.name, but=hello.jobs)
         state.post(client, m.Welcome(state.epoch, state.dashboard))
@@ -114,10 +122,13 @@ class SchedulerCore(Core):
         return client
 
     def _from_client(self, client: ClientState, message: Any) -> None:
+        client.uses_catalogue |= isinstance(message, REQUESTS)
         if isinstance(message, m.Goodbye):
             self._expire(client)
-        elif client.expected_nodes:
+        elif client.expected_nodes or client.deferred or self._awaits_catalogue(client):
             client.deferred.append(message)
+        elif isinstance(message, REQUESTS):
+            self.catalogue.take(client, message)
             # Its job shows at once, and by a clock that has not been held up.
             if isinstance(message, m.Submit) and message.job is not None:
                 self.state.journal.enter(client.name, message.job).waiting = waiting.REGROUPING
@@ -133,6 +144,10 @@ class SchedulerCore(Core):
             progress.given_up(self.state, client, message)
         elif isinstance(message, m.Recall):
             progress.recall(self.state, client, message.job)
+
+    def _awaits_catalogue(self, client: ClientState) -> bool:
+        copies = self.catalogue.copies
+        return not copies.known if client.uses_catalogue else copies.recalling
 
     def _expire(self, client: ClientState) -> None:
         self.state.journal.abandon(client.name)
@@ -173,6 +188,7 @@ class SchedulerCore(Core):
         state.journal.tick()
         waiting.tick(state)
         expansion.disown_forgotten(state)
+        self.catalogue.tick()
         if state.embedded:
             return
         self.members.tick()
@@ -193,7 +209,7 @@ class SchedulerCore(Core):
     def on_idle(self) -> None:
         state = self.state
         for client in list(state.clients.values()):
-            if client.expected_nodes:
+            if (client.expected_nodes or client.deferred) and not self._awaits_catalogue(client):
                 self._regroup(client)
         if not self._decide():
             self.outbox.again()

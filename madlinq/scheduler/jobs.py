@@ -239,6 +239,9 @@ def fail(state: State, stage: StageState, failure: Failure) -> None:
         round = sink.round
         if round.active:
             fail_round(state, round, failure)
+        elif round.published:
+            sink.lost = failure
+            keep_what_exists(state, sink)
         else:
             withdraw(state, sink)
             if round.failure is None:
@@ -285,6 +288,18 @@ def withdraw(state: State, sink: Sink) -> None:
             demand.set_claim(state, claim, 0)
     sink.claims.clear()
     sink.pending.clear()
+
+
+def claim_anew(state: State, sink: Sink) -> None:
+    withdraw(state, sink)
+    _claim(state, sink)
+
+
+def keep_what_exists(state: State, sink: Sink) -> None:
+    """Have a sink ask for no block to be made."""
+    claim_anew(state, sink)
+    for claim in sink.claims.values():
+        demand.set_claim(state, claim, claim.tile.out)
 
 
 def _hand_on(state: State, round: Round) -> None:

@@ -182,6 +182,15 @@ def _replicate(state: State, tile: TileState, blocks: int) -> None:
             sink.pending.discard(tile.name)
 
 
+def least_copies(sink: Sink) -> int:
+    """On how many nodes each of a sink's blocks is, up to the number that it asks for."""
+    copies = sink.copies
+    for tile in (claim.tile for claim in sink.claims.values()):
+        while copies and tile.all & ~_held_at_least(tile.holders.values(), copies):
+            copies -= 1
+    return copies
+
+
 def _largest_block_bytes(tile: TileState) -> int:
     stage, graph = tile.stage, tile.stage.graph
     sizes = [(x.rows.block * x.cols.block * x.dtype.itemsize, x.sparse) for x in stage.layouts]

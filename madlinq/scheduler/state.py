@@ -6,6 +6,7 @@ Sets of objects are dicts throughout, so that a run repeats exactly under simula
 from __future__ import annotations
 
 from collections import deque
+from collections.abc import Callable
 from copy import copy
 from typing import TYPE_CHECKING, Any
 
@@ -31,6 +32,7 @@ class State:
         self.journal = Journal(outbox)
         self.dashboard = ""
         """Its address, if the host serves one."""
+        self.list_published: Callable[[], list[dict[str, Any]]] = list
         self.own_node = ""
         """The name of the node that shares its process group, if one does."""
         self.nodes: dict[str, NodeState] = {}
@@ -80,9 +82,9 @@ class State:
 
 
 class Peer:
-    def __init__(self, name: str, link: int) -> None:
+    def __init__(self, name: str, link: int | None) -> None:
         self.name = name
-        self.link: int | None = link
+        self.link = link
         self.mail: list[Any] = []
         self.silent_ticks = 0
 
@@ -117,7 +119,7 @@ class NodeState(Peer):
 
 
 class ClientState(Peer):
-    def __init__(self, name: str, link: int) -> None:
+    def __init__(self, name: str, link: int | None) -> None:
         super().__init__(name, link)
         self.sinks: dict[int, Sink] = {}
         self.rounds: dict[int, Round] = {}
@@ -125,6 +127,9 @@ class ClientState(Peer):
         """Persisted matrices whose repair failed. It is tried again with the next job."""
         self.untold: tuple[Fault, ...] = ()
         """Damage to its persisted matrices that was found between its jobs."""
+        self.holds: dict[int, int] = {}
+        """By the number of its request, each publication that it has got."""
+        self.uses_catalogue = False
         self.expected_nodes: tuple[str, ...] = ()
         self.deferred: list[Any] = []
         self.deferred_ticks = 0
@@ -149,6 +154,8 @@ class Round:
         self.described = [call.id for call in order.stages]
         self.sinks: dict[Sink, None] = {}
         self.active = True
+        self.published = False
+        """It holds the sinks of a publication, and has no real client."""
         self.failure: Failure | None = None
         self.queue: ReadyQueue[NodeState, tuple[StageState, int]] = ReadyQueue()
         self.placements: dict[Placement, None] = {}
@@ -171,7 +178,7 @@ class Round:
         self.done_flops = 0.0
         self.retired = 0
         self.told_s = 0.0
-        self.told: tuple[float, str] = (0.0, "")
+        self.told: tuple[float, str] | None = None if order.resumed else (0.0, "")
         self.trouble = ""
         self.quiet_ticks = 0
         self.restarts = order.restarts
@@ -204,5 +211,7 @@ class Sink:
         """If it is cache. Once its round has ended, it then has no claims."""
         self.late = False
         """It persists blocks that were made or ordered before it came, and so have no hash."""
+        self.lost: Failure | None = None
+        """If it is published, and its repair has failed. It then claims only what exists."""
         self.claims: dict[int, Claim] = {}
         self.pending: set[int] = set()

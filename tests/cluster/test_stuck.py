@@ -28,6 +28,7 @@ from tests.cluster.rig import (
     source,
     until,
 )
+from tests.cluster.test_published import status
 
 
 @ml.tile_op(blockwise="tiles", dtype=float, pure=True)
@@ -71,6 +72,7 @@ def test_cancelling_frees_every_thread_and_keeps_the_blocks(cluster, gate):
     gate.reached(2)
     following = cluster.submit(kept.sum())
     assert "are taken by hold of job" in until(lambda: following.waiting)
+    assert following.waiting in status(cluster.address)
     hung.cancel()
     following.result(PATIENCE_S)
     assert pids(cluster) == engines and following.report.steps_redone == 0

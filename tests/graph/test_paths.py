@@ -15,6 +15,7 @@ N = S.shape[0]
 NAMES = np.array([f"v{i:02}" for i in range(N)])
 
 
+@pytest.mark.filterwarnings("error")
 def test_bfs(form):
     levels = nx.single_source_shortest_path_length(digraph(S), 0)
     assert 5 < len(levels) < N
