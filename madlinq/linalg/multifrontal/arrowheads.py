@@ -27,7 +27,7 @@ _SHIFT = 32
 _MOST_ENTRIES = 1 << 18
 
 
-class Routes(NamedTuple):
+class Routing(NamedTuple):
     edges: tuple[int, ...]
     """The unknown at which each bundle starts, and then their number."""
     counts: dict[tuple[int, int], tuple[tuple[int, int], ...]]
@@ -49,7 +49,7 @@ def entries(bundle: Dense, first: int, start: int, count: int) -> tuple[Dense, .
 
 def routes(
     pattern: csr_array, axis: Axis, numbers: Dense, starts: Indices, hermitian: bool, room: int
-) -> Routes:
+) -> Routing:
     """For a matrix that is cut by ``axis``, and has these new numbers for its rows and columns.
 
     A bundle begins at one of the ``starts``, and if it spans more, has at most ``room`` entries.
@@ -72,10 +72,10 @@ def routes(
         found = np.bincount(bins, minlength=axis.count * len(edges)).reshape(axis.count, -1)
         for j in np.flatnonzero(found.any(axis=1)).tolist():
             counts[i, j] = tuple((k, x) for k, x in enumerate(found[j].tolist()) if x)
-    return Routes(edges, counts)
+    return Routing(edges, counts)
 
 
-def _results(A: Layout, lines: Layout, routes: Routes, hermitian: bool) -> list[Layout]:
+def _results(A: Layout, lines: Layout, routes: Routing, hermitian: bool) -> list[Layout]:
     sizes = [0] * (len(routes.edges) - 1)
     for bundle, count in chain(*routes.counts.values()):
         sizes[bundle] += count
@@ -84,7 +84,7 @@ def _results(A: Layout, lines: Layout, routes: Routes, hermitian: bool) -> list[
 
 
 @program(pure=True, name="route", axes="ii,..", fills=False, single_blocks=True, out=_results)
-def routed(A: Tiles, lines: Tiles, routes: Routes, hermitian: bool) -> tuple[Tiles, Tiles]:
+def routed(A: Tiles, lines: Tiles, routes: Routing, hermitian: bool) -> tuple[Tiles, Tiles]:
     """``A`` scaled, and the bundles. Those of a Hermitian matrix have its lower triangle.
 
     The columns of ``lines`` are the new numbers of the rows and the columns, and then their powers.

@@ -16,7 +16,7 @@ from madlinq.linalg.multifrontal.mapping import Mapping
 from madlinq.linalg.multifrontal.matching import Scaling
 from madlinq.linalg.multifrontal.ordering import Indices
 from madlinq.linalg.multifrontal.substitution import substitute
-from madlinq.linalg.multifrontal.survey import Survey
+from madlinq.linalg.multifrontal.survey import Surveyed
 from madlinq.linalg.multifrontal.symbolic import inverse
 from madlinq.linalg.refinement import largest, refine
 from madlinq.linalg.triangular_factors import through
@@ -29,7 +29,7 @@ _INDEX_ENTRIES = 1 << 18
 
 
 def planned_factor(
-    A: Survey,
+    A: Surveyed,
     scaling: Scaling,
     mapping: Mapping,
     dtype: np.dtype[Any],
@@ -101,7 +101,7 @@ class Factors:
 
     @classmethod
     def kept(
-        cls, A: Survey, scaling: Scaling, mapping: Mapping, made: tuple[Matrix, ...]
+        cls, A: Surveyed, scaling: Scaling, mapping: Mapping, made: tuple[Matrix, ...]
     ) -> Generator[Any, Any, Factors]:
         """From what ``planned_factor`` has ``made``."""
         (panels, index, _, scaled), (rows, down, across) = made, scaling

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from madlinq.backend import blas
+from madlinq.backend import allocator, blas
 from madlinq.linalg.multifrontal import subtrees
 from madlinq.linalg.multifrontal.arrowheads import entries
 from madlinq.linalg.multifrontal.assembly import Assembly
@@ -244,7 +244,7 @@ def _lower_panel(block: Dense, a: Dense, hermitian: bool) -> Dense:
 
 @tile_op(pure=True, name="trsm", out=_flat, flops=_trsm_flops, repeat="sensitive")
 def _upper_panel(block: Dense, pivots: Dense, a: Dense) -> Dense:
-    panel = np.empty(a.shape[::-1], a.dtype)
+    panel = allocator.empty(a.shape[::-1], a.dtype)
     blocks.copy_across(panel, a[_rows(pivots)].T)
     trsm.solve(block.T, floored(panel), left=False, lower=False, unit_diagonal=True)
     return panel.reshape(-1, 1)

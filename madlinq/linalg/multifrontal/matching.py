@@ -61,16 +61,16 @@ def matched(A: csr_array) -> Scaling:
     ``A`` has the sizes of the entries.
     """
     n, i, j, sizes = A.shape[0], rows_of(A), A.indices.astype(np.intp), A.data / CODES_A_BIT
-    down, across, rows = np.zeros(n), np.zeros(n), np.arange(n)
+    down, across, rows, costs = np.zeros(n), np.zeros(n), np.arange(n), -sizes
     for share in (0.5, 0.5, 0.5, 1):  # Ruiz's equilibration
-        down -= share * _largest(sizes + down[i] + across[j], i, n)
-        across -= share * _largest(sizes + down[i] + across[j], j, n)
-    costs = -(sizes + down[i] + across[j])
-    if np.count_nonzero((i == j) & (costs <= _WEAK_BITS)) < n:
+        for powers, lines in (down, i), (across, j):
+            powers += (step := share * _least(costs, lines, n))
+            costs -= step.take(lines)
+    if np.count_nonzero(costs[i == j] <= _WEAK_BITS) < n:
         costs = np.round(costs * _STEPS_A_BIT)  # Whole numbers tie, and ties make the search short.
         rows = _cheapest(i, j, costs, n)
         down += _potentials(csr_array((costs, j, A.indptr), A.shape), rows) / _STEPS_A_BIT
-        across -= _largest(sizes + down[i] + across[j], j, n)
+        across += _least(-(sizes + down[i] + across[j]), j, n)
     return Scaling(rows, np.round(down).astype(np.intp), np.round(across).astype(np.intp))
 
 
@@ -80,7 +80,7 @@ def _cheapest(i: Indices, j: Indices, costs: Dense, n: int) -> Indices:
     Each phase matches all that it can at no cost, and then makes the shortest path to each column
     that is left free of cost. SciPy's own matchings take minutes on a shuffled grid of 40,000.
     """
-    costs = costs + _largest(-costs, i, n)[i]
+    costs = costs - _least(costs, i, n)[i]
     rows, own = np.full(n, -1), i[(i == j) & (costs == 0)]
     rows[own] = own
     while True:
@@ -117,10 +117,10 @@ def _augment(rows: Indices, i: Indices, j: Indices) -> None:
     rows[flow.col[new] - n] = flow.row[new]
 
 
-def _largest(values: Dense, lines: Dense, n: int) -> Dense:
-    largest = np.full(n, -np.inf)
-    np.maximum.at(largest, lines, values)
-    return np.where(largest > -np.inf, largest, 0)
+def _least(values: Dense, lines: Dense, n: int) -> Dense:
+    least = np.full(n, np.inf)
+    np.minimum.at(least, lines, values)
+    return np.where(least < np.inf, least, 0)
 
 
 def _potentials(costs: csr_array, rows: Indices) -> Dense:

@@ -14,7 +14,7 @@ import numpy as np
 from madlinq.linalg.multifrontal.analysis import analysed, with_delays
 from madlinq.linalg.multifrontal.factors import Factors, determinant, pivot_rows, planned_factor
 from madlinq.linalg.multifrontal.matching import StructurallySingular, matched, symmetrically
-from madlinq.linalg.multifrontal.survey import Survey, surveyed, surveyed_now
+from madlinq.linalg.multifrontal.survey import Surveyed, surveyed, surveyed_now
 from madlinq.linalg.operands import Read
 from madlinq.linalg.rcond import warning
 from madlinq.linalg.refinement import beside
@@ -133,7 +133,7 @@ def _indefinite(row: int) -> np.linalg.LinAlgError:
 class _Factorisation:
     """Cholesky or LU: how the matrix is scaled and ordered, and the factors that were made last."""
 
-    def __init__(self, A: Survey, hermitian: bool, cluster: Cluster) -> None:
+    def __init__(self, A: Surveyed, hermitian: bool, cluster: Cluster) -> None:
         self.A, self.hermitian, self.cluster, self.dtype = A, hermitian, cluster, A.matrix.dtype
         try:
             self.scaling = symmetrically(A.diagonal) if hermitian else matched(A.sizes)

@@ -1,23 +1,30 @@
-"""Dense kernels on stacks of matrices, in place.
+"""Dense kernels on contiguous stacks of matrices, in place.
 
-Many small matrices are worked on all at once, a column at a time. A few large ones go to LAPACK.
+Many small matrices are worked on all at once, a column at a time. A few go to LAPACK in turn.
+SciPy's wrappers of that hold the GIL, but for a short call they cost far less than freeing it.
 """
 
 from __future__ import annotations
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.linalg import get_blas_funcs, get_lapack_funcs
 
 from madlinq.backend import blas
 from madlinq.backend import getrf as lapack
 from madlinq.ops import Dense
+from madlinq.ops.dense.trsm import solve
+
+_SHORT_CALL = 1 << 21
+"""The entries times the columns."""
 
 
 def potrf(a: Dense) -> None:
     """Replace each lower triangle by its Cholesky factor, with NaN from a pivot that fails on."""
     if _few(a):
+        short = _is_short(a) and get_lapack_funcs("potrf", dtype=a.dtype)
         for one in a:
-            if order := blas.potrf(one):
+            if order := short(one.T, clean=0, overwrite_a=1)[1] if short else blas.potrf(one):
                 one[order - 1 :, order - 1 :] = np.nan
         return
     for j in range(a.shape[1]):
@@ -31,9 +38,13 @@ def getrf(a: Dense) -> NDArray[np.intp]:
     count, order, _ = a.shape
     rows = np.tile(np.arange(order), (count, 1))
     if _few(a):
+        short = _is_short(a) and get_lapack_funcs("getrf", dtype=a.dtype)
         for one, moved in zip(a, rows, strict=True):
-            exchanges = lapack.getrf(factors := np.array(one, order="F"), [one])
-            one[:] = factors
+            if short:
+                one[:], exchanges, _ = short(one)
+            else:
+                exchanges = lapack.getrf(factors := np.array(one, order="F"), [one])
+                one[:] = factors
             places = list(range(order))
             for j, other in enumerate(exchanges.tolist()):
                 places[j], places[other] = places[other], places[j]
@@ -54,8 +65,12 @@ def getrf(a: Dense) -> NDArray[np.intp]:
 def trsm(a: Dense, b: Dense, unit_diagonal: bool = False) -> None:
     """``b = b a⁻¹``, reading the upper triangle of each ``a``."""
     if _few(a):
+        short = _is_short(b) and get_blas_funcs("trsm", dtype=a.dtype)
         for one, sides in zip(a, b, strict=True):
-            blas.trsm(one, sides, left=False, lower=False, unit_diagonal=unit_diagonal)
+            if short:
+                short(1, one.T, sides.T, lower=1, diag=unit_diagonal, overwrite_b=1)
+            else:
+                solve(one, sides, left=False, lower=False, unit_diagonal=unit_diagonal)
         return
     for j in range(a.shape[1]):
         column = b[:, :, j : j + 1]
@@ -65,4 +80,8 @@ def trsm(a: Dense, b: Dense, unit_diagonal: bool = False) -> None:
 
 
 def _few(a: Dense) -> bool:
-    return bool(min(2 * len(a), 48) <= a.shape[1])
+    return bool(min(len(a) / 3, 48) <= a.shape[1])
+
+
+def _is_short(a: Dense) -> bool:
+    return bool(a[0].size * a.shape[2] <= _SHORT_CALL)

@@ -20,6 +20,7 @@ from madlinq.matrix import program
 from madlinq.ops import Axis, Cluster, Dense, Tile, Tiles, TileType, blocks, recut, tile_op
 
 _SOURCES = 12
+_STRIP, _FEW_COLUMNS = 40, 8
 _MOST_ENTRIES = 1 << 21
 _STRIP_ENTRIES = 1 << 18
 """Of a tile of the right-hand sides that several supernodes share."""
@@ -143,10 +144,23 @@ def _through_panels(v: Dense, *panels: Dense, visits: Sequence[_Visit], upward: 
     for panel, (pivots, rows, conjugated) in zip(panels, visits, strict=True):
         panel = panel.reshape(rows.stop - rows.start, -1)
         source, target = (pivots, rows) if upward else (rows, pivots)
-        panel = panel.T if (pivots == rows) == upward else panel
-        product = (panel @ v[source].conj()).conj() if conjugated else panel @ v[source]
+        x = v[source].conj() if conjugated else v[source]
+        product = _times(panel, x, transposed=(pivots == rows) == upward)
+        product = product.conj() if conjugated else product
         v[target] = product if pivots == rows else v[target] - product
     return v
+
+
+def _times(a: Dense, x: Dense, transposed: bool) -> Dense:
+    """With a few columns, BLAS takes longer to copy ``a`` than to multiply, but not its strips."""
+    end = len(a) - len(a) % _STRIP if 1 < x.shape[1] <= _FEW_COLUMNS else 0
+    if not end:
+        return (a.T if transposed else a) @ x
+    strips = a[:end].reshape(-1, _STRIP, a.shape[1])
+    if not transposed:
+        return np.concatenate([(strips @ x).reshape(end, -1), a[end:] @ x])
+    parts = x[:end].reshape(len(strips), _STRIP, -1).mT @ strips
+    return np.transpose(parts.sum(axis=0) + x[end:].T @ a[end:])
 
 
 @tile_op(pure=True, name="extend_add", out=lambda b, *_, size, **__: b.fresh(rows=(size,)))

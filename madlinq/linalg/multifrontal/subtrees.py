@@ -21,6 +21,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from madlinq.backend import allocator
 from madlinq.linalg.multifrontal import stacks
 from madlinq.linalg.single_precision import floored
 from madlinq.ops import Dense
@@ -32,7 +33,7 @@ _STRIP_ENTRIES = 1 << 17
 """An update is made and added to its parent in strips that stay in cache."""
 
 
-class Batch(NamedTuple):
+class FrontBatch(NamedTuple):
     depth: int
     """Below the subtree's top, which is a front with no pivots that collects the update."""
     pivots: Dense
@@ -65,13 +66,13 @@ def slots(unknowns: Dense, pivots: int, outer: Dense) -> Dense:
     return unknowns
 
 
-def batches(index: Dense) -> Iterator[Batch]:
+def batches(index: Dense) -> Iterator[FrontBatch]:
     """The deepest first."""
     table, pivots, boundaries, *_ = unpacked(index)
     p = b = 0
     for depth, count, width, rest in table.reshape(-1, 4).tolist():
         own = pivots[p : (p := p + count * width)].reshape(count, width)
-        yield Batch(depth, own, boundaries[b : (b := b + count * rest)].reshape(count, rest))
+        yield FrontBatch(depth, own, boundaries[b : (b := b + count * rest)].reshape(count, rest))
 
 
 def scatter_add(target: Dense, places: Dense, values: Dense) -> None:
@@ -141,8 +142,8 @@ def factor(
     levels = [list(level) for _, level in groupby(batches(index), lambda batch: batch.depth)]
     sizes = [sum(batch.entries for batch in level) for level in levels]
     # A level needs only the one above it, so two buffers take turns.
-    buffers = [np.empty(max(sizes[k::2]), values.dtype) for k in range(2)]
-    panels = np.empty(stored, values.dtype)
+    buffers = [allocator.empty((max(sizes[k::2]),), values.dtype) for k in range(2)]
+    panels = allocator.empty((stored,), values.dtype)
     pivots = np.empty((padding + 1, 2), np.promote_types(values.dtype, float))
     at = row = 0
 
@@ -219,7 +220,7 @@ def _extend_add(rest: Dense, panels: Dense, starts: Dense, columns: Dense, paren
 
 def _panels(
     index: Dense, panels: Dense, hermitian: bool, transposed: bool
-) -> Iterator[tuple[Batch, Dense, Dense]]:
+) -> Iterator[tuple[FrontBatch, Dense, Dense]]:
     """Each batch with the lower and upper panels of the matrix, or of its transpose."""
     panels, at = panels.ravel(), 0
     for batch in batches(index):

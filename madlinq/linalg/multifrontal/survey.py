@@ -23,7 +23,7 @@ _ASYMMETRY = 2.0**-49
 """Assembly leaves about so much by rounding, and refinement takes it into account."""
 
 
-class Survey(NamedTuple):
+class Surveyed(NamedTuple):
     matrix: Matrix
     """The one that is meant, in double precision, with both axes cut alike."""
     sizes: csr_array
@@ -34,21 +34,21 @@ class Survey(NamedTuple):
     """Whether it is said to be positive definite, or else may be."""
 
 
-def surveyed(A: Matrix, read: Read) -> Generator[Any, Any, Survey]:
+def surveyed(A: Matrix, read: Read) -> Generator[Any, Any, Surveyed]:
     """Within an iteration: persist the matrix, and fetch what the analysis needs."""
     A = yield keep(_meant(A, read), copies=1)
     return _survey(A, read, *(yield _measured(A, read == "all")))
 
 
-def surveyed_now(A: Matrix, read: Read) -> Survey:
+def surveyed_now(A: Matrix, read: Read) -> Surveyed:
     """The same outside an iteration, where the matrix stays lazy."""
     A = _meant(A, read)
     return _survey(A, read, *compute(*_measured(A, read == "all")))
 
 
-def _survey(A: Matrix, read: Read, sizes: csr_array, diagonal: Dense, gaps: Dense) -> Survey:
+def _survey(A: Matrix, read: Read, sizes: csr_array, diagonal: Dense, gaps: Dense) -> Surveyed:
     definite = bool((diagonal > 0).all() and gaps.max() <= _ASYMMETRY)
-    return Survey(A, sizes, diagonal[:, 0], read != "all" or definite)
+    return Surveyed(A, sizes, diagonal[:, 0], read != "all" or definite)
 
 
 def _meant(A: Matrix, read: Read) -> Matrix:
