@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from typing import Any
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
@@ -46,6 +47,9 @@ def render(overview: dict[str, Any]) -> str:
     longest_s = max((step["seconds"] for step in overview["running"]), default=0.0)
     family("longest_step_seconds", "The age of the oldest step that is running.", {"": longest_s})
     family("jobs_total", "Jobs ended.", {_label("outcome", k): n for k, n in counts.items()})
+    states = Counter(each["state"] for each in overview["published"])
+    by_state = {_label("state", x): states[x] for x in ("whole", "repairing", "lost")}
+    family("published", "Published matrices and factors.", by_state)
     for key, (name, help) in _TOTALS.items():
         family(name, help, {"": overview["totals"][key]})
     for key, (name, help) in _OF_NODES.items():

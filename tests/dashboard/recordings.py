@@ -118,6 +118,7 @@ class Jam:
     jammed: dict | None = None
     """The frame while the last waits."""
     after: dict | None = None
+    published: dict | None = None
 
 
 def jam(folder):
@@ -146,4 +147,6 @@ def jam(folder):
         gate.open()
         queued.result()
         made.after = look(client)
+        client.publish(MARKUP, ml.ones((1000, 3)))
+        made.published = look(client)
     return made

@@ -160,6 +160,17 @@ def test_a_queued_job_says_why_and_whose_memory_it_shows(page, play, jam):
     assert page.locator("img").count() == 0
 
 
+def test_published_matrices_are_listed_and_a_lost_one_says_why(page, play, jam):
+    frame = copy.deepcopy(jam.published)
+    play.open(frame, "#cluster")
+    cells = [MARKUP, "whole", "matrix", "1,000 × 3", "float64", "24 kB", "1"]
+    expect(page.locator("#published td")).to_have_text(cells)
+    frame["status"]["published"][0] |= {"state": "lost", "trouble": "its source is gone"}
+    play.show(frame)
+    expect(page.locator("#published")).to_contain_text("its source is gonelost")
+    assert page.locator("img").count() == 0
+
+
 @pytest.mark.parametrize("others", [range(68, 28, -1), range(9, 0, -1)], ids=["forgotten", "anew"])
 def test_an_address_never_comes_to_show_another_job(page, play, jam, others):
     job = jam.after["jobs"]["failed"]

@@ -85,6 +85,7 @@ async def test_the_api_and_the_metrics_agree_with_the_job(scheduler):
         for family in text_string_to_metric_families(metrics)
         for sample in family.samples
     }
+    assert samples["madlinq_published", "lost"] == samples["madlinq_jobs_waiting",] == 0
     assert samples["madlinq_steps_total",] == job.report.steps
     assert samples["madlinq_jobs_total", "done"] == samples["madlinq_node_threads", name] == 1
 

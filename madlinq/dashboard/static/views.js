@@ -54,6 +54,15 @@ function showSteps(title, steps, [heading, cell]) {
   fill($("steps"), table(["Operation", "Tile", "Node", heading, "For"], steps.map(row), empty));
 }
 
+function showPublished(published) {
+  const row = (each) => [
+    [h("b", each.name), each.trouble && h("small", each.trouble)],
+    chip(each.state), each.kind, each.shape.map(count).join(" × ") || "1", each.dtype, bytes(each.bytes), count(each.copies),
+  ];
+  $("sharing").hidden = !published.length;
+  fill($("published"), table(["Name", "State", "Kind", "Shape", "Type", "Size", "Copies"], published.map(row), ""));
+}
+
 function showMissing(id, cluster) {
   const restarted = cluster?.restarted ? "This one has restarted, which empties the record. " : "";
   const why = cluster ? `A scheduler keeps 40 of the jobs that have ended. ${restarted}` : "";
@@ -92,6 +101,7 @@ function showCluster(cluster) {
   ];
   const head = ["Node", "State", "CPU", "Memory", "On disk", "Received", "Vertices", "Faults", "Address"];
   fill($("nodes"), table(head, nodes.map(row), "No nodes. Start one with python -m madlinq.node --join HOST:PORT."));
+  showPublished(cluster.published);
   const owner = (step) => {
     const job = cluster.jobs.find((each) => each.id === step.job);
     const link = job && Object.assign(h("a", `#${job.id} ${job.name}`), { href: linkTo(job) });

@@ -202,9 +202,11 @@ class Journal:
                 events[events.index(old)] = new
 
     def note(self, event: Event, concerned: JobRecord | None = None) -> None:
-        """Enter an event for one job or, by default, for all that run."""
+        """Enter an event for one job or, by default, for all that run and may be touched by it."""
         event = event._replace(text=clip(event.text))
         self.events.append(event)
+        if event.kind in ("published", "unpublished"):
+            return
         for record in [concerned] if concerned else self.running.values():
             record.note(event)
 
