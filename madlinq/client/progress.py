@@ -12,7 +12,6 @@ from concurrent import futures
 from typing import Any
 
 from madlinq.client.rounds import JobState
-from madlinq.dashboard.text import printable
 
 _DELAY_S = 0.3
 """A job shorter than this shows no bar, and does not pay for loading one."""
@@ -83,6 +82,8 @@ def _notebook_bar(job: JobState) -> Iterator[Callable[[], None]]:
 def _terminal_bar(job: JobState) -> Iterator[Callable[[], None]]:
     from rich import progress
     from rich.console import Console
+
+    from madlinq.dashboard.text import printable
 
     columns = (
         progress.BarColumn(),

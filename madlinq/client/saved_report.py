@@ -41,7 +41,7 @@ def _detail(number: int, report: JobReport) -> dict[str, Any]:
     story.catch_up()
     sent, final = story.record, story.final
     record: JobRecord = sent.open() if sent else JobRecord(number, ("", number), story.name, 0.0)
-    job = record.detail() | figures(report) | explain(story.failure)
+    job: dict[str, Any] = record.detail() | figures(report) | explain(story.failure)
     until_s = record.account.seconds
     if not final and report.seconds > until_s + _SLACK_S:
         job["gaps"] = [*record.gaps, (until_s, report.seconds)]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Mapping
 from typing import Any
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
@@ -33,7 +34,7 @@ _OF_NODES = {
 def render(overview: dict[str, Any]) -> str:
     lines: list[str] = []
 
-    def family(name: str, help: str, values: dict[str, float]) -> None:
+    def family(name: str, help: str, values: Mapping[str, float]) -> None:
         kind = "counter" if name.endswith("_total") else "gauge"
         lines.extend((f"# HELP madlinq_{name} {help}", f"# TYPE madlinq_{name} {kind}"))
         lines.extend(f"madlinq_{name}{labels} {value}" for labels, value in values.items())

@@ -100,8 +100,7 @@ class SchedulerCore(Core):
                 self.state.journal.crashed(message.name, message.pid, f"its engine {message.cause}")
                 self.members.crashed(message)
             case m.Inquire():
-                values = overview(self.state) | {"published": self.state.list_published()}
-                self.outbox.send(link, m.Overview(values))
+                self.outbox.send(link, m.Overview(overview(self.state)))
 
     def _greet(self, link: int, hello: m.Hello) -> ClientState:
         state = self.state

@@ -37,6 +37,7 @@ def overview(state: State) -> dict[str, Any]:
         ],
         "unlisted": len(jobs[_MAX_JOBS:]),
         "running": running.listing(state),
+        "published": state.list_published(),
         "totals": journal.totals | moved,
         "usage": columns(list(journal.recent), now_s),
         "events": plain_events(journal.events, now_s),
