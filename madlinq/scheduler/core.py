@@ -126,11 +126,11 @@ class SchedulerCore(Core):
             self._expire(client)
         elif client.expected_nodes or client.deferred or self._awaits_catalogue(client):
             client.deferred.append(message)
-        elif isinstance(message, REQUESTS):
-            self.catalogue.take(client, message)
             # Its job shows at once, and by a clock that has not been held up.
             if isinstance(message, m.Submit) and message.job is not None:
                 self.state.journal.enter(client.name, message.job).waiting = waiting.REGROUPING
+        elif isinstance(message, REQUESTS):
+            self.catalogue.take(client, message)
         elif isinstance(message, m.Submit):
             jobs.submit(self.state, client, message)
         elif isinstance(message, m.Delivered) and message.sink in client.sinks:

@@ -26,7 +26,7 @@ def tick(state: State) -> None:
             client = state.clients.get(name)
             if client is None or client.link is None:
                 record.waiting = "its client cannot be reached"
-            elif client.expected_nodes:
+            elif client.expected_nodes or client.deferred:
                 record.waiting = REGROUPING
             else:
                 record.waiting = PREPARING if ticks >= QUIET_TICKS else ""
