@@ -44,10 +44,13 @@ def note(state: State, supervised: Supervised, watch: Watch) -> None:
     supervised.silenced = abandoned and watch.state == "running"
 
 
-def is_blocked(state: State, supervised: Supervised) -> bool:
-    """At each tick: whether the engine must go now, with its blocks."""
+def is_blocked(state: State, supervised: Supervised, joined: bool) -> bool:
+    """At each tick: whether the engine must go now, with its blocks.
+
+    One that has not ``joined`` may merely be ending a step for an earlier scheduler.
+    """
     supervised.silenced_ticks = supervised.silenced_ticks + 1 if supervised.silenced else 0
-    wanted = any(round.active for round in state.rounds)
+    wanted = joined and any(round.active for round in state.rounds)
     return supervised.silenced_ticks >= (BLOCKING_TICKS if wanted else LINGERING_TICKS)
 
 

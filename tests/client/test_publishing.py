@@ -65,6 +65,16 @@ def test_the_memory_goes_with_the_last_holder(client):
     until(lambda: not store.used_bytes)
 
 
+def test_it_serves_wherever_a_persisted_matrix_does(client, tmp_path):
+    client.publish("A", ml.from_array(a, tile=5) + 1)
+    got = client.get("A")
+    got.write(tmp_path / "A.npy")
+    assert (np.load(tmp_path / "A.npy") == a + 1).all()
+    x, _ = ml.compute(ml.linalg.gmres(got, b, rtol=1e-12), got.persist() @ got, check="all")
+    np.testing.assert_allclose((a + 1) @ x, b, atol=1e-9)
+    assert (client.get("A").compute() == a + 1).all()
+
+
 def test_any_text_is_a_name(client):
     names = [" ", "a/../b", "A", "a", "<b>é\n\x1b[2J", "\udcff"]
     for value, name in enumerate(names):

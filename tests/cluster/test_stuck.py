@@ -20,6 +20,7 @@ from madlinq.scheduler import replacing
 from tests.cluster.rig import (
     PATIENCE_S,
     ROOT,
+    assert_factor,
     assert_serves,
     hold,
     pids,
@@ -133,6 +134,21 @@ def test_an_engine_is_replaced_if_a_cancelled_function_holds_the_gil(
     hung.cancel()
     np.testing.assert_array_equal(cluster.submit(kept + 0).result(PATIENCE_S), before)
     until(lambda: len(pids(cluster) - {victim}) == 2)
+
+
+@pytest.mark.soak
+def test_an_engine_with_a_step_that_never_ends_hands_over_and_is_replaced(
+    cluster, gate, monkeypatch
+):
+    monkeypatch.setattr(replacing, "LINGERING_TICKS", 4)
+    kept = cluster.persist(ml.linalg.cholesky(source("uploaded")))
+    hung = cluster.submit(hold(ml.ones((2, 2)), gate.path))
+    victim = gate.reached()
+    hung.cancel()
+    until(lambda: len(pids(cluster) - {victim}) == 2)
+    fetch = cluster.submit(kept)
+    assert_factor(fetch.result(PATIENCE_S))
+    assert fetch.report.steps == 0
 
 
 @pytest.mark.parametrize(

@@ -121,6 +121,16 @@ def test_an_engine_that_a_cancelled_step_has_silenced_is_replaced(jobs, ticks):
     assert not any(stage.strikes for stage in cluster.core.state.stages.values())
 
 
+def test_an_engine_that_is_busy_for_an_earlier_scheduler_is_given_time():
+    cluster = Cluster()
+    cluster.submit(ml.ones((2, 2)) + 1)
+    for _ in range(LINGERING_TICKS):
+        assert not cluster.heard("supervisor", m.Replace)
+        cluster.send("supervisor", m.Watch("a", 1, "running", 0.0, (7,)))
+        cluster.tick("client:x")
+    assert cluster.heard("supervisor", m.Replace)
+
+
 def test_a_step_that_is_wanted_may_hold_the_gil_and_is_seen_to_run():
     cluster = Cluster("a")
     cluster.submit(ml.ones((2, 2)) + 1)
