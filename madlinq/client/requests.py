@@ -70,7 +70,8 @@ class Requests:
         if isinstance(value, m.Publication):
             self.holds[reply.number] = value.id
             value = Holding(value, partial(self._post, partial(self._let_go, reply.number)))
-        self._outbox.notify(Replied(ticket, value, reply.failure and revive(reply.failure)))
+        error = None if reply.failure is None else revive(reply.failure)
+        self._outbox.notify(Replied(ticket, value, error))
 
     def tick(self) -> None:
         before, self._lent = self._lent, {id: self._uploads.has(id) for id in self._lent}

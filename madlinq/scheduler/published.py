@@ -55,7 +55,9 @@ class Published:
             m.SinkSpec(number, stage, output, record.info.copies, ())
             for number, (stage, output) in enumerate(record.outputs)
         )
-        jobs.submit(state, owner, m.Submit(0, calls, sinks, True, True, *[record.budget] * 2))
+        jobs.submit(
+            state, owner, m.Submit(0, calls, sinks, True, True, record.budget, record.budget)
+        )
         round = owner.rounds[0]
         round.active, round.published = False, True
         stages = lineage(state, record)

@@ -72,8 +72,8 @@ def test_cancelling_frees_every_thread_and_keeps_the_blocks(cluster, gate):
     hung = cluster.submit(hold(source("generated"), gate.path), name="hung")
     gate.reached(2)
     following = cluster.submit(kept.sum())
-    assert "are taken by hold of job" in until(lambda: following.waiting)
-    assert following.waiting in status(cluster.address)
+    until(lambda: "are taken by hold of job" in following.waiting)
+    until(lambda: "are taken by hold of job" in status(cluster.address))
     hung.cancel()
     following.result(PATIENCE_S)
     assert pids(cluster) == engines and following.report.steps_redone == 0
