@@ -6,18 +6,19 @@ from typing import Any
 
 from madlinq.matrix.calls import call
 from madlinq.matrix.labels import common
-from madlinq.matrix.matrix import Matrix
+from madlinq.matrix.matrix import Matrix, as_matrix
 from madlinq.ops.operation import Operation
 from madlinq.ops.programs.matmul import finished_product
 from madlinq.ops.sparse.stacking import Finish
 
 
-def map_product(op: Operation, A: Matrix, B: Matrix, /, *others: Matrix, **params: Any) -> Matrix:
-    """``op(block, *other_blocks, **params)`` for each block of ``A @ B``, which is never stored.
+def map_product(op: Operation, a: Any, b: Any, /, *beside: Any, **params: Any) -> Matrix:
+    """``op(block, *other_blocks, **params)`` for each block of ``a @ b``, which is never stored.
 
     Use it to prune a product that is too large to keep. ``op`` is a ``madlinq.ops.tile_op`` that
-    keeps a block's shape, and zeros zero. The ``others`` are broadcast against the product.
+    keeps a block's shape, and zeros zero. Those ``beside`` are broadcast against the product.
     """
+    A, B, *others = map(as_matrix, (a, b, *beside))
     if any(x.ndim != 2 for x in (A, B, *others)) or A.shape[1] != B.shape[0]:
         raise ValueError(f"map_product takes matrices that fit, not shapes {A.shape} and {B.shape}")
     common(A.col_labels, B.row_labels)
