@@ -87,10 +87,10 @@ def _shed(fewest: int, wanted_bytes: int = 0) -> None:
 def _take(nbytes: int) -> mmap.mmap:
     spares = list(_spares)[::-1]
     for pages in spares:
-        if nbytes <= len(pages) <= nbytes + nbytes // 16 and _spares.pop(pages, None):
+        if nbytes <= len(pages) <= nbytes + nbytes // 16 and _spares.pop(pages, 0.0):
             return pages
     for pages in spares:
-        if nbytes / 4 <= len(pages) <= nbytes * 4 and _spares.pop(pages, None):
+        if nbytes / 4 <= len(pages) <= nbytes * 4 and _spares.pop(pages, 0.0):
             # It cannot be resized while its array is still being destroyed, or without mremap.
             with contextlib.suppress(BufferError, SystemError, OSError):
                 _shed(0, nbytes - len(pages))

@@ -128,7 +128,7 @@ class Compute(Task):
         late = {
             place: block
             for place, block in enumerate(self.inputs)
-            if seals.digests[place] is not None and self._may_follow(place, block)
+            if seals.digests[place] is not None and self._may_follow(block, place)
         }
         early = [None if place in late else digest for place, digest in enumerate(seals.digests)]
         checks.verify_inputs(self.inputs, early)
@@ -148,7 +148,7 @@ class Compute(Task):
                 outcome.digests[place] = blocks.digest_after(hashes, block)
         return outcome._replace(seconds=seconds)
 
-    def _may_follow(self, place: int, block: Block) -> TypeGuard[Dense]:
+    def _may_follow(self, block: Block, place: int) -> TypeGuard[Dense]:
         """Whether the kernel can do no harm with a damaged block, as it might with indices."""
         return (
             isinstance(block, np.ndarray)

@@ -101,7 +101,7 @@ def _moments(
     axes, working = axes_of(A, axis), widened(floating(A.dtype))
     if A.ndim and not axes:  # Each entry is a sample of one.
         X = A.toarray().astype(working)
-        return (X if statistic == "mean" else abs(X - X) / max(1 - ddof, 0)).astype(dtype)
+        return operand(X if statistic == "mean" else abs(X - X) / max(1 - ddof, 0)).astype(dtype)
     of_all = len(axes) == A.ndim
     how = Moments(dtype, working, 1 if of_all else None, statistic, skip_nan, ddof)
     columns = A.T if axes == (1,) else A[(..., *[None] * (2 - A.ndim))]

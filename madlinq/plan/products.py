@@ -32,10 +32,13 @@ def chains(rows: Axis, inner: Axis, cols: Axis) -> int:
     Together they are no larger than a block of a factor. Their number does not depend on the
     cluster, so neither do the bits of the result.
     """
+    return min(inner.count, _MOST_CHAINS) if is_slender(rows, inner, cols) else 1
+
+
+def is_slender(rows: Axis, inner: Axis, cols: Axis) -> bool:
+    """Whether the result is one block, which is far smaller than those of the factors."""
     longer = max(rows.length, cols.length, _SLENDER)
-    if rows.blocks * cols.blocks != 1 or inner.block < _SLENDER * longer:
-        return 1
-    return min(inner.count, _MOST_CHAINS)
+    return rows.blocks * cols.blocks == 1 and inner.block >= _SLENDER * longer
 
 
 def terms(left: Layout, right: Layout) -> float:

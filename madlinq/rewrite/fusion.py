@@ -1,4 +1,4 @@
-"""Fusing element-wise stages into the next, or into a reduction, so that no matrix is stored."""
+"""Fusing element-wise stages into the next, a reduction or a thin product, to store no matrix."""
 
 from __future__ import annotations
 
@@ -7,7 +7,9 @@ from collections.abc import Sequence
 
 from madlinq.ops.elemwise import Formula, Term
 from madlinq.ops.programs.elemwise import ELEMENTWISE, formula_stage
+from madlinq.ops.programs.map_gram import map_gram
 from madlinq.ops.programs.map_reduce import map_reduce
+from madlinq.ops.programs.matmul import GRAM, MATMUL
 from madlinq.ops.reductions import REDUCE
 from madlinq.plan.program import Recipe
 from madlinq.plan.stage import Expr, Stage, is_persisted, lineage
@@ -59,11 +61,13 @@ def _absorb(stage: Stage, operand: Expr) -> Stage | None:
     if inner is None or operand.view & CONJUGATED:
         return None
     inner_inputs = [expr.viewed(operand.view) for expr in operand.stage.inputs]
-    if isinstance(stage.body, Recipe) and stage.body.program is REDUCE:
-        plain = operand.stored.empty == "none" and not any(x.stored.sparse for x in inner_inputs)
-        return map_reduce(stage, inner, inner_inputs) if plain else None
     if outer is None:
-        return None
+        program = stage.body.program if isinstance(stage.body, Recipe) else None
+        if operand.stored.empty != "none" or any(x.stored.sparse for x in inner_inputs):
+            return None
+        if program in (MATMUL, GRAM):
+            return map_gram(stage, operand, inner, inner_inputs)
+        return map_reduce(stage, inner, inner_inputs) if program is REDUCE else None
     if operand.layout.shape != stage.layouts[0].shape:
         return None  # It is broadcast, so it is cheaper to compute once.
     inputs = list(dict.fromkeys(inner_inputs + [x for x in stage.inputs if x != operand]))

@@ -20,7 +20,7 @@ def __getattr__(name: str) -> np.ufunc:
 
 
 def _inexact(x: Any, *beside: Any) -> Matrix:
-    A = as_matrix(x).toarray()
+    A: Matrix = as_matrix(x).toarray()
     return A.astype(floating(np.result_type(A.dtype, *beside)))
 
 

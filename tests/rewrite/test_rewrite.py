@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -102,3 +103,23 @@ def test_stage_ids_are_repeatable():
 def test_persisted_stages_are_left_alone():
     for P in ((ml.ones((4, 4), tile=2) + 1).persist(), ml.ones((4, 4), tile=2).persist()):
         assert stages(P * 2)[0] is stages(P.retile(3))[0] is P._expr.stage
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda X, v: (X.T * v) @ X,
+        lambda X, v: X[:, :2].T @ (X - X[0]),
+        lambda X, v: (D := X - X[0]).T @ D,
+        lambda X, v: (X > 3).T @ v,
+        lambda X, v: (v * 2j) @ X,
+        lambda X, v: (X * X[0]).sum(axis=0),
+        lambda X, v: (X.T - v).max(axis=0),
+        lambda X, v: np.isnan(v[:, None] + X[0]).any(),
+    ],
+)
+def test_a_formula_goes_into_a_reduction_or_a_thin_product(use):
+    x = np.random.default_rng(0).integers(9, size=(5000, 3)).astype(float)
+    X, v = (ml.from_array(a, tile=2200, block=1100).persist() for a in (x, x[:, 1]))
+    assert "elementwise" not in names(use(X, v))
+    np.testing.assert_array_equal(use(X, v).compute(check="all"), use(x, x[:, 1]), strict=True)

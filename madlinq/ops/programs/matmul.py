@@ -13,6 +13,7 @@ from madlinq.ops.checking.claims import RECOMPUTE, Equation, Factor
 from madlinq.ops.dense.products import accumulate, gemm, mirror, multiply_adds, sparse_flops, syrk
 from madlinq.ops.programs.mapping import retiled
 from madlinq.ops.programs.retiling import retile
+from madlinq.ops.reductions import combine
 from madlinq.ops.sparse.stacking import Finish, stacked_product
 from madlinq.ops.tile import Tiles
 from madlinq.plan import products
@@ -32,7 +33,7 @@ def _matmul(A: Tiles, B: Tiles) -> Tiles:
         if not (a.is_zero or b.is_zero):
             # Cᵢⱼ += Aᵢₖ Bₖⱼ
             C[i, j] = accumulate(a, b, C[i, j])
-    return _total(sums)
+    return total(sums)
 
 
 def _gram(A: Tiles) -> Tiles:
@@ -46,19 +47,18 @@ def _gram(A: Tiles) -> Tiles:
             C[i, i] = syrk(A[i, k], C[i, i], alpha=1)
         elif i > j:
             C[i, j] = gemm(A[i, k], A[j, k], C[i, j], alpha=1)
-    C = _total(sums)
+    C = total(sums)
     for i, j in C.indices():
         if i <= j and not C[j, i].is_zero:
             C[i, j] = mirror(C[i, i]) if i == j else C[j, i].H
     return C
 
 
-def _total(sums: Sequence[Tiles]) -> Tiles:
+def total(sums: Sequence[Tiles]) -> Tiles:
+    """Of several chains, each has one tile."""
     C = sums[0]
-    for part in sums[1:]:
-        for i, j in C.indices():
-            if not part[i, j].is_zero:
-                C[i, j] = part[i, j] if C[i, j].is_zero else C[i, j] + part[i, j]
+    if len(sums) > 1 and (parts := [x[0, 0] for x in sums if not x[0, 0].is_zero]):
+        C[0, 0] = combine(*parts, how=np.add) if len(parts) > 1 else parts[0]
     return C
 
 
