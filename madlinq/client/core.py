@@ -34,12 +34,11 @@ from madlinq.net.uplink import Uplink
 from madlinq.ops import blocks
 from madlinq.plan.stage import lineage
 from madlinq.scheduler import blame
-from madlinq.scheduler.waiting import PREPARING, QUIET_TICKS
+from madlinq.scheduler.waiting import PREPARING, QUIET_TICKS, REGROUPING
 
 logger = logging.getLogger("madlinq.client")
 
 _NO_SCHEDULER = "the scheduler cannot be reached"
-_REGROUPING = "the cluster is coming together after a restart"
 _CUT_OFF_TICKS, _QUEUED_TICKS = 4, 60
 """A job says so in the log once it has waited this long for the cluster, or for its turn."""
 
@@ -297,7 +296,7 @@ class ClientCore(Core):
                 self.uplink.welcome(news.epoch)
                 self.dashboard = news.dashboard
                 for job in self.jobs:
-                    job.waiting = _REGROUPING if restarted and job.round else ""
+                    job.waiting = REGROUPING if restarted and job.round else ""
                 self._resubmit()
                 self.requests.repeat()
 

@@ -12,6 +12,7 @@ import pickle
 import secrets
 from collections.abc import Generator, Sequence
 from concurrent.futures import Future
+from itertools import product
 from typing import Any, TypeVar
 
 import numpy as np
@@ -27,6 +28,7 @@ from madlinq.net import messages as m
 from madlinq.net.wire import Opaque
 from madlinq.plan.logical import LogicalExpr
 from madlinq.plan.stage import Expr, Upload, lineage
+from madlinq.plan.tiling import Layout
 from madlinq.scheduler.catalogue import taken
 
 T = TypeVar("T")
@@ -69,7 +71,7 @@ def publish(
     planes = yield session.submit([Plane(each) for each in pickler.matrices], options, copies)
     exprs: list[Expr] = [plane.expr for plane in planes]
     places = [(x.stage.id, x.stage.layouts, x.output, x.view) for x in exprs]
-    outputs = {(x.stage.id, x.output): weight(x.stored) for x in exprs}
+    outputs = {(x.stage.id, x.output): _stored_bytes(x.stored) for x in exprs}
     info = m.PublishedInfo(name, kind, tuple(x.shape), str(x.dtype), sum(outputs.values()), copies)
     description = Opaque.from_sealed(pickle.dumps((outline.getvalue(), places)))
     record = m.Publication(secrets.randbits(63), info, tuple(outputs), description, budget)
@@ -91,6 +93,16 @@ def unpublish(session: Session, name: str) -> Procedure[None]:
 
 def published(session: Session) -> Procedure[dict[str, m.PublishedInfo]]:
     return {info.name: info for info in (yield session.ask(m.ListPublished(0)))}
+
+
+def _stored_bytes(layout: Layout) -> int:
+    """Empty tiles, as of a triangular factor, take nothing."""
+    if layout.sparse or layout.empty == "none":
+        return weight(layout)
+    heights, widths = (np.diff(axis.starts).tolist() for axis in (layout.rows, layout.cols))
+    tiles = product(enumerate(heights), enumerate(widths))
+    entries: int = sum(rows * cols for (i, rows), (j, cols) in tiles if not layout.is_empty(i, j))
+    return entries * layout.dtype.itemsize
 
 
 def _vetted(name: str) -> str:

@@ -55,6 +55,9 @@ def test_a_factor_is_not_made_again(client, how, monkeypatch):
 
 def test_the_memory_goes_with_the_last_holder(client):
     store = client._session._cluster.actors[-1].core.store
+    client.publish("L", ml.linalg.cholesky(ml.from_array(a, tile=5)))
+    until(lambda: store.used_bytes == client.published()["L"].bytes < a.nbytes)
+    client.unpublish("L")
     client.publish("A", ml.from_array(a) + 1)
     got = client.get("A")
     client.unpublish("A")
