@@ -13,8 +13,8 @@ import numpy as np
 
 from madlinq import counts, ops
 from madlinq.graph.operands import arcs, graph, graph_program, places, rows_of, sweeps
-from madlinq.matrix import Matrix, iterative, keep, labelled, zeros
-from madlinq.ops import Block, Cluster, Dense, Origin, Tiles, blocks, tile_op
+from madlinq.matrix import Matrix, from_array, iterative, keep, labelled, zeros
+from madlinq.ops import Block, Cluster, Dense, Tiles, blocks, tile_op
 from madlinq.ops.blocks import Sparse
 
 _BLOCK_BYTES = 16 << 20
@@ -55,7 +55,7 @@ def _betweenness(G: Matrix, chosen: Dense | None, cluster: Cluster) -> Generator
     )
     total, sources = zeros(len(G)), range(len(G)) if chosen is None else chosen
     for first in range(0, len(sources), batch):
-        level, seen = _first_level(G, tuple(map(int, sources[first : first + batch]))), None
+        level, seen = _first_level(G, np.array(sources[first : first + batch])), None
         rounds: list[list[Matrix]] = []
         while level is not None:
             seen, *found = yield keep(_outwards(G, level, seen, len(rounds)), copies=1)
@@ -68,22 +68,11 @@ def _betweenness(G: Matrix, chosen: Dense | None, cluster: Cluster) -> Generator
     return total
 
 
-@graph_program
-def _first_level(G: Tiles, sources: tuple[int, ...]) -> Tiles:
-    count, n = len(sources), G.shape[1]
+def _first_level(G: Matrix, sources: Dense) -> Matrix:
+    count, n = len(sources), len(G)
     height = -(-count // min(_STRIPS, max(1, count * n // _FEWEST_SOURCES**2)))
-    level = Tiles.zeros((ops.Axis.regular(count, height, height), G.cols))
-    for row, j in enumerate(np.searchsorted(G.cols.starts, sources, "right") - 1):
-        if level[i := row // height, j].is_zero:
-            level[i, j] = _mark(level[i, j], sources=sources[i * height : (i + 1) * height])
-    return level
-
-
-@tile_op(pure=True, sparse=True)
-def _mark(zero: Block, sources: tuple[int, ...], origin: Origin) -> Block:
-    cols = np.array(sources) - origin[1]
-    rows = np.flatnonzero((cols >= 0) & (cols < zero.shape[1]))
-    return blocks.csr((np.ones(len(rows)), (rows, cols[rows])), zero.shape)
+    marks = blocks.csr((np.ones(count), sources, np.arange(count + 1)), (count, n))
+    return from_array(marks, tile=(height, G.tile[1]))
 
 
 @graph_program(axes="ii,si,si")

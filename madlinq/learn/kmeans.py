@@ -31,9 +31,7 @@ def _members(nearest: Matrix, k: int) -> Matrix:
 
 
 def _rows(X: Matrix, chosen: Dense) -> Generator[Any, Any, Dense]:
-    ones, places = np.ones(len(chosen), X.dtype), np.arange(len(chosen))
-    selector = blocks.csr((ones, (places, chosen)), shape=(len(chosen), X.shape[0]))
-    return blocks.dense((yield from_array(selector) @ X))
+    return blocks.dense((yield X[chosen]))
 
 
 def _centred(X: Matrix, rng: np.random.Generator) -> Generator[Any, Any, tuple[Matrix, Any, float]]:

@@ -17,6 +17,8 @@ Sweep = Literal["rows", "both", "hermitian"]
 
 _STRIP_BYTES = 1 << 21
 """Smaller strips would fit a nearer cache, but threads would then queue for the GIL."""
+_TERMS_A_STEP = 16
+"""The sums of a thin strip are as large as its block, so one step cannot add those of all."""
 _ALIKE = 4
 """Sizes that differ by no more bits than this get one scale, which spares every pass some work."""
 
@@ -80,16 +82,19 @@ def swept(
             M[i, j] = tile
     like = vectors[-1]
     sums = (
-        _summed(A.blank(Layout(axis, like.cols, forms[0].dtype)), each)
+        summed(A.blank(Layout(axis, like.cols, forms[0].dtype)), each)
         for axis, each in zip((A.rows, A.cols), terms, strict=True)
     )
     return *sums, *made
 
 
-def _summed(sums: Tiles, terms: Sequence[Sequence[Tile]]) -> Tiles:
+def summed(sums: Tiles, terms: Sequence[list[Tile]]) -> Tiles:
+    """Fill a column of tiles, each with the sum of its terms."""
     for i, row in enumerate(terms):
+        while len(row) > 1:
+            row = [*row[_TERMS_A_STEP:], added(*row[:_TERMS_A_STEP])]
         if row:
-            sums[i, 0] = added(*row) if len(row) > 1 else row[0]
+            sums[i, 0] = row[0]
     return sums
 
 

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from madlinq.linalg.equilibration import summed
 from madlinq.linalg.lu_pivots import ONE
 from madlinq.matrix import program
 from madlinq.ops import (
@@ -31,8 +32,6 @@ RCOND = Layout(ONE, ONE, np.dtype(float))
 NUMBER = TileType((1,), (1,), float)
 
 _STRIP = 32
-_TERMS_A_STEP = 16
-"""The sums of a thin strip are as large as its block, so one step cannot add those of all."""
 
 
 def warning(rcond: Dense, x: Any) -> Warning | None:
@@ -104,13 +103,7 @@ def column_sums(A: Tiles, hermitian: bool) -> Tiles:
             terms[j].append(sum_columns(A[i, j], hermitian=hermitian and i == j))
             if hermitian and i > j:
                 terms[i].append(sum_columns(A[i, j].T, hermitian=False))
-    sums = A.blank(Layout(A.cols, ONE, RCOND.dtype))
-    for j, column in enumerate(terms):
-        while len(column) > 1:
-            column = [*column[_TERMS_A_STEP:], _add(*column[:_TERMS_A_STEP])]
-        if column:
-            sums[j] = column[0]
-    return sums
+    return summed(A.blank(Layout(A.cols, ONE, RCOND.dtype)), terms)
 
 
 @tile_op(
@@ -131,11 +124,6 @@ def sum_columns(a: Any, hermitian: bool) -> Dense:
         return np.concatenate([abs(strip).sum(axis=0, dtype=float) for strip in strips])
     strips = (a[k : k + _STRIP] for k in range(0, len(a), _STRIP))
     return np.asarray(sum(abs(strip).sum(axis=0, dtype=float) for strip in strips))
-
-
-@tile_op(pure=True, name="norm", blockwise="elements")
-def _add(*sums: Dense) -> Dense:
-    return np.asarray(np.add.reduce(sums))
 
 
 @tile_op(pure=True, name="norm", out=lambda *_: NUMBER)

@@ -129,10 +129,6 @@ def _mirrored(down: Dense, across: Dense) -> Dense:
     return np.asarray((down + across).sum(axis=1, keepdims=True).repeat(2, axis=1))
 
 
-def _cast_blocks(*grids: Tiles, sweep: Sweep) -> tuple[Tiles, ...]:
-    return swept(_cast, *grids, sweep=sweep)
-
-
 @tile_op(
     pure=True,
     name="cast",
@@ -141,7 +137,7 @@ def _cast_blocks(*grids: Tiles, sweep: Sweep) -> tuple[Tiles, ...]:
         across.fresh(),
         a.fresh(dtype=single(a.dtype), sparse=False),
     ),
-    blocks=_cast_blocks,
+    blocks=lambda *x, **how: swept(_cast, *x, **how),
 )
 def _cast(a: Dense, down: Dense, across: Dense, sweep: Sweep) -> tuple[Dense, Dense, Dense]:
     by_rows, by_cols = np.zeros(down.shape), np.zeros(across.shape)

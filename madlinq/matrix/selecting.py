@@ -12,6 +12,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from madlinq.matrix import reducing
 from madlinq.matrix.calls import call, calls
 from madlinq.ops import normalizing, selecting
+from madlinq.ops.elemwise import Entrywise
 from madlinq.plan.tiling import TRANSPOSED
 
 if TYPE_CHECKING:
@@ -47,7 +48,7 @@ class SelectionMethods:
             raise TypeError(f"a threshold is a real number, not {type(threshold).__name__}")
         if not threshold >= 0:
             raise ValueError(f"a threshold is a size, so it cannot be {threshold}")
-        return A._with(call(lambda _, x: selecting.prune(x, threshold), A._logical))
+        return A._mapped(Entrywise(selecting.drop_small, threshold=threshold))
 
     def top_k(self: Any, k: int, axis: int = -1) -> Matrix:
         """With zero in place of all but the ``k`` largest non-zero entries of each row, or with

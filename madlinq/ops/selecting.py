@@ -29,14 +29,12 @@ _FAN_IN = 8
 _CHUNK = 1 << 17  # Entries ranked at a time, so that all the passes over them stay in the cache.
 
 
-@tile_op(pure=True, name="prune", blockwise="elements", sparse=True, as_stored=True, any_order=True)
-def drop_small(x: Block, threshold: float) -> Block:
-    """Without the entries that are smaller in size than ``threshold``."""
-    values = x if isinstance(x, np.ndarray) else (x := x.tocsr()).data
-    sizes = np.abs(values)
+def drop_small(x: Dense, threshold: float) -> Dense:
+    """With zero in place of the entries that are smaller in size than ``threshold``."""
+    sizes = np.abs(x)
     if sizes.dtype.kind == "i":  # The size of the least integer does not fit its own type.
         sizes = sizes.view(f"u{sizes.itemsize}")
-    return storage.only(x, ~(sizes < threshold))
+    return np.where(sizes < threshold, x.dtype.type(0), x)
 
 
 @tile_op(
@@ -166,15 +164,7 @@ def _top_k(A: Tiles, k: int, most: int, layout: Layout) -> Tiles:
     return out
 
 
-def _prune(A: Tiles, threshold: float) -> Tiles:
-    for index in A.indices():
-        if not A[index].is_zero:
-            A[index] = drop_small(A[index], threshold=threshold)
-    return A
-
-
 TOP_K = Program(_top_k, Tiles, "light", check=RECOMPUTE)
-PRUNE = Program(_prune, Tiles, "map", check=RECOMPUTE)
 
 
 def top_k(expr: Expr, k: int, cluster: Cluster) -> Expr:
@@ -190,12 +180,3 @@ def top_k(expr: Expr, k: int, cluster: Cluster) -> Expr:
     if layout.sparse:
         layout = replace(layout, nnz=min(layout.entries, k * layout.shape[0]))
     return Expr(Stage.call(TOP_K, [expr], {"k": k, "most": most, "layout": layout}, [layout]))
-
-
-def prune(expr: Expr, threshold: float) -> Expr:
-    """Without the entries that are smaller in size than ``threshold``."""
-    stored = Expr(expr.stage, expr.output)
-    stage = Stage.call(
-        PRUNE, [stored], {"threshold": threshold}, [replace(stored.layout, estimated=True)]
-    )
-    return Expr(stage).viewed(expr.view)

@@ -33,8 +33,6 @@ def test_keys_are_numbered_and_found(name):
     assert np.array_equal(np.sort(keys.distinct), np.unique(known))
     assert np.array_equal(keys.distinct[keys.codes], known)
     assert np.array_equal(keys.find(asked), pd.Index(keys.distinct).get_indexer(asked))
-    table = np.arange(len(keys) + 1, dtype=np.uint64)
-    assert np.array_equal(keys.lookup(table)(asked), table[keys.find(asked)])
 
 
 @pytest.mark.parametrize("second", [[], ["close"], ["categories", "flags"]])

@@ -7,6 +7,7 @@ import pytest
 from threadpoolctl import threadpool_info
 
 import madlinq as ml
+from madlinq.backend import lapack
 from madlinq.node import admission
 from madlinq.ops.spectral import square
 from tests.accuracy import BLAS_DTYPES, THRESHOLD, gaussian, roundoff
@@ -30,13 +31,11 @@ def test_the_factors_multiply_back_and_are_orthonormal(monkeypatch, dtype):
     monkeypatch.setattr(square, "_GROUP", 16)
     for a in inputs(dtype):
         h = a + a.conj().T
-        a.flags.writeable = h.flags.writeable = False
-        (u, s, vh), (v, w) = square.svd(a), square.eigh(h)
-        assert near(u * s @ vh, a)
+        h.flags.writeable = False
+        v, w = square.eigh(h)
         assert near(v * w @ v.conj().T, h)
-        assert near(s, np.linalg.svdvals(a))
         assert near(w, np.linalg.eigvalsh(h))
-        assert all(near(x.conj().T @ x, np.eye(N)) for x in (u, vh, v))
+        assert near(v.conj().T @ v, np.eye(N))
 
 
 @pytest.mark.parametrize(
@@ -48,15 +47,14 @@ def test_what_must_be_scaled_is_left_to_the_drivers(scale, suits):
 
 @pytest.mark.parametrize("routine", ["eigh", "svd"])
 def test_one_node_lends_lapack_all_its_threads(monkeypatch, routine):
-    seen, kernel = set(), getattr(square, routine)
+    seen, kernel = set(), getattr(lapack, routine)
 
-    def watched(a):
+    def watched(a, vectors):
         seen.update(x["num_threads"] for x in threadpool_info() if x["user_api"] == "blas")
-        return kernel(a)
+        return kernel(a, vectors)
 
     monkeypatch.setattr(admission, "_THREADED_FLOPS", 1e4)
-    monkeypatch.setattr(square, "_LEAST_ORDER", 1)
-    monkeypatch.setattr(square, routine, watched)
+    monkeypatch.setattr(lapack, routine, watched)
     with ml.Client(threads=2):
         factors = ml.compute(*getattr(ml.linalg, routine)(np.diag(np.arange(40.0))))
     assert np.allclose(np.sort(factors[routine == "svd"]), np.arange(40))

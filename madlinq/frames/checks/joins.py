@@ -95,17 +95,13 @@ class JoinCheck(GlobalCheck):
         else:
             np.add.at(sums, keys.codes, array(table["term"]))
         met, due = np.zeros(len(sums), bool), 0
-        partners = None if any(half.kept for half in self.halves) else keys.lookup(sums)
         for each in sides[large]:
-            own, terms = array(each.note[matched_by]), array(each.note["term"])
-            if partners:
-                factors = partners(own)
-            else:
-                places = keys.find(own)
-                factors, met[places] = sums.take(places), True
-                if self.halves[large].kept:
-                    due += self._unmatched(large, each.note[places < 0])
-            due += int(np.dot(terms, factors)) * self._mark("both")
+            places, terms = keys.find(array(each.note[matched_by])), array(each.note["term"])
+            if self.halves[small].kept:
+                met[places] = True
+            if self.halves[large].kept:
+                due += self._unmatched(large, each.note[places < 0])
+            due += int(np.dot(terms, sums.take(places))) * self._mark("both")
         if self.halves[small].kept:
             due += self._unmatched(small, table[~met[keys.codes]])
         return [[each._replace(note=due % 2**64) for side in sides for each in side]]

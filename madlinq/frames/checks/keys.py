@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from madlinq.frames.checks.hashing import identities
-from madlinq.frames.checks.values import Column, Words, cached_runs
+from madlinq.frames.checks.values import Column, Words
 
 Codes = NDArray[np.intp]
 
@@ -46,10 +45,6 @@ class Keys:
         """The number of each key, or -1."""
         return self._index.get_indexer(pd.Index(keys, copy=False))
 
-    def lookup(self, values: Words) -> Callable[[Words], Words]:
-        """What gives each key its value, by number. Keys that are not found get the last."""
-        return lambda keys: values.take(self.find(keys))
-
 
 def numbered(keys: Words) -> Keys:
     if len(keys) and (span := int(keys.max() - (least := keys.min()))) < _SPARSEST * len(keys):
@@ -72,10 +67,6 @@ class _Close(Keys):
     def find(self, keys: Words) -> Codes:
         return self._numbers.take(self._places(keys))
 
-    def lookup(self, values: Words) -> Callable[[Words], Words]:
-        table = values.take(self._numbers)  # Each key then misses the cache once, not twice.
-        return lambda keys: table.take(self._places(keys))
-
     def _places(self, keys: Words) -> NDArray[np.int64]:
         places = keys - self._least
         np.minimum(places, self._span, out=places)
@@ -92,49 +83,8 @@ class Groups(NamedTuple):
 
 def grouped(seed: int, keys: Sequence[Column], nulls: NDArray[np.bool_] | None) -> Groups:
     """``nulls`` marks the rows that have a null key, if there are any."""
-    spans = [_span(each) for each in keys]
-    if all(spans) and math.prod(map(len, spans)) <= len(keys[0]):
-        codes, distinct = _packed(keys, spans), identities(seed, _combinations(keys, spans))
-    else:
-        found = numbered(identities(seed, keys))
-        codes, distinct = found.codes, found.distinct
-    has_null = np.zeros(len(distinct), bool)
+    found = numbered(identities(seed, keys))
+    has_null = np.zeros(len(found), bool)
     if nulls is not None:
-        has_null[codes[nulls]] = True
-    return Groups(codes, distinct, has_null)
-
-
-def _span(key: Column) -> range:
-    """The values of a column of small integers, or the codes of categories. Otherwise empty."""
-    if isinstance(key, pd.Categorical):
-        return range(-1, len(key.categories))
-    if isinstance(key, np.ndarray) and np.can_cast(key.dtype, np.int64) and len(key):
-        least, greatest = int(key.min()), int(key.max())
-        if greatest - least < len(key) and greatest < 2**63 - 1:
-            return range(least, greatest + 1)
-    return range(0)
-
-
-def _packed(keys: Sequence[Column], spans: Sequence[range]) -> Codes:
-    """Each key is a digit of the code. Sums may wrap round, and come back."""
-    digits = [key.codes if isinstance(key, pd.Categorical) else key for key in keys]
-    codes = np.empty(len(keys[0]), np.intp)
-    for rows in cached_runs(len(codes)):
-        code = np.subtract(digits[0][rows], spans[0].start, out=codes[rows], dtype=np.intp)
-        for digit, span in zip(digits[1:], spans[1:], strict=True):
-            code *= len(span)
-            code += digit[rows]
-            if span.start:
-                code -= span.start
-    return codes
-
-
-def _combinations(keys: Sequence[Column], spans: Sequence[range]) -> list[Column]:
-    """The keys that each code stands for."""
-    grids = np.meshgrid(*(np.arange(span.start, span.stop) for span in spans), indexing="ij")
-    return [
-        pd.Categorical.from_codes(grid.ravel(), dtype=key.dtype)
-        if isinstance(key, pd.Categorical)
-        else grid.ravel()
-        for key, grid in zip(keys, grids, strict=True)
-    ]
+        has_null[found.codes[nulls]] = True
+    return Groups(found.codes, found.distinct, has_null)

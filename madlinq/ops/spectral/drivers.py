@@ -47,13 +47,12 @@ def _negated(u: Dense, values: Dense, *vh: Dense) -> list[Dense]:
     out=_factor_forms,
     flops=lambda a: multiply_adds(8 * a.size * min(a.shape), a),
     threaded=True,
-    overwrites=(0,),
     repeat="may differ",
     variant=lambda a: _negated(*lapack.svd(a, vectors=True)),
     check=StepCheck(_test_svd),
 )
 def gesdd(a: Dense) -> tuple[Dense, Dense, Dense]:
-    return square.svd(a) if square.suits(a) else lapack.svd(a, vectors=True)
+    return lapack.svd(a, vectors=True)
 
 
 @tile_op(

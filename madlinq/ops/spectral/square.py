@@ -1,6 +1,6 @@
-"""The vectors of a large square tile, by the steps of LAPACK's ``heevd`` and ``gesdd``.
+"""The eigenvectors of a large Hermitian tile, by the steps of LAPACK's ``heevd``.
 
-Those drivers end by applying their reflectors 32 at a time, which is too few for ``gemm``. Here the
+That driver ends by applying its reflectors 32 at a time, which is too few for ``gemm``. Here the
 groups are wider, and the tile is not copied into Fortran's order: its transpose is decomposed.
 """
 
@@ -18,8 +18,8 @@ _WORK_COLUMNS = 128
 
 
 def suits(a: Dense) -> bool:
-    """The drivers keep what is small, and what they must first scale into range."""
-    if not a.shape[0] == a.shape[1] >= _LEAST_ORDER:
+    """The driver keeps what is small, and what it must first scale into range."""
+    if len(a) < _LEAST_ORDER:
         return False
     limits = np.finfo(a.dtype)
     least = float(np.sqrt(limits.tiny) / limits.eps)
@@ -41,25 +41,6 @@ def eigh(a: Dense) -> tuple[Dense, Dense]:
     _reflect(a.T[1:, :-1], scales[:-1], z[1:])
     blocks.copy_across(a, z)
     return a if a.dtype == real else np.conjugate(a, out=a), d.copy()
-
-
-def svd(a: Dense) -> tuple[Dense, Dense, Dense]:
-    """``u``, ``s`` and ``vh``. The tile is destroyed if it was given up."""
-    a, n, real = blocks.own(a), len(a), np.finfo(a.dtype).dtype
-    (d, e), (left, right) = np.empty((2, n), real), np.empty((2, n), a.dtype)
-    lapack.call(
-        "gebrd", a.dtype, n, n, a, n, d, e, left, right, *_space(_WORK_COLUMNS * n, a.dtype)
-    )
-    u, vh = np.empty((n, n), real), np.empty((n, n), real)
-    unused = np.empty(1, real), np.empty(1, np.intc)
-    lapack.call(
-        "bdsdc", real, b"U", b"I", n, d, e, vh, n, u, n, *unused,
-        np.empty(3 * n * n + 4 * n, real), np.empty(8 * n, np.intc),
-    )  # fmt: skip
-    u, vh = u.astype(a.dtype, copy=False), vh.astype(a.dtype, copy=False)
-    _reflect(a.T, left, vh.T)
-    _reflect(a[1:, :-1], right[:-1].conj(), u[1:])
-    return u, d.copy(), vh
 
 
 def _space(length: int, dtype: np.dtype[np.generic]) -> tuple[Dense, int]:
