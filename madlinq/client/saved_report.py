@@ -37,13 +37,13 @@ def save(reports: Sequence[JobReport], path: str | os.PathLike[str], sequel: str
 
 def _detail(number: int, report: JobReport) -> dict[str, Any]:
     """The scheduler's pictures, with the client's figures, which are never the older."""
-    story = report._story
+    story, asked_s = report._story, report.seconds
     story.catch_up()
     sent, final = story.record, story.final
     record: JobRecord = sent.open() if sent else JobRecord(number, ("", number), story.name, 0.0)
     job: dict[str, Any] = record.detail() | figures(report) | explain(story.failure)
     until_s = record.account.seconds
-    if not final and report.seconds > until_s + _SLACK_S:
+    if not final and asked_s > until_s + _SLACK_S:
         job["gaps"] = [*record.gaps, (until_s, report.seconds)]
     job["seconds"] = max(report.seconds, until_s)
     job["begun"] |= report.steps > 0

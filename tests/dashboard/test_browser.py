@@ -153,7 +153,7 @@ def test_a_queued_job_says_why_and_whose_memory_it_shows(page, play, jam):
     play.open(jam.jammed, link(jam.jammed, MARKUP))
     expect(page.locator("#title .chip")).to_have_text("queued")
     expect(page.locator(".now")).to_contain_text(f"Queued: the threads of {jam.node} are taken")
-    expect(page.locator("#figures")).to_contain_text("Fullest node, all jobs")
+    expect(figure(page, "Fullest node, all jobs")).to_have_text("–")
     expect(page.locator("#whose")).to_contain_text("whole cluster's. They include “slow”")
     page.locator("nav a", has_text="Cluster").click()
     expect(figure(page, "Jobs running")).to_have_text("1")

@@ -147,7 +147,7 @@ def test_a_step_that_hangs_is_shown_where_it_runs(jam, reports):
         (step,) = job["running"]
         assert (job["state"], job["waiting"]) == (state, "")
         assert (step["operation"], step["node"]) == ("hold", jam.node) and step["seconds"] >= 0.5
-        assert step["start_s"] + step["seconds"] == pytest.approx(job["seconds"], abs=0.1)
+        assert listed["seconds"] <= step["seconds"] <= job["seconds"] - step["start_s"] + 0.01
         assert sum(span[4] for span in spans(job)) == job["steps"] > 0
         assert job["usage"]["cores"] and not job["gaps"]
         assert step["grid"] == grid(job, "hold")["id"] and grid(job, "hold")["left"] == [1] * 4

@@ -52,7 +52,7 @@ function showFigures(job) {
     figure("Steps redone", count(job.steps_redone), troubles.filter(Boolean).join(", "), job.steps_redone),
     figure("Check coverage", job.coverage_known ? percent(job.check_coverage) : unknown, `at a cost of ${percent(job.check_cost)}`),
     figure("Faults", count(job.faults), "caught by checks", job.faults),
-    figure("Fullest node, all jobs", bytes(job.peak_memory), `${bytes(job.bytes_spilled)} spilled`),
+    figure("Fullest node, all jobs", job.peak_memory ? bytes(job.peak_memory) : "–", `${bytes(job.bytes_spilled)} spilled`),
   );
   const company = listed(job.company.map((name) => `“${name}”`));
   const beside = company ? ` They include ${company}, which ran at the same time.` : "";
