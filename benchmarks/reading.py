@@ -36,12 +36,14 @@ KINDS = {"gzip": "HDF5 with gzip", "contiguous": "contiguous HDF5", "s3": "Zarr 
 def run(options: Options) -> Records:
     n = options.size
     with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
-        endpoint = stack.enter_context(seaweed.serving()) if shutil.which("weed") else None
-        paths = {kind: str(Path(folder, f"{kind}.h5")) for kind in KINDS}
-        paths["s3"] = f"s3://{seaweed.BUCKET}/a.zarr"
-        expected = _write(n, paths, endpoint)
         readers = {"madlinq": _madlinq, "dask": partial(_dask, "auto")}
         readers["dask-chunks"] = partial(_dask, -(-n // CHUNKS_A_SIDE))
+        kinds = {kind for kind in KINDS for name in readers if options.chooses(f"{name}-{kind}")}
+        served = "s3" in kinds and shutil.which("weed")
+        endpoint = stack.enter_context(seaweed.serving()) if served else None
+        paths = {kind: str(Path(folder, f"{kind}.h5")) for kind in KINDS}
+        paths["s3"] = f"s3://{seaweed.BUCKET}/a.zarr"
+        expected = _write(n, paths, kinds, endpoint)
         field = [
             Contestant(f"{name}-{kind}", partial(_timed, reader, path, endpoint, expected))
             for kind, path in paths.items()
@@ -50,18 +52,17 @@ def run(options: Options) -> Records:
         return interleave(field, options)
 
 
-def _write(n: int, paths: dict[str, str], endpoint: str | None) -> np.ndarray:
+def _write(n: int, paths: dict[str, str], kinds: set[str], endpoint: str | None) -> np.ndarray:
     """Measurements, with a few digits each. Gives the sums of the columns."""
     import h5py
     import zarr
 
     values = np.random.default_rng(0).integers(0, 4096, (n, n)) / 16
     chunks = (-(-n // CHUNKS_A_SIDE),) * 2
-    with h5py.File(paths["gzip"], "w") as file:
-        settings = {"compression": "gzip", "compression_opts": 1, "shuffle": True}
-        file.create_dataset("x", data=values, chunks=chunks, **settings)
-    with h5py.File(paths["contiguous"], "w") as file:
-        file["x"] = values
+    packing = {"chunks": chunks, "compression": "gzip", "compression_opts": 1, "shuffle": True}
+    for kind in kinds - {"s3"}:
+        with h5py.File(paths[kind], "w") as file:
+            file.create_dataset("x", data=values, **(packing if kind == "gzip" else {}))
     if endpoint:
         local = Path(paths["gzip"]).with_name("a.zarr")
         zarr.create_array(local, data=values, chunks=chunks)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 import sys
 import warnings
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -70,12 +69,9 @@ def pig(
 
 
 def _read(script: str) -> str:
-    from madlinq.io.files import unreadable
+    from madlinq.io.text.lines import read_lines
 
-    try:
-        return Path(script).read_text("utf-8-sig")
-    except (OSError, UnicodeError) as error:
-        raise unreadable(script, error) from None
+    return "".join(f"{line}\n" for line in read_lines(script, not_text="it is not text in UTF-8"))
 
 
 def _parameter(text: str) -> tuple[str, str]:

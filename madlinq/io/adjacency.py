@@ -16,8 +16,7 @@ from madlinq.io.layouts import Labelled, Tiling
 from madlinq.io.pieces import Piece, piece_bytes
 from madlinq.io.text import sniffing
 from madlinq.io.text.dialect import Dialect
-from madlinq.io.text.fields import is_garbled
-from madlinq.io.text.lines import NOT_TEXT, Lines, Text, at_row
+from madlinq.io.text.lines import NOT_TEXT, Lines, Text, at_row, is_garbled
 from madlinq.io.text.options import TextOptions
 from madlinq.io.triples import Triples, assemble, both_ways
 

@@ -9,6 +9,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from madlinq.backend import aio
 from madlinq.io import sources, urls
 from madlinq.io.layouts import Labelled, Tiling
 from madlinq.io.packing import Packing
@@ -25,7 +26,9 @@ from madlinq.plan.symbols import Origin
 from madlinq.plan.tiling import Layout
 from madlinq.plan.tokenize import Tokenized, fresh_token
 
+_PAGE_BYTES = 4096
 _BLOCKS_A_THREAD = 4
+_FEWEST_LINES = 256  # Of a band. With fewer, their sums would be nearly as large as they are.
 _MOST_OBLONG = 3  # Blocks of whole chunks are kept unless a side is so many times the default.
 
 
@@ -82,7 +85,7 @@ def as_matrix(array: Stored, tiling: Tiling, rows: Any = None, cols: Any = None)
         layout = tiling.layout(array.path, array.shape, array.dtype)
         grain = array.reader.grain[:: -1 if array.transposed else 1]
         if not layout.tiles or (grain == (1, 1) and not urls.is_private(array.path)):
-            return generate(read_block, layout, array=array)
+            return generate(read_block, layout, _in_bands(array, layout, tiling), array=array)
         own, free = layout, tiling.tile is None and tiling.block is None
         aim = _enlarged(layout, tiling) if free and urls.is_url(array.path) else _block(layout)
         if (block := _whole_grains(layout, aim, grain, tiling)) != _block(layout):
@@ -104,11 +107,27 @@ def _block(layout: Layout) -> tuple[int, int]:
     return layout.rows.block, layout.cols.block
 
 
+def _in_bands(array: Stored, layout: Layout, tiling: Tiling) -> Layout | None:
+    """Large blocks that run along the file, if they are fewer than those of the ``layout``."""
+    area = _area(layout, tiling, 2 * _BLOCKS_A_THREAD)
+    along = max(1, min(layout.shape[not array.transposed], area // _FEWEST_LINES))
+    block = (max(1, area // along), along)[:: -1 if array.transposed else 1]
+    free = tiling.tile is None and tiling.block is None
+    if not free or math.prod(block) <= math.prod(_block(layout)):
+        return None
+    return tiling._replace(block=block).layout(array.path, array.shape, array.dtype)
+
+
+def _area(layout: Layout, tiling: Tiling, blocks_a_thread: int) -> int:
+    """Of the largest block that leaves each thread so many."""
+    share = math.prod(layout.shape) // (blocks_a_thread * tiling.cluster.threads)
+    return min(share, tiling.block_limit_bytes // max(8, layout.dtype.itemsize), UNDIVIDED_EDGE**2)
+
+
 def _enlarged(layout: Layout, tiling: Tiling) -> tuple[int, int]:
     """A step waits for a store just once, so a block of more chunks keeps more requests going."""
     height, width = _block(layout)
-    share = math.prod(layout.shape) // (_BLOCKS_A_THREAD * tiling.cluster.threads)
-    area = min(share, tiling.block_limit_bytes // max(8, layout.dtype.itemsize), UNDIVIDED_EDGE**2)
+    area = _area(layout, tiling, _BLOCKS_A_THREAD)
     factor = min(2.0, max(1.0, math.sqrt(area / (height * width))))
     return int(factor * height), int(factor * width)
 
@@ -187,6 +206,10 @@ def runs(rows: Dense, offset: int, stride: int) -> list[tuple[memoryview, int]]:
 
 def read_rows(source: sources.Source, rows: Dense, offset: int, stride: int) -> None:
     length = rows.shape[1]
+    scattered = stride - length > _PAGE_BYTES and isinstance(source.native, str)
+    # If that fails, plain reads do the work or name the cause.
+    if scattered and aio.filled(source.file.fileno(), rows, offset, stride):
+        return
     together = source.span_bytes // stride
     if together < 2 or not 0 < stride - length <= source.gap_bytes:
         source.fill(runs(rows, offset, stride))

@@ -7,10 +7,11 @@ from collections.abc import Sequence
 from madlinq.plan.stage import Expr, transform
 from madlinq.rewrite.fusion import fuse
 from madlinq.rewrite.rules import simplify
+from madlinq.rewrite.streaming import stream
 
 __all__ = ["rewrite"]
 
 
 def rewrite(exprs: Sequence[Expr]) -> list[Expr]:
     """Cheaper expressions with the same layouts. Persisted stages are left as they are."""
-    return fuse(transform(exprs, simplify))
+    return stream(fuse(transform(exprs, simplify)))

@@ -5,7 +5,10 @@ import numpy as np
 import pytest
 
 import madlinq as ml
+from madlinq.backend import aio
+from madlinq.io import arrays
 from madlinq.io.formats import npy
+from madlinq.plan import dense_tiling
 
 
 @pytest.fixture
@@ -40,6 +43,7 @@ def test_blocks_take_few_system_calls(path, monkeypatch, shape, tile, calls):
     array = np.random.default_rng(0).random(shape)
     np.save(path, array)
     seen, preadv = [], os.preadv
+    monkeypatch.setattr(aio, "filled", lambda *_: False)
     monkeypatch.setattr(npy.os, "preadv", lambda *args: seen.append(args) or preadv(*args))
     np.testing.assert_array_equal(ml.read(path, tile=tile, block=tile).compute(check=0), array)
     assert len(seen) == calls
@@ -115,3 +119,39 @@ def test_a_relative_path_is_settled_at_the_call(path, monkeypatch):
     matrix = ml.read("a.npy")
     monkeypatch.chdir("..")
     assert matrix.compute().tolist() == [1, 1]
+
+
+@pytest.mark.parametrize("batched", [True, False])
+def test_rows_that_lie_far_apart(tmp_path, monkeypatch, batched):
+    if not batched:
+        monkeypatch.setattr(aio, "_SUBMIT", -1)
+    values = np.random.default_rng(0).random((600, 700))
+    np.save(path := tmp_path / "a.npy", values)
+    np.testing.assert_array_equal(ml.read(path, tile=(550, 100)).compute(), values)
+    rows, stride = np.empty((600, 100)), values.strides[0]
+    start = path.stat().st_size - values.nbytes
+    with path.open("rb") as file:
+        assert not aio.filled(file.fileno(), rows, start + stride, stride)  # One row is not there.
+        if aio.filled(file.fileno(), rows, start, stride):
+            np.testing.assert_array_equal(rows, values[:, :100])
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_a_reduction_alone_reads_along_the_file(path, monkeypatch, order):
+    for name in ("LARGEST_EDGE", "UNDIVIDED_EDGE", "_SMALLEST_EDGE"):
+        monkeypatch.setattr(dense_tiling, name, 16)
+    monkeypatch.setattr(arrays, "_FEWEST_LINES", 4)
+    values = np.asarray(np.random.default_rng(0).integers(-9, 9, (130, 100)), order=order)
+    np.save(path, values)
+    widths, read = [], arrays.Contiguous.read
+    monkeypatch.setattr(
+        arrays.Contiguous, "read", lambda *args: widths.append(len(args[2])) or read(*args)
+    )
+    with ml.Client(threads=1):
+        A = ml.read(path)
+        for reduced in (lambda x: x.sum(0), lambda x: x.T.max(0), lambda x: abs(x).sum()):
+            np.testing.assert_array_equal(reduced(A).compute(), reduced(values))
+        assert set(widths) == {100 if order == "C" else 130}
+        widths.clear()
+        np.testing.assert_array_equal((A - A.min(0)).compute(check=0), values - values.min(0))
+        assert max(widths) <= 16  # It has another reader, and is read just once.

@@ -1,11 +1,15 @@
-"""URLs, in a store in memory and, where `weed` is installed, on a real S3 server."""
+"""URLs: in memory and, where they are installed, on SeaweedFS and an emulator of Google's store."""
 
 import io
 import logging
 import os
 import shutil
 import signal
+import socket
 import sys
+import tempfile
+import threading
+from itertools import count
 from types import SimpleNamespace
 
 import cloudpickle
@@ -65,7 +69,26 @@ def memory():
     system.rm(url, recursive=True)
 
 
-@pytest.fixture(params=["memory", pytest.param("s3", marks=pytest.mark.soak)])
+@pytest.fixture
+def gs(monkeypatch):
+    """An emulator of Google's store. These settings leave gcsfs nothing to look for elsewhere."""
+    monkeypatch.setenv("GCSFS_NO_TELEMETRY", "1")
+    monkeypatch.setenv("NO_GCE_CHECK", "true")
+    monkeypatch.setenv("GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT", "false")
+    emulator = pytest.importorskip("gcp_storage_emulator.server")
+    gcsfs = pytest.importorskip("gcsfs")
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    settings = {"endpoint_url": f"http://127.0.0.1:{port}", "token": "anon", "project": "trial"}
+    monkeypatch.setenv("STORAGE_EMULATOR_HOST", settings["endpoint_url"])
+    monkeypatch.setitem(fsspec.config.conf, "gs", settings)
+    with emulator.create_server("127.0.0.1", port, in_memory=True, default_bucket="data"):
+        system = gcsfs.GCSFileSystem(**settings, use_listings_cache=False)
+        yield SimpleNamespace(url=f"gs://data/{fresh_token()}", system=system)
+        type(system).clear_instance_cache()
+
+
+@pytest.fixture(params=["memory", *(pytest.param(x, marks=pytest.mark.soak) for x in ("s3", "gs"))])
 def store(request):
     return request.getfixturevalue(request.param)
 
@@ -162,9 +185,9 @@ def test_an_object_reads_as_a_file(memory, monkeypatch):
     rng = np.random.default_rng(0)
     memory.system.pipe_file(url := f"{memory.url}/a", data := rng.bytes(300))
     with sources.opened(url) as source:
-        for start, count in rng.integers(0, (320, 50), (100, 2)).tolist():
+        for start, size in rng.integers(0, (320, 50), (100, 2)).tolist():
             source.file.seek(start)
-            assert source.file.read(count) + source.file.read(7) == data[start : start + count + 7]
+            assert source.file.read(size) + source.file.read(7) == data[start : start + size + 7]
 
 
 @pytest.mark.parametrize("suffix", [*BY_NODES, ".parquet"])
@@ -225,8 +248,8 @@ def test_a_write_that_fails_at_any_request_leaves_a_whole_result(memory, monkeyp
 
     for name in ("put", "move", "delete"):
         monkeypatch.setattr(targets, name, refusing(getattr(targets, name)))
-    for count in range(20):
-        allowed = iter(range(count))
+    for length in range(20):
+        allowed = iter(range(length))
         MemoryFileSystem.store.clear()
         MemoryFileSystem.store.update(before)
         try:
@@ -258,6 +281,52 @@ def test_a_failed_job_leaves_the_old_result(store, suffix):
         ml.from_function(entries, (7, 5), tile=2, dtype=float).write(url)
     assert [name for name in names(store) if not name.startswith(".madlinq")] == before
     np.testing.assert_array_equal(ml.read(url).compute(), VALUES)
+
+
+@pytest.mark.parametrize("suffix", [*BY_NODES, ".parquet"])
+def test_a_cancelled_write_leaves_the_old_result_and_nothing_else(
+    store, tmp_path, monkeypatch, suffix
+):
+    """Ctrl-C comes when nodes have put some parts in the store, and one is about to put another."""
+    ml.from_array(VALUES).write(url := f"{store.url}/a{suffix}")
+    before, put_part, parts, ended = names(store), targets.put_part, count(), threading.Event()
+    (temporary := tmp_path / "tmp").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(temporary))
+    monkeypatch.setattr(targets, "PART_BYTES", 80)
+    staged, late = [], []
+
+    def interrupting(function, turn):
+        def call(*args):
+            if next(parts) != turn:
+                return function(*args)
+            staged.extend(set(names(store)) - set(before))
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+            try:
+                ended.wait(rig.PATIENCE_S)
+                return function(*args)
+            finally:
+                late.append(True)
+
+        return call
+
+    if suffix in BY_NODES:
+        monkeypatch.setattr(targets, "put_part", interrupting(put_part, 2))
+    else:
+        monkeypatch.setattr(pq.ParquetWriter, "write_table", interrupting(lambda *_: None, 0))
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with ml.Client(threads=1):
+            with pytest.raises(KeyboardInterrupt):
+                ml.from_array(-VALUES, tile=2).write(url, check=0)
+            ended.set()
+            rig.until(lambda: late and names(store) == before)
+    finally:
+        signal.signal(signal.SIGINT, handler)
+    assert len(staged) == (3 if suffix in BY_NODES else 1)
+    assert not list(temporary.iterdir())
+    np.testing.assert_array_equal(unaided(store, suffix), VALUES)
+    if store.url.startswith("s3"):
+        assert not store.system.list_multipart_uploads(seaweed.BUCKET)
 
 
 def test_a_late_step_takes_its_part_back(memory):

@@ -15,9 +15,9 @@ from madlinq.io.layouts import Labelled, Tiling
 from madlinq.io.pieces import Piece, Survey, in_parallel, look_at, looked, piece_bytes
 from madlinq.io.streaming import Writing, in_bands
 from madlinq.io.tables import Head, Table
-from madlinq.io.text.fields import Parsed, is_garbled
+from madlinq.io.text.fields import Parsed
 from madlinq.io.text.headers import INDEXED, LABELLED
-from madlinq.io.text.lines import NOT_TEXT
+from madlinq.io.text.lines import NOT_TEXT, is_garbled
 from madlinq.io.text.options import TextOptions, check_options
 from madlinq.ops.blocks import Dense, Sparse
 from madlinq.ops.programs import retiling

@@ -16,11 +16,10 @@ from madlinq.io.ids import TEXT, Ids
 from madlinq.io.pieces import BadRow
 from madlinq.io.text import records
 from madlinq.io.text.dialect import MISSING, Dialect
-from madlinq.io.text.lines import NOT_TEXT, Lines, at_line, at_row, line_ends, quoted
+from madlinq.io.text.lines import NOT_TEXT, Lines, at_line, at_row, is_garbled, line_ends, quoted
 from madlinq.ops.blocks import Dense
 
 _REAL = r"^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|inf|infinity)$"
-is_garbled = re.compile("[\udc80-\udcff]").search
 
 
 class Parsed(NamedTuple):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import os
+import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -62,6 +63,9 @@ def as_text(data: bytes) -> str:
     return data.decode(errors="surrogateescape")
 
 
+is_garbled = re.compile("[\udc80-\udcff]").search
+
+
 def runs(data: bytes, overlap: int = 0) -> Iterator[Dense]:
     """Parts that are small enough for NumPy's temporaries to stay in the cache."""
     view, step = np.frombuffer(data, np.uint8), 1 << 18
@@ -82,11 +86,14 @@ def in_utf8(file: IO[bytes], encoding: str | None = None) -> Any:
     return pa.transcoding_input_stream(unpacked, encoding or "utf-8", "utf-8")
 
 
-def read_lines(path: str, encoding: str | None = None) -> list[str]:
+def read_lines(path: str, encoding: str | None = None, not_text: str = NOT_TEXT) -> list[str]:
     """Those of a small file, without their ends."""
     with _naming(path), sources.opened(path) as source:
         data = in_utf8(source.file, encoding).read()
-        return [line.decode() for line in data.removeprefix(BOM).splitlines()]
+    lines = list(map(as_text, data.removeprefix(BOM).splitlines()))
+    if garbled := [number for number, line in enumerate(lines, 1) if is_garbled(line)]:
+        raise at_line(path, garbled[0], not_text)
+    return lines
 
 
 def at_line(path: str, number: int, cause: str) -> InputError:

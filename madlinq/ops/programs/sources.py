@@ -26,7 +26,7 @@ def _receive(A: Tiles) -> Tiles:
     return A
 
 
-def _generate(layout: Layout, op: Op, params: dict[str, Any]) -> Tiles:
+def _generate(layout: Layout, op: Op, params: dict[str, Any], quickest: Layout | None) -> Tiles:
     A = Tiles.of(layout)
     for i, j in A.indices():
         if not layout.is_empty(i, j):
@@ -63,12 +63,13 @@ def sent(cut: Callable[[slice, slice], Block], layout: Layout) -> Expr:
     return Expr(Stage.call(RECEIVE, stage.exprs(), out=[layout]))
 
 
-def generate(op: Op, layout: Layout, /, **params: Any) -> Expr:
+def generate(op: Op, layout: Layout, quickest: Layout | None = None, /, **params: Any) -> Expr:
     """A matrix whose tiles are ``op(zero, **params)``, each from the zero tile of its place.
 
     The entries must not depend on the tiling, for retiling the matrix generates it anew.
+    If a reduction alone reads it, it is made in the ``quickest`` layout.
     """
-    arguments = {"layout": layout, "op": op, "params": params}
+    arguments = {"layout": layout, "op": op, "params": params, "quickest": quickest}
     return Expr(Stage.call(GENERATE, (), arguments, [layout]))
 
 
@@ -78,6 +79,16 @@ def resourced(expr: Expr) -> Expr:
     while isinstance(body := source.stage.body, Recipe) and body.program in (RETILE, RECEIVE):
         (source,) = source.stage.inputs
     return sent(body.cut, expr.layout) if isinstance(body, Upload) else expr
+
+
+def quickest(source: Expr) -> Expr | None:
+    """A generator in the tiling that suits it best, if it has one and the user has chosen none."""
+    stage = source.stage
+    if not isinstance(stage.body, Recipe) or stage.body.program is not GENERATE:
+        return None
+    layout = None if source.stored.rows.chosen else stage.params["quickest"]
+    remade = layout and remake(stage, layout)
+    return remade.viewed(source.view) if remade else None
 
 
 def remake(stage: Stage, layout: Layout) -> Expr | None:
