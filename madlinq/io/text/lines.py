@@ -137,10 +137,12 @@ class Text:
             source = stack.enter_context(sources.opened(path))
             self._stamp, self.size = source.stamp, source.stamp.size
             self._stream = stack.enter_context(in_utf8(source.file, encoding))
-            self._ahead: bytes = self._stream.read(1 << 12)
-            if b"\0" in self._ahead:
-                line = 1 + self._ahead.count(b"\n", 0, self._ahead.index(b"\0"))
-                raise at_line(path, line, _BINARY)
+            self._step = 4 * source.span_bytes
+            self._buffer, self._count = bytearray(), 0
+            """The text that was read ahead is so many bytes at its start."""
+            self._fill(1 << 12)
+            if (nul := self._buffer.find(b"\0", 0, self._count)) >= 0:
+                raise at_line(path, 1 + self._buffer.count(b"\n", 0, nul), _BINARY)
             self._stack = stack.pop_all()
 
     def __enter__(self) -> Text:
@@ -149,15 +151,22 @@ class Text:
     def __exit__(self, *_: object) -> None:
         self._stack.close()
 
+    def _fill(self, count: int) -> None:
+        """One buffer serves for all pieces, since fresh memory costs more than reading does."""
+        with _naming(self.path):
+            while (wanted := min(count - self._count, self._step)) > 0:
+                if not (data := self._stream.read(wanted)):
+                    break
+                self._buffer[self._count : self._count + len(data)] = data
+                self._count += len(data)
+
     def peek(self, size: int) -> Lines:
         """The next lines: about ``size`` bytes of them, not ending within a quoted field."""
         while True:
-            with _naming(self.path):
-                self._ahead += self._stream.read_buffer(max(0, size + 1 - len(self._ahead)))
-            if len(self._ahead) <= size:
-                return Lines.of(self.path, self._ahead, self._line)
-            if end := _cut(self._ahead, size):
-                return Lines.of(self.path, self._ahead[:end], self._line)
+            self._fill(size + 1)
+            end = self._count if self._count <= size else _cut(self._buffer, self._count, size)
+            if end or not self._count:
+                return Lines.of(self.path, bytes(memoryview(self._buffer)[:end]), self._line)
             if (size := 2 * size) > _LONGEST_LINE_BYTES:
                 raise at_line(self.path, self._line, "it does not end")
 
@@ -166,7 +175,8 @@ class Text:
             self._advance(b"".join(islice(io.BytesIO(data), line - self._line)))
 
     def _advance(self, data: bytes) -> None:
-        self._ahead = self._ahead[len(data) :]
+        rest = self._buffer[len(data) : self._count]
+        self._buffer[: len(rest)], self._count = rest, len(rest)
         self._line += line_ends(data)
         self._offset = None if self._offset is None else self._offset + len(data)
 
@@ -184,17 +194,17 @@ class Text:
                 again = partial(_again, parse, *place)
             self._advance(lines.data)
             yield Piece(partial(parse, lines), partial(blame, lines), again)
-            if not self._ahead:
+            if not self._count:
                 return
 
 
-def _cut(data: bytes, size: int) -> int:
-    """The last end of a line within ``size`` bytes, or 0."""
-    data = data if b"\n" in data else data.replace(b"\r", b"\n")
+def _cut(data: bytearray, count: int, size: int) -> int:
+    """The last end of a line within ``size`` bytes, or 0. The data has ``count`` bytes."""
+    data = data if data.find(b"\n", 0, count) >= 0 else data[:count].replace(b"\r", b"\n")
     end = data.rfind(b"\n", 0, size) + 1
     while data.endswith((b"\n\n", b"\n\r\n"), 0, end):  # Blank lines go with the row below them.
         end = data.rfind(b"\n", 0, end - 1) + 1
-    if b'"' not in data or not data.count(b'"', 0, end) % 2:
+    if data.find(b'"', 0, end) < 0 or not data.count(b'"', 0, end) % 2:
         return end
     view = np.frombuffer(data, np.uint8, end)
     ends = np.flatnonzero(view == ord("\n"))

@@ -63,7 +63,9 @@ def sniff(text: Text, options: TextOptions, kind: str, known: list[str] | None =
         dialect = replace(dialect, numeric=range(1, dialect.width))
     start = comments[-1].end if comments else head.first
     start = header.end if header else top.rows[0].line if top.titles else start
-    rows = [row for row in dialect.rows(sample.since(start)) if len(row.fields) == dialect.width]
+    if re.search(rb'[#%/]|""', sample.data):  # Only now is it known which such lines are rows.
+        rows = list(dialect.rows(sample.since(start)))
+    rows = [row for row in rows if row.line >= start and len(row.fields) == dialect.width]
     # A field with no name and nothing in it is no column, unless only its place could name it.
     names = header.fields if header else [dense] * dialect.width
     columns = [k for k, name in enumerate(names) if name or any(row.fields[k] for row in rows)]
