@@ -23,8 +23,8 @@ from madlinq.linalg.triangular_factors import through
 from madlinq.matrix import Matrix, from_array, keep, program
 from madlinq.ops import Axis, Cluster, Dense, Layout, Tiles, tile_op
 
-_PASSING = 16
-"""The backward error that passes, in units of ε, if it can get no smaller."""
+_GOAL, _PASSING = 4, 16
+"""Backward errors, in units of ε: one that is refined no more, and one that passes if it stalls."""
 _INDEX_ENTRIES = 1 << 18
 
 
@@ -160,7 +160,7 @@ class Factors:
             X: Matrix, R: Matrix, Z: Matrix
         ) -> Generator[Any, Any, tuple[float, bool, Matrix]]:
             error = (yield _backward_errors(X, R, B, rows.sums, rows.slack, cols.scales)).max()
-            return float(error) / eps, bool(error <= _PASSING * eps), Z
+            return float(error) / (_GOAL * eps), bool(error <= _PASSING * eps), Z
 
         X, passed = yield from refine(
             B,
