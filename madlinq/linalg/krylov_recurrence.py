@@ -88,8 +88,9 @@ class Recurrence:
 
     def tiled(self, X: Any) -> Any:
         """Vectors as each round wants them, so that none need retile them. They become dense."""
-        X = _aligned(X, *([self.A[1]] if self._plain else []))[0]
-        return X.retile((len(X), self.width), (len(X), self.width)) if self.width else X
+        if self.width:
+            return _aligned(X.retile((len(X), self.width), (len(X), self.width)))[0]
+        return _aligned(X, *([self.A[1]] if self._plain else []))[0]
 
     def burst(self, b: Matrix, used: int) -> int:
         """How many iterations to make before the next look."""
@@ -216,10 +217,10 @@ def _fused(goal: Dense, size: Dense, *rest: Any, settings: _Settings) -> list[De
     both, state = terms.holding(settings.outline, rest[first:]), (goal, size, *rest[:first])
     alone = n >= _LONG_VECTOR and sum(x.size for x in rest[first:]) < _HEAVY_ROW * n
     A, M = map(terms.for_many_products, both) if alone else both
-    made = []
+    made, own = [], [np.array(x, order="F" if alone else "C") for x in state]
     for columns in [slice(j, j + 1) for j in range(width)] if alone else [slice(None)]:
-        near, now, *own = (x[:, columns].copy("C") for x in state)
+        near, now, *vectors = (x[:, columns] for x in own)
         on = InArrays(A, M, near, now, settings.count)
         with np.errstate(all="ignore"):  # The driver sees what is not finite.
-            made.append(_run(settings.method, on, settings.fresh, *own))
+            made.append(_run(settings.method, on, settings.fresh, *vectors))
     return [np.vstack([x.T for x in parts]).T for parts in zip(*made, strict=True)]

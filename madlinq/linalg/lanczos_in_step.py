@@ -22,6 +22,7 @@ from madlinq.ops import FLOPS_PER_ENTRY, Axis, Dense, Layout, Tiles, probes, til
 _MOST_WORK = 4e9
 """Entries read before it gives up, a few seconds' worth. A step cannot be cancelled."""
 _LOOK_EVERY = 20
+_NEXT = 24
 _AMPLIFICATION = 30
 _MISS = 1e-6
 """About the chance that the search for a missing vector passes over one."""
@@ -110,6 +111,12 @@ def _top(*held: Any, wanted: StepGoal) -> tuple[Dense, ...]:
     return tuple(np.array(x, y.dtype).reshape(y.shape) for x, y in zip(made, layouts, strict=True))
 
 
+class _Ritz(NamedTuple):
+    values: Dense
+    vectors: Dense
+    errors: Dense
+
+
 class _GivenUp(Exception):
     pass
 
@@ -160,11 +167,11 @@ class _Lanczos:
         found, values = np.zeros((0, self._n), self._dtype), np.zeros(0)
         start = self._sharpen()
         while True:
-            more, vectors = self._converge(start, found, values)
+            more, vectors, rest = self._converge(start, found, values)
             values, found = np.append(values, more), np.vstack([found, vectors])
             order = np.argsort(-values, kind="stable")
             values, found = values[order], found[order]
-            if not self._misses(found, values[: self._k]):
+            if not self._misses(found, values[: self._k], rest):
                 return found[: self._k]
             start = self._noise()
 
@@ -262,8 +269,9 @@ class _Lanczos:
                 Y = Y[:, ::-1].astype(self._dtype)
                 yield values[::-1], Y, V[: j + 1], T[j + 1, j] * abs(Y[-1])
 
-    def _converge(self, start: Dense, found: Dense, known: Dense) -> tuple[Dense, Dense]:
-        """The pairs beside those ``found`` that belong among the top k, and at least one."""
+    def _converge(self, start: Dense, found: Dense, known: Dense) -> tuple[Dense, Dense, _Ritz]:
+        """The pairs beside those ``found`` that belong among the top k, and at least one; and
+        the next few, which have not converged."""
         (basis, T, fixed), kept = self._begun(start, found), 0
         while True:
             for values, Y, V, errors in self._cycle(basis, T, fixed, kept, _LOOK_EVERY):
@@ -271,23 +279,30 @@ class _Lanczos:
                 count = min(self._k, max(1, int((values >= cut).sum())))
                 floor = self._eps * abs(values).max()
                 if (errors <= np.maximum(self._tol * abs(values), floor))[:count].all():
-                    return values[:count], Y[:, :count].T @ V
+                    vectors, rest = Y[:, : count + _NEXT].T @ V, slice(count, count + _NEXT)
+                    following = _Ritz(values[rest], vectors[rest], errors[rest])
+                    return values[:count], vectors[:count], following
             # The thick restart of Wu and Simon
             kept, foot = count + (self._size - count) // 4, T[-1, -2]
             basis[fixed : fixed + kept], basis[fixed + kept] = Y[:, :kept].T @ V, basis[-1]
             T[:] = 0
             T[range(kept), range(kept)], T[kept, :kept] = values[:kept], foot * Y[-1, :kept].real
 
-    def _misses(self, found: Dense, values: Dense) -> bool:
+    def _misses(self, found: Dense, values: Dense, rest: _Ritz) -> bool:
         """Whether a value that belongs among these is not among them.
 
         Lanczos's polynomials have a zero beyond a point if there is a value beyond it. Until they
         show one, their size at that point bounds the share of its vector in the start.
+
+        That comes sooner without the ``rest``. To leave out such a vector lowers a greater value
+        by at most its squared residual over their distance, and there is a margin for that.
         """
         above = values[values > values[-1] + 4 * self._tol * abs(values).max()]
         if not above.size:
             return False
         point, v, last = (values[-1] + 9 * above[-1]) / 10, self._noise(), np.zeros(0)
+        lowered = np.cumsum(rest.errors / (above[-1] - rest.values) * rest.errors)
+        found = np.vstack([found, rest.vectors[lowered <= (above[-1] - point) / 2]])
         p, last_p, beta = 1.0, 0.0, 0.0
         v -= (found @ v.conj()).conj() @ found
         v /= np.linalg.norm(v)

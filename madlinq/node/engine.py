@@ -25,6 +25,9 @@ from madlinq.ops.blocks import expected_bytes
 from madlinq.ops.operation import Operation
 from madlinq.plan.block_graph import Template
 
+_FULLEST_BYTES = 32 << 20
+"""A sparse block of a default tiling is smaller than this, and than a twelfth of the limit."""
+
 
 class Engine:
     def __init__(
@@ -72,6 +75,9 @@ class Engine:
             forms = [form for form in template.steps[step].call.forms if not form.zero]
             form = forms[flow.reads[step].index(slot)]
             nbytes = expected_bytes(form.nbytes, form.sparse)
+            if store.on_disk:  # A full node has no slack for a guess that is too low.
+                fullest_bytes = min(store.limit_bytes // 12, _FULLEST_BYTES)
+                nbytes = max(nbytes, expected_bytes(form.nbytes, form.sparse, fullest_bytes))
             self._fetcher.want(vertex.key(slot), (order.priority, order.attempt, step), nbytes)
 
     def arrived(self, key: Key) -> None:

@@ -17,10 +17,10 @@ from madlinq.linalg.multifrontal.symbolic import AssemblyTree, assembly_tree
 from madlinq.ops import Cluster
 
 _LARGEST_TILE = 1120
-_LARGEST_SUBTREE = 4 << 20
-_TILE_BLOCKS, _SUBTREE_BLOCKS = 2.5, 4
+_LARGEST_SUBTREE = 8 << 20
+_TILE_BLOCKS, _SUBTREE_BLOCKS = 3, 5
 """Steps cost more than spills, and these hold few tiles. So they may outgrow the usual block."""
-_FRONT_FLOPS = 2e9
+_FRONT_FLOPS = 1e9
 """What the steps of a large front cost, in float32 on one node. On several it is thrice that."""
 
 
@@ -39,7 +39,7 @@ class Analysis:
     def mapped(self, hermitian: bool, dtype: np.dtype[Any], cluster: Cluster) -> Mapping:
         """The steps for fronts of this ``dtype``."""
         entries = max(1, cluster.block_bytes // dtype.itemsize)
-        tile = min(math.isqrt(int(_TILE_BLOCKS * entries)), _LARGEST_TILE)
+        tile = min(math.isqrt(_TILE_BLOCKS * entries), _LARGEST_TILE)
         front_flops = _FRONT_FLOPS * (1 + 2 * (cluster.nodes > 1)) / (dtype.itemsize / 4) ** 1.5
         subtree = min(_SUBTREE_BLOCKS * entries, _LARGEST_SUBTREE)
         limits = Limits(subtree, tile, cluster.threads, min(front_flops, 6.0 * tile**3))

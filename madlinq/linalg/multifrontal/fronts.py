@@ -168,7 +168,7 @@ class _Subtree(NamedTuple):
     stored: int
     bundle: int
     """The unknown at which the bundle with its entries starts."""
-    index: range
+    span: range
     """Its part of some tiles of the index."""
 
 
@@ -178,7 +178,7 @@ def _subtree_results(
     sizes = step.boundary
     return (
         _form(step.stored, 1, dtype),
-        _form(len(step.index), 1, np.int32),
+        _form(len(step.span), 1, np.int32),
         _form(step.pivots, 2, np.promote_types(dtype, float)),
         *(_form(sizes[i], sizes[j], dtype) for i, j in _tiles(sizes, hermitian)),
     )
@@ -194,7 +194,7 @@ def _subtree_results(
 def _subtree(
     bundle: Dense, *parts: Dense, step: _Subtree, hermitian: bool, dtype: np.dtype[Any], tiny: float
 ) -> tuple[Dense, ...]:
-    index = np.concatenate(parts)[step.index.start : step.index.stop]
+    index = np.concatenate(parts)[step.span.start : step.span.stop]
     own, others, in_row, values = entries(bundle, step.bundle, step.start, step.pivots)
     panels, pivots, update = subtrees.factor(
         index,

@@ -52,7 +52,7 @@ class Supernode:
     """The entries of a subtree's factor; none for a front."""
     index: range = range(0)
     """A subtree's part of the mapping's index."""
-    members: Indices = field(default_factory=lambda: np.arange(0))
+    members: Dense = field(default_factory=lambda: np.arange(0))
     """The unknowns of a front's boundary."""
     children: list[Supernode] = field(default_factory=list)
     places: Indices = field(default_factory=lambda: np.arange(0))

@@ -27,7 +27,7 @@ _THRESHOLDS = (1e-13, 1e-8, 1e-4, 1e-2)
 _SINGLE_THRESHOLD = 1e-6
 """Below which a pivot ends the attempt in single precision."""
 _MOST_DELAYS = 4
-_SINGLE_FLOPS_AN_ENTRY = 1000
+_SINGLE_FLOPS_AN_ENTRY = 500
 """With fewer for each entry of the factor, more refinement costs what single precision saves."""
 _TRUSTED = 1e-9
 """The backward error of factors that give a determinant, which cannot be refined."""
@@ -163,12 +163,13 @@ class _Factorisation:
         yield description
         yield Phase.TRIAL
         self.made = yield request
-        self.pivots: Dense = yield self.made[2]
-        return self.pivots[:, 0]
+        pivots: Dense = yield self.made[2]
+        self.pivots = pivots
+        return pivots[:, 0]
 
     def small(self, tiny: float) -> Dense:
         """The pivots that might have been larger if they had been delayed."""
-        return (abs(self.pivots[:, 0]) <= tiny) & ~self.mapping.last
+        return np.asarray((abs(self.pivots[:, 0]) <= tiny) & ~self.mapping.last)
 
     def accepts(self, tiny: float) -> bool:
         return bool(np.isfinite(self.pivots).all() and not self.small(tiny).any())

@@ -6,6 +6,8 @@ SciPy's wrappers of that hold the GIL, but for a short call they cost far less t
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import get_blas_funcs, get_lapack_funcs
@@ -22,7 +24,7 @@ _SHORT_CALL = 1 << 21
 def potrf(a: Dense) -> None:
     """Replace each lower triangle by its Cholesky factor, with NaN from a pivot that fails on."""
     if _few(a):
-        short = _is_short(a) and get_lapack_funcs("potrf", dtype=a.dtype)
+        short: Any = _is_short(a) and get_lapack_funcs("potrf", dtype=a.dtype)
         for one in a:
             if order := short(one.T, clean=0, overwrite_a=1)[1] if short else blas.potrf(one):
                 one[order - 1 :, order - 1 :] = np.nan
@@ -38,7 +40,7 @@ def getrf(a: Dense) -> NDArray[np.intp]:
     count, order, _ = a.shape
     rows = np.tile(np.arange(order), (count, 1))
     if _few(a):
-        short = _is_short(a) and get_lapack_funcs("getrf", dtype=a.dtype)
+        short: Any = _is_short(a) and get_lapack_funcs("getrf", dtype=a.dtype)
         for one, moved in zip(a, rows, strict=True):
             if short:
                 one[:], exchanges, _ = short(one)
@@ -65,7 +67,7 @@ def getrf(a: Dense) -> NDArray[np.intp]:
 def trsm(a: Dense, b: Dense, unit_diagonal: bool = False) -> None:
     """``b = b a⁻¹``, reading the upper triangle of each ``a``."""
     if _few(a):
-        short = _is_short(b) and get_blas_funcs("trsm", dtype=a.dtype)
+        short: Any = _is_short(b) and get_blas_funcs("trsm", dtype=a.dtype)
         for one, sides in zip(a, b, strict=True):
             if short:
                 short(1, one.T, sides.T, lower=1, diag=unit_diagonal, overwrite_b=1)

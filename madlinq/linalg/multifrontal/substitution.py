@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, pairwise
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -63,8 +63,7 @@ def substitute(
         rows = slice(node.start - top, node.start - top + sum(node.pivots))
         if node.stored:
             given = index_of[node], pieces[node.first, 0, 0], b
-            b = _forward(*given, rows=rows, size=sum(node.tiles), **way)
-            return b
+            return cast("Tile", _forward(*given, rows=rows, size=sum(node.tiles), **way))
         for start in range(0, max(1, len(node.children)), _SOURCES):
             children = node.children[start : start + _SOURCES]
             places, size = [child.places for child in children], sum(node.tiles)
@@ -76,8 +75,7 @@ def substitute(
         """The solution for its pivots, and then for a front's boundary."""
         if node.stored:
             given = index_of[node], pieces[node.first, 0, 0], y, *parent
-            y = _backward(*given, places=node.places, **way)
-            return y
+            return cast("Tile", _backward(*given, places=node.places, **way))
         return visit(node, _inherit(y, *parent, places=node.places) if parent else y, False)
 
     parents = {child: [node] for node in nodes for child in node.children}

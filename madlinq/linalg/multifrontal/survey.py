@@ -139,4 +139,4 @@ def _gap(worst: Dense, a: csr_array, b: csr_array, down: Dense, across: Dense) -
     """The largest difference so far, beside the diagonal entries of its row and its column."""
     gaps = csr_array(a - b)
     roots = np.sqrt(down[rows_of(gaps), 0]) * np.sqrt(across[gaps.indices, 0])
-    return np.maximum(worst, (abs(gaps.data) / roots).max(initial=0))
+    return np.asarray(np.maximum(worst, (abs(gaps.data) / roots).max(initial=0)))

@@ -44,7 +44,7 @@ class AssemblyTree:
     def flops(self, hermitian: bool) -> NDArray[np.float64]:
         """Of each front."""
         p, b = self.pivots.astype(float), self.boundaries.astype(float)
-        return (2 - hermitian) * (p**3 / 3 + p * p * b + p * b * b)
+        return np.asarray((2 - hermitian) * (p**3 / 3 + p * p * b + p * b * b))
 
     def stored(self, hermitian: bool) -> int:
         """The entries of the factor, with the zeros that dense fronts hold."""
