@@ -55,7 +55,7 @@ def uniform(*shapes: int | tuple[int, int], tile: int = TILE, block: int = BLOCK
 def identity(A: Any) -> Any:
     """Of the size of ``A``, and of its kind."""
     if isinstance(A, Matrix):
-        return eye(len(A), tile=A.tile, block=A.block)
+        return eye(len(A), tile=A.tile[0], block=A.block[0])
     return np.eye(len(A))
 
 

@@ -90,7 +90,7 @@ def _lowest_mode(K: Dense, mass: Dense) -> Any:
 @job(_chain(48, 30), _lowest_mode, weight=1, tight_bytes=300_000)
 def modes(K: Matrix, mass: Matrix) -> Any:
     """A few heavy masses set the lowest modes apart, so that few iterations are needed."""
-    M = eye(len(K), sparse=True, tile=K.tile) * (1 + 30 * mass**30)
+    M = eye(len(K), sparse=True, tile=K.tile[0]) * (1 + 30 * mass**30)
     return linalg.eigh(K, 1, b=M, sigma=0, tol=1e-4)[0]
 
 
