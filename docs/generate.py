@@ -131,16 +131,34 @@ def signature(name, function):
     return f"{awaited}{name}{inspect.Signature(shown)}".replace("'", '"')
 
 
+def assignments(body, kinds):
+    """The names that some statements assign, each with the string that follows it."""
+    found = {}
+    for line, after in pairwise([*body, None]):
+        if isinstance(line, kinds):
+            target = line.target if isinstance(line, ast.AnnAssign) else line.targets[0]
+            said = isinstance(after, ast.Expr) and isinstance(after.value, ast.Constant)
+            found[ast.unparse(target)] = inspect.cleandoc(after.value.value) if said else ""
+    return found
+
+
+@cache
+def constants():
+    """What is said of those that ``ml.ops`` may export, and of its aliases."""
+    root = Path(ml.__file__).parent
+    paths = sorted([*root.glob("plan/*.py"), *root.glob("ops/**/*.py")])
+    bodies = (ast.parse(path.read_text("utf-8")).body for path in paths)
+    found = (assignments(body, ast.Assign | ast.AnnAssign) for body in bodies)
+    return {name: text for each in found for name, text in each.items() if text}
+
+
 def fields(kind):
     """A class's annotated attributes, each with the string that follows it."""
     found = {}
     for base in reversed(kind.__mro__):
         if base.__module__.startswith(PACKAGE) and inspect.get_annotations(base):
             body = ast.parse(textwrap.dedent(inspect.getsource(base))).body[0].body
-            for line, after in pairwise([*body, None]):
-                if isinstance(line, ast.AnnAssign):
-                    said = isinstance(after, ast.Expr) and isinstance(after.value, ast.Constant)
-                    found[line.target.id] = inspect.cleandoc(after.value.value) if said else ""
+            found |= assignments(body, ast.AnnAssign)
     return {name: text for name, text in found.items() if is_public(kind, name)}
 
 
@@ -166,7 +184,8 @@ def entry(name, value):
     if name.count(".") > 1 and getattr(ml, short, None) is value:
         return [*parts, f"The same as `ml.{short}`."]
     if not is_definition(value):
-        return parts + (["The installed version."] if name == "ml.__version__" else [])
+        said = "The installed version." if name == "ml.__version__" else constants().get(short, "")
+        return [*parts, markdown(said)]
     error = inspect.isclass(value) and issubclass(value, BaseException)
     if error:
         parts.append(f"A `{value.__base__.__name__}`.")

@@ -15,7 +15,7 @@ from typing import Any
 
 from madlinq.client.gather import Gather, Place
 from madlinq.errors import JobFailed
-from madlinq.node.spill import Read, Spilled, Write
+from madlinq.node.disk_tasks import Read, Spilled, Write
 from madlinq.ops.blocks import Block
 from madlinq.ops.programs.retiling import axes_like, retile
 from madlinq.ops.programs.sources import sent

@@ -55,7 +55,8 @@ def _betweenness(G: Matrix, chosen: Dense | None, cluster: Cluster) -> Generator
     )
     total, sources = zeros(len(G)), range(len(G)) if chosen is None else chosen
     for first in range(0, len(sources), batch):
-        level, seen = _first_level(G, np.array(sources[first : first + batch])), None
+        level: Matrix | None = _first_level(G, np.array(sources[first : first + batch]))
+        seen = None
         rounds: list[list[Matrix]] = []
         while level is not None:
             seen, *found = yield keep(_outwards(G, level, seen, len(rounds)), copies=1)

@@ -110,7 +110,11 @@ def _vectors(a: TileType, *others: TileType, **_: Any) -> tuple[TileType, TileTy
     return like.fresh(rows=a.rows, sparse=False), like.fresh(rows=a.cols, sparse=False)
 
 
-@tile_op(pure=True, name="product", out=_vectors, blocks=lambda *x, **how: swept(_times, *x, **how))
+def _times_blocks(*grids: Tiles, **params: Any) -> tuple[Tiles, ...]:
+    return swept(_times, *grids, **params)
+
+
+@tile_op(pure=True, name="product", out=_vectors, blocks=_times_blocks)
 def _times(
     a: Dense, down: Dense, across: Dense, y: Dense, x: Dense, sweep: Sweep, bits: tuple[int, ...]
 ) -> tuple[Dense, Dense]:
@@ -137,7 +141,11 @@ def _for_each_piece(rows: Dense, heads: int) -> list[Dense]:
     return [np.vstack([*pieces[:k], np.sum(pieces[k:], axis=0)]) for k in range(heads, -1, -1)]
 
 
-@tile_op(pure=True, name="norm", out=_vectors, blocks=lambda *x, **how: swept(_sizes, *x, **how))
+def _sizes_blocks(*grids: Tiles, **params: Any) -> tuple[Tiles, ...]:
+    return swept(_sizes, *grids, **params)
+
+
+@tile_op(pure=True, name="norm", out=_vectors, blocks=_sizes_blocks)
 def _sizes(a: Dense, down: Dense, across: Dense, sweep: Sweep) -> tuple[Dense, Dense]:
     by_rows, by_cols = np.zeros(down.shape), np.zeros(across.shape)
     for rows, cols, strip, factor in strips(a, down, across, False):

@@ -129,6 +129,10 @@ def _mirrored(down: Dense, across: Dense) -> Dense:
     return np.asarray((down + across).sum(axis=1, keepdims=True).repeat(2, axis=1))
 
 
+def _cast_blocks(*grids: Tiles, **params: Any) -> tuple[Tiles, ...]:
+    return swept(_cast, *grids, **params)
+
+
 @tile_op(
     pure=True,
     name="cast",
@@ -137,7 +141,7 @@ def _mirrored(down: Dense, across: Dense) -> Dense:
         across.fresh(),
         a.fresh(dtype=single(a.dtype), sparse=False),
     ),
-    blocks=lambda *x, **how: swept(_cast, *x, **how),
+    blocks=_cast_blocks,
 )
 def _cast(a: Dense, down: Dense, across: Dense, sweep: Sweep) -> tuple[Dense, Dense, Dense]:
     by_rows, by_cols = np.zeros(down.shape), np.zeros(across.shape)

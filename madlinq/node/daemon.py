@@ -26,9 +26,10 @@ from madlinq.node.engine import Engine
 from madlinq.node.resources import format_bytes
 from madlinq.node.serving import Server
 from madlinq.node.shelf import Shelf
+from madlinq.node.spill import SpillingStore
 from madlinq.node.status_page import LANES_A_THREAD
 from madlinq.node.steps import Compute, Execute
-from madlinq.node.store import PRIVATE, Store
+from madlinq.node.store import PRIVATE
 from madlinq.ops import blocks
 from madlinq.ops.execute import execute
 from madlinq.plan.block_graph import Template
@@ -84,7 +85,7 @@ class NodeCore(Core):
         super().__init__()
         self.info = info
         self.uplink = Uplink(self.outbox, scheduler, self._join)
-        self.store = Store(self.outbox, info.memory, disk)
+        self.store = SpillingStore(self.outbox, info.memory, disk)
         self.fetcher = Fetcher(
             self.outbox, self.uplink.dial_peer, self._reserve, self.store.unreserve
         )

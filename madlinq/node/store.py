@@ -6,25 +6,20 @@ way in. Only a pin keeps a block in memory, and pins are taken all at once, by `
 
 from __future__ import annotations
 
-import logging
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from madlinq.net.core import Outbox, Task
+from madlinq.net.core import Outbox
 from madlinq.net.messages import Keep, Key, Priority
 from madlinq.node.disk import Disk
-from madlinq.node.spill import Delete, Read, Spilled, Trim, Write
+from madlinq.node.disk_tasks import Delete, Read, Spilled, Trim
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Block
 
-logger = logging.getLogger("madlinq.node")
-
 PRIVATE = 0
 """The stage in the key of a partial result, of which the scheduler never hears."""
-
-_EVICTION_BATCH = 64
-"""A shortage frees a 64th of the limit more than it must, so small blocks go many to a scan."""
 
 _TRIM_BATCH = 16
 _LEAST_TRIM_BYTES = 4 << 20
@@ -81,7 +76,7 @@ class Entry:
         return self.block
 
 
-class Store:
+class Store(ABC):
     def __init__(self, outbox: Outbox, limit_bytes: int, disk: Disk) -> None:
         self.limit_bytes = limit_bytes
         self.used_bytes = 0
@@ -104,7 +99,6 @@ class Store:
         self._writing_bytes = 0
         self._untrimmed_bytes = 0
         self._files = 0
-        self._broken = False
 
     def put(self, key: Key, block: Block, digest: int | None = None) -> Entry:
         """Take a block in. Its room should have been reserved, and given back just now."""
@@ -224,15 +218,6 @@ class Store:
     def unreserve(self, nbytes: int) -> None:
         self.used_bytes -= nbytes
 
-    def tick(self) -> None:
-        self._broken = False
-
-    def finished(self, task: Task, result: Any, error: BaseException | None) -> None:
-        if isinstance(task, Write):
-            self._written(task, result, error)
-        elif isinstance(task, Read):
-            self._read(task.entry, result, error)
-
     def _use(self, nbytes: int) -> None:
         self.used_bytes += nbytes
         if self.used_bytes > self.peak_bytes:
@@ -250,39 +235,9 @@ class Store:
             self._untrimmed_bytes = 0
             self._outbox.run(Trim())
 
-    def _lateness(self, entry: Entry) -> tuple[Any, ...]:
-        """Larger for a block that is better evicted: cache first, then by next use."""
-        readers = self.readers.get(entry.key)
-        if readers:
-            return 0, min(readers.values())
-        if entry.cache:
-            return (3,) if entry.cache == "spill" else (4,)
-        return (2,) if entry.next_use is None else (1, entry.next_use)
-
+    @abstractmethod
     def _evict(self, short_bytes: int, before: Priority | None) -> None:
-        short_bytes -= self._writing_bytes
-        if short_bytes <= 0:
-            return
-        ranked = [(self._lateness(e), e) for e in self._in_memory if not e.pins and not e.busy]
-        ranked.sort(key=lambda pair: pair[0], reverse=True)
-        spare_bytes = self.limit_bytes // _EVICTION_BATCH
-        for lateness, entry in ranked:
-            if short_bytes <= 0 and (not lateness[0] or entry.nbytes > short_bytes + spare_bytes):
-                break
-            if before is not None and lateness <= (0, before):
-                break
-            if lateness == (4,) or (lateness == (3,) and self._broken):
-                self.discard(entry.key)
-            elif entry.spilled is not None:
-                self._unload(entry)
-            elif self._broken:
-                continue
-            else:
-                entry.busy = True
-                self._writing_bytes += entry.nbytes
-                self._files += 1
-                self._outbox.run(Write(self._disk, entry, self._files, entry.resident))
-            short_bytes -= entry.nbytes
+        """Start to make so much room."""
 
     def _unload(self, entry: Entry) -> None:
         if blocks.is_sparse(entry.block):
@@ -290,49 +245,6 @@ class Store:
         entry.block = None
         del self._in_memory[entry]
         self.used_bytes -= entry.nbytes
-
-    def _written(self, task: Write, spilled: Spilled, error: BaseException | None) -> None:
-        entry = task.entry
-        entry.busy = False
-        self._writing_bytes -= entry.nbytes
-        if error is not None:
-            self._outbox.run(Delete(self._disk, task.file))
-            self._broken = True
-            reason = getattr(error, "strerror", None) or error
-            if self._drop_cache():
-                self._broken = False
-            # A block that was freed meanwhile gives up its room anyway, perhaps to another job.
-            elif not entry.doomed or entry.pins or entry.key in self.readers:
-                self.on_full(OSError(f"cannot spill to {self._disk.location}: {reason}"))
-        else:
-            entry.spilled = spilled
-            self.on_disk += 1
-            self.disk_bytes += entry.nbytes
-            self.spilled_bytes += entry.nbytes
-            if not entry.pins:
-                self._unload(entry)
-            if entry.digest not in (None, spilled.digest):
-                self.drop_damaged(entry)
-        self._reap(entry)
-
-    def _drop_cache(self) -> bool:
-        """The disk is full. Says whether there was cache to give way, in memory or there."""
-        cached = [entry for entry in self.entries.values() if entry.cache and not entry.doomed]
-        for entry in cached:
-            self.discard(entry.key)
-        return bool(cached)
-
-    def _read(self, entry: Entry, block: Block, error: BaseException | None) -> None:
-        entry.busy = False
-        if error is None:
-            entry.block = block
-            self._in_memory[entry] = None
-            self._reap(entry)
-        else:
-            logger.warning("a spilled block is lost, and will be made again: %s", error)
-            self.used_bytes -= entry.nbytes
-            self._forget(entry)
-            self.on_lost(entry.key)
 
     def _reap(self, entry: Entry) -> None:
         unused = not entry.pins and not entry.busy and entry.key not in self.readers

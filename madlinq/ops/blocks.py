@@ -26,9 +26,11 @@ if TYPE_CHECKING:
     from typing_extensions import TypeIs
 
 Dense = NDArray[Any]
+"""A block as a NumPy array of two dimensions."""
 Sparse: TypeAlias = Union["csr_array[Any, tuple[int, int]]", "csc_array[Any]"]
-"""It is stored as CSR, and its transpose is CSC."""
+"""A block as a SciPy array. It is stored as CSR, and its transpose is CSC."""
 Block: TypeAlias = Dense | Sparse
+"""What a kernel takes and returns."""
 
 _STRIP = 64  # The lines that a transposing copy can keep in cache.
 

@@ -18,6 +18,7 @@ from madlinq.plan.symbols import Origin
 Words = NDArray[np.uint64]
 
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+"""2⁶⁴ over the golden ratio: the step between SplitMix's states."""
 _CHUNK = 1 << 15  # Entries hashed at a time, so that all the passes over them stay in the cache.
 _ENTRIES_PER_SEGMENT = 8
 

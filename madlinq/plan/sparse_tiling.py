@@ -19,7 +19,7 @@ from madlinq.plan.tiling import Axis, Layout
 Indices = NDArray[Any]
 
 ENTRY_BYTES = 12
-"""A stored entry: a double and its column."""
+"""The size of a sparse entry: a double and its column."""
 DEEPEST = 32
 """The most pairs of blocks that one step of a product stacks."""
 

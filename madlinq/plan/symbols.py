@@ -21,6 +21,7 @@ ZERO = 0
 """The id that all zero tiles share. It has no blocks, so reading it needs nothing."""
 
 Origin = tuple[int, int]
+"""The row and the column at which a block starts in its matrix."""
 
 
 class Symbol:

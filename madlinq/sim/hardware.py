@@ -12,7 +12,7 @@ import numpy as np
 
 from madlinq.checks.steps import estimate
 from madlinq.net.core import Finished, Task
-from madlinq.node.spill import Read, Spilled, Write
+from madlinq.node.disk_tasks import Read, Spilled, Write
 from madlinq.node.steps import Compute, Outcome
 from madlinq.ops.blocks import Block
 from madlinq.sim.timing import Timing

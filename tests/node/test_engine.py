@@ -5,8 +5,8 @@ from madlinq.net.core import GRACE_TICKS, Outbox
 from madlinq.net.fetcher import Fetcher
 from madlinq.net.messages import Alone, Operand, Place
 from madlinq.node.engine import Engine
+from madlinq.node.spill import SpillingStore
 from madlinq.node.status_page import LANES_A_THREAD
-from madlinq.node.store import Store
 from madlinq.ops.execute import execute
 from tests.sharing import Log
 
@@ -14,7 +14,7 @@ from tests.sharing import Log
 class Rig:
     def __init__(self, vertices):
         self.outbox, self.lanes, self.calls = Outbox(), [0] * LANES_A_THREAD, Log()
-        store = Store(self.outbox, 1 << 20, None)
+        store = SpillingStore(self.outbox, 1 << 20, None)
         fetcher = Fetcher(self.outbox, None, None, None)
         self.engine = Engine(self.outbox, "node", store, fetcher, execute, self.lanes)
         self.announced = []

@@ -4,8 +4,8 @@ from scipy.sparse import eye_array
 
 from madlinq.net.core import Outbox
 from madlinq.node.disk import SpillFolder
-from madlinq.node.spill import Trim
-from madlinq.node.store import Store
+from madlinq.node.disk_tasks import Trim
+from madlinq.node.spill import SpillingStore
 
 BLOCK_BYTES = 800
 
@@ -23,7 +23,7 @@ class Rig:
 
     def __init__(self, disk):
         self.outbox = Outbox()
-        self.store = Store(self.outbox, 4 * BLOCK_BYTES, disk)
+        self.store = SpillingStore(self.outbox, 4 * BLOCK_BYTES, disk)
         self.entries = [self.store.put(key(n), np.full((10, 10), float(n))) for n in range(4)]
 
     def work(self):
@@ -158,7 +158,7 @@ def test_the_pages_of_sparse_blocks_go_back_only_if_they_would_pass_the_limit(
     disk, limit_bytes, trims
 ):
     outbox, block = Outbox(), eye_array(125_000, format="csr")  # 2 MB
-    store = Store(outbox, limit_bytes, disk)
+    store = SpillingStore(outbox, limit_bytes, disk)
     for tile in range(12):
         store.put(key(tile), block)
         store.discard(key(tile))

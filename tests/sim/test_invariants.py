@@ -149,7 +149,7 @@ def test_a_copy_that_outlives_its_generation(monkeypatch):
 
 
 def test_spill_files_that_are_left(monkeypatch):
-    monkeypatch.setattr("madlinq.node.spill.Delete.run", lambda self: None)
+    monkeypatch.setattr("madlinq.node.disk_tasks.Delete.run", lambda self: None)
     failure(r"^nothing is left: spill files on node", memory=256)
 
 
