@@ -153,17 +153,18 @@ def linspace(
     first, last = (x.astype(working) if isinstance(x, Matrix) else working.type(x) for x in ends)
     index, steps = _positions(zeros(num, np.intp)), num - bool(endpoint)
     final = num - 1 if endpoint and num > 1 else -1
-    made = entrywise(_spaced, index[:, None] if ndim else index, first, last, steps, final)
+    fades = ((last - first) / max(steps, 1) == 0).any()
+    made = entrywise(_spaced, index[:, None] if ndim else index, first, last, fades, steps, final)
     if dtype is not None:
         made = (entrywise(np.floor, made) if np.dtype(dtype).kind in "iu" else made).astype(dtype)
     made = made.T if np.lib.array_utils.normalize_axis_index(axis, made.ndim) else made
     return (made, (last - first) / steps if steps > 0 else np.nan) if retstep else made
 
 
-def _spaced(index: Dense, first: Any, last: Any, steps: int, final: int) -> Any:
+def _spaced(index: Dense, first: Any, last: Any, fades: Any, steps: int, final: int) -> Any:
     span, count, steps = last - first, index.astype(first.dtype), max(steps, 1)
-    # A step that underflows is never formed.
-    offsets = np.where(span / steps == 0, count / steps * span, count * (span / steps))
+    # As in NumPy, no step is formed if any underflows.
+    offsets = np.where(fades, count / steps * span, count * (span / steps))
     return np.where(index == final, last, offsets + first)
 
 
