@@ -111,7 +111,8 @@ def _in_bands(array: Stored, layout: Layout, tiling: Tiling) -> Layout | None:
     """Large blocks that run along the file, if they are fewer than those of the ``layout``."""
     area = _area(layout, tiling, 2 * _BLOCKS_A_THREAD)
     along = max(1, min(layout.shape[not array.transposed], area // _FEWEST_LINES))
-    block = (max(1, area // along), along)[:: -1 if array.transposed else 1]
+    lines = max(1, area // along)
+    block = (along, lines) if array.transposed else (lines, along)
     free = tiling.tile is None and tiling.block is None
     if not free or math.prod(block) <= math.prod(_block(layout)):
         return None

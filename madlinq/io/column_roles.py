@@ -35,7 +35,7 @@ def _kind(head: Head, k: int) -> str:
     if len(cells := set(head.cells(k))) < len(head.rows):
         return "number"
     values = {x for x in cells if x.lower() in ("true", "false") or headers.is_amount(x)}
-    if headers.surplus(cells - set(filter(is_word, values))) < 0:
+    if headers.surplus(x for x in cells if x not in values or not is_word(x)) < 0:
         return "text"
     return "integer" if all(map(headers.is_integer, cells)) else "number"
 
