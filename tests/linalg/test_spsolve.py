@@ -285,6 +285,23 @@ def test_a_factor_that_cannot_fit_is_refused_by_explain(monkeypatch):
             x.explain()
 
 
+@pytest.mark.parametrize("kind", ["plane", "clique"])
+def test_the_largest_steps_fit_a_small_node(kind, monkeypatch):
+    monkeypatch.setattr(solver, "_SINGLE_FLOPS_AN_ENTRY", 0)
+    A = sp.lil_array(laplacian(45, 45))
+    if (
+        kind == "clique"
+    ):  # Each of its leaves has one pivot, and an update that all but fills a node.
+        A = sp.lil_array(sp.diags_array(np.full(2025, 500.0)))
+        A[:330, :330] += sp.csr_array(np.tri(330))
+        A[330:333, 5:330] = 1
+    A, b = sp.csr_array(A), np.ones(2025)
+    with ml.Client(threads=1, memory=500_000) as client:
+        job = client.submit(solve(A, b))
+        assert ratio(A, job.result(), b) < 5
+    assert len(job.report.methods) == 1 and job.report.bytes_spilled
+
+
 def test_the_factorisation_is_most_of_the_progress(monkeypatch):
     orders, order = [], Submission.order
     monkeypatch.setattr(

@@ -8,7 +8,7 @@ Each tile of the matrix is split among the bundles, whose sizes the client count
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import chain, pairwise
 from typing import NamedTuple
@@ -75,11 +75,16 @@ def routes(
     return Routing(edges, counts)
 
 
+def exactly(sizes: Iterable[int]) -> Axis:
+    """Tiles that mean something, so that no planner may cut them."""
+    return replace(Axis.of((size,) for size in sizes), chosen=True)
+
+
 def _results(A: Layout, lines: Layout, routes: Routing, hermitian: bool) -> list[Layout]:
     sizes = [0] * (len(routes.edges) - 1)
     for bundle, count in chain(*routes.counts.values()):
         sizes[bundle] += count
-    rows = Axis.of((max(size, 1),) for size in sizes)
+    rows = exactly(max(size, 1) for size in sizes)
     return [replace(A, estimated=False), Layout(rows, Axis.whole(2), A.dtype)]
 
 

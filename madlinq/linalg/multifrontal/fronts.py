@@ -7,7 +7,7 @@ front's panels, as ``subtrees`` describes them.
 from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import accumulate, count, pairwise, product
 from typing import Any, NamedTuple
 
@@ -15,7 +15,7 @@ import numpy as np
 
 from madlinq.backend import allocator, blas
 from madlinq.linalg.multifrontal import subtrees
-from madlinq.linalg.multifrontal.arrowheads import entries
+from madlinq.linalg.multifrontal.arrowheads import entries, exactly
 from madlinq.linalg.multifrontal.assembly import Assembly
 from madlinq.linalg.multifrontal.mapping import Supernode
 from madlinq.linalg.single_precision import floored
@@ -61,11 +61,7 @@ class Forest(NamedTuple):
         return [node for node in self.supernodes if node.stored]
 
     def unknowns(self) -> Axis:
-        return _axis(size for node in self.supernodes for size in node.pivots)
-
-
-def _axis(sizes: Iterable[int]) -> Axis:
-    return Axis.of((size,) for size in sizes)
+        return exactly(size for node in self.supernodes for size in node.pivots)
 
 
 def _form(rows: int, cols: int, dtype: Any) -> TileType:
@@ -76,13 +72,13 @@ def _results(
     bundles: Layout, index: Layout, forest: Forest, *_: Any, dtype: Any, **__: Any
 ) -> list[Layout]:
     return [
-        Layout(_axis(size for _, size in forest.pieces()), Axis.whole(1), dtype),
-        index.like(rows=_axis([len(node.index) for node in forest.subtrees] or [1])),
+        Layout(exactly(size for _, size in forest.pieces()), Axis.whole(1), dtype),
+        index.like(rows=exactly([len(node.index) for node in forest.subtrees] or [1])),
         Layout(forest.unknowns(), Axis.whole(2), bundles.dtype),
     ]
 
 
-@program(pure=True, name="multifrontal", axes="..,..", holds=1, in_order=True, out=_results)
+@program(pure=True, name="multifrontal", axes="..,..", in_order=True, out=_results)
 def factor(
     bundles: Tiles,
     index: Tiles,

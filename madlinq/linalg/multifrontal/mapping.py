@@ -167,6 +167,7 @@ def _loads(tree: AssemblyTree, hermitian: bool, limits: Limits) -> Dense:
     """For each front, its subtree as a share of what one step may take."""
     p, b = tree.pivots, tree.boundaries
     size = (p + 1) * ((2 - hermitian) * (p + b) + 4) + b * b / 4
+    size += limits.entries * (b * b > 2 * limits.entries)  # Its update alone would crowd a node.
     cost = tree.flops(hermitian) + 100.0 * (p + b + 8) ** 2
     most = max(cost.sum() / (_STEPS_A_THREAD * limits.threads), _LEAST_FLOPS)
     loads = np.stack([size / limits.entries, cost / most], axis=1)

@@ -14,6 +14,8 @@ Indices = NDArray[np.intp]
 
 LEAF = 24
 """So few unknowns are eliminated as one dense front, in any order."""
+_HASTY_ORDER = 60_000
+"""Up to this order, refining a separator more than once costs more than the flops it saves."""
 
 
 def nested_dissection(graph: csr_array) -> Indices:
@@ -30,7 +32,8 @@ def nested_dissection(graph: csr_array) -> Indices:
     if len(ordered):
         graph, index = _induced(graph, large), pymetis.zero_copy_dtype()
         adjacency = pymetis.CSRAdjacency(graph.indptr.astype(index), graph.indices.astype(index))
-        ordered = ordered[np.asarray(pymetis.nested_dissection(adjacency)[0])]
+        options = pymetis.Options(**({"niter": 1} if len(ordered) <= _HASTY_ORDER else {}))
+        ordered = ordered[np.asarray(pymetis.nested_dissection(adjacency, options=options)[0])]
     return np.concatenate([rest[~large], ordered, np.flatnonzero(dense)])
 
 
