@@ -15,9 +15,10 @@ import numpy as np
 
 from madlinq.numpy.folding import Fold
 from madlinq.ops import Block, Dense, blocks
-from madlinq.ops.windows import reduced
+from madlinq.ops.windows import WINDOW_ENTRIES, Window, reduced
 
 _GRAM_ROWS = 2048
+_SAMPLED_ROWS = 32
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,32 @@ class Moments(Fold):
         if blocks.is_sparse(x):
             return self._of_sparse(x.tocoo())
         x = x.ravel("K")[:, None] if self.width else x
+        plain = x.dtype == self.working and x.dtype.kind == "f" and x.size > WINDOW_ENTRIES
+        if plain and (state := self._about_a_guess(x)) is not None:
+            return state
         return reduced([x], 0, lambda at: self._of_dense(x[at]), self.merge)
+
+    def _about_a_guess(self, x: Dense) -> Dense | None:
+        """With one centre for all the windows, from a sample. ``None`` if that will not do."""
+        state = np.zeros((4, x.shape[1]), self.working)
+        guess = x[:: max(1, len(x) // _SAMPLED_ROWS)].mean(axis=0)
+        if not np.isfinite(guess).all():
+            return None
+        state[0], spread = len(x), self.statistic != "mean"
+        state[1] = guess if spread else 0
+
+        def sums(at: Window) -> Dense:
+            deviations = x[at] - guess[at[1]] if spread else x[at]
+            found = np.zeros((2, deviations.shape[1]), self.working)
+            found[0] = _column_sums(deviations)
+            if spread:
+                found[1] = _column_squares(deviations)
+            return found
+
+        state[2:] = reduced([x], 0, sums, np.add.reduce)
+        # Within a deviation of the mean, a centre costs one bit at most.
+        near = np.square(state[2]) <= state[3] * (len(x) / 2) if spread else True
+        return state if np.all(near) and np.isfinite(state).all() else None
 
     def _of_dense(self, x: Dense) -> Dense:
         return self._state(x, len(x), _column_sums, slice(None))
@@ -70,10 +96,7 @@ class Moments(Fold):
             if missing is not None:
                 x *= ~missing
             state[2] = total(x)
-            across = x.ndim == 2 and not _adds_in_pairs(x)
-            state[3] = (
-                np.einsum("ij,ij->j", x, x) if across else total(np.multiply(x, x.conj(), out=x))
-            )
+            state[3] = total(np.multiply(x, x.conj(), out=x))
         return state
 
     def merge(self, states: Sequence[Dense]) -> Dense:
@@ -132,6 +155,13 @@ class Comoments(Moments):
 def _column_sums(x: Dense) -> Dense:
     """NumPy adds in pairs along the memory, and slowly across it, where BLAS is quick."""
     return np.asarray(x.sum(0) if _adds_in_pairs(x) else np.ones(len(x), x.dtype) @ x)
+
+
+def _column_squares(x: Dense) -> Dense:
+    """Of real numbers, which it may destroy."""
+    if _adds_in_pairs(x):
+        return np.asarray(np.square(x, out=x).sum(0))
+    return np.asarray(np.einsum("ij,ij->j", x, x))
 
 
 def _adds_in_pairs(x: Dense) -> bool:

@@ -73,12 +73,14 @@ class Formula(Tokenized):
         self.support = support
         """If there are any, the result is sparse: zero wherever all these arguments are."""
         self.token = f"formula{digest(name or token((tuple(dtypes), self.terms, support)))}"
-        self._last_use = {
+        last_use = {
             operand: place
             for place, (_, operands) in enumerate(self.terms)
             for operand in operands
             if isinstance(operand, int)
         }
+        self._spent = [[x for x, at in last_use.items() if at == k] for k in range(len(terms))]
+        """For each term, the registers that no later one reads."""
         # A trial on zeros gives NumPy's dtypes, and raises NumPy's errors at the call.
         values = [np.zeros(1, dtype) for dtype in dtypes]
         with np.errstate(all="ignore"):
@@ -148,15 +150,11 @@ class Formula(Tokenized):
         values: list[Any] = list(arguments)
         for place, (function, operands) in enumerate(self.terms):
             given = _fetch(operands, values)
-            shape = np.broadcast_shapes(*map(np.shape, given))
-            dtype, out = self.dtypes[self.arity + place], None
-            for operand, x in zip(operands, given, strict=True):
-                if isinstance(operand, int) and self._last_use[operand] == place:
-                    values[operand] = None
-                    if x.flags.writeable and (x.shape, x.dtype) == (shape, dtype):
-                        out = x
-            if target is not None and place == len(self.terms) - 1:
-                out = target
+            out = target if place == len(self.terms) - 1 else None
+            for operand in self._spent[place]:
+                x, values[operand] = values[operand], None
+                if out is None and x.flags.writeable and x.dtype == self.dtypes[self.arity + place]:
+                    out = x if x.shape == np.broadcast(*given).shape else None
             if isinstance(function, np.dtype) and function.kind in "iuf":
                 given = [given[0].real]  # NumPy has warned of this already, at the call.
             values.append(_apply(function, given, out))

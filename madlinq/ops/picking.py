@@ -43,9 +43,10 @@ def where(condition: Any, x: Any, y: Any, *, out: Any = None) -> Any:
         return np.where(condition, x, y)
     first, second = (np.asarray(z, dtype).view(f"u{dtype.itemsize}") for z in (x, y))
     out, chosen = np.empty(shape, dtype) if out is None else out, condition.astype(bool, copy=False)
-    if not second.ndim and not second:
-        np.multiply(first, chosen, out=out.view(first.dtype))
-        return out
+    for zero, other in ((second, first), (first, second)):
+        if zero.size == 1 and not zero.item():
+            np.multiply(other, chosen if zero is second else ~chosen, out=out.view(first.dtype))
+            return out
     bits = np.bitwise_xor(first, second, out=np.empty(shape, first.dtype))
     bits *= chosen
     np.bitwise_xor(bits, second, out=out.view(first.dtype))

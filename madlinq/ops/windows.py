@@ -36,23 +36,24 @@ def sweep(
 ) -> Iterator[Window]:
     """Each window of ``into``, or else of the first block, in the order of its memory.
 
-    The hashes that the step wants follow behind. So once the next window is asked for, this one
-    of ``into`` must never change again.
+    The hashes that the step wants keep pace. Those of inputs go first, and so fetch each window
+    into the cache. Once the next window is asked for, this one of ``into`` must not change again.
     """
     lead = read[0] if into is None else into
     down, across = windows(lead, longest)
     places = product(down, across)
     if _runs_down(lead):
         places = ((i, j) for j, i in product(across, down))  # type: ignore[assignment]
-    followed = []
-    if hashes := step_hashes.get():
-        followed = [(x, running) for x in read if (running := hashes.of_input(x))]
-        if into is not None and (running := hashes.begin_result(into)):
-            followed.append((into, running))
+    hashes = step_hashes.get()
+    inputs = {hashes.of_input(x): x for x in read} if hashes else {}
+    result = hashes.begin_result(into) if hashes and into is not None else None
     for at in places:
+        for running, x in inputs.items():
+            if running:
+                running.advance(_end(x, lead, at))
         yield at
-        for x, running in followed:
-            running.advance(_end(x, lead, at))
+        if result:
+            result.advance(_end(lead, lead, at))
 
 
 def strips(*read: NDArray[Any], into: NDArray[Any]) -> Iterator[slice]:
@@ -88,7 +89,7 @@ def _every(step: int, length: int) -> list[slice]:
 
 def _end(x: NDArray[Any], lead: NDArray[Any], at: Window) -> int:
     """How many bytes into ``x`` its part ends that goes with this window of ``lead``."""
-    return x.itemsize + sum(
-        ((part.stop if length == its else length) - 1) * stride
-        for part, length, its, stride in zip(at, x.shape, lead.shape, x.strides, strict=True)
-    )
+    (height, width), (down, across) = x.shape, x.strides
+    rows = at[0].stop if height == len(lead) else height
+    cols = at[1].stop if width == lead.shape[1] else width
+    return int((rows - 1) * down + (cols - 1) * across + x.itemsize)

@@ -154,3 +154,12 @@ def test_the_condition_number_of_a_singular_matrix_is_infinite(p):
         np.testing.assert_allclose(
             np.linalg.cond(ml.from_array(values), p), np.linalg.cond(values, p)
         )
+
+
+def test_a_variance_survives_a_sample_that_misleads():
+    """Every row that a block's centre is guessed from is far from the rest."""
+    values = 2.0**40 + np.random.default_rng(0).integers(8, size=(2**16, 3))
+    values[:: 2**11, 0] += 2**12
+    made = ml.from_array(values, tile=values.shape, block=values.shape).var(axis=0)
+    exact = np.ascontiguousarray(values.T - 2.0**40).var(axis=1)
+    np.testing.assert_allclose(made.compute(), exact, 1e-14)

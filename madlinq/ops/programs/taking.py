@@ -35,6 +35,7 @@ from madlinq.plan.tiling import Axis, Layout
 
 _MOST_READ = 4
 """So many blocks may be read for one of the result."""
+_MOST_UNGROUPED = 128
 
 
 def take(cluster: Cluster, expr: Expr, indices: Sequence[Expr | Dense], axis: int | None) -> Expr:
@@ -47,7 +48,10 @@ def take(cluster: Cluster, expr: Expr, indices: Sequence[Expr | Dense], axis: in
         layout = Layout(cut, ONE, old.dtype)
     else:
         nnz = old.nnz and old.nnz * cut.length / max(old.shape[axis], 1)
-        rows, cols = (old.rows, cut) if axis else (cut, old.cols)
+        other = old.rows if axis else old.cols
+        # Each block is made as a tile, and to group them again would take a step for each.
+        other = other if other.chosen or other.blocks > _MOST_UNGROUPED else subdivided(other, 1)
+        rows, cols = (other, cut) if axis else (cut, other)
         layout = replace(old, rows=rows, cols=cols, empty="none", nnz=nnz)
     if not layout.tiles:
         return zeros(layout)
