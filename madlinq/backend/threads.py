@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
+from weakref import WeakSet
 
 from threadpoolctl import LibController, ThreadpoolController
 
@@ -23,70 +24,90 @@ class _Count(NamedTuple):
 
 
 class SingleThreaded:
-    """A counted guard: every BLAS in the process has one thread while anybody holds it.
+    """A counted guard: every BLAS in the process has one thread while any thread holds it.
 
     The last release restores the counts that the first acquire found, so that a host program's own
-    NumPy calls get all cores back. Any thread may release what another acquired.
+    NumPy calls get all cores back. The counts follow from who holds it, so a thread may be
+    interrupted at any point, provided that it is then dropped.
     """
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._holders = 0
+        self._holders: dict[threading.Thread, int] = {}
+        self._lifts: dict[threading.Thread, int] = {}
+        self._dropped: WeakSet[threading.Thread] = WeakSet()
         self._libraries: list[_Count] | None = None
-        self._former: list[int] = []
-        self._lifts_begun = self._lifts_ended = 0
+        self._former: list[int] | None = None
+        self._lifts_begun = 0
         self._own = threading.local()
 
     def acquire(self) -> None:
+        thread = threading.current_thread()
         with self._lock:
-            if self._libraries is None:  # The search takes milliseconds.
-                found = ThreadpoolController().select(user_api="blas").lib_controllers
-                self._libraries = [_count_of(library) for library in found]
-            # Every time, because under OpenMP the count belongs to the calling thread.
-            counts = [library.get() for library in self._libraries]
-            if self._holders == 0:
-                self._former = counts
-            for library, count in zip(self._libraries, counts, strict=True):
-                if count != 1 and self._lifts_begun == self._lifts_ended:
-                    library.set(1)
-            self._holders += 1
+            if thread not in self._dropped:
+                self._holders[thread] = self._holders.get(thread, 0) + 1
+                self._settle()  # Every time, because under OpenMP the count belongs to the thread.
 
     def release(self) -> None:
+        thread = threading.current_thread()
         with self._lock:
-            if self._holders == 0:
+            if thread in self._holders:
+                self._holders[thread] -= 1
+                if not self._holders[thread]:
+                    del self._holders[thread]
+                if not self._holders:
+                    self._settle()
+            elif thread not in self._dropped:
                 raise RuntimeError("single_threaded was released more often than acquired")
-            self._holders -= 1
-            if self._holders == 0:
-                for library, count in zip(self._libraries or (), self._former, strict=True):
-                    if count != 1:
-                        library.set(count)
+
+    def drop(self, thread: threading.Thread) -> None:
+        """End the holds and lift of a thread that may never do so, and ignore it from now on."""
+        with self._lock:
+            self._dropped.add(thread)
+            self._holders.pop(thread, None)
+            self._lifts.pop(thread, None)
+            self._settle()
 
     @contextmanager
     def lifted(self, threads: int) -> Iterator[None]:
         """For a holder that has the cores to itself: give BLAS so many threads for a while."""
+        thread = threading.current_thread()
         with self._lock:
-            self._lifts_begun += 1
-            self._set_all(min(threads, os.cpu_count() or 1))
+            if thread not in self._dropped:
+                self._lifts_begun += 1
+                self._lifts[thread] = min(threads, os.cpu_count() or 1)
+                self._settle()
         try:
             yield
         finally:
             with self._lock:
-                self._lifts_ended += 1
-                self._own.lifts = getattr(self._own, "lifts", 0) + 1
-                if self._lifts_begun == self._lifts_ended:
-                    self._set_all(1)
+                if self._lifts.pop(thread, 0):
+                    self._own.lifts = getattr(self._own, "lifts", 0) + 1
+                    self._settle()
 
     def watch(self) -> Callable[[], bool]:
         """What tells whether another thread's lift has been in force since, and so changed bits.
 
         Only another engine in this process can do that.
         """
-        ended = self._lifts_ended - getattr(self._own, "lifts", 0)
+        with self._lock:
+            ended = self._lifts_begun - len(self._lifts) - getattr(self._own, "lifts", 0)
         return lambda: self._lifts_begun - getattr(self._own, "lifts", 0) != ended
 
-    def _set_all(self, count: int) -> None:
-        for library in self._libraries or ():
-            library.set(count)
+    def _settle(self) -> None:
+        if self._libraries is None:  # The search takes milliseconds.
+            found = ThreadpoolController().select(user_api="blas").lib_controllers
+            self._libraries = [_count_of(library) for library in found]
+        counts = [library.get() for library in self._libraries]
+        if self._former is None:
+            self._former = counts
+        held = [max(self._lifts.values(), default=1)] * len(counts)
+        wanted = held if self._holders else self._former
+        for library, count, due in zip(self._libraries, counts, wanted, strict=True):
+            if count != due:
+                library.set(due)
+        if not self._holders:
+            self._former = None
 
 
 def _count_of(library: LibController) -> _Count:

@@ -14,6 +14,7 @@ from madlinq.dashboard.text import printable
 
 _ENDED_JOBS = 10
 _EVENTS = 5
+_LONG_STEPS, _LONG_S = 10, 1.0
 _CELL = 60
 _ROUTINE = ("joined", "left", "published", "unpublished")
 
@@ -94,18 +95,35 @@ def _print(address: str, overview: dict[str, Any]) -> None:
     )
     waiting = [(job["id"], job["waiting"]) for job in overview["jobs"] if job["waiting"]]
     _table(("JOB", "WAITS BECAUSE"), waiting)
+    long = [step for step in overview["running"] if step["seconds"] >= _LONG_S]
+    _table(
+        ("JOB", "STATE", "FOR", "NODE", "LONG STEP"),
+        [
+            (
+                *(step["job"] or "", "abandoned" if step["abandoned"] else "running"),
+                *(_duration(step["seconds"]), step["node"], step["operation"]),
+            )
+            for step in long[:_LONG_STEPS]
+        ],
+    )
     _table(
         ("STATE", "KIND", "SHAPE", "DTYPE", "SIZE", "COPIES", "PUBLISHED AS"),
         [
             (
                 *(each["state"], each["kind"], " × ".join(f"{n:,}" for n in each["shape"]) or "1"),
-                *(each["dtype"], size(each["bytes"]), each["copies"], each["name"]),
+                *(
+                    each["dtype"],
+                    size(each["bytes"]),
+                    "?" if each["copies"] is None else each["copies"],
+                    each["name"],
+                ),
             )
             for each in overview["published"]
         ],
     )
-    lost = [(each["name"], each["trouble"]) for each in overview["published"] if each["trouble"]]
-    _table(("LOST", "BECAUSE"), lost)
+    for state in ("returning", "lost"):
+        troubled = [x for x in overview["published"] if x["state"] == state and x["trouble"]]
+        _table((state.upper(), "BECAUSE"), [(x["name"], x["trouble"]) for x in troubled])
     troubles = [event for event in overview["events"] if event["kind"] not in _ROUTINE]
     _table(
         ("AGO", "TROUBLE", "DETAIL"),

@@ -1,39 +1,26 @@
-"""The client's synchronous core: it drives jobs round by round, and holds their sinks.
-
-It remembers all that it has asked for, so that it can ask a restarted scheduler again.
-"""
+"""The client's synchronous core: it drives jobs round by round."""
 
 from __future__ import annotations
 
 import logging
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from madlinq.checks.budget import Calibration
 from madlinq.client.cache import MatrixCache
-from madlinq.client.driver import (
-    Abandon,
-    Advance,
-    Answer,
-    Prepared,
-    describe_stages,
-    in_order,
-)
+from madlinq.client.driver import Abandon, Advance, Answer, Prepared
 from madlinq.client.gather import Gather, Paste
-from madlinq.client.leases import leased
+from madlinq.client.notices import JobEnded, NodesChanged, Unreached
 from madlinq.client.requests import Requests
 from madlinq.client.rounds import JobState, Submission
 from madlinq.client.story import PATIENCE_TICKS, Wake
+from madlinq.client.submissions import Submissions
 from madlinq.client.transfers import Cut, Downloads, Uploads
 from madlinq.net import messages as m
 from madlinq.net.core import GRACE_TICKS, Core, Task
 from madlinq.net.failures import describe, revive
 from madlinq.net.uplink import Uplink
 from madlinq.ops import blocks
-from madlinq.plan.stage import lineage
-from madlinq.scheduler import blame
 from madlinq.scheduler.waiting import PREPARING, QUIET_TICKS, REGROUPING
 
 logger = logging.getLogger("madlinq.client")
@@ -41,30 +28,6 @@ logger = logging.getLogger("madlinq.client")
 _NO_SCHEDULER = "the scheduler cannot be reached"
 _CUT_OFF_TICKS, _QUEUED_TICKS = 4, 60
 """A job says so in the log once it has waited this long for the cluster, or for its turn."""
-
-
-@dataclass(slots=True)
-class JobEnded:
-    """A notice. Without an ``error`` there are values: arrays, or persisted expressions."""
-
-    job: JobState
-    values: tuple[Any, ...]
-    error: BaseException | None
-
-
-@dataclass(slots=True)
-class NodesChanged:
-    """A notice, first given when the scheduler has been reached."""
-
-    nodes: tuple[m.NodeInfo, ...]
-
-
-@dataclass(slots=True)
-class Unreached:
-    """A notice: the link to the scheduler failed. If ``fatal``, it always will."""
-
-    reason: str
-    fatal: bool
 
 
 class ClientCore(Core):
@@ -88,11 +51,9 @@ class ClientCore(Core):
         self.requests = Requests(self.outbox, self.uplink, self.uploads, self._post)
         self._embedded = embedded
         self._seal = pickles and not embedded
-        self._rounds: dict[int, Submission] = {}
-        self._ids = self._started = 0
+        self.rounds = Submissions(self.uplink, self.downloads, self, self._post)
+        self._started = 0
         self._warnings: dict[str, None] = {}
-        self._calibration = Calibration()
-        self._suspect = m.OnTrial()
 
     def start(self, job: JobState) -> None:
         self._started += 1
@@ -107,9 +68,7 @@ class ClientCore(Core):
             return
         self._give_up(job, error)
         if job.round is not None:
-            round = job.round
-            self._conclude(round)
-            self._release(round, list(round.sinks))
+            self.rounds.cancel(job.round)
             self.outbox.run(Abandon(job, job.rounds))
 
     def _give_up(self, job: JobState, error: BaseException) -> None:
@@ -220,19 +179,9 @@ class ClientCore(Core):
         if job.waited_ticks == (_QUEUED_TICKS if reached else _CUT_OFF_TICKS):
             logger.warning("a job is waiting: %s", job.waiting)
 
-    def _count_restart(self) -> None:
-        """A step may have killed the scheduler with its node, and no strike outlives that."""
-        for round in list(self._rounds.values()):
-            if round.job is not None:
-                round.restarts += 1
-                if round.id == self._suspect.round and round.restarts >= blame.TRIES:
-                    what = "the head was lost, with its node"
-                    failure = blame.verdict(self._suspect.operation, round.restarts, what)
-                    self.abort(round.job, revive(failure))
-
     def _greet(self) -> None:
         self.downloads.reset()
-        sinks = tuple(sink for round in self._rounds.values() for sink in round.sinks)
+        sinks = tuple(sink for round in self.rounds.by_id.values() for sink in round.sinks)
         names = tuple(node.name for node in self.nodes)
         jobs = tuple(job.id for job in self.jobs if job.error is None)
         for job in self.jobs:
@@ -240,23 +189,12 @@ class ClientCore(Core):
         holds = tuple(self.requests.holds.items())
         self.uplink.send(m.Hello(self.name, self.uplink.epoch, sinks, names, jobs, holds))
 
-    def _resubmit(self) -> None:
-        sent: set[int] = set()
-        for round in self._rounds.values():
-            stages = lineage(round.sinks.values(), lambda stage: stage.id in sent)
-            stages = [stage for stage in stages if stage.id not in sent]
-            sent.update(stage.id for stage in stages)
-            guards = [stage for stage in stages if stage.id in round.covers]
-            stages = in_order([s for s in stages if s.id not in round.covers], guards, round.covers)
-            calls = describe_stages(stages, round.covers, self._seal, round.digests)
-            self.uplink.send(round.order(calls, True, self.outbox.now_s))
-
     def _hear(self, news: Any) -> None:
         match news:
             case m.Located():
                 self.downloads.locate(news)
-            case m.Progress() | m.Ended() if news.round in self._rounds:
-                round = self._rounds[news.round]
+            case m.Progress() | m.Ended() if news.round in self.rounds.by_id:
+                round = self.rounds.by_id[news.round]
                 if round.job is not None:
                     round.add(round.job, news)
                     if isinstance(news, m.Ended):
@@ -269,12 +207,12 @@ class ClientCore(Core):
                     job.report._catch_up(news.tally)
                     job.story.heard(news.record, news.final)
                     self._end_if_told(job)
-            case m.Ran() if news.round in self._rounds:
-                self._rounds[news.round].ran.update(news.steps.open())
+            case m.Ran() if news.round in self.rounds.by_id:
+                self.rounds.by_id[news.round].ran.update(news.steps.open())
             case m.Reply():
                 self.requests.hear(news)
             case m.OnTrial():
-                self._suspect = news
+                self.rounds.suspect = news
             case m.Altered():
                 self._warnings[
                     f"a persisted result of {news.name} was made anew and may have changed, "
@@ -289,22 +227,22 @@ class ClientCore(Core):
                 self.uploads.departed(news.address)
             case m.Welcome():
                 if restarted := self.uplink.epoch not in ("", news.epoch):
-                    self._count_restart()
+                    self.rounds.count_restart(self.abort)
                     for job in self.jobs:
                         job.share_before = job.share  # The new one sees only what is left.
-                self._suspect = m.OnTrial()
+                self.rounds.suspect = m.OnTrial()
                 self.uplink.welcome(news.epoch)
                 self.dashboard = news.dashboard
                 for job in self.jobs:
                     job.waiting = REGROUPING if restarted and job.round else ""
-                self._resubmit()
+                self.rounds.resubmit(self._seal, self.outbox.now_s)
                 self.requests.repeat()
 
     def _advance(self, job: JobState, last: Callable[[], tuple[Any, ...]] | None) -> None:
         small = job.small and not self._seal
-        factor = self._calibration.factor
+        factor, last_id = self.rounds.calibration.factor, self.rounds.last_id
         job.advancing = Advance(
-            job, job.rounds, last, self, self._seal, small, factor, self._ids, self.spill_dir
+            job, job.rounds, last, self, self._seal, small, factor, last_id, self.spill_dir
         )
         self.outbox.run(job.advancing)
 
@@ -320,19 +258,10 @@ class ClientCore(Core):
             self._submit(job, result)
 
     def _submit(self, job: JobState, prepared: Prepared) -> None:
-        count = len(prepared.bare) + len(prepared.verdicts) + len(prepared.kept)
-        first, self._ids = self._ids + 1, self._ids + 1 + count
-        sinks = list(range(first + 1, self._ids + 1))
-        round = job.round = self._rounds[first] = Submission(
-            first, job, prepared, sinks, self._calibration.factor
-        )
-        for sink, gather in round.gathers.items():
-            gather.sink = sink
-            job.small &= not gather.layout.sparse and gather.layout.nbytes < 1 << 20
-            self.downloads.open(gather)
+        round = self.rounds.open(job, prepared)
         self.uploads.add(prepared.stages)
         self.uploads.offer(self.nodes)
-        if not sinks:
+        if not round.sinks:
             self._ended(round, job, None)
         elif self.uplink.welcomed:
             self.uplink.send(round.order(prepared.calls, False, self.outbox.now_s))
@@ -345,49 +274,12 @@ class ClientCore(Core):
         job.spent = []
 
     def _ended(self, round: Submission, job: JobState, failure: m.Failure | None) -> None:
-        if failure is not None:
+        if failure is None:
+            job.share_before, job.waiting = job.share, ""
+            self._advance(job, self.rounds.complete(round))
+        else:
             job.story.failure = failure
             self.abort(job, revive(failure))
-            return
-        gathers = list(round.gathers.values())
-        for sink, (want, expr) in zip(
-            round.keeps, round.prepared.kept if round.prepared else (), strict=True
-        ):
-            want.kept = leased(expr, self, {}, self._releaser(round, sink), cache=True)
-        self._conclude(round)
-        job.share_before, job.waiting = job.share, ""
-        if round.covers:
-            self._calibration.observe(round.spent * round.work_s, round.guard_s)
-            self._release(
-                round, [id for id, x in round.sinks.items() if x.stage.id in round.covers]
-            )
-        results = [sink for sink in round.sinks if sink not in round.keeps]
-        if round.copies and results:
-            held = tuple(
-                leased(round.sinks[sink], self, round.digests, self._releaser(round, sink))
-                for sink in results
-            )
-            self._advance(job, lambda: held)
-        else:
-            self._release(round, results)
-            self._advance(job, lambda: tuple(gather.value() for gather in gathers))
-
-    def _releaser(self, round: Submission, sink: int) -> Callable[[], None]:
-        return partial(self.post, partial(self._release, round, [sink]))
-
-    def _conclude(self, round: Submission) -> None:
-        for gather in round.gathers.values():
-            self.downloads.close(gather)
-        if round.job is not None:
-            round.job.round = None
-        round.job, round.prepared, round.gathers = None, None, {}
-
-    def _release(self, round: Submission, sinks: list[int]) -> None:
-        for sink in sinks:
-            del round.sinks[sink]
-        if not round.sinks:
-            del self._rounds[round.id]
-        self.uplink.send(m.Release(tuple(sinks)))
 
     def _end(self, job: JobState, values: tuple[Any, ...]) -> None:
         del self.jobs[job]

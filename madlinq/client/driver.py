@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from threading import Thread
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
+from madlinq.backend.threads import single_threaded
 from madlinq.checks.placing import add_checks
 from madlinq.client.cache_rounds import Candidate, Keeping, nearly_made
 from madlinq.client.checkpoint_policy import is_new, overdue
@@ -169,6 +171,9 @@ class Advance(Task):
     def trivial(self) -> bool:
         return self.small
 
+    def let_go(self, thread: Thread) -> None:
+        single_threaded.drop(thread)  # An iteration holds it while it runs.
+
     def run(self) -> Prepared | Answer:
         try:
             request = next(self.rounds) if self.last is None else self.rounds.send(self.last())
@@ -224,20 +229,23 @@ class Abandon(Task):
 
 
 def title(exprs: Sequence[Expr], stages: Sequence[Stage]) -> str:
-    """What to call a job: by its last algorithms or heavy operations, and its largest matrix."""
+    """What to call a job: by its last notable operations, and its largest matrix."""
     fresh = [stage for stage in stages if not is_persisted(stage)]
-    heavy = [
-        stage
-        for stage in fresh
-        if isinstance(stage.body, Iteration)
-        or (isinstance(stage.body, Recipe) and stage.body.program.weight == "heavy")
-    ]
-    chosen = heavy or [expr.stage for expr in exprs]
+    chosen = list(filter(_is_notable, fresh)) or [expr.stage for expr in exprs]
     names = list(dict.fromkeys(stage.name.strip("_") for stage in chosen))[-3:]
     layouts = (x for stage in chosen for x in (*stage.layouts, *(e.stored for e in stage.inputs)))
     shapes = (layout.shape for layout in layouts)
     rows, cols = max(shapes, key=lambda shape: shape[0] * shape[1], default=(0, 0))
-    return f"{', '.join(names)} · {rows} × {cols}"
+    return ", ".join(names) + (f" · {rows} × {cols}" if (rows, cols) != (1, 1) else "")
+
+
+def _is_notable(stage: Stage) -> bool:
+    """Whether it is an algorithm, a heavy operation, or the user's own function."""
+    if not isinstance(stage.body, Recipe):
+        return isinstance(stage.body, Iteration)
+    program = stage.body.program
+    op = stage.body.params.get(program.named_after)
+    return program.weight == "heavy" or not getattr(op, "builtin", True)
 
 
 def in_order(

@@ -61,6 +61,7 @@ def publish(
     session: Session, name: str, x: Any, copies: int, override: bool, options: dict[str, Any]
 ) -> Procedure[None]:
     name, kind, copies = _vetted(name), _kind_of(x), count("copies", copies, 1)
+    options = {"name": f"publish {name}"} | options
     budget = Options.parse(options).budget
     if not override and name in (yield from published(session)):
         raise taken(name)  # The scheduler would say so too, but only after the work.

@@ -14,9 +14,10 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from madlinq.client.cache import MatrixCache
-from madlinq.client.core import ClientCore, JobEnded, NodesChanged, Unreached
+from madlinq.client.core import ClientCore
 from madlinq.client.embedded import Embedded
 from madlinq.client.job import Job, Lazy, make_job
+from madlinq.client.notices import JobEnded, NodesChanged, Unreached
 from madlinq.client.records import JobReport
 from madlinq.client.requests import Question, Replied
 from madlinq.client.rounds import JobState

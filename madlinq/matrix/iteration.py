@@ -43,6 +43,13 @@ class keep:
     copies: int = 2
     name: str = ""
 
+    def __post_init__(self) -> None:
+        if not isinstance(self.copies, int | np.integer):
+            raise TypeError(
+                f"keep's copies must be a whole number, not a {type(self.copies).__name__}; "
+                "several matrices go in a tuple, as in keep((A, v))"
+            )
+
 
 def iterative(
     *, out: Any, dtype: Any = None, pure: bool = False, preview: Preview | None = None

@@ -10,6 +10,7 @@ one :class:`Closed`, unless the core hung it up, after which nothing more is hea
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from threading import Thread
 from typing import Any, ClassVar, Literal
 
 TICK_S = 0.5
@@ -41,8 +42,8 @@ class Task:
     def run(self) -> Any:
         raise NotImplementedError
 
-    def let_go(self) -> None:
-        """Give back what it holds of the process's. It has been disowned, and may never end."""
+    def let_go(self, thread: Thread) -> None:
+        """Give back what its thread holds of the process's. It is disowned, and may never end."""
 
 
 @dataclass(slots=True)

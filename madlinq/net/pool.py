@@ -69,7 +69,7 @@ class ThreadPool:
             del self._busy[thread]
             self._threads.remove(thread)
             _interrupt(thread)
-        task.let_go()
+        task.let_go(thread)
         if not self._closed:
             self._add_thread()
 

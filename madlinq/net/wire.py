@@ -56,11 +56,11 @@ class Opaque:
     def seal(self) -> bytes:
         """Pickle the value, once."""
         if self._sealed is None:
-            import cloudpickle
+            from madlinq.net.pickling import dumps
 
             with self._lock:
                 if self._sealed is None:
-                    self._sealed = bytes(cloudpickle.dumps(self._value))
+                    self._sealed = dumps(self._value)
         return self._sealed
 
     def open(self) -> Any:

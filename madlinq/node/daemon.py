@@ -11,7 +11,7 @@ import logging
 import traceback
 from collections import deque
 from collections.abc import Callable, MutableSequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from madlinq.errors import JobFailed
@@ -20,9 +20,10 @@ from madlinq.net.core import Core, Task
 from madlinq.net.failures import describe
 from madlinq.net.fetcher import SPARE, Fetcher, Wanted
 from madlinq.net.uplink import Uplink
-from madlinq.net.wire import Opaque
 from madlinq.node.disk import Disk
 from madlinq.node.engine import Engine
+from madlinq.node.notices import Exhausted, Joined, Stopped
+from madlinq.node.reporter import Reporter
 from madlinq.node.resources import format_bytes
 from madlinq.node.serving import Server
 from madlinq.node.shelf import Shelf
@@ -30,42 +31,12 @@ from madlinq.node.spill import SpillingStore
 from madlinq.node.status_page import LANES_A_THREAD
 from madlinq.node.steps import Compute, Execute
 from madlinq.node.store import PRIVATE
+from madlinq.node.templates import Templates, Unseal
 from madlinq.ops import blocks
 from madlinq.ops.execute import execute
 from madlinq.plan.block_graph import Template
 
 logger = logging.getLogger("madlinq.node")
-
-_REPORT_EVERY_S = 0.004
-
-
-@dataclass(slots=True)
-class Joined:
-    """A notice: the scheduler has taken this node on."""
-
-
-@dataclass(slots=True)
-class Stopped:
-    """A notice: the node has left the cluster or, for the ``reason`` given, can never join it."""
-
-    reason: str = ""
-
-
-@dataclass(slots=True)
-class Exhausted:
-    """A notice: the process can get no more memory, though its steps have given theirs back."""
-
-
-@dataclass(slots=True, eq=False)
-class Unseal(Task):
-    """Unpickling a user's operation may import anything, so it is kept off the loop."""
-
-    pool = "plan"
-    id: int
-    template: Opaque
-
-    def run(self) -> Any:
-        return self.template.open()
 
 
 class NodeCore(Core):
@@ -101,17 +72,11 @@ class NodeCore(Core):
         self._cpu_s = cpu_s
         self._on_room = on_room
         self._orders: deque[Any] = deque()
-        self._templates: dict[int, Template | BaseException] = {}
-        self._unsealing: Unseal | None = None
-        self._received_bytes = 0
+        self._templates = Templates(self.outbox, embedded)
+        self._reporter = Reporter(self.outbox, self.uplink, self.store, self.engine)
         self._leaving = False
         self._namesake = ""
         self._trouble = ""
-        self._reported_s = 0.0
-        self._reported_serial = 0
-        self._unnoted: deque[int] = deque()
-        """For each report whose digests may not be on record, the store's serial before it."""
-        self._refusals: list[m.Advanced] = []
 
     def leave(self) -> None:
         """Hand the blocks over, then give notice."""
@@ -141,7 +106,7 @@ class NodeCore(Core):
             self.fetcher.offered(link, message.name)
         elif isinstance(message, m.Push) and self.fetcher.pushed(link, message):
             entry = self.store.put(message.key, blocks.unpack(message.packed), message.digest)
-            self._received_bytes += 0 if self._embedded else entry.nbytes
+            self._reporter.received_bytes += 0 if self._embedded else entry.nbytes
             self.engine.arrived(message.key)
 
     def on_receiving(self, link: int) -> None:
@@ -177,9 +142,8 @@ class NodeCore(Core):
                     return  # The step stays in its lane, for the supervisor to report.
             self.engine.finished(task, result, error)
             self.engine.steps.pump()
-        elif task is self._unsealing:
-            self._templates[task.id] = result if error is None else error
-            self._unsealing = None
+        elif isinstance(task, Unseal):
+            self._templates.finished(task, result if error is None else error)
             self._obey()
         else:
             self.store.finished(task, result, error)
@@ -190,6 +154,8 @@ class NodeCore(Core):
         usage = self._cpu_s(), self.store.used_bytes, self.store.disk_bytes
         vitals = m.Vitals(*usage, steps.under_way(), self._hindrance())
         steps.tick()
+        if self._templates.tick():
+            self._skip_aborted()
         if not steps.running:
             self._is_exhausted(max((x.nbytes for x in self.fetcher.wants.values()), default=0))
         if self._embedded:
@@ -207,7 +173,7 @@ class NodeCore(Core):
         self.server.pump(self.engine.steps.idle)
         self.engine.steps.pump()
         self.fetcher.pump()
-        self._report()
+        self._reporter.report()
         self._on_room(self.store.limit_bytes - self.store.used_bytes)
 
     def _is_exhausted(self, wanted_bytes: int) -> bool:
@@ -219,7 +185,7 @@ class NodeCore(Core):
 
     def _hindrance(self) -> m.Hindrance:
         steps = self.engine.steps
-        if self._unsealing is not None:
+        if self._templates.loading:
             return "loading"
         if steps.short_of_memory:
             return "memory"
@@ -231,35 +197,29 @@ class NodeCore(Core):
         return "client" if any(name.startswith(m.CLIENT_PREFIX) for name in sources) else ""
 
     def _join(self) -> None:
-        self._take_report()
+        self._reporter.take()
         held = [e for e in self.store.entries.values() if e.key[0] != PRIVATE and not e.doomed]
         for entry in held:
             entry.cache = None
             entry.made_for = entry.verified = 0  # A new scheduler counts from the start.
         listed = tuple((entry.key, entry.digest) for entry in held)
-        version = self._shelf.catalogue.version
-        self.uplink.send(m.Join(self.info, self.uplink.epoch, listed, version))
+        kept = self._shelf.catalogue
+        self.uplink.send(m.Join(self.info, self.uplink.epoch, listed, kept.version, kept.origins))
 
     def _drop_work(self) -> None:
         for vertex in list(self.engine.vertices.values()):
             self.engine.stop(vertex)
-        # What came of a hash that the scheduler never noted may differ from what the cluster has.
-        self._take_report()
-        for entry in list(self.store.entries.values()) if self._unnoted else ():
-            if entry.serial > self._unnoted[0]:
-                self.store.discard(entry.key)
-        self._unnoted.clear()
+        self._reporter.drop_unnoted()
         self.engine.steps.forget_announcement()
         self.fetcher.reset()
         self._orders.clear()
         self._templates.clear()
-        self._unsealing = None
         if self._leaving:
             self.outbox.notify(Stopped())
 
     def _obey(self) -> None:
         store = self.store
-        while self._orders and self._unsealing is None:
+        while self._orders and not self._templates.loading:
             match order := self._orders.popleft():
                 case m.Place():
                     self._place(order)
@@ -272,9 +232,9 @@ class NodeCore(Core):
                     for key in order.keys:
                         store.seal(key)
                 case m.Noted():
-                    self._unnoted.popleft()
+                    self._reporter.noted()
                 case m.Define():
-                    self._define(order)
+                    self._templates.define(order)
                 case m.Cache():
                     for key in order.keys:
                         if key in store.entries:
@@ -306,22 +266,25 @@ class NodeCore(Core):
                     self._leaving = True
                     self.outbox.notify(Stopped())
 
-    def _define(self, order: m.Define) -> None:
-        if order.template is None:
-            del self._templates[order.id]
-        elif self._embedded:
-            self._templates[order.id] = order.template.open()
-        else:
-            self._unsealing = Unseal(order.id, order.template)
-            self.outbox.run(self._unsealing)
-
     def _place(self, order: m.Place) -> None:
-        template = self._templates[order.template]
-        if isinstance(template, Template):
+        template = self._templates.load(order.template)
+        if template is None:
+            self._orders.appendleft(order)
+        elif isinstance(template, Template):
             self.engine.place(order, template)
         else:
             failure = describe(template, f"loading an operation on {self.info.name}")
-            self._refusals.append(m.Advanced(order.attempt, 0, 0, (), 0.0, False, failure))
+            self._reporter.refuse(order.attempt, failure)
+
+    def _skip_aborted(self) -> None:
+        """Every order waits behind a function that will not load, even that to give it up."""
+        aborted = {order.attempt for order in self._orders if isinstance(order, m.Abort)}
+        if self._orders[0].attempt in aborted:
+            self._templates.give_up()
+            self._orders = deque(
+                x for x in self._orders if not (isinstance(x, m.Place) and x.attempt in aborted)
+            )
+            self._obey()
 
     def _locate(self, order: m.Located) -> None:
         for key in order.keys:
@@ -349,34 +312,3 @@ class NodeCore(Core):
         logger.error("%s", failure)
         for vertex in list(self.engine.vertices.values()):
             self.engine.fail(vertex, describe(failure))
-
-    def _report(self) -> None:
-        # A report costs more than a tiny step, so let one cover several.
-        if (
-            self.engine.steps.about_to_finish
-            and self.outbox.now_s < self._reported_s + _REPORT_EVERY_S
-        ):
-            return
-        if self.store.changes or self.engine.moved or self._refusals:
-            self._reported_s = self.outbox.now_s
-            self.uplink.send(self._take_report())
-
-    def _take_report(self) -> m.Report:
-        store, engine = self.store, self.engine
-        if engine.digests:
-            self._unnoted.append(self._reported_serial)
-        self._reported_serial = store.serial
-        report = m.Report(
-            held=tuple([key for key, held in store.changes.items() if held]),
-            gone=tuple([key for key, held in store.changes.items() if not held]),
-            digests=tuple(engine.digests),
-            progress=(*[vertex.news() for vertex in engine.moved], *self._refusals),
-            damaged=tuple(store.damaged),
-            received_bytes=self._received_bytes,
-            spilled_bytes=store.spilled_bytes,
-            peak_bytes=store.peak_bytes,
-        )
-        store.changes, store.spilled_bytes, store.peak_bytes = {}, 0, store.used_bytes
-        engine.moved, engine.digests, store.damaged, self._refusals = {}, [], [], []
-        self._received_bytes = 0
-        return report

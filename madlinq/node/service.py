@@ -21,9 +21,10 @@ from madlinq.net.tcp import TcpTransport, join_address, split_address, split_hos
 from madlinq.net.tls import TLS, resolve_tls
 from madlinq.net.uplink import LOOPBACK_FOR
 from madlinq.node import resources
-from madlinq.node.daemon import Exhausted, Joined, NodeCore, Stopped
+from madlinq.node.daemon import NodeCore
 from madlinq.node.disk import SpillFolder
 from madlinq.node.naming import fresh_name
+from madlinq.node.notices import Exhausted, Joined, Stopped
 
 logger = logging.getLogger("madlinq.node")
 

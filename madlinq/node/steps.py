@@ -5,8 +5,8 @@ from __future__ import annotations
 import threading
 import time
 from collections.abc import Callable, Container, Sequence
-from contextlib import nullcontext, suppress
-from dataclasses import dataclass, field
+from contextlib import nullcontext
+from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeGuard
 
 import numpy as np
@@ -83,8 +83,6 @@ class Compute(Task):
     origin: Origin
     care: Care | None
     seals: Seals | None = None
-    _holds: list[None] = field(default_factory=list)
-    """Its hold on BLAS, which goes to the thread that first asks."""
 
     @property
     def trivial(self) -> bool:
@@ -100,18 +98,15 @@ class Compute(Task):
             return Outcome([], [], 0.0)  # It was stopped while it waited behind others.
         thread = threading.get_ident()
         single_threaded.acquire()
-        self._holds.append(None)
         running.add(thread)
         try:
             return self._run() if self.seals is None else self._run_sealed(self.seals)
         finally:
             running.discard(thread)
-            self.let_go()
-
-    def let_go(self) -> None:
-        with suppress(IndexError):
-            self._holds.pop()
             single_threaded.release()
+
+    def let_go(self, thread: threading.Thread) -> None:
+        single_threaded.drop(thread)
 
     def _run(self) -> Outcome:
         if self.care is not None:

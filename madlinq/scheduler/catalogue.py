@@ -36,7 +36,8 @@ class PublishedNames:
 
     def listing(self) -> list[dict[str, Any]]:
         """As plain values, by name."""
-        return [asdict(info) for info in self._infos()]
+        returning = [each for each in self.copies.returning() if each["name"] not in self._names]
+        return sorted([*map(asdict, self._infos()), *returning], key=lambda each: each["name"])
 
     def take(self, client: ClientState, request: Any) -> None:
         try:
@@ -66,8 +67,11 @@ class PublishedNames:
 
     def tick(self) -> None:
         if (restored := self.copies.tick()) is not None:
-            self._names, records = restored
-            self._published = {x.id: Published(self._state, x, restored=True) for x in records}
+            names, records = restored
+            self._names = names | self._names
+            for record in records:
+                if record.id not in self._published:
+                    self._published[record.id] = Published(self._state, record, restored=True)
             self._grace_ticks = _RETURN_TICKS
             self._save()
         self._grace_ticks = max(0, self._grace_ticks - 1)

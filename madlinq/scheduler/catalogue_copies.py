@@ -2,10 +2,12 @@
 
 Each change has a higher version, and names the nodes that there are. A new scheduler recalls the
 highest version, and waits for those nodes, so that it does not take their blocks for lost.
+One that began a catalogue of its own before any such node was back merges the two.
 """
 
 from __future__ import annotations
 
+from dataclasses import asdict, replace
 from typing import Any
 
 from madlinq.net import messages as m
@@ -27,8 +29,9 @@ class CatalogueCopies:
         self._replies: list[tuple[int, ClientState, m.Reply]] = []
         self._ticks = 0
         # While it is being recalled.
-        self._offers: dict[NodeState, int] = {}
+        self._offers: dict[NodeState, m.Join] = {}
         self._asked: set[NodeState] = set()
+        self._offered: dict[int, m.Publication] = {}
         self._recalled = _NONE
         self._recalled_ticks = 0
 
@@ -40,27 +43,44 @@ class CatalogueCopies:
     @property
     def known(self) -> bool:
         """Whether what is not in the catalogue can be taken not to exist."""
+        if self.recalling:
+            return False
         state = self._state
-        waited = self._ticks >= (_FIRST_TICKS if state.nodes else _LAST_TICKS)
-        return not self.recalling and (waited or state.embedded or self._catalogue.version > 0)
+        if state.embedded or self._catalogue.version or self._ticks >= _LAST_TICKS:
+            return True
+        expected = not state.nodes or any(client.holds for client in state.clients.values())
+        return self._ticks >= _FIRST_TICKS and not expected
+
+    def returning(self) -> list[dict[str, Any]]:
+        """The publications that have been recalled, but are not restored yet, as plain values."""
+        missing = ", ".join(self._missing())
+        news = {
+            "state": "returning",
+            "copies": None,
+            "trouble": missing and f"waiting for {missing}",
+        }
+        return [asdict(self._offered[id].info) | news for id in self._recalled.names.values()]
 
     def joined(self, node: NodeState, join: m.Join) -> None:
-        if self._catalogue.version:
+        if self._is_new(join):
+            self._offers[node] = join
+        elif self._catalogue.version:
             self._send(above=join.catalogue)
-        elif join.catalogue:
-            self._offers[node] = join.catalogue
 
     def hear(self, message: Any) -> None:
         if isinstance(message, m.Shelved):
             self._reply(message.version)
         elif self.recalling and isinstance(message, m.Publication):
-            self._records[message.id] = message
+            self._offered[message.id] = message
         elif self.recalling and message.version > self._recalled.version:
             self._recalled = message
 
     def save(self, names: dict[str, int], records: list[m.Publication]) -> None:
         self._records = {record.id: record for record in records}
-        self._catalogue = m.Catalogue(self._catalogue.version, (), names, tuple(self._records))
+        origins = self._catalogue.origins or (self._state.epoch,)
+        self._catalogue = m.Catalogue(
+            self._catalogue.version, (), names, tuple(self._records), origins
+        )
         self._send()
 
     def once_saved(self, client: ClientState, reply: m.Reply) -> None:
@@ -71,7 +91,7 @@ class CatalogueCopies:
         self._ticks += 1
         if self.recalling:
             return self._recall()
-        if self._records and self._catalogue.nodes != tuple(self._state.nodes):
+        if self._records and self._catalogue.nodes != self._roster():
             self._send()
         if not self._state.nodes:
             self._reply(self._catalogue.version)
@@ -82,28 +102,38 @@ class CatalogueCopies:
         state.orphaned_ticks = 0
         self._recalled_ticks += 1
         there = [node for node in self._offers if node.link is not None]
-        best = max(there, key=self._offers.__getitem__, default=None)
-        if best is not None and self._offers[best] > recalled.version:
+        best = max(there, key=lambda node: self._offers[node].catalogue, default=None)
+        if best is not None and self._offers[best].catalogue > recalled.version:
             if best not in self._asked:
                 self._asked.add(best)
                 state.post(best, m.Unshelve())
             return None
-        back = all(name in state.nodes for name in recalled.nodes)
-        if self._recalled_ticks < (_FIRST_TICKS if back else _LAST_TICKS):
+        if self._recalled_ticks < (_LAST_TICKS if self._missing() else _FIRST_TICKS):
             return None
-        self._offers, self._asked, self._recalled, self._recalled_ticks = {}, set(), _NONE, 0
-        if recalled is _NONE:
-            return None
-        self._catalogue = recalled
-        return dict(recalled.names), [self._records[id] for id in recalled.ids]
+        own, records = self._catalogue, [self._offered[id] for id in recalled.ids]
+        origins = tuple(dict.fromkeys(own.origins + recalled.origins))
+        self._catalogue = replace(own, version=max(own.version, recalled.version), origins=origins)
+        self._offers = {x: self._offers[x] for x in there if self._is_new(self._offers[x])}
+        self._asked, self._offered, self._recalled, self._recalled_ticks = set(), {}, _NONE, 0
+        return None if recalled is _NONE else (dict(recalled.names), records)
+
+    def _is_new(self, join: m.Join) -> bool:
+        return not set(join.origins) <= set(self._catalogue.origins)
+
+    def _missing(self) -> list[str]:
+        return [name for name in self._recalled.nodes if name not in self._state.nodes]
+
+    def _roster(self) -> tuple[str, ...]:
+        """The nodes that the next scheduler may expect. This one's own goes with it."""
+        state = self._state
+        return tuple(name for name in state.nodes if name != state.own_node and self._records)
 
     def _send(self, above: int = 0) -> None:
         """Each record is a message of its own, as all of them together might not fit in one."""
         state, old = self._state, self._catalogue
-        roster = tuple(state.nodes) if self._records else ()
-        self._catalogue = m.Catalogue(max(old.version, above) + 1, roster, old.names, old.ids)
+        self._catalogue = replace(old, version=max(old.version, above) + 1, nodes=self._roster())
         before, self._sent = self._sent, {}
-        for node in state.nodes.values():
+        for node in [node for node in state.nodes.values() if node not in self._offers]:
             self._sent[node] = set(self._records)
             new = [x for id, x in self._records.items() if id not in before.get(node, ())]
             for message in (*new, self._catalogue) if node.link is not None else ():

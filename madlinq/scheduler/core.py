@@ -246,7 +246,8 @@ class SchedulerCore(Core):
         for round in list(state.rounds):
             jobs.report(state, round, self._ticked)
         self._ticked = False
-        self.members.dismiss_drained()
+        if not self.catalogue.copies.recalling:  # Until then, published blocks seem unwanted.
+            self.members.dismiss_drained()
         if state.unsettled or state.unjudged or not placement.dispatch(state):
             return False
         return not (state.unsettled or state.unreviewed or state.changed or state.unexamined)

@@ -152,7 +152,7 @@ class Members:
                 self.lose(node, "it fell silent")
         for name, supervised in self._supervisors.items():
             known = self._state.nodes.get(name)
-            if replacing.is_blocked(self._state, supervised, known is not None):
+            if replacing.is_blocked(self._state, supervised, known):
                 self._replace(name, _BLOCKED)
             elif known is not None:
                 self._renew(known, replacing.is_encumbered(known, supervised))

@@ -16,6 +16,7 @@ BLOCKING_TICKS = 10
 """How long such a step may silence its engine while a job waits."""
 LINGERING_TICKS = 120
 """How long it may stay otherwise. A new engine costs the blocks, or the time to move them."""
+_SILENT_TICKS = 2
 
 
 @dataclass(slots=True)
@@ -37,21 +38,34 @@ def note(state: State, supervised: Supervised, watch: Watch) -> None:
     # An engine that has not joined has no work from this scheduler.
     abandoned = bool(watch.attempts)
     if node is not None and node.info.pid == watch.pid:
-        silent = node.silent_ticks >= 2
+        silent = node.silent_ticks >= _SILENT_TICKS
         abandoned = silent and any(attempt not in node.placements for attempt in watch.attempts)
         if silent and watch.state == "running":
             activity.note_lanes(state, node, watch.attempts)
     supervised.silenced = abandoned and watch.state == "running"
 
 
-def is_blocked(state: State, supervised: Supervised, joined: bool) -> bool:
+def is_blocked(state: State, supervised: Supervised, node: NodeState | None) -> bool:
     """At each tick: whether the engine must go now, with its blocks.
 
-    One that has not ``joined`` may merely be ending a step for an earlier scheduler.
+    One that has not joined may merely be ending a step for an earlier scheduler.
     """
     supervised.silenced_ticks = supervised.silenced_ticks + 1 if supervised.silenced else 0
-    wanted = joined and any(round.active for round in state.rounds)
-    return supervised.silenced_ticks >= (BLOCKING_TICKS if wanted else LINGERING_TICKS)
+    if node is not None and BLOCKING_TICKS <= supervised.silenced_ticks < LINGERING_TICKS:
+        return any(round.active for round in state.rounds) and not _has_last_copy(node)
+    return supervised.silenced_ticks >= LINGERING_TICKS
+
+
+def _has_last_copy(node: NodeState) -> bool:
+    """Whether it has a published block that no node has which answers. The step may yet end."""
+    for tile in node.tiles:
+        if any(sink.round.published for sink in tile.stage.sinks):
+            blocks = tile.holders[node]
+            for holder, held in tile.holders.items():
+                blocks &= -1 if holder is node or holder.silent_ticks > _SILENT_TICKS else ~held
+            if blocks:
+                return True
+    return False
 
 
 def is_encumbered(node: NodeState, supervised: Supervised) -> bool:

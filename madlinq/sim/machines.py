@@ -6,9 +6,11 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from madlinq.client.core import ClientCore, JobEnded
+from madlinq.client.core import ClientCore
+from madlinq.client.notices import JobEnded
 from madlinq.net.messages import Crashed, NodeInfo, Watch
-from madlinq.node.daemon import NodeCore, Stopped
+from madlinq.node.daemon import NodeCore
+from madlinq.node.notices import Stopped
 from madlinq.node.status_page import LANES_A_THREAD
 from madlinq.node.watchdog import WatchCore
 from madlinq.plan.cluster import Cluster

@@ -186,7 +186,7 @@ class Simulation:
             look_s = clock.now_s + _LOOK_S
             while clock.now_s < look_s:
                 clock.step()
-            if self.cluster.client_core._rounds and not collected:
+            if self.cluster.client_core.rounds.by_id and not collected:
                 collected = True
                 _clear_frames(self.cluster.ended.error if self.cluster.ended else None)
                 gc.collect(0)  # Leases in cycles. All that the run made is in this generation.

@@ -86,6 +86,18 @@ def test_any_text_is_a_name(client):
     assert [client.get(name).item() for name in names] == list(range(len(names)))
 
 
+def test_jobs_are_called_after_what_the_user_named(client):
+    @ml.tile_op(dtype=float)
+    def soften(x):
+        return x / 2
+
+    client.publish("K", ml.linalg.factor(a))
+    client.compute(soften(ml.ones((3, 2))).sum())
+    client.compute(ml.linalg.factor(a).ready())
+    names = {job.name for job in client._session._cluster.state.journal.jobs()}
+    assert names == {"publish K", "soften · 3 × 2", "factor"}
+
+
 def test_refusals(client):
     A = ml.ones(3)
     for arguments, error, words in [

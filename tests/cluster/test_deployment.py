@@ -23,7 +23,8 @@ from madlinq.net.tcp import join_address, split_address
 from madlinq.net.tls import environment
 from madlinq.net.wire import Opaque
 from madlinq.node import command as command
-from madlinq.node.daemon import NodeCore, Stopped
+from madlinq.node.daemon import NodeCore
+from madlinq.node.notices import Stopped
 from tests.cluster.rig import PATIENCE_S, assert_factor, assert_serves, source, until
 from tests.net.certificates import issue
 from tests.ports import reserve_port

@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import re
 import resource
 import signal
 import subprocess
@@ -76,12 +77,13 @@ def test_cancelling_frees_every_thread_and_keeps_the_blocks(cluster, gate):
     until(lambda: "are taken by hold of job" in status(cluster.address))
     hung.cancel()
     following.result(PATIENCE_S)
+    assert re.search(r"abandoned .* hold\n", status(cluster.address))
     assert pids(cluster) == engines and following.report.steps_redone == 0
 
 
 def test_an_embedded_client_interrupts_what_it_can_and_goes_on(gate, tmp_path):
     log, before = str(tmp_path / "log"), set(steps.running)
-    holders = single_threaded._holders
+    holders = set(single_threaded._holders)
 
     @ml.iterative(out=lambda A: A, pure=True)
     def stalls(A):
@@ -101,9 +103,8 @@ def test_an_embedded_client_interrupts_what_it_can_and_goes_on(gate, tmp_path):
             jobs[0].result(PATIENCE_S)
         assert_serves(client)
         until(lambda: len(steps.running - before) == 1)  # Nothing interrupts a wait for a lock.
-        until(lambda: single_threaded._holders <= holders + 1)
+        until(lambda: set(single_threaded._holders) <= holders)
         gate.open()
-        until(lambda: single_threaded._holders <= holders)
 
 
 @pytest.mark.soak

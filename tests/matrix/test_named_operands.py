@@ -139,3 +139,8 @@ def test_the_arguments_of_an_iteration_keep_their_labels(frame, given):
 @pytest.mark.parametrize("kind", [np.array, scipy.sparse.csr_array, pd.DataFrame])
 def test_an_iteration_keeps_any_array_as_a_matrix(kind):
     assert kept_product(kind([[1.0, 2], [0, 3]]), np.ones(2)).compute().tolist() == [3, 3]
+
+
+def test_keep_says_that_several_matrices_go_in_a_tuple():
+    with pytest.raises(TypeError, match=r"not a Matrix; several matrices go in a tuple"):
+        ml.keep(ml.ones((2, 2)), ml.ones(2))

@@ -75,3 +75,10 @@ def test_each_job_that_shares_a_failure_gets_its_own_exception():
     first, second = revive(failure), revive(failure)
     assert first is not second
     assert second.__notes__ == ["Raised in here."]
+
+
+def test_a_function_that_was_sent_still_names_its_file_and_line():
+    sent = Opaque.from_sealed(Opaque(lambda: 1 / 0).seal()).open()
+    with pytest.raises(ZeroDivisionError) as raised:
+        sent()
+    assert f'File "{__file__}"' in describe(raised.value).traceback.split("sent()")[1]

@@ -2,11 +2,12 @@
 
 import itertools
 import os
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from threadpoolctl import threadpool_info
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import madlinq as ml
 from madlinq import sim
@@ -16,6 +17,7 @@ from madlinq.linalg.solve import _gesv
 from madlinq.node import steps
 from madlinq.node.admission import Admitter
 from tests.accuracy import THRESHOLD, cholesky_ratio, positive_definite
+from tests.cluster.rig import PATIENCE_S, until
 
 N = 480
 
@@ -65,6 +67,31 @@ def test_a_failure_with_all_the_threads_leaves_blas_and_the_node_as_they_were():
     assert blas_threads() == before
 
 
+@pytest.mark.parametrize("where", ["step", "iteration"])
+def test_what_outlasts_its_client_gives_the_program_its_blas_threads_back(monkeypatch, where):
+    stuck, threads = threading.Lock(), []
+
+    def stall(*_):
+        threads.append(threading.current_thread())
+        stuck.acquire(timeout=PATIENCE_S)
+
+    @ml.iterative(out=(), pure=True)
+    def stalls(A):
+        yield A.sum()
+        stall()
+
+    monkeypatch.setattr(blas, "gemm", stall)
+    A = ml.ones((N, N))
+    with threadpool_limits(3):
+        with stuck:
+            with ml.Client(threads=2) as client:
+                client.submit(A @ (2 * A) if where == "step" else stalls(A))
+                until(lambda: threads)
+            assert blas_threads() == {3}
+        threads[0].join(PATIENCE_S)
+        assert blas_threads() == {3}
+
+
 def test_only_a_matrix_that_is_small_on_both_sides_is_one_block_by_default():
     assert ml.ones((2304, 2304)).block == (2304, 2304)
     assert max(ml.ones((2305, 2305)).block) <= 1600
@@ -93,8 +120,7 @@ def test_a_lift_outlasts_other_holders_and_other_lifts():
     try:
         disturbed = guard.watch()
         with guard.lifted(2):
-            on_another_thread(guard.acquire)
-            guard.release()
+            on_another_thread(lambda: (guard.acquire(), guard.release()))
             assert blas_threads() == {min(2, os.cpu_count())}
             assert on_another_thread(lambda: guard.watch()())
         assert blas_threads() == {1} and not disturbed()

@@ -257,7 +257,7 @@ def test_the_last_release_restores_thread_counts():
             other.join()
             guard.release()
             assert thread_counts() == {1}
-            guard.release()
+            guard.drop(other)
             assert thread_counts() == {former}
     with pytest.raises(RuntimeError, match="more often"):
         guard.release()

@@ -10,8 +10,9 @@ import numpy as np
 import pytest
 
 import madlinq as ml
-from madlinq.client.core import ClientCore, JobEnded
+from madlinq.client.core import ClientCore
 from madlinq.client.job import make_job
+from madlinq.client.notices import JobEnded
 from madlinq.net.messages import Join, NodeInfo
 from madlinq.plan.cluster import UNLIMITED
 from madlinq.sim import Fault

@@ -103,6 +103,73 @@ def test_a_new_scheduler_waits_for_a_node_that_is_late():
     assert (world.read("P") == square).all()
 
 
+def test_it_does_not_wait_for_the_node_that_went_with_the_last_scheduler():
+    world = Library(nodes=2)
+    world.state.own_node = "node-1"
+    world.publish("P", product())
+    world.dismiss_publisher()
+    world.fault("scheduler_restart", silent=False, duration_s=1)
+    world.crash("node-1")
+    world.wait(2)
+    assert [each["state"] for each in world.state.list_published()] == ["whole"]
+
+
+def test_meanwhile_the_names_are_shown_and_a_node_that_leaves_hands_its_blocks_over():
+    world = Library(nodes=2)
+    world.publish("P", product())
+    world.dismiss_publisher()
+    world.fault("scheduler_restart", silent=False, duration_s=1)
+    world.crash("node-1")
+    world.fault("join")
+    world.wait(1)
+    (shown,) = world.state.list_published()
+    assert (shown["name"], shown["state"], shown["trouble"]) == (
+        "P",
+        "returning",
+        "waiting for node-1",
+    )
+    world.fault("leave", target="node-2")
+    assert (world.read("P") == square).all()
+    world.wait(2)
+    assert list(world.state.nodes) == ["node-3"] and world.states() == {"P": ("whole", 1)}
+
+
+def restarted_without_its_node(world):
+    """The only node is away for the first ten seconds, and a new one is there."""
+    world.fault("hang", target="node-1", duration_s=11)
+    world.fault("scheduler_restart", silent=False, duration_s=1)
+    world.fault("join")
+    world.wait(5)
+
+
+def test_publishing_before_the_old_nodes_are_back_loses_no_other_name():
+    world = Library(nodes=1)
+    world.publish("old", product())
+    world.publish("both", ones() + 1)
+    world.dismiss_publisher()
+    restarted_without_its_node(world)
+    world.publish("new", ones() + 2, client=READER)
+    world.publish("both", ones() + 3, client=READER)
+    assert "node-1" not in world.state.nodes
+    for _ in range(2):
+        world.wait(15)
+        assert world.states() == dict.fromkeys(["both", "new", "old"], ("whole", 2))
+        assert (world.read("old") == square).all() and (world.read("both") == 4).all()
+        restart_scheduler(world)
+    world.unpublish("old")
+    restart_scheduler(world)
+    assert list(world.states()) == ["both", "new"]
+
+
+def test_a_holder_waits_for_them():
+    world = Library(nodes=1)
+    world.publish("P", product())
+    world.dismiss_publisher()
+    got = world.get("P")
+    restarted_without_its_node(world)
+    assert (world.read(got + 1) == square + 1).all()
+
+
 def test_blocks_that_come_back_with_their_nodes_make_it_whole_again():
     world = Library(nodes=2)
     world.publish("P", product(), copies=1)

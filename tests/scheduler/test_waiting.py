@@ -5,7 +5,9 @@ import pytest
 import madlinq as ml
 from madlinq.client import checkpoint_policy
 from madlinq.net import messages as m
+from madlinq.net.wire import Opaque
 from madlinq.node.steps import Compute
+from madlinq.node.templates import Unseal
 from madlinq.scheduler.activity import running_steps
 from madlinq.scheduler.replacing import BLOCKING_TICKS, LINGERING_TICKS
 from tests.scheduler.rig import Cluster
@@ -99,6 +101,21 @@ def test_a_job_waits_for_its_checkpoint(monkeypatch):
     assert reason(world, job) == "its client is saving a checkpoint"
 
 
+def test_a_function_that_never_loads_holds_its_node_only_until_its_job_is_cancelled():
+    def hangs(task):
+        return isinstance(task, Unseal) and task.template.open().name == "hang"
+
+    world = slowed(World(nodes=1), hangs)
+    for _ in range(3):  # More than there are threads to load with.
+        hung = world.submit(hang(ones()), check=0)
+        world.wait(2)
+        second = world.submit(ml.ones(64).sum(), client=1, check=0)
+        assert reason(world, second) == "node-1 is loading a function"
+        world.cancel(hung)
+        world.wait(3)
+        assert second in world.ended and world.result(second) == 64
+
+
 def cancelled_step(cluster):
     """The attempt of a job that is cancelled once it has been placed."""
     job = cluster.submit(ml.ones((2, 2)) + 1)
@@ -119,6 +136,28 @@ def test_an_engine_that_a_cancelled_step_has_silenced_is_replaced(jobs, ticks):
         cluster.tick("client:x")
     assert [order.pid for order in cluster.heard("supervisor", m.Replace)] == [1]
     assert not any(stage.strikes for stage in cluster.core.state.stages.values())
+
+
+@pytest.mark.parametrize(("others", "ticks"), [(["b"], BLOCKING_TICKS), ([], LINGERING_TICKS)])
+def test_one_with_the_last_copy_of_a_publication_is_given_longer(others, ticks):
+    cluster, x = Cluster("a"), ml.ones((4, 4)) + 2
+    cluster.submit(x)
+    cluster.finish_all()
+    for _ in range(5):
+        cluster.tick("client:x", "a")
+    info = m.PublishedInfo("P", "matrix", x.shape, "float64", 128, 2)
+    record = m.Publication(1, info, ((x._expr.stage.id, 0),), Opaque(None), 0.0)
+    cluster.send("client:x", m.Publish(1, record, False))
+    attempt = cancelled_step(cluster)
+    cluster.join("b")
+    cluster.report("b", cluster.heard("b", m.Located)[0].keys)
+    cluster.submit(ml.ones((3, 3)) + 1)
+    for _ in range(ticks + 1):
+        assert not cluster.heard("supervisor", m.Replace)
+        cluster.send("supervisor", m.Watch("a", 1, "running", 0.0, (attempt,)))
+        cluster.send("b's supervisor", m.Watch("b", 1, "running", 0.0))
+        cluster.tick("client:x", *others)
+    assert cluster.heard("supervisor", m.Replace)
 
 
 def test_an_engine_that_is_busy_for_an_earlier_scheduler_is_given_time():

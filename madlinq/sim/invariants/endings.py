@@ -23,7 +23,7 @@ def leftover(cluster: SimulatedCluster) -> Violation | None:
 
 def _holdings(cluster: SimulatedCluster) -> Iterator[tuple[str, Collection[object] | int]]:
     state = cluster.scheduler_core.state
-    yield "the client's rounds", cluster.client_core._rounds
+    yield "the client's rounds", cluster.client_core.rounds.by_id
     yield "the scheduler's stages", state.stages
     yield "the scheduler's rounds", state.rounds
     for client in state.clients.values():
