@@ -49,7 +49,7 @@ def render(overview: dict[str, Any]) -> str:
     family("longest_step_seconds", "The age of the oldest step that is running.", {"": longest_s})
     family("jobs_total", "Jobs ended.", {_label("outcome", k): n for k, n in counts.items()})
     states = Counter(each["state"] for each in overview["published"])
-    by_state = {_label("state", x): states[x] for x in ("whole", "repairing", "lost")}
+    by_state = {_label("state", x): states[x] for x in ("whole", "repairing", "returning", "lost")}
     family("published", "Published matrices and factors.", by_state)
     for key, (name, help) in _TOTALS.items():
         family(name, help, {"": overview["totals"][key]})

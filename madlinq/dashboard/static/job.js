@@ -47,7 +47,7 @@ function showFigures(job) {
   const unknown = job.state === "running" ? "pending" : "–";
   fill(
     $("figures"),
-    figure("Time", duration(job.seconds), extent.filter(Boolean).join(", ") || "no step ran"),
+    figure("Time", duration(job.seconds), extent.filter(Boolean).join(", ") || "no step ended"),
     figure("Steps", count(job.steps), `in ${plural(job.vertices, "vertex", "vertices")}${cached}`),
     figure("Steps redone", count(job.steps_redone), troubles.filter(Boolean).join(", "), job.steps_redone),
     figure("Check coverage", job.coverage_known ? percent(job.check_coverage) : unknown, `at a cost of ${percent(job.check_cost)}`),

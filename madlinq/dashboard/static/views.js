@@ -57,7 +57,8 @@ function showSteps(title, steps, [heading, cell]) {
 function showPublished(published) {
   const row = (each) => [
     [h("b", each.name), each.trouble && h("small", each.trouble)],
-    chip(each.state), each.kind, each.shape.map(count).join(" × ") || "1", each.dtype, bytes(each.bytes), count(each.copies),
+    chip(each.state), each.kind, each.shape.map(count).join(" × ") || "1", each.dtype, bytes(each.bytes),
+    each.copies === null ? "–" : count(each.copies),
   ];
   $("sharing").hidden = !published.length;
   fill($("published"), table(["Name", "State", "Kind", "Shape", "Type", "Size", "Copies"], published.map(row), ""));
