@@ -13,6 +13,7 @@ from weakref import WeakKeyDictionary
 from madlinq.client.leases import PUBLISHED, leased
 from madlinq.errors import JobFailed
 from madlinq.net.messages import Publication
+from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.tile import Tiles
 from madlinq.plan.program import Program, Recipe
 from madlinq.plan.stage import Expr, Stage
@@ -40,7 +41,7 @@ def _published(name: str) -> NoReturn:
     )
 
 
-_ABSENT = Program(_published, Tiles, "light")
+_ABSENT = Program(_published, Tiles, "light", check=RECOMPUTE)
 
 
 def stand_in(holding: Holding, id: int, layouts: tuple[Layout, ...], output: int) -> Expr:
