@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import Generic, NamedTuple, TypeVar
 
 T = TypeVar("T")
@@ -30,13 +31,12 @@ def buy(offers: Iterable[Bid[T]], budget: float) -> list[Bid[T]]:
     return bought
 
 
+@dataclass(slots=True)
 class Allowance:
     """Pays for samples as the work goes on. It follows measured costs, not estimates."""
 
-    __slots__ = ("credit", "work")
-
-    def __init__(self) -> None:
-        self.credit = self.work = 0.0
+    credit: float = 0.0
+    work: float = 0.0
 
     def earn(self, work: float, share: float) -> None:
         self.credit += work * share
@@ -56,13 +56,11 @@ class Allowance:
         self.credit += estimate - measured
 
 
+@dataclass(slots=True)
 class Calibration:
     """How measured costs have compared with their estimates, lately."""
 
-    __slots__ = ("factor",)
-
-    def __init__(self) -> None:
-        self.factor = 1.0
+    factor: float = 1.0
 
     def observe(self, estimated: float, measured: float) -> None:
         if estimated > 0 and measured > 0:

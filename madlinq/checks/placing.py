@@ -16,8 +16,7 @@ from madlinq.checks.steps import CALL_FLOPS
 from madlinq.ops.checking.claims import Equation, Factor, Isometry, Move
 from madlinq.ops.operation import FLOPS_PER_ENTRY
 from madlinq.ops.programs.retiling import RETILE
-from madlinq.plan.program import Recipe
-from madlinq.plan.stage import Expr, Stage, is_persisted
+from madlinq.plan.stage import Expr, Stage, is_persisted, readers_of
 from madlinq.plan.tiling import CONJUGATED, TRANSPOSED, Layout
 from madlinq.plan.tokenize import digest, fresh_token
 
@@ -63,7 +62,7 @@ def add_checks(
     whole = needed_whole(exprs, stages, budget == math.inf)
     claims = {stage: _claim(stage, whole.get(stage, set())) for stage in stages}
     work = {stage: _work(stage, claims[stage]) for stage in stages}
-    readers = _readers([*exprs, *kept], stages)
+    readers = readers_of([*exprs, *kept], stages)
     offers: dict[int, _Offer] = {}
     shortcuts: dict[int, _Offer] = {}
 
@@ -119,15 +118,6 @@ def _probing(terms: Sequence[Factor]) -> float:
     )
 
 
-def _readers(exprs: Sequence[Expr], stages: Sequence[Stage]) -> dict[int, set[int | None]]:
-    """By id, the stages that read each stage; ``None`` stands for the client."""
-    readers: dict[int, set[int | None]] = {expr.stage.id: {None} for expr in exprs}
-    for stage in stages:
-        for expr in stage.inputs:
-            readers.setdefault(expr.stage.id, set()).add(stage.id)
-    return readers
-
-
 def _past_factors(
     solve: Stage,
     terms: list[Factor],
@@ -163,9 +153,9 @@ def _claim(stage: Stage, needed: set[int]) -> Claim | None:
 
     The first that is about all the ``needed`` ones is taken, so that no check forms the others.
     """
-    if not (isinstance(stage.body, Recipe) and callable(stage.body.program.check)):
+    if not (stage.program and callable(stage.program.check)):
         return None
-    claims: Claim | list[Equation | Isometry] | None = stage.body.program.check(stage)
+    claims: Claim | list[Equation | Isometry] | None = stage.program.check(stage)
     if not isinstance(claims, list):
         return claims
     return next(
@@ -202,9 +192,7 @@ def needed_whole(
 
     need(exprs)
     for stage in reversed(stages):
-        body = stage.body
-        reads_all = stage in whole and isinstance(body, Recipe) and body.program.reads_all(stage)
-        if reads_all or regardless:
+        if regardless or (stage in whole and stage.program and stage.program.reads_all(stage)):
             need(stage.inputs)
     return whole
 
@@ -233,8 +221,7 @@ def _look_through(
 def _recuts(stage: Stage, factor: Factor) -> bool:
     """Whether a stage only retiles a persisted matrix, which a probe can read at no extra cost."""
     return (
-        isinstance(stage.body, Recipe)
-        and stage.body.program is RETILE
+        stage.program is RETILE
         and factor.part == "all"
         and is_persisted(stage.inputs[0].stage)
         and stage.layouts[0].dtype == stage.inputs[0].layout.dtype
@@ -263,7 +250,7 @@ def _unshared(check: Stage) -> Stage:
 
 
 def _work(stage: Stage, claim: Claim | None) -> float:
-    if not isinstance(stage.body, Recipe):
+    if stage.program is None:
         return 0.0
     touching = sum(_cost(layout, 2 * FLOPS_PER_ENTRY, calls=1) for layout in stage.layouts)
     if not isinstance(claim, Equation | Isometry):

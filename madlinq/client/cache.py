@@ -23,7 +23,6 @@ from madlinq.net.messages import NodeInfo
 from madlinq.ops.programs.retiling import SLICE
 from madlinq.plan.cluster import Cluster
 from madlinq.plan.interest import Interest, Name, interests, interests_in, name_of
-from madlinq.plan.program import Recipe
 from madlinq.plan.stage import Expr, Fetch, Hold, Iteration, Stage
 
 
@@ -217,11 +216,11 @@ def _wants(
 
 def _factors(roots: Sequence[Expr], stages: Sequence[Stage]) -> set[Name]:
     """What a job nearly completes, unless it takes a slice. To finish later would start anew."""
-    readers = (s for s in stages if not (isinstance(s.body, Recipe) and s.body.program is SLICE))
+    readers = (s for s in stages if s.program is not SLICE)
     read: dict[Stage, set[int]] = {}
     running = set(stages)
     for expr in (*roots, *(expr for stage in readers for expr in stage.inputs)):
         stage = expr.stage
-        if stage in running and isinstance(stage.body, Recipe) and stage.body.program.fills:
+        if stage in running and stage.program and stage.program.fills:
             read.setdefault(stage, set()).add(expr.output)
     return {(stage.id, n) for stage, outputs in read.items() for n in claimed_with(stage, outputs)}

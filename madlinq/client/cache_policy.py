@@ -15,9 +15,7 @@ from madlinq.ops.operation import FLOPS_PER_ENTRY
 from madlinq.ops.programs.retiling import RETILE
 from madlinq.plan.cluster import Cluster
 from madlinq.plan.interest import Name, name_of
-from madlinq.plan.program import Recipe
 from madlinq.plan.stage import Expr, Iteration, Stage, Upload, is_persisted
-from madlinq.plan.tiling import Layout
 
 _SMALL_BYTES = 1 << 20
 _TRIFLING_BYTES = 1 << 17
@@ -68,7 +66,7 @@ def choose(
     costs = dict(cached)
     worth: dict[Name, Keep | None] = dict.fromkeys(cached, "drop")
     for expr in made:
-        name, nbytes = name_of(expr), _bytes(expr.stored)
+        name, nbytes = name_of(expr), expr.stored.stored_bytes
         # An input that is kept anyway, or that is better kept instead, need not be made again.
         behind = [
             costs.get(name_of(x), 0.0)
@@ -106,14 +104,13 @@ def runs_once(stage: Stage) -> bool:
 
 def has_check(expr: Expr, room: Room) -> bool:
     """Whether it is large, and of a stage that a job which needs all of it would check whole."""
-    body = expr.stage.body
-    heavy = isinstance(body, Recipe) and body.program.weight == "heavy"
-    return heavy and _bytes(expr.stored) > room.small and not may_differ(expr.stage)
+    heavy = expr.stage.program is not None and expr.stage.program.weight == "heavy"
+    return heavy and expr.stored.stored_bytes > room.small and not may_differ(expr.stage)
 
 
 def _is_source(stage: Stage) -> bool:
     """However it has been cut since."""
-    while isinstance(stage.body, Recipe) and stage.body.program is RETILE:
+    while stage.program is RETILE:
         stage = stage.inputs[0].stage
         if is_persisted(stage):
             return False
@@ -122,11 +119,11 @@ def _is_source(stage: Stage) -> bool:
 
 
 def _stands(expr: Expr, exposed: bool, reader_bytes: float) -> bool:
-    return exposed or 2 * _bytes(expr.stored) < reader_bytes
+    return exposed or 2 * expr.stored.stored_bytes < reader_bytes
 
 
 def _firmness(expr: Expr, cost: float, delivered: bool, again: bool, room: Room) -> Keep | None:
-    nbytes, entries = _bytes(expr.stored), _entries(expr.stored)
+    nbytes, entries = expr.stored.stored_bytes, expr.stored.entries
     if _is_source(expr.stage):
         return None  # A source is read when it is wanted, so that a change to it is noticed.
     if nbytes <= room.small:
@@ -138,11 +135,11 @@ def _firmness(expr: Expr, cost: float, delivered: bool, again: bool, room: Room)
 
 
 def _cost(stage: Stage) -> float:
-    if not isinstance(stage.body, Recipe):
+    if (program := stage.program) is None:
         return math.inf if isinstance(stage.body, Iteration) else 0.0
     layouts = [*(expr.stored for expr in stage.inputs), *stage.layouts]
-    sizes = list(map(_entries, layouts))
-    passes, program = FLOPS_PER_ENTRY * sum(sizes), stage.body.program
+    sizes = [float(layout.entries) for layout in layouts]
+    passes = FLOPS_PER_ENTRY * sum(sizes)
     if program.weight != "heavy" or not stage.inputs:
         return max(passes, _COSTLY * sizes[-1] * may_differ(stage))
     if any(layout.sparse for layout in layouts) and not program.fills:
@@ -157,14 +154,6 @@ def _cost(stage: Stage) -> float:
 
 def may_differ(stage: Stage) -> bool:
     """Whether a user's function makes it. Its cost is then unknown too."""
-    if not (isinstance(stage.body, Recipe) and stage.inputs):
+    if not (stage.program and stage.inputs):
         return False
-    return not (stage.body.program.pure and getattr(stage.params.get("op"), "pure", True))
-
-
-def _entries(layout: Layout) -> float:
-    return float(layout.entries)
-
-
-def _bytes(layout: Layout) -> float:
-    return _entries(layout) * (layout.dtype.itemsize + 4 * layout.sparse)
+    return not (stage.program.pure and getattr(stage.params.get("op"), "pure", True))

@@ -10,7 +10,6 @@ from madlinq.client.checkpoint_policy import History
 from madlinq.client.checkpoints import Save
 from madlinq.net.messages import Keep
 from madlinq.plan.interest import Interest, Name, name_of
-from madlinq.plan.program import Recipe
 from madlinq.plan.stage import Expr, Rounds, Stage, is_persisted, lineage
 
 T = TypeVar("T")
@@ -107,8 +106,7 @@ def nearly_made(result: Expr) -> bool:
     factorisation, as the singular values of ``lstsq`` do, waits until the program asks for it."""
     left = [stage for stage in lineage([result], is_persisted) if not is_persisted(stage)]
     return bool(left) and not any(
-        isinstance(stage.body, Recipe) and stage.body.program.fills and len(stage.inputs) == 1
-        for stage in left
+        x.program and x.program.fills and len(x.inputs) == 1 for x in left
     )
 
 

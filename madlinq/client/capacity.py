@@ -11,7 +11,7 @@ from madlinq.net.messages import NodeInfo
 from madlinq.node.resources import format_bytes
 from madlinq.ops.programs.mapping import MAP
 from madlinq.ops.programs.matmul import STACKED
-from madlinq.plan.program import Program, Recipe
+from madlinq.plan.program import Program
 from madlinq.plan.stage import Fetch, Hold, Stage, is_persisted
 from madlinq.plan.tiling import Layout
 
@@ -33,7 +33,7 @@ def refuse_if_too_large(
                 ". If a large array among its arguments keeps them whole, pass that as a Matrix"
             )
     for name, layout, share, advice in _held(request, stages) if nodes else ():
-        nbytes = int(min(layout.nbytes, (layout.dtype.itemsize + 4) * layout.entries))
+        nbytes = min(layout.nbytes, layout.stored_bytes)
         if share * nbytes > room_bytes:
             rows, cols = layout.shape
             kind = "sparse" if layout.sparse else "dense"
@@ -75,5 +75,4 @@ def _held(
 
 
 def _program(stage: Stage) -> Program | None:
-    body = stage.body
-    return body.program if isinstance(body, Recipe) and not is_persisted(stage) else None
+    return None if is_persisted(stage) else stage.program

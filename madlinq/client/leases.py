@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 from madlinq.net.messages import Digests
@@ -13,25 +13,18 @@ PUBLISHED = object()
 """The holder of a published matrix, which any client of its cluster may use."""
 
 
+@dataclass(eq=False, repr=False)
 class Lease:
-    def __init__(
-        self,
-        holder: object,
-        bare: Stage,
-        digests: dict[int, Digests],
-        release: Callable[[], object],
-        cache: bool = False,
-    ) -> None:
-        self.holder = holder
-        self.bare = bare
-        """The same stage, with no lease on it or on anything that it was made from."""
-        self.digests = digests
-        """By stage, what the functions and files behind it gave. Any scheduler holds them to it."""
-        self.cache = cache
-        """The blocks may be evicted."""
-        self.spent = False
-        """The next job that reads the blocks may have them, and so overwrite them."""
-        self._release = release
+    holder: object
+    bare: Stage
+    """The same stage, with no lease on it or on anything that it was made from."""
+    digests: dict[int, Digests]
+    """By stage, what the functions and files behind it gave. Any scheduler holds them to it."""
+    _release: Callable[[], object]
+    cache: bool = False
+    """The blocks may be evicted."""
+    spent: bool = False
+    """The next job that reads the blocks may have them, and so overwrite them."""
 
     def end(self) -> None:
         """Let the blocks go. A job that still reads the matrix then makes it again."""

@@ -5,7 +5,6 @@ from __future__ import annotations
 import pickle
 from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import closing
 from functools import partial
 
 from madlinq.client.cache_rounds import Keeping
@@ -32,7 +31,6 @@ from madlinq.plan.stage import (
     Fetch,
     Hold,
     Iteration,
-    Rounds,
     is_persisted,
     lineage,
 )
@@ -67,9 +65,8 @@ class JobState:
         self.iterates = any(isinstance(stage.body, Iteration) for stage in stages)
         tell = partial(_tell, self.warnings, self.report, self.gauge)
         rounds = drive(request, cluster, tell, self.story.note_last_round, self.keeping)
-        self.rounds = self.credit.follow(
-            _vetted(rounds, nodes, self.gauge) if self.iterates else rounds
-        )
+        vet = partial(_vet, nodes, self.gauge) if self.iterates else lambda request: None
+        self.rounds = self.credit.follow(rounds, vet)
         self.holders = {id(holder_of(stage)) for stage in stages if is_persisted(stage)}
         self.holders.discard(id(PUBLISHED))
         self.spent = [] if self.iterates else spent_leases(stages)
@@ -122,19 +119,10 @@ def _tell(
         warnings.append(news)
 
 
-def _vetted(rounds: Rounds, nodes: Sequence[m.NodeInfo], gauge: ShareGauge) -> Rounds:
+def _vet(nodes: Sequence[m.NodeInfo], gauge: ShareGauge, request: Fetch | Hold) -> None:
     """What an iteration holds is known only as it asks for each round."""
-    answer = None
-    with closing(rounds):
-        while True:
-            try:
-                request = rounds.send(answer)
-            except StopIteration as stop:
-                return tuple(stop.value)
-            if isinstance(request, Fetch | Hold):
-                refuse_if_too_large(request, lineage(request.exprs, is_persisted), nodes)
-            gauge.bulk = isinstance(request, Hold) and bool(request.name)
-            answer = yield request
+    refuse_if_too_large(request, lineage(request.exprs, is_persisted), nodes)
+    gauge.bulk = isinstance(request, Hold) and bool(request.name)
 
 
 class Submission:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from contextlib import closing
 from typing import Any
 
 from madlinq.client.records import JobReport, Options
 from madlinq.errors import FaultDetected
 from madlinq.net.messages import Fault, Tally
-from madlinq.plan.stage import Phase, Rounds
+from madlinq.plan.stage import Fetch, Hold, Phase, Rounds
 
 
 class Credit:
@@ -39,7 +40,7 @@ class Credit:
     def proving(self) -> bool:
         return self._phase is Phase.PROOF and self.budget > 0
 
-    def follow(self, rounds: Rounds) -> Rounds:
+    def follow(self, rounds: Rounds, vet: Callable[[Fetch | Hold], None]) -> Rounds:
         """Pass on a job's requests, and act on the phases that its iterations announce."""
         answer: Any = None
         with closing(rounds):
@@ -53,6 +54,7 @@ class Credit:
                         self._enter(phase, iteration)
                         answer = self.budget > 0
                     case _:
+                        vet(request)
                         answer = yield request
 
     def note(self, tally: Tally) -> None:

@@ -11,7 +11,7 @@ import contextlib
 import sys
 from dataclasses import dataclass, replace
 from itertools import product
-from typing import Any
+from typing import Any, NoReturn
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -61,17 +61,8 @@ def _to_dask(A: Tiles, mark: str) -> Tiles:
     return A
 
 
-@tile_op(pure=True)
-def missing(like: Dense) -> Dense:
+def _gone() -> NoReturn:
     raise InputError("the matrix behind this Dask collection is gone, for its client has closed")
-
-
-def _gone(layout: Layout) -> Tiles:
-    A = Tiles.of(layout)
-    for index in A.indices():
-        if not layout.is_empty(*index):
-            A[index] = missing(A[index])
-    return A
 
 
 _TO_DASK = Program(_to_dask, Tiles, "light", check=retiling.unmoved)
@@ -123,11 +114,9 @@ class Part:
             client, whole = self.loan.client, self.loan.held.expr
         else:
             # The scheduler keeps the first program that it is given for an id: the owner's.
-            stand_in = Stage.call(_GONE, (), {"layout": self.layout}, [self.layout])
-            client, whole = (
-                worker_clients.client_of(self.address),
-                Expr(replace(stand_in, id=self.id)),
-            )
+            stand_in = Stage.call(_GONE, (), out=[self.layout])
+            client = worker_clients.client_of(self.address)
+            whole = Expr(replace(stand_in, id=self.id))
         down = self.layout.rows.starts[self.rows.start : self.rows.stop + 1]
         across = self.layout.cols.starts[self.cols.start : self.cols.stop + 1]
         wanted = retiling.select(whole, range(down[0], down[-1]), range(across[0], across[-1]))

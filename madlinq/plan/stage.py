@@ -116,10 +116,13 @@ class Stage:
         return cls(digest(fresh_token()), body, tuple(inputs), tuple(layouts))
 
     @property
+    def program(self) -> Program | None:
+        return self.body.program if isinstance(self.body, Recipe) else None
+
+    @property
     def name(self) -> str:
-        if isinstance(self.body, Recipe):
-            program = self.body.program
-            return str(self.body.params.get(program.named_after, program).name)
+        if program := self.program:
+            return str(self.params.get(program.named_after, program).name)
         return self.body.name if isinstance(self.body, Iteration) else "from_array"
 
     @property
@@ -211,6 +214,15 @@ def lineage(exprs: Iterable[Expr], leaf: Callable[[Stage], bool]) -> list[Stage]
 
 def is_persisted(stage: Stage) -> bool:
     return stage.lease is not None
+
+
+def readers_of(exprs: Iterable[Expr], stages: Iterable[Stage]) -> dict[int, set[int | None]]:
+    """By id, those of ``stages`` that read each stage; ``None`` is whoever wants ``exprs``."""
+    readers: dict[int, set[int | None]] = {expr.stage.id: {None} for expr in exprs}
+    for stage in stages:
+        for expr in stage.inputs:
+            readers.setdefault(expr.stage.id, set()).add(stage.id)
+    return readers
 
 
 def transform(exprs: Sequence[Expr], rule: Callable[[Stage], Sequence[Expr] | None]) -> list[Expr]:

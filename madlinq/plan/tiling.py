@@ -144,6 +144,11 @@ class Layout:
             return size
         return min(size, 8 * sum(self.shape) if self.nnz is None else self.nnz)
 
+    @property
+    def stored_bytes(self) -> int:
+        """About what the entries take, each with its index if the matrix is sparse."""
+        return int(self.entries * (self.dtype.itemsize + 4 * self.sparse))
+
     def is_empty(self, i: int, j: int) -> bool:
         if isinstance(self.empty, bytes):
             byte, bit = divmod(i * self.cols.count + j, 8)

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Sequence
+from itertools import filterfalse
 
 from madlinq.ops.elemwise import Formula, Term
 from madlinq.ops.programs.elemwise import ELEMENTWISE, formula_stage
@@ -11,8 +11,7 @@ from madlinq.ops.programs.map_gram import map_gram
 from madlinq.ops.programs.map_reduce import map_reduce
 from madlinq.ops.programs.matmul import GRAM, MATMUL
 from madlinq.ops.reductions import REDUCE
-from madlinq.plan.program import Recipe
-from madlinq.plan.stage import Expr, Stage, is_persisted, lineage
+from madlinq.plan.stage import Expr, Stage, is_persisted, lineage, readers_of
 from madlinq.plan.tiling import CONJUGATED
 
 _MAX_TERMS = 32  # Bounds the work of each fusion, so that a long chain takes linear time.
@@ -21,12 +20,7 @@ _MAX_INPUTS = 4  # A step holds all its inputs at once.
 
 def fuse(exprs: Sequence[Expr]) -> list[Expr]:
     stages = lineage(exprs, is_persisted)
-    readers: defaultdict[int, set[int | None]] = defaultdict(set)
-    for expr in exprs:
-        readers[expr.stage.id].add(None)
-    for stage in stages:
-        for expr in () if is_persisted(stage) else stage.inputs:
-            readers[expr.stage.id].add(stage.id)
+    readers = readers_of(exprs, filterfalse(is_persisted, stages))
 
     rebuilt: dict[Stage, Stage] = {}
 
@@ -48,10 +42,9 @@ def fuse(exprs: Sequence[Expr]) -> list[Expr]:
 
 def _formula(stage: Stage) -> Formula | None:
     """The formula of an element-wise stage that may be fused; sparse ones skip their zeros."""
-    body = stage.body
-    if is_persisted(stage) or not isinstance(body, Recipe) or body.program is not ELEMENTWISE:
+    if is_persisted(stage) or stage.program is not ELEMENTWISE:
         return None
-    formula: Formula = body.params["formula"]
+    formula: Formula = stage.params["formula"]
     return None if formula.support else formula
 
 
@@ -62,12 +55,11 @@ def _absorb(stage: Stage, operand: Expr) -> Stage | None:
         return None
     inner_inputs = [expr.viewed(operand.view) for expr in operand.stage.inputs]
     if outer is None:
-        program = stage.body.program if isinstance(stage.body, Recipe) else None
         if operand.stored.empty != "none" or any(x.stored.sparse for x in inner_inputs):
             return None
-        if program in (MATMUL, GRAM):
+        if stage.program in (MATMUL, GRAM):
             return map_gram(stage, operand, inner, inner_inputs)
-        return map_reduce(stage, inner, inner_inputs) if program is REDUCE else None
+        return map_reduce(stage, inner, inner_inputs) if stage.program is REDUCE else None
     if operand.layout.shape != stage.layouts[0].shape:
         return None  # It is broadcast, so it is cheaper to compute once.
     inputs = list(dict.fromkeys(inner_inputs + [x for x in stage.inputs if x != operand]))

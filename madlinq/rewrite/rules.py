@@ -7,17 +7,15 @@ from dataclasses import replace
 from madlinq.ops.programs.matmul import GRAM, MATMUL
 from madlinq.ops.programs.retiling import RETILE
 from madlinq.ops.programs.sources import remake
-from madlinq.plan.program import Recipe
 from madlinq.plan.stage import Expr, Stage
 from madlinq.plan.tiling import CONJUGATED, TRANSPOSED
 
 
 def simplify(stage: Stage) -> list[Expr] | None:
-    program = stage.body.program if isinstance(stage.body, Recipe) else None
     better = None
-    if program is RETILE:
+    if stage.program is RETILE:
         better = _retiled_source(stage)
-    elif program is MATMUL:
+    elif stage.program is MATMUL:
         better = _gram(stage)
     return None if better is None else [better]
 

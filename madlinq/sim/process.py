@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 from madlinq.net import core as c
@@ -18,44 +19,36 @@ _CUT_SHORT = 0.25
 """The share of batches that end before the mailbox is empty."""
 
 
+@dataclass(eq=False, repr=False)
 class Process:
-    def __init__(
-        self,
-        network: Network,
-        machine: str,
-        core: c.Core,
-        observe: Observer,
-        *,
-        name: str = "",
-        address: str = "",
-        threads: int = 1,
-        event_s: float = 0.0,
-        on_notice: Callable[[Any], None] = lambda notice: None,
-    ) -> None:
-        self.machine = machine
-        self.name = name or machine
-        self.core = core
-        self.address = address
+    _network: Network
+    machine: str
+    core: c.Core
+    _observe: Observer
+    name: str = ""
+    address: str = ""
+    threads: int = 1
+    event_s: float = 0.0
+    on_notice: Callable[[Any], None] = lambda notice: None
+
+    def __post_init__(self) -> None:
+        network, self.name = self._network, self.name or self.machine
         self.alive = True
         self.pauses = 0
-        self._network = network
         self._clock = network.clock
-        self._observe = observe
-        self._on_notice = on_notice
         self._mailbox: deque[c.Event] = deque()
         self._awake = False
         self._again = False
         self._links: dict[int, End] = {}
         self._accepted = 0
-        self._event_s = event_s
         self._busy_until_s = 0.0
-        self._threads = {"kernel": threads, "disk": 2, "plan": 2}
+        self._threads = {"kernel": self.threads, "disk": 2, "plan": 2}
         self._free = dict(self._threads)
         self._waiting: dict[str, deque[c.Task]] = {pool: deque() for pool in self._free}
         self._running: set[int] = set()
-        if address:
-            network.listeners[address] = self
-        self.post(c.Start(address))
+        if self.address:
+            network.listeners[self.address] = self
+        self.post(c.Start(self.address))
         self._clock.after(network.timing.tick_s * (1 + 0.1 * network.rng.random()), self._tick)
 
     def post(self, event: c.Event) -> None:
@@ -94,7 +87,7 @@ class Process:
     def _wake(self) -> None:
         self._awake = True
         free_s = max(self._clock.now_s, self._busy_until_s)
-        self._clock.at(free_s + self._network.timing.wake_s() + self._event_s, self._turn)
+        self._clock.at(free_s + self._network.timing.wake_s() + self.event_s, self._turn)
 
     def _tick(self) -> None:
         for number, end in self._links.items():
@@ -110,10 +103,10 @@ class Process:
         self._again = False
         cut_short = random() < _CUT_SHORT
         # The first event was paid for in the wait for this turn; the others delay the next.
-        self._busy_until_s = self._clock.now_s - self._event_s
+        self._busy_until_s = self._clock.now_s - self.event_s
         while mailbox:
             self._handle(mailbox.popleft())
-            self._busy_until_s += self._event_s
+            self._busy_until_s += self.event_s
             if cut_short and random() < 0.5:
                 break
         self._handle(_IDLE)
@@ -156,7 +149,7 @@ class Process:
             case c.Disown():
                 self._free_thread(command.task)
             case c.Notify():
-                self._on_notice(command.notice)
+                self.on_notice(command.notice)
             case c.Again():
                 self._again = True
             case c.Dial():

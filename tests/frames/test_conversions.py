@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from dataclasses import replace
 
 import dask
 import dask.array as da
@@ -14,6 +15,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import madlinq as ml
+from madlinq.client import worker_clients
+from madlinq.interop.lending import Loan
 from madlinq.io import pieces
 
 KINDS = {
@@ -230,3 +233,11 @@ def test_an_arrow_table_is_not_labelled_by_a_note_that_a_sort_leaves_behind():
     table = pa.Table.from_pandas(frame[1::2], preserve_index=True).take([2, 1, 0])
     assert ml.from_frame(table).row_labels.tolist() == [5, 3, 1]
     assert ml.from_frame(pa.Table.from_pandas(frame)).row_labels is None
+
+
+def test_a_part_of_a_matrix_that_the_scheduler_does_not_know_says_so(monkeypatch):
+    with ml.Client() as client:
+        monkeypatch.setattr(worker_clients, "client_of", lambda address: client)
+        part = Loan(ml.ones((4, 4), tile=2)._expr, {}).part(range(1), range(2))
+        with pytest.raises(ml.InputError, match="behind this Dask collection is gone"):
+            replace(part, id=part.id ^ 1, loan=None)()

@@ -12,6 +12,7 @@ from madlinq.plan.block_graph import Template
 from madlinq.scheduler import demand, replicas
 from madlinq.scheduler.frontier import Placement
 from madlinq.sim.invariants.equations import check_equations
+from madlinq.sim.invariants.vertices import Vertices
 from madlinq.sim.jobs import JOBS
 from madlinq.sim.machines import Size
 from madlinq.sim.simulation import Simulation
@@ -119,7 +120,7 @@ def test_reads_that_never_shrink(monkeypatch):
 def test_steps_outside_the_future(monkeypatch):
     plan = Template.plan
     monkeypatch.setattr(Template, "plan", lambda self, future: plan(self, future and self.all))
-    monkeypatch.setattr("madlinq.sim.invariants.vertices.Reads.check", lambda self, event: None)
+    monkeypatch.setattr(Vertices, "check_reads", lambda self, event: None)
     with pytest.raises(sim.SimulationError, match=r"^no step outside the future"):
         sim.run(JOBS["cholesky"](False))
 

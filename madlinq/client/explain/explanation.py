@@ -19,7 +19,6 @@ from madlinq.client.records import Options
 from madlinq.dashboard.text import printable
 from madlinq.node.resources import format_bytes
 from madlinq.plan.cluster import Cluster
-from madlinq.plan.program import Recipe
 from madlinq.plan.stage import Expr, Iteration, is_persisted, lineage
 from madlinq.rewrite import rewrite
 
@@ -192,7 +191,7 @@ def _check(work: Work, covered: set[int], budget: float) -> str:
     stage = work.stage
     if isinstance(stage.body, Iteration) and not is_persisted(stage):
         return "in each round" if budget else "none"
-    if is_persisted(stage) or not isinstance(stage.body, Recipe):
+    if is_persisted(stage) or stage.program is None:
         return ""
     if stage.id in covered:
         return "whole stage"

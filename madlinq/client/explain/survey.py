@@ -20,7 +20,6 @@ from madlinq.plan.tiling import Layout
 from madlinq.scheduler.bulk_demand import close
 
 SMALL_VERTICES = 120
-_INDEX_BYTES = 4
 _NEVER = np.iinfo(np.int64).max
 
 
@@ -156,10 +155,7 @@ class PlanSurvey:
 
 def _bytes_an_entry(layout: Layout) -> float:
     """Over all places, zero or not. A sparse matrix's entries are taken to be evenly spread."""
-    if not layout.sparse:
-        return float(layout.dtype.itemsize)
-    density = layout.entries / max(1, layout.rows.length * layout.cols.length)
-    return min(density * (layout.dtype.itemsize + _INDEX_BYTES), float(layout.dtype.itemsize))
+    return min(layout.stored_bytes, layout.nbytes) / max(1, layout.rows.length * layout.cols.length)
 
 
 def _tile_bytes(layouts: Sequence[Layout]) -> NDArray[Any]:

@@ -201,15 +201,10 @@ class Grouping:
         frame = columns.made(self.source.frame, f"keys of {self.alias}")
         groups = frame.groupby(list(self.keys), dropna=False, sort=False)
         frame = groups.agg(wanted, split_out=1 if self.is_whole else True)
-        frame = map_rows(
-            frame, _keys_as_columns, meta=_keys_as_columns(frame._meta), name="group keys"
-        )
+        as_columns = pd.DataFrame.reset_index
+        frame = map_rows(frame, as_columns, meta=as_columns(frame._meta), name="group keys")
         made = Relation(frame, fields)
         if self.conditions:
             keep = functools.reduce(functools.partial(terms.logic, "and"), self.conditions)
             made = where(made, keep, self.alias)
         return generate(made, fields, alias)
-
-
-def _keys_as_columns(groups: pd.DataFrame) -> pd.DataFrame:
-    return groups.reset_index()

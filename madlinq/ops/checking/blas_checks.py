@@ -48,21 +48,27 @@ def _test_gemm(
     if x.dtype.kind == "b":
         reached = (a.astype(np.float32) @ b.astype(np.float32)) > 0
         return blocks.equal(made, reached if blocks.is_zero(old) else blocks.added(reached, old))
-    a, b = a.astype(x.dtype, copy=False), b.astype(x.dtype, copy=False)
-    x, old = blocks.dense(x), blocks.dense(old)
-    found = made @ x
     reads = blocks.is_sparse(a) or blocks.is_sparse(b) or min(made.shape) < _THIN
-    if reads and x.dtype.kind in "fc" and checksums.agree([(a, b)], x, old, found, alpha):
+    return _adds_up(made, (a, b), blocks.dense(x), blocks.dense(old), alpha, reads)
+
+
+def _adds_up(
+    made: Block, factors: Sequence[Block], x: Dense, old: Dense, alpha: complex, reads: bool
+) -> bool | None:
+    """``made x = old + alpha Σ a (b x)``. Checksums pay where reading takes most of the time."""
+    factors = [factor.astype(x.dtype, copy=False) for factor in factors]
+    pairs, found = list(zip(factors[::2], factors[1::2], strict=True)), made @ x
+    if reads and x.dtype.kind in "fc" and checksums.agree(pairs, x, old, found, alpha):
         return True
-    expected = old + _scaled(alpha, a @ (b @ x))
+    expected = sum((_scaled(alpha, a @ (b @ x)) for a, b in pairs), old)
     if x.dtype.kind in "iu":
         return np.array_equal(expected, found)
     return probes.plainly_equal(expected, found) or _within_rounding(
-        probes.through([(a, "all"), (b, "all")], x, "product"),
+        np.add.reduce([probes.through([(a, "all"), (b, "all")], x, "product") for a, b in pairs]),
         alpha,
         np.stack([old, np.abs(old)], axis=1),
         probes.through([(made, "all")], x, "product"),
-        a.shape[1],
+        sum(a.shape[1] for a, _ in pairs),
     )
 
 
@@ -94,24 +100,8 @@ def _test_stacked(
     if made.dtype.kind == "b":
         return None
     x = checksums.weights(made.shape[1], made.dtype)
-    tiles = tuple(tile.astype(x.dtype, copy=False) for tile in tiles)
-    pairs = list(zip(tiles[::2], tiles[1::2], strict=True))
-    old, found = np.zeros(c.shape[0], x.dtype) if blocks.is_zero(c) else c @ x, made @ x
-    if x.dtype.kind in "fc" and checksums.agree(pairs, x, old, found, 1):
-        return True
-    expected = sum((a @ (b @ x) for a, b in pairs), old)
-    if x.dtype.kind in "iu":
-        return np.array_equal(expected, found)
-    if probes.plainly_equal(expected, found):
-        return True
-    terms = [probes.through([(a, "all"), (b, "all")], x, "product") for a, b in pairs]
-    return _within_rounding(
-        np.add.reduce(terms),
-        1,
-        probes.through([(c, "all")], x, "product"),
-        np.stack([found, np.abs(found)], axis=1),
-        sum(a.shape[1] for a, _ in pairs),
-    )
+    old = np.zeros(c.shape[0], x.dtype) if blocks.is_zero(c) else c @ x
+    return _adds_up(made, tiles, x, old, 1, reads=True)
 
 
 STACKED = StepCheck(_test_stacked, share=0.03)

@@ -74,7 +74,7 @@ def map_gram(
     (layout,), side = product.layouts, product.inputs.index(factor)
     tall = [x if k else x.T for k, x in enumerate(product.inputs)]
     plain = all(x.stored.empty == "none" and not x.stored.sparse for x in tall)
-    kinds = "f" if getattr(product.body, "program", None) is GRAM else "fc"
+    kinds = "f" if product.program is GRAM else "fc"
     if not (plain and layout.dtype.kind in kinds):
         return None
     if not products.is_slender(layout.rows, tall[0].layout.rows, layout.cols):

@@ -5,7 +5,7 @@ After an event only the actor that handled it is checked; the scheduler, once it
 
 from __future__ import annotations
 
-from functools import cache, lru_cache
+from functools import lru_cache
 
 from madlinq.net import core as c
 from madlinq.net import messages as m
@@ -14,7 +14,7 @@ from madlinq.scheduler.core import SchedulerCore
 from madlinq.sim.invariants.equations import check_equations, closed
 from madlinq.sim.invariants.generations import Generations
 from madlinq.sim.invariants.memory import Memory
-from madlinq.sim.invariants.vertices import Future, Reads, backward_slice
+from madlinq.sim.invariants.vertices import Vertices
 from madlinq.sim.process import Process
 
 _BEATS = (m.Heartbeat, m.Vitals, m.Watch)
@@ -41,16 +41,13 @@ class _OnScheduler:
 class _OnNode:
     def __init__(self, core: NodeCore) -> None:
         self._memory = Memory(core)
-        slices = cache(backward_slice)
-        self._reads = Reads(core, slices)
-        self._future = Future(core, slices)
+        self._vertices = Vertices(core)
 
     def check(self, event: c.Event, commands: list[c.Command]) -> None:
         if commands or not _is_beat(event):
             self._memory.check()
-            if commands:
-                self._future.check(commands)
-            self._reads.check(event)
+            self._vertices.check_steps(commands)
+            self._vertices.check_reads(event)
 
 
 class Invariants:

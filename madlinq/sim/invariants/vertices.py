@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from functools import cache
 
 from madlinq import fgp
 from madlinq.fgp.slices import Slice
@@ -13,22 +13,20 @@ from madlinq.node.vertex import Vertex
 from madlinq.plan.block_graph import Template
 from madlinq.sim.invariants.violation import Violation, lowest
 
-Slicer = Callable[[Template, int, frozenset[int]], Slice]
 
-
-def backward_slice(template: Template, future: int, partials: frozenset[int]) -> Slice:
+def _backward_slice(template: Template, future: int, partials: frozenset[int]) -> Slice:
     return fgp.backward_slice(template.flow, future, partials)
 
 
-class Reads:
-    def __init__(self, core: NodeCore, slices: Slicer) -> None:
+class Vertices:
+    def __init__(self, core: NodeCore) -> None:
         self._core = core
-        self._slices = slices
+        self._slices = cache(_backward_slice)
         self._checked: dict[Vertex, tuple[int, ...]] = {}
         self._dropped: dict[Vertex, int] = {}
         """The outputs that each replica has made. It publishes none, so its future keeps them."""
 
-    def check(self, event: Event) -> None:
+    def check_reads(self, event: Event) -> None:
         if isinstance(event, Finished) and isinstance(event.task, Compute):
             vertex, step = event.task.admission.vertex, event.task.admission.step
             for slot in vertex.template.flow.writes[step] if vertex.replica else ():
@@ -51,13 +49,7 @@ class Reads:
                     vertex.key(lowest(reads ^ vertex.reads))[:3],
                 )
 
-
-class Future:
-    def __init__(self, core: NodeCore, slices: Slicer) -> None:
-        self._core = core
-        self._slices = slices
-
-    def check(self, commands: list[Command]) -> None:
+    def check_steps(self, commands: list[Command]) -> None:
         for command in commands:
             if not (isinstance(command, RunTask) and isinstance(command.task, Compute)):
                 continue
