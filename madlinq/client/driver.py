@@ -17,6 +17,7 @@ from madlinq.client.checkpoints import Checkpoint, Save
 from madlinq.client.gather import Gather
 from madlinq.client.leases import digests_behind, is_held_by, without_leases
 from madlinq.client.sparse_retiling import is_estimated, recounted
+from madlinq.client.stand_ins import is_stand_in
 from madlinq.net.core import Task
 from madlinq.net.messages import Digests, StageCall, StageSpec
 from madlinq.net.wire import Opaque
@@ -266,11 +267,12 @@ def describe_stages(
     digests: dict[int, Digests] | None = None,
 ) -> list[StageCall]:
     """What the scheduler must know of stages, which come after those of their inputs not held."""
-    calls: dict[int, StageCall] = {}
+    calls: dict[tuple[int, bool], StageCall] = {}
     specs: dict[tuple[Any, ...], StageSpec] = {}
     depth: dict[int, int] = {}
     for stage in stages:
-        if stage.id in calls:
+        stand_in = is_stand_in(stage)
+        if (stage.id, stand_in) in calls:
             continue
         recipe = stage.body if isinstance(stage.body, Recipe) else None
         weight = recipe.program.weight if recipe else "map"
@@ -280,11 +282,11 @@ def describe_stages(
         layouts = tuple(layout.plain() for layout in stage.layouts)
         pulled = depth[stage.id] <= _PULLED_DEPTH
         spec = specs.setdefault(
-            (opaque.seal() if opaque and seal else stage.id, pulled),
-            StageSpec(stage.name, opaque, layouts, weight != "heavy", pulled),
+            (opaque.seal() if opaque and seal else stage.id, pulled, stand_in),
+            StageSpec(stage.name, opaque, layouts, weight != "heavy", pulled, stand_in),
         )
         inputs = tuple((expr.stage.id, expr.output) for expr in stage.inputs)
-        calls[stage.id] = StageCall(
+        calls[stage.id, stand_in] = StageCall(
             stage.id, spec, inputs, covers.get(stage.id, ()), (digests or {}).get(stage.id, ())
         )
     return list(calls.values())

@@ -44,6 +44,10 @@ def _published(name: str) -> NoReturn:
 _ABSENT = Program(_published, Tiles, "light", check=RECOMPUTE)
 
 
+def is_stand_in(stage: Stage) -> bool:
+    return isinstance(stage.body, Recipe) and stage.body.program is _ABSENT
+
+
 def stand_in(holding: Holding, id: int, layouts: tuple[Layout, ...], output: int) -> Expr:
     stage = Stage(id, Recipe(_ABSENT, {"name": holding.name}, (), layouts), (), layouts)
     holdings[stage] = holding

@@ -13,6 +13,7 @@ from madlinq.checks.budget import Calibration
 from madlinq.client.driver import Prepared, describe_stages, in_order
 from madlinq.client.leases import leased
 from madlinq.client.rounds import JobState, Submission
+from madlinq.client.stand_ins import is_stand_in
 from madlinq.client.transfers import Downloads
 from madlinq.net import messages as m
 from madlinq.net.failures import revive
@@ -95,7 +96,7 @@ class Submissions:
         for round in self.by_id.values():
             stages = lineage(round.sinks.values(), lambda stage: stage.id in sent)
             stages = [stage for stage in stages if stage.id not in sent]
-            sent.update(stage.id for stage in stages)
+            sent.update(stage.id for stage in stages if not is_stand_in(stage))
             guards = [stage for stage in stages if stage.id in round.covers]
             stages = in_order([s for s in stages if s.id not in round.covers], guards, round.covers)
             calls = describe_stages(stages, round.covers, seal, round.digests)

@@ -138,9 +138,9 @@ class Compute(Task):
                 if place != shares and running and running.digest() != seals.digests[place]:
                     raise Damaged(place)
         inherits = shares is not None and self.admission.entries[shares].digest is not None
-        for place, block in enumerate(outcome.blocks):
+        for place, result in enumerate(outcome.blocks):
             if seals.hashed[place] and outcome.digests[place] is None and not inherits:
-                outcome.digests[place] = blocks.digest_after(hashes, block)
+                outcome.digests[place] = blocks.digest_after(hashes, result)
         return outcome._replace(seconds=seconds)
 
     def _may_follow(self, block: Block, place: int) -> TypeGuard[Dense]:

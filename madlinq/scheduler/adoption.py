@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Container
 
-from madlinq.net.messages import Free, Join, Key
-from madlinq.scheduler import replicas, tiles
+from madlinq.net.messages import Free, Join, Key, StageCall
+from madlinq.scheduler import demand, replicas, tiles
 from madlinq.scheduler.stages import StageState
 from madlinq.scheduler.state import NodeState, State
 
@@ -71,6 +71,30 @@ def claim_orphans(
             tile.all = stage.all_of(name)
         state.unsettled[tile] = None
         tile.missing = 0
+
+
+def supersede(state: State, stage: StageState, call: StageCall, generation: int) -> None:
+    """Describe a stage that was known only from a client which holds a publication that is gone.
+
+    Its readers must again come after it, in order and, where they have nothing, in generation.
+    """
+    wanted = stage.wanted
+    demand.set_wanted(state, stage, False)
+    for tile in list(stage.tiles.values()):
+        replicas.free(state, tile, -1)
+    inputs = tuple([(state.stages[id], output) for id, output in call.inputs])
+    stage.describe(call.spec, inputs, stage.order)
+    stage.digests = None
+    family = list(seen := {stage: None})
+    for each in family:
+        family += [consumer for consumer in each.consumers if consumer not in seen]
+        seen.update(each.consumers)
+    at_rest = not any(each.placements for each in family)
+    for each in sorted(family, key=lambda each: each.order):
+        each.order = state.number()
+        if at_rest and not any(tile.out for tile in each.tiles.values()):
+            each.generation = max(generation, each.generation)
+    demand.set_wanted(state, stage, wanted)
 
 
 def _advance(state: State, stage: StageState, generation: int) -> None:

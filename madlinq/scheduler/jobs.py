@@ -81,9 +81,10 @@ def _add_stage(
         for covered in stage.covers:
             covered.scrutiny.guards[stage] = None
         adoption.claim_orphans(state, stage, generation, delivered)
-        if call.digests:
-            stage.digests = (stage.digests or {}) | {each[:2]: each[2] for each in call.digests}
-            stage.bound, stage.bound_by = True, round
+        _hold_to(stage, call.digests, round)
+    elif stage.spec.stand_in and not spec.stand_in:
+        adoption.supersede(state, stage, call, generation)
+        _hold_to(stage, call.digests, round)
     if delivered is not None:
         stage.trust = 0.0  # Nothing tells how closely the blocks that survived were checked.
     elif round.budget > stage.trust:
@@ -96,6 +97,12 @@ def _add_stage(
     if stage.graph is None and not stage.wanted:
         stage.round = round
         stage.keeps_cache = not (state.embedded or spec.light or spec.pulled)
+
+
+def _hold_to(stage: StageState, digests: Digests, round: Round) -> None:
+    if digests:
+        stage.digests = (stage.digests or {}) | {each[:2]: each[2] for each in digests}
+        stage.bound, stage.bound_by = True, round
 
 
 def _add_sink(state: State, round: Round, spec: SinkSpec) -> Sink:

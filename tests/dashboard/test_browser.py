@@ -168,6 +168,9 @@ def test_published_matrices_are_listed_and_a_lost_one_says_why(page, play, jam):
     frame["status"]["published"][0] |= {"state": "lost", "trouble": "its source is gone"}
     play.show(frame)
     expect(page.locator("#published")).to_contain_text("its source is gonelost")
+    frame["status"]["published"][0] |= {"state": "returning", "copies": None}
+    play.show(frame)
+    expect(page.locator("#published td").last).to_have_text("–")
     assert page.locator("img").count() == 0
 
 

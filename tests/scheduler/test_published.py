@@ -273,6 +273,24 @@ def test_with_the_scheduler_and_every_node_gone_a_holder_is_told_so():
     assert world.states() == {}
 
 
+@pytest.mark.parametrize("holder", [PUBLISHER, READER])
+@pytest.mark.parametrize("persisted", [False, True])
+@pytest.mark.parametrize("pause_s", [0, 20])
+def test_a_holder_of_what_is_gone_keeps_nobody_from_publishing_it_again(holder, persisted, pause_s):
+    world, x = Library(nodes=1), product()
+    world.publish("P", x)
+    derived = world.run(world.call(holder, publishing.get, "P") + 1, client=holder, copies=1)
+    x = world.run(x, copies=1) if persisted else x
+    world.fault("scheduler_restart", silent=False, duration_s=1)
+    kill_every_node(world)
+    world.wait(pause_s)
+    world.publish("P", x)
+    assert (world.read("P") == square).all()
+    world.publish("Q", derived, client=holder)
+    restart_scheduler(world)
+    assert (world.read("Q") == square + 1).all()
+
+
 def test_publishing_in_a_loop_keeps_no_growing_history(monkeypatch):
     monkeypatch.setattr(checkpoint_policy, "FREE_STAGES", 5)
     world = Library(nodes=1)

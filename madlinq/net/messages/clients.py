@@ -44,6 +44,8 @@ class StageSpec:
     layouts: tuple[Any, ...]
     light: bool
     pulled: bool
+    stand_in: bool = False
+    """It is of a published matrix, and can only fail. The real stage takes its place."""
 
 
 @message
