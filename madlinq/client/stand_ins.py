@@ -45,7 +45,7 @@ _ABSENT = Program(_published, Tiles, "light", check=RECOMPUTE)
 
 
 def is_stand_in(stage: Stage) -> bool:
-    return isinstance(stage.body, Recipe) and stage.body.program is _ABSENT
+    return stage.program is _ABSENT
 
 
 def stand_in(holding: Holding, id: int, layouts: tuple[Layout, ...], output: int) -> Expr:

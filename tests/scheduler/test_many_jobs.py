@@ -33,7 +33,7 @@ class World:
         self.simulation = Simulation(ones(), Size(nodes, 2, memory), seed, invariants=False)
         self.cluster = cluster = self.simulation.cluster
         self.ended, self.shapes = {}, {}
-        cluster.client._on_notice = self._hear
+        cluster.client.on_notice = self._hear
         core = ClientCore("second", cluster.client_core.uplink.address, pickles=False)
         second = Process(cluster.network, "second", core, cluster.observe, on_notice=self._hear)
         core.post = second.request
