@@ -15,7 +15,7 @@ from madlinq.linalg.multifrontal.arrowheads import routed, routes
 from madlinq.linalg.multifrontal.mapping import Mapping
 from madlinq.linalg.multifrontal.matching import Scaling
 from madlinq.linalg.multifrontal.ordering import Indices
-from madlinq.linalg.multifrontal.substitution import substitute
+from madlinq.linalg.multifrontal.substitution import permuted, substitute
 from madlinq.linalg.multifrontal.survey import Surveyed
 from madlinq.linalg.multifrontal.symbolic import inverse
 from madlinq.linalg.refinement import largest, refine
@@ -67,20 +67,16 @@ def determinant(scaling: Scaling, mapping: Mapping, pivots: Dense) -> tuple[Any,
 
 
 def _parity(permutation: Indices) -> int:
-    cycles, _ = connected_components(_permutation(permutation), connection="strong")
-    return -1 if (len(permutation) - cycles) % 2 else 1
-
-
-def _permutation(columns: Indices) -> csr_array:
-    n = len(columns)
-    return csr_array((np.ones(n), columns, np.arange(n + 1)), (n, n))
+    n = len(permutation)
+    moves = csr_array((np.ones(n), permutation, np.arange(n + 1)), (n, n))
+    return -1 if (n - connected_components(moves, connection="strong")[0]) % 2 else 1
 
 
 class _Side(NamedTuple):
     """The rows of a matrix, or its columns."""
 
-    permutation: Matrix
-    """Into the factor's numbering."""
+    orders: Matrix
+    """The old number of each in the factor's order; and beside that, the new number of each."""
     scales: Matrix
     sums: Matrix
     """Of each line's sizes once scaled; and beside that, without the other side's scaling."""
@@ -108,9 +104,10 @@ class Factors:
 
         def side(S: Matrix, order: Indices, own: Indices, other: Indices, counts: Dense) -> _Side:
             weights = np.stack([np.ones(len(own)), np.ldexp(1.0, -other)], axis=1)
-            given = _permutation(order), np.ldexp(1.0, own)[:, None], 1 + counts[:, None] ** 0.5 / 8
-            permutation, scales, slack = map(from_array, given)
-            return _Side(permutation, scales, abs(S) @ from_array(weights), slack)
+            orders = np.stack([order, inverse(order)], axis=1, dtype=np.int32)
+            given = orders, np.ldexp(1.0, own)[:, None], 1 + counts[:, None] ** 0.5 / 8
+            both, scales, slack = map(from_array, given)
+            return _Side(both, scales, abs(S) @ from_array(weights), slack)
 
         sides = [side(scaled, rows[mapping.order], down, across, np.diff(A.sizes.indptr))]
         if not mapping.hermitian:
@@ -183,10 +180,9 @@ class Factors:
             return both
         _, rows, cols = self._viewed(transposed)
         size = largest(B)  # A residual is soon too small for single precision.
-        Y = substitute(
-            self.panels, self.index, rows.permutation @ (B / size), self.forest, transposed
-        )
-        X: Matrix = (cols.permutation.T @ Y) * size
+        Y = permuted(B / size, rows.orders, 0)
+        Y = substitute(self.panels, self.index, Y, self.forest, transposed)
+        X: Matrix = permuted(Y, cols.orders, 1) * size
         return X
 
 

@@ -17,11 +17,25 @@ from madlinq.linalg.multifrontal.mapping import Supernode
 from madlinq.linalg.multifrontal.ordering import Indices
 from madlinq.linalg.multifrontal.symbolic import runs
 from madlinq.matrix import program
-from madlinq.ops import Axis, Cluster, Dense, Tile, Tiles, TileType, blocks, recut, tile_op
+from madlinq.ops import (
+    Axis,
+    Cluster,
+    Dense,
+    Layout,
+    Origin,
+    Tile,
+    Tiles,
+    TileType,
+    blocks,
+    recut,
+    tile_op,
+)
 
 _SOURCES = 12
 _STRIP, _FEW_COLUMNS = 40, 8
 _MOST_ENTRIES = 1 << 21
+_MOVED_ENTRIES = 1 << 20
+"""To move half of so many costs no more than a step."""
 _STRIP_ENTRIES = 1 << 18
 """Of a tile of the right-hand sides that several supernodes share."""
 
@@ -51,8 +65,8 @@ def substitute(
 
     def visit(node: Supernode, v: Tile, upward: bool) -> Tile:
         visits = list(_visits(node, pieces, upward, **way))[:: 1 if upward else -1]
-        # The tiles of a factor stay where they are, so only one node can take several at once.
-        most = 4 * room if cluster.nodes == 1 else 0
+        # The tiles of a factor stay where they are, and several may lie on several nodes.
+        most = 4 * room if cluster.nodes == 1 else min(4 * room, _MOVED_ENTRIES)
         for start, stop in pairwise(runs([tile.form.size for tile, _ in visits], most)):
             panels, how = zip(*visits[start:stop], strict=True)
             v = _through_panels(v, *panels, visits=how, upward=upward)
@@ -89,6 +103,27 @@ def substitute(
                 v[node] = down(node, v[node], *(v[x] for x in parents.get(node, ())))
             X[i, j] = _heads(*map(v.get, strip), rows=tuple(sum(x.pivots) for x in strip))
     return recut(X, B.rows, B.cols)
+
+
+def _permuted(X: Layout, orders: Layout, column: int) -> Layout:
+    return X.like(rows=orders.rows)
+
+
+@program(pure=True, name="permute", axes="ij,lk->lj", whole="k", single_blocks=True, out=_permuted)
+def permuted(X: Tiles, orders: Tiles, column: int) -> Tiles:
+    """The rows of ``X`` that one column of ``orders`` names."""
+    out = Tiles.of(_permuted(X.layout(), orders.layout(), column))
+    for i, j in out.indices():
+        for k in range(X.grid[0]):
+            out[i, j] = _take(X[k, j], orders[i], out[i, j], column=column)
+    return out
+
+
+@tile_op(pure=True, name="permute", out=lambda x, orders, out, column: out.fresh())
+def _take(x: Dense, orders: Dense, out: Dense, column: int, origin: Origin) -> Dense:
+    rows = orders[:, column] - origin[0]
+    taken, inside = x.take(rows, axis=0, mode="clip"), (rows >= 0) & (rows < len(x))
+    return taken if inside.all() else np.where(inside[:, None], taken, out)
 
 
 def _visits(
