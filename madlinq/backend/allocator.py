@@ -12,6 +12,7 @@ import math
 import mmap
 import time
 import weakref
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -21,12 +22,14 @@ _LARGE_BYTES = 1 << 20
 _REUSED_BYTES = 80 << 20
 _HUGE_PAGE_BYTES = 2 << 20
 _SPARE_S = 5.0
+_OFFERED_S = 0.5
+"""After this the system may take a spare's pages if it is short. They are then slower to write."""
 _FEWEST_SPARES, _FEWEST_SPARE_BYTES = 2, 64 << 20
 """These stay however full a node is, for the steps whose room has been reserved."""
 
-_spares: dict[mmap.mmap, float] = {}
-"""When each was freed. Finalizers run on any thread at any moment, so there is no lock: a mapping
-belongs to whoever pops it."""
+_spares: dict[mmap.mmap, tuple[float, bool]] = {}
+"""When each was freed, and whether it has been offered to the system. Finalizers run on any thread
+at any moment, so there is no lock: a mapping belongs to whoever pops it."""
 _room_bytes = 0
 
 
@@ -56,6 +59,11 @@ def keep_spares(room_bytes: int) -> None:
     _room_bytes = room_bytes
     if _spares:
         _shed(_FEWEST_SPARES)
+        due_s = time.monotonic() - _OFFERED_S
+        for pages, (freed_s, offered) in _spares.copy().items():
+            if freed_s < due_s and not offered and _spares.pop(pages, ()):
+                _advise(pages, "MADV_FREE")
+                _spares[pages] = freed_s, True
 
 
 def trim() -> None:
@@ -65,9 +73,7 @@ def trim() -> None:
 
 
 def _give_back(pages: mmap.mmap) -> None:
-    if _room_bytes >= len(pages):  # It may stay for long, so the system may take it if need be.
-        _advise(pages, "MADV_FREE")
-    _spares[pages] = time.monotonic()
+    _spares[pages] = time.monotonic(), False
     _shed(_FEWEST_SPARES)
 
 
@@ -76,7 +82,7 @@ def _shed(fewest: int, wanted_bytes: int = 0) -> None:
     spares, stale_s = _spares.copy(), time.monotonic() - _SPARE_S
     count, nbytes = len(spares), sum(map(len, spares))
     most_bytes = min(_room_bytes, nbytes - wanted_bytes)
-    for pages, freed_s in spares.items():
+    for pages, (freed_s, _) in sorted(spares.items(), key=itemgetter(1)):
         fits = nbytes <= most_bytes or (count <= fewest and nbytes <= _FEWEST_SPARE_BYTES)
         if fits and freed_s > stale_s:
             return
@@ -87,17 +93,22 @@ def _shed(fewest: int, wanted_bytes: int = 0) -> None:
 def _take(nbytes: int) -> mmap.mmap:
     spares = list(_spares)[::-1]
     for pages in spares:
-        if nbytes <= len(pages) <= nbytes + nbytes // 16 and _spares.pop(pages, 0.0):
+        if nbytes <= len(pages) <= nbytes + nbytes // 16 and _spares.pop(pages, ()):
             return pages
     for pages in spares:
-        if nbytes / 4 <= len(pages) <= nbytes * 4 and _spares.pop(pages, 0.0):
+        if nbytes / 4 <= len(pages) <= nbytes * 4 and _spares.pop(pages, ()):
             # It cannot be resized while its array is still being destroyed, or without mremap.
             with contextlib.suppress(BufferError, SystemError, OSError):
                 _shed(0, nbytes - len(pages))
                 pages.resize(nbytes)
                 return _with_huge_pages(pages)
     _shed(0, nbytes)  # So spares never add to the peak of the blocks.
-    return _with_huge_pages(mmap.mmap(-1, nbytes, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS))
+    # Linux starts a mapping on a huge page only if its length is a multiple of one.
+    rounded = nbytes + -nbytes % _HUGE_PAGE_BYTES
+    pages = mmap.mmap(-1, rounded, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
+    with contextlib.suppress(SystemError):
+        pages.resize(nbytes)
+    return _with_huge_pages(pages)
 
 
 def _with_huge_pages(pages: mmap.mmap) -> mmap.mmap:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from madlinq.ops.hashing import step_hashes
 
-WINDOW_ENTRIES = 1 << 17
+WINDOW_ENTRIES = 1 << 18
 """With fewer, the threads would spend their time on handing each other the GIL."""
 _FEWEST_LINES = 32
 """Of a window whose lines are reduced to one."""

@@ -68,10 +68,10 @@ def test_a_variance_loses_nothing_to_an_offset(axis):
 @pytest.mark.parametrize("axis", [0, 1])
 @pytest.mark.parametrize("function", [np.cumsum, np.std, np.nanvar])
 def test_a_block_of_several_windows(function, axis):
-    values = np.random.default_rng(0).random((300, 1100))
+    values = np.random.default_rng(0).random((340, 1100))
     if function is np.nanvar:
         values[values < 0.1] = np.nan
-    made = function(ml.from_array(values, tile=(200, 1100), block=(200, 1100)).persist(), axis)
+    made = function(ml.from_array(values, tile=(300, 1100), block=(300, 1100)).persist(), axis)
     np.testing.assert_allclose(made.compute(), function(values, axis), 1e-13)
 
 
@@ -125,7 +125,7 @@ def test_differences_cross_tiles_and_blocks(axis):
     assert np.array_equal(np.diff(tiled(), 2, axis).compute(), np.diff(x, 2, axis))
 
 
-@pytest.mark.parametrize("shape", [(500, 300), (2, 140_000), (140_000, 1)])
+@pytest.mark.parametrize("shape", [(900, 300), (2, 270_000), (270_000, 1)])
 def test_a_block_of_many_windows(shape):
     big = np.random.default_rng(0).standard_normal(shape)
     big[0, 0], big[1, 0], big[-1, -1] = np.nan, np.inf, 0
@@ -158,7 +158,7 @@ def test_the_condition_number_of_a_singular_matrix_is_infinite(p):
 
 def test_a_variance_survives_a_sample_that_misleads():
     """Every row that a block's centre is guessed from is far from the rest."""
-    values = 2.0**40 + np.random.default_rng(0).integers(8, size=(2**16, 3))
+    values = 2.0**40 + np.random.default_rng(0).integers(8, size=(2**16, 5))
     values[:: 2**11, 0] += 2**12
     made = ml.from_array(values, tile=values.shape, block=values.shape).var(axis=0)
     exact = np.ascontiguousarray(values.T - 2.0**40).var(axis=1)
