@@ -214,8 +214,14 @@ def _looked_up(ids: Ids, labels: Ids) -> Dense:
         table[labels.to_numpy() - span.start] = np.arange(len(labels))
         offsets = (ids.to_numpy() - span.start).view(np.uint64)
         return np.asarray(table.take(np.minimum(offsets, len(span)).view(np.int64)))
-    if labels.type != TEXT and not ids.null_count and len(labels) <= 2 * len(ids):
-        return hashing.index_in(ids.to_numpy(), labels.to_numpy())
+    if labels.type != TEXT and not ids.null_count:
+        wanted, known = ids.to_numpy(), labels.to_numpy()
+        if len(known) <= 2 * len(wanted):
+            return hashing.index_in(wanted, known)
+        if (known[:-1] < known[1:]).all():  # Searching in order spares the cache.
+            order, found = np.argsort(wanted), np.empty(len(wanted), np.int64)
+            found[order] = np.searchsorted(known[:-1], wanted[order])
+            return np.where(known[found] == wanted, found, -1)
     if len(labels) <= len(ids):
         return np.asarray(pc.index_in(ids, labels).fill_null(-1))
     # The labels may be far more than the ids of one piece, so it is these that go into a table.

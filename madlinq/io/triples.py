@@ -24,7 +24,7 @@ from madlinq.plan.stage import Expr
 from madlinq.plan.tiling import Layout
 
 _SAMPLED = 127  # One entry in so many guides the tiling. A prime, lest it follow a pattern.
-_JOINED = 4  # So many pieces share a table of the labels. More would take memory.
+_JOINED = 1 << 20  # So many ids, or four pieces, share a table of labels. More would take memory.
 _TALLEST = 1 << 24  # The client would need a pointer for each row, however few the entries.
 
 Side = Ids | int | None
@@ -172,10 +172,11 @@ def _gathered(
     name: str, kept: list[Triples], axes: tuple[Any, Any], layout: Layout, base: int
 ) -> Sparse:
     index = index_type(*layout.shape)
+    count = max(4, _JOINED * len(kept) // sum(map(len, kept)))
 
     def places(axis: int) -> Dense:
         parts = [(piece.rows, piece.cols)[axis] for piece in kept]
-        runs = (ids.joined(parts[k : k + _JOINED]) for k in range(0, len(parts), _JOINED))
+        runs = (ids.joined(parts[k : k + count]) for k in range(0, len(parts), count))
         return np.concatenate([ids.positions(run, axes[axis]) for run in runs], dtype=index)
 
     i, j = in_parallel(places, (0, 1))

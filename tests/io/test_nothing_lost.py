@@ -238,3 +238,41 @@ def test_packed_values_are_decoded(tmp_path, numbers, notes, settings):
     zarr = pytest.importorskip("zarr")
     zarr.create_array(tmp_path / "a.zarr", data=numbers, attributes=notes, **settings)
     np.testing.assert_array_equal(dense(ml.read(tmp_path / "a.zarr")), [0, 2, NAN])
+
+
+ENDINGS = {
+    "csv on Windows": lambda text: text.replace("\n", "\r\r\n"),
+    "reversed": lambda text: text.replace("\n", "\n\r"),
+    "a last line feed": lambda text: text.replace("\n", "\r") + "\n",
+    "mixed": lambda text: text.replace("\n", "\r", 5),
+}
+
+
+@pytest.mark.parametrize("top", ["", 'A 5" title\n\n', "# one\n# two\n"])
+@pytest.mark.parametrize("ending", ENDINGS)
+def test_lines_above_the_rows_are_counted_however_they_end(saved, ending, top):
+    text = ENDINGS[ending](top + lines(",a,b / x,1,2 / # a note / y,3,4 / z,5,6"))
+    A = ml.read(saved(text.encode()))
+    assert dense(A).tolist() == [[1, 2], [3, 4], [5, 6]]
+    assert labels_of(A) == [["x", "y", "z"], ["a", "b"]]
+
+
+@pytest.mark.parametrize("ending", ENDINGS)
+def test_a_comment_is_no_edge_however_lines_end(saved, ending):
+    path = saved(ENDINGS[ending](lines("# a graph / from to / 1 2 / # more / 2 3")).encode())
+    for adjacency in (False, True):
+        assert arcs(ml.read_edges(path, adjacency=adjacency)) == [(1, 2, 1), (2, 3, 1)]
+
+
+@pytest.mark.parametrize(("end", "inside"), [("\n", "\r"), ("\r", "\n"), ("\r\n", "\r")])
+def test_a_name_may_hold_another_end_of_a_line(saved, end, inside):
+    text = end.join([f',"a{inside}b",c', f'"x{inside}y",1,2', "z,3,4", "w,5,6", ""])
+    A = ml.read(saved(text.encode()))
+    assert dense(A).tolist() == [[1, 2], [3, 4], [5, 6]]
+    assert labels_of(A) == [[f"x{inside}y", "z", "w"], [f"a{inside}b", "c"]]
+
+
+def test_a_last_column_that_starts_late_is_named_as_the_cause(saved):
+    with pytest.raises(ml.InputError, match=r"line 301: .* the last is empty in the first lines"):
+        ml.read(saved("1.5,2,\n" * 300 + "1.5,2,3\n"))
+    assert ml.read(saved("1.5,2,NA\n" + "1.5,2,\n" * 300 + "1.5,2,3\n")).shape == (302, 3)

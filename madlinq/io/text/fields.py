@@ -20,6 +20,7 @@ from madlinq.io.text.lines import NOT_TEXT, Lines, at_line, at_row, is_garbled, 
 from madlinq.ops.blocks import Dense
 
 _REAL = r"^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|inf|infinity)$"
+_LATE_COLUMN = "; the last is empty in the first lines, so if it is a column, write NA in one"
 
 
 class Parsed(NamedTuple):
@@ -91,7 +92,9 @@ class Parser:
         for row in dialect.rows(lines):
             if (count := len(row.fields)) != dialect.width:
                 cause = f"has {count} field{'s' * (count != 1)}, not {dialect.width}"
-                raise row.fault(f"{quoted(row.text)} {cause}{self.advice}")
+                late = dialect.trailing and count == dialect.width + 1
+                advice = _LATE_COLUMN if late else self.advice
+                raise row.fault(f"{quoted(row.text)} {cause}{advice}")
             if any(is_garbled(row.fields[k]) for k in types):
                 raise row.fault(NOT_TEXT)
         raise BadRow(-1, cause)

@@ -24,6 +24,7 @@ T = TypeVar("T")
 _LONGEST_LINE_BYTES = 64 << 20
 _LONGEST_FIELD_BYTES = 1 << 20  # A quote that is open for longer is taken for an inch mark.
 _CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
+_LONE_RETURNS = re.compile(rb'((?<!\w)"(?:[^"]|"")*+")|(?<!\r)\r++(?!\n)')
 
 BOM = "\ufeff".encode()
 NOT_TEXT = "it is not UTF-8 text: name its encoding, such as encoding='cp1252' or encoding='utf-16'"
@@ -44,7 +45,12 @@ class Lines(NamedTuple):
 
     @classmethod
     def of(cls, path: str, data: bytes, first: int) -> Lines:
-        return cls(path, data if b"\n" in data else data.replace(b"\r", b"\n"), first)
+        """Only line feeds are counted, so a carriage return that ends a line alone becomes one."""
+        if b"\n" not in data:
+            data = data.replace(b"\r", b"\n")
+        elif b"\r" in data and any(map(_has_lone_return, runs(data, 1))):
+            data = _LONE_RETURNS.sub(lambda found: found[1] or b"\n" * len(found[0]), data)
+        return cls(path, data, first)
 
     def since(self, number: int) -> Lines:
         rest = self.data.split(b"\n", number - self.first)[number - self.first :]
@@ -70,6 +76,11 @@ def runs(data: bytes, overlap: int = 0) -> Iterator[Dense]:
     """Parts that are small enough for NumPy's temporaries to stay in the cache."""
     view, step = np.frombuffer(data, np.uint8), 1 << 18
     return (view[start : start + step + overlap] for start in range(0, len(view) - overlap, step))
+
+
+def _has_lone_return(run: Dense) -> bool:
+    returns = run == ord("\r")
+    return bool((returns[:-1] > (returns | (run == ord("\n")))[1:]).any())
 
 
 def line_ends(data: bytes) -> int:
@@ -136,8 +147,10 @@ class Text:
         with _naming(path), ExitStack() as stack:
             source = stack.enter_context(sources.opened(path))
             self._stamp, self.size = source.stamp, source.stamp.size
-            self._stream = stack.enter_context(in_utf8(source.file, encoding))
-            self._step = 4 * source.span_bytes
+            self._stream: Any = source.file  # Arrow's stream would copy what it reads.
+            if not plain:
+                self._stream = stack.enter_context(in_utf8(source.file, encoding))
+            self._step = min(4 * source.span_bytes, max(self.size, 1 << 16))
             self._buffer, self._count = bytearray(), 0
             """The text that was read ahead is so many bytes at its start."""
             self._fill(1 << 12)
@@ -155,10 +168,12 @@ class Text:
         """One buffer serves for all pieces, since fresh memory costs more than reading does."""
         with _naming(self.path):
             while (wanted := min(count - self._count, self._step)) > 0:
-                if not (data := self._stream.read(wanted)):
-                    break
-                self._buffer[self._count : self._count + len(data)] = data
-                self._count += len(data)
+                end = self._count + wanted
+                self._buffer += bytes(max(0, end - len(self._buffer)))
+                with memoryview(self._buffer)[self._count : end] as room:
+                    if not (added := self._stream.readinto(room)):
+                        break
+                self._count += added
 
     def peek(self, size: int) -> Lines:
         """The next lines: about ``size`` bytes of them, not ending within a quoted field."""

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator
-from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +16,7 @@ from madlinq.io.text.lines import Lines, as_text, at_line, quoted, runs
 COLONS = "\x1f"
 """Stands for the delimiter "::", since Arrow takes only one character."""
 
-_LINE_END, _FIELD_END = "\0\1", "\0\2"
+_LINE_END, _FIELD_END, _RETURN = "\0\1", "\0\2", b"\0\3"
 
 
 class Row(NamedTuple):
@@ -57,13 +56,17 @@ def rows(lines: Lines, separator: str, alone: bool, trim: Callable[[str], str]) 
     Arrow wants one width, so it gets each field as a line, and the last ones are marked. A quote
     after that mark closes an open one, and is otherwise plain text.
     """
-    if not (texts := lines.data.splitlines()):
+    if not lines.data:
         return
+    texts = [line.rstrip(b"\r") for line in lines.data.removesuffix(b"\n").split(b"\n")]
     gap, end = separator.encode(), _LINE_END.encode()
-    data = (end + b'"' * alone + b"\n").join(texts).replace(gap, b"\r") + end + b'"\n'
+    data = (end + b'"' * alone + b"\n").join(texts) + end + b'"\n'
+    data = data.replace(b"\r", _RETURN).replace(gap, b"\r")
     parsing = {"delimiter": separator, "newlines_in_values": True, "ignore_empty_lines": False}
     cells = table(data, 1, {0: pa.binary()}, parsing)[0].to_pylist()
-    text = as_text(_FIELD_END.encode().join([*cells, b""]).replace(b"\r", gap))
+    text = as_text(
+        _FIELD_END.encode().join([*cells, b""]).replace(b"\r", gap).replace(_RETURN, b"\r")
+    )
     shown = as_text(b"\n".join(texts)).replace(COLONS, "::").split("\n")
     has_spaces, path, top, k = re.search(r"\s", text), lines.path, lines.first, 0
     for record in re.split(f'{_LINE_END}"?{_FIELD_END}', text)[:-1]:
@@ -75,12 +78,10 @@ def rows(lines: Lines, separator: str, alone: bool, trim: Callable[[str], str]) 
 
 
 def holds(data: bytes, part: bytes) -> bool:
-    """Several times as fast as ``in``, where each byte of the part is common."""
-    for run in runs(data, len(part) - 1):
-        count = len(run) + 1 - len(part)
-        if reduce(np.logical_and, (run[k : k + count] == x for k, x in enumerate(part))).any():
-            return True
-    return False
+    """Many times as fast as ``in``, where bytes are common and the part's last pair is not."""
+    pair = int.from_bytes(part[-2:], "little")
+    halves = (run[k : len(run) - (len(run) - k) % 2] for run in runs(data, 1) for k in (0, 1))
+    return any((half.view("<u2") == pair).any() for half in halves) and part in data
 
 
 def single_spaced(data: bytes) -> bytes:
