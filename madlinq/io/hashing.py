@@ -10,6 +10,7 @@ import numpy as np
 from madlinq.ops.blocks import Dense
 
 _GOLDEN = 0x9E3779B97F4A7C15  # 2⁶⁴ over the golden ratio, which scatters any run of integers.
+_RUN = 1 << 16  # So many keys at a time keep the temporaries in the cache.
 
 
 def _slots(keys: Dense, bits: int, attempt: int) -> Dense:
@@ -39,8 +40,11 @@ def index_in(keys: Dense, known: Dense, attempt: int = 1) -> Dense:
     places = np.arange(len(known), dtype=np.int32 if bits < 32 else np.int64)
     table = np.zeros(1 << bits, places.dtype)
     table[homes] = places
-    found: Dense = table.take(_slots(keys, bits, attempt))
-    if len(missed := np.flatnonzero(known.take(found) != keys)):
+    found, wrong = np.empty(len(keys), places.dtype), np.empty(len(keys), bool)
+    for run in (slice(start, start + _RUN) for start in range(0, len(keys), _RUN)):
+        found[run] = table.take(_slots(keys[run], bits, attempt))
+        wrong[run] = known.take(found[run]) != keys[run]
+    if len(missed := np.flatnonzero(wrong)):
         ousted = np.flatnonzero(table.take(homes) != places)
         found[missed] = np.append(ousted, -1)[index_in(keys[missed], known[ousted], attempt + 1)]
     return found

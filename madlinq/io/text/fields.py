@@ -23,6 +23,21 @@ _REAL = r"^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|inf|infinity)$"
 _LATE_COLUMN = "; the last is empty in the first lines, so if it is a column, write NA in one"
 
 
+def _are_bare(text: Any) -> bool:
+    """Whether no field is empty, has several lines, or may have a space at one of its ends."""
+    if not len(text):
+        return False
+    _, offsets, data = text.buffers()
+    ends = np.frombuffer(offsets, np.int64)[text.offset : text.offset + len(text) + 1]
+    if (ends[1:] == ends[:-1]).any():
+        return False
+    view = np.frombuffer(data, np.int8)[: ends[-1]]  # Signed, so all beyond ASCII is below a space.
+    if view.min() > ord(" "):
+        return True
+    edges = view.take(ends[:-1]).min(), view.take(ends[1:] - 1).min()
+    return bool(min(edges) > ord(" ") and not (view == ord("\n")).any())
+
+
 class Parsed(NamedTuple):
     ids: list[Ids]
     numbers: Dense
@@ -133,8 +148,8 @@ class Parser:
 
     def _ids(self, column: Any, k: int, padded: bool) -> Ids:
         text = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()  # No copy.
-        if pc.min(pc.binary_length(text)).as_py() and (found := ids.parsed(text)).type != TEXT:
-            return found
+        if _are_bare(text):
+            return ids.parsed(text)
         trimmed = pc.utf8_trim_whitespace(text)
         if not padded and not trimmed.equals(text):  # Around a number, spaces are always padding.
             trimmed = pc.if_else(pc.match_substring_regex(trimmed, _REAL), trimmed, text)

@@ -48,7 +48,7 @@ def counts(cells: Sequence[str], *starts: int) -> bool:
 
 def surplus(cells: Iterable[str]) -> int:
     """How many more of them are numbers than words."""
-    return sum(1 if is_number(cell) else -is_word(cell) for cell in cells)
+    return sum(1 if (x.isdigit() and x.isascii()) or is_number(x) else -is_word(x) for x in cells)
 
 
 class Top:

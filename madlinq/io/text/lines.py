@@ -72,7 +72,7 @@ def as_text(data: bytes) -> str:
 is_garbled = re.compile("[\udc80-\udcff]").search
 
 
-def runs(data: bytes, overlap: int = 0) -> Iterator[Dense]:
+def runs(data: bytes | Dense, overlap: int = 0) -> Iterator[Dense]:
     """Parts that are small enough for NumPy's temporaries to stay in the cache."""
     view, step = np.frombuffer(data, np.uint8), 1 << 18
     return (view[start : start + step + overlap] for start in range(0, len(view) - overlap, step))
@@ -84,7 +84,11 @@ def _has_lone_return(run: Dense) -> bool:
 
 
 def line_ends(data: bytes) -> int:
-    return sum(int(np.count_nonzero(run == ord("\n"))) for run in runs(data))
+    return _occurrences(data, "\n")
+
+
+def _occurrences(data: bytes | Dense, character: str) -> int:
+    return sum(int(np.count_nonzero(run == ord(character))) for run in runs(data))
 
 
 def codec(path: str) -> str | None:
@@ -219,9 +223,9 @@ def _cut(data: bytearray, count: int, size: int) -> int:
     end = data.rfind(b"\n", 0, size) + 1
     while data.endswith((b"\n\n", b"\n\r\n"), 0, end):  # Blank lines go with the row below them.
         end = data.rfind(b"\n", 0, end - 1) + 1
-    if data.find(b'"', 0, end) < 0 or not data.count(b'"', 0, end) % 2:
-        return end
     view = np.frombuffer(data, np.uint8, end)
+    if data.find(b'"', 0, end) < 0 or not _occurrences(view, '"') % 2:
+        return end
     ends = np.flatnonzero(view == ord("\n"))
     outside = ends[np.searchsorted(np.flatnonzero(view == ord('"')), ends) % 2 == 0]
     return int(outside[-1]) + 1 if len(outside) else end * (size >= _LONGEST_FIELD_BYTES)

@@ -91,8 +91,9 @@ def _sample(text: Text, dialect: Dialect) -> tuple[Lines, Lines]:
 
 def _width(rows: Sequence[Row]) -> int:
     """The commonest number of fields in the later half, which lies past any titles."""
-    late = Counter(len(row.fields) for row in rows[len(rows) // 2 :])
-    return max(late, key=lambda n: (late[n], sum(len(x.fields) == n for x in rows), n), default=0)
+    widths = [len(row.fields) for row in rows]
+    late = Counter(widths[len(rows) // 2 :])
+    return max(late, key=lambda n: (late[n], widths.count(n), n), default=0)
 
 
 def _delimiter(sample: Lines, by: Callable[[str], list[Row]], kind: str) -> str:
