@@ -12,6 +12,7 @@ import math
 import mmap
 import time
 import weakref
+from functools import cache
 from operator import itemgetter
 from typing import Any
 
@@ -31,6 +32,8 @@ _spares: dict[mmap.mmap, tuple[float, bool]] = {}
 """When each was freed, and whether it has been offered to the system. Finalizers run on any thread
 at any moment, so there is no lock: a mapping belongs to whoever pops it."""
 _room_bytes = 0
+_ahead_bytes = 0
+"""What has been unmapped for new mappings, and was more than they took."""
 
 
 def empty(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
@@ -66,6 +69,15 @@ def keep_spares(room_bytes: int) -> None:
                 _spares[pages] = freed_s, True
 
 
+@cache
+def reuse_temporaries(nbytes: int) -> None:
+    """Have glibc keep the pages of temporaries that together take up to this much.
+
+    It gives back what exceeds twice the largest allocation that has been freed.
+    """
+    np.empty(nbytes // 2, np.uint8)
+
+
 def trim() -> None:
     """Give the system the pages of large temporaries, which glibc would keep for their thread."""
     with contextlib.suppress(AttributeError):
@@ -77,17 +89,28 @@ def _give_back(pages: mmap.mmap) -> None:
     _shed(_FEWEST_SPARES)
 
 
-def _shed(fewest: int, wanted_bytes: int = 0) -> None:
-    """Unmap the oldest spares: those that have no room, and at least ``wanted_bytes`` of them."""
+def _shed(fewest: int, wanted_bytes: int = 0) -> int:
+    """Unmap the oldest spares: those that have no room, and at least ``wanted_bytes`` of them.
+
+    Gives how much has gone.
+    """
     spares, stale_s = _spares.copy(), time.monotonic() - _SPARE_S
     count, nbytes = len(spares), sum(map(len, spares))
-    most_bytes = min(_room_bytes, nbytes - wanted_bytes)
+    had_bytes, most_bytes = nbytes, min(_room_bytes, nbytes - wanted_bytes)
     for pages, (freed_s, _) in sorted(spares.items(), key=itemgetter(1)):
         fits = nbytes <= most_bytes or (count <= fewest and nbytes <= _FEWEST_SPARE_BYTES)
         if fits and freed_s > stale_s:
-            return
+            break
         count, nbytes = count - 1, nbytes - len(pages)
         _spares.pop(pages, None)
+    return had_bytes - nbytes
+
+
+def _make_up_for(fresh_bytes: int) -> None:
+    """Unmap as much as is about to be mapped, so that spares never add to the peak of blocks."""
+    global _ahead_bytes
+    wanted_bytes = fresh_bytes - _ahead_bytes
+    _ahead_bytes = min(max(_shed(0, wanted_bytes) - wanted_bytes, 0), _REUSED_BYTES)
 
 
 def _take(nbytes: int) -> mmap.mmap:
@@ -99,10 +122,10 @@ def _take(nbytes: int) -> mmap.mmap:
         if nbytes / 4 <= len(pages) <= nbytes * 4 and _spares.pop(pages, ()):
             # It cannot be resized while its array is still being destroyed, or without mremap.
             with contextlib.suppress(BufferError, SystemError, OSError):
-                _shed(0, nbytes - len(pages))
+                _make_up_for(nbytes - len(pages))
                 pages.resize(nbytes)
                 return _with_huge_pages(pages)
-    _shed(0, nbytes)  # So spares never add to the peak of the blocks.
+    _make_up_for(nbytes)
     # Linux starts a mapping on a huge page only if its length is a multiple of one.
     rounded = nbytes + -nbytes % _HUGE_PAGE_BYTES
     pages = mmap.mmap(-1, rounded, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)

@@ -9,10 +9,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from madlinq.backend import allocator
 from madlinq.ops.hashing import step_hashes
 
 WINDOW_ENTRIES = 1 << 18
 """With fewer, the threads would spend their time on handing each other the GIL."""
+_TEMPORARIES = 8
 _FEWEST_LINES = 32
 """Of a window whose lines are reduced to one."""
 
@@ -40,6 +42,8 @@ def sweep(
     into the cache. Once the next window is asked for, this one of ``into`` must not change again.
     """
     lead = read[0] if into is None else into
+    if lead.size > WINDOW_ENTRIES:
+        allocator.reuse_temporaries(_TEMPORARIES * WINDOW_ENTRIES * 8)
     down, across = windows(lead, longest)
     places = product(down, across)
     if _runs_down(lead):

@@ -42,6 +42,11 @@ def test_spares_stay_within_the_room_that_a_node_has_and_not_for_long():
     assert len(allocator._spares) == 5 and {x.ctypes.data for x in made} <= addresses
     made.append(allocator.empty((2 * nbytes,), "u1"))
     assert len(allocator._spares) == 3
+    allocator.keep_spares(16 * nbytes)
+    large = [allocator.empty((5 * nbytes,), "u1") for _ in range(2)]
+    large.clear()
+    made += [allocator.empty((nbytes,), "u1") for _ in range(5)]
+    assert [len(pages) for pages in allocator._spares] == [5 * nbytes]
     allocator._SPARE_S = -1
     allocator.keep_spares(8 * nbytes)
     assert not allocator._spares
