@@ -64,7 +64,7 @@ class Entry:
         """Note that its memory is that of ``source``, which may have been let go just now."""
         if source.twins is None:
             source.twins = {} if source.block is None else {source: None}
-        self.twins = source.twins
+        self.twins, self.exposed = source.twins, source.exposed
         self.twins[self] = None
         if source.digest is not None:
             self.digest, self.verified, self.inherited = source.digest, source.verified, True

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Container, Sequence
+from copy import copy
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
 from madlinq.backend import allocator
 from madlinq.ops import blocks
-from madlinq.ops.blocks import Block
+from madlinq.ops.blocks import Block, Sparse
 from madlinq.ops.hashing import address
 from madlinq.ops.sparse import storage
 from madlinq.plan.symbols import Origin
@@ -32,7 +33,8 @@ def execute(
 ) -> list[Block]:
     """Call a kernel on the blocks of its non-zero arguments. It may destroy those ``donated``.
 
-    A lone result that is a large input, unchanged, shares that input's memory.
+    A lone result that is a large input, unchanged, shares that input's memory. A sparse block is
+    never destroyed, since an embedded client keeps those of a result until it has them all.
     """
     op = cast("Operation", call.op)
     params = {**call.params, "origin": origin} if op.positional else call.params
@@ -42,7 +44,7 @@ def execute(
         values = (returned,) if call.single else returned
         if not isinstance(values, tuple | list) or len(values) != len(call.results):
             raise ValueError(f"{op.name} must return a tuple of {len(call.results)} arrays")
-        taken = [block for place, block in enumerate(inputs) if place not in donated]
+        taken = [x for at, x in enumerate(inputs) if at not in donated or blocks.is_sparse(x)]
         if op.pure and len(values) == 1 and (place := same_memory(values[0], taken)) is not None:
             (form,) = call.results
             if (values[0].shape, values[0].dtype, False) == (form.shape, form.dtype, form.sparse):
@@ -101,6 +103,7 @@ def _zeros(form: TileType, op: Operation) -> Block:
 def _viewed(block: Block, view: int, op: Operation, donated: bool) -> Block:
     if not isinstance(block, np.ndarray):
         if op.sparse:
+            block = _guarded(block) if op.pure and not op.builtin else block
             block = block.conj() if view & CONJUGATED else block
             return block.T if view & TRANSPOSED else block
         block, donated = block.toarray(), op.pure
@@ -108,6 +111,14 @@ def _viewed(block: Block, view: int, op: Operation, donated: bool) -> Block:
         block = block.conj()
     block = block.T if view & TRANSPOSED else block.view()
     block.flags.writeable = donated
+    return block
+
+
+def _guarded(block: Sparse) -> Sparse:
+    """With values that a user's kernel cannot change."""
+    block = copy(block)
+    block.data = block.data.view()
+    block.data.flags.writeable = False
     return block
 
 
@@ -132,7 +143,7 @@ def _to_block(op: Operation, value: Any, form: TileType, taken: Sequence[Block])
         )
     if sparse:
         block = blocks.csr(value, dtype=form.dtype)
-        if not op.pure or _overlaps(block, taken):
+        if not (op.pure and block.data.flags.writeable) or _overlaps(block, taken):
             block = block.copy()
         if not op.any_order:
             block.sum_duplicates()

@@ -2,9 +2,11 @@
 
 import numpy as np
 import pytest
+from scipy.sparse import csr_array, random_array
 
 import madlinq as ml
 from madlinq.ops import blocks
+from madlinq.ops.execute import execute
 
 x = np.random.default_rng(0).random((1200, 500))
 v = x[0]
@@ -98,3 +100,29 @@ def test_damage_to_shared_memory_is_one_fault_and_both_blocks_are_made_again(sto
     with pytest.warns(RuntimeWarning, match="repaired a fault"):
         assert (job.result() == x[:-1] * 2).all()
     assert len(job.report.faults) == 1 and (X.compute(check=0) == x).all()
+
+
+@ml.tile_op(pure=True, sparse=True, overwrites=(0,), blockwise="elements")
+def rounded(a):
+    return csr_array((a.data.round(), a.indices, a.indptr), a.shape)
+
+
+def test_a_donated_sparse_block_stays_whole_for_a_client_that_holds_it():
+    s = random_array((50, 50), density=0.1, format="csr", rng=0)
+    (template,) = rounded(ml.from_array(s))._expr.stage.body.expand().templates
+    given = s.copy()
+    (made,) = execute(template.steps[0].call, [given], [0], (0, 0))
+    assert (made.toarray() == s.toarray().round()).all()
+    assert (given.toarray() == s.toarray()).all()
+
+
+@pytest.mark.parametrize("sparse", [False, True])
+def test_a_pure_function_cannot_change_its_argument(sparse):
+    @ml.tile_op(pure=True, sparse=sparse, blockwise="elements")
+    def doubled(a):
+        a *= 2
+        return a
+
+    S = ml.eye(50, sparse=sparse) * 3
+    with pytest.raises(ValueError, match="read-only"):
+        ml.compute(S, doubled(S))

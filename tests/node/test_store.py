@@ -163,3 +163,13 @@ def test_the_pages_of_sparse_blocks_go_back_only_if_they_would_pass_the_limit(
         store.put(key(tile), block)
         store.discard(key(tile))
     assert [type(command.task) for command in outbox.take()] == [Trim] * trims
+
+
+def test_memory_that_a_disowned_step_reads_stays_guarded_under_a_new_name():
+    store = SpillingStore(Outbox(), 4 * BLOCK_BYTES, None)
+    source = store.put(key(0), np.ones((10, 10)))
+    source.exposed = True
+    twin = store.put(key(1), source.block)
+    twin.share(source)
+    store.discard(key(0))
+    assert twin.shared
