@@ -64,7 +64,7 @@ def keep_spares(room_bytes: int) -> None:
         _shed(_FEWEST_SPARES)
         due_s = time.monotonic() - _OFFERED_S
         for pages, (freed_s, offered) in _spares.copy().items():
-            if freed_s < due_s and not offered and _spares.pop(pages, ()):
+            if freed_s < due_s and not offered and _spares.pop(pages, None) is not None:
                 _advise(pages, "MADV_FREE")
                 _spares[pages] = freed_s, True
 
@@ -114,17 +114,14 @@ def _make_up_for(fresh_bytes: int) -> None:
 
 
 def _take(nbytes: int) -> mmap.mmap:
-    spares = list(_spares)[::-1]
-    for pages in spares:
-        if nbytes <= len(pages) <= nbytes + nbytes // 16 and _spares.pop(pages, ()):
-            return pages
-    for pages in spares:
-        if nbytes / 4 <= len(pages) <= nbytes * 4 and _spares.pop(pages, ()):
-            # It cannot be resized while its array is still being destroyed, or without mremap.
-            with contextlib.suppress(BufferError, SystemError, OSError):
-                _make_up_for(nbytes - len(pages))
-                pages.resize(nbytes)
-                return _with_huge_pages(pages)
+    if (pages := _claim(nbytes, nbytes + nbytes // 16)) is not None:
+        return pages
+    if (pages := _claim(nbytes // 4, nbytes * 4)) is not None:
+        # It cannot be resized while its array is still being destroyed, or without mremap.
+        with contextlib.suppress(BufferError, SystemError, OSError):
+            _make_up_for(nbytes - len(pages))
+            pages.resize(nbytes)
+            return _with_huge_pages(pages)
     _make_up_for(nbytes)
     # Linux starts a mapping on a huge page only if its length is a multiple of one.
     rounded = nbytes + -nbytes % _HUGE_PAGE_BYTES
@@ -132,6 +129,15 @@ def _take(nbytes: int) -> mmap.mmap:
     with contextlib.suppress(SystemError):
         pages.resize(nbytes)
     return _with_huge_pages(pages)
+
+
+def _claim(least_bytes: int, most_bytes: int) -> mmap.mmap | None:
+    """The latest spare of such a length. Until it is popped, another thread may resize it."""
+    for pages in reversed(list(_spares)):
+        mine = least_bytes <= len(pages) <= most_bytes and _spares.pop(pages, None) is not None
+        if mine and least_bytes <= len(pages) <= most_bytes:
+            return pages
+    return None
 
 
 def _with_huge_pages(pages: mmap.mmap) -> mmap.mmap:
