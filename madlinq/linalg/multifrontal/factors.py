@@ -68,7 +68,7 @@ def determinant(scaling: Scaling, mapping: Mapping, pivots: Dense) -> tuple[Any,
 
 def _parity(permutation: Indices) -> int:
     n = len(permutation)
-    moves = csr_array((np.ones(n), permutation, np.arange(n + 1)), (n, n))
+    moves: Any = csr_array((np.ones(n), permutation, np.arange(n + 1)), (n, n))
     return -1 if (n - connected_components(moves, connection="strong")[0]) % 2 else 1
 
 
