@@ -73,8 +73,8 @@ is_garbled = re.compile("[\udc80-\udcff]").search
 
 
 def runs(data: bytes | Dense, overlap: int = 0) -> Iterator[Dense]:
-    """Parts that are small enough for NumPy's temporaries to stay in the cache."""
-    view, step = np.frombuffer(data, np.uint8), 1 << 18
+    """Parts that are small enough for the cache, yet few: each call of NumPy yields the GIL."""
+    view, step = np.frombuffer(data, np.uint8), 1 << 20
     return (view[start : start + step + overlap] for start in range(0, len(view) - overlap, step))
 
 
