@@ -15,11 +15,16 @@ FEWEST = 8  # With fewer rows or ids, a pattern may well be chance.
 
 def check_decimal_commas(head: Head, options: TextOptions) -> None:
     """One column of numbers such as 3,05 is also two columns of integers."""
-    lines = [] if head.names or "delimiter" in options else [row.text for row in head.rows]
+    header = head.text and head.text.header
+    # A header of one name is also R's, above a column of labels.
+    lone = header and "," not in re.sub('"[^"]*"', "", header.text) and not options.get("index")
+    settled = (header and not lone) or "delimiter" in options
+    lines = [] if settled else [row.text for row in head.rows]
     if head.text and lines and all(re.fullmatch(r"-?\d+,\d+([eE][-+]?\d+)? *", x) for x in lines):
         unlike_integers = any(re.search(r"^-0,|,0\d", line) for line in lines)
         fractions = len(lines) > 2 and all(line.startswith("0,") for line in lines)
-        if unlike_integers or fractions or head.text.titles or options.get("decimal") == ",":
+        titled = lone or head.text.titles
+        if unlike_integers or fractions or titled or options.get("decimal") == ",":
             keywords = "delimiter=';' for one, or delimiter=',' for two"
             raise head.rows[0].doubt("one number or two", keywords)
 

@@ -276,3 +276,12 @@ def test_a_last_column_that_starts_late_is_named_as_the_cause(saved):
     with pytest.raises(ml.InputError, match=r"line 301: .* the last is empty in the first lines"):
         ml.read(saved("1.5,2,\n" * 300 + "1.5,2,3\n"))
     assert ml.read(saved("1.5,2,NA\n" + "1.5,2,\n" * 300 + "1.5,2,3\n")).shape == (302, 3)
+
+
+@pytest.mark.parametrize("keywords", [{"header": True}, {"header": True, "index": False}])
+def test_one_name_above_decimal_commas_makes_no_labels_of_them(saved, keywords):
+    path = saved(lines("dose / 1,35 / 2,88"))
+    with pytest.raises(ml.InputError, match="one number or two"):
+        ml.read(path, **keywords)
+    assert dense(ml.read(path, delimiter=";", **keywords)).tolist() == [[1.35], [2.88]]
+    assert dense(ml.read(path, header=True, index=True)).tolist() == [[35], [88]]
