@@ -285,3 +285,9 @@ def test_one_name_above_decimal_commas_makes_no_labels_of_them(saved, keywords):
         ml.read(path, **keywords)
     assert dense(ml.read(path, delimiter=";", **keywords)).tolist() == [[1.35], [2.88]]
     assert dense(ml.read(path, header=True, index=True)).tolist() == [[35], [88]]
+
+
+def test_a_header_like_a_comment_may_stand_above_missing_numbers(saved):
+    A = ml.read(saved(lines("% fat,age / NA,NA / 1.5,2")))
+    np.testing.assert_array_equal(dense(A), [[NAN, NAN], [1.5, 2]])
+    assert labels_of(A) == [None, ["% fat", "age"]]

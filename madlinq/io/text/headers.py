@@ -125,7 +125,7 @@ class Top:
             bare = re.sub(f"^{self.dialect.mark}[#%/]* *", "", row.text)
             row = next(Dialect(delimiter).split(row.respelled(bare)), row._replace(fields=[]))
         fits = self._fits(row) and all(map(is_word, filter(None, row.fields)))
-        plain = self._numbers(self.rows[0]) and (self.dense or not spaced)
+        plain = self.dense or (self._numbers(self.rows[0]) and not spaced)
         return row if fits and (plain or are_usual(row.fields)) else None
 
     def _is_short_header(self, short: Row, told: bool) -> bool:
