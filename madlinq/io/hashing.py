@@ -40,7 +40,8 @@ def index_in(keys: Dense, known: Dense, attempt: int = 1) -> Dense:
     places = np.arange(len(known), dtype=np.int32 if bits < 32 else np.int64)
     table = np.zeros(1 << bits, places.dtype)
     table[homes] = places
-    found, wrong = np.empty(len(keys), places.dtype), np.empty(len(keys), bool)
+    found: Dense = np.empty(len(keys), places.dtype)
+    wrong = np.empty(len(keys), bool)
     for run in (slice(start, start + _RUN) for start in range(0, len(keys), _RUN)):
         found[run] = table.take(_slots(keys[run], bits, attempt))
         wrong[run] = known.take(found[run]) != keys[run]

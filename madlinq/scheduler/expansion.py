@@ -44,6 +44,8 @@ class Expand(Task):
     pool = "plan"
     stage: StageState
     round: Round
+    given: Opaque
+    """The stage's recipe when this was asked for."""
     recipe: Opaque
     wanted: dict[int, int] | None
     """By name, the blocks needed of each result tile; ``None`` for all."""
@@ -120,7 +122,8 @@ def expand_next(
     out = {tile.name: tile.out for tile in known if tile.out}
     round.expanding = stage
     small = state.embedded and _is_small(stage.spec.recipe.open())
-    round.tracing = Expand(stage, round, stage.spec.recipe, wanted, out, seal, small, repeats)
+    recipe = stage.spec.recipe
+    round.tracing = Expand(stage, round, recipe, recipe, wanted, out, seal, small, repeats)
     state.outbox.run(round.tracing)
 
 
