@@ -74,7 +74,7 @@ class MatrixCache:
             whole: dict[Stage, set[int]] = {}
             wants: list[Candidate] = []
             made = [(stage.id, n) for stage in stages for n in range(len(stage.layouts))]
-            if found or (not cache_policy.is_trifling(stages) and any(map(interests.get, made))):
+            if found or (any(map(interests.get, made)) and not cache_policy.is_trifling(stages)):
                 whole = needed_whole(request.exprs, stages, regardless=False)
                 room = cache_policy.Room.of(cluster, nodes)
                 wants = _wants(request, stages, found, whole, room, self._made)

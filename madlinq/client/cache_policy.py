@@ -19,7 +19,8 @@ from madlinq.plan.stage import Expr, Iteration, Stage, Upload, is_persisted
 
 _SMALL_BYTES = 1 << 20
 _TRIFLING_BYTES = 1 << 17
-_TRIFLING_STAGES = 3
+_TRIFLING_STAGES = 5
+"""An array that is sent to the nodes takes two."""
 _COSTLY = 500.0
 """For each entry."""
 _DEAR = 8000.0

@@ -107,13 +107,27 @@ _BY_NAME = {kind.tag.data: kind for kind in (_ARRAY, _OPAQUE)}
 _BY_CLASS: dict[type, _Kind] = {}
 
 
+def _equal(self: Any, other: Any) -> bool:
+    fields = _BY_CLASS[type(self)].fields
+    return type(self) is type(other) and bool(fields(self) == fields(other))
+
+
+def _show(self: Any) -> str:
+    fields = ", ".join(f"{name}={getattr(self, name)!r}" for name in self.__slots__)
+    return f"{type(self).__qualname__}({fields})"
+
+
 @dataclass_transform(field_specifiers=(dataclasses.field,))
 def message(cls: type[T]) -> type[T]:
     """Make a class a dataclass with slots, and register it as a wire type under its name.
 
     The receiving process must have imported the class too.
     """
-    made = dataclasses.dataclass(slots=True)(cls)
+    # Compiling methods for each of so many classes would show in the time of a short script.
+    for name, method in (("__eq__", _equal), ("__repr__", _show), ("__hash__", None)):
+        setattr(cls, name, method)
+    cls.__doc__ = cls.__doc__ or cls.__name__
+    made = dataclasses.dataclass(slots=True, eq=False, repr=False)(cls)
     fields = dataclasses.fields(made)  # type: ignore[arg-type]
     if any(field.kw_only or not field.init for field in fields):
         raise TypeError(f"every field of message {cls.__name__} must be a positional argument")
