@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from madlinq.plan.stage import Expr, transform
 from madlinq.rewrite.fusion import fuse
-from madlinq.rewrite.rules import simplify
+from madlinq.rewrite.rules import simplify, unreceived
 from madlinq.rewrite.streaming import stream
 
 __all__ = ["rewrite"]
@@ -14,4 +14,4 @@ __all__ = ["rewrite"]
 
 def rewrite(exprs: Sequence[Expr]) -> list[Expr]:
     """Cheaper expressions with the same layouts. Persisted stages are left as they are."""
-    return stream(fuse(transform(exprs, simplify)))
+    return transform(stream(fuse(transform(exprs, simplify))), unreceived)

@@ -6,9 +6,27 @@ from dataclasses import replace
 
 from madlinq.ops.programs.matmul import GRAM, MATMUL
 from madlinq.ops.programs.retiling import RETILE
-from madlinq.ops.programs.sources import remake
-from madlinq.plan.stage import Expr, Stage
-from madlinq.plan.tiling import CONJUGATED, TRANSPOSED
+from madlinq.ops.programs.sources import RECEIVE, remake
+from madlinq.plan.stage import Expr, Stage, is_persisted
+from madlinq.plan.tiling import CONJUGATED, TRANSPOSED, Layout
+
+_SMALL_BYTES = 1 << 18
+
+
+def unreceived(stage: Stage) -> tuple[Expr, ...] | None:
+    """Heavy work on small arrays takes them straight from the client, which spares a step each."""
+    if not (stage.program and stage.program.weight == "heavy" and stage.inputs):
+        return None
+    if not all(
+        x.stage.program is RECEIVE and not is_persisted(x.stage) and _is_small(x.stored)
+        for x in stage.inputs
+    ):
+        return None
+    return stage.with_inputs([x.stage.inputs[0].viewed(x.view) for x in stage.inputs]).exprs()
+
+
+def _is_small(layout: Layout) -> bool:
+    return layout.rows.blocks * layout.cols.blocks == 1 and layout.nbytes <= _SMALL_BYTES
 
 
 def simplify(stage: Stage) -> list[Expr] | None:

@@ -211,7 +211,7 @@ def test_a_system_of_one_tile_is_one_step():
     with ml.Client() as client:
         job = client.submit(solve(gaussian(RNG, (100, 100), float), np.ones(100)))
         job.result()
-    assert job.report.steps == 3  # Two of them receive the operands.
+    assert job.report.steps == 1
 
 
 def wilkinson(n):

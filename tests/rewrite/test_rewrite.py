@@ -123,3 +123,12 @@ def test_a_formula_goes_into_a_reduction_or_a_thin_product(use):
     X, v = (ml.from_array(a, tile=2200, block=1100).persist() for a in (x, x[:, 1]))
     assert "elementwise" not in names(use(X, v))
     np.testing.assert_array_equal(use(X, v).compute(check="all"), use(x, x[:, 1]), strict=True)
+
+
+@pytest.mark.parametrize(("tile", "received"), [(None, False), (2, True)])
+def test_heavy_work_takes_small_arrays_straight_from_the_client(tile, received):
+    a = np.arange(16.0).reshape(4, 4)
+    x = ml.from_array(a, tile=tile).T @ ml.from_array(a + 1, tile=tile)
+    (planned,) = rewrite([x._expr])
+    assert [bool(each.stage.inputs) for each in planned.stage.inputs] == [received] * 2
+    assert np.array_equal(x.compute(check="all"), a.T @ (a + 1))
