@@ -8,10 +8,10 @@ HEADLINES = [
     Headline("posv", "dsposv", "The same", "speed over `dsposv`, also mixed"),
     Headline("cholesky", "ScaLAPACK", "Cholesky in float64, n = 12288", "speed over ScaLAPACK"),
     Headline("cholesky", "dpotrf", "The same", "speed over `dpotrf`"),
-    Headline(
-        "cholesky", "overwrite_a", "The same, overwriting as peers do", "speed over ScaLAPACK"
-    ),
     Headline("cholesky", "on TCP", "The same on two nodes", "speed over ScaLAPACK on TCP"),
+    Headline(
+        "cholesky", "overwrite_a", "Cholesky that overwrites its input", "speed over ScaLAPACK"
+    ),
     Headline("lu", "dgetrf", "LU in float64, n = 8192", "speed over `dgetrf`"),
     Headline("array_matmul", "", "Product of arrays, n = 4000", "speed over NumPy or SciPy"),
     Headline("array_inv", "", "Inverse of an array, n = 4000", "speed over NumPy or SciPy"),

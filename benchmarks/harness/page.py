@@ -44,7 +44,7 @@ def publish(
     rows: Sequence[Row], where: dict[str, str], order: Sequence[str], headlines: Sequence[Headline]
 ) -> None:
     """Replace the rows of these benchmarks, and write the page and the chart anew."""
-    names = {row.benchmark for row in rows}
+    names = {row.benchmark for row in rows if row.value}  # A missing peer must not erase figures.
     kept = [old for old in read() if old["benchmark"] in set(order) - names]
     kept += [row._asdict() | where for row in rows if row.value]
     kept.sort(key=lambda row: order.index(row["benchmark"]))
