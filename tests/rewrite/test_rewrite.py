@@ -132,3 +132,12 @@ def test_heavy_work_takes_small_arrays_straight_from_the_client(tile, received):
     (planned,) = rewrite([x._expr])
     assert [bool(each.stage.inputs) for each in planned.stage.inputs] == [received] * 2
     assert np.array_equal(x.compute(check="all"), a.T @ (a + 1))
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_such_work_survives_faults(seed):
+    a, b = np.eye(5) * 4 + np.tri(5), np.arange(10.0).reshape(5, 2)
+    x = ml.linalg.solve(a, b), ml.from_array(a) @ b
+    faults = ml.sim.Faults(crashes=1, scheduler_restarts=1)
+    run = ml.sim.run(x, 3, seed, faults, check="all" if seed % 2 else 0.05)
+    assert np.allclose(a @ run.result[0], b) and np.array_equal(run.result[1], a @ b)
