@@ -249,6 +249,8 @@ def _settle(state: State, tile: TileState) -> None:
             rethink(state, stage, stage.graph, tiles.maker_of(tile.name, stage.graph))
         elif tile.name >= 0:
             state.unreviewed[stage] = None
+    elif stage.wanted and stage.blankets and not missing:
+        state.unreviewed[stage] = None  # It may have counted as missing while nobody knew of it.
 
 
 def _review(state: State, stage: StageState) -> None:

@@ -95,3 +95,11 @@ def test_a_crash_at_every_event(kind, first):
         assert run.result.tobytes() == clean.result.tobytes(), event
         redone += run.report.steps_redone
     assert redone
+
+
+@pytest.mark.soak
+def test_a_stage_whose_block_comes_back_with_its_node_is_no_longer_wanted():
+    """The last seed reaches that only after the earlier ones of its job, in one process."""
+    for seed in range(2000, 2243):
+        if SweepCase.random(seed).job == "lsqr":
+            run_seed(seed)
