@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from functools import cache
 from random import Random
@@ -14,7 +14,7 @@ from madlinq.ops import Dense, blocks
 from madlinq.plan.graph import Graph
 from madlinq.scheduler.expansion import Expanded
 from madlinq.scheduler.graph_cache import GraphCache
-from madlinq.sim.faults import Faults, spread
+from madlinq.sim.faults import Fault, Faults, spread
 from madlinq.sim.jobs import JOBS
 from madlinq.sim.machines import Size
 from madlinq.sim.simulation import Run, Simulation, SimulationError
@@ -87,10 +87,9 @@ def run_seed(seed: int, case: SweepCase | None = None, faults: Faults | None = N
     case, faults = case or SweepCase.random(seed), faults or faults_of(seed)
     checked = bool(faults.corruptions)
     try:
-        x = _matrices(case.job, case.uploaded)
         expected, events = _rehearsal(case, checked)
         placed = spread(faults, seed, events, _ERROR)
-        run = Simulation(x, case.size, seed, placed, _options(case, checked), graphs=_GRAPHS).run()
+        run = _simulate(case, checked, seed, placed)
     except SimulationError:
         raise
     except Exception as error:
@@ -105,8 +104,10 @@ def run_seed(seed: int, case: SweepCase | None = None, faults: Faults | None = N
     return run
 
 
-def _options(case: SweepCase, checked: bool) -> dict[str, Any]:
-    return {"pipelined": case.pipelined} | ({"check": "all"} if checked else {})
+def _simulate(case: SweepCase, checked: bool, seed: int, faults: Sequence[Fault]) -> Run:
+    x = JOBS[case.job](case.uploaded)  # Anew, since matrices remember where they were computed.
+    options: dict[str, Any] = {"pipelined": case.pipelined} | ({"check": "all"} if checked else {})
+    return Simulation(x, case.size, seed, faults, options, graphs=_GRAPHS).run()
 
 
 @cache
@@ -116,15 +117,9 @@ def _reference(job: str, uploaded: bool) -> list[Dense]:
 
 
 @cache
-def _matrices(job: str, uploaded: bool) -> Any:
-    return JOBS[job](uploaded)
-
-
-@cache
 def _rehearsal(case: SweepCase, checked: bool = False) -> tuple[list[bytes], int]:
     """One serves all the seeds of a case, whose runs differ little in length."""
-    x = _matrices(case.job, case.uploaded)
-    run = Simulation(x, case.size, 0, (), _options(case, checked), graphs=_GRAPHS).run()
+    run = _simulate(case, checked, 0, ())
     for found, right in zip(_arrays(run.result), _reference(case.job, case.uploaded), strict=True):
         if found.shape != right.shape or not np.allclose(found, right, _TOLERANCE, _TOLERANCE):
             raise SimulationError(f"without faults the result is {found}, but NumPy's is {right}")

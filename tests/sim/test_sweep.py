@@ -97,9 +97,9 @@ def test_a_crash_at_every_event(kind, first):
     assert redone
 
 
-@pytest.mark.soak
-def test_a_stage_whose_block_comes_back_with_its_node_is_no_longer_wanted():
-    """The last seed reaches that only after the earlier ones of its job, in one process."""
-    for seed in range(2000, 2243):
-        if SweepCase.random(seed).job == "lsqr":
-            run_seed(seed)
+def test_a_seed_does_not_depend_on_the_cluster_that_its_job_last_met(monkeypatch):
+    roomy = SweepCase("lsqr", uploaded=True, pipelined=False, tight=False, nodes=2, threads=1)
+    monkeypatch.setitem(JOBS, "alone", JOBS["lsqr"])
+    run_seed(0, roomy._replace(tight=True, nodes=1), sim.Faults())
+    later, alone = (run_seed(0, roomy._replace(job=job), sim.Faults()) for job in ("lsqr", "alone"))
+    assert later.trace == alone.trace
