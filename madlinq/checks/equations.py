@@ -19,10 +19,10 @@ from madlinq.ops.copying import recut
 from madlinq.ops.operation import tile_op
 from madlinq.ops.programs.retiling import ONE
 from madlinq.ops.tile import Tile, Tiles
+from madlinq.plan.layout import Axis, Layout
 from madlinq.plan.program import Program
 from madlinq.plan.symbols import Origin
 from madlinq.plan.tile_type import TileType
-from madlinq.plan.tiling import Axis, Layout
 
 _PAIR = Axis.whole(2)
 _FAN_IN = 16

@@ -20,9 +20,9 @@ from madlinq.ops.generators import GOLDEN, splitmix
 from madlinq.ops.operation import tile_op
 from madlinq.ops.programs.retiling import ONE
 from madlinq.ops.tile import Tile, Tiles
+from madlinq.plan.layout import Layout
 from madlinq.plan.program import Program
 from madlinq.plan.tile_type import TileType
-from madlinq.plan.tiling import Layout
 
 _SUM = TileType((1,), (1,), np.uint64)
 

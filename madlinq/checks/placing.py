@@ -16,8 +16,8 @@ from madlinq.checks.steps import CALL_FLOPS
 from madlinq.ops.checking.claims import Equation, Factor, Isometry, Move
 from madlinq.ops.operation import FLOPS_PER_ENTRY
 from madlinq.ops.programs.retiling import RETILE
+from madlinq.plan.layout import CONJUGATED, TRANSPOSED, Layout
 from madlinq.plan.stage import Expr, Stage, is_persisted, readers_of
-from madlinq.plan.tiling import CONJUGATED, TRANSPOSED, Layout
 from madlinq.plan.tokenize import digest, fresh_token
 
 _PROBE_FLOPS_PER_ENTRY = 30.0

@@ -11,9 +11,9 @@ from madlinq.net.messages import NodeInfo
 from madlinq.node.resources import format_bytes
 from madlinq.ops.programs.mapping import MAP
 from madlinq.ops.programs.matmul import STACKED
+from madlinq.plan.layout import Layout
 from madlinq.plan.program import Program
 from madlinq.plan.stage import Fetch, Hold, Stage, is_persisted
-from madlinq.plan.tiling import Layout
 
 _DOUBT = 16
 """How far too high the estimate of a product's entries may be."""

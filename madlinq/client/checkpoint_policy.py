@@ -15,9 +15,9 @@ from madlinq.client.cache_policy import may_differ
 from madlinq.client.leases import Lease, is_cached
 from madlinq.client.stand_ins import holdings
 from madlinq.node.resources import machine_bytes
+from madlinq.plan.layout import Layout
 from madlinq.plan.program import Recipe
 from madlinq.plan.stage import Expr, Stage, Upload, is_persisted, lineage
-from madlinq.plan.tiling import Layout
 from madlinq.plan.tokenize import Named
 
 FREE_BYTES = 32 << 20

@@ -14,8 +14,8 @@ from madlinq.node.resources import format_bytes, machine_bytes
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Block
 from madlinq.ops.sparse import storage
+from madlinq.plan.layout import CONJUGATED, TRANSPOSED, Layout
 from madlinq.plan.stage import Expr
-from madlinq.plan.tiling import CONJUGATED, TRANSPOSED, Layout
 
 _LARGE_BYTES = 256 << 20
 """From this size, empty tiles take no memory. Small pages are slower to fill."""

@@ -26,9 +26,9 @@ from madlinq.client.stand_ins import Holding, stand_in
 from madlinq.counts import count
 from madlinq.net import messages as m
 from madlinq.net.wire import Opaque
+from madlinq.plan.layout import Layout
 from madlinq.plan.logical import LogicalExpr
 from madlinq.plan.stage import Expr, Upload, lineage
-from madlinq.plan.tiling import Layout
 from madlinq.scheduler.catalogue import taken
 
 T = TypeVar("T")

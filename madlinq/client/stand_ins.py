@@ -15,9 +15,9 @@ from madlinq.errors import JobFailed
 from madlinq.net.messages import Publication
 from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.tile import Tiles
+from madlinq.plan.layout import Layout
 from madlinq.plan.program import Program, Recipe
 from madlinq.plan.stage import Expr, Stage
-from madlinq.plan.tiling import Layout
 
 
 class Holding:

@@ -22,9 +22,9 @@ from madlinq.ops import generators
 from madlinq.ops.blocks import Dense
 from madlinq.ops.programs import retiling
 from madlinq.ops.programs.sources import generate
-from madlinq.plan.dense_tiling import as_plane
+from madlinq.plan.layout import Axis, Layout
 from madlinq.plan.stage import Expr
-from madlinq.plan.tiling import Axis, Layout
+from madlinq.plan.tiling import as_plane
 
 if TYPE_CHECKING:
     from madlinq.interop.partitions import Partition

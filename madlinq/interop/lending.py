@@ -27,10 +27,10 @@ from madlinq.ops.operation import tile_op
 from madlinq.ops.programs import retiling
 from madlinq.ops.programs.mapping import map_tiles
 from madlinq.ops.tile import Tiles
+from madlinq.plan.layout import Layout
 from madlinq.plan.program import Program
 from madlinq.plan.stage import Expr, Stage
 from madlinq.plan.tile_type import TileType
-from madlinq.plan.tiling import Layout
 from madlinq.plan.tokenize import fresh_token
 
 _HASH = np.dtype(np.int64)

@@ -19,11 +19,11 @@ from madlinq.ops.operation import tile_op
 from madlinq.ops.programs.retiling import retile
 from madlinq.ops.programs.sources import generate, sent
 from madlinq.ops.tile import Tiles
-from madlinq.plan.dense_tiling import UNDIVIDED_EDGE, as_plane
+from madlinq.plan.layout import Layout
 from madlinq.plan.program import Program
 from madlinq.plan.stage import Expr, Stage
 from madlinq.plan.symbols import Origin
-from madlinq.plan.tiling import Layout
+from madlinq.plan.tiling import UNDIVIDED_EDGE, as_plane
 from madlinq.plan.tokenize import Tokenized, fresh_token
 
 _PAGE_BYTES = 4096

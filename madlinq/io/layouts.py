@@ -15,11 +15,11 @@ from numpy.typing import NDArray
 from madlinq.io.files import unreadable
 from madlinq.ops.dtypes import numeric
 from madlinq.plan.cluster import Cluster
-from madlinq.plan.dense_tiling import Size, as_plane, choose_axes
+from madlinq.plan.layout import Axis, Layout
 from madlinq.plan.program import MAX_VERTICES
 from madlinq.plan.sparse_tiling import sparse_axes
 from madlinq.plan.stage import Expr
-from madlinq.plan.tiling import Axis, Layout
+from madlinq.plan.tiling import Size, as_plane, choose_axes
 
 _LONGEST_SPARSE_SIDE = 1 << 36  # A vector of this length takes half a terabyte.
 

@@ -32,10 +32,10 @@ from madlinq.ops.operation import tile_op
 from madlinq.ops.programs.sources import sent, upload
 from madlinq.ops.tile import Tiles
 from madlinq.plan.cluster import Cluster
+from madlinq.plan.layout import Axis, Layout
 from madlinq.plan.program import Program
 from madlinq.plan.sparse_tiling import capped
 from madlinq.plan.stage import Expr, Stage
-from madlinq.plan.tiling import Axis, Layout
 
 T = TypeVar("T")
 U = TypeVar("U")

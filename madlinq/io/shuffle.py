@@ -25,10 +25,10 @@ from madlinq.ops.dtypes import widened
 from madlinq.ops.operation import FLOPS_PER_ENTRY, tile_op
 from madlinq.ops.sparse.storage import index_type
 from madlinq.ops.tile import Tile, Tiles
+from madlinq.plan.layout import Axis, Layout
 from madlinq.plan.program import Program
 from madlinq.plan.stage import Expr, Stage
 from madlinq.plan.tile_type import TileType
-from madlinq.plan.tiling import Axis, Layout
 
 _MOST_BUCKETS = 32  # Beyond so many for one piece, a second round costs less than they do.
 

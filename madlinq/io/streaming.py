@@ -16,11 +16,11 @@ from madlinq.ops.checking.claims import RECOMPUTE, StepCheck
 from madlinq.ops.operation import Operation
 from madlinq.ops.programs.retiling import select
 from madlinq.ops.tile import Tiles
+from madlinq.plan.layout import Axis, Layout
 from madlinq.plan.program import Program
 from madlinq.plan.sparse_tiling import ENTRY_BYTES
 from madlinq.plan.stage import Expr, Fetch, Hold, Stage
 from madlinq.plan.tile_type import TileType
-from madlinq.plan.tiling import Axis, Layout
 
 Writing = Generator[Fetch | Hold, tuple[Any, ...], None]
 """The rounds that fill a temporary."""

@@ -20,8 +20,8 @@ from madlinq.ops.blocks import Dense, Sparse
 from madlinq.ops.dtypes import widened
 from madlinq.ops.programs.sources import generate, upload
 from madlinq.ops.sparse.storage import index_type
+from madlinq.plan.layout import Layout
 from madlinq.plan.stage import Expr
-from madlinq.plan.tiling import Layout
 
 _SAMPLED = 127  # One entry in so many guides the tiling. A prime, lest it follow a pattern.
 _JOINED = 1 << 20  # So many ids, or four pieces, share a table of labels. More would take memory.

@@ -17,10 +17,10 @@ from madlinq.ops.dtypes import numeric
 from madlinq.ops.elemwise import SCALARS
 from madlinq.ops.programs.sources import upload
 from madlinq.ops.snapshots import Snapshot
-from madlinq.plan.dense_tiling import Size, as_plane, as_shape, choose_axes
 from madlinq.plan.logical import LogicalExpr
 from madlinq.plan.sparse_tiling import sparse_axes
 from madlinq.plan.symbols import Grid, Symbol
+from madlinq.plan.tiling import Size, as_plane, as_shape, choose_axes
 
 _COPIED_BYTES = 16 << 20
 _SPARSE_OPERATORS = {

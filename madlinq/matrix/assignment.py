@@ -22,9 +22,9 @@ from madlinq.ops.programs.places import zeros
 from madlinq.ops.programs.retiling import ONE
 from madlinq.ops.programs.sources import generate
 from madlinq.ops.programs.taking import put
-from madlinq.plan.dense_tiling import as_plane
+from madlinq.plan.layout import TRANSPOSED, Layout
 from madlinq.plan.logical import LogicalExpr
-from madlinq.plan.tiling import TRANSPOSED, Layout
+from madlinq.plan.tiling import as_plane
 
 if TYPE_CHECKING:
     from madlinq.matrix.matrix import Matrix

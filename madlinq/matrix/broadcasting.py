@@ -16,9 +16,9 @@ from madlinq.ops.programs.elemwise import elementwise
 from madlinq.ops.programs.matmul import matmul
 from madlinq.ops.programs.matmul_nonfinite import with_skipped_terms
 from madlinq.plan.cluster import Cluster
+from madlinq.plan.layout import TRANSPOSED
 from madlinq.plan.logical import LogicalExpr
 from madlinq.plan.stage import Expr
-from madlinq.plan.tiling import TRANSPOSED
 
 if TYPE_CHECKING:
     from madlinq.matrix.matrix import Matrix

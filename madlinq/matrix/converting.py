@@ -12,7 +12,7 @@ from madlinq.interop import importing
 from madlinq.matrix.creation import from_array
 from madlinq.matrix.matrix import Matrix
 from madlinq.matrix.reading import as_labelled, tiling_for
-from madlinq.plan.dense_tiling import Size
+from madlinq.plan.tiling import Size
 
 
 def from_frame(

@@ -25,10 +25,10 @@ from madlinq.ops.dtypes import numeric, storable_sparse
 from madlinq.ops.programs import places
 from madlinq.ops.programs.sources import generate
 from madlinq.plan.cluster import Cluster
-from madlinq.plan.dense_tiling import Size, as_plane, as_shape, choose_axes
+from madlinq.plan.layout import Layout
 from madlinq.plan.sparse_tiling import sparse_axes
 from madlinq.plan.stage import Expr
-from madlinq.plan.tiling import Layout
+from madlinq.plan.tiling import Size, as_plane, as_shape, choose_axes
 
 Shape = int | tuple[int, ...]
 

@@ -14,10 +14,10 @@ from madlinq.ops.dense.finite import Part, finite
 from madlinq.ops.programs.retiling import arranged, unmoved
 from madlinq.ops.tile import Tiles
 from madlinq.plan.cluster import Cluster
+from madlinq.plan.layout import Layout
 from madlinq.plan.planner import Needs
 from madlinq.plan.program import Program
 from madlinq.plan.stage import Expr, Stage
-from madlinq.plan.tiling import Layout
 
 
 def require_finite(

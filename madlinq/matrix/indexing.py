@@ -13,9 +13,9 @@ from madlinq.ops.programs import masking
 from madlinq.ops.programs.retiling import select
 from madlinq.ops.programs.taking import take
 from madlinq.plan.cluster import Cluster
+from madlinq.plan.layout import TRANSPOSED
 from madlinq.plan.logical import LogicalExpr
 from madlinq.plan.stage import Expr
-from madlinq.plan.tiling import TRANSPOSED
 
 if TYPE_CHECKING:
     from madlinq.matrix.matrix import Matrix

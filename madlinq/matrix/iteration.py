@@ -19,10 +19,10 @@ from madlinq.matrix.results import declared_results
 from madlinq.ops.arguments import Arguments, captured, cluster_parameters, several
 from madlinq.ops.programs.retiling import conform, retile
 from madlinq.plan.cluster import Cluster, planning_for
-from madlinq.plan.dense_tiling import as_plane
+from madlinq.plan.layout import Layout
 from madlinq.plan.logical import lower
 from madlinq.plan.stage import Converging, Expr, Fetch, Hold, Iteration, Phase, Rounds, Stage
-from madlinq.plan.tiling import Layout
+from madlinq.plan.tiling import as_plane
 
 Algorithm = Callable[..., Generator[Any, Any, Any]]
 Wrap = Callable[[Sequence[Expr]], list[Matrix]]

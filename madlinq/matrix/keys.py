@@ -17,9 +17,9 @@ from madlinq.ops.blocks import Dense
 from madlinq.ops.programs.assigning import broadcast
 from madlinq.ops.programs.places import checked
 from madlinq.ops.programs.reshaping import reshape
-from madlinq.plan.dense_tiling import as_plane
+from madlinq.plan.layout import TRANSPOSED
 from madlinq.plan.logical import LogicalExpr
-from madlinq.plan.tiling import TRANSPOSED
+from madlinq.plan.tiling import as_plane
 
 if TYPE_CHECKING:
     from madlinq.matrix.matrix import Matrix

@@ -12,9 +12,9 @@ from madlinq.client.leases import Lease
 from madlinq.matrix import broadcasting
 from madlinq.matrix.matrix import Matrix
 from madlinq.ops import generators
+from madlinq.plan.layout import CONJUGATED
 from madlinq.plan.logical import LogicalStage
 from madlinq.plan.stage import Expr
-from madlinq.plan.tiling import CONJUGATED
 
 
 def is_kept(A: Matrix) -> bool:

@@ -39,10 +39,10 @@ from madlinq.ops.elemwise import Function
 from madlinq.ops.programs import retiling
 from madlinq.ops.programs.elemwise import elementwise
 from madlinq.plan.cluster import Cluster
-from madlinq.plan.dense_tiling import Size
+from madlinq.plan.layout import CONJUGATED, TRANSPOSED, Layout
 from madlinq.plan.logical import LogicalExpr, lower
 from madlinq.plan.stage import Expr
-from madlinq.plan.tiling import CONJUGATED, TRANSPOSED, Layout
+from madlinq.plan.tiling import Size
 
 
 class Matrix(

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 
 from madlinq.client.notebook import BLUE, GREY, MUTED, TEXT
 from madlinq.node.resources import format_bytes
+from madlinq.plan.layout import Axis, Layout
 from madlinq.plan.stage import is_persisted, lineage
-from madlinq.plan.tiling import Axis, Layout
 
 if TYPE_CHECKING:
     from madlinq.matrix import Matrix

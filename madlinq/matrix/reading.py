@@ -20,8 +20,8 @@ from madlinq.matrix.matrix import Matrix, labelled
 from madlinq.ops.programs.retiling import axes_like, retile
 from madlinq.ops.programs.sources import resourced
 from madlinq.plan.cluster import Cluster
-from madlinq.plan.dense_tiling import Size, as_shape, choose_axes
 from madlinq.plan.stage import Expr
+from madlinq.plan.tiling import Size, as_shape, choose_axes
 
 if TYPE_CHECKING:
     from madlinq.io.text.options import TextOptions

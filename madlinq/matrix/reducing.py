@@ -15,8 +15,8 @@ from madlinq.matrix.arrays import uploaded
 from madlinq.matrix.calls import call
 from madlinq.ops import reductions
 from madlinq.ops.dtypes import numeric, widened
+from madlinq.plan.layout import TRANSPOSED
 from madlinq.plan.stage import Expr
-from madlinq.plan.tiling import TRANSPOSED
 
 if TYPE_CHECKING:
     from madlinq.matrix.matrix import Matrix

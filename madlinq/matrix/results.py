@@ -10,8 +10,8 @@ import numpy as np
 
 from madlinq.matrix.matrix import Matrix
 from madlinq.ops.arguments import each_dtype, several
-from madlinq.plan.dense_tiling import as_plane, as_shape, find_axis
-from madlinq.plan.tiling import Layout
+from madlinq.plan.layout import Layout
+from madlinq.plan.tiling import as_plane, as_shape, find_axis
 
 
 def declared_results(

@@ -13,7 +13,7 @@ from madlinq.matrix import reducing
 from madlinq.matrix.calls import call, calls
 from madlinq.ops import normalizing, selecting
 from madlinq.ops.elemwise import Entrywise
-from madlinq.plan.tiling import TRANSPOSED
+from madlinq.plan.layout import TRANSPOSED
 
 if TYPE_CHECKING:
     from madlinq.matrix.matrix import Matrix

@@ -18,10 +18,10 @@ from madlinq.ops.operation import TileOp, map_over, tile_op
 from madlinq.ops.programs import mapping
 from madlinq.ops.tile_kernels import KEPT_AXES, Seed
 from madlinq.plan.cluster import Cluster
-from madlinq.plan.dense_tiling import as_plane
 from madlinq.plan.planner import uncut
 from madlinq.plan.stage import Expr
 from madlinq.plan.tile_type import TileType
+from madlinq.plan.tiling import as_plane
 
 __all__ = ["tile_op"]
 

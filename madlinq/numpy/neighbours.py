@@ -12,7 +12,7 @@ from madlinq.matrix import Matrix, labelled, program, tile_op
 from madlinq.ops import Axis, Dense, Layout, Tiles, TileType
 from madlinq.ops.picking import along
 from madlinq.ops.windows import strips
-from madlinq.plan.tiling import Cut
+from madlinq.plan.layout import Cut
 
 
 def between_neighbours(ufunc: np.ufunc, A: Matrix, axis: int) -> Matrix:

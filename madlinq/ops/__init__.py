@@ -15,12 +15,12 @@ from madlinq.ops.selecting import keep_top as _keep_top
 from madlinq.ops.sparse.storage import only
 from madlinq.ops.tile import Tile, Tiles
 from madlinq.plan.cluster import Cluster
-from madlinq.plan.dense_tiling import choose_axes
+from madlinq.plan.layout import Axis, Layout
 from madlinq.plan.sparse_tiling import ENTRY_BYTES, subdivided
 from madlinq.plan.stage import Converging, Phase
 from madlinq.plan.symbols import Origin
 from madlinq.plan.tile_type import TileType
-from madlinq.plan.tiling import Axis, Layout
+from madlinq.plan.tiling import choose_axes
 
 keep_top = _keep_top.kernel
 

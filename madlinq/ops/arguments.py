@@ -19,9 +19,9 @@ from madlinq.ops.closures import bound
 from madlinq.ops.dtypes import numeric
 from madlinq.ops.operators import Operators
 from madlinq.plan.cluster import Cluster
+from madlinq.plan.layout import Layout
 from madlinq.plan.symbols import Grid
 from madlinq.plan.tile_type import TileType
-from madlinq.plan.tiling import Layout
 from madlinq.plan.tokenize import Tokenized, fresh_token, token
 from madlinq.plan.tracer import current
 

@@ -20,8 +20,8 @@ from madlinq.ops.operation import tile_op
 from madlinq.ops.sparse import storage
 from madlinq.ops.windows import strips
 from madlinq.plan.block_graph import block_layout
+from madlinq.plan.layout import Axis, Layout
 from madlinq.plan.tile_type import TileType
-from madlinq.plan.tiling import Axis, Layout
 
 if TYPE_CHECKING:
     from madlinq.ops.tile import Tile, Tiles

@@ -15,8 +15,8 @@ from madlinq.ops.dtypes import numeric, storable_sparse
 from madlinq.ops.operation import FLOPS_PER_ENTRY, tile_op
 from madlinq.ops.sparse.elemwise import on_support
 from madlinq.ops.windows import WINDOW_ENTRIES, Window, sweep
+from madlinq.plan.layout import Layout
 from madlinq.plan.tile_type import TileType
-from madlinq.plan.tiling import Layout
 from madlinq.plan.tokenize import Tokenized, digest, token
 
 

@@ -13,9 +13,9 @@ from madlinq.ops import blocks
 from madlinq.ops.blocks import Block, Sparse
 from madlinq.ops.hashing import address
 from madlinq.ops.sparse import storage
+from madlinq.plan.layout import CONJUGATED, TRANSPOSED
 from madlinq.plan.symbols import Origin
 from madlinq.plan.tile_type import TileType
-from madlinq.plan.tiling import CONJUGATED, TRANSPOSED
 from madlinq.plan.tracer import Call
 
 if TYPE_CHECKING:

@@ -15,9 +15,9 @@ from madlinq.ops.blocks import Block, Dense
 from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.operation import tile_op
 from madlinq.ops.tile import Tiles
+from madlinq.plan.layout import Layout
 from madlinq.plan.program import Program
 from madlinq.plan.stage import Expr, Stage
-from madlinq.plan.tiling import Layout
 
 
 def scaled_norms(expr: Expr, order: float, axis: int | None) -> tuple[Expr, ...]:

@@ -19,11 +19,11 @@ from madlinq.ops.sparse import lines as sparse_lines
 from madlinq.ops.sparse import storage
 from madlinq.ops.tile import Tile, Tiles
 from madlinq.ops.windows import Window, reduced
+from madlinq.plan.layout import Axis, Layout
 from madlinq.plan.program import Program
 from madlinq.plan.stage import Expr, Stage
 from madlinq.plan.symbols import Origin
 from madlinq.plan.tile_type import TileType
-from madlinq.plan.tiling import Axis, Layout
 
 How = np.ufunc | float
 """A ufunc to reduce with, or the finite order of a vector norm. Either one also combines its own

@@ -19,11 +19,11 @@ from madlinq.ops.programs.retiling import retile
 from madlinq.ops.sparse import storage
 from madlinq.ops.tile import Tile, Tiles
 from madlinq.plan.cluster import Cluster
+from madlinq.plan.layout import Axis, Layout
 from madlinq.plan.program import Program
 from madlinq.plan.sparse_tiling import capped
 from madlinq.plan.stage import Expr, Stage
 from madlinq.plan.tile_type import TileType
-from madlinq.plan.tiling import Axis, Layout
 
 _FAN_IN = 8
 _CHUNK = 1 << 17  # Entries ranked at a time, so that all the passes over them stay in the cache.

@@ -18,7 +18,7 @@ from madlinq.ops.blocks import Block, Dense
 from madlinq.ops.dtypes import numeric
 from madlinq.ops.sparse import storage
 from madlinq.ops.windows import strips
-from madlinq.plan.dense_tiling import UNDIVIDED_EDGE
+from madlinq.plan.tiling import UNDIVIDED_EDGE
 
 _CELL_BYTES = 256 << 10  # A cell stays in the cache while it is copied and hashed.
 _CELL_LINE = 256

@@ -13,10 +13,10 @@ from madlinq.ops.dense.products import accumulate, product_form
 from madlinq.ops.dtypes import numeric
 from madlinq.ops.elemwise import SCALARS, Formula, Function, broadcast_form, evaluate
 from madlinq.ops.operators import Operators
-from madlinq.plan.dense_tiling import as_plane, as_shape, find_axis
+from madlinq.plan.layout import Axis, Layout
 from madlinq.plan.symbols import ZERO, Grid, Symbol
 from madlinq.plan.tile_type import TileType
-from madlinq.plan.tiling import Axis, Layout
+from madlinq.plan.tiling import as_plane, as_shape, find_axis
 from madlinq.plan.tracer import Trace, current
 
 

@@ -12,10 +12,10 @@ import numpy as np
 
 from madlinq.ops import blocks
 from madlinq.ops.arguments import Arguments, each_dtype, read_only, several
-from madlinq.plan.dense_tiling import as_plane, as_shape
+from madlinq.plan.layout import Cut
 from madlinq.plan.symbols import Origin
 from madlinq.plan.tile_type import TileType
-from madlinq.plan.tiling import Cut
+from madlinq.plan.tiling import as_plane, as_shape
 from madlinq.plan.tokenize import Tokenized
 
 Dtypes = np.dtype[Any] | tuple[np.dtype[Any], ...]

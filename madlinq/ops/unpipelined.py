@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from madlinq.ops.copying import recut
 from madlinq.plan.block_graph import block_layout
-from madlinq.plan.tiling import Axis
+from madlinq.plan.layout import Axis
 from madlinq.plan.tracer import Call
 
 if TYPE_CHECKING:

@@ -7,9 +7,9 @@ from itertools import accumulate
 from typing import Any, NamedTuple, get_args
 
 from madlinq import fgp
+from madlinq.plan.layout import Axis, Layout
 from madlinq.plan.symbols import ZERO, Grid, Origin
 from madlinq.plan.tile_type import TileType
-from madlinq.plan.tiling import Axis, Layout
 from madlinq.plan.tracer import Call, Repeat, TooLarge, Trace
 
 MAX_STEPS = 500_000

@@ -17,10 +17,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from madlinq.plan import dense_tiling
+from madlinq.plan import tiling
 from madlinq.plan.cluster import Cluster
+from madlinq.plan.layout import Axis, Layout
 from madlinq.plan.sparse_tiling import rescaled, subdivided
-from madlinq.plan.tiling import Axis, Layout
 
 Names = tuple[Hashable, Hashable]
 """Of a matrix's rows and its columns, as in an einsum signature."""
@@ -101,7 +101,7 @@ def _squared(x: Layout, cluster: Cluster) -> tuple[Axis, Axis]:
     if x.rows == x.cols or x.rows.chosen:
         return x.rows, x.rows
     if not x.sparse:
-        return dense_tiling.choose_axes(x.shape, x.dtype, cluster=cluster)
+        return tiling.choose_axes(x.shape, x.dtype, cluster=cluster)
     finer = max(x.rows, x.cols, key=lambda axis: axis.blocks)
     return (rescaled(finer, math.ceil(math.sqrt(x.rows.blocks * x.cols.blocks))),) * 2
 
@@ -134,7 +134,7 @@ def _strips(cut: Axis, whole: Axis) -> tuple[Axis, Axis]:
 def _room(layouts: Sequence[Layout], needs: Needs, dtype: np.dtype, cluster: Cluster) -> float:
     """The entries that a dense block may have: as many as one has already, if a step can fit."""
     entry_bytes = max(dtype.itemsize, 8)
-    room = _SLACK * min(cluster.block_bytes // entry_bytes, dense_tiling.UNDIVIDED_EDGE**2)
+    room = _SLACK * min(cluster.block_bytes // entry_bytes, tiling.UNDIVIDED_EDGE**2)
     most = cluster.memory // (needs.holds * entry_bytes)
     had = [(x.rows.block * x.cols.block, x.rows.chosen) for x in layouts if not x.sparse]
     return max(min(room, most), *(n if chosen else min(n, most) for n, chosen in had), 1)
@@ -145,12 +145,12 @@ def _fitted(
 ) -> tuple[Axis, Axis]:
     """Each side that is longer than the default is cut again; if one is, it takes all the room."""
     limited = replace(cluster, block_bytes=min(cluster.block_bytes, int(room) * 8))
-    down, across = dense_tiling.choose_axes((rows.length, cols.length), dtype, cluster=limited)
+    down, across = tiling.choose_axes((rows.length, cols.length), dtype, cluster=limited)
     tall = not fixed[0] and (fixed[1] or rows.block > down.block)
     wide = not fixed[1] and (fixed[0] or cols.block > across.block)
     if tall and wide:
         return _reblocked(rows, down.block), _reblocked(cols, across.block)
-    most = int(min(room / _SLACK, dense_tiling.LARGEST_EDGE**2))
+    most = int(min(room / _SLACK, tiling.LARGEST_EDGE**2))
     if tall:
         return _reblocked(rows, most // cols.block), cols
     return rows, _reblocked(cols, most // rows.block) if wide else cols
@@ -159,7 +159,7 @@ def _fitted(
 def _reblocked(axis: Axis, block: int) -> Axis:
     """With shorter blocks, in the user's own tiles if those are not too many."""
     block = max(block, 1)
-    if axis.chosen and axis.tile <= block * math.isqrt(dense_tiling.MAX_BLOCKS):
+    if axis.chosen and axis.tile <= block * math.isqrt(tiling.MAX_BLOCKS):
         cuts = (Axis.regular(sum(cut), sum(cut), block).cuts[0] for cut in axis.cuts)
         return replace(Axis.of(cuts), chosen=True)
-    return dense_tiling.default_axis(axis.length, block)
+    return tiling.default_axis(axis.length, block)

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from madlinq.plan.cluster import Cluster
-from madlinq.plan.dense_tiling import choose_axes
+from madlinq.plan.layout import Axis, Layout
 from madlinq.plan.sparse_tiling import DEEPEST, ENTRY_BYTES, blocks_wanted, capped, subdivided
-from madlinq.plan.tiling import Axis, Layout
+from madlinq.plan.tiling import choose_axes
 
 _ROOMY_BYTES = 128 << 20
 _FEWEST_TERMS = 1 << 20  # A step of fewer is not worth splitting off.

@@ -10,8 +10,8 @@ from typing import Any, Literal
 import xxhash
 
 from madlinq.plan.graph import Graph
+from madlinq.plan.layout import Axis, Layout
 from madlinq.plan.symbols import Grid
-from madlinq.plan.tiling import Axis, Layout
 from madlinq.plan.tokenize import Named
 from madlinq.plan.tracer import TooLarge, Trace
 

@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from madlinq.plan.cluster import UNLIMITED, Cluster
-from madlinq.plan.dense_tiling import Size, choose_axes
+from madlinq.plan.layout import Axis, Layout
 from madlinq.plan.program import MAX_VERTICES
-from madlinq.plan.tiling import Axis, Layout
+from madlinq.plan.tiling import Size, choose_axes
 
 Indices = NDArray[Any]
 

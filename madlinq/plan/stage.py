@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from madlinq.plan.layout import CONJUGATED, TRANSPOSED, Layout
 from madlinq.plan.program import Program, Recipe
-from madlinq.plan.tiling import CONJUGATED, TRANSPOSED, Layout
 from madlinq.plan.tokenize import digest, fresh_token, token
 
 

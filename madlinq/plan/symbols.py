@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar, cast
 
 import numpy as np
 
+from madlinq.plan.layout import CONJUGATED, TRANSPOSED, Axis, Layout
 from madlinq.plan.tile_type import TileType
-from madlinq.plan.tiling import CONJUGATED, TRANSPOSED, Axis, Layout
 
 if TYPE_CHECKING:
     from madlinq.plan.tracer import Trace

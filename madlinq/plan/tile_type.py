@@ -9,7 +9,7 @@ from weakref import WeakValueDictionary
 import numpy as np
 from numpy.typing import DTypeLike
 
-from madlinq.plan.tiling import CONJUGATED, TRANSPOSED, Cut
+from madlinq.plan.layout import CONJUGATED, TRANSPOSED, Cut
 
 _SPARSE_ENTRIES = 1 << 18
 

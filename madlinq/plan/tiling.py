@@ -1,207 +1,156 @@
-"""How a matrix is cut into tiles, and each tile into blocks."""
+"""Choosing a tiling where the user gives none. ``sparse_tiling`` does so for sparse matrices."""
 
 from __future__ import annotations
 
+import math
+import operator
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
-from functools import cached_property, lru_cache
-from itertools import accumulate, groupby
-from typing import Any, Literal
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-Cut = tuple[int, ...]
-"""The lengths of the blocks along one side of a tile."""
+from madlinq.plan.cluster import UNLIMITED, Cluster, planning
+from madlinq.plan.layout import Axis, Layout
+from madlinq.plan.program import MAX_VERTICES
 
-Empty = Literal["none", "above", "below", "all"] | bytes
-"""Which tiles are known to be zero: by their place beside the diagonal, or as a packed bitmap."""
+MAX_BLOCKS = 4096
+"""The most blocks that one tile may have."""
 
-TRANSPOSED, CONJUGATED = 1, 2
-"""The bits of a *view*: a way to read a matrix or tile that copies nothing."""
+LARGEST_EDGE = 1600  # BLAS is at its full rate here, and larger blocks leave cores idle.
+_SMALLEST_EDGE = 384  # A small block costs more than its arithmetic, even to occupy many cores.
+_ONE_THREAD_EDGE = 1280
+UNDIVIDED_EDGE = 2304  # Up to here, one call of a threaded BLAS beats any tiling.
+_THIN_SIDE = 1 << 17  # A step on a vector this long costs more than its scheduling.
+_LONG_BLOCK_BYTES = 64 << 20
+_ALIGNMENT = 32
+_TILES_A_SIDE = 32  # Tiles grow beyond this, since the graph grows with the cube.
 
-
-@dataclass(frozen=True)
-class Axis:
-    """One dimension: runs of equal tiles, each as (how many, the cut of one)."""
-
-    runs: tuple[tuple[int, Cut], ...]
-    skew: float = field(default=1.0, compare=False, repr=False)
-    """Of a sparse matrix, an estimate: the mean square of its lines' entries over the mean's."""
-    chosen: bool = field(default=False, compare=False, repr=False)
-    """Whether the user chose these tiles with ``tile=``, so that a result may depend on them."""
-
-    @classmethod
-    def of(cls, cuts: Iterable[Cut]) -> Axis:
-        return cls(tuple((len(list(run)), cut) for cut, run in groupby(cuts)))
-
-    @classmethod
-    @lru_cache(maxsize=64, typed=True)
-    def regular(cls, length: int, tile: int, block: int) -> Axis:
-        """Equal tiles of equal blocks, but for the ragged ends."""
-
-        def cut(size: int) -> Cut:
-            return (block,) * (size // block) + ((size % block,) if size % block else ())
-
-        whole, rest = divmod(length, tile)
-        return cls(tuple((n, cut(size)) for n, size in ((whole, tile), (1, rest)) if n and size))
-
-    @classmethod
-    @lru_cache(maxsize=64, typed=True)
-    def whole(cls, length: int) -> Axis:
-        """One tile of one block."""
-        return cls.of([(length,)] if length else [])
-
-    @cached_property
-    def length(self) -> int:
-        return sum(count * sum(cut) for count, cut in self.runs)
-
-    @cached_property
-    def count(self) -> int:
-        """The number of tiles."""
-        return sum(count for count, _ in self.runs)
-
-    @cached_property
-    def blocks(self) -> int:
-        return sum(count * len(cut) for count, cut in self.runs)
-
-    @cached_property
-    def cuts(self) -> tuple[Cut, ...]:
-        return tuple(cut for count, cut in self.runs for _ in range(count))
-
-    @cached_property
-    def starts(self) -> tuple[int, ...]:
-        """Where each tile starts, and then the length."""
-        return tuple(accumulate(map(sum, self.cuts), initial=0))
-
-    @cached_property
-    def tile(self) -> int:
-        return max((sum(cut) for _, cut in self.runs), default=0)
-
-    @cached_property
-    def block(self) -> int:
-        return max((max(cut) for _, cut in self.runs), default=0)
-
-    @property
-    def hidden(self) -> bool:
-        """Whether it is cut where madlinq saw fit, which depends on the machine."""
-        return self.count > 1 and not self.chosen
-
-    def span(self, tile: int, block: int) -> slice:
-        """The indices that a block covers."""
-        cut = self.cuts[tile]
-        start = self.starts[tile] + sum(cut[:block])
-        return slice(start, start + cut[block])
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Axis, (self.runs, 1.0, True) if self.chosen else (self.runs,)
+Size = int | tuple[int, int] | None
 
 
-@dataclass(frozen=True)
-class Layout:
-    """All that is known of a matrix before it is computed. A vector is one column.
-
-    Tiles are numbered row by row, and so are the blocks of a tile. An empty tile is never computed,
-    stored or sent.
-    """
-
-    rows: Axis
-    cols: Axis
-    dtype: np.dtype[Any]
-    sparse: bool = False
-    empty: Empty = "none"
-    nnz: float | None = field(default=None, compare=False)
-    """An estimate of a sparse matrix's entries. It guides tilings and budgets, never results."""
-    estimated: bool = field(default=False, compare=False)
-    """Whether ``nnz`` may be far out, as that of a product or a pruned matrix is."""
-
-    def like(self, **changes: Any) -> Layout:
-        """A dense matrix with no empty tile that is otherwise the same, but for these fields."""
-        return replace(Layout(self.rows, self.cols, self.dtype), **changes)
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return self.rows.length, self.cols.length
-
-    @property
-    def grid(self) -> tuple[int, int]:
-        return self.rows.count, self.cols.count
-
-    @property
-    def tiles(self) -> int:
-        return self.rows.count * self.cols.count
-
-    @property
-    def nbytes(self) -> int:
-        """The size of the matrix as a dense array."""
-        return self.rows.length * self.cols.length * self.dtype.itemsize
-
-    @property
-    def entries(self) -> float:
-        """About how many entries are not zero. Where nobody has said, a few for each line."""
-        size = self.rows.length * self.cols.length
-        if not self.sparse:
-            return size
-        return min(size, 8 * sum(self.shape) if self.nnz is None else self.nnz)
-
-    @property
-    def stored_bytes(self) -> int:
-        """About what the entries take, each with its index if the matrix is sparse."""
-        return int(self.entries * (self.dtype.itemsize + 4 * self.sparse))
-
-    def is_empty(self, i: int, j: int) -> bool:
-        if isinstance(self.empty, bytes):
-            byte, bit = divmod(i * self.cols.count + j, 8)
-            return bool(self.empty[byte] >> bit & 1)
-        if self.empty == "none":
-            return False
-        return self.empty == "all" or (j > i if self.empty == "above" else j < i)
-
-    def blocks(self, tile: int) -> int:
-        """How many blocks the tile with this number has; none if it is empty."""
-        i, j = divmod(tile, self.cols.count)
-        return 0 if self.is_empty(i, j) else len(self.rows.cuts[i]) * len(self.cols.cuts[j])
-
-    def region(self, tile: int, block: int) -> tuple[slice, slice]:
-        """The rows and columns that a block covers."""
-        i, j = divmod(tile, self.cols.count)
-        row, col = divmod(block, len(self.cols.cuts[j]))
-        return self.rows.span(i, row), self.cols.span(j, col)
-
-    def empty_mask(self) -> NDArray[np.bool_]:
-        """For each tile, whether it is empty."""
-        if isinstance(self.empty, bytes):
-            bits = np.unpackbits(np.frombuffer(self.empty, np.uint8), bitorder="little")
-            return bits[: self.tiles].reshape(self.grid).astype(bool)
-        if self.empty in ("none", "all"):
-            return np.full(self.grid, self.empty == "all")
-        rows, cols = self.grid
-        return (
-            ~np.tri(rows, cols, dtype=bool)
-            if self.empty == "above"
-            else np.tri(rows, cols, -1, dtype=bool)
+def choose_axes(
+    shape: tuple[int, int],
+    dtype: np.dtype[Any],
+    tile: Size = None,
+    block: Size = None,
+    cluster: Cluster = UNLIMITED,
+) -> tuple[Axis, Axis]:
+    """Cut a matrix as asked or else so as to occupy the cluster and fit its nodes."""
+    tiles, blocks = _pair("tile", tile), _pair("block", block)
+    if blocks is None:
+        within = (min(shape[0], tiles[0]), min(shape[1], tiles[1])) if tiles else shape
+        blocks = _choose_block(within, dtype, cluster, spread=tiles is None)
+    if tiles is None:
+        tiles = _choose_tile(shape[0], blocks[0]), _choose_tile(shape[1], blocks[1])
+    rows, cols = (
+        (length, size, min(edge, size))
+        for length, size, edge in zip(shape, tiles, blocks, strict=True)
+    )
+    count = math.prod(-(-min(length, size) // edge) for length, size, edge in (rows, cols))
+    if count > MAX_BLOCKS:
+        raise ValueError(
+            f"tile={tiles} and block={blocks} put {count:,} blocks in a tile, "
+            f"which may have {MAX_BLOCKS:,}; use larger blocks or smaller tiles"
         )
+    down, across = Axis.regular(*rows), Axis.regular(*cols)
+    if (count := down.count * across.count) > MAX_VERTICES:
+        factor = (count / MAX_VERTICES) ** (0.5 if min(down.count, across.count) > 1 else 1)
+        raise ValueError(
+            f"tile={tiles} cuts shape {shape} into {count:,} tiles, and a matrix may have "
+            f"{MAX_VERTICES:,}; use tile={math.ceil(max(tiles) * factor * 1.05)} or more"
+        )
+    if max(down.count, across.count) > MAX_VERTICES:  # Beside a length of 0 they make no tile.
+        raise ValueError(f"shape {shape} has over {MAX_VERTICES:,} tiles on one side")
+    if tile is None:
+        return down, across
+    return replace(down, chosen=True), replace(across, chosen=True)
 
-    def with_empty(self, mask: NDArray[np.bool_]) -> Layout:
-        """The same layout with just these tiles empty."""
-        names: tuple[Empty, ...] = ("none", "all", "above", "below")
-        for name in names:
-            candidate = replace(self, empty=name)
-            if np.array_equal(candidate.empty_mask(), mask):
-                return candidate
-        return replace(self, empty=np.packbits(mask, axis=None, bitorder="little").tobytes())
 
-    def viewed(self, view: int) -> Layout:
-        if not view & TRANSPOSED:
-            return self
-        flipped = replace(self, rows=self.cols, cols=self.rows)
-        return flipped if self.empty == "none" else flipped.with_empty(self.empty_mask().T)
+def find_axis(length: int, layouts: Iterable[Layout]) -> Axis:
+    """The first axis of this length among ``layouts``, or else a default one."""
+    for layout in layouts:
+        for axis in (layout.rows, layout.cols):
+            if axis.length == length:
+                return axis
+    return choose_axes((length, length), np.dtype(float), cluster=planning.get(UNLIMITED))[0]
 
-    def plain(self) -> tuple[Any, ...]:
-        """The layout as numbers and strings, which travel without pickle."""
-        return self.rows.runs, self.cols.runs, self.dtype.str, self.sparse, self.empty
 
-    @classmethod
-    def from_plain(cls, plain: tuple[Any, ...]) -> Layout:
-        rows, cols, dtype, sparse, empty = plain
-        return cls(Axis(rows), Axis(cols), np.dtype(dtype), sparse, empty)
+def default_axis(length: int, longest: int) -> Axis:
+    """Blocks of about this length at most, in tiles that are few enough."""
+    block = _even(max(length, 1), longest)
+    return Axis.regular(length, _choose_tile(length, block), block)
+
+
+def as_shape(shape: Any) -> tuple[int, ...]:
+    """An integer or up to two of them, as a tuple."""
+    try:
+        lengths = tuple(map(operator.index, shape if np.iterable(shape) else (shape,)))
+    except TypeError:
+        raise TypeError(f"a shape is an integer or a tuple of them, not {shape!r}") from None
+    if len(lengths) > 2:
+        raise ValueError(f"a matrix has at most 2 dimensions, but the shape is {lengths}")
+    if any(length < 0 for length in lengths):
+        raise ValueError(f"negative dimensions are not allowed: {lengths}")
+    return lengths
+
+
+def as_plane(shape: tuple[int, ...]) -> tuple[int, int]:
+    """The shape in two dimensions, in which a vector is one column."""
+    rows, cols, *_ = (*shape, 1, 1)
+    return rows, cols
+
+
+def _pair(name: str, size: Any) -> tuple[int, int] | None:
+    if size is None:
+        return None
+    try:
+        parts = [operator.index(part) for part in (size if np.ndim(size) else (size,))]
+    except (TypeError, ValueError):
+        parts = []
+    if len(parts) not in (1, 2) or min(parts) < 1:
+        raise ValueError(f"{name} must be a positive integer or a pair of them, not {size!r}")
+    return parts[0], parts[-1]
+
+
+def _choose_block(
+    shape: tuple[int, int], dtype: np.dtype[Any], cluster: Cluster, spread: bool
+) -> tuple[int, int]:
+    rows, cols = max(shape[0], 1), max(shape[1], 1)
+    edge = LARGEST_EDGE
+    if spread and max(rows, cols) <= UNDIVIDED_EDGE:
+        edge = UNDIVIDED_EDGE
+    elif spread:
+        side = math.sqrt(cluster.threads)
+        busy = math.isqrt(rows * cols) // max(8, math.ceil(4 * side))  # Enough for every thread.
+        edge = min(edge, max(busy, _SMALLEST_EDGE, int(_ONE_THREAD_EDGE / side)))
+    entry_bytes = max(dtype.itemsize, 8)
+    edge = min(edge, max(1, math.isqrt(cluster.block_bytes // entry_bytes)))
+    # A thin matrix gets long blocks, of the same area.
+    height, width = (max(edge, edge * edge // other) for other in (cols, rows))
+    if spread and cols <= _SMALLEST_EDGE:
+        height = max(height, _long_side(rows, cols * entry_bytes, cluster))
+    if spread and rows <= _SMALLEST_EDGE:
+        width = max(width, _long_side(cols, rows * entry_bytes, cluster))
+    return _even(rows, height), _even(cols, width)
+
+
+def _long_side(lines: int, line_bytes: int, cluster: Cluster) -> int:
+    """The vectors that come of a thin matrix are cut as it is, and a short piece is not worth a
+    step. So its blocks grow, as long as they fit a node and each thread has two."""
+    shared = -(-lines // (2 * cluster.threads))
+    return min(shared, _THIN_SIDE, min(cluster.block_bytes // 2, _LONG_BLOCK_BYTES) // line_bytes)
+
+
+def _even(length: int, most: int) -> int:
+    """The size, no more than ``most``, that cuts ``length`` into the most equal parts."""
+    size = -(-length // -(-length // most))
+    aligned = -(-size // _ALIGNMENT) * _ALIGNMENT
+    size = aligned if aligned <= most and size < length else size
+    # Rows that are a multiple of 4096 bytes apart fight for the same cache sets: gemm loses 5%.
+    return size + _ALIGNMENT // 2 if size % 512 == 0 and size < length else size
+
+
+def _choose_tile(length: int, block: int) -> int:
+    blocks = -(-length // block)
+    return block * (1 if blocks <= 12 else min(8, max(2, -(-blocks // _TILES_A_SIDE))))

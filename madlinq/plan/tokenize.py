@@ -14,8 +14,8 @@ import numpy as np
 import xxhash
 
 from madlinq.plan.cluster import Cluster
+from madlinq.plan.layout import Axis, Layout
 from madlinq.plan.tile_type import TileType
-from madlinq.plan.tiling import Axis, Layout
 
 _PLAIN = frozenset((type(None), bool, int, float, complex, str, bytes, slice, range))
 IMMUTABLE = (Axis, Cluster, Layout, TileType, np.dtype)

@@ -11,9 +11,9 @@ from typing import Any, Literal
 
 import numpy as np
 
+from madlinq.plan.layout import Layout
 from madlinq.plan.symbols import ZERO, Grid, Origin, Symbol
 from madlinq.plan.tile_type import TileType
-from madlinq.plan.tiling import Layout
 from madlinq.plan.tokenize import Named, token
 
 Repeat = Literal["same", "sensitive", "may differ", "must not differ"]

@@ -11,8 +11,8 @@ from madlinq.ops.programs.map_gram import map_gram
 from madlinq.ops.programs.map_reduce import map_reduce
 from madlinq.ops.programs.matmul import GRAM, MATMUL
 from madlinq.ops.reductions import REDUCE
+from madlinq.plan.layout import CONJUGATED
 from madlinq.plan.stage import Expr, Stage, is_persisted, lineage, readers_of
-from madlinq.plan.tiling import CONJUGATED
 
 _MAX_TERMS = 32  # Bounds the work of each fusion, so that a long chain takes linear time.
 _MAX_INPUTS = 4  # A step holds all its inputs at once.

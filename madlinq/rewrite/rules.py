@@ -7,8 +7,8 @@ from dataclasses import replace
 from madlinq.ops.programs.matmul import GRAM, MATMUL
 from madlinq.ops.programs.retiling import RETILE
 from madlinq.ops.programs.sources import RECEIVE, remake
+from madlinq.plan.layout import CONJUGATED, TRANSPOSED, Layout
 from madlinq.plan.stage import Expr, Stage, is_persisted
-from madlinq.plan.tiling import CONJUGATED, TRANSPOSED, Layout
 
 _SMALL_BYTES = 1 << 18
 

@@ -9,9 +9,9 @@ from madlinq.ops.programs.map_reduce import MAP_REDUCE
 from madlinq.ops.programs.retiling import conform
 from madlinq.ops.programs.sources import quickest
 from madlinq.ops.reductions import REDUCE, kept
+from madlinq.plan.layout import Layout
 from madlinq.plan.program import Recipe
 from madlinq.plan.stage import Expr, Stage, is_persisted, lineage, transform
-from madlinq.plan.tiling import Layout
 
 
 def stream(exprs: Sequence[Expr]) -> list[Expr]:

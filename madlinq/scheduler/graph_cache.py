@@ -12,8 +12,8 @@ from collections.abc import Hashable
 from typing import Generic, TypeVar
 
 from madlinq.plan.graph import Graph
+from madlinq.plan.layout import Layout
 from madlinq.plan.program import Recipe
-from madlinq.plan.tiling import Layout
 from madlinq.plan.tokenize import token
 
 T = TypeVar("T")

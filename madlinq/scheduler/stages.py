@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from madlinq.net.messages import NodeInfo, StageSpec
 from madlinq.plan.graph import Graph
-from madlinq.plan.tiling import Layout
+from madlinq.plan.layout import Layout
 from madlinq.scheduler.faults.audits import Standing
 from madlinq.scheduler.stats.grid import Cells, ProgressGrid
 from madlinq.scheduler.stats.history import NO_STEPS, StepSets

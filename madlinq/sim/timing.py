@@ -10,7 +10,7 @@ from madlinq.net.core import TICK_S, Finished, Task
 from madlinq.net.pool import execute
 from madlinq.node.steps import Compute, Outcome
 from madlinq.ops.operation import FLOPS_PER_ENTRY
-from madlinq.plan.tiling import Layout
+from madlinq.plan.layout import Layout
 
 _PRODUCT_S = 0.06
 """The time for the product of two of a job's largest blocks. Even a small job then lasts for

@@ -8,7 +8,7 @@ import madlinq as ml
 from madlinq.backend import aio
 from madlinq.io import arrays
 from madlinq.io.formats import npy
-from madlinq.plan import dense_tiling
+from madlinq.plan import tiling
 
 
 @pytest.fixture
@@ -139,7 +139,7 @@ def test_rows_that_lie_far_apart(tmp_path, monkeypatch, batched):
 @pytest.mark.parametrize("order", "CF")
 def test_a_reduction_alone_reads_along_the_file(path, monkeypatch, order):
     for name in ("LARGEST_EDGE", "UNDIVIDED_EDGE", "_SMALLEST_EDGE"):
-        monkeypatch.setattr(dense_tiling, name, 16)
+        monkeypatch.setattr(tiling, name, 16)
     monkeypatch.setattr(arrays, "_FEWEST_LINES", 4)
     values = np.asarray(np.random.default_rng(0).integers(-9, 9, (130, 100)), order=order)
     np.save(path, values)

@@ -13,7 +13,7 @@ import madlinq as ml
 from madlinq import io
 from madlinq.io.formats import npy, zarr_writer
 from madlinq.ops.programs.sources import upload
-from madlinq.plan.tiling import Axis
+from madlinq.plan.layout import Axis
 
 zarr = pytest.importorskip("zarr")
 LOAD = {".npy": np.load, ".zarr": lambda path: zarr.open_array(path)[...], ".mtx": scipy.io.mmread}

@@ -8,7 +8,7 @@ import scipy.sparse
 import madlinq as ml
 from madlinq.ops import snapshots
 from madlinq.ops.programs.sources import upload
-from madlinq.plan.tiling import Axis
+from madlinq.plan.layout import Axis
 from tests.strategies import assert_same
 
 VIEWS = {

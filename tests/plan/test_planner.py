@@ -7,7 +7,7 @@ import scipy.sparse
 import madlinq as ml
 from madlinq.matrix import iterative, keep, planned
 from madlinq.plan.cluster import Cluster
-from madlinq.plan.dense_tiling import choose_axes
+from madlinq.plan.tiling import choose_axes
 
 FLOAT = np.dtype(float)
 

@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from madlinq.plan.cluster import Cluster
-from madlinq.plan.dense_tiling import choose_axes
-from madlinq.plan.tiling import TRANSPOSED, Layout
+from madlinq.plan.layout import TRANSPOSED, Layout
+from madlinq.plan.tiling import choose_axes
 from tests.strategies import examples, lengths, seeds, tilings
 
 FLOAT = np.dtype(float)

@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 
 from madlinq.ops.operation import Operation
 from madlinq.plan.graph import Graph
+from madlinq.plan.layout import Layout
 from madlinq.plan.program import Recipe
 from madlinq.plan.stage import Expr, Iteration, Stage, is_persisted
-from madlinq.plan.tiling import Layout
 from madlinq.scheduler.bulk_demand import close
 
 SMALL_VERTICES = 120

@@ -15,8 +15,8 @@ from madlinq.io.formats import hdf5, zarr
 from madlinq.io.layouts import Labelled, Tiling
 from madlinq.io.streaming import Writing
 from madlinq.ops.programs.sources import upload
+from madlinq.plan.layout import Axis
 from madlinq.plan.stage import Expr, Iteration, Rounds, Stage
-from madlinq.plan.tiling import Axis
 
 
 class Format(Protocol):

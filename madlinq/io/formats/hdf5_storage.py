@@ -18,7 +18,7 @@ from madlinq.errors import InputError
 from madlinq.io import files, sources, urls
 from madlinq.io.arrays import Contiguous, Reader
 from madlinq.ops.blocks import Dense
-from madlinq.plan.dense_tiling import as_plane
+from madlinq.plan.tiling import as_plane
 
 _DEFLATE, _SHUFFLE = 1, 2
 _PIPELINES = ((), (_DEFLATE,), (_SHUFFLE, _DEFLATE))

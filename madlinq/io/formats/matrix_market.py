@@ -25,7 +25,7 @@ from madlinq.io.triples import Triples, assemble
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Dense
 from madlinq.ops.programs.sources import sent, upload
-from madlinq.plan.tiling import TRANSPOSED
+from madlinq.plan.layout import TRANSPOSED
 
 KEYWORDS = ("encoding",)
 

@@ -30,10 +30,10 @@ from madlinq.ops.copying import recut
 from madlinq.ops.programs.retiling import retile, unmoved
 from madlinq.ops.programs.sources import sent
 from madlinq.ops.tile import Tiles
+from madlinq.plan.layout import Axis, Layout
 from madlinq.plan.program import Program
 from madlinq.plan.stage import Expr, Stage
 from madlinq.plan.symbols import Origin
-from madlinq.plan.tiling import Axis, Layout
 
 KEYWORDS = ()
 

@@ -18,7 +18,7 @@ from madlinq.io import files, fingerprints, remote, sources, urls
 from madlinq.io.arrays import Reader
 from madlinq.io.remote import Version
 from madlinq.ops.blocks import Dense
-from madlinq.plan.dense_tiling import as_plane
+from madlinq.plan.tiling import as_plane
 
 LABELS = ("row_labels", "col_labels")
 """The attributes that hold them."""

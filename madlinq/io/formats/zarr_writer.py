@@ -21,10 +21,10 @@ from madlinq.ops.blocks import Dense
 from madlinq.ops.copying import recut
 from madlinq.ops.programs.retiling import unmoved
 from madlinq.ops.tile import Tiles
+from madlinq.plan.layout import Axis
 from madlinq.plan.program import Program
 from madlinq.plan.stage import Expr, Stage
 from madlinq.plan.symbols import Origin
-from madlinq.plan.tiling import Axis
 from madlinq.plan.tokenize import fresh_token
 
 _UNFINISHED = ".unfinished"

@@ -16,8 +16,8 @@ from madlinq.ops.dense import thin
 from madlinq.ops.dtypes import storable_sparse
 from madlinq.ops.operation import FLOPS_PER_SPARSE_TERM, tile_op
 from madlinq.ops.sparse import blas as sparse_blas
+from madlinq.plan.layout import CONJUGATED, TRANSPOSED, Layout
 from madlinq.plan.tile_type import TileType
-from madlinq.plan.tiling import CONJUGATED, TRANSPOSED, Layout
 
 if TYPE_CHECKING:
     from madlinq.ops.tile import Tile, Tiles

@@ -16,9 +16,9 @@ from madlinq.ops.programs.reshaping import usual
 from madlinq.ops.programs.retiling import ONE, retile
 from madlinq.ops.tile import Tiles
 from madlinq.plan.cluster import Cluster
+from madlinq.plan.layout import Axis, Layout
 from madlinq.plan.program import Program
 from madlinq.plan.stage import Expr
-from madlinq.plan.tiling import Axis, Layout
 
 
 def _assigned(A: Tiles, V: Tiles, rows: range, cols: range, layout: Layout | None = None) -> Tiles:

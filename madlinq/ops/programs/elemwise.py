@@ -12,10 +12,10 @@ from madlinq.ops.elemwise import Formula, Function, evaluate
 from madlinq.ops.programs.retiling import arranged
 from madlinq.ops.tile import Tiles
 from madlinq.plan.cluster import Cluster
+from madlinq.plan.layout import TRANSPOSED, Layout
 from madlinq.plan.planner import Needs
 from madlinq.plan.program import Program
 from madlinq.plan.stage import Expr, Stage
-from madlinq.plan.tiling import TRANSPOSED, Layout
 
 
 def _elementwise(*operands: Tiles, formula: Formula, layout: Layout) -> Tiles:

@@ -19,10 +19,10 @@ from madlinq.ops.programs.matmul import GRAM, total
 from madlinq.ops.tile import Tiles
 from madlinq.ops.windows import sweep
 from madlinq.plan import products
+from madlinq.plan.layout import Layout
 from madlinq.plan.program import Program
 from madlinq.plan.stage import Expr, Stage
 from madlinq.plan.tile_type import TileType
-from madlinq.plan.tiling import Layout
 
 
 def _summed(sums: Sequence[Tiles], *operands: Tiles, formula: Formula) -> Tiles:

@@ -14,9 +14,9 @@ from madlinq.ops.elemwise import Formula, broadcast_form
 from madlinq.ops.operation import tile_op
 from madlinq.ops.reductions import How
 from madlinq.ops.tile import Tile, Tiles
+from madlinq.plan.layout import Layout
 from madlinq.plan.program import Program
 from madlinq.plan.stage import Expr, Stage
-from madlinq.plan.tiling import Layout
 
 
 def _map_reduce(*operands: Tiles, **params: Any) -> Tiles:

@@ -14,12 +14,12 @@ from madlinq.ops.programs.elemwise import broadcasting
 from madlinq.ops.programs.retiling import retile
 from madlinq.ops.tile import Tiles
 from madlinq.plan.cluster import Cluster
-from madlinq.plan.dense_tiling import UNDIVIDED_EDGE, choose_axes
+from madlinq.plan.layout import Axis, Cut, Layout
 from madlinq.plan.planner import choose
 from madlinq.plan.program import Program
 from madlinq.plan.stage import Expr, Stage
 from madlinq.plan.tile_type import TileType
-from madlinq.plan.tiling import Axis, Cut, Layout
+from madlinq.plan.tiling import UNDIVIDED_EDGE, choose_axes
 from madlinq.plan.tracer import Op
 
 _PORTABLE_EDGE = 768

@@ -24,12 +24,12 @@ from madlinq.ops.sparse import storage
 from madlinq.ops.tile import Tiles
 from madlinq.ops.windows import sweep
 from madlinq.plan.cluster import Cluster
+from madlinq.plan.layout import Axis, Layout
 from madlinq.plan.planner import choose
 from madlinq.plan.program import Program
 from madlinq.plan.stage import Expr
 from madlinq.plan.symbols import Origin
 from madlinq.plan.tile_type import TileType
-from madlinq.plan.tiling import Axis, Layout
 
 
 def _places(mask: Block) -> tuple[Dense, Dense]:

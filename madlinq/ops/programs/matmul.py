@@ -18,11 +18,11 @@ from madlinq.ops.sparse.stacking import Finish, stacked_product
 from madlinq.ops.tile import Tiles
 from madlinq.plan import products
 from madlinq.plan.cluster import Cluster
+from madlinq.plan.layout import CONJUGATED, TRANSPOSED, Layout
 from madlinq.plan.planner import Needs, choose
 from madlinq.plan.program import MAX_VERTICES, Program
 from madlinq.plan.stage import Expr, Stage
 from madlinq.plan.tile_type import TileType
-from madlinq.plan.tiling import CONJUGATED, TRANSPOSED, Layout
 
 
 def _matmul(A: Tiles, B: Tiles) -> Tiles:

@@ -13,10 +13,10 @@ from madlinq.ops.blocks import Block, Dense
 from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.operation import tile_op
 from madlinq.ops.tile import Tiles
+from madlinq.plan.layout import TRANSPOSED, Axis, Layout
 from madlinq.plan.program import Program
 from madlinq.plan.stage import Expr, Stage
 from madlinq.plan.tile_type import TileType
-from madlinq.plan.tiling import TRANSPOSED, Axis, Layout
 
 _BOOL = np.dtype(bool)
 

@@ -20,11 +20,11 @@ from madlinq.ops.programs.retiling import ONE, conform, retile
 from madlinq.ops.programs.sources import generate, upload
 from madlinq.ops.tile import Tiles
 from madlinq.plan.cluster import Cluster, planning_for
+from madlinq.plan.layout import Axis, Layout
 from madlinq.plan.program import Program
 from madlinq.plan.sparse_tiling import subdivided
 from madlinq.plan.stage import Expr, Fetch, Hold, Iteration, Rounds, Stage
 from madlinq.plan.tile_type import TileType
-from madlinq.plan.tiling import Axis, Layout
 
 Counts = list[tuple[Dense, Dense]]
 """For each block of an index, the blocks that it names, in order, and how often it names each."""

@@ -13,12 +13,12 @@ from madlinq.ops.programs.places import staged, zeros
 from madlinq.ops.programs.retiling import ONE, axes_like, retile
 from madlinq.ops.tile import Tiles
 from madlinq.plan.cluster import Cluster
-from madlinq.plan.dense_tiling import choose_axes, default_axis
+from madlinq.plan.layout import Axis, Layout
 from madlinq.plan.program import Program
 from madlinq.plan.sparse_tiling import sparse_axes, subdivided
 from madlinq.plan.stage import Expr
 from madlinq.plan.tile_type import TileType
-from madlinq.plan.tiling import Axis, Layout
+from madlinq.plan.tiling import choose_axes, default_axis
 
 
 def usual(cluster: Cluster, like: Layout, shape: tuple[int, int], copies: float = 1) -> Layout:

@@ -15,12 +15,12 @@ from madlinq.ops.copying import deal, pieces, recut, selected
 from madlinq.ops.operation import tile_op
 from madlinq.ops.tile import Tiles
 from madlinq.plan.cluster import Cluster
-from madlinq.plan.dense_tiling import Size, choose_axes, default_axis
+from madlinq.plan.layout import TRANSPOSED, Axis, Layout
 from madlinq.plan.planner import Needs, choose
 from madlinq.plan.program import Program
 from madlinq.plan.sparse_tiling import refitted, sparse_axes
 from madlinq.plan.stage import Expr, Stage
-from madlinq.plan.tiling import TRANSPOSED, Axis, Layout
+from madlinq.plan.tiling import Size, choose_axes, default_axis
 
 ONE = Axis.whole(1)
 

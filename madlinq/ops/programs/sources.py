@@ -14,9 +14,9 @@ from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.programs.retiling import RETILE
 from madlinq.ops.snapshots import Snapshot
 from madlinq.ops.tile import Tiles
+from madlinq.plan.layout import Axis, Layout
 from madlinq.plan.program import Program, Recipe
 from madlinq.plan.stage import Expr, Stage, Upload, is_persisted
-from madlinq.plan.tiling import Axis, Layout
 from madlinq.plan.tokenize import digest, token
 from madlinq.plan.tracer import Op
 

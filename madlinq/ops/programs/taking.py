@@ -26,12 +26,12 @@ from madlinq.ops.programs.places import Counts, Places, by_block, routed, staged
 from madlinq.ops.programs.retiling import ONE, retile
 from madlinq.ops.tile import Tile, Tiles
 from madlinq.plan.cluster import Cluster
-from madlinq.plan.dense_tiling import choose_axes, default_axis
+from madlinq.plan.layout import Axis, Layout
 from madlinq.plan.program import Program
 from madlinq.plan.sparse_tiling import sparse_axes, subdivided
 from madlinq.plan.stage import Expr
 from madlinq.plan.tile_type import TileType
-from madlinq.plan.tiling import Axis, Layout
+from madlinq.plan.tiling import choose_axes, default_axis
 
 _MOST_READ = 4
 """So many blocks may be read for one of the result."""

@@ -21,9 +21,9 @@ from madlinq.ops.qr import reflectors
 from madlinq.ops.qr.checks import APPLIED, MADE, WIDENED
 from madlinq.ops.tile import Tile, Tiles
 from madlinq.plan.block_graph import block_layout
+from madlinq.plan.layout import Axis, Layout
 from madlinq.plan.symbols import Origin
 from madlinq.plan.tile_type import TileType
-from madlinq.plan.tiling import Axis, Layout
 
 _CHAIN = 8
 """A leaf of the tree is a chain of tiles this many times as tall as wide. Joining two leaves costs

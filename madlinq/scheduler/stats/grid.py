@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from madlinq.plan.graph import Graph
-from madlinq.plan.tiling import Layout
+from madlinq.plan.layout import Layout
 
 MAX_SIDE = 40
 """A matrix with more tiles than this on a side has several in each cell."""
