@@ -11,7 +11,8 @@ from madlinq.node.store import Store
 from madlinq.plan.block_graph import Template
 from madlinq.scheduler import demand, replicas
 from madlinq.scheduler.frontier import Placement
-from madlinq.sim.invariants.equations import check_equations
+from madlinq.sim.invariants.equations import Equations
+from madlinq.sim.invariants.facts import Facts
 from madlinq.sim.invariants.vertices import Vertices
 from madlinq.sim.jobs import JOBS
 from madlinq.sim.machines import Size
@@ -84,20 +85,22 @@ def sunk(state):
     ],
 )
 def test_a_fact_that_changes_with_no_event_is_noticed(spoil):
+    """The checker skips what has not changed, and must find out for itself what has."""
     simulation = Simulation(JOBS["cholesky"](False), Size(2, 1, 1 << 30), 0, invariants=False)
     state = simulation.cluster.scheduler_core.state
+    facts, equations = Facts(state), Equations(state)
 
     def observe(process, event, commands):
         settled = isinstance(event, Idle) and not any(isinstance(c, Again) for c in commands)
         if settled and process is simulation.cluster.scheduler:
-            check_equations(state)
+            equations.check(facts.look())
             try:
                 ready = claimed(state).tile.out and expanded(state) and held(state)
             except StopIteration:
                 return
             if ready and len(held(state).holders) == 1 and not claimed(state).tile.stage.blankets:
                 spoil(state)
-                check_equations(state)
+                equations.check(facts.look())
                 pytest.fail("the change was not noticed")
 
     simulation.observers.append(observe)

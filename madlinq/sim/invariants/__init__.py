@@ -5,13 +5,12 @@ After an event only the actor that handled it is checked; the scheduler, once it
 
 from __future__ import annotations
 
-from functools import lru_cache
-
 from madlinq.net import core as c
 from madlinq.net import messages as m
 from madlinq.node.daemon import NodeCore
 from madlinq.scheduler.core import SchedulerCore
-from madlinq.sim.invariants.equations import check_equations, closed
+from madlinq.sim.invariants.equations import Equations
+from madlinq.sim.invariants.facts import Facts
 from madlinq.sim.invariants.generations import Generations
 from madlinq.sim.invariants.memory import Memory
 from madlinq.sim.invariants.vertices import Vertices
@@ -22,8 +21,8 @@ _BEATS = (m.Heartbeat, m.Vitals, m.Watch)
 
 class _OnScheduler:
     def __init__(self, core: SchedulerCore) -> None:
-        self._state = core.state
-        self._close = lru_cache(32)(closed)  # From one look to the next, most stages stand still.
+        self._facts = Facts(core.state)
+        self._equations = Equations(core.state)
         self._generations = Generations()
         self._stirred = False
 
@@ -34,8 +33,9 @@ class _OnScheduler:
                 self._generations.hear(event.link, event.message)
         elif self._stirred and c.Again not in map(type, commands):
             self._stirred = False
-            check_equations(self._state, self._close)
-            self._generations.check(self._state)
+            changes = self._facts.look()
+            self._equations.check(changes)
+            self._generations.check(changes)
 
 
 class _OnNode:

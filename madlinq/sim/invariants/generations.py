@@ -12,7 +12,8 @@ from typing import Any
 
 from madlinq.net import messages as m
 from madlinq.scheduler.frontier import TileState
-from madlinq.scheduler.state import State
+from madlinq.scheduler.state import Sink
+from madlinq.sim.invariants.facts import Changes
 from madlinq.sim.invariants.violation import Violation
 
 _CLIENT = 0
@@ -22,7 +23,6 @@ _CLIENT = 0
 class Generations:
     def __init__(self) -> None:
         self._reported: dict[int, set[m.Key]] = defaultdict(set)
-        self._verified: set[object] = set()
 
     def hear(self, link: int, message: Any) -> None:
         if isinstance(message, m.Report):
@@ -34,24 +34,18 @@ class Generations:
         elif isinstance(message, m.Submit):
             self._reported[_CLIENT].update(key for sink in message.sinks for key in sink.delivered)
 
-    def check(self, state: State) -> None:
-        for stage in state.stages.values():
-            generations = stage.generation, str(stage.generations)
-            for tile in stage.tiles.values():
-                for node, held in tile.holders.items():
-                    if node.link is not None:
-                        self._verify(node.name, node.link, tile, held, generations)
-            for sink in stage.sinks:
-                for claim in sink.claims.values():
-                    delivered = claim.tile.all & ~claim.blocks
-                    self._verify(
-                        sink.round.client.name, _CLIENT, claim.tile, delivered, generations
-                    )
+    def check(self, changes: Changes) -> None:
+        for tile, before in changes.tiles.items():
+            for node, held in tile.holders.items():
+                if (new := held & ~before.get(node, 0)) and node.link is not None:
+                    self._verify(node.name, node.link, tile, new)
+        for reader, claims in changes.readers.items():
+            if isinstance(reader, Sink):
+                for claim in claims:
+                    if delivered := claim.tile.all & ~claim.blocks:
+                        self._verify(reader.round.client.name, _CLIENT, claim.tile, delivered)
 
-    def _verify(self, who: str, link: int, tile: TileState, held: int, generations: object) -> None:
-        if (case := (link, tile, held, generations)) in self._verified:
-            return
-        self._verified.add(case)
+    def _verify(self, who: str, link: int, tile: TileState, held: int) -> None:
         for key in tile.keys(held):
             if key not in self._reported[link]:
                 text = f"a copy counts that {who} never reported under generation {key[3]}"
