@@ -8,7 +8,7 @@ import pytest
 
 import madlinq as ml
 from madlinq import sim
-from madlinq.scheduler import placement
+from madlinq.scheduler import demand, placement
 from madlinq.scheduler.frontier import Placement
 from madlinq.sim import faults
 from madlinq.sim.invariants.memory import Memory
@@ -64,3 +64,25 @@ def test_a_full_block_of_a_sparse_matrix_may_outgrow_its_guessed_size(monkeypatc
     monkeypatch.setattr(Memory, "_guessing", never, raising=False)
     with pytest.raises(sim.SimulationError, match=r"^memory limit: .* to 16 bytes"):
         sim.run(x, 1, threads=1, memory=15)
+
+
+def test_a_stage_whose_block_comes_back_with_its_node_is_no_longer_wanted(monkeypatch):
+    settle, returned = demand._settle, []
+
+    def watched(state, tile):
+        unknown = tile.stage.wanted and tile.stage not in state.unreviewed and not tile.missing
+        settle(state, tile)
+        if unknown and tile.out and tile.stage.blankets and not tile.missing:
+            returned.append(tile)
+
+    def reaches(seed):
+        A = ml.random((2, 2), seed=0)
+        x = square = A @ A
+        for _ in range(20):  # So many that the last is not yet expanded.
+            x = x @ A
+        cut = sim.Fault("broken_connection", event=170 + 7 * seed, target="all", peer="scheduler")
+        sim.run(x @ square, 2, seed, cut, threads=1)
+        return returned
+
+    monkeypatch.setattr(demand, "_settle", watched)
+    first_seed(reaches)
