@@ -65,7 +65,7 @@ def _held(
             for x in (expr.stored for expr in stage.inputs):
                 share = min(x.shape) / max(*x.shape, 1) / 2
                 advice = "to keep it sparse, use an iterative method" if x.sparse else "add nodes"
-                yield stage.name, replace(x, sparse=False), share, advice
+                yield stage.name, replace(x, sparse=False) if x.sparse else x, share, advice
     for expr in request.exprs:
         x, name = expr.stored, "persist" if isinstance(request, Hold) else "compute"
         if x.empty == "none" and _program(expr.stage) is STACKED:

@@ -83,8 +83,11 @@ def is_held_by(stage: Stage, holder: object) -> bool:
 
 def without_leases(exprs: Sequence[Expr]) -> list[Expr]:
     """The same plan, such that remembering how to rebuild it keeps no persisted input alive."""
+    stages = lineage(exprs, is_persisted)
+    if not any(map(is_persisted, stages)):
+        return list(exprs)
     bare: dict[Stage, Stage] = {}
-    for stage in lineage(exprs, is_persisted):
+    for stage in stages:
         if isinstance(stage.lease, Lease):
             bare[stage] = stage.lease.bare
         else:

@@ -23,7 +23,8 @@ def wait(future: futures.Future[Any], job: JobState, timeout_s: float | None) ->
 
     def ended_within(seconds: float) -> bool:
         left_s = deadline_s - time.monotonic()
-        if future.done() or futures.wait([future], max(0.0, min(seconds, left_s))).done:
+        with contextlib.suppress(TimeoutError):
+            future.exception(max(0.0, min(seconds, left_s)))
             return True
         if left_s <= seconds:
             raise TimeoutError(f"the job is still running after {timeout_s} s")

@@ -29,6 +29,8 @@ class Options:
 
     @classmethod
     def parse(cls, given: dict[str, Any]) -> Options:
+        if not given:
+            return _DEFAULTS
         known = [option.name for option in fields(cls)]
         for name in given:
             if name not in known:
@@ -47,6 +49,9 @@ class Options:
     @property
     def budget(self) -> float:
         return math.inf if self.check == "all" else float(self.check)
+
+
+_DEFAULTS = Options()
 
 
 @dataclass

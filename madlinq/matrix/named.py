@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import sys
 import traceback
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ _PAIRING = ("dot", "_binary_op")
 
 def is_named(x: Any) -> bool:
     """Whether this is an array or a table of a library that may name its axes."""
-    return _library(x) not in (None, "dask") and hasattr(x, "__array__")
+    return _library(type(x)) not in (None, "dask") and hasattr(x, "__array__")
 
 
 def split(x: Any) -> tuple[Any, tuple[Any, ...]]:
@@ -25,7 +26,7 @@ def split(x: Any) -> tuple[Any, tuple[Any, ...]]:
 
     An index counts even if it is 0, 1, 2, …, for the other operand may be a shuffle of those rows.
     """
-    match _library(x):
+    match _library(type(x)):
         case "pandas" if hasattr(x, "columns"):
             return _entries(x), (x.index, x.columns)
         case "pandas" if hasattr(x, "axes"):
@@ -41,8 +42,9 @@ def split(x: Any) -> tuple[Any, tuple[Any, ...]]:
     return x, ()
 
 
-def _library(x: Any) -> str | None:
-    packages = (kind.__module__.partition(".")[0] for kind in type(x).__mro__)
+@lru_cache(maxsize=64)
+def _library(kind: Any) -> str | None:
+    packages = (base.__module__.partition(".")[0] for base in kind.__mro__)
     return next((name for name in packages if name in _LIBRARIES), None)
 
 

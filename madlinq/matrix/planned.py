@@ -35,7 +35,7 @@ def planned(function: Function | None = None, /, *, pure: bool = False) -> Funct
     @wraps(function)
     def start(*args: Any, **kwargs: Any) -> Any:
         copy, given, named = captured(None if pure else function, args, kwargs)
-        arguments = Arguments(given, named, asking)
+        arguments = Arguments(given, named, asking, tokenized=False)
         matrices = arguments.operands(args, kwargs)
         outlines = list(map(_outline, matrices))
         first: list[Any] = []

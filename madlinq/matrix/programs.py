@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
-from functools import partial, update_wrapper
+from functools import lru_cache, partial, update_wrapper
 from typing import Any, TypedDict, Unpack, cast, overload
 
 from madlinq.matrix import labels, named
@@ -66,6 +66,8 @@ class TileProgram(Program):
         self._tiles = annotated(self._signature, "Tiles")
         self._asking = cluster_parameters(self._signature)
         self._axes = _parsed(declared, self._signature)
+        self._other_needs = _declared_needs(declared)[1:]
+        self._bind = lru_cache(maxsize=32)(partial(_bind, self._signature, self._asking))
         check = declared.get("check")
         super().__init__(
             function,
@@ -91,14 +93,14 @@ class TileProgram(Program):
         if current.get(None) is not None:
             args = tuple(map(_unshared, args))
             return self._function(*args, **{name: _unshared(x) for name, x in kwargs.items()})
-        args, kwargs, names = self._with_matrices(args, kwargs)
+        args, kwargs, letters = self._with_matrices(args, kwargs)
         program, args, kwargs = captured(self, args, kwargs)
         arguments = Arguments(args, kwargs, self._asking)
         matrices = arguments.operands(args, kwargs)
         if not self.pure:
             tables = [_labels_of(x) for x in leaves(arguments.plain) if named.is_named(x)]
             labels.compare_related([matrix._labels for matrix in matrices] + tables)
-        needs = self._needs(matrices, [names[id(matrix)].pop(0) for matrix in matrices])
+        needs = self._needs(matrices, [letters[place] for place in arguments.places])
         vectors = any(matrix.ndim == 1 for matrix in matrices)
         ndims: list[int] = []
         single = True
@@ -113,7 +115,9 @@ class TileProgram(Program):
                 for expr, ndim in zip(exprs, declared, strict=True)
             ]
             return [
-                expr if ndim == 2 else conform(expr, replace(expr.layout, sparse=False))
+                conform(expr, replace(expr.layout, sparse=False))
+                if ndim != 2 and (expr.view or expr.stored.sparse)
+                else expr
                 for expr, ndim in zip(exprs, ndims, strict=True)
             ]
 
@@ -150,26 +154,23 @@ class TileProgram(Program):
 
     def _with_matrices(
         self, args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> tuple[tuple[Any, ...], dict[str, Any], dict[int, list[str]]]:
+    ) -> tuple[tuple[Any, ...], dict[str, Any], dict[int | str, str]]:
         """The arguments, with a Matrix for each array whose parameter is annotated ``Tiles``; and
-        the names of each matrix's axes, once for each time that it is given."""
-        parameters = self._signature.parameters
-        later = {x: None for at, x in self._asking if at >= len(args) and x not in kwargs}
-        given = self._signature.bind(*args, **kwargs, **later)
-        for name in later:
-            del given.arguments[name]
-        names: dict[int, list[str]] = {}
-        for name, value in given.arguments.items():
-            kind = parameters[name].kind
-            values = value if kind is inspect.Parameter.VAR_POSITIONAL else (value,)
-            if name in self._tiles and value is not None:
-                values = tuple(map(as_matrix, values))
-                given.arguments[name] = (
-                    values if kind is inspect.Parameter.VAR_POSITIONAL else values[0]
-                )
-            for x in value.values() if kind is inspect.Parameter.VAR_KEYWORD else values:
-                names.setdefault(id(x), []).append(self._axes.get(name, ""))
-        return given.args, given.kwargs, names
+        by position or keyword, the letters of each one's axes."""
+        given: dict[Any, Any] = dict(enumerate(args)) | kwargs
+        positional: list[Any] = []
+        keywords: dict[str, Any] = {}
+        letters: dict[int | str, str] = {}
+        for source, place, name, optional in self._bind(len(args), *kwargs):
+            value = given[source]
+            if name in self._tiles and not (optional and value is None):
+                value = as_matrix(value)
+            if isinstance(place, str):
+                keywords[place] = value
+            else:
+                positional.append(value)
+            letters[place] = self._axes.get(name, "")
+        return tuple(positional), keywords, letters
 
     def _needs(self, matrices: Sequence[Matrix], names: Sequence[str]) -> Needs:
         """Without ``axes=``, an axis goes by its length."""
@@ -192,14 +193,7 @@ class TileProgram(Program):
                     raise ValueError(
                         f"{self.name} has axes={declared['axes']!r}, but shapes {found}"
                     )
-        results = declared.get("axes", "").partition("->")[2].replace(",", " ").split()
-        rest: dict[str, Any] = {"fills": False, **declared}
-        rest["whole"] = frozenset(declared.get("whole", ""))
-        return Needs(
-            operands,
-            [(letters[0], letters[1]) for letters in results if len(letters) == 2],
-            **{name: x for name, x in rest.items() if name in Needs._fields},
-        )
+        return Needs(operands, *self._other_needs)
 
 
 @overload
@@ -253,6 +247,35 @@ def program(
     return (
         partial(TileProgram, **declared) if function is None else TileProgram(function, **declared)
     )
+
+
+def _declared_needs(declared: ProgramOptions) -> Needs:
+    """Those that are the same for every call: all but the operands."""
+    results = declared.get("axes", "").partition("->")[2].replace(",", " ").split()
+    rest: dict[str, Any] = {"fills": False, **declared}
+    rest["whole"] = frozenset(declared.get("whole", ""))
+    return Needs(
+        (),
+        [(letters[0], letters[1]) for letters in results if len(letters) == 2],
+        **{name: x for name, x in rest.items() if name in Needs._fields},
+    )
+
+
+def _bind(
+    signature: inspect.Signature, asking: Sequence[tuple[int, str]], count: int, /, *keywords: str
+) -> list[tuple[int | str, int | str, str, bool]]:
+    """For a call of this form, each argument: the position or keyword at which it is given, that at
+    which it is passed on, its parameter's name, and whether it has that parameter to itself."""
+    later = {x: None for at, x in asking if at >= count and x not in keywords}
+    given = signature.bind(*range(count), **{x: x for x in keywords}, **later)
+    for name in later:
+        del given.arguments[name]
+    owners: dict[int | str, tuple[str, bool]] = {}
+    for name, value in given.arguments.items():
+        alone = not isinstance(value, tuple | dict)
+        owners |= dict.fromkeys([value] if alone else value, (name, alone))
+    places: list[tuple[int | str, Any]] = [*enumerate(given.args), *given.kwargs.items()]
+    return [(source, place, *owners[source]) for place, source in places]
 
 
 def _labels_of(table: Any) -> tuple[labels.Labels, ...]:

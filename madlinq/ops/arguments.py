@@ -25,6 +25,8 @@ from madlinq.plan.tile_type import TileType
 from madlinq.plan.tokenize import Tokenized, fresh_token, token
 from madlinq.plan.tracer import current
 
+_UNCHANGING = frozenset((type(None), bool, int, float, complex, str, Cluster))
+
 entropy: ContextVar[tuple[int, ...]] = ContextVar("entropy", default=())
 """Drawn for each call of a program, and the same each time that this call is traced."""
 
@@ -45,8 +47,10 @@ class Arguments(Tokenized):
         args: Sequence[Any],
         kwargs: dict[str, Any],
         asking: Sequence[tuple[int, str]] = (),
+        tokenized: bool = True,
     ) -> None:
-        """``asking`` is what ``cluster_parameters`` gives for the function."""
+        """``asking`` is what ``cluster_parameters`` gives for the function. Only those that go
+        into a stage need be ``tokenized``, which hashes their arrays."""
         values: dict[Any, Any] = {**dict(enumerate(args)), **kwargs}
         self._for_cluster = [name for at, name in asking if at >= len(args) and name not in kwargs]
         self.count = len(args)
@@ -58,7 +62,7 @@ class Arguments(Tokenized):
                     f"a {type(x).__name__} cannot be a plain value here: pass each matrix to a "
                     "program, or each tile to an operation, as an argument of its own"
                 )
-        self.token = token((self.places, self.plain), _name)
+        self.token = token((self.places, self.plain), _name) if tokenized else None
         traced = current.get(None) is not None
         self._entropy = (*entropy.get(), 0) if traced else (int.from_bytes(os.urandom(16)),)
 
@@ -66,9 +70,10 @@ class Arguments(Tokenized):
         """With the cluster, for each parameter that asks for it."""
         if not self._for_cluster:
             return self
-        other = copying.copy(self)
+        other = object.__new__(Arguments)
+        vars(other).update(vars(self))
         other.plain = self.plain | dict.fromkeys(self._for_cluster, cluster)
-        other.token = token((self, cluster))
+        other.token = self.token and token((self, cluster))
         return other
 
     def array_shapes(self) -> list[tuple[int, ...]]:
@@ -117,6 +122,8 @@ def leaves(value: Any) -> list[Any]:
 
 def read_only(value: Any) -> Any:
     """The value, in a form through which the original cannot be changed."""
+    if type(value) in _UNCHANGING:
+        return value
     if isinstance(value, np.ndarray):
         # A view would not do: LAPACK's wrappers and ``ufunc.at`` write through the flag.
         value = value.copy("K")

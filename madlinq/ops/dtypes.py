@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,11 @@ from madlinq.backend import blas
 
 def numeric(dtype: DTypeLike) -> np.dtype[Any]:
     """The dtype in this machine's byte order. Raises unless it holds numbers or booleans."""
-    found = np.dtype(dtype)
+    return _native(np.dtype(dtype))
+
+
+@lru_cache(maxsize=64)
+def _native(found: np.dtype[Any]) -> np.dtype[Any]:
     if found.kind not in "biufc":
         raise TypeError(f"a matrix holds numbers or booleans, not {found}")
     # By way of its string, so that aliases such as long and long long become one dtype.
@@ -24,6 +29,7 @@ def floating(dtype: np.dtype[Any]) -> np.dtype[Any]:
     return dtype if dtype.kind in "fc" else np.dtype(np.float64)
 
 
+@lru_cache(maxsize=64)
 def inexact(*dtypes: np.dtype[Any]) -> np.dtype[Any]:
     """The dtype in which operands are factored or solved."""
     dtype = np.result_type(np.float32, *map(floating, dtypes))

@@ -64,7 +64,7 @@ class StepHashes:
         return self._read.get(_place(x)) if x.flags.forc else None
 
     def of_result(self, x: NDArray[Any]) -> RunningHash | None:
-        return self._written.get(_place(x))
+        return self._written.get(_place(x)) if self._written else None
 
     def begin_result(self, x: NDArray[Any]) -> RunningHash | None:
         if self._results and x.flags.c_contiguous:

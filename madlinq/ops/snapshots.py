@@ -121,11 +121,12 @@ class Snapshot:
             self._keep_dense(array.view(), shared)  # Its owner may assign to its shape.
 
     def _keep_dense(self, array: Dense, shared: bool) -> None:
-        stored = array[tuple(slice(None if stride else 1) for stride in array.strides)]
-        if shared and stored.size < array.size:  # It may stand for more than could be hashed.
-            array = np.broadcast_to(stored.copy(), array.shape)
-        elif shared and array.size:
-            self._cells = [_Cells(array)]
+        if shared and array.size:
+            stored = array[tuple(slice(None if stride else 1) for stride in array.strides)]
+            if stored.size < array.size:  # It may stand for more than could be hashed.
+                array = np.broadcast_to(stored.copy(), array.shape)
+            else:
+                self._cells = [_Cells(array)]
         self.array: Any = array
         """To estimate from. Only ``cut`` and ``columns`` see that it has not changed."""
 

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from contextvars import ContextVar
 from dataclasses import dataclass
 
@@ -39,10 +38,16 @@ planning: ContextVar[Cluster] = ContextVar("planning")
 """Set while the planner runs code that makes matrices or tiles of its own."""
 
 
-@contextmanager
-def planning_for(cluster: Cluster) -> Iterator[None]:
-    reset = planning.set(cluster)
-    try:
-        yield
-    finally:
-        planning.reset(reset)
+class planning_for:
+    """Sets ``planning`` inside a ``with``. Every call on a matrix does, so it is no generator."""
+
+    __slots__ = ("_cluster", "_reset")
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+
+    def __enter__(self) -> None:
+        self._reset = planning.set(self._cluster)
+
+    def __exit__(self, *_: object) -> None:
+        planning.reset(self._reset)

@@ -117,7 +117,8 @@ class Layout:
 
     def like(self, **changes: Any) -> Layout:
         """A dense matrix with no empty tile that is otherwise the same, but for these fields."""
-        return replace(Layout(self.rows, self.cols, self.dtype), **changes)
+        kept: dict[str, Any] = {"rows": self.rows, "cols": self.cols, "dtype": self.dtype}
+        return Layout(**kept | changes)
 
     @property
     def shape(self) -> tuple[int, int]:

@@ -11,7 +11,7 @@ lowered again when they are next used, so that they let go of that history too.
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, cast
 from weakref import ref
 
 from madlinq.plan.cluster import Cluster, planning_for
@@ -58,9 +58,7 @@ class LogicalStage:
         """Whether another tiling may give other values that are as right, such as other pivots."""
 
     def lower(self, cluster: Cluster, operands: Sequence[Expr]) -> tuple[Expr, ...]:
-        with planning_for(cluster):
-            made = self.build(cluster, *operands)
-        made = self.lowered.setdefault(cluster, (made,) if isinstance(made, Expr) else tuple(made))
+        made = self.lowered.setdefault(cluster, self._built(cluster, operands))
         for output, reference in list(self.holders.items()):
             if (holder := reference()) is not None:
                 holder.read([*holder.inputs, *interests_in([made[output]])])
@@ -69,9 +67,12 @@ class LogicalStage:
     def renew(self, cluster: Cluster, operands: Sequence[Expr]) -> None:
         """Forget how it has been lowered, and lower it again."""
         target = self.target(cluster)
-        with planning_for(target):
-            made = self.build(target, *operands)
-        self.adopt(target, (made,) if isinstance(made, Expr) else tuple(made))
+        self.adopt(target, self._built(target, operands))
+
+    def _built(self, cluster: Cluster, operands: Sequence[Expr]) -> tuple[Expr, ...]:
+        with planning_for(cluster):
+            made = self.build(cluster, *operands)
+        return (made,) if isinstance(made, Expr) else tuple(made)
 
     def adopt(self, target: Cluster, made: tuple[Expr, ...]) -> None:
         self.pinned = self.pinned and target
@@ -155,7 +156,10 @@ def lower(exprs: Sequence[LogicalExpr], cluster: Cluster, pin: bool = False) -> 
         made = stage.lowered.get(stage.target(cluster))
         return None if made is None else made[expr.output].viewed(expr.view)
 
-    pending = [expr for expr in exprs if found(expr) is None]
+    made = list(map(found, exprs))
+    if all(made) and not pin:
+        return cast("list[Expr]", made)
+    pending = [expr for expr, x in zip(exprs, made, strict=True) if x is None]
     while pending:
         stage = pending[-1].stage
         if isinstance(stage, Expr) or found(pending[-1]) is not None:

@@ -75,10 +75,11 @@ class Recipe:
         outputs: Sequence[Layout] | None,
     ) -> Recipe:
         """Check the size of a call, and trace it to learn ``outputs`` unless they are declared."""
-        recipe = cls(program, params, tuple(inputs), tuple(outputs or ()))
+        declared = tuple(outputs or ())
+        recipe = cls(program, params, tuple(inputs), declared, single=len(declared) == 1)
         recipe._refuse_if_huge()
         if outputs is not None:
-            return replace(recipe, single=len(outputs) == 1)
+            return recipe
         trace, returned = recipe._trace()
         grids = recipe._grids(returned)
         layouts = tuple(grid.layout() for grid in grids)
@@ -134,8 +135,10 @@ class Recipe:
         if tiles > MAX_VERTICES:
             wide = any(min(layout.grid) > 1 for layout in self.outputs)
             raise self._too_large(f"{tiles:,}", (tiles / MAX_VERTICES) ** (0.5 if wide else 1))
+        if self.program.weight != "heavy":
+            return
         counts = [count for layout, _ in self.inputs for count in layout.grid]
-        if self.program.weight != "heavy" or max(counts, default=0) <= 2 * _PROBE_TILES:
+        if max(counts, default=0) <= 2 * _PROBE_TILES:
             return
         if max(axis.count for axis in self._axes()) <= _UNPROBED_TILES:
             return

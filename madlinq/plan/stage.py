@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Generator, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
+from itertools import filterfalse
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -165,7 +166,9 @@ class Expr(NamedTuple):
 
     @property
     def shape(self) -> tuple[int, int]:
-        return self.stored.shape[:: -1 if self.view & TRANSPOSED else 1]  # type: ignore[return-value]
+        stored = self.stage.layouts[self.output]
+        rows, cols = stored.rows.length, stored.cols.length
+        return (cols, rows) if self.view & TRANSPOSED else (rows, cols)
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -233,12 +236,11 @@ def transform(exprs: Sequence[Expr], rule: Callable[[Stage], Sequence[Expr] | No
     rebuilt: dict[Stage, Sequence[Expr]] = {}
 
     def resolve(expr: Expr) -> Expr:
-        return rebuilt[expr.stage][expr.output].viewed(expr.view)
+        outputs = rebuilt.get(expr.stage)
+        return outputs[expr.output].viewed(expr.view) if outputs else expr
 
-    for stage in lineage(exprs, is_persisted):
-        if is_persisted(stage):
-            rebuilt[stage] = stage.exprs()
-        else:
-            new = stage.with_inputs([resolve(expr) for expr in stage.inputs])
-            rebuilt[stage] = rule(new) or new.exprs()
+    for stage in filterfalse(is_persisted, lineage(exprs, is_persisted)):
+        new = stage.with_inputs(list(map(resolve, stage.inputs))) if rebuilt else stage
+        if (outputs := rule(new)) or new is not stage:
+            rebuilt[stage] = outputs or new.exprs()
     return [resolve(expr) for expr in exprs]

@@ -43,11 +43,9 @@ def choose_axes(
         blocks = _choose_block(within, dtype, cluster, spread=tiles is None)
     if tiles is None:
         tiles = _choose_tile(shape[0], blocks[0]), _choose_tile(shape[1], blocks[1])
-    rows, cols = (
-        (length, size, min(edge, size))
-        for length, size, edge in zip(shape, tiles, blocks, strict=True)
-    )
-    count = math.prod(-(-min(length, size) // edge) for length, size, edge in (rows, cols))
+    rows = shape[0], tiles[0], min(blocks[0], tiles[0])
+    cols = shape[1], tiles[1], min(blocks[1], tiles[1])
+    count = -(-min(rows[:2]) // rows[2]) * -(-min(cols[:2]) // cols[2])
     if count > MAX_BLOCKS:
         raise ValueError(
             f"tile={tiles} and block={blocks} put {count:,} blocks in a tile, "
@@ -90,7 +88,7 @@ def as_shape(shape: Any) -> tuple[int, ...]:
         raise TypeError(f"a shape is an integer or a tuple of them, not {shape!r}") from None
     if len(lengths) > 2:
         raise ValueError(f"a matrix has at most 2 dimensions, but the shape is {lengths}")
-    if any(length < 0 for length in lengths):
+    if min(lengths, default=0) < 0:
         raise ValueError(f"negative dimensions are not allowed: {lengths}")
     return lengths
 
@@ -126,6 +124,8 @@ def _choose_block(
         edge = min(edge, max(busy, _SMALLEST_EDGE, int(_ONE_THREAD_EDGE / side)))
     entry_bytes = max(dtype.itemsize, 8)
     edge = min(edge, max(1, math.isqrt(cluster.block_bytes // entry_bytes)))
+    if rows <= edge and cols <= edge:
+        return rows, cols
     # A thin matrix gets long blocks, of the same area.
     height, width = (max(edge, edge * edge // other) for other in (cols, rows))
     if spread and cols <= _SMALLEST_EDGE:

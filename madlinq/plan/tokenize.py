@@ -37,15 +37,20 @@ def token(value: Any, unknown: Callable[[Any], str] = lambda _: fresh_token()) -
     known here is named by ``unknown``, by default unlike anything else.
     """
     kind = type(value)
-    if kind in _PLAIN or kind is Axis or kind is Cluster:
+    if kind in _PLAIN:
         return repr(value)
     if kind is tuple or kind is list:
         items = ",".join([repr(x) if type(x) in _PLAIN else token(x, unknown) for x in value])
         return f"({items})" if kind is tuple else f"[{items}]"
     if kind is dict:
-        return "{" + token(list(value.items()), unknown) + "}"
+        items = ",".join([f"{token(k, unknown)}:{token(x, unknown)}" for k, x in value.items()])
+        return f"{{{items}}}"
     if kind is Layout:
         return repr(value.plain())
+    if kind is Axis:
+        return f"Axis{value.runs}"
+    if kind is Cluster:
+        return f"Cluster{(*vars(value).values(),)}"
     if kind is TileType:
         return token(value.__reduce__()[1])
     if isinstance(value, np.dtype):

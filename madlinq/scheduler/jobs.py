@@ -37,6 +37,7 @@ def submit(state: State, client: ClientState, order: Submit) -> None:
     if order.job is not None:
         round.record = state.journal.begin_round(client.name, order.job)
         round.tally.faults, client.untold = round.tally.faults + client.untold, ()
+    progress.begin(state, round, order)
     generation = state.number()
     delivered: dict[int, list[Key]] = defaultdict(list)
     for spec in order.sinks:

@@ -121,6 +121,8 @@ def dispatch(state: State) -> bool:
     for node in [node for node in state.roomy if not (node.working and load.has_room(node))]:
         del state.roomy[node]
     for takes, choose in _TURNS:
+        if not any(round.queue for round in rounds):
+            return True
         if not _fill(state, rounds, takes, choose):
             return False
     # A job with nothing running does not wait for another job's long vertices to end.
@@ -188,8 +190,6 @@ def _fill(
     state: State, rounds: list[Round], takes: Callable[[NodeState], bool], choose: Chooser
 ) -> bool:
     """Hand out vertices one at a time: to the least busy node, from the least served job."""
-    if not any(round.queue for round in rounds):
-        return True
     heap = [
         (load.busyness(node), order, node) for order, node in enumerate(state.roomy) if takes(node)
     ]

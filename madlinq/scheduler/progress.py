@@ -15,6 +15,12 @@ from madlinq.scheduler.stats.record import RECORD_EVERY_S, JobRecord
 _PROGRESS_EVERY_S = 0.05
 
 
+def begin(state: State, round: Round, order: Submit) -> None:
+    """A small job ends before any news of it is due, unless the news is that it cannot start."""
+    if order.job is not None and order.job.last and not order.resumed and state.working_nodes():
+        round.told_s = state.outbox.now_s
+
+
 def report(state: State, round: Round, tick: bool) -> None:
     """Tell what is due of a round that is under way."""
     now_s, record = state.outbox.now_s, round.record

@@ -156,6 +156,8 @@ def _is_cheap_to_recount(tile: TileState) -> bool:
 def _replicate(state: State, tile: TileState, blocks: int) -> None:
     """Give each needed block as many copies, on nodes that are staying, as it should have."""
     keepers = [c.owner for c in tile.claims if isinstance(c.owner, Sink) and c.owner.copies]
+    if not keepers and not any(node.leaving for node in tile.holders):
+        return
     copies = max((sink.copies for sink in keepers), default=1)
     staying = {node: held for node, held in tile.holders.items() if not node.leaving}
     if (copies > 1 or len(staying) < len(tile.holders)) and not tile.stage.uploaded:

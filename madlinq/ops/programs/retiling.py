@@ -48,16 +48,20 @@ SLICE = Program(selected, Tiles, "map", name="slice", check=_sliced, reads_all=l
 
 def retile(expr: Expr, rows: Axis, cols: Axis) -> Expr:
     """The same matrix with these axes: itself, if it has them."""
-    if via := _halfway(expr.layout, rows, cols):
+    seen = expr.layout
+    if _suits(seen.rows, rows) and _suits(seen.cols, cols):
+        return expr
+    if via := _halfway(seen, rows, cols):
         return retile(retile(expr, *via), rows, cols)
     if expr.view & TRANSPOSED:
         rows, cols = cols, rows
     old = expr.stored
-    pairs = (old.rows, rows), (old.cols, cols)
-    if all(had == new and (new.hidden or not had.hidden) for had, new in pairs):
-        return expr
     layout = _layout_of_part(old, range(rows.length), range(cols.length), rows, cols)
     return _stored_as(Expr(expr.stage, expr.output), layout).viewed(expr.view)
+
+
+def _suits(had: Axis, new: Axis) -> bool:
+    return had is new or (had == new and (new.hidden or not had.hidden))
 
 
 def axes_like(layout: Layout, tile: Size, block: Size, cluster: Cluster) -> tuple[Axis, Axis]:
