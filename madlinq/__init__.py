@@ -4,6 +4,6 @@ The names are listed in ``__init__.pyi``. They load on first use, so a superviso
 ``--help`` never pays for importing SciPy.
 """
 
-import lazy_loader as _lazy
+from madlinq import lazy as _lazy
 
 __getattr__, __dir__, __all__ = _lazy.attach_stub(__name__, __file__)

@@ -12,7 +12,9 @@ import madlinq as ml
 state = gc.isenabled(), bool(gc.get_freeze_count())
 assert ml.linalg.solve([[2.0]], [4.0]).compute() == 2
 assert state == (gc.isenabled(), bool(gc.get_freeze_count()))
-unused = {{"madlinq.net.tcp", "scipy.linalg", "scipy.sparse", "aiohttp"}}
+unused = {{"madlinq.net.tcp", "scipy.linalg", "scipy.sparse", "aiohttp", "msgpack"}}
+unused |= {{"madlinq.io.files", "madlinq.linalg.mixed", "madlinq.linalg.spsolve", "numpy.ma"}}
+unused |= {{"madlinq.matrix.assignment", "madlinq.matrix.indexing", "madlinq.numpy"}}
 assert not unused & set(sys.modules), unused & set(sys.modules)
 import scipy.linalg.cython_blas, scipy.linalg.cython_lapack
 assert scipy.linalg.cython_lapack.__pyx_capi__ and scipy.linalg.cython_blas.__pyx_capi__
@@ -23,6 +25,18 @@ assert scipy.linalg.expm([[0.0, 0.0], [0.0, 0.0]]).trace() == 2
 @pytest.mark.parametrize("before", ["", "gc.freeze()", "gc.disable()"])
 def test_a_small_solve_loads_little_and_leaves_the_collector_as_it_was(before):
     subprocess.run([sys.executable, "-c", SMALL_SOLVE.format(before=before)], check=True)
+
+
+def test_no_search_for_garbage_interrupts_the_loading_of_a_name():
+    program = """
+import gc, madlinq.linalg
+gc.collect()
+searches = []
+gc.callbacks.append(lambda *_: searches.append(1))
+madlinq.linalg.solve
+assert not searches and gc.isenabled()
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)
 
 
 def test_every_listed_name_loads_and_no_other():

@@ -74,8 +74,9 @@ def routine(name: str, dtype: DType, parameters: str) -> Callable[..., None]:
     capsule = CAPSULES[symbol]
     declared = _capsule_name(capsule)
     types = {"c": "char", "i": "int", "x": _C_TYPES[prefix], "r": _C_TYPES[_REAL_PREFIXES[prefix]]}
-    expected = ", ".join(rf"{types[letter]} \*" for letter in parameters)
-    if not re.fullmatch(rf"void \({expected}\)", declared.decode()):
+    found = declared.decode().removeprefix("void (").removesuffix(" *)").split(" *, ")
+    expected = [types[letter] for letter in parameters]
+    if len(found) != len(expected) or not all(map(re.fullmatch, expected, found)):
         raise RuntimeError(f"this SciPy gives {symbol} an unknown signature: {declared.decode()}")
     prototype = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * len(parameters))
     return prototype(_capsule_pointer(capsule, declared))

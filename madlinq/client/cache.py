@@ -11,7 +11,7 @@ import math
 import threading
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from itertools import filterfalse
 from weakref import WeakKeyDictionary, WeakSet
 
 from madlinq.checks.placing import claimed_with, needed_whole
@@ -23,10 +23,11 @@ from madlinq.net.messages import NodeInfo
 from madlinq.ops.programs.retiling import SLICE
 from madlinq.plan.cluster import Cluster
 from madlinq.plan.interest import Interest, Name, interests, interests_in, name_of
-from madlinq.plan.stage import Expr, Fetch, Hold, Iteration, Stage
+from madlinq.plan.stage import Expr, Fetch, Hold, Iteration, Stage, is_persisted, lineage
+from madlinq.slotted import slotted
 
 
-@dataclass(slots=True, eq=False)
+@slotted(eq=False)
 class _Entry:
     asked: Expr
     kept: Expr
@@ -132,6 +133,8 @@ class MatrixCache:
             entry = (interest := interests.get(name)) and self._entries.get(interest)
             return entry if entry and entry.trust >= budget else None
 
+        if not self._entries:
+            return {}, list(filterfalse(is_persisted, lineage(exprs, is_persisted)))
         return frontier(exprs, entry_of)
 
     def _drop(self, doomed: Sequence[Interest]) -> None:

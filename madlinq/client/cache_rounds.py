@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import TypeVar
 
 from madlinq.client.checkpoint_policy import History
@@ -11,11 +10,12 @@ from madlinq.client.checkpoints import Save
 from madlinq.net.messages import Keep
 from madlinq.plan.interest import Interest, Name, name_of
 from madlinq.plan.stage import Expr, Rounds, Stage, is_persisted, lineage
+from madlinq.slotted import slotted
 
 T = TypeVar("T")
 
 
-@dataclass(slots=True, eq=False)
+@slotted(eq=False)
 class Candidate:
     """A matrix to keep."""
 

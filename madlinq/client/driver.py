@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import partial
 from threading import Thread
 from typing import Any, NamedTuple
@@ -37,6 +36,7 @@ from madlinq.plan.stage import (
     transform,
 )
 from madlinq.rewrite import rewrite
+from madlinq.slotted import slotted
 
 _PULLED_DEPTH = 8
 """A chain of maps from a source is pulled as one, up to this length."""
@@ -153,7 +153,7 @@ class Answer(NamedTuple):
     values: tuple[Any, ...]
 
 
-@dataclass(slots=True, eq=False)
+@slotted(eq=False)
 class Advance(Task):
     """Send a job's generator the last round's values, and prepare its next round."""
 
@@ -217,7 +217,7 @@ class Advance(Task):
         )
 
 
-@dataclass(slots=True, eq=False)
+@slotted(eq=False)
 class Abandon(Task):
     """Close the generator of a job that has failed or was cancelled, so that it cleans up."""
 

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any
 
 from madlinq.client.rounds import JobState
 from madlinq.net import messages as m
+from madlinq.slotted import slotted
 
 
-@dataclass(slots=True)
+@slotted
 class JobEnded:
     """A notice. Without an ``error`` there are values: arrays, or persisted expressions."""
 
@@ -18,14 +18,14 @@ class JobEnded:
     error: BaseException | None
 
 
-@dataclass(slots=True)
+@slotted
 class NodesChanged:
     """A notice, first given when the scheduler has been reached."""
 
     nodes: tuple[m.NodeInfo, ...]
 
 
-@dataclass(slots=True)
+@slotted
 class Unreached:
     """A notice: the link to the scheduler failed. If ``fatal``, it always will."""
 

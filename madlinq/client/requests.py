@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -13,11 +13,12 @@ from madlinq.net import messages as m
 from madlinq.net.core import Outbox
 from madlinq.net.failures import revive
 from madlinq.net.uplink import Uplink
+from madlinq.slotted import slotted
 
 Question = m.Publish | m.Get | m.Unpublish | m.ListPublished
 
 
-@dataclass(slots=True)
+@slotted
 class Replied:
     """A notice, with the ``ticket`` that came with the request."""
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
-from weakref import WeakSet
+from operator import call
+from weakref import ref
 
 from madlinq.client.gather import TRIVIAL_BYTES, Gather, Paste
 from madlinq.errors import InputError
@@ -16,6 +16,7 @@ from madlinq.ops import blocks
 from madlinq.ops.blocks import Block
 from madlinq.ops.hashing import StepHashes, following
 from madlinq.plan.stage import Stage, Upload
+from madlinq.slotted import slotted
 
 _BUFFERED_BYTES = 64 << 20
 
@@ -108,7 +109,7 @@ class Downloads:
         return self._buffered_bytes + self.fetcher.asked_bytes < _BUFFERED_BYTES
 
 
-@dataclass(slots=True, eq=False)
+@slotted(eq=False)
 class Cut(Task):
     """Make one block of an upload, and see that it is what it was the first time."""
 
@@ -145,17 +146,20 @@ class Uploads:
         self._uplink = uplink
         self._name = name
         # A rewrite makes a new object, with the same id, for each job that retiles an upload.
-        self._stages: dict[int, WeakSet[Stage]] = {}
+        self._stages: dict[int, set[ref[Stage]]] = {}
         self._links: dict[str, int] = {}
         self._owed: dict[int, int] = {}
 
     def add(self, stages: Iterable[Stage]) -> None:
         for stage in stages:
             if isinstance(stage.body, Upload):
-                self._stages.setdefault(stage.id, WeakSet()).add(stage)
+                self._stages.setdefault(stage.id, set()).add(ref(stage))
 
     def has(self, stage: int) -> bool:
-        return bool(self._stages.get(stage))
+        return self._living(stage) is not None
+
+    def _living(self, id: int) -> Stage | None:
+        return next(filter(None, map(call, self._stages.get(id, ()))), None)
 
     def offer(self, nodes: Iterable[NodeInfo]) -> None:
         for node in nodes if self._stages else ():
@@ -172,7 +176,7 @@ class Uploads:
 
     def ask(self, link: int, keys: Iterable[Key]) -> None:
         for key in keys:
-            stage = next(iter(self._stages.get(key[0], ())), None)
+            stage = self._living(key[0])
             if stage is None or not isinstance(stage.body, Upload):
                 self._outbox.send(link, Push(key, None, None))
             else:
@@ -186,6 +190,7 @@ class Uploads:
         self._outbox.send(task.link, push or Push(task.key, None, None))
 
     def tick(self) -> None:
-        self._stages = {id: stages for id, stages in self._stages.items() if stages}
+        living = {id: set(filter(call, stages)) for id, stages in self._stages.items()}
+        self._stages = {id: stages for id, stages in living.items() if stages}
         for link in self._owed:
             self._outbox.send(link, Heartbeat())

@@ -8,6 +8,6 @@ All bytes come from ``sources`` and go to ``targets``, which are local ``files``
 objects. The nodes read dense ``arrays`` where they lie; ``groups`` finds them in HDF5 and Zarr.
 """
 
-import lazy_loader
+from madlinq import lazy
 
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+__getattr__, __dir__, __all__ = lazy.attach_stub(__name__, __file__)

@@ -3,9 +3,9 @@
 import sys
 from types import ModuleType
 
-import lazy_loader
+from madlinq import lazy
 
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+__getattr__, __dir__, __all__ = lazy.attach_stub(__name__, __file__)
 
 
 class _Routines(ModuleType):

@@ -9,7 +9,15 @@ import numpy as np
 from madlinq.linalg.lu_panels import factor_panel, lu_flops
 from madlinq.linalg.lu_pivots import ONE, ROW, exchange_rows, permutation, permuted, pivots_for
 from madlinq.linalg.operands import planar
-from madlinq.linalg.rcond import NUMBER, RCOND, column_sums, entries, reciprocal_condition, warning
+from madlinq.linalg.rcond import (
+    NUMBER,
+    RCOND,
+    column_sums,
+    entries,
+    has_grown,
+    reciprocal_condition,
+    warning,
+)
 from madlinq.linalg.triangular import solves
 from madlinq.matrix import Matrix, give_up, labelled, program
 from madlinq.ops import (
@@ -29,8 +37,6 @@ from madlinq.ops.dense.triangular import substitute_twice
 
 _PANEL_BLOCKS = 4
 """A step may take as much of a panel as this many of the largest blocks that suit the nodes."""
-_MOST_GROWTH = 100
-"""A column of ``U`` may be this times n as large as that of ``A``. Random ones reach about √n."""
 
 
 class LU(NamedTuple):
@@ -143,11 +149,6 @@ def stable_norm(U: Tiles, sums: Tiles) -> Tile:
     """``‖A‖₁`` from its ``column_sums``, or an error if ``U`` has grown."""
     norm: Tile = _norm_if_stable(*entries(sums), *entries(column_sums(U, False)))
     return norm
-
-
-def has_grown(of_A: Dense, of_U: Dense) -> bool:
-    """Whether, by the sums of their columns, ``U`` is so large that its rounding swamps ``A``."""
-    return bool(np.isfinite(of_A).all() and not (of_U / (_MOST_GROWTH * len(of_A)) <= of_A).all())
 
 
 @program(pure=True, name="growth", weight="light", axes="ii,i", out=(), dtype=float)

@@ -31,7 +31,10 @@ from madlinq.ops.dense.triangular import substitute_twice
 RCOND = Layout(ONE, ONE, np.dtype(float))
 NUMBER = TileType((1,), (1,), float)
 
+_MOST_GROWTH = 100
+"""A column of ``U`` may be this times n as large as that of ``A``. Random ones reach about √n."""
 _STRIP = 32
+_STRIP_ENTRIES = 1 << 15
 
 
 def warning(rcond: Dense, x: Any) -> Warning | None:
@@ -43,6 +46,11 @@ def warning(rcond: Dense, x: Any) -> Warning | None:
     return LinAlgWarning(
         f"ill-conditioned matrix (rcond={rcond[0, 0]:.3g}): the result may not be accurate"
     )
+
+
+def has_grown(of_A: Dense, of_U: Dense) -> bool:
+    """Whether, by the sums of their columns, ``U`` is so large that its rounding swamps ``A``."""
+    return bool(np.isfinite(of_A).all() and not (of_U / (_MOST_GROWTH * len(of_A)) <= of_A).all())
 
 
 def reciprocal_condition(L: Tiles, U: Tiles, norm: Tile, unit: bool) -> Tiles:
@@ -119,10 +127,11 @@ def sum_columns(a: Any, hermitian: bool) -> Dense:
     if blocks.is_sparse(a):
         return np.asarray(np.ones(a.shape[0]) @ abs(a), float)
     # A strip of whatever lies together in memory stays in cache.
+    lines = max(_STRIP, _STRIP_ENTRIES // max(1, a.shape[0 if a.flags.f_contiguous else 1]))
     if a.flags.f_contiguous:
-        strips = (a[:, k : k + _STRIP] for k in range(0, a.shape[1], _STRIP))
+        strips = (a[:, k : k + lines] for k in range(0, a.shape[1], lines))
         return np.concatenate([abs(strip).sum(axis=0, dtype=float) for strip in strips])
-    strips = (a[k : k + _STRIP] for k in range(0, len(a), _STRIP))
+    strips = (a[k : k + lines] for k in range(0, len(a), lines))
     return np.asarray(sum(abs(strip).sum(axis=0, dtype=float) for strip in strips))
 
 

@@ -3,28 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import partial
 from typing import Any, Literal
 
 import numpy as np
 
 from madlinq.backend import getrf
-from madlinq.linalg.cholesky import cho_solve_with_rcond, cholesky
-from madlinq.linalg.factor import DenseFactor
-from madlinq.linalg.lu import has_grown, lu_factor, lu_solve_with_rcond
 from madlinq.linalg.lu_panels import column_major
 from madlinq.linalg.lu_pivots import pivot_rows
-from madlinq.linalg.mixed import gains, solve_mixed
-from madlinq.linalg.operands import (
-    Read,
-    dense_block,
-    part_to_read,
-    prepared,
-    require_system,
-    solution,
-)
-from madlinq.linalg.rcond import NUMBER, RCOND, column_sums, sum_columns, warning
-from madlinq.linalg.spsolve import SparseFactor, suits
+from madlinq.linalg.operands import Read, dense_block, part_to_read, require_system, solution
+from madlinq.linalg.rcond import NUMBER, RCOND, has_grown, sum_columns, warning
 from madlinq.matrix import Matrix, planned, program, zeros
 from madlinq.ops import Cluster, Dense, StepCheck, Tiles, inexact, multiply_adds, probes, tile_op
 from madlinq.ops.dense import trsm
@@ -33,6 +20,7 @@ from madlinq.ops.dense.finite import finite
 from madlinq.ops.dense.triangular import require_regular
 
 _STRIP = 128
+_BELOW = np.tri(_STRIP, k=-1, dtype=bool).copy("F")
 
 
 def solve(
@@ -63,8 +51,12 @@ def solve(
     if precision not in ("mixed", "full"):
         raise ValueError(f"precision is 'mixed' or 'full', not {precision!r}")
     mixed = precision == "mixed"
-    if suits(A):
-        return SparseFactor(A, read, DenseFactor).solved(b, once=True, mixed=mixed)
+    if A.sparse:
+        from madlinq.linalg.factor import DenseFactor
+        from madlinq.linalg.spsolve import SparseFactor, suits
+
+        if suits(A):
+            return SparseFactor(A, read, DenseFactor).solved(b, once=True, mixed=mixed)
     return solution(_by_size(A, b, read, bool(check_finite), mixed), A, b)
 
 
@@ -77,20 +69,9 @@ def _by_size(
         return zeros(b.shape, dtype=inexact(A.dtype, b.dtype))
     if dense_block(A) == A.shape and dense_block(b) == b.shape:
         return _solve(A, b, read, b.ndim if check_finite else None)[0]
-    b = prepared(b, inexact(A.dtype, b.dtype), "b", check_finite)
-    full = partial(_by_tiles, read=read, check_finite=check_finite)
-    if mixed and gains(A, b, read, cluster):
-        return solve_mixed(A, b, read, check_finite, full)
-    return full(A, b)
+    from madlinq.linalg.solve_tiled import solve_tiled
 
-
-def _by_tiles(A: Matrix, b: Matrix, read: Read, check_finite: bool) -> Any:
-    if read == "all":
-        A = A.astype(b.dtype)
-        return lu_solve_with_rcond(*lu_factor(A, check_finite), b, column_sums(A, False))[0]
-    A = prepared(A, b.dtype, "A", check_finite, read, mirrored=True)
-    A = A if read == "lower" else A.H
-    return cho_solve_with_rcond(cholesky(A, check_finite=False), b, column_sums(A, True))[0]
+    return solve_tiled(A, b, read, check_finite, mixed, cluster)
 
 
 @program(
@@ -167,5 +148,8 @@ def _upper_column_sums(a: Dense) -> Dense:
     sums = np.empty(len(a))
     for first in range(0, len(a), _STRIP):
         own = slice(first, first + _STRIP)
-        sums[own] = abs(a[:first, own]).sum(0, float) + abs(np.triu(a[own, own])).sum(0, float)
+        sizes = abs(a[: own.stop, own])
+        corner = sizes[first:]
+        np.copyto(corner, 0, where=_BELOW[: len(corner), : len(corner)])
+        sums[own] = sizes.sum(0, float)
     return sums

@@ -32,20 +32,7 @@ def uploaded(
     x: Any, tile: Size = None, block: Size = None, copy_small: bool = False
 ) -> tuple[LogicalExpr, int]:
     """An expression for the values that ``x`` has now, and its number of dimensions."""
-    if isinstance(x, Grid | Symbol):
-        raise TypeError(
-            "this function takes a Matrix, not the tiles of a program; call it outside the "
-            "program, or use madlinq.ops or a @madlinq.tile_op on single tiles"
-        )
-    if isinstance(x, np.ma.MaskedArray):
-        raise TypeError("a Matrix has no mask; pass x.filled(value)")
-    if isinstance(x, str | os.PathLike):
-        raise TypeError(f"a matrix holds numbers, not {x!r}; madlinq.read reads a file")
-    if not (blocks.is_sparse(x) and x.ndim == 2):
-        is_table = hasattr(x, "columns")
-        x = x.toarray() if blocks.is_sparse(x) else np.asarray(x)
-        if is_table and x.dtype == object:
-            raise TypeError("the table's columns make no array of numbers; use madlinq.from_frame")
+    x = x if type(x) is np.ndarray else _as_array(x)
     dtype, shape = numeric(x.dtype), as_plane(as_shape(x.shape))
     # The size of a sparse array is the number of entries that it stores.
     copied = copy_small and x.size * dtype.itemsize <= _COPIED_BYTES
@@ -58,6 +45,25 @@ def uploaded(
     source = Snapshot(x, not copied)
     cut = partial(sparse_axes, shape, source.array.nnz, tile, block)
     return call(lambda on: upload(source, *cut(on, sample=blocks.sample(source.array)))), 2
+
+
+def _as_array(x: Any) -> Any:
+    """An ndarray, or a sparse array of two dimensions."""
+    if isinstance(x, Grid | Symbol):
+        raise TypeError(
+            "this function takes a Matrix, not the tiles of a program; call it outside the "
+            "program, or use madlinq.ops or a @madlinq.tile_op on single tiles"
+        )
+    if blocks.is_masked(x):
+        raise TypeError("a Matrix has no mask; pass x.filled(value)")
+    if isinstance(x, str | os.PathLike):
+        raise TypeError(f"a matrix holds numbers, not {x!r}; madlinq.read reads a file")
+    if blocks.is_sparse(x):
+        return x if x.ndim == 2 else x.toarray()
+    array = np.asarray(x)
+    if array.dtype == object and hasattr(x, "columns"):
+        raise TypeError("the table's columns make no array of numbers; use madlinq.from_frame")
+    return array
 
 
 def is_operand(x: Any) -> bool:

@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from madlinq import client, io
-from madlinq.io.layouts import Labelled
 from madlinq.matrix import arrays, gather_warning, named
 from madlinq.matrix.calls import call
 
@@ -60,14 +59,14 @@ class ComputingMethods:
         from madlinq.interop.exporting import to_frame
 
         return to_frame(
-            Labelled(self._expr, self._ndim, *self._labels), kind, row, col, value, options
+            io.Labelled(self._expr, self._ndim, *self._labels), kind, row, col, value, options
         )
 
     def to_dask(self: Any, **options: Any) -> Any:
         """Run the plan, and give a dense Dask array whose tasks read the result from the nodes."""
         from madlinq.interop.exporting import to_dask
 
-        return to_dask(Labelled(self._expr, self._ndim), options)
+        return to_dask(io.Labelled(self._expr, self._ndim), options)
 
     def __array__(
         self: Any, dtype: DTypeLike | None = None, copy: bool | None = None

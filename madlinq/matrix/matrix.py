@@ -1,4 +1,7 @@
-"""The lazy matrix. Each operation adds a stage to its plan, and nothing runs until asked."""
+"""The lazy matrix. Each operation adds a stage to its plan, and nothing runs until asked.
+
+The dozen modules of indexing and assignment load on first use.
+"""
 
 from __future__ import annotations
 
@@ -8,25 +11,16 @@ import sys
 import weakref
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from madlinq import client
-from madlinq.matrix import (
-    arrays,
-    assignment,
-    gather_warning,
-    indexing,
-    labels,
-    named,
-    temporaries,
-)
+from madlinq.matrix import arrays, gather_warning, labels, named, temporaries
 from madlinq.matrix.calls import call
 from madlinq.matrix.computing import ComputingMethods
 from madlinq.matrix.labels import Labels
-from madlinq.matrix.loc import Loc
 from madlinq.matrix.methods import NumPyMethods
 from madlinq.matrix.operators import MatrixOperators
 from madlinq.matrix.reducing import ReductionMethods
@@ -43,6 +37,9 @@ from madlinq.plan.layout import CONJUGATED, TRANSPOSED, Layout
 from madlinq.plan.logical import LogicalExpr, lower
 from madlinq.plan.stage import Expr
 from madlinq.plan.tiling import Size
+
+if TYPE_CHECKING:
+    from madlinq.matrix.loc import Loc
 
 
 class Matrix(
@@ -255,9 +252,13 @@ class Matrix(
         return Matrix(call(build, self._logical), 1, (ids,))
 
     def __getitem__(self, key: Any) -> Matrix:
+        from madlinq.matrix import indexing
+
         return self._view(indexing.index(self, key))
 
     def __setitem__(self, key: Any, value: Any) -> None:
+        from madlinq.matrix import assignment
+
         references = sys.getrefcount(self)
         if assignment.is_temporary(self, references):
             raise assignment.chained()
@@ -266,6 +267,8 @@ class Matrix(
     @property
     def loc(self) -> Loc:
         """Indexing and assignment by labels, as in pandas: ``A.loc["north", [2023, 2024]]``."""
+        from madlinq.matrix.loc import Loc
+
         return Loc(self)
 
     def __len__(self) -> int:
@@ -311,7 +314,8 @@ def as_matrix(x: Any) -> Matrix:
     if isinstance(x, Matrix):
         return x.copy()
     entries, names = named.split(x)
-    return labelled(Matrix(*arrays.uploaded(entries, copy_small=True)), *names)
+    matrix = Matrix(*arrays.uploaded(entries, copy_small=True))
+    return labelled(matrix, *names) if names else matrix
 
 
 def labelled(A: Matrix, rows: Labels = None, cols: Labels = None) -> Matrix:

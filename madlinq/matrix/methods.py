@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from madlinq.matrix.assignment import assigned
 from madlinq.matrix.temporaries import writes_out, writes_self
 
 
@@ -76,4 +75,6 @@ class NumPyMethods:
     @writes_self
     def fill(self: Any, value: Any) -> None:
         """Set every entry to ``value``."""
+        from madlinq.matrix.assignment import assigned
+
         self._become(assigned(self, ..., value))

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from madlinq.matrix import arrays, assignment, broadcasting, named, temporaries
+from madlinq.matrix import arrays, broadcasting, named, temporaries
 from madlinq.matrix.dispatch import array_function, array_ufunc
 from madlinq.matrix.three_axes import Slices
 from madlinq.ops.elemwise import SCALARS
@@ -22,9 +22,15 @@ def _in_place(ufunc: np.ufunc) -> Callable[[T, Any], T]:
         # With no dimensions it stands for a NumPy scalar, which does not change either.
         if made is NotImplemented or not self.ndim:
             return made
-        return self._become(assignment.result(self, made, ufunc.__name__))
+        return _overwritten(self, made, ufunc.__name__)
 
     return operator
+
+
+def _overwritten(out: Any, made: Any, name: str) -> Any:
+    from madlinq.matrix import assignment
+
+    return out._become(assignment.result(out, made, name))
 
 
 class MatrixOperators(Operators):
@@ -63,7 +69,7 @@ class MatrixOperators(Operators):
         args, kwargs = temporaries.with_named_out(function, args, kwargs)
         if isinstance(out := kwargs.get("out"), type(self)):
             made = self._operand(function(*args, **{**kwargs, "out": None}))
-            return out._become(assignment.result(out, made, function.__name__))
+            return _overwritten(out, made, function.__name__)
         made = array_function(type(self), function, types, args, kwargs)
         if isinstance(made, Slices):
             raise made.refusal
@@ -78,6 +84,8 @@ class MatrixOperators(Operators):
         self: Any, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any
     ) -> Any:
         if all(isinstance(out, MatrixOperators) for out in kwargs.get("out", [None])):
+            from madlinq.matrix import assignment
+
             lazy = tuple(x if isinstance(x, SCALARS) else self._operand(x) for x in inputs)
             return assignment.written(ufunc, method, lazy, **kwargs)
         if method == "__call__" and not kwargs and (ufunc is np.matmul or not ufunc.signature):

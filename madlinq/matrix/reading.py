@@ -14,7 +14,6 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from madlinq import client, io
-from madlinq.io.layouts import Labelled, Tiling
 from madlinq.matrix.calls import call
 from madlinq.matrix.matrix import Matrix, labelled
 from madlinq.ops.programs.retiling import axes_like, retile
@@ -142,13 +141,13 @@ def read_entries(
     return as_labelled(found, tiling, dtype)
 
 
-def tiling_for(tile: Size, block: Size, shape: Shape | None) -> Tiling:
+def tiling_for(tile: Size, block: Size, shape: Shape | None) -> io.Tiling:
     choose_axes((1, 1), np.dtype(float), tile, block)  # A bad size is not the input's fault.
     wanted = None if shape is None else as_shape(shape)
-    return Tiling(tile, block, client.likely_cluster(), wanted)
+    return io.Tiling(tile, block, client.likely_cluster(), wanted)
 
 
-def as_labelled(found: Labelled, tiling: Tiling, dtype: DTypeLike | None = None) -> Matrix:
+def as_labelled(found: io.Labelled, tiling: io.Tiling, dtype: DTypeLike | None = None) -> Matrix:
     source, anew = found.expr, found.anew
 
     def build(cluster: Cluster) -> Expr:

@@ -9,9 +9,10 @@ one :class:`Closed`, unless the core hung it up, after which nothing more is hea
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from threading import Thread
 from typing import Any, ClassVar, Literal
+
+from madlinq.slotted import slotted
 
 TICK_S = 0.5
 """The time between two :class:`Tick` events. Deadlines count ticks, so that a host that was itself
@@ -46,37 +47,37 @@ class Task:
         """Give back what its thread holds of the process's. It is disowned, and may never end."""
 
 
-@dataclass(slots=True)
+@slotted
 class Start:
     """The first event. ``address`` is where the host listens for this core, if it does."""
 
     address: str
 
 
-@dataclass(slots=True)
+@slotted
 class Tick:
     """``TICK_S`` has passed."""
 
 
-@dataclass(slots=True)
+@slotted
 class Idle:
     """The mailbox is empty, or a long batch has passed: the moment to decide and to report."""
 
 
-@dataclass(slots=True)
+@slotted
 class Received:
     link: int
     message: Any
 
 
-@dataclass(slots=True)
+@slotted
 class Receiving:
     """Part of a long message has arrived since the last tick, so the link is slow and not dead."""
 
     link: int
 
 
-@dataclass(slots=True)
+@slotted
 class Closed:
     """A link broke or could not be made. If ``fatal``, dialling again cannot help."""
 
@@ -85,21 +86,21 @@ class Closed:
     fatal: bool = False
 
 
-@dataclass(slots=True)
+@slotted
 class Sent:
     """The host no longer reads the buffers of a message, whether or not it was delivered."""
 
     token: Any
 
 
-@dataclass(slots=True)
+@slotted
 class Finished:
     task: Task
     result: Any
     error: BaseException | None = None
 
 
-@dataclass(slots=True)
+@slotted
 class Request:
     """A call from the actor's owner, made between two other events."""
 
@@ -109,7 +110,7 @@ class Request:
 Event = Start | Tick | Idle | Received | Receiving | Closed | Sent | Finished | Request
 
 
-@dataclass(slots=True)
+@slotted
 class Dial:
     """Open a link. Messages may be sent on it at once, and wait until it is authenticated."""
 
@@ -117,7 +118,7 @@ class Dial:
     address: str
 
 
-@dataclass(slots=True)
+@slotted
 class Send:
     """Send a message; on a dead link it is dropped. A ``token`` always comes back in ``Sent``."""
 
@@ -126,35 +127,35 @@ class Send:
     token: Any = None
 
 
-@dataclass(slots=True)
+@slotted
 class Hangup:
     """Close a link, after the short messages already sent on it."""
 
     link: int
 
 
-@dataclass(slots=True)
+@slotted
 class RunTask:
     """Run a task in its pool; ``Finished`` follows."""
 
     task: Task
 
 
-@dataclass(slots=True)
+@slotted
 class Disown:
     """Interrupt a task, and give its pool another thread. ``Finished`` follows if it ever ends."""
 
     task: Task
 
 
-@dataclass(slots=True)
+@slotted
 class Notify:
     """Tell the actor's owner something."""
 
     notice: Any
 
 
-@dataclass(slots=True)
+@slotted
 class Again:
     """Ask for another ``Idle`` once other actors have had their turn."""
 

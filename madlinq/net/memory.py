@@ -4,11 +4,11 @@ import asyncio
 import errno
 import itertools
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 from madlinq.net.core import Closed, Received
 from madlinq.net.transport import Link, Listener
+from madlinq.slotted import slotted
 
 
 class _MemoryLink(Link):
@@ -33,7 +33,7 @@ class _MemoryLink(Link):
             self.post(Closed(self.number, reason))
 
 
-@dataclass(slots=True)
+@slotted
 class _MemoryListener:
     address: str
     accept: Callable[[Link], None]

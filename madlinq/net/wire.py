@@ -3,7 +3,8 @@
 A field is ``None``, a ``bool``, an ``int`` of any size, a ``float``, ``complex``, ``str`` or
 ``bytes``, a sequence (which arrives as a tuple), a ``dict``, another message, a numeric array or an
 :class:`Opaque`. NumPy scalars arrive as Python's. Unpacking builds registered classes only, and
-never unpickles. NumPy loads with the first array, so a node's supervisor does without it.
+never unpickles. NumPy loads with the first array, so a node's supervisor does without it;
+and msgpack with the first frame, so an embedded client does without that.
 """
 
 from __future__ import annotations
@@ -15,10 +16,11 @@ import re
 import struct
 import threading
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from types import UnionType
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, dataclass_transform, get_args, get_origin
 
-import msgpack
+from madlinq.slotted import slotted
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -81,10 +83,8 @@ class Opaque:
 class _Kind:
     """A composite type: its tag, how to take a value apart, and how to build one."""
 
-    __slots__ = ("build", "fields", "shared", "tag")
-
     def __init__(self, name: str, build: Any, fields: Sequence[str] = ()) -> None:
-        self.tag = msgpack.ExtType(_TAG, name.encode())
+        self.name = name.encode()
         self.build = build
         self.shared = False
         self.fields: Callable[[Any], Any]
@@ -92,6 +92,12 @@ class _Kind:
             self.fields = operator.attrgetter(*fields)
         else:
             self.fields = lambda value: [getattr(value, field) for field in fields]
+
+    @cached_property
+    def tag(self) -> Any:
+        import msgpack
+
+        return msgpack.ExtType(_TAG, self.name)
 
 
 def _build_array(buffer: NDArray[Any], dtype_name: str, shape: tuple[int, ...]) -> NDArray[Any]:
@@ -103,40 +109,23 @@ def _build_array(buffer: NDArray[Any], dtype_name: str, shape: tuple[int, ...]) 
 # No class can have these names.
 _ARRAY = _Kind("#", _build_array)
 _OPAQUE = _Kind("?", lambda buffer: Opaque.from_sealed(buffer.tobytes()))
-_BY_NAME = {kind.tag.data: kind for kind in (_ARRAY, _OPAQUE)}
+_BY_NAME = {kind.name: kind for kind in (_ARRAY, _OPAQUE)}
 _BY_CLASS: dict[type, _Kind] = {}
 
 
-def _equal(self: Any, other: Any) -> bool:
-    fields = _BY_CLASS[type(self)].fields
-    return type(self) is type(other) and bool(fields(self) == fields(other))
-
-
-def _show(self: Any) -> str:
-    fields = ", ".join(f"{name}={getattr(self, name)!r}" for name in self.__slots__)
-    return f"{type(self).__qualname__}({fields})"
-
-
-@dataclass_transform(field_specifiers=(dataclasses.field,))
+@dataclass_transform()
 def message(cls: type[T]) -> type[T]:
     """Make a class a dataclass with slots, and register it as a wire type under its name.
 
     The receiving process must have imported the class too.
     """
-    # Compiling methods for each of so many classes would show in the time of a short script.
-    for name, method in (("__eq__", _equal), ("__repr__", _show), ("__hash__", None)):
-        setattr(cls, name, method)
-    cls.__doc__ = cls.__doc__ or cls.__name__
-    made = dataclasses.dataclass(slots=True, eq=False, repr=False)(cls)
-    fields = dataclasses.fields(made)  # type: ignore[arg-type]
-    if any(field.kw_only or not field.init for field in fields):
-        raise TypeError(f"every field of message {cls.__name__} must be a positional argument")
-    kind = _Kind(cls.__name__, made, [field.name for field in fields])
-    taken = _BY_NAME.get(kind.tag.data)
+    made = slotted(cls)
+    kind = _Kind(cls.__name__, made, made.__match_args__)  # type: ignore[attr-defined]
+    taken = _BY_NAME.get(kind.name)
     # The same module may define it again: that is a reload.
     if taken is not None and taken.build.__module__ != cls.__module__:
         raise TypeError(f"{taken.build.__module__} already has a message named {cls.__name__}")
-    _BY_NAME[kind.tag.data] = _BY_CLASS[made] = kind
+    _BY_NAME[kind.name] = _BY_CLASS[made] = kind
     return made
 
 
@@ -190,6 +179,8 @@ def _test_for(hint: Any) -> Callable[[Any], bool]:
 
 def pack(value: Any) -> tuple[bytes, list[memoryview]]:
     """Split a value into msgpack and flat views of its arrays, copying only non-contiguous ones."""
+    import msgpack
+
     buffers: list[memoryview] = []
     sent: dict[int, int] = {}
 
@@ -227,6 +218,8 @@ def pack(value: Any) -> tuple[bytes, list[memoryview]]:
 
 def unpack(packed: bytes | memoryview, buffers: Sequence[NDArray[Any]]) -> Any:
     """Invert :func:`pack`. Arrays are views of ``buffers``, which are used in order, once each."""
+    import msgpack
+
     open_tags = used = 0
     received: list[Any] = []
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +12,7 @@ from madlinq.net.core import Task
 from madlinq.node.disk import Disk
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Block
+from madlinq.slotted import slotted
 
 
 class Spilled(NamedTuple):
@@ -22,7 +22,7 @@ class Spilled(NamedTuple):
     digest: int
 
 
-@dataclass(slots=True, eq=False)
+@slotted(eq=False)
 class Write(Task):
     pool = "disk"
     disk: Disk
@@ -39,7 +39,7 @@ class Write(Task):
         )
 
 
-@dataclass(slots=True, eq=False)
+@slotted(eq=False)
 class Read(Task):
     pool = "disk"
     disk: Disk
@@ -54,7 +54,7 @@ class Read(Task):
         return blocks.unpack((self.spilled.shape, *arrays))
 
 
-@dataclass(slots=True, eq=False)
+@slotted(eq=False)
 class Delete(Task):
     pool = "disk"
     disk: Disk

@@ -6,7 +6,6 @@ import threading
 import time
 from collections.abc import Callable, Container, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeGuard
 
 import numpy as np
@@ -24,6 +23,7 @@ from madlinq.ops.hashing import StepHashes, following
 from madlinq.plan.block_graph import Step
 from madlinq.plan.symbols import Origin
 from madlinq.plan.tracer import Call
+from madlinq.slotted import slotted
 
 Execute = Callable[[Call, Sequence[Block], Container[int], Origin], list[Block]]
 """The seam for kernels. ``madlinq.ops.execute.execute`` is the real one."""
@@ -72,7 +72,7 @@ class Seals(NamedTuple):
     """For each result, whether it is persisted."""
 
 
-@dataclass(slots=True, eq=False)
+@slotted(eq=False)
 class Compute(Task):
     pool = "kernel"
     admission: Any

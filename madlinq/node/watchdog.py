@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any
 
 from madlinq.net.core import Core
 from madlinq.net.messages import Crashed, Replace, Watch
+from madlinq.slotted import slotted
 
 
-@dataclass(slots=True)
+@slotted
 class Refused:
     """A notice: the scheduler will never have us."""
 

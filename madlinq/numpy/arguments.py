@@ -8,6 +8,7 @@ import numpy as np
 
 from madlinq.matrix import Matrix, as_matrix
 from madlinq.matrix.dispatch import third_axis
+from madlinq.ops import blocks
 
 __all__ = ["Axes", "no_out", "operand", "third_axis"]
 
@@ -24,7 +25,7 @@ def operand(x: Any) -> Matrix:
     if isinstance(x, str | bytes | list | tuple):
         x = np.asarray(x)
     if isinstance(x, np.ndarray | np.generic) and (
-        x.dtype.kind not in "biufc" or np.ma.isMaskedArray(x)
+        x.dtype.kind not in "biufc" or blocks.is_masked(x)
     ):
         raise NotImplementedError(f"a Matrix cannot hold this {type(x).__name__} of {x.dtype}")
     if isinstance(x, np.ndarray) and x.ndim > 2:

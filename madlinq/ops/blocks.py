@@ -43,6 +43,11 @@ def is_sparse(block: object) -> TypeIs[Sparse]:
     return sparse is not None and bool(sparse.issparse(block))
 
 
+def is_masked(x: object) -> bool:
+    """Whether this is a masked array. Whoever has one has imported ``numpy.ma``, which is slow."""
+    return isinstance(x, getattr(sys.modules.get("numpy.ma"), "MaskedArray", ()))
+
+
 def csr(*args: Any, **kwargs: Any) -> Sparse:
     from scipy.sparse import csr_array
 

@@ -125,8 +125,7 @@ def _guarded(block: Sparse) -> Sparse:
 def _to_block(op: Operation, value: Any, form: TileType, taken: Sequence[Block]) -> Block:
     sparse = blocks.is_sparse(value)
     if not sparse:
-        # Looking at the type spares the import of numpy.ma.
-        if type(value) is not np.ndarray and isinstance(value, np.ma.MaskedArray):
+        if blocks.is_masked(value):
             raise TypeError(f"{op.name} returned a masked array; return x.filled(value)")
         value = np.asarray(value)
         if value.ndim < 2 and value.size == form.size and 1 in form.shape:

@@ -43,7 +43,7 @@ def tabulate(zero: Dense, function: Callable[..., Any], ndim: int, origin: Origi
     indices = (i[:, None], j[None, :]) if ndim == 2 else (i,)[:ndim]
     shape = zero.shape[:ndim]
     values = function(*(index.view(Indices) for index in indices))
-    if isinstance(values, np.ma.MaskedArray):
+    if blocks.is_masked(values):
         raise TypeError(
             "a Matrix has no mask; have from_function's function return x.filled(value)"
         )

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from heapq import heappop
 from typing import NamedTuple
 
@@ -21,6 +20,7 @@ from madlinq.scheduler.stages import NO_VERTICES, StageState
 from madlinq.scheduler.state import Round, State
 from madlinq.scheduler.stats.grid import Cells, find_cells
 from madlinq.scheduler.stats.history import ALL_STEPS, NO_STEPS, StepSets
+from madlinq.slotted import slotted
 
 _AHEAD_STAGES = (3, 16)
 """A round has at least the first, and at most the second, number of stages expanded."""
@@ -37,7 +37,7 @@ class Expanded(NamedTuple):
     cells: Cells
 
 
-@dataclass(slots=True, eq=False)
+@slotted(eq=False)
 class Expand(Task):
     """Trace a stage, and close the need over it as it stood when the task was made."""
 
@@ -151,11 +151,7 @@ def _is_small(recipe: Recipe) -> bool:
     return (
         recipe.fingerprint is None
         and recipe.program.pure
-        and all(
-            layout.tiles <= _TRIVIAL_BLOCKS
-            and sum(map(len, layout.rows.cuts)) * sum(map(len, layout.cols.cuts)) <= _TRIVIAL_BLOCKS
-            for layout in layouts
-        )
+        and all(x.rows.blocks * x.cols.blocks <= _TRIVIAL_BLOCKS for x in layouts)
     )
 
 

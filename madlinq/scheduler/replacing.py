@@ -6,11 +6,10 @@ and one that cannot be interrupted keeps its memory, and perhaps a core.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from madlinq.net.messages import Watch
 from madlinq.scheduler import activity
 from madlinq.scheduler.state import NodeState, State
+from madlinq.slotted import slotted
 
 BLOCKING_TICKS = 10
 """How long such a step may silence its engine while a job waits."""
@@ -19,7 +18,7 @@ LINGERING_TICKS = 120
 _SILENT_TICKS = 2
 
 
-@dataclass(slots=True)
+@slotted
 class Supervised:
     """What a node's supervisor has said."""
 

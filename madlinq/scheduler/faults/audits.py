@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from madlinq.fgp.audits import Sketch, VertexRun
+from madlinq.slotted import slotted
 
 if TYPE_CHECKING:
     from madlinq.scheduler.frontier import Placement
@@ -59,7 +60,7 @@ class Audit:
     sketches: dict[Placement, Sketch] = field(default_factory=dict)
 
 
-@dataclass(eq=False, slots=True)
+@slotted(eq=False)
 class Coverage:
     """The flops that a round has spent on a stage, and how many of them under step checks."""
 
