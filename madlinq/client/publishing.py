@@ -12,17 +12,15 @@ import pickle
 import secrets
 from collections.abc import Generator, Sequence
 from concurrent.futures import Future
-from itertools import product
 from typing import Any, TypeVar
 
 import numpy as np
 
-from madlinq.client.checkpoint_policy import weight
 from madlinq.client.job import Job, Plane
 from madlinq.client.leases import without_leases
 from madlinq.client.records import Options
 from madlinq.client.session import Session
-from madlinq.client.stand_ins import Holding, stand_in
+from madlinq.client.stand_ins import Holding, got
 from madlinq.counts import count
 from madlinq.net import messages as m
 from madlinq.net.wire import Opaque
@@ -84,7 +82,7 @@ def publish(
 def get(session: Session, name: str) -> Procedure[Any]:
     holding: Holding = yield session.ask(m.Get(0, _vetted(name)))
     outline, places = pickle.loads(holding.description.seal())
-    exprs = [stand_in(holding, *place).viewed(view) for *place, view in places]
+    exprs = [got(holding, *place).viewed(view) for *place, view in places]
     return _Unpickler(outline, exprs).load()
 
 
@@ -99,11 +97,9 @@ def published(session: Session) -> Procedure[dict[str, m.PublishedInfo]]:
 def _stored_bytes(layout: Layout) -> int:
     """Empty tiles, as of a triangular factor, take nothing."""
     if layout.sparse or layout.empty == "none":
-        return weight(layout)
-    heights, widths = (np.diff(axis.starts).tolist() for axis in (layout.rows, layout.cols))
-    tiles = product(enumerate(heights), enumerate(widths))
-    entries: int = sum(rows * cols for (i, rows), (j, cols) in tiles if not layout.is_empty(i, j))
-    return entries * layout.dtype.itemsize
+        return layout.stored_bytes
+    heights, widths = np.diff(layout.rows.starts), np.diff(layout.cols.starts)
+    return int(heights @ ~layout.empty_mask() @ widths) * layout.dtype.itemsize
 
 
 def _vetted(name: str) -> str:

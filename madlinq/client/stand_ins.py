@@ -1,6 +1,6 @@
-"""What stands for a published matrix in the plans of a client that has got it.
+"""What stands for another client's matrix: one that is published, or lent to Dask's workers.
 
-It has the id of the real stage, which the scheduler knows, and no lineage. The publication is held
+It has the id of the real stage, which the scheduler knows, and no lineage. A publication is held
 for as long as any plan refers to it, as an array is that a matrix was made from.
 """
 
@@ -33,12 +33,9 @@ class Holding:
 holdings: WeakKeyDictionary[Stage, Holding] = WeakKeyDictionary()
 
 
-def _published(name: str) -> NoReturn:
+def _published(error: type[Exception], message: str) -> NoReturn:
     """Only a scheduler that does not know the real stage runs this."""
-    raise JobFailed(
-        f"the published {name!r} is not on this cluster: it was got from another, or was lost "
-        "with the scheduler and all nodes, or was unpublished while this client was away"
-    )
+    raise error(message)
 
 
 _ABSENT = Program(_published, Tiles, "light", check=RECOMPUTE)
@@ -48,7 +45,16 @@ def is_stand_in(stage: Stage) -> bool:
     return stage.program is _ABSENT
 
 
-def stand_in(holding: Holding, id: int, layouts: tuple[Layout, ...], output: int) -> Expr:
-    stage = Stage(id, Recipe(_ABSENT, {"name": holding.name}, (), layouts), (), layouts)
+def stand_in(id: int, layouts: tuple[Layout, ...], error: type[Exception], message: str) -> Stage:
+    params = {"error": error, "message": message}
+    return Stage(id, Recipe(_ABSENT, params, (), layouts), (), layouts)
+
+
+def got(holding: Holding, id: int, layouts: tuple[Layout, ...], output: int) -> Expr:
+    absent = (
+        f"the published {holding.name!r} is not on this cluster: it was got from another, or was "
+        "lost with the scheduler and all nodes, or was unpublished while this client was away"
+    )
+    stage = stand_in(id, layouts, JobFailed, absent)
     holdings[stage] = holding
     return leased(Expr(stage, output), PUBLISHED, {}, lambda: None)

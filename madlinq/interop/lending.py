@@ -9,9 +9,9 @@ from __future__ import annotations
 
 import contextlib
 import sys
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import product
-from typing import Any, NoReturn
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -19,10 +19,10 @@ import numpy as np
 from madlinq.client import Client, current_client, worker_clients
 from madlinq.client.embedded import Embedded
 from madlinq.client.job import Plane
+from madlinq.client.stand_ins import stand_in
 from madlinq.errors import InputError
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Block, Dense
-from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.operation import tile_op
 from madlinq.ops.programs import retiling
 from madlinq.ops.programs.mapping import map_tiles
@@ -35,6 +35,7 @@ from madlinq.plan.tokenize import fresh_token
 
 _HASH = np.dtype(np.int64)
 _PATIENCE_S = 2.0
+_GONE = "the matrix behind this Dask collection is gone, for its client has closed"
 
 _lent: WeakKeyDictionary[Client, dict[int, Plane]] = WeakKeyDictionary()
 """Dask's scheduler may run a task again long after the collection was dropped here."""
@@ -61,12 +62,7 @@ def _to_dask(A: Tiles, mark: str) -> Tiles:
     return A
 
 
-def _gone() -> NoReturn:
-    raise InputError("the matrix behind this Dask collection is gone, for its client has closed")
-
-
 _TO_DASK = Program(_to_dask, Tiles, "light", check=retiling.unmoved)
-_GONE = Program(_gone, Tiles, "light", check=RECOMPUTE)
 
 
 class Loan:
@@ -113,10 +109,8 @@ class Part:
         if self.loan is not None:
             client, whole = self.loan.client, self.loan.held.expr
         else:
-            # The scheduler keeps the first program that it is given for an id: the owner's.
-            stand_in = Stage.call(_GONE, (), out=[self.layout])
             client = worker_clients.client_of(self.address)
-            whole = Expr(replace(stand_in, id=self.id))
+            whole = Expr(stand_in(self.id, (self.layout,), InputError, _GONE))
         down = self.layout.rows.starts[self.rows.start : self.rows.stop + 1]
         across = self.layout.cols.starts[self.cols.start : self.cols.stop + 1]
         wanted = retiling.select(whole, range(down[0], down[-1]), range(across[0], across[-1]))

@@ -1,13 +1,12 @@
 """A persisted matrix keeps its value, through damage and loss, or the job that reads it fails."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 import scipy.sparse
 
 import madlinq as ml
 from madlinq.client import checkpoint_policy
+from madlinq.client.stand_ins import stand_in
 from madlinq.matrix.iteration import iterative, keep
 from madlinq.ops import blocks
 from madlinq.plan.stage import Expr, Phase
@@ -213,14 +212,28 @@ def test_a_chain_that_was_cut_survives_the_loss_of_every_node(seed, sparse, monk
     assert len(world.state.stages) < 15
 
 
+def borrowed(kept):
+    stage = kept._expr.stage
+    return kept._with(Expr(stand_in(stage.id, stage.layouts, ml.InputError, "it is gone")))
+
+
 def test_a_borrower_has_lost_blocks_made_from_the_arrays_of_the_owner():
     world = World()
     kept = world.run(product(), copies=1, check=0)
-    layout, id = kept._expr.layout, kept._expr.stage.id
-    stand_in = replace(ml.zeros((8, 8))._expr.stage, id=id, layouts=(layout,))
     for name in list(world.cluster.machines):
         world.fault("crash", target=name, restart=True, silent=False, duration_s=1)
-    assert (world.run(kept._with(Expr(stand_in)), client=1, check=0) == square).all()
+    assert (world.run(borrowed(kept), client=1, check=0) == square).all()
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_borrower_that_is_first_at_a_new_scheduler_does_not_cost_the_owner_its_plan(seed):
+    world = World(seed)
+    kept = world.run(product(), copies=1, check=0)
+    held = world.run(borrowed(kept), client=1, copies=1, check=0)
+    restart_scheduler(world)
+    kill_every_node(world)
+    assert (world.run(kept, check=0) == square).all()
+    assert (world.run(held, client=1, check=0) == square).all()
 
 
 def test_an_iteration_tests_its_answer_against_blocks_that_are_verified_afresh():
