@@ -10,6 +10,7 @@ from madlinq.client import defaults, publishing
 from madlinq.client.base import BaseClient
 from madlinq.client.job import Job, Lazy
 from madlinq.client.session import Session
+from madlinq.client.settings import resolve
 
 if TYPE_CHECKING:
     from madlinq.net.messages import PublishedInfo
@@ -35,7 +36,8 @@ class AsyncClient(BaseClient):
         tls: TLS | bool | None = None,
         cache: bool | None = None,
     ) -> None:
-        self._session = Session(address, nodes, threads, memory, spill_dir, token, tls, cache=cache)
+        settings = resolve(address, nodes, threads, memory, spill_dir, token, tls, cache)
+        self._session = Session(settings)
 
     async def submit(
         self, x: Lazy | Sequence[Lazy], *, persist: bool = False, copies: int = 1, **options: Any

@@ -7,7 +7,8 @@ from contextvars import ContextVar
 from typing import Generic, TypeVar
 
 from madlinq.client.cache import MatrixCache
-from madlinq.client.session import Session, this_machine
+from madlinq.client.session import Session
+from madlinq.client.settings import this_machine
 from madlinq.net.messages import NodeInfo
 from madlinq.plan.cluster import Cluster, planning
 

@@ -4,13 +4,11 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-import os
 import secrets
 import threading
 import warnings
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError, Future
-from functools import lru_cache
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from madlinq.client.cache import MatrixCache
@@ -21,20 +19,17 @@ from madlinq.client.notices import JobEnded, NodesChanged, Unreached
 from madlinq.client.records import JobReport
 from madlinq.client.requests import Question, Replied
 from madlinq.client.rounds import JobState
+from madlinq.client.settings import ClientSettings
 from madlinq.counts import count
 from madlinq.errors import JobFailed
 from madlinq.net.actor import Actor
 from madlinq.net.messages import Leave, NodeInfo
-from madlinq.net.transport import Transport
-from madlinq.node import resources
 from madlinq.plan.cluster import Cluster
 from madlinq.plan.logical import LogicalExpr
 from madlinq.plan.stage import Expr
 from madlinq.plan.tokenize import fresh_token
 
 if TYPE_CHECKING:
-    from madlinq.client.local import Local
-    from madlinq.net.tls import TLS
     from madlinq.scheduler.http.server import Dashboard
 
 _CONNECT_S = 5.0
@@ -44,70 +39,23 @@ _CLEAN_UP_S = 2.0
 _POLL_S = 0.05
 
 
-@lru_cache
-def this_machine() -> Cluster:
-    """What a client with no arguments has."""
-    return Cluster.of([(resources.threads_for(None), resources.memory_for(None))])
-
-
 class Session:
     """It lives on one loop; ``submit`` and the attributes may be used from any thread."""
 
     open: ClassVar[dict[Session, None]] = {}
 
-    def __init__(
-        self,
-        address: str | None,
-        nodes: int | None,
-        threads: int | None,
-        memory: int | str | None,
-        spill_dir: str | os.PathLike[str] | None,
-        token: str | None,
-        tls: TLS | bool | None = None,
-        listen: str = "127.0.0.1:0",
-        cache: bool | None = None,
-    ) -> None:
-        if not isinstance(address, str | None):
-            raise TypeError(f'an address is like "head:7400"; did you mean nodes={address!r}?')
-        sized = any(value is not None for value in (nodes, threads, memory, spill_dir))
-        if address is not None and sized:
-            raise ValueError(
-                "nodes, threads, memory and spill_dir describe nodes that the client starts, "
-                "so they cannot go with the address of a running cluster"
-            )
-        self.address = address or (None if sized else os.environ.get("MADLINQ_ADDRESS")) or ""
-        if not self.address:
-            nodes = _count_from("MADLINQ_NODES") if nodes is None else nodes
-            threads = _count_from("MADLINQ_THREADS") if threads is None else threads
-            memory = (os.environ.get("MADLINQ_MEMORY") or None) if memory is None else memory
-            spill_dir = spill_dir or os.environ.get("MADLINQ_SPILL_DIR") or None
-        self._spill_dir = os.path.abspath(os.path.expanduser(spill_dir)) if spill_dir else None
-        self.cache = MatrixCache() if _caches(cache) else None
+    def __init__(self, settings: ClientSettings) -> None:
+        self.address = settings.address
+        self.cache = MatrixCache() if settings.cache else None
         self.nodes: tuple[NodeInfo, ...] = ()
-        self.cluster = this_machine()
+        self.cluster = settings.cluster
         """The nodes that there are or, while there is none, the last that there were."""
         self.on_submit: Callable[[JobReport], object] = lambda report: None
         self.kept: Callable[[Expr], LogicalExpr] = LogicalExpr
-        self._cluster: Embedded | Local | None = None
+        self._cluster, self._wanted_nodes = settings.own, settings.nodes
+        self._token, self._transport = settings.token, settings.transport
+        self._spill_dir = settings.spill_dir
         self._dashboard: Dashboard | None = None
-        self._token = ""
-        self._transport: Transport
-        self._wanted_nodes = 0 if nodes is None else count("nodes", nodes, 0)
-        if self.address:
-            self._token, self._transport = _way_to(self.address, token, tls)
-        else:
-            sharing = max(1, self._wanted_nodes)
-            threads = resources.threads_for(threads, sharing)
-            size = resources.NodeSize(threads, resources.memory_for(memory, sharing), spill_dir)
-            self.cluster = Cluster.of([(size.threads, size.memory)] * sharing)
-            if nodes is None:
-                self._cluster = Embedded(size)
-            else:
-                from madlinq.client.local import Local
-
-                self._cluster = Local(size, token, tls, listen)
-                self._token = self._cluster.token
-            self._transport = self._cluster.transport
         self._running: tuple[ClientCore, Actor] | None = None
         self._jobs: dict[JobState, tuple[Future[Any], Callable[[tuple[Any, ...]], Any]]] = {}
         self._asked: set[Future[Any]] = set()
@@ -334,30 +282,3 @@ class Session:
     def _fail_requests(self, error: BaseException) -> None:
         while self._asked:
             self._asked.pop().set_exception(error)
-
-
-def _way_to(address: str, token: str | None, tls: TLS | bool | None) -> tuple[str, Transport]:
-    """The token and transport for a running cluster. An embedded client never loads these."""
-    from madlinq.net.auth import resolve_token
-    from madlinq.net.tcp import TcpTransport, split_address
-    from madlinq.net.tls import resolve_tls
-
-    split_address(address)
-    token = resolve_token(token)
-    return token, TcpTransport(token, resolve_tls(tls))
-
-
-def _caches(given: bool | None) -> bool:
-    if not isinstance(given, bool | None):
-        raise TypeError(f"cache must be True or False, not {given!r}")
-    text = os.environ.get("MADLINQ_CACHE", "").strip()
-    if given is None and text not in ("", "0", "1"):
-        raise ValueError(f"MADLINQ_CACHE must be 0 or 1, not {text!r}")
-    return text != "0" if given is None else given
-
-
-def _count_from(variable: str) -> int | None:
-    text = os.environ.get(variable, "").strip()
-    if text and not text.isdecimal():
-        raise ValueError(f"{variable} must be a whole number, not {text!r}")
-    return int(text) if text else None

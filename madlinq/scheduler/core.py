@@ -22,6 +22,7 @@ from madlinq.scheduler import (
     progress,
     replicas,
     reports,
+    submission,
     waiting,
 )
 from madlinq.scheduler.catalogue import REQUESTS, PublishedNames
@@ -132,7 +133,7 @@ class SchedulerCore(Core):
         elif isinstance(message, REQUESTS):
             self.catalogue.take(client, message)
         elif isinstance(message, m.Submit):
-            jobs.submit(self.state, client, message)
+            submission.submit(self.state, client, message)
         elif isinstance(message, m.Delivered) and message.sink in client.sinks:
             jobs.deliver(self.state, client.sinks[message.sink], message.keys)
         elif isinstance(message, m.Release):

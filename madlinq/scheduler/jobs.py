@@ -1,161 +1,16 @@
-"""The life of a round: submitted, progressing, then done, failed or cancelled."""
+"""The life of a round that has been submitted: progressing, then done, failed or cancelled."""
 
 from __future__ import annotations
 
-import math
-from collections import defaultdict
 from collections.abc import Iterable
 
-from madlinq.net.messages import (
-    Digests,
-    Ended,
-    Failure,
-    Free,
-    Key,
-    Seal,
-    SinkSpec,
-    StageCall,
-    Submit,
-    Tally,
-)
-from madlinq.scheduler import adoption, demand, expansion, progress, replicas, tiles
+from madlinq.net.messages import Digests, Ended, Failure, Free, Key, Tally
+from madlinq.scheduler import demand, expansion, progress, replicas, tiles
 from madlinq.scheduler.faults import checking, invalidation
 from madlinq.scheduler.frontier import Claim
 from madlinq.scheduler.stages import StageState
 from madlinq.scheduler.state import ClientState, Round, Sink, State
 from madlinq.scheduler.stats import running
-
-
-def submit(state: State, client: ClientState, order: Submit) -> None:
-    round = client.rounds.get(order.round)
-    if round is not None:
-        _resume(state, round, order)
-        return
-    round = client.rounds[order.round] = Round(state.number(), client, order)
-    round.service = min((other.service for other in state.rounds if other.active), default=0.0)
-    state.rounds[round] = None
-    if order.job is not None:
-        round.record = state.journal.begin_round(client.name, order.job)
-        round.tally.faults, client.untold = round.tally.faults + client.untold, ()
-    progress.begin(state, round, order)
-    generation = state.number()
-    delivered: dict[int, list[Key]] = defaultdict(list)
-    for spec in order.sinks:
-        delivered[spec.stage] += spec.delivered
-    for call in order.stages:
-        _add_stage(state, round, call, generation, delivered[call.id] if order.resumed else None)
-    if order.resumed:
-        progress.take_history(state, order)
-    else:
-        round.tally.blocks_cached += _cached_blocks(state, order)
-    for spec in order.sinks:
-        sink = _add_sink(state, round, spec)
-        if sink.copies and not order.resumed:
-            _seal(state, sink)
-    while client.lapsed:
-        _claim(state, client.lapsed.popitem()[0])
-
-
-def _cached_blocks(state: State, order: Submit) -> int:
-    read = {source for call in order.stages for source in call.inputs}
-    read.update((spec.stage, spec.output) for spec in order.sinks if not spec.keep)
-    return sum(
-        tile.cached.bit_count()
-        for id, output in read
-        if (stage := state.stages[id]).sinks
-        for tile in stage.tiles.values()
-        if tile.cached and tile.name in stage.positions(output)
-    )
-
-
-def _add_stage(
-    state: State, round: Round, call: StageCall, generation: int, delivered: list[Key] | None
-) -> None:
-    stage, spec = state.stages.get(call.id), call.spec
-    if stage is None:
-        stage = state.stages[call.id] = StageState(call.id)
-    if stage.spec is None:
-        inputs = tuple([(state.stages[id], output) for id, output in call.inputs])
-        stage.describe(spec, inputs, state.number())
-        stage.covers = tuple([state.stages[id] for id in call.covers])
-        stage.trailing = bool(stage.covers)
-        for covered in stage.covers:
-            covered.scrutiny.guards[stage] = None
-        adoption.claim_orphans(state, stage, generation, delivered)
-        _hold_to(stage, call.digests, round)
-    elif stage.spec.stand_in and not spec.stand_in:
-        adoption.supersede(state, stage, call, generation)
-        _hold_to(stage, call.digests, round)
-    if delivered is not None:
-        stage.trust = 0.0  # Nothing tells how closely the blocks that survived were checked.
-    elif round.budget > stage.trust:
-        for tile in list(stage.tiles.values()):
-            replicas.free(state, tile, tile.cached)
-        if not any(tile.out for tile in stage.tiles.values()) and not stage.placements:
-            stage.trust = math.inf
-    if stage.uploaded and round.client.name not in stage.senders:
-        stage.senders += (round.client.name,)
-    if stage.graph is None and not stage.wanted:
-        stage.round = round
-        stage.keeps_cache = not (state.embedded or spec.light or spec.pulled)
-
-
-def _hold_to(stage: StageState, digests: Digests, round: Round) -> None:
-    if digests:
-        stage.digests = (stage.digests or {}) | {each[:2]: each[2] for each in digests}
-        stage.bound, stage.bound_by = True, round
-
-
-def _add_sink(state: State, round: Round, spec: SinkSpec) -> Sink:
-    stage = state.stages[spec.stage]
-    sink = round.client.sinks[spec.id] = Sink(spec.id, round, stage, spec.output, spec.copies)
-    round.sinks[sink] = stage.sinks[sink] = None
-    sink.keep = spec.keep
-    if sink.copies or not sink.keep:
-        _claim(state, sink)
-        _catch_up(state, sink, spec.delivered)
-    return sink
-
-
-def _seal(state: State, sink: Sink) -> None:
-    """See that the blocks get hashes which another job has made, or is making."""
-    sink.late = bool(sink.stage.placements)
-    for claim in sink.claims.values():
-        for node, held in claim.tile.holders.items():
-            sink.late = True
-            state.post(node, Seal(claim.tile.keys(held)))
-
-
-def _claim(state: State, sink: Sink) -> None:
-    stage = sink.stage
-    for name in range(stage.starts[sink.output], stage.starts[sink.output + 1]):
-        if stage.all_of(name):
-            claim = sink.claims[name] = Claim(tiles.named(stage, name), sink)
-            demand.set_claim(state, claim, claim.tile.all)
-            state.unsettled[claim.tile] = None
-            sink.pending.add(name)
-            if stage.graph is not None:
-                state.unexamined[stage, tiles.maker_of(name, stage.graph)] = None
-
-
-def _catch_up(state: State, sink: Sink, delivered: Iterable[Key]) -> None:
-    if not sink.copies:
-        deliver(state, sink, delivered)
-        for claim in sink.claims.values():
-            replicas.locate(state, claim, claim.blocks)
-
-
-def _resume(state: State, round: Round, order: Submit) -> None:
-    """The client's connection broke, and it may have missed anything."""
-    if round.record is not None and order.job is not None:
-        progress.send_record(state, round.client, round.record, round)
-    if not round.active:
-        digests = _bind(state, round)
-        state.post(round.client, Ended(round.id, Tally(), round.failure, None, digests))
-        return
-    progress.give_history(state, round)
-    for spec in order.sinks:
-        _catch_up(state, round.client.sinks[spec.id], spec.delivered)
 
 
 def deliver(state: State, sink: Sink, keys: Iterable[Key]) -> None:
@@ -193,7 +48,7 @@ def _end(state: State, round: Round, failure: Failure | None) -> None:
         demand.end_placement(state, audit.replica, abort=True)
     ended = Ended(round.id, round.tally, failure)
     if failure is None:
-        ended.digests = _bind(state, round)
+        ended.digests = bind(state, round)
     if round.record is not None and round.job is not None:
         state.journal.count(round.record, round.tally)
         if failure is not None:
@@ -206,7 +61,7 @@ def _end(state: State, round: Round, failure: Failure | None) -> None:
     _drop_caches(state, round)
 
 
-def _bind(state: State, round: Round) -> tuple[tuple[int, Digests], ...]:
+def bind(state: State, round: Round) -> tuple[tuple[int, Digests], ...]:
     """Hold the functions and files behind a persisted matrix to what they gave for it."""
     if round.failure or not any(sink.copies and not sink.stage.covers for sink in round.sinks):
         return ()
@@ -300,7 +155,15 @@ def withdraw(state: State, sink: Sink) -> None:
 
 def claim_anew(state: State, sink: Sink) -> None:
     withdraw(state, sink)
-    _claim(state, sink)
+    stage = sink.stage
+    for name in range(stage.starts[sink.output], stage.starts[sink.output + 1]):
+        if stage.all_of(name):
+            claim = sink.claims[name] = Claim(tiles.named(stage, name), sink)
+            demand.set_claim(state, claim, claim.tile.all)
+            state.unsettled[claim.tile] = None
+            sink.pending.add(name)
+            if stage.graph is not None:
+                state.unexamined[stage, tiles.maker_of(name, stage.graph)] = None
 
 
 def keep_what_exists(state: State, sink: Sink) -> None:

@@ -13,7 +13,7 @@ from madlinq.errors import JobFailed
 from madlinq.net import messages as m
 from madlinq.net.failures import describe
 from madlinq.net.wire import Opaque
-from madlinq.scheduler import jobs, replicas
+from madlinq.scheduler import jobs, replicas, submission
 from madlinq.scheduler.stages import StageState
 from madlinq.scheduler.state import ClientState, State
 
@@ -55,7 +55,7 @@ class Published:
             m.SinkSpec(number, stage, output, record.info.copies, ())
             for number, (stage, output) in enumerate(record.outputs)
         )
-        jobs.submit(
+        submission.submit(
             state, owner, m.Submit(0, calls, sinks, True, True, record.budget, record.budget)
         )
         round = owner.rounds[0]
