@@ -46,12 +46,12 @@ def is_new(expr: Expr) -> bool:
 def overdue(exprs: Sequence[Expr]) -> bool:
     """Whether these, once persisted, would be outweighed by the history that they inherit."""
     held = [stage for stage in lineage(exprs, is_persisted) if is_persisted(stage)]
-    made_bytes = sum(weight(expr.stored) for expr in exprs if is_new(expr))
+    made_bytes = sum(expr.stored.stored_bytes for expr in exprs if is_new(expr))
     if not (held and made_bytes):
         return False
     bare = {stage.lease.bare for stage in held if isinstance(stage.lease, Lease)}
     history = _merged([_history(stage, bare) for stage in bare])
-    held_bytes = sum(weight(layout) for stage in held for layout in stage.layouts)
+    held_bytes = sum(layout.stored_bytes for stage in held for layout in stage.layouts)
     return _outweighs(history, made_bytes, held_bytes)
 
 
@@ -64,7 +64,7 @@ def extended(histories: Sequence[History], stages: Sequence[Stage]) -> History:
 
 
 def outweighs(history: History, exprs: Iterable[Expr]) -> bool:
-    return _outweighs(history, sum(weight(expr.stored) for expr in exprs), 0)
+    return _outweighs(history, sum(expr.stored.stored_bytes for expr in exprs), 0)
 
 
 def _outweighs(history: History, made_bytes: int, held_bytes: int) -> bool:
@@ -112,15 +112,11 @@ def _crowd_client(arrays: Sequence[int]) -> bool:
     return sum(nbytes for nbytes in arrays if nbytes < share_bytes) > 2 * share_bytes
 
 
-def weight(layout: Layout) -> int:
-    return int(layout.entries) * (layout.dtype.itemsize + 4 * layout.sparse)
-
-
 def _arrays(stage: Stage) -> dict[int, int]:
     """By identity, the size of each array that a stage uploads, or that its function captures."""
     body = stage.body
     if isinstance(body, Upload) or stage in holdings:
-        return {id(body): weight(stage.layouts[0])}
+        return {id(body): stage.layouts[0].stored_bytes}
     if not isinstance(body, Recipe):
         return {}
     if body not in _captured:

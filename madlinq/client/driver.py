@@ -47,9 +47,9 @@ _sealed: WeakKeyDictionary[Recipe, bytes] = WeakKeyDictionary()
 def watched_stages(exprs: Sequence[Expr]) -> dict[int, tuple[Stage, Callable[..., Warning | None]]]:
     """By id, the stages whose last output is fetched too, each with what judges it."""
     return {
-        stage.id: (stage, stage.body.program.warning)
+        stage.id: (stage, stage.program.warning)
         for stage in lineage(exprs, is_persisted)
-        if isinstance(stage.body, Recipe) and stage.body.program.warning and not is_persisted(stage)
+        if stage.program and stage.program.warning and not is_persisted(stage)
     }
 
 
@@ -242,10 +242,9 @@ def title(exprs: Sequence[Expr], stages: Sequence[Stage]) -> str:
 
 def _is_notable(stage: Stage) -> bool:
     """Whether it is an algorithm, a heavy operation, or the user's own function."""
-    if not isinstance(stage.body, Recipe):
+    if (program := stage.program) is None:
         return isinstance(stage.body, Iteration)
-    program = stage.body.program
-    op = stage.body.params.get(program.named_after)
+    op = stage.params.get(program.named_after)
     return program.weight == "heavy" or not getattr(op, "builtin", True)
 
 

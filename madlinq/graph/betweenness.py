@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 
 from madlinq import counts, ops
-from madlinq.graph.operands import arcs, graph, graph_program, places, rows_of, sweeps
+from madlinq.graph.operands import arcs, graph, graph_program, places, sweeps
 from madlinq.matrix import Matrix, from_array, iterative, keep, labelled, zeros
-from madlinq.ops import Block, Cluster, Dense, Tiles, blocks, tile_op
-from madlinq.ops.blocks import Sparse
+from madlinq.ops import Block, Cluster, Dense, Sparse, Tiles, blocks, tile_op
+from madlinq.ops.sparse.storage import rows_of
 
 _BLOCK_BYTES = 16 << 20
 _STRIPS = 4

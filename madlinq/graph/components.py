@@ -14,11 +14,11 @@ from collections.abc import Generator
 from typing import Any
 
 from madlinq.graph.bfs import FAR, offer, relax
-from madlinq.graph.operands import arcs, graph, graph_program, rows_of, undirected
+from madlinq.graph.operands import arcs, graph, graph_program, undirected
 from madlinq.graph.vectors import INDEX, gather, numbered, scatter, vertices
 from madlinq.matrix import Matrix, iterative, keep, labelled, zeros
-from madlinq.ops import Block, Dense, Tiles, only, tile_op
-from madlinq.ops.blocks import Sparse
+from madlinq.ops import Block, Dense, Sparse, Tiles, only, tile_op
+from madlinq.ops.sparse.storage import rows_of
 
 
 def components(G: Any, connection: str = "weak") -> Matrix:

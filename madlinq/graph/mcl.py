@@ -17,13 +17,13 @@ from madlinq import ops
 from madlinq.counts import count
 from madlinq.errors import NotConverged
 from madlinq.graph.components import components
-from madlinq.graph.operands import graph_program, in_strips, rows_of, undirected, weighted
+from madlinq.graph.operands import graph_program, in_strips, undirected, weighted
 from madlinq.graph.splitmix import hashed
 from madlinq.graph.vectors import INDEX
 from madlinq.matrix import Matrix, iterative, keep, labelled, zeros
-from madlinq.ops import Block, Cluster, Dense, Origin, Tiles, blocks, tile_op
-from madlinq.ops.blocks import Sparse
+from madlinq.ops import Block, Cluster, Dense, Origin, Sparse, Tiles, blocks, tile_op
 from madlinq.ops.sparse.blas import loop, product
+from madlinq.ops.sparse.storage import rows_of
 
 _UNIT = 2.0**-26
 _PANEL_BYTES = 256 << 20

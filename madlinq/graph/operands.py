@@ -13,7 +13,7 @@ import numpy as np
 from madlinq import ops
 from madlinq.matrix import Matrix, as_matrix, common_labels, labelled, program
 from madlinq.ops import Block, Cluster, Dense, Origin, Tiles, blocks, tile_op
-from madlinq.ops.blocks import Sparse
+from madlinq.ops.sparse.storage import rows_of
 
 _VERTICES_A_ROUND = 512
 
@@ -98,11 +98,6 @@ def _heavier(g: Block, back: Block, origin: Origin) -> Block:
         edges.data[edges.indices == rows_of(edges)] = 0
     edges.eliminate_zeros()
     return edges
-
-
-def rows_of(g: Sparse) -> Dense:
-    """The row of each stored entry."""
-    return np.repeat(np.arange(g.shape[0]), np.diff(g.indptr))
 
 
 def places(G: Matrix, vertices: Iterable[Any]) -> Dense:

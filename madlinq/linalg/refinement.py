@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from madlinq.linalg.krylov_spaces import dots
 from madlinq.matrix import Matrix, keep, program
 from madlinq.ops import Axis, Layout, Phase, Tiles, recut
 
@@ -60,7 +61,7 @@ def refine(
             Z = yield keep(Z / largest(Z))
             W = yield keep(times(Z))
             basis.append((yield keep(_orthonormal(Z, W, basis, definite))))
-            Z = sum(Y * _dots(Y if definite else V, R) for Y, V in basis)  # type: ignore[assignment]
+            Z = sum(Y * dots(Y if definite else V, R) for Y, V in basis)  # type: ignore[assignment]
         X = X + Z
     yield Phase.PASSED
     return best, passed
@@ -80,9 +81,9 @@ def _orthonormal(
     size = largest(W)
     Z, W = Z / size, W / size
     for Y, V in basis:
-        share = _dots(Y if definite else V, W)
+        share = dots(Y if definite else V, W)
         Z, W = Z - Y * share, W - V * share
-    size = _dots(Z if definite else W, W).real ** 0.5
+    size = dots(Z if definite else W, W).real ** 0.5
     size = size + (size == 0)
     return Z / size, W / size
 
@@ -91,11 +92,6 @@ def largest(X: Matrix) -> Matrix:
     """The size of the largest entry of each column, or 1 where all are zero."""
     size = abs(X).max(axis=0, keepdims=True)
     result: Matrix = size + (size == 0)
-    return result
-
-
-def _dots(X: Matrix, Y: Matrix) -> Matrix:
-    result: Matrix = (X.conj() * Y).sum(axis=0, keepdims=True)
     return result
 
 

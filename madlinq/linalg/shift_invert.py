@@ -23,7 +23,7 @@ from madlinq.linalg.lanczos import Bases, Goal
 from madlinq.linalg.operator_terms import IDENTITY, Term
 from madlinq.linalg.operators import LinearOperator
 from madlinq.linalg.spsolve import SparseFactor
-from madlinq.linalg.top_k import picker, quickly, search, top_k
+from madlinq.linalg.top_k import picker, quickly, search, searched, top_k
 from madlinq.matrix import Matrix, eye, keep, ones, vector_norm
 from madlinq.ops import Cluster, Dense, inexact
 
@@ -84,19 +84,13 @@ def modes(
     K: LinearOperator, M: Matrix | None, goal: Goal, part: SpectrumPart
 ) -> tuple[Matrix, Matrix]:
     """The wanted values, ascending, and their vectors. A shift needs ``K`` to be a matrix."""
-    dtype = inexact(K.dtype, K.dtype if M is None else M.dtype)
-    term = K.checked(dtype, "A", check_finite=False)
-    K = K.replaced(term=terms.outline(term)[0], dtype=dtype, row_labels=None, col_labels=None)
-
-    def lanczos(M: Matrix | None, *held: Matrix, cluster: Cluster) -> Generator[Any, Any, Any]:
-        return _modes(K.replaced(term=terms.holding([K.term], held)[0]), M, goal, part, cluster)
-
-    _, w, V = top_k(lanczos, K, goal, M, *terms.matrices(term))  # type: ignore[arg-type]
+    K = K.replaced(dtype=inexact(K.dtype, K.dtype if M is None else M.dtype))
+    _, w, V = searched(partial(_modes, part=part), K, goal, M)
     return w, V
 
 
 def _modes(
-    K: LinearOperator, M: Matrix | None, goal: Goal, part: SpectrumPart, cluster: Cluster
+    K: LinearOperator, M: Matrix | None, goal: Goal, cluster: Cluster, part: SpectrumPart
 ) -> Generator[Any, Any, Any]:
     explicit, smallest = K.term[0] == "matrix", part.which == "smallest"
     goal = goal._replace(by_size=part.which in ("magnitude", "nearest"))
@@ -110,7 +104,7 @@ def _modes(
     if not made and (M is not None or part.which in _SHIFTED or (smallest and explicit)):
         made = yield from _Pencil(K, M, goal, cluster).solved(part)
     if not made:
-        made = yield from search(-K if smallest else K, goal, True, cluster)
+        made = yield from search(-K if smallest else K, goal, cluster, hermitian=True)
         made = _negated(made) if smallest else made
     return made
 

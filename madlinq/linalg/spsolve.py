@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from madlinq.linalg.operands import Read, SlogdetResult, prepared, require_system, solution
+from madlinq.linalg.rcond import warning
 from madlinq.linalg.triangular_factors import through
 from madlinq.matrix import Matrix, as_matrix, iterative, keep, zeros
 from madlinq.ops import Cluster, inexact
@@ -98,8 +99,6 @@ class SparseFactor:
         """Factors that are used ``once`` go with their job, and may be ``mixed`` in precision."""
 
         def spsolve(A: Matrix, b: Matrix, cluster: Cluster) -> Generator[Any, Any, Any]:
-            from madlinq.linalg.multifrontal.solver import ill_conditioning
-
             if self._last_resort:
                 return self._last_resort.solve(b, int(transposed))
             B = yield keep(b[:, None] if b.ndim == 1 else b + zeros(b.shape, b.dtype), copies=1)
@@ -117,8 +116,8 @@ class SparseFactor:
                     dense: Matrix = anew._dense(A.astype(B.dtype)).solve(b)
                     return dense
                 X = made.X
-            if made and (warning := ill_conditioning(made.rcond, B.dtype)):
-                yield warning
+            if made and (found := warning(np.array([[made.rcond]]), B)):
+                yield found
             return X[:, 0] if b.ndim == 1 else X
 
         A, b = require_system(self._A.T if transposed else self._A, b)

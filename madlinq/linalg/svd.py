@@ -14,7 +14,7 @@ from madlinq.linalg.qr import qr
 from madlinq.linalg.rank import doubled, entry_error, factoring_error, significant
 from madlinq.linalg.stedc import triplets
 from madlinq.linalg.symmetry import hermitian as completed
-from madlinq.linalg.top_k import Triplets, deflated, searched
+from madlinq.linalg.top_k import Triplets, deflated, search, searched
 from madlinq.linalg.tridiagonalize import from_panels, panel_width, to_panels, tridiagonalize
 from madlinq.matrix import Matrix, as_matrix, labelled, planned, program
 from madlinq.ops import Cluster, Equation, Factor, Tiles, inexact
@@ -49,7 +49,7 @@ def svd(  # type: ignore[misc]
     A = A if isinstance(A, LinearOperator) else planar(A)
     goal = Goal.of(A, k, tol, maxiter, seed)
     if goal.suits(A):
-        U, s, V = searched(LinearOperator(A), goal, False)
+        U, s, V = searched(search, LinearOperator(A), goal)
     elif k:
         U, s, V = deflated(_finite(formed(A)), goal, svd)
     elif compute_uv:

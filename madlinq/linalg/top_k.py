@@ -34,23 +34,23 @@ def top_k(algorithm: Callable[..., Any], A: Any, goal: Goal, *operands: Matrix) 
     return U, values, V
 
 
-def searched(A: LinearOperator, goal: Goal, hermitian: bool) -> Triplets:
-    """Descending singular values, or ascending eigenvalues, between their vectors."""
-    term = A.checked(inexact(A.dtype), "A", check_finite=False)
-    A = A.replaced(term=terms.outline(term)[0], dtype=inexact(A.dtype))
+def searched(algorithm: Callable[..., Any], A: LinearOperator, goal: Goal, *more: Any) -> Triplets:
+    """Likewise for ``algorithm(A, *more, goal, cluster)``, whose ``A`` has no labels."""
+    dtype, count = inexact(A.dtype), len(more)
+    term = A.checked(dtype, "A", check_finite=False)
+    A = A.replaced(term=terms.outline(term)[0], dtype=dtype, row_labels=None, col_labels=None)
 
-    def lanczos(*held: Matrix, cluster: Cluster) -> Generator[Any, Any, Any]:
-        given = A.replaced(term=terms.holding([A.term], held)[0])
-        return search(given, goal, hermitian, cluster)
+    def lanczos(*operands: Matrix, cluster: Cluster) -> Any:
+        given = A.replaced(term=terms.holding([A.term], operands[count:])[0])
+        return algorithm(given, *operands[:count], goal, cluster)
 
-    return top_k(lanczos, A, goal, *terms.matrices(term))
+    return top_k(lanczos, A, goal, *more, *terms.matrices(term))
 
 
 def search(
-    A: LinearOperator, goal: Goal, hermitian: bool, cluster: Cluster
+    A: LinearOperator, goal: Goal, cluster: Cluster, hermitian: bool = False
 ) -> Generator[Any, Any, Any]:
-    """The same, within an iteration."""
-    A = A.replaced(row_labels=None, col_labels=None)
+    """Descending singular values, or ascending eigenvalues, between their vectors."""
     if made := (yield from quickly(A, goal, hermitian, cluster)):
         return made
     A = A.replaced(term=(yield from terms.kept([A.term], cluster))[0])

@@ -48,6 +48,6 @@ def last_operation(A: Matrix) -> tuple[Any, list[Any]]:
 
 
 def _is_identity(expr: Expr) -> bool:
-    made = getattr(expr.stage.body, "params", {})
+    made = expr.stage.params
     square = expr.shape[0] == expr.shape[1]
     return square and made.get("op") is generators.eye and made["params"]["offset"] == 0

@@ -13,6 +13,7 @@ from madlinq.matrix import Matrix, labelled, program, tile_op
 from madlinq.numpy.arguments import no_out, operand
 from madlinq.numpy.creation import eye, full, ones
 from madlinq.ops import Block, Dense, Layout, Origin, Tiles, TileType, blocks, only
+from madlinq.ops.sparse.storage import rows_of
 
 
 def diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Matrix:
@@ -118,8 +119,7 @@ def _triangle_tile(x: Block, k: int, lower: bool, origin: Origin) -> Block:
     k += origin[0] - origin[1]
     if blocks.is_sparse(x):
         x = x.tocsr()
-        rows = np.repeat(np.arange(x.shape[0]), np.diff(x.indptr))
-        return only(x, (x.indices <= rows + k) == lower)
+        return only(x, (x.indices <= rows_of(x) + k) == lower)
     if (k >= x.shape[1] - 1) if lower else (k <= -len(x)):
         return x
     out = blocks.own(x)

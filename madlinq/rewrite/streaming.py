@@ -10,7 +10,6 @@ from madlinq.ops.programs.retiling import conform
 from madlinq.ops.programs.sources import quickest
 from madlinq.ops.reductions import REDUCE, kept
 from madlinq.plan.layout import Layout
-from madlinq.plan.program import Recipe
 from madlinq.plan.stage import Expr, Stage, is_persisted, lineage, transform
 
 
@@ -19,13 +18,12 @@ def stream(exprs: Sequence[Expr]) -> list[Expr]:
     readers = Counter(x.stage.id for x in (*exprs, *(x for s in stages for x in s.inputs)))
 
     def streamed(stage: Stage) -> list[Expr] | None:
-        body = stage.body
-        if not isinstance(body, Recipe) or body.program not in (REDUCE, MAP_REDUCE):
+        if not stage.program or stage.program not in (REDUCE, MAP_REDUCE):
             return None
         (operand, *others), (wanted,) = stage.inputs, stage.layouts
         if others or readers[operand.stage.id] != 1 or not (source := quickest(operand)):
             return None
         layout = Layout(*kept(source.layout, stage.params["axis"]), wanted.dtype)
-        return [conform(Expr(Stage.call(body.program, [source], stage.params, [layout])), wanted)]
+        return [conform(Expr(Stage.call(stage.program, [source], stage.params, [layout])), wanted)]
 
     return transform(exprs, streamed) if any(map(streamed, stages)) else list(exprs)

@@ -13,6 +13,7 @@ from scipy.sparse.csgraph import dijkstra, maximum_flow
 
 from madlinq.linalg.multifrontal.ordering import Indices
 from madlinq.ops import Dense
+from madlinq.ops.sparse.storage import rows_of
 
 CODES_A_BIT = 16
 """The size of an entry is given as so many times its binary logarithm."""
@@ -32,10 +33,6 @@ class Scaling(NamedTuple):
 
 class StructurallySingular(Exception):
     """No choice of pivots reaches this column."""
-
-
-def rows_of(A: csr_array) -> Indices:
-    return np.repeat(np.arange(A.shape[0]), np.diff(A.indptr))
 
 
 def ldexp(values: Dense, powers: Indices) -> Dense:

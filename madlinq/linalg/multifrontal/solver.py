@@ -16,7 +16,6 @@ from madlinq.linalg.multifrontal.factors import Factors, determinant, pivot_rows
 from madlinq.linalg.multifrontal.matching import StructurallySingular, matched, symmetrically
 from madlinq.linalg.multifrontal.survey import Surveyed, surveyed, surveyed_now
 from madlinq.linalg.operands import Read
-from madlinq.linalg.rcond import warning
 from madlinq.linalg.refinement import beside
 from madlinq.linalg.single_precision import single
 from madlinq.matrix import Matrix, from_array, keep
@@ -73,10 +72,6 @@ def preview(A: Matrix, read: Read, cluster: Cluster) -> tuple[keep, str]:
     """The lazy factor that would be tried first, in full precision, and what it costs."""
     survey = surveyed_now(A, read)
     return _Factorisation(survey, survey.hermitian, cluster).planned(survey.matrix.dtype, 0)
-
-
-def ill_conditioning(rcond: float, dtype: np.dtype[Any]) -> Warning | None:
-    return warning(np.array([[rcond]]), np.empty(0, dtype))
 
 
 def _by_cholesky(

@@ -11,13 +11,15 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array, diags_array, tril
+from scipy.sparse import csr_array
 
-from madlinq.linalg.multifrontal.matching import CODES_A_BIT, rows_of
+from madlinq.linalg.multifrontal.matching import CODES_A_BIT
 from madlinq.linalg.operands import Read
+from madlinq.linalg.symmetry import hermitian
 from madlinq.matrix import Matrix, compute, keep, program, require_finite
 from madlinq.ops import Axis, Dense, Layout, Origin, Tiles, tile_op
 from madlinq.ops.dense.finite import finite
+from madlinq.ops.sparse.storage import rows_of
 
 _ASYMMETRY = 2.0**-49
 """Assembly leaves about so much by rounding, and refinement takes it into account."""
@@ -53,47 +55,16 @@ def _survey(A: Matrix, read: Read, sizes: csr_array, diagonal: Dense, gaps: Dens
 
 def _meant(A: Matrix, read: Read) -> Matrix:
     wide = np.promote_types(A.dtype, float)
-    if read == "all":
-        tiled: Matrix = _squarely(A.astype(wide))
-        return tiled
-    half = require_finite(A, wide, "A", read, mirrored=True)
-    whole: Matrix = _mirrored(half if read == "lower" else half.conj().T)
-    return whole
+    if read != "all":
+        half = require_finite(A, wide, "A", read, mirrored=True)
+        A = hermitian(half if read == "lower" else half.H)
+    tiled: Matrix = _squarely(A.astype(wide))
+    return tiled
 
 
 @program(pure=True, axes="ii", fills=False, single_blocks=True)
 def _squarely(A: Tiles) -> Tiles:
     return A
-
-
-def _both_halves(A: Layout) -> Layout:
-    empty = A.empty_mask()
-    return replace(A, nnz=A.entries, estimated=False).with_empty(empty & empty.T)
-
-
-@program(
-    pure=True,
-    name="mirror",
-    axes="ii",
-    fills=False,
-    single_blocks=True,
-    weight="map",
-    out=_both_halves,
-)
-def _mirrored(A: Tiles) -> Tiles:
-    """The Hermitian matrix that has this lower triangle."""
-    for i, j in A.indices():
-        if i < j:
-            A[i, j] = A[j, i].H
-        elif i == j and not A[i, i].is_zero:
-            A[i, i] = _mirror(A[i, i])
-    return A
-
-
-@tile_op(pure=True, sparse=True)
-def _mirror(a: csr_array) -> csr_array:
-    half = tril(a, -1, format="csr")
-    return csr_array(half + half.T.conj() + diags_array(a.diagonal().real))
 
 
 def _measures(A: Layout, compared: bool) -> list[Layout]:

@@ -14,6 +14,7 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import minimum_spanning_tree
 
 from madlinq.linalg.multifrontal.ordering import LEAF, Indices
+from madlinq.ops.sparse.storage import rows_of
 
 _FLOPS_TO_ASSEMBLE = 100
 """Adding an entry into a parent front takes as long as this many flops."""
@@ -59,7 +60,7 @@ def assembly_tree(graph: csr_array, order: Indices, delayed: int = 0) -> Assembl
     """
     n, place = len(order), inverse(order)
     rows = graph[order]
-    later, earlier = np.repeat(np.arange(n), np.diff(rows.indptr)), place[rows.indices]
+    later, earlier = rows_of(rows), place[rows.indices]
     below = earlier < later
     later, earlier = later[below], earlier[below]
 

@@ -76,15 +76,16 @@ def generate(op: Op, layout: Layout, quickest: Layout | None = None, /, **params
 def resourced(expr: Expr) -> Expr:
     """The same matrix; but if it is an upload that was retiled, sent in its new tiling at once."""
     source = expr
-    while isinstance(body := source.stage.body, Recipe) and body.program in (RETILE, RECEIVE):
+    while source.stage.program in (RETILE, RECEIVE):
         (source,) = source.stage.inputs
+    body = source.stage.body
     return sent(body.cut, expr.layout) if isinstance(body, Upload) else expr
 
 
 def quickest(source: Expr) -> Expr | None:
     """A generator in the tiling that suits it best, if it has one and the user has chosen none."""
     stage = source.stage
-    if not isinstance(stage.body, Recipe) or stage.body.program is not GENERATE:
+    if stage.program is not GENERATE:
         return None
     layout = None if source.stored.rows.chosen else stage.params["quickest"]
     remade = layout and remake(stage, layout)

@@ -55,6 +55,11 @@ def compressed(block: Block) -> Sparse:
     return blocks.csr((block[present], columns, pointers), shape=block.shape)
 
 
+def rows_of(block: Sparse) -> Dense:
+    """The row of each entry that a CSR array stores."""
+    return np.repeat(np.arange(block.shape[0]), np.diff(block.indptr))
+
+
 def cast(block: Sparse, dtype: np.dtype[Any]) -> Sparse:
     """A CSR or CSC array in another dtype, to read. SciPy's ``astype`` would copy and sort it."""
     if block.dtype == dtype:
