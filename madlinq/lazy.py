@@ -1,10 +1,25 @@
 """Loading a package's names on first use, so that a program pays only for what it calls."""
 
 import gc
+import importlib
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any
 
 import lazy_loader
+
+
+class Functions(ModuleType):
+    """The class for a package whose functions have the names of their modules."""
+
+    def __setattr__(self, name: str, value: object) -> None:
+        """Importing the module ``solve`` must not put it in place of the function."""
+        if not (isinstance(value, ModuleType) and name in self.__all__):
+            super().__setattr__(name, value)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """cloudpickle knows only plain modules, and a user's function may read this one."""
+        return importlib.import_module, (self.__name__,)
 
 
 def attach_stub(

@@ -23,7 +23,7 @@ def slotted(cls: Any = None, /, *, eq: bool = True) -> Any:
     if cls is None:
         return partial(slotted, eq=eq)
     cls.__doc__ = cls.__doc__ or cls.__name__  # Or ``dataclass`` would make one, slowly.
-    made = dataclasses.dataclass(slots=True, init=False, repr=False, eq=False)(cls)
+    made: Any = dataclasses.dataclass(slots=True, init=False, repr=False, eq=False)(cls)
     made.__init__, made.__repr__ = _initializer(made), _show
     if eq:
         made.__eq__, made.__hash__ = _equal, None

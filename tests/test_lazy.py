@@ -3,6 +3,7 @@
 import subprocess
 import sys
 
+import cloudpickle
 import pytest
 
 SMALL_SOLVE = """
@@ -15,6 +16,7 @@ assert state == (gc.isenabled(), bool(gc.get_freeze_count()))
 unused = {{"madlinq.net.tcp", "scipy.linalg", "scipy.sparse", "aiohttp", "msgpack"}}
 unused |= {{"madlinq.io.files", "madlinq.linalg.mixed", "madlinq.linalg.spsolve", "numpy.ma"}}
 unused |= {{"madlinq.matrix.assignment", "madlinq.matrix.indexing", "madlinq.numpy"}}
+unused |= {{"cloudpickle", "madlinq.matrix.iteration", "madlinq.matrix.reading"}}
 assert not unused & set(sys.modules), unused & set(sys.modules)
 import scipy.linalg.cython_blas, scipy.linalg.cython_lapack
 assert scipy.linalg.cython_lapack.__pyx_capi__ and scipy.linalg.cython_blas.__pyx_capi__
@@ -40,12 +42,25 @@ assert not searches and gc.isenabled()
 
 
 def test_every_listed_name_loads_and_no_other():
-    import madlinq
+    import madlinq.matrix
 
-    for package in (madlinq, madlinq.linalg):
+    for package in (madlinq, madlinq.linalg, madlinq.matrix):
         assert set(package.__all__) <= set(dir(package))
         assert all(hasattr(package, name) for name in package.__all__)
         assert not hasattr(package, "missing")
+
+
+def test_a_module_does_not_hide_the_function_of_its_name():
+    import madlinq.linalg.solve
+    import madlinq.matrix.planned
+
+    assert callable(madlinq.linalg.solve) and callable(madlinq.matrix.planned)
+
+
+def test_a_function_that_reads_such_a_package_can_be_sent():
+    from madlinq import linalg
+
+    assert cloudpickle.loads(cloudpickle.dumps(lambda: linalg))() is linalg
 
 
 def test_a_supervisor_does_without_numpy():

@@ -2,23 +2,16 @@
 
 from __future__ import annotations
 
-import contextlib
-import io
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from weakref import WeakKeyDictionary
-
-import cloudpickle
-import numpy as np
 
 from madlinq.client.cache_policy import may_differ
 from madlinq.client.leases import Lease, is_cached
 from madlinq.client.stand_ins import holdings
 from madlinq.node.resources import machine_bytes
-from madlinq.plan.layout import Layout
 from madlinq.plan.program import Recipe
 from madlinq.plan.stage import Expr, Stage, Upload, is_persisted, lineage
-from madlinq.plan.tokenize import Named
 
 FREE_BYTES = 32 << 20
 FREE_STAGES = 512
@@ -120,23 +113,7 @@ def _arrays(stage: Stage) -> dict[int, int]:
     if not isinstance(body, Recipe):
         return {}
     if body not in _captured:
-        finder = _ArrayFinder()
-        with contextlib.suppress(Exception):  # An embedded client's functions need not pickle.
-            finder.dump((body.program, body.params))
-        _captured[body] = {id(array): array.nbytes for array in finder.found}
+        from madlinq.client.captured_arrays import arrays_in
+
+        _captured[body] = {id(x): x.nbytes for x in arrays_in((body.program, body.params))}
     return _captured[body]
-
-
-class _ArrayFinder(cloudpickle.Pickler):  # type: ignore[misc]
-    def __init__(self) -> None:
-        super().__init__(io.BytesIO())
-        self.found: list[Any] = []
-
-    def persistent_id(self, value: Any) -> int | None:
-        if isinstance(value, np.ndarray):
-            self.found.append(value)
-        elif not (
-            isinstance(value, Layout | np.dtype) or (isinstance(value, Named) and value.token)
-        ):
-            return None
-        return 0

@@ -15,6 +15,8 @@ PUBLISHED = object()
 
 @dataclass(eq=False, repr=False)
 class Lease:
+    """Keeps the outputs of one stage on the nodes."""
+
     holder: object
     bare: Stage
     """The same stage, with no lease on it or on anything that it was made from."""

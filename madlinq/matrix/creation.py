@@ -20,7 +20,7 @@ from madlinq.matrix.arrays import uploaded
 from madlinq.matrix.calls import call
 from madlinq.matrix.matrix import Matrix, labelled
 from madlinq.ops import generators
-from madlinq.ops.closures import bound
+from madlinq.ops.arguments import bound
 from madlinq.ops.dtypes import numeric, storable_sparse
 from madlinq.ops.programs import places
 from madlinq.ops.programs.sources import generate

@@ -8,13 +8,13 @@ import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
 from types import FrameType
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
 from madlinq.errors import GatherWarning
 from madlinq.node.resources import format_bytes
+from madlinq.slotted import slotted
 
 M = TypeVar("M")
 
@@ -25,7 +25,7 @@ _INSTALLED = tuple(f"{os.sep}{name}-packages{os.sep}" for name in ("site", "dist
 _OR_ELSE = "To gather it on purpose, call .compute() first"
 
 
-@dataclass
+@slotted
 class _Tally:
     """Conversions that together are one gather."""
 

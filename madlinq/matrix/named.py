@@ -18,7 +18,7 @@ _PAIRING = ("dot", "_binary_op")
 
 def is_named(x: Any) -> bool:
     """Whether this is an array or a table of a library that may name its axes."""
-    return _library(type(x)) not in (None, "dask") and hasattr(x, "__array__")
+    return _library(type(x).__mro__) not in (None, "dask") and hasattr(x, "__array__")
 
 
 def split(x: Any) -> tuple[Any, tuple[Any, ...]]:
@@ -26,7 +26,7 @@ def split(x: Any) -> tuple[Any, tuple[Any, ...]]:
 
     An index counts even if it is 0, 1, 2, …, for the other operand may be a shuffle of those rows.
     """
-    match _library(type(x)):
+    match _library(type(x).__mro__):
         case "pandas" if hasattr(x, "columns"):
             return _entries(x), (x.index, x.columns)
         case "pandas" if hasattr(x, "axes"):
@@ -43,8 +43,8 @@ def split(x: Any) -> tuple[Any, tuple[Any, ...]]:
 
 
 @lru_cache(maxsize=64)
-def _library(kind: Any) -> str | None:
-    packages = (base.__module__.partition(".")[0] for base in kind.__mro__)
+def _library(bases: tuple[type, ...]) -> str | None:
+    packages = (base.__module__.partition(".")[0] for base in bases)
     return next((name for name in packages if name in _LIBRARIES), None)
 
 

@@ -1,7 +1,6 @@
 """Carrying an exception, with its traceback, to the user's process."""
 
 import traceback
-from dataclasses import dataclass
 from typing import Any
 
 from numpy.linalg import LinAlgError
@@ -9,6 +8,7 @@ from numpy.linalg import LinAlgError
 from madlinq.errors import FaultDetected, JobFailed
 from madlinq.net.messages import Failure
 from madlinq.net.wire import Opaque
+from madlinq.slotted import slotted
 
 
 class RemoteTraceback(Exception):
@@ -50,7 +50,7 @@ def _seal(error: Exception) -> Opaque | None:
     return None
 
 
-@dataclass
+@slotted
 class _Bare:
     """Unpickles as an exception whose constructor has not run."""
 

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from heapq import heappop, heappush
 from typing import Any
 
 from madlinq.net.core import Outbox
 from madlinq.net.messages import CLIENT_PREFIX, Key, Push, Unreachable, Want
+from madlinq.slotted import slotted
 
 DEADLINE_TICKS = 8
 """A holder that owes blocks and says nothing for this long is reported as unreachable."""
@@ -21,7 +21,7 @@ SPARE = ((2, 0, 0.0), 0, 0)
 """The rank of a block that nothing here reads: it comes last, and is given up if it is missing."""
 
 
-@dataclass(slots=True, eq=False, repr=False)
+@slotted(eq=False)
 class Wanted:
     key: Key
     rank: Any

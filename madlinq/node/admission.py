@@ -10,7 +10,6 @@ A step that goes on after its vertex was stopped is *disowned*: it loses its thr
 from __future__ import annotations
 
 from collections.abc import Callable, MutableSequence
-from dataclasses import dataclass
 from heapq import heappop, heappush
 from typing import Any, cast
 
@@ -24,6 +23,7 @@ from madlinq.node.vertex import Vertex
 from madlinq.ops.blocks import expected_bytes
 from madlinq.ops.operation import Operation
 from madlinq.plan.tracer import Call
+from madlinq.slotted import slotted
 
 _BRIEF_S = 5e-4
 _WIDE_FLOPS = 2e8
@@ -31,7 +31,7 @@ _THREADED_FLOPS = 4e9
 """A step that would stop others must be heavier."""
 
 
-@dataclass(slots=True, eq=False, repr=False)
+@slotted(eq=False)
 class Admission:
     vertex: Vertex
     step: int

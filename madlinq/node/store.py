@@ -28,6 +28,8 @@ _LEAST_TRIM_BYTES = 4 << 20
 
 @dataclass(slots=True, eq=False, repr=False)
 class Entry:
+    """A block that the store has, in memory or on disk."""
+
     key: Key
     block: Block | None
     digest: int | None

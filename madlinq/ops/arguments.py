@@ -15,9 +15,9 @@ from typing import Any
 import numpy as np
 
 from madlinq.ops import blocks
-from madlinq.ops.closures import bound
 from madlinq.ops.dtypes import numeric
 from madlinq.ops.operators import Operators
+from madlinq.ops.shareable import SCALARS, is_shared
 from madlinq.plan.cluster import Cluster
 from madlinq.plan.layout import Layout
 from madlinq.plan.symbols import Grid
@@ -29,6 +29,17 @@ _UNCHANGING = frozenset((type(None), bool, int, float, complex, str, Cluster))
 
 entropy: ContextVar[tuple[int, ...]] = ContextVar("entropy", default=())
 """Drawn for each call of a program, and the same each time that this call is traced."""
+
+
+def bound(*values: Any) -> tuple[Any, ...]:
+    """Copies of the values as they stand now, even of functions."""
+    # A matrix among them is an operand, whose plan the caller takes now.
+    if all(isinstance(x, (*SCALARS, Operators)) or is_shared(x) for x in values):
+        return values
+    from madlinq.ops.closures import Binding
+
+    pairs = zip(values, Binding(values).value, strict=True)
+    return tuple(x if isinstance(x, Operators) else copy for x, copy in pairs)
 
 
 def captured(

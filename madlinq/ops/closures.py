@@ -7,19 +7,15 @@ alone would not do: it leaves importable functions as they are, and patches a cl
 from __future__ import annotations
 
 import copy as copying
-import dis
 import gc
 import io
 import pickle
-import random
 import sys
-from abc import ABCMeta
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import is_dataclass
 from enum import EnumType
-from functools import lru_cache, partial, reduce
-from inspect import isgetsetdescriptor, ismemberdescriptor, unwrap
+from functools import lru_cache, partial
 from operator import is_
 from types import CellType, CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any, cast
@@ -28,16 +24,21 @@ import cloudpickle
 import numpy as np
 
 from madlinq.ops.operators import Operators
-from madlinq.plan.logical import LogicalStage
-from madlinq.plan.stage import Stage
-from madlinq.plan.symbols import Grid, Symbol
-from madlinq.plan.tokenize import IMMUTABLE, Tokenized, token
+from madlinq.ops.shareable import (
+    METHODS,
+    SCALARS,
+    ModuleScope,
+    importable,
+    instructions,
+    is_installed,
+    is_shared,
+    is_stream,
+    members_of,
+)
+from madlinq.plan.symbols import Symbol
+from madlinq.plan.tokenize import Tokenized, token
 from madlinq.plan.tracer import current
 
-_PACKAGES = {__name__.partition(".")[0], *sys.stdlib_module_names}
-_SCALARS = (type(None), int, float, complex, str, bytes, np.generic)
-_FIXED = (*IMMUTABLE, Symbol, Grid, Stage, LogicalStage, ModuleType, CodeType, np.ufunc)
-_METHODS = (FunctionType, classmethod, staticmethod, property)
 _HOLDERS = (list, tuple, set, frozenset, dict, CellType, MethodType, partial, SimpleNamespace)
 _FIELDS = (
     *("__module__", "__name__", "__qualname__", "__doc__"),
@@ -45,15 +46,6 @@ _FIELDS = (
 )
 _FROZEN_BYTES = 1 << 20
 """The copy of a larger array is read-only, as in joblib, so that later copies can share it."""
-
-
-def bound(*values: Any) -> tuple[Any, ...]:
-    """Copies of the values as they stand now, even of functions."""
-    # A matrix among them is an operand, whose plan the caller takes now.
-    if all(isinstance(x, (*_SCALARS, Operators)) or _is_shared(x) for x in values):
-        return values
-    pairs = zip(values, Binding(values).value, strict=True)
-    return tuple(x if isinstance(x, Operators) else copy for x, copy in pairs)
 
 
 class Binding:
@@ -82,7 +74,7 @@ class Binding:
 
 def _alike(a: Any, b: Any) -> bool:
     # Pickle does not keep the identity of numbers, and a trace must be the same after it.
-    return a is b or (isinstance(a, _SCALARS) and token(a) == token(b))
+    return a is b or (isinstance(a, SCALARS) and token(a) == token(b))
 
 
 class _Copier(cloudpickle.Pickler):  # type: ignore[misc]
@@ -91,7 +83,7 @@ class _Copier(cloudpickle.Pickler):  # type: ignore[misc]
     def __init__(self, root: Any, careful: bool, classes: bool) -> None:
         super().__init__(stream := io.BytesIO())
         self._careful, self._classes = careful, classes
-        self._scopes: dict[int, _Scope] = {}
+        self._scopes: dict[int, ModuleScope] = {}
         self._seen: dict[int, Any] = {}
         self._ready: dict[int, Any] = {}
         """What takes an object's place without being pickled."""
@@ -112,13 +104,13 @@ class _Copier(cloudpickle.Pickler):  # type: ignore[misc]
         """Whether something that is shared may meet the copy of a class, and not recognise it."""
         copied = {x for x in self._copied if isinstance(x, type)}
         return bool(copied) and any(
-            copied.intersection(x.__mro__) if isinstance(x, type) else not _is_installed(x)
+            copied.intersection(x.__mro__) if isinstance(x, type) else not is_installed(x)
             for x in self._ready.values()
             if not isinstance(x, ModuleType | Tokenized)
         )
 
     def persistent_id(self, value: Any) -> int | None:
-        if isinstance(value, _SCALARS):
+        if isinstance(value, SCALARS):
             return None
         if (key := id(value)) not in self._seen:
             self._seen[key] = value
@@ -126,7 +118,7 @@ class _Copier(cloudpickle.Pickler):  # type: ignore[misc]
                 self._ready[key] = self._array(value)
             elif isinstance(value, Operators) and not isinstance(value, Symbol):
                 self._ready[key] = copying.copy(value)  # A matrix, whose plan never changes.
-            elif _is_shared(value) or not self._copies(value):
+            elif is_shared(value) or not self._copies(value):
                 self._ready[key] = value
         return key if key in self._ready else None
 
@@ -146,10 +138,10 @@ class _Copier(cloudpickle.Pickler):  # type: ignore[misc]
             return False
         if isinstance(value, type | FunctionType):
             # The original can go to the nodes by name, but a copy goes with all that it reads.
-            return not _importable(value) or _travels(value)
+            return not importable(value) or _travels(value)
         if not self._careful or type(value) in _HOLDERS or is_dataclass(value):
             return True
-        return isinstance(value, (Tokenized, *_METHODS)) or _succeeds(_Copier, value, False, False)
+        return isinstance(value, (Tokenized, *METHODS)) or _succeeds(_Copier, value, False, False)
 
     def reducer_override(self, value: Any) -> Any:
         # Cells, classes and functions are filled afterwards, as they may refer to each other.
@@ -160,10 +152,10 @@ class _Copier(cloudpickle.Pickler):  # type: ignore[misc]
             return CellType, (), contents, None, None, _fill
         if isinstance(value, EnumType):
             values = {x.name: x.value for x in cast("Any", value)}
-            methods = [(value, *x) for x in _members(value)[1].items()]
+            methods = [(value, *x) for x in members_of(value)[1].items()]
             return _enum, (value.__name__, value.__bases__, values), methods, None, None, _fill
         if isinstance(value, type):
-            special, members = _members(value)
+            special, members = members_of(value)
             self._seen[id(special)] = self._ready[id(special)] = special
             made = (value.__name__, value.__bases__, special)
             return type(value), made, [(value, *x) for x in members.items()], None, None, _fill
@@ -174,9 +166,9 @@ class _Copier(cloudpickle.Pickler):  # type: ignore[misc]
         code = (value.__code__, self._scope(value.__globals__), value.__closure__)
         return _function, code, entries, None, None, _fill
 
-    def _scope(self, module: dict[str, Any]) -> _Scope:
+    def _scope(self, module: dict[str, Any]) -> ModuleScope:
         special = ("__name__", "__package__", "__file__")
-        scope = _Scope(**{name: module[name] for name in special if name in module})
+        scope = ModuleScope(**{name: module[name] for name in special if name in module})
         return self._scopes.setdefault(id(module), scope)
 
     def _read(
@@ -186,7 +178,7 @@ class _Copier(cloudpickle.Pickler):  # type: ignore[misc]
         for name in sorted(names.intersection(module)):
             self._names.append((module, name))
             value = module[name]
-            if isinstance(value, _Scope | ModuleType) and not _is_installed(value):
+            if isinstance(value, ModuleScope | ModuleType) and not is_installed(value):
                 owner, inside = value, vars(value)
                 value = self._scope(inside)
                 vars(value)["__wrapped__"] = owner
@@ -202,14 +194,7 @@ class _Loader(pickle.Unpickler):
         return self.ready[key]
 
 
-class _Scope(SimpleNamespace):
-    """Some names of a module as they were. The original answers for the rest."""
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(vars(self).get("__wrapped__"), name)
-
-
-def _function(code: CodeType, scope: _Scope, cells: Any) -> FunctionType:
+def _function(code: CodeType, scope: ModuleScope, cells: Any) -> FunctionType:
     vars(scope).setdefault("__builtins__", sys.modules["builtins"])
     return FunctionType(code, vars(scope), closure=cells)
 
@@ -225,76 +210,10 @@ def _fill(_: Any, entries: list[tuple[Any, str, Any]]) -> None:
         setattr(owner, name, value)
 
 
-def _members(kind: type) -> tuple[dict[str, Any], dict[str, Any]]:
-    """What makes a class, such as its ``__slots__``; and its methods and values."""
-    special: dict[str, Any] = {"__qualname__": kind.__qualname__}
-    members: dict[str, Any] = {}
-    for name, x in vars(kind).items():
-        if isinstance(kind, EnumType) and _is_enums_own(kind, name):
-            continue
-        if not (name == "_abc_impl" or isgetsetdescriptor(x) or ismemberdescriptor(x)):
-            (special if name[:2] == "__" and not isinstance(x, _METHODS) else members)[name] = x
-    return special, members
-
-
-def _is_enums_own(kind: EnumType, name: str) -> bool:
-    """Whether ``enum`` put it in the class, which it will do again in a copy."""
-    made = name in kind.__members__ or (name[0] == name[-1] == "_" and name != "_missing_")
-    written = name[:2] == "__" and not _is_installed(unwrap(vars(kind)[name]))
-    return made and not written
-
-
-def _is_enum_with_methods(kind: type) -> bool:
-    """Only methods read globals. cloudpickle cannot send aliases, or what a constructor sets."""
-    if type(kind) is not EnumType or len(kind) != len(kind.__members__):
-        return False
-    own = [x for x in kind.__mro__ if not _is_installed(x)]
-    builds = any(name in vars(x) for x in own for name in ("__init__", "__new_member__"))
-    return not builds and any(isinstance(x, _METHODS) for k in own for x in _members(k)[1].values())
-
-
-def _is_shared(value: Any) -> bool:
-    """Whether it never changes, or would not act as itself if copied."""
-    if isinstance(value, type):
-        plain = type(value) in (type, ABCMeta) and not issubclass(value, BaseException)
-        return _is_installed(value) or not (plain or _is_enum_with_methods(value))
-    if isinstance(value, FunctionType):
-        return _is_installed(value) and _importable(value)
-    if isinstance(value, Tokenized):
-        return value.token is not None
-    kind = type(value)
-    stateful = hasattr(kind, "__del__") or hasattr(kind, "cache_info") or _is_stream(value)
-    return kind is object or stateful or isinstance(value, _FIXED)
-
-
-def _is_stream(value: Any) -> bool:
-    """Copies of a stream would all give the same items."""
-    generator = type(value).__module__.startswith("numpy.random.")
-    return generator or isinstance(value, Iterator | random.Random)
-
-
-def _is_installed(value: Any) -> bool:
-    """Whether it belongs to a package that every node has: this one, Python's, or one from pip."""
-    if isinstance(value, _Scope | ModuleType):
-        name, file = value.__name__, vars(value).get("__file__")
-    else:
-        name = getattr(value, "__module__", type(value).__module__)
-        file = getattr(sys.modules.get(name), "__file__", None)
-    package = str(name).partition(".")[0]
-    return package in _PACKAGES or "-packages/" in str(file)
-
-
-def _importable(value: Any) -> bool:
-    """Whether pickle would send just its name."""
-    module = None if value.__module__ == "__main__" else sys.modules.get(value.__module__)
-    path = value.__qualname__.split(".")
-    return reduce(lambda owner, name: getattr(owner, name, None), path, module) is value
-
-
 def _travels(value: Any) -> bool:
     """Whether all that a function or a class reads can be sent with a copy of it."""
     if isinstance(value, type):
-        return all(map(_travels, _members(value)[1].values()))
+        return all(map(_travels, members_of(value)[1].values()))
     value = value.fget if isinstance(value, property) else getattr(value, "__func__", value)
     if not isinstance(value, FunctionType):
         return _pickles(value)
@@ -303,7 +222,7 @@ def _travels(value: Any) -> bool:
 
 def _pickles(value: Any) -> bool:
     dump = partial(cloudpickle.dumps, buffer_callback=lambda _: None)  # Arrays are not read.
-    return isinstance(value, _SCALARS) or (not _is_stream(value) and _succeeds(dump, value))
+    return isinstance(value, SCALARS) or (not is_stream(value) and _succeeds(dump, value))
 
 
 def _succeeds(attempt: Any, *args: Any) -> bool:
@@ -311,14 +230,6 @@ def _succeeds(attempt: Any, *args: Any) -> bool:
         attempt(*args)
         return True
     return False
-
-
-def instructions(code: CodeType) -> Iterator[tuple[CodeType, dis.Instruction]]:
-    """Those of the code, and of the functions and comprehensions inside it."""
-    yield from ((code, instruction) for instruction in dis.get_instructions(code))
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from instructions(constant)
 
 
 @lru_cache(maxsize=1024)

@@ -17,8 +17,8 @@ from typing import Any
 import numpy as np
 
 from madlinq.ops import blocks
-from madlinq.ops.closures import instructions
 from madlinq.ops.dtypes import numeric
+from madlinq.ops.shareable import instructions
 from madlinq.plan.tile_type import TileType
 
 _LIBRARIES = {"numpy", "scipy", "math", "cmath", "operator", "_operator", "itertools"}

@@ -5,20 +5,22 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial, singledispatch, update_wrapper
 from itertools import pairwise
-from typing import Any, Literal, TypedDict, Unpack, cast, get_args, overload
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack, cast, get_args, overload
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from madlinq.ops import meta, tile_kernels
-from madlinq.ops.arguments import Arguments, captured, entropy, leaves
+from madlinq.ops.arguments import Arguments, bound, captured, entropy, leaves
 from madlinq.ops.checking.claims import RECOMPUTE, CheckOfStep, StepCheck
-from madlinq.ops.closures import Binding, bound
 from madlinq.ops.operators import Operators
 from madlinq.ops.tile_kernels import KEPT_AXES, Dtypes, TileKernel, result_types, stretched
 from madlinq.plan.symbols import Grid, S, Symbol
 from madlinq.plan.tile_type import TileType
 from madlinq.plan.tracer import Call, Op, Repeat, Trace
+
+if TYPE_CHECKING:
+    from madlinq.ops.closures import Binding
 
 Blockwise = Literal["elements", "rows", "columns"]
 
@@ -181,6 +183,8 @@ class TileOp(Operation):
         known = _known.get(first.trace) or _known.setdefault(first.trace, _Known(first.trace))
         # Calls share one operation, and so one template, for as long as nothing changes.
         if self not in known.bindings or not known.bindings[self].holds():
+            from madlinq.ops.closures import Binding
+
             known.bindings[self] = Binding(self)
         op, arguments = known.bindings[self].value, Arguments(*captured(None, args, kwargs)[1:])
         tiles = arguments.operands(args, kwargs)

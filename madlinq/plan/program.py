@@ -56,6 +56,8 @@ class Program(Named):
 
 @dataclass(frozen=True, eq=False)
 class Recipe:
+    """A call of a program."""
+
     program: Program
     params: dict[str, Any]
     inputs: tuple[tuple[Layout, int], ...]

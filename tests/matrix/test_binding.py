@@ -11,7 +11,8 @@ import numpy as np
 import pytest
 
 import madlinq as ml
-from madlinq.ops.closures import Binding, bound
+from madlinq.ops.arguments import bound
+from madlinq.ops.closures import Binding
 from tests.strategies import assert_same
 
 RATE = 1.0

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from madlinq.scheduler.stages import StageState
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, slots=True, repr=False)
 class Case:
     """A vertex that has failed a step check or an audit, and has not come out right since."""
 
@@ -28,7 +28,7 @@ class Case:
         self.blocks = self.audits = 0
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, slots=True, repr=False)
 class Standing:
     """The standing of one stage."""
 
@@ -48,7 +48,7 @@ class Standing:
     """For a vertex that has failed: how many losses there had been, and the audits then open."""
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, slots=True, repr=False)
 class Audit:
     """One vertex run twice. The replica's outputs are only sketched, and never stored."""
 
