@@ -1,12 +1,13 @@
 """Dataclasses with slots that are quick to define, for messages, events and tasks.
 
-``dataclass`` compiles each method of each class, and for the hundred of these that would be a
-tenth of the time that madlinq takes to load. So they share their methods' code.
+For the hundred of these, ``dataclass`` would take much of the time in which madlinq loads.
+So they share their methods' code, and are described to ``dataclasses`` only when that asks.
 """
 
-import dataclasses
 from collections.abc import Callable
+from dataclasses import MISSING, Field, field, make_dataclass
 from functools import cache, partial
+from itertools import dropwhile
 from types import CodeType, FunctionType
 from typing import Any, TypeVar, dataclass_transform, overload
 
@@ -22,34 +23,59 @@ def slotted(cls: Any = None, /, *, eq: bool = True) -> Any:
     """``dataclass(slots=True, eq=eq)``, for a class whose fields are all plain arguments."""
     if cls is None:
         return partial(slotted, eq=eq)
-    cls.__doc__ = cls.__doc__ or cls.__name__  # Or ``dataclass`` would make one, slowly.
-    made: Any = dataclasses.dataclass(slots=True, init=False, repr=False, eq=False)(cls)
-    made.__init__, made.__repr__ = _initializer(made), _show
-    if eq:
-        made.__eq__, made.__hash__ = _equal, None
-    return made
+    own = cls.__annotations__
+    inherited = getattr(cls, "_slotted", {})
+    parameters = inherited | {name: (own[name], vars(cls).get(name, MISSING)) for name in own}
+    body: dict[str, Any] = {"__repr__": _show} | (
+        {"__eq__": _equal, "__hash__": None} if eq else {}
+    )
+    body |= vars(cls)
+    for name in (*own, "__dict__", "__weakref__"):
+        body.pop(name, None)
+    body |= {
+        "__qualname__": cls.__qualname__,
+        "__slots__": tuple(name for name in own if name not in inherited),
+        "__match_args__": tuple(parameters),
+        "_slotted": parameters,
+        "__dataclass_fields__": _Described(),
+        "__dataclass_params__": _Described(),
+        "__init__": _initializer(cls, parameters),
+    }
+    return type(cls)(cls.__name__, cls.__bases__, body)
 
 
-def _initializer(cls: Any) -> FunctionType:
-    fields, missing = dataclasses.fields(cls), dataclasses.MISSING
-    defaults = tuple(field.default for field in fields if field.default is not missing)
+class _Described:
+    """What ``dataclass`` would have noted in a class. A real one with its fields tells."""
+
+    def __set_name__(self, cls: Any, name: str) -> None:
+        self._cls, self._name = cls, name
+
+    def __get__(self, *_: object) -> Any:
+        fields = [
+            (name, hint, field(default=default))
+            for name, (hint, default) in self._cls._slotted.items()
+        ]
+        value = getattr(make_dataclass(self._cls.__name__, fields), self._name)
+        setattr(self._cls, self._name, value)
+        return value
+
+
+def _initializer(cls: type, parameters: dict[str, tuple[Any, Any]]) -> FunctionType:
+    given = [default for _, default in parameters.values()]
+    defaults = tuple(dropwhile(lambda x: x is MISSING, given))
     if hasattr(cls, "__post_init__") or any(
-        field.kw_only
-        or not field.init
-        or field.default_factory is not missing
-        or (field.default is not missing and at < len(fields) - len(defaults))
-        for at, field in enumerate(fields)
+        x is MISSING or isinstance(x, Field) or type(x).__hash__ is None for x in defaults
     ):
         raise TypeError(
             f"every field of {cls.__name__} must be a positional argument that is only stored, "
-            "and those with defaults must come last"
+            "and those with defaults must come last, and be immutable"
         )
-    names = tuple(field.name for field in fields)
+    names = tuple(parameters)
     code = _storing(len(names)).replace(
         co_varnames=("self", *names), co_names=names, co_qualname=f"{cls.__qualname__}.__init__"
     )
     function = FunctionType(code, {"__name__": cls.__module__}, argdefs=defaults)
-    function.__annotations__ = {field.name: field.type for field in fields} | {"return": None}
+    function.__annotations__ = {name: parameters[name][0] for name in names} | {"return": None}
     return function
 
 

@@ -34,6 +34,11 @@ def test_it_acts_as_a_dataclass():
         point.z = 1
 
 
+def test_its_own_methods_stay():
+    odd = slotted(type("Odd", (), {"__repr__": lambda _: "odd", "__eq__": lambda *_: False}))()
+    assert repr(odd) == "odd" and odd != odd
+
+
 def test_without_eq_each_is_like_no_other():
     task = slotted(eq=False)(type("Task", (), {"__annotations__": {"x": int}}))
     assert len({task(1), task(1)}) == 2
@@ -46,6 +51,7 @@ def test_without_eq_each_is_like_no_other():
         {"b": dataclasses.field(kw_only=True)},
         {"b": dataclasses.field(init=False)},
         {"a": 1},
+        {"b": []},
         {"__post_init__": print},
     ],
 )

@@ -22,7 +22,6 @@ from madlinq.matrix.matrix import Matrix, labelled
 from madlinq.ops import generators
 from madlinq.ops.arguments import bound
 from madlinq.ops.dtypes import numeric, storable_sparse
-from madlinq.ops.programs import places
 from madlinq.ops.programs.sources import generate
 from madlinq.plan.cluster import Cluster
 from madlinq.plan.layout import Layout
@@ -68,6 +67,8 @@ def from_function(
 
 def zeros(shape: Shape, dtype: DTypeLike = float, tile: Size = None, block: Size = None) -> Matrix:
     """A matrix of zeros, whose tiles are never computed or stored."""
+    from madlinq.ops.programs import places
+
     return _source(places.zeros, shape, dtype, tile, block)
 
 

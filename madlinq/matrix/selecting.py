@@ -11,7 +11,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from madlinq.matrix import reducing
 from madlinq.matrix.calls import call, calls
-from madlinq.ops import normalizing, selecting
+from madlinq.ops import selecting
 from madlinq.ops.elemwise import Entrywise
 from madlinq.plan.layout import TRANSPOSED
 
@@ -36,6 +36,8 @@ class SelectionMethods:
         if A.ndim and not axes:
             raise ValueError("axis=() reduces nothing")
         side = axes[0] if len(axes) < A.ndim else None
+        from madlinq.ops import normalizing
+
         found = calls(lambda _, x: normalizing.scaled_norms(x, float(ord), side), A._logical)
         factors, norms = (type(A)(expr, A.ndim) for expr in found)
         scaled: Matrix = A * factors / (norms + (norms == 0))

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from madlinq.matrix.dispatch import third_axis
+from madlinq.slotted import slotted
 
 
-@dataclass(frozen=True, eq=False)
+@slotted(eq=False)
 class Slices:
     """What ``stack`` and ``reshape`` of the array API give for three axes. It has no arithmetic."""
 

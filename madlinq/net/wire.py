@@ -9,7 +9,6 @@ and msgpack with the first frame, so an embedded client does without that.
 
 from __future__ import annotations
 
-import dataclasses
 import operator
 import pickle
 import re
@@ -162,7 +161,9 @@ def _test_for(hint: Any) -> Callable[[Any], bool]:
     if origin is Literal:
         return lambda value: type(value) is str and value in arguments
     if hint in _BY_CLASS:
-        named = [(field.name, _test_for(field.type)) for field in dataclasses.fields(hint)]
+        named = [
+            (name, _test_for(hint.__init__.__annotations__[name])) for name in hint.__match_args__
+        ]
         return lambda x: type(x) is hint and all(test(getattr(x, name)) for name, test in named)
     tests = [_test_for(argument) for argument in arguments if argument is not ...]
     if origin is UnionType:

@@ -60,7 +60,9 @@ def upload(source: Snapshot | Block, rows: Axis, cols: Axis) -> Expr:
 def sent(cut: Callable[[slice, slice], Block], layout: Layout) -> Expr:
     """A matrix whose blocks the client makes when they are wanted."""
     stage = Stage.unique(Upload(cut), (), [layout])
-    return Expr(Stage.call(RECEIVE, stage.exprs(), out=[layout]))
+    recipe = Recipe.make(RECEIVE, {}, [(layout, 0)], [layout])
+    # The upload's id is like no other, so this one needs nothing more.
+    return Expr(Stage(digest(f"received {stage.id}"), recipe, (Expr(stage),), (layout,)))
 
 
 def generate(op: Op, layout: Layout, quickest: Layout | None = None, /, **params: Any) -> Expr:
