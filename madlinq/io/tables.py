@@ -25,6 +25,9 @@ from madlinq.io.text.sniffing import Sniffed
 T = TypeVar("T")
 Column = int | str
 
+_FEWEST_PIECES = 16
+_COLUMN_BYTES = 16 << 10  # Each column of a piece has a fixed cost.
+
 
 @dataclass(frozen=True)
 class Head:
@@ -197,19 +200,27 @@ class Table:
             decimal, grouped = self._options.get("decimal", ""), True
             if not decimal:
                 decimal, grouped = sniffing.decimal_mark(found, numbers)
+            dialect = found.dialect
+            if self._dense:
+                gapless = not ids and bool(head.names or dialect.width > 1)
+                dialect = replace(dialect, numeric=frozenset(numbers), gapless=gapless)
             parser = Parser(
-                found.dialect,
+                dialect,
                 tuple(ids),
                 tuple(numbers),
                 np.dtype(dtype),
                 tuple(head.names or ()),
                 self._dense,
-                tuple(sorted(set(range(found.dialect.width)) - set(head.columns))),
+                tuple(sorted(set(range(dialect.width)) - set(head.columns))),
                 decimal,
                 grouped,
                 advice,
             )
-            yield from text.pieces(self._piece_bytes, parser, parser.blame)
+            size = self._piece_bytes
+            if self._dense:  # Small pieces stay in the cache, and keep all threads busy.
+                share = text.size * len(self.paths) // _FEWEST_PIECES
+                size = min(size, max(share, 1 << 20, _COLUMN_BYTES * dialect.width))
+            yield from text.pieces(size, parser, parser.blame)
 
 
 def _aligned(head: Head, first: Head, fields: Sequence[int]) -> list[int]:

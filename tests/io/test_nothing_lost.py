@@ -44,6 +44,8 @@ def test_edges_as_r_writes_them(saved, keywords, count):
         ),
         (",a,b / # of,1,2 / % fat,3,4 / # a, b, c", [[1, 2], [3, 4]], "# of|% fat", "a|b"),
         ("% fat,b / 1,2 / #3,4 / 5,6", [[1, 2], [5, 6]], None, "% fat|b"),
+        (",a / 1,2 / #3,4", [[2], [4]], "1|#3", "a"),
+        ("Unnamed: 0,a / 1,2 / #3,4", [[2], [4]], "1|#3", "a"),
         ("# a b / 1 2", [[1, 2]], None, "a|b"),
         ('"a" "b" / "x y" 1 NA / "z" 3 4', [[1, NAN], [3, 4]], "x y|z", "a|b"),
         ("a\tb / x\t1\t2", [[1, 2]], "x", "a|b"),
@@ -73,6 +75,10 @@ def test_dense_tables(saved, any_size, name, text, values, rows, cols):
     ("read", "text", "cause"),
     [
         (ml.read_edges, "head,tail / nose,ear / ear,eye", "line 1: .*header="),
+        (ml.read_edges, "protein1,protein2 / TP53,MDM2 / CDK4,RB1", "line 1: .*header="),
+        (ml.read_edges, "V1,V2 / u1,i1 / u2,i2", "line 1: .*header="),
+        (ml.read_entries, "0,1,2 / ann,Up,4.5 / bob,Alien,3", "line 1: .*header="),
+        (ml.read, "0,1,2 / ann,4,5 / bob,3,1", "line 1: .*header="),
         (ml.read_edges, "My graph / a b 1 / b c 2", "line 1: .*header=True, or skip=1"),
         (ml.read_edges, "a,a,0 / a,b,1 / b,a,1 / b,b,0", "line 1: .*weighted="),
         (ml.read_edges, "src,dst,score,count / a,b,1,2", "'score' or 'count' .*weight="),
@@ -111,6 +117,26 @@ def test_what_the_call_says_wins(saved):
 def test_a_line_of_a_list_that_parses_as_a_row_is_one(saved):
     G = ml.read_edges(saved(lines("from,to / #cats,#dogs / ann,#cats / # the end")))
     assert arcs(G) == [("#cats", "#dogs", 1), ("ann", "#cats", 1)]
+
+
+@pytest.mark.parametrize("text", ["u1,i1 / u2,i2", "ann,i1 / bob,i2", "a,b / c,d"])
+def test_ids_like_those_below_are_no_header(saved, text):
+    assert ml.read_edges(saved(lines(text))).shape == (4, 4)
+
+
+@pytest.mark.parametrize("width", [1, 200])
+@pytest.mark.parametrize("idle", ["", "# a note", " // a note", '"",""', ",", "\t"])
+@pytest.mark.parametrize(("spelled", "label"), [('"z"', "z"), ('"z "', "z "), (' "z"', "z")])
+def test_odd_lines_are_found_far_down_among_short_and_long_ones(saved, width, idle, spelled, label):
+    labels, numbers = [f"gene {k}" for k in range(2000 // width + 50)], ",0.5" * width
+    body = "".join(f'"{each}"{numbers}\n' for each in labels)
+    A = ml.read(saved(f"{body}{idle}\n{spelled}{numbers}\n"))
+    assert (A.shape, A.row_labels.tolist()) == ((len(labels) + 1, width), [*labels, label])
+
+
+def test_a_written_list_may_be_given_comments(saved):
+    A = ml.read(saved(lines("row_index,col_index,value / 0,1,5 / # a,b,3 / 1,0,2")))
+    assert dense(A).tolist() == [[0, 5], [2, 0]]
 
 
 def test_adjacency_lists_may_have_a_header(saved):

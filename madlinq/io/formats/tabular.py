@@ -31,12 +31,13 @@ check_target = targets.check_file
 
 def read(path: str, tiling: Tiling, dtype: Any = None, **given: Any) -> Labelled:
     options = check_options(given)
-    table = Table(path, options, piece_bytes(tiling.block_limit_bytes), dense=True)
+    size = piece_bytes(tiling.block_limit_bytes)
+    table = Table(path, options, size, dense=True)
     head = table.first
     names = head.header if head else []
     if head and names in (INDEXED, LABELLED) and "header" not in options:
         if names == INDEXED and tiling.shape is None:
-            tiling = tiling._replace(shape=_extent(table, head))
+            tiling = tiling._replace(shape=_extent(Table(path, options, size), head))
         return entries.read_entries(path, (0, 1, 2), tiling, None, dtype, options)
     if not head or not (head.rows or head.schema or head.is_own):
         raise tables.no_rows(path)

@@ -19,6 +19,7 @@ CELL_ERROR = r"#(?:N/A|[A-Z][A-Z/0]+[!?])|#{3,}[,;\t]-?\d"
 """What a spreadsheet saves in place of a number. Its row is faulty, and is no comment."""
 
 _ANY_NUMBER = r"\s*[-+−]?((\d[\d.,\xa0\u202f]*|[.,]\d+)([ed][-+]?\d+)?|nan|inf|infinity)\s*"
+_WRITE_NA = "write NA for a missing number, or delete the line"
 _INSIDE = rb'(?:[^"]|"")*+'
 
 is_number = re.compile(_ANY_NUMBER, re.ASCII | re.IGNORECASE).fullmatch
@@ -38,6 +39,8 @@ class Dialect:
     """The fields that hold numbers."""
     trailing: bool = False
     """Whether a delimiter ends each line."""
+    gapless: bool = False
+    """Whether rows are known only by their places, so that no empty one can be passed over."""
 
     @property
     def separator(self) -> str:
@@ -94,8 +97,8 @@ class Dialect:
         if self.trailing:
             data = re.sub(rb"%s *(?![^\r\n])" % re.escape(separator), b"", data)
         spaces = [space for space in (b" ", b"\t", b"\xc2\xa0") if space != separator]
-        spaced = (x for space in spaces if space[:1] in data for x in (space + b'"', b'"' + space))
-        if not has_quotes or not any(holds(data, x) for x in spaced):
+        spaced = (x for space in spaces for x in (space + b'"', b'"' + space))
+        if not has_quotes or not holds(data, spaced):
             return data, True
         # Spaces inside quotes belong to an id, and after parsing they look like padding.
         pad = b"(?:%s)*" % b"|".join(spaces)
@@ -109,23 +112,27 @@ class Dialect:
         if any(lead[:1] in data and lead + b" " in data for lead in leads):  # After a row.
             start = rb'[^"\n]*?' if self.comment else rb"[-+\d.eE,;| \t]*\d"
             data = re.sub(rb"(?m)^(%s)[ \t]%s [^\r\n]*" % (start, mark), rb"\1", data)
-        leads = [x for x in (*leads, separator, b" ", b"\t", b'""') if x[:1] in data]
-        if not any(data.startswith(x) or holds(data, b"\n" + x) for x in leads):
+        lone = self.gapless and self.width == 1  # Polars writes a missing number as a blank line.
+        if lone and (found := re.search(rb"\n\r?\n\s*\S", b"\n" + data)):
+            raise lines._replace(data=data).fault(found.start(), f"it is empty; {_WRITE_NA}")
+        starts = (*leads, separator, b" ", b"\t", b'""')
+        if not (data.startswith(starts) or holds(data, (b"\n" + x for x in starts))):
             return data
-        data, gap = b"\n" + data, re.escape(separator)
+        lines, gap = lines._replace(data=b"\n" + data), re.escape(separator)
         pattern = rb'\n(?:(%s[^\r\n]*)|(?:[%s \t]|"")++(?![^\r\n]))' % (mark, gap)
         if b'"' in data:  # What a quoted field holds is no line of the table.
             pattern += rb'|"(?<=[%s\n]")(?:[^"\n]|"")*+\n%s"(?![^%s\r\n])' % (gap, _INSIDE, gap)
-        marked = b"\n".join(filter(None, re.findall(pattern, data)))
+        marked = b"\n".join(filter(None, re.findall(pattern, lines.data)))
         rows = self.split(lines._replace(data=marked))
 
         def kept(found: re.Match[bytes]) -> bytes:
             if not found[1]:  # pandas writes a lone missing number as "".
                 empty = found[0][:1] == b"\n" and (found[0], self.width) != (b'\n""', 1)
+                if empty and self.gapless and separator in found[0].strip(b" \n"):
+                    raise lines.fault(found.start(), f"all its fields are empty; {_WRITE_NA}")
                 return b"\n" if empty else found[0]
             if (fits := self.fits(row := next(rows))) is None:
-                number = lines.first + data.count(b"\n", 0, found.start())
-                raise row._replace(line=number).doubt(*COMMENT_OR_DATA)
+                raise row._replace(line=lines.number_at(found.start())).doubt(*COMMENT_OR_DATA)
             return found[0] if fits else b"\n"
 
-        return re.sub(pattern, kept, data)[1:]
+        return re.sub(pattern, kept, lines.data)[1:]

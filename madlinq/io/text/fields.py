@@ -16,7 +16,7 @@ from madlinq.io.ids import TEXT, Ids
 from madlinq.io.pieces import BadRow
 from madlinq.io.text import records
 from madlinq.io.text.dialect import MISSING, Dialect
-from madlinq.io.text.lines import NOT_TEXT, Lines, at_line, at_row, is_garbled, line_ends, quoted
+from madlinq.io.text.lines import NOT_TEXT, Lines, at_row, is_garbled, line_ends, quoted
 from madlinq.ops.blocks import Dense
 
 _REAL = r"^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|inf|infinity)$"
@@ -65,21 +65,15 @@ class Parser:
 
     def __call__(self, lines: Lines) -> Parsed:
         data, padded = self.dialect.tidied(lines)
-        if self.dense and not self.ids:
-            self._refuse_empty_row(lines, data)
         try:
             table = self._table(lines, data)
             for k in self.blank:
                 filled = pc.not_equal(pc.utf8_trim_whitespace(table[str(k)]), "")
                 self._refuse(filled, table[str(k)], k, "but is empty further up")
             found = [self._ids(table[str(k)], k, padded) for k in self.ids]
-            numbers = np.empty((len(self.numbers), len(table)), self.dtype)
-            for place, k in enumerate(self.numbers):
-                column = table[str(k)]
-                numbers[place] = self._respelled(column, k) if column.type == TEXT else column
+            return Parsed(found, self._numbers(table))
         except BadRow as bad:
             raise self.blame(lines, bad.row, bad.cause) from None
-        return Parsed(found, numbers.T)
 
     def blame(self, lines: Lines, row: int, cause: str) -> InputError:
         return at_row(lines.path, (each.line for each in self.dialect.rows(lines)), row, cause)
@@ -101,9 +95,9 @@ class Parser:
                 cause = str(error)
                 continue
             if has_quotes and len(table) < line_ends(data) + (data[-1:] != b"\n"):
-                self._refuse_open_quote(lines, data)
+                self._refuse_open_quote(lines._replace(data=data))
             return table
-        self._refuse_open_quote(lines, data)
+        self._refuse_open_quote(lines._replace(data=data))
         for row in dialect.rows(lines):
             if (count := len(row.fields)) != dialect.width:
                 cause = f"has {count} field{'s' * (count != 1)}, not {dialect.width}"
@@ -114,29 +108,13 @@ class Parser:
                 raise row.fault(NOT_TEXT)
         raise BadRow(-1, cause)
 
-    def _refuse_empty_row(self, lines: Lines, tidied: bytes) -> None:
-        """Rows without labels are known only by their places, so none can be passed over."""
-        gap = self.dialect.delimiter.encode()
-        if self.dialect.width == 1 and self.names:  # That is how Polars writes a missing number.
-            gap, pattern, cause = b"", rb"\n\r?\n\s*\S", "it is empty; write NA in it"
-        elif len(tidied) < len(lines.data):
-            pattern = rb'\n(?:%s|[ \t]|"")++(?![^\r\n])' % re.escape(gap)
-            cause = "all its fields are empty; write NA in them"
-        else:
-            return
-        for found in re.finditer(pattern, data := b"\n" + lines.data):
-            if gap in found[0].strip(b" \n"):
-                number = lines.first + data.count(b"\n", 0, found.start())
-                raise at_line(lines.path, number, f"{cause}, or delete the line")
-
-    def _refuse_open_quote(self, lines: Lines, data: bytes) -> None:
+    def _refuse_open_quote(self, lines: Lines) -> None:
         """It would swallow the lines after it."""
         edge = re.escape(self.dialect.separator.encode()) + rb"\r\n"
         field = rb'"(?<![^%s]")(?:[^"]|"")*+("(?![^%s]))?' % (edge, edge)
-        for found in re.finditer(field, data):
+        for found in re.finditer(field, lines.data):
             if not found[1] and b"\n" in found[0]:
-                number = lines.first + data.count(b"\n", 0, found.start())
-                raise at_line(lines.path, number, "a quote is not closed properly")
+                raise lines.fault(found.start(), "a quote is not closed properly")
 
     def _refuse(self, wrong: Any, cells: Any, k: int, cause: str) -> None:
         if pc.any(wrong).as_py():
@@ -160,6 +138,15 @@ class Parser:
                 broken = pc.match_substring(text, "\n")
                 self._refuse(broken, text, k, "over several lines; is a quote not closed?")
         return trimmed if pc.any(empty).as_py() else ids.parsed(trimmed)
+
+    def _numbers(self, table: Any) -> Dense:
+        if not (len(table) and self.numbers):
+            return np.empty((len(table), len(self.numbers)), self.dtype)
+        table = table.select(names := list(map(str, self.numbers)))
+        if table[0].type == TEXT:
+            table = pa.table(list(map(self._respelled, table.columns, self.numbers)), names)
+        (batch,) = table.combine_chunks().to_batches()
+        return np.asarray(batch.to_tensor(null_to_nan=self.dtype.kind == "f", row_major=False))
 
     def _respelled(self, cells: Any, k: int) -> Any:
         """Numbers with marks between thousands, a minus sign, or Fortran's exponent."""

@@ -64,16 +64,16 @@ class Top:
         self.rows = rows[len(self.titles) :]
         below = [row.fields for row in self.rows[1:] or self.rows if len(row.fields) == width]
         self.below = [[fields[k] for fields in below] for k in range(width)]
-        listed = {k for k, cells in enumerate(self.below) if surplus(cells) > 0}
-        self.labelled = dense and width > 1 and 0 not in listed and any(map(is_word, self.below[0]))
-        self.dialect = replace(dialect, numeric=range(self.labelled, width) if dense else listed)
+        named = surplus(self.below[0]) <= 0 and any(map(is_word, self.below[0]))
+        self.labelled = dense and width > 1 and named
+        listed = (k for k, cells in enumerate(self.below) if surplus(cells) > 0)
+        self.dialect = replace(dialect, numeric=range(self.labelled, width) if dense else {*listed})
 
     def divide(self, comments: list[Row], told: bool | None, skipped: bool) -> Row | None:
         """Take the header off the rows, and leave in ``titles`` the lines above it."""
         worded = list(takewhile(self._words, self.rows[:-1]))
-        apart = [k for k in range(1, len(worded)) if worded[k].line > worded[k - 1].end]
-        for _ in range(max(apart, default=0)):
-            self.titles.append(self.rows.pop(0))
+        apart = max((k for k, x in enumerate(worded) if x.line > worded[k - 1].end), default=0)
+        self.titles, self.rows = self.titles + self.rows[:apart], self.rows[apart:]
         header = None if told is False else self._header(comments, told, skipped)
         for row in self.rows[:1] if header and not told else ():
             if self._fits(row) and (words := self._words(row)) and not self._numbers(row):
@@ -164,9 +164,9 @@ class Top:
             return len(cells) > 2 and stem(cells[2]) in WEIGHTS
         if self.dialect.numeric or self.known is not None or self._recurs(cells[:4]):
             return False
-        ours = set(map(_shape, filter(None, cells[:2])))
-        alike = ours <= {_shape(cell) for column in self.below[:2] for cell in column}
-        return False if alike and any(shape == "." or "9" in shape for shape in ours) else None
+        shape = re.compile(r"(?<=\D)\d+|^\D$").sub  # u1 is like u2, and x like y.
+        pairs = ((x, y) for x, ids in zip(cells[:2], self.below, strict=False) for y in ids if x)
+        return False if any(shape("#", x) == shape("#", y) for x, y in pairs) else None
 
     def _is_header_with_numbers(self) -> bool | None:
         first, labels = self.rows[0], self.below[0]
@@ -182,6 +182,7 @@ class Top:
             if whole or all(map(is_integer, labels)):
                 return None
         named = self.dense and is_word(corner) and names_ids(corner)
+        named |= 0 not in self.dialect.numeric and counts(first.fields, 0)  # pandas' own names.
         return None if (named or words or self._rises()) and not self._recurs(words) else False
 
     def _rises(self) -> bool:
@@ -222,7 +223,3 @@ class Top:
 def _is_quoted(row: Row) -> bool:
     """Whether its last field is: R quotes names, and no numbers."""
     return row.text.rstrip().endswith('"') and bool(row.fields[-1])
-
-
-def _shape(field: str) -> str:
-    return re.sub(r"\d+", "9", re.sub(r"[^\W\d]+", "a", field)) if len(field) > 1 else "."

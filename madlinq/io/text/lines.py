@@ -59,6 +59,13 @@ class Lines(NamedTuple):
     def until(self, number: int) -> Lines:
         return self._replace(data=self.data[: len(self.data) - len(self.since(number).data)])
 
+    def number_at(self, offset: int) -> int:
+        """That of the line which has this byte."""
+        return self.first + self.data.count(b"\n", 0, offset)
+
+    def fault(self, offset: int, cause: str) -> InputError:
+        return at_line(self.path, self.number_at(offset), cause)
+
     def numbered(self) -> Iterator[tuple[int, str]]:
         for number, line in enumerate(io.BytesIO(self.data), self.first):
             yield number, as_text(line.rstrip(b"\r\n").removeprefix(BOM)) + "\n"

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from itertools import groupby
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
 from madlinq.errors import InputError
@@ -17,6 +20,7 @@ COLONS = "\x1f"
 """Stands for the delimiter "::", since Arrow takes only one character."""
 
 _LINE_END, _FIELD_END, _RETURN = "\0\1", "\0\2", b"\0\3"
+_PROBE_BYTES = 1 << 14
 
 
 class Row(NamedTuple):
@@ -77,11 +81,27 @@ def rows(lines: Lines, separator: str, alone: bool, trim: Callable[[str], str]) 
             yield Row(path, top + first, top + k, shown[first], fields)
 
 
-def holds(data: bytes, part: bytes) -> bool:
-    """Many times as fast as ``in``, where bytes are common and the part's last pair is not."""
-    pair = int.from_bytes(part[-2:], "little")
+def holds(data: bytes, parts: Iterable[bytes]) -> bool:
+    """Whether any is in the data. For parts of a few bytes, it is many times as fast as ``in``."""
+    groups = groupby(sorted(set(parts)), itemgetter(0))
+    return any(_holds(data, first, list(group)) for first, group in groups)
+
+
+def _holds(data: bytes, first: int, parts: list[bytes]) -> bool:
+    if len(data) <= _PROBE_BYTES:
+        return any(part[-1] in data and part in data for part in parts)
+    if data.count(first, 0, _PROBE_BYTES) > _PROBE_BYTES // 128:
+        return any(x[-1] in data and _has_pair(data, x[-2:]) and x in data for x in parts)
+    # RE2 leaps from one first byte to the next, which pays where those are rare.
+    pattern = "|".join("".join(rf"\x{byte:02x}" for byte in part) for part in parts)
+    buffers = [None, pa.py_buffer(np.array([0, len(data)], np.int64)), pa.py_buffer(data)]
+    whole = pa.Array.from_buffers(pa.large_binary(), 1, buffers)
+    return bool(pc.match_substring_regex(whole, pattern)[0].as_py())
+
+
+def _has_pair(data: bytes, pair: bytes) -> bool:
     halves = (run[k : len(run) - (len(run) - k) % 2] for run in runs(data, 1) for k in (0, 1))
-    return any((half.view("<u2") == pair).any() for half in halves) and part in data
+    return any((half.view("<u2") == int.from_bytes(pair, "little")).any() for half in halves)
 
 
 def single_spaced(data: bytes) -> bytes:

@@ -59,11 +59,9 @@ def sniff(text: Text, options: TextOptions, kind: str, known: list[str] | None =
         rows = list(replace(dialect, numeric=range(labelled, width)).rows(below))
     top, comments = headers.Top(head, rows, dialect, dense, known), list(dialect.split(above))
     header, dialect = top.divide(comments, options.get("header"), "skip" in options), top.dialect
-    if dense and options.get("index", header and not header.fields[0]):
-        dialect = replace(dialect, numeric=range(1, dialect.width))
     start = comments[-1].end if comments else head.first
     start = header.end if header else top.rows[0].line if top.titles else start
-    if re.search(rb'[#%/]|""', sample.data):  # Only now is it known which such lines are rows.
+    if width == 1 or re.search(rb"[#%/]", sample.data):  # Now it is known which of these are rows.
         rows = list(dialect.rows(sample.since(start)))
     rows = [row for row in rows if row.line >= start and len(row.fields) == dialect.width]
     # A field with no name and nothing in it is no column, unless only its place could name it.
@@ -100,8 +98,8 @@ def _delimiter(sample: Lines, by: Callable[[str], list[Row]], kind: str) -> str:
     """The one that gives most lines one width. Among equals, the one that is rarer in a field."""
     found = [d for d in _DELIMITERS if d.encode() in sample.data.replace(b"\t", b"\t ")]
     widths, ragged = {d: _width(by(d)) for d in found}, kind == "ragged"
-    divided = {d: Counter(len(x.fields) for x in by(d) if x.fields[1:]) for d in found}
-    fitting = Counter({d: n.total() if ragged else n[widths[d]] for d, n in divided.items()})
+    divided = ((d, len(row.fields)) for d in found for row in by(d) if row.fields[1:])
+    fitting = Counter(d for d, width in divided if ragged or width == widths[d])
     if not fitting[best := max(found, key=fitting.__getitem__, default="")]:
         return SPACES if ragged else next((d for d in found if not widths[d]), "\t")
     if best == SPACES or fitting[SPACES] < fitting[best]:
@@ -124,14 +122,12 @@ def decimal_mark(sniffed: Sniffed, numbers: Sequence[int]) -> tuple[str, bool]:
     cells = [(row, row.fields[k]) for row in sniffed.rows for k in numbers]
     # The mark that goes with the delimiter is beyond doubt; the other may divide thousands.
     usual, other = (",", ".") if sniffed.dialect.delimiter == ";" else (".", ",")
-    having = {mark: [c for c in cells if mark in c[1] and is_number(c[1])] for mark in ".,"}
-    if both := [field for _, field in having["."] if "," in field]:
+    odd = [(row, field) for row, field in cells if other in field and is_number(field)]
+    if both := [field for _, field in odd if usual in field]:
         return max(".,", key=both[0].rindex), True
-    if having[usual] or not having[other]:
-        return usual if having[usual] else ".", False
-    if all(re.fullmatch(r"[-+]?[1-9]\d{0,2}[.,]\d{3}", field) for _, field in having[other]):
-        row, field = having[other][0]
-        raise row.fault(
-            f"{field!r} may have decimals or thousands; pass decimal='.' or decimal=','"
-        )
+    if (seen := any(usual in field and is_number(field) for _, field in cells)) or not odd:
+        return usual if seen else ".", False
+    if all(re.fullmatch(r"[-+]?[1-9]\d{0,2}[.,]\d{3}", field) for _, field in odd):
+        (row, field), keywords = odd[0], "decimal='.' or decimal=','"
+        raise row._replace(text=field).doubt("decimals or thousands", keywords)
     return other, False
