@@ -8,8 +8,6 @@ from typing import Any
 
 import lazy_loader
 
-_FRAME_SLOTS = 1 << 13
-
 
 class Functions(ModuleType):
     """The class for a package whose functions have the names of their modules."""
@@ -44,7 +42,4 @@ def attach_stub(
                 gc.unfreeze()
             gc.enable()
 
-    # CPython maps and unmaps a piece of stack at each call that crosses the end of the last piece,
-    # as deep imports do hundreds of times. A large frame gets a piece with as much room again.
-    get.__code__ = get.__code__.replace(co_stacksize=_FRAME_SLOTS)
     return get, listed, names
