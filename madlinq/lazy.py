@@ -2,6 +2,7 @@
 
 import gc
 import importlib
+import sys
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any
@@ -34,7 +35,8 @@ def attach_stub(
             return load(name)
         gc.disable()
         try:
-            return load(name)
+            # Not every lazy_loader notes it, and if each use came here no garbage would be found.
+            return vars(sys.modules[package]).setdefault(name, load(name))
         finally:
             # This makes them all old without a search. It would also thaw what a host has frozen.
             if not gc.get_freeze_count():

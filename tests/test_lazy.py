@@ -2,9 +2,13 @@
 
 import subprocess
 import sys
+from types import ModuleType
 
 import cloudpickle
+import lazy_loader
 import pytest
+
+from madlinq import lazy
 
 SMALL_SOLVE = """
 import gc, sys
@@ -37,6 +41,26 @@ searches = []
 gc.callbacks.append(lambda *_: searches.append(1))
 madlinq.linalg.solve
 assert not searches and gc.isenabled()
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_a_name_loads_once_even_if_the_loader_does_not_note_it(monkeypatch):
+    """Version 0.4 does not. Each load makes the program's garbage old, and so keeps it."""
+    loaded, package = [], ModuleType("package")
+    monkeypatch.setitem(sys.modules, "package", package)
+    monkeypatch.setattr(lazy_loader, "attach_stub", lambda *_: (loaded.append, list, ["name"]))
+    package.__getattr__ = lazy.attach_stub("package", "")[0]
+    assert package.name is package.name
+    assert loaded == ["name"]
+
+
+def test_a_tile_operation_takes_a_matrix_whatever_was_loaded_before():
+    program = """
+import madlinq as ml
+from madlinq.ops import tile_op
+assert tile_op(lambda a: 2 * a)(ml.ones((1, 1))).compute() == 2
+assert abs(ml.linalg.eigh([[2.0, 1.0], [1.0, 2.0]])[0].compute() - [1, 3]).max() < 1e-14
 """
     subprocess.run([sys.executable, "-c", program], check=True)
 
