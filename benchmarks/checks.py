@@ -84,6 +84,7 @@ _JOBS = {
     "PageRank, 20 iterations": lambda s: ("walk", _sparse(300_000 * s, 12)),
 }
 _ELSEWHERE = ("dense product", "R-MAT square", "LU solve, n = 2000", "cg", "PageRank")
+_SAMPLED = ("R-MAT square", "sparse square, 12 a row", "tall by 200 × 200", "sparse by 64 columns")
 
 
 def run_coverage(options: Options) -> Records:
@@ -95,10 +96,16 @@ def run_coverage(options: Options) -> Records:
         for job in _ELSEWHERE
         for way, settings in ways.items()
     ]
+    field += [
+        Contestant(f"{job} (more budget)", partial(_covered, job, options.size), {"check": 0.2})
+        for job in _SAMPLED
+    ]
     return interleave(field, options)
 
 
-def _covered(job: str, size: int, persist: bool = True, nodes: int | None = None) -> Sample:
+def _covered(
+    job: str, size: int, persist: bool = True, nodes: int | None = None, **budget: Any
+) -> Sample:
     import madlinq as ml
 
     routines = {
@@ -116,7 +123,7 @@ def _covered(job: str, size: int, persist: bool = True, nodes: int | None = None
         for scale in (0.05, size):
             routine, *arrays = _JOBS[job](scale)
             operands = [ml.from_array(x).persist() if persist else ml.from_array(x) for x in arrays]
-            done = client.submit(routines[routine](*operands))
+            done = client.submit(routines[routine](*operands), **budget)
             done.result()
     if (report := done.report).faults:
         raise RuntimeError(f"a check raised an alarm: {report.faults[0]}")

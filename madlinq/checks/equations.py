@@ -6,6 +6,7 @@ Each tile is probed on its own, as soon as it exists, so a check keeps no tile w
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -45,7 +46,9 @@ def _probe(
     guard = unknown == "solution"
     left = x = drawn(R.cols, dtype, seed)
     for done, k in enumerate(reversed(range(len(factors)))):
-        left = times(factors[k], left, parts[k], role="later" if done else "first", guard=guard)
+        # The next factor reads one norm for each block of the bounds.
+        pooled = k > 0 and parts[k - 1] != "diagonal" and factors[k - 1].cols == factors[k].rows
+        left = times(factors[k], left, parts[k], "later" if done else "first", guard, pooled)
         left = _levelled(left) if parts[k] == "diagonal" else left
     left = recut(left, R.rows, _PAIR)
     right = times(R, x, parts[-1], role="result", guard=guard)
@@ -93,18 +96,19 @@ def fold(tiles: Sequence[Tile], merge: Callable[..., Tile]) -> Tile:
     return tiles[0]
 
 
-def times(M: Tiles, x: Tiles, part: Part, role: Role, guard: bool) -> Tiles:
+def times(M: Tiles, x: Tiles, part: Part, role: Role, guard: bool, pooled: bool = False) -> Tiles:
     diagonal = part == "diagonal"
     x = recut(x, M.rows if diagonal else M.cols, x.cols)
+    apply = partial(_apply, role=role, guard=guard, pooled=pooled)
     terms: list[list[Tile]] = [[] for _ in range(M.grid[0])]
     for i, j in M.indices():
         read: Part = part if i == j or diagonal else "all"
         outside = part != "all" and (j < i if part.endswith("upper") else j > i)
         if outside or (M[i, j].is_zero and not read.startswith("unit")):
             continue
-        terms[i].append(_apply(M[i, j], x[i if diagonal else j], part=read, role=role, guard=guard))
+        terms[i].append(apply(M[i, j], x[i if diagonal else j], part=read))
         if part == "hermitian" and i != j:
-            terms[j].append(_apply(M[i, j].H, x[i], part=read, role=role, guard=guard))
+            terms[j].append(apply(M[i, j].H, x[i], part=read))
     y = M.blank(Layout(M.rows, _PAIR, x.dtype))
     for i, row in enumerate(terms):
         if row:
@@ -127,8 +131,8 @@ def _draw(zero: Dense, seed: int, origin: Origin) -> Dense:
     as_stored=True,
     any_order=True,
 )
-def _apply(m: Block, x: Dense, part: Part, role: Role, guard: bool) -> Dense:
-    return probes.apply(m, x, part, role, guard)
+def _apply(m: Block, x: Dense, part: Part, role: Role, guard: bool, pooled: bool) -> Dense:
+    return probes.apply(m, x, part, role, guard, pooled)
 
 
 @tile_op(pure=True, name="probe", blockwise="elements")

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from madlinq.checks.budget import Bid, buy
 from madlinq.checks.equations import PROBE, VERDICT
+from madlinq.checks.grams import GRAM_FORM
 from madlinq.checks.isometries import ISOMETRY
 from madlinq.checks.moves import COMPARE
 from madlinq.checks.steps import CALL_FLOPS
@@ -20,7 +21,8 @@ from madlinq.plan.layout import CONJUGATED, TRANSPOSED, Layout
 from madlinq.plan.stage import Expr, Stage, is_persisted, readers_of
 from madlinq.plan.tokenize import digest, fresh_token
 
-_PROBE_FLOPS_PER_ENTRY = 30.0
+_PROBE_FLOPS_PER_ENTRY = 35.0
+_READ_FLOPS_PER_ENTRY = 20.0  # Of a probe that takes no norms.
 _CHECKSUM_FLOPS_PER_ENTRY = 200.0
 _SPARSE_PENALTY = 2  # An entry comes with an index, which leads anywhere in memory.
 _CALLS_A_BLOCK = 4
@@ -81,7 +83,10 @@ def add_checks(
                 continue
             check = partial(_probe, stage, claim, terms, seed)
             offers[stage.id] = offer(check, _probing(terms), *passed, stage)
-            if found := _past_factors(stage, terms, passed, claims, readers):
+            if _is_gram(claim, terms):
+                cost = _cost(terms[1].expr.layout, _READ_FLOPS_PER_ENTRY) + _probing(terms[2:])
+                shortcuts[stage.id] = offer(partial(_form, terms, seed), cost, *passed, stage)
+            elif found := _past_factors(stage, terms, passed, claims, readers):
                 terms, passed = found
                 # Elimination may rightly leave a large residual, where its entries grow.
                 check = partial(_probe, stage, claim, terms, seed, terms[1].part == "hermitian")
@@ -92,9 +97,13 @@ def add_checks(
     total = sum(work.values())
     bought = list(offers.values())
     if budget < math.inf:
-        # Separate checks notice smaller errors, so they win a tie.
-        choices = _distinct(bought), _distinct([*(offers | shortcuts).values()])
-        baskets = (buy(choice, budget * total / calibration) for choice in choices)
+        funds, finer = budget * total / calibration, _distinct(bought)
+        # Shortcuts miss smaller errors, so they lose a tie if the others surely fit the budget.
+        baskets = (
+            buy(finer, funds / 2),
+            buy(_distinct([*(offers | shortcuts).values()]), funds),
+            buy(finer, funds),
+        )
         bought = max(baskets, key=lambda basket: math.fsum(map(work.__getitem__, _covered(basket))))
     guards = [Guard(offer.check[0](), offer.check[1]) for offer in bought]
     return Checks(guards, sum(offer.cost for offer in bought) / total if bought else 0.0)
@@ -111,10 +120,22 @@ def _distinct(offers: Sequence[_Offer]) -> list[_Offer]:
 
 
 def _probing(terms: Sequence[Factor]) -> float:
+    rates = [_PROBE_FLOPS_PER_ENTRY] * (len(terms) - 1) + [_READ_FLOPS_PER_ENTRY]
     return sum(
-        _cost(term.expr.layout, _PROBE_FLOPS_PER_ENTRY, term.part != "all")
-        * (1 + (term.part == "hermitian"))
-        for term in terms
+        _cost(term.expr.layout, rate, term.part != "all") * (1 + (term.part == "hermitian"))
+        for term, rate in zip(terms, rates, strict=True)
+    )
+
+
+def _is_gram(claim: Claim, terms: Sequence[Factor]) -> bool:
+    """Whether the claim is ``A Aᵀ = C``, for a dense real ``A``."""
+    return (
+        isinstance(claim, Equation)
+        and claim.unknown == "product"
+        and [term.part for term in terms] == ["all"] * 3
+        and terms[0].expr.viewed(_ADJOINT) == terms[1].expr
+        and terms[2].expr.layout.dtype.kind == "f"
+        and not terms[0].expr.layout.sparse
     )
 
 
@@ -237,6 +258,11 @@ def _probe(
         params |= {"parts": tuple(term.part for term in terms), "unknown": claim.unknown}
         params["sure"] = sure
     return _unshared(Stage.call(program, [term.expr for term in terms], params, [VERDICT]))
+
+
+def _form(terms: Sequence[Factor], seed: int) -> Stage:
+    inputs = [term.expr for term in terms[1:]]
+    return _unshared(Stage.call(GRAM_FORM, inputs, {"seed": seed}, [VERDICT]))
 
 
 def _compare(stage: Stage, move: Move, seed: int) -> Stage:

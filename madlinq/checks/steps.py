@@ -12,6 +12,7 @@ from madlinq.fgp.audits import Sketch
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Block
 from madlinq.ops.checking import probes
+from madlinq.ops.checking.checksums import Sums
 from madlinq.ops.checking.claims import StepCheck
 from madlinq.ops.execute import arguments, presented
 from madlinq.ops.operation import FLOPS_PER_ENTRY, Operation
@@ -80,6 +81,9 @@ def begin(
     params: dict[str, Any] = {**call.params, "seed": call.params.get("seed", seed)}
     if call.op.positional:
         params["origin"] = origin
+    if check is not None and check.remembers:
+        stored = iter(inputs)
+        params["sums"] = [Sums(None if x.zero else next(stored), x.view) for x in call.forms]
     if check is not None and check.before is not None:
         with np.errstate(all="ignore"):
             params["kept"] = check.before(*arguments(call, inputs), **params)
@@ -89,6 +93,8 @@ def begin(
         if check is not None:
             op = cast("Operation", call.op)
             made = [presented(*each, op) for each in zip(results, call.results, strict=True)]
+            if check.remembers:
+                params["sums"] += map(Sums, results)
             with np.errstate(all="ignore"):
                 verdict = check.test(made, *arguments(call, inputs), **params)
         if verdict is None and spares_inputs(call):

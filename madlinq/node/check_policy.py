@@ -27,7 +27,8 @@ _TIMINGS_KEPT = 4096
 class Inspector:
     def __init__(self) -> None:
         self._allowances: dict[int, Allowance] = {}
-        self._check_seconds: dict[tuple[str, float], float] = {}
+        self._seconds: dict[tuple[str, int], tuple[float, float]] = {}
+        """What each kind of step takes, and what its check does."""
 
     def plan(
         self, vertex: Vertex, number: int, inputs: Sequence[Entry]
@@ -47,10 +48,18 @@ class Inspector:
         if checking.sketch:
             care = care._replace(sketched=[vertex.outputs.get(slot) for slot in writes])
         step = template.steps[number]
-        cost_s = 0.0 if self._pays_its_way(vertex, step, checking.share) else self._estimate_s(step)
-        if cost_s and not (checking.share and self._allowance(vertex).spend(cost_s)):
-            return (care if sealed or checking.sketch or any(care.hashed) else None), 0.0
-        return care._replace(seed=(vertex.order.attempt, number)), cost_s
+        checked = care._replace(seed=(vertex.order.attempt, number))
+        if self._pays_its_way(vertex, step, checking.share):
+            return checked, 0.0
+        charged_s = 0.0
+        if checking.share and (foreseen := self._foresee(step)):
+            # What a step will earn is advanced, or the last steps of a job would earn in vain.
+            step_s, cost_s = foreseen
+            allowance, charged_s = self._allowance(vertex), -checking.share * step_s
+            allowance.settle(-charged_s, 0.0)
+            if allowance.spend(cost_s):
+                return checked, charged_s + cost_s
+        return (care if sealed or checking.sketch or any(care.hashed) else None), charged_s
 
     def observe(self, vertex: Vertex, step: Step, outcome: Outcome, charged_s: float) -> None:
         checking = vertex.order.checking
@@ -59,12 +68,13 @@ class Inspector:
         allowance = self._allowance(vertex)
         allowance.earn(outcome.seconds, checking.share)
         allowance.settle(charged_s, outcome.check_s)
-        if len(self._check_seconds) > _TIMINGS_KEPT:
-            self._check_seconds.clear()
-        guess_s = outcome.seconds * checks.estimate(step)
-        kind = (step.call.op.name, step.flops)
-        known_s = (self._check_seconds.get(kind, guess_s) + guess_s) / 2
-        self._check_seconds[kind] = outcome.check_s if charged_s or outcome.checked else known_s
+        if len(self._seconds) > _TIMINGS_KEPT:
+            self._seconds.clear()
+        kind, check_s = _kind(step), outcome.check_s
+        if not (charged_s > 0 or outcome.checked):
+            guess_s = outcome.seconds * checks.estimate(step)
+            check_s = (self._seconds.get(kind, (0.0, guess_s))[1] + guess_s) / 2
+        self._seconds[kind] = outcome.seconds, check_s
 
     def _pays_its_way(self, vertex: Vertex, step: Step, share: float) -> bool:
         """A check that its own step should pay for need not wait for earlier steps to earn it."""
@@ -73,14 +83,14 @@ class Inspector:
         cheap = step.call.op.predictable and checks.estimate(step) < min(1, _HOPE * share)
         return cheap and self._allowance(vertex).solvent(_SHORT_JOB_S, share)
 
-    def _estimate_s(self, step: Step) -> float:
-        known_s = self._check_seconds.get((step.call.op.name, step.flops))
-        if known_s:
-            return known_s
+    def _foresee(self, step: Step) -> tuple[float, float] | None:
+        """The seconds that a step will take, and its check."""
+        if known := self._seconds.get(_kind(step)):
+            return known
         # A user's operation, or one on sparse blocks, may take any time, so see it run once first.
         step_s = (step.flops + checks.CALL_FLOPS) / _FLOPS_A_SECOND
         foreseen = step.call.op.predictable and not checks.meets_sparse(step.call)
-        return step_s * checks.estimate(step) if foreseen else math.inf
+        return (step_s, step_s * checks.estimate(step)) if foreseen else None
 
     def _allowance(self, vertex: Vertex) -> Allowance:
         job = vertex.order.job
@@ -89,6 +99,11 @@ class Inspector:
                 del self._allowances[next(iter(self._allowances))]
             self._allowances[job] = Allowance()
         return self._allowances[job]
+
+
+def _kind(step: Step) -> tuple[str, int]:
+    """Steps of about one size are timed together, since no two sparse ones are quite alike."""
+    return step.call.op.name, round(4 * math.log2(1 + step.flops))
 
 
 def failure_of(error: BaseException, operation: str, node: str) -> Failure:

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from madlinq.ops.checking.blas_checks import GEMM
+from madlinq.ops.checking.checksums import Sums
 
 PAGE = Path(__file__).resolve().parents[2] / "docs" / "concepts" / "checks.md"
 DIGITS = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹", "0123456789")
@@ -29,8 +30,8 @@ def test_the_stated_error_is_right_within_a_factor_of_two(edge, dtype):
     def passes(place, error):
         made = product.copy()
         made[place] += error
-        kept = GEMM.before(a, b, zeros, seed=place)
-        return GEMM.test([made], a, b, zeros, kept=kept, seed=place)
+        kept = GEMM.before(a, b, zeros, sums=[Sums()] * 3)
+        return GEMM.test([made], a, b, zeros, kept=kept, sums=[Sums()] * 4)
 
     places = list(map(tuple, rng.integers(edge, size=(20, 2))))
     assert [passes(place, 2 * error) for place in places] == [False] * 20

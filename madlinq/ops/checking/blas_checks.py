@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,25 +12,36 @@ import numpy as np
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Block, Dense
 from madlinq.ops.checking import checksums, probes
+from madlinq.ops.checking.checksums import Sums
 from madlinq.ops.checking.claims import StepCheck
+from madlinq.plan.layout import CONJUGATED, TRANSPOSED
 from madlinq.plan.symbols import Origin
 
 Seed = Sequence[int]
 
 _THIN = 16
 """The time of a product with fewer rows or columns goes on reading the larger factor."""
+_TALL = 4
+"""One sum over all the rows of a taller factor would hide errors that the rows themselves show."""
 
 
 def _before_gemm(
-    a: Block, b: Block, c: Block, seed: Seed, alpha: complex = 1, beta: complex = 1, **_: Any
-) -> tuple[Dense, Block]:
-    """A vector, and its product with ``beta c``, which the kernel is about to overwrite."""
+    a: Block,
+    b: Block,
+    c: Block,
+    sums: Sequence[Sums],
+    alpha: complex = 1,
+    beta: complex = 1,
+    **_: Any,
+) -> Block:
+    """``beta c x``, since the kernel is about to overwrite ``c``."""
     factors = [factor for factor in (alpha, beta) if factor != 1]
     dtype = np.result_type(a.dtype, b.dtype, c.dtype, *factors)
     if dtype.kind == "b":
-        return np.ones(0, bool), c.copy()
-    x = checksums.weights(c.shape[1], dtype)
-    return x, np.zeros(c.shape[0], dtype) if blocks.is_zero(c) else _scaled(beta, c @ x)
+        return c.copy()
+    if blocks.is_zero(c):
+        return np.zeros(c.shape[0], dtype)
+    return _scaled(beta, sums[2].times(c, dtype, last=True))
 
 
 def _test_gemm(
@@ -37,29 +49,42 @@ def _test_gemm(
     a: Block,
     b: Block,
     _: Block,
-    kept: tuple[Dense, Block],
-    seed: Seed,
+    kept: Block,
+    sums: Sequence[Sums],
     alpha: complex = 1,
-    beta: complex = 1,
     **__: Any,
 ) -> bool | None:
     """``c' x = beta c x + alpha a (b x)``."""
-    (made,), (x, old) = results, kept
-    if x.dtype.kind == "b":
+    (made,) = results
+    if made.dtype.kind == "b":
         reached = (a.astype(np.float32) @ b.astype(np.float32)) > 0
-        return blocks.equal(made, reached if blocks.is_zero(old) else blocks.added(reached, old))
+        return blocks.equal(made, reached if blocks.is_zero(kept) else blocks.added(reached, kept))
+    old = blocks.dense(kept)
+    found = sums[3].times(made, old.dtype)
     reads = blocks.is_sparse(a) or blocks.is_sparse(b) or min(made.shape) < _THIN
-    return _adds_up(made, (a, b), blocks.dense(x), blocks.dense(old), alpha, reads)
+    summed = reads or a.shape[0] <= _TALL * a.shape[1]
+    return _adds_up(made, (a, b), sums[:2] if summed else (), old, found, alpha)
 
 
 def _adds_up(
-    made: Block, factors: Sequence[Block], x: Dense, old: Dense, alpha: complex, reads: bool
+    made: Block,
+    factors: Sequence[Block],
+    sums: Sequence[Sums],
+    old: Dense,
+    found: Dense,
+    alpha: complex,
 ) -> bool | None:
-    """``made x = old + alpha Σ a (b x)``. Checksums pay where reading takes most of the time."""
+    """``found = old + alpha Σ a (b x)``. Given the factors' ``sums``, checksums are tried first."""
+    x = checksums.weights(made.shape[1], old.dtype)
     factors = [factor.astype(x.dtype, copy=False) for factor in factors]
-    pairs, found = list(zip(factors[::2], factors[1::2], strict=True)), made @ x
-    if reads and x.dtype.kind in "fc" and checksums.agree(pairs, x, old, found, alpha):
-        return True
+    pairs = list(zip(factors[::2], factors[1::2], strict=True))
+    if sums and x.dtype.kind in "fc":
+        added = sum(
+            of_a.down(a, x.dtype) @ of_b.times(b, x.dtype)
+            for (a, b), of_a, of_b in zip(pairs, sums[::2], sums[1::2], strict=True)
+        )
+        if checksums.agree(old, found, alpha * added):
+            return True
     expected = sum((_scaled(alpha, a @ (b @ x)) for a, b in pairs), old)
     if x.dtype.kind in "iu":
         return np.array_equal(expected, found)
@@ -84,16 +109,21 @@ def _within_rounding(
     return None if ratios is None else bool((ratios <= 1).all())
 
 
-GEMM = StepCheck(_test_gemm, _before_gemm)
+GEMM = StepCheck(_test_gemm, _before_gemm, remembers=True)
 
-DOWNDATE = StepCheck(
-    lambda results, a, b, c, **given: _test_gemm(results, a, _adjoint(b), c, alpha=-1, **given),
-    lambda a, b, c, seed: _before_gemm(a, b, c, seed, alpha=-1),
-)
+
+def _test_downdate(
+    results: Sequence[Block], a: Block, b: Block, c: Block, sums: Sequence[Sums], **given: Any
+) -> bool | None:
+    sums = [sums[0], sums[1].viewed(_adjoining(b)), *sums[2:]]
+    return _test_gemm(results, a, _adjoint(b), c, sums=sums, alpha=-1, **given)
+
+
+DOWNDATE = StepCheck(_test_downdate, partial(_before_gemm, alpha=-1), remembers=True)
 
 
 def _test_stacked(
-    results: Sequence[Block], c: Block, *tiles: Block, seed: Seed, **_: Any
+    results: Sequence[Block], c: Block, *tiles: Block, sums: Sequence[Sums], **_: Any
 ) -> bool | None:
     """``c' x = c x + Σ a (b x)``."""
     (made,) = results
@@ -101,10 +131,14 @@ def _test_stacked(
         return None
     x = checksums.weights(made.shape[1], made.dtype)
     old = np.zeros(c.shape[0], x.dtype) if blocks.is_zero(c) else c @ x
-    return _adds_up(made, tiles, x, old, 1, reads=True)
+    return _adds_up(made, tiles, sums[1:-1], old, made @ x, 1)
 
 
-STACKED = StepCheck(_test_stacked, share=0.03)
+STACKED = StepCheck(_test_stacked, share=0.03, remembers=True)
+
+
+def _adjoining(x: Block) -> int:
+    return TRANSPOSED | CONJUGATED if x.dtype.kind == "c" else TRANSPOSED
 
 
 def _adjoint(x: Block) -> Block:
@@ -123,7 +157,14 @@ def _same_above(a: Dense, b: Dense) -> bool:
 
 
 def _test_syrk(
-    results: Sequence[Dense], a: Dense, c: Dense, alpha: float, beta: float, lower: bool, seed: Seed
+    results: Sequence[Dense],
+    a: Dense,
+    c: Dense,
+    alpha: float,
+    beta: float,
+    lower: bool,
+    sums: Sequence[Sums],
+    **_: Any,
 ) -> bool | None:
     """The Hermitian matrices of the one triangle obey the equation, and the other is as it was."""
     (made,) = results
@@ -132,8 +173,9 @@ def _test_syrk(
     a, c = a.astype(made.dtype, copy=False), c.astype(made.dtype, copy=False)
     if not lower:
         c, made = (blocks.dense(_adjoint(x)) for x in (c, made))
+        sums = [sums[0], *(each.viewed(_adjoining(c)) for each in sums[1:])]
     x = checksums.weights(len(c), made.dtype)
-    if x.dtype.kind == "f" and checksums.gram_agrees(made, a, c, x, alpha, beta):
+    if x.dtype.kind == "f" and checksums.gram_agrees(made, a, c, sums, alpha, beta):
         return True
     if not _same_above(made, c):
         return False
@@ -158,7 +200,7 @@ def _test_syrk(
     )
 
 
-SYRK = StepCheck(_test_syrk)
+SYRK = StepCheck(_test_syrk, remembers=True)
 
 
 def _test_trsm(

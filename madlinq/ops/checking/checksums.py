@@ -1,23 +1,25 @@
 """Testing a product by one weighted sum of its entries: ``uᵀ (a b) x = (uᵀ a) (b x)``.
 
 Neither ``uᵀ a`` nor ``b x`` depends on the other factor, so a block is read once, however many
-steps and jobs multiply it. That pays where reading the factors is much of a product's own time.
+steps and jobs multiply it. So is a partial sum: the step that makes it leaves ``c x`` for the next.
 """
 
 from __future__ import annotations
 
 import math
 import threading
+import weakref
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Sequence
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Block, Dense
 from madlinq.ops.checking import probes
+from madlinq.plan.layout import TRANSPOSED
 
 _ROOM_BYTES = 16 << 20
 _ENTRY_BYTES = 512
@@ -26,32 +28,64 @@ ABOVE = ~np.tri(probes.STRIP, dtype=bool)
 
 
 class _Memo:
-    """Blocks are known by where they lie. If another takes that place, a sum fails to agree."""
+    """Blocks are known by identity: a kernel that overwrites one gives a new object."""
 
     def __init__(self) -> None:
-        self._sums: OrderedDict[Hashable, Dense] = OrderedDict()
+        self._sums: OrderedDict[Hashable, tuple[weakref.ref[Any], Dense]] = OrderedDict()
         self._nbytes = 0
         self._lock = threading.Lock()
 
-    def of(self, m: Block, kind: Hashable, make: Callable[[Block], Any], afresh: bool) -> Dense:
-        """``make(m)``, or unless ``afresh``, what it gave for a sum of this ``kind`` before."""
-        values = m.data if blocks.is_sparse(m) else m
-        sample = values.flat[:: max(1, values.size // 4 - 1)].tobytes()
-        key = values.ctypes.data, values.strides, m.shape, getattr(m, "format", ""), kind, sample
-        if not afresh and (known := self._sums.get(key)) is not None:
-            return known
-        made = np.asarray(make(m))
+    def get(self, block: Block, kind: Hashable, last: bool) -> Dense | None:
+        key = id(block), kind
         with self._lock:
-            if (old := self._sums.pop(key, None)) is not None:
-                self._nbytes -= old.nbytes + _ENTRY_BYTES
-            self._sums[key] = made
-            self._nbytes += made.nbytes + _ENTRY_BYTES
+            known = self._pop(key) if last else self._sums.get(key)
+        return known[1] if known and known[0]() is block else None
+
+    def put(self, block: Block, kind: Hashable, sums: Dense) -> None:
+        key = id(block), kind
+        with self._lock:
+            self._pop(key)
+            self._sums[key] = weakref.ref(block), sums
+            self._nbytes += sums.nbytes + _ENTRY_BYTES
             while self._nbytes > _ROOM_BYTES:
-                self._nbytes -= self._sums.popitem(last=False)[1].nbytes + _ENTRY_BYTES
-        return made
+                self._pop(next(iter(self._sums)))
+
+    def _pop(self, key: Hashable) -> tuple[weakref.ref[Any], Dense] | None:
+        if known := self._sums.pop(key, None):
+            self._nbytes -= known[1].nbytes + _ENTRY_BYTES
+        return known
 
 
 _memo = _Memo()
+
+
+class Sums(NamedTuple):
+    """What checks remember of a stored block, through one view. Without a block, nothing."""
+
+    block: Block | None = None
+    view: int = 0
+
+    def viewed(self, view: int) -> Sums:
+        return Sums(self.block, self.view ^ view)
+
+    def of(self, kind: Hashable, make: Callable[[], Dense], last: bool = False) -> Dense:
+        """What was kept as this ``kind``, or else ``make()``. Its ``last`` use forgets it."""
+        if self.block is None:
+            return make()
+        sums = _memo.get(self.block, (self.view, kind), last)
+        if sums is None:
+            sums = make()
+            if not last:
+                _memo.put(self.block, (self.view, kind), sums)
+        return sums
+
+    def times(self, m: Block, dtype: np.dtype[Any], last: bool = False) -> Dense:
+        """``m x``, where ``m`` is this view of the block."""
+        return self.of((dtype, "m x"), lambda: m @ weights(m.shape[1], dtype), last)
+
+    def down(self, m: Block, dtype: np.dtype[Any]) -> Dense:
+        """``uᵀ m``."""
+        return self.of((dtype, "u m"), lambda: m.T @ weights(m.shape[0], dtype, side=0))
 
 
 def weights(length: int, dtype: np.dtype[Any], side: int = 1) -> Dense:
@@ -73,40 +107,32 @@ def _drawn(length: int, dtype: np.dtype[Any], side: int) -> Dense:
     return pairs.ravel()
 
 
-def agree(
-    pairs: Sequence[tuple[Block, Block]], x: Dense, old: Dense, new: Dense, alpha: complex
+def agree(old: Dense, new: Dense, added: Any) -> bool:
+    """Whether ``uᵀ new = uᵀ old + added`` plainly holds. If not, it may yet be rounding."""
+    u = weights(len(new), old.dtype, side=0)
+    allowed = _TOLERANCE * np.finfo(u.dtype).eps * np.linalg.norm(new)
+    return bool(abs(u @ (new - old) - added) <= allowed < np.inf)
+
+
+def gram_agrees(
+    made: Dense, a: Dense, c: Dense, sums: Sequence[Sums], alpha: float, beta: float
 ) -> bool:
-    """Whether ``new = old + alpha Σ a (b x)`` plainly holds. If not, it may yet be rounding."""
-    u = weights(len(new), x.dtype, side=0)
-    allowed = _TOLERANCE * np.finfo(x.dtype).eps * np.linalg.norm(new)
-    found = u @ (new - old)
-    for afresh in (False, True):
-        terms = (
-            _memo.of(a, "u m", lambda m: m.T @ u, afresh)
-            @ _memo.of(b, "m x", lambda m: m @ x, afresh)
-            for a, b in pairs
-        )
-        if abs(found - alpha * sum(terms)) <= allowed < np.inf:
-            return True
-    return False
-
-
-def gram_agrees(made: Dense, a: Dense, c: Dense, x: Dense, alpha: float, beta: float) -> bool:
     """Whether ``xᵀ made x = beta xᵀ c x + alpha ‖aᵀ x‖²`` plainly holds, for real matrices that are
-    stored as a lower triangle and zeros. One step's ``made`` is the next one's ``c``."""
+    stored as a lower triangle and zeros. The ``sums`` are those of ``a``, ``c`` and ``made``."""
+    x = weights(len(made), made.dtype)
 
-    def form(m: Block) -> Any:
+    def form(m: Dense) -> Dense:
         if blocks.is_zero(m):
-            return x.dtype.type(0)
-        return x @ probes.times(m, x, "hermitian") if _zero_above(blocks.dense(m)) else np.nan
+            return np.zeros(1, x.dtype)
+        value = x @ probes.times(m, x, "hermitian") if _zero_above(m) else np.nan
+        return np.array([value], x.dtype)
 
-    found = _memo.of(made, "x m x", form, afresh=True)
-    for afresh in () if np.isnan(found) else (False, True):
-        image = _memo.of(a, "x m", lambda m: np.square(m.T @ x).sum(), afresh)
-        expected = beta * _memo.of(c, "x m x", form, afresh) + alpha * image
-        if probes.plainly_equal(np.array([expected], x.dtype), found):
-            return True
-    return False
+    found = sums[2].of((x.dtype, "x m x"), lambda: form(made))
+    if np.isnan(found[0]):
+        return False
+    old = sums[1].of((x.dtype, "x m x"), lambda: form(c), last=True)
+    image = sums[0].viewed(TRANSPOSED).times(a.T, x.dtype)
+    return probes.plainly_equal(beta * old + alpha * (image @ image), found)
 
 
 def _zero_above(m: Dense) -> bool:

@@ -27,6 +27,8 @@ class StepCheck:
     before: Callable[..., Any] | None = None
     share: float | None = None
     """Its cost beside that of a long call, where the shapes of the blocks do not tell."""
+    remembers: bool = False
+    """Whether both are given ``sums=``: the ``Sums`` of each argument, and then of each result."""
 
 
 CheckOfStep = StepCheck | Literal["recompute"]

@@ -7,6 +7,7 @@ norms of rows, so neither cancellation nor ill conditioning looks like a fault.
 
 from __future__ import annotations
 
+import ctypes
 import math
 from collections.abc import Iterator, Sequence
 from typing import Any, Literal
@@ -28,7 +29,7 @@ Role = Literal["first", "later", "result"]
 """Whether a matrix is the first factor that a probe meets, another, or the other side."""
 
 STRIP = 128
-_HEADROOM = 1e-10
+HEADROOM = 1e-10
 
 
 def triangle(lower: bool, unit: bool = False) -> Part:
@@ -59,13 +60,27 @@ def times(m: Block, x: Dense, part: Part = "all") -> Dense:
             address, leading, x.ctypes.data, one, fortran.scalar(0, m.dtype), y.ctypes.data, one,
         )  # fmt: skip
         return y
+    if part != "hermitian" and m.dtype == x.dtype in fortran.PREFIXES and len(m) == len(x):
+        y[:] = x
+        m, (address, leading, transposed) = fortran.readable(m, y)
+        fortran.routine("trmv", m.dtype, "cccixixi")(
+            b"L" if part.endswith("lower") != transposed else b"U", b"T" if transposed else b"N",
+            b"U" if part.startswith("unit") else b"N", fortran.integer(len(m)),
+            address, leading, y.ctypes.data, fortran.integer(1),
+        )  # fmt: skip
+        return y
     for rows, cols, piece in _pieces(m, part):
         y[rows] += piece @ x[cols]
     return y
 
 
-def apply(m: Block, probe: Dense, part: Part, role: Role, guard: bool = False) -> Dense:
-    """Take a probe through one matrix. With ``guard``, a bound near overflow becomes NaN."""
+def apply(
+    m: Block, probe: Dense, part: Part, role: Role, guard: bool = False, pooled: bool = False
+) -> Dense:
+    """Take a probe through one matrix. With ``guard``, a bound near overflow becomes NaN.
+
+    If only the norm of the new bounds will be read, they may be ``pooled``: all alike.
+    """
     m, x = m.astype(probe.dtype, copy=False), np.ascontiguousarray(probe[:, 0])
     if part == "diagonal":
         floor = float(np.finfo(probe.dtype).tiny)
@@ -75,18 +90,49 @@ def apply(m: Block, probe: Dense, part: Part, role: Role, guard: bool = False) -
         # The factors' bound is at least that of their product, and integers need none.
         y = times(m, x, part)
         return np.stack([y, np.abs(y)], axis=1, dtype=probe.dtype)
-    y, norms = np.zeros(m.shape[0], probe.dtype), np.zeros(m.shape[0])
-    for rows, cols, piece in _pieces(m, part):
-        y[rows] += piece @ x[cols]
-        norms[rows] += _row_norms(piece)
+    y = times(m, x, part)
     limits = np.finfo(probe.dtype)
     floor = float(limits.tiny) * m.shape[1]  # Underflow loses an absolute amount.
     # The random signs of the first vector keep its sums near the norms of the rows.
-    size = 2.0 if role == "first" else _row_norms(probe[:, 1].real[None, :])[0]
+    size = 2.0 if role == "first" else frobenius(probe[:, 1].real[None, :])
+    norms: Any = _norm(m, part) if pooled and isinstance(m, np.ndarray) else None
+    if norms is not None:
+        norms /= math.sqrt(len(y))
+    else:
+        norms = np.zeros(len(y))
+        for rows, _, piece in _pieces(m, part):
+            norms[rows] += _row_norms(piece)
     bound = (norms + floor) * size + floor
     if guard:
-        bound[bound > limits.max * _HEADROOM] = np.nan
-    return np.stack([y, bound], axis=1, dtype=probe.dtype)
+        bound = np.where(bound > limits.max * HEADROOM, np.nan, bound)
+    made = np.empty((len(y), 2), probe.dtype)
+    made[:, 0], made[:, 1] = y, bound
+    return made
+
+
+def _norm(m: Dense, part: Part) -> float | None:
+    """At least the Frobenius norm, by one call of BLAS; ``None`` if its square is out of range."""
+    if m.dtype not in fortran.PREFIXES or (part != "all" and m.shape[0] != m.shape[1]):
+        return None
+    unit = part.startswith("unit")
+    if unit:
+        m = m[1:, :-1] if part.endswith("lower") else m[:-1, 1:]
+    values = m.ravel("K") if part == "all" else _packed(m, lower=not part.endswith("upper"))
+    squares = float(np.vdot(values, values).real) * (2 if part == "hermitian" else 1)
+    squares += (len(m) + 1) * unit
+    limits = np.finfo(m.dtype)
+    return math.sqrt(squares) if limits.tiny / limits.eps < squares < limits.max else None
+
+
+def _packed(m: Dense, lower: bool) -> Dense:
+    """The entries of one triangle."""
+    packed = np.empty(len(m) * (len(m) + 1) // 2, m.dtype)
+    m, (address, leading, transposed) = fortran.readable(m, packed)
+    fortran.routine("trttp", m.dtype, "cixixi")(
+        b"L" if lower != transposed else b"U", fortran.integer(len(m)), address, leading,
+        packed.ctypes.data, ctypes.byref(ctypes.c_int()),
+    )  # fmt: skip
+    return packed
 
 
 def _pieces(m: Block, part: Part) -> Iterator[tuple[slice, slice, Block]]:
@@ -118,7 +164,7 @@ def excess(left: Dense, right: Dense, unknown: Unknown, inner: int) -> Dense | N
     if left.dtype.kind in "iu":
         return np.where(left[:, 0] == right[:, 0], 0, np.inf)
     given = {"product": [left], "factors": [right], "solution": [left, right]}[unknown]
-    limit = np.finfo(left.dtype).max * _HEADROOM
+    limit = np.finfo(left.dtype).max * HEADROOM
     if not all((probe[:, 1].real < limit).all() and np.isfinite(probe).all() for probe in given):
         return None
     floor = float(np.finfo(left.dtype).tiny)
@@ -156,6 +202,8 @@ def plainly_equal(left: Dense, right: Dense) -> bool:
 
 def frobenius(*ms: Dense) -> float:
     """At least the Frobenius norm of these matrices together, even if its square would overflow."""
+    if len(ms) == 1 and (norm := _norm(ms[0], "all")) is not None:
+        return norm
     return float(_row_norms(np.concatenate([_row_norms(m) for m in ms])[None, :])[0])
 
 
