@@ -105,6 +105,34 @@ def trsv(a: Array, x: Array, *, lower: bool, unit_diagonal: bool = False) -> Non
     )  # fmt: skip
 
 
+def trmv(a: Array, x: Array, *, lower: bool, unit_diagonal: bool = False) -> Array:
+    """a x for a vector, reading only the lower or the upper triangle of a."""
+    dtype, y = _square_with(a, x), x.copy()
+    a, (a_at, lda, flipped) = readable(a, y)
+    routine("trmv", dtype, "cccixixi")(
+        _uplo(lower != flipped), _trans(flipped), b"U" if unit_diagonal else b"N",
+        integer(len(y)), a_at, lda, y.ctypes.data, integer(1),
+    )  # fmt: skip
+    return y
+
+
+def symv(a: Array, x: Array) -> Array:
+    """a x for a vector, reading only the lower triangle of the real symmetric a."""
+    dtype, x, y = _square_with(a, x), x.copy(), np.zeros(len(x), x.dtype)
+    a, (a_at, lda, flipped) = readable(a, y)
+    routine("symv", dtype, "cixxixixxi")(
+        _uplo(not flipped), integer(len(y)), scalar(1, dtype), a_at, lda,
+        x.ctypes.data, integer(1), scalar(0, dtype), y.ctypes.data, integer(1),
+    )  # fmt: skip
+    return y
+
+
+def _square_with(a: Array, x: Array) -> fortran.DType:
+    if a.shape != x.shape * 2:
+        raise ValueError(f"a triangle of shape {a.shape} cannot be applied to {x.shape}")
+    return fortran.common_dtype(a, x[:, None])
+
+
 def trmm(a: Array, b: Array, *, left: bool, lower: bool) -> None:
     """b = a b if `left`, else b a, reading only the lower or the upper triangle of a."""
     _with_triangle("trmm", a, b, left, lower, unit_diagonal=False)

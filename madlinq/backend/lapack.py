@@ -1,4 +1,4 @@
-"""The LAPACK routines that spectral operations call, with the GIL released."""
+"""The LAPACK routines that spectral operations and checks call, with the GIL released."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from madlinq.backend.fortran import Array as Dense
-from madlinq.backend.fortran import integer, routine
+from madlinq.backend.fortran import common_dtype, integer, readable, routine
 from madlinq.errors import NotConverged
 
 DOUBLE = np.dtype(float)
@@ -33,6 +33,20 @@ def call(name: str, dtype: np.dtype[Any], *arguments: bytes | int | Dense) -> No
         raise ValueError(f"LAPACK's {name} refused its argument {-info.value}")
     if info.value:
         raise NotConverged(f"LAPACK's {name} did not converge (info={info.value})")
+
+
+def trttp(a: Dense, lower: bool) -> Dense:
+    """The entries of one triangle of a square matrix, in no stated order."""
+    dtype, n = common_dtype(a), len(a)
+    if a.shape != (n, n):
+        raise ValueError(f"trttp takes a square matrix, not {a.shape}")
+    packed = np.empty(n * (n + 1) // 2, dtype)
+    a, (a_at, lda, flipped) = readable(a, packed)
+    routine("trttp", dtype, "cixixi")(
+        b"L" if lower != flipped else b"U", integer(n), a_at, lda,
+        packed.ctypes.data, ctypes.byref(ctypes.c_int()),
+    )  # fmt: skip
+    return packed
 
 
 def eigh(a: Dense, vectors: bool) -> tuple[Dense, Dense]:

@@ -7,14 +7,13 @@ norms of rows, so neither cancellation nor ill conditioning looks like a fault.
 
 from __future__ import annotations
 
-import ctypes
 import math
 from collections.abc import Iterator, Sequence
 from typing import Any, Literal
 
 import numpy as np
 
-from madlinq.backend import fortran
+from madlinq.backend import blas, fortran, lapack
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Block, Dense
 
@@ -51,24 +50,14 @@ def times(m: Block, x: Dense, part: Part = "all") -> Dense:
     """``m x``."""
     if part == "all":
         return np.asarray(m @ x)
-    m, y = blocks.dense(m), np.zeros(m.shape[0], np.result_type(m.dtype, x.dtype))
-    if part == "hermitian" and m.dtype == x.dtype in (np.float32, np.float64):
-        m, (address, leading, transposed) = fortran.readable(m, y)
-        x, one = np.ascontiguousarray(x), fortran.integer(1)
-        fortran.routine("symv", m.dtype, "cixxixixxi")(
-            b"U" if transposed else b"L", fortran.integer(len(m)), fortran.scalar(1, m.dtype),
-            address, leading, x.ctypes.data, one, fortran.scalar(0, m.dtype), y.ctypes.data, one,
-        )  # fmt: skip
-        return y
-    if part != "hermitian" and m.dtype == x.dtype in fortran.PREFIXES and len(m) == len(x):
-        y[:] = x
-        m, (address, leading, transposed) = fortran.readable(m, y)
-        fortran.routine("trmv", m.dtype, "cccixixi")(
-            b"L" if part.endswith("lower") != transposed else b"U", b"T" if transposed else b"N",
-            b"U" if part.startswith("unit") else b"N", fortran.integer(len(m)),
-            address, leading, y.ctypes.data, fortran.integer(1),
-        )  # fmt: skip
-        return y
+    m = blocks.dense(m)
+    if m.dtype == x.dtype in fortran.PREFIXES and len(m) == len(x):
+        if part != "hermitian":
+            unit = part.startswith("unit")
+            return blas.trmv(m, x, lower=part.endswith("lower"), unit_diagonal=unit)
+        if m.dtype.kind == "f":
+            return blas.symv(m, x)
+    y = np.zeros(m.shape[0], np.result_type(m.dtype, x.dtype))
     for rows, cols, piece in _pieces(m, part):
         y[rows] += piece @ x[cols]
     return y
@@ -117,22 +106,11 @@ def _norm(m: Dense, part: Part) -> float | None:
     unit = part.startswith("unit")
     if unit:
         m = m[1:, :-1] if part.endswith("lower") else m[:-1, 1:]
-    values = m.ravel("K") if part == "all" else _packed(m, lower=not part.endswith("upper"))
+    values = m.ravel("K") if part == "all" else lapack.trttp(m, lower=not part.endswith("upper"))
     squares = float(np.vdot(values, values).real) * (2 if part == "hermitian" else 1)
     squares += (len(m) + 1) * unit
     limits = np.finfo(m.dtype)
     return math.sqrt(squares) if limits.tiny / limits.eps < squares < limits.max else None
-
-
-def _packed(m: Dense, lower: bool) -> Dense:
-    """The entries of one triangle."""
-    packed = np.empty(len(m) * (len(m) + 1) // 2, m.dtype)
-    m, (address, leading, transposed) = fortran.readable(m, packed)
-    fortran.routine("trttp", m.dtype, "cixixi")(
-        b"L" if lower != transposed else b"U", fortran.integer(len(m)), address, leading,
-        packed.ctypes.data, ctypes.byref(ctypes.c_int()),
-    )  # fmt: skip
-    return packed
 
 
 def _pieces(m: Block, part: Part) -> Iterator[tuple[slice, slice, Block]]:
