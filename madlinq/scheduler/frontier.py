@@ -110,6 +110,7 @@ class Placement:
     alone: bool = False
     thorough: bool = False
     unchecked_flops: float = 0.0
+    unchecked_effort: float = 0.0
 
     def __post_init__(self, graph: Graph) -> None:
         call = graph.call_of[self.vertex]

@@ -55,7 +55,7 @@ def _count(state: State, placement: Placement, news: Advanced) -> None:
     round.trouble, round.quiet_ticks = "", 0
     checking.account(placement, flops, news.seconds)
     if news.check_s:
-        checking.account_checks(placement, news.checked, news.check_s)
+        checking.account_checks(placement, news)
     if not news.steps:
         round.tally.vertices += news.completed and not (placement.replica or stage.covers)
         return

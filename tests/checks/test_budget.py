@@ -6,9 +6,11 @@ import pytest
 import madlinq as ml
 from madlinq import sim
 from madlinq.checks import steps
+from madlinq.node.check_policy import Inspector
 from madlinq.node.steps import Compute
 from madlinq.sim.machines import Size
 from madlinq.sim.simulation import Simulation
+from madlinq.sim.timing import Timing
 
 A = ml.random((8, 8), seed=0, tile=4, block=2)
 
@@ -81,3 +83,23 @@ def test_a_short_sparse_job_keeps_to_its_budget():
     S = ml.random((16, 16), seed=0, density=0.1, tile=8)
     for seed in range(3):
         assert sim.run(S @ S, 1, seed, check=0.05, invariants=False).report.check_cost < 0.05
+
+
+def test_sparse_steps_count_by_their_time(monkeypatch):
+    """Both strips have one area, but only the first, which takes nine times as long, is checked."""
+
+    def is_first(vertex):
+        return vertex.order.outputs[0].tile == 0
+
+    monkeypatch.setattr(Inspector, "_pays_its_way", lambda self, vertex, *_: is_first(vertex))
+    monkeypatch.setattr(Inspector, "_foresee", lambda *_: None)
+    monkeypatch.setattr(
+        Timing,
+        "task_s",
+        lambda self, task: (
+            0.9 if isinstance(task, Compute) and is_first(task.admission.vertex) else 0.1
+        ),
+    )
+    A = ml.random((8, 4), seed=0, density=0.5, tile=4)
+    B = ml.random((4, 4), seed=1, density=0.5, tile=4)
+    assert sim.run(A @ B).report.unchecked["matmul"] == pytest.approx(0.1)

@@ -62,8 +62,14 @@ class Audit:
 
 @slotted(eq=False)
 class Coverage:
-    """The flops that a round has spent on a stage, and how many of them under step checks."""
+    """What a round has spent on a stage, and how much of that under step checks or audits."""
 
     name: str
     flops: float = 0.0
+    effort: float = 0.0
     checked: float = 0.0
+    """Of the effort."""
+
+    @property
+    def checked_flops(self) -> float:
+        return self.flops * min(1.0, self.checked / self.effort) if self.effort else 0.0

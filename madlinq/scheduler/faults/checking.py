@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from madlinq.checks import steps
-from madlinq.net.messages import Checking
+from madlinq.net.messages import Advanced, Checking
 from madlinq.plan.block_graph import Template
 from madlinq.plan.graph import Graph
 from madlinq.scheduler import load
@@ -115,25 +115,35 @@ def account(placement: Placement, flops: float, seconds: float) -> None:
     if stage not in round.work:
         round.work[stage] = Coverage(stage.name)
     round.work[stage].flops += flops
+    round.work[stage].effort += (effort := _effort(stage, flops, seconds))
     placement.unchecked_flops += flops
+    placement.unchecked_effort += effort
 
 
-def account_checks(placement: Placement, checked: tuple[int, ...], seconds: float) -> None:
+def account_checks(placement: Placement, news: Advanced) -> None:
     """Enter the checks of steps that have been entered."""
-    round = placement.round
+    round, steps = placement.round, placement.template.steps
     if placement.audit is None or not placement.audit.optional:
-        round.tally.check_s += seconds
-    if not (placement.replica or placement.stage.covers) and checked:
-        flops = sum(placement.template.steps[step].flops for step in checked)
-        round.work[placement.stage].checked += flops
+        round.tally.check_s += news.check_s
+    if not (placement.replica or placement.stage.covers) and news.checked:
+        flops, all_flops = (sum(steps[k].flops for k in x) for x in (news.checked, news.steps))
+        effort = _effort(placement.stage, flops, news.seconds * flops / (all_flops or 1))
+        round.work[placement.stage].checked += effort
         placement.unchecked_flops -= flops
+        placement.unchecked_effort -= effort
+
+
+def _effort(stage: StageState, flops: float, seconds: float) -> float:
+    """How some steps weigh within their stage. The flops of a sparse step are only guessed."""
+    sparse = any(source.layouts[output].sparse for source, output in stage.inputs)
+    return seconds if sparse else flops
 
 
 def coverage(round: Round, passed: bool) -> tuple[tuple[str, float, float], ...]:
     """By operation, the flops that a round spent and how many were under a check."""
     totals: dict[str, tuple[float, float]] = {}
     for stage, work in round.work.items():
-        covered = work.flops if passed and stage.scrutiny.guards else min(work.flops, work.checked)
+        covered = work.flops if passed and stage.scrutiny.guards else work.checked_flops
         before = totals.get(work.name, (0.0, 0.0))
         totals[work.name] = (before[0] + work.flops, before[1] + covered)
     return (*round.tally.coverage, *((name, *sums) for name, sums in totals.items()))

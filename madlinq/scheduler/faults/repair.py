@@ -119,7 +119,7 @@ def judge(state: State, audit: Audit) -> None:
     if outcome == "stands":
         cases.pop(vertex, None)
         if stage in round.work:
-            round.work[stage].checked += primary.unchecked_flops
+            round.work[stage].checked += primary.unchecked_effort
         for culprit in culprits:
             _record(state, round, Fault(primary.template.name, primary.place, culprit, "audit"))
             _charge(state, culprit)
