@@ -18,6 +18,8 @@ from .matrix import as_matrix as as_matrix
 from .matrix import compute as compute
 from .matrix import eye as eye
 from .matrix import from_array as from_array
+from .matrix import from_dask as from_dask
+from .matrix import from_frame as from_frame
 from .matrix import from_function as from_function
 from .matrix import iterative as iterative
 from .matrix import keep as keep
@@ -32,8 +34,6 @@ from .matrix import read_edges as read_edges
 from .matrix import read_entries as read_entries
 from .matrix import tile_op as tile_op
 from .matrix import zeros as zeros
-from .matrix.converting import from_dask as from_dask
-from .matrix.converting import from_frame as from_frame
 from .net.tls import TLS as TLS
 from .node.service import Node as Node
 from .ops import Cluster as Cluster

@@ -65,6 +65,22 @@ assert abs(ml.linalg.eigh([[2.0, 1.0], [1.0, 2.0]])[0].compute() - [1, 3]).max()
     subprocess.run([sys.executable, "-c", program], check=True)
 
 
+@pytest.mark.parametrize("name", ["ones", "Client"])
+def test_a_package_is_asked_for_before_its_modules(name):
+    """Only then does Python make other threads wait, rather than show them half of a module."""
+    program = f"""
+import sys, madlinq
+def note(event, args):
+    if event == "import":
+        package = ".".join(args[0].split(".")[:2])
+        if package in ("madlinq.ops", "madlinq.client", "madlinq.matrix"):
+            assert args[0] == package or package in sys.modules, args[0]
+sys.addaudithook(note)
+madlinq.{name}
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)
+
+
 def test_every_listed_name_loads_and_no_other():
     import madlinq.matrix
 
