@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from typing import NoReturn
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, finalize
 
 from madlinq.client.leases import PUBLISHED, leased
 from madlinq.errors import JobFailed
@@ -24,10 +24,7 @@ class Holding:
     def __init__(self, publication: Publication, release: Callable[[], object]) -> None:
         self.description, self.depth = publication.description, publication.depth
         self.name = publication.info.name
-        self._release = release
-
-    def __del__(self) -> None:
-        self._release()
+        finalize(self, release).atexit = False
 
 
 holdings: WeakKeyDictionary[Stage, Holding] = WeakKeyDictionary()
