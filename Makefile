@@ -54,6 +54,7 @@ soak-oldest-dask: $(VENV)/.has-dev
 	--editable '.[dask]' hypothesis polars pytest pytest-asyncio pytest-timeout
 	$(VENV)/$@/bin/pytest $(patsubst %,tests/frames/test_%.py,conversions clusters on_dask releases)
 
+# Where h5py has no wheel for that Python yet, it needs Debian's libhdf5-dev and pkg-config.
 soak-newest: $(VENV)/.has-dev
 	$(BIN)/uv venv --quiet --clear --python $(NEWEST_PYTHON) $(VENV)/$@
 	$(BIN)/uv pip install --quiet --python $(VENV)/$@ --editable '.[dev]'

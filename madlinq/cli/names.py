@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import madlinq as ml
 from madlinq.cli import inputs
 
 
-@dataclass(frozen=True)
-class Side:
+class Side(NamedTuple):
     """One axis of the matrix that was read from ``path``."""
 
     path: str

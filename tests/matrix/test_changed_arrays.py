@@ -1,5 +1,7 @@
 """An operand is its value at the call, and no function of a user's can damage it."""
 
+from contextlib import suppress
+
 import numpy as np
 import pytest
 import scipy.linalg
@@ -109,7 +111,8 @@ def factor_in_place(x):
 
 
 def add_in_place(x):
-    np.add.at(x, (0, 0), 1)
+    with suppress(ValueError):  # NumPy 2.6 sees that it is read-only.
+        np.add.at(x, (0, 0), 1)
 
 
 @pytest.mark.parametrize("damage", [factor_in_place, add_in_place])

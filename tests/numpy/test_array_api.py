@@ -25,7 +25,7 @@ def test_the_namespace_and_its_inspection():
     A, info = xp.asarray(a), xp.__array_namespace_info__()
     assert A.__array_namespace__() is A.__array_namespace__(api_version="2023.12") is xp
     assert info.capabilities()["max dimensions"] == 2
-    assert info.devices() == [A.device] and A.to_device(A.device) is A
+    assert list(info.devices()) == [A.device] and A.to_device(A.device) is A
     assert info.dtypes(kind="real floating") == {"float32": xp.float32, "float64": xp.float64}
     assert xp.finfo(A).eps == 2**-52 and xp.iinfo(A.astype(xp.int8)).max == 127
 

@@ -2,6 +2,7 @@
 
 import inspect
 import warnings
+from unittest.mock import ANY
 
 import numpy as np
 import pytest
@@ -36,14 +37,18 @@ def both(name, *args, **options):
     ours, theirs = (x if isinstance(x, tuple) else (x,) for x in (ours, theirs))
     assert isinstance(ours[0], ml.Matrix)
     ours, theirs = ml.compute(*ours), [np.asarray(x) for x in theirs]
+    if name == "lstsq":  # SciPy 1.18 gives the sums of squares a complex type.
+        theirs[1] = theirs[1].real
     assert [(x.shape, x.dtype) for x in ours] == [(x.shape, x.dtype) for x in theirs]
     return ours, theirs
 
 
 def test_the_signatures_are_scipys():
     def described(function):
+        """SciPy gives a parameter that it deprecates a bare object as its default."""
         return [
-            (p.name, p.kind, p.default) for p in inspect.signature(function).parameters.values()
+            (p.name, p.kind, ANY if type(p.default) is object else p.default)
+            for p in inspect.signature(function).parameters.values()
         ]
 
     for name in [name for name, x in vars(linalg).items() if callable(x)]:

@@ -57,7 +57,8 @@ def reader(path: str, source: sources.Source, array: Any) -> Reader:
     pipeline = tuple(each[0] for each in filters)
     # Integers of 12 bits, say, need HDF5 to convert them.
     plain = array.id.get_type().equal(h5py.h5t.py_create(array.dtype, logical=True))
-    if plain and array.chunks and pipeline in _PIPELINES:
+    listable = hasattr(array.id, "chunk_iter")  # An h5py that was built on an old HDF5 lacks it.
+    if plain and listable and array.chunks and pipeline in _PIPELINES:
         fill = np.array(array.fillvalue, array.dtype).view(dtype)
         chunks = as_plane(array.chunks)
         return Chunked(path, source.stamp, dtype, chunks, pipeline, fill, _table(source, array))
