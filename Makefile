@@ -40,7 +40,7 @@ soak-here: $(VENV)/.has-dev
 # The lowest versions override what the tests' own packages ask for: AnnData wants a newer Zarr.
 soak-oldest: $(VENV)/.has-dev soak-oldest-dask
 	$(BIN)/uv venv --quiet --clear --python $(OLDEST_PYTHON) $(VENV)/$@
-	$(BIN)/uv pip compile --quiet --python $(VENV)/$@ --resolution lowest-direct \
+	$(BIN)/uv pip compile --quiet --python $(VENV)/$@ --resolution lowest-direct --no-strip-extras \
 	--extra frames --extra hdf5 --extra s3 --extra zarr pyproject.toml > $(VENV)/$@/lowest.txt
 	$(BIN)/uv pip install --quiet --python $(VENV)/$@ \
 	--overrides $(VENV)/$@/lowest.txt --editable '.[dev]'

@@ -58,7 +58,7 @@ def as_ids(values: Any) -> Ids:
     is_decimal = pa.types.is_decimal(values.type)
     if is_decimal or pa.types.is_temporal(values.type):  # One id, whatever its scale or unit.
         text = pc.replace_substring_regex(text, r"(\.\d*[1-9])0+(Z?)$|\.0+(Z?)$", r"\1\2\3")
-    return parsed(pc.replace_substring_regex(text, r"^0E.*", "0")) if is_decimal else text
+    return parsed(pc.replace_substring_regex(text, r"^0\.?E.*", "0")) if is_decimal else text
 
 
 def readable(values: Any, field: Any) -> Any:

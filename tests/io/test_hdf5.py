@@ -20,6 +20,7 @@ from tests.io.savings import as_large
 
 VALUES = np.random.default_rng(0).random((7, 5))
 SPARSE = sp.csr_array(np.where(VALUES > 0.6, VALUES, 0) * (np.arange(7) % 3 > 0)[:, None])
+LISTS_CHUNKS = hasattr(h5py.h5d.DatasetID, "chunk_iter")  # Not if built on an old HDF5.
 GZIP = {"chunks": (3, 2), "compression": "gzip"}
 
 
@@ -58,7 +59,7 @@ def test_reads_what_h5py_wrote(path, monkeypatch, dtype, settings, by_h5py):
     values = (VALUES * 100 // 20).astype(dtype)
     save(path, values, **settings)
     matrices = [ml.read(path, tile=tile) for tile in (None, 4)]
-    if not by_h5py:  # Whose lock would let only one thread work.
+    if LISTS_CHUNKS and not by_h5py:  # Whose lock would let only one thread work.
         monkeypatch.setitem(sys.modules, "h5py", None)
     for A in matrices:
         assert A.dtype == values.dtype.newbyteorder("=")
@@ -115,7 +116,8 @@ def test_refusals_name_their_cause(path, tmp_path, monkeypatch):
     with path.open("r+b") as file:
         file.seek(start + 10)
         file.write(b"damage")
-    with pytest.raises(ml.InputError, match=r"chunk at \(0, 2\) is damaged"):
+    cause = r"chunk at \(0, 2\) is damaged" if LISTS_CHUNKS else "inflate"
+    with pytest.raises(ml.InputError, match=cause):
         ml.read(path).compute()
     with pytest.raises(ml.InputError, match="other files"):
         ml.read(path, key="link")

@@ -20,7 +20,8 @@ def test_the_signature_is_scipys(name):
         given = inspect.signature(getattr(module, name)).parameters.values()
         return [(x.name, x.kind, x.default) for x in given if x.name != "random_state"]
 
-    assert described(ours) == described(theirs)
+    wanted = described(theirs)  # An older SciPy lacks some of the last.
+    assert described(ours)[: len(wanted)] == wanted
 
 
 def test_direct_solvers():

@@ -43,6 +43,8 @@ def test_the_values_are_scipys(name, a, options):
         expected = getattr(scipy.special, name)(a, **options)
     found = ml.compute(getattr(special, name)(ml.from_array(a, tile=2), **options))
     found = np.array(found) if isinstance(expected, tuple) else found[0]
+    if name == "logsumexp" and a.dtype == np.float32:  # SciPy 1.15 widens it for Python's numbers.
+        expected = np.asarray(expected, np.float32)
     np.testing.assert_allclose(found, expected, 8 * np.finfo(found.dtype).eps, strict=True)
 
 
