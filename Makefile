@@ -37,13 +37,12 @@ soak: soak-here soak-oldest soak-newest
 soak-here: $(VENV)/.has-dev
 	ALL_EXAMPLES=1 $(BIN)/pytest -n 2 --dist worksteal -m 'not netns and not launch' --timeout 0 $(TESTS)
 
-# The lowest versions override what the tests' own packages ask for: AnnData wants a newer Zarr.
 soak-oldest: $(VENV)/.has-dev soak-oldest-dask
 	$(BIN)/uv venv --quiet --clear --python $(OLDEST_PYTHON) $(VENV)/$@
-	$(BIN)/uv pip compile --quiet --python $(VENV)/$@ --resolution lowest-direct --no-strip-extras \
+	$(BIN)/uv pip compile --quiet --python $(VENV)/$@ --resolution lowest-direct \
 	--extra frames --extra hdf5 --extra s3 --extra zarr pyproject.toml > $(VENV)/$@/lowest.txt
 	$(BIN)/uv pip install --quiet --python $(VENV)/$@ \
-	--overrides $(VENV)/$@/lowest.txt --editable '.[dev]'
+	--constraints $(VENV)/$@/lowest.txt --editable '.[dev]'
 	$(VENV)/$@/bin/pytest $(QUICK) $(TESTS)
 
 # All that uses Dask but checked frames and Pig, which need a newer one.
