@@ -106,7 +106,8 @@ def save(folder, suffix, values=VALUES):
         with h5py.File(path, "w") as file:
             file.create_dataset("x", data=values, chunks=(3, 2), compression="gzip")
     elif suffix == ".zarr":
-        zarr.create_array(path, data=values, chunks=(3, 2), shards=(6, 2), overwrite=True)
+        form = {"shape": values.shape, "dtype": values.dtype, "chunks": (3, 2), "shards": (6, 2)}
+        zarr.create_array(path, **form, overwrite=True)[:] = values  # Zarr 3.1.0 spoils data=.
     else:
         ml.from_array(values).write(path)
     return path
