@@ -10,17 +10,15 @@ from collections.abc import Generator, Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from madlinq.ops import reductions
-from madlinq.ops.programs.elemwise import elementwise
 from madlinq.ops.programs.retiling import retile
 from madlinq.plan.cluster import Cluster
 from madlinq.plan.sparse_tiling import refitted
 from madlinq.plan.stage import Expr, Fetch, Hold
 
-_DRIFT = 2
-"""Tiles stay as they are while there are within this factor of the number that would suit."""
+_TOO_FEW, _TOO_MANY = 2, 8
+"""Tiles stay as they are while their number is within these factors of that which would suit.
+Spare tiles cost only a few steps, and moving the entries takes longer than a product does."""
 
 
 def is_estimated(expr: Expr) -> bool:
@@ -33,23 +31,17 @@ def recounted(
 ) -> Generator[Fetch | Hold, tuple[Any, ...], tuple[Expr, ...]]:
     """Persisted matrices, which now know their entries and are tiled to suit them."""
     stored = [Expr(x.stage, x.output) for x in held if is_estimated(x)]
-    counts = yield Fetch(tuple(_count(x, cluster) for x in stored))
+    counts = yield Fetch(tuple(reductions.count_stored(x) for x in stored))
     known = {x: _knowing(x, int(count[0, 0])) for x, count in zip(stored, counts, strict=True)}
     moved = {}
     for old, new in known.items():
         rows, cols = refitted(new.stored, cluster)
         had, wanted = old.stored.rows.blocks * old.stored.cols.blocks, rows.blocks * cols.blocks
-        if max(had, wanted) > _DRIFT * min(had, wanted):
+        if not wanted / _TOO_FEW <= had <= wanted * _TOO_MANY:
             moved[old] = retile(new, rows, cols)
     if moved:
         known |= zip(moved, (yield Hold(tuple(moved.values()), copies)), strict=True)
     return tuple(known.get(bare := Expr(x.stage, x.output), bare).viewed(x.view) for x in held)
-
-
-def _count(expr: Expr, cluster: Cluster) -> Expr:
-    return reductions.reduce(
-        elementwise(np.dtype(bool), [expr], cluster), np.add, None, np.dtype(int)
-    )
 
 
 def _knowing(expr: Expr, nnz: int) -> Expr:

@@ -41,6 +41,11 @@ def reduce(expr: Expr, how: How, axis: int | None, dtype: np.dtype[Any]) -> Expr
     return Expr(Stage.call(REDUCE, [expr], {"how": how, "axis": axis, "dtype": working}, [layout]))
 
 
+def count_stored(expr: Expr) -> Expr:
+    """The entries of a sparse matrix. It reads only those blocks that are stored dense."""
+    return Expr(Stage.call(COUNT_STORED, [expr], {}, [Layout(ONE, ONE, _INDEX)]))
+
+
 def locate(expr: Expr, largest: bool, axis: int | None) -> Expr:
     """Likewise, find the index of the first largest or smallest entry, or of the first NaN."""
     if axis is None and math.prod(expr.layout.shape) > np.iinfo(_INDEX).max:
@@ -183,6 +188,27 @@ def _norm(sizes: Dense, order: float, axis: int | None) -> Dense:
     return np.asarray(scale * total ** (1 / order), sizes.dtype)
 
 
+def _count_stored(A: Tiles) -> Tiles:
+    def merge(*parts: Tile) -> list[Tile]:
+        return [combine(*parts, how=np.add)]
+
+    return fold(A, None, [_INDEX], lambda tile: [_stored_in_tile(tile)], merge, skip_zeros=True)[0]
+
+
+@tile_op(
+    pure=True,
+    name="count",
+    out=lambda x: partial_form(x, None, _INDEX),
+    flops=lambda x: 1,
+    blocks=_count_stored,
+    sparse=True,
+    as_stored=True,
+    any_order=True,
+)
+def _stored_in_tile(x: Block) -> Dense:
+    return np.full((1, 1), x.nnz if blocks.is_sparse(x) else np.count_nonzero(x), _INDEX)
+
+
 def _locate_both(A: Tiles, largest: bool, axis: int | None, width: int) -> list[Tiles]:
     return fold(
         A,
@@ -237,4 +263,5 @@ def _choose(*pairs: Dense, largest: bool) -> tuple[Dense, Dense]:
 
 
 REDUCE = Program(_reduce, Tiles, "light", check=RECOMPUTE)
+COUNT_STORED = Program(_count_stored, Tiles, "light", check=RECOMPUTE)
 LOCATE = Program(_locate, Tiles, "light", check=RECOMPUTE)

@@ -102,3 +102,8 @@ def test_a_sparse_iterate_is_tiled_anew_as_it_fills_and_thins():
     tiles, known, true = zip(*grids, strict=True)
     assert known == true
     assert tiles[0] == 1 == tiles[-1] and tiles[2] > 8
+
+
+def test_entries_are_moved_only_if_most_tiles_are_spare():
+    A = ml.random((3000, 3000), seed=0, density=0.06).persist()
+    assert [x.persist().layout.tiles for x in (A, A.prune(0.75), A.prune(0.99))] == [16, 16, 1]
