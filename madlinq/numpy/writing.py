@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,11 @@ def _target(a: Any) -> Matrix:
     return a
 
 
+def _size(x: Any) -> int:
+    """SciPy's ``size`` would leave out the zeros of a sparse array."""
+    return math.prod(np.shape(x))
+
+
 def _repeated(A: Matrix, values: Any, count: int) -> Matrix:
     """So many values, by starting again when they run out. One value is broadcast."""
     line = ravel(as_value(A, values))
@@ -27,7 +33,7 @@ def _repeated(A: Matrix, values: Any, count: int) -> Matrix:
 
 
 def _mask_for(A: Matrix, mask: Any) -> Matrix:
-    if np.size(mask) != A.size:
+    if _size(mask) != A.size:
         raise ValueError("mask and data must be the same size")
     return reshape(mask, A.shape).astype(bool)
 
@@ -44,14 +50,14 @@ def fill_diagonal(a: Any, val: Any, wrap: bool = False) -> None:
         raise ValueError("array must be at least 2-d")
     width = A.shape[1]
     at = np.arange(0, A.size if wrap else min(A.size, width * width), width + 1)
-    if np.size(val):
+    if _size(val):
         A[flat_key(A, at)] = _repeated(A, val, len(at))
 
 
 def put(a: Any, ind: Any, v: Any, mode: str = "raise") -> None:
     A = _target(a)
     at = positions(ind, A.size, mode).ravel()
-    if np.size(v):
+    if _size(v):
         line = at_least(1, A)
         line[flat_key(line, at)] = _repeated(A, v, at.size)
         A._become(line._logical)
@@ -71,7 +77,7 @@ def putmask(a: Any, /, mask: Any, values: Any) -> None:
         raise TypeError(f"cannot cast {values.dtype} to {A.dtype} according to the rule 'safe'")
     if np.shape(values) == A.shape:
         A._become(overlaid(A, where, values))
-    elif np.size(values):
+    elif _size(values):
         new = _repeated(A, values, A.size)
         A._become(overlaid(A, where, reshape(new, () if new.size == 1 else A.shape)))
 
@@ -79,10 +85,10 @@ def putmask(a: Any, /, mask: Any, values: Any) -> None:
 def place(arr: Any, mask: Any, vals: Any) -> None:
     A = _target(arr)
     where = _mask_for(A, mask)
-    if np.size(vals) == 1:
+    if _size(vals) == 1:
         A._become(overlaid(A, where, reshape(as_value(A, vals), ())))
     elif count := int(where.sum()):
-        if not np.size(vals):
+        if not _size(vals):
             raise ValueError("Cannot insert from an empty array!")
         line = at_least(1, A)
         line[at_least(1, where)] = _repeated(A, vals, count)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import scipy.sparse
 from scipy.spatial import distance
 
 import madlinq as ml
@@ -163,3 +164,10 @@ def test_a_variance_survives_a_sample_that_misleads():
     made = ml.from_array(values, tile=values.shape, block=values.shape).var(axis=0)
     exact = np.ascontiguousarray(values.T - 2.0**40).var(axis=1)
     np.testing.assert_allclose(made.compute(), exact, 1e-14)
+
+
+@pytest.mark.parametrize("write", [np.place, np.putmask])
+def test_the_zeros_of_a_scipy_mask_or_value_count(write):
+    mask, A = np.eye(3, dtype=bool), ml.ones((3, 3))
+    write(A, scipy.sparse.csr_array(mask), scipy.sparse.csr_array((1, 3)))
+    assert np.array_equal(A.compute(), 1 - np.eye(3))
