@@ -19,7 +19,7 @@ from tests.differential.numpy_rows import NUMPY
 from tests.differential.routines import ROUTINES
 from tests.differential.scaling import SHRINK, scaled_down
 
-KINDS = (LinAlgError, IndexError, TypeError, OverflowError, ValueError)
+KINDS = (LinAlgError, IndexError, TypeError, OverflowError, ValueError, ZeroDivisionError)
 """The errors by which a reference may refuse its input, the narrowest first."""
 
 

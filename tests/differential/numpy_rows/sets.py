@@ -28,11 +28,18 @@ def in_order(f, x):
     return np.sort(f(x))
 
 
+def one_nan(function, x):
+    """NumPy's sort is not stable here, so each NaN may get the place of any other."""
+    values, inverse = function(x)
+    return values, np.minimum(inverse, int((values == values).sum()))
+
+
 ROWS = {
     **rows("unique", lambda d: (array(d), *flags(d), {"equal_nan": d.flag()}), eager=True),
     **rows("unique:axis", lines, eager=True),
     **rows("unique_values", lambda d: (array(d),), call=in_order, eager=True),
-    **rows("unique_counts unique_inverse unique_all", lambda d: (array(d),), eager=True),
+    **rows("unique_counts unique_all", lambda d: (array(d),), eager=True),
+    **rows("unique_inverse", lambda d: (array(d),), call=one_nan, eager=True),
     **rows("isin", lambda d: (*pair(d), {"invert": d.flag()})),
     **rows("union1d setdiff1d setxor1d", pair, eager=True),
     **rows("intersect1d", lambda d: (*pair(d), {"return_indices": d.flag()}), eager=True),

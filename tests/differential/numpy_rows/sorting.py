@@ -45,8 +45,8 @@ def partitioned(case):
 
 def search(d):
     x = np.sort(d.entries((d.pick(0, 1, 50, 1000, 2000),), d.pick(*ANY), d.pick(*WILD)))
-    V = d.pick(array(d), array(d, (x.dtype,)), 2)
-    return d.operand(x, "sorted", False), V, d.pick("left", "right")
+    table = d.operand(x, "sorted", False)  # The first operand that is drawn is a Matrix.
+    return table, d.pick(array(d), array(d, (x.dtype,)), 2), d.pick("left", "right")
 
 
 ROWS = {

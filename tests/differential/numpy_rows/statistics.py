@@ -64,7 +64,7 @@ ROWS = {
     **rows(
         "average:returned",
         lambda d: (A := d.array(d.plane(), ["i8"], TAME), beside(d, A, ["u1"], whole=True)),
-        call=lambda f, A, W: f(A, 0, W + 1, True),
+        call=lambda f, A, W: f(A, 0, np.ones_like(A, "u1") + W, True),
     ),
     **rows("cov corrcoef", samples, covariances),
     **rows("cov:weights", weighted_samples, covariances),
