@@ -6,7 +6,7 @@ from collections.abc import Container
 
 from madlinq.net.messages import Free, Join, Key, StageCall
 from madlinq.scheduler import demand, replicas, tiles
-from madlinq.scheduler.stages import StageState
+from madlinq.scheduler.stages import StageState, walk
 from madlinq.scheduler.state import NodeState, State
 
 
@@ -85,10 +85,7 @@ def supersede(state: State, stage: StageState, call: StageCall, generation: int)
     inputs = tuple([(state.stages[id], output) for id, output in call.inputs])
     stage.describe(call.spec, inputs, stage.order)
     stage.digests = None
-    family = list(seen := {stage: None})
-    for each in family:
-        family += [consumer for consumer in each.consumers if consumer not in seen]
-        seen.update(each.consumers)
+    family = list(walk([stage], lambda each: each.consumers))
     at_rest = not any(each.placements for each in family)
     for each in sorted(family, key=lambda each: each.order):
         each.order = state.number()
@@ -108,13 +105,6 @@ def _advance(state: State, stage: StageState, generation: int) -> None:
 def _is_repeatable(stage: StageState, known: dict[StageState, bool]) -> bool:
     """Whether a stage, and all before it, are known to give the same blocks every time."""
     if stage not in known:
-        stack, seen = [stage], {stage}
-        verdict = True
-        while stack and verdict:
-            current = stack.pop()
-            verdict = known.get(current, current.uploaded or bool(current.repeatable))
-            if current not in known:
-                stack.extend(source for source, _ in current.inputs if source not in seen)
-                seen.update(source for source, _ in current.inputs)
-        known[stage] = verdict
+        before = walk([stage], lambda each: () if each in known else each.sources)
+        known[stage] = all(known.get(each, each.uploaded or each.repeatable) for each in before)
     return known[stage]

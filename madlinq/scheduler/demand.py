@@ -15,7 +15,7 @@ from madlinq.net.messages import Abort
 from madlinq.plan.graph import Graph
 from madlinq.scheduler import load, tiles
 from madlinq.scheduler.frontier import Claim, Placement, TileState
-from madlinq.scheduler.stages import StageState
+from madlinq.scheduler.stages import StageState, walk
 from madlinq.scheduler.state import Round, State
 
 _TILES_A_TURN = 5000
@@ -223,17 +223,13 @@ def assign(state: State, stage: StageState) -> None:
 def _owner(stage: StageState) -> Round | None:
     """A round that waits for this stage or, failing that, one that keeps something made of it."""
     keeper = None
-    stack, seen = [stage], {stage}
-    while stack:
-        current = stack.pop()
+    for current in walk([stage], lambda each: each.consumers):
         if current.round is not None and current.round.active:
             return current.round
         for sink in current.sinks:
             if sink.round.active:
                 return sink.round
             keeper = keeper or sink.round
-        stack.extend(consumer for consumer in current.consumers if consumer not in seen)
-        seen.update(current.consumers)
     return keeper
 
 

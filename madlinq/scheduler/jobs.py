@@ -8,7 +8,7 @@ from madlinq.net.messages import Digests, Ended, Failure, Free, Key, Tally
 from madlinq.scheduler import demand, expansion, progress, replicas, tiles
 from madlinq.scheduler.faults import checking, invalidation
 from madlinq.scheduler.frontier import Claim
-from madlinq.scheduler.stages import StageState
+from madlinq.scheduler.stages import StageState, walk
 from madlinq.scheduler.state import ClientState, Round, Sink, State
 from madlinq.scheduler.stats import running
 
@@ -66,18 +66,17 @@ def bind(state: State, round: Round) -> tuple[tuple[int, Digests], ...]:
     if round.failure or not any(sink.copies and not sink.stage.covers for sink in round.sinks):
         return ()
     stages = [stage for id in round.described if (stage := state.stages.get(id))]
-    stages = list(seen := dict.fromkeys([*stages, *(x.stage for x in round.sinks if x.copies)]))
-    for stage in stages:  # It grows by what lies behind cached inputs.
-        for source, _ in stage.inputs:
-            if source not in seen and not any(sink.copies for sink in source.sinks):
-                seen[source] = None
-                stages.append(source)
+    stages += [sink.stage for sink in round.sinks if sink.copies]
     found = []
-    for stage in stages:
+    for stage in walk(stages, _unpersisted_sources):  # That adds what lies behind cached inputs.
         if stage.external and stage.digests:
             stage.bound = True
             found.append((stage.id, tuple((*place, d) for place, d in stage.digests.items())))
     return tuple(found)
+
+
+def _unpersisted_sources(stage: StageState) -> list[StageState]:
+    return [source for source in stage.sources if not any(sink.copies for sink in source.sinks)]
 
 
 def _drop_caches(state: State, round: Round) -> None:
@@ -89,16 +88,8 @@ def _drop_caches(state: State, round: Round) -> None:
 
 def fail(state: State, stage: StageState, failure: Failure) -> None:
     """Fail every round that is waiting for a stage, and no other."""
-    stack, seen = [stage], {stage}
-    doomed: dict[Sink, None] = {}
-    while stack:
-        current = stack.pop()
-        doomed.update((sink, None) for sink in current.sinks if sink.pending)
-        for consumer in current.consumers:
-            if consumer not in seen and (consumer.wanted or consumer.busy):
-                seen.add(consumer)
-                stack.append(consumer)
-    for sink in doomed:
+    waiting = walk([stage], lambda each: [x for x in each.consumers if x.wanted or x.busy])
+    for sink in [sink for each in waiting for sink in each.sinks if sink.pending]:
         round = sink.round
         if round.active:
             fail_round(state, round, failure)

@@ -14,18 +14,13 @@ from madlinq.net import messages as m
 from madlinq.net.failures import describe
 from madlinq.net.wire import Opaque
 from madlinq.scheduler import jobs, replicas, submission
-from madlinq.scheduler.stages import StageState
+from madlinq.scheduler.stages import StageState, walk
 from madlinq.scheduler.state import ClientState, State
 
 
 def lineage(state: State, record: m.Publication) -> list[StageState]:
     """The stages behind a publication, each after its inputs."""
-    stages = list(seen := dict.fromkeys(state.stages[id] for id, _ in record.outputs))
-    for stage in stages:
-        for source, _ in stage.inputs:
-            if source not in seen:
-                seen[source] = None
-                stages.append(source)
+    stages = walk([state.stages[id] for id, _ in record.outputs], lambda stage: stage.sources)
     return sorted(stages, key=lambda stage: stage.order)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from bisect import bisect_right
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import accumulate
@@ -124,6 +125,10 @@ class StageState:
     def pulled(self) -> bool:
         return self.spec is not None and self.spec.pulled
 
+    @property
+    def sources(self) -> list[StageState]:
+        return [source for source, _ in self.inputs]
+
     def all_of(self, position: int) -> int:
         """``ALL`` for the result tile at a position."""
         output = bisect_right(self.starts, position) - 1
@@ -147,6 +152,18 @@ class StageState:
     def generation_of(self, name: int, index: int) -> int:
         later = self.generations and self.generations.get(name)
         return later.get(index, self.generation) if later else self.generation
+
+
+def walk(
+    first: Iterable[StageState], onward: Callable[[StageState], Iterable[StageState]]
+) -> Iterator[StageState]:
+    """These stages, and all that can be reached from them by going ``onward``, each once."""
+    stack = list(seen := dict.fromkeys(first))
+    while stack:
+        yield (stage := stack.pop())
+        new = {other: None for other in onward(stage) if other not in seen}
+        seen |= new
+        stack += new
 
 
 @lru_cache(maxsize=256)

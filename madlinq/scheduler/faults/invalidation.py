@@ -16,7 +16,7 @@ from madlinq.plan.graph import Graph
 from madlinq.scheduler import demand, replicas, tiles
 from madlinq.scheduler.faults.audits import Audit
 from madlinq.scheduler.frontier import EVERYTHING
-from madlinq.scheduler.stages import StageState
+from madlinq.scheduler.stages import StageState, walk
 from madlinq.scheduler.state import Sink, State
 
 Doomed = dict[int, int] | None
@@ -89,14 +89,8 @@ def _upholds_persisted(stage: StageState) -> bool:
     """Cache may keep a stage known for longer than the persisted matrix that was made from it."""
     if stage.bound_by is not None and stage.bound_by.active:
         return True
-    stack, seen = [stage], {stage}
-    while stack:
-        current = stack.pop()
-        if any(sink.copies and not current.covers for sink in current.sinks):
-            return True
-        stack.extend(consumer for consumer in current.consumers if consumer not in seen)
-        seen.update(current.consumers)
-    return False
+    after = walk([stage], lambda each: each.consumers)
+    return any(sink.copies for each in after if not each.covers for sink in each.sinks)
 
 
 def clear_for_running(state: State, stage: StageState, graph: Graph, vertex: int) -> bool:
