@@ -5,6 +5,7 @@ Only these are objects. Every other vertex is one integer, its ``unplaced`` futu
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import InitVar, dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -50,6 +51,11 @@ class TileState:
         else:
             unknown = stage.graph is None and (stage.wanted or stage.spec is None)
         return self.all if unknown else fgp.children_need(self.needs)
+
+    def only_on(self, node: NodeState, counts: Callable[[NodeState], bool]) -> int:
+        """A node's blocks of which no other node that ``counts`` has a copy."""
+        others = (held for x, held in self.holders.items() if x is not node and counts(x))
+        return self.holders[node] & ~fgp.children_need(others)
 
     def keys(self, blocks: int) -> tuple[Key, ...]:
         stage, name = self.stage, self.name

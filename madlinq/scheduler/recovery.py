@@ -22,7 +22,6 @@ from madlinq.net.messages import (
 )
 from madlinq.scheduler import adoption, blame, demand, replacing, replicas
 from madlinq.scheduler.faults import repair
-from madlinq.scheduler.frontier import TileState
 from madlinq.scheduler.state import NodeState, Peer, State
 from madlinq.scheduler.stats import running
 
@@ -194,14 +193,11 @@ class Members:
 
     def _is_drained(self, node: NodeState) -> bool:
         # Even a vertex that waits for input stays, for it may have used up some of the rest.
-        return not (node.placements or any(self._holds_alone(node, tile) for tile in node.tiles))
-
-    @staticmethod
-    def _holds_alone(node: NodeState, tile: TileState) -> bool:
-        blocks = 0 if tile.stage.uploaded else tile.holders[node] & tile.wanted
-        for holder, held in tile.holders.items():
-            blocks &= -1 if holder.leaving or holder is node else ~held
-        return bool(blocks)
+        return not node.placements and not any(
+            tile.wanted & tile.only_on(node, lambda other: not other.leaving)
+            for tile in node.tiles
+            if not tile.stage.uploaded
+        )
 
     def unreachable(self, complainer: Peer, complaint: Unreachable) -> None:
         """A copy that cannot be reached stops counting, unless its node is merely slow to speak."""

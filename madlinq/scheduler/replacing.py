@@ -57,14 +57,11 @@ def is_blocked(state: State, supervised: Supervised, node: NodeState | None) -> 
 
 def _has_last_copy(node: NodeState) -> bool:
     """Whether it has a published block that no node has which answers. The step may yet end."""
-    for tile in node.tiles:
-        if any(sink.round.published for sink in tile.stage.sinks):
-            blocks = tile.holders[node]
-            for holder, held in tile.holders.items():
-                blocks &= -1 if holder is node or holder.silent_ticks > _SILENT_TICKS else ~held
-            if blocks:
-                return True
-    return False
+    return any(
+        tile.only_on(node, lambda other: other.silent_ticks <= _SILENT_TICKS)
+        for tile in node.tiles
+        if any(sink.round.published for sink in tile.stage.sinks)
+    )
 
 
 def is_encumbered(node: NodeState, supervised: Supervised) -> bool:
