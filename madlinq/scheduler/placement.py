@@ -15,8 +15,7 @@ from madlinq.scheduler.queue import Ready
 from madlinq.scheduler.stages import StageState
 from madlinq.scheduler.state import NodeState, Round, State
 
-Vertex = tuple[StageState, int]
-Chooser = Callable[[Round, NodeState], Ready[NodeState, Vertex] | None]
+Chooser = Callable[[Round, NodeState], Ready | None]
 _Input = tuple[TileState, int, int]
 """A tile, the blocks of it that a vertex reads, and which argument it is."""
 
@@ -155,11 +154,7 @@ def _hurry(state: State, round: Round, fed: bool) -> bool:
     return True
 
 
-def _at_home(round: Round, node: NodeState) -> Ready[NodeState, Vertex] | None:
-    return round.queue.best_for(node, fed=True)
-
-
-def _stolen(round: Round, node: NodeState) -> Ready[NodeState, Vertex] | None:
+def _stolen(round: Round, node: NodeState) -> Ready | None:
     ready = round.queue.best(fed=True)
     if ready is None or ready.home is None or not ready.home.working:
         return ready
@@ -167,22 +162,14 @@ def _stolen(round: Round, node: NodeState) -> Ready[NodeState, Vertex] | None:
     return ready if worth else None
 
 
-def _early_at_home(round: Round, node: NodeState) -> Ready[NodeState, Vertex] | None:
-    return round.queue.best_for(node, fed=False)
-
-
-def _early_stolen(round: Round, node: NodeState) -> Ready[NodeState, Vertex] | None:
-    return round.queue.best(fed=False)
-
-
 # Idle nodes choose before any node preloads, and vertices that would wait for input come last.
 _TURNS: tuple[tuple[Callable[[NodeState], bool], Chooser], ...] = (
-    (load.is_idle, _at_home),
+    (load.is_idle, lambda round, node: round.queue.best_for(node, fed=True)),
     (load.is_idle, _stolen),
-    (load.has_room, _at_home),
+    (load.has_room, lambda round, node: round.queue.best_for(node, fed=True)),
     (load.has_room, _stolen),
-    (load.can_wait, _early_at_home),
-    (load.can_wait, _early_stolen),
+    (load.can_wait, lambda round, node: round.queue.best_for(node, fed=False)),
+    (load.can_wait, lambda round, node: round.queue.best(fed=False)),
 )
 
 
@@ -212,7 +199,7 @@ def _fill(
     return False
 
 
-def _start(state: State, round: Round, ready: Ready[NodeState, Vertex], node: NodeState) -> bool:
+def _start(state: State, round: Round, ready: Ready, node: NodeState) -> bool:
     """Place a queued vertex if it is still ready. Says whether the need is still closed."""
     stage, vertex = ready.vertex
     round.queue.discard(ready.vertex)

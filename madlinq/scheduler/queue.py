@@ -3,40 +3,42 @@
 from __future__ import annotations
 
 from heapq import heappop, heappush
-from typing import Generic, TypeVar
+from typing import TYPE_CHECKING
 
 from madlinq.net.messages import Priority
+from madlinq.scheduler.stages import StageState
+from madlinq.slotted import slotted
 
-N = TypeVar("N")
-V = TypeVar("V")
+if TYPE_CHECKING:
+    from madlinq.scheduler.state import NodeState
+
+Vertex = tuple[StageState, int]
 
 
-class Ready(Generic[N, V]):
+@slotted(eq=False)
+class Ready:
     """``fed`` says that all its inputs exist, rather than just some blocks of each."""
 
-    __slots__ = ("fed", "home", "priority", "vertex")
-
-    def __init__(self, vertex: V, priority: Priority, home: N | None, fed: bool) -> None:
-        self.vertex = vertex
-        self.priority = priority
-        self.home = home
-        self.fed = fed
+    vertex: Vertex
+    priority: Priority
+    home: NodeState | None
+    fed: bool
 
 
-class ReadyQueue(Generic[N, V]):
+class ReadyQueue:
     """Each entry is in its home's heap and in that of all; stale ones are skipped when met."""
 
     def __init__(self) -> None:
-        self.entries: dict[V, Ready[N, V]] = {}
-        self.waiting_at: dict[N | None, int] = {}
-        self._homes: dict[tuple[N | None, bool], list[tuple[Priority, int, Ready[N, V]]]] = {}
-        self._all: tuple[list[tuple[Priority, int, Ready[N, V]]], ...] = ([], [])
+        self.entries: dict[Vertex, Ready] = {}
+        self.waiting_at: dict[NodeState | None, int] = {}
+        self._homes: dict[tuple[NodeState | None, bool], list[tuple[Priority, int, Ready]]] = {}
+        self._all: tuple[list[tuple[Priority, int, Ready]], ...] = ([], [])
         self._pushes = 0
 
     def __len__(self) -> int:
         return len(self.entries)
 
-    def push(self, ready: Ready[N, V]) -> None:
+    def push(self, ready: Ready) -> None:
         self.discard(ready.vertex)
         if len(self._all[0]) + len(self._all[1]) > 4 * len(self.entries) + 1024:
             self._rebuild()
@@ -47,12 +49,12 @@ class ReadyQueue(Generic[N, V]):
         heappush(self._homes.setdefault((ready.home, ready.fed), []), item)
         heappush(self._all[ready.fed], item)
 
-    def discard(self, vertex: V) -> None:
+    def discard(self, vertex: Vertex) -> None:
         ready = self.entries.pop(vertex, None)
         if ready is not None:
             self.waiting_at[ready.home] -= 1
 
-    def best_for(self, node: N, fed: bool) -> Ready[N, V] | None:
+    def best_for(self, node: NodeState, fed: bool) -> Ready | None:
         """The first of those that are at home on this node, or have no home."""
         own = self._top(self._homes.get((node, fed)))
         free = self._top(self._homes.get((None, fed)))
@@ -60,15 +62,15 @@ class ReadyQueue(Generic[N, V]):
             return own or free
         return own if own.priority <= free.priority else free
 
-    def best(self, fed: bool) -> Ready[N, V] | None:
+    def best(self, fed: bool) -> Ready | None:
         return self._top(self._all[fed])
 
-    def clear(self) -> list[V]:
+    def clear(self) -> list[Vertex]:
         vertices = list(self.entries)
         self.entries, self.waiting_at, self._homes, self._all = {}, {}, {}, ([], [])
         return vertices
 
-    def _top(self, heap: list[tuple[Priority, int, Ready[N, V]]] | None) -> Ready[N, V] | None:
+    def _top(self, heap: list[tuple[Priority, int, Ready]] | None) -> Ready | None:
         while heap:
             ready = heap[0][2]
             if self.entries.get(ready.vertex) is ready:

@@ -157,7 +157,7 @@ class Round:
         self.published = False
         """It holds the sinks of a publication, and has no real client."""
         self.failure: Failure | None = None
-        self.queue: ReadyQueue[NodeState, tuple[StageState, int]] = ReadyQueue()
+        self.queue = ReadyQueue()
         self.placements: dict[Placement, None] = {}
         self.pulls: dict[tuple[StageState, int], Claim] = {}
         """Sources whose reader is placed already."""
