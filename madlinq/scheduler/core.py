@@ -49,9 +49,9 @@ class SchedulerCore(Core):
         super().__init__()
         self.state = State(self.outbox, epoch, embedded)
         self.members = Members(self.state)
-        self.catalogue = PublishedNames(self.state, pickles and not embedded)
-        self.state.list_published = self.catalogue.listing
         self._pickles = pickles and not embedded
+        self.catalogue = PublishedNames(self.state, self._pickles)
+        self.state.list_published = self.catalogue.listing
         self._peers: dict[int, NodeState | ClientState] = {}
         self._repeats: GraphCache[expansion.Expanded] = GraphCache()
         self._ticked = False
@@ -171,9 +171,9 @@ class SchedulerCore(Core):
             peer.link, peer.silent_ticks = None, 0
 
     def on_finished(self, task: Task, result: Any, error: BaseException | None) -> None:
-        if not isinstance(task, expansion.Expand) or task is not task.round.tracing:
+        if not isinstance(task, expansion.Expand) or task is not task.round.expanding:
             return
-        task.round.expanding = task.round.tracing = None
+        task.round.expanding = None
         stage = task.stage
         if self.state.stages.get(stage.id) is not stage or not stage.wanted:
             return

@@ -190,16 +190,16 @@ def set_wanted(state: State, stage: StageState, wanted: bool) -> None:
         if count == int(wanted):
             if source.graph is not None:
                 for position in source.graph.position.values():
-                    state.unsettled[tiles.named(source, position)] = None
-                    rethink_later(source, position)
+                    rethink_later(state, tiles.named(source, position))
             else:
                 unsettle(state, source)
                 state.unreviewed[source] = None
 
 
-def rethink_later(stage: StageState, name: int) -> None:
-    """Make the next settling of a tile revisit its vertex, even if the tile looks unchanged."""
-    stage.tiles[name].missing = -1
+def rethink_later(state: State, tile: TileState) -> None:
+    """Have a tile settled, and its vertex revisited even if the tile looks unchanged."""
+    state.unsettled[tile] = None
+    tile.missing = -1
 
 
 def unsettle(state: State, stage: StageState) -> None:

@@ -120,20 +120,19 @@ def expand_next(
                 name: all_ for name in stage.positions(output) if (all_ := stage.all_of(name))
             }
     out = {tile.name: tile.out for tile in known if tile.out}
-    round.expanding = stage
     small = state.embedded and _is_small(stage.spec.recipe.open())
     recipe = stage.spec.recipe
-    round.tracing = Expand(stage, round, recipe, recipe, wanted, out, seal, small, repeats)
-    state.outbox.run(round.tracing)
+    round.expanding = Expand(stage, round, recipe, recipe, wanted, out, seal, small, repeats)
+    state.outbox.run(round.expanding)
 
 
 def disown_forgotten(state: State) -> None:
     """A user's program may never return, and there are few threads to trace with."""
     for round in state.rounds:
-        stage, task = round.expanding, round.tracing
-        if stage is not None and task is not None and state.stages.get(stage.id) is not stage:
+        task = round.expanding
+        if task is not None and state.stages.get(task.stage.id) is not task.stage:
             state.outbox.disown(task)
-            round.expanding = round.tracing = None
+            round.expanding = None
 
 
 def _upcoming(state: State, round: Round) -> list[StageState]:
@@ -186,12 +185,10 @@ def install(state: State, task: Expand, expanded: Expanded) -> None:
             tile = tiles.named(stage, name)
             as_assumed = task.wanted is not None and task.wanted.get(name) == tile.wanted
             if not as_assumed or tile.out or name in task.out or name < 0:
-                state.unsettled[tile] = None
-                demand.rethink_later(stage, name)
+                demand.rethink_later(state, tile)
     if stage.blankets and task.wanted is not None:
         for name in graph.position.values():
-            state.unsettled[tiles.named(stage, name)] = None
-            demand.rethink_later(stage, name)
+            demand.rethink_later(state, tiles.named(stage, name))
     demand.set_wanted(state, stage, False)
     demand.assign(state, stage)
     for source, _ in stage.inputs:

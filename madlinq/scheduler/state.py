@@ -11,7 +11,7 @@ from copy import copy
 from typing import TYPE_CHECKING, Any
 
 from madlinq.checks.budget import Allowance
-from madlinq.net.core import Outbox, Task
+from madlinq.net.core import Outbox
 from madlinq.net.messages import Failure, Fault, Hindrance, JobTag, Keep, NodeInfo, Submit, Tally
 from madlinq.scheduler.faults.audits import Audit, Coverage
 from madlinq.scheduler.queue import ReadyQueue
@@ -20,6 +20,7 @@ from madlinq.scheduler.stats.record import JobRecord
 
 if TYPE_CHECKING:
     from madlinq.scheduler.activity import RunningStep
+    from madlinq.scheduler.expansion import Expand
     from madlinq.scheduler.frontier import Claim, Placement, TileState
     from madlinq.scheduler.stages import StageState
 
@@ -168,8 +169,7 @@ class Round:
         self.upcoming: list[tuple[int, int]] = []
         """A heap of the (order, id) of those, and of others that have been since."""
         self.urgent: dict[StageState, None] = {}
-        self.expanding: StageState | None = None
-        self.tracing: Task | None = None
+        self.expanding: Expand | None = None
         self.live: dict[StageState, None] = {}
         self.cached: deque[StageState] = deque()
         self.tally = copy(order.opening) or Tally()
@@ -188,7 +188,7 @@ class Round:
     @property
     def blocked(self) -> bool:
         """Whether what it needs is known too roughly to act on."""
-        starting = self.expanding is not None and not (self.started or self.expanding.covers)
+        starting = self.expanding is not None and not (self.started or self.expanding.stage.covers)
         return starting or bool(self.urgent)
 
 

@@ -47,7 +47,7 @@ def reason(state: State, round: Round) -> str:
     if fed := next(filter(_is_fed, round.placements), None):
         return _held_up_on(fed.node)
     if round.expanding is not None:
-        return f"the scheduler is tracing {round.expanding.name}"
+        return f"the scheduler is tracing {round.expanding.stage.name}"
     pending = [(sink, sink.claims[name]) for sink in round.sinks for name in sink.pending]
     if any(claim.blocks & ~claim.tile.out for _, claim in pending):
         return "another job is making what it needs"

@@ -20,6 +20,7 @@ MAX_ENDED = 40
 MAX_COMPANY = 3
 _RECENT_SAMPLES = 600
 _COUNTED = ("vertices", "steps", "steps_redone", "work_s", "check_s")
+_TOTALS = (*_COUNTED, "faults", "nodes_lost", "received_bytes", "spilled_bytes")
 _WENT_AWAY = Failure("its client went away", "", "", None)
 
 
@@ -31,9 +32,8 @@ class Journal:
         self.gauges: dict[str, Gauge] = {}
         self.recent: deque[UsageSample] = deque(maxlen=_RECENT_SAMPLES)
         self.events: deque[Event] = deque(maxlen=MAX_EVENTS)
-        self.totals: dict[str, float] = dict.fromkeys((*_COUNTED, "faults", "nodes_lost"), 0)
+        self.totals: dict[str, float] = dict.fromkeys(_TOTALS, 0)
         self.outcomes: Counter[Outcome] = Counter()
-        self.received_bytes = self.spilled_bytes = 0
         self.started_s = 0.0
         self.restarted = False
         """Whether a node or a client has come that worked with an earlier scheduler."""
@@ -217,8 +217,8 @@ class Journal:
         if report.received_bytes or report.spilled_bytes:
             gauge.received_bytes += report.received_bytes
             gauge.spilled_bytes += report.spilled_bytes
-            self.received_bytes += report.received_bytes
-            self.spilled_bytes += report.spilled_bytes
+            self.totals["received_bytes"] += report.received_bytes
+            self.totals["spilled_bytes"] += report.spilled_bytes
 
     def watched(self, watch: Watch) -> None:
         """While a step holds the GIL, only the supervisor can tell what the engine uses."""
@@ -241,7 +241,9 @@ class Journal:
         return all(gauge.ready for gauge in self.gauges.values())
 
     def _moved(self) -> Moved:
-        return Moved(self._outbox.now_s, self.received_bytes, self.spilled_bytes)
+        return Moved(
+            self._outbox.now_s, self.totals["received_bytes"], self.totals["spilled_bytes"]
+        )
 
     def _sample_for(self, record: JobRecord) -> None:
         """The gauges of a job younger than a tick would tell of whatever ran before it."""

@@ -18,7 +18,6 @@ _SILENT_TICKS = 3
 def overview(state: State) -> dict[str, Any]:
     """Times count from now, so those of the past are negative."""
     journal, now_s = state.journal, state.outbox.now_s
-    moved = {"received_bytes": journal.received_bytes, "spilled_bytes": journal.spilled_bytes}
     outcomes = {name: journal.outcomes[name] for name in ("done", "failed", "cancelled")}
     running.note(state, journal.running.values())
     jobs = sorted(journal.jobs(), key=lambda record: record.state != "running")
@@ -38,7 +37,7 @@ def overview(state: State) -> dict[str, Any]:
         "unlisted": len(jobs[_MAX_JOBS:]),
         "running": running.listing(state),
         "published": state.list_published(),
-        "totals": journal.totals | moved,
+        "totals": dict(journal.totals),
         "usage": columns(list(journal.recent), now_s),
         "events": plain_events(journal.events, now_s),
     }

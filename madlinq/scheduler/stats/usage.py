@@ -57,8 +57,8 @@ class Moved(NamedTuple):
     """What the nodes had received and spilled by some time."""
 
     time_s: float
-    received_bytes: int
-    spilled_bytes: int
+    received_bytes: float
+    spilled_bytes: float
 
     def rates(self, before: Moved) -> tuple[float, float]:
         span_s = max(self.time_s - before.time_s, 1e-6)
