@@ -6,13 +6,12 @@ import contextlib
 import functools
 import hashlib
 import hmac
-import ipaddress
 import re
 import socket
 from collections.abc import Iterable
 from urllib.parse import urlsplit
 
-from madlinq.net.tcp import join_address, split_address
+from madlinq.net.tcp import ip_of, join_address, resolve, split_address
 from madlinq.net.uplink import LOOPBACK_FOR
 
 _HOST_HEADER = re.compile(r"(?:\[([0-9a-f:.]+)\]|([a-z0-9._-]+?)\.?)(?::\d{1,5})?", re.ASCII)
@@ -25,15 +24,8 @@ def read_key(token: str) -> str:
     return hashlib.pbkdf2_hmac("sha256", secret, b"madlinq dashboard", 50_000, 16).hex()
 
 
-def _ip(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
-    try:
-        return ipaddress.ip_address(host)
-    except ValueError:
-        return None
-
-
 def is_loopback(host: str) -> bool:
-    return host == "localhost" or ((ip := _ip(host)) is not None and ip.is_loopback)
+    return host == "localhost" or ((ip := ip_of(host)) is not None and ip.is_loopback)
 
 
 def link(url: str, token: str, scheduler: str = "") -> str:
@@ -50,8 +42,7 @@ def link(url: str, token: str, scheduler: str = "") -> str:
             # As a number, since the dashboard may not know itself by the name that we know. But a
             # certificate is for a name.
             if parts.scheme != "https":
-                found = socket.getaddrinfo(dialled, 0, type=socket.SOCK_STREAM)
-                dialled = str(min(found, key=lambda entry: entry[0] != socket.AF_INET)[4][0])
+                dialled = resolve(dialled, 0)[1][0]
             host = LOOPBACK_FOR.get(dialled, dialled)
     return f"{parts.scheme}://{join_address(host, port)}/?token={read_key(token)}"
 
@@ -68,7 +59,7 @@ class Access:
         host = (match[1] or match[2]) if match else ""
         if host in self._names:
             return True
-        return is_loopback(host) if self._loopback else _ip(host) is not None
+        return is_loopback(host) if self._loopback else ip_of(host) is not None
 
     def admits(self, key: str) -> bool:
         return hmac.compare_digest(key.encode(errors="replace"), read_key(self._token).encode())

@@ -2,6 +2,7 @@
 
 import asyncio
 import errno
+import ipaddress
 import logging
 import os
 import socket
@@ -52,29 +53,33 @@ def split_host(address: str) -> tuple[str, int]:
     return split_address(join_address(address.strip("[]"), 0) if bare else address)
 
 
-def open_port(found: list[Any], backlog: int | None = None) -> socket.socket:
-    """Listen on one of the addresses that a name resolved to. ``::`` takes IPv4 too."""
-    family, *_, place = min(found, key=lambda entry: entry[0] != socket.AF_INET)
-    both = place[0] == "::" and socket.has_dualstack_ipv6()
-    # This sets SO_REUSEADDR, without which a killed scheduler could not restart at its address.
-    return socket.create_server(place, family=family, backlog=backlog, dualstack_ipv6=both)
-
-
-def why_not(error: OSError) -> str:
-    """Why a port cannot be had, and what to do about it."""
-    if isinstance(error, socket.gaierror):  # The resolver's error numbers are not the system's.
-        return str(error)
-    return os.strerror(error.errno or 0) + _ADVICE.get(error.errno or 0, "")
-
-
-async def _bind(host: str, port: int) -> socket.socket:
-    """Bind one socket, since a host's several addresses would each get their own port for 0."""
-    found: list[Any]
+def ip_of(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
     try:
-        found = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM, flags=socket.AI_NUMERICHOST)
-    except socket.gaierror:
-        found = await asyncio.get_running_loop().getaddrinfo(host, port, type=socket.SOCK_STREAM)
-    return open_port(found, _BACKLOG)
+        return ipaddress.ip_address(host)
+    except ValueError:
+        return None
+
+
+def resolve(host: str, port: int) -> tuple[socket.AddressFamily, Any]:
+    """The family and socket address of one of a host's addresses, of IPv4 if it has any."""
+    found = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
+    family, *_, place = min(found, key=lambda entry: entry[0] != socket.AF_INET)
+    return family, place
+
+
+def open_port(address: str, purpose: str, backlog: int | None = None) -> socket.socket:
+    """One socket, as a host's several addresses would each get a port for 0. ``::`` takes IPv4."""
+    try:
+        family, place = resolve(*split_address(address))
+        both = place[0] == "::" and socket.has_dualstack_ipv6()
+        # This sets SO_REUSEADDR, without which a killed scheduler could not restart at its address.
+        return socket.create_server(place, family=family, backlog=backlog, dualstack_ipv6=both)
+    except socket.gaierror as error:  # The resolver's error numbers are not the system's.
+        number, cause = error.errno or 0, str(error)
+    except OSError as error:
+        number = error.errno or 0
+        cause = os.strerror(number) + _ADVICE.get(number, "")
+    raise OSError(number, f"cannot {purpose} on {address}: {cause}")
 
 
 class _TcpListener:
@@ -157,13 +162,11 @@ class TcpTransport:
         return self._handshake(dialler=dialler), partial(cipher, dialler=dialler)
 
     async def listen(self, address: str, accept: Callable[[Link], None]) -> Listener:
-        host, port = split_address(address)
+        host, _ = split_address(address)
         if self._credentials is not None:
             self._credentials.load_own()
-        try:
-            bound = await _bind(host, port)
-        except OSError as error:
-            raise OSError(error.errno, f"cannot listen on {address}: {why_not(error)}") from None
+        bind = partial(open_port, address, "listen", _BACKLOG)
+        bound = bind() if ip_of(host) else await asyncio.to_thread(bind)  # A name may take long.
         if self._encryption == Encryption.AUTOMATIC and not route_between(bound.getsockname()):
             self_signed()  # Now, so that the first caller does not wait for it.
         listener = _TcpListener(join_address(host, bound.getsockname()[1]), self._opening, accept)

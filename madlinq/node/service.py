@@ -17,7 +17,7 @@ from madlinq.net.actor import Actor
 from madlinq.net.auth import resolve_token
 from madlinq.net.core import TICK_S
 from madlinq.net.messages import NodeInfo
-from madlinq.net.tcp import TcpTransport, join_address, split_address, split_host
+from madlinq.net.tcp import TcpTransport, ip_of, join_address, resolve, split_address, split_host
 from madlinq.net.tls import TLS, resolve_tls
 from madlinq.net.uplink import LOOPBACK_FOR
 from madlinq.node import resources
@@ -157,8 +157,7 @@ class Node:
 
 
 async def _is_loopback_name(host: str) -> bool:
-    with contextlib.suppress(ValueError):
-        ipaddress.ip_address(host)
+    if ip_of(host) is not None:
         return False
     with contextlib.suppress(OSError):
         found = await asyncio.to_thread(socket.getaddrinfo, host, 0)
@@ -171,9 +170,8 @@ async def _address_towards(scheduler: str) -> str:
     host, port = split_address(scheduler)
 
     def route() -> str:
-        found = socket.getaddrinfo(host, port, type=socket.SOCK_DGRAM)
-        family, kind, _, _, target = min(found, key=lambda entry: entry[0] != socket.AF_INET)
-        with socket.socket(family, kind) as probe:
+        family, target = resolve(host, port)
+        with socket.socket(family, socket.SOCK_DGRAM) as probe:
             probe.connect(target)  # This only picks a route; nothing is sent.
             return str(probe.getsockname()[0])
 

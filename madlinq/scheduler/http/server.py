@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import asyncio
 import importlib
-import socket
 from collections.abc import Iterable
 from ssl import SSLContext
 
 from madlinq.dashboard.access import Access, is_loopback, link
-from madlinq.net.tcp import join_address, open_port, split_address, why_not
+from madlinq.net.tcp import join_address, open_port, split_address
 from madlinq.net.tls import self_signed
 from madlinq.net.uplink import LOOPBACK_FOR
 from madlinq.scheduler.state import State
@@ -34,7 +33,8 @@ class Dashboard:
         process's own certificate.
         """
         self._state, self._token = state, token
-        self._socket = _bind(listen)
+        self._socket = open_port(listen, "serve the dashboard")
+        self._socket.setblocking(False)
         self._serving: asyncio.Task[None] | None = None
         host, port = self._socket.getsockname()[:2]
         self._ssl = ssl if isinstance(ssl, SSLContext) else None
@@ -78,14 +78,3 @@ class Dashboard:
 
         answer = routes.Routes(self._state, self._access).answer
         await listener.serve(self._socket, answer, self._ssl)
-
-
-def _bind(address: str) -> socket.socket:
-    host, port = split_address(address)
-    try:
-        bound = open_port(socket.getaddrinfo(host, port, type=socket.SOCK_STREAM))
-    except OSError as error:
-        cause = why_not(error)
-        raise OSError(error.errno, f"cannot serve the dashboard on {address}: {cause}") from None
-    bound.setblocking(False)
-    return bound
