@@ -24,9 +24,10 @@ from madlinq.net.tcp import TcpTransport, join_address, split_address
 from madlinq.net.tls import TLS, environment
 from madlinq.net.uplink import LOOPBACK_FOR
 from madlinq.node.disk import spill_parent, sweep
+from madlinq.node.notices import Stopped
 from madlinq.node.shutdown import Lifeline
 from madlinq.node.status_page import EnginePhase, StatusPage
-from madlinq.node.watchdog import Refused, WatchCore
+from madlinq.node.watchdog import WatchCore
 
 logger = logging.getLogger("madlinq.node")
 
@@ -101,10 +102,14 @@ class Supervisor:
         board, lifeline = self._board, self._lifeline
         board.clear()
         extras = {"board": board.handle, "log_level": logger.getEffectiveLevel()}
-        arguments = {**asdict(self._settings), **extras, "log_format": LOG_FORMAT}
         self._replaced = ""
         engine = self._engine = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-m", "madlinq.node.worker", json.dumps(arguments)),
+            *(
+                sys.executable,
+                "-m",
+                "madlinq.node.worker",
+                json.dumps(asdict(self._settings) | extras),
+            ),
             stdin=asyncio.subprocess.PIPE,
             pass_fds=[board.handle],
             env={**_ENGINE_ENVIRONMENT, **os.environ, **self._secrets},
@@ -155,8 +160,8 @@ class Supervisor:
     def _attempts(self) -> tuple[int, ...]:
         return tuple(attempt for attempt in self._board.lanes if attempt)
 
-    def _hear(self, notice: Refused | Replace) -> None:
-        if isinstance(notice, Refused):
+    def _hear(self, notice: Stopped | Replace) -> None:
+        if isinstance(notice, Stopped):
             self._failure = notice.reason
             self._lifeline.quit.set()
         elif self._engine is not None and self._engine.pid == notice.pid:

@@ -6,14 +6,7 @@ from typing import Any
 
 from madlinq.net.core import Core
 from madlinq.net.messages import Crashed, Replace, Watch
-from madlinq.slotted import slotted
-
-
-@slotted
-class Refused:
-    """A notice: the scheduler will never have us."""
-
-    reason: str
+from madlinq.node.notices import Stopped
 
 
 class WatchCore(Core):
@@ -35,4 +28,4 @@ class WatchCore(Core):
     def on_closed(self, link: int, reason: str, fatal: bool) -> None:
         self._link = None
         if fatal:
-            self.outbox.notify(Refused(f"cannot join {reason}"))
+            self.outbox.notify(Stopped(f"cannot join {reason}"))

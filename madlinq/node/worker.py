@@ -16,7 +16,7 @@ from madlinq.node.resources import HEADROOM_BYTES, can_allocate
 from madlinq.node.service import Node
 from madlinq.node.shutdown import Lifeline
 from madlinq.node.status_page import EnginePhase, StatusPage
-from madlinq.node.supervisor import REFUSED
+from madlinq.node.supervisor import LOG_FORMAT, REFUSED
 
 logger = logging.getLogger("madlinq.node")
 
@@ -51,7 +51,7 @@ async def work(node: Node, board: StatusPage) -> None:
 
 def main() -> None:
     settings = json.loads(sys.argv[1])
-    logging.basicConfig(level=settings.pop("log_level"), format=settings.pop("log_format"))
+    logging.basicConfig(level=settings.pop("log_level"), format=LOG_FORMAT)
     board = StatusPage(settings.pop("board"))
     gc.freeze()  # Or every full collection would walk all of NumPy and SciPy.
     gc.set_threshold(10_000)

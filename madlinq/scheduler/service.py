@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from ssl import SSLContext
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 from madlinq.net.actor import Actor
 from madlinq.net.auth import resolve_token
@@ -12,9 +12,7 @@ from madlinq.net.tcp import TcpTransport, join_address, split_address, split_hos
 from madlinq.net.tls import TLS, resolve_tls, server_context
 from madlinq.plan.tokenize import fresh_token
 from madlinq.scheduler.core import SchedulerCore
-
-if TYPE_CHECKING:
-    from madlinq.scheduler.http.server import Dashboard
+from madlinq.scheduler.http.server import Dashboard
 
 
 class Scheduler:
@@ -65,8 +63,6 @@ class Scheduler:
         await self._actor.start()
         listen, names, ssl = self._dashboard_settings
         if listen is not None:
-            from madlinq.scheduler.http.server import Dashboard
-
             try:
                 state = self._core.state
                 self._dashboard = Dashboard(

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import importlib
 from collections.abc import Iterable
+from functools import partial
 from ssl import SSLContext
 
 from madlinq.dashboard.access import Access, is_loopback, link
@@ -76,5 +77,5 @@ class Dashboard:
         await asyncio.to_thread(importlib.import_module, "aiohttp.web")
         from madlinq.scheduler.http import listener, routes
 
-        answer = routes.Routes(self._state, self._access).answer
+        answer = partial(routes.answer, self._state, self._access)
         await listener.serve(self._socket, answer, self._ssl)
