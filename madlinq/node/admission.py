@@ -93,14 +93,10 @@ class Admitter:
     def under_way(self) -> tuple[StepUnderWay, ...]:
         """Brief steps beyond the first for each thread are waiting for one."""
         steps = [*list(self.running)[: len(self._lanes) // LANES_A_THREAD], *self.disowned]
+        now_s = self._outbox.now_s
         return tuple(
-            StepUnderWay(
-                step.vertex.order.attempt,
-                step.vertex.template.name,
-                self._outbox.now_s - step.started_s,
-                max(1, step.width // LANES_A_THREAD),
-            )
-            for step in steps
+            StepUnderWay(x.vertex.order.attempt, x.vertex.template.name, now_s - x.started_s)
+            for x in steps
         )
 
     def enqueue(self, vertex: Vertex, step: int) -> None:

@@ -17,12 +17,9 @@ class RunningStep(NamedTuple):
     node: str
     operation: str
     stage: str
-    origin: tuple[int, int]
-    """The first row and column of its tile."""
     job: int
     """The number of its job's record, or 0."""
     since_s: float
-    threads: int
     abandoned: bool
     """Nobody wants its result any more, but its thread is still inside it."""
     attempt: int
@@ -54,9 +51,7 @@ def note_lanes(state: State, node: NodeState, attempts: Iterable[int]) -> None:
     """A step that holds the GIL silences its engine, so only the supervisor can tell of it."""
     began_s = {step.attempt: step.since_s for step in node.running}
     now_s, silent_s = state.outbox.now_s, node.silent_ticks * TICK_S
-    steps = [
-        StepUnderWay(x, "a step", now_s - began_s.get(x, now_s - silent_s), 1) for x in attempts
-    ]
+    steps = [StepUnderWay(x, "a step", now_s - began_s.get(x, now_s - silent_s)) for x in attempts]
     _note(state, node, steps[: node.info.threads])
 
 
@@ -67,13 +62,10 @@ def _note(state: State, node: NodeState, steps: Iterable[StepUnderWay]) -> None:
         placement = node.placements.get(step.attempt)
         if placement is not None:
             record = placement.round.record
-            origin, job = placement.origin or (0, 0), record.id if record else 0
-            what = placement.template.name, placement.stage.name, origin, job
+            what = placement.template.name, placement.stage.name, record.id if record else 0
         elif known := before.get(step.attempt):
-            what = known.operation, known.stage, known.origin, known.job
+            what = known.operation, known.stage, known.job
         else:
-            what = step.operation, "", (0, 0), 0
+            what = step.operation, "", 0
         since_s = state.outbox.now_s - step.seconds
-        node.running.append(
-            RunningStep(node.name, *what, since_s, step.threads, placement is None, step.attempt)
-        )
+        node.running.append(RunningStep(node.name, *what, since_s, placement is None, step.attempt))

@@ -157,7 +157,7 @@ def test_a_step_that_has_ended_since_the_heartbeat_is_not_running():
     cluster = Cluster("a")
     cluster.submit(ml.ones((4, 4), tile=4, block=2))
     ((_, order, _),) = cluster.running
-    cluster.send("a", m.Vitals(0.0, 0, 0, (m.StepUnderWay(order.attempt, "full", 3.0, 1),)))
+    cluster.send("a", m.Vitals(0.0, 0, 0, (m.StepUnderWay(order.attempt, "full", 3.0),)))
     assert len(frame(cluster.core.state)["status"]["running"]) == 1
     cluster.report("a", (), (m.Advanced(order.attempt, order.future, 0, (0,), 3.0, False),))
     assert not frame(cluster.core.state)["status"]["running"]
@@ -168,7 +168,7 @@ def test_a_step_that_was_lost_with_its_node_keeps_its_time():
     cluster.submit(ml.ones((4, 4)))
     (round,), state = cluster.core.state.rounds, cluster.core.state
     round.record = state.journal.enter("client:x", m.JobTag(1, "job", True, 0.0, 1.0, seconds=30))
-    under_way = m.StepUnderWay(cluster.running[0].order.attempt, "full", 25.0, 1)
+    under_way = m.StepUnderWay(cluster.running[0].order.attempt, "full", 25.0)
     cluster.send("a", m.Vitals(0.0, 0, 0, (under_way,)))
     for _ in range(5):
         cluster.tick("client:x")

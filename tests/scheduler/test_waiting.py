@@ -183,7 +183,7 @@ def test_a_step_that_is_wanted_may_hold_the_gil_and_is_seen_to_run():
 
 def test_an_engine_with_a_step_that_never_ends_is_replaced_once_its_blocks_are_safe():
     cluster = Cluster("a")
-    vitals = m.Vitals(0.0, 0, 0, (m.StepUnderWay(cancelled_step(cluster), "hang", 1.0, 1),))
+    vitals = m.Vitals(0.0, 0, 0, (m.StepUnderWay(cancelled_step(cluster), "hang", 1.0),))
     cluster.submit(ml.ones((3, 3)) + 1)
     cluster.finish_all()
 

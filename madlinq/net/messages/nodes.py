@@ -159,7 +159,6 @@ class StepUnderWay:
     attempt: int
     operation: str
     seconds: float
-    threads: int
 
 
 @message
