@@ -2,7 +2,6 @@
 
 import asyncio
 import errno
-import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -44,15 +43,12 @@ class _MemoryListener:
 
 
 class MemoryTransport:
-    """A network of the actors that share this object. ``"memory:0"`` picks a free address."""
+    """A network of the actors that share this object."""
 
     def __init__(self) -> None:
         self._listeners: dict[str, _MemoryListener] = {}
-        self._fresh = (f"memory:{port}" for port in itertools.count(1))
 
     async def listen(self, address: str, accept: Callable[[Link], None]) -> Listener:
-        if address == "memory:0":
-            address = next(fresh for fresh in self._fresh if fresh not in self._listeners)
         if address in self._listeners:
             raise OSError(errno.EADDRINUSE, f"cannot listen on {address}: it is already in use")
         self._listeners[address] = _MemoryListener(address, accept, self._listeners)

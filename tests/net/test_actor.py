@@ -35,7 +35,7 @@ class Diary(Core):
 async def test_start_comes_first_and_idle_follows_a_batch(monkeypatch):
     monkeypatch.setattr(actor, "TURN_S", 60)
     notices = asyncio.Queue()
-    host = Actor(Diary(), MemoryTransport(), listen="memory:0", on_notice=notices.put_nowait)
+    host = Actor(Diary(), MemoryTransport(), listen="memory:1", on_notice=notices.put_nowait)
     host.request(lambda: None)
     host.request(lambda: host.core.outbox.notify("hi"))
     await host.start()
@@ -168,7 +168,7 @@ async def test_nothing_is_heard_of_a_link_after_hanging_up():
             self.outbox.hangup(link)
 
     network = MemoryTransport()
-    server, client = await Probe.up(network, "memory:0", Rude()), await Probe.up(network)
+    server, client = await Probe.up(network, "memory:1", Rude()), await Probe.up(network)
     for link in (1, 2):
         client.do("dial", server.address)
         client.do("send", link, "heard")

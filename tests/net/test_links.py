@@ -20,7 +20,7 @@ on_both_transports = pytest.mark.parametrize("kind", ["tcp", "memory"])
 
 
 async def pair(kind="tcp", listen=ANY_PORT):
-    transport, listen = (TCP, listen) if kind == "tcp" else (MemoryTransport(), "memory:0")
+    transport, listen = (TCP, listen) if kind == "tcp" else (MemoryTransport(), "memory:1")
     server, client = await Probe.up(transport, listen), await Probe.up(transport)
     client.do("dial", server.address)
     return server, client
