@@ -114,7 +114,8 @@ class Supervisor:
             pass_fds=[board.handle],
             env={**_ENGINE_ENVIRONMENT, **os.environ, **self._secrets},
         )
-        helpers = [asyncio.create_task(job) for job in (self._vouch(engine), self._relay(engine))]
+        jobs = self._vouch(engine), self._pass_on_leave(engine), self._enforce_quit(engine)
+        helpers = [asyncio.create_task(job) for job in jobs]
         await engine.wait()
         for helper in helpers:
             helper.cancel()
@@ -137,22 +138,16 @@ class Supervisor:
                 self._tell(Watch(name, pid, "stopped" if stopped else "running", cpu_s, steps))
                 await asyncio.sleep(TICK_S)
 
-    async def _relay(self, engine: asyncio.subprocess.Process) -> None:
-        """Pass a request to leave on to the engine, and see to it that a request to quit works."""
+    async def _pass_on_leave(self, engine: asyncio.subprocess.Process) -> None:
+        await self._lifeline.leave.wait()
+        engine.terminate()
 
-        async def leave() -> None:
-            await self._lifeline.leave.wait()
-            engine.terminate()
-
-        leaving = asyncio.create_task(leave())
-        try:
-            await self._lifeline.quit.wait()
-            if engine.stdin is not None:
-                engine.stdin.close()
-            await asyncio.sleep(_QUIT_S)
-            engine.kill()
-        finally:
-            leaving.cancel()
+    async def _enforce_quit(self, engine: asyncio.subprocess.Process) -> None:
+        await self._lifeline.quit.wait()
+        if engine.stdin is not None:
+            engine.stdin.close()
+        await asyncio.sleep(_QUIT_S)
+        engine.kill()
 
     def _tell(self, news: Watch | Crashed) -> None:
         self._actor.request(lambda: self._core.tell(news))
