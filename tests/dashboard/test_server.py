@@ -155,15 +155,18 @@ async def test_every_page_but_health_needs_the_key(off_loopback, caplog):
         assert key not in caplog.text
 
 
-async def test_the_oldest_connection_makes_room(scheduler):
-    url = scheduler.dashboard_url
-    silent = [await connect(url) for _ in range(listener.MAX_CONNECTIONS + 5)]
-    assert (await get(at(url, "health")))[0] == 200
-    for reader, _ in silent[:5]:
-        assert await last_words(reader) == b""
-    assert not silent[-1][0].at_eof()
-    for _, writer in silent:
-        writer.close()
+@pytest.mark.parametrize("tls", [False, True])
+async def test_the_oldest_connection_makes_room(off_loopback, tls):
+    async with ml.Scheduler(token=TOKEN, tls=tls) as scheduler:
+        url = scheduler.dashboard_url
+        assert url.startswith("https:") == tls
+        silent = [await connect(url) for _ in range(listener.MAX_CONNECTIONS + 5)]
+        assert (await get(at(url, "health"), ssl=trusting_any()))[0] == 200
+        for reader, _ in silent[:5]:
+            assert await last_words(reader) == b""
+        assert not silent[-1][0].at_eof()
+        for _, writer in silent:
+            writer.close()
 
 
 @pytest.mark.parametrize(

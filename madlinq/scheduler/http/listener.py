@@ -1,4 +1,7 @@
-"""Accepting HTTP connections, within limits that keep a scheduler's loop and files its own."""
+"""Accepting HTTP connections, within limits that keep a scheduler's loop and files its own.
+
+aiohttp's runner hears of a connection only after its TLS handshake, so could not count those.
+"""
 
 from __future__ import annotations
 
