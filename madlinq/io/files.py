@@ -37,6 +37,17 @@ def unreadable(path: str, cause: object) -> InputError:
     return InputError(f"cannot read {path}: {getattr(cause, 'strerror', None) or cause}")
 
 
+@contextmanager
+def reading(path: str, errors: Any = OSError) -> Iterator[None]:
+    """Any of these ``errors`` means that ``path`` cannot be read, and gives the cause."""
+    try:
+        yield
+    except InputError:
+        raise
+    except errors as error:
+        raise unreadable(path, error) from None
+
+
 def unwritable(path: str, cause: object) -> InputError:
     return InputError(f"cannot write {path}: {getattr(cause, 'strerror', None) or cause}")
 
@@ -58,10 +69,8 @@ def absolute(path: Path) -> str:
 
 
 def check_source(path: str) -> None:
-    try:
+    with reading(path, (OSError, ValueError)):
         mode = os.stat(path).st_mode
-    except (OSError, ValueError) as error:
-        raise unreadable(path, error) from None
     if not (stat.S_ISREG(mode) or stat.S_ISDIR(mode)):
         raise unreadable(path, "it is a pipe or a device, which cannot be read twice")
 
@@ -103,10 +112,8 @@ def _files(path: str, visited: set[str]) -> Iterator[str]:
         yield path
     elif (real := os.path.realpath(path)) not in visited:
         visited.add(real)
-        try:
+        with reading(path):
             names = sorted(os.listdir(path))
-        except OSError as error:
-            raise unreadable(path, error) from None
         for name in names:
             if not name.startswith(("_", ".")):  # Spark's _SUCCESS and checksums.
                 yield from _files(os.path.join(path, name), visited)

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from madlinq.io.files import unreadable
+from madlinq.io.files import reading, unreadable
 from madlinq.ops.dtypes import numeric
 from madlinq.plan.cluster import Cluster
 from madlinq.plan.layout import Axis, Layout
@@ -89,10 +89,8 @@ def _cut(
         raise unreadable(path, f"its entries are of type {dtype}, which is not a number")
     if not all(0 <= length <= sys.maxsize for length in shape):
         raise unreadable(path, f"its header gives the impossible shape {shape}")
-    try:
+    with reading(path, ValueError):
         rows, cols = choose()
-    except ValueError as error:
-        raise unreadable(path, error) from None
     if max(rows.count, 1) * max(cols.count, 1) > MAX_VERTICES:
         raise unreadable(path, f"its shape {shape} has over {MAX_VERTICES:,} tiles")
     return rows, cols

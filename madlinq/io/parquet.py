@@ -50,29 +50,22 @@ class Schema:
 
 def holds(path: str) -> bool:
     """By its name or its first bytes, since part files often have no suffix."""
-    try:
-        if path.lower().endswith(".parquet"):
-            return True
-        with open_source(path) as source:
-            return source.file.read(5) == b"PAR1\x15"
-    except (OSError, ValueError) as error:
-        raise files.unreadable(path, error) from None
+    if path.lower().endswith(".parquet"):
+        return True
+    with files.reading(path, (OSError, ValueError)), open_source(path) as source:
+        return source.file.read(5) == b"PAR1\x15"
 
 
 @contextmanager
 def opened(path: str, stamp: Stamp | None = None) -> Iterator[Any]:
     """Arrow's file, with the ``stamp`` that it has or must have."""
-    try:
-        with (
-            reopened(path, stamp) if stamp else open_source(path) as source,
-            pq.ParquetFile(
-                source.native, buffer_size=source.span_bytes // 4, pre_buffer=False
-            ) as file,
-        ):
-            file.stamp = source.stamp
-            yield file
-    except (pa.ArrowException, OSError) as error:
-        raise files.unreadable(path, error) from None
+    with (
+        files.reading(path, (pa.ArrowException, OSError)),
+        reopened(path, stamp) if stamp else open_source(path) as source,
+        pq.ParquetFile(source.native, buffer_size=source.span_bytes // 4, pre_buffer=False) as file,
+    ):
+        file.stamp = source.stamp
+        yield file
 
 
 def schema(table: str, path: str, file: Any) -> Schema:

@@ -6,9 +6,9 @@ import errno
 import fnmatch
 import glob
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from datetime import datetime
 from itertools import product
 from typing import Any, NamedTuple, TypeVar
@@ -98,14 +98,6 @@ def together(work: Callable[[T], U], items: Iterable[T]) -> list[U]:
         return list(map(work, items))
     with ThreadPoolExecutor(_AT_ONCE, "madlinq-remote") as pool:
         return list(pool.map(work, items))
-
-
-@contextmanager
-def named(url: str) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise files.unreadable(url, error) from None
 
 
 def _info(system: Any, name: str) -> dict[str, Any]:

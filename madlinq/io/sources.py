@@ -149,7 +149,7 @@ def opened(path: str, stamp: Stamp | None = None) -> Iterator[Source]:
 def reopened(path: str, stamp: Stamp) -> Iterator[Source]:
     """The file as it was at the call, in any process. Failures are ``InputError``."""
     if isinstance(stamp, Version):
-        guard = remote.named(path)  # Each request is checked.
+        guard = files.reading(path)  # Each request is checked.
     else:
         guard = fingerprints.reading_on_node(path, path, stamp)
     with guard, opened(path, stamp) as source:
@@ -159,7 +159,7 @@ def reopened(path: str, stamp: Stamp) -> Iterator[Source]:
 def is_file(path: str) -> bool:
     if not urls.is_url(path):
         return os.path.isfile(path)
-    with remote.named(path):
+    with files.reading(path):
         return remote.version_if_any(path) is not None
 
 
@@ -167,7 +167,7 @@ def part_files(path: str) -> list[str]:
     """The file itself, or those that a folder or a pattern stands for, in natural order."""
     if not urls.is_url(path):
         return files.part_files(path)
-    with remote.named(path):
+    with files.reading(path):
         if not (found := remote.parts(path)):
             raise files.unreadable(path, "no file is there")
     return sorted(found, key=files.natural)
@@ -179,7 +179,7 @@ def steady(path: str) -> Iterator[None]:
 
     def look() -> dict[str, Any]:
         if urls.is_url(path):
-            with remote.named(path):
+            with files.reading(path):
                 return remote.parts(path)
         try:
             return {file: fingerprints.stamp_of(file)[:3] for file in files.part_files(path)}

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from madlinq.errors import InputError
 from madlinq.io import files, groups, sources
 from madlinq.io.arrays import Stored
 from madlinq.io.formats import hdf5_storage
@@ -17,6 +16,7 @@ from madlinq.ops.blocks import Dense
 
 KEYWORDS = ("key",)
 
+_FAILURES = OSError, ValueError, KeyError, RuntimeError
 _SIGNATURE = b"\x89HDF\r\n\x1a\n"
 _OLDER = {
     b"MATLAB 5.0": "it is in a format of MATLAB before 7.3; save it with -v7.3",
@@ -30,30 +30,22 @@ _NO_VARIABLE = "This is a netCDF dimension but not a netCDF variable"
 
 def holds(path: str) -> bool:
     """By its first bytes, since people give such files all kinds of names."""
-    try:
-        with sources.opened(path) as source:
-            head = source.file.read(4096 + len(_SIGNATURE))
-    except OSError as error:
-        raise files.unreadable(path, error) from None
+    with files.reading(path), sources.opened(path) as source:
+        head = source.file.read(4096 + len(_SIGNATURE))
     marked = any(head.startswith(_SIGNATURE, at) for at in (0, 512, 1024, 2048, 4096))
     return marked or head.startswith(tuple(_OLDER))
 
 
 def read(path: str, tiling: Tiling, key: str | None = None) -> Labelled:
-    try:
-        with sources.opened(path) as source:
-            head = source.file.read(16)
-            if cause := next((why for mark, why in _OLDER.items() if head.startswith(mark)), None):
-                raise ValueError(cause)
-            source.settle()
-            with hdf5_storage.library().File(source.native, "r") as file:
-                if file.mode != "r":  # What this process has written may not have reached it.
-                    raise ValueError("it is open for writing; close it first")
-                return groups.read(_Tree(path, source, file), key, tiling)
-    except InputError:
-        raise
-    except (OSError, ValueError, KeyError, RuntimeError) as error:
-        raise files.unreadable(path, error) from None
+    with files.reading(path, _FAILURES), sources.opened(path) as source:
+        head = source.file.read(16)
+        if cause := next((why for mark, why in _OLDER.items() if head.startswith(mark)), None):
+            raise ValueError(cause)
+        source.settle()
+        with hdf5_storage.library().File(source.native, "r") as file:
+            if file.mode != "r":  # What this process has written may not have reached it.
+                raise ValueError("it is open for writing; close it first")
+            return groups.read(_Tree(path, source, file), key, tiling)
 
 
 class _Tree:

@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from madlinq.io import files, targets
 from madlinq.io.formats import matrix_market_text
-from madlinq.io.formats.matrix_market_text import Header, Malformed
+from madlinq.io.formats.matrix_market_text import Header
 from madlinq.io.layouts import Labelled, Tiling
 from madlinq.io.pieces import Piece, end_to_end, looked, piece_bytes
 from madlinq.io.streaming import Writing, in_bands
@@ -38,15 +38,12 @@ Listed = tuple[list[Dense], Dense]
 
 def read(path: str, tiling: Tiling, encoding: str | None = None) -> Labelled:
     check_options({"encoding": encoding})
-    try:
-        with Text(path, encoding) as text:
-            header = matrix_market_text.read_header(text)
-            if header.entries > _MOST_ENTRIES_A_BYTE * text.size:
-                raise Malformed(f"it is cut short of the {header.entries:,} entries it declares")
-            pieces = _pieces(text, header, tiling)
-            return (_sparse if header.coordinate else _dense)(path, header, pieces, tiling)
-    except Malformed as error:
-        raise files.unreadable(path, error) from None
+    with files.reading(path, ValueError), Text(path, encoding) as text:
+        header = matrix_market_text.read_header(text)
+        if header.entries > _MOST_ENTRIES_A_BYTE * text.size:
+            raise ValueError(f"it is cut short of the {header.entries:,} entries it declares")
+        pieces = _pieces(text, header, tiling)
+        return (_sparse if header.coordinate else _dense)(path, header, pieces, tiling)
 
 
 def _pieces(text: Text, header: Header, tiling: Tiling) -> Iterator[Piece[Listed]]:
@@ -57,14 +54,14 @@ def _pieces(text: Text, header: Header, tiling: Tiling) -> Iterator[Piece[Listed
 def _check_count(path: str, header: Header, count: int) -> None:
     declared = f"the {header.entries:,} entries that its header declares"
     if count < header.entries:
-        raise Malformed(f"it is cut short: it has {count:,} of {declared}")
+        raise ValueError(f"it is cut short: it has {count:,} of {declared}")
     if count > header.entries:
         with Text(path, header.encoding) as text:
             matrix_market_text.read_header(text)
             runs = text.pieces(1 << 20, matrix_market_text.entries, matrix_market_text.blame)
             listed = (entry for run in runs for entry in run.load())
             number, *_ = next(islice(listed, header.entries, None))
-        raise Malformed(f"line {number} is beyond {declared}")
+        raise ValueError(f"line {number} is beyond {declared}")
 
 
 def _mirrored(values: Any, symmetry: str) -> Any:
@@ -73,15 +70,15 @@ def _mirrored(values: Any, symmetry: str) -> Any:
         return values.conj() if symmetry == "hermitian" else values
     mirrored = -values
     if values.dtype.kind in "iu" and np.any((values != 0) & ((values < 0) == (mirrored < 0))):
-        raise Malformed(f"it is skew-symmetric, and {values.dtype} cannot hold a mirror")
+        raise ValueError(f"it is skew-symmetric, and {values.dtype} cannot hold a mirror")
     return mirrored
 
 
 def _check_diagonal(values: Any, symmetry: str) -> None:
     if symmetry == "skew-symmetric" and values.any():
-        raise Malformed("it is declared skew-symmetric, but its diagonal is not zero")
+        raise ValueError("it is declared skew-symmetric, but its diagonal is not zero")
     if symmetry == "hermitian" and values.imag.any():
-        raise Malformed("it is declared hermitian, but its diagonal is not real")
+        raise ValueError("it is declared hermitian, but its diagonal is not real")
 
 
 def _dense(path: str, header: Header, pieces: Iterator[Piece[Listed]], tiling: Tiling) -> Labelled:
@@ -158,7 +155,7 @@ def _check_no_mirror_is_listed(path: str, header: Header, tiling: Tiling) -> Non
     rows, cols = upper.multiply(lower).nonzero()
     if len(rows):
         row, col = rows[0] + 1, cols[0] + 1
-        raise Malformed(
+        raise ValueError(
             f"it is declared {header.symmetry}, but lists both ({row}, {col}) and ({col}, {row}); "
             "list one triangle, or declare it general"
         )

@@ -33,10 +33,6 @@ _FIELDS = {
 _SYMMETRIES = ("general", "symmetric", "skew-symmetric", "hermitian")
 
 
-class Malformed(ValueError):
-    """What is wrong with a file, without its name."""
-
-
 class Header(NamedTuple):
     coordinate: bool
     field: str
@@ -64,35 +60,35 @@ def _filled(text: Text) -> Iterator[tuple[int, str]]:
 
 
 def read_header(text: Text) -> Header:
-    """Leaves ``text`` at the first entry."""
+    """Leaves ``text`` at the first entry, or raises ``ValueError`` with the cause."""
     filled = _filled(text)
     _, banner = next(filled, (0, ""))
     if not banner:
-        raise Malformed("it is empty")
+        raise ValueError("it is empty")
     words = banner.lower().split()
     if words[0] not in ("%%matrixmarket", "%matrixmarket") or len(words) != 5:
-        raise Malformed(
+        raise ValueError(
             f"it starts with {quoted(banner)}, not with a banner like "
             "'%%MatrixMarket matrix coordinate real general'"
         )
     choices = (("matrix",), ("coordinate", "array"), tuple(_FIELDS), _SYMMETRIES)
     for word, known in zip(words[1:], choices, strict=True):
         if word not in known:
-            raise Malformed(f"its banner has {quoted(word)} in place of {' or '.join(known)}")
+            raise ValueError(f"its banner has {quoted(word)} in place of {' or '.join(known)}")
     coordinate, field, symmetry = words[2] == "coordinate", words[3], words[4]
     if field == "pattern" and not coordinate:
-        raise Malformed("its banner says 'array pattern', but a pattern needs coordinates")
+        raise ValueError("its banner says 'array pattern', but a pattern needs coordinates")
 
     number, line = next((pair for pair in filled if not pair[1].startswith("%")), (0, ""))
     if not line:
-        raise Malformed("it ends before the line that gives its size")
+        raise ValueError("it ends before the line that gives its size")
     sizes = line.partition("%")[0].split()
     if len(sizes) != 2 + coordinate or not all(re.fullmatch("[0-9]{1,30}", s) for s in sizes):
         wanted = "rows, columns and entries" if coordinate else "rows and columns"
-        raise Malformed(f"line {number} is {quoted(line)}, not the numbers of {wanted}")
+        raise ValueError(f"line {number} is {quoted(line)}, not the numbers of {wanted}")
     rows, cols, *listed = map(int, sizes)
     if symmetry != "general" and rows != cols:
-        raise Malformed(f"it is declared {symmetry}, but is {rows}×{cols}")
+        raise ValueError(f"it is declared {symmetry}, but is {rows}×{cols}")
     triangle = rows * (rows - 1 if symmetry == "skew-symmetric" else rows + 1) // 2
     entries = listed[0] if coordinate else rows * cols if symmetry == "general" else triangle
     text.skip_to(number + 1)

@@ -19,7 +19,6 @@ import numpy as np
 from numpy.lib import format as npy_format
 
 from madlinq import mounts
-from madlinq.errors import InputError
 from madlinq.io import files, fingerprints, sources, targets, urls
 from madlinq.io.arrays import Contiguous, Stored, as_bytes, as_matrix, read_rows, runs
 from madlinq.io.layouts import Labelled, Tiling
@@ -41,15 +40,11 @@ check_target = targets.check_file
 
 
 def read(path: str, tiling: Tiling) -> Labelled:
-    try:
-        with sources.opened(path) as source:
-            source.settle()
-            shape, fortran, dtype = read_header(source.file)
-            stamp, start = source.stamp, source.file.tell()
-    except InputError:
-        raise
-    except Exception as error:  # NumPy evaluates the header, which can fail in many ways.
-        raise files.unreadable(path, error) from None
+    # NumPy evaluates the header, which can fail in many ways.
+    with files.reading(path, Exception), sources.opened(path) as source:
+        source.settle()
+        shape, fortran, dtype = read_header(source.file)
+        stamp, start = source.stamp, source.file.tell()
     need_bytes = start + math.prod(shape) * dtype.itemsize
     if stamp.size < need_bytes and not dtype.hasobject:
         raise files.unreadable(

@@ -17,7 +17,6 @@ from typing import IO, Any
 import numpy as np
 from numpy.lib import format as npy_format
 
-from madlinq.errors import InputError
 from madlinq.io import compressed, files, sources, targets
 from madlinq.io.formats import npy
 from madlinq.io.layouts import Labelled, Tiling
@@ -68,26 +67,27 @@ def _whole(archive: zipfile.ZipFile, key: str) -> Dense:
 
 
 def read(path: str, tiling: Tiling, key: str | None = None) -> Labelled:
-    try:
-        with sources.opened(path) as source, zipfile.ZipFile(source.file) as archive:
-            keys = [name[:-4] for name in archive.namelist() if name.endswith(".npy")]
-            arrays = [name for name in keys if name not in _LABELS]
-            if key is None and {"format", "shape", "data"} <= set(keys):
-                matrix = _sparse(path, archive, tiling)
-            elif key in keys or (key is None and len(arrays) == 1):
-                matrix = _dense(path, _Member(archive, key or arrays[0]), tiling)
-            else:
-                raise ValueError(f"it has the arrays {keys[:20]}; choose one with key=")
-            rows, cols = (
-                _labels(_whole(archive, name), length) if name in keys and key is None else None
-                for name, length in zip(_LABELS, matrix.expr.layout.shape, strict=True)
-            )
-    except InputError:
-        raise
-    except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, RuntimeError) as error:
-        raise files.unreadable(path, f"it is damaged, or is no .npz archive ({error})") from None
-    except (OSError, ValueError, TypeError) as error:
-        raise files.unreadable(path, error) from None
+    with files.reading(path, (OSError, ValueError, TypeError)), sources.opened(path) as source:
+        try:
+            with zipfile.ZipFile(source.file) as archive:
+                return _read(path, archive, key, tiling)
+        except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, RuntimeError) as error:
+            raise ValueError(f"it is damaged, or is no .npz archive ({error})") from None
+
+
+def _read(path: str, archive: zipfile.ZipFile, key: str | None, tiling: Tiling) -> Labelled:
+    keys = [name[:-4] for name in archive.namelist() if name.endswith(".npy")]
+    arrays = [name for name in keys if name not in _LABELS]
+    if key is None and {"format", "shape", "data"} <= set(keys):
+        matrix = _sparse(path, archive, tiling)
+    elif key in keys or (key is None and len(arrays) == 1):
+        matrix = _dense(path, _Member(archive, key or arrays[0]), tiling)
+    else:
+        raise ValueError(f"it has the arrays {keys[:20]}; choose one with key=")
+    rows, cols = (
+        _labels(_whole(archive, name), length) if name in keys and key is None else None
+        for name, length in zip(_LABELS, matrix.expr.layout.shape, strict=True)
+    )
     return replace(matrix, rows=rows, cols=cols)
 
 

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from madlinq.errors import InputError
 from madlinq.io import files, groups, remote, sources, targets, urls
 from madlinq.io.arrays import Stored
 from madlinq.io.formats import zarr_storage, zarr_writer
@@ -36,16 +35,12 @@ def _open(path: str) -> Any:
 
 
 def read(path: str, tiling: Tiling, key: str | None = None) -> Labelled:
-    try:
+    with files.reading(path, Exception):  # Zarr raises whatever its parsing runs into.
         top, found, inner = path.partition(".zarr/")
         # A part of AnnData has its names at the top.
         if found and key is None and holds(top := top + ".zarr") and groups.is_anndata(_open(top)):
             path, key = top, inner
         return groups.read(_Hierarchy(path), key, tiling)
-    except InputError:
-        raise
-    except Exception as error:  # Zarr raises whatever its parsing runs into.
-        raise files.unreadable(path, error) from None
 
 
 class _Hierarchy:

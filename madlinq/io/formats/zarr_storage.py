@@ -161,7 +161,7 @@ class Chunks:
     @contextmanager
     def _unchanged(self, region: tuple[range, range]) -> Iterator[None]:
         if isinstance(self.stamp, dict):  # Each request is checked.
-            with remote.named(self.path):
+            with files.reading(self.path):
                 yield
             return
         with fingerprints.reading_on_node(self.path, self.metadata, self.stamp):
