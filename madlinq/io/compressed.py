@@ -41,13 +41,12 @@ def read(
     tiling: Tiling,
 ) -> Labelled:
     """The call goes through the entries once. If they are many, the nodes read them again."""
-    path, shape = data.path, tiling.padded(data.path, own)
+    path, shape = data.path, tiling.padded(data.path, own, data.dtype)
     if len(data.shape) != 1 or indices.shape != data.shape or indices.dtype.kind not in "iu":
         raise ValueError("its indices do not fit its values")
     (total,) = data.shape
     check_starts(starts, own[not by_rows], total)
     starts = starts.astype(np.int64)
-    tiling.sparse_layout(path, shape, data.dtype, 0)  # An absurd shape is refused at once.
     count = piece_bytes(tiling.block_limit_bytes) // 16
     if (chunk := data.reader.grain[0]) < count:
         count -= count % chunk

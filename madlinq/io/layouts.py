@@ -58,11 +58,12 @@ class Tiling(NamedTuple):
         axes = _cut(path, shape, dtype, partial(choose_axes, as_plane(shape), dtype, *sizes))
         return Layout(*axes, numeric(dtype))
 
-    def padded(self, path: str, own: tuple[int, ...]) -> tuple[int, int]:
+    def padded(self, path: str, own: tuple[int, ...], dtype: np.dtype[Any]) -> tuple[int, int]:
         """The shape that is wanted, which a sparse matrix of its ``own`` shape must fit in."""
         shape = own if self.shape is None else self.shape
         if len(shape) != 2 or not all(map(operator.ge, shape, own)):
             raise unreadable(path, f"its shape is {own}, not the {shape} that was asked for")
+        self.sparse_layout(path, (shape[0], shape[1]), dtype, 0)  # Refuses an absurd one at once.
         return shape[0], shape[1]
 
     def sparse_layout(

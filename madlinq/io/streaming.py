@@ -13,8 +13,9 @@ import numpy as np
 
 from madlinq.errors import JobFailed
 from madlinq.ops.checking.claims import RECOMPUTE, StepCheck
+from madlinq.ops.copying import recut
 from madlinq.ops.operation import Operation
-from madlinq.ops.programs.retiling import select
+from madlinq.ops.programs.retiling import select, unmoved
 from madlinq.ops.tile import Tiles
 from madlinq.plan.layout import Axis, Layout
 from madlinq.plan.program import Program
@@ -65,6 +66,12 @@ def _write(A: Tiles, op: Operation, params: dict[str, Any]) -> Tiles:
 
 
 _WRITE = Program(_write, Tiles, "light", check=RECOMPUTE)
+_CUT = Program(recut, Tiles, "map", "cut_into_parts", check=unmoved)
+
+
+def cut_into(expr: Expr, rows: Axis, cols: Axis) -> Expr:
+    """Unlike ``retile``, this is never merged with another change of tiling."""
+    return Expr(Stage.call(_CUT, [expr], {"rows": rows, "cols": cols}))
 
 
 def filled_entries(layout: Layout) -> int:

@@ -26,8 +26,6 @@ class Format(Protocol):
 
     def read(self, path: str, tiling: Tiling, **keywords: Any) -> Labelled: ...
 
-    def check_target(self, path: str) -> None: ...
-
     def write(self, matrix: Labelled, path: str, temporary: str) -> Writing: ...
 
 
@@ -103,16 +101,17 @@ def read(path: Path, tiling: Tiling, dtype: Any = None, **keywords: Any) -> Labe
 
 def check_target(path: Path) -> None:
     """Raise if it is plain already that a matrix cannot be written here."""
-    _writer(absolute(path))
+    _writable(absolute(path))
     targets.probe(absolute(path))
 
 
-def _writer(path: str) -> Format:
+def _writable(path: str) -> str:
+    """The format to write there. Zarr alone makes a folder."""
     if (name := _by_suffix(path)) is None:
         raise files.unwritable(path, _UNKNOWN)
-    form = _module(name)
-    form.check_target(path)
-    return form
+    check = zarr.check_target if name == "zarr" else targets.check_file
+    check(path)
+    return name
 
 
 def write(expr: Expr, ndim: int, path: Path, rows: Any = None, cols: Any = None) -> Expr:
@@ -121,7 +120,7 @@ def write(expr: Expr, ndim: int, path: Path, rows: Any = None, cols: Any = None)
     The labels ``rows`` and ``cols`` go into the formats that have a place for them.
     """
     target = absolute(path)
-    form, name = _writer(target), _by_suffix(target)
+    form = _module(name := _writable(target))
     one = Axis.regular(1, 1, 1)
     done = upload(np.ones((1, 1), bool), one, one)
 
@@ -133,7 +132,7 @@ def write(expr: Expr, ndim: int, path: Path, rows: Any = None, cols: Any = None)
             return (done,)
         with targets.replacing(target, folder=name == "zarr") as temporary:
             yield from form.write(labelled, target, temporary)
-            form.check_target(target)  # The job may have been long.
+            _writable(target)  # The job may have been long.
         return (done,)
 
     return Expr(Stage.unique(Iteration("write", rounds), [expr], [done.layout]))

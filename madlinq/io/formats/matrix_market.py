@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from madlinq.io import files, targets
+from madlinq.io import files
 from madlinq.io.formats import matrix_market_text
 from madlinq.io.formats.matrix_market_text import Header
 from madlinq.io.layouts import Labelled, Tiling
@@ -30,8 +30,6 @@ from madlinq.plan.layout import TRANSPOSED
 KEYWORDS = ("encoding",)
 
 _MOST_ENTRIES_A_BYTE = 1100  # Even in gzip.
-
-check_target = targets.check_file
 
 Listed = tuple[list[Dense], Dense]
 
@@ -123,8 +121,7 @@ def _triples(symmetry: str, listed: Listed) -> Triples:
 
 
 def _sparse(path: str, header: Header, pieces: Iterator[Piece[Listed]], tiling: Tiling) -> Labelled:
-    shape = tiling.padded(path, header.shape)
-    tiling.sparse_layout(path, shape, header.dtype, 0)  # An absurd shape is refused at once.
+    shape = tiling.padded(path, header.shape, header.dtype)
     seen: list[tuple[int, Any, Any]] = []
 
     def noted(piece: Piece[Listed]) -> Listed:

@@ -22,21 +22,16 @@ from madlinq import mounts
 from madlinq.io import files, fingerprints, sources, targets, urls
 from madlinq.io.arrays import Contiguous, Stored, as_bytes, as_matrix, read_rows, runs
 from madlinq.io.layouts import Labelled, Tiling
-from madlinq.io.streaming import Writing, block_writer, filled_entries, stream
+from madlinq.io.streaming import Writing, block_writer, cut_into, filled_entries, stream
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Dense
-from madlinq.ops.copying import recut
-from madlinq.ops.programs.retiling import retile, unmoved
+from madlinq.ops.programs.retiling import retile
 from madlinq.ops.programs.sources import sent
-from madlinq.ops.tile import Tiles
 from madlinq.plan.layout import Axis, Layout
-from madlinq.plan.program import Program
-from madlinq.plan.stage import Expr, Stage
+from madlinq.plan.stage import Expr
 from madlinq.plan.symbols import Origin
 
 KEYWORDS = ()
-
-check_target = targets.check_file
 
 
 def read(path: str, tiling: Tiling) -> Labelled:
@@ -101,14 +96,9 @@ def read_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
         raise ValueError(f"its header is damaged ({str(error)[:100]})") from None
 
 
-def _header(matrix: Labelled) -> bytes:
-    layout, file = matrix.expr.layout, io.BytesIO()
-    notes = {
-        "descr": layout.dtype.str,
-        "fortran_order": False,
-        "shape": layout.shape[: matrix.ndim],
-    }
-    npy_format.write_array_header_1_0(file, notes)
+def header_of(shape: tuple[int, ...], dtype: np.dtype[Any]) -> bytes:
+    notes = {"descr": dtype.str, "fortran_order": False, "shape": shape}
+    npy_format.write_array_header_1_0(file := io.BytesIO(), notes)
     return file.getvalue()
 
 
@@ -116,7 +106,7 @@ def write(matrix: Labelled, path: str, temporary: str) -> Writing:
     expr, layout = matrix.expr, matrix.expr.layout
     files.check_room(temporary, filled_entries(layout) * layout.dtype.itemsize)
     with open(temporary, "wb") as file:
-        start = file.write(_header(matrix))
+        start = file.write(header_of(layout.shape[: matrix.ndim], layout.dtype))
         file.truncate(start + layout.nbytes)  # What is never written reads as zeros.
     yield from stream(
         expr, write_npy, path=path, temporary=temporary, start=start, width=layout.shape[1]
@@ -162,9 +152,10 @@ def write_npy(
 
 def store(matrix: Labelled, url: str, staging: str) -> Writing:
     """An object cannot be written in places. So nodes write runs, for the store to join."""
-    expr, header = _in_parts(matrix.expr), _header(matrix)
+    layout = (expr := _in_parts(matrix.expr)).layout
+    header = header_of(layout.shape[: matrix.ndim], layout.dtype)
     yield from stream(expr, write_part, url=url, staging=staging, header=header)
-    layout, keys = expr.layout, []
+    keys = []
     zeros: dict[tuple[bytes, int], str] = {}  # One part stands for all empty ones of its size.
     for rows, cols in _regions(layout) if layout.nbytes else ():
         keys.append(_key(origin := (rows.start, cols.start)))
@@ -180,14 +171,11 @@ def store(matrix: Labelled, url: str, staging: str) -> Writing:
     targets.join(staging, keys, url)
 
 
-_CUT_INTO_BANDS = Program(recut, Tiles, "map", "cut_into_bands", check=unmoved)
-
-
 def _in_parts(expr: Expr) -> Expr:
     """The blocks are sliced first, or one step would hold all those that its band crosses."""
     rows, cols = _parts(layout := expr.layout)
     if layout.nbytes and layout.cols.blocks > 1:
-        expr = Expr(Stage.call(_CUT_INTO_BANDS, [expr], {"rows": rows, "cols": layout.cols}))
+        expr = cut_into(expr, rows, layout.cols)
     return retile(expr, rows, cols)
 
 

@@ -15,9 +15,8 @@ from dataclasses import replace
 from typing import IO, Any
 
 import numpy as np
-from numpy.lib import format as npy_format
 
-from madlinq.io import compressed, files, sources, targets
+from madlinq.io import compressed, files, sources
 from madlinq.io.formats import npy
 from madlinq.io.layouts import Labelled, Tiling
 from madlinq.io.pieces import Piece, end_to_end, piece_bytes
@@ -31,8 +30,6 @@ KEYWORDS = ("key",)
 
 _LABELS = ("row_labels", "col_labels")
 _MOST_PACKED = 1100  # Deflate shrinks nothing further.
-
-check_target = targets.check_file
 
 
 class _Member:
@@ -110,8 +107,7 @@ def _sparse(path: str, archive: zipfile.ZipFile, tiling: Tiling) -> Labelled:
     if len(own) != 2:
         raise ValueError(f"its sparse array has the shape {own}, and a sparse matrix has 2 axes")
     data = _Member(archive, "data")
-    shape = tiling.padded(path, own)
-    tiling.sparse_layout(path, shape, data.dtype, 0)  # An absurd shape is refused at once.
+    shape = tiling.padded(path, own, data.dtype)
     count = piece_bytes(tiling.block_limit_bytes) // 16
 
     def piece(i: Dense, j: Dense, values: Dense) -> Piece[Triples]:
@@ -147,8 +143,7 @@ def _entries(
 
 def _begin(archive: zipfile.ZipFile, key: str, shape: Any, dtype: np.dtype[Any]) -> IO[bytes]:
     member = archive.open(key + ".npy", "w", force_zip64=True)
-    header = {"descr": dtype.str, "fortran_order": False, "shape": shape}
-    npy_format.write_array_header_1_0(member, header)
+    member.write(npy.header_of(shape, dtype))
     return member
 
 

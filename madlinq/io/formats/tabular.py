@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from madlinq.io import ambiguity, column_roles, entries, files, ids, table_writer, tables, targets
+from madlinq.io import ambiguity, column_roles, entries, files, ids, table_writer, tables
 from madlinq.io.layouts import Labelled, Tiling
 from madlinq.io.pieces import Piece, Survey, in_parallel, look_at, looked, piece_bytes
 from madlinq.io.streaming import Writing, in_bands
@@ -25,8 +25,6 @@ from madlinq.ops.programs.sources import upload
 from madlinq.plan.stage import Expr
 
 KEYWORDS = (*TextOptions.__annotations__, "dtype")
-
-check_target = targets.check_file
 
 
 def read(path: str, tiling: Tiling, dtype: Any = None, **given: Any) -> Labelled:

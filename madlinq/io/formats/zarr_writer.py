@@ -16,14 +16,10 @@ import numpy as np
 from madlinq.io import files, remote, sources, targets, urls
 from madlinq.io.formats.zarr_storage import LABELS, library, metadata_of
 from madlinq.io.layouts import Labelled
-from madlinq.io.streaming import Writing, block_writer, stream
+from madlinq.io.streaming import Writing, block_writer, cut_into, stream
 from madlinq.ops.blocks import Dense
-from madlinq.ops.copying import recut
-from madlinq.ops.programs.retiling import unmoved
-from madlinq.ops.tile import Tiles
 from madlinq.plan.layout import Axis
-from madlinq.plan.program import Program
-from madlinq.plan.stage import Expr, Stage
+from madlinq.plan.stage import Expr
 from madlinq.plan.symbols import Origin
 from madlinq.plan.tokenize import fresh_token
 
@@ -134,9 +130,6 @@ def _as_json(labels: Dense) -> list[Any]:
     return [int(x) if isinstance(x, int | np.integer) else str(x) for x in plain]
 
 
-_CUT_INTO_CHUNKS = Program(recut, Tiles, "map", "cut_into_chunks", check=unmoved)
-
-
 def _regular(expr: Expr) -> Expr:
     """The matrix with equal blocks but for the last, so that each block is exactly one chunk."""
 
@@ -148,9 +141,7 @@ def _regular(expr: Expr) -> Expr:
 
     layout = expr.layout
     rows, cols = even(layout.rows), even(layout.cols)
-    if (rows, cols) == (layout.rows, layout.cols):
-        return expr
-    return Expr(Stage.call(_CUT_INTO_CHUNKS, [expr], {"rows": rows, "cols": cols}))
+    return expr if (rows, cols) == (layout.rows, layout.cols) else cut_into(expr, rows, cols)
 
 
 def _create(
