@@ -14,13 +14,10 @@ from madlinq.io import sources, urls
 from madlinq.io.layouts import Labelled, Tiling
 from madlinq.io.packing import Packing
 from madlinq.ops.blocks import Dense
-from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.operation import tile_op
 from madlinq.ops.programs.retiling import retile
-from madlinq.ops.programs.sources import generate, sent
-from madlinq.ops.tile import Tiles
+from madlinq.ops.programs.sources import GENERATE, generate, sent
 from madlinq.plan.layout import Layout
-from madlinq.plan.program import Program
 from madlinq.plan.stage import Expr, Stage
 from madlinq.plan.symbols import Origin
 from madlinq.plan.tiling import UNDIVIDED_EDGE, as_plane
@@ -95,7 +92,8 @@ def as_matrix(array: Stored, tiling: Tiling, rows: Any = None, cols: Any = None)
         if urls.is_private(array.path):
             expr = sent(array.cut, own)
         else:
-            expr = Expr(Stage.call(_READ, (), {"layout": own, "array": array}, [own]))
+            params = generate(read_block, own, array=array).stage.params
+            expr = Expr(Stage.call(_READ, (), params, [own]))
         ratios = [max(a / b, b / a) for a, b in zip(block, _block(layout), strict=True)]
         near = free and max(ratios) <= _MOST_OBLONG
         return expr if near else retile(expr, layout.rows, layout.cols)
@@ -156,15 +154,8 @@ def read_block(like: Dense, *, origin: Origin, array: Stored) -> Dense:
     return array.read(rows, cols).astype(like.dtype, copy=False)
 
 
-def _read(layout: Layout, array: Stored) -> Tiles:
-    """Unlike a generator, this keeps its tiling when the matrix is retiled."""
-    A = Tiles.of(layout)
-    for index in A.indices():
-        A[index] = read_block(A[index], array=array)
-    return A
-
-
-_READ = Program(_read, Tiles, "map", check=RECOMPUTE)
+_READ = replace(GENERATE, name="read", named_after="")
+"""Unlike a generator, this keeps its tiling when the matrix is retiled."""
 
 
 @dataclass(frozen=True)
