@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -18,8 +18,8 @@ from madlinq.io import (
     tables,
 )
 from madlinq.io.layouts import Labelled, Tiling
-from madlinq.io.pieces import Piece, looked, piece_bytes
-from madlinq.io.tables import Column, Head, Table
+from madlinq.io.pieces import looked, piece_bytes
+from madlinq.io.tables import Column, Head, Pieces, Table
 from madlinq.io.text.fields import Parsed
 from madlinq.io.text.headers import INDEXED, LABELLED
 from madlinq.io.text.options import TextOptions
@@ -50,43 +50,39 @@ def sides(shape: tuple[int, ...] | None, labels: Any, square: bool) -> tuple[Sid
 
 
 def _triples(escaped: bool, columns: Parsed) -> Triples:
-    rows, cols = columns.ids
-    if escaped:
-        rows, cols = (
-            table_writer.unescaped(each) if each.type == ids.TEXT else each for each in (rows, cols)
-        )
+    rows, cols = map(table_writer.unescaped, columns.ids) if escaped else columns.ids
     return Triples(rows, cols, columns.numbers[:, 0] if columns.numbers.shape[1] else None)
 
 
 def _read(
-    table: Table,
+    path: str,
+    columns: Sequence[Column | None],
     choose: Callable[[Head], list[int]],
     tiling: Tiling,
-    fixed: tuple[Side, Side],
+    labels: Any,
     dtype: Any,
     options: TextOptions,
     graph: bool = False,
     directed: bool = True,
 ) -> Labelled:
+    fixed = sides(tiling.shape, labels, graph)
+    named = any(isinstance(column, str) for column in columns)
+    table = Table(path, options, piece_bytes(tiling.block_limit_bytes), named=named)
     head = table.first
     own = head is not None and head.header in (INDEXED, LABELLED)
     if head and head.text and not (head.rows or own):
         head = None
     if not head and fixed[0] is None:
-        raise tables.no_rows(table.path)
+        raise tables.no_rows(path)
     fields = choose(head) if head else []
     escaped = bool(head and head.text and head.header == LABELLED)
 
-    def pieces(kind: Any, step: Callable[[Parsed], Parsed]) -> Iterator[Piece[Triples]]:
-        for piece in table.pieces(fields[:2], fields[2:], kind, _ADJACENCY * graph) if head else ():
-            arcs = piece.then(step).then(partial(_triples, escaped))
-            yield arcs if directed else arcs.then(both_ways)
+    def read(pieces: Pieces) -> Labelled:
+        arcs = (piece.then(partial(_triples, escaped)) for piece in (pieces if head else ()))
+        found = arcs if directed else (piece.then(both_ways) for piece in arcs)
+        return assemble(path, found, tiling, fixed, square=graph, spelled=table.spelled)
 
-    def read(kind: Any, step: Callable[[Parsed], Parsed]) -> Labelled:
-        found = pieces(kind, step)
-        return assemble(table.path, found, tiling, fixed, square=graph, spelled=table.spelled)
-
-    matrix = tables.exactly(read, dtype)
+    matrix = table.exactly(read, fields[:2], fields[2:], dtype, _ADJACENCY * graph)
     if not head:
         return matrix
     if "skip" not in options and "header" not in options:
@@ -122,9 +118,8 @@ def read_entries(
     names = ("row", "col") if columns[2] is None else ("row", "col", "value")
     wanted = list(map(_checked, names, columns))
     choose = partial(column_roles.of_entries, wanted=wanted, index=options.get("index"))
-    fixed = sides(tiling.shape, labels, False)
     with sources.steady(path):
-        return _read(_table(path, wanted, tiling, options), choose, tiling, fixed, dtype, options)
+        return _read(path, wanted, choose, tiling, labels, dtype, options)
 
 
 def read_edges(
@@ -143,12 +138,5 @@ def read_edges(
     given = [None if x is None else _checked(name, x) for name, x in named]
     index = options.get("index")
     choose = partial(column_roles.of_edges, given=given, weighted=weighted, index=index, sure=sure)
-    fixed = sides(tiling.shape, labels, True)
     with sources.steady(path):
-        table = _table(path, given, tiling, options)
-        return _read(table, choose, tiling, fixed, dtype, options, True, directed)
-
-
-def _table(path: str, columns: Sequence[Any], tiling: Tiling, options: TextOptions) -> Table:
-    named = any(isinstance(column, str) for column in columns)
-    return Table(path, options, piece_bytes(tiling.block_limit_bytes), named=named)
+        return _read(path, given, choose, tiling, labels, dtype, options, True, directed)

@@ -36,8 +36,10 @@ def at_risk(labels: Any) -> str | None:
     return str(found[0].as_py()) if len(found) else None
 
 
-def unescaped(text: Any) -> Any:
-    return pc.replace_substring_regex(text, r"^'(['=+\-@\t\r])", r"\1")
+def unescaped(labels: Any) -> Any:
+    if pa.types.is_integer(labels.type):
+        return labels
+    return pc.replace_substring_regex(labels, r"^'(['=+\-@\t\r])", r"\1")
 
 
 @contextmanager

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -24,6 +24,8 @@ from madlinq.io.text.sniffing import Sniffed
 
 T = TypeVar("T")
 Column = int | str
+Fields = Sequence[int]
+Pieces = Iterator[Piece[Parsed]]
 
 _FEWEST_PIECES = 16
 _COLUMN_BYTES = 16 << 10  # Each column of a piece has a fixed cost.
@@ -72,14 +74,14 @@ class Head:
     def fault(self, cause: str) -> InputError:
         return self.rows[0].fault(cause) if self.rows else files.unreadable(self.path, cause)
 
-    def find_each(self, columns: Sequence[Column], among: Sequence[int]) -> list[int]:
+    def find_each(self, columns: Sequence[Column], among: Fields) -> list[int]:
         found = [self.find(column, among) for column in columns]
         if same := [x for x, k in zip(columns, found, strict=True) if found.count(k) > 1]:
             cause = f"{same[0]!r} and {same[1]!r} are the same column; name each of the"
             raise files.unreadable(self.path, f"{cause} {len(found)}")
         return found
 
-    def find(self, column: Column, among: Sequence[int]) -> int:
+    def find(self, column: Column, among: Fields) -> int:
         """The field that a caller means by a name, or by a position ``among`` some fields."""
         if isinstance(column, str):
             if self.names is None:
@@ -101,7 +103,7 @@ class Head:
             raise self.fault(cause + "; name what divides them with delimiter=" * lone)
         return among[column]
 
-    def describe(self, **roles: Sequence[int]) -> str:
+    def describe(self, **roles: Fields) -> str:
         """How it is read, in a few words."""
         words = ["Parquet"]
         if self.text:
@@ -160,9 +162,7 @@ class Table:
         found = sniffing.sniff(text, options, "dense" if self._dense else "list", known)
         return Head(text.path, found.header.fields if found.header else None, found.columns, found)
 
-    def pieces(
-        self, ids: Sequence[int], numbers: Sequence[int], dtype: Any, advice: str = ""
-    ) -> Iterator[Piece[Parsed]]:
+    def pieces(self, ids: Fields, numbers: Fields, dtype: Any, advice: str = "") -> Pieces:
         """Of the columns that are these fields in the first part.
 
         Numbers keep the type that they have in Parquet, unless a ``dtype`` is given.
@@ -172,13 +172,34 @@ class Table:
             for piece in self._part(path, ids, numbers, dtype, advice):
                 yield replace(piece, load=piece.then(self._counted).load)
 
+    def exactly(
+        self,
+        read: Callable[[Pieces], T],
+        ids: Fields,
+        numbers: Fields,
+        dtype: Any,
+        advice: str = "",
+    ) -> T:
+        """``read(pieces)``, in doubles by default, but in integers if doubles would round them."""
+        pieces = partial(self.pieces, ids, numbers, advice=advice)
+        if dtype is not None:
+            dtype = np.dtype(dtype)
+            if dtype.kind not in "iuf" or dtype.char in "eg":
+                raise TypeError(f"a table is read as integers, float32 or float64, not {dtype}")
+            return read(pieces(dtype))
+        try:
+            return read(piece.then(_watched) for piece in pieces(None))
+        except Inexact:
+            for kind in (np.int64, np.uint64):
+                with suppress(InputError):
+                    return read(pieces(np.dtype(kind)))
+            return read(pieces(None))
+
     def _counted(self, columns: Parsed) -> Parsed:
         self.heights.append(len(columns.numbers))
         return columns
 
-    def _part(
-        self, path: str, ids: Sequence[int], numbers: Sequence[int], dtype: Any, advice: str
-    ) -> Iterator[Piece[Parsed]]:
+    def _part(self, path: str, ids: Fields, numbers: Fields, dtype: Any, advice: str) -> Pieces:
         if (first := self.first) is None:
             return
         if parquet.holds(path):
@@ -223,7 +244,7 @@ class Table:
             yield from text.pieces(size, parser, parser.blame)
 
 
-def _aligned(head: Head, first: Head, fields: Sequence[int]) -> list[int]:
+def _aligned(head: Head, first: Head, fields: Fields) -> list[int]:
     """Where a part has these fields of the first part: by name if both have names."""
     if len(head.columns) != len(first.columns):
         cause = f"it has {len(head.columns)} columns, and {first.path} has {len(first.columns)}"
@@ -241,26 +262,6 @@ def no_rows(path: str) -> InputError:
 
 class Inexact(Exception):
     """Some numbers may be integers too large for a double."""
-
-
-def exactly(read: Callable[[np.dtype[Any] | None, Callable[[Parsed], Parsed]], T], dtype: Any) -> T:
-    """``read(dtype, step)``, in doubles by default, but in integers if doubles would round them."""
-    if dtype is not None:
-        dtype = np.dtype(dtype)
-        if dtype.kind not in "iuf" or dtype.char in "eg":
-            raise TypeError(f"a table is read as integers, float32 or float64, not {dtype}")
-        return read(dtype, _unchanged)
-    try:
-        return read(None, _watched)
-    except Inexact:
-        for kind in (np.int64, np.uint64):
-            with suppress(InputError):
-                return read(np.dtype(kind), _unchanged)
-        return read(None, _unchanged)
-
-
-def _unchanged(columns: Parsed) -> Parsed:
-    return columns
 
 
 def _watched(columns: Parsed) -> Parsed:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from madlinq.io import ambiguity, column_roles, entries, files, ids, table_write
 from madlinq.io.layouts import Labelled, Tiling
 from madlinq.io.pieces import Piece, Survey, in_parallel, look_at, looked, piece_bytes
 from madlinq.io.streaming import Writing, in_bands
-from madlinq.io.tables import Head, Table
+from madlinq.io.tables import Head, Pieces, Table
 from madlinq.io.text.fields import Parsed
 from madlinq.io.text.headers import INDEXED, LABELLED
 from madlinq.io.text.lines import NOT_TEXT, is_garbled
@@ -43,7 +44,9 @@ def read(path: str, tiling: Tiling, dtype: Any = None, **given: Any) -> Labelled
     naming, numbers = column_roles.of_dense(head, options.get("index"))
     if head.text and head.text.header and is_garbled("".join(names)):
         raise head.text.header.fault(NOT_TEXT)
-    matrix = tables.exactly(partial(_dense, table, head, naming, numbers, tiling), dtype)
+    matrix = table.exactly(
+        partial(_dense, path, head, naming, numbers, tiling), naming, numbers, dtype
+    )
     if head.text and "index" not in options and not head.is_own:
         ambiguity.check_totals(path, matrix)
     files.LOG.info("%s", head.describe(labels=naming, numbers=numbers))
@@ -59,16 +62,9 @@ def _extent(table: Table, head: Head) -> tuple[int, ...]:
 
 
 def _dense(
-    table: Table,
-    head: Head,
-    naming: list[int],
-    numbers: list[int],
-    tiling: Tiling,
-    dtype: Any,
-    step: Callable[[Parsed], Parsed],
+    path: str, head: Head, naming: list[int], numbers: list[int], tiling: Tiling, pieces: Pieces
 ) -> Labelled:
     survey: Survey[Dense] = Survey(tiling.block_limit_bytes)
-    pieces = (piece.then(step) for piece in table.pieces(naming, numbers, dtype))
     labels, dtypes = [], set()
     for columns, again in in_parallel(_loaded, pieces):
         labels += columns.ids[:1] if len(naming) < 2 else [_joined(columns.ids)]
@@ -83,7 +79,7 @@ def _dense(
     whole = None if kept is None else np.concatenate([np.empty((0, width), dtype), *kept])
 
     def planned(tiling: Tiling) -> Expr:
-        layout = tiling.layout(table.path, shape, dtype)
+        layout = tiling.layout(path, shape, dtype)
         if whole is not None:
             return upload(whole, layout.rows, layout.cols)
         make = partial(np.array, dtype=dtype, order="C")
@@ -96,11 +92,7 @@ def _dense(
 
 def _loaded(piece: Piece[Parsed]) -> tuple[Parsed, Callable[[], Dense] | None]:
     """The client keeps the labels, so whoever loads the piece again wants only its numbers."""
-    return look_at(lambda columns: columns, piece), piece.then(_numbers).again
-
-
-def _numbers(columns: Parsed) -> Dense:
-    return columns.numbers
+    return look_at(lambda columns: columns, piece), piece.then(attrgetter("numbers")).again
 
 
 def _joined(levels: list[ids.Ids]) -> ids.Ids:
@@ -121,9 +113,7 @@ def _labels(head: Head, rows: ids.Ids | None, numbers: list[int]) -> list[Dense 
         elif numbered[0] and not numbered[1]:
             axes[0] = None
     if own and head.text:
-        axes = [
-            table_writer.unescaped(x) if x is not None and x.type == ids.TEXT else x for x in axes
-        ]
+        axes = [None if x is None else table_writer.unescaped(x) for x in axes]
     return [None if x is None else ids.as_labels(x) for x in axes]
 
 
