@@ -7,6 +7,7 @@ Python would spell it, so "007" stays apart from "7", and an integer can always 
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -26,6 +27,7 @@ _SPARSEST = 4  # Indexing an array by close integers is several times as fast as
 # How pandas, savetxt and MATLAB spell an integer that has passed through a float, with every digit.
 _POWERS = "|".join(rf"\d{{{max(power, 6)},}}[eE]\+0?{power:02}" for power in range(15))
 _WHOLE = rf"^(0|-?[1-9]\d{{0,14}})(\.0+)?$|^-?\d\.({_POWERS})$"
+_is_plain = re.compile("0|-?[1-9][0-9]{0,19}").fullmatch
 
 
 def as_ids(values: Any) -> Ids:
@@ -171,25 +173,13 @@ def whole(text: Ids) -> Ids | None:
 
 def _matching(ids: Ids, kind: Any) -> Ids:
     """``ids`` in the type of some labels, and null where they have no such form."""
-    if ids.type == kind or kind == TEXT:
-        return ids.cast(kind)
-    if ids.type == TEXT and (integers := whole(ids)) is not None:
+    if kind != TEXT and ids.type == TEXT and (integers := whole(ids)) is not None:
         ids = integers
-    if ids.type != TEXT and (pc.min(ids).as_py() or 0) >= 0 and kind == pa.uint64():
+    if kind in (TEXT, ids.type) or (ids.type == pa.int64() and (pc.min(ids).as_py() or 0) >= 0):
         return ids.cast(kind)
-    if ids.type == kind:
-        return ids
     low = -(1 << 63) if kind == pa.int64() else 0
-    numbers = (_number(str(each)) for each in ids.to_pylist())
-    return pa.array(
-        [n if n is not None and 0 <= n - low < 1 << 64 else None for n in numbers], kind
-    )
-
-
-def _number(text: str) -> int | None:
-    digits = text.removeprefix("-")
-    plain = digits.isascii() and digits.isdigit() and len(digits) <= 20 and str(int(text)) == text
-    return int(text) if plain else None
+    texts, held = map(str, ids.to_pylist()), range(low, low + (1 << 64))
+    return pa.array([int(x) if _is_plain(x) and int(x) in held else None for x in texts], kind)
 
 
 def positions(ids: Ids, among: Ids | int) -> Dense:

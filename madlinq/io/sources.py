@@ -7,7 +7,7 @@ import os
 from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from typing import IO, Any, Protocol
+from typing import IO, Any
 
 from madlinq.errors import InputError
 from madlinq.io import files, fingerprints, remote, urls
@@ -21,31 +21,17 @@ _REQUEST_BYTES = 8 << 20  # One connection to a store is slow, so larger reads t
 _AHEAD_BYTES = 64 << 10, 4 << 20
 
 
-class Source(Protocol):
-    """An open file."""
-
-    file: IO[bytes]
-    native: str | IO[bytes]
-    """What to give a library that can also open a path by itself."""
-    stamp: Any
-    gap_bytes: int
-    """Reading past a gap up to this size is cheaper than another read."""
-    span_bytes: int
-    """How much to read at once, where it must be copied from there."""
-
-    def fill(self, runs: Runs) -> None: ...
-
-    def settle(self) -> None:
-        """Make sure that any change from now on will show in the stamp."""
-
-
 class _Local:
-    gap_bytes, span_bytes = 16 << 10, 256 << 10
+    gap_bytes = 16 << 10
+    """Reading past a gap up to this size is cheaper than another read."""
+    span_bytes = 256 << 10
+    """How much to read at once, where it must be copied from there."""
 
     def __init__(self, path: str, stamp: Any) -> None:
         self.file: IO[bytes] = open(path, "rb")  # noqa: SIM115
         self.native: str | IO[bytes] = path
-        self.stamp = stamp or fingerprints.stamp_of(self.file.fileno())
+        """What to give a library that can also open a path by itself."""
+        self.stamp: Any = stamp or fingerprints.stamp_of(self.file.fileno())
 
     def fill(self, runs: Runs) -> None:
         descriptor, preadv = self.file.fileno(), os.preadv
@@ -56,6 +42,7 @@ class _Local:
                 buffer, offset = buffer[count:], offset + count
 
     def settle(self) -> None:
+        """Make sure that any change from now on will show in the stamp."""
         fingerprints.settle(self.stamp)
         # A store through a memory map moves the file's times only if its page was clean.
         with suppress(OSError):
@@ -67,7 +54,7 @@ class _Remote:
 
     def __init__(self, path: str, stamp: Any) -> None:
         self._path = path
-        self.stamp = stamp or remote.version(path)
+        self.stamp: Any = stamp or remote.version(path)
         self.file: IO[bytes] = _Stream(path, self)  # type: ignore[assignment]
         self.native: str | IO[bytes] = self.file
 
@@ -81,6 +68,10 @@ class _Remote:
 
     def settle(self) -> None:
         pass
+
+
+Source = _Local | _Remote
+"""An open file."""
 
 
 class _Stream(io.RawIOBase):
@@ -140,7 +131,7 @@ class _Stream(io.RawIOBase):
 @contextmanager
 def opened(path: str, stamp: Stamp | None = None) -> Iterator[Source]:
     """The file as it is now, unless its ``stamp`` is known. Failures are ``OSError``."""
-    source = (_Remote if urls.is_url(path) else _Local)(path, stamp)
+    source: Source = _Remote(path, stamp) if urls.is_url(path) else _Local(path, stamp)
     with source.file:
         yield source
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -59,42 +60,36 @@ def writing(path: str, temporary: str, names: Sequence[str], header: bool) -> It
         return
     delimiter = "\t" if path.lower().removesuffix(".gz").endswith(".tsv") else ","
     with files.created(path, temporary) as stream:
-        yield _Text(stream, delimiter, names if header else None).put
-
-
-class _Text:
-    def __init__(self, stream: Any, delimiter: str, names: Sequence[str] | None) -> None:
-        self._stream = stream
-        self._delimiter = delimiter
-        self._bare = names is None
-        if names is not None:
+        bare = not header
+        if header:
             safe = escaped(pa.array(names, pa.string())).to_pylist()
-            self._line(list(map(self._heading, names, safe)))
+            stream.write(f"{delimiter.join(map(_heading, names, safe))}\n".encode())
 
-    def _heading(self, name: str, safe: str) -> str:
-        """Integers and plain words stand bare. Quotes mark the rest as text, as they do ids."""
-        if re.fullmatch(r"0|-?[1-9]\d*|[^\W\d]\w*", name):
-            return name
-        return '"' + safe.replace('"', '""') + '"'
+        def put_text(columns: Sequence[Any]) -> None:
+            nonlocal bare
+            table = pa.table([_spelled(each) for each in columns], names=[""] * len(columns))
+            if bare and len(table):
+                fields = _first_row([column[0].as_py() for column in table.columns])
+                stream.write(f"{delimiter.join(fields)}\n".encode())
+                table, bare = table[1:], False
+            batches = table.to_batches(_BATCH_CELLS // (len(columns) or 1) + 64)
+            stream.writelines(in_parallel(partial(_text, delimiter), batches))
 
-    def _line(self, fields: Sequence[str]) -> None:
-        self._stream.write(f"{self._delimiter.join(fields)}\n".encode())
+        yield put_text
 
-    def put(self, columns: Sequence[Any]) -> None:
-        table = pa.table([_spelled(each) for each in columns], names=[""] * len(columns))
-        if self._bare and len(table):
-            self._line(_first_row([column[0].as_py() for column in table.columns]))
-            table, self._bare = table[1:], False
-        for text in in_parallel(
-            self._text, table.to_batches(_BATCH_CELLS // (len(columns) or 1) + 64)
-        ):
-            self._stream.write(text)
 
-    def _text(self, batch: Any) -> Any:
-        sink = pa.BufferOutputStream()
-        options = pyarrow.csv.WriteOptions(include_header=False, delimiter=self._delimiter)
-        pyarrow.csv.write_csv(batch, sink, options)
-        return sink.getvalue()
+def _heading(name: str, safe: str) -> str:
+    """Integers and plain words stand bare. Quotes mark the rest as text, as they do ids."""
+    if re.fullmatch(r"0|-?[1-9]\d*|[^\W\d]\w*", name):
+        return name
+    return '"' + safe.replace('"', '""') + '"'
+
+
+def _text(delimiter: str, batch: Any) -> Any:
+    sink = pa.BufferOutputStream()
+    options = pyarrow.csv.WriteOptions(include_header=False, delimiter=delimiter)
+    pyarrow.csv.write_csv(batch, sink, options)
+    return sink.getvalue()
 
 
 def _first_row(numbers: Sequence[float]) -> list[str]:

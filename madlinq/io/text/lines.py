@@ -146,10 +146,11 @@ def _naming(path: str) -> Iterator[None]:
         ) from None
 
 
-class Text:
+class Text(ExitStack):
     """An open file, read from start to end."""
 
     def __init__(self, path: str, encoding: str | None = None) -> None:
+        super().__init__()
         self.path, self.encoding = path, encoding
         self._line = 1
         plain = not codec(path) and encoding in (None, "utf-8")
@@ -167,13 +168,7 @@ class Text:
             self._fill(1 << 12)
             if (nul := self._buffer.find(b"\0", 0, self._count)) >= 0:
                 raise at_line(path, 1 + self._buffer.count(b"\n", 0, nul), _BINARY)
-            self._stack = stack.pop_all()
-
-    def __enter__(self) -> Text:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._stack.close()
+            self.push(stack.pop_all())
 
     def _fill(self, count: int) -> None:
         """One buffer serves for all pieces, since fresh memory costs more than reading does."""
