@@ -10,6 +10,7 @@ import math
 from typing import Any
 
 import madlinq as ml
+from madlinq.cli.summary import show
 
 LIMIT = 30
 SQUARE = "|b - Ax| / (sqrt(n) |A||x| eps) in float64"
@@ -67,10 +68,7 @@ def _plain(*matrices: ml.Matrix) -> list[ml.Matrix]:
     return [doubled(x).with_labels(None, None) for x in matrices]
 
 
-def describe(ratio: float, formula: str = SQUARE) -> str:
-    return f"{ratio:.2g}  ({formula}, which must be below {LIMIT})"
-
-
-def require(ratio: float) -> None:
+def judge(ratio: float, formula: str = SQUARE) -> None:
+    show("residual ratio", f"{ratio:.2g}  ({formula}, which must be below {LIMIT})")
     if not ratio < LIMIT:
         raise ml.JobFailed(f"the solution is not accurate: its residual ratio is {ratio:.2g}")

@@ -8,7 +8,7 @@ import typer
 
 from madlinq.cli.cluster import cluster
 from madlinq.cli.demo import demo
-from madlinq.cli.jobs import job_command
+from madlinq.cli.jobs import as_command
 from madlinq.cli.multiply import multiply
 from madlinq.cli.pagerank import pagerank
 from madlinq.cli.pig import pig
@@ -45,7 +45,6 @@ def madlinq(
     """Linear algebra for dense and sparse matrices that outgrow a machine."""
 
 
-for command in (demo, solve, multiply, svd, pagerank, cluster, recommend, topics, pig):
-    app.command()(job_command(command))
-app.command()(simulate)
-app.command()(status)
+_JOBS = demo, solve, multiply, svd, pagerank, cluster, recommend, topics, pig
+for command in (*_JOBS, simulate, status):
+    app.command()(as_command(command))

@@ -46,9 +46,7 @@ def demo(
         show("method", "; then ".join(job.report.methods) or f"Cholesky in {x.dtype}")
         show("time", f"{elapsed_s:.2f} s to factor and solve")
         show("speed", f"{(n**3 / 3 + 2 * n**2) / elapsed_s / 1e9:.1f} GFLOP/s")
-        ratio = accuracy.residual_ratio(A, x, b, **options)
-        show("residual ratio", accuracy.describe(ratio))
-        accuracy.require(ratio)
+        accuracy.judge(accuracy.residual_ratio(A, x, b, **options))
 
 
 def default_size(threads: int, memory_bytes: int) -> int:

@@ -7,6 +7,7 @@ import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import NoReturn
 
 import typer
@@ -18,10 +19,6 @@ FAILED, BAD_INPUT, INTERRUPTED, TERMINATED = 1, 2, 130, 143
 
 def _say(message: str) -> None:
     typer.echo(f"madlinq: {printable(message)}", err=True)
-
-
-def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
-    _say(f"warning: {str(message).removeprefix('madlinq ')}")
 
 
 def leave(status: int, message: str) -> NoReturn:
@@ -44,7 +41,9 @@ def reported() -> Iterator[None]:
     previous = signal.signal(signal.SIGTERM, _terminate) if main else None
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = _show_warning
+            warn = cache(lambda text: _say(f"warning: {text.removeprefix('madlinq ')}"))
+            # Once each, since every partition of a table may give the same one.
+            warnings.showwarning = lambda message, *_, **__: warn(str(message))
             yield
     except (typer.Exit, BrokenPipeError):
         raise

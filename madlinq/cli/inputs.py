@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 import typer
 
 import madlinq as ml
+from madlinq import io
 from madlinq.cli.summary import describe, show
 
 if TYPE_CHECKING:
@@ -84,11 +85,10 @@ def _say(how: str) -> None:
 
 
 def _head(path: str, named: bool = False, **keywords: Any) -> Head | None:
-    from madlinq.io import absolute
     from madlinq.io.tables import Table
     from madlinq.io.text.options import check_options
 
-    return Table(absolute(path), check_options(keywords), 1, named=named).first
+    return Table(io.absolute(path), check_options(keywords), 1, named=named).first
 
 
 def _stored(path: str, reading: Reading | None = None) -> ml.Matrix:
@@ -110,14 +110,8 @@ def _as_option(found: re.Match[str]) -> str:
     return f"--{'no-' * (value == 'False')}{name}{' ' * valued}"
 
 
-def holds_matrix(path: str) -> bool:
-    from madlinq import io
-
-    return io.holds_matrix(path)
-
-
 def matrix(path: str, reading: Reading) -> ml.Matrix:
-    return _stored(path, reading) if holds_matrix(path) else reading.read(ml.read, path)
+    return _stored(path, reading) if io.holds_matrix(path) else reading.read(ml.read, path)
 
 
 def has_weights(path: str, reading: Reading, adjacency: bool | None, third: bool = True) -> bool:
@@ -139,26 +133,16 @@ def has_weights(path: str, reading: Reading, adjacency: bool | None, third: bool
         ]
         return not WEIGHTS.isdisjoint(others) or not column_roles.NO_WEIGHTS.issuperset(others[:1])
 
-    return holds_matrix(path) or reading.read(found, path, weighted=None, adjacency=adjacency)
-
-
-def _column_names(head: Head | None, reading: Reading) -> list[str]:
-    from madlinq.io import column_roles
-
-    return (
-        list(map(head.name, column_roles.counted(head, reading.index)))
-        if head and head.names
-        else []
-    )
+    return io.holds_matrix(path) or reading.read(found, path, weighted=None, adjacency=adjacency)
 
 
 def columns(path: str, reading: Reading, **given: str | None) -> list[int | str | None]:
     """The column for each role: as given, or the one named for it, or else the next free one."""
-    from madlinq.io import ambiguity
+    from madlinq.io import ambiguity, column_roles
     from madlinq.io.text.headers import stem
 
     head = reading.read(_head, path, any(x and not x.isdecimal() for x in given.values()))
-    names = _column_names(head, reading)
+    names = list(map(head.name, column_roles.counted(head, reading.index))) if head else []
     every = dict.fromkeys([*names, *map(head.name, head.index)] if head else [])
     found: dict[str, int | str | None] = {}
     for role, text in given.items():
@@ -177,9 +161,12 @@ def columns(path: str, reading: Reading, **given: str | None) -> list[int | str 
 
 def lists_matrix(path: str, reading: Reading) -> bool:
     """Whether a table has the header under which a sparse matrix is written."""
+    from madlinq.io.column_roles import counted
     from madlinq.io.text.headers import INDEXED, LABELLED
 
-    return _column_names(reading.read(_head, path), reading) in (INDEXED, LABELLED)
+    head = reading.read(_head, path)
+    names = list(map(head.name, counted(head, reading.index))) if head else []
+    return names in (INDEXED, LABELLED)
 
 
 def whole(path: str, axes: str, **given: str | None) -> ml.Matrix:
@@ -208,7 +195,7 @@ def graph(
     path: str, reading: Reading, directed: bool, weighted: bool, adjacency: bool | None
 ) -> ml.Matrix:
     """From a list of edges, or from a file that holds the adjacency matrix."""
-    if not holds_matrix(path):
+    if not io.holds_matrix(path):
         return reading.read(ml.read_edges, path, directed, weighted, adjacency=adjacency)
     import numpy as np
 

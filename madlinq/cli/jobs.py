@@ -1,4 +1,4 @@
-"""What every command that runs a job shares: its options, its client and its exit status."""
+"""What the commands share: the options of a job, its client, and the exit status."""
 
 from __future__ import annotations
 
@@ -19,10 +19,17 @@ if TYPE_CHECKING:
     from madlinq.client import JobReport
 
 
+_where = functools.partial(typer.Option, show_default=False, rich_help_panel="Where and how")
+
+
 def where_option(metavar: str, help: str, **limits: Any) -> Any:
-    return typer.Option(
-        metavar=metavar, help=help, show_default=False, rich_help_panel="Where and how", **limits
-    )
+    return _where(metavar=metavar, help=help, **limits)
+
+
+TlsCa = Annotated[
+    str | None, where_option("FILE", "What signed its certificates; also MADLINQ_TLS_CA.")
+]
+NoTls = Annotated[bool, _where("--no-tls", help="Do not encrypt; also MADLINQ_TLS=0.")]
 
 
 @dataclass(frozen=True)
@@ -32,15 +39,8 @@ class ClientFlags:
     address: Annotated[
         str | None, where_option("HOST:PORT", "Use a running cluster; also MADLINQ_ADDRESS.")
     ] = None
-    tls_ca: Annotated[
-        str | None, where_option("FILE", "What signed its certificates; also MADLINQ_TLS_CA.")
-    ] = None
-    no_tls: Annotated[
-        bool,
-        typer.Option(
-            "--no-tls", help="Do not encrypt; also MADLINQ_TLS=0.", rich_help_panel="Where and how"
-        ),
-    ] = False
+    tls_ca: TlsCa = None
+    no_tls: NoTls = False
     nodes: Annotated[
         int | None, where_option("N", "Start node processes on this machine.", min=1)
     ] = None
@@ -125,7 +125,7 @@ def _public(value: Any) -> Any:
     return urls.public(value) if urls.is_url(value) else value
 
 
-def job_command(function: Callable[..., None]) -> Callable[..., None]:
+def as_command(function: Callable[..., None]) -> Callable[..., None]:
     """Make a command of a function. Each field of a parameter that is a dataclass is an option."""
     given = inspect.signature(function, eval_str=True).parameters.values()
     groups: dict[str, Any] = {p.name: p.annotation for p in given if is_dataclass(p.annotation)}

@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from madlinq import io
 from madlinq.cli import inputs
 from madlinq.cli.inputs import Reading
 from madlinq.cli.jobs import ClientFlags
@@ -25,9 +26,7 @@ def multiply(
 
     Files are .npy, .npz, .zarr, .parquet, .mtx, .csv or .tsv, the last three also with .gz.
     """
-    from madlinq.io import check_target
-
-    check_target(output)
+    io.check_target(output)
     with cluster.open() as options:
         A, B = inputs.matrix(a, reading), inputs.matrix(b, reading)
         if A.ndim and B.ndim:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import madlinq as ml
-from madlinq.cli import inputs
+from madlinq import io
 
 
 class Side(NamedTuple):
@@ -26,7 +26,7 @@ class Side(NamedTuple):
     @property
     def is_loose(self) -> bool:
         """Programs make up names for a dense table that has none, such as V1 or 0, 1, 2."""
-        return not (self.matrix.sparse or inputs.holds_matrix(self.path))
+        return not (self.matrix.sparse or io.holds_matrix(self.path))
 
 
 def paired(left: Side, right: Side) -> ml.Matrix:

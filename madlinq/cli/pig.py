@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import re
 import sys
-import warnings
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -61,7 +60,6 @@ def pig(
     for name, frame in plans:
         _print([f"Plan of {name}", "", *frames.explain(frame, persist=True).splitlines(), ""])
     if program.outputs and not explain:
-        _warn_once_each()
         with needed_by("pig"), running.scheduler(dask, nodes, threads):
             outcome = running.run(program, budget)
         _print(outcome.dumped)
@@ -91,18 +89,6 @@ def _size(text: str) -> int:
     except (ValueError, OverflowError):
         pass
     raise ValueError(f"--partition-size takes a size such as 32MB, not {text!r}")
-
-
-def _warn_once_each() -> None:
-    """Every partition may give the same warning."""
-    show, seen = warnings.showwarning, set[str]()
-
-    def show_new(message: Warning | str, *arguments: Any, **options: Any) -> None:
-        if str(message) not in seen:
-            seen.add(str(message))
-            show(message, *arguments, **options)
-
-    warnings.showwarning = show_new
 
 
 def _print(lines: list[str]) -> None:

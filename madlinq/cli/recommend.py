@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 import madlinq as ml
+from madlinq import io
 from madlinq.cli import inputs, results
 from madlinq.cli.inputs import Reading
 from madlinq.cli.jobs import ClientFlags
@@ -37,7 +38,7 @@ def recommend(
 
     results.check_output(output)
     with cluster.open() as options:
-        if inputs.holds_matrix(ratings):
+        if io.holds_matrix(ratings):
             R = inputs.whole(ratings, "items × users", user=user, item=item, rating=rating)
         elif user is item is None and inputs.lists_matrix(ratings, reading):
             # A list starts with the user, but a matrix has a row for each item.

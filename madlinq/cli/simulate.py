@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from madlinq.cli.exits import FAILED, leave, reported
+from madlinq.cli.exits import FAILED, leave
 
 _TELL_EVERY = 200
 
@@ -51,34 +51,33 @@ def simulate(
     fixed = {name: given[name] for name in SweepCase._fields if name in given}
     counts = {name: given[name] for name in vars(Faults()) if name in given}
     failed = []
-    with reported():
-        if job is not None and job not in JOBS:
-            raise ValueError(f"there is no job {job!r}; there are {', '.join(JOBS)}")
-        for each in range(seed, seed + seeds):
-            case = SweepCase.random(each)._replace(**fixed)
-            faults = Faults(**counts) if counts else faults_of(each)
+    if job is not None and job not in JOBS:
+        raise ValueError(f"there is no job {job!r}; there are {', '.join(JOBS)}")
+    for each in range(seed, seed + seeds):
+        case = SweepCase.random(each)._replace(**fixed)
+        faults = Faults(**counts) if counts else faults_of(each)
+        if seeds == 1:
+            typer.echo(f"seed {each}: {case}; {faults}")
+        try:
+            run: Run | None = run_seed(each, case, faults)
+        except SimulationError as error:
+            failed.append(each)
             if seeds == 1:
-                typer.echo(f"seed {each}: {case}; {faults}")
-            try:
-                run: Run | None = run_seed(each, case, faults)
-            except SimulationError as error:
-                failed.append(each)
-                if seeds == 1:
-                    cause = traceback.format_exception(error.__cause__) if error.__cause__ else []
-                    typer.echo(f"{''.join(cause)}{error}")
-                else:
-                    typer.echo(f"seed {each} ({case.job}): {str(error).splitlines()[0]}")
-                run = None
-            if (done := each - seed + 1) % _TELL_EVERY == 0 and done < seeds:
-                typer.echo(f"{done} of {seeds} seeds have run, and {len(failed)} failed")
-            if run is not None and seeds == 1:
-                for fault in run.injected:
-                    typer.echo(f"  {fault}")
-                report = run.report
-                typer.echo(
-                    f"{report.steps} steps, {report.steps_redone} redone, {run.events} events, "
-                    f"{report.seconds:.1f} simulated seconds, trace {run.trace}"
-                )
+                cause = traceback.format_exception(error.__cause__) if error.__cause__ else []
+                typer.echo(f"{''.join(cause)}{error}")
+            else:
+                typer.echo(f"seed {each} ({case.job}): {str(error).splitlines()[0]}")
+            run = None
+        if (done := each - seed + 1) % _TELL_EVERY == 0 and done < seeds:
+            typer.echo(f"{done} of {seeds} seeds have run, and {len(failed)} failed")
+        if run is not None and seeds == 1:
+            for fault in run.injected:
+                typer.echo(f"  {fault}")
+            report = run.report
+            typer.echo(
+                f"{report.steps} steps, {report.steps_redone} redone, {run.events} events, "
+                f"{report.seconds:.1f} simulated seconds, trace {run.trace}"
+            )
     if failed:
         leave(FAILED, f"{len(failed)} of {seeds} seeds failed, the first being --seed {failed[0]}")
     typer.echo(f"{seeds} of {seeds} seeds gave the same bits as a run without faults")

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 import typer
 
 import madlinq as ml
+from madlinq import io
 from madlinq.cli import accuracy, inputs
 from madlinq.cli.inputs import Reading
 from madlinq.cli.jobs import ClientFlags
@@ -39,10 +40,8 @@ def solve(
 
     Files are .npy, .npz, .zarr, .parquet, .mtx, .csv or .tsv, the last three also with .gz.
     """
-    from madlinq.io import check_target
-
     if output is not None:
-        check_target(output)
+        io.check_target(output)
     with cluster.open() as options:
         A = _read(a, reading)
         if A.ndim != 2:
@@ -63,11 +62,9 @@ def solve(
         show("time", f"{time.perf_counter() - start:.2f} s")
         if rank is not None:
             ratio = accuracy.least_squares_ratio(A, x, B, rank, **options)
-            show("residual ratio", accuracy.describe(ratio, accuracy.LEAST_SQUARES))
+            accuracy.judge(ratio, accuracy.LEAST_SQUARES)
         else:
-            ratio = accuracy.residual_ratio(A, x, B, **options)
-            show("residual ratio", accuracy.describe(ratio))
-        accuracy.require(ratio)
+            accuracy.judge(accuracy.residual_ratio(A, x, B, **options))
         if output is None:
             show("x", describe(x))
             _show_entries(x, options)

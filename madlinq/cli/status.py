@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from madlinq.cli.exits import reported
+from madlinq.cli.jobs import NoTls, TlsCa, where_option
 from madlinq.cli.summary import show
 from madlinq.dashboard.text import printable
 
@@ -21,18 +21,10 @@ _ROUTINE = ("joined", "left", "published", "unpublished")
 
 def status(
     address: Annotated[
-        str | None,
-        typer.Option(
-            metavar="HOST:PORT", help="The cluster; else MADLINQ_ADDRESS, or this host's."
-        ),
+        str | None, where_option("HOST:PORT", "The cluster; else MADLINQ_ADDRESS, or this host's.")
     ] = None,
-    tls_ca: Annotated[
-        str | None,
-        typer.Option(metavar="FILE", help="What signed its certificates; else MADLINQ_TLS_CA."),
-    ] = None,
-    no_tls: Annotated[
-        bool, typer.Option("--no-tls", help="Do not encrypt; also MADLINQ_TLS=0.")
-    ] = False,
+    tls_ca: TlsCa = None,
+    no_tls: NoTls = False,
     json: Annotated[bool, typer.Option("--json", help="Print all that is known, as JSON.")] = False,
 ) -> None:
     """Show a running cluster's nodes, jobs, published matrices and troubles."""
@@ -45,15 +37,14 @@ def status(
     from madlinq.net.tls import resolve_tls, tls_from_flags
     from madlinq.node.command import DEFAULT_LISTEN
 
-    with reported():
-        address = address or os.environ.get("MADLINQ_ADDRESS") or DEFAULT_LISTEN
-        split_address(address)
-        tls = resolve_tls(tls_from_flags(no_tls, ca=tls_ca))
-        overview = asyncio.run(inquire(address, resolve_token(None), tls))
-        if json:
-            typer.echo(to_json(overview))
-        else:
-            _print(address, overview)
+    address = address or os.environ.get("MADLINQ_ADDRESS") or DEFAULT_LISTEN
+    split_address(address)
+    tls = resolve_tls(tls_from_flags(no_tls, ca=tls_ca))
+    overview = asyncio.run(inquire(address, resolve_token(None), tls))
+    if json:
+        typer.echo(to_json(overview))
+    else:
+        _print(address, overview)
 
 
 def _print(address: str, overview: dict[str, Any]) -> None:

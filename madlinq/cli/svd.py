@@ -9,6 +9,7 @@ from typing import Annotated, Any
 import typer
 
 import madlinq as ml
+from madlinq import io
 from madlinq.cli import accuracy, inputs
 from madlinq.cli.inputs import Reading
 from madlinq.cli.jobs import ClientFlags
@@ -35,14 +36,13 @@ def svd(
 ) -> None:
     """Find the singular values of A = U diag(s) Vh, and the vectors if they are to be written."""
     from madlinq.client import current_client
-    from madlinq.io import absolute, check_target
 
     given = {"U": left, "s": output, "Vh": right}
     paths = {name: path for name, path in given.items() if path is not None}
-    if len({os.path.realpath(absolute(path)) for path in paths.values()}) < len(paths):
+    if len({os.path.realpath(io.absolute(path)) for path in paths.values()}) < len(paths):
         raise ValueError("each of U, s and Vh needs a file of its own")
     for path in paths.values():
-        check_target(path)
+        io.check_target(path)
     with cluster.open() as options:
         A = inputs.matrix(a, reading)
         if A.ndim != 2:
@@ -68,8 +68,7 @@ def svd(
                 show(f"s[{number}]", f"{value:.7g}")
         if k:
             ratio = _residual_ratio(A, found["U"], values, found["Vh"].H, tol, **options)
-            show("residual ratio", accuracy.describe(ratio, "|Av - su| / (tol s + rounding)"))
-            accuracy.require(ratio)
+            accuracy.judge(ratio, "|Av - su| / (tol s + rounding)")
         for name, path in paths.items():
             found[name].write(path, **options)
             show(name, f"{describe(found[name])}, written to {path}")

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import typer
 
 import madlinq as ml
+from madlinq import io
 from madlinq.cli import inputs, results
 from madlinq.cli.inputs import Reading
 from madlinq.cli.jobs import ClientFlags
@@ -47,7 +48,7 @@ def topics(
 
     results.check_output(output)
     with cluster.open() as options:
-        if inputs.holds_matrix(counts):
+        if io.holds_matrix(counts):
             D = inputs.whole(counts, "terms × documents", term=term, document=document, count=count)
         else:
             columns = inputs.columns(counts, reading, term=term, document=document, count=count)
