@@ -45,7 +45,6 @@ def simulate(
 
     from madlinq.sim import Faults, SimulationError
     from madlinq.sim.jobs import JOBS
-    from madlinq.sim.simulation import Run
     from madlinq.sim.sweep import SweepCase, faults_of, run_seed
 
     fixed = {name: given[name] for name in SweepCase._fields if name in given}
@@ -59,7 +58,7 @@ def simulate(
         if seeds == 1:
             typer.echo(f"seed {each}: {case}; {faults}")
         try:
-            run: Run | None = run_seed(each, case, faults)
+            run = run_seed(each, case, faults)
         except SimulationError as error:
             failed.append(each)
             if seeds == 1:
@@ -67,17 +66,15 @@ def simulate(
                 typer.echo(f"{''.join(cause)}{error}")
             else:
                 typer.echo(f"seed {each} ({case.job}): {str(error).splitlines()[0]}")
-            run = None
         if (done := each - seed + 1) % _TELL_EVERY == 0 and done < seeds:
             typer.echo(f"{done} of {seeds} seeds have run, and {len(failed)} failed")
-        if run is not None and seeds == 1:
-            for fault in run.injected:
-                typer.echo(f"  {fault}")
-            report = run.report
-            typer.echo(
-                f"{report.steps} steps, {report.steps_redone} redone, {run.events} events, "
-                f"{report.seconds:.1f} simulated seconds, trace {run.trace}"
-            )
     if failed:
         leave(FAILED, f"{len(failed)} of {seeds} seeds failed, the first being --seed {failed[0]}")
+    if seeds == 1:
+        for fault in run.injected:
+            typer.echo(f"  {fault}")
+        typer.echo(
+            f"{run.report.steps} steps, {run.report.steps_redone} redone, {run.events} events, "
+            f"{run.report.seconds:.1f} simulated seconds, trace {run.trace}"
+        )
     typer.echo(f"{seeds} of {seeds} seeds gave the same bits as a run without faults")

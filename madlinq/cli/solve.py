@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from contextlib import suppress
 from enum import StrEnum
 from typing import Annotated, Any
 
@@ -53,11 +54,11 @@ def solve(
             B = paired(Side(a, A, 0), Side(b, B, 0))
         for matrix, path in ((A, a), (B, b)):
             _require_finite(matrix, path, options)
-        methods = _choose(A, a, method, options)
+        method, reason = _choose(A, a, method, options)
         show("A", describe(A))
 
         start = time.perf_counter()
-        x, rank, how = _first_to_succeed(methods, A, B, a, options)
+        x, rank, how = _solved(method, reason, A, B, a, options)
         show("method", how)
         show("time", f"{time.perf_counter() - start:.2f} s")
         if rank is not None:
@@ -73,40 +74,28 @@ def solve(
             show("x", f"{describe(x)}, written to {output}")
 
 
-def _choose(
-    A: ml.Matrix, path: str, method: Solver, options: dict[str, Any]
-) -> list[tuple[Solver, str]]:
-    """The methods to try, each with the reason that it will have been taken for."""
-    square = A.shape[0] == A.shape[1]
-    if method is Solver.lstsq or (method is Solver.auto and not square):
-        return [(Solver.lstsq, "as asked" if method is Solver.lstsq else "A is not square")]
-    if not square:
+def _choose(A: ml.Matrix, path: str, method: Solver, options: dict[str, Any]) -> tuple[Solver, str]:
+    """The method, and the reason for it. If A is symmetric, only trying can settle ``auto``."""
+    if method is Solver.lstsq:
+        return method, "as asked"
+    if A.shape[0] != A.shape[1]:
+        if method is Solver.auto:
+            return Solver.lstsq, "A is not square"
         raise ValueError(f"{path} has shape {A.shape}, and {method} needs a square matrix")
-    if method is Solver.lu:
-        return [(method, "as asked")]
     kind = "Hermitian" if A.dtype.kind == "c" else "symmetric"
-    count = _count_unmirrored(A, options)
-    if method is Solver.cholesky:
-        if count:
-            raise ValueError(
-                f"{path} is not {kind} ({count:,} of its entries do not match their mirrors), "
-                "as cholesky needs"
-            )
-        return [(method, "as asked")]
+    count = 0 if method is Solver.lu else _count_unmirrored(A, options)
+    if method is Solver.auto:
+        return (Solver.lu, f"A is not {kind}") if count else (method, f"A is {kind}")
     if count:
-        return [(Solver.lu, f"A is not {kind}")]
-    return [
-        (Solver.cholesky, f"A is {kind} and positive definite"),
-        (Solver.lu, f"A is {kind}, but not positive definite"),
-    ]
+        raise ValueError(
+            f"{path} is not {kind} ({count:,} of its entries do not match their mirrors), "
+            "as cholesky needs"
+        )
+    return method, "as asked"
 
 
-def _first_to_succeed(
-    methods: list[tuple[Solver, str]],
-    A: ml.Matrix,
-    B: ml.Matrix,
-    path: str,
-    options: dict[str, Any],
+def _solved(
+    method: Solver, reason: str, A: ml.Matrix, B: ml.Matrix, path: str, options: dict[str, Any]
 ) -> tuple[ml.Matrix, int | None, str]:
     """x, the rank if it is a least-squares fit, and how it was found.
 
@@ -116,7 +105,10 @@ def _first_to_succeed(
 
     from madlinq.client import current_client
 
-    (method, reason), *others = methods
+    if method is Solver.auto:
+        with suppress(LinAlgError):
+            return _solved(Solver.cholesky, f"{reason} and positive definite", A, B, path, options)
+        return _solved(Solver.lu, f"{reason}, but not positive definite", A, B, path, options)
     if method is Solver.lstsq:
         x, _, rank, _ = ml.linalg.lstsq(A, B)
         x, rank = current_client().persist((x, rank), **options)
@@ -128,8 +120,6 @@ def _first_to_succeed(
         x = job.result()
         return x, None, "; ".join([f"{name} ({reason})", *job.report.methods])
     except LinAlgError as error:
-        if others:
-            return _first_to_succeed(others, A, B, path, options)
         if method is Solver.cholesky or "singular" not in str(error):
             raise
     raise ValueError(f"{path} is singular; --method lstsq gives the least-squares solution")
