@@ -25,7 +25,7 @@ def read_adjacency(
     path: str, directed: bool, tiling: Tiling, labels: Any, options: TextOptions
 ) -> Labelled:
     def pieces() -> Iterator[Piece[Triples]]:
-        for file in files.part_files(path):
+        for file in sources.part_files(path):
             with Text(file, options.get("encoding")) as text:
                 dialect, start, *_ = sniffing.sniff(text, options, "ragged")
                 text.skip_to(start)

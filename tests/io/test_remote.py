@@ -170,6 +170,13 @@ def test_folders_and_globs(store):
             ml.read(f"{store.url}/{name}")
 
 
+def test_adjacency_lists_are_read_from_a_folder(memory):
+    for name, text in {"1.txt": b"1 2 3\n2 3\n", "2.txt": b"3 1\n"}.items():
+        memory.system.pipe_file(f"{memory.url}/{name}", text)
+    G = ml.read_edges(memory.url, adjacency=True)
+    assert G.compute().toarray().tolist() == [[0, 1, 1], [0, 0, 1], [1, 0, 0]]
+
+
 @pytest.mark.parametrize("order", "CF")
 def test_a_row_is_never_read_in_pieces(memory, tmp_path, monkeypatch, order):
     np.save(tmp_path / "a.npy", np.asarray(values := np.tile(VALUES, (4, 4)), order=order))
