@@ -153,7 +153,7 @@ def parts(url: str) -> dict[str, Version]:
     if not matches and glob.has_magic(url):
         root = url.removesuffix(located(url)[1])
         found = asked(url, lambda system, name: system.glob(name, detail=True))
-        matches = {root + key: info for key, info in found.items()}
+        matches = {root + key: info for key, info in found.items() if _is_meant(key, url)}
     objects = {}
     for match, info in matches.items():
         if info["type"] != "directory":
@@ -162,9 +162,15 @@ def parts(url: str) -> dict[str, Version]:
             inner = contents(match).items()
             objects |= {f"{match}/{key}": x for key, x in inner if not _is_hidden(key)}
     if objects.keys() != {url}:
-        objects = {key: x for key, x in objects.items() if "/.madlinq-" not in key}
         _refuse_logged(objects)
     return objects
+
+
+def _is_meant(key: str, pattern: str) -> bool:
+    """As on a disk, and unlike in fsspec, only a dot matches the dot that starts a name."""
+    dotted = [part for part in pattern.split("/") if part.startswith(".")]
+    hidden = (name for name in key.split("/") if name.startswith("."))
+    return all(any(fnmatch.fnmatchcase(name, part) for part in dotted) for name in hidden)
 
 
 def _is_hidden(key: str) -> bool:

@@ -170,6 +170,18 @@ def test_folders_and_globs(store):
             ml.read(f"{store.url}/{name}")
 
 
+@pytest.mark.parametrize(
+    ("pattern", "found"),
+    [("*.csv", [0]), ("*", [0]), ("**/*.csv", [0]), (".*.csv", [1]), (".copies/*", [2])],
+)
+def test_a_glob_passes_over_hidden_names_as_on_a_disk(memory, tmp_path, pattern, found):
+    for k, name in enumerate(["a.csv", ".a.csv", ".copies/a.csv", ".madlinq-0.tmp/a.csv"]):
+        (path := tmp_path / ".t" / name).parent.mkdir(exist_ok=True)
+        path.write_text(f"x\n{k}\n")
+    for folder in (tmp_path / ".t", place(memory, tmp_path / ".t")):
+        assert ml.read(f"{folder}/{pattern}").compute().ravel().tolist() == found
+
+
 def test_adjacency_lists_are_read_from_a_folder(memory):
     for name, text in {"1.txt": b"1 2 3\n2 3\n", "2.txt": b"3 1\n"}.items():
         memory.system.pipe_file(f"{memory.url}/{name}", text)
