@@ -184,6 +184,7 @@ async def _serve(options: argparse.Namespace, token: str) -> None:
         if options.head:
             scheduler = await _start_scheduler(options, token)
             stack.push_async_callback(scheduler.close)
+            scheduler._actor.stopped.add_done_callback(lambda _: lifeline.quit.set())
             lines = [f"madlinq scheduler at {scheduler.address}\n"]
             if scheduler.dashboard_url:
                 lines.append(f"madlinq dashboard at {scheduler.dashboard_url}\n")
@@ -204,3 +205,5 @@ async def _serve(options: argparse.Namespace, token: str) -> None:
             # The scheduler outlives its own node, should a client have sent that away.
             ends = [asyncio.create_task(end.wait()) for end in (lifeline.leave, lifeline.quit)]
             await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
+            if scheduler._actor.stopped.done():
+                raise ConnectionError("the scheduler stopped on an error")

@@ -189,6 +189,17 @@ def test_a_busy_port_is_named_once(processes):
             assert head.returncode == 1 and "Traceback" not in errors
 
 
+def test_a_head_whose_scheduler_stops_on_an_error_exits(processes):
+    program = (
+        "from madlinq.scheduler.core import SchedulerCore; SchedulerCore.on_tick = None; "
+        "import madlinq.node.__main__"
+    )
+    flags = ("--head", "--listen", "127.0.0.1:0", "--threads", 1)
+    head = processes.python("-c", program, *flags, stderr=subprocess.PIPE)
+    assert "the scheduler stopped on an error" in head.communicate(timeout=PATIENCE_S)[1]
+    assert head.returncode == 1
+
+
 def test_a_path_that_a_node_cannot_see_is_named(cluster, tmp_path):
     np.save(path := tmp_path / "a.npy", np.eye(4))
     A = ml.read(path)
