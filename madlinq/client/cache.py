@@ -11,7 +11,6 @@ import math
 import threading
 from collections import Counter
 from collections.abc import Sequence
-from itertools import filterfalse
 from weakref import WeakKeyDictionary, WeakSet
 
 from madlinq.checks.placing import claimed_with, needed_whole
@@ -23,7 +22,7 @@ from madlinq.net.messages import NodeInfo
 from madlinq.ops.programs.retiling import SLICE
 from madlinq.plan.cluster import Cluster
 from madlinq.plan.interest import Interest, Name, interests, interests_in, name_of
-from madlinq.plan.stage import Expr, Fetch, Hold, Iteration, Stage, is_persisted, lineage
+from madlinq.plan.stage import Expr, Fetch, Hold, Iteration, Stage, to_run
 from madlinq.slotted import slotted
 
 
@@ -134,7 +133,7 @@ class MatrixCache:
             return entry if entry and entry.trust >= budget else None
 
         if not self._entries:
-            return {}, list(filterfalse(is_persisted, lineage(exprs, is_persisted)))
+            return {}, to_run(exprs)
         return frontier(exprs, entry_of)
 
     def _drop(self, doomed: Sequence[Interest]) -> None:

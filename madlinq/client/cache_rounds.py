@@ -9,7 +9,7 @@ from madlinq.client.checkpoint_policy import History
 from madlinq.client.checkpoints import Save
 from madlinq.net.messages import Keep
 from madlinq.plan.interest import Interest, Name, name_of
-from madlinq.plan.stage import Expr, Rounds, Stage, is_persisted, lineage
+from madlinq.plan.stage import Expr, Rounds, Stage, is_persisted, lineage, to_run
 from madlinq.slotted import slotted
 
 T = TypeVar("T")
@@ -67,7 +67,7 @@ class Keeping:
     def stranded(self, iteration: Stage, exprs: Sequence[Expr]) -> tuple[Expr, ...]:
         """The results to keep of an iteration that has run, which the job would not compute."""
         lazy = [x for x in self._pending() if x.expr.stage.id == iteration.id]
-        read = {name_of(x) for stage in lineage(exprs, is_persisted) for x in stage.inputs}
+        read = {name_of(x) for stage in lineage(exprs) for x in stage.inputs}
         read.update(map(name_of, exprs))
         return tuple(x.expr for x in lazy if name_of(x.expr) not in read)
 
@@ -104,7 +104,7 @@ class Keeping:
 def nearly_made(result: Expr) -> bool:
     """Whether to finish a result of an iteration for the cache alone. One that still needs a
     factorisation, as the singular values of ``lstsq`` do, waits until the program asks for it."""
-    left = [stage for stage in lineage([result], is_persisted) if not is_persisted(stage)]
+    left = to_run([result])
     return bool(left) and not any(
         x.program and x.program.fills and len(x.inputs) == 1 for x in left
     )
@@ -129,11 +129,7 @@ def frontier(
         else:
             running.add(stage.id)
             pending.extend(stage.inputs)
-
-    def is_leaf(stage: Stage) -> bool:
-        return is_persisted(stage) or stage.id not in running
-
-    stages = [stage for stage in lineage(exprs, is_leaf) if not is_leaf(stage)]
+    stages = to_run(exprs, lambda stage: is_persisted(stage) or stage.id not in running)
     return {name: x for name, x in found.items() if name[0] not in running}, stages
 
 

@@ -38,7 +38,7 @@ def is_new(expr: Expr) -> bool:
 
 def overdue(exprs: Sequence[Expr]) -> bool:
     """Whether these, once persisted, would be outweighed by the history that they inherit."""
-    held = [stage for stage in lineage(exprs, is_persisted) if is_persisted(stage)]
+    held = [stage for stage in lineage(exprs) if is_persisted(stage)]
     made_bytes = sum(expr.stored.stored_bytes for expr in exprs if is_new(expr))
     if not (held and made_bytes):
         return False

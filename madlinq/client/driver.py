@@ -33,6 +33,7 @@ from madlinq.plan.stage import (
     Stage,
     is_persisted,
     lineage,
+    to_run,
     transform,
 )
 from madlinq.rewrite import rewrite
@@ -48,8 +49,8 @@ def watched_stages(exprs: Sequence[Expr]) -> dict[int, tuple[Stage, Callable[...
     """By id, the stages whose last output is fetched too, each with what judges it."""
     return {
         stage.id: (stage, stage.program.warning)
-        for stage in lineage(exprs, is_persisted)
-        if stage.program and stage.program.warning and not is_persisted(stage)
+        for stage in to_run(exprs)
+        if stage.program and stage.program.warning
     }
 
 
@@ -65,7 +66,7 @@ def drive(
     ``on_last`` is called just before the last request.
     """
     exprs: Sequence[Expr] = request.exprs
-    while found := [s for s in lineage(exprs, is_persisted) if isinstance(s.body, Iteration)]:
+    while found := [s for s in lineage(exprs) if isinstance(s.body, Iteration)]:
         keeping = keeping or Keeping()
         results = yield from _iterate(found[0], cluster, tell)
         substitute = partial(_substitute, old=found[0], results=results)
@@ -188,8 +189,7 @@ class Advance(Task):
         copies = request.copies if isinstance(request, Hold) else 0
         gather = partial(Checkpoint, folder=self.spill_dir) if isinstance(request, Save) else Gather
         gathers: list[Gather] = [] if copies else [gather(expr) for expr in exprs]
-        stages = lineage(planned, lambda stage: is_held_by(stage, self.holder))
-        stages = [stage for stage in stages if not is_held_by(stage, self.holder)]
+        stages = to_run(planned, lambda stage: is_held_by(stage, self.holder))
         whole = [*exprs, *(x for x, want in zip(kept, wants, strict=True) if want.completed)]
         guards, spent = add_checks(
             whole, stages, credit.spendable, self.calibration, self.seed, kept

@@ -60,8 +60,8 @@ def reopened(cached: Expr) -> Expr:
     return cached._replace(stage=replace(lease.bare, inputs=tuple(inputs)))
 
 
-def spent_leases(stages: Sequence[Stage]) -> list[Lease]:
-    return [stage.lease for stage in stages if isinstance(stage.lease, Lease) and stage.lease.spent]
+def leases_of(stages: Sequence[Stage]) -> list[Lease]:
+    return [stage.lease for stage in stages if isinstance(stage.lease, Lease)]
 
 
 def is_cached(stage: Stage) -> bool:
@@ -69,23 +69,16 @@ def is_cached(stage: Stage) -> bool:
 
 
 def digests_behind(exprs: Sequence[Expr]) -> dict[int, Digests]:
-    leases = (stage.lease for stage in lineage(exprs, is_persisted))
-    return {
-        id: d for lease in leases if isinstance(lease, Lease) for id, d in lease.digests.items()
-    }
-
-
-def holder_of(stage: Stage) -> object:
-    return stage.lease.holder if isinstance(stage.lease, Lease) else None
+    return {id: d for lease in leases_of(lineage(exprs)) for id, d in lease.digests.items()}
 
 
 def is_held_by(stage: Stage, holder: object) -> bool:
-    return holder_of(stage) is holder
+    return isinstance(stage.lease, Lease) and stage.lease.holder is holder
 
 
 def without_leases(exprs: Sequence[Expr]) -> list[Expr]:
     """The same plan, such that remembering how to rebuild it keeps no persisted input alive."""
-    stages = lineage(exprs, is_persisted)
+    stages = lineage(exprs)
     if not any(map(is_persisted, stages)):
         return list(exprs)
     bare: dict[Stage, Stage] = {}

@@ -10,14 +10,9 @@ from functools import partial
 from madlinq.client.cache_rounds import Keeping
 from madlinq.client.capacity import refuse_if_too_large
 from madlinq.client.checkpoints import Checkpoint
-from madlinq.client.driver import (
-    Advance,
-    Prepared,
-    drive,
-    title,
-)
+from madlinq.client.driver import Advance, Prepared, drive, title
 from madlinq.client.gather import Gather
-from madlinq.client.leases import PUBLISHED, holder_of, spent_leases
+from madlinq.client.leases import PUBLISHED, leases_of
 from madlinq.client.progress_estimate import ShareGauge
 from madlinq.client.records import JobReport, Options
 from madlinq.client.speculative_rounds import Credit
@@ -25,15 +20,7 @@ from madlinq.client.story import Story
 from madlinq.net import messages as m
 from madlinq.net.wire import Opaque
 from madlinq.plan.cluster import Cluster
-from madlinq.plan.stage import (
-    Converging,
-    Expr,
-    Fetch,
-    Hold,
-    Iteration,
-    is_persisted,
-    lineage,
-)
+from madlinq.plan.stage import Converging, Expr, Fetch, Hold, Iteration, lineage
 from madlinq.scheduler.stats.history import StepSets
 
 _SMALL_STAGES = 32
@@ -57,7 +44,7 @@ class JobState:
         self.waiting = ""
         self.id = 0
         self.warnings: list[Warning] = []
-        stages = lineage(request.exprs, is_persisted)
+        stages = lineage(request.exprs)
         refuse_if_too_large(request, stages, nodes)
         self.story = Story(options.name or title(request.exprs, stages))
         self.report = JobReport(cached=list(self.keeping.names), _story=self.story)
@@ -67,9 +54,9 @@ class JobState:
         rounds = drive(request, cluster, tell, self.story.note_last_round, self.keeping)
         vet = partial(_vet, nodes, self.gauge) if self.iterates else lambda request: None
         self.rounds = self.credit.follow(rounds, vet)
-        self.holders = {id(holder_of(stage)) for stage in stages if is_persisted(stage)}
-        self.holders.discard(id(PUBLISHED))
-        self.spent = [] if self.iterates else spent_leases(stages)
+        leases = leases_of(stages)
+        self.holders = {id(lease.holder) for lease in leases} - {id(PUBLISHED)}
+        self.spent = [] if self.iterates else [lease for lease in leases if lease.spent]
         self.small = not self.iterates and len(stages) <= _SMALL_STAGES
         self.started_s = 0.0
         self.share_before = 0.0
@@ -121,7 +108,7 @@ def _tell(
 
 def _vet(nodes: Sequence[m.NodeInfo], gauge: ShareGauge, request: Fetch | Hold) -> None:
     """What an iteration holds is known only as it asks for each round."""
-    refuse_if_too_large(request, lineage(request.exprs, is_persisted), nodes)
+    refuse_if_too_large(request, lineage(request.exprs), nodes)
     gauge.bulk = isinstance(request, Hold) and bool(request.name)
 
 

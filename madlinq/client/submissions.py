@@ -18,7 +18,7 @@ from madlinq.client.transfers import Downloads
 from madlinq.net import messages as m
 from madlinq.net.failures import revive
 from madlinq.net.uplink import Uplink
-from madlinq.plan.stage import lineage
+from madlinq.plan.stage import to_run
 from madlinq.scheduler import blame
 
 
@@ -94,8 +94,7 @@ class Submissions:
     def resubmit(self, seal: bool, now_s: float) -> None:
         sent: set[int] = set()
         for round in self.by_id.values():
-            stages = lineage(round.sinks.values(), lambda stage: stage.id in sent)
-            stages = [stage for stage in stages if stage.id not in sent]
+            stages = to_run(round.sinks.values(), lambda stage: stage.id in sent)
             sent.update(stage.id for stage in stages if not is_stand_in(stage))
             guards = [stage for stage in stages if stage.id in round.covers]
             stages = in_order([s for s in stages if s.id not in round.covers], guards, round.covers)

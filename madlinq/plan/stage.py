@@ -194,7 +194,11 @@ def _names(exprs: Iterable[Expr]) -> list[tuple[int, int, int]]:
     return [(expr.stage.id, expr.output, expr.view) for expr in exprs]
 
 
-def lineage(exprs: Iterable[Expr], leaf: Callable[[Stage], bool]) -> list[Stage]:
+def is_persisted(stage: Stage) -> bool:
+    return stage.lease is not None
+
+
+def lineage(exprs: Iterable[Expr], leaf: Callable[[Stage], bool] = is_persisted) -> list[Stage]:
     """The stages behind some expressions, each once and after its inputs.
 
     The walk does not go behind a ``leaf``. It uses no recursion, for chains may be very long.
@@ -215,8 +219,9 @@ def lineage(exprs: Iterable[Expr], leaf: Callable[[Stage], bool]) -> list[Stage]
     return order
 
 
-def is_persisted(stage: Stage) -> bool:
-    return stage.lease is not None
+def to_run(exprs: Iterable[Expr], had: Callable[[Stage], bool] = is_persisted) -> list[Stage]:
+    """The lineage of some expressions, back to the stages that are ``had``, and without those."""
+    return list(filterfalse(had, lineage(exprs, had)))
 
 
 def readers_of(exprs: Iterable[Expr], stages: Iterable[Stage]) -> dict[int, set[int | None]]:
@@ -239,7 +244,7 @@ def transform(exprs: Sequence[Expr], rule: Callable[[Stage], Sequence[Expr] | No
         outputs = rebuilt.get(expr.stage)
         return outputs[expr.output].viewed(expr.view) if outputs else expr
 
-    for stage in filterfalse(is_persisted, lineage(exprs, is_persisted)):
+    for stage in to_run(exprs):
         new = stage.with_inputs(list(map(resolve, stage.inputs))) if rebuilt else stage
         if (outputs := rule(new)) or new is not stage:
             rebuilt[stage] = outputs or new.exprs()

@@ -31,7 +31,7 @@ _PASSES: tuple[tuple[Callable[[list[Expr]], list[Expr]], tuple[Program, ...]], .
 def rewrite(exprs: Sequence[Expr]) -> list[Expr]:
     """Cheaper expressions with the same layouts. Persisted stages are left as they are."""
     planned = list(exprs)
-    programs = {stage.program for stage in lineage(exprs, is_persisted)}
+    programs = {stage.program for stage in lineage(exprs)}
     for run, concerns in _PASSES:
         if not programs.isdisjoint(concerns):
             planned = run(planned)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from itertools import filterfalse
 
 from madlinq.ops.elemwise import Formula, Term
 from madlinq.ops.programs.elemwise import ELEMENTWISE, formula_stage
@@ -12,30 +11,27 @@ from madlinq.ops.programs.map_reduce import map_reduce
 from madlinq.ops.programs.matmul import GRAM, MATMUL
 from madlinq.ops.reductions import REDUCE
 from madlinq.plan.layout import CONJUGATED
-from madlinq.plan.stage import Expr, Stage, is_persisted, lineage, readers_of
+from madlinq.plan.stage import Expr, Stage, is_persisted, readers_of, to_run
 
 _MAX_TERMS = 32  # Bounds the work of each fusion, so that a long chain takes linear time.
 _MAX_INPUTS = 4  # A step holds all its inputs at once.
 
 
 def fuse(exprs: Sequence[Expr]) -> list[Expr]:
-    stages = lineage(exprs, is_persisted)
-    readers = readers_of(exprs, filterfalse(is_persisted, stages))
-
+    stages = to_run(exprs)
+    readers = readers_of(exprs, stages)
     rebuilt: dict[Stage, Stage] = {}
 
     def resolve(expr: Expr) -> Expr:
-        return expr._replace(stage=rebuilt[expr.stage])
+        return expr._replace(stage=rebuilt.get(expr.stage, expr.stage))
 
     for stage in stages:
-        new = stage
-        if not is_persisted(stage):
-            new = stage.with_inputs([resolve(expr) for expr in stage.inputs])
-            for expr in dict.fromkeys(stage.inputs):
-                # A stage with another reader, or read through another view, would be done twice.
-                views = {other.view for other in stage.inputs if other.stage.id == expr.stage.id}
-                if len(readers[expr.stage.id]) == 1 == len(views):
-                    new = _absorb(new, resolve(expr)) or new
+        new = stage.with_inputs([resolve(expr) for expr in stage.inputs])
+        for expr in dict.fromkeys(stage.inputs):
+            # A stage with another reader, or read through another view, would be done twice.
+            views = {other.view for other in stage.inputs if other.stage.id == expr.stage.id}
+            if len(readers[expr.stage.id]) == 1 == len(views):
+                new = _absorb(new, resolve(expr)) or new
         rebuilt[stage] = new
     return [resolve(expr) for expr in exprs]
 

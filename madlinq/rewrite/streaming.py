@@ -10,11 +10,11 @@ from madlinq.ops.programs.retiling import conform
 from madlinq.ops.programs.sources import quickest
 from madlinq.ops.reductions import REDUCE, kept
 from madlinq.plan.layout import Layout
-from madlinq.plan.stage import Expr, Stage, is_persisted, lineage, transform
+from madlinq.plan.stage import Expr, Stage, to_run, transform
 
 
 def stream(exprs: Sequence[Expr]) -> list[Expr]:
-    stages = [stage for stage in lineage(exprs, is_persisted) if not is_persisted(stage)]
+    stages = to_run(exprs)
     readers = Counter(x.stage.id for x in (*exprs, *(x for s in stages for x in s.inputs)))
 
     def streamed(stage: Stage) -> list[Expr] | None:

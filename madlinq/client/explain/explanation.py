@@ -19,7 +19,7 @@ from madlinq.client.records import Options
 from madlinq.dashboard.text import printable
 from madlinq.node.resources import format_bytes
 from madlinq.plan.cluster import Cluster
-from madlinq.plan.stage import Expr, Iteration, is_persisted, lineage
+from madlinq.plan.stage import Expr, Iteration, is_persisted, lineage, to_run
 from madlinq.rewrite import rewrite
 
 _HEAD = ("#", "stage", "reads", "shape", "tiles", "block", "vertices", "flops", "check")
@@ -129,15 +129,13 @@ def explain(expr: Expr, cluster: Cluster, options: dict[str, Any]) -> Explanatio
     gauges = [stage.exprs()[-1] for stage, _ in watched_stages([expr]).values()]
     previews = [
         stage.body.preview(*stage.inputs)
-        for stage in lineage([expr], is_persisted)
-        if isinstance(stage.body, Iteration) and stage.body.preview and not is_persisted(stage)
+        for stage in to_run([expr])
+        if isinstance(stage.body, Iteration) and stage.body.preview
     ]
     for request, _ in previews:
         refuse_if_too_large(request, (), likely_nodes())
     exprs = rewrite([*(x for request, _ in previews for x in request.exprs), expr, *gauges])
-    found = lineage(exprs, is_persisted)
-    stages = list({stage.id: stage for stage in found}.values())
-    fresh = [stage for stage in found if not is_persisted(stage)]
+    stages, fresh = list({stage.id: stage for stage in lineage(exprs)}.values()), to_run(exprs)
     guards, spent = add_checks(exprs, fresh, budget, 1.0, 0)
     covered = {stage.id for guard in guards for stage in guard.covers}
     pulled = {call.id for call in describe_stages(fresh, {}, seal=False) if call.spec.pulled}
