@@ -69,7 +69,7 @@ class ClientCore(Core):
         self._give_up(job, error)
         if job.round is not None:
             self.rounds.cancel(job.round)
-            self.outbox.run(Abandon(job, job.rounds))
+            self.outbox.run(Abandon(job))
 
     def _give_up(self, job: JobState, error: BaseException) -> None:
         job.error, story = error, job.story
@@ -241,9 +241,7 @@ class ClientCore(Core):
     def _advance(self, job: JobState, last: Callable[[], tuple[Any, ...]] | None) -> None:
         small = job.small and not self._seal
         factor, last_id = self.rounds.calibration.factor, self.rounds.last_id
-        job.advancing = Advance(
-            job, job.rounds, last, self, self._seal, small, factor, last_id, self.spill_dir
-        )
+        job.advancing = Advance(job, last, self, self._seal, small, factor, last_id, self.spill_dir)
         self.outbox.run(job.advancing)
 
     def _advanced(self, job: JobState, result: Any, error: BaseException | None) -> None:
@@ -251,7 +249,7 @@ class ClientCore(Core):
             self._give_up(job, error)
         job.advancing, job.advancing_ticks, job.waiting = None, 0, ""
         if job.error is not None:
-            self.outbox.run(Abandon(job, job.rounds))
+            self.outbox.run(Abandon(job))
         elif isinstance(result, Answer):
             self._end(job, result.values)
         else:

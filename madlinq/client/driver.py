@@ -23,12 +23,10 @@ from madlinq.net.wire import Opaque
 from madlinq.plan.cluster import Cluster
 from madlinq.plan.program import Recipe
 from madlinq.plan.stage import (
-    Converging,
     Expr,
     Fetch,
     Hold,
     Iteration,
-    Phase,
     Rounds,
     Stage,
     is_persisted,
@@ -57,28 +55,26 @@ def watched_stages(exprs: Sequence[Expr]) -> dict[int, tuple[Stage, Callable[...
 def drive(
     request: Fetch | Hold,
     cluster: Cluster,
-    tell: Callable[[Warning | str | Converging], object],
+    keeping: Keeping,
     on_last: Callable[[], object] = lambda: None,
-    keeping: Keeping | None = None,
 ) -> Rounds:
     """Yield only requests that hold no iteration, and return the answer to this one.
 
+    News and phases are yielded too, each with the name of the stage that it comes from.
     ``on_last`` is called just before the last request.
     """
     exprs: Sequence[Expr] = request.exprs
     while found := [s for s in lineage(exprs) if isinstance(s.body, Iteration)]:
-        keeping = keeping or Keeping()
-        results = yield from _iterate(found[0], cluster, tell)
+        results = yield from _iterate(found[0], cluster)
         substitute = partial(_substitute, old=found[0], results=results)
         stranded = substitute(keeping.stranded(found[0], exprs))
         exprs = keeping.carry(exprs, substitute)
         if lazy := tuple(filter(nearly_made, stranded)):
-            yield from drive(Hold(lazy, 1), cluster, tell)
+            yield from drive(Hold(lazy, 1), cluster, Keeping())
     watched = watched_stages(exprs)
     gauges = [stage.exprs()[-1] for stage, _ in watched.values()]
     cut = isinstance(request, Hold) and overdue(exprs)
-    saves = keeping is not None and keeping.to_save
-    if not (cut or saves or (gauges and isinstance(request, Hold))):
+    if not (cut or keeping.to_save or (gauges and isinstance(request, Hold))):
         on_last()
     answer: tuple[Any, ...] = yield request._replace(exprs=(*exprs, *gauges))
     answer, readings = answer[: len(exprs)], answer[len(exprs) :]
@@ -93,12 +89,12 @@ def drive(
         saved = dict(zip(new, (yield Save(tuple(new))), strict=True))
         on_last()
         answer = yield request._replace(exprs=tuple(saved.get(x, x) for x in answer))
-    if keeping is not None and saves:
+    if keeping.to_save:
         on_last()
         yield from keeping.save()
     for (stage, judge), reading in zip(watched.values(), readings, strict=True):
         if warning := judge(reading, Expr(stage)):
-            tell(warning)
+            yield warning, stage.name
     return answer
 
 
@@ -106,22 +102,16 @@ def _substitute(exprs: Sequence[Expr], old: Stage, results: Sequence[Expr]) -> l
     return transform(exprs, lambda stage: results if stage.id == old.id else None)
 
 
-def _iterate(
-    stage: Stage, cluster: Cluster, tell: Callable[[Warning | str | Converging], object]
-) -> Rounds:
-    if not isinstance(stage.body, Iteration):
-        raise TypeError(f"{stage} is no iteration")
+def _iterate(stage: Stage, cluster: Cluster) -> Rounds:
+    assert isinstance(stage.body, Iteration)
     rounds = stage.body.rounds(*stage.inputs)
     try:
         request = next(rounds)
         while True:
-            if isinstance(request, Phase):
-                request = rounds.send((yield request, stage.name))
-            elif isinstance(request, Warning | str | Converging):
-                tell(request)
-                request = next(rounds)
+            if isinstance(request, Fetch | Hold):
+                request = rounds.send((yield from drive(request, cluster, Keeping())))
             else:
-                request = rounds.send((yield from drive(request, cluster, tell)))
+                request = rounds.send((yield request, stage.name))
     except StopIteration as stop:
         results: tuple[Any, ...] = stop.value
     finally:
@@ -160,7 +150,6 @@ class Advance(Task):
 
     pool = "plan"
     job: Any
-    rounds: Rounds
     last: Callable[[], tuple[Any, ...]] | None
     holder: object
     seal: bool
@@ -178,7 +167,7 @@ class Advance(Task):
 
     def run(self) -> Prepared | Answer:
         try:
-            request = next(self.rounds) if self.last is None else self.rounds.send(self.last())
+            request = self.job.next_request(self.last and self.last())
         except StopIteration as stop:
             return Answer(stop.value)
         # What is made on credit has yet to be vouched for.
@@ -223,10 +212,9 @@ class Abandon(Task):
 
     pool = "plan"
     job: Any
-    rounds: Rounds
 
     def run(self) -> None:
-        self.rounds.close()
+        self.job.rounds.close()
 
 
 def title(exprs: Sequence[Expr], stages: Sequence[Stage]) -> str:

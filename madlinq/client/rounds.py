@@ -5,7 +5,7 @@ from __future__ import annotations
 import pickle
 from collections import defaultdict
 from collections.abc import Sequence
-from functools import partial
+from typing import Any
 
 from madlinq.client.cache_rounds import Keeping
 from madlinq.client.capacity import refuse_if_too_large
@@ -20,7 +20,7 @@ from madlinq.client.story import Story
 from madlinq.net import messages as m
 from madlinq.net.wire import Opaque
 from madlinq.plan.cluster import Cluster
-from madlinq.plan.stage import Converging, Expr, Fetch, Hold, Iteration, lineage
+from madlinq.plan.stage import Converging, Expr, Fetch, Hold, Iteration, Phase, lineage
 from madlinq.scheduler.stats.history import StepSets
 
 _SMALL_STAGES = 32
@@ -50,10 +50,8 @@ class JobState:
         self.report = JobReport(cached=list(self.keeping.names), _story=self.story)
         self.credit = Credit(options, self.report)
         self.iterates = any(isinstance(stage.body, Iteration) for stage in stages)
-        tell = partial(_tell, self.warnings, self.report, self.gauge)
-        rounds = drive(request, cluster, tell, self.story.note_last_round, self.keeping)
-        vet = partial(_vet, nodes, self.gauge) if self.iterates else lambda request: None
-        self.rounds = self.credit.follow(rounds, vet)
+        self.rounds = drive(request, cluster, self.keeping, self.story.note_last_round)
+        self._nodes = nodes
         leases = leases_of(stages)
         self.holders = {id(lease.holder) for lease in leases} - {id(PUBLISHED)}
         self.spent = [] if self.iterates else [lease for lease in leases if lease.spent]
@@ -90,26 +88,28 @@ class JobState:
             self.id, story.name, *progress, *notes, self.report.seconds, story.rounds, past
         )
 
+    def next_request(self, answer: Any) -> Fetch | Hold:
+        """Run its generator on, and act on the news meanwhile. Raises ``StopIteration`` at last."""
+        while not isinstance(request := self.rounds.send(answer), Fetch | Hold):
+            answer = None
+            match request:
+                case Phase() as phase, iteration:
+                    self.credit.enter(phase, iteration)
+                    answer = self.credit.budget > 0
+                case Converging(number, residual, goal), _:
+                    self.gauge.note(Converging(int(number), float(residual), float(goal)))
+                case str(method), _:
+                    self.report.methods.append(method)
+                case warning, _:
+                    self.warnings.append(warning)
+        if self.iterates:  # What an iteration holds is known only as it asks for each round.
+            refuse_if_too_large(request, lineage(request.exprs), self._nodes)
+            self.gauge.bulk = isinstance(request, Hold) and bool(request.name)
+        return request
+
     def note(self, progress: m.Progress) -> None:
         self.share = max(self.share, self.share_before + self.reach * progress.share)
         self.waiting = progress.waiting
-
-
-def _tell(
-    warnings: list[Warning], report: JobReport, gauge: ShareGauge, news: Warning | str | Converging
-) -> None:
-    if isinstance(news, Converging):
-        gauge.note(Converging(int(news.iteration), float(news.residual), float(news.goal)))
-    elif isinstance(news, str):
-        report.methods.append(news)
-    else:
-        warnings.append(news)
-
-
-def _vet(nodes: Sequence[m.NodeInfo], gauge: ShareGauge, request: Fetch | Hold) -> None:
-    """What an iteration holds is known only as it asks for each round."""
-    refuse_if_too_large(request, lineage(request.exprs), nodes)
-    gauge.bulk = isinstance(request, Hold) and bool(request.name)
 
 
 class Submission:

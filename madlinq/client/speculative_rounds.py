@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from contextlib import closing
-from typing import Any
 
 from madlinq.client.records import JobReport, Options
 from madlinq.errors import FaultDetected
 from madlinq.net.messages import Fault, Tally
-from madlinq.plan.stage import Fetch, Hold, Phase, Rounds
+from madlinq.plan.stage import Phase
 
 
 class Credit:
@@ -40,23 +37,6 @@ class Credit:
     def proving(self) -> bool:
         return self._phase is Phase.PROOF and self.budget > 0
 
-    def follow(self, rounds: Rounds, vet: Callable[[Fetch | Hold], None]) -> Rounds:
-        """Pass on a job's requests, and act on the phases that its iterations announce."""
-        answer: Any = None
-        with closing(rounds):
-            while True:
-                try:
-                    request = rounds.send(answer)
-                except StopIteration as stop:
-                    return tuple(stop.value)
-                match request:
-                    case (Phase() as phase, iteration):
-                        self._enter(phase, iteration)
-                        answer = self.budget > 0
-                    case _:
-                        vet(request)
-                        answer = yield request
-
     def note(self, tally: Tally) -> None:
         if self._phase is Phase.TRIAL and self.budget:
             self._owed += [(n, 0.0, f - done) for n, f, done in tally.coverage if f > 0]
@@ -72,7 +52,8 @@ class Credit:
         settlement, self._settlement = self._settlement, Tally()
         return settlement
 
-    def _enter(self, phase: Phase, iteration: str) -> None:
+    def enter(self, phase: Phase, iteration: str) -> None:
+        """Act on a phase that an iteration announces."""
         self._phase = phase
         if phase in (Phase.TRIAL, Phase.PROOF):
             return
