@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from madlinq.client.cache import MatrixCache
-from madlinq.client.driver import Abandon, Advance, Answer, Prepared
+from madlinq.client.driver import Abandon, Advance, Prepared
 from madlinq.client.gather import Gather, Paste
 from madlinq.client.notices import JobEnded, NodesChanged, Unreached
 from madlinq.client.requests import Requests
@@ -250,10 +250,10 @@ class ClientCore(Core):
         job.advancing, job.advancing_ticks, job.waiting = None, 0, ""
         if job.error is not None:
             self.outbox.run(Abandon(job))
-        elif isinstance(result, Answer):
-            self._end(job, result.values)
-        else:
+        elif isinstance(result, Prepared):
             self._submit(job, result)
+        else:
+            self._end(job, result)
 
     def _submit(self, job: JobState, prepared: Prepared) -> None:
         round = self.rounds.open(job, prepared)

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import partial
 from threading import Thread
-from typing import Any, NamedTuple
+from typing import Any
 from weakref import WeakKeyDictionary
 
 from madlinq.backend.threads import single_threaded
 from madlinq.checks.placing import add_checks
-from madlinq.client.cache_rounds import Candidate, Keeping, nearly_made
+from madlinq.client.cache_rounds import Keeping, nearly_made
 from madlinq.client.checkpoint_policy import is_new, overdue
 from madlinq.client.checkpoints import Checkpoint, Save
 from madlinq.client.gather import Gather
@@ -121,27 +121,30 @@ def _iterate(stage: Stage, cluster: Cluster) -> Rounds:
     return results
 
 
-class Prepared(NamedTuple):
-    """A round, ready to submit."""
+class Prepared:
+    """A round, ready to submit. It keeps its persisted inputs alive while it runs."""
 
-    exprs: list[Expr]
-    """Rewritten. They keep their persisted inputs alive while the round runs."""
-    bare: list[Expr]
-    stages: list[Stage]
-    calls: list[StageCall]
-    copies: int
-    gathers: list[Gather]
-    verdicts: list[Expr]
-    covers: dict[int, tuple[int, ...]]
-    """For each guard, the stages that it checks."""
-    spent: float
-    digests: dict[int, Digests]
-    kept: list[tuple[Candidate, Expr]]
-    """What to keep as cache, each with its bare expression."""
-
-
-class Answer(NamedTuple):
-    values: tuple[Any, ...]
+    def __init__(self, request: Fetch | Hold, task: Advance) -> None:
+        # What is made on credit has yet to be vouched for.
+        credit = task.job.credit
+        planned, self.wants = task.job.keeping.for_round(request.exprs, not credit.open)
+        self._planned = planned = rewrite(planned)
+        exprs, kept = planned[: len(request.exprs)], planned[len(request.exprs) :]
+        self.copies = request.copies if isinstance(request, Hold) else 0
+        gather = partial(Checkpoint, folder=task.spill_dir) if isinstance(request, Save) else Gather
+        self.gathers: list[Gather] = [] if self.copies else [gather(expr) for expr in exprs]
+        self.stages = to_run(planned, lambda stage: is_held_by(stage, task.holder))
+        whole = [*exprs, *(x for x, want in zip(kept, self.wants, strict=True) if want.completed)]
+        guards, self.spent = add_checks(
+            whole, self.stages, credit.spendable, task.calibration, task.seed, kept
+        )
+        self.covers = {guard.stage.id: tuple(s.id for s in guard.covers) for guard in guards}
+        """For each guard, the stages that it checks."""
+        self.digests = digests_behind(exprs)
+        checks = [guard.stage for guard in guards]
+        self.calls = describe_stages([*self.stages, *checks], self.covers, task.seal, self.digests)
+        self.sinks = without_leases([*exprs, *map(Expr, checks), *kept])
+        """The results, then the guards' verdicts, then what it ``wants`` to keep as cache."""
 
 
 @slotted(eq=False)
@@ -165,45 +168,13 @@ class Advance(Task):
     def let_go(self, thread: Thread) -> None:
         single_threaded.drop(thread)  # An iteration holds it while it runs.
 
-    def run(self) -> Prepared | Answer:
+    def run(self) -> Prepared | tuple[Any, ...]:
+        """After the last round, the job's values."""
         try:
             request = self.job.next_request(self.last and self.last())
         except StopIteration as stop:
-            return Answer(stop.value)
-        # What is made on credit has yet to be vouched for.
-        credit = self.job.credit
-        planned, wants = self.job.keeping.for_round(request.exprs, not credit.open)
-        planned = rewrite(planned)
-        exprs, kept = planned[: len(request.exprs)], planned[len(request.exprs) :]
-        copies = request.copies if isinstance(request, Hold) else 0
-        gather = partial(Checkpoint, folder=self.spill_dir) if isinstance(request, Save) else Gather
-        gathers: list[Gather] = [] if copies else [gather(expr) for expr in exprs]
-        stages = to_run(planned, lambda stage: is_held_by(stage, self.holder))
-        whole = [*exprs, *(x for x, want in zip(kept, wants, strict=True) if want.completed)]
-        guards, spent = add_checks(
-            whole, stages, credit.spendable, self.calibration, self.seed, kept
-        )
-        covers = {guard.stage.id: tuple(s.id for s in guard.covers) for guard in guards}
-        digests = digests_behind(exprs)
-        calls = describe_stages(
-            in_order(stages, [guard.stage for guard in guards], covers), covers, self.seal, digests
-        )
-        bare = without_leases([*planned, *(Expr(guard.stage) for guard in guards)])
-        results, verdicts = bare[: len(exprs)], bare[len(planned) :]
-        keeps = list(zip(wants, bare[len(exprs) : len(planned)], strict=True))
-        return Prepared(
-            planned,
-            results,
-            stages,
-            calls,
-            copies,
-            gathers,
-            verdicts,
-            covers,
-            spent,
-            digests,
-            keeps,
-        )
+            return tuple(stop.value)
+        return Prepared(request, self)
 
 
 @slotted(eq=False)
@@ -236,14 +207,13 @@ def _is_notable(stage: Stage) -> bool:
     return program.weight == "heavy" or not getattr(op, "builtin", True)
 
 
-def in_order(
-    stages: Sequence[Stage], guards: Sequence[Stage], covers: dict[int, tuple[int, ...]]
-) -> list[Stage]:
+def _in_order(stages: Sequence[Stage], covers: dict[int, tuple[int, ...]]) -> list[Stage]:
     """Each guard right after the stage that it checks, so that the two are expanded together."""
     after: dict[int, list[Stage]] = {}
-    for guard in guards:
+    for guard in (stage for stage in stages if stage.id in covers):
         after.setdefault(covers[guard.id][-1], []).append(guard)
-    ordered = [each for stage in stages for each in (stage, *after.pop(stage.id, ()))]
+    others = (stage for stage in stages if stage.id not in covers)
+    ordered = [each for stage in others for each in (stage, *after.pop(stage.id, ()))]
     return ordered + [guard for rest in after.values() for guard in rest]
 
 
@@ -257,7 +227,7 @@ def describe_stages(
     calls: dict[tuple[int, bool], StageCall] = {}
     specs: dict[tuple[Any, ...], StageSpec] = {}
     depth: dict[int, int] = {}
-    for stage in stages:
+    for stage in _in_order(stages, covers):
         stand_in = is_stand_in(stage)
         if (stage.id, stand_in) in calls:
             continue

@@ -11,7 +11,6 @@ from madlinq.client.cache_rounds import Keeping
 from madlinq.client.capacity import refuse_if_too_large
 from madlinq.client.checkpoints import Checkpoint
 from madlinq.client.driver import Advance, Prepared, drive, title
-from madlinq.client.gather import Gather
 from madlinq.client.leases import PUBLISHED, leases_of
 from madlinq.client.progress_estimate import ShareGauge
 from madlinq.client.records import JobReport, Options
@@ -113,9 +112,8 @@ class JobState:
 
 
 class Submission:
-    def __init__(
-        self, id: int, job: JobState, prepared: Prepared, sinks: list[int], calibration: float
-    ) -> None:
+    def __init__(self, id: int, job: JobState, prepared: Prepared, calibration: float) -> None:
+        """Its sinks have the numbers that follow ``id``."""
         self.id = id
         self.options = job.options
         job.share = job.share_before = job.gauge.begin_round(job.share)
@@ -126,22 +124,21 @@ class Submission:
         self.budget, self.opening = job.credit.budget, job.credit.settlement()
         self.share = max(0.0, job.credit.spendable - prepared.spent * calibration)
         self.guard_s = self.work_s = 0.0
-        exprs = prepared.bare + prepared.verdicts + [expr for _, expr in prepared.kept]
-        self.sinks: dict[int, Expr] = dict(zip(sinks, exprs, strict=True))
-        cached = zip(sinks[len(sinks) - len(prepared.kept) :], prepared.kept, strict=True)
-        wants = {sink: want for sink, (want, _) in cached}
+        self.sinks = dict(enumerate(prepared.sinks, id + 1))
+        wants = dict(enumerate(prepared.wants, id + 1 + len(self.sinks) - len(prepared.wants)))
         self.keeps = {sink: want.keep for sink, want in wants.items()}
         """The sinks that are cache."""
         self._completed = {sink for sink, want in wants.items() if want.completed}
         self.restarts = 0
         saves = any(isinstance(gather, Checkpoint) for gather in prepared.gathers)
         self._errand = "its client is saving a checkpoint" if saves else ""
-        job.story.note_round()
+        job.story.rounds += 1
+        job.story.final = False
         # Until it ends.
         self.ran: defaultdict[int, StepSets] = defaultdict(StepSets)
         self.job: JobState | None = job
         self.prepared: Prepared | None = prepared
-        self.gathers: dict[int, Gather] = dict(zip(sinks, prepared.gathers, strict=False))
+        self.gathers = dict(enumerate(prepared.gathers, id + 1))
 
     def order(self, calls: list[m.StageCall], resumed: bool, now_s: float) -> m.Submit:
         sinks = tuple(

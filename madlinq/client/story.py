@@ -44,10 +44,6 @@ class Story:
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if not name.startswith("_")}
 
-    def note_round(self) -> None:
-        self.rounds += 1
-        self.final = False
-
     def note_last_round(self) -> None:
         self.last_round = True
 

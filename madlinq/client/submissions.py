@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any
 
 from madlinq.checks.budget import Calibration
-from madlinq.client.driver import Prepared, describe_stages, in_order
+from madlinq.client.driver import Prepared, describe_stages
 from madlinq.client.leases import leased
 from madlinq.client.rounds import JobState, Submission
 from madlinq.client.stand_ins import is_stand_in
@@ -42,12 +42,9 @@ class Submissions:
         self._post = post
 
     def open(self, job: JobState, prepared: Prepared) -> Submission:
-        count = len(prepared.bare) + len(prepared.verdicts) + len(prepared.kept)
-        first, self.last_id = self.last_id + 1, self.last_id + 1 + count
-        sinks = list(range(first + 1, self.last_id + 1))
-        round = job.round = self.by_id[first] = Submission(
-            first, job, prepared, sinks, self.calibration.factor
-        )
+        round = Submission(self.last_id + 1, job, prepared, self.calibration.factor)
+        job.round = self.by_id[round.id] = round
+        self.last_id = round.id + len(round.sinks)
         for sink, gather in round.gathers.items():
             gather.sink = sink
             job.small &= not gather.layout.sparse and gather.layout.nbytes < 1 << 20
@@ -57,10 +54,9 @@ class Submissions:
     def complete(self, round: Submission) -> Callable[[], tuple[Any, ...]]:
         """Lease the sinks that stay, and release the others. Returns what gives the results."""
         gathers, holder = list(round.gathers.values()), self._holder
-        for sink, (want, expr) in zip(
-            round.keeps, round.prepared.kept if round.prepared else (), strict=True
-        ):
-            want.kept = leased(expr, holder, {}, self._releaser(round, sink), cache=True)
+        wants = round.prepared.wants if round.prepared else ()
+        for sink, want in zip(round.keeps, wants, strict=True):
+            want.kept = leased(round.sinks[sink], holder, {}, self._releaser(round, sink), True)
         self._conclude(round)
         if round.covers:
             self.calibration.observe(round.spent * round.work_s, round.guard_s)
@@ -96,8 +92,6 @@ class Submissions:
         for round in self.by_id.values():
             stages = to_run(round.sinks.values(), lambda stage: stage.id in sent)
             sent.update(stage.id for stage in stages if not is_stand_in(stage))
-            guards = [stage for stage in stages if stage.id in round.covers]
-            stages = in_order([s for s in stages if s.id not in round.covers], guards, round.covers)
             calls = describe_stages(stages, round.covers, seal, round.digests)
             self._uplink.send(round.order(calls, True, now_s))
 
