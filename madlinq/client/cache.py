@@ -16,34 +16,20 @@ from weakref import WeakKeyDictionary, WeakSet
 from madlinq.checks.placing import claimed_with, needed_whole
 from madlinq.client import cache_policy
 from madlinq.client.cache_rounds import Candidate, Keeping, frontier, swapped
-from madlinq.client.checkpoint_policy import History, extended, outweighs
+from madlinq.client.checkpoint_policy import NO_HISTORY, extended, outweighs
 from madlinq.client.leases import reopened
 from madlinq.net.messages import NodeInfo
 from madlinq.ops.programs.retiling import SLICE
 from madlinq.plan.cluster import Cluster
 from madlinq.plan.interest import Interest, Name, interests, interests_in, name_of
 from madlinq.plan.stage import Expr, Fetch, Hold, Iteration, Stage, to_run
-from madlinq.slotted import slotted
-
-
-@slotted(eq=False)
-class _Entry:
-    asked: Expr
-    kept: Expr
-    cost: float
-    trust: float
-    """The least check budget of the jobs that may have made its blocks."""
-    whole: bool
-    """A job has needed all of it, and so has had the chance to check it as a stage."""
-    holds: bool
-    history: History
 
 
 class MatrixCache:
     """Any thread may use it."""
 
     def __init__(self) -> None:
-        self._entries: WeakKeyDictionary[Interest, _Entry] = WeakKeyDictionary()
+        self._entries: WeakKeyDictionary[Interest, Candidate] = WeakKeyDictionary()
         self._made: WeakSet[Interest] = WeakSet()
         """What jobs have made while the program held it, whether or not they kept it."""
         self._running: dict[Keeping, None] = {}
@@ -53,8 +39,8 @@ class MatrixCache:
 
     def begin(
         self, request: Fetch | Hold, budget: float, cluster: Cluster, nodes: Sequence[NodeInfo]
-    ) -> Keeping:
-        """What a job starts from, and what it is to keep. It must be given back to ``end``.
+    ) -> tuple[Fetch | Hold, Keeping]:
+        """The request as it starts from the cache, and what it is to keep: give that to ``end``.
 
         A job takes nothing that was checked less closely than it asks.
         """
@@ -72,22 +58,23 @@ class MatrixCache:
             for other in self._running:
                 other.trust = min(other.trust, budget)
             whole: dict[Stage, set[int]] = {}
-            wants: list[Candidate] = []
+            wants: dict[Candidate, Interest] = {}
             made = [(stage.id, n) for stage in stages for n in range(len(stage.layouts))]
             if found or (any(map(interests.get, made)) and not cache_policy.is_trifling(stages)):
                 whole = needed_whole(request.exprs, stages, regardless=False)
                 room = cache_policy.Room.of(cluster, nodes)
                 wants = _wants(request, stages, found, whole, room, self._made)
-            starts = {name: x.kept if x.whole else reopened(x.kept) for name, x in found.items()}
+            starts = {name: x.expr if x.whole else reopened(x.expr) for name, x in found.items()}
             for stage, outputs in whole.items():
                 for entry in filter(None, (found.get((stage.id, n)) for n in outputs)):
                     entry.whole = True
             names = list(dict.fromkeys(x.asked.stage.name for x in found.values() if x.holds))
-            keeping = Keeping(request.exprs, stages, starts, wants, trust, names)
+            keeping = Keeping(wants, trust, names)
+            exprs = keeping.carry(request.exprs, lambda all_: swapped(all_, stages, starts))
             if wants:
                 _weigh(keeping, stages, found, whole if isinstance(request, Fetch) else {})
             self._running[keeping] = None
-            return keeping
+            return request._replace(exprs=tuple(exprs)), keeping
 
     def end(self, keeping: Keeping, succeeded: bool, faults: bool = False) -> None:
         """After a fault, nothing that was checked less than fully is trusted."""
@@ -96,23 +83,17 @@ class MatrixCache:
             if faults:
                 self.clear()
                 keeping.saved = {}
-            for want in keeping.wants if wanted and succeeded and not faults else ():
+            for want, interest in (
+                keeping.wants.items() if wanted and succeeded and not faults else ()
+            ):
                 if want.kept is not None:
                     self._least = min(self._least, keeping.trust)
                     self._most = max(self._most, keeping.trust)
-                    holds = want.keep != "name"
-                    self._entries[want.interest] = _Entry(
-                        want.asked,
-                        want.kept,
-                        want.cost,
-                        keeping.trust,
-                        want.whole,
-                        holds,
-                        keeping.history,
-                    )
-                    want.interest.cached = True
-                    if holds:
-                        want.interest.read(())
+                    want.expr, want.trust = want.kept, keeping.trust
+                    self._entries[interest] = want
+                    interest.cached = True
+                    if want.holds:
+                        interest.read(())
             keeping.close()
 
     def clear(self) -> None:
@@ -125,10 +106,12 @@ class MatrixCache:
         """The plan as a job would run it now."""
         with self._lock:
             found, stages = self._find(exprs, budget)
-        return swapped(exprs, stages, {name: x.kept for name, x in found.items() if x.holds})
+        return swapped(exprs, stages, {name: x.expr for name, x in found.items() if x.holds})
 
-    def _find(self, exprs: Sequence[Expr], budget: float) -> tuple[dict[Name, _Entry], list[Stage]]:
-        def entry_of(name: Name) -> _Entry | None:
+    def _find(
+        self, exprs: Sequence[Expr], budget: float
+    ) -> tuple[dict[Name, Candidate], list[Stage]]:
+        def entry_of(name: Name) -> Candidate | None:
             entry = (interest := interests.get(name)) and self._entries.get(interest)
             return entry if entry and entry.trust >= budget else None
 
@@ -145,25 +128,26 @@ class MatrixCache:
 def _weigh(
     keeping: Keeping,
     stages: Sequence[Stage],
-    found: dict[Name, _Entry],
+    found: dict[Name, Candidate],
     whole: dict[Stage, set[int]],
 ) -> None:
     """Find the history of what a job keeps. Once that is too heavy, the job is to save them."""
-    keeping.history = history = extended([entry.history for entry in found.values()], stages)
+    history = extended([entry.history for entry in found.values()], stages)
+    for want in keeping.wants:
+        want.history = history
     if not (found and whole):
         return
     # The state of a loop has most of its history, and the constants have little.
     least = (len(history.stages) - len(stages)) / 2
     old = [x for x in found.values() if x.holds and len(x.history.stages) >= least]
-    state = [*(x.asked for x in old), *(x.asked for x in keeping.wants if x.keep != "name")]
-    if outweighs(history, state):
+    state = [x.asked for x in (*old, *keeping.wants) if x.holds]
+    if outweighs(history, sum(x.stored.stored_bytes for x in state)):
         made = {(stage.id, n) for stage, outputs in whole.items() for n in outputs}
         # To save the others might compute what the program never asks for.
         names = {name_of(x) for x in state if name_of(x) in made or _is_one_block(x)}
-        keeping.to_save = {name: found[name].kept if name in found else None for name in names}
-        keeping.history = History(set(), {})
-        for entry in old:
-            entry.history = keeping.history
+        keeping.to_save = {name: found[name].expr if name in found else None for name in names}
+        for entry in (*old, *keeping.wants):
+            entry.history = NO_HISTORY
 
 
 def _is_one_block(expr: Expr) -> bool:
@@ -173,11 +157,11 @@ def _is_one_block(expr: Expr) -> bool:
 def _wants(
     request: Fetch | Hold,
     stages: Sequence[Stage],
-    found: dict[Name, _Entry],
+    found: dict[Name, Candidate],
     whole: dict[Stage, set[int]],
     room: cache_policy.Room,
     before: WeakSet[Interest],
-) -> list[Candidate]:
+) -> dict[Candidate, Interest]:
     reached = {name_of(x): x for x in (*request.exprs, *(x for s in stages for x in s.inputs))}
     factors = _factors(request.exprs, stages)
     # An iteration or a user's function does not run again for the sake of another output.
@@ -201,18 +185,15 @@ def _wants(
     chosen = cache_policy.choose(
         list(made.values()), costs, exposed, persisted, delivered, room, again
     )
-    wants = []
+    wants = {}
     for name, (keep, cost) in reversed(chosen.items()):
         if name in alive:
             expr, completed = made[name], name in factors and keep == "spill"
             if name not in reached and not (completed or cache_policy.runs_once(expr.stage)):
                 continue
-            checked = expr.output in whole.get(expr.stage, ()) or not cache_policy.has_check(
-                expr, room
-            )
-            wants.append(
-                Candidate(alive[name], expr, expr, keep, cost, checked or completed, completed)
-            )
+            checked = completed or expr.output in whole.get(expr.stage, ())
+            checked = checked or not cache_policy.has_check(expr, room)
+            wants[Candidate(expr, expr, keep, cost, checked, completed)] = alive[name]
     return wants
 
 

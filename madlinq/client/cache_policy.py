@@ -44,11 +44,6 @@ class Room(NamedTuple):
         return cls(min(_SMALL_BYTES, cluster.memory // 16), memory // 2, max(memory, disk) // 4)
 
 
-class Choice(NamedTuple):
-    keep: Keep
-    cost: float
-
-
 def choose(
     made: Sequence[Expr],
     cached: Mapping[Name, float],
@@ -57,8 +52,8 @@ def choose(
     delivered: Collection[Name],
     room: Room,
     again: Collection[Name] = (),
-) -> dict[Name, Choice]:
-    """What to keep of the expressions that a job makes, which come after their inputs.
+) -> dict[Name, tuple[Keep, float]]:
+    """What to keep of the expressions that a job makes, and its cost. They follow their inputs.
 
     ``cached`` has the cost of those that it starts from. The program can still ask for those that
     are ``exposed``, and so for the inputs of any of them that is neither kept nor ``persisted``.
@@ -81,7 +76,7 @@ def choose(
         if (name := name_of(expr)) not in wanted or name in persisted:
             continue
         if keep := worth[name] or ("name" if may_differ(expr.stage) else None):
-            chosen[name] = Choice(keep, costs[name])
+            chosen[name] = keep, costs[name]
         if not worth[name]:
             wanted.update(map(name_of, expr.stage.inputs))
     return chosen

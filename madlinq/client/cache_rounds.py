@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import TypeVar
 
-from madlinq.client.checkpoint_policy import History
+from madlinq.client.checkpoint_policy import NO_HISTORY, History
 from madlinq.client.checkpoints import Save
 from madlinq.net.messages import Keep
 from madlinq.plan.interest import Interest, Name, name_of
@@ -17,9 +17,8 @@ T = TypeVar("T")
 
 @slotted(eq=False)
 class Candidate:
-    """A matrix to keep."""
+    """A matrix to keep. Once its job has succeeded, it is an entry of the cache."""
 
-    interest: Interest
     asked: Expr
     """As the program wrote it."""
     expr: Expr
@@ -27,33 +26,34 @@ class Candidate:
     keep: Keep
     cost: float
     whole: bool
-    """It has no check as a stage, or the job makes all of it and so can check it."""
+    """It has no check as a stage, or a job makes all of it and so can check it."""
     completed: bool
     """All of it is made, whatever the job reads."""
     kept: Expr | None = None
     """As it lies on the nodes, once a round has made it."""
+    trust: float = 0.0
+    """The least check budget of the jobs that may have made its blocks."""
+    history: History = NO_HISTORY
+
+    @property
+    def holds(self) -> bool:
+        return self.keep != "name"
 
 
 class Keeping:
     def __init__(
         self,
-        exprs: Sequence[Expr] = (),
-        stages: Sequence[Stage] = (),
-        starts: Mapping[Name, Expr] | None = None,
-        wants: Sequence[Candidate] = (),
+        wants: dict[Candidate, Interest] | None = None,
         trust: float = 0.0,
         names: Sequence[str] = (),
     ) -> None:
-        self.wants = wants
+        self.wants = wants or {}
         self.trust = trust
         self.names = names
         """Of the operations whose results it starts from."""
-        self.history = History(set(), {})
-        """Of the matrices to keep."""
         self.to_save: dict[Name, Expr | None] = {}
         """What has too long a history, as it lies on the nodes if it does yet."""
         self.saved: dict[Name, Expr] = {}
-        self.exprs = self.carry(exprs, lambda all_: swapped(all_, stages, starts or {}))
 
     def carry(
         self, exprs: Sequence[Expr], change: Callable[[list[Expr]], list[Expr]]
@@ -95,7 +95,7 @@ class Keeping:
 
     def close(self) -> None:
         """The job's owner may hold on to it, and must not thereby hold its matrices."""
-        self.wants, self.exprs, self.to_save = (), [], {}
+        self.wants, self.to_save = {}, {}
 
     def _pending(self) -> list[Candidate]:
         return [want for want in self.wants if want.kept is None]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -27,6 +27,8 @@ class History(NamedTuple):
     arrays: dict[int, int]
 
 
+NO_HISTORY = History(set(), {})
+
 _histories: WeakKeyDictionary[Stage, History] = WeakKeyDictionary()
 """Of the latest matrices of each chain, so that a round does not walk the whole chain again."""
 
@@ -45,7 +47,7 @@ def overdue(exprs: Sequence[Expr]) -> bool:
     bare = {stage.lease.bare for stage in held if isinstance(stage.lease, Lease)}
     history = _merged([_history(stage, bare) for stage in bare])
     held_bytes = sum(layout.stored_bytes for stage in held for layout in stage.layouts)
-    return _outweighs(history, made_bytes, held_bytes)
+    return outweighs(history, made_bytes, held_bytes)
 
 
 def extended(histories: Sequence[History], stages: Sequence[Stage]) -> History:
@@ -56,11 +58,7 @@ def extended(histories: Sequence[History], stages: Sequence[Stage]) -> History:
     return _merged([*histories, History({stage.id for stage in stages}, arrays)])
 
 
-def outweighs(history: History, exprs: Iterable[Expr]) -> bool:
-    return _outweighs(history, sum(expr.stored.stored_bytes for expr in exprs), 0)
-
-
-def _outweighs(history: History, made_bytes: int, held_bytes: int) -> bool:
+def outweighs(history: History, made_bytes: int, held_bytes: int = 0) -> bool:
     if len(history.stages) > FREE_STAGES + made_bytes // _STAGE_BYTES:
         return True
     arrays = list(history.arrays.values())

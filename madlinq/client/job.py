@@ -11,6 +11,7 @@ from typing import Any, Protocol, Self
 
 from madlinq.client import progress
 from madlinq.client.cache import MatrixCache
+from madlinq.client.cache_rounds import Keeping
 from madlinq.client.checkpoints import restoring
 from madlinq.client.records import JobReport, Options
 from madlinq.client.rounds import JobState
@@ -66,31 +67,26 @@ def make_job(
             raise TypeError(f"expected a Matrix or a tuple of them, not {type(matrix).__name__}")
     exprs = tuple(lower([matrix._logical for matrix in matrices], cluster, pin=True))
     request = Fetch(exprs) if copies is None else Hold(exprs, count("copies", copies, 1))
+    parsed, keeping = Options.parse(options), Keeping()
+    if cache is not None:
+        request, keeping = cache.begin(request, parsed.budget, cluster, nodes)
+    asked = [matrix._logical.unheld() for matrix in matrices] if keeping.to_save else []
 
     def shape(values: tuple[Any, ...]) -> Any:
+        saved, keeping.saved = keeping.saved, {}
+        if saved:
+            cut(asked, cluster, saved, restoring)
         results = tuple(
             matrix._value(value) if copies is None else matrix._with(kept(value))
             for matrix, value in zip(matrices, values, strict=True)
         )
         return results if several else results[0]
 
-    parsed = Options.parse(options)
-    if cache is None:
-        return JobState(request, parsed, cluster, nodes), shape
-    keeping = cache.begin(request, parsed.budget, cluster, nodes)
-    asked = [matrix._logical.unheld() for matrix in matrices] if keeping.to_save else []
-
-    def cut_and_shape(values: tuple[Any, ...]) -> Any:
-        saved, keeping.saved = keeping.saved, {}
-        if saved:
-            cut(asked, cluster, saved, restoring)
-        return shape(values)
-
     try:
-        request = request._replace(exprs=tuple(keeping.exprs))
-        return JobState(request, parsed, cluster, nodes, keeping), cut_and_shape
+        return JobState(request, parsed, cluster, nodes, keeping), shape
     except BaseException:
-        cache.end(keeping, succeeded=False)
+        if cache is not None:
+            cache.end(keeping, succeeded=False)
         raise
 
 

@@ -33,11 +33,11 @@ class JobState:
         request: Fetch | Hold,
         options: Options,
         cluster: Cluster,
-        nodes: Sequence[m.NodeInfo] = (),
-        keeping: Keeping | None = None,
+        nodes: Sequence[m.NodeInfo],
+        keeping: Keeping,
     ) -> None:
         self.options = options
-        self.keeping = keeping or Keeping()
+        self.keeping = keeping
         self.share = 0.0
         self.gauge = ShareGauge()
         self.waiting = ""

@@ -12,7 +12,7 @@ from madlinq.ops.programs.retiling import RETILE
 from madlinq.ops.programs.sources import RECEIVE
 from madlinq.ops.reductions import REDUCE
 from madlinq.plan.program import Program
-from madlinq.plan.stage import Expr, is_persisted, lineage, transform
+from madlinq.plan.stage import Expr, lineage, transform
 from madlinq.rewrite.fusion import fuse
 from madlinq.rewrite.rules import simplify, unreceived
 from madlinq.rewrite.streaming import stream
