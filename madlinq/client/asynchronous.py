@@ -83,12 +83,12 @@ class AsyncClient(BaseClient):
     async def start(self) -> Self:
         """Start the cluster, or connect to it. ``async with`` calls this."""
         await self._session.start()
-        defaults.sessions.enter(self._session)
+        defaults.clients.enter(self)
         return self
 
     async def close(self) -> None:
         """Cancel this client's jobs, and stop whatever it started. ``async with`` calls this."""
-        defaults.sessions.drop(self._session)
+        defaults.clients.drop(self)
         await self._session.close()
 
     async def __aenter__(self) -> Self:

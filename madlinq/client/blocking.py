@@ -23,8 +23,6 @@ if TYPE_CHECKING:
     from madlinq.net.messages import PublishedInfo
     from madlinq.net.tls import TLS
 
-_clients: defaults.Entered[Client] = defaults.Entered("clients")
-
 
 class Client(BaseClient):
     """Runs jobs. It is the default for ``compute()`` until ``close()``, or the end of its ``with``.
@@ -88,11 +86,7 @@ class Client(BaseClient):
             self.close()
             raise
         if set_as_default:
-            self._become_default()
-
-    def _become_default(self) -> None:
-        _clients.enter(self)
-        defaults.sessions.enter(self._session)
+            defaults.clients.enter(self)
 
     def __repr__(self) -> str:
         state = "closed" if self._session.closed else f"{len(self._session.nodes)} node(s)"
@@ -152,8 +146,7 @@ class Client(BaseClient):
 
     def close(self) -> None:
         """Cancel this client's jobs, and stop whatever it started."""
-        _clients.drop(self)
-        defaults.sessions.drop(self._session)
+        defaults.clients.drop(self)
         if os.getpid() != self._pid:
             return
         with self._closing:
@@ -166,12 +159,11 @@ class Client(BaseClient):
             atexit.unregister(self.close)
 
     def __enter__(self) -> Self:
-        self._become_default()
+        defaults.clients.enter(self)
         return self
 
     def __exit__(self, *_: object) -> None:
-        defaults.sessions.exit(self._session)
-        if _clients.exit(self) <= self._standing_entries:
+        if defaults.clients.exit(self) <= self._standing_entries:
             self.close()
 
     async def _wind_up(self) -> None:
@@ -199,8 +191,7 @@ _fallback_lock = threading.Lock()
 def current_client() -> Client:
     """The client last opened or entered; without one, a ``Client()`` made on first use."""
     global _fallback
-    client = _clients.innermost()
-    if client is not None:
+    if client := defaults.clients.innermost(Client):
         return client
     with _fallback_lock:
         if _fallback is None or _fallback._pid != os.getpid() or _fallback._session.closed:

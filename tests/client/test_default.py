@@ -10,7 +10,7 @@ from contextlib import closing
 import pytest
 
 import madlinq as ml
-from madlinq.client import blocking, current_client, likely_cluster
+from madlinq.client import current_client, defaults, likely_cluster
 
 
 def test_a_client_is_the_default_from_opening_to_closing():
@@ -74,7 +74,7 @@ def test_a_client_that_failed_or_closed_is_neither_the_default_nor_kept():
 def test_a_forked_child_does_not_inherit_the_default():
     with closing(ml.Client(threads=1)) as client:
         if not (child := os.fork()):
-            os._exit(blocking._clients.innermost() is not None)
+            os._exit(defaults.clients.innermost(ml.Client) is not None)
         assert os.waitpid(child, 0)[1] == 0 and current_client() is client
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from madlinq.checks.placing import add_checks
 from madlinq.client.capacity import refuse_if_too_large
-from madlinq.client.defaults import likely_cache, likely_nodes
+from madlinq.client.defaults import likely_session
 from madlinq.client.driver import describe_stages, watched_stages
 from madlinq.client.explain.drawing import draw
 from madlinq.client.explain.survey import PlanSurvey, Work
@@ -124,8 +124,8 @@ class Explanation:
 
 def explain(expr: Expr, cluster: Cluster, options: dict[str, Any]) -> Explanation:
     budget = Options.parse(options).budget
-    if (cache := likely_cache()) is not None:
-        (expr,) = cache.preview([expr], budget)
+    if (session := likely_session()) and session.cache is not None:
+        (expr,) = session.cache.preview([expr], budget)
     gauges = [stage.exprs()[-1] for stage, _ in watched_stages([expr]).values()]
     previews = [
         stage.body.preview(*stage.inputs)
@@ -133,7 +133,7 @@ def explain(expr: Expr, cluster: Cluster, options: dict[str, Any]) -> Explanatio
         if isinstance(stage.body, Iteration) and stage.body.preview
     ]
     for request, _ in previews:
-        refuse_if_too_large(request, (), likely_nodes())
+        refuse_if_too_large(request, (), session.nodes if session else ())
     exprs = rewrite([*(x for request, _ in previews for x in request.exprs), expr, *gauges])
     stages, fresh = list({stage.id: stage for stage in lineage(exprs)}.values()), to_run(exprs)
     guards, spent = add_checks(exprs, fresh, budget, 1.0, 0)
