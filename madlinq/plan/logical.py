@@ -26,19 +26,6 @@ _cuts = 0
 
 
 class LogicalStage:
-    __slots__ = (
-        "build",
-        "first",
-        "holders",
-        "inputs",
-        "lowered",
-        "pinned",
-        "renewed",
-        "reviewed",
-        "sensitive",
-        "sent",
-    )
-
     def __init__(
         self, build: Build, inputs: Sequence[LogicalExpr], cluster: Cluster, sensitive: bool = False
     ) -> None:

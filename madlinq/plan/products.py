@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
 from madlinq.plan.cluster import Cluster
-from madlinq.plan.layout import Axis, Layout
+from madlinq.plan.layout import TRANSPOSED, Axis, Layout
 from madlinq.plan.sparse_tiling import DEEPEST, ENTRY_BYTES, blocks_wanted, capped, subdivided
 from madlinq.plan.tiling import choose_axes
 
@@ -20,10 +19,8 @@ _MOST_CHAINS = 32
 _SLENDER = 32
 
 
-class Cuts(NamedTuple):
-    rows: Axis
-    inner: Axis
-    cols: Axis
+Cuts = tuple[Axis, Axis, Axis]
+"""Of a product's rows, of its inner dimension, and of its columns."""
 
 
 def chains(rows: Axis, inner: Axis, cols: Axis) -> int:
@@ -85,30 +82,26 @@ def sparse_cuts(left: Layout, right: Layout, cluster: Cluster) -> Cuts:
         else:
             across += 1
     if down == across == 1:
-        return Cuts(rows, inner, cols)
-    return Cuts(subdivided(rows, down), inner, subdivided(cols, across))
+        return rows, inner, cols
+    return subdivided(rows, down), inner, subdivided(cols, across)
 
 
 def mixed_cuts(left: Layout, right: Layout, cluster: Cluster) -> Cuts:
     """A thin dense factor is cut to fit the sparse one, and a sparse one to fit a wide one."""
     if right.sparse:
-        return Cuts(*mixed_cuts(_turned(right), _turned(left), cluster)[::-1])
+        return mixed_cuts(right.viewed(TRANSPOSED), left.viewed(TRANSPOSED), cluster)[::-1]
     dtype = np.result_type(left.dtype, right.dtype)
     room = min(cluster.block_bytes, _ROOMY_BYTES // 2) // max(dtype.itemsize, 8)
     rows, inner, cols = left.rows, left.cols, right.cols
     if max(rows.block, inner.block) * cols.block <= room and (
         left.tiles > 1 or left.entries >= right.entries
     ):
-        return Cuts(rows, inner, cols)
+        return rows, inner, cols
     if right.rows.blocks <= _MOST_PASSES and left.entries < right.entries and cols.block > 256:
         shape = rows.length, cols.length
         square = rows.length == inner.length
         rows = right.rows if square else choose_axes(shape, dtype, None, None, cluster)[0]
-        return Cuts(capped(rows, max(right.rows.block, room // cols.block)), right.rows, cols)
+        return capped(rows, max(right.rows.block, room // cols.block)), right.rows, cols
     cols = capped(cols, max(_NARROWEST, room // max(rows.block, inner.block, 1)))
     longest = max(1, room // max(cols.block, 1))
-    return Cuts(capped(rows, longest), capped(inner, longest), cols)
-
-
-def _turned(layout: Layout) -> Layout:
-    return Layout(layout.cols, layout.rows, layout.dtype, layout.sparse, nnz=layout.nnz)
+    return capped(rows, longest), capped(inner, longest), cols
