@@ -79,6 +79,16 @@ def test_names_and_labels_stay_text():
     assert "\x1b" not in str(told)
 
 
+def test_a_description_of_a_method_stays_text():
+    @ml.iterative(out=(2, 2), dtype=float, preview=lambda A: (ml.keep(A), MARKUP + "\x1b"))
+    def same(A):
+        return (yield ml.keep(A))
+
+    told = same(ml.eye(2)).explain()
+    assert "<img" not in told._repr_html_() and "&lt;img src=x&gt;&amp;" in told._repr_html_()
+    assert "\x1b" not in str(told)
+
+
 def test_a_matrix_draws_its_tiling_in_bounded_space():
     html = ml.linalg.cholesky(ml.random((3000, 3000), tile=1000, block=500))._repr_html_()
     assert all(fact in html for fact in ("3,000 × 3,000", "72 MB", "3 × 3 of 1,000", "500 × 500"))

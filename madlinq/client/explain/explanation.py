@@ -76,7 +76,7 @@ class Explanation:
             return f"<tr>{''.join(cells)}</tr>"
 
         totals = "".join(
-            f'<span style="{MUTED}">{name}</span><span>{text}</span>'
+            f'<span style="{MUTED}">{name}</span><span>{escape(text)}</span>'
             for name, text in self._totals()
         )
         return (
@@ -115,7 +115,7 @@ class Explanation:
         nodes = f"{on.nodes} node{'s' * (on.nodes > 1)} of {format_bytes(on.memory)}"
         return [
             ("planned for", f"{nodes}, {on.threads} thread{'s' * (on.threads > 1)} in all"),
-            *(("method", method) for method in self.methods),
+            *(("method", printable(method)) for method in self.methods),
             ("work", f"{flops}, {counts}"),
             ("peak memory", f"about {memory} over all nodes{'' if self.complete else ', or more'}"),
             ("checks", self.checks),
