@@ -99,7 +99,7 @@ def begin(
                 verdict = check.test(made, *arguments(call, inputs), **params)
         if verdict is None and spares_inputs(call):
             verdict = _repeats(call, results, again)
-        if verdict is False:
+        if verdict is not None and not verdict:
             rows, cols = call.results[0].shape
             raise StepFailed(f"[{origin[0]}:{origin[0] + rows}, {origin[1]}:{origin[1] + cols}]")
         return bool(verdict)

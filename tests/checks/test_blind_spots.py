@@ -57,3 +57,10 @@ def test_a_users_check_must_answer_true_or_false():
         sim.run(ml.tile_op(lambda x: x + 2, check=asserts)(A), check="all")
     with pytest.raises(ValueError, match='"all"'):
         A.compute(check=True)
+
+
+def test_a_step_check_may_answer_with_a_boolean_of_numpy():
+    check = ml.ops.StepCheck(lambda results, x, **_: (results[0] == x + 1).all())
+    assert (ml.tile_op(lambda x: x + 1, check=check)(A).compute(check="all") == a + 1).all()
+    with pytest.raises(ml.FaultDetected):
+        sim.run(ml.tile_op(lambda x: x + 2, check=check)(A), check="all")
