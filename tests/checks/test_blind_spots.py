@@ -64,3 +64,11 @@ def test_a_step_check_may_answer_with_a_boolean_of_numpy():
     assert (ml.tile_op(lambda x: x + 1, check=check)(A).compute(check="all") == a + 1).all()
     with pytest.raises(ml.FaultDetected):
         sim.run(ml.tile_op(lambda x: x + 2, check=check)(A), check="all")
+
+
+@pytest.mark.parametrize("kernel", ["gemqrt", "tpmqrt"])
+def test_a_reflected_block_made_huge_is_not_taken_for_an_overflow(kernel):
+    Q, _ = ml.linalg.qr(ml.from_array(np.random.default_rng(0).random((16, 8)) / 4, tile=4))
+    flip = sim.Fault("kernel_corruption", operation=kernel, bit=62)
+    run = sim.run(Q, 1, 0, flip, check="all", invariants=False)
+    assert [fault.caught_by for fault in run.report.faults] == ["step check"]

@@ -40,12 +40,14 @@ def _agree(found: list[Dense], expected: list[Dense], tiles: Sequence[Dense]) ->
     right = np.concatenate(
         [np.pad(y, ((0, len(x) - len(y)), (0, 0))) for x, y in zip(found, expected, strict=True)]
     )
-    if not np.abs(right).max() * len(right) < limits.max / 16:
+    largest, most = np.abs(right).max(), limits.max / (16 * len(right))
+    if not largest < most:
         return None
     if probes.plainly_equal(left, right):
         return True
     size = probes.frobenius(*tiles)
-    if np.isfinite(size) and size > limits.max / (16 * len(right)):
+    # Tiles too large to probe may be the very fault, unless what was expected is large too.
+    if most < size < np.inf and largest > most * probes.HEADROOM:
         return None
     inner = len(right) + tiles[0].shape[1]
     allowed = 2 * probes.tolerance(left.dtype, inner) * size + float(limits.tiny) * inner
