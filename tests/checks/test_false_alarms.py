@@ -178,3 +178,11 @@ def test_every_public_matrix(client, shared_data):
 def test_an_equation_with_no_right_hand_side_is_not_probed(assume_a):
     x = ml.linalg.solve(2 * np.eye(5, dtype="c8"), np.zeros((5, 0), "c8"), assume_a=assume_a)
     assert x.compute(check="all").shape == (5, 0)
+
+
+def test_the_probe_of_a_very_wide_product_may_round(client):
+    """Its own sums are long, though those of the product have two terms."""
+    rng, n = np.random.default_rng(0), 2_000_000
+    B = ml.from_array(rng.random((n, 2), np.float32), n, n).T
+    for a in rng.standard_normal((4, 2, 2), np.float32):
+        client.compute((ml.from_array(a) @ B).sum(), **STRICT)

@@ -89,11 +89,7 @@ def _adds_up(
     if x.dtype.kind in "iu":
         return np.array_equal(expected, found)
     return probes.plainly_equal(expected, found) or _within_rounding(
-        np.add.reduce([probes.through([(a, "all"), (b, "all")], x, "product") for a, b in pairs]),
-        alpha,
-        np.stack([old, np.abs(old)], axis=1),
-        probes.through([(made, "all")], x, "product"),
-        sum(a.shape[1] for a, _ in pairs),
+        old, alpha, pairs, x, made, "all"
     )
 
 
@@ -102,10 +98,22 @@ def _scaled(factor: complex, x: Dense) -> Dense:
 
 
 def _within_rounding(
-    product: Dense, alpha: complex, old: Dense, new: Dense, inner: int
+    old: Dense,
+    alpha: complex,
+    pairs: Sequence[tuple[Block, Block]],
+    x: Dense,
+    made: Block,
+    part: probes.Part,
 ) -> bool | None:
-    left = old + product * np.array([alpha, abs(alpha)], product.dtype)
-    ratios = probes.excess(left, new, "product", inner)
+    """``made x = old + alpha Σ a (b x)``, row by row."""
+    added = np.add.reduce(
+        [probes.through([(a, "all"), (b, "all")], x, "product") for a, b in pairs]
+    )
+    left = np.stack([old, np.abs(old)], axis=1, dtype=x.dtype)
+    left += added * np.array([alpha, abs(alpha)], x.dtype)
+    # The probe's own sums round too, though with random signs.
+    inner = max(sum(a.shape[1] for a, _ in pairs), 4 * math.isqrt(len(x)))
+    ratios = probes.excess(left, probes.through([(made, part)], x, "product"), "product", inner)
     return None if ratios is None else bool((ratios <= 1).all())
 
 
@@ -191,13 +199,7 @@ def _test_syrk(
         return True
     if probes.plainly_equal(old + alpha * (a @ image), found):
         return True
-    return _within_rounding(
-        probes.through([(a, "all"), (_adjoint(a), "all")], x, "product"),
-        alpha,
-        np.stack([old, np.abs(old)], axis=1).astype(x.dtype),
-        probes.through([(made, "hermitian")], x, "product"),
-        a.shape[1],
-    )
+    return _within_rounding(old, alpha, [(a, _adjoint(a))], x, made, "hermitian")
 
 
 SYRK = StepCheck(_test_syrk, remembers=True)
