@@ -53,7 +53,7 @@ def _form(x: Dense, z: Dense) -> Dense:
 
 @tile_op(pure=True, name="verdict", out=lambda *_, **__: TileType((1,), (1,), bool))
 def _conclude(squares: Dense, form: Dense, dtype: np.dtype[np.floating], inner: int) -> Dense:
-    expected, (found, trace, norm), limits = squares[0, 0], form[0], np.finfo(dtype)
+    expected, (found, trace, norm), limits = squares[0, 0], form[0], probes.limits_of(dtype)
     error = abs(found - expected)
     if error <= _USUAL * limits.eps * (expected + norm) < np.inf:
         return np.ones((1, 1), bool)

@@ -14,6 +14,7 @@ from madlinq.ops.blocks import Block
 from madlinq.ops.checking import probes
 from madlinq.ops.checking.checksums import Sums
 from madlinq.ops.checking.claims import StepCheck
+from madlinq.ops.dtypes import floating
 from madlinq.ops.execute import arguments, presented
 from madlinq.ops.operation import FLOPS_PER_ENTRY, Operation
 from madlinq.plan.block_graph import Step
@@ -130,7 +131,7 @@ def _same(first: list[Block], second: list[Block]) -> bool:
 
 def sketch(block: Block, index: int) -> Sketch:
     """A few numbers by which to compare an output block with another node's version of it."""
-    eps = float(np.finfo(block.dtype if block.dtype.kind in "fc" else float).eps)
+    eps = float(probes.limits_of(floating(block.dtype)).eps)
     x = block.astype(complex if block.dtype.kind == "c" else float, copy=False)
     odd = 0
     with np.errstate(all="ignore"):

@@ -186,3 +186,11 @@ def test_the_probe_of_a_very_wide_product_may_round(client):
     B = ml.from_array(rng.random((n, 2), np.float32), n, n).T
     for a in rng.standard_normal((4, 2, 2), np.float32):
         client.compute((ml.from_array(a) @ B).sum(), **STRICT)
+
+
+@pytest.mark.parametrize("scale", ["1", "1e-200", "1e-400", "1e400"])
+@pytest.mark.parametrize("dtype", [np.longdouble, np.clongdouble])
+def test_extended_precision(client, dtype, scale):
+    x = np.tril(np.random.default_rng(0).random((12, 12)), -1).astype(dtype) * np.longdouble(scale)
+    X, S = ml.from_array(x / 3, tile=6), ml.from_array(csr_array(x / 3), tile=6)
+    client.compute([X.H @ X, X @ X, S @ S, S @ X], **STRICT)

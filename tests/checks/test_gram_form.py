@@ -72,3 +72,8 @@ def test_hard_data_is_no_fault(client, style):
 def test_much_hard_data_is_no_fault(client, style, dtype):
     for seed, shape in enumerate([(20_000, 3), (3000, 200), (5, 300), (1, 1), (700, 2)] * 4):
         clean(client, style, dtype, seed, shape, tile=max(shape) // (1 + seed % 3) + 1)
+
+
+@pytest.mark.usefixtures("only_the_form")
+def test_extended_precision_is_no_fault(client):
+    clean(client, "plain", np.longdouble, 0, (40, 6), tile=8, block=4)

@@ -183,7 +183,7 @@ def _test_syrk(
         c, made = (blocks.dense(_adjoint(x)) for x in (c, made))
         sums = [sums[0], *(each.viewed(_adjoining(c)) for each in sums[1:])]
     x = checksums.weights(len(c), made.dtype)
-    if x.dtype.kind == "f" and checksums.gram_agrees(made, a, c, sums, alpha, beta):
+    if x.dtype in (np.float32, np.float64) and checksums.gram_agrees(made, a, c, sums, alpha, beta):
         return True
     if not _same_above(made, c):
         return False

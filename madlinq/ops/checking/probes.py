@@ -37,6 +37,12 @@ def triangle(lower: bool, unit: bool = False) -> Part:
     return "lower" if lower else "upper"
 
 
+def limits_of(dtype: np.dtype[Any]) -> np.finfo[Any]:
+    """Bounds are worked out in double precision, so extended precision is judged as double."""
+    limits: np.finfo[Any] = np.finfo(dtype)
+    return limits if limits.bits <= 64 else np.finfo(np.float64)
+
+
 def vector(length: int, dtype: np.dtype[Any], seed: Sequence[int]) -> Dense:
     """Entries of either sign and of size 1 to 2, so that no column's error can hide."""
     if dtype.kind in "iu":
@@ -72,7 +78,7 @@ def apply(
     """
     m, x = m.astype(probe.dtype, copy=False), np.ascontiguousarray(probe[:, 0])
     if part == "diagonal":
-        floor = float(np.finfo(probe.dtype).tiny)
+        floor = float(limits_of(probe.dtype).tiny)
         column = blocks.dense(m)[:, 0]
         return np.stack([column * x, (np.abs(column) + floor) * probe[:, 1]], axis=1)
     if role == "result" or x.dtype.kind in "iu":
@@ -80,7 +86,7 @@ def apply(
         y = times(m, x, part)
         return np.stack([y, np.abs(y)], axis=1, dtype=probe.dtype)
     y = times(m, x, part)
-    limits = np.finfo(probe.dtype)
+    limits = limits_of(probe.dtype)
     floor = float(limits.tiny) * m.shape[1]  # Underflow loses an absolute amount.
     # The random signs of the first vector keep its sums near the norms of the rows.
     size = 2.0 if role == "first" else frobenius(probe[:, 1].real[None, :])
@@ -109,7 +115,7 @@ def _norm(m: Dense, part: Part) -> float | None:
     values = m.ravel("K") if part == "all" else lapack.trttp(m, lower=not part.endswith("upper"))
     squares = float(np.vdot(values, values).real) * (2 if part == "hermitian" else 1)
     squares += (len(m) + 1) * unit
-    limits = np.finfo(m.dtype)
+    limits = limits_of(m.dtype)
     return math.sqrt(squares) if limits.tiny / limits.eps < squares < limits.max else None
 
 
@@ -134,7 +140,7 @@ def tolerance(dtype: np.dtype[Any], inner: int) -> float:
 
     Errors can add up in step: sparse and thin products sum like terms one by one.
     """
-    return float(np.finfo(dtype).eps) * (32 + min(inner, 256) / 2 + inner / 4)
+    return float(limits_of(dtype).eps) * (32 + min(inner, 256) / 2 + inner / 4)
 
 
 def excess(left: Dense, right: Dense, unknown: Unknown, inner: int) -> Dense | None:
@@ -142,10 +148,10 @@ def excess(left: Dense, right: Dense, unknown: Unknown, inner: int) -> Dense | N
     if left.dtype.kind in "iu":
         return np.where(left[:, 0] == right[:, 0], 0, np.inf)
     given = {"product": [left], "factors": [right], "solution": [left, right]}[unknown]
-    limit = np.finfo(left.dtype).max * HEADROOM
+    limit = limits_of(left.dtype).max * HEADROOM
     if not all((probe[:, 1].real < limit).all() and np.isfinite(probe).all() for probe in given):
         return None
-    floor = float(np.finfo(left.dtype).tiny)
+    floor = float(limits_of(left.dtype).tiny)
     allowed = tolerance(left.dtype, inner) * (left[:, 1].real + right[:, 1].real + floor)
     ratio = np.abs(left[:, 0] - right[:, 0]) / allowed
     return np.where(np.isfinite(allowed) & ~np.isnan(ratio), ratio, np.inf)
@@ -175,7 +181,7 @@ def through(factors: Sequence[tuple[Block, Part]], x: Dense, unknown: Unknown) -
 def plainly_equal(left: Dense, right: Dense) -> bool:
     """Whether two vectors agree so well that no norms need to be taken. Most do."""
     size = float(np.abs(left).max())
-    return bool(np.abs(left - right).max() <= 32 * np.finfo(left.dtype).eps * size < math.inf)
+    return bool(np.abs(left - right).max() <= 32 * limits_of(left.dtype).eps * size < math.inf)
 
 
 def frobenius(*ms: Dense) -> float:
@@ -206,7 +212,7 @@ def _row_norms(m: Block) -> Dense:
         squares = np.vecdot(m, m).real
     else:
         squares = np.add.reduce([np.einsum("ij,ij->i", part, part) for part in parts])
-    limits = np.finfo(m.dtype)
+    limits = limits_of(m.dtype)
     norms: Dense = np.sqrt(squares, dtype=float)
     unsafe = ~((squares > limits.tiny / limits.eps) & (squares < limits.max))
     if unsafe.any() and (rows := m if unsafe.all() else m[unsafe]).any():
