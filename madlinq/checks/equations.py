@@ -5,7 +5,7 @@ Each tile is probed on its own, as soon as it exists, so a check keeps no tile w
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -19,6 +19,7 @@ from madlinq.ops.checking.probes import Part, Role, Unknown
 from madlinq.ops.copying import recut
 from madlinq.ops.operation import tile_op
 from madlinq.ops.programs.retiling import ONE
+from madlinq.ops.reductions import tree
 from madlinq.ops.tile import Tile, Tiles
 from madlinq.plan.layout import Axis, Layout
 from madlinq.plan.program import Program
@@ -26,7 +27,7 @@ from madlinq.plan.symbols import Origin
 from madlinq.plan.tile_type import TileType
 
 _PAIR = Axis.whole(2)
-_FAN_IN = 16
+FAN_IN = 16
 _FINDING = TileType((1,), (2,), float)
 """The worst excess of some rows (NaN if inconclusive), and the row that has it."""
 
@@ -56,7 +57,7 @@ def _probe(
     inner = max(M.cols.block + M.shape[1] // max(M.cols.block, 1) for M in factors)
     findings = [_compare(left[i], right[i], unknown=unknown, inner=inner) for i in range(R.grid[0])]
     verdict = Tiles.of(VERDICT)
-    verdict[0] = _conclude(fold(findings, _worst), unknown=unknown, sure=sure)
+    verdict[0] = _conclude(tree(findings, _worst, FAN_IN), unknown=unknown, sure=sure)
     return verdict
 
 
@@ -73,7 +74,7 @@ def drawn(axis: Axis, dtype: np.dtype[Any], seed: int) -> Tiles:
 
 def _levelled(x: Tiles) -> Tiles:
     """The probe with its largest bound everywhere: a spectrum is right only beside its largest."""
-    largest = fold([_largest(x[i]) for i in range(x.grid[0])], _largest)
+    largest = tree([_largest(x[i]) for i in range(x.grid[0])], _largest, FAN_IN)
     for i in range(x.grid[0]):
         x[i] = _level(x[i], largest)
     return x
@@ -89,11 +90,8 @@ def _level(x: Dense, largest: Dense) -> Dense:
     return np.stack([x[:, 0], np.full(len(x), largest[0, 1])], axis=1)
 
 
-def fold(tiles: Sequence[Tile], merge: Callable[..., Tile]) -> Tile:
-    while len(tiles) > 1:
-        groups = [tiles[k : k + _FAN_IN] for k in range(0, len(tiles), _FAN_IN)]
-        tiles = [merge(*group) if len(group) > 1 else group[0] for group in groups]
-    return tiles[0]
+def added(terms: Sequence[Tile]) -> Tile:
+    return tree(terms, _add_up, FAN_IN)
 
 
 def times(M: Tiles, x: Tiles, part: Part, role: Role, guard: bool, pooled: bool = False) -> Tiles:
@@ -112,7 +110,7 @@ def times(M: Tiles, x: Tiles, part: Part, role: Role, guard: bool, pooled: bool 
     y = M.blank(Layout(M.rows, _PAIR, x.dtype))
     for i, row in enumerate(terms):
         if row:
-            y[i] = fold(row, add_up)
+            y[i] = added(row)
     return y
 
 
@@ -136,7 +134,7 @@ def _apply(m: Block, x: Dense, part: Part, role: Role, guard: bool, pooled: bool
 
 
 @tile_op(pure=True, name="probe", blockwise="elements")
-def add_up(*terms: Dense) -> Dense:
+def _add_up(*terms: Dense) -> Dense:
     return np.asarray(np.add.reduce(terms, dtype=terms[0].dtype))
 
 

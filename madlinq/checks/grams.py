@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from madlinq.checks.equations import VERDICT, add_up, drawn, fold, times
+from madlinq.checks.equations import FAN_IN, VERDICT, added, drawn, times
 from madlinq.checks.verdicts import CheckFailed, Inconclusive
 from madlinq.ops.blocks import Dense
 from madlinq.ops.checking import probes
@@ -18,7 +18,6 @@ from madlinq.ops.tile import Tiles
 from madlinq.plan.program import Program
 from madlinq.plan.tile_type import TileType
 
-_FAN_IN = 16
 _USUAL = 32
 """Rounding stays below so many ε, unless the terms of a sum are all alike."""
 
@@ -28,11 +27,11 @@ def _probe(A: Tiles, C: Tiles, seed: int) -> Tiles:
     y = times(A, x, "all", role="result", guard=False)
     z = recut(times(C, x, "all", role="first", guard=False), x.rows, x.cols)
     images = [y[i] for i in range(y.grid[0])]
-    squares = [_squares(*images[k : k + _FAN_IN]) for k in range(0, len(images), _FAN_IN)]
+    squares = [_squares(*images[k : k + FAN_IN]) for k in range(0, len(images), FAN_IN)]
     forms = [_form(x[i], z[i]) for i in range(x.grid[0])]
     inner = A.rows.block + A.rows.blocks + A.cols.block + A.cols.blocks
     verdict = Tiles.of(VERDICT)
-    verdict[0] = _conclude(fold(squares, add_up), fold(forms, add_up), dtype=C.dtype, inner=inner)
+    verdict[0] = _conclude(added(squares), added(forms), dtype=C.dtype, inner=inner)
     return verdict
 
 

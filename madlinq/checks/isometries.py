@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from madlinq.checks.equations import VERDICT, add_up, drawn, fold, times
+from madlinq.checks.equations import VERDICT, added, drawn, times
 from madlinq.checks.verdicts import CheckFailed, Inconclusive
 from madlinq.ops.blocks import Dense
 from madlinq.ops.checking import probes
@@ -40,7 +40,7 @@ def _inner_products(matrices: tuple[Tiles, ...], vectors: list[Tiles]) -> Tile:
         for M, x in zip(matrices, vectors, strict=True)
     ]
     images = [recut(y, images[0].rows, y.cols) for y in images]
-    return fold([_products(*(y[i] for y in images)) for i in range(images[0].grid[0])], add_up)
+    return added([_products(*(y[i] for y in images)) for i in range(images[0].grid[0])])
 
 
 @tile_op(pure=True, name="probe", out=lambda *images: TileType((len(images),), (2,), complex))

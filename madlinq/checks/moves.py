@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from madlinq.checks.equations import VERDICT, add_up, fold
+from madlinq.checks.equations import VERDICT, added
 from madlinq.checks.verdicts import CheckFailed
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Block, Dense
@@ -60,7 +60,7 @@ def _total(
         top += len(down)
     total = A.blank(Layout(ONE, ONE, _SUM.dtype))
     if sums:
-        total[0] = fold(sums, add_up)
+        total[0] = added(sums)
     return total
 
 

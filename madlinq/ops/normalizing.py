@@ -6,6 +6,7 @@ it rounds nothing, and it is 1 unless the norm is near an end of the range.
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -29,13 +30,8 @@ def scaled_norms(expr: Expr, order: float, axis: int | None) -> tuple[Expr, ...]
 
 
 def _scaled_norms(A: Tiles, order: float, axis: int | None, dtype: np.dtype[Any]) -> list[Tiles]:
-    return reductions.fold(
-        A,
-        axis,
-        [dtype, dtype],
-        lambda tile: _of_tile(tile, order=order, axis=axis, dtype=dtype),
-        lambda *pairs: _merged(*pairs, order=order),
-    )
+    start = partial(_of_tile, order=order, axis=axis, dtype=dtype)
+    return reductions.fold(A, axis, [dtype, dtype], start, partial(_merged, order=order))
 
 
 @tile_op(

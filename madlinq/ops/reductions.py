@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from itertools import chain, product
-from typing import Any
+from functools import partial
+from itertools import product
+from typing import Any, TypeVar
 
 import numpy as np
 
 from madlinq.ops import blocks
+from madlinq.ops.arguments import leaves
 from madlinq.ops.blocks import Block, Dense, Sparse
 from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.dtypes import widened
@@ -29,7 +31,9 @@ How = np.ufunc | float
 """A ufunc to reduce with, or the finite order of a vector norm. Either one also combines its own
 partial results: the norm of the parts' norms is the norm of the whole."""
 
-_FAN_IN = 8
+T = TypeVar("T")
+
+FAN_IN = 8
 _INDEX = np.dtype(np.intp)
 
 
@@ -67,8 +71,8 @@ def fold(
     A: Tiles,
     axis: int | None,
     dtypes: Sequence[np.dtype[Any]],
-    start: Callable[[Tile], Sequence[Tile]],
-    merge: Callable[..., Sequence[Tile]],
+    start: Callable[[Tile], Any],
+    merge: Callable[..., Any],
     skip_zeros: bool = False,
 ) -> list[Tiles]:
     """A partial result is one tile for each of ``dtypes``; ``merge`` gets several, end to end."""
@@ -77,9 +81,10 @@ def fold(
         tiles = [A[at] for at in behind(A, axis, i, j)]
         # Where zeros matter, the first tile of them says all that the others would.
         zero = None if skip_zeros else next((tile for tile in tiles if tile.is_zero), None)
-        leaves = [start(tile) for tile in tiles if tile is zero or not tile.is_zero]
-        for out, tile in zip(outs, tree(leaves, merge), strict=False):
-            out[i, j] = tile
+        if parts := [start(tile) for tile in tiles if tile is zero or not tile.is_zero]:
+            root = tree(parts, lambda *group: merge(*leaves(group)))
+            for out, tile in zip(outs, leaves(root), strict=True):
+                out[i, j] = tile
     return outs
 
 
@@ -88,22 +93,18 @@ def behind(A: Tiles, axis: int | None, i: int, j: int) -> Iterator[tuple[int, in
     return product([i] if axis == 1 else range(A.grid[0]), [j] if axis == 0 else range(A.grid[1]))
 
 
-def tree(level: list[Sequence[Tile]], merge: Callable[..., Sequence[Tile]]) -> Sequence[Tile]:
+def tree(level: Sequence[T], merge: Callable[..., T], fan_in: int = FAN_IN) -> T:
+    """Merge neighbours, a few at a time, until one is left."""
     while len(level) > 1:
-        groups = [level[k : k + _FAN_IN] for k in range(0, len(level), _FAN_IN)]
-        level = [merge(*chain(*group)) if len(group) > 1 else group[0] for group in groups]
-    return level[0] if level else ()
+        groups = [level[k : k + fan_in] for k in range(0, len(level), fan_in)]
+        level = [merge(*group) if len(group) > 1 else group[0] for group in groups]
+    return level[0]
 
 
 def _reduce(A: Tiles, how: How, axis: int | None, dtype: np.dtype[Any]) -> Tiles:
-    return fold(
-        A,
-        axis,
-        [dtype],
-        lambda tile: [reduce_tile(tile, how=how, axis=axis, dtype=dtype)],
-        lambda *parts: [combine(*parts, how=how)],
-        skip_zeros=how in (np.add, np.logical_or) if isinstance(how, np.ufunc) else how > 0,
-    )[0]
+    start = partial(reduce_tile, how=how, axis=axis, dtype=dtype)
+    skip_zeros = how in (np.add, np.logical_or) if isinstance(how, np.ufunc) else how > 0
+    return fold(A, axis, [dtype], start, partial(combine, how=how), skip_zeros)[0]
 
 
 @tile_op(
@@ -189,10 +190,7 @@ def _norm(sizes: Dense, order: float, axis: int | None) -> Dense:
 
 
 def _count_stored(A: Tiles) -> Tiles:
-    def merge(*parts: Tile) -> list[Tile]:
-        return [combine(*parts, how=np.add)]
-
-    return fold(A, None, [_INDEX], lambda tile: [_stored_in_tile(tile)], merge, skip_zeros=True)[0]
+    return fold(A, None, [_INDEX], count_in_tile, partial(combine, how=np.add), skip_zeros=True)[0]
 
 
 @tile_op(
@@ -205,18 +203,13 @@ def _count_stored(A: Tiles) -> Tiles:
     as_stored=True,
     any_order=True,
 )
-def _stored_in_tile(x: Block) -> Dense:
+def count_in_tile(x: Block) -> Dense:
     return np.full((1, 1), x.nnz if blocks.is_sparse(x) else np.count_nonzero(x), _INDEX)
 
 
 def _locate_both(A: Tiles, largest: bool, axis: int | None, width: int) -> list[Tiles]:
-    return fold(
-        A,
-        axis,
-        [A.dtype, _INDEX],
-        lambda tile: _locate_in_tile(tile, largest=largest, axis=axis, width=width),
-        lambda *pairs: _choose(*pairs, largest=largest),
-    )
+    start = partial(_locate_in_tile, largest=largest, axis=axis, width=width)
+    return fold(A, axis, [A.dtype, _INDEX], start, partial(_choose, largest=largest))
 
 
 def _locate(A: Tiles, largest: bool, axis: int | None, width: int) -> Tiles:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -16,6 +17,7 @@ from madlinq.ops.copying import extract
 from madlinq.ops.dtypes import storable_sparse
 from madlinq.ops.operation import tile_op
 from madlinq.ops.programs.retiling import retile
+from madlinq.ops.reductions import FAN_IN, tree
 from madlinq.ops.sparse import storage
 from madlinq.ops.tile import Tile, Tiles
 from madlinq.plan.cluster import Cluster
@@ -25,7 +27,6 @@ from madlinq.plan.sparse_tiling import capped
 from madlinq.plan.stage import Expr, Stage
 from madlinq.plan.tile_type import TileType
 
-_FAN_IN = 8
 _CHUNK = 1 << 17  # Entries ranked at a time, so that all the passes over them stay in the cache.
 
 
@@ -100,9 +101,7 @@ def _top(x: Dense, k: int) -> Dense:
 
 def _best_of(parts: Sequence[Tile], k: int) -> Tile:
     """Candidates are merged a few at a time, so that no step holds those of a whole line."""
-    while len(parts) > _FAN_IN:
-        parts = [_merged(*parts[n : n + _FAN_IN], k=k) for n in range(0, len(parts), _FAN_IN)]
-    best: Tile = _merged(*parts, k=k)
+    best: Tile = tree(parts, partial(_merged, k=k)) if len(parts) > 1 else _merged(*parts, k=k)
     return best
 
 
@@ -173,7 +172,7 @@ def top_k(expr: Expr, k: int, cluster: Cluster) -> Expr:
     if k >= old.shape[1]:
         return expr
     # A fifth of a block is enough to have it stored dense.
-    most = max(1, cluster.memory // ((_FAN_IN + 1) * 5 * max(old.dtype.itemsize, 8)))
+    most = max(1, cluster.memory // ((FAN_IN + 1) * 5 * max(old.dtype.itemsize, 8)))
     a_row = min(k, old.entries / max(old.shape[0], 1))
     expr = retile(expr, capped(old.rows, max(1, int(most / max(a_row, 1)))), old.cols)
     layout = expr.layout

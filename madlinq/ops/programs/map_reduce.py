@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.elemwise import Formula, broadcast_form
 from madlinq.ops.operation import tile_op
 from madlinq.ops.reductions import How
-from madlinq.ops.tile import Tile, Tiles
+from madlinq.ops.tile import Tiles
 from madlinq.plan.layout import Layout
 from madlinq.plan.program import Program
 from madlinq.plan.stage import Expr, Stage
@@ -24,14 +25,11 @@ def _map_reduce(*operands: Tiles, **params: Any) -> Tiles:
     cols = max((A.cols for A in operands), key=lambda axis: axis.length)
     whole, axis = operands[0].blank(Layout(rows, cols, params["dtype"])), params["axis"]
     out = whole.blank(Layout(*reductions.kept(whole, axis), whole.dtype))
-
-    def merge(*parts: Tile) -> Sequence[Tile]:
-        return [reductions.combine(*parts, how=params["how"])]
-
+    merge = partial(reductions.combine, how=params["how"])
     for i, j in out.indices():
         places = reductions.behind(whole, axis, i, j)
         tiles = ([A.broadcast(*at) for A in operands] for at in places)
-        (out[i, j],) = reductions.tree([[_of_tiles(*x, **params)] for x in tiles], merge)
+        out[i, j] = reductions.tree([_of_tiles(*x, **params) for x in tiles], merge)
     return out
 
 

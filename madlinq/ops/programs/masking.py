@@ -20,6 +20,7 @@ from madlinq.ops.programs import mapping
 from madlinq.ops.programs.elemwise import broadcasting, elementwise
 from madlinq.ops.programs.places import staged
 from madlinq.ops.programs.retiling import ONE, axes_like, retile
+from madlinq.ops.reductions import count_in_tile
 from madlinq.ops.sparse import storage
 from madlinq.ops.tile import Tiles
 from madlinq.ops.windows import sweep
@@ -40,14 +41,9 @@ def _places(mask: Block) -> tuple[Dense, Dense]:
     return np.divmod(np.flatnonzero(mask), mask.shape[1])
 
 
-@tile_op(pure=True, out=lambda _: TileType((1,), (1,), np.intp), sparse=True, as_stored=True)
-def _count(mask: Block) -> Dense:
-    return np.array(mask.count_nonzero() if blocks.is_sparse(mask) else np.count_nonzero(mask))
-
-
 def counts(mask: Expr) -> Expr:
     """How many entries of each tile are true."""
-    return mapping.map_tiles(_count, [mask], {})[0]
+    return mapping.map_tiles(count_in_tile, [mask], {})[0]
 
 
 @tile_op(

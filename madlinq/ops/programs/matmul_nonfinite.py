@@ -6,6 +6,8 @@ searched once for entries that are not finite, and the lines that they would rea
 
 from __future__ import annotations
 
+from functools import partial
+
 import numpy as np
 
 from madlinq.ops import blocks, reductions
@@ -60,13 +62,9 @@ def _flags_of(x: TileType) -> TileType:
 
 
 def _flag_blocks(X: Tiles) -> Tiles:
-    return reductions.fold(
-        X,
-        0,
-        [_BOOL],
-        lambda block: [_flagged(block)],
-        lambda *parts: [reductions.combine(*parts, how=np.logical_or)],
-    )[0]
+    return reductions.fold(X, 0, [_BOOL], _flagged, partial(reductions.combine, how=np.logical_or))[
+        0
+    ]
 
 
 @tile_op(
