@@ -32,6 +32,14 @@ _FINDING = TileType((1,), (2,), float)
 """The worst excess of some rows (NaN if inconclusive), and the row that has it."""
 
 VERDICT = Layout(ONE, ONE, np.dtype(bool))
+verdict_op = tile_op(pure=True, name="verdict", out=lambda *_, **__: TileType((1,), (1,), bool))
+"""For the last step of a check, which gives true or raises."""
+
+
+def concluded(tile: Tile) -> Tiles:
+    verdict = Tiles.of(VERDICT)
+    verdict[0] = tile
+    return verdict
 
 
 def _probe(
@@ -56,9 +64,7 @@ def _probe(
     # The longest run of additions: those within one block, and then those of the blocks' sums.
     inner = max(M.cols.block + M.shape[1] // max(M.cols.block, 1) for M in factors)
     findings = [_compare(left[i], right[i], unknown=unknown, inner=inner) for i in range(R.grid[0])]
-    verdict = Tiles.of(VERDICT)
-    verdict[0] = _conclude(tree(findings, _worst, FAN_IN), unknown=unknown, sure=sure)
-    return verdict
+    return concluded(_conclude(tree(findings, _worst, FAN_IN), unknown=unknown, sure=sure))
 
 
 PROBE = Program(_probe, Tiles, "light", name="check", check=RECOMPUTE)
@@ -151,11 +157,11 @@ def _worst(*findings: Dense) -> Dense:
     return findings[int(np.argmax([finding[0, 0] for finding in findings]))]  # NaN wins.
 
 
-@tile_op(pure=True, name="verdict", out=lambda *_, **__: TileType((1,), (1,), bool))
-def _conclude(finding: Dense, unknown: Unknown, sure: bool) -> Dense:
+@verdict_op
+def _conclude(finding: Dense, unknown: Unknown, sure: bool) -> bool:
     ratio, index = finding[0]
     if np.isnan(ratio) or (ratio > 1 and not sure):
         raise Inconclusive(unknown)
     if ratio > 1:
         raise CheckFailed(f"{'column' if unknown == 'solution' else 'row'} {int(index)}")
-    return np.ones((1, 1), bool)
+    return True

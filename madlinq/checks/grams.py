@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from madlinq.checks.equations import FAN_IN, VERDICT, added, drawn, times
+from madlinq.checks.equations import FAN_IN, added, concluded, drawn, times, verdict_op
 from madlinq.checks.verdicts import CheckFailed, Inconclusive
 from madlinq.ops.blocks import Dense
 from madlinq.ops.checking import probes
@@ -30,9 +30,7 @@ def _probe(A: Tiles, C: Tiles, seed: int) -> Tiles:
     squares = [_squares(*images[k : k + FAN_IN]) for k in range(0, len(images), FAN_IN)]
     forms = [_form(x[i], z[i]) for i in range(x.grid[0])]
     inner = A.rows.block + A.rows.blocks + A.cols.block + A.cols.blocks
-    verdict = Tiles.of(VERDICT)
-    verdict[0] = _conclude(added(squares), added(forms), dtype=C.dtype, inner=inner)
-    return verdict
+    return concluded(_conclude(added(squares), added(forms), dtype=C.dtype, inner=inner))
 
 
 GRAM_FORM = Program(_probe, Tiles, "light", name="check", check=RECOMPUTE)
@@ -50,12 +48,12 @@ def _form(x: Dense, z: Dense) -> Dense:
     return np.array([(x[:, 0] * z[:, 0]).sum(), z[:, 1].sum(), probes.frobenius(z[:, 1:])])
 
 
-@tile_op(pure=True, name="verdict", out=lambda *_, **__: TileType((1,), (1,), bool))
-def _conclude(squares: Dense, form: Dense, dtype: np.dtype[np.floating], inner: int) -> Dense:
+@verdict_op
+def _conclude(squares: Dense, form: Dense, dtype: np.dtype[np.floating], inner: int) -> bool:
     expected, (found, trace, norm), limits = squares[0, 0], form[0], probes.limits_of(dtype)
     error = abs(found - expected)
     if error <= _USUAL * limits.eps * (expected + norm) < np.inf:
-        return np.ones((1, 1), bool)
+        return True
     if not expected < limits.max * probes.HEADROOM:
         raise Inconclusive("product")
     if error > probes.tolerance(dtype, inner) * (expected + trace) + limits.tiny / limits.eps:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from madlinq.checks.equations import VERDICT, added, drawn, times
+from madlinq.checks.equations import added, concluded, drawn, times, verdict_op
 from madlinq.checks.verdicts import CheckFailed, Inconclusive
 from madlinq.ops.blocks import Dense
 from madlinq.ops.checking import probes
@@ -26,9 +26,7 @@ def _probe(*matrices: Tiles, dtype: np.dtype[Any], seed: int) -> Tiles:
     vectors = [drawn(M.cols, dtype, seed) for M in matrices[:count]]
     sums = [_inner_products(side, vectors) for side in (matrices[:count], matrices[count:])]
     inner = max(M.rows.block + M.cols.block + sum(M.grid) for M in matrices)
-    verdict = Tiles.of(VERDICT)
-    verdict[0] = _conclude(*sums, dtype=dtype, inner=inner)
-    return verdict
+    return concluded(_conclude(*sums, dtype=dtype, inner=inner))
 
 
 ISOMETRY = Program(_probe, Tiles, "light", name="check", check=RECOMPUTE)
@@ -50,8 +48,8 @@ def _products(*images: Dense) -> Dense:
     return np.array([[np.vdot(wide[0][:, 0], y[:, 0]), np.vdot(y[:, 1], y[:, 1])] for y in wide])
 
 
-@tile_op(pure=True, name="verdict", out=lambda *_, **__: TileType((1,), (1,), bool))
-def _conclude(before: Dense, after: Dense, dtype: np.dtype[Any], inner: int) -> Dense:
+@verdict_op
+def _conclude(before: Dense, after: Dense, dtype: np.dtype[Any], inner: int) -> bool:
     sizes, limits = np.sqrt(before[:, 1].real), np.finfo(dtype)
     least = max(float(limits.tiny / limits.eps), 1e-140)
     if not ((sizes < min(float(limits.max) / 1e4, 1e140)).all() and sizes[0] > least):
@@ -59,4 +57,4 @@ def _conclude(before: Dense, after: Dense, dtype: np.dtype[Any], inner: int) -> 
     allowed = probes.tolerance(dtype, inner) * sizes[0] * (sizes + least)
     if not (np.abs(before[:, 0] - after[:, 0]) <= allowed).all():
         raise CheckFailed("the inner products of its columns")
-    return np.ones((1, 1), bool)
+    return True

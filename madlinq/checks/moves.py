@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from madlinq.checks.equations import VERDICT, added
+from madlinq.checks.equations import added, concluded, verdict_op
 from madlinq.checks.verdicts import CheckFailed
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Block, Dense
@@ -28,15 +28,9 @@ _SUM = TileType((1,), (1,), np.uint64)
 
 
 def _compare(source: Tiles, target: Tiles, rows: range, cols: range, seed: int) -> Tiles:
-    params = {"at": (0, 0), "dtype": target.dtype, "seed": seed}
-    height, width = target.shape
-    sums = (
-        _total(source, rows=rows, cols=cols, **params),  # type: ignore[arg-type]
-        _total(target, rows=range(height), cols=range(width), **params),  # type: ignore[arg-type]
-    )
-    verdict = Tiles.of(VERDICT)
-    verdict[0] = _match(sums[0][0], sums[1][0])
-    return verdict
+    had = _total(source, rows, cols, (0, 0), target.dtype, seed)
+    has = _total(target, range(target.shape[0]), range(target.shape[1]), (0, 0), target.dtype, seed)
+    return concluded(_match(had[0], has[0]))
 
 
 COMPARE = Program(_compare, Tiles, "light", name="check", check=RECOMPUTE)
@@ -84,11 +78,11 @@ def _weigh(
     return np.asarray(down @ (_words(x) @ across))
 
 
-@tile_op(pure=True, name="verdict", out=lambda *_: TileType((1,), (1,), bool))
-def _match(source: Dense, target: Dense) -> Dense:
+@verdict_op
+def _match(source: Dense, target: Dense) -> bool:
     if source[0, 0] != target[0, 0]:
         raise CheckFailed("")
-    return np.ones((1, 1), bool)
+    return True
 
 
 def _words(x: Dense) -> Dense:

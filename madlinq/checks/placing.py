@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from madlinq.checks.budget import Bid, buy
 from madlinq.checks.equations import PROBE, VERDICT
@@ -18,6 +18,7 @@ from madlinq.ops.checking.claims import Equation, Factor, Isometry, Move
 from madlinq.ops.operation import FLOPS_PER_ENTRY
 from madlinq.ops.programs.retiling import RETILE
 from madlinq.plan.layout import CONJUGATED, TRANSPOSED, Layout
+from madlinq.plan.program import Program
 from madlinq.plan.stage import Expr, Stage, is_persisted, readers_of
 from madlinq.plan.tokenize import digest, fresh_token
 
@@ -85,7 +86,8 @@ def add_checks(
             offers[stage.id] = offer(check, _probing(terms), *passed, stage)
             if _is_gram(claim, terms):
                 cost = _cost(terms[1].expr.layout, _READ_FLOPS_PER_ENTRY) + _probing(terms[2:])
-                shortcuts[stage.id] = offer(partial(_form, terms, seed), cost, *passed, stage)
+                check = partial(_check, GRAM_FORM, [term.expr for term in terms[1:]], seed=seed)
+                shortcuts[stage.id] = offer(check, cost, *passed, stage)
             elif found := _past_factors(stage, terms, passed, claims, readers):
                 terms, passed = found
                 # Elimination may rightly leave a large residual, where its entries grow.
@@ -93,7 +95,9 @@ def add_checks(
                 shortcuts[stage.id] = offer(check, _probing(terms), *passed, stage)
         elif isinstance(claim, Move) and not claim.transparent:
             cost = 2 * _cost(stage.layouts[0], _CHECKSUM_FLOPS_PER_ENTRY)
-            offers[stage.id] = offer(partial(_compare, stage, claim, seed), cost, stage)
+            sides = [stage.inputs[0], Expr(stage)]
+            check = partial(_check, COMPARE, sides, rows=claim.rows, cols=claim.cols, seed=seed)
+            offers[stage.id] = offer(check, cost, stage)
     total = sum(work.values())
     bought = list(offers.values())
     if budget < math.inf:
@@ -252,27 +256,16 @@ def _recuts(stage: Stage, factor: Factor) -> bool:
 def _probe(
     stage: Stage, claim: Equation | Isometry, terms: list[Factor], seed: int, sure: bool = True
 ) -> Stage:
-    program, params = ISOMETRY, {"dtype": stage.layouts[0].dtype, "seed": seed}
-    if isinstance(claim, Equation):
-        program = PROBE
-        params |= {"parts": tuple(term.part for term in terms), "unknown": claim.unknown}
-        params["sure"] = sure
-    return _unshared(Stage.call(program, [term.expr for term in terms], params, [VERDICT]))
+    inputs, dtype = [term.expr for term in terms], stage.layouts[0].dtype
+    if isinstance(claim, Isometry):
+        return _check(ISOMETRY, inputs, dtype=dtype, seed=seed)
+    parts, unknown = tuple(term.part for term in terms), claim.unknown
+    return _check(PROBE, inputs, dtype=dtype, seed=seed, parts=parts, unknown=unknown, sure=sure)
 
 
-def _form(terms: Sequence[Factor], seed: int) -> Stage:
-    inputs = [term.expr for term in terms[1:]]
-    return _unshared(Stage.call(GRAM_FORM, inputs, {"seed": seed}, [VERDICT]))
-
-
-def _compare(stage: Stage, move: Move, seed: int) -> Stage:
-    params = {"rows": move.rows, "cols": move.cols, "seed": seed}
-    return _unshared(Stage.call(COMPARE, [stage.inputs[0], Expr(stage)], params, [VERDICT]))
-
-
-def _unshared(check: Stage) -> Stage:
-    """Another job's verdict may be about blocks that have since been made anew."""
-    return replace(check, id=digest(fresh_token()))
+def _check(program: Program, inputs: Sequence[Expr], **params: Any) -> Stage:
+    """It is never shared: another job's verdict may be about blocks since made anew."""
+    return replace(Stage.call(program, inputs, params, [VERDICT]), id=digest(fresh_token()))
 
 
 def _work(stage: Stage, claim: Claim | None) -> float:
