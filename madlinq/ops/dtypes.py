@@ -46,3 +46,14 @@ def storable_sparse(dtype: np.dtype[Any]) -> np.dtype[Any]:
 def widened(dtype: np.dtype[Any]) -> np.dtype[Any]:
     """The dtype in which long sums run: floats count as double precision, at the least."""
     return np.promote_types(dtype, np.float64) if dtype.kind in "fc" else dtype
+
+
+def promoted(*operands: Any, alpha: complex, beta: complex) -> np.dtype[Any]:
+    """The dtype of ``beta c + alpha a b``, when its factors are applied by ``scaled``."""
+    factors = [factor for factor in (alpha, beta) if factor != 1]
+    return np.result_type(*(operand.dtype for operand in operands), *factors)
+
+
+def scaled(factor: complex, x: Any) -> Any:
+    """A factor of 1 leaves booleans as they are, and one of -1 suits unsigned integers too."""
+    return x if factor == 1 else -x if factor == -1 else factor * x

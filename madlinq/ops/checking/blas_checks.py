@@ -14,10 +14,10 @@ from madlinq.ops.blocks import Block, Dense
 from madlinq.ops.checking import checksums, probes
 from madlinq.ops.checking.checksums import Sums
 from madlinq.ops.checking.claims import StepCheck
+from madlinq.ops.checking.probes import Seed
+from madlinq.ops.dtypes import promoted, scaled
 from madlinq.plan.layout import CONJUGATED, TRANSPOSED
 from madlinq.plan.symbols import Origin
-
-Seed = Sequence[int]
 
 _THIN = 16
 """The time of a product with fewer rows or columns goes on reading the larger factor."""
@@ -35,13 +35,12 @@ def _before_gemm(
     **_: Any,
 ) -> Block:
     """``beta c x``, since the kernel is about to overwrite ``c``."""
-    factors = [factor for factor in (alpha, beta) if factor != 1]
-    dtype = np.result_type(a.dtype, b.dtype, c.dtype, *factors)
+    dtype = promoted(a, b, c, alpha=alpha, beta=beta)
     if dtype.kind == "b":
         return c.copy()
     if blocks.is_zero(c):
         return np.zeros(c.shape[0], dtype)
-    return _scaled(beta, sums[2].times(c, dtype, last=True))
+    return scaled(beta, sums[2].times(c, dtype, last=True))
 
 
 def _test_gemm(
@@ -85,16 +84,12 @@ def _adds_up(
         )
         if checksums.agree(old, found, alpha * added):
             return True
-    expected = sum((_scaled(alpha, a @ (b @ x)) for a, b in pairs), old)
+    expected = sum((scaled(alpha, a @ (b @ x)) for a, b in pairs), old)
     if x.dtype.kind in "iu":
         return np.array_equal(expected, found)
     return probes.plainly_equal(expected, found) or _within_rounding(
         old, alpha, pairs, x, made, "all"
     )
-
-
-def _scaled(factor: complex, x: Dense) -> Dense:
-    return x if factor == 1 else -x if factor == -1 else factor * x
 
 
 def _within_rounding(
@@ -192,12 +187,7 @@ def _test_syrk(
         return None
     old = beta * probes.times(c, x, "hermitian") if beta else np.zeros_like(x)
     found = probes.times(made, x, "hermitian")
-    image = _adjoint(a) @ x
-    # xᵀ c x reads ``a`` only once, but is blind to imaginary parts.
-    sides = np.array([[x @ old + alpha * (image @ image)], [x @ found]], x.dtype)
-    if x.dtype.kind == "f" and probes.plainly_equal(*sides):
-        return True
-    if probes.plainly_equal(old + alpha * (a @ image), found):
+    if probes.plainly_equal(old + alpha * (a @ (_adjoint(a) @ x)), found):
         return True
     return _within_rounding(old, alpha, [(a, _adjoint(a))], x, made, "hermitian")
 

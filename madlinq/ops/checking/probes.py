@@ -27,6 +27,8 @@ rest. Only the last may overflow where its inputs are far from doing so."""
 Role = Literal["first", "later", "result"]
 """Whether a matrix is the first factor that a probe meets, another, or the other side."""
 
+Seed = Sequence[int]
+
 STRIP = 128
 HEADROOM = 1e-10
 
@@ -43,7 +45,7 @@ def limits_of(dtype: np.dtype[Any]) -> np.finfo[Any]:
     return limits if limits.bits <= 64 else np.finfo(np.float64)
 
 
-def vector(length: int, dtype: np.dtype[Any], seed: Sequence[int]) -> Dense:
+def vector(length: int, dtype: np.dtype[Any], seed: Seed) -> Dense:
     """Entries of either sign and of size 1 to 2, so that no column's error can hide."""
     if dtype.kind in "iu":
         # Integers wrap alike on both sides of an equation, and an odd weight hides no error.
@@ -81,15 +83,14 @@ def apply(
         floor = float(limits_of(probe.dtype).tiny)
         column = blocks.dense(m)[:, 0]
         return np.stack([column * x, (np.abs(column) + floor) * probe[:, 1]], axis=1)
+    y = times(m, x, part)
     if role == "result" or x.dtype.kind in "iu":
         # The factors' bound is at least that of their product, and integers need none.
-        y = times(m, x, part)
         return np.stack([y, np.abs(y)], axis=1, dtype=probe.dtype)
-    y = times(m, x, part)
     limits = limits_of(probe.dtype)
     floor = float(limits.tiny) * m.shape[1]  # Underflow loses an absolute amount.
     # The random signs of the first vector keep its sums near the norms of the rows.
-    size = 2.0 if role == "first" else frobenius(probe[:, 1].real[None, :])
+    size = 2.0 if role == "first" else frobenius(probe[:, 1].real)
     norms: Any = _norm(m, part) if pooled and isinstance(m, np.ndarray) else None
     if norms is not None:
         norms /= math.sqrt(len(y))
@@ -184,11 +185,13 @@ def plainly_equal(left: Dense, right: Dense) -> bool:
     return bool(np.abs(left - right).max() <= 32 * limits_of(left.dtype).eps * size < math.inf)
 
 
-def frobenius(*ms: Dense) -> float:
-    """At least the Frobenius norm of these matrices together, even if its square would overflow."""
-    if len(ms) == 1 and (norm := _norm(ms[0], "all")) is not None:
+def frobenius(x: Dense) -> float:
+    """The Frobenius norm, also where the squares would overflow or underflow."""
+    if (norm := _norm(x, "all")) is not None:
         return norm
-    return float(_row_norms(np.concatenate([_row_norms(m) for m in ms])[None, :])[0])
+    moduli = np.abs(x).ravel()
+    peak = float(moduli.max(initial=0))
+    return peak * float(np.linalg.norm(moduli / peak)) if 0 < peak < math.inf else peak
 
 
 def _masked(m: Dense, part: Part) -> Dense:

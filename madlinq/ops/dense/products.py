@@ -13,7 +13,7 @@ from madlinq.ops.blocks import Block, Dense
 from madlinq.ops.checking import blas_checks
 from madlinq.ops.copying import recut
 from madlinq.ops.dense import thin
-from madlinq.ops.dtypes import storable_sparse
+from madlinq.ops.dtypes import promoted, scaled, storable_sparse
 from madlinq.ops.operation import FLOPS_PER_SPARSE_TERM, tile_op
 from madlinq.ops.sparse import blas as sparse_blas
 from madlinq.plan.layout import CONJUGATED, TRANSPOSED, Layout
@@ -75,7 +75,7 @@ def accumulate(a: Tile, b: Tile, c: Tile, alpha: complex = 1, beta: complex = 1)
         c, beta = c.zeroed(), 1
     params: dict[str, Any] = {} if alpha == 1 and beta == 1 else {"alpha": alpha, "beta": beta}
     if a.form.zero or b.form.zero:
-        return _scaled(c, beta, product_form(a.form, b.form, c.form, alpha, beta))
+        return _rescaled(c, beta, product_form(a.form, b.form, c.form, alpha, beta))
     if a.form.sparse or b.form.sparse:
         params["sparse"] = a.form.sparse, b.form.sparse
     result: Tile = _gemm(a, b, c, **params) if params else _gemm.update(a, b, c)
@@ -95,7 +95,7 @@ def syrk(
         raise TypeError(f"syrk takes real factors, not alpha={alpha} and beta={beta}")
     a = a.viewed(view_of(trans))
     if a.is_zero and beta == 1:
-        return _scaled(c, 1, _syrk_form(a.form, c.form, alpha, beta, lower))
+        return _rescaled(c, 1, _syrk_form(a.form, c.form, alpha, beta, lower))
     result: Tile = _syrk(a, c, alpha=alpha, beta=beta, lower=lower)
     return result
 
@@ -109,16 +109,10 @@ def product_form(
     if c.shape != (a.shape[0], b.shape[1]):
         raise ValueError(f"cannot add {a.shape} @ {b.shape} to a tile of shape {c.shape}")
     sparse = a.sparse and b.sparse and (c.sparse or c.zero)
-    return c.fresh(dtype=_promoted(a, b, c, alpha=alpha, beta=beta), sparse=sparse)
+    return c.fresh(dtype=promoted(a, b, c, alpha=alpha, beta=beta), sparse=sparse)
 
 
-def _promoted(*operands: Any, alpha: complex, beta: complex) -> np.dtype[Any]:
-    # A factor of 1 is never applied, so that booleans stay booleans.
-    factors = [factor for factor in (alpha, beta) if factor != 1]
-    return np.result_type(*(operand.dtype for operand in operands), *factors)
-
-
-def _scaled(c: Tile, beta: complex, form: TileType) -> Tile:
+def _rescaled(c: Tile, beta: complex, form: TileType) -> Tile:
     if c.is_zero:
         return c.zeroed(form)
     c = c if c.dtype == form.dtype else c.copied(c.form.fresh(dtype=form.dtype))
@@ -162,34 +156,24 @@ def _gemm(
     sparse: tuple[bool, bool] = (False, False),
 ) -> Block:
     """``sparse`` tells which factors are of sparse matrices, for those may be stored dense."""
-    dtype = _promoted(a, b, c, alpha=alpha, beta=beta)
+    dtype = promoted(a, b, c, alpha=alpha, beta=beta)
     a, b = sparse_blas.guarded(a, b, sparse) if any(sparse) else (a, b)
     sparse = blocks.is_sparse(a), blocks.is_sparse(b)
     dtype = storable_sparse(dtype) if any(sparse) else dtype
     a, b = a.astype(dtype, copy=False), b.astype(dtype, copy=False)
     if dtype in blas.DTYPES and not any(sparse):
-        c, beta = _accumulator(c, beta, dtype)
+        unread = blocks.is_zero(c)
+        c, beta = (allocator.empty(c.shape, dtype), 0) if unread else (blocks.own(c, dtype), beta)
         (thin.gemm if thin.suits(a, b) else blas.gemm)(alpha, a, b, beta, c)
         return c
     if any(sparse) and not (all(sparse) or blocks.is_sparse(c)):
-        c = np.zeros(c.shape, dtype) if blocks.is_zero(c) else _times(beta, blocks.own(c, dtype))
-        sparse_blas.add_products(blocks.dense(c), [(_times(alpha, a), b)])
+        c = np.zeros(c.shape, dtype) if blocks.is_zero(c) else scaled(beta, blocks.own(c, dtype))
+        sparse_blas.add_products(blocks.dense(c), [(scaled(alpha, a), b)])
         return c
     product = sparse_blas.product([(a, b)]) if any(sparse) else sparse_blas.exact_product(a, b)
     if blocks.is_zero(c):
-        return _times(alpha, product)
-    return blocks.added(_times(beta, c.astype(dtype, copy=False)), _times(alpha, product))
-
-
-def _times(factor: complex, x: Block) -> Block:
-    # Unsigned integers can be negated, but not multiplied by -1.
-    return x if factor == 1 else -x if factor == -1 else factor * x
-
-
-def _accumulator(c: Block, beta: Any, dtype: np.dtype[Any]) -> tuple[Dense, Any]:
-    if blocks.is_zero(c):
-        return allocator.empty(c.shape, dtype), 0
-    return blocks.own(c, dtype), beta
+        return scaled(alpha, product)
+    return blocks.added(scaled(beta, c.astype(dtype, copy=False)), scaled(alpha, product))
 
 
 @tile_op(
@@ -238,7 +222,7 @@ def _syrk_blocks(A: Tiles, C: Tiles, alpha: float, beta: float, lower: bool) -> 
     check=blas_checks.SYRK,
 )
 def _syrk(a: Dense, c: Dense, alpha: float, beta: float, lower: bool) -> Dense:
-    dtype = _promoted(a, c, alpha=alpha, beta=beta)
+    dtype = promoted(a, c, alpha=alpha, beta=beta)
     c = blocks.own(c, dtype)
     if dtype in blas.DTYPES:
         blas.herk(alpha, a.astype(dtype, copy=False), beta, c, lower)

@@ -5,6 +5,7 @@ Reflectors mix all the rows that they reach, so errors are judged against the no
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -14,9 +15,8 @@ import numpy as np
 from madlinq.ops.blocks import Dense
 from madlinq.ops.checking import probes
 from madlinq.ops.checking.claims import StepCheck
+from madlinq.ops.checking.probes import Seed
 from madlinq.ops.qr import reflectors
-
-Seed = Sequence[int]
 
 
 def _probed(*tiles: Dense, seed: Seed) -> list[Dense]:
@@ -45,7 +45,7 @@ def _agree(found: list[Dense], expected: list[Dense], tiles: Sequence[Dense]) ->
         return None
     if probes.plainly_equal(left, right):
         return True
-    size = probes.frobenius(*tiles)
+    size = math.hypot(*map(probes.frobenius, tiles))
     # Tiles too large to probe may be the very fault, unless what was expected is large too.
     if most < size < np.inf and largest > most * probes.HEADROOM:
         return None

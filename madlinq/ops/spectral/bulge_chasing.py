@@ -17,7 +17,8 @@ import numpy as np
 
 from madlinq.backend import bulges
 from madlinq.ops import Dense, StepCheck, TileType, blocks, multiply_adds, probes, tile_op
-from madlinq.ops.spectral.checks import Seed, agree, size
+from madlinq.ops.checking.probes import Seed, frobenius
+from madlinq.ops.spectral.checks import agree
 
 
 @tile_op(pure=True, out=lambda strip, width: strip.fresh(rows=strip.cols, cols=(3 * width,)))
@@ -76,7 +77,7 @@ def _test_chase(
     x = probes.vector(len(band), band.dtype, seed)
     left = _reflected(results[1], _band_times(results[0], x, hermitian), first, sweeps)
     right = _band_times(band, _reflected(results[-1], x, first, sweeps), hermitian)
-    return agree(left, right, 2 * size(band), band.shape[1])
+    return agree(left, right, 2 * frobenius(band), band.shape[1])
 
 
 def _other_chase(band: Dense, **params: Any) -> Any:

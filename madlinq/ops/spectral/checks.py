@@ -3,20 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 
 from madlinq.ops import Dense, probes
-
-Seed = Sequence[int]
-
-
-def size(x: Dense) -> float:
-    """The Frobenius norm, also where the squares would overflow or underflow."""
-    moduli = np.abs(x).ravel()
-    peak = float(moduli.max(initial=0))
-    return peak * float(np.linalg.norm(moduli / peak)) if 0 < peak < math.inf else peak
+from madlinq.ops.checking.probes import frobenius
 
 
 def agree(left: Dense, right: Dense, norm: float, inner: int) -> bool | None:
@@ -25,7 +16,7 @@ def agree(left: Dense, right: Dense, norm: float, inner: int) -> bool | None:
     if not norm * inner < float(limits.max) / 16:
         return None
     floor = float(limits.tiny / limits.eps)
-    return size(left - right) <= 2 * probes.tolerance(left.dtype, inner) * (norm + floor)
+    return frobenius(left - right) <= 2 * probes.tolerance(left.dtype, inner) * (norm + floor)
 
 
 def is_spectrum(values: Dense, norm: float, diagonal: Dense | None, inner: int) -> bool | None:
@@ -37,7 +28,7 @@ def is_spectrum(values: Dense, norm: float, diagonal: Dense | None, inner: int) 
     ascending = np.append(0, values[::-1]) if diagonal is None else values
     if (ascending[:-1] > ascending[1:]).any():
         return False
-    found, expected = [size(values)], [norm]
+    found, expected = [frobenius(values)], [norm]
     if diagonal is not None:
         for sums, terms in ((found, values), (expected, diagonal.real)):
             sums.append((terms.astype(float) / math.sqrt(len(terms))).sum())

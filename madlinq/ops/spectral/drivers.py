@@ -8,8 +8,9 @@ import numpy as np
 
 from madlinq.backend import lapack
 from madlinq.ops import Dense, StepCheck, TileType, multiply_adds, probes, tile_op
+from madlinq.ops.checking.probes import Seed, frobenius
 from madlinq.ops.spectral import square
-from madlinq.ops.spectral.checks import Seed, agree, is_spectrum, size
+from madlinq.ops.spectral.checks import agree, is_spectrum
 
 
 def _values_form(a: TileType, hermitian: bool = False) -> TileType:
@@ -27,14 +28,14 @@ def _test_svd(results: Sequence[Dense], a: Dense, seed: Seed) -> bool | None:
     x, y = (probes.vector(length, a.dtype, seed) for length in (a.shape[1], len(s)))
     inner = max(a.shape)
     return (
-        agree(u.conj().T @ (u @ y), y, size(y), inner)
-        and agree(vh @ (vh.conj().T @ y), y, size(y), inner)
-        and agree(u @ (s[:, 0] * (vh @ x)), a @ x, size(a), inner)
+        agree(u.conj().T @ (u @ y), y, frobenius(y), inner)
+        and agree(vh @ (vh.conj().T @ y), y, frobenius(y), inner)
+        and agree(u @ (s[:, 0] * (vh @ x)), a @ x, frobenius(a), inner)
     )
 
 
 def _test_values(results: Sequence[Dense], a: Dense, hermitian: bool, **_: object) -> bool | None:
-    return is_spectrum(results[0], size(a), a.diagonal() if hermitian else None, max(a.shape))
+    return is_spectrum(results[0], frobenius(a), a.diagonal() if hermitian else None, max(a.shape))
 
 
 def _negated(u: Dense, values: Dense, *vh: Dense) -> list[Dense]:

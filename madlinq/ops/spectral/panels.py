@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from madlinq.ops import Dense, Tile, TileType, blocks, tile_op
-from madlinq.ops.spectral.checks import size
+from madlinq.ops.checking.probes import frobenius
 
 Edges = tuple[int, ...]
 
@@ -53,7 +53,7 @@ def invariants(x: Dense, at: int | None) -> Dense:
     """The sum of a panel's squares, and that of its diagonal if this starts in row ``at``."""
     x = x.astype(np.promote_types(x.dtype, float), copy=False)
     with np.errstate(over="ignore", invalid="ignore"):
-        return np.array([np.square(size(x)), *([] if at is None else [x[at:].trace().real])])
+        return np.array([np.square(frobenius(x)), *([] if at is None else [x[at:].trace().real])])
 
 
 @tile_op(pure=True, out=lambda values, count: values.fresh(cols=(count,)))

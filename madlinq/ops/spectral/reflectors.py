@@ -9,8 +9,9 @@ import numpy as np
 
 from madlinq.backend import blas
 from madlinq.ops import Dense, StepCheck, TileType, blocks, multiply_adds, probes, tile_op
+from madlinq.ops.checking.probes import Seed, frobenius
 from madlinq.ops.qr import reflectors
-from madlinq.ops.spectral.checks import Seed, agree, size
+from madlinq.ops.spectral.checks import agree
 
 
 def _reflect_forms(panel: TileType, at: int) -> tuple[TileType, TileType]:
@@ -25,7 +26,9 @@ def _test_reflect(results: Sequence[Dense], panel: Dense, at: int, seed: Seed) -
     x, y = probes.vector(r.shape[1], r.dtype, seed), probes.vector(len(q), r.dtype, seed)
     qrx = _apply(q, np.pad(r @ x, (0, len(q) - len(r)))[:, None], 0)[:, 0]
     back = _apply(q, _apply(q, y[:, None].copy(), 0), 0, adjoint=True)[:, 0]
-    return agree(back, y, size(y), len(q)) and agree(qrx, panel[at:] @ x, size(panel), len(q))
+    return agree(back, y, frobenius(y), len(q)) and agree(
+        qrx, panel[at:] @ x, frobenius(panel), len(q)
+    )
 
 
 def _side_by_side(packed: Dense, r: Dense) -> tuple[Dense, Dense]:

@@ -18,7 +18,8 @@ import numpy as np
 from madlinq.backend import lapack
 from madlinq.backend.lapack import DOUBLE
 from madlinq.ops import Dense, StepCheck, TileType, probes, tile_op
-from madlinq.ops.spectral.checks import Seed, agree, is_spectrum, size
+from madlinq.ops.checking.probes import Seed, frobenius
+from madlinq.ops.spectral.checks import agree, is_spectrum
 from madlinq.ops.spectral.panels import Edges
 
 _EPS = float(np.finfo(float).eps)
@@ -30,7 +31,7 @@ Turn = tuple[int, int, float, float]
 
 def _test_values(results: Sequence[Dense], T: Dense, hermitian: bool, **_: Any) -> bool | None:
     d, e = T.T
-    norm = math.hypot(size(d), size(e) * math.sqrt(1 + hermitian))
+    norm = math.hypot(frobenius(d), frobenius(e) * math.sqrt(1 + hermitian))
     return is_spectrum(results[0], norm, d if hermitian else None, len(T))
 
 
@@ -83,9 +84,9 @@ def _test_merge(
         part = x[start : start + _STRIP]
         images += s @ np.column_stack([part, values * part])
     y, expected = images.T
-    lengths = np.array([[size(y)], [size(x)]])
-    return agree(lengths[0], lengths[1], size(x), m) and agree(
-        d * y + rho * (z @ y) * z, expected, size(x) * (float(np.abs(d).max()) + rho + 1), m
+    lengths = np.array([[frobenius(y)], [frobenius(x)]])
+    return agree(lengths[0], lengths[1], frobenius(x), m) and agree(
+        d * y + rho * (z @ y) * z, expected, frobenius(x) * (float(np.abs(d).max()) + rho + 1), m
     )
 
 
