@@ -17,7 +17,7 @@ from madlinq.ops.checking import probes
 from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.checking.probes import Part, Role, Unknown
 from madlinq.ops.copying import recut
-from madlinq.ops.operation import tile_op
+from madlinq.ops.operation import stored_op, tile_op
 from madlinq.ops.programs.retiling import ONE
 from madlinq.ops.reductions import tree
 from madlinq.ops.tile import Tile, Tiles
@@ -126,15 +126,7 @@ def _draw(zero: Dense, seed: int, origin: Origin) -> Dense:
     return np.stack([x, x], axis=1)
 
 
-@tile_op(
-    pure=True,
-    name="probe",
-    out=lambda m, x, **_: x.fresh(rows=m.rows),
-    blocks=times,
-    sparse=True,
-    as_stored=True,
-    any_order=True,
-)
+@stored_op(name="probe", out=lambda m, x, **_: x.fresh(rows=m.rows), blocks=times, any_order=True)
 def _apply(m: Block, x: Dense, part: Part, role: Role, guard: bool, pooled: bool) -> Dense:
     return probes.apply(m, x, part, role, guard, pooled)
 

@@ -17,7 +17,7 @@ from madlinq.ops.blocks import Block, Dense
 from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.copying import as_slice, pieces
 from madlinq.ops.generators import GOLDEN, splitmix
-from madlinq.ops.operation import tile_op
+from madlinq.ops.operation import stored_op
 from madlinq.ops.programs.retiling import ONE
 from madlinq.ops.tile import Tile, Tiles
 from madlinq.plan.layout import Layout
@@ -58,14 +58,7 @@ def _total(
     return total
 
 
-@tile_op(
-    pure=True,
-    name="checksum",
-    out=lambda *_, **__: _SUM,
-    blocks=_total,
-    sparse=True,
-    as_stored=True,
-)
+@stored_op(name="checksum", out=lambda *_, **__: _SUM, blocks=_total)
 def _weigh(
     x: Block, rows: range, cols: range, at: tuple[int, int], dtype: np.dtype[Any], seed: int
 ) -> Dense:

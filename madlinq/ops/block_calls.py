@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from madlinq.ops.operation import TileOp, tile_op
+from madlinq.ops.operation import TileOp, stored_op
 from madlinq.ops.tile import Tile, Tiles
 from madlinq.plan.block_graph import block_layout
 from madlinq.plan.tile_type import TileType
@@ -49,6 +49,6 @@ def _steps(*grids: Tiles, op: TileOp, places: Sequence[At], params: dict[str, An
     return outs
 
 
-@tile_op(pure=True, name="take", out=_forms, blocks=_steps, sparse=True, as_stored=True)
+@stored_op(name="take", out=_forms, blocks=_steps)
 def _inside(*blocks: Any, op: TileOp, places: Sequence[At], params: dict[str, Any]) -> Any:
     return op.kernel(*blocks, **params)

@@ -16,7 +16,7 @@ from madlinq.backend import allocator
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Block
 from madlinq.ops.checking.claims import StepCheck
-from madlinq.ops.operation import tile_op
+from madlinq.ops.operation import stored_op
 from madlinq.ops.sparse import storage
 from madlinq.ops.windows import strips
 from madlinq.plan.block_graph import block_layout
@@ -44,13 +44,10 @@ def _test_copy(results: Sequence[Block], x: Block, *_: Block, **__: Any) -> bool
 COPY = StepCheck(_test_copy)
 
 
-@tile_op(
-    pure=True,
+@stored_op(
     out=lambda x, dtype, sparse: x.fresh(dtype=dtype, sparse=sparse),
     blockwise="elements",
     overwrites=(0,),
-    sparse=True,
-    as_stored=True,
     check=COPY,
 )
 def _copy(x: Block, dtype: np.dtype[Any], sparse: bool) -> Block:
@@ -76,13 +73,7 @@ def _extract_blocks(*grids: Tiles, rows: Ranges, cols: Ranges, form: TileType) -
     return gather(lambda r, c: grids[r[0] * width + c[0]][r[1], c[1]], down, across, out)
 
 
-@tile_op(
-    pure=True,
-    out=lambda *_, rows, cols, form: form,
-    blocks=_extract_blocks,
-    sparse=True,
-    as_stored=True,
-)
+@stored_op(out=lambda *_, rows, cols, form: form, blocks=_extract_blocks)
 def extract(*tiles: Block, rows: Ranges, cols: Ranges, form: TileType) -> Block:
     """Join a rectangle of tiles, given row by row, taking from each the rows and columns named."""
     parts = [
@@ -225,7 +216,7 @@ def _split_blocks(A: Tiles, rows: Ranges, cols: Ranges) -> list[Tiles]:
     return [selected(A, r, c, block_layout(piece)) for (r, c), piece in parts]
 
 
-@tile_op(pure=True, out=_split_forms, blocks=_split_blocks, sparse=True, as_stored=True)
+@stored_op(out=_split_forms, blocks=_split_blocks)
 def _split(x: Block, rows: Ranges, cols: Ranges) -> list[Block]:
     return [x[as_slice(r), as_slice(c)] for r, c in product(rows, cols)]
 

@@ -12,7 +12,7 @@ from madlinq.backend import allocator
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Block, Dense
 from madlinq.ops.dtypes import numeric, storable_sparse
-from madlinq.ops.operation import FLOPS_PER_ENTRY, tile_op
+from madlinq.ops.operation import FLOPS_PER_ENTRY, stored_op
 from madlinq.ops.sparse.elemwise import on_support
 from madlinq.ops.windows import WINDOW_ENTRIES, Window, sweep
 from madlinq.plan.layout import Layout
@@ -211,15 +211,12 @@ def _flops(*forms: TileType, formula: Formula) -> float:
     return FLOPS_PER_ENTRY * len(formula.terms) * max(form.entries for form in forms)
 
 
-@tile_op(
-    pure=True,
+@stored_op(
     name="elementwise",
     out=_infer,
     flops=_flops,
     blockwise="elements",
     overwrites=(0,),
-    sparse=True,
-    as_stored=True,
     any_order=True,
 )
 def evaluate(*tiles: Block, formula: Formula) -> Block:

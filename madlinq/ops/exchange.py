@@ -16,7 +16,7 @@ import numpy as np
 
 from madlinq.ops import picking
 from madlinq.ops.blocks import Block, Dense
-from madlinq.ops.operation import tile_op
+from madlinq.ops.operation import stored_op
 from madlinq.ops.tile import Tile
 from madlinq.plan.tile_type import TileType
 
@@ -95,7 +95,7 @@ def in_sizes(x: TileType, *_: TileType, sizes: Sequence[int], axis: int, **__: A
     return tuple(x.fresh(cols=(n,)) if axis else x.fresh(rows=(n,)) for n in sizes)
 
 
-@tile_op(pure=True, out=in_sizes, sparse=True, as_stored=True)
+@stored_op(out=in_sizes)
 def _regroup(*parts: Block, runs: Dense, sizes: Sequence[int], axis: int) -> list[Block]:
     starts, counts = runs
     at = np.repeat(starts - (np.cumsum(counts) - counts), counts) + np.arange(counts.sum())
@@ -103,7 +103,7 @@ def _regroup(*parts: Block, runs: Dense, sizes: Sequence[int], axis: int) -> lis
     return [picking.lines(x, part, axis) for part in picking.split(at, sizes)]
 
 
-@tile_op(pure=True, out=in_sizes, sparse=True, as_stored=True)
+@stored_op(out=in_sizes)
 def deal(x: Block, *wanted: Dense, sizes: Sequence[int], axis: int) -> list[Block]:
     """The lines that are ``wanted``, in pieces."""
     at = np.concatenate(wanted, axis=None)

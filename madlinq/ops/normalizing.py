@@ -14,7 +14,7 @@ import numpy as np
 from madlinq.ops import blocks, reductions
 from madlinq.ops.blocks import Block, Dense
 from madlinq.ops.checking.claims import RECOMPUTE
-from madlinq.ops.operation import tile_op
+from madlinq.ops.operation import stored_op, tile_op
 from madlinq.ops.tile import Tiles
 from madlinq.plan.layout import Layout
 from madlinq.plan.program import Program
@@ -34,13 +34,10 @@ def _scaled_norms(A: Tiles, order: float, axis: int | None, dtype: np.dtype[Any]
     return reductions.fold(A, axis, [dtype, dtype], start, partial(_merged, order=order))
 
 
-@tile_op(
-    pure=True,
+@stored_op(
     name="reduce",
     out=lambda x, order, axis, dtype: (reductions.partial_form(x, axis, dtype),) * 2,
     blocks=_scaled_norms,
-    sparse=True,
-    as_stored=True,
     any_order=True,
 )
 def _of_tile(x: Block, order: float, axis: int | None, dtype: np.dtype[Any]) -> tuple[Dense, Dense]:

@@ -327,3 +327,8 @@ def tile_op(function: Callable[..., Any] | None = None, /, **settings: Unpack[Se
     - ``variant``: a function that gives such another answer, for simulated nodes to run.
     """
     return partial(TileOp, **settings) if function is None else TileOp(function, **settings)
+
+
+def stored_op(**settings: Unpack[Settings]) -> Callable[[Callable[..., Any]], TileOp]:
+    """A pure ``tile_op`` that takes each block as it is stored, sparse or dense."""
+    return tile_op(**Settings(pure=True, sparse=True, as_stored=True) | settings)

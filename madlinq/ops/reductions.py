@@ -15,7 +15,7 @@ from madlinq.ops.arguments import leaves
 from madlinq.ops.blocks import Block, Dense, Sparse
 from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.dtypes import widened
-from madlinq.ops.operation import tile_op
+from madlinq.ops.operation import stored_op, tile_op
 from madlinq.ops.programs.retiling import ONE
 from madlinq.ops.sparse import lines as sparse_lines
 from madlinq.ops.sparse import storage
@@ -107,13 +107,10 @@ def _reduce(A: Tiles, how: How, axis: int | None, dtype: np.dtype[Any]) -> Tiles
     return fold(A, axis, [dtype], start, partial(combine, how=how), skip_zeros)[0]
 
 
-@tile_op(
-    pure=True,
+@stored_op(
     name="reduce",
     out=lambda x, how, axis, dtype: partial_form(x, axis, dtype),
     blocks=_reduce,
-    sparse=True,
-    as_stored=True,
     any_order=True,
 )
 def reduce_tile(x: Block, how: How, axis: int | None, dtype: np.dtype[Any]) -> Dense:
@@ -193,14 +190,11 @@ def _count_stored(A: Tiles) -> Tiles:
     return fold(A, None, [_INDEX], count_in_tile, partial(combine, how=np.add), skip_zeros=True)[0]
 
 
-@tile_op(
-    pure=True,
+@stored_op(
     name="count",
     out=lambda x: partial_form(x, None, _INDEX),
     flops=lambda x: 1,
     blocks=_count_stored,
-    sparse=True,
-    as_stored=True,
     any_order=True,
 )
 def count_in_tile(x: Block) -> Dense:
@@ -216,13 +210,10 @@ def _locate(A: Tiles, largest: bool, axis: int | None, width: int) -> Tiles:
     return _locate_both(A, largest, axis, width)[1]
 
 
-@tile_op(
-    pure=True,
+@stored_op(
     name="locate",
     out=lambda x, axis, **_: (partial_form(x, axis, x.dtype), partial_form(x, axis, _INDEX)),
     blocks=_locate_both,
-    sparse=True,
-    as_stored=True,
 )
 def _locate_in_tile(
     x: Block, largest: bool, axis: int | None, width: int, origin: Origin

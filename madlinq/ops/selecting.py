@@ -15,7 +15,7 @@ from madlinq.ops.blocks import Block, Dense, Sparse
 from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.copying import extract
 from madlinq.ops.dtypes import storable_sparse
-from madlinq.ops.operation import tile_op
+from madlinq.ops.operation import stored_op
 from madlinq.ops.programs.retiling import retile
 from madlinq.ops.reductions import FAN_IN, tree
 from madlinq.ops.sparse import storage
@@ -38,13 +38,8 @@ def drop_small(x: Dense, threshold: float) -> Dense:
     return np.where(sizes < threshold, x.dtype.type(0), x)
 
 
-@tile_op(
-    pure=True,
-    name="top_k",
-    out=lambda x, k, axis: x.fresh(sparse=x.dtype != np.float16),
-    blockwise="elements",
-    sparse=True,
-    as_stored=True,
+@stored_op(
+    name="top_k", out=lambda x, k, axis: x.fresh(sparse=x.dtype != np.float16), blockwise="elements"
 )
 def keep_top(x: Block, k: int, axis: int) -> Block:
     """The ``k`` largest non-zero entries of each of this block's rows (axis 1) or columns (0).
@@ -118,9 +113,7 @@ def _merged_form(*forms: TileType, k: int) -> TileType:
     return TileType(forms[0].rows, (width,), storable_sparse(forms[0].dtype), True)
 
 
-@tile_op(
-    pure=True, name="top_k", out=_merged_form, blocks=_merged_blocks, sparse=True, as_stored=True
-)
+@stored_op(name="top_k", out=_merged_form, blocks=_merged_blocks)
 def _merged(*parts: Sparse, k: int) -> Block:
     """The largest of each row that runs through all these blocks."""
     dtype = storable_sparse(parts[0].dtype)
@@ -129,7 +122,7 @@ def _merged(*parts: Sparse, k: int) -> Block:
     return top
 
 
-@tile_op(pure=True, name="top_k", blockwise="elements", sparse=True, as_stored=True)
+@stored_op(name="top_k", blockwise="elements")
 def _without(x: Block, taken: Any) -> Block:
     if isinstance(x, np.ndarray):
         return storage.only(x, blocks.dense(taken) == 0)

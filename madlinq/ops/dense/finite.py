@@ -10,7 +10,7 @@ import numpy as np
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Block, Dense
 from madlinq.ops.copying import COPY
-from madlinq.ops.operation import tile_op
+from madlinq.ops.operation import stored_op
 from madlinq.plan.symbols import Origin
 
 Part = Literal["all", "lower", "upper", "strictly lower", "strictly upper"]
@@ -24,14 +24,11 @@ _READ: dict[Part, Callable[[Dense, Dense], Dense]] = {
 }
 
 
-@tile_op(
-    pure=True,
+@stored_op(
     name="check_finite",
     out=lambda x, *_, dtype, **__: x.fresh(dtype=dtype),
     blockwise="elements",
     overwrites=(0,),
-    sparse=True,
-    as_stored=True,
     check=COPY,
 )
 def finite(

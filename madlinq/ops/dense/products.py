@@ -14,7 +14,7 @@ from madlinq.ops.checking import blas_checks
 from madlinq.ops.copying import recut
 from madlinq.ops.dense import thin
 from madlinq.ops.dtypes import promoted, scaled, storable_sparse
-from madlinq.ops.operation import FLOPS_PER_SPARSE_TERM, tile_op
+from madlinq.ops.operation import FLOPS_PER_SPARSE_TERM, stored_op, tile_op
 from madlinq.ops.sparse import blas as sparse_blas
 from madlinq.plan.layout import CONJUGATED, TRANSPOSED, Layout
 from madlinq.plan.tile_type import TileType
@@ -135,15 +135,12 @@ def _gemm_blocks(
     return C
 
 
-@tile_op(
-    pure=True,
+@stored_op(
     out=lambda a, b, c, sparse=None, **factors: product_form(a, b, c, **factors),
     flops=_gemm_flops,
     blocks=_gemm_blocks,
     like=2,
     overwrites=(2,),
-    sparse=True,
-    as_stored=True,
     any_order=True,
     check=blas_checks.GEMM,
 )
@@ -176,16 +173,13 @@ def _gemm(
     return blocks.added(scaled(beta, c.astype(dtype, copy=False)), scaled(alpha, product))
 
 
-@tile_op(
-    pure=True,
+@stored_op(
     name="gemm",
     out=lambda a, b, c: product_form(a, b.viewed(TRANSPOSED), c, alpha=-1),
     flops=_gemm_flops,
     blocks=lambda A, B, C: _gemm_blocks(A, B.H, C, alpha=-1),
     like=2,
     overwrites=(2,),
-    sparse=True,
-    as_stored=True,
     any_order=True,
     check=blas_checks.DOWNDATE,
 )

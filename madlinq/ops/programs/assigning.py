@@ -10,7 +10,7 @@ from madlinq.ops import picking
 from madlinq.ops.blocks import Block
 from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.copying import as_slice, pieces
-from madlinq.ops.operation import tile_op
+from madlinq.ops.operation import stored_op
 from madlinq.ops.programs.places import staged, zeros
 from madlinq.ops.programs.reshaping import usual
 from madlinq.ops.programs.retiling import ONE, retile
@@ -35,14 +35,7 @@ def _assigned(A: Tiles, V: Tiles, rows: range, cols: range, layout: Layout | Non
     return A
 
 
-@tile_op(
-    pure=True,
-    out=lambda x, *_, **__: x.fresh(),
-    blocks=_assigned,
-    overwrites=(0,),
-    sparse=True,
-    as_stored=True,
-)
+@stored_op(blocks=_assigned, overwrites=(0,))
 def _assign(x: Block, value: Block, rows: range, cols: range) -> Block:
     return picking.with_lines(x, as_slice(rows), as_slice(cols), value)
 

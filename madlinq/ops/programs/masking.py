@@ -15,7 +15,7 @@ from madlinq.ops import blocks, picking
 from madlinq.ops.blocks import Block, Dense
 from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.elemwise import Entrywise
-from madlinq.ops.operation import tile_op
+from madlinq.ops.operation import stored_op
 from madlinq.ops.programs import mapping
 from madlinq.ops.programs.elemwise import broadcasting, elementwise
 from madlinq.ops.programs.places import staged
@@ -46,12 +46,7 @@ def counts(mask: Expr) -> Expr:
     return mapping.map_tiles(count_in_tile, [mask], {})[0]
 
 
-@tile_op(
-    pure=True,
-    out=lambda mask, x, count: TileType((count,), (1,), x.dtype),
-    sparse=True,
-    as_stored=True,
-)
+@stored_op(out=lambda mask, x, count: TileType((count,), (1,), x.dtype))
 def _compress(mask: Block, x: Block, count: int) -> Dense:
     if blocks.is_sparse(mask) or blocks.is_sparse(x):
         return picking.entries(x, *_places(mask))
@@ -63,12 +58,7 @@ def _compress(mask: Block, x: Block, count: int) -> Dense:
     return out[:done]
 
 
-@tile_op(
-    pure=True,
-    out=lambda mask, count, axis: TileType((count,), (1,), np.intp),
-    sparse=True,
-    as_stored=True,
-)
+@stored_op(out=lambda mask, count, axis: TileType((count,), (1,), np.intp))
 def _nonzero(mask: Block, count: int, axis: int, origin: Origin) -> Dense:
     return _places(mask)[axis] + origin[axis]
 
@@ -109,7 +99,7 @@ def listed(
     return column if fits else retile(column, rows, cols)
 
 
-@tile_op(pure=True, out=lambda x, *_: x.fresh(), overwrites=(0,), sparse=True, as_stored=True)
+@stored_op(overwrites=(0,))
 def _expand(x: Block, mask: Block, values: Dense) -> Block:
     return picking.with_entries(x, *_places(mask), values.ravel())
 
@@ -131,14 +121,7 @@ def expand(cluster: Cluster, expr: Expr, mask: Expr, values: Expr, found: Sequen
     return retile(made, expr.layout.rows, expr.layout.cols)
 
 
-@tile_op(
-    pure=True,
-    out=lambda x, *_: x.fresh(),
-    blockwise="elements",
-    overwrites=(0,),
-    sparse=True,
-    as_stored=True,
-)
+@stored_op(blockwise="elements", overwrites=(0,))
 def _overlay(x: Block, mask: Block, value: Block) -> Block:
     if not blocks.is_sparse(x):
         return np.where(blocks.dense(mask), blocks.dense(value), x)

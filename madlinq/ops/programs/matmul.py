@@ -86,16 +86,8 @@ MATMUL = Program(_matmul, Tiles, check=_equation)
 GRAM = Program(_gram, Tiles, name="matmul", check=_equation)
 
 
-def _stacking(
-    A: Tiles, B: Tiles, *beside: Tiles, depth: int, density: float, finish: Any = None
-) -> Tiles:
-    C = Tiles.of(Layout(A.rows, B.cols, np.result_type(A.dtype, B.dtype), A.sparse and B.sparse))
-    finish = finish and Finish(*finish)
-    return stacked_product(A, B, C, *beside, finish=finish, depth=depth, density=density)
-
-
-STACKED = Program(_stacking, Tiles, name="matmul", check=_equation)
-FINISHED = Program(_stacking, Tiles, name="product", check=RECOMPUTE)
+STACKED = Program(stacked_product, Tiles, name="matmul", check=_equation)
+FINISHED = Program(stacked_product, Tiles, name="product", check=RECOMPUTE)
 
 
 def matmul(a: Expr, b: Expr, cluster: Cluster) -> Expr:

@@ -13,7 +13,7 @@ import numpy as np
 from madlinq.ops import blocks, reductions
 from madlinq.ops.blocks import Block, Dense
 from madlinq.ops.checking.claims import RECOMPUTE
-from madlinq.ops.operation import tile_op
+from madlinq.ops.operation import stored_op, tile_op
 from madlinq.ops.tile import Tiles
 from madlinq.plan.layout import TRANSPOSED, Axis, Layout
 from madlinq.plan.program import Program
@@ -67,15 +67,7 @@ def _flag_blocks(X: Tiles) -> Tiles:
     ]
 
 
-@tile_op(
-    pure=True,
-    name="find_nan",
-    out=_flags_of,
-    blocks=_flag_blocks,
-    sparse=True,
-    as_stored=True,
-    any_order=True,
-)
+@stored_op(name="find_nan", out=_flags_of, blocks=_flag_blocks, any_order=True)
 def _flagged(x: Block) -> Dense:
     if not blocks.is_sparse(x):
         return np.asarray(~np.isfinite(x).all(axis=0))

@@ -8,7 +8,7 @@ from dataclasses import replace
 from madlinq.ops.blocks import Block
 from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.copying import gather
-from madlinq.ops.operation import tile_op
+from madlinq.ops.operation import stored_op
 from madlinq.ops.programs.places import staged, zeros
 from madlinq.ops.programs.retiling import ONE, axes_like, retile
 from madlinq.ops.tile import Tiles
@@ -85,13 +85,10 @@ def in_order(cluster: Cluster, layout: Layout) -> tuple[Axis, Axis]:
     return Axis.regular(height, down, down), Axis.regular(width, across, across)
 
 
-@tile_op(
-    pure=True,
+@stored_op(
     name="reshape",
     out=lambda x, shape: TileType(shape[:1], shape[1:], x.dtype, x.sparse),
     overwrites=(0,),
-    sparse=True,
-    as_stored=True,
 )
 def _reshaped(x: Block, shape: tuple[int, int]) -> Block:
     return x.reshape(shape)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from madlinq.ops.blocks import Block
 from madlinq.ops.checking.claims import RECOMPUTE, Move
 from madlinq.ops.copying import deal, pieces, recut, selected
-from madlinq.ops.operation import tile_op
+from madlinq.ops.operation import stored_op
 from madlinq.ops.tile import Tiles
 from madlinq.plan.cluster import Cluster
 from madlinq.plan.layout import TRANSPOSED, Axis, Layout
@@ -173,14 +173,7 @@ def _diagonal(A: Tiles) -> Tiles:
     return out
 
 
-@tile_op(
-    pure=True,
-    name="diagonal",
-    out=lambda a: a.fresh(cols=(1,), sparse=False),
-    blocks=_diagonal,
-    sparse=True,
-    as_stored=True,
-)
+@stored_op(name="diagonal", out=lambda a: a.fresh(cols=(1,), sparse=False), blocks=_diagonal)
 def _take_diagonal(a: Block) -> Block:
     return a.diagonal()
 

@@ -21,7 +21,7 @@ from madlinq.ops.blocks import Block, Dense
 from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.copying import recut
 from madlinq.ops.exchange import Load, batches, deal, exchange, in_sizes
-from madlinq.ops.operation import tile_op
+from madlinq.ops.operation import stored_op
 from madlinq.ops.programs.places import Counts, Places, by_block, routed, staged, zeros
 from madlinq.ops.programs.retiling import ONE, retile
 from madlinq.ops.tile import Tile, Tiles
@@ -126,7 +126,7 @@ def _form(*_: TileType, form: TileType, **__: Any) -> TileType:
     return form
 
 
-@tile_op(pure=True, name="take", out=_form, sparse=True, as_stored=True)
+@stored_op(name="take", out=_form)
 def _pick(
     keys: Dense, *sources: Any, span: int, stride: int, axis: int | None, form: TileType
 ) -> Block:
@@ -166,13 +166,13 @@ def _entry_forms(x: TileType, *_: TileType, sizes: Sequence[int], stride: int) -
     return in_sizes(x.fresh(cols=(1,), sparse=False), sizes=sizes, axis=0)
 
 
-@tile_op(pure=True, name="deal", out=_entry_forms, sparse=True, as_stored=True)
+@stored_op(name="deal", out=_entry_forms)
 def _deal_entries(x: Block, *wanted: Dense, sizes: Sequence[int], stride: int) -> list[Block]:
     shares = picking.split(np.concatenate(wanted, axis=None), sizes)
     return [_picked(x, at, None, stride) for at in shares]
 
 
-@tile_op(pure=True, out=_form, sparse=True, as_stored=True)
+@stored_op(out=_form)
 def _place(order: Dense, *parts: Block, axis: int, form: TileType) -> Block:
     return picking.placed(parts, order.ravel(), axis)
 
@@ -226,14 +226,7 @@ def _fetch(
     return recut(out, layout.rows, layout.cols)
 
 
-@tile_op(
-    pure=True,
-    name="put",
-    out=lambda x, *_, **__: x.fresh(),
-    overwrites=(0,),
-    sparse=True,
-    as_stored=True,
-)
+@stored_op(name="put", overwrites=(0,))
 def _write(x: Block, *given: Any, pieces: int, axis: int | None, stride: int) -> Block:
     """So many pieces of places are given, and then their values."""
     at = np.concatenate(given[:pieces], axis=None)

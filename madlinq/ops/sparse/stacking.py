@@ -6,6 +6,7 @@ Adding sparse partial products one by one would merge the growing sum again for 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,13 +14,13 @@ import numpy as np
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Block
 from madlinq.ops.checking import blas_checks
-from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.copying import recut
-from madlinq.ops.operation import FLOPS_PER_SPARSE_TERM, Operation, Settings
+from madlinq.ops.operation import FLOPS_PER_SPARSE_TERM, Operation, stored_op
 from madlinq.ops.sparse import blas as sparse_blas
 from madlinq.ops.sparse import storage
 from madlinq.ops.tile import Tile, Tiles
-from madlinq.plan.sparse_tiling import DEEPEST, ENTRY_BYTES
+from madlinq.plan.layout import Layout
+from madlinq.plan.sparse_tiling import ENTRY_BYTES
 from madlinq.plan.symbols import Origin
 from madlinq.plan.tile_type import TileType
 
@@ -36,18 +37,14 @@ class Finish(NamedTuple):
 
 
 def stacked_product(
-    A: Tiles,
-    B: Tiles,
-    C: Tiles,
-    *beside: Tiles,
-    finish: Finish | None = None,
-    depth: int = DEEPEST,
-    density: float = 0.0,
+    A: Tiles, B: Tiles, *beside: Tiles, depth: int, density: float, finish: Any = None
 ) -> Tiles:
-    """Fill the zero tiles ``C`` with ``A @ B``. Those that no pair of tiles reaches stay zero.
+    """``A @ B``, of which the tiles that no pair reaches stay zero.
 
     A step takes up to ``depth`` pairs, and reserves room for a result of this ``density``.
+    ``finish`` is a ``Finish`` as a plain tuple, which has a token.
     """
+    C = Tiles.of(Layout(A.rows, B.cols, np.result_type(A.dtype, B.dtype), A.sparse and B.sparse))
     rows = [[j for j in range(B.grid[1]) if not B[k, j].is_zero] for k in range(B.grid[0])]
     for i in range(C.grid[0]):
         pairs: dict[int, list[tuple[Tile, Tile]]] = {}
@@ -64,7 +61,7 @@ def _sum_of(
     pairs: Sequence[tuple[Tile, Tile]],
     c: Tile,
     beside: Sequence[Tile],
-    finish: Finish | None,
+    finish: Any,
     depth: int,
     density: float,
 ) -> Tile:
@@ -73,7 +70,7 @@ def _sum_of(
         factors = [tile for pair in pairs[first : first + depth] for tile in pair]
         params = {"terms": len(factors) // 2, "depth": depth, "density": density, "sparse": sparse}
         if finish and first + depth >= len(pairs):
-            c = _FINISHED(c, *factors, *beside, finish=tuple(finish), **params)
+            c = _FINISHED(c, *factors, *beside, finish=finish, **params)
         else:
             c = _STACKED(c, *factors, **params)
     return c
@@ -99,7 +96,7 @@ def _over_blocks(
     for i, j in C.indices():
         pairs = [(A[i, k], B[k, j]) for A, B in factors for k in range(A.grid[1])]
         beside = [X.broadcast(i, j) for X in grids[2 * terms :]]
-        C[i, j] = _sum_of(pairs, C[i, j], beside, finish and Finish(*finish), depth, density)
+        C[i, j] = _sum_of(pairs, C[i, j], beside, finish, depth, density)
     return C
 
 
@@ -132,16 +129,12 @@ def _multiply(
     return result
 
 
-_SETTINGS = Settings(
+_product_op = partial(
+    stored_op,
     out=_infer,
     flops=lambda c, *_, density, **__: FLOPS_PER_SPARSE_TERM * max(c.entries, density * c.size),
     result_bytes=lambda c, *_, density, **__: ENTRY_BYTES * density * c.size,
     blocks=_over_blocks,
-    pure=True,
-    sparse=True,
-    as_stored=True,
 )
-_STACKED = Operation(
-    _multiply, True, **_SETTINGS | {"name": "gemm", "any_order": True, "check": blas_checks.STACKED}
-)
-_FINISHED = Operation(_multiply, True, **_SETTINGS | {"name": "product", "check": RECOMPUTE})
+_STACKED = _product_op(name="gemm", any_order=True, check=blas_checks.STACKED)(_multiply)
+_FINISHED = _product_op(name="product")(_multiply)
