@@ -14,6 +14,7 @@ from madlinq.ops.blocks import Block, Dense
 from madlinq.ops.dtypes import numeric, storable_sparse
 from madlinq.ops.operation import FLOPS_PER_ENTRY, stored_op
 from madlinq.ops.sparse.elemwise import on_support
+from madlinq.ops.tile_kernels import stretched
 from madlinq.ops.windows import WINDOW_ENTRIES, Window, sweep
 from madlinq.plan.layout import Layout
 from madlinq.plan.tile_type import TileType
@@ -175,9 +176,7 @@ def _fetch(operands: Sequence[int | tuple[Any]], values: Sequence[Any]) -> list[
 
 
 def _apply(function: Function, given: Sequence[Any], out: Dense | None = None) -> Any:
-    if isinstance(function, np.ufunc):
-        return function(*given, out=out)
-    if isinstance(function, Entrywise):
+    if isinstance(function, (np.ufunc, Entrywise)):
         return function(*given, out=out)
     if isinstance(function, tuple):
         return function[0](*given)[function[1]]
@@ -194,13 +193,11 @@ def _apply(function: Function, given: Sequence[Any], out: Dense | None = None) -
 def broadcast_form(*forms: TileType) -> TileType:
     """The first form, stretched as NumPy's broadcasting would stretch it beside the others."""
     try:
-        height, width = np.broadcast_shapes(*(form.shape for form in forms))
+        np.broadcast_shapes(*(form.shape for form in forms))
     except ValueError:
         shapes = " and ".join(str(form.shape) for form in forms)
         raise ValueError(f"tiles of shapes {shapes} cannot be broadcast together") from None
-    rows = next(form.rows for form in forms if form.shape[0] == height)
-    cols = next(form.cols for form in forms if form.shape[1] == width)
-    return forms[0].fresh(rows=rows, cols=cols)
+    return stretched(forms[0], forms)
 
 
 def _infer(*forms: TileType, formula: Formula) -> TileType:

@@ -90,12 +90,13 @@ def _merged(pieces: Sequence[Parcel], axis: int) -> Load:
     return Load(deals, to[firsts], np.add.reduceat(counts, firsts))
 
 
-def in_sizes(x: TileType, *_: TileType, sizes: Sequence[int], axis: int, **__: Any) -> Any:
-    """The forms of pieces that have so many of the lines of ``x``."""
+def _in_sizes(x: TileType, *_: TileType, sizes: Sequence[int], axis: int | None, **__: Any) -> Any:
+    """The forms of pieces that have so many of the lines, or of the entries, of ``x``."""
+    x = x.fresh(cols=(1,), sparse=False) if axis is None else x
     return tuple(x.fresh(cols=(n,)) if axis else x.fresh(rows=(n,)) for n in sizes)
 
 
-@stored_op(out=in_sizes)
+@stored_op(out=_in_sizes)
 def _regroup(*parts: Block, runs: Dense, sizes: Sequence[int], axis: int) -> list[Block]:
     starts, counts = runs
     at = np.repeat(starts - (np.cumsum(counts) - counts), counts) + np.arange(counts.sum())
@@ -103,8 +104,10 @@ def _regroup(*parts: Block, runs: Dense, sizes: Sequence[int], axis: int) -> lis
     return [picking.lines(x, part, axis) for part in picking.split(at, sizes)]
 
 
-@stored_op(out=in_sizes)
-def deal(x: Block, *wanted: Dense, sizes: Sequence[int], axis: int) -> list[Block]:
-    """The lines that are ``wanted``, in pieces."""
+@stored_op(out=_in_sizes)
+def deal(
+    x: Block, *wanted: Dense, sizes: Sequence[int], axis: int | None, stride: int = 0
+) -> list[Block]:
+    """The lines or entries that are ``wanted``, in pieces."""
     at = np.concatenate(wanted, axis=None)
-    return [picking.lines(x, part, axis) for part in picking.split(at, sizes)]
+    return [picking.picked(x, part, axis, stride) for part in picking.split(at, sizes)]

@@ -67,6 +67,11 @@ def entries(x: Block, rows: Dense, cols: Dense) -> Dense:
     return blocks.dense(x[rows, cols]).reshape(-1) if len(rows) else np.empty(0, x.dtype)
 
 
+def picked(x: Block, at: Dense, axis: int | None, stride: int) -> Block:
+    """These lines; or with no axis, a column of the entries at ``row * stride + column``."""
+    return entries(x, *np.divmod(at, stride))[:, None] if axis is None else lines(x, at, axis)
+
+
 def joined(parts: Sequence[Block], axis: int) -> Block:
     if len(parts) == 1:
         return parts[0]

@@ -227,14 +227,14 @@ def _syrk(a: Dense, c: Dense, alpha: float, beta: float, lower: bool) -> Dense:
     return c
 
 
-def _mirror_blocks(A: Tiles) -> Tiles:
+def mirrored(A: Tiles) -> Tiles:
     for i, j in A.indices():
-        if i <= j:
+        if i <= j and not (A[i, j].is_zero and A[j, i].is_zero):
             A[i, j] = mirror(A[i, i]) if i == j else A[j, i].H
     return A
 
 
-@tile_op(pure=True, blocks=_mirror_blocks, overwrites=(0,))
+@tile_op(pure=True, blocks=mirrored, overwrites=(0,))
 def mirror(a: Dense) -> Dense:
     """The Hermitian tile that has the lower triangle of ``a``."""
     a = blocks.own(a)

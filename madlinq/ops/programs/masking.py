@@ -17,7 +17,7 @@ from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.elemwise import Entrywise
 from madlinq.ops.operation import stored_op
 from madlinq.ops.programs import mapping
-from madlinq.ops.programs.elemwise import broadcasting, elementwise
+from madlinq.ops.programs.elemwise import elementwise
 from madlinq.ops.programs.places import staged
 from madlinq.ops.programs.retiling import ONE, axes_like, retile
 from madlinq.ops.reductions import count_in_tile
@@ -26,7 +26,6 @@ from madlinq.ops.tile import Tiles
 from madlinq.ops.windows import sweep
 from madlinq.plan.cluster import Cluster
 from madlinq.plan.layout import Axis, Layout
-from madlinq.plan.planner import choose
 from madlinq.plan.program import Program
 from madlinq.plan.stage import Expr
 from madlinq.plan.symbols import Origin
@@ -152,6 +151,5 @@ def overlay(cluster: Cluster, expr: Expr, mask: Expr, value: Expr) -> Expr:
     exprs = [expr, mask, value]
     if expr.stored.empty == mask.stored.empty == "none" and not any(x.stored.sparse for x in exprs):
         return elementwise(Entrywise(picking.where), [mask, value, expr], cluster)  # That fuses.
-    axes = choose([x.layout for x in exprs], broadcasting(exprs, expr.stored.sparse), cluster)
-    exprs = mapping.retiled(exprs, axes["i"], axes["j"])
+    exprs = mapping.retiled(exprs, *mapping.tiled_for(exprs, cluster, expr.stored.sparse))
     return staged(_OVERLAY, exprs, replace(exprs[0].layout, estimated=True))

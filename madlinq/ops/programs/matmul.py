@@ -10,7 +10,7 @@ from typing import Any, cast
 import numpy as np
 
 from madlinq.ops.checking.claims import RECOMPUTE, Equation, Factor
-from madlinq.ops.dense.products import accumulate, gemm, mirror, multiply_adds, sparse_flops, syrk
+from madlinq.ops.dense.products import accumulate, gemm, mirrored, multiply_adds, sparse_flops, syrk
 from madlinq.ops.programs.mapping import retiled
 from madlinq.ops.programs.retiling import retile
 from madlinq.ops.reductions import combine
@@ -47,11 +47,7 @@ def _gram(A: Tiles) -> Tiles:
             C[i, i] = syrk(A[i, k], C[i, i], alpha=1)
         elif i > j:
             C[i, j] = gemm(A[i, k], A[j, k], C[i, j], alpha=1)
-    C = total(sums)
-    for i, j in C.indices():
-        if i <= j and not C[j, i].is_zero:
-            C[i, j] = mirror(C[i, i]) if i == j else C[j, i].H
-    return C
+    return mirrored(total(sums))
 
 
 def total(sums: Sequence[Tiles]) -> Tiles:

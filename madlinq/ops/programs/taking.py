@@ -20,7 +20,7 @@ from madlinq.ops.block_calls import blocks_of, on_blocks
 from madlinq.ops.blocks import Block, Dense
 from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.copying import recut
-from madlinq.ops.exchange import Load, batches, deal, exchange, in_sizes
+from madlinq.ops.exchange import Load, batches, deal, exchange
 from madlinq.ops.operation import stored_op
 from madlinq.ops.programs.places import Counts, Places, by_block, routed, staged, zeros
 from madlinq.ops.programs.retiling import ONE, retile
@@ -116,12 +116,6 @@ def _strips(A: Tiles, block: int, axis: int | None) -> list[tuple[int, int]]:
     return [(k, block) if axis else (block, k) for k in range(count)]
 
 
-def _picked(x: Block, at: Dense, axis: int | None, stride: int) -> Block:
-    if axis is None:
-        return picking.entries(x, *np.divmod(at, stride))[:, None]
-    return picking.lines(x, at, axis)
-
-
 def _form(*_: TileType, form: TileType, **__: Any) -> TileType:
     return form
 
@@ -133,7 +127,7 @@ def _pick(
     block = keys.ravel() // span
     inside = keys.ravel() - block * span
     if len(sources) == 1:
-        return _picked(sources[0], inside, axis, stride)
+        return picking.picked(sources[0], inside, axis, stride)
     order = np.argsort(block, kind="stable") if (block[1:] < block[:-1]).any() else None
     block, inside = (block, inside) if order is None else (block[order], inside[order])
     shares = np.split(inside, np.flatnonzero(block[1:] != block[:-1]) + 1)
@@ -143,7 +137,7 @@ def _pick(
         for x, at, to in zip(sources, shares, picking.split(out, [*map(len, shares)]), strict=True):
             x.take(at, 0, to, mode="clip")
         return out
-    parts = [_picked(x, at, axis, stride) for x, at in zip(sources, shares, strict=True)]
+    parts = [picking.picked(x, at, axis, stride) for x, at in zip(sources, shares, strict=True)]
     side = axis or 0
     return picking.joined(parts, side) if order is None else picking.placed(parts, order, side)
 
@@ -160,16 +154,6 @@ def _read(
             if not all(part.tile.is_zero for part in read):
                 out[to] = on_blocks(_pick, keys[k], *read, form=out[to].form.fresh(), **params)
     return recut(out, layout.rows, layout.cols)
-
-
-def _entry_forms(x: TileType, *_: TileType, sizes: Sequence[int], stride: int) -> Any:
-    return in_sizes(x.fresh(cols=(1,), sparse=False), sizes=sizes, axis=0)
-
-
-@stored_op(name="deal", out=_entry_forms)
-def _deal_entries(x: Block, *wanted: Dense, sizes: Sequence[int], stride: int) -> list[Block]:
-    shares = picking.split(np.concatenate(wanted, axis=None), sizes)
-    return [_picked(x, at, None, stride) for at in shares]
 
 
 @stored_op(out=_form)
@@ -203,9 +187,7 @@ def _fetch(
 ) -> Tiles:
     parts, out = blocks_of(A), _in_blocks(Tiles.of(layout))
     most, side = keys.rows.block, axis or 0
-    answer = partial(on_blocks, deal, axis=axis)
-    if axis is None:
-        answer = partial(on_blocks, _deal_entries, stride=A.cols.block)
+    answer = partial(on_blocks, deal, axis=axis, stride=A.cols.block)
     askers: defaultdict[int, list[tuple[int, int]]] = defaultdict(list)
     for k, (named, times) in enumerate(counts):
         for block, count in zip(named.tolist(), times.tolist(), strict=True):
