@@ -76,6 +76,11 @@ def added(a: Block, b: Block) -> Block:
     return a + b if is_sparse(a) and is_sparse(b) else dense(a) + dense(b)
 
 
+def scaled(factor: complex, x: Block) -> Block:
+    """``factor * x``. Booleans stay so under 1, and unsigned integers are negated by -1."""
+    return x if factor == 1 else -x if factor == -1 else factor * x
+
+
 def is_zero(block: Block) -> bool:
     """Whether this stands for a zero tile: an empty sparse array, or one zero stretched."""
     if isinstance(block, np.ndarray):

@@ -49,11 +49,6 @@ def widened(dtype: np.dtype[Any]) -> np.dtype[Any]:
 
 
 def promoted(*operands: Any, alpha: complex, beta: complex) -> np.dtype[Any]:
-    """The dtype of ``beta c + alpha a b``, when its factors are applied by ``scaled``."""
+    """The dtype of ``beta c + alpha a b``. A factor of 1 is never applied."""
     factors = [factor for factor in (alpha, beta) if factor != 1]
     return np.result_type(*(operand.dtype for operand in operands), *factors)
-
-
-def scaled(factor: complex, x: Any) -> Any:
-    """A factor of 1 leaves booleans as they are, and one of -1 suits unsigned integers too."""
-    return x if factor == 1 else -x if factor == -1 else factor * x

@@ -15,7 +15,7 @@ from madlinq.ops.checking import checksums, probes
 from madlinq.ops.checking.checksums import Sums
 from madlinq.ops.checking.claims import StepCheck
 from madlinq.ops.checking.probes import Seed
-from madlinq.ops.dtypes import promoted, scaled
+from madlinq.ops.dtypes import promoted
 from madlinq.plan.layout import CONJUGATED, TRANSPOSED
 from madlinq.plan.symbols import Origin
 
@@ -40,7 +40,7 @@ def _before_gemm(
         return c.copy()
     if blocks.is_zero(c):
         return np.zeros(c.shape[0], dtype)
-    return scaled(beta, sums[2].times(c, dtype, last=True))
+    return blocks.scaled(beta, sums[2].times(c, dtype, last=True))
 
 
 def _test_gemm(
@@ -84,7 +84,7 @@ def _adds_up(
         )
         if checksums.agree(old, found, alpha * added):
             return True
-    expected = sum((scaled(alpha, a @ (b @ x)) for a, b in pairs), old)
+    expected: Any = sum((blocks.scaled(alpha, a @ (b @ x)) for a, b in pairs), old)
     if x.dtype.kind in "iu":
         return np.array_equal(expected, found)
     return probes.plainly_equal(expected, found) or _within_rounding(

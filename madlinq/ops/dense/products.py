@@ -13,7 +13,7 @@ from madlinq.ops.blocks import Block, Dense
 from madlinq.ops.checking import blas_checks
 from madlinq.ops.copying import recut
 from madlinq.ops.dense import thin
-from madlinq.ops.dtypes import promoted, scaled, storable_sparse
+from madlinq.ops.dtypes import promoted, storable_sparse
 from madlinq.ops.operation import FLOPS_PER_SPARSE_TERM, stored_op, tile_op
 from madlinq.ops.sparse import blas as sparse_blas
 from madlinq.plan.layout import CONJUGATED, TRANSPOSED, Layout
@@ -164,13 +164,19 @@ def _gemm(
         (thin.gemm if thin.suits(a, b) else blas.gemm)(alpha, a, b, beta, c)
         return c
     if any(sparse) and not (all(sparse) or blocks.is_sparse(c)):
-        c = np.zeros(c.shape, dtype) if blocks.is_zero(c) else scaled(beta, blocks.own(c, dtype))
-        sparse_blas.add_products(blocks.dense(c), [(scaled(alpha, a), b)])
+        c = (
+            np.zeros(c.shape, dtype)
+            if blocks.is_zero(c)
+            else blocks.scaled(beta, blocks.own(c, dtype))
+        )
+        sparse_blas.add_products(blocks.dense(c), [(blocks.scaled(alpha, a), b)])
         return c
     product = sparse_blas.product([(a, b)]) if any(sparse) else sparse_blas.exact_product(a, b)
     if blocks.is_zero(c):
-        return scaled(alpha, product)
-    return blocks.added(scaled(beta, c.astype(dtype, copy=False)), scaled(alpha, product))
+        return blocks.scaled(alpha, product)
+    return blocks.added(
+        blocks.scaled(beta, c.astype(dtype, copy=False)), blocks.scaled(alpha, product)
+    )
 
 
 @stored_op(
