@@ -138,3 +138,16 @@ def test_a_sparse_array_broadcasts_too(small_blocks):
     S = scipy.sparse.eye_array(30, 20).tocsr()
     add = ml.tile_op(lambda x, y: x + y, blockwise="elements")
     assert_same(add(ml.ones((30, 20)), S), 1 + np.eye(30, 20))
+
+
+@pytest.mark.parametrize("like", [0, 1])
+@pytest.mark.parametrize("thin", [(1, 6), (6, 1), (1, 1)])
+def test_origin_is_the_results_place_whichever_operand_is_stretched(thin, like):
+    @ml.tile_op(blockwise="elements", like=like)
+    def numbered(x, y, origin):
+        i, j = np.indices((x + y).shape, float)
+        return 6 * (origin[0] + i) + origin[1] + j
+
+    A, v = ml.ones((6, 6), tile=4, block=2), ml.ones(thin)
+    for operands in (A, v), (v, A):
+        assert (numbered(*operands).compute() == np.arange(36).reshape(6, 6)).all()

@@ -9,7 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from madlinq.ops.arguments import leaves
 from madlinq.ops.checking.claims import RECOMPUTE
+from madlinq.ops.operation import Operation
 from madlinq.ops.programs.elemwise import broadcasting
 from madlinq.ops.programs.retiling import retile
 from madlinq.ops.tile import Tiles
@@ -20,24 +22,18 @@ from madlinq.plan.program import Program
 from madlinq.plan.stage import Expr, Stage
 from madlinq.plan.tile_type import TileType
 from madlinq.plan.tiling import UNDIVIDED_EDGE, choose_axes
-from madlinq.plan.tracer import Op
 
 _PORTABLE_EDGE = 768
 """Seeded random numbers depend on it, so it stays."""
 
 
-def _map(*operands: Tiles, op: Op, params: dict[str, Any], layouts: list[Layout]) -> list[Tiles]:
+def _map(
+    *operands: Tiles, op: Operation, params: dict[str, Any], layouts: list[Layout]
+) -> list[Tiles]:
     outs = [Tiles.of(layout) for layout in layouts]
     for i, j in outs[0].indices():
-        tiles = [A.broadcast(i, j) for A in operands]
-        # A stretched operand is in many places at once, so tell the operation which one this is.
-        first, place = tiles[0], (outs[0].rows.starts[i], outs[0].cols.starts[j])
-        if operands[0].grid != outs[0].grid:
-            tiles[0] = type(first)(first.trace, first.id, first.form, place)
-        results = op(*tiles, **params)
-        for out, tile in zip(
-            outs, results if isinstance(results, tuple) else [results], strict=True
-        ):
+        results = op(*op.placed([A.broadcast(i, j) for A in operands]), **params)
+        for out, tile in zip(outs, leaves(results), strict=True):
             out[i, j] = tile
     return outs
 
@@ -89,7 +85,7 @@ def portable(rows: Axis, cols: Axis) -> tuple[Axis, Axis]:
     return choose_axes((rows.length, cols.length), np.dtype(float), block=(height, width))
 
 
-def map_tiles(op: Op, exprs: Sequence[Expr], params: dict[str, Any]) -> tuple[Expr, ...]:
+def map_tiles(op: Operation, exprs: Sequence[Expr], params: dict[str, Any]) -> tuple[Expr, ...]:
     """The results of ``op`` on each tile, laid side by side. The operands are tiled alike."""
     given = [expr.layout for expr in exprs]
     rows = max((x.rows for x in given), key=lambda axis: (axis.length != 1, axis.chosen))
