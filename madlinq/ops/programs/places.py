@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from madlinq.ops import generators
+from madlinq.ops import generators, picking
 from madlinq.ops.blocks import Dense
 from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.operation import tile_op
@@ -157,10 +157,7 @@ def by_block(keys: Dense, *, span: int, sizes: Sequence[int], axis: int) -> list
     inside = (keys - block * span).astype(np.int32 if span < 2**31 else _KEY)
     # A radix sort, for a type this narrow.
     order = np.argsort(block.astype(np.min_scalar_type(int(block.max()))), kind="stable")
-    return [
-        order.astype(np.int32),
-        *map(inside.take, np.split(order, np.cumsum(sizes[:-1], dtype=int))),
-    ]
+    return [order.astype(np.int32), *map(inside.take, picking.split(order, sizes))]
 
 
 def staged(program: Program, inputs: Sequence[Expr], layout: Layout, **params: Any) -> Expr:
