@@ -18,6 +18,7 @@ from madlinq.matrix import (
     zeros,
 )
 from madlinq.numpy.arguments import operand
+from madlinq.numpy.manipulation import reshape
 from madlinq.numpy.merging import sorted_lines
 from madlinq.numpy.ordering import sort_flops
 from madlinq.numpy.selection import nonzero_counts, nonzero_entries
@@ -139,8 +140,7 @@ def unique(
     if axis is None or A.ndim == 1:
         values, index, inverse, counts = _distinct(labelled(A), *asked, equal_nan)
         if return_inverse:
-            inverse = inverse if inverse.shape == A.shape else operand(np.reshape(inverse, A.shape))
-            inverse = labelled(inverse, A.row_labels, A.col_labels)
+            inverse = labelled(reshape(inverse, A.shape), A.row_labels, A.col_labels)
     else:
         lines = as_lines(A, axis)
         values, index, inverse, counts = _many(lines, *asked, False)
@@ -183,8 +183,7 @@ def _member(V: Matrix, table: Matrix) -> Any:
     if are_both_large(V, table):
         table = sort(table)
         return (searchsorted(table, V, "right") > searchsorted(table, V)) & (V == V)
-    found = against(V, table, op=_isin, dtype=bool)
-    return found[(..., *[0] * (found.ndim - V.ndim))]
+    return reshape(against(V, table, op=_isin, dtype=bool), V.shape)
 
 
 def isin(

@@ -12,7 +12,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from madlinq.matrix import Matrix, common_labels, labelled, planned, program, zeros
 from madlinq.numpy.arguments import operand
 from madlinq.numpy.buckets import Buckets
-from madlinq.numpy.manipulation import flip
+from madlinq.numpy.manipulation import flip, reshape
 from madlinq.numpy.merging import sorted_lines
 from madlinq.numpy.ordering import argsort_block, sort_flops
 from madlinq.numpy.tilewise import STREAMING, as_lines, from_lines
@@ -113,7 +113,10 @@ def argpartition(
 
 @program(name="search", axes="ij,k", fills=True, holds=6, **STREAMING)
 def against(V: Tiles, table: Tiles, op: Operation, dtype: Any, **params: Any) -> Tiles:
-    """``found = op(found, v, part)`` for each block of ``V`` and each part of a vector in turn."""
+    """``found = op(found, v, part)`` for each block of ``V`` and each part of a vector in turn.
+
+    Beside that vector, one column comes out as a vector too, whatever the shape of ``V``.
+    """
     found = Tiles.of(V.layout().like(dtype=np.dtype(dtype)))
     for at in V.indices():
         for k in range(table.grid[0]):
@@ -148,15 +151,14 @@ def _places(table: Matrix, V: Matrix, side: str) -> Any:
     if not (V.size and table.size):
         return zeros(V.shape, np.intp)
     if not are_both_large(V, table):
-        found = against(V, table, op=_search, dtype=np.intp, side=side)
-        return found if found.ndim == V.ndim else found[(..., *[0] * (found.ndim - V.ndim))]
+        return reshape(against(V, table, op=_search, dtype=np.intp, side=side), V.shape)
     # Sort the two together, count the table's entries so far, and put the counts back.
     left = side == "left"
     both = operand(np.concatenate([flat(V), table] if left else [table, flat(V)]))
     index = sorted_lines(both[None, :], numbered=True)[1]
     counts = operand(np.cumsum(index >= V.size if left else index < table.size, axis=1))
     found = sorted_lines(index, counts)[1][0]
-    return operand(np.reshape(found[: V.size] if left else found[table.size :], V.shape))
+    return reshape(found[: V.size] if left else found[table.size :], V.shape)
 
 
 def searchsorted(a: Any, v: Any, side: Any = "left", sorter: Any = None) -> Matrix:

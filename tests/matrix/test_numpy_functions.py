@@ -171,3 +171,10 @@ def test_the_zeros_of_a_scipy_mask_or_value_count(write):
     mask, A = np.eye(3, dtype=bool), ml.ones((3, 3))
     write(A, scipy.sparse.csr_array(mask), scipy.sparse.csr_array((1, 3)))
     assert np.array_equal(A.compute(), 1 - np.eye(3))
+
+
+@pytest.mark.parametrize("key", [np.s_[:, :1], np.s_[:1, :1], np.s_[:1], np.s_[0, 0]])
+def test_a_search_keeps_the_shape_of_what_is_sought(key):
+    table = np.sort(x[:5, 0])
+    for search in (lambda V: np.isin(V, table), lambda V: np.searchsorted(table, V)):
+        np.testing.assert_array_equal(search(tiled()[key]).compute(), search(x[key]), strict=True)
