@@ -54,13 +54,12 @@ def ediff1d(ary: Any, to_end: Any = None, to_begin: Any = None) -> Matrix:
 
 
 def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Matrix:
-    Y = _lines(operand(y), axis)
+    Y, across = _lines(operand(y), axis), axis in (1, -1)
     if x is not None:
-        X = _lines(operand(x), axis if np.ndim(x) == 2 else 0)
-        dx = diff(X, axis=0)[(..., *[None] * (Y.ndim - X.ndim))]
-    elif np.ndim(dx) and Y.ndim == 2 and axis in (1, -1):
-        dx = operand(np.atleast_2d(dx)).T
-    return operand(dx * (Y[1:] + Y[:-1]) / 2.0).sum(0)
+        dx = diff(x, axis=axis if np.ndim(x) == 2 else 0)
+        dx = dx[:, None] if dx.ndim < Y.ndim and not across else dx
+    sums = Y[1:] + Y[:-1]
+    return operand(dx * (sums.T if across else sums) / 2.0).sum(axis)
 
 
 def gradient(f: Any, *varargs: Any, axis: Axes = None, edge_order: int = 1) -> Any:

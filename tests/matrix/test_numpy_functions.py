@@ -178,3 +178,14 @@ def test_a_search_keeps_the_shape_of_what_is_sought(key):
     table = np.sort(x[:5, 0])
     for search in (lambda V: np.isin(V, table), lambda V: np.searchsorted(table, V)):
         np.testing.assert_array_equal(search(tiled()[key]).compute(), search(x[key]), strict=True)
+
+
+@pytest.mark.parametrize("axis", [0, -1])
+@pytest.mark.parametrize("y", [0, ...])
+def test_an_integral_broadcasts_its_points(y, axis):
+    """The steps are square, so that a wrong pairing of the axes would not raise."""
+    points = x[:5, :4] if axis == 0 else x[:4, :5]
+    values = x[5, :5] if y == 0 else np.exp(points)
+    for given in ({"x": points}, {"x": x[6, :5]}, {"dx": x[:4, :4]}, {"dx": x[6, :4]}):
+        made = np.trapezoid(tiled(values), axis=axis, **given)
+        np.testing.assert_allclose(made.compute(), np.trapezoid(values, axis=axis, **given))
