@@ -39,6 +39,12 @@ def for_broadcasting(matrices: Sequence[Matrix]) -> tuple[list[LogicalExpr], tup
     return exprs, labels.broadcast([x._labels for x in matrices], shape)
 
 
+def stretches(part: tuple[int, ...], shape: tuple[int, ...]) -> bool:
+    """Whether an array of shape ``part`` can be broadcast to ``shape``."""
+    pairs = zip(part[::-1], shape[::-1], strict=False)
+    return len(part) <= len(shape) and all(mine in (1, theirs) for mine, theirs in pairs)
+
+
 def by_entries(ufunc: np.ufunc | Entrywise, operands: Sequence[Any]) -> list[Parts]:
     """Each result of a ufunc of matrices and scalars."""
     exprs, ids = for_broadcasting([x for x in operands if not isinstance(x, SCALARS)])

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
+from madlinq.matrix import labels
+from madlinq.matrix.broadcasting import stretches
 from madlinq.matrix.calls import call
-from madlinq.matrix.labels import common
 from madlinq.matrix.matrix import Matrix, as_matrix
 from madlinq.ops.operation import Operation
 from madlinq.ops.programs.matmul import finished_product
@@ -21,14 +22,14 @@ def map_product(op: Operation, a: Any, b: Any, /, *beside: Any, **params: Any) -
     A, B, *others = map(as_matrix, (a, b, *beside))
     if any(x.ndim != 2 for x in (A, B, *others)) or A.shape[1] != B.shape[0]:
         raise ValueError(f"map_product takes matrices that fit, not shapes {A.shape} and {B.shape}")
-    common(A.col_labels, B.row_labels)
-    labels = A.row_labels, B.col_labels
+    labels.common(A.col_labels, B.row_labels)
+    shape = A.shape[0], B.shape[1]
     for x in others:
-        if x.shape[0] not in (1, A.shape[0]) or x.shape[1] not in (1, B.shape[1]):
-            raise ValueError(f"shape {x.shape} does not broadcast to {(A.shape[0], B.shape[1])}")
-        labels = common(labels[0], x.row_labels), common(labels[1], x.col_labels)
+        if not stretches(x.shape, shape):
+            raise ValueError(f"shape {x.shape} does not broadcast to {shape}")
+    ids = labels.broadcast([(A.row_labels, B.col_labels), *(x._labels for x in others)], shape)
     made = call(
         lambda cluster, a, b, *rest: finished_product(a, b, Finish(op, params), rest, cluster),
         *(x._logical for x in (A, B, *others)),
     )
-    return Matrix(made, 2, labels)
+    return Matrix(made, 2, ids)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from madlinq.matrix import named
-from madlinq.matrix.broadcasting import for_broadcasting
+from madlinq.matrix.broadcasting import for_broadcasting, stretches
 from madlinq.matrix.calls import calls
 from madlinq.matrix.labels import Labels
 from madlinq.matrix.matrix import Matrix, as_matrix, labelled
@@ -68,7 +68,7 @@ def _tiled(
     if blockwise == "elements":
         # An array that could be broadcast may as well be a table to look up, so neither is cut.
         shape = (rows.length, cols.length)[:ndim]
-        fits = [x for x in arguments.array_shapes() if _stretches(x, shape)]
+        fits = [x for x in arguments.array_shapes() if stretches(x, shape)]
         spanned = np.broadcast_shapes((1,) * ndim, *fits)
         down, across = (length > 1 for length in as_plane(spanned))
     elif blockwise in ("rows", "columns"):
@@ -90,11 +90,6 @@ def _labelled(op: TileOp, result: Matrix, ids: tuple[Labels, ...]) -> Matrix:
 def _named(value: Any) -> Any:
     """A Series or a frame is an operand, for as a plain value it would pair by position."""
     return as_matrix(value) if named.is_named(value) else value
-
-
-def _stretches(part: tuple[int, ...], shape: tuple[int, ...]) -> bool:
-    pairs = zip(part[::-1], shape[::-1], strict=False)
-    return len(part) <= len(shape) and all(mine in (1, theirs) for mine, theirs in pairs)
 
 
 def _least_ndim(shape: tuple[int, int]) -> int:

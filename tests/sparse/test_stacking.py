@@ -20,3 +20,10 @@ def test_each_block_of_a_product_is_finished_in_its_place(tiling):
         ml.map_product(finish, A, A)
     with pytest.raises(ValueError, match="does not broadcast"):
         ml.map_product(finish, A, A.T, A)
+
+
+def test_a_line_that_is_stretched_gives_its_label_to_no_other():
+    scaled = ml.ops.tile_op(pure=True)(lambda block, by: block * by)
+    A = ml.ones((3, 3)).with_labels(list("abc"), list("xyz"))
+    assert ml.map_product(scaled, A, A.T, A[:1] @ A.T).row_labels.tolist() == list("abc")
+    assert ml.map_product(scaled, np.eye(3), A, A[:1]).row_labels is None
