@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from madlinq.matrix import keys, labels, masks, named
+from madlinq.matrix.broadcasting import stretches
 from madlinq.matrix.calls import call
 from madlinq.matrix.indexing import by_index, crossing, is_flag, large_mask
 from madlinq.matrix.keys import Pick, Selection
@@ -72,8 +73,7 @@ def _aligned(V: Matrix, shape: tuple[int, ...], ids: Sequence[labels.Labels]) ->
     given = V.shape
     while V.ndim > len(shape) and V.shape[0] == 1:
         V = V[0]
-    pairs = zip(V.shape[::-1], shape[::-1], strict=False)
-    if V.ndim > len(shape) or any(mine not in (1, theirs) for mine, theirs in pairs):
+    if not stretches(V.shape, shape):
         raise ValueError(f"could not broadcast input array from shape {given} into shape {shape}")
     labels.broadcast([tuple(ids), V._labels], shape)
     return V[(None,) * (len(shape) - V.ndim)] if V.ndim < len(shape) and V.size != 1 else V

@@ -9,6 +9,7 @@ import numpy as np
 
 from madlinq.matrix import Matrix
 from madlinq.numpy.arguments import no_out, operand
+from madlinq.numpy.manipulation import at_least, with_axis
 from madlinq.numpy.mapping import without_nan
 from madlinq.numpy.scanning import scan
 
@@ -16,10 +17,8 @@ from madlinq.numpy.scanning import scan
 def _running(ufunc: np.ufunc, skip_nan: bool = False) -> Callable[..., Matrix]:
     def running(a: Any, axis: int | None = None, dtype: Any = None, out: None = None) -> Matrix:
         no_out(out)
-        A = without_nan(operand(a), ufunc.identity) if skip_nan else operand(a)
-        if A.ndim != 1 and (axis is None or not A.ndim):
-            A = operand(np.ravel(A))
-        return scan(ufunc, A, axis or 0, dtype)
+        A, axis = with_axis(at_least(1, a), axis)
+        return scan(ufunc, without_nan(A, ufunc.identity) if skip_nan else A, axis, dtype)
 
     return running
 

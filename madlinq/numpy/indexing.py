@@ -8,8 +8,8 @@ import numpy as np
 
 from madlinq.matrix import Matrix, from_function, masks, zeros
 from madlinq.numpy.arguments import no_out, operand, third_axis
-from madlinq.numpy.joining import along, column_stack, with_axis
-from madlinq.numpy.manipulation import at_least, ravel
+from madlinq.numpy.joining import column_stack
+from madlinq.numpy.manipulation import along, at_least, ravel, with_axis
 
 
 def positions(indices: Any, length: int, mode: str) -> Any:

@@ -16,22 +16,12 @@ from madlinq.matrix.assignment import as_value
 from madlinq.matrix.calls import call
 from madlinq.matrix.matrix import labelled
 from madlinq.numpy.arguments import no_out, operand, third_axis
-from madlinq.numpy.manipulation import at_least, broadcast_to, ravel, reshape
+from madlinq.numpy.manipulation import along, at_least, broadcast_to, ravel, reshape, with_axis
 from madlinq.ops.programs import reshaping
 
 _MOST_LISTED = 1 << 22
 """A longer index is made on the nodes."""
 _MOST_JOINED = 16
-
-
-def along(axis: int, key: Any) -> tuple[Any, ...]:
-    return (*[slice(None)] * axis, key)
-
-
-def with_axis(x: Any, axis: int | None) -> tuple[Matrix, int]:
-    """A matrix and one of its axes; for ``None``, the vector of its entries."""
-    A = ravel(x) if axis is None else operand(x)
-    return A, normalize_axis_index(axis or 0, A.ndim)
 
 
 def concatenate(

@@ -20,6 +20,7 @@ from madlinq.numpy.arguments import Axes, no_out, operand
 from madlinq.numpy.manipulation import moveaxis
 from madlinq.numpy.mapping import entrywise
 from madlinq.numpy.products import vecdot as vecdot
+from madlinq.numpy.standard import matrix_transpose as matrix_transpose
 from madlinq.ops import floating, inexact
 
 _UNSET: Any = object()
@@ -267,7 +268,3 @@ def diagonal(x: Any, /, *, offset: int = 0) -> Matrix:
 
 def trace(x: Any, /, *, offset: int = 0, dtype: DTypeLike | None = None) -> Matrix:
     return diagonals.trace(x, offset, dtype=dtype)
-
-
-def matrix_transpose(x: Any, /) -> Matrix:
-    return _plane(x).T

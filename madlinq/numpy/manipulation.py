@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_tuple
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from madlinq.matrix import Matrix, keys, labels
 from madlinq.numpy.arguments import Axes, operand, third_axis
@@ -81,6 +81,16 @@ def reshape(a: Any, /, shape: Any, order: Any = "C", *, copy: bool | None = None
 
 def ravel(a: Any, order: Any = "C") -> Matrix:
     return reshape(a, -1, "C" if order in ("K", "k") else order)
+
+
+def with_axis(x: Any, axis: int | None) -> tuple[Matrix, int]:
+    """A matrix and one of its axes; for ``None``, the vector of its entries."""
+    A = ravel(x) if axis is None else operand(x)
+    return A, normalize_axis_index(axis or 0, A.ndim)
+
+
+def along(axis: int, key: Any) -> tuple[Any, ...]:
+    return (*[slice(None)] * axis, key)
 
 
 def squeeze(a: Any, axis: Axes = None) -> Matrix:

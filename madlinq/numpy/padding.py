@@ -9,8 +9,8 @@ import numpy as np
 from madlinq.matrix import Matrix
 from madlinq.matrix.assignment import as_value
 from madlinq.numpy.arguments import operand
-from madlinq.numpy.joining import along, concatenate
-from madlinq.numpy.manipulation import broadcast_to
+from madlinq.numpy.joining import concatenate
+from madlinq.numpy.manipulation import along, broadcast_to
 
 _STATISTICS: dict[str, Any] = {
     "maximum": np.max,

@@ -14,6 +14,7 @@ from madlinq.numpy import contraction
 from madlinq.numpy.arguments import no_out, operand
 from madlinq.numpy.creation import zeros
 from madlinq.numpy.kronecker import kronecker
+from madlinq.numpy.manipulation import ravel
 
 
 def dot(a: Any, b: Any, out: None = None) -> Matrix:
@@ -30,16 +31,12 @@ def vdot(a: Any, b: Any, /) -> Matrix:
     A, B = operand(a), operand(b)
     if A.shape == B.shape and A.ndim == 2:
         return einsum("ij,ij", A.conj(), B)
-    return _flat(A).conj() @ _flat(B)
+    return ravel(A).conj() @ ravel(B)
 
 
 def outer(a: Any, b: Any, out: None = None) -> Matrix:
     no_out(out)
-    return _flat(operand(a))[:, None] * _flat(operand(b))
-
-
-def _flat(A: Matrix) -> Matrix:
-    return A if A.ndim == 1 else operand(np.ravel(A))
+    return ravel(a)[:, None] * ravel(b)
 
 
 def tensordot(a: Any, b: Any, axes: Any = 2) -> Matrix:

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import math
-from functools import reduce
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from madlinq.matrix import Matrix, common_labels, labelled, planned, program, zeros
+from madlinq.matrix import Matrix, labelled, planned, program, zeros
+from madlinq.matrix.broadcasting import for_broadcasting
 from madlinq.numpy.arguments import operand
 from madlinq.numpy.buckets import Buckets
-from madlinq.numpy.manipulation import flip, reshape
+from madlinq.numpy.manipulation import at_least, flip, ravel, reshape, with_axis
 from madlinq.numpy.merging import sorted_lines
 from madlinq.numpy.ordering import argsort_block, sort_flops
 from madlinq.numpy.tilewise import STREAMING, as_lines, from_lines
@@ -24,11 +24,7 @@ _CACHED = 1 << 14
 
 
 def flat(a: Any) -> Matrix:
-    return operand(np.ravel(operand(a))).with_labels(None)
-
-
-def _along(a: Any, axis: int | None) -> tuple[Matrix, int]:
-    return (flat(a), 0) if axis is None else (operand(a), axis)
+    return labelled(ravel(a))
 
 
 def sort(
@@ -41,7 +37,7 @@ def sort(
     descending: bool = False,
 ) -> Matrix:
     np.sort(np.empty(0), kind=kind, order=order, stable=stable)
-    A, axis = _along(a, axis)
+    A, axis = with_axis(a, axis)
     if descending:  # Turned twice, equal entries stay in their order.
         return flip(sort(flip(A, axis), axis, kind, stable=stable), axis)
     # Equal integers cannot be told apart.
@@ -65,7 +61,7 @@ def argsort(
 ) -> Matrix:
     """Every kind is stable, so that the result does not depend on the tiling."""
     np.argsort(np.empty(0), kind=kind, order=order, stable=stable)
-    A, axis = _along(a if operand(a).ndim else flat(a), axis)
+    A, axis = with_axis(at_least(1, a), axis)
     if descending:
         turned = flip(argsort(flip(A, axis), axis), axis)
         return A.shape[axis] - 1 - turned
@@ -83,15 +79,14 @@ def lexsort(keys: Any, axis: int = -1) -> Matrix:
     if any(K.shape != each[0].shape for K in each):
         raise ValueError("all keys need to be the same shape")
     lines = [as_lines(K, axis) for K in each]
-    for side in ("row_labels", "col_labels"):
-        reduce(common_labels, (getattr(K, side) for K in lines))
+    for_broadcasting(each)  # Their labels must agree.
     return from_lines(sorted_lines(*lines, keys=len(lines), numbered=True)[-1], each[0], axis)
 
 
 def _partitioned(a: Any, kth: Any, axis: int | None, kind: str, order: None) -> tuple[Matrix, int]:
     np.partition(np.empty(1), np.zeros_like(np.asarray(kth)), kind=kind, order=order)  # type: ignore[call-overload]
-    A, axis = _along(a, axis)
-    length = as_lines(A, axis).shape[1]
+    A, axis = with_axis(a, axis)
+    length = A.shape[axis]
     for k in np.asarray(kth).ravel().tolist():
         if A.size and not -length <= k < length:
             raise ValueError(f"kth(={k}) out of bounds ({length})")

@@ -10,6 +10,7 @@ from numpy.typing import DTypeLike
 from madlinq.matrix import Matrix, as_matrix, labelled, reducing
 from madlinq.numpy import products
 from madlinq.numpy.arguments import Axes, no_out, third_axis
+from madlinq.numpy.manipulation import along
 from madlinq.numpy.mapping import entrywise, scalar_or_matrix
 from madlinq.numpy.properties import hollow
 from madlinq.numpy.scanning import scan
@@ -90,8 +91,8 @@ def reduce(
 
 def _in_order(ufunc: np.ufunc, A: Matrix, axes: tuple[int, ...], keepdims: bool) -> Matrix:
     for axis in sorted(axes, reverse=True):
-        last = scan(ufunc, A, axis, A.dtype)[(slice(None),) * axis + (-1,)]
-        A = last[(slice(None),) * axis + (None,)] if keepdims else last
+        last = scan(ufunc, A, axis, A.dtype)[along(axis, -1)]
+        A = last[along(axis, None)] if keepdims else last
     return A
 
 

@@ -11,8 +11,8 @@ from madlinq.matrix import Matrix
 from madlinq.matrix.assignment import as_value, overlaid
 from madlinq.numpy.arguments import operand
 from madlinq.numpy.indexing import along_axis_key, flat_key, positions
-from madlinq.numpy.joining import resize, with_axis
-from madlinq.numpy.manipulation import at_least, ravel, reshape
+from madlinq.numpy.joining import resize
+from madlinq.numpy.manipulation import at_least, ravel, reshape, with_axis
 
 
 def _target(a: Any) -> Matrix:
