@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from madlinq.matrix import Matrix, common_labels, compute, labelled, planned
+from madlinq.matrix import Matrix, compute, labelled, labels, planned
 from madlinq.numpy.arguments import operand, third_axis
 from madlinq.numpy.bin_widths import bin_count
 from madlinq.numpy.buckets import UNKNOWN, Buckets, search
@@ -84,8 +84,7 @@ def _tally(index: Matrix, weights: Matrix | None, shape: tuple[int, ...]) -> Mat
     if weights is not None:
         if weights.shape != index.shape:
             raise ValueError(f"shape {index.shape} cannot have weights of shape {weights.shape}")
-        common_labels(index.row_labels, weights.row_labels)
-        common_labels(index.col_labels, weights.col_labels)
+        labels.broadcast([index._labels, weights._labels], index.shape)
     how = Tally(dtype, widened(dtype), math.prod(shape[1:]))
     table: Matrix = _table(index, *[weights] * (weights is not None), how=how, height=shape[0])
     return table if len(shape) == 2 else table[:, 0]

@@ -13,7 +13,6 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from madlinq.matrix import (
     Matrix,
     as_matrix,
-    common_labels,
     iterative,
     keep,
     labelled,
@@ -22,10 +21,13 @@ from madlinq.matrix import (
     zeros,
 )
 from madlinq.numpy.arguments import Axes, no_out, operand, third_axis
+from madlinq.numpy.manipulation import broadcast_to
 from madlinq.numpy.merging import sorted_lines
 from madlinq.numpy.ordering import sort_flops, sort_rows
+from madlinq.numpy.properties import hollow
 from madlinq.numpy.selection import Steps, select
 from madlinq.numpy.sorting import flat
+from madlinq.numpy.statistics import weights_for
 from madlinq.numpy.tilewise import STREAMING, as_lines, by_lines, room
 from madlinq.ops import Cluster, Dense, Origin, Tiles, TileType, tile_op
 
@@ -182,26 +184,6 @@ def _by_length(*fields: Matrix, asked: Quantiles, whole: bool, cluster: Cluster)
     return by_lines(*lines, op=_of_lines, asked=asked)[0]
 
 
-def _weights(A: Matrix, weights: Any, axes: tuple[int, ...]) -> Matrix:
-    """As many as there are entries."""
-    W = operand(weights)
-    if W.shape != A.shape:
-        if W.shape != tuple(A.shape[axis] for axis in axes):
-            raise ValueError(
-                "Shape of weights must be consistent with shape of a along specified axis."
-            )
-        W = W.T if W.ndim == 2 else W if axes == (1,) else W[:, None]
-    for ours, theirs in zip(
-        (A.row_labels, A.col_labels), (W.row_labels, W.col_labels), strict=True
-    ):
-        common_labels(ours, theirs if W.shape == A.shape else None)
-    return (
-        W
-        if W.shape == A.shape
-        else zeros(A.shape, W.dtype).with_labels(A.row_labels, A.col_labels) + W
-    )
-
-
 def _reduce(
     numpys: Any, a: Any, q: Any, axis: Axes, keepdims: bool, method: str, weights: Any = None
 ) -> Matrix:
@@ -215,17 +197,14 @@ def _reduce(
         raise NotImplementedError(f"{name} takes a vector of q, and at least one axis")
     if not (A.size and np.size(q)):
         with warnings.catch_warnings(action="ignore"):
-            hollow = np.broadcast_to(np.zeros((), A.dtype), A.shape)
-            return as_matrix(numpys(hollow, *given, axis=axis, keepdims=keepdims, **options))
+            return as_matrix(numpys(hollow(A), *given, axis=axis, keepdims=keepdims, **options))
     # NumPy vets the arguments, and tells the dtype.
     trial = numpys(
         np.ones(1, A.dtype), *given, **options, **({} if weights is None else {"weights": [1]})
     )
     shares = np.true_divide(q, 100) if "percentile" in name else q
     asked = Quantiles(tuple(np.ravel(shares)), method, name.startswith("nan"), trial.dtype)
-    if weights is not None and axis is None and operand(weights).shape != A.shape:
-        raise TypeError("Axis must be specified when shapes of a and weights differ.")
-    fields = [A] if weights is None else [A, _weights(A, weights, axes)]
+    fields = [A] if weights is None else [A, broadcast_to(weights_for(A, weights, axis), A.shape)]
     whole = len(axes) == A.ndim
     lines = fields if whole else [as_lines(X, axes[0]) for X in fields]
     found = _by_length(*map(labelled, lines), asked=asked, whole=whole)

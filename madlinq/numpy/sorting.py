@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from madlinq.matrix import Matrix, labelled, planned, program, zeros
-from madlinq.matrix.broadcasting import for_broadcasting
+from madlinq.matrix import Matrix, labelled, labels, planned, program, zeros
 from madlinq.numpy.arguments import operand
 from madlinq.numpy.buckets import Buckets
 from madlinq.numpy.manipulation import at_least, flip, ravel, reshape, with_axis
@@ -79,7 +78,7 @@ def lexsort(keys: Any, axis: int = -1) -> Matrix:
     if any(K.shape != each[0].shape for K in each):
         raise ValueError("all keys need to be the same shape")
     lines = [as_lines(K, axis) for K in each]
-    for_broadcasting(each)  # Their labels must agree.
+    labels.broadcast([K._labels for K in each], each[0].shape)
     return from_lines(sorted_lines(*lines, keys=len(lines), numbered=True)[-1], each[0], axis)
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from madlinq.matrix import Matrix, labelled, planned
+from madlinq.matrix import Matrix, labelled, labels, planned
 from madlinq.matrix.reducing import axes_of
 from madlinq.numpy.arguments import Axes, no_out, operand
 from madlinq.numpy.folding import fold, fold_rows
@@ -125,7 +125,7 @@ def average(
         made = A.mean(axis, keepdims=keepdims)
         total: Any = made.dtype.type(A.size / made.size if returned else 0)
     else:
-        W = _weights(operand(weights), A, axis)
+        W = weights_for(A, weights, axis)
         kind = np.result_type(floating(A.dtype), W.dtype)
         total = W.sum(axis, widened(kind), keepdims=keepdims)
         weighted = (A.astype(widened(kind)) * W).sum(axis, keepdims=keepdims)
@@ -134,16 +134,17 @@ def average(
     return (made, entrywise(np.where, True, total, made)) if returned else made
 
 
-def _weights(W: Matrix, A: Matrix, axis: Axes) -> Matrix:
-    """With the axes of ``A``."""
-    if W.shape == A.shape:
-        return W
-    if axis is None:
-        raise TypeError("an axis must be given where the shapes of a and weights differ")
-    axes = axes_of(A, axis)
-    if W.shape != tuple(A.shape[k] for k in axes):
-        raise ValueError(f"weights of shape {W.shape} do not fit axis {axis} of shape {A.shape}")
-    return W.T if len(axes) == 2 else W[None, :] if axes[0] else W[:, None]
+def weights_for(A: Matrix, weights: Any, axis: Axes) -> Matrix:
+    """The weights of an average or a quantile, with the axes of ``A``, and seen to fit them."""
+    W, axes = operand(weights), axes_of(A, axis)
+    if W.shape != A.shape:
+        if axis is None:
+            raise TypeError("an axis must be given where the shapes of a and weights differ")
+        if W.shape != tuple(A.shape[k] for k in axes):
+            raise ValueError(f"weights of shape {W.shape} do not fit axis {axis} of {A.shape}")
+        W = W.T if len(axes) == 2 else W[None, :] if axes[0] else W[:, None]
+    labels.broadcast([A._labels, W._labels], A.shape)
+    return W
 
 
 def _weighted(weighted: Dense, total: Dense, zero: Dense) -> Any:
