@@ -10,17 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from madlinq.matrix import (
-    Matrix,
-    as_matrix,
-    iterative,
-    keep,
-    labelled,
-    planned,
-    program,
-    zeros,
-)
+from madlinq.matrix import Matrix, as_matrix, iterative, keep, labelled, planned, zeros
 from madlinq.numpy.arguments import Axes, no_out, operand, third_axis
+from madlinq.numpy.indexing import take_along_axis
 from madlinq.numpy.manipulation import broadcast_to
 from madlinq.numpy.merging import sorted_lines
 from madlinq.numpy.ordering import sort_flops, sort_rows
@@ -28,8 +20,8 @@ from madlinq.numpy.properties import hollow
 from madlinq.numpy.selection import Steps, select
 from madlinq.numpy.sorting import flat
 from madlinq.numpy.statistics import weights_for
-from madlinq.numpy.tilewise import STREAMING, as_lines, by_lines, room
-from madlinq.ops import Cluster, Dense, Origin, Tiles, TileType, tile_op
+from madlinq.numpy.tilewise import as_lines, by_lines, room
+from madlinq.ops import Cluster, Dense, TileType, tile_op
 
 _MOST_SELECTED = 5
 """For more quantiles than this, sorting costs less than selecting each."""
@@ -123,20 +115,6 @@ def _of_lines(x: Dense, *weights: Dense, asked: Quantiles) -> list[Dense]:
     return [asked.of(np.take_along_axis(x, asked.ranks(counts), 1), counts, x.shape[1])]
 
 
-@tile_op(pure=True, name="take", out=lambda x, ranks, found: found.fresh())
-def _take(x: Dense, ranks: Dense, found: Dense, origin: Origin) -> Dense:
-    here = np.take_along_axis(x, (ranks - origin[1]).clip(0, x.shape[1] - 1), 1)
-    return np.where(ranks >= origin[1], here, found)
-
-
-@program(name="take", axes="ij,ik", whole="k", fills=True, **STREAMING)
-def _ranked(S: Tiles, ranks: Tiles) -> Tiles:
-    found = Tiles.of(ranks.layout().like(dtype=S.dtype))
-    for i, j in S.indices():
-        found[i] = _take(S[i, j], ranks[i], found[i])
-    return found
-
-
 @iterative(
     pure=True,
     out=lambda A, *_, asked, whole: zeros((1 if whole else len(A), len(asked.q)), asked.dtype),
@@ -157,8 +135,8 @@ def _quantile(A: Matrix, *weights: Matrix, asked: Quantiles, whole: bool) -> Ste
         counts = yield (S == S).sum(axis=1, keepdims=True)
         if W:
             ranks = yield from _weighted_ranks(S, W[0], counts, asked)
-            return asked.spoiled((yield _ranked(S, ranks)), counts, length)
-        ranked = yield _ranked(S, asked.ranks(counts))
+            return asked.spoiled((yield take_along_axis(S, ranks, 1)), counts, length)
+        ranked = yield take_along_axis(S, asked.ranks(counts), 1)
     with np.errstate(all="ignore"):
         return asked.of(ranked, counts, length)
 

@@ -14,18 +14,7 @@ import numpy as np
 
 from madlinq.matrix import Matrix, keep, program, zeros
 from madlinq.numpy.tilewise import STREAMING, by_blocks
-from madlinq.ops import (
-    Axis,
-    Block,
-    Dense,
-    Layout,
-    Operation,
-    Origin,
-    Tiles,
-    TileType,
-    blocks,
-    tile_op,
-)
+from madlinq.ops import Axis, Block, Dense, Layout, Operation, Origin, Tiles, blocks, tile_op
 
 _SAMPLE = 1 << 17
 _DEVIATIONS = 4
@@ -34,7 +23,7 @@ _CHUNK = 1 << 16  # Entries that stay in cache while they meet each pivot.
 Steps = Generator[Any, Any, Any]
 
 
-def _pack(A: Tiles, op: Operation, sizes: Dense, **params: Any) -> Tiles:
+def _pack(A: Tiles, op: Operation, sizes: Any, **params: Any) -> Tiles:
     """One column of what ``op`` takes from each block, given how much that is."""
     taken = [(at, int(sizes[at])) for at in A.indices() if sizes[at]]
     out = Tiles.of(Layout(Axis.of((size,) for _, size in taken), Axis.whole(1), A.dtype))
@@ -85,23 +74,14 @@ def _chunks(x: Dense) -> list[Dense]:
     return [flat[first : first + _CHUNK] for first in range(0, len(flat), _CHUNK)]
 
 
-def _drawn(x: Dense | TileType, share: float) -> int:
-    return math.ceil(x.size * share)
-
-
-@tile_op(pure=True, name="sample", out=lambda x, share: _column(x, _drawn(x, share)))
-def _draw(x: Dense, share: float, origin: Origin) -> Dense:
-    picked = np.random.default_rng(origin).integers(x.size, size=_drawn(x, share))
-    return x.ravel("K")[picked]
+@tile_op(pure=True, name="sample", out=_column)
+def _draw(x: Dense, size: int, origin: Origin) -> Dense:
+    return x.ravel("K")[np.random.default_rng(origin).integers(x.size, size=size)]
 
 
 @program(name="sample", axes="ij", fills=True, **STREAMING)
 def _sampled(A: Tiles, share: float) -> Tiles:
-    drawn = [_draw(A[at], share=share) for at in A.indices()]
-    out = Tiles.of(Layout(Axis.of(x.form.rows for x in drawn), Axis.whole(1), A.dtype))
-    for k, tile in enumerate(drawn):
-        out[k] = tile
-    return out
+    return _pack(A, _draw, {at: math.ceil(A[at].form.size * share) for at in A.indices()})
 
 
 @tile_op(
