@@ -38,11 +38,7 @@ def full(
     blank = zeros(shape, np.result_type(value) if dtype is None else dtype)
     if np.broadcast_shapes(np.shape(value), blank.shape) != blank.shape:
         raise ValueError(f"shape {np.shape(value)} cannot fill shape {blank.shape}")
-    return entrywise(_filled, blank, value)
-
-
-def _filled(blank: Dense, value: Any) -> Dense:
-    return np.full(blank.shape, value, blank.dtype)
+    return entrywise(np.full_like, blank, value)
 
 
 def full_like(

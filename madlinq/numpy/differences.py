@@ -10,6 +10,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from madlinq.matrix import Matrix, labelled
 from madlinq.numpy.arguments import Axes, operand
 from madlinq.numpy.creation import full
+from madlinq.numpy.manipulation import along, ravel
 from madlinq.numpy.neighbours import between_neighbours
 from madlinq.ops import floating
 
@@ -31,23 +32,19 @@ def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = 
     edge = (*A.shape[:axis], 1, *A.shape[axis + 1 :])
     parts = [x if np.ndim(x) else full(edge, x) for x in (prepend, A, append) if x is not None]
     A = operand(np.concatenate(parts, axis)) if len(parts) > 1 else A
-    ids, D = (A.row_labels, A.col_labels)[axis], _lines(A, axis)
+    D, ids = labelled(A), (x if x is None or k != axis else x[n:] for k, x in enumerate(A._labels))
     for _ in range(n):
         ufunc: Any = np.not_equal if D.dtype == bool else np.subtract
-        D = ufunc(D[1:], D[:-1]) if D.sparse or not D.size or len(D) < 2 else _steps(ufunc, D, axis)
-    D = labelled(D, None if ids is None else ids[n:], D.col_labels)
-    return D.T if axis else D
-
-
-def _steps(ufunc: np.ufunc, lines: Matrix, axis: int) -> Matrix:
-    """Of what ``_lines`` gave for ``axis``. It is done as the matrix lay before."""
-    made = between_neighbours(ufunc, lines.T if axis else lines, axis)
-    return made.T if axis else made
+        if D.sparse or not D.size or D.shape[axis] < 2:
+            D = ufunc(D[along(axis, slice(1, None))], D[along(axis, slice(-1))])
+        else:
+            D = between_neighbours(D, ufunc=ufunc, axis=axis)
+    return labelled(D, *ids)
 
 
 def ediff1d(ary: Any, to_end: Any = None, to_begin: Any = None) -> Matrix:
-    A = labelled(operand(np.ravel(operand(ary))))
-    parts = [operand(np.ravel(x)) for x in (to_begin, A[1:] - A[:-1], to_end) if x is not None]
+    A = labelled(ravel(ary))
+    parts = [ravel(x) for x in (to_begin, A[1:] - A[:-1], to_end) if x is not None]
     if not all(np.can_cast(x.dtype, A.dtype, "same_kind") for x in parts):
         raise TypeError(f"to_begin and to_end must fit the dtype {A.dtype}")
     return operand(np.concatenate([x.astype(A.dtype) for x in parts]))

@@ -122,12 +122,8 @@ def select(condlist: Sequence[Any], choicelist: Sequence[Any], default: Any = 0)
 def choose(a: Any, choices: Sequence[Any], out: None = None, mode: Any = "raise") -> Matrix:
     no_out(out)
     options = _common(list(choices))
-    index = entrywise(_chosen, a, count=len(options), mode=mode)
+    index = entrywise(np.choose, a, choices=range(len(options)), mode=mode)
     return select([index == k for k in range(len(options))], options, options[0])
-
-
-def _chosen(index: Dense, count: int, mode: Any) -> Any:
-    return np.choose(index, np.arange(count), mode=mode)
 
 
 def piecewise(x: Any, condlist: Any, funclist: Sequence[Any], *args: Any, **kw: Any) -> Matrix:

@@ -8,17 +8,11 @@ from typing import Any
 import numpy as np
 
 from madlinq.backend import allocator
-from madlinq.matrix import Matrix, labelled, program, tile_op
+from madlinq.matrix import program, tile_op
 from madlinq.ops import Axis, Dense, Layout, Tiles, TileType
 from madlinq.ops.picking import along
 from madlinq.ops.windows import strips
 from madlinq.plan.layout import Cut
-
-
-def between_neighbours(ufunc: np.ufunc, A: Matrix, axis: int) -> Matrix:
-    """``ufunc(later, earlier)`` of each two lines, in the dtype of ``A``. There must be two."""
-    ids = (A.row_labels, None) if axis else (None, A.col_labels)
-    return labelled(_with_next(A, ufunc, axis), *ids)
 
 
 def _shortened(cut: Cut) -> Cut:
@@ -43,7 +37,8 @@ def _pairs(A: Tiles, edges: Tiles | None = None, *, ufunc: np.ufunc, axis: int) 
 
 
 @program(pure=True, name="diff", axes="ij", fills=True, weight="map", reads_all=True)
-def _with_next(A: Tiles, ufunc: np.ufunc, axis: int) -> Tiles:
+def between_neighbours(A: Tiles, ufunc: np.ufunc, axis: int) -> Tiles:
+    """``ufunc(later, earlier)`` of each two lines, in the dtype of ``A``. There must be two."""
     return _pairs(A, ufunc=ufunc, axis=axis)
 
 

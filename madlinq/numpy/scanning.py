@@ -22,7 +22,7 @@ def scan(ufunc: np.ufunc, A: Matrix, axis: int, dtype: DTypeLike | None = None) 
     return labelled(made, A.row_labels, A.col_labels)
 
 
-def _chain(A: Tiles, carries: Tiles | None, **how: Any) -> tuple[Tiles, Tiles]:
+def _chain(A: Tiles, carries: Tiles | None = None, **how: Any) -> tuple[Tiles, Tiles]:
     """The scan of some tiles from these lines on, and its own last lines."""
     axis, one = how["axis"], Axis.whole(1)
     out = A.blank(Layout(A.rows, A.cols, how["dtype"]))
@@ -44,7 +44,7 @@ def _chain(A: Tiles, carries: Tiles | None, **how: Any) -> tuple[Tiles, Tiles]:
     out=lambda A, ufunc, axis, dtype: A.like(dtype=dtype),
 )
 def _scan(A: Tiles, ufunc: np.ufunc, axis: int, dtype: np.dtype[Any]) -> Tiles:
-    return _chain(A, None, ufunc=ufunc, axis=axis, dtype=dtype)[0]
+    return _chain(A, ufunc=ufunc, axis=axis, dtype=dtype)[0]
 
 
 def _forms(x: TileType, *_: TileType, axis: int, dtype: Any, **__: Any) -> tuple[TileType, ...]:
@@ -52,13 +52,7 @@ def _forms(x: TileType, *_: TileType, axis: int, dtype: Any, **__: Any) -> tuple
     return out, out.fresh(cols=(1,)) if axis else out.fresh(rows=(1,))
 
 
-@tile_op(
-    pure=True,
-    name="scan",
-    out=_forms,
-    blocks=lambda A, carries=None, **how: _chain(A, carries, **how),
-    overwrites=(0,),
-)
+@tile_op(pure=True, name="scan", out=_forms, blocks=_chain, overwrites=(0,))
 def _scan_tile(
     x: Dense, *carry: Dense, ufunc: np.ufunc, axis: int, dtype: np.dtype[Any]
 ) -> tuple[Dense, Dense]:
