@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial, update_wrapper
+from itertools import chain
 from typing import Any, TypedDict, Unpack, cast, overload
 
 from madlinq.matrix import labels, named
@@ -65,8 +66,7 @@ class TileProgram(Program):
         self._signature = inspect.signature(function)
         self._tiles = annotated(self._signature, "Tiles")
         self._asking = cluster_parameters(self._signature)
-        self._axes = _parsed(declared, self._signature)
-        self._other_needs = _declared_needs(declared)[1:]
+        self._axes, self._common_needs = _parsed(declared, self._signature)
         self._bind = lru_cache(maxsize=32)(partial(_bind, self._signature, self._asking))
         check = declared.get("check")
         super().__init__(
@@ -75,7 +75,7 @@ class TileProgram(Program):
             declared.get("weight", "heavy"),
             declared.get("name", ""),
             check=partial(_claim, check) if check else RECOMPUTE,
-            reads_all=_reads_all if declared.get("reads_all", check) else _may_not_read_all,
+            reads_all=lambda _: bool(declared.get("reads_all", check)),
             warning=declared.get("warning"),
             fills=declared.get("fills", False),
             pure=declared.get("pure", False),
@@ -174,26 +174,18 @@ class TileProgram(Program):
 
     def _needs(self, matrices: Sequence[Matrix], names: Sequence[str]) -> Needs:
         """Without ``axes=``, an axis goes by its length."""
-        declared = self._declared
         shapes = [matrix._first.shape for matrix in matrices]
-        operands: list[tuple[Hashable, Hashable]] = list(shapes)
-        if "axes" in declared:
-            lengths: dict[Hashable, int] = {}
-            for place, (shape, letters) in enumerate(zip(shapes, names, strict=True)):
-                down, across = (
-                    (place, side) if letter == "." else letter
-                    for side, letter in enumerate(letters.ljust(2, "."))
-                )
-                operands[place] = down, across
-                if (
-                    lengths.setdefault(down, shape[0]),
-                    lengths.setdefault(across, shape[1]),
-                ) != shape:
-                    found = " and ".join(str(matrix.shape) for matrix in matrices)
-                    raise ValueError(
-                        f"{self.name} has axes={declared['axes']!r}, but shapes {found}"
-                    )
-        return Needs(operands, *self._other_needs)
+        if (axes := self._declared.get("axes")) is None:
+            return self._common_needs._replace(operands=shapes)
+        operands: list[Any] = [
+            tuple((place, side) if x == "." else x for side, x in enumerate(letters.ljust(2, ".")))
+            for place, letters in enumerate(names)
+        ]
+        lengths = set(zip(chain(*operands), chain(*shapes), strict=True))
+        if len(dict(lengths)) < len(lengths):  # A letter has two.
+            found = " and ".join(str(matrix.shape) for matrix in matrices)
+            raise ValueError(f"{self.name} has axes={axes!r}, but shapes {found}")
+        return self._common_needs._replace(operands=operands)
 
 
 @overload
@@ -249,18 +241,6 @@ def program(
     )
 
 
-def _declared_needs(declared: ProgramOptions) -> Needs:
-    """Those that are the same for every call: all but the operands."""
-    results = declared.get("axes", "").partition("->")[2].replace(",", " ").split()
-    rest: dict[str, Any] = {"fills": False, **declared}
-    rest["whole"] = frozenset(declared.get("whole", ""))
-    return Needs(
-        (),
-        [(letters[0], letters[1]) for letters in results if len(letters) == 2],
-        **{name: x for name, x in rest.items() if name in Needs._fields},
-    )
-
-
 def _bind(
     signature: inspect.Signature, asking: Sequence[tuple[int, str]], count: int, /, *keywords: str
 ) -> list[tuple[int | str, int | str, str, bool]]:
@@ -283,8 +263,8 @@ def _labels_of(table: Any) -> tuple[labels.Labels, ...]:
     return tuple(labels.frozen(ids, len(ids)) for ids in named.split(table)[1] if ids is not None)
 
 
-def _parsed(declared: ProgramOptions, signature: inspect.Signature) -> dict[str, str]:
-    """The letters of each parameter."""
+def _parsed(declared: ProgramOptions, signature: inspect.Signature) -> tuple[dict[str, str], Needs]:
+    """The letters of each parameter, and the needs that all calls share: all but the operands."""
     axes = declared.get("axes", "").replace(" ", "")
     operands, _, results = (part.split(",") for part in axes.partition("->"))
     known = set("".join(operands)) - {"."}
@@ -294,7 +274,11 @@ def _parsed(declared: ProgramOptions, signature: inspect.Signature) -> dict[str,
         )
     if strange := set("".join(results) + declared.get("whole", "")) - known:
         raise ValueError(f"axes={axes!r} gives no argument an axis {min(strange)!r}")
-    return dict(zip(signature.parameters, operands, strict=False))
+    rest: dict[str, Any] = {"fills": False, **declared}
+    rest["whole"] = frozenset(declared.get("whole", ""))
+    rest = {name: x for name, x in rest.items() if name in Needs._fields}
+    needs = Needs((), [(x[0], x[1]) for x in results if len(x) == 2], **rest)
+    return dict(zip(signature.parameters, operands, strict=False)), needs
 
 
 def _run(
@@ -308,14 +292,6 @@ def _claim(check: Callable[..., Any], stage: Stage) -> Any:
     results = stage.exprs()
     result = results[0] if len(results) == 1 else results
     return stage.params["arguments"].call(partial(check, result), stage.inputs)
-
-
-def _reads_all(stage: Stage) -> bool:
-    return True
-
-
-def _may_not_read_all(stage: Stage) -> bool:
-    return False
 
 
 def _unshared(x: Any) -> Any:
