@@ -13,7 +13,6 @@ import numpy as np
 
 from madlinq.backend.threads import single_threaded
 from madlinq.matrix.calls import calls
-from madlinq.matrix.labels import Labels
 from madlinq.matrix.matrix import Matrix, as_matrix
 from madlinq.matrix.results import declared_results
 from madlinq.ops.arguments import Arguments, captured, cluster_parameters, several
@@ -76,9 +75,12 @@ def iterative(
             copy = copy or algorithm
             arguments = Arguments(values, named, asking)
             matrices = arguments.operands(args, kwargs)
-            wrap = partial(_wrapped, [(x.ndim, () if pure else x._labels) for x in matrices])
+            axes = [(x.ndim, () if pure else x._labels) for x in matrices]
             ndims: list[int] = []
             single = True
+
+            def wrap(exprs: Sequence[Expr]) -> list[Matrix]:
+                return [Matrix(expr, *each) for expr, each in zip(exprs, axes, strict=True)]
 
             def build(cluster: Cluster, *exprs: Expr) -> tuple[Expr, ...]:
                 nonlocal single
@@ -88,9 +90,12 @@ def iterative(
                 results = declared_results(declared, dtype, [expr.layout for expr in exprs])
                 ndims[:] = [2 if ndim is None else ndim for _, ndim in results]
                 layouts, single = [layout for layout, _ in results], not several(declared)
-                rounds = partial(
-                    _rounds, name, partial(given.call, copy), wrap, layouts, single, cluster
-                )
+
+                def rounds(*inputs: Expr) -> Rounds:
+                    returned = yield from _translated(name, given.call(copy, wrap(inputs)), cluster)
+                    with planning_for(cluster):
+                        return _fitted(name, (returned,) if single else returned, layouts)
+
                 shown = preview and partial(_previewed, partial(given.call, preview), wrap, cluster)
                 return Stage.unique(Iteration(name, rounds, shown), exprs, layouts).exprs()
 
@@ -102,29 +107,11 @@ def iterative(
     return decorate
 
 
-def _wrapped(axes: Sequence[tuple[int, tuple[Labels, ...]]], exprs: Sequence[Expr]) -> list[Matrix]:
-    return [Matrix(expr, *each) for expr, each in zip(exprs, axes, strict=True)]
-
-
 def _previewed(preview: Preview, wrap: Wrap, cluster: Cluster, *inputs: Expr) -> tuple[Hold, str]:
     request, description = preview(wrap(inputs))
     matrices = request.matrices if isinstance(request.matrices, tuple) else (request.matrices,)
     exprs = lower([x._logical for x in matrices], cluster)
     return Hold(tuple(exprs), request.copies, request.name), description
-
-
-def _rounds(
-    name: str,
-    start: Callable[[list[Matrix]], Generator[Any, Any, Any]],
-    wrap: Wrap,
-    layouts: Sequence[Layout],
-    single: bool,
-    cluster: Cluster,
-    *inputs: Expr,
-) -> Rounds:
-    returned = yield from _translated(name, start(wrap(inputs)), cluster)
-    with planning_for(cluster):
-        return _fitted(name, (returned,) if single else returned, layouts)
 
 
 def _translated(
