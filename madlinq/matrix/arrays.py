@@ -5,6 +5,7 @@ from __future__ import annotations
 import numbers
 import os
 import sys
+import traceback
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -23,9 +24,12 @@ from madlinq.plan.symbols import Grid, Symbol
 from madlinq.plan.tiling import Size, as_plane, as_shape, choose_axes
 
 _COPIED_BYTES = 16 << 20
+_PAIRING = {"dot", "_binary_op"}
 _SPARSE_OPERATORS = {
     f"__{name}__" for name in ("mul", "matmul", "truediv", "eq", "ne", "lt", "le", "gt", "ge")
 }
+_OPERATORS = {"scipy.sparse._": _SPARSE_OPERATORS, "pandas.": _PAIRING, "xarray.": _PAIRING}
+"""By the start of their modules' names, those that ignore ``__array_ufunc__``."""
 
 
 def uploaded(
@@ -81,15 +85,13 @@ def is_legacy_matrix(x: Any) -> bool:
     return isinstance(x, spmatrix)
 
 
-def asked_by_sparse_operator() -> bool:
-    """Whether ``__array__`` is being called for the right operand of a SciPy sparse operator.
-
-    Those ignore ``__array_ufunc__``. They defer to their operand only if it turns into an object
-    array of no dimensions; else ``S @ A`` would compute ``A`` here and now.
-    """
-    caller = sys._getframe(1).f_back
-    while caller is not None and caller.f_globals.get("__name__", "").startswith("scipy.sparse._"):
-        if caller.f_code.co_name in _SPARSE_OPERATORS:
-            return True
-        caller = caller.f_back
-    return False
+def asking_operator() -> str | None:
+    """The library, if any, whose operator is calling ``__array__`` for its right operand."""
+    for caller, _ in traceback.walk_stack(sys._getframe(2)):
+        module = caller.f_globals.get("__name__", "")
+        prefix = next(filter(module.startswith, _OPERATORS), None)
+        if prefix is None:
+            break
+        if caller.f_code.co_name in _OPERATORS[prefix]:
+            return prefix.partition(".")[0]
+    return None

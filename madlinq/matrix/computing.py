@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from madlinq import client, io
-from madlinq.matrix import arrays, gather_warning, named
+from madlinq.matrix import arrays, gather_warning
 from madlinq.matrix.calls import call
 
 if TYPE_CHECKING:
@@ -71,9 +71,14 @@ class ComputingMethods:
     def __array__(
         self: Any, dtype: DTypeLike | None = None, copy: bool | None = None
     ) -> NDArray[Any]:
-        if arrays.asked_by_sparse_operator():
+        if (library := arrays.asking_operator()) == "scipy":
+            # It defers only to what turns into this; else ``S @ A`` would compute ``A`` here.
             return np.empty((), object)
-        named.refuse_pairing()
+        if library:  # The others never defer, and would pair the rows by position.
+            raise TypeError(
+                f"{library} would gather this Matrix and ignore its labels; wrap the left operand, "
+                "as in madlinq.from_array(table) @ A"
+            )
         if copy is False:
             raise ValueError("a Matrix must be computed, so it cannot be an array without a copy")
         gather_warning.converting(self)

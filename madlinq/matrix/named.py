@@ -5,15 +5,12 @@ No library is imported to tell which. Whoever has one of its objects has importe
 
 from __future__ import annotations
 
-import sys
-import traceback
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 _LIBRARIES = ("pandas", "polars", "pyarrow", "xarray", "dask")
-_PAIRING = ("dot", "_binary_op")
 
 
 def is_named(x: Any) -> bool:
@@ -54,20 +51,3 @@ def _entries(frame: Any) -> Any:
         return frame
     columns = [np.asarray(column) for _, column in frame.items()]
     return np.stack(columns, axis=1) if all(x.dtype.kind in "biufc" for x in columns) else frame
-
-
-def refuse_pairing() -> None:
-    """Raise if ``__array__`` is being called for the right operand of an operator with names.
-
-    pandas' ``@`` and xarray's operators never defer to their operand. They would
-    gather the matrix, and pair its rows by position.
-    """
-    for caller, _ in traceback.walk_stack(sys._getframe(2)):
-        package = caller.f_globals.get("__name__", "").partition(".")[0]
-        if package not in ("pandas", "xarray"):
-            return
-        if caller.f_code.co_name in _PAIRING:
-            raise TypeError(
-                f"{package} would gather this Matrix and ignore its labels; wrap the left operand, "
-                "as in madlinq.from_array(table) @ A"
-            )
