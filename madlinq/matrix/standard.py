@@ -61,8 +61,7 @@ class StandardMethods:
         if copy is False:
             raise BufferError("a Matrix must be computed, so it cannot be exported without a copy")
         options = {"stream": stream, "max_version": max_version, "dl_device": dl_device}
-        given = {name: value for name, value in options.items() if value is not None}
-        return np.require(np.asarray(self), requirements="W").__dlpack__(**given)
+        return np.require(np.asarray(self), requirements="W").__dlpack__(**options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return np.empty(0).__dlpack_device__()

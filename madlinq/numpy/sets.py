@@ -145,10 +145,8 @@ def unique(
         lines = as_lines(A, axis)
         values, index, inverse, counts = _many(lines, *asked, False)
         values = values.with_labels(lines.row_labels)
-        values, inverse = (
-            values if axis else values.T,
-            inverse if inverse is None else inverse.with_labels(lines.col_labels),
-        )
+        values = values if axis else values.T
+        inverse = inverse if inverse is None else inverse.with_labels(lines.col_labels)
     rest = [x for x, wanted in zip((index, inverse, counts), asked, strict=True) if wanted]
     return (values, *rest) if rest else values
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+from scipy.linalg import LinAlgWarning
 
 from madlinq import linalg
 from madlinq.linalg.lu import lu_factor as unpacked_lu
@@ -79,8 +80,6 @@ def lu_factor(
 
 
 def _singular(place: Dense, _: Any) -> Warning | None:
-    from scipy.linalg import LinAlgWarning
-
     text = f"Diagonal number {place.item()} is exactly zero. Singular matrix."
     return LinAlgWarning(text) if place.item() else None
 

@@ -139,14 +139,8 @@ def lobpcg(
         restartControl=restartControl != 20,
     )
     X, Y = planar(X), None if Y is None else planar(Y)
-    (n, k), given = (
-        X.shape,
-        {
-            name: _square(x, name, len(X))
-            for name, x in zip("ABM", (A, B, M), strict=True)
-            if x is not None
-        },
-    )
+    (n, k), operators = X.shape, {"A": A, "B": B, "M": M}
+    given = {name: _square(x, name, n) for name, x in operators.items() if x is not None}
     if Y is not None and len(Y) != n:
         raise ValueError(f"Y has {len(Y)} rows, but X has {n}")
     if n - (0 if Y is None else Y.shape[1]) < 5 * k:
@@ -170,11 +164,8 @@ def lobpcg(
 
 
 def _square(x: Any, name: str, n: int) -> LinearOperator:
-    A = (
-        LinearOperator((n, n), matmat=x)
-        if callable(x) and not hasattr(x, "shape")
-        else LinearOperator(x)
-    )
+    bare = callable(x) and not hasattr(x, "shape")
+    A = LinearOperator((n, n), matmat=x) if bare else LinearOperator(x)
     if A.shape != (n, n):
         raise ValueError(f"{name} has shape {A.shape}, but X has {n} rows")
     return A
