@@ -8,11 +8,10 @@ import numpy as np
 
 from madlinq.matrix import Matrix, as_matrix
 from madlinq.matrix.dispatch import third_axis
+from madlinq.matrix.reducing import Axes
 from madlinq.ops import blocks
 
 __all__ = ["Axes", "no_out", "operand", "third_axis"]
-
-Axes = int | tuple[int, ...] | None
 
 
 def no_out(out: Any) -> None:

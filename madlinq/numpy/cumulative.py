@@ -11,14 +11,14 @@ from madlinq.matrix import Matrix
 from madlinq.numpy.arguments import no_out, operand
 from madlinq.numpy.manipulation import at_least, with_axis
 from madlinq.numpy.mapping import without_nan
-from madlinq.numpy.scanning import scan
+from madlinq.numpy.scanning import accumulate
 
 
 def _running(ufunc: np.ufunc, skip_nan: bool = False) -> Callable[..., Matrix]:
     def running(a: Any, axis: int | None = None, dtype: Any = None, out: None = None) -> Matrix:
         no_out(out)
         A, axis = with_axis(at_least(1, a), axis)
-        return scan(ufunc, without_nan(A, ufunc.identity) if skip_nan else A, axis, dtype)
+        return accumulate(ufunc, without_nan(A, ufunc.identity) if skip_nan else A, axis, dtype)
 
     return running
 

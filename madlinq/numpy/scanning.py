@@ -8,15 +8,17 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import DTypeLike
 
-from madlinq.matrix import Matrix, labelled, program, tile_op
+from madlinq.matrix import Matrix, as_matrix, labelled, program, tile_op
 from madlinq.ops import Axis, Dense, Layout, Tile, Tiles, TileType, blocks
 from madlinq.ops.windows import strips, windows
 
 _WIDE = 256  # From here, a call for each row beats NumPy's walk down each column.
 
 
-def scan(ufunc: np.ufunc, A: Matrix, axis: int, dtype: DTypeLike | None = None) -> Matrix:
-    """``ufunc.accumulate``."""
+def accumulate(
+    ufunc: np.ufunc, array: Any, axis: int = 0, dtype: DTypeLike | None = None
+) -> Matrix:
+    A = as_matrix(array)
     kind = ufunc.accumulate(np.ones(1, A.dtype), dtype=dtype).dtype
     made = _scan(A, ufunc, normalize_axis_index(axis, A.ndim), kind)
     return labelled(made, A.row_labels, A.col_labels)

@@ -13,7 +13,7 @@ from madlinq.numpy.arguments import Axes, no_out, third_axis
 from madlinq.numpy.manipulation import along
 from madlinq.numpy.mapping import entrywise, scalar_or_matrix
 from madlinq.numpy.properties import hollow
-from madlinq.numpy.scanning import scan
+from madlinq.numpy.scanning import accumulate as accumulate
 
 _IN_ANY_ORDER = (
     *(np.add, np.multiply, np.minimum, np.maximum, np.fmin, np.fmax),
@@ -91,15 +91,9 @@ def reduce(
 
 def _in_order(ufunc: np.ufunc, A: Matrix, axes: tuple[int, ...], keepdims: bool) -> Matrix:
     for axis in sorted(axes, reverse=True):
-        last = scan(ufunc, A, axis, A.dtype)[along(axis, -1)]
+        last = accumulate(ufunc, A, axis, A.dtype)[along(axis, -1)]
         A = last[along(axis, None)] if keepdims else last
     return A
-
-
-def accumulate(
-    ufunc: np.ufunc, array: Any, axis: int = 0, dtype: DTypeLike | None = None
-) -> Matrix:
-    return scan(ufunc, as_matrix(array), axis, dtype)
 
 
 def outer(ufunc: np.ufunc, a: Any, b: Any, **options: Any) -> Any:
