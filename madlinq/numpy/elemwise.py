@@ -153,8 +153,8 @@ def digitize(x: Any, bins: Any, right: bool = False) -> Matrix:
 
 
 def polyval(p: Any, x: Any) -> Matrix:
-    if isinstance(x, np.poly1d):
-        raise NotImplementedError("polyval of a Matrix does not compose polynomials")
+    if isinstance(x, np.poly1d) or np.ndim(p) != 1:
+        raise NotImplementedError("polyval of a Matrix takes one polynomial, and composes none")
     return entrywise(_polyval, x, p=np.array(p))
 
 

@@ -24,7 +24,7 @@ def dot(a: Any, b: Any, out: None = None) -> Matrix:
 
 
 def inner(a: Any, b: Any, /) -> Matrix:
-    return dot(a, operand(b).T)
+    return dot(a, operand(b).T if np.ndim(a) else b)
 
 
 def vdot(a: Any, b: Any, /) -> Matrix:

@@ -189,3 +189,12 @@ def test_an_integral_broadcasts_its_points(y, axis):
     for given in ({"x": points}, {"x": x[6, :5]}, {"dx": x[:4, :4]}, {"dx": x[6, :4]}):
         made = np.trapezoid(tiled(values), axis=axis, **given)
         np.testing.assert_allclose(made.compute(), np.trapezoid(values, axis=axis, **given))
+
+
+def test_an_inner_product_with_a_scalar_turns_nothing():
+    assert np.array_equal(np.inner(2, tiled()).compute(), 2 * x)
+    assert np.array_equal(np.inner(tiled(), 2).compute(), 2 * x)
+
+
+def test_a_polynomial_for_each_column():
+    assert np.array_equal(np.polyval(x[:3], tiled()), np.polyval(x[:3], x))
