@@ -88,7 +88,7 @@ def is_legacy_matrix(x: Any) -> bool:
 def asking_operator() -> str | None:
     """The library, if any, whose operator is calling ``__array__`` for its right operand."""
     for caller, _ in traceback.walk_stack(sys._getframe(2)):
-        module = caller.f_globals.get("__name__", "")
+        module: str = caller.f_globals.get("__name__", "")
         prefix = next(filter(module.startswith, _OPERATORS), None)
         if prefix is None:
             break
