@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -153,8 +154,11 @@ def digitize(x: Any, bins: Any, right: bool = False) -> Matrix:
 
 
 def polyval(p: Any, x: Any) -> Matrix:
-    if isinstance(x, np.poly1d) or np.ndim(p) != 1:
-        raise NotImplementedError("polyval of a Matrix takes one polynomial, and composes none")
+    if isinstance(x, np.poly1d):
+        raise NotImplementedError("polyval of a Matrix does not compose polynomials")
+    if np.ndim(p) > 1:  # Each row of coefficients is broadcast against x.
+        X = operand(x).toarray()
+        return reduce(lambda y, row: y * X + row, operand(p), operand(np.zeros_like(X)))
     return entrywise(_polyval, x, p=np.array(p))
 
 

@@ -197,4 +197,4 @@ def test_an_inner_product_with_a_scalar_turns_nothing():
 
 
 def test_a_polynomial_for_each_column():
-    assert np.array_equal(np.polyval(x[:3], tiled()), np.polyval(x[:3], x))
+    assert np.array_equal(np.polyval(x[:3], tiled()).compute(), np.polyval(x[:3], x))
