@@ -151,17 +151,12 @@ def stable_norm(U: Tiles, sums: Tiles) -> Tile:
     return norm
 
 
-@program(pure=True, name="growth", weight="light", axes="ii,i", out=(), dtype=float)
+@program(pure=True, name="growth", weight="light", axes="ii,i", reads_all=True, out=(), dtype=float)
 def require_stable(U: Tiles, sums: Tiles) -> Tiles:
     """A 1, or an error if ``U`` has grown beside the ``column_sums`` of ``A``."""
     one = Tiles.of(RCOND)
-    one[0] = _one(stable_norm(U, sums))
+    one[0] = stable_norm(U, sums) ** 0  # Even of NaN
     return one
-
-
-@tile_op(pure=True, name="growth")
-def _one(norm: Dense) -> Dense:
-    return np.ones_like(norm)
 
 
 @tile_op(pure=True, name="norm", out=lambda *_: NUMBER)

@@ -5,13 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from madlinq.linalg.cholesky import cho_solve
-from madlinq.linalg.lu_pivots import permutation, permuted
+from madlinq.linalg.lu_pivots import permuted, restored
 from madlinq.linalg.triangular import solve_triangular
 from madlinq.matrix import Matrix, program
-from madlinq.ops import Dense, Layout, Origin, Tiles, tile_op
+from madlinq.ops import Tiles
 
 _TRANS: dict[int | str, str] = {0: "N", 1: "T", 2: "H", "N": "N", "T": "T", "H": "H", "C": "H"}
 
@@ -36,9 +34,9 @@ class Triangles(NamedTuple):
     def matrices(self) -> tuple[Matrix, ...]:
         return (self.L,) if self.U is None else tuple(self)
 
-    def diagonal(self) -> Any:
-        """Of ``U``, with the signs of the pivots; or else of ``L``."""
-        return self.L.diagonal() if self.U is None else _signed_diagonal(self.U, self.pivots)[:, 0]
+    def diagonal(self) -> Matrix:
+        """Of ``U``, or else of ``L``."""
+        return (self.L if self.U is None else self.U).diagonal()
 
     def substituted(self, B: Matrix, transposed: bool = False) -> Any:
         """``A⁻¹ B`` or ``A⁻ᵀ B``, in the precision of the factors."""
@@ -54,8 +52,8 @@ class Triangles(NamedTuple):
         unit: dict[str, Any] = {"lower": True, "unit_diagonal": True, "check_finite": False}
         if transposed:
             Y = solve_triangular(L, solve_triangular(U, B, "T", check_finite=False), "T", **unit)
-            return _permutation(pivots, np.finfo(L.dtype).dtype) @ Y
-        Y = solve_triangular(L, _permuted(L, B, pivots), **unit)
+            return _permuted(L, Y, pivots, undo=True)
+        Y = solve_triangular(L, _permuted(L, B, pivots, undo=False), **unit)
         return solve_triangular(U, Y, check_finite=False)
 
 
@@ -65,39 +63,10 @@ class Triangles(NamedTuple):
     axes="ii,ij,i",
     fills=True,
     single_blocks=True,
-    holds=5,
-    out=lambda L, B, pivots: Layout(B.rows, B.cols, B.dtype),
-)
-def _permuted(L: Tiles, B: Tiles, pivots: Tiles) -> Tiles:
-    """``Pᵀ B``. ``L`` only lends its tiling."""
-    return permuted(B, pivots)
-
-
-def _square(pivots: Layout | Tiles, dtype: np.dtype[Any]) -> Layout:
-    return Layout(pivots.rows, pivots.rows, dtype, sparse=True)
-
-
-@program(pure=True, axes="i.", single_blocks=True, out=_square)
-def _permutation(pivots: Tiles, dtype: np.dtype[Any]) -> Tiles:
-    return permutation(pivots, _square(pivots, dtype))
-
-
-@tile_op(pure=True, name="diagonal", out=lambda u, pivots: u.fresh(cols=(1,)))
-def _signed(u: Dense, pivots: Dense, origin: Origin) -> Dense:
-    return np.where(pivots[:, 0] - origin[0] == np.arange(len(u)), u.diagonal(), -u.diagonal())
-
-
-@program(
-    pure=True,
-    weight="light",
-    axes="ii,i",
-    single_blocks=True,
     reads_all=True,
-    out=lambda U, pivots: pivots.like(dtype=U.dtype),
+    holds=5,
+    out=lambda L, B, pivots, undo: B.like(),
 )
-def _signed_diagonal(U: Tiles, pivots: Tiles) -> Tiles:
-    """The diagonal, negated wherever a row was swapped. Its product is the determinant."""
-    diagonal = Tiles.of(pivots.layout().like(dtype=U.dtype))
-    for k in range(U.grid[0]):
-        diagonal[k] = _signed(U[k, k], pivots[k])
-    return diagonal
+def _permuted(L: Tiles, B: Tiles, pivots: Tiles, undo: bool) -> Tiles:
+    """``Pᵀ B``, or to ``undo`` that, ``P B``. ``L`` only lends its tiling."""
+    return restored(B, pivots) if undo else permuted(B, pivots)
