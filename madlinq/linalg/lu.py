@@ -47,7 +47,7 @@ class LU(NamedTuple):
     P: Matrix
 
 
-def _layouts(A: Layout | Tiles, *_: Any, **__: Any) -> list[Layout]:
+def lu_layouts(A: Layout | Tiles, *_: Any, **__: Any) -> list[Layout]:
     inner = min(A.rows, A.cols, key=lambda axis: axis.length)
     return [
         Layout(A.rows, inner, A.dtype, empty="above"),
@@ -71,12 +71,12 @@ def _check_factors(factors: Any, A: Any, *_: Any, **__: Any) -> Equation:
     fills=True,
     square_diagonal=True,
     holds=8,
-    out=_layouts,
+    out=lu_layouts,
     check=_check_factors,
 )
 def lu_tiles(A: Tiles, check_finite: bool, cluster: Cluster) -> tuple[Tiles, Tiles, Tiles, Tiles]:
     (m, n), step_bytes = A.grid, _PANEL_BLOCKS * cluster.block_bytes
-    *layouts, of_P = _layouts(A)
+    *layouts, of_P = lu_layouts(A)
     L, U, pivots = map(Tiles.of, layouts)
     # Tested here rather than in a stage before, the first panel need not wait for the other tiles.
     for i, j in A.indices() if check_finite else ():

@@ -106,13 +106,16 @@ def _solved(
     A: Matrix, B: Matrix, read: Read, check_finite: bool, cluster: Cluster
 ) -> Generator[Any, Any, Any]:
     A, B, hermitian = _lower(A, read), B.conj() if read == "upper" else B, read != "all"
-    scales, sizes = yield from (_balanced(A, B, check_finite) if hermitian else _scaled(A, B))
+    scales = yield from (_balanced(A, check_finite) if hermitian else _scaled(A))
+    sizes = yield from _sides(B, scales)
     rows, cols = (from_array(scales[:, [side]]) for side in range(2))
     probe = np.random.default_rng(0).uniform(-1, 1, (len(A), 1))
     S, B = yield keep(_tiled(A, from_array(scales), beside(rows * B * sizes, probe, True)))
     yield Phase.TRIAL
     if hermitian and (tiles := A.layout.rows.count) >= 4:
-        _foresee((yield single.first_pivots(A, S, max(1, tiles // 6)))[:, 0], len(A))
+        first = slice(A.layout.rows.starts[max(1, tiles // 6)])
+        L, _ = single.single_cholesky(A[first, first], S[first])
+        _foresee((yield L.diagonal()).real.astype(float), len(A))
     *triangles, sums = yield keep(
         (single.single_cholesky if hermitian else single.single_lu)(A, S), 1, "the factor"
     )
@@ -156,19 +159,18 @@ def _powers(sizes: Dense) -> Dense:
         return reciprocal_powers(sizes)
 
 
-def _balanced(A: Matrix, B: Matrix, check_finite: bool) -> Generator[Any, Any, tuple[Dense, Dense]]:
-    """The scales that bring a Hermitian matrix's diagonal near 1, and those of ``B``'s columns."""
+def _balanced(A: Matrix, check_finite: bool) -> Generator[Any, Any, Dense]:
+    """The scales that bring a Hermitian matrix's diagonal near 1."""
     asked = [A.diagonal().real]
     if check_finite and A.layout.empty not in ("above", "below"):
         asked.append(times(A.T, ones((len(A), 2)), ones((len(A), 1), dtype=A.dtype), True).sum())
     diagonal, *other_triangle = yield tuple(asked)
     _require(np.isfinite(other_triangle).all(), "it cannot be equilibrated")
-    scales = _powers(np.sqrt(np.maximum(diagonal, 0)))[:, None].repeat(2, axis=1)
-    return scales, (yield from _sides(B, scales))
+    return _powers(np.sqrt(np.maximum(diagonal, 0)))[:, None].repeat(2, axis=1)
 
 
-def _scaled(A: Matrix, B: Matrix) -> Generator[Any, Any, tuple[Dense, Dense]]:
-    """The scales of a general matrix's rows and columns, and those of ``B``'s columns."""
+def _scaled(A: Matrix) -> Generator[Any, Any, Dense]:
+    """The scales of a general matrix's rows and columns."""
     scales = np.ones((len(A), 2))
     by_rows, by_cols = yield sums_of_sizes(A, from_array(scales.copy()))
     scales[:, 0] = _powers(by_rows[:, 0])
@@ -178,10 +180,11 @@ def _scaled(A: Matrix, B: Matrix) -> Generator[Any, Any, tuple[Dense, Dense]]:
     else:
         by_cols = by_cols * scales[0, 0]
     scales[:, 1] = _powers(by_cols[:, 0])
-    return scales, (yield from _sides(B, scales))
+    return scales
 
 
 def _sides(B: Matrix, scales: Dense) -> Generator[Any, Any, Dense]:
+    """The scales of the columns of ``B``."""
     powers = np.log2(scales)
     _require(abs(powers).max(axis=0).sum() < _RANGE_BITS, "the entries are out of range")
     before, after = yield abs(B).max(axis=0), abs(from_array(scales[:, :1]) * B).max(axis=0)

@@ -11,21 +11,9 @@ import numpy as np
 
 from madlinq.backend import allocator, blas
 from madlinq.linalg.equilibration import Sweep, strips, swept
-from madlinq.linalg.lu import lu_tiles
-from madlinq.linalg.lu_pivots import ONE, ROW
+from madlinq.linalg.lu import lu_layouts, lu_tiles
 from madlinq.matrix import program
-from madlinq.ops import (
-    Axis,
-    Cluster,
-    Dense,
-    Layout,
-    Tiles,
-    TileType,
-    blocks,
-    multiply_adds,
-    recut,
-    tile_op,
-)
+from madlinq.ops import Cluster, Dense, Layout, Tiles, blocks, multiply_adds, recut, tile_op
 from madlinq.ops.dense.cholesky import factor
 
 FLOOR = 2.0**-44
@@ -48,7 +36,7 @@ def floored(a: Dense) -> Dense:
     return a
 
 
-def _sums(A: Layout | Tiles, scales: Layout | Tiles) -> Layout:
+def _sums(A: Layout, scales: Layout) -> Layout:
     return Layout(A.rows, scales.cols, scales.dtype)
 
 
@@ -70,38 +58,6 @@ def single_cholesky(A: Tiles, scales: Tiles) -> tuple[Tiles, Tiles]:
     return factor(low, _potrf), down
 
 
-def _leading(axis: Axis, tiles: int) -> Axis:
-    return Axis.of(axis.cuts[:tiles])
-
-
-@program(
-    pure=True,
-    name="cholesky",
-    axes="ii,i.",
-    fills=True,
-    out=lambda A, scales, tiles: Layout(_leading(A.rows, tiles), ONE, np.dtype(float)),
-)
-def first_pivots(A: Tiles, scales: Tiles, tiles: int) -> Tiles:
-    """The diagonal of ``L`` in so many tiles."""
-    axis = _leading(A.rows, tiles)
-    corner, own = Tiles.of(Layout(axis, axis, A.dtype)), Tiles.of(_sums(A, scales).like(rows=axis))
-    for i, j in corner.indices():
-        corner[i, j], own[i] = A[i, j], scales[i]
-    return _diagonals(single_cholesky(corner, own)[0])
-
-
-def _diagonals(L: Tiles) -> Tiles:
-    pivots = Tiles.of(Layout(L.rows, ONE, np.dtype(float)))
-    for k in range(L.grid[0]):
-        pivots[k] = _diagonal(L[k, k])
-    return pivots
-
-
-@tile_op(pure=True, name="diagonal", out=lambda a: TileType(a.rows, (1,), float), blocks=_diagonals)
-def _diagonal(a: Dense) -> Dense:
-    return a.diagonal().real.astype(float)
-
-
 @program(
     pure=True,
     name="lu",
@@ -109,12 +65,7 @@ def _diagonal(a: Dense) -> Dense:
     fills=True,
     square_diagonal=True,
     holds=8,
-    out=lambda A, scales, **_: [
-        Layout(A.rows, A.cols, single(A.dtype), empty="above"),
-        Layout(A.rows, A.cols, single(A.dtype), empty="below"),
-        Layout(A.rows, ONE, ROW),
-        _sums(A, scales),
-    ],
+    out=lambda A, scales, **_: [*lu_layouts(A.like(dtype=single(A.dtype)))[:3], _sums(A, scales)],
 )
 def single_lu(A: Tiles, scales: Tiles, *, cluster: Cluster) -> tuple[Tiles, ...]:
     """``L``, ``U``, the pivots, and the sums of sizes as for ``single_cholesky``."""
