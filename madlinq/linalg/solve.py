@@ -19,9 +19,6 @@ from madlinq.ops.dense.cholesky import factor_block
 from madlinq.ops.dense.finite import finite
 from madlinq.ops.dense.triangular import require_regular
 
-_STRIP = 128
-_BELOW = np.tri(_STRIP, k=-1, dtype=bool).copy("F")
-
 
 def solve(
     A: Any,
@@ -134,7 +131,7 @@ def _gesv(a: Dense, b: Dense, read: str, ndim: int | None) -> tuple[Dense, float
         U = L.conj().T
     else:
         pivots = getrf.getrf(L := (U := column_major([a], dtype)), [a])
-        if has_grown(sums, _upper_column_sums(U)):
+        if has_grown(sums, probes.times(abs(U).T, np.ones(len(U)), "lower")):
             q, r = np.linalg.qr(a)
             return _gesv.kernel(r, q.conj().T @ x, "all", None)  # type: ignore[no-any-return]
         require_regular(U, 0)
@@ -142,14 +139,3 @@ def _gesv(a: Dense, b: Dense, read: str, ndim: int | None) -> tuple[Dense, float
     trsm.solve(L, x, left=True, lower=True, unit_diagonal=not positive)
     trsm.solve(U, x, left=True, lower=False)
     return x, getrf.rcond(L, sums.max(), positive)
-
-
-def _upper_column_sums(a: Dense) -> Dense:
-    sums = np.empty(len(a))
-    for first in range(0, len(a), _STRIP):
-        own = slice(first, first + _STRIP)
-        sizes = abs(a[: own.stop, own])
-        corner = sizes[first:]
-        np.copyto(corner, 0, where=_BELOW[: len(corner), : len(corner)])
-        sums[own] = sizes.sum(0, float)
-    return sums
