@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 
 from madlinq.errors import NotConverged
-from madlinq.linalg.krylov import Stopping, iterate, require_hermitian
+from madlinq.linalg.krylov import Stopping, iterate
 from madlinq.linalg.krylov_recurrence import Method
 from madlinq.linalg.krylov_spaces import Space, Vector, dots, ratio
-from madlinq.linalg.operator_terms import Term
 from madlinq.matrix import Matrix
 from madlinq.ops import Dense, tile_op
 
@@ -63,12 +62,9 @@ def _alpha(rho: Dense, curvature: Dense, going: Dense, suspect: str) -> Dense:
     return np.asarray(ratio.kernel(rho, curvature * going))
 
 
-def _diagnose(A: Term, b: Matrix, x: Matrix, r: Matrix, *_: Matrix) -> Generator[Any, Any, Any]:
-    yield from require_hermitian(A, x, "cg")
-    if A[0] != "matrix":
-        return
+def _require_regular(A: Matrix, b: Matrix, x: Matrix, r: Matrix) -> Generator[Any, Any, None]:
     # A small residual means nothing if rounding the diagonal of A could cancel xᴴ A x.
-    energy, diagonal = yield dots(x, b - r).real, dots(x, abs(A[1].diagonal())[:, None] * x).real
+    energy, diagonal = yield dots(x, b - r).real, dots(x, abs(A.diagonal())[:, None] * x).real
     if not (energy >= np.finfo(x.dtype).eps * diagonal).all():
         wide = np.promote_types(x.dtype, float)
         raise NotConverged(
@@ -84,6 +80,6 @@ CG = Method(
     _loop,
     "vvr",
     "A must be Hermitian, and M=, rtol= or maxiter= may help",
-    _diagnose,
-    tells_singular=True,
+    hermitian=True,
+    require_regular=_require_regular,
 )

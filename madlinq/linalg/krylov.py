@@ -106,7 +106,7 @@ def _preconditioner(A: LinearOperator, M: Any, dtype: np.dtype[Any]) -> Term:
     n = A.shape[1]
     if M is None:
         return IDENTITY
-    if len(M.shape if hasattr(M, "shape") else np.shape(M)) == 1:
+    if len(np.shape(M)) == 1:
         return "diagonal", _columns(_beside(A, as_matrix(M), "M", dtype, (n,)))
     term: Term = _beside(A, LinearOperator(M), "M", dtype, (n, n))
     return term
@@ -188,8 +188,8 @@ class _Descent:
             worst = self._worst(residual, near)
             yield Converging(self.used, worst, self._aim())
             if np.isfinite(worst) and progress.stalled(worst, self.used):
-                yield from self._diagnose(b, *state[1:])  # Without a cause, plateaus pass.
-                if not self.method.tells_singular:
+                yield from self._diagnose(b, *state[1:3])  # Without a cause, plateaus pass.
+                if not self.method.require_regular:
                     true = yield self._size(b - self._times(self.A, state[1]))
                     if (true > _DRIFT * np.maximum(residual, near)).any():
                         break
@@ -233,7 +233,7 @@ class _Descent:
             )
         yield from self._diagnose(b, x, r)
         # A singular system has a small residual too, if x is large enough.
-        trusted = (self.method.tells_singular and self.A[0] == "matrix") or worst <= self.eps**0.25
+        trusted = (self.method.require_regular and self.A[0] == "matrix") or worst <= self.eps**0.25
         if not (trusted and (residual <= np.maximum(self.goal, rounding)).all()):
             raise NotConverged(
                 f"{name} stalled or broke down at a relative residual of {worst:.1e}, after "
@@ -242,9 +242,13 @@ class _Descent:
         if self.limits.rtol is not None or self.limits.atol > 0:
             raise out_of_reach(f"{name}'s relative residual", worst, "rtol", b.dtype)
 
-    def _diagnose(self, b: Matrix, x: Matrix, *own: Matrix) -> Generator[Any, Any, None]:
-        if self.method.diagnose:
-            yield from self.method.diagnose(self.A, b, x, *own)
+    def _diagnose(self, b: Matrix, x: Matrix, r: Matrix) -> Generator[Any, Any, None]:
+        """Raise if the cause of a stall is found."""
+        method = self.method
+        if method.hermitian and not (yield from is_hermitian(self.A, len(x), x.dtype)):
+            raise NotConverged(f"{method.name} stalled, for A is not Hermitian; use gmres or solve")
+        if method.require_regular and self.A[0] == "matrix":
+            yield from method.require_regular(self.A[1], b, x, r)
 
     def _times(self, A: Term, x: Matrix) -> Matrix:
         y: Matrix = terms.applied(A, x).astype(x.dtype)
@@ -281,11 +285,6 @@ def magnitude(A: Term, x: Matrix) -> Any:
     if not terms.is_explicit(A):
         return abs(terms.applied(A, x * noise(x.shape, x.dtype)))
     return terms.applied(terms.mapped(A, lambda leaf: (leaf[0], abs(leaf[1]))), abs(x))
-
-
-def require_hermitian(A: Term, like: Matrix, name: str) -> Generator[Any, Any, None]:
-    if not (yield from is_hermitian(A, len(like), like.dtype)):
-        raise NotConverged(f"{name} stalled, for A is not Hermitian; use gmres or solve")
 
 
 def is_hermitian(A: Term, n: int, dtype: np.dtype[Any]) -> Generator[Any, Any, bool]:

@@ -42,13 +42,12 @@ class Method:
     """For each of those: ``v`` like ``x``, ``u`` like ``r``, ``s`` a scalar, ``r`` a real one."""
     advice: str
     """What may help if it does not converge."""
-    diagnose: Callable[..., Generator[Any, Any, Any]] | None = None
-    """``diagnose(A, b, x, r, *own)`` raises if it finds the cause of a stall."""
+    hermitian: bool = False
+    require_regular: Callable[..., Generator[Any, Any, None]] | None = None
+    """``require_regular(A, b, x, r)`` raises if a stall shows a plain matrix to be singular."""
     cycle: int = 1
     """It starts anew after so many iterations, and holds as many vectors."""
     least_squares: bool = False
-    tells_singular: bool = False
-    """Whether ``diagnose`` does, for a plain matrix."""
 
     @property
     def token(self) -> str:

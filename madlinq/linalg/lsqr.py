@@ -33,7 +33,7 @@ def lsqr(
     A, b = damped(LinearOperator(A), as_matrix(b), damp)
     if M is None:
         return iterate(LSQR, A, b, x0, None, Stopping(rtol, 0, maxiter))[0]
-    if len(M.shape if hasattr(M, "shape") else np.shape(M)) == 1:
+    if len(np.shape(M)) == 1:
         M = eye(len(M), dtype=np.float32, sparse=True) * as_matrix(M)
     M, start = LinearOperator(M), 0 if x0 is None else as_matrix(x0)
     rest = b if x0 is None else b - A @ start

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator
 from typing import Any
 
 import numpy as np
 
-from madlinq.linalg.krylov import Stopping, iterate, require_hermitian
+from madlinq.linalg.krylov import Stopping, iterate
 from madlinq.linalg.krylov_recurrence import Method
 from madlinq.linalg.krylov_spaces import Space, Vector
 from madlinq.matrix import Matrix
@@ -71,15 +70,11 @@ def _root(square: Dense) -> Dense:
     return np.sqrt(square)
 
 
-def _diagnose(A: Any, b: Matrix, *_: Matrix) -> Generator[Any, Any, None]:
-    return require_hermitian(A, b, "minres")
-
-
 MINRES = Method(
     "minres",
     _start,
     _loop,
     "vvvvvrrrrrr",
     "A must be Hermitian, and M=, rtol= or maxiter= may help",
-    _diagnose,
+    hermitian=True,
 )
