@@ -56,7 +56,7 @@ class SparseFactor:
         """As ``slogdet``, with the logarithm in double precision whatever the dtype."""
 
         def slogdet(A: Matrix, cluster: Cluster) -> Generator[Any, Any, Any]:
-            from madlinq.linalg.multifrontal.solver import SingularMatrix
+            from madlinq.linalg.multifrontal.matching import SingularMatrix
 
             try:
                 made = self._made = self._made or (yield from self._factored(A, cluster))

@@ -11,12 +11,11 @@ from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import chain, pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from madlinq.linalg.multifrontal.matching import ldexp
 from madlinq.linalg.multifrontal.ordering import Indices
 from madlinq.linalg.multifrontal.symbolic import grouped, runs
 from madlinq.matrix import program
@@ -115,6 +114,13 @@ def _bundles(numbers: Dense, edges: Sequence[int]) -> Indices:
     return found.astype(np.min_scalar_type(len(edges)))
 
 
+def _ldexp(values: Dense, powers: Dense) -> Any:
+    """``values · 2^powers``, for complex values too."""
+    if values.dtype.kind == "c":
+        return np.ldexp(values.real, powers) + 1j * np.ldexp(values.imag, powers)
+    return np.ldexp(values, powers)
+
+
 def _form(entries: int, dtype: np.dtype[np.generic]) -> TileType:
     return TileType((entries,), (2,), dtype)
 
@@ -135,7 +141,7 @@ def _split(
 ) -> tuple[csr_array | Dense, ...]:
     a = a.tocsr()
     lengths = np.diff(a.indptr)
-    values = ldexp(a.data, np.repeat(down[:, 2], lengths) + across[:, 3].take(a.indices))
+    values = _ldexp(a.data, np.repeat(down[:, 2], lengths) + across[:, 3].take(a.indices))
     scaled = csr_array((values, a.indices.copy(), a.indptr.copy()), a.shape)
     rows, cols = np.repeat(down[:, 0], lengths), across[:, 1].take(a.indices)
     bundles = np.repeat(_bundles(down[:, 0], edges), lengths)

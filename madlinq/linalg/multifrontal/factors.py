@@ -54,7 +54,7 @@ def pivot_rows(mapping: Mapping, pivots: Dense) -> Indices:
     """The row that each pivot was taken from. The kernels count from the start of their tile."""
     if mapping.hermitian:
         return np.arange(len(pivots))
-    sizes = np.array(mapping.tiles)
+    sizes = np.concatenate([node.pivots for node in mapping.supernodes])
     rows: Indices = pivots[:, 1].real.astype(np.intp) + np.repeat(sizes.cumsum() - sizes, sizes)
     return rows
 

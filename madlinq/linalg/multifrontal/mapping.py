@@ -78,10 +78,6 @@ class Mapping:
     stored: int
 
     @property
-    def tiles(self) -> list[int]:
-        return [size for node in self.supernodes for size in node.pivots]
-
-    @property
     def starts(self) -> Indices:
         """The unknowns that are first in a subtree, or in none."""
         counts = ((x.start, 1 if x.stored else sum(x.pivots)) for x in self.supernodes)

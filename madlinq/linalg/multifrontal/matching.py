@@ -5,7 +5,7 @@ Scales are powers of two, and so change no digit.
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -31,19 +31,12 @@ class Scaling(NamedTuple):
     col_powers: Indices
 
 
-class StructurallySingular(Exception):
-    """No choice of pivots reaches this column."""
+class SingularMatrix(np.linalg.LinAlgError):
+    def __init__(self, column: int) -> None:
+        super().__init__(f"singular matrix: resolution failed at diagonal {column}")
 
-
-def ldexp(values: Dense, powers: Indices) -> Dense:
-    """``values · 2^powers``, for complex values too."""
-    parts = (
-        np.ascontiguousarray(values)
-        .view(values.real.dtype)
-        .reshape(len(values), 1 + (values.dtype.kind == "c"))
-    )
-    scaled: Dense = np.ldexp(parts, powers[:, None]).view(values.dtype)
-    return scaled.reshape(values.shape)
+    def __reduce__(self) -> tuple[Any, ...]:
+        return np.linalg.LinAlgError, self.args
 
 
 def symmetrically(diagonal: Dense) -> Scaling:
@@ -91,7 +84,7 @@ def _cheapest(i: Indices, j: Indices, costs: Dense, n: int) -> Indices:
         graph = csr_array((costs, vertex[j], starts), (2 * n, 2 * n))
         far = dijkstra(graph, indices=spare, min_only=True)
         if (lost := lacking[np.isinf(far[n + lacking])]).size:
-            raise StructurallySingular(int(lost[0]))
+            raise SingularMatrix(lost[0])  # No choice of pivots reaches this column.
         far = np.minimum(far, far[n + lacking].max())
         costs = costs + far[i] - far[graph.indices]
 

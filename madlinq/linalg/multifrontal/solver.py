@@ -13,7 +13,7 @@ import numpy as np
 
 from madlinq.linalg.multifrontal.analysis import analysed, with_delays
 from madlinq.linalg.multifrontal.factors import Factors, determinant, pivot_rows, planned_factor
-from madlinq.linalg.multifrontal.matching import StructurallySingular, matched, symmetrically
+from madlinq.linalg.multifrontal.matching import SingularMatrix, matched, symmetrically
 from madlinq.linalg.multifrontal.survey import Surveyed, surveyed, surveyed_now
 from madlinq.linalg.operands import Read
 from madlinq.linalg.refinement import beside
@@ -32,14 +32,6 @@ _TRUSTED = 1e-9
 """The backward error of factors that give a determinant, which cannot be refined."""
 _DOUBTFUL = 256
 """Factors that pass may be those of a regular matrix that is so many ε from a singular one."""
-
-
-class SingularMatrix(np.linalg.LinAlgError):
-    def __init__(self, column: int) -> None:
-        super().__init__(f"singular matrix: resolution failed at diagonal {column}")
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return np.linalg.LinAlgError, self.args
 
 
 class Solved(NamedTuple):
@@ -130,10 +122,7 @@ class _Factorisation:
 
     def __init__(self, A: Surveyed, hermitian: bool, cluster: Cluster) -> None:
         self.A, self.hermitian, self.cluster, self.dtype = A, hermitian, cluster, A.matrix.dtype
-        try:
-            self.scaling = symmetrically(A.diagonal) if hermitian else matched(A.sizes)
-        except StructurallySingular as error:
-            raise SingularMatrix(*error.args) from None
+        self.scaling = symmetrically(A.diagonal) if hermitian else matched(A.sizes)
         self.analysis = analysed(A.sizes if hermitian else A.sizes[self.scaling.rows])
         self.delayed = np.zeros(len(A.diagonal), bool)
         self.made: tuple[Matrix, ...] = ()
@@ -181,10 +170,8 @@ class _Factorisation:
         """Solve for ``B``, and for a random column, which no singular matrix lets converge."""
         n, powers = len(self.delayed), self.scaling.row_powers
         start = np.ldexp(np.random.default_rng(0).uniform(-1, 1, n), -powers)[:, None]
-        b, factors = (
-            from_array(start),
-            (yield from Factors.kept(self.A, self.scaling, self.mapping, self.made)),
-        )
+        b = from_array(start)
+        factors = yield from Factors.kept(self.A, self.scaling, self.mapping, self.made)
         X, passed = yield from factors.solved(b if B is None else beside(B, start, False), eps)
         if not passed:
             return None

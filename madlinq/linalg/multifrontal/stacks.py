@@ -14,6 +14,7 @@ from scipy.linalg import get_blas_funcs, get_lapack_funcs
 
 from madlinq.backend import blas
 from madlinq.backend import getrf as lapack
+from madlinq.linalg.lu_pivots import pivot_rows
 from madlinq.ops import Dense
 from madlinq.ops.dense.trsm import solve
 
@@ -47,10 +48,7 @@ def getrf(a: Dense) -> NDArray[np.intp]:
             else:
                 exchanges = lapack.getrf(factors := np.array(one, order="F"), [one])
                 one[:] = factors
-            places = list(range(order))
-            for j, other in enumerate(exchanges.tolist()):
-                places[j], places[other] = places[other], places[j]
-            moved[:] = places
+            moved[:] = pivot_rows(exchanges)
         return rows
     each = np.arange(count)
     for j in range(order):

@@ -154,7 +154,16 @@ def _flops(*forms: TileType, **_: Any) -> float:
     repeat="sensitive",
 )
 def _forward(index: Dense, panels: Dense, b: Dense, rows: slice, size: int, **way: bool) -> Dense:
-    return subtrees.forward(index, panels, b[rows], size, **way)
+    """Through a subtree's ``L``: the result for the pivots, then what to add to the boundary."""
+    sides = b.shape[1]
+    x, across = np.zeros((size + 1, sides), panels.dtype), np.arange(sides)
+    x[: rows.stop - rows.start] = b[rows]
+    for batch, lower, upper in _panels(index, panels, **way):
+        width = batch.pivots.shape[1]
+        x[batch.pivots] = y = upper[:, :width].mT @ x.take(batch.pivots, axis=0)
+        places = batch.boundary[:, :, None] * np.intp(sides) + across
+        subtrees.scatter_add(x.ravel(), places, lower[:, width:] @ -y)
+    return x[:-1]
 
 
 @tile_op(
@@ -167,8 +176,28 @@ def _forward(index: Dense, panels: Dense, b: Dense, rows: slice, size: int, **wa
 def _backward(
     index: Dense, panels: Dense, v: Dense, *parent: Dense, places: Indices, **way: bool
 ) -> Dense:
-    known = parent[0][places] if parent else v[:0]
-    return subtrees.backward(index, panels, v[: len(v) - len(places)], known, **way)
+    """Through a subtree's ``U``. The solution on its boundary is at these places in the parent."""
+    y, known = v[: len(v) - len(places)], parent[0][places] if parent else v[:0]
+    x = np.concatenate([y, known, np.zeros_like(y[:1])])
+    for batch, lower, upper in reversed(list(_panels(index, panels, **way))):
+        width = batch.pivots.shape[1]
+        rest = upper[:, width:].mT @ x.take(batch.boundary, axis=0)
+        x[batch.pivots] = lower[:, :width] @ (x.take(batch.pivots, axis=0) - rest)
+    return x[: len(y)]
+
+
+def _panels(
+    index: Dense, panels: Dense, hermitian: bool, transposed: bool
+) -> Iterator[tuple[subtrees.FrontBatch, Dense, Dense]]:
+    """Each batch with the lower and upper panels of the matrix, or of its transpose."""
+    panels, at = panels.ravel(), 0
+    for batch in subtrees.batches(index):
+        if size := (2 - hermitian) * batch.pivots.size * batch.order:
+            both = panels[at : (at := at + size)].reshape(
+                2 - hermitian, len(batch.pivots), batch.order, -1
+            )
+            pair = both[0], both[0].conj() if hermitian else both[1]
+            yield batch, *(pair[::-1] if transposed else pair)
 
 
 @tile_op(pure=True, name="substitute", flops=_flops, overwrites=(0,), repeat="sensitive")

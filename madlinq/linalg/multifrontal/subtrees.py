@@ -1,4 +1,4 @@
-"""The kernels that factor a whole subtree in one step, and substitute through it.
+"""The kernels that factor a whole subtree in one step.
 
 The fronts of one depth and of like sizes are padded to one shape, and go as a batch. A front
 ``[[A₁₁, A₁₂], [A₂₁, A₂₂]]`` with ``P A₁₁ = L₁₁ U₁₁`` leaves two panels in the factor,
@@ -216,44 +216,3 @@ def _extend_add(rest: Dense, panels: Dense, starts: Dense, columns: Dense, paren
             update = left[some, rows] @ right[some, :, cols]
             np.subtract(rest[some, rows, cols], update, out=update)
             scatter_add(parents, starts[some, rows, None] + columns[some, None, cols], update)
-
-
-def _panels(
-    index: Dense, panels: Dense, hermitian: bool, transposed: bool
-) -> Iterator[tuple[FrontBatch, Dense, Dense]]:
-    """Each batch with the lower and upper panels of the matrix, or of its transpose."""
-    panels, at = panels.ravel(), 0
-    for batch in batches(index):
-        if size := (2 - hermitian) * batch.pivots.size * batch.order:
-            both = panels[at : (at := at + size)].reshape(
-                2 - hermitian, len(batch.pivots), batch.order, -1
-            )
-            pair = both[0], both[0].conj() if hermitian else both[1]
-            yield batch, *(pair[::-1] if transposed else pair)
-
-
-def forward(
-    index: Dense, panels: Dense, b: Dense, size: int, hermitian: bool, transposed: bool
-) -> Dense:
-    """Solve with ``L``: the result for the pivots, and then what to add to the boundary."""
-    (n, sides), dtype = b.shape, panels.dtype
-    x, across = np.zeros((size + 1, sides), dtype), np.arange(sides)
-    x[:n] = b
-    for batch, lower, upper in _panels(index, panels, hermitian, transposed):
-        width = batch.pivots.shape[1]
-        x[batch.pivots] = y = upper[:, :width].mT @ x.take(batch.pivots, axis=0)
-        places = batch.boundary[:, :, None] * np.intp(sides) + across
-        scatter_add(x.ravel(), places, lower[:, width:] @ -y)
-    return x[:-1]
-
-
-def backward(
-    index: Dense, panels: Dense, y: Dense, known: Dense, hermitian: bool, transposed: bool
-) -> Dense:
-    """Solve with ``U``, where the solution on the boundary is ``known``."""
-    x = np.concatenate([y, known, np.zeros_like(y[:1])])
-    for batch, lower, upper in reversed(list(_panels(index, panels, hermitian, transposed))):
-        width = batch.pivots.shape[1]
-        rest = upper[:, width:].mT @ x.take(batch.boundary, axis=0)
-        x[batch.pivots] = lower[:, :width] @ (x.take(batch.pivots, axis=0) - rest)
-    return x[: len(y)]
