@@ -101,3 +101,8 @@ def summed(sums: Tiles, terms: Sequence[list[Tile]]) -> Tiles:
 @tile_op(pure=True, name="add", blockwise="elements")
 def added(*terms: Dense) -> Dense:
     return np.asarray(np.add.reduce(terms))
+
+
+@tile_op(pure=True, name="maximum")
+def greatest(*parts: Dense) -> Dense:
+    return np.asarray(np.maximum.reduce(parts))

@@ -17,6 +17,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from madlinq.backend.blas import axpy
 from madlinq.linalg import operator_terms as terms
+from madlinq.linalg.equilibration import added
 from madlinq.linalg.operator_terms import IDENTITY, Term
 from madlinq.matrix import Matrix
 from madlinq.ops import Axis, Dense, Layout, Operation, Tiles, tile_op
@@ -147,7 +148,7 @@ class OnTiles(Space):
 
     def dot(self, x: Vector, y: Vector, real: bool = False) -> Vector:
         parts = self.each(_dot, x, y, real=real).tiles
-        return TileColumn([_sum(*parts)] if len(parts) > 1 else parts)
+        return TileColumn([added(*parts)] if len(parts) > 1 else parts)
 
 
 def dots(x: Matrix, y: Matrix) -> Matrix:
@@ -172,11 +173,6 @@ def _exceeds(size: Dense, goal: Dense) -> Dense:
 @tile_op(pure=True, blockwise="elements")
 def _chosen(new: Dense, old: Dense, going: Dense) -> Dense:
     return np.where(going, new, old)
-
-
-@tile_op(pure=True, blockwise="elements")
-def _sum(*parts: Dense) -> Dense:
-    return np.asarray(reduce(add, parts))
 
 
 def _dot_dtype(x: Any, real: bool) -> Any:

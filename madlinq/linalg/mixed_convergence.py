@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from madlinq.linalg.equilibration import greatest
 from madlinq.matrix import Matrix, keep, program
 from madlinq.ops import Axis, Dense, Layout, Tiles, TileType, tile_op
 
@@ -98,7 +99,7 @@ def _worst(errors: Dense, goals: Dense) -> Any:
 def _gauges(sums: Tiles, scales: Tiles, X: Tiles, Z: Tiles, R: Tiles) -> Tiles:
     found = Tiles.of(Layout(Axis.whole(_GAUGES), X.cols, sums.dtype))
     parts = (_measured(*(M[i, 0] for M in (sums, scales, X, Z, R))) for i in range(X.grid[0]))
-    found[0, 0] = _most(*parts)
+    found[0, 0] = greatest(*parts)
     return found
 
 
@@ -106,8 +107,3 @@ def _gauges(sums: Tiles, scales: Tiles, X: Tiles, Z: Tiles, R: Tiles) -> Tiles:
 def _measured(sums: Dense, scales: Dense, x: Dense, z: Dense, r: Dense) -> Dense:
     cols = scales[:, 1:]
     return np.array([abs(v).max(axis=0) for v in (x, x * cols, z, z * cols, r / sums[:, :1])])
-
-
-@tile_op(pure=True, name="norm")
-def _most(*parts: Dense) -> Dense:
-    return np.asarray(np.maximum.reduce(parts))

@@ -10,6 +10,7 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 
+from madlinq.linalg.equilibration import greatest
 from madlinq.linalg.multifrontal import fronts
 from madlinq.linalg.multifrontal.arrowheads import routed, routes
 from madlinq.linalg.multifrontal.mapping import Mapping
@@ -205,8 +206,8 @@ def _backward_errors(
     """Of each column: row by row, against its norm both with its scaling and without."""
     errors, rows = Tiles.of(_errors(X)), range(X.grid[0])
     for j in range(X.grid[1]):
-        norms = _largest(*(_norms(X[i, j], scales[i]) for i in rows))
-        errors[0, j] = _largest(*(_error(R[i, j], B[i, j], sums[i], slack[i], norms) for i in rows))
+        norms = greatest(*(_norms(X[i, j], scales[i]) for i in rows))
+        errors[0, j] = greatest(*(_error(R[i, j], B[i, j], sums[i], slack[i], norms) for i in rows))
     return errors
 
 
@@ -222,9 +223,3 @@ def _error(r: Dense, b: Dense, sums: Dense, slack: Dense, norms: Dense) -> Dense
     bound = (bound + np.abs(b.T, order="C")) * slack.T
     errors: Dense = (np.abs(r.T, order="C") / (bound + (bound == 0))).max(axis=1)
     return errors
-
-
-@tile_op(pure=True, name="backward_error")
-def _largest(*parts: Dense) -> Dense:
-    largest: Dense = np.max(parts, axis=0)
-    return largest
