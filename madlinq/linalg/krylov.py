@@ -170,9 +170,9 @@ class _Descent:
             converged = False
         yield Converging(self.used, np.max(residual / self.length, initial=0), self._aim())
         yield Phase.PASSED
-        return x * (scale / unit), np.array(
-            [self.used, converged, *self.record * [unit**2, unit**-2]]
-        )
+        with np.errstate(all="ignore"):  # The square of a norm may be out of range.
+            squares = self.record * np.power(unit, [2, -2])
+        return x * (scale / unit), np.array([self.used, converged, *squares])
 
     def _descend(
         self, b: Matrix, x: Matrix, r: Matrix, size: Matrix, residual: Dense, restart: int

@@ -84,7 +84,8 @@ def test_an_inconsistent_system_gives_no_answer(solve):
 
 
 @pytest.mark.parametrize(
-    ("shape", "damp", "scale"), [((40, 9), 0, 1e150), ((9, 40), 0, 1), ((40, 9), 2, 1)]
+    ("shape", "damp", "scale"),
+    [((40, 9), 0, 1e170), ((40, 9), 0, 1e-170), ((9, 40), 0, 1), ((40, 9), 2, 1)],
 )
 def test_least_squares(shape, damp, scale):
     A, b = gaussian(RNG(0), shape, complex), gaussian(RNG(1), (shape[0], 2), complex)
