@@ -25,6 +25,7 @@ def solve_tiled(
 
 
 def _by_tiles(A: Matrix, b: Matrix, read: Read, check_finite: bool) -> Any:
+    """One program alone reads the factors, so that a check of its residual can vouch for them."""
     if read == "all":
         A = A.astype(b.dtype)
         return lu_solve_with_rcond(*lu_factor(A, check_finite), b, column_sums(A, False))[0]
