@@ -9,6 +9,7 @@ from scipy.linalg import LinAlgWarning
 import madlinq as ml
 from madlinq.linalg import factor
 from tests.accuracy import THRESHOLD, gaussian, positive_definite, solve_ratio
+from tests.checks.test_coverage import guarded
 
 
 @pytest.fixture(params=["dense", "sparse"])
@@ -46,6 +47,12 @@ def test_a_warm_solve_warns_without_estimating_the_condition_again():
     assert "condition (persisted)" in str(x.explain())
     with pytest.warns(LinAlgWarning, match="ill-conditioned"):
         assert np.allclose(x.compute(), [1, 1e20, 1])
+
+
+def test_the_default_budget_checks_the_factors_behind_a_determinant_or_a_solution():
+    factors = factor(ml.random((3000, 3000), seed=0))
+    for x in (*factors.slogdet(), factors.solve(ml.ones(3000), "T")):
+        assert {"lu"} in guarded([x], 0.05)
 
 
 def test_an_asynchronous_client_factors_once(stored):
