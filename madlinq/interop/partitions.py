@@ -97,7 +97,8 @@ def _settled(name: str, convert: Callable[[Any], Any], k: int, part: Any) -> Any
         return content
     keys = [content.rows, content.cols]
     if (values := content.values) is not None:
-        keys.append(pa.array(np.ascontiguousarray(values).view(f"S{values.itemsize}")))
+        bits = np.ascontiguousarray(values).view(f"S{values.itemsize}")
+        keys.append(pa.array(bits, pa.binary(values.itemsize)))  # Or each would end at a zero byte.
     table = pa.table(keys, [str(k) for k in range(len(keys))])
     order = pc.sort_indices(table, [(key, "ascending") for key in table.column_names]).to_numpy()
     rows, cols = content.rows.take(order), content.cols.take(order)

@@ -1,5 +1,7 @@
 """Dask's workers in this process, with each kind of madlinq cluster."""
 
+from functools import partial
+
 import dask.array as da
 import dask.dataframe as dd
 import distributed
@@ -9,7 +11,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import madlinq as ml
-from madlinq.interop.columns import Slab
+from madlinq.interop import partitions
+from madlinq.interop.columns import Slab, as_triples
 
 CLIENTS = {
     "embedded": lambda dask: ml.Client(threads=1),
@@ -43,6 +46,14 @@ def test_arrays_and_frames_go_both_ways(dask, kind):
         assert_array_equal(ml.from_dask((A + 1).to_dask() * 2).compute(), 2 * x + 2)
         S = ml.from_frame(dd.from_pandas(table, 2), "row", "col", "value")
         assert S.to_frame("dask").compute().to_numpy().tolist() == table.to_numpy().tolist()
+
+
+@pytest.mark.parametrize("dtype", ["int64", "float32", "float64", "complex128"])
+def test_repeated_entries_in_another_order_are_the_same_partition(dtype):
+    table = pd.DataFrame({"i": 0, "j": 1, "x": np.array([256, 512, 768], dtype)})
+    convert = partial(as_triples, range(3), None)
+    first, again = (partitions._settled("it", convert, 0, part) for part in (table, table[::-1]))
+    assert partitions._digest(first) == partitions._digest(again)
 
 
 @pytest.mark.parametrize("dask", ["tcp"], indirect=True)
