@@ -67,6 +67,12 @@ def test_a_word_does_not_depend_on_its_neighbours(column):
     assert len(set(alone)) == len(pd.unique(column))
 
 
+def test_hashing_leaves_complex_numbers_as_they_are():
+    column = np.array([1 + 0.5j, 1 + 0.25j])
+    assert len(set(values.words(column))) == 2
+    assert column.tolist() == [1 + 0.5j, 1 + 0.25j]
+
+
 def test_each_range_has_its_key():
     assert list(key_range(range_keys(7), 7)) == list(range(7))
 

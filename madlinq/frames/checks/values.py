@@ -134,7 +134,7 @@ def _numbers(values: NDArray[Any], rounded: bool) -> Words:
     """A whole number is its own word, so that the commonest keys cost nothing."""
     kind = values.dtype.kind
     if kind == "c":
-        return np.add(_numbers(values.real, rounded), stir(_numbers(values.imag, rounded)))
+        return np.add(_numbers(values.real, rounded), stir(_numbers(values.imag.copy(), rounded)))
     if kind == "f" or (rounded and values.itemsize == 8):
         return _floats(values.astype(np.float64, copy=False))
     if values.dtype == np.uint64:  # The largest must not pass for negative numbers.
