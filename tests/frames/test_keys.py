@@ -7,7 +7,7 @@ import pytest
 from madlinq.frames.checks import values
 from madlinq.frames.checks.base import Sample
 from madlinq.frames.checks.hashing import identities
-from madlinq.frames.checks.keys import grouped, key_range, numbered, range_keys
+from madlinq.frames.checks.keys import key_range, numbered, range_keys
 
 RNG = np.random.default_rng(0)
 ROWS = 40_000
@@ -39,8 +39,8 @@ def test_keys_are_numbered_and_found(name):
 @pytest.mark.parametrize("name", KEYS)
 def test_a_group_has_the_key_of_its_rows(name, second):
     keys = [KEYS[each] for each in [name, *second]]
-    groups = grouped(5, keys, None)
-    assert np.array_equal(groups.keys[groups.codes], identities(5, keys))
+    groups = numbered(Sample(1, 5).pick(keys).keys)
+    assert np.array_equal(groups.distinct[groups.codes], identities(5, keys))
 
 
 @pytest.mark.parametrize("share", [0.01, 0.05, 0.4])

@@ -54,14 +54,10 @@ class Picked(NamedTuple):
     keys: Words
 
     def of(self, values: Column) -> Column:
-        return taken(values, self.rows)
+        return values if self.rows is None else values.take(self.rows)
 
     def hashes(self, values: Iterable[Column]) -> Words:
         return digest(0, [Hashed(self.keys), *map(self.of, values)])
-
-
-def taken(values: Column, rows: Any) -> Column:
-    return values if rows is None else values.take(rows)
 
 
 class Sample(NamedTuple):
@@ -70,22 +66,13 @@ class Sample(NamedTuple):
     ranges: int = 1
     """Into how many ranges of keys the notes will be split."""
 
-    def draw(
-        self, keys: Iterable[Column], rounded: Sequence[bool] = ()
-    ) -> tuple[Any, list[Column]]:
-        """All rows with one key are drawn or none is, in every partition of every table.
-
-        Gives the rows, or None for all, and what is left of each key.
-        """
+    def pick(self, keys: Iterable[Column], rounded: Sequence[bool] = ()) -> Picked:
+        """All rows with one key are drawn or none is, in every partition of every table."""
         if self.share >= 1:
-            return None, list(keys)
+            return Picked(None, identities(self.seed, list(keys), rounded))
         ready = prepared(keys, rounded)
         rows = drawn(ready, self.share, self.seed)
-        return rows, [each[rows] for each, _ in ready]
-
-    def pick(self, keys: Iterable[Column], rounded: Sequence[bool] = ()) -> Picked:
-        rows, left = self.draw(keys, rounded)
-        return Picked(rows, identities(self.seed, left, rounded))
+        return Picked(rows, identities(self.seed, [each[rows] for each, _ in ready], rounded))
 
     def windows(self, rows: int) -> list[slice]:
         """Where a row's key is its position: a run that may wrap round, and needs no copy."""

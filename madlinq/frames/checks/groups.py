@@ -18,9 +18,8 @@ from madlinq.frames.checks.base import (
     Sample,
     ledger,
     require,
-    taken,
 )
-from madlinq.frames.checks.keys import Groups, grouped, numbered
+from madlinq.frames.checks.keys import numbered
 from madlinq.frames.checks.ordering import Order
 from madlinq.frames.checks.values import (
     Column,
@@ -61,16 +60,20 @@ class Group(GlobalCheck):
 
     def _tallied(self, sample: Sample, parts: Sequence[Part]) -> Digest:
         part = parts[0]
-        keys = [_key(key, parts) for key in self.keys]
-        if keys:
-            rows, left = sample.draw(keys)
-            nulls = [null for null in map(is_null, keys if self.drops_nulls else ()) if null.any()]
-            null = taken(np.logical_or.reduce(nulls), rows) if nulls else None
-            groups = grouped(sample.seed, left, null)
+        if keys := [_key(key, parts) for key in self.keys]:
+            picked = sample.pick(keys)
+            groups = numbered(picked.keys)
+            codes, distinct = groups.codes, groups.distinct
         else:
-            rows, groups = None, Groups(np.zeros(len(part), np.intp), _ONE_KEY, np.zeros(1, bool))
-        note = totals.of_rows(groups, self.aggregates, lambda c: taken(column(part, c), rows))
-        return Digest(len(part), len(groups.codes), note)
+            picked = Picked(None, _ONE_KEY[: len(part)])  # An empty partition has no group.
+            codes, distinct = np.zeros(len(part), np.intp), picked.keys
+        note = totals.of_rows(
+            codes, distinct, self.aggregates, lambda c: picked.of(column(part, c))
+        )
+        for null in map(is_null, keys if self.drops_nulls else ()):
+            if null.any():
+                note = note[~np.isin(note.index, codes[picked.of(null)])]
+        return Digest(len(part), len(codes), note)
 
     def _reported(self, sample: Sample, part: Part) -> Digest:
         if self.keys:

@@ -2,15 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import NamedTuple
-
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from madlinq.frames.checks.hashing import identities
-from madlinq.frames.checks.values import Column, Words
+from madlinq.frames.checks.values import Words
 
 Codes = NDArray[np.intp]
 
@@ -71,20 +67,3 @@ class _Close(Keys):
         places = keys - self._least
         np.minimum(places, self._span, out=places)
         return places.view(np.int64)
-
-
-class Groups(NamedTuple):
-    """The number of each row's group, and what is known of each number. Some may have no rows."""
-
-    codes: Codes
-    keys: Words
-    has_null: NDArray[np.bool_]
-
-
-def grouped(seed: int, keys: Sequence[Column], nulls: NDArray[np.bool_] | None) -> Groups:
-    """``nulls`` marks the rows that have a null key, if there are any."""
-    found = numbered(identities(seed, keys))
-    has_null = np.zeros(len(found), bool)
-    if nulls is not None:
-        has_null[found.codes[nulls]] = True
-    return Groups(found.codes, found.distinct, has_null)

@@ -15,8 +15,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from madlinq.frames.checks.base import require
-from madlinq.frames.checks.keys import Groups
-from madlinq.frames.checks.values import Column, array, is_null, same
+from madlinq.frames.checks.keys import Codes
+from madlinq.frames.checks.values import Column, Words, array, is_null, same
 
 ROWS = "rows 0"
 CHOICES = ("min", "max", "first", "last")
@@ -57,9 +57,10 @@ class Aggregate:
             value = pd.Series(found).to_numpy(np.float64, na_value=np.nan)
             due, bound = self._due(own)
             limits = np.finfo(self._float)
-            judged = own.get("squares", own["magnitude"]) < limits.max / 4
+            largest = float(limits.max) / 4
+            judged = own.get("squares", own["magnitude"]) < largest
             if self.function in ("var", "std"):
-                judged &= (own["magnitude"] ** 2 < self._largest) | (own["count"] <= self.ddof)
+                judged &= (own["magnitude"] ** 2 < largest) | (own["count"] <= self.ddof)
             if self.function == "std":  # Rounding may take a variance below zero.
                 value = np.where(np.isnan(value) & (due <= bound), due, value * abs(value))
             right = np.where(
@@ -72,10 +73,6 @@ class Aggregate:
     def _float(self) -> Any:
         dtype = getattr(self.dtype, "numpy_dtype", self.dtype)
         return dtype if dtype.kind == "f" else np.float64
-
-    @property
-    def _largest(self) -> float:
-        return float(np.finfo(self._float).max) / 4
 
     def _due(self, own: Mapping[str, Column]) -> tuple[Any, Any]:
         n, epsilon = own["count"], float(np.finfo(self._float).eps)
@@ -90,30 +87,28 @@ class Aggregate:
 
 
 def of_rows(
-    groups: Groups, aggregates: Sequence[Aggregate], column: Callable[[Hashable], Column]
+    codes: Codes, keys: Words, aggregates: Sequence[Aggregate], column: Callable[[Hashable], Column]
 ) -> pd.DataFrame:
-    """The totals of one partition, with a row for each key."""
-    codes, size = groups.codes, len(groups.keys)
-    rows = _counted(codes, size)
-    wanted = np.flatnonzero((rows > 0) & ~groups.has_null)
-    totals = {"key": groups.keys.take(wanted), ROWS: rows.take(wanted)}
+    """The totals of one partition, with a row for each key. ``codes`` number its rows' keys."""
+    size = len(keys)
+    totals = {"key": keys, ROWS: _counted(codes, size)}
     for number, label in {a.number: a.label for a in aggregates if a.kinds}.items():
         values, places = _present(column(label), codes)
         for kind in dict.fromkeys(k for a in aggregates if a.number == number for k in a.kinds):
             if kind == "count":
-                total = totals[ROWS] if places is codes else _counted(places, size).take(wanted)
+                total = totals[ROWS] if places is codes else _counted(places, size)
             elif kind == "magnitude" and _plain(values).min(initial=0) >= 0:
                 total = totals[f"sum {number}"]
             elif kind in CHOICES:
-                total = _chosen(values, _winners(kind, values, places, size).take(wanted))
+                total = _chosen(kind, values, places, size)
             else:
-                total = _added(_TERMS[kind](_plain(values)), places, size).take(wanted)
+                total = _added(_TERMS[kind](_plain(values)), places, size)
             totals[f"{kind} {number}"] = total
     return pd.DataFrame(totals, copy=False)
 
 
 def merged(
-    partials: Sequence[pd.DataFrame], places: Sequence[NDArray[np.intp]], size: int
+    partials: Sequence[pd.DataFrame], places: Sequence[Codes], size: int
 ) -> dict[str, Column]:
     """The totals of ``size`` groups, given the group of each row of each partition's totals."""
     totals = {}
@@ -121,8 +116,7 @@ def merged(
         kind, pieces = name.split()[0], [each[name] for each in partials]
         if kind in CHOICES:
             stacked = array(pd.concat(pieces, ignore_index=True))
-            values, present = _present(stacked, np.concatenate(places))
-            totals[name] = _chosen(values, _winners(kind, values, present, size))
+            totals[name] = _chosen(kind, *_present(stacked, np.concatenate(places)), size)
         else:
             totals[name] = np.zeros(size, pieces[0].dtype)
             for piece, own in zip(pieces, places, strict=True):
@@ -142,16 +136,16 @@ def _plain(values: Column) -> Any:
     return values if isinstance(values, np.ndarray) else values.to_numpy(values.dtype.numpy_dtype)
 
 
-def _present(values: Column, places: NDArray[np.intp]) -> tuple[Column, NDArray[np.intp]]:
+def _present(values: Column, places: Codes) -> tuple[Column, Codes]:
     null = is_null(values)
     return (values[~null], places[~null]) if null.any() else (values, places)
 
 
-def _counted(places: NDArray[np.intp], size: int) -> NDArray[np.intp]:
+def _counted(places: Codes, size: int) -> Codes:
     return _added(np.broadcast_to(np.intp(1), len(places)), places, size)
 
 
-def _added(terms: NDArray[Any], places: NDArray[np.intp], size: int) -> NDArray[Any]:
+def _added(terms: NDArray[Any], places: Codes, size: int) -> NDArray[Any]:
     if size == 1:
         return np.add.reduce(terms, keepdims=True)
     total = np.zeros(size, terms.dtype)
@@ -159,12 +153,8 @@ def _added(terms: NDArray[Any], places: NDArray[np.intp], size: int) -> NDArray[
     return total
 
 
-def _chosen(values: Column, rows: NDArray[np.intp]) -> Column:
-    return pd.api.extensions.take(values, rows, allow_fill=True)
-
-
-def _winners(kind: str, values: Column, places: NDArray[np.intp], size: int) -> NDArray[np.intp]:
-    """For each group, the row that holds its least, greatest, first or last value, or -1."""
+def _chosen(kind: str, values: Column, places: Codes, size: int) -> Column:
+    """For each group, its least, greatest, first or last value, or a null if it has none."""
     if kind in ("first", "last"):
         ranks = np.arange(len(values))
     elif values.dtype.kind in "iuf":
@@ -177,4 +167,4 @@ def _winners(kind: str, values: Column, places: NDArray[np.intp], size: int) -> 
     winners = np.flatnonzero(ranks == best[places])
     rows = np.full(size, -1)
     rows[places[winners]] = winners
-    return rows
+    return pd.api.extensions.take(values, rows, allow_fill=True)
