@@ -11,7 +11,7 @@ import pandas as pd
 
 from madlinq.checks.verdicts import CheckFailed
 from madlinq.frames.checks.hashing import digest, drawn, identities, prepared
-from madlinq.frames.checks.values import Column, Hashed, Part, Words
+from madlinq.frames.checks.values import Column, Part, Words, as_column
 
 T = TypeVar("T")
 
@@ -57,7 +57,7 @@ class Picked(NamedTuple):
         return values if self.rows is None else values.take(self.rows)
 
     def hashes(self, values: Iterable[Column]) -> Words:
-        return digest(0, [Hashed(self.keys), *map(self.of, values)])
+        return digest(0, [as_column(self.keys), *map(self.of, values)])
 
 
 class Sample(NamedTuple):
@@ -66,13 +66,13 @@ class Sample(NamedTuple):
     ranges: int = 1
     """Into how many ranges of keys the notes will be split."""
 
-    def pick(self, keys: Iterable[Column], rounded: Sequence[bool] = ()) -> Picked:
+    def pick(self, keys: Iterable[Column]) -> Picked:
         """All rows with one key are drawn or none is, in every partition of every table."""
         if self.share >= 1:
-            return Picked(None, identities(self.seed, list(keys), rounded))
-        ready = prepared(keys, rounded)
+            return Picked(None, identities(self.seed, list(keys)))
+        ready = prepared(keys)
         rows = drawn(ready, self.share, self.seed)
-        return Picked(rows, identities(self.seed, [each[rows] for each, _ in ready], rounded))
+        return Picked(rows, identities(self.seed, [each[rows] for each in ready]))
 
     def windows(self, rows: int) -> list[slice]:
         """Where a row's key is its position: a run that may wrap round, and needs no copy."""

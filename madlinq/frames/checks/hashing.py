@@ -2,49 +2,45 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Iterable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
-from madlinq.frames.checks.values import ODD, Column, Hashed, Words, cached_runs, stir, words
+from madlinq.frames.checks.values import ODD, Column, Words, as_column, cached_runs, stir, words
 
 
-def prepared(values: Iterable[Column], rounded: Sequence[bool]) -> list[tuple[Column, bool]]:
-    """Each column in a form that is cheap to slice and to hash, and whether it is rounded."""
-    ready = []
-    for each, is_rounded in itertools.zip_longest(values, rounded, fillvalue=False):
-        is_plain = isinstance(each, np.ndarray) and each.dtype != object
-        ready.append((each if is_plain else Hashed(words(each, is_rounded)), is_rounded))
-    return ready
+def prepared(values: Iterable[Column]) -> list[Column]:
+    """Each column in a form that is cheap to slice and to hash."""
+    return [
+        each if isinstance(each, np.ndarray) and each.dtype != object else as_column(words(each))
+        for each in values
+    ]
 
 
-def digest(seed: int, values: Iterable[Column], rounded: Sequence[bool] = ()) -> Words:
-    """A hash of each row of these columns. ``rounded`` is that of ``words``, for each column."""
-    ready = prepared(values, rounded)
-    hashes = np.empty(len(ready[0][0]), np.uint64)
+def digest(seed: int, values: Iterable[Column]) -> Words:
+    """A hash of each row of these columns."""
+    ready = prepared(values)
+    hashes = np.empty(len(ready[0]), np.uint64)
     for rows in cached_runs(len(hashes)):
         state: Words | np.uint64 = np.uint64(seed)
-        for each, is_rounded in ready:
-            state = stir(np.add(state, words(each[rows], is_rounded), out=hashes[rows]))
+        for each in ready:
+            state = stir(np.add(state, words(each[rows]), out=hashes[rows]))
         stir(hashes[rows])
     return hashes
 
 
-def identities(seed: int, keys: Sequence[Column], rounded: Sequence[bool] = ()) -> Words:
+def identities(seed: int, keys: Sequence[Column]) -> Words:
     """A word for the key of each row. A lone key is not mixed, so close integers stay close."""
-    if len(keys) > 1:
-        return digest(seed, keys, rounded)
-    return words(keys[0], any(rounded)) + np.uint64(seed)
+    return digest(seed, keys) if len(keys) > 1 else words(keys[0]) + np.uint64(seed)
 
 
-def drawn(keys: Sequence[tuple[Column, bool]], share: float, seed: int) -> NDArray[np.intp]:
+def drawn(keys: Sequence[Column], share: float, seed: int) -> NDArray[np.intp]:
     """The rows in a sample, given their ``prepared`` keys.
 
     This sees every row, however small the sample, so it mixes as little as will do.
     """
-    (first, first_rounded), *others = keys
+    first, *others = keys
     count = len(first)
     # NumPy finds the true values of a mask without branching only if over a tenth are true.
     padding = count // 9 + 1 if 0.03 < share < 0.11 else 0
@@ -52,9 +48,9 @@ def drawn(keys: Sequence[tuple[Column, bool]], share: float, seed: int) -> NDArr
     chosen[count:] = True
     offset, limit = np.uint64(seed), np.uint64(share * 2**64)
     for rows in cached_runs(count):
-        state = words(first[rows], first_rounded) * ODD
-        for more, rounded in others:
-            state += words(more[rows], rounded)
+        state = words(first[rows]) * ODD
+        for more in others:
+            state += words(more[rows])
             state *= ODD
         state += offset
         np.less(state, limit, out=chosen[rows])

@@ -20,10 +20,10 @@ from madlinq.frames.checks.keys import key_range, numbered, range_keys
 from madlinq.frames.checks.values import (
     NULL,
     Column,
-    Hashed,
     Part,
     Words,
     array,
+    as_column,
     column,
     words,
 )
@@ -66,14 +66,14 @@ class JoinCheck(GlobalCheck):
         [part], rounded = parts, [key.rounded for key in self.halves[0].keys]
         if side < 2:
             keys = [column(part, key.source) for key in self.halves[side].keys]
-            picked = sample.pick(keys, rounded)
+            picked = sample.pick(map(_rounded, keys, rounded))
             terms = self._half(side, part, picked, "source")
             note = pd.DataFrame({"key": picked.keys, "term": terms}, copy=False)
             if rounded != self.as_floats:  # Keys that come out alike may still not match.
-                note["exact"] = digest(0, map(picked.of, keys), self.as_floats)
+                note["exact"] = digest(0, map(_rounded, map(picked.of, keys), self.as_floats))
         else:
             pairs = zip(*(half.keys for half in self.halves), strict=True)
-            picked = sample.pick([self._key(part, *pair) for pair in pairs], rounded)
+            picked = sample.pick([self._key(part, *pair) for pair in pairs])
             terms = self._half(0, part, picked, "target")
             if not self.semi:
                 terms *= self._half(1, part, picked, "target")
@@ -113,19 +113,20 @@ class JoinCheck(GlobalCheck):
     def _key(self, part: Part, left: JoinColumn, right: JoinColumn) -> Column:
         """An output row's key, from whichever half has it."""
         if right.target == left.target or not self.halves[1].kept:
-            return column(part, left.target)
+            return _rounded(column(part, left.target), left.rounded)
         first, second = (words(column(part, key.target), key.rounded) for key in (left, right))
-        return Hashed(np.where(first == NULL, second, first))
+        return as_column(np.where(first == NULL, second, first))
 
     def _half(self, side: int, part: Part, picked: Picked, label: str) -> Words:
-        fields = self.halves[side].fields
-        values = (picked.of(column(part, getattr(field, label))) for field in fields)
+        values = (
+            _rounded(picked.of(column(part, getattr(field, label))), field.rounded)
+            for field in self.halves[side].fields
+        )
         return self._terms(side, picked.keys, values)
 
     def _terms(self, side: int, keys: Words, values: Iterable[Column]) -> Words:
         # The halves start apart, or swapping them would go unseen. Odd factors lose no bits.
-        rounded = [False, *(field.rounded for field in self.halves[side].fields)]
-        terms = digest(side * _APART, [Hashed(keys), *values], rounded)
+        terms = digest(side * _APART, [as_column(keys), *values])
         terms |= _ONE
         return terms
 
@@ -136,6 +137,11 @@ class JoinCheck(GlobalCheck):
 
     def _mark(self, origin: str) -> int:
         return 1 if self.indicator is None else int(words(np.array([origin], object))[0]) | 1
+
+
+def _rounded(values: Column, rounded: bool) -> Column:
+    """If ``rounded``, a column whose integers are hashed as their floats would be."""
+    return as_column(words(values, True)) if rounded and values.dtype.kind != "f" else values
 
 
 def _sums_by_range(keys: Words, terms: Words, ranges: int) -> pd.DataFrame:

@@ -10,7 +10,6 @@ import datetime
 import decimal
 import numbers
 from collections.abc import Hashable, Iterator
-from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -39,19 +38,6 @@ class Level(NamedTuple):
     """Stands for a level of the index where a column's label is expected."""
 
     number: int
-
-
-@dataclass(frozen=True)
-class Hashed:
-    """Stands for a column whose words are known already."""
-
-    words: Words
-
-    def __len__(self) -> int:
-        return len(self.words)
-
-    def __getitem__(self, rows: Any) -> Hashed:
-        return Hashed(self.words[rows])
 
 
 def array(values: Any) -> Column:
@@ -84,8 +70,6 @@ def is_null(values: Column) -> NDArray[np.bool_]:
 
 def words(values: Column, rounded: bool = False) -> Words:
     """A word for each value, maybe as a view. If ``rounded``, integers count as their floats."""
-    if isinstance(values, Hashed):
-        return values.words
     dtype = values.dtype
     if isinstance(values, np.ndarray):
         return _objects(values, rounded) if dtype.kind == "O" else _numbers(values, rounded)
@@ -104,6 +88,11 @@ def words(values: Column, rounded: bool = False) -> Words:
     else:
         return _objects(np.fromiter(values, object, len(values)), rounded)
     return np.where(is_null(values), NULL, found)
+
+
+def as_column(found: Words) -> Column:
+    """A column that has just these words, for a signed integer is its own."""
+    return found.view(np.int64)
 
 
 def stir(state: Words) -> Words:
