@@ -30,8 +30,7 @@ class CheckedRun:
         self._results = list(dict.fromkeys(key for keys in plan.results for key in keys))
         self._needed = upstream(plan.graph, self._results)
         self._operators = [op for op in plan.operators if self._needed.intersection(op.outputs)]
-        needs = [sampling.Need(op.size, op.price, bool(op.check)) for op in self._operators]
-        self._purchase = sampling.purchase(needs, budget)
+        self._purchase = sampling.purchase(self._operators, budget)
         self._seed = random.SystemRandom().getrandbits(64)
         self._accounts: dict[Key, Hashable] = {}
         for number, op in enumerate(self._operators):

@@ -7,20 +7,13 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from madlinq.checks.budget import Bid, Calibration, buy
-from madlinq.frames.checks.base import Price
+from madlinq.frames.operators import Operator
 
 _FIRST_SHARE = 0.01
 _TELLING_WORK_S = 0.5
 """In a shorter run, the fixed cost of tasks says nothing about the cost of rows."""
 
 _calibration = Calibration()
-
-
-class Need(NamedTuple):
-    size: float
-    """Of the operator's input, in partitions of the sources."""
-    price: Price
-    checkable: bool
 
 
 class Purchase(NamedTuple):
@@ -33,15 +26,15 @@ class Purchase(NamedTuple):
             _calibration.observe(self.estimate, check_s / work_s)
 
 
-def purchase(needs: Sequence[Need], budget: float) -> Purchase:
+def purchase(operators: Sequence[Operator], budget: float) -> Purchase:
     """Every check first gets a small sample, which catches a fault that spoils many rows.
 
     A row costs least where no sample need be drawn. So the rest of the budget makes checks whole,
     the best value first, rather than every sample a little larger.
     """
-    work = sum(need.size * need.price.work for need in needs)
-    shares = [float(need.checkable and budget == math.inf) for need in needs]
-    wanting = {n: need for n, need in enumerate(needs) if need.checkable and 0 < budget < math.inf}
+    work = sum(op.size * op.price.work for op in operators)
+    shares = [float(bool(op.check) and budget == math.inf) for op in operators]
+    wanting = {n: op for n, op in enumerate(operators) if op.check and 0 < budget < math.inf}
     funds = budget * work / _calibration.factor
 
     def pay(offers: Sequence[Bid[tuple[int, float]]]) -> float:
@@ -49,24 +42,24 @@ def purchase(needs: Sequence[Need], budget: float) -> Purchase:
             shares[number] = share
         return sum(offer.cost for offer in offers)
 
-    funds -= pay(buy([_offer(n, need, 0, _FIRST_SHARE) for n, need in wanting.items()], funds))
+    funds -= pay(buy([_offer(n, op, 0, _FIRST_SHARE) for n, op in wanting.items()], funds))
     while funds > 0:
         offers = []
-        for number, need in wanting.items():
-            share = need.price.share_for(need.price.cost(shares[number]) + funds / need.size)
+        for number, op in wanting.items():
+            share = op.price.share_for(op.price.cost(shares[number]) + funds / op.size)
             if share > max(shares[number], _FIRST_SHARE):
-                offers.append(_offer(number, need, shares[number], share))
+                offers.append(_offer(number, op, shares[number], share))
         if not (best := buy(offers, math.inf)[:1]):  # Each offer is as large as the funds allow.
             break
         funds -= pay(best)
         del wanting[best[0].check[0]]
-    spent = sum(n.size * n.price.cost(share) for n, share in zip(needs, shares, strict=True))
+    spent = sum(op.size * op.price.cost(share) for op, share in zip(operators, shares, strict=True))
     return Purchase(shares, spent / work if work else 0.0)
 
 
-def _offer(number: int, need: Need, share: float, larger: float) -> Bid[tuple[int, float]]:
-    price = need.price
+def _offer(number: int, op: Operator, share: float, larger: float) -> Bid[tuple[int, float]]:
+    price = op.price
     if price.cost(larger) == price.whole:
         larger = 1.0
     cost = price.cost(larger) - price.cost(share)
-    return Bid((number, larger), need.size * cost, need.size * price.work * (larger - share))
+    return Bid((number, larger), op.size * cost, op.size * price.work * (larger - share))

@@ -16,6 +16,8 @@ from madlinq import FaultDetected, frames
 from madlinq.frames import sampling
 from madlinq.frames.checks.base import Price
 from madlinq.frames.checks.joins import JoinCheck
+from madlinq.frames.checks.rowwise import Filter
+from madlinq.frames.operators import Operator
 from tests.frames import rig
 
 READS = Counter()
@@ -129,9 +131,13 @@ def test_a_budget_of_nothing_checks_nothing():
     assert len(report.unchecked) == len(report.operators)
 
 
+def priced(size, price):
+    return Operator("filter", Filter(price), "", price, size, [], [])
+
+
 def test_samples_grow_with_the_budget_and_stay_within_it(monkeypatch):
     monkeypatch.setattr(sampling._calibration, "factor", 1.0)
-    needs = [sampling.Need(10, Price(100, 60, 4), True), sampling.Need(5, Price(30, 30, 2), True)]
+    needs = [priced(10, Price(100, 60, 4)), priced(5, Price(30, 30, 2))]
     small, large = (sampling.purchase(needs, budget) for budget in (0.1, 0.3))
     assert (small.estimate, large.estimate) == pytest.approx((0.1, 0.3))
     assert 0 < small.shares[0] < large.shares[0] < 1
@@ -141,7 +147,7 @@ def test_samples_grow_with_the_budget_and_stay_within_it(monkeypatch):
 
 
 def test_no_sample_is_drawn_where_the_whole_costs_no_more():
-    needs = [sampling.Need(1, Price(100, 5, 6), True), sampling.Need(1, Price(100, 50), True)]
+    needs = [priced(1, Price(100, 5, 6)), priced(1, Price(100, 50))]
     assert sampling.purchase(needs, 0.05).shares == [1, 0]
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import pandas as pd
@@ -38,13 +39,6 @@ class Price(NamedTuple):
         if cost >= self.whole:
             return 1.0
         return math.pow(max(0.0, cost - self.floor) / self.whole, 1 / self.power)
-
-
-def width(dtypes: Iterable[Any], text: float) -> float:
-    """The cost of a row of these dtypes, where a number costs 1, and anything else ``text``."""
-    return sum(
-        1 if t.kind in "iufbmM" or isinstance(t, pd.CategoricalDtype) else text for t in dtypes
-    )
 
 
 class Picked(NamedTuple):
@@ -91,6 +85,7 @@ class Digest(NamedTuple):
     note: Any
 
 
+@dataclass
 class Check(ABC):
     claim: ClassVar[str]
     """What is checked, for people."""

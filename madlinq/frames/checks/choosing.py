@@ -14,7 +14,7 @@ import pandas as pd
 
 from madlinq.checks.verdicts import Inconclusive
 from madlinq.frames.checks import groups, joins, ordering, rowwise, totals
-from madlinq.frames.checks.base import Check, Price, width
+from madlinq.frames.checks.base import Check, Price
 from madlinq.frames.checks.ordering import Order, Partitioning
 from madlinq.frames.checks.values import Level, Part, column, columns, row_labels
 
@@ -250,8 +250,11 @@ def _directions(ascending: Any, keys: Labels) -> list[bool]:
 
 
 def _width(table: Part, labels: Labels | None = None, text: float = 3) -> float:
+    """The cost of a row of these columns, where a number costs 1, and anything else ``text``."""
     chosen = columns(table) if labels is None else [column(table, label) for label in labels]
-    return width((each.dtype for each in chosen), text)
+    return sum(
+        1 if x.dtype.kind in "iufbmM" or x.dtype.name == "category" else text for x in chosen
+    )
 
 
 def _hashing(table: Part, labels: Labels | None = None) -> float:

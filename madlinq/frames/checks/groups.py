@@ -14,7 +14,6 @@ from madlinq.frames.checks.base import (
     Digest,
     GlobalCheck,
     Picked,
-    Price,
     Sample,
     ledger,
     require,
@@ -46,7 +45,6 @@ class Group(GlobalCheck):
 
     claim = "every group once, with its totals"
     by_key = True
-    price: Price
     keys: Sequence[Hashable]
     aggregates: Sequence[totals.Aggregate]
     drops_nulls: bool = True
@@ -122,7 +120,6 @@ class Group(GlobalCheck):
 class Distinct(GlobalCheck):
     claim = "one row of the input for each key"
     by_key = True
-    price: Price
     keys: Sequence[Hashable]
     rest: Sequence[Hashable]
     keep: str

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from madlinq.frames.checks.base import Digest, GlobalCheck, Picked, Price, Sample, ledger, require
+from madlinq.frames.checks.base import Digest, GlobalCheck, Picked, Sample, ledger, require
 from madlinq.frames.checks.hashing import digest
 from madlinq.frames.checks.keys import key_range, numbered, range_keys
 from madlinq.frames.checks.values import (
@@ -55,7 +55,6 @@ class JoinCheck(GlobalCheck):
     claim = "every matching pair once, and no other"
     inputs = 2
     by_key = True
-    price: Price
     halves: tuple[Half, Half]
     as_floats: Sequence[bool]
     """For each key, whether its two sides are compared as floats."""

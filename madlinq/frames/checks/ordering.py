@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from madlinq.checks.verdicts import Inconclusive
-from madlinq.frames.checks.base import Digest, GlobalCheck, Picked, Price, Sample, require
+from madlinq.frames.checks.base import Digest, GlobalCheck, Picked, Sample, require
 from madlinq.frames.checks.hashing import digest
 from madlinq.frames.checks.values import (
     Column,
@@ -66,7 +66,6 @@ class Permutation(GlobalCheck):
     """A sum of row hashes does not depend on their order. If ``in_order``, it is weighted."""
 
     claim = "the same rows"
-    price: Price
     layouts: tuple[Partitioning, Partitioning]
     in_order: bool
 
@@ -126,7 +125,6 @@ class TopK(GlobalCheck):
     """A limit of sorted rows. Of rows that tie for the last places, any may be taken."""
 
     claim = "rows of the input, in order, and none left out that comes sooner"
-    price: Price
     keys: Sequence[Hashable]
     ascending: Sequence[bool]
     count: int

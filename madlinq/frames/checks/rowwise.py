@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from madlinq.checks.verdicts import Inconclusive
-from madlinq.frames.checks.base import LocalCheck, Price, Sample, T, require
+from madlinq.frames.checks.base import LocalCheck, Sample, T, require
 from madlinq.frames.checks.values import (
     Part,
     array,
@@ -23,10 +23,8 @@ from madlinq.frames.checks.values import (
 )
 
 
-@dataclass
 class Filter(LocalCheck):
     claim = "the rows whose condition is true, in order"
-    price: Price
 
     def verify(self, sample: Sample, output: Part, *inputs: Part) -> None:
         source, condition = inputs
@@ -47,7 +45,6 @@ class Projection(LocalCheck):
     """Projection and assignment. The inputs after the first are the values of ``assigned``."""
 
     claim = "each column equals its source"
-    price: Price
     labels: Sequence[Hashable]
     assigned: Sequence[Hashable] = ()
     constants: Sequence[tuple[Hashable, Any]] = ()
@@ -78,7 +75,6 @@ class Recomputed(LocalCheck):
     """For arithmetic and the like, where no test is cheaper than the operator."""
 
     claim = "computed again"
-    price: Price
     function: Callable[..., Part]
 
     def verify(self, sample: Sample, output: Part, *inputs: Part) -> None:
@@ -97,12 +93,10 @@ class Recomputed(LocalCheck):
         )
 
 
-@dataclass
 class Stack(LocalCheck):
     """Gathering into one partition. A column that an input lacks is null."""
 
     claim = "the inputs' rows, in order"
-    price: Price
 
     def is_dropped(self, label: Hashable) -> bool:
         """Whether the operator rightly leaves out this column of an input."""
