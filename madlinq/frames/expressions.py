@@ -40,7 +40,7 @@ from madlinq.frames.checks import choosing
 from madlinq.frames.checks.base import Check, Price
 from madlinq.frames.checks.groups import Beside
 from madlinq.frames.checks.values import Level
-from madlinq.frames.operators import FramePlan, Graph, Operator
+from madlinq.frames.operators import FramePlan, Operator
 
 Expr: TypeAlias = Any
 
@@ -64,9 +64,8 @@ def plan(frames: Sequence[Any], gathered: Sequence[bool]) -> FramePlan:
     roots = _optimised(frames, gathered)
     lower = functools.partial(_lowered, memory={})
     results = [lower(root) for root in roots]
-    layers: Graph = {}
-    for expr in _inputs_first(results):
-        layers |= expr._layer()
+    exprs = {expr._name: expr for result in results for expr in result.walk()}
+    layers = {key: task for expr in exprs.values() for key, task in expr._layer().items()}
     operators, sizes = [], dict[str, float]()
     for expr, name in _named(roots):
         lowered, inputs = lower(expr), [lower(each) for each in _inputs(expr)]
@@ -128,21 +127,17 @@ def _inputs(expr: Expr) -> list[Expr]:
     return [] if isinstance(expr, io.IO) else list(expr.dependencies())
 
 
-def _inputs_first(roots: Sequence[Expr], inputs: Any = lambda e: e.dependencies()) -> list[Expr]:
-    done: dict[str, Expr] = {}
-    waiting = list(roots)[::-1]
-    while waiting:
-        if missing := [each for each in inputs(waiting[-1]) if each._name not in done]:
-            waiting += missing[::-1]
-        else:
-            expr = waiting.pop()
-            done.setdefault(expr._name, expr)
-    return list(done.values())
+def _inputs_first(exprs: Sequence[Expr], done: dict[str, Expr]) -> dict[str, Expr]:
+    for expr in exprs:
+        if expr._name not in done:
+            _inputs_first(_inputs(expr), done)
+            done[expr._name] = expr
+    return done
 
 
 def _named(roots: Sequence[Expr]) -> Iterator[tuple[Expr, str]]:
     seen = Counter[str]()
-    for expr in _inputs_first(roots, _inputs):
+    for expr in _inputs_first(roots, {}).values():
         name = _title(expr)
         seen[name] += 1
         yield expr, name if seen[name] == 1 else f"{name} #{seen[name]}"
