@@ -99,7 +99,8 @@ class PythonFile:
         kind = schema[2].lower()
         apply = functools.partial(self._apply, name, kind)
         # The constant gives the number of rows to a function that takes nothing.
-        return Field(schema[1], terms.PythonCall(kind, apply, [Constant(NULL, None), *arguments]))
+        inputs = [Constant(NULL, None), *arguments]
+        return Field(schema[1], terms.PythonCall(kind, apply, inputs=inputs))
 
     def _apply(self, name: str, kind: str, *columns: Array) -> Array:
         function, results = namespace(self)[name], []

@@ -71,7 +71,7 @@ _NOTHING = pa.scalar("", values.TEXT)
 
 def _text(term: Term, part: pd.DataFrame, delimiter: str) -> values.Array:
     if isinstance(term, Record):
-        inside = values.joined(",", *(_text(each, part, ",") for each in term.inputs))
+        inside = values.joined(",", *(_text(each, part, ",") for _, each in term.fields))
         return values.joined("", "(", inside, ")")
     texts = values.filled(values.text(term.evaluate(part)))
     return pc.replace_substring(texts, "\n", delimiter) if term.type == values.ROW else texts

@@ -68,7 +68,7 @@ def generate(source: Relation, fields: Sequence[Field], alias: str) -> Relation:
 
 def where(source: Relation, condition: Term, alias: str) -> Relation:
     columns = Columns()
-    read = _read_by(each.term for each in source.fields)
+    read = _read_by(leaf.term for leaf in terms.leaves(source.fields))
     columns.terms |= {column.label: column for column in read}
     keep = columns.add("condition", terms.is_true(condition))
     frame = columns.made(source.frame, f"condition of {alias}")
@@ -190,7 +190,7 @@ class Grouping:
         return Column("long" if function == "count" else term.type, label)
 
     def generate(self, fields: Sequence[Field], alias: str) -> Relation:
-        used = [*self.conditions, *(each.term for each in fields)]
+        used = [*self.conditions, *(leaf.term for leaf in terms.leaves(fields))]
         labels = {column.label for column in _read_by(used)}
         if labels.isdisjoint(self.totals):  # Dask wants some aggregate.
             rows = Field(None, self.aggregate("count", Constant("boolean", True)))

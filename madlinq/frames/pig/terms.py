@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,10 +19,7 @@ from madlinq.frames.pig.values import ARROW, NULL, NUMBERS, Array
 @dataclass(frozen=True)
 class Term:
     type: str
-
-    @property
-    def inputs(self) -> Sequence[Term]:
-        return ()
+    inputs: Sequence[Term] = field(default=(), kw_only=True)
 
     def evaluate(self, part: pd.DataFrame) -> Array:
         raise NotImplementedError
@@ -57,14 +54,9 @@ class Constant(Term):
 @dataclass(frozen=True)
 class BuiltinCall(Term):
     function: Callable[..., Array]
-    arguments: Sequence[Term]
-
-    @property
-    def inputs(self) -> Sequence[Term]:
-        return self.arguments
 
     def evaluate(self, part: pd.DataFrame) -> Array:
-        found = self.function(*(each.evaluate(part) for each in self.arguments))
+        found = self.function(*(each.evaluate(part) for each in self.inputs))
         return found.cast(ARROW[self.type])
 
 
@@ -72,20 +64,13 @@ class PythonCall(BuiltinCall):
     """It may fail on rows that the script guards it from, so it must not see them."""
 
 
-@dataclass(frozen=True)
 class Guarded(Term):
-    """``term``, which matters only for the rows where ``needed`` is true."""
-
-    needed: Term
-    term: Term
-
-    @property
-    def inputs(self) -> Sequence[Term]:
-        return self.needed, self.term
+    """Its second input, which matters only for the rows where its first is true."""
 
     def evaluate(self, part: pd.DataFrame) -> Array:
-        rows = self.needed.evaluate(part).fill_null(False).to_numpy(zero_copy_only=False)
-        return self.term.evaluate(part[rows]).take(pa.array(np.cumsum(rows) - 1, mask=~rows))
+        needed, term = self.inputs
+        rows = needed.evaluate(part).fill_null(False).to_numpy(zero_copy_only=False)
+        return term.evaluate(part[rows]).take(pa.array(np.cumsum(rows) - 1, mask=~rows))
 
 
 @dataclass(frozen=True)
@@ -93,10 +78,6 @@ class Record(Term):
     """A tuple, which is the key of a group by several fields. Each field has its own column."""
 
     fields: Sequence[Field]
-
-    @property
-    def inputs(self) -> Sequence[Term]:
-        return [field.term for field in self.fields]
 
 
 @dataclass(frozen=True)
@@ -109,12 +90,12 @@ class Bag(Term):
 
 
 def call(kind: str, function: Callable[..., Array], *arguments: Term) -> Term:
-    return BuiltinCall(kind, function, arguments)
+    return BuiltinCall(kind, function, inputs=arguments)
 
 
 def guarded(needed: Term, term: Term) -> Term:
     calls_python = any(isinstance(each, PythonCall) for each in term.walk())
-    return Guarded(term.type, needed, term) if calls_python else term
+    return Guarded(term.type, inputs=(needed, term)) if calls_python else term
 
 
 def inverse(condition: Term) -> Term:
@@ -159,8 +140,8 @@ def as_key(term: Term) -> Term:
 
 
 def leaves(fields: Sequence[Field]) -> Iterator[Field]:
-    for field in fields:
-        yield from leaves(field.term.fields) if isinstance(field.term, Record) else [field]
+    for each in fields:
+        yield from leaves(each.term.fields) if isinstance(each.term, Record) else [each]
 
 
 def mapped(fields: Sequence[Field], change: Callable[[Field], Term]) -> list[Field]:
