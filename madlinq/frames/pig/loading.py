@@ -92,7 +92,7 @@ def _schema(path: str) -> list[tuple[str | None, str]]:
 
 def frame(parts: Sequence[Span], delimiter: str, labels: Sequence[str], is_cut: bool) -> Any:
     """A column of text for each label. Unless ``is_cut``, the one column holds whole rows."""
-    meta = _table(pa.array([], values.TEXT), delimiter, labels, is_cut, labels)
+    meta = pd.DataFrame(columns=list(labels), dtype=pd.StringDtype("pyarrow"))
     return dd.from_map(_read, parts, args=[delimiter, tuple(labels), is_cut], meta=meta)
 
 
@@ -104,13 +104,7 @@ def _read(
     columns: Sequence[str] | None = None,
 ) -> pd.DataFrame:
     """Dask's optimiser gives ``columns``."""
-    wanted = labels if columns is None else columns
-    return _table(_lines(span), delimiter, labels, is_cut, wanted)
-
-
-def _table(
-    lines: values.Array, delimiter: str, labels: Sequence[str], is_cut: bool, wanted: Sequence[str]
-) -> pd.DataFrame:
+    lines, wanted = _lines(span), labels if columns is None else columns
     if is_cut:
         rows = pc.split_pattern(lines, delimiter)
         found = {label: values.element(labels.index(label), rows) for label in wanted}

@@ -80,11 +80,9 @@ def _text(term: Term, part: pd.DataFrame, delimiter: str) -> values.Array:
 @contextmanager
 def publishing(stores: Sequence[StoreOutput]) -> Iterator[None]:
     """If the block ends well, all the directories appear, each in one step. Otherwise none does."""
-    published = []
-    stack = ExitStack()
-    try:
+    with ExitStack() as staged, ExitStack() as undo:
         for store in stores:
-            stack.enter_context(files.removed(str(store.staging.absolute())))
+            staged.enter_context(files.removed(str(store.staging.absolute())))
             store.staging.mkdir()
         yield
         for store in stores:
@@ -95,12 +93,7 @@ def publishing(stores: Sequence[StoreOutput]) -> Iterator[None]:
             store.target.parent.mkdir(parents=True, exist_ok=True)
             # Should something appear there just now, this fails unless it is an empty directory.
             store.staging.rename(store.target)
-            published.append(store)
+            undo.callback(store.target.rename, store.staging)
             with suppress(OSError):  # Not every file system syncs a directory.
                 files.sync(str(store.target.parent))
-    except BaseException:
-        for store in published:
-            store.target.rename(store.staging)
-        raise
-    finally:
-        stack.close()
+        undo.pop_all()
