@@ -23,14 +23,6 @@ class Slab(NamedTuple):
     labels: Dense | None = None
 
 
-class Names(NamedTuple):
-    """Of the columns of a table of triples."""
-
-    row: str
-    col: str
-    value: str
-
-
 def _is_arrow(table: Any) -> bool:
     return isinstance(table, pa.Table)
 
@@ -124,7 +116,7 @@ def _index_of(table: Any) -> Dense | None:
     return None
 
 
-def listed(kind: str, names: Names, part: Block, rows: Dense, cols: Dense) -> Any:
+def listed(kind: str, names: Sequence[str], part: Block, rows: Dense, cols: Dense) -> Any:
     """A table of the non-zero entries of a sparse part, or of all those of a dense one."""
     if blocks.is_sparse(part):
         entries = part.sorted_indices().tocoo()

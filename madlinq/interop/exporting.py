@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import product
@@ -13,7 +14,6 @@ from madlinq.client import current_client, likely_cluster
 from madlinq.client.job import Plane
 from madlinq.extras import needed_by
 from madlinq.interop import columns
-from madlinq.interop.columns import Names
 from madlinq.interop.lending import Loan
 from madlinq.io.layouts import Labelled
 from madlinq.ops import blocks
@@ -22,19 +22,6 @@ from madlinq.ops.programs import retiling
 from madlinq.plan.planner import Needs
 
 _KINDS = ("pandas", "polars", "arrow", "dask")
-
-
-class _Task:
-    """Dask does not look inside it, so nothing is read or pickled in order to name it."""
-
-    def __init__(self, load: Callable[[], Block], shape: Callable[[Block], Any], name: str) -> None:
-        self._load, self._shape, self._name = load, shape, name
-
-    def __call__(self) -> Any:
-        return self._shape(self._load())
-
-    def __dask_tokenize__(self) -> str:
-        return self._name
 
 
 def to_frame(
@@ -47,17 +34,17 @@ def to_frame(
         raise ValueError("a Matrix of no dimensions is no table; use .item()")
     if dtype.kind == "c" and kind in ("polars", "arrow"):
         raise TypeError(f"{kind} has no complex numbers; use pandas, or .real and .imag")
-    names = Names(row or "row", col or "col", value or "value")
+    names = row or "row", col or "col", value or "value"
     as_list = A.ndim == 2 and (A.expr.layout.sparse or col is not None or value is not None)
     if as_list and len(set(names)) < len(names):
-        raise ValueError(f"{tuple(names)} are not 3 different names")
+        raise ValueError(f"{names} are not 3 different names")
     each = "pandas" if kind == "dask" else kind
     # Positions stand in for labels, since a partition cannot tell where it starts.
     numbered = kind == "dask"
 
     def shaper(rows: range, cols: range) -> Callable[[Block], Any]:
         down = _along(A.rows, rows)
-        across = _along(A.cols, cols) if A.ndim == 2 else np.array([names.value])
+        across = _along(A.cols, cols) if A.ndim == 2 else np.array(names[2:])
         if as_list:
             return partial(columns.listed, each, names, rows=down, cols=across)
         return partial(columns.spread, each, row, rows=down if numbered else A.rows, cols=across)
@@ -75,16 +62,16 @@ def to_frame(
     down, across = loan.layout.rows.starts, loan.layout.cols.starts
     strips = _singly(len(across) - 1) if as_list else [range(len(across) - 1)]
     tasks = [
-        _Task(
-            loan.part(i, j),
-            shaper(range(down[i.start], down[i.stop]), range(across[j.start], across[j.stop])),
-            f"{loan.mark} {i} {j}",
+        loan.part(
+            i, j, shaper(range(down[i.start], down[i.stop]), range(across[j.start], across[j.stop]))
         )
         for i, j in product(_singly(len(down) - 1), strips)
     ]
     sampled = 1 if as_list else width
     meta = shaper(range(1), range(sampled))(np.ones((1, sampled), dtype)).iloc[:0]
-    return dd.from_map(_run, tasks, meta=meta, label="from-madlinq", enforce_metadata=False)
+    return dd.from_map(
+        operator.call, tasks, meta=meta, label="from-madlinq", enforce_metadata=False
+    )
 
 
 def to_dask(A: Labelled, options: Any) -> Any:
@@ -97,9 +84,7 @@ def to_dask(A: Labelled, options: Any) -> Any:
     loan = Loan(retiling.arranged([A.expr], Needs([("i", "j")]), likely_cluster())[0][0], options)
     name, layout = f"from-madlinq-{loan.mark}", loan.layout
     graph = {
-        (name, *(i.start, j.start)[: A.ndim]): (
-            _Task(loan.part(i, j), partial(_chunk, A.ndim), f"{name} {i} {j}"),
-        )
+        (name, *(i.start, j.start)[: A.ndim]): (loan.part(i, j, partial(_chunk, A.ndim)),)
         for i, j in product(*map(_singly, layout.grid))
     }
     chunks = tuple(tuple(map(sum, axis.cuts)) for axis in (layout.rows, layout.cols))
@@ -112,10 +97,6 @@ def _along(labels: Dense | None, span: range) -> Dense:
 
 def _singly(count: int) -> Sequence[range]:
     return [range(k, k + 1) for k in range(count)]
-
-
-def _run(task: _Task) -> Any:
-    return task()
 
 
 def _chunk(ndim: int, part: Block) -> Dense:

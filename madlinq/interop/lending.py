@@ -9,7 +9,9 @@ from __future__ import annotations
 
 import contextlib
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from itertools import product
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -75,17 +77,16 @@ class Loan:
         (hashes,) = map_tiles(hash_tile, [self.held.expr], {"sparse": self.layout.sparse})
         self.hashes: Dense = self.client.compute(Plane(hashes), progress=False)
 
-    def part(self, rows: range, cols: range) -> Part:
-        """These tiles."""
+    def part(self, rows: range, cols: range, shape: Callable[[Block], Any]) -> Part:
+        """What ``shape`` makes of these tiles."""
         hashes = self.hashes[rows.start : rows.stop, cols.start : cols.stop]
-        return Part(
-            self.client.address, self.held.expr.stage.id, self.layout, rows, cols, hashes, self
-        )
+        address, id = self.client.address, self.held.expr.stage.id
+        return Part(address, id, self.layout, rows, cols, hashes, shape, self)
 
 
 @dataclass(frozen=True, eq=False)
 class Part:
-    """Called by a Dask task, in any process."""
+    """A Dask task, for any process. Nothing is read or pickled in order to name it."""
 
     address: str
     id: int
@@ -93,6 +94,7 @@ class Part:
     rows: range
     cols: range
     hashes: Dense
+    shape: Callable[[Block], Any]
     loan: Loan | None
 
     def __dask_tokenize__(self) -> object:
@@ -101,11 +103,14 @@ class Part:
     def __reduce__(self) -> tuple[Any, ...]:
         if self.loan is not None:
             if isinstance(self.loan.client._session._cluster, Embedded):  # Nothing can dial it.
-                return _Value, (self(),)
+                return partial, (self.shape, self._read())
             _lent.setdefault(self.loan.client, {})[self.id] = self.loan.held
-        return Part, (self.address, self.id, self.layout, self.rows, self.cols, self.hashes, None)
+        return Part, tuple((vars(self) | {"loan": None}).values())
 
     def __call__(self) -> Any:
+        return self.shape(self._read())
+
+    def _read(self) -> Any:
         if self.loan is not None:
             client, whole = self.loan.client, self.loan.held.expr
         else:
@@ -124,14 +129,6 @@ class Part:
                     "matrix were lost, and came back different; give the matrix to Dask again"
                 )
         return part
-
-
-@dataclass(frozen=True, eq=False)
-class _Value:
-    value: Block
-
-    def __call__(self) -> Any:
-        return self.value
 
 
 def _awaited(client: Client, A: Plane) -> Any:

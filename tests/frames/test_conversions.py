@@ -238,6 +238,6 @@ def test_an_arrow_table_is_not_labelled_by_a_note_that_a_sort_leaves_behind():
 def test_a_part_of_a_matrix_that_the_scheduler_does_not_know_says_so(monkeypatch):
     with ml.Client() as client:
         monkeypatch.setattr(worker_clients, "client_of", lambda address: client)
-        part = Loan(ml.ones((4, 4), tile=2)._expr, {}).part(range(1), range(2))
+        part = Loan(ml.ones((4, 4), tile=2)._expr, {}).part(range(1), range(2), np.asarray)
         with pytest.raises(ml.InputError, match="behind this Dask collection is gone"):
             replace(part, id=part.id ^ 1, loan=None)()
