@@ -71,18 +71,14 @@ def _semi_clusters(G: Matrix, rules: _Rules, iterations: int | None) -> Generato
         told, own = yield keep(_superstep(G, told, own, rules=rules))
         if not (yield (own != old).any()):
             break
-    return _report(own, rules=rules)
-
-
-def _table(rows: Axis, width: int, dtype: Any = float) -> Tiles:
-    return Tiles.of(Layout(rows, Axis.whole(width), np.dtype(dtype)))
+    return _unpack(own, rules=rules)
 
 
 @graph_program
 def _start(G: Tiles, degree: float, rules: _Rules, cluster: Cluster) -> tuple[Tiles, Tiles]:
     width = rules.groups * (rules.size + 2)
     G = in_strips(G, max(degree, width), cluster)
-    own = _table(G.rows, width)
+    own = Tiles.of(Layout(G.rows, Axis.whole(width), G.dtype))
     for i in range(G.grid[0]):
         own[i] = _alone(own[i], G[i], rules=rules)
     return G, own
@@ -96,15 +92,6 @@ def _superstep(G: Tiles, told: Tiles, own: Tiles, rules: _Rules) -> tuple[Tiles,
         for j, start in enumerate(G.rows.starts[:-1]):
             heard[i], own[i] = _hear(heard[i], own[i], G[i], told[j], start=start, rules=rules)
     return heard, own
-
-
-@graph_program(axes="ik", whole="k")
-def _report(own: Tiles, rules: _Rules) -> tuple[Tiles, Tiles]:
-    members = _table(own.rows, rules.groups * rules.size, INDEX)
-    scores = _table(own.rows, rules.groups)
-    for i in range(own.grid[0]):
-        members[i], scores[i] = _unpack(own[i], rules=rules)
-    return members, scores
 
 
 @tile_op(pure=True, sparse=True)
@@ -170,6 +157,7 @@ def _scores(records: Dense, rules: _Rules) -> Dense:
 
 @tile_op(
     pure=True,
+    blockwise="rows",
     out=lambda own, rules: (
         TileType(own.rows, (rules.groups * rules.size,), INDEX),
         TileType(own.rows, (rules.groups,), float),
