@@ -141,7 +141,9 @@ def _converge(
         count = min(count, left)
         left -= count
         recent = walk(x, None, count=count)
-        x, guess, *sizes = yield keep((recent[-1], *_extrapolate(*recent)))
+        # The last move decides when to stop, so other steps measure it again.
+        moved = abs(recent[-1] - recent[-2]).sum()
+        x, guess, *sizes = yield keep((recent[-1], *_extrapolate(*recent), moved))
         moves, witness = yield tuple(sizes)
         *changes, hope = moves.ravel().tolist()
         last, change, count = change, changes[-1], _BURST
@@ -217,19 +219,15 @@ def _overlooked(G: Tiles, share: Tiles) -> Tiles:
 
 
 @graph_program
-def _extrapolate(*recent: Tiles) -> tuple[Tiles, Tiles, Tiles]:
-    """The best mix of some iterates; and how far each moved, and then the same mix of moves.
-
-    The last move decides when to stop, so other steps measure it again.
-    """
+def _extrapolate(*recent: Tiles) -> tuple[Tiles, Tiles]:
+    """The best mix of some iterates; and how far each moved, and then the same mix of moves."""
     guess, tiles = recent[0].copy(), range(recent[0].grid[0])
     gram = reduce(np.add, (_gram(*(x[j] for x in recent)) for j in tiles))
-    moves, witness = Tiles.zeros((1, Axis.whole(len(recent)))), Tiles.zeros(1)
+    moves = Tiles.zeros((1, Axis.whole(len(recent))))
     for j in tiles:
         guess[j], sizes = _mix(gram, *(x[j] for x in recent))
         moves[0, 0] += sizes
-        witness[0] = _add_distance(witness[0], recent[-2][j], recent[-1][j])
-    return guess, moves, witness
+    return guess, moves
 
 
 @tile_op(pure=True, out=lambda g: g.fresh(cols=(1,), sparse=False), sparse=True)
@@ -278,11 +276,6 @@ def _jump(x: Dense, jump: Dense, *sums: Dense, damping: float) -> Dense:
 @tile_op(pure=True)
 def _leak(worst: Dense, *sums: Dense) -> Dense:
     return np.asarray(np.maximum(worst, abs(np.concatenate(sums)[:, 1].sum() - 1)))
-
-
-@tile_op(pure=True)
-def _add_distance(so_far: Dense, x: Dense, y: Dense) -> Dense:
-    return np.asarray(so_far + np.abs(x - y).sum())
 
 
 @tile_op(pure=True, out=lambda *xs: TileType((len(xs) - 1,), (len(xs) - 1,), float))
