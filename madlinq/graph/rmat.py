@@ -53,6 +53,7 @@ def _layout(scale: int, draws: float, tile: Any, block: Any, cluster: Cluster, *
     if tile is None and block is None:
         rows = cols = _balanced(scale, draws, cluster)
     else:
+        block = tile if block is None else block  # As for any sparse matrix.
         rows, cols = ops.choose_axes((1 << scale,) * 2, np.dtype(float), tile, block, cluster)
     # At each level a line takes either the larger share of the arcs or the smaller.
     skew = float(2 * (PROBABILITIES.reshape(2, 2).sum(axis=1) ** 2).sum()) ** scale

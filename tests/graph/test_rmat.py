@@ -29,6 +29,10 @@ def test_default_tiles_hold_like_numbers_of_arcs():
     assert counts.size >= 9 and counts.max() < 1.5 * counts.mean()
 
 
+def test_a_chosen_tile_is_one_block_however_large():
+    assert ml.graph.rmat(20, tile=2**18).block == (2**18, 2**18)
+
+
 def test_the_smallest_graphs_and_bad_arguments():
     assert ml.graph.rmat(0).compute().toarray().tolist() == [[1]]
     assert ml.graph.rmat(3, edge_factor=0).compute().nnz == 0
