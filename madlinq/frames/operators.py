@@ -23,11 +23,7 @@ class Operator:
     """Of its input, in partitions of the sources."""
     outputs: list[Key]
     inputs: list[list[Key]]
-    """The partitions of each input."""
-
-    @property
-    def is_source(self) -> bool:
-        return not self.inputs
+    """The partitions of each input. A source has none."""
 
 
 @dataclass

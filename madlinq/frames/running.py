@@ -136,7 +136,7 @@ class CheckedRun:
             if op.check
             else Finding(op.name, 0.0, op.note)
             for number, op in enumerate(self._operators)
-            if not op.is_source
+            if op.inputs
         }
         weights = {number: self._times_ns[number] or 1 for number in findings}
         covered = sum(weights[number] * each.coverage for number, each in findings.items())

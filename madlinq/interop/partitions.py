@@ -25,7 +25,7 @@ from madlinq.errors import InputError
 from madlinq.interop import schedulers
 from madlinq.interop.columns import Slab
 from madlinq.io import files
-from madlinq.io.pieces import BadRow, Piece, Spool, Survey
+from madlinq.io.pieces import BadRow, Piece, Spool, Survey, look_at
 from madlinq.io.triples import Triples
 from madlinq.node.steps import NotYet, inside_kernel
 
@@ -84,10 +84,7 @@ def blame(name: str, k: int, row: int, cause: str) -> InputError:
 
 
 def _blaming(name: str, k: int, step: Callable[[Any], Any], content: Any) -> Any:
-    try:
-        return step(content)
-    except BadRow as bad:
-        raise blame(name, k, bad.row, bad.cause) from None
+    return look_at(step, Piece(lambda: content, partial(blame, name, k)))
 
 
 def _settled(name: str, convert: Callable[[Any], Any], k: int, part: Any) -> Any:

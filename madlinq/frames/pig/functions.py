@@ -23,7 +23,11 @@ from madlinq.frames.pig.syntax import Node, Refusal
 from madlinq.frames.pig.terms import Constant, Field, Term, call
 from madlinq.frames.pig.values import ARROW, INTEGERS, NULL, NUMBERS, REALS, TEXTS, Array
 
-_OF_TEXT = {"LOWER": values.lower, "UPPER": values.upper, "TRIM": values.trimmed}
+_OF_TEXT: dict[str, Callable[[Array], Array]] = {
+    "LOWER": functools.partial(values.recased, pc.ascii_lower, str.lower),
+    "UPPER": functools.partial(values.recased, pc.ascii_upper, str.upper),
+    "TRIM": values.trimmed,
+}
 _USAGES = {
     **dict.fromkeys([*_OF_TEXT, "SIZE"], "one text"),
     **dict.fromkeys(["ABS", "ROUND"], "one number"),

@@ -66,19 +66,13 @@ def trimmed(texts: Array) -> Array:
     return pc.utf8_trim(texts, _BLANKS)
 
 
-def upper(texts: Array) -> Array:
-    return _recased(texts, pc.ascii_upper(texts), str.upper)
-
-
-def lower(texts: Array) -> Array:
-    return _recased(texts, pc.ascii_lower(texts), str.lower)
-
-
-def _recased(texts: Array, plain: Array, recase: Callable[[str], str]) -> Array:
+def recased(
+    of_ascii: Callable[[Array], Array], of_any: Callable[[str], str], texts: Array
+) -> Array:
     """Python does as Java, with SS for ß and ς at a word's end. Arrow goes letter by letter."""
     other = pc.invert(pc.string_is_ascii(texts)).fill_null(False)
-    recased = pa.array(map(recase, texts.filter(other).to_pylist()), texts.type)
-    return pc.replace_with_mask(plain, other, recased)
+    changed = pa.array(map(of_any, texts.filter(other).to_pylist()), texts.type)
+    return pc.replace_with_mask(of_ascii(texts), other, changed)
 
 
 def without_long_mark(texts: Array) -> Array:
