@@ -241,3 +241,10 @@ def test_a_part_of_a_matrix_that_the_scheduler_does_not_know_says_so(monkeypatch
         part = Loan(ml.ones((4, 4), tile=2)._expr, {}).part(range(1), range(2), np.asarray)
         with pytest.raises(ml.InputError, match="behind this Dask collection is gone"):
             replace(part, id=part.id ^ 1, loan=None)()
+
+
+def test_a_part_that_is_not_what_was_lent_is_refused():
+    part = Loan(ml.ones((4, 4), tile=2)._expr, {}).part(range(1, 2), range(2), np.asarray)
+    assert_array_equal(part(), np.ones((2, 4)))
+    with pytest.raises(ml.InputError, match=r"rows 2:4, columns 2:4 .* came back different"):
+        replace(part, hashes=part.hashes + np.array([0, 1]))()

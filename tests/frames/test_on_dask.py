@@ -126,7 +126,7 @@ def test_what_is_lost_is_made_again_or_refused(dask, client):
     assert_array_equal(S.compute().toarray(), table.pivot_table("x", "i", "j", fill_value=0))
     with pytest.raises(ml.InputError, match="came back different"):
         changing.compute()
-    with pytest.raises(ml.InputError, match="came back different"):
+    with pytest.raises(ml.InputError, match="had to run again, and gave other values"):
         lent_changing.compute()
 
 
