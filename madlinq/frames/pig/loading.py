@@ -110,8 +110,8 @@ def _read(
         found = {label: values.element(labels.index(label), rows) for label in wanted}
     else:
         found = dict.fromkeys(wanted, pc.replace_substring(lines, delimiter, "\n"))
-    columns = {label: values.to_pandas(texts) for label, texts in found.items()}
-    return pd.DataFrame(columns, index=pd.RangeIndex(len(lines)), copy=False)
+    fields = {label: values.to_pandas(texts) for label, texts in found.items()}
+    return pd.DataFrame(fields, index=pd.RangeIndex(len(lines)), copy=False)
 
 
 def _lines(span: Span) -> values.Array:
