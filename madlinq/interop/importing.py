@@ -47,7 +47,8 @@ def read_frame(
     if col is None and value is None:
         if labels is not None:
             raise ValueError(
-                "a dense table has labels of its own; replace them with .with_labels()"
+                "a dense table has labels of its own; .loc[labels] puts its rows in another "
+                "order, and .with_labels() renames them where they stand"
             )
         return _dense(table, row, tiling, dtype, upload)
     if row is None or col is None:

@@ -55,8 +55,9 @@ def common(a: Labels, b: Labels) -> Labels:
         at = int(np.argmax(_unequal(a, b)))
         detail = f"position {at} is {a.item(at)!r} on one side and {b.item(at)!r} on the other"
     raise ValueError(
-        f"the labels of the operands differ: {detail}; read them with the same labels=, "
-        "reindex a pandas operand, or drop them with .with_labels(None, None) or .to_numpy()"
+        f"the labels of the operands differ: {detail}; put one in the other's order, as in "
+        "B.loc[A.row_labels], read lists of entries with the same labels=, or, to pair them by "
+        "position, drop the labels with .with_labels(None, None) (in pandas, .to_numpy())"
     )
 
 

@@ -62,7 +62,8 @@ def read(
             continue
         if A.sparse or set(ours) == set(theirs):  # The caller may mean to put them in that order.
             raise ValueError(
-                f"{io.absolute(path)} has labels of its own; replace them with .with_labels()"
+                f"{io.absolute(path)} has labels of its own; once it is read, .loc[labels] "
+                "puts its rows in another order, and .with_labels() renames them where they stand"
             )
     return labelled(A, *(b if a is None else a for a, b in zip_longest(labels, own)))
 

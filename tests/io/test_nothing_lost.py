@@ -108,7 +108,7 @@ def test_what_the_call_says_wins(saved):
     assert labels_of(ml.read(path, index=True)) == [[7157, 672], ["s1", "s2"]]
     assert labels_of(ml.read(path, index=False)) == [None, ["gene_id", "s1", "s2"]]
     assert labels_of(ml.read(path, index=True, labels=(["p", "q"], None)))[0] == ["p", "q"]
-    with pytest.raises(ValueError, match="labels of its own"):
+    with pytest.raises(ValueError, match=r"labels of its own.*\.loc\[labels\]"):
         ml.read(path, index=True, labels=(None, ["s2", "s1"]))
     assert ml.read(saved(lines("# a b / 1 2 / 3 4")), header=True).shape == (2, 2)
     assert ml.read(saved(lines(",a / x,1 / #y,2")), comment="#").shape == (1, 1)
