@@ -79,12 +79,11 @@ class DenseFactor:
 
     def sign_and_logarithm(self) -> tuple[Matrix, Matrix]:
         """As ``slogdet``, with the logarithm in double precision whatever the dtype."""
-        diagonal, pivots = self._triangles.diagonal(), self._triangles.pivots
-        swaps = 0 if pivots is None else (pivots[:, 0] != np.arange(len(pivots))).sum()
+        diagonal, twice = self._triangles.diagonal(), self._triangles.U is None
         logarithm = np.log(abs(diagonal).astype(float)).sum() * self._stable
         # Complex signs drift from size 1 as they are multiplied.
-        sign = np.sign(np.prod(np.sign(diagonal)) * (-1) ** swaps * self._stable).astype(self.dtype)
-        return sign, 2 * logarithm if pivots is None else logarithm
+        sign = np.sign(np.prod(np.sign(diagonal)) * self._stable).astype(self.dtype)
+        return sign, 2 * logarithm if twice else logarithm
 
     def persist(self, copies: int = 1, **options: Any) -> Self:
         """Factor the matrix now, and leave the factors on so many nodes."""

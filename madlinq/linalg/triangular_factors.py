@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from madlinq.linalg.cholesky import cho_solve
 from madlinq.linalg.lu_pivots import permuted, restored
 from madlinq.linalg.triangular import solve_triangular
 from madlinq.matrix import Matrix, program
-from madlinq.ops import Tiles
+from madlinq.ops import Dense, Origin, Tiles, tile_op
 
 _TRANS: dict[int | str, str] = {0: "N", 1: "T", 2: "H", "N": "N", "T": "T", "H": "H", "C": "H"}
 
@@ -34,9 +36,9 @@ class Triangles(NamedTuple):
     def matrices(self) -> tuple[Matrix, ...]:
         return (self.L,) if self.U is None else tuple(self)
 
-    def diagonal(self) -> Matrix:
-        """Of ``U``, or else of ``L``."""
-        return (self.L if self.U is None else self.U).diagonal()
+    def diagonal(self) -> Any:
+        """Of ``U``, with the signs of the pivots; or else of ``L``."""
+        return self.L.diagonal() if self.U is None else _signed_diagonal(self.U, self.pivots)[:, 0]
 
     def substituted(self, B: Matrix, transposed: bool = False) -> Any:
         """``A⁻¹ B`` or ``A⁻ᵀ B``, in the precision of the factors."""
@@ -70,3 +72,24 @@ class Triangles(NamedTuple):
 def _permuted(L: Tiles, B: Tiles, pivots: Tiles, undo: bool) -> Tiles:
     """``Pᵀ B``, or to ``undo`` that, ``P B``. ``L`` only lends its tiling."""
     return restored(B, pivots) if undo else permuted(B, pivots)
+
+
+@tile_op(pure=True, name="diagonal", out=lambda u, pivots: u.fresh(cols=(1,)))
+def _signed(u: Dense, pivots: Dense, origin: Origin) -> Dense:
+    return np.where(pivots[:, 0] - origin[0] == np.arange(len(u)), u.diagonal(), -u.diagonal())
+
+
+@program(
+    pure=True,
+    weight="light",
+    axes="ii,i",
+    single_blocks=True,
+    reads_all=True,
+    out=lambda U, pivots: pivots.like(dtype=U.dtype),
+)
+def _signed_diagonal(U: Tiles, pivots: Tiles) -> Tiles:
+    """The diagonal, negated wherever a row was swapped. Its product is the determinant."""
+    diagonal = Tiles.of(pivots.layout().like(dtype=U.dtype))
+    for k in range(U.grid[0]):
+        diagonal[k] = _signed(U[k, k], pivots[k])
+    return diagonal
