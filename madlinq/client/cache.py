@@ -83,9 +83,8 @@ class MatrixCache:
             if faults:
                 self.clear()
                 keeping.saved = {}
-            for want, interest in (
-                keeping.wants.items() if wanted and succeeded and not faults else ()
-            ):
+            wants = keeping.wants if wanted and succeeded and not faults else {}
+            for want, interest in wants.items():
                 if want.kept is not None:
                     self._least = min(self._least, keeping.trust)
                     self._most = max(self._most, keeping.trust)

@@ -102,14 +102,10 @@ class Supervisor:
         board, lifeline = self._board, self._lifeline
         board.clear()
         extras = {"board": board.handle, "log_level": logger.getEffectiveLevel()}
+        arguments = json.dumps(asdict(self._settings) | extras)
         self._replaced = ""
         engine = self._engine = await asyncio.create_subprocess_exec(
-            *(
-                sys.executable,
-                "-m",
-                "madlinq.node.worker",
-                json.dumps(asdict(self._settings) | extras),
-            ),
+            *(sys.executable, "-m", "madlinq.node.worker", arguments),
             stdin=asyncio.subprocess.PIPE,
             pass_fds=[board.handle],
             env={**_ENGINE_ENVIRONMENT, **os.environ, **self._secrets},

@@ -164,11 +164,10 @@ def _gemm(
         (thin.gemm if thin.suits(a, b) else blas.gemm)(alpha, a, b, beta, c)
         return c
     if any(sparse) and not (all(sparse) or blocks.is_sparse(c)):
-        c = (
-            np.zeros(c.shape, dtype)
-            if blocks.is_zero(c)
-            else blocks.scaled(beta, blocks.own(c, dtype))
-        )
+        if blocks.is_zero(c):
+            c = np.zeros(c.shape, dtype)
+        else:
+            c = blocks.scaled(beta, blocks.own(c, dtype))
         sparse_blas.add_products(blocks.dense(c), [(blocks.scaled(alpha, a), b)])
         return c
     product = sparse_blas.product([(a, b)]) if any(sparse) else sparse_blas.exact_product(a, b)

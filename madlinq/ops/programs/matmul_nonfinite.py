@@ -62,9 +62,8 @@ def _flags_of(x: TileType) -> TileType:
 
 
 def _flag_blocks(X: Tiles) -> Tiles:
-    return reductions.fold(X, 0, [_BOOL], _flagged, partial(reductions.combine, how=np.logical_or))[
-        0
-    ]
+    either = partial(reductions.combine, how=np.logical_or)
+    return reductions.fold(X, 0, [_BOOL], _flagged, either)[0]
 
 
 @stored_op(name="find_nan", out=_flags_of, blocks=_flag_blocks, any_order=True)

@@ -26,9 +26,8 @@ def _test_reflect(results: Sequence[Dense], panel: Dense, at: int, seed: Seed) -
     x, y = probes.vector(r.shape[1], r.dtype, seed), probes.vector(len(q), r.dtype, seed)
     qrx = _apply(q, np.pad(r @ x, (0, len(q) - len(r)))[:, None], 0)[:, 0]
     back = _apply(q, _apply(q, y[:, None].copy(), 0), 0, adjoint=True)[:, 0]
-    return agree(back, y, frobenius(y), len(q)) and agree(
-        qrx, panel[at:] @ x, frobenius(panel), len(q)
-    )
+    unitary = agree(back, y, frobenius(y), len(q))
+    return unitary and agree(qrx, panel[at:] @ x, frobenius(panel), len(q))
 
 
 def _side_by_side(packed: Dense, r: Dense) -> tuple[Dense, Dense]:
