@@ -76,7 +76,7 @@ def _loop(cycle: int, on: Space, x: Vector, r: Vector) -> tuple[Vector, ...]:
             step = on.add(step, y, V[j])
         step = on.precondition(step)
         x, r = x + step, r - on.matvec(step)
-        after = on.norm(r)
+        after = on.norm(r) + 0 * on.size  # After an overflow, the step is zero and the size NaN.
         # After a whole cycle that gained nothing, the next would be the same.
         on.size = after * (after < _STAGNANT * before) if len(g) == cycle else after * (before > 0)
     return x, r

@@ -128,15 +128,15 @@ class _Descent:
         self._first = 0.0
 
     def run(
-        self, b: Matrix, x0: Matrix | None, n: int, cluster: Cluster
+        self, B: Matrix, x0: Matrix | None, n: int, cluster: Cluster, again: bool = False
     ) -> Generator[Any, Any, Any]:
         on, (rtol, atol, _, strict) = self.on, self.limits
         on.A, on.M = yield from terms.kept((on.A, on.M), cluster)
-        self.A, self.eps, unit = on.A, float(np.finfo(b.dtype).eps), 1.0
+        self.A, self.eps, unit = on.A, float(np.finfo(B.dtype).eps), 1.0
         if self.method.least_squares:
-            unit = yield from self._to_norm_one(n, b.dtype)
+            unit = yield from self._to_norm_one(n, B.dtype)
         # With each column of b of length 1, squares neither overflow nor underflow.
-        b = on.tiled(b)
+        b = on.tiled(B)
         length = vector_norm(b, 2, 0, True)
         scale = np.maximum(length, np.finfo(b.dtype).tiny) + (length == 0)
         b, x = b / scale, on.tiled(zeros((n, b.shape[1]), b.dtype))
@@ -165,6 +165,8 @@ class _Descent:
                 residual = yield (size := self._size(r))
                 yield Phase.TRIAL
         except NotConverged:
+            if not again and (yield from self._rescaled(n, b.dtype)):
+                return (yield from _Descent(on, self.limits).run(B, x0, n, cluster, again=True))
             if strict:
                 raise
             converged = False
@@ -261,6 +263,14 @@ class _Descent:
             return length
         cosine = _lengths(self._times(terms.adjoint(self.A), r)) / (length + (length == 0))
         return np.minimum(length, cosine)
+
+    def _rescaled(self, n: int, dtype: np.dtype[Any]) -> Generator[Any, Any, bool]:
+        """Bring ``A M`` to a size near 1, if the squares of its products are out of range."""
+        y = self._times(self.A, self._times(self.on.M, noise((n, 1), dtype)))
+        size, most = float((yield abs(y).max())), float(np.finfo(dtype).max) ** (1 / 3)
+        if extreme := 0 < size < 1 / most or most < size < np.inf:
+            self.on.scale(1 / size)
+        return extreme
 
     def _to_norm_one(self, n: int, dtype: np.dtype[Any]) -> Generator[Any, Any, float]:
         """Divide ``A`` by an estimate of its norm, from below, and give that."""

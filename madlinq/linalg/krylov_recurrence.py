@@ -85,6 +85,10 @@ class Recurrence:
             given = [*_aligned(b, *squares)[1:], *terms.matrices(A, M)[len(squares) :]]
             self.A, self.M = terms.holding((A, M), given)
 
+    def scale(self, factor: float) -> None:
+        """Multiply ``M`` by a positive number, which changes no iterate."""
+        self.M, self._plain = ("product", ("scalar", factor), self.M), False
+
     def tiled(self, X: Any) -> Any:
         """Vectors as each round wants them, so that none need retile them. They become dense."""
         if self.width:

@@ -83,6 +83,30 @@ def test_an_inconsistent_system_gives_no_answer(solve):
         solve(A, np.arange(40.0)).compute()
 
 
+@pytest.mark.parametrize("solve", [minres, gmres, bicgstab])
+@pytest.mark.parametrize(
+    ("dtype", "scale", "tiled"),
+    [
+        ("f8", 1e170, False),
+        slow("f8", 1e-170, False),
+        slow("f4", 1e20, False),
+        slow("f4", 1e-30, False),
+        slow("f8", 1e170, True),
+    ],
+)
+def test_entries_whose_squares_are_out_of_range(solve, dtype, scale, tiled, monkeypatch):
+    if tiled:
+        monkeypatch.setattr(krylov_recurrence, "_SMALL_BYTES", 0)
+    A, x = line(4), np.arange(1.0, 5)
+    found = solve((A * scale).astype(dtype), (A @ x).astype(dtype)).compute()
+    np.testing.assert_allclose(found.astype(float) * scale, x, rtol=1e-4 if dtype == "f4" else 1e-6)
+
+
+def test_gmres_ends_at_an_overflow():
+    with pytest.raises(ml.NotConverged, match="nan after 1 iterations"):
+        gmres(line(4) * 1e200, np.ones(4), M=np.full(4, 1e200)).compute()
+
+
 @pytest.mark.parametrize(
     ("shape", "damp", "scale"),
     [((40, 9), 0, 1e170), ((40, 9), 0, 1e-170), ((9, 40), 0, 1), ((40, 9), 2, 1)],
