@@ -15,6 +15,7 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 
 from madlinq.io import files
+from madlinq.io.layouts import typed
 from madlinq.io.pieces import in_parallel
 
 _GROUP_CELLS = 1 << 20  # So that a reader can take one row group at a time.
@@ -24,6 +25,14 @@ Put = Callable[[Sequence[Any]], None]
 """Takes an Arrow or NumPy array for each column."""
 
 
+def as_column(values: Any) -> Any:
+    """An array as Arrow's. Labels that share no type become text."""
+    try:
+        return values if isinstance(values, pa.Array) else pa.array(typed(values))
+    except (pa.ArrowException, OverflowError):
+        return pa.array(map(str, values))
+
+
 def escaped(text: Any) -> Any:
     """With an apostrophe before whatever a spreadsheet would take for a formula."""
     return pc.replace_substring_regex(text, r"^(['=+\-@\t\r])", r"'\1")
@@ -31,7 +40,7 @@ def escaped(text: Any) -> Any:
 
 def at_risk(labels: Any) -> str | None:
     """A label that a spreadsheet would turn into another number or a date, in spite of quotes."""
-    text = pa.array(labels).cast(pa.large_string())
+    text = as_column(labels).cast(pa.large_string())
     pattern = r"^(0\d+|\d{16,}|\d+\.\d*0|\d+(\.\d+)?[eE][-+]?\d+|\d+([-/:]\d+){1,2})$"
     found = text.filter(pc.match_substring_regex(text, pattern))
     return str(found[0].as_py()) if len(found) else None
@@ -51,7 +60,7 @@ def writing(path: str, temporary: str, names: Sequence[str], header: bool) -> It
             writers: list[Any] = []
 
             def put(columns: Sequence[Any]) -> None:
-                table = pa.table(list(columns), names=list(names))
+                table = pa.table(list(map(as_column, columns)), names=list(names))
                 if not writers:
                     writers.append(stack.enter_context(pq.ParquetWriter(temporary, table.schema)))
                 writers[0].write_table(table, max(1024, _GROUP_CELLS // max(1, len(names))))
@@ -104,5 +113,5 @@ def _spelled(column: Any) -> Any:
     if isinstance(column, np.ndarray) and column.dtype.kind in "bf":
         # Readers take every number as a double, so a float32 is spelled as the double that it is.
         column = column.astype(float if column.dtype.kind == "f" else np.int8, copy=False)
-    column = column if isinstance(column, pa.Array) else pa.array(column)
+    column = as_column(column)
     return escaped(column) if column.type in (pa.string(), pa.large_string()) else column

@@ -171,3 +171,20 @@ def test_file_to_file_on_node_processes(tmp_path):
         ml.read(tmp_path / "a.npy", tile=4, block=2).write(tmp_path / "b.zarr")
         (-ml.read(tmp_path / "b.zarr").T).write(tmp_path / "c.npy")
     np.testing.assert_array_equal(np.load(tmp_path / "c.npy"), -VALUES.T)
+
+
+@pytest.mark.parametrize("suffix", [".npz", ".zarr", ".csv", ".parquet"])
+def test_labels_of_dtype_object(tmp_path, suffix):
+    path, mixed = tmp_path / f"A{suffix}", [7, "a"]
+    for given, wanted in [
+        ([-3, np.int32(7)], [-3, 7]),
+        ([1, 2**63 + 1], [1, 2**63 + 1]),
+        (mixed, mixed if suffix == ".zarr" else ["7", "a"]),
+    ]:
+        labels = np.array(given, object)
+        ml.eye(2, sparse=suffix == ".parquet").with_labels(labels, labels).write(path)
+        A = ml.read(path)
+        assert A.row_labels.tolist() == A.col_labels.tolist() == wanted
+    if suffix != ".zarr":
+        with pytest.raises(ml.InputError, match="would be the same"):
+            ml.eye(2).with_labels(None, np.array([1, "1"], object)).write(path)

@@ -11,7 +11,6 @@ import numpy as np
 
 from madlinq.io import files, sources, targets, urls
 from madlinq.io.files import Path, absolute
-from madlinq.io.formats import hdf5, zarr
 from madlinq.io.layouts import Labelled, Tiling
 from madlinq.io.streaming import Writing
 from madlinq.ops.programs.sources import upload
@@ -52,6 +51,8 @@ def _module(name: str) -> Format:
 
 def _found(path: str) -> str | None:
     """The format of what is there. An array inside a Zarr group has no suffix."""
+    from madlinq.io.formats import hdf5, zarr
+
     name = _by_suffix(path)
     if name and urls.is_url(path):  # Looking would take several requests.
         return name
@@ -107,6 +108,8 @@ def check_target(path: Path) -> None:
 
 def _writable(path: str) -> str:
     """The format to write there. Zarr alone makes a folder."""
+    from madlinq.io.formats import zarr
+
     if (name := _by_suffix(path)) is None:
         raise files.unwritable(path, _UNKNOWN)
     check = zarr.check_target if name == "zarr" else targets.check_file
@@ -121,6 +124,10 @@ def write(expr: Expr, ndim: int, path: Path, rows: Any = None, cols: Any = None)
     """
     target = absolute(path)
     form = _module(name := _writable(target))
+    for labels in (rows, cols) if name in ("npz", "tabular") else ():
+        mixed = labels is not None and labels.dtype == object and len(set(map(type, labels))) > 1
+        if mixed and len(set(map(str, labels))) < len(set(labels)):
+            raise files.unwritable(target, "as text, labels such as 1 and '1' would be the same")
     one = Axis.regular(1, 1, 1)
     done = upload(np.ones((1, 1), bool), one, one)
 

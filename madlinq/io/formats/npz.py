@@ -18,7 +18,7 @@ import numpy as np
 
 from madlinq.io import compressed, files, sources
 from madlinq.io.formats import npy
-from madlinq.io.layouts import Labelled, Tiling
+from madlinq.io.layouts import Labelled, Tiling, typed
 from madlinq.io.pieces import Piece, end_to_end, piece_bytes
 from madlinq.io.streaming import Writing, in_bands
 from madlinq.io.triples import Triples, assemble
@@ -162,6 +162,7 @@ def write(matrix: Labelled, path: str, temporary: str) -> Writing:
                 yield from in_bands(matrix.expr, lambda band, _: member.write(band.tobytes()))
         for key, labels in zip(_LABELS, (matrix.rows, matrix.cols), strict=True):
             if labels is not None:
+                labels = typed(labels)
                 _put(archive, key, labels.astype(str) if labels.dtype.kind in "OT" else labels)
 
 

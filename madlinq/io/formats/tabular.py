@@ -134,7 +134,7 @@ def _taken(labels: Any, places: Dense) -> Any:
 
 
 def _arrow(labels: Dense | None) -> Any:
-    return None if labels is None else pa.array(labels)
+    return None if labels is None else table_writer.as_column(labels)
 
 
 def _write_rows(matrix: Labelled, path: str, temporary: str) -> Writing:
