@@ -217,9 +217,10 @@ class Session:
 
     async def _connect(self) -> None:
         def settled() -> bool:
-            return self._reached or (self._unreached is not None and self._unreached.fatal)
+            return self._reached or self.closed or bool(self._unreached and self._unreached.fatal)
 
-        await self._until(settled, _CONNECT_S)
+        # A scheduler of our own is surely there, however slow a busy machine makes it.
+        await self._until(settled, _CONNECT_S if self._cluster is None else _JOIN_S)
         if not self._reached:
             reason = self._unreached.reason if self._unreached else "it does not answer"
             reason = reason.rpartition(f"{self.address}: ")[2]
@@ -259,10 +260,13 @@ class Session:
                     notice.ticket.set_exception(notice.error)
         elif notice.job in self._jobs:
             future, shape = self._jobs.pop(notice.job)
-            if notice.error is None:
-                future.set_result(shape(notice.values))
-            else:
+            if notice.error is not None:
                 future.set_exception(notice.error)
+                return
+            try:
+                future.set_result(shape(notice.values))
+            except BaseException as error:
+                future.set_exception(error)
 
     def _halted(self, stopped: asyncio.Future[None]) -> None:
         """One of our own actors has met a bug. Nobody must be left waiting for it."""
@@ -273,6 +277,8 @@ class Session:
             failure = JobFailed(self._closed)
             failure.__cause__ = error
             self._fail_jobs(failure)
+            if self._dashboard is not None:
+                self._dashboard.stop()
 
     def _fail_jobs(self, error: BaseException) -> None:
         while self._jobs:

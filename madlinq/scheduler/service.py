@@ -72,6 +72,7 @@ class Scheduler:
                 await self.close()
                 raise
             self._dashboard.start()
+            self._actor.stopped.add_done_callback(self._dashboard.stop)
         return self
 
     async def close(self) -> None:

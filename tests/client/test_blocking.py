@@ -238,3 +238,20 @@ def test_bad_options_are_refused_at_the_call(client):
         client.submit(np.ones(1))
     with pytest.raises(ValueError, match="embedded"):
         client.scale(2)
+
+
+def test_an_error_in_shaping_a_result_fails_that_job_alone(monkeypatch):
+    def exhausted(*_):
+        raise MemoryError("no room for the result")
+
+    with ml.Client(threads=1) as client:
+        with monkeypatch.context() as patch, pytest.raises(MemoryError, match="no room"):
+            patch.setattr(ml.Matrix, "_value", exhausted)
+            client.submit(ml.ones(3)).result(PATIENCE_S)
+        assert client.compute(ml.ones(3).sum()) == 3
+
+
+def test_a_client_waits_for_a_scheduler_of_its_own(monkeypatch):
+    monkeypatch.setattr(session, "_CONNECT_S", 0)
+    with ml.Client(threads=1) as client:
+        assert client.compute(ml.ones(3).sum()) == 3

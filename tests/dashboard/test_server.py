@@ -1,6 +1,7 @@
 """The dashboard's API and guards, on servers that these tests start on loopback."""
 
 import asyncio
+import contextlib
 import json
 import socket
 import ssl
@@ -224,6 +225,19 @@ async def test_a_clients_own_dashboard_ends_with_it():
     writer.close()
     with pytest.raises(RuntimeError, match="closed"):
         client.dashboard_url  # noqa: B018
+
+
+@pytest.mark.parametrize("own", [False, True])
+async def test_health_ends_with_a_scheduler_that_stops_on_an_error(scheduler, own):
+    async with ml.AsyncClient(threads=1) if own else contextlib.nullcontext() as client:
+        host = client._session if own else scheduler
+        url = at((client if own else scheduler).dashboard_url, "health")
+        actor = host._cluster.actors[0] if own else host._actor
+        assert (await get(url))[0] == 200
+        actor.request(lambda: 1 / 0)
+        await asyncio.wait([host._dashboard._serving], timeout=PATIENCE_S)
+        with pytest.raises(aiohttp.ClientConnectorError):
+            await get(url)
 
 
 def test_a_program_that_never_asks_pays_nothing():

@@ -58,14 +58,19 @@ class Dashboard:
         """On the scheduler's loop."""
         if self._socket.fileno() >= 0:
             self._serving = asyncio.create_task(self._serve())
+            self._serving.add_done_callback(lambda _: self._socket.close())
+
+    def stop(self, _: object = None) -> None:
+        """It must not outlive its scheduler, for which ``/health`` vouches."""
+        if self._serving is None:
+            self._socket.close()
+        else:
+            self._serving.cancel()
 
     async def close(self) -> None:
-        try:
-            if self._serving is not None:
-                self._serving.cancel()
-                await asyncio.wait([self._serving])
-        finally:
-            self._socket.close()
+        self.stop()
+        if self._serving is not None:
+            await asyncio.wait([self._serving])
 
     async def _serve(self) -> None:
         loop, knocked = asyncio.get_running_loop(), asyncio.Event()
