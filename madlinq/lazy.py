@@ -1,4 +1,8 @@
-"""Loading a package's names on first use, so that a program pays only for what it calls."""
+"""Loading a package's names on first use, so that a program pays only for what it calls.
+
+It also lets threads import at once. Python locks a module before its package, so a package that
+imported its own modules could deadlock with a thread that asks for one, or show it half of one.
+"""
 
 import gc
 import importlib

@@ -1,7 +1,10 @@
 """What loading names on first use promises."""
 
+import re
 import subprocess
 import sys
+from importlib import import_module
+from pathlib import Path
 from types import ModuleType
 
 import cloudpickle
@@ -65,26 +68,33 @@ assert abs(ml.linalg.eigh([[2.0, 1.0], [1.0, 2.0]])[0].compute() - [1, 3]).max()
     subprocess.run([sys.executable, "-c", program], check=True)
 
 
-@pytest.mark.parametrize("name", ["ones", "Client"])
-def test_a_package_is_asked_for_before_its_modules(name):
-    """Only then does Python make other threads wait, rather than show them half of a module."""
-    program = f"""
-import sys, madlinq
-def note(event, args):
-    if event == "import":
-        package = ".".join(args[0].split(".")[:2])
-        if package in ("madlinq.ops", "madlinq.client", "madlinq.matrix"):
-            assert args[0] == package or package in sys.modules, args[0]
-sys.addaudithook(note)
-madlinq.{name}
+def test_no_package_imports_its_own_modules():
+    """Python locks a module before its package, so two threads could each wait for the other."""
+    entered_only_from_the_top = {"frames", "net.messages", "rewrite", "sim.invariants", "sim.jobs"}
+    root, eager = Path(lazy.__file__).parent, set()
+    for path in root.glob("*/**/__init__.py"):
+        package = ".".join(path.relative_to(root).parent.parts)
+        if re.search(rf"(?m)^(from|import) madlinq\.{package}\b", path.read_text("utf-8")):
+            eager.add(package)
+    assert eager == entered_only_from_the_top
+
+
+def test_threads_make_their_first_uses_at_once():
+    program = """
+import sys, numpy, madlinq as ml
+from concurrent.futures import ThreadPoolExecutor
+sys.setswitchinterval(1e-5)
+uses = ["ml.Scheduler", "ml.Node", "ml.ones", "ml.graph.bfs", "import madlinq.ops.tile"]
+uses += ["import madlinq.numpy.sets", "import madlinq.numpy.sorting"]
+list(ThreadPoolExecutor(len(uses)).map(lambda use: exec(use, {"ml": ml}), uses))
 """
     subprocess.run([sys.executable, "-c", program], check=True)
 
 
 def test_every_listed_name_loads_and_no_other():
-    import madlinq.matrix
-
-    for package in (madlinq, madlinq.linalg, madlinq.matrix):
+    root = Path(lazy.__file__).parent
+    for stub in root.rglob("__init__.pyi"):
+        package = import_module(".".join(stub.relative_to(root.parent).parent.parts))
         assert set(package.__all__) <= set(dir(package))
         assert all(hasattr(package, name) for name in package.__all__)
         assert not hasattr(package, "missing")

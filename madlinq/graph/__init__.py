@@ -1,21 +1,8 @@
 """Algorithms on graphs. Entry ``[i, j]`` of a matrix, unless zero, is an arc from i to j."""
 
-from madlinq.graph.betweenness import betweenness
-from madlinq.graph.bfs import bfs
-from madlinq.graph.components import components
-from madlinq.graph.matching import matching
-from madlinq.graph.mcl import mcl
-from madlinq.graph.pagerank import pagerank
-from madlinq.graph.rmat import rmat
-from madlinq.graph.semi_clusters import semi_clusters
+import sys
 
-__all__ = [
-    "betweenness",
-    "bfs",
-    "components",
-    "matching",
-    "mcl",
-    "pagerank",
-    "rmat",
-    "semi_clusters",
-]
+from madlinq import lazy
+
+__getattr__, __dir__, __all__ = lazy.attach_stub(__name__, __file__)
+sys.modules[__name__].__class__ = lazy.Functions

@@ -1,7 +1,8 @@
 """Learning from matrices: recommendations, topics and clusters."""
 
-from madlinq.learn.kmeans import kmeans
-from madlinq.learn.recommend import recommend
-from madlinq.learn.rlsi import rlsi
+import sys
 
-__all__ = ["kmeans", "recommend", "rlsi"]
+from madlinq import lazy
+
+__getattr__, __dir__, __all__ = lazy.attach_stub(__name__, __file__)
+sys.modules[__name__].__class__ = lazy.Functions

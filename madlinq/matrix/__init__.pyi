@@ -1,4 +1,3 @@
-from . import labels as labels
 from .converting import from_dask as from_dask
 from .converting import from_frame as from_frame
 from .creation import eye as eye
@@ -10,6 +9,7 @@ from .creation import zeros as zeros
 from .finite import require_finite as require_finite
 from .iteration import iterative as iterative
 from .iteration import keep as keep
+from .labels import common_labels as common_labels
 from .lineage import give_up as give_up
 from .lineage import is_kept as is_kept
 from .lineage import last_operation as last_operation
@@ -26,5 +26,3 @@ from .reading import read_edges as read_edges
 from .reading import read_entries as read_entries
 from .reducing import vector_norm as vector_norm
 from .tile_ops import tile_op as tile_op
-
-common_labels = labels.common

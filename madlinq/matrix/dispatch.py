@@ -29,8 +29,8 @@ def counterpart(function: Callable[..., Any]) -> Callable[..., Any] | None:
     """The function of the same module and name under ``madlinq``, if there is one."""
     if function.__module__ not in MIRRORED:
         return None
-    importlib.import_module("madlinq.numpy")  # First, so that threads wait for each other.
-    found = vars(importlib.import_module(f"madlinq.{function.__module__}")).get(function.__name__)
+    module = importlib.import_module(f"madlinq.{function.__module__}")
+    found = getattr(module, function.__name__, None)
     return found if callable(found) else None
 
 

@@ -61,6 +61,9 @@ def common(a: Labels, b: Labels) -> Labels:
     )
 
 
+common_labels = common
+
+
 def compare_related(operands: Sequence[tuple[Labels, ...]]) -> None:
     """For work that may pair any axes of one length: those that share a label must be the same.
 

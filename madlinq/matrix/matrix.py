@@ -30,6 +30,7 @@ from madlinq.matrix.standard import StandardMethods
 from madlinq.ops import blocks
 from madlinq.ops.dtypes import numeric
 from madlinq.ops.elemwise import Function
+from madlinq.ops.operation import map_over
 from madlinq.ops.programs import retiling
 from madlinq.ops.programs.elemwise import elementwise
 from madlinq.plan.cluster import Cluster
@@ -306,6 +307,13 @@ def compute(*matrices: Any, **options: Any) -> tuple[Any, ...]:
 def persist(*matrices: Matrix, copies: int = 1, **options: Any) -> tuple[Matrix, ...]:
     """Persist several matrices in one job, so that they share the work that they have in common."""
     return tuple(client.current_client().persist(matrices, copies=copies, **options))
+
+
+@map_over.register(Matrix)
+def _map(_: Matrix, *call: Any) -> Any:
+    from madlinq.matrix.tile_ops import mapped
+
+    return mapped(*call)
 
 
 def as_matrix(x: Any) -> Matrix:

@@ -14,7 +14,7 @@ from madlinq.matrix.calls import calls
 from madlinq.matrix.labels import Labels
 from madlinq.matrix.matrix import Matrix, as_matrix, labelled
 from madlinq.ops.arguments import Arguments, captured
-from madlinq.ops.operation import TileOp, map_over, tile_op
+from madlinq.ops.operation import TileOp, tile_op
 from madlinq.ops.programs import mapping
 from madlinq.ops.tile_kernels import KEPT_AXES, Seed
 from madlinq.plan.cluster import Cluster
@@ -26,8 +26,7 @@ from madlinq.plan.tiling import as_plane
 __all__ = ["tile_op"]
 
 
-@map_over.register(Matrix)
-def _map(_: Matrix, op: TileOp, args: Sequence[Any], kwargs: dict[str, Any], seed: Seed) -> Any:
+def mapped(op: TileOp, args: Sequence[Any], kwargs: dict[str, Any], seed: Seed) -> Any:
     args, kwargs = tuple(map(_named, args)), {name: _named(x) for name, x in kwargs.items()}
     op, args, kwargs = captured(op, args, kwargs)
     arguments = Arguments(args, kwargs)

@@ -7,6 +7,7 @@ It has each function with a name of NumPy's that a module in ``__init__.pyi`` de
 own ufuncs, scalar types and constants, which serve as they are.
 """
 
+import functools
 import importlib
 import pathlib
 import re
@@ -14,7 +15,6 @@ import re
 import numpy as np
 
 from madlinq.matrix.standard import VERSIONS
-from madlinq.numpy import linalg as linalg
 
 __array_api_version__ = VERSIONS[-1]
 
@@ -22,8 +22,9 @@ _ALIASES = {"concat": "concatenate", "permute_dims": "transpose"}
 _AS_THEY_ARE = ("broadcast_shapes", "e", "inf", "isdtype", "nan", "newaxis", "pi")
 
 
+@functools.cache
 def _gathered() -> dict[str, object]:
-    found = {}
+    found: dict[str, object] = {"linalg": importlib.import_module(f"{__name__}.linalg")}
     for module in re.findall(r"from (\S+) import \*", pathlib.Path(f"{__file__}i").read_text()):
         for name, x in vars(importlib.import_module(module)).items():
             if name in vars(np) and getattr(x, "__module__", None) == module:
@@ -35,4 +36,14 @@ def _gathered() -> dict[str, object]:
     return found | {alias: found[name] for alias, name in _ALIASES.items()}
 
 
-globals().update(_gathered())
+def __dir__() -> list[str]:
+    return sorted(_gathered())
+
+
+def __getattr__(name: str) -> object:
+    """Its modules ask for each other by names that NumPy lacks, and those load nothing."""
+    if name == "__all__":
+        return __dir__()
+    if name not in vars(np) or name not in _gathered():
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return _gathered()[name]

@@ -1,8 +1,5 @@
 """The real scheduler, nodes and client on a virtual clock, with seeded faults."""
 
-from madlinq.sim.faults import Fault, Faults
-from madlinq.sim.hardware import Hardware
-from madlinq.sim.running import run
-from madlinq.sim.simulation import SimulationError
+from madlinq import lazy
 
-__all__ = ["Fault", "Faults", "Hardware", "SimulationError", "run"]
+__getattr__, __dir__, __all__ = lazy.attach_stub(__name__, __file__)

@@ -34,7 +34,7 @@ def test_every_function_is_in_the_table():
     public = {
         f"{module.__name__.removeprefix('madlinq.')}.{name}"
         for module in (madlinq.numpy, madlinq.numpy.linalg)
-        for name, x in vars(module).items()
+        for name, x in inspect.getmembers(module)
         if inspect.isfunction(x) and x.__module__ not in others
         if x.__module__.startswith(module.__name__) and name[0] != "_"
     }

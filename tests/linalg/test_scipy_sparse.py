@@ -14,7 +14,7 @@ B = np.arange(N, dtype=float)
 TALL = sp.random_array((30, 12), density=0.4, rng=0)
 
 
-@pytest.mark.parametrize("name", [name for name, x in vars(ours).items() if inspect.isfunction(x)])
+@pytest.mark.parametrize("name", [name for name in ours.__all__ if name != "LinearOperator"])
 def test_the_signature_is_scipys(name):
     def described(module):
         given = inspect.signature(getattr(module, name)).parameters.values()

@@ -51,7 +51,7 @@ def test_the_signatures_are_scipys():
             for p in inspect.signature(function).parameters.values()
         ]
 
-    for name in [name for name, x in vars(linalg).items() if callable(x)]:
+    for name in linalg.__all__:
         ours, theirs = getattr(linalg, name), getattr(scipy.linalg, name)
         if ours is not theirs:
             # An older SciPy lacks some of the last.

@@ -5,9 +5,11 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from scipy.linalg import LinAlgWarning
+from scipy.linalg import LinAlgError as LinAlgError
+from scipy.linalg import LinAlgWarning as LinAlgWarning
 
 from madlinq import linalg
+from madlinq.linalg import solve_triangular as solve_triangular
 from madlinq.linalg.lu import lu_factor as unpacked_lu
 from madlinq.linalg.lu_pivots import ROW, permutation
 from madlinq.linalg.operands import planar, require_system, solution

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from madlinq import linalg
-from madlinq.linalg.operators import LinearOperator
+from madlinq.linalg.operators import LinearOperator as LinearOperator
 from madlinq.matrix import Matrix, as_matrix
 
 

@@ -1,0 +1,15 @@
+from .closure import Demand as Demand
+from .closure import close as close
+from .closure import condemned as condemned
+from .closure import demand as demand
+from .rules import accepts as accepts
+from .rules import children_need as children_need
+from .rules import freeable as freeable
+from .rules import future as future
+from .rules import members as members
+from .rules import need as need
+from .rules import overwritable as overwritable
+from .slices import Flow as Flow
+from .slices import backward_slice as backward_slice
+from .slices import dep as dep
+from .slices import forward_slice as forward_slice

@@ -1,0 +1,14 @@
+from .direct import factorized as factorized
+from .direct import splu as splu
+from .direct import spsolve as spsolve
+from .eigen import eigsh as eigsh
+from .eigen import lobpcg as lobpcg
+from .eigen import svds as svds
+from .interface import LinearOperator as LinearOperator
+from .interface import aslinearoperator as aslinearoperator
+from .interface import norm as norm
+from .solvers import bicgstab as bicgstab
+from .solvers import cg as cg
+from .solvers import gmres as gmres
+from .solvers import lsqr as lsqr
+from .solvers import minres as minres
