@@ -131,7 +131,12 @@ def overlaid(A: Matrix, where: Any, value: Any) -> LogicalExpr:
 
 
 def result(
-    A: Matrix, made: Matrix, name: str, where: Any = True, casting: Any = "same_kind"
+    A: Matrix,
+    made: Matrix,
+    name: str,
+    broadcasts: bool,
+    where: Any = True,
+    casting: Any = "same_kind",
 ) -> LogicalExpr:
     """What ``A`` is after it has been the ``out=`` of a function that gives ``made``."""
     if not np.can_cast(made.dtype, A.dtype, casting):
@@ -142,7 +147,7 @@ def result(
     if where is True and made.shape == A.shape:
         labels.broadcast([A._labels, made._labels], A.shape)
         return made.astype(A.dtype)._logical
-    if made.ndim > A.ndim:
+    if made.ndim > A.ndim or (made.shape != A.shape and not broadcasts):
         raise ValueError(f"{name} gives shape {made.shape}, which does not fit shape {A.shape}")
     return overlaid(A, where, made)
 
@@ -151,11 +156,12 @@ def written(
     ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], out: tuple[Matrix, ...], **options: Any
 ) -> Any:
     """A ufunc, or one of its methods, whose results go into the matrices ``out``."""
-    where = options.pop("where", True) if method == "__call__" else True
+    by_entries = method in ("__call__", "outer") and not ufunc.signature
+    where = options.pop("where", True) if by_entries else True
     made = getattr(ufunc, method)(*inputs, **options)
     each = map(out[0]._operand, made if isinstance(made, tuple) else (made,))
-    casting = options.get("casting", "same_kind")
-    exprs = [result(A, x, ufunc.__name__, where, casting) for A, x in zip(out, each, strict=True)]
+    how = ufunc.__name__, by_entries, where, options.get("casting", "same_kind")
+    exprs = [result(A, x, *how) for A, x in zip(out, each, strict=True)]
     for A, expr in zip(out, exprs, strict=True):
         A._become(expr)
     return out if len(out) > 1 else out[0]

@@ -75,6 +75,7 @@ def _part(A: Matrix, part: Any) -> Any:
         return part
     if isinstance(part, type(A)) or blocks.is_sparse(part):
         index: Any = A._operand(part)
+        index = index if is_mask(index) else index.toarray()
     else:
         index = np.asarray(part)
         if not index.size and isinstance(part, Sequence):

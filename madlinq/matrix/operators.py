@@ -15,6 +15,11 @@ from madlinq.ops.operators import Operators
 
 T = TypeVar("T")
 
+_BROADCASTING = ("clip", "fix", "isneginf", "isposinf", "outer")
+"""The functions whose result may be stretched to fill ``out``."""
+_TOTALS = ("sum", "prod", "mean", "median", "ptp", "trace", "reduce", "accumulate")
+"""How the names end of those that work in the dtype of ``out``, if it is wider."""
+
 
 def _in_place(ufunc: np.ufunc) -> Callable[[T, Any], T]:
     def operator(self: Any, other: Any) -> Any:
@@ -30,7 +35,14 @@ def _in_place(ufunc: np.ufunc) -> Callable[[T, Any], T]:
 def _overwritten(out: Any, made: Any, name: str) -> Any:
     from madlinq.matrix import assignment
 
-    return out._become(assignment.result(out, made, name))
+    return out._become(assignment.result(out, made, name, name in _BROADCASTING))
+
+
+def _widened(name: str, args: tuple[Any, ...], out: Any, dtype: Any) -> tuple[Any, ...]:
+    if dtype is not None or not name.endswith(_TOTALS):
+        return args
+    wider = (hasattr(x, "__array_function__") and np.can_cast(x.dtype, out.dtype) for x in args)
+    return tuple(x.astype(out.dtype) if cast else x for x, cast in zip(args, wider, strict=True))
 
 
 class MatrixOperators(Operators):
@@ -68,6 +80,7 @@ class MatrixOperators(Operators):
     def __array_function__(self: Any, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         args, kwargs = temporaries.with_named_out(function, args, kwargs)
         if isinstance(out := kwargs.get("out"), type(self)):
+            args = _widened(function.__name__, args, out, kwargs.get("dtype"))
             made = self._operand(function(*args, **{**kwargs, "out": None}))
             return _overwritten(out, made, function.__name__)
         made = array_function(type(self), function, types, args, kwargs)
@@ -83,6 +96,8 @@ class MatrixOperators(Operators):
     def __array_ufunc__(
         self: Any, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any
     ) -> Any:
+        if "out" in kwargs:
+            inputs = _widened(method, inputs, kwargs["out"][0], kwargs.get("dtype"))
         if all(isinstance(out, MatrixOperators) for out in kwargs.get("out", [None])):
             from madlinq.matrix import assignment
 

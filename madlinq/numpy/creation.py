@@ -36,6 +36,8 @@ def full(
 ) -> Matrix:
     value = scalar_or_matrix(fill_value)
     blank = zeros(shape, np.result_type(value) if dtype is None else dtype)
+    while np.ndim(value) > blank.ndim and len(value) == 1:
+        value = value[0]
     if np.broadcast_shapes(np.shape(value), blank.shape) != blank.shape:
         raise ValueError(f"shape {np.shape(value)} cannot fill shape {blank.shape}")
     return entrywise(np.full_like, blank, value)

@@ -130,8 +130,10 @@ def choose(a: Any, choices: Sequence[Any], out: None = None, mode: Any = "raise"
 def piecewise(x: Any, condlist: Any, funclist: Sequence[Any], *args: Any, **kw: Any) -> Matrix:
     """Each function is given the whole of ``x``, so it must work entry by entry."""
     A = operand(x)
-    lone = np.ndim(condlist[0] if isinstance(condlist, list | tuple) else condlist[:1][0]) < A.ndim
+    lone = not np.iterable(condlist) or (A.ndim and not np.ndim(condlist[0]))
     conditions = [operand(each).astype(bool) for each in ([condlist] if lone else condlist)]
+    if any(each.shape != A.shape for each in conditions):  # NumPy indexes with them.
+        raise NotImplementedError(f"each condition of piecewise must have shape {A.shape}")
     if len(funclist) - len(conditions) not in (0, 1):
         count = len(conditions)
         raise ValueError(f"with {count} conditions, give {count} or {count + 1} functions")

@@ -49,6 +49,13 @@ def _plane(a: Any, square: bool = False) -> Matrix:
     return A
 
 
+def _mirrored(a: Any) -> Matrix:
+    """The Hermitian matrix that LAPACK makes of a lower triangle, whose diagonal counts as real."""
+    A = _plane(a, True)
+    strict = labelled(diagonals.tril(A, -1))
+    return diagonals.triu(diagonals.tril(A)).real + strict + strict.H
+
+
 def cholesky(a: Any, /, *, upper: bool = False) -> Matrix:
     return linalg.cholesky(_plane(a, True), not upper, check_finite=False)
 
@@ -116,9 +123,7 @@ def _completed(Q: Matrix) -> Matrix:
 def svd(
     a: Any, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False
 ) -> Any:
-    A = _plane(a, hermitian)
-    if hermitian:
-        A = diagonals.tril(A) + diagonals.tril(A, -1).H
+    A = _mirrored(a) if hermitian else _plane(a)
     if not compute_uv:
         return linalg.svdvals(A)
     U, s, Vh = linalg.svd(A)
@@ -141,22 +146,18 @@ def lstsq(a: Any, b: Any, rcond: float | None = None) -> tuple[Matrix, Matrix, M
 
 
 def pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = _UNSET) -> Matrix:
-    A = _plane(a, hermitian)
+    A = _mirrored(a) if hermitian else _plane(a)
     if rcond is not None and rtol is not _UNSET:
         raise ValueError("give rcond or rtol, not both")
     if rcond is None:
         rcond = 1e-15 if rtol is _UNSET else _rounding(A) if rtol is None else rtol
-    if hermitian:
-        A = diagonals.tril(A) + diagonals.tril(A, -1).H
     return linalg.pinv(A, float(rcond), hermitian)
 
 
 def matrix_rank(A: Any, tol: Any = None, hermitian: bool = False, *, rtol: Any = None) -> Matrix:
-    A = operand(A)
+    A = _mirrored(A) if hermitian and np.ndim(A) == 2 else operand(A)
     if tol is None and rtol is None:
         rtol = _rounding(A)
-    if hermitian and A.ndim == 2:
-        A = diagonals.tril(A) + diagonals.tril(A, -1).H
     return linalg.matrix_rank(A, None if tol is None else float(tol), hermitian, rtol=rtol)
 
 
@@ -199,7 +200,7 @@ def vector_norm(x: Any, /, *, axis: Axes = None, keepdims: bool = False, ord: An
     if isinstance(ord, str):
         raise ValueError(f"a vector has no norm of order {ord!r}")
     A = operand(x)
-    return norm_of_entries(A.astype(floating(A.dtype)), ord, axis, keepdims)
+    return norm_of_entries(A.astype(floating(A.dtype)), 2 if ord is None else ord, axis, keepdims)
 
 
 def matrix_power(a: Any, n: int) -> Matrix:

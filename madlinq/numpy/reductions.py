@@ -9,7 +9,7 @@ import numpy as np
 
 from madlinq.matrix import Matrix
 from madlinq.numpy import ufuncs
-from madlinq.numpy.arguments import Axes, operand
+from madlinq.numpy.arguments import Axes, no_out, operand
 from madlinq.numpy.mapping import entrywise, unless, without_nan
 
 
@@ -47,6 +47,7 @@ def _extreme(ufunc: np.ufunc) -> Callable[..., Matrix]:
 
 def _place(largest: bool, skip_nan: bool = False) -> Callable[..., Matrix]:
     def place(a: Any, axis: Any = None, out: None = None, *, keepdims: bool = False) -> Matrix:
+        no_out(out)
         A = operand(a)
         B = without_nan(A, -np.inf if largest else np.inf) if skip_nan else A
         found = (B.argmax if largest else B.argmin)(axis, out, keepdims)
@@ -69,8 +70,7 @@ argmax, nanargmax = _place(True), _place(True, True)
 
 
 def ptp(a: Any, axis: Axes = None, out: None = None, keepdims: bool = False) -> Matrix:
-    A = operand(a)
-    return A.max(axis, out, keepdims) - A.min(axis, out, keepdims)
+    return max(a, axis, out, keepdims) - min(a, axis, out, keepdims)
 
 
 def count_nonzero(a: Any, axis: Axes = None, *, keepdims: bool = False) -> Matrix:

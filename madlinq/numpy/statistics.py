@@ -13,7 +13,7 @@ from madlinq.matrix import Matrix, labelled, labels, planned
 from madlinq.matrix.reducing import axes_of
 from madlinq.numpy.arguments import Axes, no_out, operand
 from madlinq.numpy.folding import fold, fold_rows
-from madlinq.numpy.mapping import entrywise, unless
+from madlinq.numpy.mapping import entrywise, scalar_or_matrix, unless
 from madlinq.numpy.moments import Comoments, Moments
 from madlinq.numpy.properties import hollow
 from madlinq.numpy.reductions import sum
@@ -33,10 +33,10 @@ def _mean(skip_nan: bool) -> Callable[..., Matrix]:
         *,
         where: Any = True,
     ) -> Matrix:
+        no_out(out)
         A, skips = operand(a), skip_nan and operand(a).dtype.kind in "fc"
         if where is True and not (skips and A.size):
             return A.mean(axis, dtype, out, keepdims)
-        no_out(out)
         kind = (np.nanmean if skip_nan else np.mean)(np.ones(1, A.dtype), dtype=dtype).dtype
         if where is True:
             return _moments(A, "mean", axis, keepdims, kind, skips, 0)
@@ -66,10 +66,14 @@ def _spread(statistic: str, skip_nan: bool) -> Callable[..., Matrix]:
         if correction is not None and ddof:
             raise ValueError("give ddof or correction, not both")
         A, ddof = operand(a), float(ddof if correction is None else correction)
-        skips, kind = skip_nan and A.dtype.kind in "fc", numpys(np.ones(1, A.dtype), 0, dtype).dtype
+        deviation = np.result_type(floating(A.dtype), 0 if mean is None else scalar_or_matrix(mean))
+        _require_kind(deviation, floating(A.dtype))
+        _require_kind(deviation, deviation if dtype is None else dtype)
+        skips, one = skip_nan and A.dtype.kind in "fc", np.ones(1, A.dtype)
+        kind = numpys(one, 0, dtype, mean=one.astype(deviation)).dtype
         if not A.size:
             with warnings.catch_warnings(action="ignore"):
-                return operand(numpys(hollow(A), axis, dtype, None, ddof, keepdims))
+                return operand(numpys(hollow(A), axis, dtype, None, ddof, keepdims)).astype(kind)
         if where is True and mean is None:
             return _moments(A, statistic, axis, keepdims, kind, skips, ddof)
         counted, A = _counted(A, where, skips), A.astype(widened(floating(A.dtype)))
@@ -85,6 +89,12 @@ def _spread(statistic: str, skip_nan: bool) -> Callable[..., Matrix]:
 mean, nanmean = _mean(False), _mean(True)
 var, nanvar = _spread("var", False), _spread("var", True)
 std, nanstd = _spread("std", False), _spread("std", True)
+
+
+def _require_kind(deviation: np.dtype[Any], dtype: DTypeLike) -> None:
+    """NumPy would drop a fraction or an imaginary part halfway, or square a complex number."""
+    if not np.can_cast(deviation, dtype, "same_kind"):
+        raise NotImplementedError(f"deviations of {deviation} do not fit in {np.dtype(dtype)}")
 
 
 def _counted(A: Matrix, where: Any, skip_nan: bool) -> Matrix:
@@ -167,10 +177,11 @@ def cov(
     if ddof is not None and ddof != int(ddof):
         raise ValueError(f"ddof must be an integer, not {ddof}")
     X = _samples(operand(m), rowvar)
-    if y is not None:
+    if y is not None and X.shape[1]:
         Y = operand(y)
         X = operand(np.hstack([X, _samples(Y, rowvar or Y.shape[:1] == (1,))]))
     kind = np.result_type(X.dtype, float) if dtype is None else np.dtype(dtype)
+    _require_kind(floating(X.dtype), kind)
     if not X.size:
         return operand(np.full((X.shape[1],) * 2, np.nan, kind if X.shape[1] else float).squeeze())
     ddof = int(not bias) if ddof is None else ddof

@@ -1,5 +1,7 @@
 """What the differential sweep cannot see of NumPy's functions: laziness, labels and refusals."""
 
+import operator
+
 import numpy as np
 import pytest
 import scipy.sparse
@@ -198,3 +200,99 @@ def test_an_inner_product_with_a_scalar_turns_nothing():
 
 def test_a_polynomial_for_each_column():
     assert np.array_equal(np.polyval(x[:3], tiled()).compute(), np.polyval(x[:3], x))
+
+
+def same(call, *arrays):
+    """``call`` gives NumPy's shape, dtype and values when the arrays are matrices."""
+    made, wanted = np.asarray(call(*map(tiled, arrays))), call(*(a.copy() for a in arrays))
+    np.testing.assert_allclose(made, wanted, 1e-6, 1e-12, strict=True)
+
+
+@pytest.mark.filterwarnings("ignore::numpy.exceptions.ComplexWarning")
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda Z: np.cov(Z, dtype=float),
+        lambda Z: np.corrcoef(Z, dtype=float),
+        lambda Z: np.var(Z, 0, float),
+        lambda Z: np.nanstd(Z, 1, float, where=x > -1),
+        lambda Z: np.var(Z.real * 9, 0, int),
+        lambda Z: np.var(Z.real, mean=1j),
+        lambda Z: np.var(Z, mean=1j),
+        lambda Z: np.std(Z.real.astype("f4"), 0, mean=x[:1]),
+        lambda Z: np.nanstd(Z.real.astype("f4"), 0, mean=x[:1]),
+    ],
+)
+def test_a_spread_in_another_dtype(call):
+    same(call, x + 1j * x[::-1])
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda Z: np.linalg.svd(Z, compute_uv=False, hermitian=True),
+        lambda Z: np.linalg.pinv(Z, hermitian=True),
+        lambda Z: np.linalg.matrix_rank(Z, 2, hermitian=True),
+    ],
+)
+def test_a_hermitian_diagonal_counts_as_real(call):
+    same(call, x[:4, :4] + 1j * x[4:8, :4])
+
+
+@pytest.mark.parametrize("shape", [(), (4,), (4, 4)])
+def test_the_conditions_of_piecewise_index_and_do_not_broadcast(shape):
+    mask = np.resize([True, False, False], shape)
+    same(lambda A, where: np.piecewise(A, [where], [2, 3]), x[:4, :4], mask)
+
+
+def test_no_variables_have_no_covariances_with_others():
+    same(np.cov, x[:0], x)
+
+
+def test_a_fill_may_have_leading_axes_of_one_entry():
+    same(np.full_like, x[0], x[1:2])
+
+
+def test_a_vector_norm_of_no_order_is_euclidean():
+    same(lambda A: np.linalg.vector_norm(A, ord=None), x)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda A, out: np.prod(A, 0, out=out),
+        lambda A, out: np.ptp(A, 0, out),
+        lambda A, out: np.einsum("ij,ij->j", A, A, out=out),
+        lambda A, out: np.subtract.reduce(A, out=out),
+        lambda A, out: np.subtract.accumulate(A[0], out=out),
+        lambda A, out: np.mean(A, 0, out=out),
+    ],
+)
+def test_a_total_works_in_a_wider_out(call):
+    small = (x * 60).clip(-127, 127).astype("i1") | 1
+    same(call, small, np.zeros(20))
+    same(lambda A: call(A, np.zeros(20)), small)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda A: operator.imatmul(A, x[0, :3]),
+        lambda A: operator.imatmul(A, x[:3, :1]),
+        lambda A: np.sum(A, 0, out=A),
+        lambda A: np.add.reduce(A, 1, out=A, keepdims=True),
+    ],
+)
+def test_a_product_or_a_total_is_not_stretched_to_fill_out(call):
+    with pytest.raises(ValueError, match=r"does not fit shape \(3, 3\)"):
+        call(tiled(x[:3, :3]))
+    same(lambda A: np.clip(A[0], 0, 1, out=A), x)
+
+
+def test_an_index_may_be_sparse():
+    index = np.array([[2, 0], [0, -1]])
+    A, stored = tiled().with_labels(ROWS, COLS), scipy.sparse.csr_array(index)
+    assert np.array_equal(A[stored, 1].compute(), x[index, 1])
+    assert np.array_equal(
+        A[ml.from_array(stored[:, :1]), index[:1]].compute(), x[index[:, :1], index[:1]]
+    )
