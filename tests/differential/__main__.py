@@ -14,6 +14,7 @@ parser.add_argument("names", nargs="+", help="keys of the table, or patterns suc
 parser.add_argument("--seed", type=int, default=0, help="the first seed")
 parser.add_argument("--count", type=int, default=1, help="how many seeds")
 parser.add_argument("--real", action="store_true", help="real sizes and thresholds")
+parser.add_argument("--thin", action="store_true", help="single rows, columns and entries")
 parser.add_argument("--memory", type=int, help="the limit in MB; by default the seed picks one")
 options = parser.parse_args()
 
@@ -25,7 +26,7 @@ for name in names:
     start_s = time.process_time()
     for seed in range(options.seed, options.seed + options.count):
         try:
-            check(name, seed, options.real, options.memory)
+            check(name, seed, options.real, options.memory, options.thin)
         except Mismatch as mismatch:
             if len(names) == options.count == 1:
                 raise

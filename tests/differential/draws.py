@@ -78,6 +78,8 @@ class Operand:
 class Draw:
     """The choices of one case. Real sizes lie just past the thresholds, as do the scaled ones."""
 
+    thin = False
+
     def __init__(self, seed, real, folder):
         self.rng, self.real, self.folder = np.random.default_rng(seed), real, folder
         self._operands = 0
@@ -258,3 +260,21 @@ class Draw:
         centres = 30 * np.arange(k)[:, None] + self.pick(0, 1e4)
         x = centres[self.rng.integers(k, size=m)] + self.rng.standard_normal((m, n))
         return self.operand(x.astype(self.pick(*REAL)), "blobs", self.flag()), k
+
+
+class ThinDraw(Draw):
+    """Single rows, columns and entries, which broadcast where they should not, or lose an axis."""
+
+    thin = True
+
+    def side(self):
+        return self.pick(1, 1, self.between(2, 5), self.between(73, 90))
+
+    def few(self):
+        return self.pick(1, 1, 2, 3)
+
+    def tall(self):
+        return self.pick(self.between(2, 5), self.between(250, 500)), 1
+
+    def shape(self):
+        return self.pick(*[self.plane()] * 6, (self.side(),))

@@ -13,7 +13,7 @@ from scipy.linalg import LinAlgError, LinAlgWarning
 from scipy.sparse import issparse
 
 import madlinq as ml
-from tests.differential.draws import Draw, Operand
+from tests.differential.draws import Draw, Operand, ThinDraw
 from tests.differential.judges import Case, arrays
 from tests.differential.numpy_rows import NUMPY
 from tests.differential.routines import ROUTINES
@@ -35,11 +35,11 @@ class Setting:
     check: float | str
 
 
-def check(name, seed, real=False, memory_mb=None):
+def check(name, seed, real=False, memory_mb=None, thin=False):
     """Say whether values were compared, not errors. Without ``memory_mb``, the seed picks it."""
     row = NUMPY.get(name) or ROUTINES[name]
     with tempfile.TemporaryDirectory() as folder, nullcontext() if real else scaled_down():
-        d = Draw([zlib.crc32(name.encode()), seed], real, Path(folder))
+        d = (ThinDraw if thin else Draw)([zlib.crc32(name.encode()), seed], real, Path(folder))
         drawn_mb = d.pick(None, None, None, 100, 400)
         limit_mb = memory_mb or drawn_mb
         memory = limit_mb and limit_mb * 10**6 // (1 if real else SHRINK**2)
@@ -49,7 +49,7 @@ def check(name, seed, real=False, memory_mb=None):
         try:
             return _compare(row, args, setting)
         except Exception as error:
-            flags = " --real" * real + f" --memory {memory_mb}" * bool(memory_mb)
+            flags = " --real" * real + " --thin" * thin + f" --memory {memory_mb}" * bool(memory_mb)
             recipe = f"python -m tests.differential {shlex.quote(name)} --seed {seed}{flags}"
             what = " ".join(f"{type(error).__name__}: {error}".split())
             raise Mismatch(f"{recipe}\n  {str(args)[:300]}\n  {setting}\n  {what}") from error

@@ -52,6 +52,14 @@ def test_a_few_seeds(name):
     sweep(name, 1 if name.startswith(SLOW) else 4 if name.startswith("linalg.solve") else 2)
 
 
+@pytest.mark.parametrize(
+    "name", [name for name in NUMPY | ROUTINES if not name.startswith(("graph", "learn"))]
+)
+def test_thin_shapes(name):
+    for seed in range(8):
+        check(name, seed, thin=True)
+
+
 @pytest.mark.soak
 @pytest.mark.parametrize("name", ROUTINES)
 def test_many_seeds(name):

@@ -20,6 +20,12 @@ def sampled(d):
     return A, d.pick(0.5, np.cumsum(d.rng.uniform(1, 2, A.value.shape[axis]))), axis
 
 
+def curves(d):
+    m, n = d.plane()
+    shapes = d.pick(((n,), (m, n)), ((1, n), (m, n)), ((m, n), (1, n)))
+    return tuple(d.array(shape, ("f8", "i8"), ["normal"]) for shape in shapes)
+
+
 def integral(f, A, x, axis):
     return f(A, x, axis=axis) if np.ndim(x) else f(A, dx=float(x), axis=axis)
 
@@ -34,12 +40,14 @@ ROWS = {
     **rows("diff", differenced),
     **rows("ediff1d", lambda d: (d.array(None, SOLVABLE), d.pick(None, [1, 2]), d.pick(None, 3))),
     **rows("trapezoid", sampled, near, call=integral),
+    **rows("trapezoid:broadcast", curves, near),
     **rows("gradient", lambda d: (d.array(None, REAL),), j.last_bits),
     **rows(
         "gradient:spaced",
         lambda d: (A := d.matrix(["f8"], TAME[:1]), d.pick(2.0, np.arange(len(A.value)) ** 1.5)),
         near,
-        call=lambda f, A, x: f(A, x, axis=0, edge_order=2),
+        # For a single point, NumPy fails with an IndexError before it reaches its own refusal.
+        call=lambda f, A, x: f(A, x if len(A) > 1 else 2.0, axis=0, edge_order=2),
     ),
 }
 if hasattr(np, "cumulative_sum"):

@@ -14,9 +14,9 @@ def bounded(d):
     return A, d.pick(None, 0, beside(d, A, ORDERED)), d.pick(None, 2, 0.5, beside(d, A, ORDERED))
 
 
-def chosen(d):
+def chosen(d, zero=0):
     A = d.array()
-    return A, *(d.pick(0, 2.5, beside(d, A), beside(d, A)) for _ in range(2))
+    return A, *(d.pick(zero, 2.5, beside(d, A), beside(d, A)) for _ in range(2))
 
 
 def alike(d):
@@ -26,6 +26,11 @@ def alike(d):
 
 def tabled(d):
     return d.array(None, REAL), np.sort(d.rng.standard_normal(d.few()))
+
+
+def polynomials(d):
+    A = d.matrix(["i8"], TAME)
+    return d.array((d.few(), d.pick(1, A.value.shape[1])), ["i8"], TAME), A
 
 
 def pieces(f, A):
@@ -42,7 +47,11 @@ ROWS = {
     **rows("nan_to_num", lambda d: (anything(d), d.pick({}, {"nan": 3, "posinf": 5}))),
     **rows("clip", bounded),
     **rows("where", chosen),
-    **rows("select", chosen, call=lambda f, A, x, y: f([A == 0, A.real > 1], [x, A], y)),
+    **rows(
+        "select",
+        lambda d: chosen(d, False),  # NumPy refuses a Python integer beside unsigned ones.
+        call=lambda f, A, x, y: f([A == 0, A.real > 1], [x, A], y),
+    ),
     **rows(
         "choose",
         lambda d: (A := d.array(None, ["i1"]), beside(d, A), d.pick("wrap", "clip", "raise")),
@@ -52,6 +61,7 @@ ROWS = {
     **rows("interp", tabled, j.last_bits, call=lambda f, A, xp: f(A, xp, xp**2, left=-1)),
     **rows("digitize", lambda d: (*tabled(d), d.flag())),
     **rows("polyval", tabled, call=lambda f, A, p: f(p, A)),
+    **rows("polyval:columns", polynomials),
     **rows("isclose allclose array_equal", alike),
     **rows("array_equiv", lambda d: alike(d)[:2]),
 }

@@ -28,6 +28,11 @@ def lopsided(d):
     return d.operand(d.entries((n, n), "f8", "normal") + n * np.eye(n), "normal", False)
 
 
+def triangle(d):
+    """Not Hermitian, even on the diagonal."""
+    return dense(d, (min(d.side(), 90),) * 2), {"hermitian": True}
+
+
 def deficient(d):
     A = d.array((d.side() + 9, d.few()), ("f8", "c16"), ("normal", "deficient"))
     return A, dense(d, d.pick(A.value.shape[:1], (len(A.value), 2))), d.pick(None, 1e-9)
@@ -68,6 +73,8 @@ ROWS = {
     **rows("linalg.qr", lambda d: (dense(d), d.pick("reduced", "complete")), near, call=orthogonal),
     **rows("linalg.svd", lambda d: (dense(d), d.flag()), near, call=triplets),
     **rows("linalg.svdvals linalg.pinv linalg.cond", lambda d: (dense(d),), near),
+    **rows("linalg.pinv:hermitian linalg.matrix_rank:hermitian", triangle, near),
+    **rows("linalg.svd:hermitian", triangle, near, call=lambda f, A, **kw: f(A, **kw).S),
     **rows("linalg.cond:1", lambda d: (*square(d), d.pick(1, "fro", -2)), near),
     **rows("linalg.lstsq", deficient, near, eager=True),
     **rows("linalg.matrix_rank", lambda d: deficient(d)[:1]),

@@ -26,6 +26,11 @@ def shaped(shapes, dtypes=SOLVABLE):
     return draw
 
 
+def with_scalar(d):
+    A, number = d.matrix(SOLVABLE, TAME), d.pick(2, np.float32(0.5), np.array(3))
+    return d.pick((A, number), (number, A))
+
+
 def as_list(f, *factors):
     return f(factors)
 
@@ -33,6 +38,7 @@ def as_list(f, *factors):
 ROWS = {
     **rows("dot linalg.matmul", shaped("mn,nk mn,n m,mn m,m mn,kl"), j.rounded),
     **rows("inner", shaped("mn,kn mn,n m,m"), j.rounded),
+    **rows("dot:scalar inner:scalar outer:scalar kron:scalar", with_scalar, j.last_bits),
     **rows("vdot", shaped("mn,mn m,m mk,km"), j.rounded),
     **rows("vecdot linalg.vecdot", shaped("mn,mn mn,n m,m"), j.rounded),
     **rows("outer", shaped("m,n kl,m", ANY), j.last_bits),

@@ -7,7 +7,7 @@ from tests.differential.numpy_rows import rows
 
 def shape(d, *more):
     """Scaled down, a block has some 200 entries, so these take two rounds of merging at most."""
-    if d.real:
+    if d.real or d.thin:
         return d.shape()
     tall, square = (d.between(250, 500), d.between(2, 3)), (d.between(20, 40), d.between(20, 40))
     return d.pick(tall, tall[::-1], square, square, (d.between(1, 2000),), *more)
