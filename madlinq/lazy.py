@@ -35,17 +35,19 @@ def attach_stub(
 
     def get(name: str) -> Any:
         """Imports make many objects and no garbage, and searching them takes a sixth as long."""
-        if name not in names or not gc.isenabled():
+        if name not in names:
             return load(name)
+        collecting = gc.isenabled()
         gc.disable()
         try:
             # Not every lazy_loader notes it, and if each use came here no garbage would be found.
             return vars(sys.modules[package]).setdefault(name, load(name))
         finally:
             # This makes them all old without a search. It would also thaw what a host has frozen.
-            if not gc.get_freeze_count():
+            if collecting and not gc.get_freeze_count():
                 gc.freeze()
                 gc.unfreeze()
-            gc.enable()
+            if collecting:
+                gc.enable()
 
     return get, listed, names
