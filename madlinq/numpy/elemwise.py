@@ -130,7 +130,7 @@ def choose(a: Any, choices: Sequence[Any], out: None = None, mode: Any = "raise"
 def piecewise(x: Any, condlist: Any, funclist: Sequence[Any], *args: Any, **kw: Any) -> Matrix:
     """Each function is given the whole of ``x``, so it must work entry by entry."""
     A = operand(x)
-    lone = not np.iterable(condlist) or (A.ndim and not np.ndim(condlist[0]))
+    lone = not np.iterable(condlist) or (A.ndim and not np.ndim(next(iter(condlist))))
     conditions = [operand(each).astype(bool) for each in ([condlist] if lone else condlist)]
     if any(each.shape != A.shape for each in conditions):  # NumPy indexes with them.
         raise NotImplementedError(f"each condition of piecewise must have shape {A.shape}")
