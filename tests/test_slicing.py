@@ -31,5 +31,7 @@ def test_rows_and_arguments_are_both_values(request, letter, x, y):
 @pytest.mark.soak
 @pytest.mark.parametrize("folder", slicing.LIMITS)
 def test_every_limit_names_a_test(folder):
-    text = "".join(path.read_text() for path in (slicing.TESTS / folder).rglob("test_*.py"))
+    place = slicing.TESTS / folder
+    files = [place] if place.is_file() else place.rglob("test_*.py")
+    text = "".join(path.read_text() for path in files)
     assert slicing.LIMITS[folder].keys() - set(re.findall(r"def (test_\w+)", text)) == set()
