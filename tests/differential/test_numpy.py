@@ -9,8 +9,13 @@ from madlinq.matrix.methods import NumPyMethods
 from tests.differential.numpy_rows import NUMPY
 from tests.differential.running import check
 
+SLOW = tuple(f"numpy.linalg.{x}" for x in ("cond", "eig", "lstsq", "matrix_rank", "pinv", "svd"))
+"""On a small node these take many steps. ``test_sweep`` has quick cases of their routines."""
 
-@pytest.mark.parametrize("name", NUMPY)
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(x, marks=pytest.mark.soak) if x.startswith(SLOW) else x for x in NUMPY]
+)
 def test_a_function_of_numpy(name):
     assert any(check(name, seed, memory_mb=40) for seed in range(10)), "every draw is refused"
 
