@@ -14,6 +14,7 @@ import numpy as np
 from madlinq.matrix import keys, labels, masks, named
 from madlinq.matrix.broadcasting import stretches
 from madlinq.matrix.calls import call
+from madlinq.matrix.dispatch import is_entrywise
 from madlinq.matrix.indexing import by_index, crossing, is_flag, large_mask
 from madlinq.matrix.keys import Pick, Selection
 from madlinq.ops import blocks, generators
@@ -156,7 +157,7 @@ def written(
     ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], out: tuple[Matrix, ...], **options: Any
 ) -> Any:
     """A ufunc, or one of its methods, whose results go into the matrices ``out``."""
-    by_entries = method in ("__call__", "outer") and not ufunc.signature
+    by_entries = is_entrywise(ufunc, method)
     where = options.pop("where", True) if by_entries else True
     made = getattr(ufunc, method)(*inputs, **options)
     each = map(out[0]._operand, made if isinstance(made, tuple) else (made,))

@@ -75,10 +75,14 @@ def array_ufunc(
 ) -> Any:
     """A ufunc's method, or a call with keywords. For an ndarray in ``out``, it runs a job."""
     if "out" in kwargs:
-        by_entries = method in ("__call__", "outer") and not ufunc.signature
-        return _into_arrays(getattr(ufunc, method), by_entries, inputs, **kwargs)
+        return _into_arrays(getattr(ufunc, method), is_entrywise(ufunc, method), inputs, **kwargs)
     ours = getattr(importlib.import_module("madlinq.numpy.ufuncs"), method.strip("_"), None)
     return ours(ufunc, *inputs, **kwargs) if ours else NotImplemented
+
+
+def is_entrywise(ufunc: np.ufunc, method: str) -> bool:
+    """Whether ``where=`` masks the result, and it may be stretched to fill ``out``."""
+    return method in ("__call__", "outer") and not ufunc.signature
 
 
 def _into_arrays(
