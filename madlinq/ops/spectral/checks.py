@@ -25,7 +25,7 @@ def is_spectrum(values: Dense, norm: float, diagonal: Dense | None, inner: int) 
     With its ``diagonal`` they are eigenvalues, and have its trace too.
     """
     values = values.ravel()
-    ascending = np.append(0, values[::-1]) if diagonal is None else values
+    ascending = np.append(values.dtype.type(0), values[::-1]) if diagonal is None else values
     if (ascending[:-1] > ascending[1:]).any():
         return False
     found, expected = [frobenius(values)], [norm]
