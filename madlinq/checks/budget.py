@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Generic, NamedTuple, TypeVar
+
+from msgspec import Struct
 
 T = TypeVar("T")
 
@@ -31,8 +32,7 @@ def buy(offers: Iterable[Bid[T]], budget: float) -> list[Bid[T]]:
     return bought
 
 
-@dataclass(slots=True)
-class Allowance:
+class Allowance(Struct):
     """Pays for samples as the work goes on. It follows measured costs, not estimates."""
 
     credit: float = 0.0
@@ -56,8 +56,7 @@ class Allowance:
         self.credit += estimate - measured
 
 
-@dataclass(slots=True)
-class Calibration:
+class Calibration(Struct):
     """How measured costs have compared with their estimates, lately."""
 
     factor: float = 1.0

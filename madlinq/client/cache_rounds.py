@@ -5,18 +5,18 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import TypeVar
 
+from msgspec import Struct
+
 from madlinq.client.checkpoint_policy import NO_HISTORY, History
 from madlinq.client.checkpoints import Save
 from madlinq.net.messages import Keep
 from madlinq.plan.interest import Interest, Name, name_of
 from madlinq.plan.stage import Expr, Rounds, Stage, is_persisted, lineage, to_run
-from madlinq.slotted import slotted
 
 T = TypeVar("T")
 
 
-@slotted(eq=False)
-class Candidate:
+class Candidate(Struct, eq=False):
     """A matrix to keep. Once its job has succeeded, it is an entry of the cache."""
 
     asked: Expr

@@ -35,7 +35,6 @@ from madlinq.plan.stage import (
     transform,
 )
 from madlinq.rewrite import rewrite
-from madlinq.slotted import slotted
 
 _PULLED_DEPTH = 8
 """A chain of maps from a source is pulled as one, up to this length."""
@@ -147,7 +146,6 @@ class Prepared:
         """The results, then the guards' verdicts, then what it ``wants`` to keep as cache."""
 
 
-@slotted(eq=False)
 class Advance(Task):
     """Send a job's generator the last round's values, and prepare its next round."""
 
@@ -177,7 +175,6 @@ class Advance(Task):
         return Prepared(request, self)
 
 
-@slotted(eq=False)
 class Abandon(Task):
     """Close the generator of a job that has failed or was cancelled, so that it cleans up."""
 

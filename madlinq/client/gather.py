@@ -15,7 +15,6 @@ from madlinq.ops.blocks import Block
 from madlinq.ops.sparse import storage
 from madlinq.plan.layout import CONJUGATED, TRANSPOSED, Layout
 from madlinq.plan.stage import Expr
-from madlinq.slotted import slotted
 
 _LARGE_BYTES = 256 << 20
 """From this size, empty tiles take no memory. Small pages are slower to fill."""
@@ -83,7 +82,6 @@ def _zeros(layout: Layout) -> Any:
     return np.frombuffer(pages, layout.dtype).reshape(layout.shape)
 
 
-@slotted(eq=False)
 class Paste(Task):
     """Only one runs at a time, so a condemned block cannot land on top of its replacement."""
 

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
+from msgspec import Struct
+
 from madlinq.client.rounds import JobState
 from madlinq.net import messages as m
-from madlinq.slotted import slotted
 
 
-@slotted
-class JobEnded:
+class JobEnded(Struct):
     """A notice. Without an ``error`` there are values: arrays, or persisted expressions."""
 
     job: JobState
@@ -18,15 +18,13 @@ class JobEnded:
     error: BaseException | None
 
 
-@slotted
-class NodesChanged:
+class NodesChanged(Struct):
     """A notice, first given when the scheduler has been reached."""
 
     nodes: tuple[m.NodeInfo, ...]
 
 
-@slotted
-class Unreached:
+class Unreached(Struct):
     """A notice: the link to the scheduler failed. If ``fatal``, it always will."""
 
     reason: str

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from dataclasses import replace
 from functools import partial
 from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from madlinq.client.stand_ins import Holding
 from madlinq.client.transfers import Uploads
@@ -13,13 +15,11 @@ from madlinq.net import messages as m
 from madlinq.net.core import Outbox
 from madlinq.net.failures import revive
 from madlinq.net.uplink import Uplink
-from madlinq.slotted import slotted
 
 Question = m.Publish | m.Get | m.Unpublish | m.ListPublished
 
 
-@slotted
-class Replied:
+class Replied(Struct):
     """A notice, with the ``ticket`` that came with the request."""
 
     ticket: Any

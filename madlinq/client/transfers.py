@@ -16,7 +16,6 @@ from madlinq.ops import blocks
 from madlinq.ops.blocks import Block
 from madlinq.ops.hashing import StepHashes, following
 from madlinq.plan.stage import Stage, Upload
-from madlinq.slotted import slotted
 
 _BUFFERED_BYTES = 64 << 20
 
@@ -109,7 +108,6 @@ class Downloads:
         return self._buffered_bytes + self.fetcher.asked_bytes < _BUFFERED_BYTES
 
 
-@slotted(eq=False)
 class Cut(Task):
     """Make one block of an upload, and see that it is what it was the first time."""
 

@@ -12,9 +12,10 @@ from types import FrameType
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
+from msgspec import Struct
+
 from madlinq.errors import GatherWarning
 from madlinq.node.resources import format_bytes
-from madlinq.slotted import slotted
 
 M = TypeVar("M")
 
@@ -25,8 +26,7 @@ _INSTALLED = tuple(f"{os.sep}{name}-packages{os.sep}" for name in ("site", "dist
 _OR_ELSE = "To gather it on purpose, call .compute() first"
 
 
-@slotted
-class _Tally:
+class _Tally(Struct):
     """Conversions that together are one gather."""
 
     what: str

@@ -5,14 +5,13 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import DTypeLike, NDArray
 
 from madlinq.matrix.dispatch import third_axis
-from madlinq.slotted import slotted
 
 
-@slotted(eq=False)
-class Slices:
+class Slices(Struct, eq=False):
     """What ``stack`` and ``reshape`` of the array API give for three axes. It has no arithmetic."""
 
     rows: Any

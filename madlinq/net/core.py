@@ -12,7 +12,7 @@ from collections.abc import Callable
 from threading import Thread
 from typing import Any, ClassVar, Literal
 
-from madlinq.slotted import slotted
+from msgspec import Struct
 
 TICK_S = 0.5
 """The time between two :class:`Tick` events. Deadlines count ticks, so that a host that was itself
@@ -24,10 +24,9 @@ GRACE_TICKS = 3
 Pool = Literal["kernel", "disk", "plan"]
 
 
-class Task:
+class Task(Struct, eq=False):
     """Work that must not run on the event loop. It may touch only what it was given."""
 
-    __slots__ = ()
     pool: ClassVar[Pool]
 
     @property
@@ -47,38 +46,32 @@ class Task:
         """Give back what its thread holds of the process's. It is disowned, and may never end."""
 
 
-@slotted
-class Start:
+class Start(Struct):
     """The first event. ``address`` is where the host listens for this core, if it does."""
 
     address: str
 
 
-@slotted
-class Tick:
+class Tick(Struct):
     """``TICK_S`` has passed."""
 
 
-@slotted
-class Idle:
+class Idle(Struct):
     """The mailbox is empty, or a long batch has passed: the moment to decide and to report."""
 
 
-@slotted
-class Received:
+class Received(Struct):
     link: int
     message: Any
 
 
-@slotted
-class Receiving:
+class Receiving(Struct):
     """Part of a long message has arrived since the last tick, so the link is slow and not dead."""
 
     link: int
 
 
-@slotted
-class Closed:
+class Closed(Struct):
     """A link broke or could not be made. If ``fatal``, dialling again cannot help."""
 
     link: int
@@ -86,22 +79,19 @@ class Closed:
     fatal: bool = False
 
 
-@slotted
-class Sent:
+class Sent(Struct):
     """The host no longer reads the buffers of a message, whether or not it was delivered."""
 
     token: Any
 
 
-@slotted
-class Finished:
+class Finished(Struct):
     task: Task
     result: Any
     error: BaseException | None = None
 
 
-@slotted
-class Request:
+class Request(Struct):
     """A call from the actor's owner, made between two other events."""
 
     action: Callable[[], object]
@@ -110,16 +100,14 @@ class Request:
 Event = Start | Tick | Idle | Received | Receiving | Closed | Sent | Finished | Request
 
 
-@slotted
-class Dial:
+class Dial(Struct):
     """Open a link. Messages may be sent on it at once, and wait until it is authenticated."""
 
     link: int
     address: str
 
 
-@slotted
-class Send:
+class Send(Struct):
     """Send a message; on a dead link it is dropped. A ``token`` always comes back in ``Sent``."""
 
     link: int
@@ -127,36 +115,31 @@ class Send:
     token: Any = None
 
 
-@slotted
-class Hangup:
+class Hangup(Struct):
     """Close a link, after the short messages already sent on it."""
 
     link: int
 
 
-@slotted
-class RunTask:
+class RunTask(Struct):
     """Run a task in its pool; ``Finished`` follows."""
 
     task: Task
 
 
-@slotted
-class Disown:
+class Disown(Struct):
     """Interrupt a task, and give its pool another thread. ``Finished`` follows if it ever ends."""
 
     task: Task
 
 
-@slotted
-class Notify:
+class Notify(Struct):
     """Tell the actor's owner something."""
 
     notice: Any
 
 
-@slotted
-class Again:
+class Again(Struct):
     """Ask for another ``Idle`` once other actors have had their turn."""
 
 

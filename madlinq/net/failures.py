@@ -3,12 +3,12 @@
 import traceback
 from typing import Any
 
+from msgspec import Struct
 from numpy.linalg import LinAlgError
 
 from madlinq.errors import FaultDetected, JobFailed
 from madlinq.net.messages import Failure
 from madlinq.net.wire import Opaque
-from madlinq.slotted import slotted
 
 
 class RemoteTraceback(Exception):
@@ -50,8 +50,7 @@ def _seal(error: Exception) -> Opaque | None:
     return None
 
 
-@slotted
-class _Bare:
+class _Bare(Struct):
     """Unpickles as an exception whose constructor has not run."""
 
     kind: type[Exception]

@@ -6,9 +6,10 @@ from collections.abc import Callable
 from heapq import heappop, heappush
 from typing import Any
 
+from msgspec import Struct
+
 from madlinq.net.core import Outbox
 from madlinq.net.messages import CLIENT_PREFIX, Key, Push, Unreachable, Want
-from madlinq.slotted import slotted
 
 DEADLINE_TICKS = 8
 """A holder that owes blocks and says nothing for this long is reported as unreachable."""
@@ -21,8 +22,7 @@ SPARE = ((2, 0, 0.0), 0, 0)
 """The rank of a block that nothing here reads: it comes last, and is given up if it is missing."""
 
 
-@slotted(eq=False)
-class Wanted:
+class Wanted(Struct, eq=False):
     key: Key
     rank: Any
     nbytes: int

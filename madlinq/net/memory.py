@@ -5,9 +5,10 @@ import errno
 from collections.abc import Callable
 from typing import Any
 
+from msgspec import Struct
+
 from madlinq.net.core import Closed, Received
 from madlinq.net.transport import Link, Listener
-from madlinq.slotted import slotted
 
 
 class _MemoryLink(Link):
@@ -32,8 +33,7 @@ class _MemoryLink(Link):
             self.post(Closed(self.number, reason))
 
 
-@slotted
-class _MemoryListener:
+class _MemoryListener(Struct):
     address: str
     accept: Callable[[Link], None]
     directory: dict[str, "_MemoryListener"]

@@ -9,22 +9,22 @@ and msgpack with the first frame, so an embedded client does without that.
 
 from __future__ import annotations
 
-import operator
 import pickle
 import re
 import struct
 import threading
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from types import UnionType
-from typing import TYPE_CHECKING, Any, Literal, TypeVar, dataclass_transform, get_args, get_origin
+from operator import attrgetter
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from madlinq.slotted import slotted
+from msgspec import Struct, convert
+from msgspec.structs import astuple
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-T = TypeVar("T")
+C = TypeVar("C", bound=type[Any])
 
 # msgpack's extension codes. A composite value is a map of one entry, from a tag to its fields,
 # so that msgpack's own loop does all the nesting, and bounds it.
@@ -79,18 +79,13 @@ class Opaque:
         return "Opaque(<sealed>)" if self._value is _UNOPENED else f"Opaque({self._value!r})"
 
 
-class _Kind:
-    """A composite type: its tag, how to take a value apart, and how to build one."""
+class _Kind(Struct, eq=False, dict=True):
+    """A composite type: its tag, how to build a value, and how to take one apart."""
 
-    def __init__(self, name: str, build: Any, fields: Sequence[str] = ()) -> None:
-        self.name = name.encode()
-        self.build = build
-        self.shared = False
-        self.fields: Callable[[Any], Any]
-        if len(fields) > 1:
-            self.fields = operator.attrgetter(*fields)
-        else:
-            self.fields = lambda value: [getattr(value, field) for field in fields]
+    name: bytes
+    build: Any
+    fields: Callable[[Any], Any] = astuple
+    shared: bool = False
 
     @cached_property
     def tag(self) -> Any:
@@ -106,76 +101,59 @@ def _build_array(buffer: NDArray[Any], dtype_name: str, shape: tuple[int, ...]) 
 
 
 # No class can have these names.
-_ARRAY = _Kind("#", _build_array)
-_OPAQUE = _Kind("?", lambda buffer: Opaque.from_sealed(buffer.tobytes()))
+_ARRAY = _Kind(b"#", _build_array)
+_OPAQUE = _Kind(b"?", lambda buffer: Opaque.from_sealed(buffer.tobytes()))
 _BY_NAME = {kind.name: kind for kind in (_ARRAY, _OPAQUE)}
 _BY_CLASS: dict[type, _Kind] = {}
 
 
-@dataclass_transform()
-def message(cls: type[T]) -> type[T]:
-    """Make a class a dataclass with slots, and register it as a wire type under its name.
+class Message(Struct):
+    """Each subclass is a wire type under its name. The receiving process must have imported it.
 
-    The receiving process must have imported the class too.
+    They are not dataclasses, since to define so many would be much of madlinq's start-up.
     """
-    made = slotted(cls)
-    kind = _Kind(cls.__name__, made, made.__match_args__)  # type: ignore[attr-defined]
-    taken = _BY_NAME.get(kind.name)
-    # The same module may define it again: that is a reload.
-    if taken is not None and taken.build.__module__ != cls.__module__:
-        raise TypeError(f"{taken.build.__module__} already has a message named {cls.__name__}")
-    _BY_NAME[kind.name] = _BY_CLASS[made] = kind
-    return made
+
+    def __init_subclass__(cls) -> None:
+        _register(_Kind(cls.__name__.encode(), cls))
 
 
-def vetted(cls: type[T]) -> type[T]:
-    """Have a message's fields compared with their annotations as it is unpacked.
-
-    This is for those that a peer may send without having joined, lest one stop a core.
-    """
-    kind, fits = _BY_CLASS[cls], _test_for(cls)
-
-    def build(*fields: Any) -> T:
-        if not fits(value := cls(*fields)):
-            raise ValueError(f"a field of a {cls.__name__} message has the wrong type")
-        return value
-
-    build.__module__ = cls.__module__
-    kind.build = build
+def message(cls: C) -> C:
+    """Make a wire type of one of the few records that users see, which are dataclasses."""
+    _register(_Kind(cls.__name__.encode(), cls, attrgetter(*cls.__match_args__)))
     return cls
 
 
-def shared(cls: type[T]) -> type[T]:
+def _register(kind: _Kind) -> None:
+    taken = _BY_NAME.get(kind.name)
+    # The same module may define it again: that is a reload.
+    if taken is not None and taken.build.__module__ != kind.build.__module__:
+        raise TypeError(
+            f"{taken.build.__module__} already has a message named {kind.name.decode()}"
+        )
+    _BY_NAME[kind.name] = _BY_CLASS[kind.build] = kind
+
+
+def vetted(cls: C) -> C:
+    """Have a message's own fields compared with their annotations as it is unpacked.
+
+    This is for those that a peer may send without having joined, lest one stop a core.
+    """
+
+    def build(*fields: Any) -> Any:
+        return convert(dict(zip(cls.__match_args__, fields, strict=True)), cls)
+
+    build.__module__ = cls.__module__
+    _BY_CLASS[cls].build = build
+    return cls
+
+
+def shared(cls: C) -> C:
     """Have an object that a message holds many times travel once, and arrive as one.
 
     It must hold no other that is shared.
     """
     _BY_CLASS[cls].shared = True
     return cls
-
-
-def _test_for(hint: Any) -> Callable[[Any], bool]:
-    origin, arguments = get_origin(hint), get_args(hint)
-    if hint is Any:
-        return lambda value: True
-    if origin is Literal:
-        return lambda value: type(value) is str and value in arguments
-    if hint in _BY_CLASS:
-        named = [
-            (name, _test_for(hint.__init__.__annotations__[name])) for name in hint.__match_args__
-        ]
-        return lambda x: type(x) is hint and all(test(getattr(x, name)) for name, test in named)
-    tests = [_test_for(argument) for argument in arguments if argument is not ...]
-    if origin is UnionType:
-        return lambda value: any(test(value) for test in tests)
-    if origin is tuple and ... in arguments:
-        return lambda value: type(value) is tuple and all(map(tests[0], value))
-    if origin is tuple:
-        return lambda x: (
-            type(x) is tuple and len(x) == len(tests) and all(map(operator.call, tests, x))
-        )
-    kinds = (int, float) if hint is float else hint
-    return lambda value: isinstance(value, kinds)
 
 
 def pack(value: Any) -> tuple[bytes, list[memoryview]]:

@@ -13,6 +13,8 @@ from collections.abc import Callable, MutableSequence
 from heapq import heappop, heappush
 from typing import Any, cast
 
+from msgspec import Struct
+
 from madlinq.errors import JobFailed
 from madlinq.net.core import GRACE_TICKS, Outbox, Task
 from madlinq.net.messages import Alone, StepUnderWay
@@ -23,7 +25,6 @@ from madlinq.node.vertex import Vertex
 from madlinq.ops.blocks import expected_bytes
 from madlinq.ops.operation import Operation
 from madlinq.plan.tracer import Call
-from madlinq.slotted import slotted
 
 _BRIEF_S = 5e-4
 _WIDE_FLOPS = 2e8
@@ -31,8 +32,7 @@ _THREADED_FLOPS = 4e9
 """A step that would stop others must be heavier."""
 
 
-@slotted(eq=False)
-class Admission:
+class Admission(Struct, eq=False):
     vertex: Vertex
     step: int
     entries: list[Entry]

@@ -12,7 +12,6 @@ from madlinq.net.core import Task
 from madlinq.node.disk import Disk
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Block
-from madlinq.slotted import slotted
 
 
 class Spilled(NamedTuple):
@@ -22,7 +21,6 @@ class Spilled(NamedTuple):
     digest: int
 
 
-@slotted(eq=False)
 class Write(Task):
     pool = "disk"
     disk: Disk
@@ -39,7 +37,6 @@ class Write(Task):
         )
 
 
-@slotted(eq=False)
 class Read(Task):
     pool = "disk"
     disk: Disk
@@ -54,7 +51,6 @@ class Read(Task):
         return blocks.unpack((self.spilled.shape, *arrays))
 
 
-@slotted(eq=False)
 class Delete(Task):
     pool = "disk"
     disk: Disk

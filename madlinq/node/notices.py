@@ -1,20 +1,17 @@
 """What a node's core tells its host."""
 
-from madlinq.slotted import slotted
+from msgspec import Struct
 
 
-@slotted
-class Joined:
+class Joined(Struct):
     """A notice: the scheduler has taken this node on."""
 
 
-@slotted
-class Stopped:
+class Stopped(Struct):
     """A notice: the node has left the cluster or, for the ``reason`` given, can never join it."""
 
     reason: str = ""
 
 
-@slotted
-class Exhausted:
+class Exhausted(Struct):
     """A notice: the process can get no more memory, though its steps have given theirs back."""

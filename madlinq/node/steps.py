@@ -23,7 +23,6 @@ from madlinq.ops.hashing import StepHashes, following
 from madlinq.plan.block_graph import Step
 from madlinq.plan.symbols import Origin
 from madlinq.plan.tracer import Call
-from madlinq.slotted import slotted
 
 Execute = Callable[[Call, Sequence[Block], Container[int], Origin], list[Block]]
 """The seam for kernels. ``madlinq.ops.execute.execute`` is the real one."""
@@ -72,7 +71,6 @@ class Seals(NamedTuple):
     """For each result, whether it is persisted."""
 
 
-@slotted(eq=False)
 class Compute(Task):
     pool = "kernel"
     admission: Any

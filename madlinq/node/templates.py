@@ -8,10 +8,8 @@ from madlinq.net.core import GRACE_TICKS, Outbox, Task
 from madlinq.net.messages import Define
 from madlinq.net.wire import Opaque
 from madlinq.plan.block_graph import Template
-from madlinq.slotted import slotted
 
 
-@slotted(eq=False)
 class Unseal(Task):
     """Unpickling a user's operation may import anything, so it is kept off the loop."""
 

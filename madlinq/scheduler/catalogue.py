@@ -5,8 +5,10 @@ A publication lasts while it has a name, or a client that got it still holds it.
 
 from __future__ import annotations
 
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from typing import Any
+
+from msgspec.structs import replace
 
 from madlinq.errors import JobFailed
 from madlinq.net import messages as m

@@ -7,8 +7,10 @@ One that began a catalogue of its own before any such node was back merges the t
 
 from __future__ import annotations
 
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from typing import Any
+
+from msgspec.structs import replace
 
 from madlinq.net import messages as m
 from madlinq.scheduler.state import ClientState, NodeState, State

@@ -16,11 +16,10 @@ from madlinq.plan.program import Recipe
 from madlinq.scheduler import demand, graph_cache, tiles
 from madlinq.scheduler.bulk_demand import Closure, close
 from madlinq.scheduler.frontier import Blueprint
-from madlinq.scheduler.stages import NO_VERTICES, StageState
+from madlinq.scheduler.stages import StageState
 from madlinq.scheduler.state import Round, State
 from madlinq.scheduler.stats.grid import Cells, find_cells
 from madlinq.scheduler.stats.history import ALL_STEPS, NO_STEPS, StepSets
-from madlinq.slotted import slotted
 
 _AHEAD_STAGES = (3, 16)
 """A round has at least the first, and at most the second, number of stages expanded."""
@@ -37,7 +36,6 @@ class Expanded(NamedTuple):
     cells: Cells
 
 
-@slotted(eq=False)
 class Expand(Task):
     """Trace a stage, and close the need over it as it stood when the task was made."""
 
@@ -226,7 +224,7 @@ def retire(state: State, stage: StageState) -> None:
         source.readers.pop(stage, None)
         if not source.readers:
             source.readers.clear()  # That frees its table.
-    stage.blueprints, stage.unplaced, stage.steps_seen = (), NO_VERTICES, NO_STEPS
+    stage.blueprints, stage.unplaced, stage.steps_seen = (), [], NO_STEPS
     if not stage.placements:
         stage.placements.clear()  # That frees its table.
     stage.losses_at_end, stage.gave_way = state.losses, False

@@ -9,6 +9,8 @@ from collections.abc import Callable
 from dataclasses import InitVar, dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from msgspec import Struct
+
 from madlinq import fgp
 from madlinq.net.messages import Key, Priority
 from madlinq.net.wire import Opaque
@@ -25,22 +27,23 @@ EVERYTHING = -1
 """The set of all blocks, however many there are."""
 
 
-@dataclass(slots=True, eq=False, repr=False)
-class TileState:
+class TileState(Struct, eq=False):
     """Where a tile's blocks are, and who needs them."""
 
     stage: StageState
     name: int
     all: int
-    needs: dict[int, int] = field(default_factory=dict)
+    needs: dict[int, int] = {}
     """How many readers, placed or not, need each set of blocks."""
-    claims: dict[Claim, None] = field(default_factory=dict)
-    holders: dict[NodeState, int] = field(default_factory=dict)
+    claims: dict[Claim, None] = {}
+    holders: dict[NodeState, int] = {}
     out: int = 0
     missing: int = 0
     """Its share of its vertex's future, when the need was last closed."""
     cached: int = 0
     copying: dict[NodeState, int] | None = None
+
+    __repr__ = object.__repr__  # Its fields lead to all the others.
 
     @property
     def wanted(self) -> int:
@@ -64,8 +67,7 @@ class TileState:
         )
 
 
-@dataclass(slots=True, eq=False, repr=False)
-class Claim:
+class Claim(Struct, eq=False):
     """The need of a placed vertex or a sink: one that has somewhere for the blocks to go."""
 
     tile: TileState

@@ -9,6 +9,8 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from msgspec import structs
+
 from madlinq.errors import JobFailed
 from madlinq.net import messages as m
 from madlinq.net.failures import describe
@@ -37,7 +39,7 @@ def with_lineage(state: State, record: m.Publication) -> m.Publication:
         for stage in lineage(state, record)
         if stage.spec is not None
     ]
-    return replace(record, stages=Opaque(tuple(calls)), depth=len(calls))
+    return structs.replace(record, stages=Opaque(tuple(calls)), depth=len(calls))
 
 
 class Published:

@@ -5,9 +5,10 @@ from __future__ import annotations
 from heapq import heappop, heappush
 from typing import TYPE_CHECKING
 
+from msgspec import Struct
+
 from madlinq.net.messages import Priority
 from madlinq.scheduler.stages import StageState
-from madlinq.slotted import slotted
 
 if TYPE_CHECKING:
     from madlinq.scheduler.state import NodeState
@@ -15,8 +16,7 @@ if TYPE_CHECKING:
 Vertex = tuple[StageState, int]
 
 
-@slotted(eq=False)
-class Ready:
+class Ready(Struct, eq=False):
     """``fed`` says that all its inputs exist, rather than just some blocks of each."""
 
     vertex: Vertex

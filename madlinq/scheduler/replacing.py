@@ -6,10 +6,11 @@ and one that cannot be interrupted keeps its memory, and perhaps a core.
 
 from __future__ import annotations
 
+from msgspec import Struct
+
 from madlinq.net.messages import Watch
 from madlinq.scheduler import activity
 from madlinq.scheduler.state import NodeState, State
-from madlinq.slotted import slotted
 
 BLOCKING_TICKS = 10
 """How long such a step may silence its engine while a job waits."""
@@ -18,8 +19,7 @@ LINGERING_TICKS = 120
 _SILENT_TICKS = 2
 
 
-@slotted
-class Supervised:
+class Supervised(Struct):
     """What a node's supervisor has said."""
 
     link: int

@@ -5,10 +5,11 @@ from __future__ import annotations
 import math
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import accumulate
 from typing import TYPE_CHECKING, Any, NamedTuple
+
+from msgspec import Struct, field
 
 from madlinq.net.messages import NodeInfo, StageSpec
 from madlinq.plan.graph import Graph
@@ -22,9 +23,6 @@ if TYPE_CHECKING:
     from madlinq.scheduler.state import Round, Sink
 
 
-NO_VERTICES: list[int] = []
-
-
 class Strikes(NamedTuple):
     """The losses of nodes that a vertex or an operation may have caused: see ``blame``."""
 
@@ -36,8 +34,7 @@ class Strikes(NamedTuple):
     last: NodeInfo | None
 
 
-@dataclass(slots=True, eq=False, repr=False)
-class StageState:
+class StageState(Struct, eq=False):
     """A stage. Until its ``spec`` comes it is only a name that some node's blocks carry."""
 
     id: int
@@ -47,15 +44,15 @@ class StageState:
     starts: tuple[int, ...] = (0,)
     inputs: tuple[tuple[StageState, int], ...] = ()
     input_starts: tuple[int, ...] = (1,)
-    consumers: dict[StageState, None] = field(default_factory=dict)
-    readers: dict[StageState, None] = field(default_factory=dict)
+    consumers: dict[StageState, None] = {}
+    readers: dict[StageState, None] = {}
     """Those of its consumers that have a graph."""
-    sinks: dict[Sink, None] = field(default_factory=dict)
-    tiles: dict[int, TileState] = field(default_factory=dict)
+    sinks: dict[Sink, None] = {}
+    tiles: dict[int, TileState] = {}
     round: Round | None = None
     wanted: bool = False
     """It has work to do but no graph, so it holds a *blanket* need for all its inputs."""
-    blankets: dict[int, int] = field(default_factory=dict)
+    blankets: dict[int, int] = {}
     """For each of its outputs that any such stage reads, how many do."""
     senders: tuple[str, ...] = ()
     """If it is uploaded: the clients that have it."""
@@ -91,13 +88,15 @@ class StageState:
     # While it is expanded.
     graph: Graph | None = None
     blueprints: tuple[Blueprint, ...] = ()
-    unplaced: list[int] = field(default_factory=lambda: NO_VERTICES)
+    unplaced: list[int] = []
     steps_seen: StepSets = NO_STEPS
-    placements: dict[int, list[Placement]] = field(default_factory=dict)
+    placements: dict[int, list[Placement]] = {}
     busy: int = 0
     unplaced_flops: float = 0.0
     cells: Cells | None = None
     grid: ProgressGrid | None = None
+
+    __repr__ = object.__repr__  # Its fields lead to all the others.
 
     def describe(
         self, spec: StageSpec, inputs: tuple[tuple[StageState, int], ...], order: int

@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from random import Random
 from typing import TYPE_CHECKING, Any, get_args
@@ -145,7 +145,7 @@ class End:
         if type(push) is Push and push.packed is not None:
             shape, *arrays = push.packed
             if self._network.fabric is None:
-                parcel.message = replace(push, packed=(shape, *(array.copy() for array in arrays)))
+                parcel.message = Push(push.key, (shape, *(x.copy() for x in arrays)), push.digest)
             else:
                 parcel.message = Push(push.key, (shape, hollow(shape, arrays[0].dtype)), None)
         if parcel.token is not None:

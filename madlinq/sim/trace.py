@@ -6,7 +6,6 @@ Events are only listed while the run lasts; all the reading is done afterwards, 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import fields, is_dataclass
 from typing import Any, NamedTuple
 
 import xxhash
@@ -83,8 +82,8 @@ class EventLog:
             return f"({', '.join(map(self.show, value))})"
         if isinstance(value, m.Failure):
             return value.summary
-        if is_dataclass(value):
-            parts = (f"{f.name}={self.show(getattr(value, f.name))}" for f in fields(value))
+        if fields := _fields(value):
+            parts = (f"{name}={self.show(x)}" for name, x in fields.items())
             return f"{type(value).__name__}({', '.join(parts)})"
         return "..." if isinstance(value, Opaque) else str(value)
 
@@ -107,13 +106,18 @@ class EventLog:
                         f"Place of attempt {what.attempt}, which {role} its tile "
                         f"(future {what.future:#b}, granted {what.granted:#b})"
                     )
-        elif is_dataclass(what):
-            plain = [f.name for f in fields(what) if isinstance(getattr(what, f.name), str | bool)]
-            rest = "".join(f", {name}={getattr(what, name)}" for name in plain)
-            for field in fields(what):
-                for key in keys_in(getattr(what, field.name)):
+        elif fields := _fields(what):
+            rest = "".join(
+                f", {name}={x}" for name, x in fields.items() if isinstance(x, str | bool)
+            )
+            for name, value in fields.items():
+                for key in keys_in(value):
                     if key[:3] == block:
-                        yield f"{type(what).__name__}.{field.name}, generation {key[3]}{rest}"
+                        yield f"{type(what).__name__}.{name}, generation {key[3]}{rest}"
+
+
+def _fields(value: Any) -> dict[str, Any]:
+    return {name: getattr(value, name) for name in getattr(type(value), "__match_args__", ())}
 
 
 def keys_in(value: Any) -> Iterator[m.Key]:
@@ -124,5 +128,5 @@ def keys_in(value: Any) -> Iterator[m.Key]:
         else:
             for part in value:
                 yield from keys_in(part)
-    elif is_dataclass(value):
-        yield from keys_in([getattr(value, field.name) for field in fields(value)])
+    elif fields := _fields(value):
+        yield from keys_in(list(fields.values()))

@@ -1,7 +1,6 @@
 """Truncated, garbled and oversized input: for the decoder, and for a cluster at work."""
 
 import contextlib
-import dataclasses
 import random
 import socket
 import ssl
@@ -9,6 +8,7 @@ from urllib.parse import urlsplit
 
 import psutil
 import pytest
+from msgspec.structs import replace
 
 import madlinq as ml
 from madlinq.net import messages as m
@@ -64,8 +64,8 @@ class Tripwire:
 def mistyped(rng, good):
     """Sound checksums around a message with a field of the wrong type."""
     message = rng.choice(OPENINGS)
-    field = rng.choice([f.name for f in dataclasses.fields(message) if f.name != "packed"])
-    return damage.frame(dataclasses.replace(message, **{field: rng.choice([b"7", [[]], {1: 2}])}))
+    field = rng.choice([name for name in message.__struct_fields__ if name != "packed"])
+    return damage.frame(replace(message, **{field: rng.choice([b"7", [[]], {1: 2}])}))
 
 
 @contextlib.contextmanager

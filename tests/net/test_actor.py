@@ -12,13 +12,9 @@ from madlinq.net.memory import MemoryTransport
 from tests.net.rig import Probe, Recorder, on_both_loops
 
 
-class Call(Task):
-    pool = "kernel"
-    trivial = brief = False
-
-    def __init__(self, run, **traits):
-        self.run = run
-        vars(self).update(traits)
+def call(run, **traits):
+    usual = {"run": staticmethod(run), "pool": "kernel", "trivial": False, "brief": False}
+    return type(Task)("Call", (Task,), usual | traits, weakref=True)()
 
 
 class Diary(Core):
@@ -59,7 +55,7 @@ async def test_an_endlessly_busy_core_still_ticks(busy, monkeypatch):
             if busy == "again":
                 self.outbox.again()
             else:
-                self.outbox.run(Call(int, trivial=True))
+                self.outbox.run(call(int, trivial=True))
 
         def on_tick(self):
             ticks.put_nowait(self.outbox.now_s)
@@ -96,14 +92,14 @@ async def test_requests_from_many_threads_all_arrive():
 async def test_tasks_run_in_their_pools():
     host = await Probe.up(MemoryTransport(), threads=3)
     for pool in ("kernel", "disk", "plan"):
-        host.do("run", Call(threading.current_thread, pool=pool))
+        host.do("run", call(threading.current_thread, pool=pool))
         thread = (await host.next(Finished)).result
         assert pool in thread.name and thread.daemon
-    host.do("run", Call(threading.current_thread, trivial=True))
+    host.do("run", call(threading.current_thread, trivial=True))
     assert (await host.next(Finished)).result is threading.current_thread()
     barrier = threading.Barrier(3)
     for _ in range(3):
-        host.do("run", Call(barrier.wait))
+        host.do("run", call(barrier.wait))
     assert {(await host.next(Finished)).result for _ in range(3)} == {0, 1, 2}
 
 
@@ -114,14 +110,14 @@ async def test_a_task_may_raise_anything(trivial):
         raise SystemExit(3)
 
     host = await Probe.up(MemoryTransport())
-    host.do("run", Call(leave, trivial=trivial))
+    host.do("run", call(leave, trivial=trivial))
     assert (await host.next(Finished)).error.code == 3
 
 
 @on_both_loops
 async def test_nothing_keeps_a_finished_task():
     host = await Probe.up(MemoryTransport())
-    host.do("run", Call(lambda: np.zeros(9)))
+    host.do("run", call(lambda: np.zeros(9)))
     event = await host.next(Finished)
     references = [weakref.ref(event.task), weakref.ref(event.result)]
     del event
@@ -139,8 +135,8 @@ async def test_close_does_not_wait_for_a_kernel_or_start_another():
         loop.call_soon_threadsafe(running.set_result, threading.current_thread())
         release.wait()
 
-    host.do("run", Call(kernel))
-    host.do("run", Call(lambda: later.append(1)))
+    host.do("run", call(kernel))
+    host.do("run", call(lambda: later.append(1)))
     thread = await running
     await host.close()
     assert thread.is_alive()

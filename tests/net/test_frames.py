@@ -16,24 +16,22 @@ from xxhash import xxh3_64_intdigest as xxh3
 
 from madlinq.net import frames
 from madlinq.net.frames import Decoder, FrameError, encode
-from madlinq.net.wire import Opaque, message, shared
+from madlinq.net.messages import Join, NodeInfo
+from madlinq.net.wire import Message, Opaque, shared
 from tests.net.damage import frame, prefix
 from tests.strategies import examples
 
 
-@message
-class FramesPair:
+class FramesPair(Message):
     left: object
     right: object = None
 
 
-@message
-class FramesOne:
+class FramesOne(Message):
     only: object
 
 
-@message
-class FramesNone:
+class FramesNone(Message):
     pass
 
 
@@ -110,14 +108,18 @@ def test_other_types_are_refused(value):
         encode(FramesOne(value))
 
 
-def test_bad_message_classes_are_refused():
+def test_two_messages_cannot_have_one_name():
     with pytest.raises(TypeError, match="already has"):
-        message(type("FramesOne", (), {"__module__": "elsewhere"}))
-    with pytest.raises(TypeError, match="positional"):
+        type("FramesOne", (Message,), {"__module__": "elsewhere"})
 
-        @message
-        class FramesKeyword:
-            field: int = dataclasses.field(kw_only=True)
+
+@pytest.mark.parametrize("wrong", [{"pid": "1"}, {"name": None}, {"memory": 0.5}])
+def test_the_types_inside_a_greeting_are_checked(wrong):
+    info = NodeInfo("a", "b", 1, 1, 1 << 70)
+    join = Join(info, "", (((1 << 100, -1, 0, 0), None),))
+    assert round_trip(join) == join
+    with pytest.raises(FrameError, match=next(iter(wrong))):
+        round_trip(Join(dataclasses.replace(info, **wrong), "", ()))
 
 
 def test_opaque_is_forwarded_sealed_and_opened_once(monkeypatch):
@@ -237,8 +239,7 @@ def test_the_sender_keeps_to_the_caps(monkeypatch):
 
 
 @shared
-@message
-class FramesShared:
+class FramesShared(Message):
     value: object
 
 

@@ -4,7 +4,7 @@ from queue import SimpleQueue
 import pytest
 
 from madlinq.net.pool import Interrupted, ThreadPool
-from tests.net.test_actor import Call
+from tests.net.test_actor import call
 
 
 @pytest.fixture
@@ -18,9 +18,9 @@ def rig():
 
 def test_brief_tasks_wait_for_the_flush_and_share_one_wake(rig):
     (pool, wakes), queued, ran = rig, threading.Event(), []
-    pool.submit(Call(lambda: ran.append(queued.wait(30)), brief=True))
+    pool.submit(call(lambda: ran.append(queued.wait(30)), brief=True))
     for _ in range(4):
-        pool.submit(Call(list, brief=True))
+        pool.submit(call(list, brief=True))
     assert not pool._threads
     pool.flush()
     queued.set()
@@ -29,9 +29,9 @@ def test_brief_tasks_wait_for_the_flush_and_share_one_wake(rig):
 
 def test_the_result_of_a_brief_task_does_not_wait_for_a_long_one(rig):
     (pool, wakes), queued, release = rig, threading.Event(), threading.Event()
-    pool.submit(Call(queued.wait, brief=True))
+    pool.submit(call(queued.wait, brief=True))
     pool.flush()
-    pool.submit(Call(release.wait))
+    pool.submit(call(release.wait))
     queued.set()
     assert wakes.get(timeout=30) == 1
     release.set()
@@ -41,8 +41,8 @@ def test_the_result_of_a_brief_task_does_not_wait_for_a_long_one(rig):
 def test_a_disowned_task_is_interrupted_and_its_thread_replaced():
     delivered, started, release = SimpleQueue(), threading.Event(), threading.Event()
     pool = ThreadPool("kernel", 1, delivered.put, lambda: None)
-    pool.submit(hung := Call(lambda: started.set() or release.wait()))
-    pool.submit(Call(lambda: "next"))
+    pool.submit(hung := call(lambda: started.set() or release.wait()))
+    pool.submit(call(lambda: "next"))
     assert started.wait(30)
     pool.disown(hung)
     pool.disown(hung)

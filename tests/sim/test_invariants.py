@@ -179,4 +179,4 @@ def test_an_exception_in_a_core_is_the_cause(monkeypatch):
     monkeypatch.setattr(Server, "ask", lambda self, link, keys: {}[keys[0]])
     error = failure(r"^node-\d raised an exception on Received: KeyError")
     assert isinstance(error.__cause__, KeyError)
-    assert "made it" in str(error)
+    assert "made it" in str(error) and "Report.held, generation" in str(error)

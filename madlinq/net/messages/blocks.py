@@ -5,31 +5,26 @@ A link carries wants one way and blocks the other, so that no control message wa
 
 from typing import Any
 
-from madlinq.net.messages.common import (
-    Key,
-)
-from madlinq.net.wire import message, vetted
+from madlinq.net.messages.common import Key
+from madlinq.net.wire import Message, vetted
 
 
 @vetted
-@message
-class Offer:
+class Offer(Message):
     """From a client: ask for my blocks on this link."""
 
     name: str
 
 
 @vetted
-@message
-class Want:
+class Want(Message):
     """Push these blocks, in this order. Room is reserved for them, which is the sender's credit."""
 
     keys: tuple[Key, ...]
 
 
 @vetted
-@message
-class Push:
+class Push(Message):
     """``packed`` is missing if the sender no longer has the block."""
 
     key: Key

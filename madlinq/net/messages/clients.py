@@ -11,12 +11,11 @@ from madlinq.net.messages.common import (
     NodeInfo,
     Outcome,
 )
-from madlinq.net.wire import Opaque, message, shared, vetted
+from madlinq.net.wire import Message, Opaque, shared, vetted
 
 
 @vetted
-@message
-class Hello:
+class Hello(Message):
     """``sinks`` are all that the client still holds; ``nodes`` are those that it last knew of."""
 
     name: str
@@ -29,14 +28,12 @@ class Hello:
     """The publications that it has got, each after the number of its request."""
 
 
-@message
-class Nodes:
+class Nodes(Message):
     nodes: tuple[NodeInfo, ...]
 
 
 @shared
-@message
-class StageSpec:
+class StageSpec(Message):
     """What a stage does, which many may share. One with no ``recipe`` is held by the client."""
 
     name: str
@@ -48,8 +45,7 @@ class StageSpec:
     """It is of a published matrix, and can only fail. The real stage takes its place."""
 
 
-@message
-class StageCall:
+class StageCall(Message):
     id: int
     spec: StageSpec
     inputs: tuple[tuple[int, int], ...]
@@ -59,8 +55,7 @@ class StageCall:
     """What it gave when a persisted matrix was made from it, and so must give again."""
 
 
-@message
-class SinkSpec:
+class SinkSpec(Message):
     """One output of a stage, to be kept in ``copies`` places or, if 0, delivered to the client."""
 
     id: int
@@ -72,8 +67,7 @@ class SinkSpec:
     """If given, its blocks stay as cache. It then needs ``copies`` only while its round runs."""
 
 
-@message
-class JobTag:
+class JobTag(Message):
     """The job that a round is of. The round takes its progress from ``done`` on by ``reach``."""
 
     id: int
@@ -93,8 +87,7 @@ class JobTag:
     past: "Past | None" = None
 
 
-@message
-class Past:
+class Past(Message):
     """What a client that has been cut off knows of a job, for a scheduler that may not know it."""
 
     record: Opaque | None
@@ -103,8 +96,7 @@ class Past:
     nodes: tuple[NodeInfo, ...]
 
 
-@message
-class Submit:
+class Submit(Message):
     """One round of a job. Stages come after their inputs, but for those the client holds."""
 
     round: int
@@ -127,8 +119,7 @@ class Submit:
     """If it is resumed: by stage, the ``StepSets`` of the steps that have run."""
 
 
-@message
-class GivenUp:
+class GivenUp(Message):
     """A job has failed or was cancelled. The scheduler may not know, and only records it."""
 
     job: JobTag
@@ -136,15 +127,13 @@ class GivenUp:
     failure: Failure | None
 
 
-@message
-class Recall:
+class Recall(Message):
     """Send this job's record."""
 
     job: JobTag
 
 
-@message
-class Recorded:
+class Recorded(Message):
     """The scheduler's record of a job, and all that the job has cost. ``final`` if it has ended."""
 
     job: int
@@ -153,40 +142,34 @@ class Recorded:
     final: bool
 
 
-@message
-class Ran:
+class Ran(Message):
     """For a client that may have missed some ``Progress``: what ``Submit.ran`` would now be."""
 
     round: int
     steps: Opaque
 
 
-@message
-class Delivered:
+class Delivered(Message):
     sink: int
     keys: tuple[Key, ...]
 
 
-@message
-class Release:
+class Release(Message):
     sinks: tuple[int, ...]
 
 
-@message
-class Unreadable:
+class Unreadable(Message):
     """A stage that the client holds can no longer be read."""
 
     stage: int
     failure: Failure
 
 
-@message
-class Goodbye:
+class Goodbye(Message):
     pass
 
 
-@message
-class Tally:
+class Tally(Message):
     """What a round has cost since the client was last told."""
 
     vertices: int = 0
@@ -204,8 +187,7 @@ class Tally:
     blocks_cached: int = 0
 
 
-@message
-class Progress:
+class Progress(Message):
     """``waiting`` says why a round cannot go on, if it cannot."""
 
     round: int
@@ -216,23 +198,20 @@ class Progress:
     """The tally's steps: (stage, vertex, set of steps, whether the attempt ended with them)."""
 
 
-@message
-class OnTrial:
+class OnTrial(Message):
     """What of the client's runs alone on the scheduler's own node, if anything does."""
 
     round: int = 0
     operation: str = ""
 
 
-@message
-class Altered:
+class Altered(Message):
     """A persisted result of this operation was condemned, and may come out differently."""
 
     name: str
 
 
-@message
-class Ended:
+class Ended(Message):
     round: int
     tally: Tally
     failure: Failure | None
@@ -242,11 +221,9 @@ class Ended:
     """If it has persisted something: by stage, what users' functions and files gave for that."""
 
 
-@message
-class Inquire:
+class Inquire(Message):
     """From a peer that is neither client nor node, and wants an ``Overview``."""
 
 
-@message
-class Overview:
+class Overview(Message):
     values: dict[str, Any]

@@ -1,8 +1,9 @@
 """What the other messages are made of, and those that both nodes and clients use."""
 
+from dataclasses import dataclass
 from typing import Any, Literal
 
-from madlinq.net.wire import Opaque, message
+from madlinq.net.wire import Message, Opaque, message, vetted
 
 Key = tuple[int, int, int, int]
 """A block: (stage, tile, index in the tile, generation). A stage's result tiles are numbered from
@@ -27,18 +28,15 @@ CLIENT_PREFIX = "client:"
 """Starts a client's name, which stands for its address: a client dials, but cannot be dialled."""
 
 
-@message
-class Batch:
+class Batch(Message):
     messages: Any
 
 
-@message
-class Heartbeat:
+class Heartbeat(Message):
     pass
 
 
-@message
-class Failure:
+class Failure(Message):
     """An exception on its way to the user. ``error`` is missing if it could not be pickled."""
 
     summary: str
@@ -50,6 +48,7 @@ class Failure:
 
 
 @message
+@dataclass(slots=True)
 class Fault:
     """Something that a check caught. ``node`` is empty if the check could not tell which."""
 
@@ -66,7 +65,9 @@ class Fault:
         return f"{what} {self.operation} was wrong{place}"
 
 
+@vetted
 @message
+@dataclass(slots=True)
 class NodeInfo:
     """A node, as ``Client.nodes`` lists it."""
 
@@ -81,16 +82,14 @@ class NodeInfo:
     """The bytes that were free for spilling when the node started."""
 
 
-@message
-class Welcome:
+class Welcome(Message):
     """A client is told the address of the ``dashboard``, if there is one, without its key."""
 
     epoch: str
     dashboard: str = ""
 
 
-@message
-class Located:
+class Located(Message):
     """Where to ask for blocks. With ``keep_bytes``, the size of the largest, fetch them anyway."""
 
     keys: tuple[Key, ...]
@@ -98,21 +97,18 @@ class Located:
     keep_bytes: int = 0
 
 
-@message
-class Departed:
+class Departed(Message):
     address: str
 
 
-@message
-class Unreachable:
+class Unreachable(Message):
     """The holder of these blocks has missed its deadline."""
 
     source: str
     keys: tuple[Key, ...]
 
 
-@message
-class Leave:
+class Leave(Message):
     """From a node or a client: let these nodes hand their blocks over, and go."""
 
     names: tuple[str, ...]

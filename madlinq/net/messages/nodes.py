@@ -8,12 +8,11 @@ from madlinq.net.messages.common import (
     NodeInfo,
     Priority,
 )
-from madlinq.net.wire import Opaque, message, vetted
+from madlinq.net.wire import Message, Opaque, vetted
 
 
 @vetted
-@message
-class Join:
+class Join(Message):
     """``epoch`` names the scheduler that this node last worked for, if any."""
 
     info: NodeInfo
@@ -25,15 +24,13 @@ class Join:
     """That catalogue's."""
 
 
-@message
-class NameTaken:
+class NameTaken(Message):
     """Another node has the name, for now. The link is closed, and the newcomer tries again."""
 
     address: str
 
 
-@message
-class Operand:
+class Operand(Message):
     """The blocks of one tile that a vertex reads or makes, and when the tile is next wanted."""
 
     stage: int
@@ -52,16 +49,14 @@ class Operand:
         return self.stage, self.tile, index, generation
 
 
-@message
-class Define:
+class Define(Message):
     """The template that later placements call ``id``; ``None`` withdraws it."""
 
     id: int
     template: Opaque | None
 
 
-@message
-class Checking:
+class Checking(Message):
     """How closely to check a vertex."""
 
     share: float
@@ -74,8 +69,7 @@ class Checking:
     """Report the sketch of its outputs, and drop them."""
 
 
-@message
-class Place:
+class Place(Message):
     """Compute ``future``. The input blocks in ``granted`` have no other reader, now or later."""
 
     attempt: int
@@ -96,33 +90,28 @@ class Place:
     """An input that has a hash is verified, unless an attempt from this number on has done it."""
 
 
-@message
-class Abort:
+class Abort(Message):
     attempt: int
 
 
-@message
-class Free:
+class Free(Message):
     keys: tuple[Key, ...]
 
 
-@message
-class Cache:
+class Cache(Message):
     """These blocks give way when their room is wanted; with ``None``, they are needed again."""
 
     keys: tuple[Key, ...]
     keep: Keep | None
 
 
-@message
-class Seal:
+class Seal(Message):
     """Hash these blocks. They are persisted, but were ordered before anyone asked for that."""
 
     keys: tuple[Key, ...]
 
 
-@message
-class Advanced:
+class Advanced(Message):
     """What an attempt has done since the last report."""
 
     attempt: int
@@ -140,8 +129,7 @@ class Advanced:
     """It has ended rather than wait for something outside the cluster."""
 
 
-@message
-class Report:
+class Report(Message):
     """What changed on a node, as of one moment."""
 
     held: tuple[Key, ...]
@@ -154,15 +142,13 @@ class Report:
     peak_bytes: int
 
 
-@message
-class StepUnderWay:
+class StepUnderWay(Message):
     attempt: int
     operation: str
     seconds: float
 
 
-@message
-class Vitals:
+class Vitals(Message):
     """A node's heartbeat. ``cpu_s`` is its process's processor time so far."""
 
     cpu_s: float
@@ -172,18 +158,15 @@ class Vitals:
     hindrance: Hindrance = ""
 
 
-@message
-class Alone:
+class Alone(Message):
     """A node is about to run this attempt alone or, with 0, has done. It waits for the echo."""
 
     attempt: int
 
 
-@message
-class Noted:
+class Noted(Message):
     """The digests of the node's oldest unanswered report are on record."""
 
 
-@message
-class Dismiss:
+class Dismiss(Message):
     pass

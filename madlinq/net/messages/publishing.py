@@ -1,14 +1,16 @@
 """About published matrices. A client numbers its requests, and each has one reply."""
 
+from dataclasses import dataclass
 from typing import Any, Literal
 
 from madlinq.net.messages.common import (
     Failure,
 )
-from madlinq.net.wire import Opaque, message
+from madlinq.net.wire import Message, Opaque, message
 
 
 @message
+@dataclass(slots=True)
 class PublishedInfo:
     """A published matrix or factor, as ``Client.published`` lists it."""
 
@@ -26,8 +28,7 @@ class PublishedInfo:
     """Why it is lost."""
 
 
-@message
-class Publication:
+class Publication(Message):
     id: int
     info: PublishedInfo
     outputs: tuple[tuple[int, int], ...]
@@ -41,55 +42,47 @@ class Publication:
     """How many those are."""
 
 
-@message
-class Publish:
+class Publish(Message):
     number: int
     publication: Publication
     override: bool
 
 
-@message
-class Get:
+class Get(Message):
     """The client holds the publication from now on, until it sends ``LetGo`` with this number."""
 
     number: int
     name: str
 
 
-@message
-class LetGo:
+class LetGo(Message):
     number: int
 
 
-@message
-class Unpublish:
+class Unpublish(Message):
     number: int
     name: str
     again: bool = False
     """It may have been carried out before the link broke."""
 
 
-@message
-class ListPublished:
+class ListPublished(Message):
     number: int
 
 
-@message
-class Reply:
+class Reply(Message):
     number: int
     value: Any
     failure: Failure | None = None
 
 
-@message
-class Lent:
+class Lent(Message):
     """Of the uploads behind what the client has published: whether it still has each."""
 
     stages: dict[int, bool]
 
 
-@message
-class Catalogue:
+class Catalogue(Message):
     """For a node to keep, with the publications in ``ids``, which came before it."""
 
     version: int
@@ -100,11 +93,9 @@ class Catalogue:
     """The schedulers that began it, and any others that were merged into it, with no catalogue."""
 
 
-@message
-class Shelved:
+class Shelved(Message):
     version: int
 
 
-@message
-class Unshelve:
+class Unshelve(Message):
     """Send the publications, and then the catalogue."""

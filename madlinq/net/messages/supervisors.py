@@ -2,12 +2,11 @@
 
 from typing import Literal
 
-from madlinq.net.wire import message, vetted
+from madlinq.net.wire import Message, vetted
 
 
 @vetted
-@message
-class Watch:
+class Watch(Message):
     name: str
     pid: int
     state: Literal["running", "stopped"]
@@ -16,8 +15,7 @@ class Watch:
     """Those of the steps that the engine's threads have been handed."""
 
 
-@message
-class Replace:
+class Replace(Message):
     """Kill this engine, and start another."""
 
     pid: int
@@ -25,8 +23,7 @@ class Replace:
 
 
 @vetted
-@message
-class Crashed:
+class Crashed(Message):
     """The engine died, in the way that ``cause`` says, while running steps of these attempts."""
 
     name: str

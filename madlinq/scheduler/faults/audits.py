@@ -2,23 +2,22 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from msgspec import Struct
+
 from madlinq.fgp.audits import Sketch, VertexRun
-from madlinq.slotted import slotted
 
 if TYPE_CHECKING:
     from madlinq.scheduler.frontier import Placement
     from madlinq.scheduler.stages import StageState
 
 
-@dataclass(eq=False, slots=True, repr=False)
-class Case:
+class Case(Struct, eq=False):
     """A vertex that has failed a step check or an audit, and has not come out right since."""
 
-    failed_on: list[str] = field(default_factory=list)
-    runs: list[VertexRun] = field(default_factory=list)
+    failed_on: list[str] = []
+    runs: list[VertexRun] = []
     blocks: int = 0
     """The outputs that those runs made."""
     audits: int = 0
@@ -28,13 +27,12 @@ class Case:
         self.blocks = self.audits = 0
 
 
-@dataclass(eq=False, slots=True, repr=False)
-class Standing:
+class Standing(Struct, eq=False):
     """The standing of one stage."""
 
-    guards: dict[StageState, None] = field(default_factory=dict)
+    guards: dict[StageState, None] = {}
     """The checks that cover it, and have not been found inconclusive."""
-    ran_on: dict[str, bool] = field(default_factory=dict)
+    ran_on: dict[str, bool] = {}
     """The nodes that ran its steps, and whether all those steps were checked."""
     suspect: bool = False
     """It is running again, with every step check on."""
@@ -43,13 +41,12 @@ class Standing:
     """Its first run ended in an error or an overflow, which was a fault if the second passes."""
     erratic: bool = False
     """It has a user's operation that does not repeat itself, and so cannot be audited."""
-    cases: dict[int, Case] = field(default_factory=dict)
-    awaited: dict[int, tuple[int, list[Audit]]] = field(default_factory=dict)
+    cases: dict[int, Case] = {}
+    awaited: dict[int, tuple[int, list[Audit]]] = {}
     """For a vertex that has failed: how many losses there had been, and the audits then open."""
 
 
-@dataclass(eq=False, slots=True, repr=False)
-class Audit:
+class Audit(Struct, eq=False):
     """One vertex run twice. The replica's outputs are only sketched, and never stored."""
 
     primary: Placement
@@ -57,11 +54,10 @@ class Audit:
     blocks: int
     optional: bool
     """It only fills idle threads: it is charged to no budget, and nothing waits for it."""
-    sketches: dict[Placement, Sketch] = field(default_factory=dict)
+    sketches: dict[Placement, Sketch] = {}
 
 
-@slotted(eq=False)
-class Coverage:
+class Coverage(Struct, eq=False):
     """What a round has spent on a stage, and how much of that under step checks or audits."""
 
     name: str
