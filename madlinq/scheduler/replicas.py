@@ -188,6 +188,7 @@ def least_copies(sink: Sink) -> int:
     """On how many nodes each of a sink's blocks is, up to the number that it asks for."""
     copies = sink.copies
     for tile in (claim.tile for claim in sink.claims.values()):
+        copies = min(copies, len(tile.holders))
         while copies and tile.all & ~_held_at_least(tile.holders.values(), copies):
             copies -= 1
     return copies

@@ -53,6 +53,11 @@ def test_a_factor_is_not_made_again(client, how, monkeypatch):
     assert client.published()["F"].kind == "factor"
 
 
+def test_any_number_of_copies_may_be_asked_for(client):
+    client.publish("I", ml.eye(3), copies=10**30)
+    assert client.published()["I"].copies == 1
+
+
 def test_the_memory_goes_with_the_last_holder(client):
     store = client._session._cluster.actors[-1].core.store
     client.publish("L", ml.linalg.cholesky(ml.from_array(a, tile=5)))
