@@ -67,7 +67,7 @@ def resolve(
     folder = os.path.abspath(os.path.expanduser(spill_dir)) if spill_dir else None
     sharing = nodes or 1
     threads = resources.threads_for(threads, sharing)
-    size = resources.NodeSize(threads, resources.memory_for(memory, sharing), spill_dir)
+    size = resources.NodeSize(threads, resources.memory_for(memory, sharing), folder)
     cluster = Cluster.of([(size.threads, size.memory)] * sharing)
     if nodes is None:
         embedded = Embedded(size)

@@ -78,6 +78,13 @@ def test_a_forked_child_does_not_inherit_the_default():
         assert os.waitpid(child, 0)[1] == 0 and current_client() is client
 
 
+def test_a_spill_folder_stays_where_it_was_named(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with ml.Client(nodes=0, spill_dir="spill"):
+        monkeypatch.chdir("spill")
+    assert list(tmp_path.rglob("spill")) == [tmp_path / "spill"]
+
+
 async def test_an_async_client_is_planned_for_but_takes_no_blocking_call():
     with closing(ml.Client(threads=1)) as client:
         other = await ml.AsyncClient(threads=3).start()
