@@ -74,7 +74,6 @@ class Client(BaseClient):
         self._session = session
         self._standing_entries = 1 if set_as_default else 0
         session.kept = partial(borrowable, session)  # Its loop answers whoever waits for it.
-        self._pid = os.getpid()
         self._closing = threading.Lock()
         self._loop = uvloop.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, name="madlinq", daemon=True)
@@ -147,7 +146,7 @@ class Client(BaseClient):
     def close(self) -> None:
         """Cancel this client's jobs, and stop whatever it started."""
         defaults.clients.drop(self)
-        if os.getpid() != self._pid:
+        if not self._thread.is_alive():  # As in a forked child, which must stop nothing.
             return
         with self._closing:
             if self._loop.is_closed():
@@ -174,9 +173,9 @@ class Client(BaseClient):
         )
 
     def _run(self, coroutine: Coroutine[Any, Any, None]) -> None:
-        if self._loop.is_closed():
+        if not self._thread.is_alive():
             coroutine.close()
-            raise RuntimeError("the client is closed")
+            raise RuntimeError(self._session.closed or "the client is closed")
         future = asyncio.run_coroutine_threadsafe(coroutine, self._loop)
         try:
             future.result()
@@ -194,6 +193,6 @@ def current_client() -> Client:
     if client := defaults.clients.innermost(Client):
         return client
     with _fallback_lock:
-        if _fallback is None or _fallback._pid != os.getpid() or _fallback._session.closed:
+        if _fallback is None or _fallback._session.closed:
             _fallback = Client(set_as_default=False)
         return _fallback

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import os
 import secrets
 import threading
 import warnings
@@ -50,6 +51,8 @@ class Session:
         self.nodes: tuple[NodeInfo, ...] = ()
         self.cluster = settings.cluster
         """The nodes that there are or, while there is none, the last that there were."""
+        self.closed = ""
+        """Why it takes no more calls, once that is so."""
         self.on_submit: Callable[[JobReport], object] = lambda report: None
         self.kept: Callable[[Expr], LogicalExpr] = LogicalExpr
         self._cluster, self._wanted_nodes = settings.own, settings.nodes
@@ -60,14 +63,9 @@ class Session:
         self._jobs: dict[JobState, tuple[Future[Any], Callable[[tuple[Any, ...]], Any]]] = {}
         self._asked: set[Future[Any]] = set()
         self._lock = threading.Lock()
-        self._closed = ""
         self._news = asyncio.Event()
         self._reached = False
         self._unreached: Unreached | None = None
-
-    @property
-    def closed(self) -> bool:
-        return bool(self._closed)
 
     def dashboard_url(self) -> str | None:
         """A cluster that the client brought along serves its dashboard from now on."""
@@ -110,7 +108,7 @@ class Session:
     async def close(self) -> None:
         Session.open.pop(self, None)
         with self._lock:
-            self._closed = self._closed or "the client is closed"
+            self.closed = self.closed or "the client is closed"
         if self._running is not None:
             core, actor = self._running
             for job in list(self._jobs):
@@ -120,7 +118,7 @@ class Session:
             actor.request(core.say_goodbye)
             await actor.close()
             actor.disown_tasks()
-        self._fail_jobs(CancelledError(self._closed))
+        self._fail_jobs(CancelledError(self.closed))
         self.clear_cache()
         cluster, self._cluster, self.nodes = self._cluster, None, ()
         if self._dashboard is not None:
@@ -211,13 +209,13 @@ class Session:
         return [node.name for node in self.nodes]
 
     def _open(self) -> tuple[ClientCore, Actor]:
-        if self._closed or self._running is None:
-            raise RuntimeError(self._closed or "the client has not been started")
+        if self.closed or self._running is None:
+            raise RuntimeError(self.closed or "the client has not been started")
         return self._running
 
     async def _connect(self) -> None:
         def settled() -> bool:
-            return self._reached or self.closed or bool(self._unreached and self._unreached.fatal)
+            return self._reached or bool(self.closed or (self._unreached and self._unreached.fatal))
 
         # A scheduler of our own is surely there, however slow a busy machine makes it.
         await self._until(settled, _CONNECT_S if self._cluster is None else _JOIN_S)
@@ -273,8 +271,8 @@ class Session:
         error = None if stopped.cancelled() else stopped.exception()
         if error is not None:
             with self._lock:
-                self._closed = f"madlinq stopped on an internal error: {error!r}"
-            failure = JobFailed(self._closed)
+                self.closed = f"madlinq stopped on an internal error: {error!r}"
+            failure = JobFailed(self.closed)
             failure.__cause__ = error
             self._fail_jobs(failure)
             if self._dashboard is not None:
@@ -283,8 +281,16 @@ class Session:
     def _fail_jobs(self, error: BaseException) -> None:
         while self._jobs:
             self._jobs.popitem()[1][0].set_exception(error)
-        self._fail_requests(RuntimeError(self._closed))
+        self._fail_requests(RuntimeError(self.closed))
 
     def _fail_requests(self, error: BaseException) -> None:
         while self._asked:
             self._asked.pop().set_exception(error)
+
+
+def _after_fork() -> None:
+    while Session.open:
+        Session.open.popitem()[0].closed = "a forked child must open a client of its own"
+
+
+os.register_at_fork(after_in_child=_after_fork)

@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import os
+import signal
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -74,7 +75,18 @@ def test_a_client_that_failed_or_closed_is_neither_the_default_nor_kept():
 def test_a_forked_child_does_not_inherit_the_default():
     with closing(ml.Client(threads=1)) as client:
         if not (child := os.fork()):
-            os._exit(defaults.clients.innermost(ml.Client) is not None)
+            status = 1
+            try:
+                signal.signal(signal.SIGALRM, signal.SIG_DFL)
+                signal.alarm(30)
+                assert defaults.clients.innermost(ml.Client) is None
+                for call in (client.published, lambda: client.scale(1)):
+                    with pytest.raises(RuntimeError, match="forked child"):
+                        call()
+                client.close()
+                status = 0
+            finally:
+                os._exit(status)
         assert os.waitpid(child, 0)[1] == 0 and current_client() is client
 
 
