@@ -10,14 +10,14 @@ from typing import Any
 from madlinq.client.cache import MatrixCache
 from madlinq.client.driver import Abandon, Advance, Prepared
 from madlinq.client.gather import Gather, Paste
-from madlinq.client.notices import JobEnded, NodesChanged, Unreached
+from madlinq.client.notices import JobEnded
 from madlinq.client.requests import Requests
 from madlinq.client.rounds import JobState, Submission
 from madlinq.client.story import PATIENCE_TICKS, Wake
 from madlinq.client.submissions import Submissions
 from madlinq.client.transfers import Cut, Downloads, Uploads
 from madlinq.net import messages as m
-from madlinq.net.core import GRACE_TICKS, Core, Task
+from madlinq.net.core import GRACE_TICKS, Closed, Core, Task
 from madlinq.net.failures import describe, revive
 from madlinq.net.uplink import Uplink
 from madlinq.ops import blocks
@@ -120,7 +120,7 @@ class ClientCore(Core):
             self.uploads.closed(link)
             return
         self.uplink.broke()
-        self.outbox.notify(Unreached(reason, fatal))
+        self.outbox.notify(Closed(link, reason, fatal))
         for job in list(self.jobs):
             job.waiting = _NO_SCHEDULER
             if fatal:
@@ -221,7 +221,7 @@ class ClientCore(Core):
             case m.Nodes():
                 self.nodes = news.nodes
                 self.uploads.offer(self.nodes)
-                self.outbox.notify(NodesChanged(self.nodes))
+                self.outbox.notify(news)
             case m.Departed():
                 self.downloads.fetcher.departed(news.address)
                 self.uploads.departed(news.address)

@@ -1,4 +1,4 @@
-"""What a client's core tells its host about jobs and the cluster."""
+"""What a client's core tells its host. It also passes on the scheduler's ``Nodes`` and ``Closed``."""
 
 from __future__ import annotations
 
@@ -7,7 +7,6 @@ from typing import Any
 from msgspec import Struct
 
 from madlinq.client.rounds import JobState
-from madlinq.net import messages as m
 
 
 class JobEnded(Struct):
@@ -16,16 +15,3 @@ class JobEnded(Struct):
     job: JobState
     values: tuple[Any, ...]
     error: BaseException | None
-
-
-class NodesChanged(Struct):
-    """A notice, first given when the scheduler has been reached."""
-
-    nodes: tuple[m.NodeInfo, ...]
-
-
-class Unreached(Struct):
-    """A notice: the link to the scheduler failed. If ``fatal``, it always will."""
-
-    reason: str
-    fatal: bool

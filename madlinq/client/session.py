@@ -16,7 +16,7 @@ from madlinq.client.cache import MatrixCache
 from madlinq.client.core import ClientCore
 from madlinq.client.embedded import Embedded
 from madlinq.client.job import Job, Lazy, make_job
-from madlinq.client.notices import JobEnded, NodesChanged, Unreached
+from madlinq.client.notices import JobEnded
 from madlinq.client.records import JobReport
 from madlinq.client.requests import Question, Replied
 from madlinq.client.rounds import JobState
@@ -24,7 +24,8 @@ from madlinq.client.settings import ClientSettings
 from madlinq.counts import count
 from madlinq.errors import JobFailed
 from madlinq.net.actor import Actor
-from madlinq.net.messages import Leave, NodeInfo
+from madlinq.net.core import Closed
+from madlinq.net.messages import Leave, NodeInfo, Nodes
 from madlinq.plan.cluster import Cluster
 from madlinq.plan.logical import LogicalExpr
 from madlinq.plan.stage import Expr
@@ -65,7 +66,7 @@ class Session:
         self._lock = threading.Lock()
         self._news = asyncio.Event()
         self._reached = False
-        self._unreached: Unreached | None = None
+        self._unreached: Closed | None = None
 
     def dashboard_url(self) -> str | None:
         """A cluster that the client brought along serves its dashboard from now on."""
@@ -239,13 +240,13 @@ class Session:
             core, actor = self._running
             actor.request(lambda: core.abort(job, CancelledError("the job was cancelled")))
 
-    def _hear(self, notice: JobEnded | NodesChanged | Unreached | Replied) -> None:
+    def _hear(self, notice: JobEnded | Nodes | Closed | Replied) -> None:
         self._news.set()
-        if isinstance(notice, NodesChanged):
+        if isinstance(notice, Nodes):
             self.nodes, self._reached = notice.nodes, True
             if self.nodes:
                 self.cluster = Cluster.of((node.threads, node.memory) for node in self.nodes)
-        elif isinstance(notice, Unreached):
+        elif isinstance(notice, Closed):
             self._unreached = notice
             if notice.fatal:
                 self._fail_requests(ConnectionError(f"cannot use {self.address}: {notice.reason}"))

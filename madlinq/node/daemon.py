@@ -22,7 +22,7 @@ from madlinq.net.fetcher import SPARE, Fetcher, Wanted
 from madlinq.net.uplink import Uplink
 from madlinq.node.disk import Disk
 from madlinq.node.engine import Engine
-from madlinq.node.notices import Exhausted, Joined, Stopped
+from madlinq.node.notices import Exhausted, Stopped
 from madlinq.node.reporter import Reporter
 from madlinq.node.resources import format_bytes
 from madlinq.node.serving import Server
@@ -255,7 +255,7 @@ class NodeCore(Core):
                         *(info.name, self.uplink.address, info.threads),
                         *(format_bytes(info.memory), info.address),
                     )
-                    self.outbox.notify(Joined())
+                    self.outbox.notify(order)
                 case m.NameTaken() if order.address != self._namesake:
                     self._namesake = order.address
                     name = self.info.name

@@ -1,10 +1,6 @@
-"""What a node's core tells its host."""
+"""What a node's core tells its host. It also passes on the scheduler's ``Welcome``."""
 
 from msgspec import Struct
-
-
-class Joined(Struct):
-    """A notice: the scheduler has taken this node on."""
 
 
 class Stopped(Struct):

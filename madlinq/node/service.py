@@ -16,7 +16,7 @@ from madlinq.backend import allocator
 from madlinq.net.actor import Actor
 from madlinq.net.auth import resolve_token
 from madlinq.net.core import TICK_S
-from madlinq.net.messages import NodeInfo
+from madlinq.net.messages import NodeInfo, Welcome
 from madlinq.net.tcp import TcpTransport, ip_of, join_address, resolve, split_address, split_host
 from madlinq.net.tls import TLS, resolve_tls
 from madlinq.net.uplink import LOOPBACK_FOR
@@ -24,7 +24,7 @@ from madlinq.node import resources
 from madlinq.node.daemon import NodeCore
 from madlinq.node.disk import SpillFolder
 from madlinq.node.naming import fresh_name
-from madlinq.node.notices import Exhausted, Joined, Stopped
+from madlinq.node.notices import Exhausted, Stopped
 
 logger = logging.getLogger("madlinq.node")
 
@@ -142,7 +142,7 @@ class Node:
             shown = await _address_towards(self._scheduler)
         return join_address(host, port), join_address(shown or host, shown_port)
 
-    def _hear(self, notice: Joined | Stopped | Exhausted) -> None:
+    def _hear(self, notice: Welcome | Stopped | Exhausted) -> None:
         if isinstance(notice, Exhausted):
             self._on_exhausted()
             return
