@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 from madlinq.client import defaults, publishing
 from madlinq.client.base import BaseClient
 from madlinq.client.job import Job, Lazy
-from madlinq.client.session import Session
-from madlinq.client.settings import resolve
+from madlinq.client.settings import session_for
 
 if TYPE_CHECKING:
     from madlinq.net.messages import PublishedInfo
@@ -36,8 +35,7 @@ class AsyncClient(BaseClient):
         tls: TLS | bool | None = None,
         cache: bool | None = None,
     ) -> None:
-        settings = resolve(address, nodes, threads, memory, spill_dir, token, tls, cache)
-        self._session = Session(settings)
+        self._session = session_for(address, nodes, threads, memory, spill_dir, token, tls, cache)
 
     async def submit(
         self, x: Lazy | Sequence[Lazy], *, persist: bool = False, copies: int = 1, **options: Any

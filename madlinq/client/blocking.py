@@ -17,7 +17,7 @@ from madlinq.client.base import BaseClient
 from madlinq.client.cross_client import borrowable
 from madlinq.client.job import Job, Lazy
 from madlinq.client.session import Session
-from madlinq.client.settings import resolve
+from madlinq.client.settings import session_for
 
 if TYPE_CHECKING:
     from madlinq.net.messages import PublishedInfo
@@ -47,8 +47,8 @@ class Client(BaseClient):
         cache: bool | None = None,
         set_as_default: bool = True,
     ) -> None:
-        settings = resolve(address, nodes, threads, memory, spill_dir, token, tls, cache)
-        self._launch(Session(settings), set_as_default)
+        session = session_for(address, nodes, threads, memory, spill_dir, token, tls, cache)
+        self._launch(session, set_as_default)
 
     @staticmethod
     def on_dask(

@@ -23,8 +23,7 @@ from distributed.utils import get_ip, get_ipv6
 from madlinq.client import worker_clients
 from madlinq.client.blocking import Client
 from madlinq.client.local import end_node, start_node
-from madlinq.client.session import Session
-from madlinq.client.settings import resolve
+from madlinq.client.settings import session_for
 from madlinq.net.tcp import join_address
 from madlinq.net.tls import TLS, environment, own_tls
 from madlinq.node import resources
@@ -155,7 +154,7 @@ class OnDask(Client):
         self._dask, self._plugin = dask, ""
         token, secure = secrets.token_hex(32), own_tls(tls)
         listen = listen or join_address(_own_host(dask), 0)
-        self._launch(Session(resolve(None, 0, None, None, None, token, secure, listen=listen)))
+        self._launch(session_for(None, 0, None, None, None, token, secure, listen=listen))
         try:
             self._plugin = f"madlinq-{secrets.token_hex(6)}"
             dask.register_plugin(_Warden(self._plugin, dask.id))

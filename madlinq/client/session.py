@@ -10,6 +10,7 @@ import threading
 import warnings
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError, Future
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from madlinq.client.cache import MatrixCache
@@ -20,18 +21,19 @@ from madlinq.client.notices import JobEnded
 from madlinq.client.records import JobReport
 from madlinq.client.requests import Question, Replied
 from madlinq.client.rounds import JobState
-from madlinq.client.settings import ClientSettings
 from madlinq.counts import count
 from madlinq.errors import JobFailed
 from madlinq.net.actor import Actor
 from madlinq.net.core import Closed
 from madlinq.net.messages import Leave, NodeInfo, Nodes
+from madlinq.net.transport import Transport
 from madlinq.plan.cluster import Cluster
 from madlinq.plan.logical import LogicalExpr
 from madlinq.plan.stage import Expr
 from madlinq.plan.tokenize import fresh_token
 
 if TYPE_CHECKING:
+    from madlinq.client.local import Local
     from madlinq.scheduler.http.server import Dashboard
 
 _CONNECT_S = 5.0
@@ -41,24 +43,29 @@ _CLEAN_UP_S = 2.0
 _POLL_S = 0.05
 
 
+@dataclass(eq=False, repr=False)
 class Session:
     """It lives on one loop; ``submit`` and the attributes may be used from any thread."""
 
     open: ClassVar[dict[Session, None]] = {}
 
-    def __init__(self, settings: ClientSettings) -> None:
-        self.address = settings.address
-        self.cache = MatrixCache() if settings.cache else None
+    address: str
+    cluster: Cluster
+    """The nodes that there are or, while there is none, those last known or expected."""
+    cache: MatrixCache | None
+    _token: str
+    _transport: Transport
+    _cluster: Embedded | Local | None = None
+    """The one that the client brings along."""
+    _spill_dir: str | None = None
+    _wanted_nodes: int = 0
+
+    def __post_init__(self) -> None:
         self.nodes: tuple[NodeInfo, ...] = ()
-        self.cluster = settings.cluster
-        """The nodes that there are or, while there is none, the last that there were."""
         self.closed = ""
         """Why it takes no more calls, once that is so."""
         self.on_submit: Callable[[JobReport], object] = lambda report: None
         self.kept: Callable[[Expr], LogicalExpr] = LogicalExpr
-        self._cluster, self._wanted_nodes = settings.own, settings.nodes
-        self._token, self._transport = settings.token, settings.transport
-        self._spill_dir = settings.spill_dir
         self._dashboard: Dashboard | None = None
         self._running: tuple[ClientCore, Actor] | None = None
         self._jobs: dict[JobState, tuple[Future[Any], Callable[[tuple[Any, ...]], Any]]] = {}

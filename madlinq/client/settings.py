@@ -4,30 +4,18 @@ from __future__ import annotations
 
 import os
 from functools import lru_cache
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
+from madlinq.client.cache import MatrixCache
 from madlinq.client.embedded import Embedded
+from madlinq.client.session import Session
 from madlinq.counts import count
 from madlinq.net.transport import Transport
 from madlinq.node import resources
 from madlinq.plan.cluster import Cluster
 
 if TYPE_CHECKING:
-    from madlinq.client.local import Local
     from madlinq.net.tls import TLS
-
-
-class ClientSettings(NamedTuple):
-    address: str
-    token: str
-    transport: Transport
-    own: Embedded | Local | None
-    """The cluster that the client brings along, which has yet to start."""
-    nodes: int
-    cluster: Cluster
-    """What to plan for until the nodes are known."""
-    spill_dir: str | None
-    cache: bool
 
 
 @lru_cache
@@ -36,7 +24,7 @@ def this_machine() -> Cluster:
     return Cluster.of([(resources.threads_for(None), resources.memory_for(None))])
 
 
-def resolve(
+def session_for(
     address: str | None,
     nodes: int | None,
     threads: int | None,
@@ -46,7 +34,7 @@ def resolve(
     tls: TLS | bool | None,
     cache: bool | None = None,
     listen: str = "127.0.0.1:0",
-) -> ClientSettings:
+) -> Session:
     if not isinstance(address, str | None):
         raise TypeError(f'an address is like "head:7400"; did you mean nodes={address!r}?')
     sized = any(value is not None for value in (nodes, threads, memory, spill_dir))
@@ -56,10 +44,9 @@ def resolve(
             "so they cannot go with the address of a running cluster"
         )
     address = address or (None if sized else os.environ.get("MADLINQ_ADDRESS"))
-    cache = _caches(cache)
+    matrices = MatrixCache() if _caches(cache) else None
     if address:
-        token, transport = _way_to(address, token, tls)
-        return ClientSettings(address, token, transport, None, 0, this_machine(), None, cache)
+        return Session(address, this_machine(), matrices, *_way_to(address, token, tls))
     nodes = _count_from("MADLINQ_NODES") if nodes is None else count("nodes", nodes, 0)
     threads = _count_from("MADLINQ_THREADS") if threads is None else threads
     memory = (os.environ.get("MADLINQ_MEMORY") or None) if memory is None else memory
@@ -71,11 +58,11 @@ def resolve(
     cluster = Cluster.of([(size.threads, size.memory)] * sharing)
     if nodes is None:
         embedded = Embedded(size)
-        return ClientSettings("", "", embedded.transport, embedded, 0, cluster, folder, cache)
+        return Session("", cluster, matrices, "", embedded.transport, embedded, folder)
     from madlinq.client.local import Local
 
     local = Local(size, token, tls, listen)
-    return ClientSettings("", local.token, local.transport, local, nodes, cluster, folder, cache)
+    return Session("", cluster, matrices, local.token, local.transport, local, folder, nodes)
 
 
 def _way_to(address: str, token: str | None, tls: TLS | bool | None) -> tuple[str, Transport]:
