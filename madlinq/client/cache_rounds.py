@@ -40,20 +40,14 @@ class Candidate(Struct, eq=False):
         return self.keep != "name"
 
 
-class Keeping:
-    def __init__(
-        self,
-        wants: dict[Candidate, Interest] | None = None,
-        trust: float = 0.0,
-        names: Sequence[str] = (),
-    ) -> None:
-        self.wants = wants or {}
-        self.trust = trust
-        self.names = names
-        """Of the operations whose results it starts from."""
-        self.to_save: dict[Name, Expr | None] = {}
-        """What has too long a history, as it lies on the nodes if it does yet."""
-        self.saved: dict[Name, Expr] = {}
+class Keeping(Struct, eq=False):
+    wants: dict[Candidate, Interest] = {}
+    trust: float = 0.0
+    names: Sequence[str] = ()
+    """Of the operations whose results it starts from."""
+    to_save: dict[Name, Expr | None] = {}
+    """What has too long a history, as it lies on the nodes if it does yet."""
+    saved: dict[Name, Expr] = {}
 
     def carry(
         self, exprs: Sequence[Expr], change: Callable[[list[Expr]], list[Expr]]

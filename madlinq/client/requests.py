@@ -27,24 +27,17 @@ class Replied(Struct):
     error: BaseException | None
 
 
-class Requests:
-    def __init__(
-        self,
-        outbox: Outbox,
-        uplink: Uplink,
-        uploads: Uploads,
-        post: Callable[[Callable[[], object]], None],
-    ) -> None:
-        self.holds: dict[int, int] = {}
-        """By the number of the request, each publication that it has got and still refers to."""
-        self._outbox = outbox
-        self._uplink = uplink
-        self._uploads = uploads
-        self._post = post
-        self._pending: dict[int, tuple[Any, Question]] = {}
-        self._numbers = 0
-        self._lent: dict[int, bool] = {}
-        """The uploads behind what it has published, and whether it still has each."""
+class Requests(Struct, eq=False):
+    _outbox: Outbox
+    _uplink: Uplink
+    _uploads: Uploads
+    _post: Callable[[Callable[[], object]], None]
+    holds: dict[int, int] = {}
+    """By the number of the request, each publication that it has got and still refers to."""
+    _pending: dict[int, tuple[Any, Question]] = {}
+    _numbers: int = 0
+    _lent: dict[int, bool] = {}
+    """The uploads behind what it has published, and whether it still has each."""
 
     def ask(self, ticket: Any, question: Question, uploads: Iterable[int] = ()) -> None:
         self._numbers += 1

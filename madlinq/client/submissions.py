@@ -9,6 +9,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from msgspec import Struct, field
+
 from madlinq.checks.budget import Calibration
 from madlinq.client.driver import Prepared, describe_stages
 from madlinq.client.leases import leased
@@ -22,24 +24,17 @@ from madlinq.plan.stage import to_run
 from madlinq.scheduler import blame
 
 
-class Submissions:
-    def __init__(
-        self,
-        uplink: Uplink,
-        downloads: Downloads,
-        holder: object,
-        post: Callable[[Callable[[], object]], None],
-    ) -> None:
-        """The leases on what is persisted or cached are in the name of ``holder``."""
-        self.by_id: dict[int, Submission] = {}
-        self.last_id = 0
-        """Of a round or a sink."""
-        self.calibration = Calibration()
-        self.suspect = m.OnTrial()
-        self._uplink = uplink
-        self._downloads = downloads
-        self._holder = holder
-        self._post = post
+class Submissions(Struct, eq=False):
+    _uplink: Uplink
+    _downloads: Downloads
+    _holder: object
+    """The leases on what is persisted or cached are in its name."""
+    _post: Callable[[Callable[[], object]], None]
+    by_id: dict[int, Submission] = {}
+    last_id: int = 0
+    """Of a round or a sink."""
+    calibration: Calibration = field(default_factory=Calibration)
+    suspect: m.OnTrial = field(default_factory=m.OnTrial)
 
     def open(self, job: JobState, prepared: Prepared) -> Submission:
         round = Submission(self.last_id + 1, job, prepared, self.calibration.factor)
