@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from bisect import bisect_right
 from html import escape
 from typing import NamedTuple
 
@@ -48,18 +47,15 @@ def _vertices(survey: PlanSurvey, chosen: list[Work]) -> list[GraphBox]:
     makers: dict[tuple[int, int], int] = {}
     """The box that makes each stage's result tiles."""
     for work in chosen:
-        if (graph := work.graph) is None:
-            continue
-        starts, sources = survey.inputs_of(work)
+        graph = work.graph
+        assert graph is not None
         made: dict[int, int | None] = {}
         lengths = [len(template.steps) for template in graph.templates]
         layout, cells, _ = find_cells(graph, work.stage.layouts, lengths, graph.call_of)
         for vertex in work.live:
             for number in graph.inputs(vertex):
                 if 0 < number < graph.first_made:
-                    argument = bisect_right(starts, number) - 1
-                    source, tiles = sources[argument]
-                    position = tiles.start + number - starts[argument]
+                    source, position = survey.source_of(work, number)
                     made[number] = makers.get((source.stage.id, position))
             reads = {
                 box for number in graph.inputs(vertex) if (box := made.get(number)) is not None

@@ -41,6 +41,7 @@ class Work:
 
     def __post_init__(self) -> None:
         self.starts = list(accumulate((x.tiles for x in self.stage.layouts), initial=0))
+        self.input_starts = list(accumulate((x.stored.tiles for x in self.stage.inputs), initial=1))
         self.first_read = np.full(self.starts[-1], _NEVER)
         self.last_read = np.full(self.starts[-1], -_NEVER)
 
@@ -91,11 +92,12 @@ class PlanSurvey:
             np.add.at(level, times - self._time, changes)
         return self._held_bytes + int(level.cumsum().max())
 
-    def inputs_of(self, work: Work) -> tuple[list[int], list[tuple[Work, slice]]]:
-        """Where each argument's tiles start in the stage's graph, and whose tiles they are."""
-        inputs = work.stage.inputs
-        sources = [(w := self.work[x.stage.id], w.tiles_of(x.output)) for x in inputs]
-        return list(accumulate((x.stored.tiles for x in inputs), initial=1)), sources
+    def source_of(self, work: Work, number: int) -> tuple[Work, int]:
+        """The stage that makes an input tile of a stage's graph, and the tile's place there."""
+        argument = bisect_right(work.input_starts, number) - 1
+        expr = work.stage.inputs[argument]
+        source = self.work[expr.stage.id]
+        return source, source.starts[expr.output] + number - work.input_starts[argument]
 
     def _expand(self, work: Work, graph: Graph, pulled: bool) -> None:
         results = np.asarray(graph.results)
@@ -112,12 +114,9 @@ class PlanSurvey:
         live = np.fromiter(map(bool, closure.futures), bool, len(graph))
         if len(graph) <= SMALL_VERTICES:
             work.graph, work.live = graph, np.flatnonzero(live).tolist()
-        starts, sources = self.inputs_of(work)
         for number, blocks, _ in closure.needs():
             if 0 < number < graph.first_made:
-                argument = bisect_right(starts, number) - 1
-                source, tiles = sources[argument]
-                at = tiles.start + number - starts[argument]
+                source, at = self.source_of(work, number)
                 source.wanted[at] = source.wanted.get(at, 0) | blocks
         if pulled:
             return  # What it reads comes and goes a tile at a time.
@@ -128,8 +127,9 @@ class PlanSurvey:
             running = live[vertices]
             np.minimum.at(first, numbers[running], self._time + vertices[running])
             np.maximum.at(last, numbers[running], self._time + vertices[running])
-        for start, (source, tiles) in zip(starts, sources, strict=False):
-            own = slice(start, start + tiles.stop - tiles.start)
+        for start, expr in zip(work.input_starts, work.stage.inputs, strict=False):
+            source = self.work[expr.stage.id]
+            tiles, own = source.tiles_of(expr.output), slice(start, start + expr.stored.tiles)
             source.first_read[tiles] = np.minimum(source.first_read[tiles], first[own])
             source.last_read[tiles] = np.maximum(source.last_read[tiles], last[own])
         np.maximum.at(last, results, work.last_read)
