@@ -161,11 +161,11 @@ class Job:
         return self._wait().__await__()
 
     async def _wait(self) -> Any:
-        loop, ended = asyncio.get_running_loop(), asyncio.Event()
+        ended: asyncio.Future[None] = asyncio.Future()
 
         def wake(_: object) -> None:
             with contextlib.suppress(RuntimeError):  # The loop may have closed meanwhile.
-                loop.call_soon_threadsafe(ended.set)
+                ended.get_loop().call_soon_threadsafe(ended.set_result, None)
 
         self._future.add_done_callback(wake)
         try:

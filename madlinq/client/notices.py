@@ -1,4 +1,4 @@
-"""What a client's core tells its host. It also passes on the scheduler's ``Nodes`` and ``Closed``."""
+"""What a client's core tells its host. It also passes on ``Nodes``, and ``Closed`` of its uplink."""
 
 from __future__ import annotations
 

@@ -36,19 +36,15 @@ def wait(future: futures.Future[Any], job: JobState, timeout_s: float | None) ->
                 draw()
 
 
-async def wait_async(ended: asyncio.Event, job: JobState) -> None:
-    async def ended_within(seconds: float) -> bool:
-        with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(ended.wait(), seconds)
-        return ended.is_set()
-
+async def wait_async(ended: asyncio.Future[None], job: JobState) -> None:
     # A service's terminal is its log, so there a bar is drawn only on request.
-    if not (job.options.progress or (job.options.progress is None and _in_notebook())):
-        await ended.wait()
-    elif not await ended_within(_DELAY_S):
+    wanted = _in_notebook() if job.options.progress is None else job.options.progress
+    await asyncio.wait([ended], timeout=_DELAY_S if wanted else None)
+    if not ended.done():
         with _bar(job) as draw:
-            while not await ended_within(_REFRESH_S):
+            while not ended.done():
                 draw()
+                await asyncio.wait([ended], timeout=_REFRESH_S)
 
 
 def _in_notebook() -> bool:
