@@ -1,4 +1,4 @@
-"""What a client's core tells its host. It also passes on ``Nodes``, and ``Closed`` of its uplink."""
+"""What a client's core tells its host, beside the news of ``Nodes`` and of a ``Closed`` uplink."""
 
 from __future__ import annotations
 
