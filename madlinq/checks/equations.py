@@ -14,15 +14,13 @@ import numpy as np
 from madlinq.checks.verdicts import CheckFailed, Inconclusive
 from madlinq.ops.blocks import Block, Dense
 from madlinq.ops.checking import probes
-from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.checking.probes import Part, Role, Unknown
 from madlinq.ops.copying import recut
 from madlinq.ops.operation import stored_op, tile_op
 from madlinq.ops.programs.retiling import ONE
 from madlinq.ops.reductions import tree
-from madlinq.ops.tile import Tile, Tiles
+from madlinq.ops.tile import Tile, Tiles, recomputed
 from madlinq.plan.layout import Axis, Layout
-from madlinq.plan.program import Program
 from madlinq.plan.symbols import Origin
 from madlinq.plan.tile_type import TileType
 
@@ -32,6 +30,7 @@ _FINDING = TileType((1,), (2,), float)
 """The worst excess of some rows (NaN if inconclusive), and the row that has it."""
 
 VERDICT = Layout(ONE, ONE, np.dtype(bool))
+stage_check = recomputed("light", "check")
 verdict_op = tile_op(pure=True, name="verdict", out=lambda *_, **__: TileType((1,), (1,), bool))
 """For the last step of a check, which gives true or raises."""
 
@@ -42,7 +41,8 @@ def concluded(tile: Tile) -> Tiles:
     return verdict
 
 
-def _probe(
+@stage_check
+def probe(
     *matrices: Tiles,
     parts: tuple[Part, ...],
     unknown: Unknown,
@@ -65,9 +65,6 @@ def _probe(
     inner = max(M.cols.block + M.shape[1] // max(M.cols.block, 1) for M in factors)
     findings = [_compare(left[i], right[i], unknown=unknown, inner=inner) for i in range(R.grid[0])]
     return concluded(_conclude(tree(findings, _worst, FAN_IN), unknown=unknown, sure=sure))
-
-
-PROBE = Program(_probe, Tiles, "light", name="check", check=RECOMPUTE)
 
 
 def drawn(axis: Axis, dtype: np.dtype[Any], seed: int) -> Tiles:

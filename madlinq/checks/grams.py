@@ -7,22 +7,21 @@ from __future__ import annotations
 
 import numpy as np
 
-from madlinq.checks.equations import FAN_IN, added, concluded, drawn, times, verdict_op
+from madlinq.checks.equations import FAN_IN, added, concluded, drawn, stage_check, times, verdict_op
 from madlinq.checks.verdicts import CheckFailed, Inconclusive
 from madlinq.ops.blocks import Dense
 from madlinq.ops.checking import probes
-from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.copying import recut
 from madlinq.ops.operation import tile_op
 from madlinq.ops.tile import Tiles
-from madlinq.plan.program import Program
 from madlinq.plan.tile_type import TileType
 
 _USUAL = 32
 """Rounding stays below so many ε, unless the terms of a sum are all alike."""
 
 
-def _probe(A: Tiles, C: Tiles, seed: int) -> Tiles:
+@stage_check
+def gram_form(A: Tiles, C: Tiles, seed: int) -> Tiles:
     x = drawn(C.cols, C.dtype, seed)
     y = times(A, x, "all", role="result", guard=False)
     z = recut(times(C, x, "all", role="first", guard=False), x.rows, x.cols)
@@ -31,9 +30,6 @@ def _probe(A: Tiles, C: Tiles, seed: int) -> Tiles:
     forms = [_form(x[i], z[i]) for i in range(x.grid[0])]
     inner = A.rows.block + A.rows.blocks + A.cols.block + A.cols.blocks
     return concluded(_conclude(added(squares), added(forms), dtype=C.dtype, inner=inner))
-
-
-GRAM_FORM = Program(_probe, Tiles, "light", name="check", check=RECOMPUTE)
 
 
 @tile_op(pure=True, name="probe", out=lambda *_: TileType((1,), (1,), float))

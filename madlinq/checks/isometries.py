@@ -9,27 +9,23 @@ from typing import Any
 
 import numpy as np
 
-from madlinq.checks.equations import added, concluded, drawn, times, verdict_op
+from madlinq.checks.equations import added, concluded, drawn, stage_check, times, verdict_op
 from madlinq.checks.verdicts import CheckFailed, Inconclusive
 from madlinq.ops.blocks import Dense
 from madlinq.ops.checking import probes
-from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.copying import recut
 from madlinq.ops.operation import tile_op
 from madlinq.ops.tile import Tile, Tiles
-from madlinq.plan.program import Program
 from madlinq.plan.tile_type import TileType
 
 
-def _probe(*matrices: Tiles, dtype: np.dtype[Any], seed: int) -> Tiles:
+@stage_check
+def isometry(*matrices: Tiles, dtype: np.dtype[Any], seed: int) -> Tiles:
     count = len(matrices) // 2
     vectors = [drawn(M.cols, dtype, seed) for M in matrices[:count]]
     sums = [_inner_products(side, vectors) for side in (matrices[:count], matrices[count:])]
     inner = max(M.rows.block + M.cols.block + sum(M.grid) for M in matrices)
     return concluded(_conclude(*sums, dtype=dtype, inner=inner))
-
-
-ISOMETRY = Program(_probe, Tiles, "light", name="check", check=RECOMPUTE)
 
 
 def _inner_products(matrices: tuple[Tiles, ...], vectors: list[Tiles]) -> Tile:

@@ -10,30 +10,26 @@ from typing import Any
 
 import numpy as np
 
-from madlinq.checks.equations import added, concluded, verdict_op
+from madlinq.checks.equations import added, concluded, stage_check, verdict_op
 from madlinq.checks.verdicts import CheckFailed
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Block, Dense
-from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.copying import as_slice, pieces
 from madlinq.ops.generators import GOLDEN, splitmix
 from madlinq.ops.operation import stored_op
 from madlinq.ops.programs.retiling import ONE
 from madlinq.ops.tile import Tile, Tiles
 from madlinq.plan.layout import Layout
-from madlinq.plan.program import Program
 from madlinq.plan.tile_type import TileType
 
 _SUM = TileType((1,), (1,), np.uint64)
 
 
-def _compare(source: Tiles, target: Tiles, rows: range, cols: range, seed: int) -> Tiles:
+@stage_check
+def compare(source: Tiles, target: Tiles, rows: range, cols: range, seed: int) -> Tiles:
     had = _total(source, rows, cols, (0, 0), target.dtype, seed)
     has = _total(target, range(target.shape[0]), range(target.shape[1]), (0, 0), target.dtype, seed)
     return concluded(_match(had[0], has[0]))
-
-
-COMPARE = Program(_compare, Tiles, "light", name="check", check=RECOMPUTE)
 
 
 def _total(

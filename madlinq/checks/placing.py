@@ -9,10 +9,10 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from madlinq.checks.budget import Bid, buy
-from madlinq.checks.equations import PROBE, VERDICT
-from madlinq.checks.grams import GRAM_FORM
-from madlinq.checks.isometries import ISOMETRY
-from madlinq.checks.moves import COMPARE
+from madlinq.checks.equations import VERDICT, probe
+from madlinq.checks.grams import gram_form
+from madlinq.checks.isometries import isometry
+from madlinq.checks.moves import compare
 from madlinq.checks.steps import CALL_FLOPS
 from madlinq.ops.checking.claims import Equation, Factor, Isometry, Move
 from madlinq.ops.operation import FLOPS_PER_ENTRY
@@ -86,7 +86,7 @@ def add_checks(
             offers[stage.id] = offer(check, _probing(terms), *passed, stage)
             if _is_gram(claim, terms):
                 cost = _cost(terms[1].expr.layout, _READ_FLOPS_PER_ENTRY) + _probing(terms[2:])
-                check = partial(_check, GRAM_FORM, [term.expr for term in terms[1:]], seed=seed)
+                check = partial(_check, gram_form, [term.expr for term in terms[1:]], seed=seed)
                 shortcuts[stage.id] = offer(check, cost, *passed, stage)
             elif found := _past_factors(stage, terms, passed, claims, readers):
                 terms, passed = found
@@ -96,7 +96,7 @@ def add_checks(
         elif isinstance(claim, Move) and not claim.transparent:
             cost = 2 * _cost(stage.layouts[0], _CHECKSUM_FLOPS_PER_ENTRY)
             sides = [stage.inputs[0], Expr(stage)]
-            check = partial(_check, COMPARE, sides, rows=claim.rows, cols=claim.cols, seed=seed)
+            check = partial(_check, compare, sides, rows=claim.rows, cols=claim.cols, seed=seed)
             offers[stage.id] = offer(check, cost, stage)
     total = sum(work.values())
     bought = list(offers.values())
@@ -258,9 +258,9 @@ def _probe(
 ) -> Stage:
     inputs, dtype = [term.expr for term in terms], stage.layouts[0].dtype
     if isinstance(claim, Isometry):
-        return _check(ISOMETRY, inputs, dtype=dtype, seed=seed)
+        return _check(isometry, inputs, dtype=dtype, seed=seed)
     parts, unknown = tuple(term.part for term in terms), claim.unknown
-    return _check(PROBE, inputs, dtype=dtype, seed=seed, parts=parts, unknown=unknown, sure=sure)
+    return _check(probe, inputs, dtype=dtype, seed=seed, parts=parts, unknown=unknown, sure=sure)
 
 
 def _check(program: Program, inputs: Sequence[Expr], **params: Any) -> Stage:

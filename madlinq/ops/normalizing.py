@@ -13,11 +13,9 @@ import numpy as np
 
 from madlinq.ops import blocks, reductions
 from madlinq.ops.blocks import Block, Dense
-from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.operation import stored_op, tile_op
-from madlinq.ops.tile import Tiles
+from madlinq.ops.tile import Tiles, recomputed
 from madlinq.plan.layout import Layout
-from madlinq.plan.program import Program
 from madlinq.plan.stage import Expr, Stage
 
 
@@ -65,4 +63,4 @@ def _merged(*pairs: Dense, order: float) -> tuple[Dense, Dense]:
     return least, reductions.combine.kernel(*(norms * (least / factors)), how=order)
 
 
-SCALED_NORMS = Program(_scaled_norms, Tiles, "light", name="reduce", check=RECOMPUTE)
+SCALED_NORMS = recomputed("light", "reduce")(_scaled_norms)

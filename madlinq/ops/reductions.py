@@ -13,16 +13,14 @@ import numpy as np
 from madlinq.ops import blocks
 from madlinq.ops.arguments import leaves
 from madlinq.ops.blocks import Block, Dense, Sparse
-from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.dtypes import widened
 from madlinq.ops.operation import stored_op, tile_op
 from madlinq.ops.programs.retiling import ONE
 from madlinq.ops.sparse import lines as sparse_lines
 from madlinq.ops.sparse import storage
-from madlinq.ops.tile import Tile, Tiles
+from madlinq.ops.tile import Tile, Tiles, recomputed
 from madlinq.ops.windows import Window, reduced
 from madlinq.plan.layout import Axis, Layout
-from madlinq.plan.program import Program
 from madlinq.plan.stage import Expr, Stage
 from madlinq.plan.symbols import Origin
 from madlinq.plan.tile_type import TileType
@@ -56,7 +54,7 @@ def locate(expr: Expr, largest: bool, axis: int | None) -> Expr:
         raise ValueError(f"a flat index into shape {expr.layout.shape} overflows; give an axis")
     layout = Layout(*kept(expr.layout, axis), _INDEX)
     params = {"largest": largest, "axis": axis, "width": expr.layout.shape[1]}
-    return Expr(Stage.call(LOCATE, [expr], params, [layout]))
+    return Expr(Stage.call(_locate, [expr], params, [layout]))
 
 
 def kept(A: Tiles | Layout, axis: int | None) -> tuple[Axis, Axis]:
@@ -206,6 +204,7 @@ def _locate_both(A: Tiles, largest: bool, axis: int | None, width: int) -> list[
     return fold(A, axis, [A.dtype, _INDEX], start, partial(_choose, largest=largest))
 
 
+@recomputed("light")
 def _locate(A: Tiles, largest: bool, axis: int | None, width: int) -> Tiles:
     return _locate_both(A, largest, axis, width)[1]
 
@@ -246,6 +245,5 @@ def _choose(*pairs: Dense, largest: bool) -> tuple[Dense, Dense]:
     return np.take_along_axis(values, best, 0)[0], np.take_along_axis(indices, best, 0)[0]
 
 
-REDUCE = Program(_reduce, Tiles, "light", check=RECOMPUTE)
-COUNT_STORED = Program(_count_stored, Tiles, "light", check=RECOMPUTE)
-LOCATE = Program(_locate, Tiles, "light", check=RECOMPUTE)
+REDUCE = recomputed("light")(_reduce)
+COUNT_STORED = recomputed("light")(_count_stored)

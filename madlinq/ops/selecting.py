@@ -12,17 +12,15 @@ import numpy as np
 
 from madlinq.ops import blocks, picking
 from madlinq.ops.blocks import Block, Dense, Sparse
-from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.copying import extract
 from madlinq.ops.dtypes import storable_sparse
 from madlinq.ops.operation import stored_op
 from madlinq.ops.programs.retiling import retile
 from madlinq.ops.reductions import FAN_IN, tree
 from madlinq.ops.sparse import storage
-from madlinq.ops.tile import Tile, Tiles
+from madlinq.ops.tile import Tile, Tiles, recomputed
 from madlinq.plan.cluster import Cluster
 from madlinq.plan.layout import Axis, Layout
-from madlinq.plan.program import Program
 from madlinq.plan.sparse_tiling import capped
 from madlinq.plan.stage import Expr, Stage
 from madlinq.plan.tile_type import TileType
@@ -147,6 +145,7 @@ def _kept(line: Sequence[Tile], k: int, most: int) -> list[Tile]:
     return list(map(_without, line, rest))
 
 
+@recomputed("light")
 def _top_k(A: Tiles, k: int, most: int, layout: Layout) -> Tiles:
     out = Tiles.of(layout)
     for i in range(A.grid[0]):
@@ -154,9 +153,6 @@ def _top_k(A: Tiles, k: int, most: int, layout: Layout) -> Tiles:
             for j, tile in zip(cols, _kept([A[i, j] for j in cols], k, most), strict=True):
                 out[i, j] = tile
     return out
-
-
-TOP_K = Program(_top_k, Tiles, "light", check=RECOMPUTE)
 
 
 def top_k(expr: Expr, k: int, cluster: Cluster) -> Expr:
@@ -171,4 +167,4 @@ def top_k(expr: Expr, k: int, cluster: Cluster) -> Expr:
     layout = expr.layout
     if layout.sparse:
         layout = replace(layout, nnz=min(layout.entries, k * layout.shape[0]))
-    return Expr(Stage.call(TOP_K, [expr], {"k": k, "most": most, "layout": layout}, [layout]))
+    return Expr(Stage.call(_top_k, [expr], {"k": k, "most": most, "layout": layout}, [layout]))

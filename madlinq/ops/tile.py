@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, TypeGuard
 
@@ -9,11 +10,13 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from madlinq.ops import copying
+from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.dense.products import accumulate, product_form
 from madlinq.ops.dtypes import numeric
 from madlinq.ops.elemwise import SCALARS, Formula, Function, broadcast_form, evaluate
 from madlinq.ops.operators import Operators
 from madlinq.plan.layout import Axis, Layout
+from madlinq.plan.program import Program, Weight
 from madlinq.plan.symbols import ZERO, Grid, Symbol
 from madlinq.plan.tile_type import TileType
 from madlinq.plan.tiling import as_plane, as_shape, find_axis
@@ -198,6 +201,14 @@ class Tiles(Grid[Tile]):
             if (j - i) * side > 0:
                 other[i, j] = self[i, j].zeroed()
         return other
+
+
+def recomputed(
+    weight: Weight, name: str = "", reads_all: bool = True, **declared: Any
+) -> Callable[[Callable[..., Any]], Program]:
+    """Declares a ``Program`` for which no stage check is known."""
+    declared |= {"check": RECOMPUTE, "reads_all": lambda _: reads_all}
+    return lambda function: Program(function, Tiles, weight, name, **declared)
 
 
 def _tracing() -> Trace:

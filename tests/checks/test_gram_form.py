@@ -6,7 +6,7 @@ import pytest
 import madlinq as ml
 from madlinq import sim
 from madlinq.checks import placing
-from madlinq.checks.grams import GRAM_FORM
+from madlinq.checks.grams import gram_form
 from madlinq.plan.stage import is_persisted, lineage
 from madlinq.rewrite import rewrite
 from tests.checks.test_false_alarms import STYLES, hard
@@ -30,7 +30,7 @@ def test_the_default_budget_buys_it(shape):
     X = ml.random(shape, seed=0)
     exprs = rewrite([(X.T @ X)._expr])
     guards, _ = placing.add_checks(exprs, lineage(exprs, is_persisted), 0.05, 1.0, 0)
-    assert [guard.stage.program for guard in guards] == [GRAM_FORM]
+    assert [guard.stage.program for guard in guards] == [gram_form]
 
 
 @pytest.mark.usefixtures("only_the_form")

@@ -8,16 +8,14 @@ from itertools import product
 
 from madlinq.ops import picking
 from madlinq.ops.blocks import Block
-from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.copying import as_slice, pieces
 from madlinq.ops.operation import stored_op
 from madlinq.ops.programs.places import staged, zeros
 from madlinq.ops.programs.reshaping import usual
 from madlinq.ops.programs.retiling import ONE, retile
-from madlinq.ops.tile import Tiles
+from madlinq.ops.tile import Tiles, recomputed
 from madlinq.plan.cluster import Cluster
 from madlinq.plan.layout import Axis, Layout
-from madlinq.plan.program import Program
 from madlinq.plan.stage import Expr
 
 
@@ -40,7 +38,7 @@ def _assign(x: Block, value: Block, rows: range, cols: range) -> Block:
     return picking.with_lines(x, as_slice(rows), as_slice(cols), value)
 
 
-_ASSIGN = Program(_assigned, Tiles, "map", "assign", RECOMPUTE, lambda _: False)
+_ASSIGN = recomputed("map", "assign", reads_all=False)(_assigned)
 
 
 def _touched(axis: Axis, wanted: range) -> Axis:

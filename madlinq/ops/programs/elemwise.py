@@ -7,14 +7,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.elemwise import Formula, Function, evaluate
 from madlinq.ops.programs.retiling import arranged
-from madlinq.ops.tile import Tiles
+from madlinq.ops.tile import Tiles, recomputed
 from madlinq.plan.cluster import Cluster
 from madlinq.plan.layout import TRANSPOSED, Layout
 from madlinq.plan.planner import Needs
-from madlinq.plan.program import Program
 from madlinq.plan.stage import Expr, Stage
 
 
@@ -26,7 +24,7 @@ def _elementwise(*operands: Tiles, formula: Formula, layout: Layout) -> Tiles:
     return out
 
 
-ELEMENTWISE = Program(_elementwise, Tiles, "map", check=RECOMPUTE)
+ELEMENTWISE = recomputed("map")(_elementwise)
 
 
 def elementwise(function: Function, operands: Sequence[Expr | complex], cluster: Cluster) -> Expr:

@@ -11,16 +11,14 @@ import numpy as np
 
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Dense
-from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.dense.products import multiply_adds
 from madlinq.ops.elemwise import Formula
 from madlinq.ops.operation import tile_op
 from madlinq.ops.programs.matmul import GRAM, total
-from madlinq.ops.tile import Tiles
+from madlinq.ops.tile import Tiles, recomputed
 from madlinq.ops.windows import sweep
 from madlinq.plan import products
 from madlinq.plan.layout import Layout
-from madlinq.plan.program import Program
 from madlinq.plan.stage import Expr, Stage
 from madlinq.plan.tile_type import TileType
 
@@ -54,15 +52,13 @@ def _add_product(c: Dense, *given: Dense, formula: Formula) -> Dense:
     return c
 
 
+@recomputed("heavy", "matmul")
 def _map_gram(*operands: Tiles, formula: Formula, layout: Layout, side: int) -> Tiles:
     inner = max((A.rows for A in operands), key=lambda axis: axis.length)
     C = Tiles.of(layout).T if side else Tiles.of(layout)
     sums = [C.copy() for _ in range(products.chains(C.rows, inner, C.cols))]
     C = _summed(sums, *operands, formula=formula)
     return C.T if side else C
-
-
-MAP_GRAM = Program(_map_gram, Tiles, name="matmul", check=RECOMPUTE)
 
 
 def map_gram(
@@ -81,4 +77,4 @@ def map_gram(
         return None
     inputs = [*(x if side else x.T for x in operands), *tall[:side], *tall[side + 1 :]]
     params = {"formula": formula, "layout": layout, "side": side}
-    return Stage.call(MAP_GRAM, inputs, params, [layout])
+    return Stage.call(_map_gram, inputs, params, [layout])

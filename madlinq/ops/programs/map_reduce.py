@@ -10,13 +10,11 @@ import numpy as np
 
 from madlinq.ops import reductions
 from madlinq.ops.blocks import Dense
-from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.elemwise import Formula, broadcast_form
 from madlinq.ops.operation import tile_op
 from madlinq.ops.reductions import How
-from madlinq.ops.tile import Tiles
+from madlinq.ops.tile import Tiles, recomputed
 from madlinq.plan.layout import Layout
-from madlinq.plan.program import Program
 from madlinq.plan.stage import Expr, Stage
 
 
@@ -48,7 +46,7 @@ def _of_tiles(
     return reductions.in_windows(read, lambda at: formula.of_window(given, at), how, axis, dtype)
 
 
-MAP_REDUCE = Program(_map_reduce, Tiles, "light", name="reduce", check=RECOMPUTE)
+MAP_REDUCE = recomputed("light", "reduce")(_map_reduce)
 
 
 def map_reduce(reduction: Stage, formula: Formula, operands: Sequence[Expr]) -> Stage:

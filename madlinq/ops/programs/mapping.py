@@ -10,15 +10,13 @@ from typing import Any
 import numpy as np
 
 from madlinq.ops.arguments import leaves
-from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.operation import Operation
 from madlinq.ops.programs.elemwise import broadcasting
 from madlinq.ops.programs.retiling import retile
-from madlinq.ops.tile import Tiles
+from madlinq.ops.tile import Tiles, recomputed
 from madlinq.plan.cluster import Cluster
 from madlinq.plan.layout import Axis, Cut, Layout
 from madlinq.plan.planner import choose
-from madlinq.plan.program import Program
 from madlinq.plan.stage import Expr, Stage
 from madlinq.plan.tile_type import TileType
 from madlinq.plan.tiling import UNDIVIDED_EDGE, choose_axes
@@ -38,7 +36,7 @@ def _map(
     return outs
 
 
-MAP = Program(_map, Tiles, "map", check=RECOMPUTE, named_after="op")
+MAP = recomputed("map", named_after="op")(_map)
 
 
 def tiled_for(exprs: Sequence[Expr], cluster: Cluster, sparse: bool) -> tuple[Axis, Axis]:

@@ -13,7 +13,6 @@ import numpy as np
 from madlinq.backend import allocator
 from madlinq.ops import blocks, picking
 from madlinq.ops.blocks import Block, Dense
-from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.elemwise import Entrywise
 from madlinq.ops.operation import stored_op
 from madlinq.ops.programs import mapping
@@ -22,11 +21,10 @@ from madlinq.ops.programs.places import staged
 from madlinq.ops.programs.retiling import ONE, axes_like, retile
 from madlinq.ops.reductions import count_in_tile
 from madlinq.ops.sparse import storage
-from madlinq.ops.tile import Tiles
+from madlinq.ops.tile import Tiles, recomputed
 from madlinq.ops.windows import sweep
 from madlinq.plan.cluster import Cluster
 from madlinq.plan.layout import Axis, Layout
-from madlinq.plan.program import Program
 from madlinq.plan.stage import Expr
 from madlinq.plan.symbols import Origin
 from madlinq.plan.tile_type import TileType
@@ -66,6 +64,7 @@ def _filled(mask: Tiles, found: Sequence[int]) -> Iterator[tuple[int, tuple[int,
     return enumerate(at for at, count in zip(mask.indices(), found, strict=True) if count)
 
 
+@recomputed("map", "compress", reads_all=False)
 def _listed(mask: Tiles, *A: Tiles, layout: Layout, found: Sequence[int], axis: int) -> Tiles:
     out = Tiles.of(layout)
     for k, at in _filled(mask, found):
@@ -78,9 +77,6 @@ def _listed(mask: Tiles, *A: Tiles, layout: Layout, found: Sequence[int], axis: 
     return out
 
 
-_LIST = Program(_listed, Tiles, "map", "compress", RECOMPUTE, lambda _: False)
-
-
 def _cut(found: Sequence[int]) -> Axis:
     return Axis.of((count,) for count in found if count)
 
@@ -91,7 +87,7 @@ def listed(
     """Where the mask is true: the entries of ``source``, or with none their places on ``axis``."""
     given = [retile(x, mask.layout.rows, mask.layout.cols) for x in source]
     layout = Layout(_cut(found), ONE, source[0].dtype if source else np.dtype(np.intp))
-    column = staged(_LIST, [mask, *given], layout, found=found, axis=axis)
+    column = staged(_listed, [mask, *given], layout, found=found, axis=axis)
     rows, cols = axes_like(layout, None, None, cluster)
     # Blocks that are about as large as the usual ones are not worth a copy.
     fits = layout.rows.blocks <= 4 * rows.blocks and layout.rows.block <= 2 * rows.block
@@ -103,20 +99,18 @@ def _expand(x: Block, mask: Block, values: Dense) -> Block:
     return picking.with_entries(x, *_places(mask), values.ravel())
 
 
+@recomputed("map", "assign", reads_all=False)
 def _expanded(A: Tiles, mask: Tiles, V: Tiles, layout: Layout, found: Sequence[int]) -> Tiles:
     for k, at in _filled(mask, found):
         A[at] = _expand(A[at], mask[at], V[k])
     return A
 
 
-_EXPAND = Program(_expanded, Tiles, "map", "assign", RECOMPUTE, lambda _: False)
-
-
 def expand(cluster: Cluster, expr: Expr, mask: Expr, values: Expr, found: Sequence[int]) -> Expr:
     """With the column ``values`` in place of what ``listed`` gives."""
     cut = retile(expr, mask.layout.rows, mask.layout.cols)
     layout = replace(cut.layout, nnz=cut.layout.nnz and cut.layout.nnz + sum(found))
-    made = staged(_EXPAND, [cut, mask, retile(values, _cut(found), ONE)], layout, found=found)
+    made = staged(_expanded, [cut, mask, retile(values, _cut(found), ONE)], layout, found=found)
     return retile(made, expr.layout.rows, expr.layout.cols)
 
 
@@ -135,6 +129,7 @@ def _overlay(x: Block, mask: Block, value: Block) -> Block:
     return picking.with_entries(x, rows, cols, values)
 
 
+@recomputed("map", "assign", reads_all=False)
 def _overlaid(A: Tiles, mask: Tiles, V: Tiles, layout: Layout) -> Tiles:
     for i, j in A.indices():
         where, value = mask.broadcast(i, j), V.broadcast(i, j)
@@ -143,13 +138,10 @@ def _overlaid(A: Tiles, mask: Tiles, V: Tiles, layout: Layout) -> Tiles:
     return A
 
 
-_OVERLAY = Program(_overlaid, Tiles, "map", "assign", RECOMPUTE, lambda _: False)
-
-
 def overlay(cluster: Cluster, expr: Expr, mask: Expr, value: Expr) -> Expr:
     """With ``value`` wherever the mask is true. Both are broadcast, and sparse stays sparse."""
     exprs = [expr, mask, value]
     if expr.stored.empty == mask.stored.empty == "none" and not any(x.stored.sparse for x in exprs):
         return elementwise(Entrywise(picking.where), [mask, value, expr], cluster)  # That fuses.
     exprs = mapping.retiled(exprs, *mapping.tiled_for(exprs, cluster, expr.stored.sparse))
-    return staged(_OVERLAY, exprs, replace(exprs[0].layout, estimated=True))
+    return staged(_overlaid, exprs, replace(exprs[0].layout, estimated=True))

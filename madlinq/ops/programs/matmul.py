@@ -9,13 +9,13 @@ from typing import Any, cast
 
 import numpy as np
 
-from madlinq.ops.checking.claims import RECOMPUTE, Equation, Factor
+from madlinq.ops.checking.claims import Equation, Factor
 from madlinq.ops.dense.products import accumulate, gemm, mirrored, multiply_adds, sparse_flops, syrk
 from madlinq.ops.programs.mapping import retiled
 from madlinq.ops.programs.retiling import retile
 from madlinq.ops.reductions import combine
 from madlinq.ops.sparse.stacking import Finish, stacked_product
-from madlinq.ops.tile import Tiles
+from madlinq.ops.tile import Tiles, recomputed
 from madlinq.plan import products
 from madlinq.plan.cluster import Cluster
 from madlinq.plan.layout import CONJUGATED, TRANSPOSED, Layout
@@ -80,10 +80,8 @@ def _equation(stage: Stage) -> Equation | None:
 
 MATMUL = Program(_matmul, Tiles, check=_equation)
 GRAM = Program(_gram, Tiles, name="matmul", check=_equation)
-
-
 STACKED = Program(stacked_product, Tiles, name="matmul", check=_equation)
-FINISHED = Program(stacked_product, Tiles, name="product", check=RECOMPUTE)
+FINISHED = recomputed("heavy", "product")(stacked_product)
 
 
 def matmul(a: Expr, b: Expr, cluster: Cluster) -> Expr:

@@ -12,11 +12,9 @@ import numpy as np
 
 from madlinq.ops import blocks, reductions
 from madlinq.ops.blocks import Block, Dense
-from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.operation import stored_op, tile_op
-from madlinq.ops.tile import Tiles
+from madlinq.ops.tile import Tiles, recomputed
 from madlinq.plan.layout import TRANSPOSED, Axis, Layout
-from madlinq.plan.program import Program
 from madlinq.plan.stage import Expr, Stage
 from madlinq.plan.tile_type import TileType
 
@@ -39,13 +37,14 @@ def _restored(c: Expr, a: Expr, b: Expr, view: int) -> Expr:
     found = Layout(Axis.whole(right.grid[0]), right.cols, _BOOL).with_empty(
         ~np.atleast_2d(reached.any(0))
     )
-    flags = Expr(Stage.call(SEARCH, [b], {"layout": found}, [found]))
+    flags = Expr(Stage.call(_search, [b], {"layout": found}, [found]))
     spared = c.layout.viewed(view).with_empty(~reached)
     layout = c.layout.with_empty(c.layout.empty_mask() & spared.viewed(view).empty_mask())
     params = {"left": left, "spared": spared, "view": view}
-    return Expr(Stage.call(SPOIL, [c, flags], params, [layout]))
+    return Expr(Stage.call(_spoil, [c, flags], params, [layout]))
 
 
+@recomputed("light", "find_nan", reads_all=False)
 def _search(B: Tiles, layout: Layout) -> Tiles:
     """A row for each row of tiles, true in the columns where that is not finite."""
     out = Tiles.of(layout)
@@ -85,6 +84,7 @@ def _stacked(*rows: Dense) -> Dense:
     return np.concatenate(rows)
 
 
+@recomputed("map", "spread_nan")
 def _spoil(C: Tiles, flags: Tiles, left: Layout, spared: Layout, view: int) -> Tiles:
     skips = [row.tobytes() for row in left.empty_mask()]
     for at in C.indices():
@@ -105,9 +105,3 @@ def _spoilt(c: Dense, flags: Dense, skipped: bytes, view: int) -> Dense:
     c, lines = blocks.own(c), flags[np.frombuffer(skipped, bool)].any(axis=0)
     (c if view else c.T)[lines] = complex(np.nan, np.nan) if c.dtype.kind == "c" else np.nan
     return c
-
-
-SEARCH = Program(
-    _search, Tiles, "light", name="find_nan", check=RECOMPUTE, reads_all=lambda _: False
-)
-SPOIL = Program(_spoil, Tiles, "map", name="spread_nan", check=RECOMPUTE)

@@ -14,11 +14,10 @@ import numpy as np
 
 from madlinq.ops import generators, picking
 from madlinq.ops.blocks import Dense
-from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.operation import tile_op
 from madlinq.ops.programs.retiling import ONE, conform, retile
 from madlinq.ops.programs.sources import generate, upload
-from madlinq.ops.tile import Tiles
+from madlinq.ops.tile import Tiles, recomputed
 from madlinq.plan.cluster import Cluster, planning_for
 from madlinq.plan.layout import Axis, Layout
 from madlinq.plan.program import Program
@@ -95,15 +94,13 @@ def _locate(*indices: Dense, places: Places) -> tuple[Dense, Dense]:
     return keys, places.counts(keys)
 
 
+@recomputed("map", "locate")
 def _located(*indices: Tiles, places: Places) -> tuple[Tiles, Tiles]:
     keys = Tiles.of(Layout(indices[0].rows, ONE, _KEY))
     counts = Tiles.of(Layout(Axis.regular(keys.grid[0], 1, 1), Axis.whole(places.count), _KEY))
     for k in range(keys.grid[0]):
         keys[k], counts[k, 0] = _locate(*(index[k] for index in indices), places=places)
     return keys, counts
-
-
-_LOCATE = Program(_located, Tiles, "map", name="locate", check=RECOMPUTE)
 
 
 def routed(
@@ -132,7 +129,7 @@ def routed(
     ]
 
     def rounds(*given: Expr) -> Rounds:
-        located = Stage.call(_LOCATE, given[len(operands) :], {"places": places})
+        located = Stage.call(_located, given[len(operands) :], {"places": places})
         keys, tally = yield Hold(located.exprs())
         (found,) = yield Fetch((tally,))
         with planning_for(cluster):

@@ -6,15 +6,13 @@ import math
 from dataclasses import replace
 
 from madlinq.ops.blocks import Block
-from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.copying import gather
 from madlinq.ops.operation import stored_op
 from madlinq.ops.programs.places import staged, zeros
 from madlinq.ops.programs.retiling import ONE, axes_like, retile
-from madlinq.ops.tile import Tiles
+from madlinq.ops.tile import Tiles, recomputed
 from madlinq.plan.cluster import Cluster
 from madlinq.plan.layout import Axis, Layout
-from madlinq.plan.program import Program
 from madlinq.plan.sparse_tiling import sparse_axes, subdivided
 from madlinq.plan.stage import Expr
 from madlinq.plan.tile_type import TileType
@@ -30,6 +28,7 @@ def usual(cluster: Cluster, like: Layout, shape: tuple[int, int], copies: float 
     return Layout(*axes, like.dtype, True, nnz=nnz, estimated=like.estimated)
 
 
+@recomputed("map", reads_all=False)
 def _concatenate(*parts: Tiles, layout: Layout, axis: int) -> Tiles:
     def whole(side: Axis, part: int) -> list[tuple[tuple[int, int], range]]:
         return [((part, k), range(sum(cut))) for k, cut in enumerate(side.cuts)]
@@ -37,9 +36,6 @@ def _concatenate(*parts: Tiles, layout: Layout, axis: int) -> Tiles:
     along = [x for k, A in enumerate(parts) for x in whole(A.cols if axis else A.rows, k)]
     down, across = (whole(layout.rows, 0), along) if axis else (along, whole(layout.cols, 0))
     return gather(lambda r, c: parts[r[0] + c[0]][r[1], c[1]], down, across, Tiles.of(layout))
-
-
-_CONCATENATE = Program(_concatenate, Tiles, "map", check=RECOMPUTE, reads_all=lambda _: False)
 
 
 def concatenate(cluster: Cluster, *exprs: Expr, axis: int) -> Expr:
@@ -69,7 +65,7 @@ def concatenate(cluster: Cluster, *exprs: Expr, axis: int) -> Expr:
         for expr, side in zip(exprs, sides, strict=True)
         if side.length
     ]
-    return staged(_CONCATENATE, parts, layout, axis=axis)
+    return staged(_concatenate, parts, layout, axis=axis)
 
 
 def in_order(cluster: Cluster, layout: Layout) -> tuple[Axis, Axis]:
@@ -94,15 +90,13 @@ def _reshaped(x: Block, shape: tuple[int, int]) -> Block:
     return x.reshape(shape)
 
 
+@recomputed("map")
 def _reshape(A: Tiles, layout: Layout) -> Tiles:
     out = Tiles.of(layout)
     for source, to in zip(A.indices(), out.indices(), strict=True):
         if not A[source].is_zero:
             out[to] = _reshaped(A[source], shape=out[to].shape)
     return out
-
-
-_RESHAPE = Program(_reshape, Tiles, "map", check=RECOMPUTE)
 
 
 def _flat(rows: Axis, cols: Axis) -> Axis:
@@ -130,11 +124,11 @@ def reshape(cluster: Cluster, expr: Expr, shape: tuple[int, int]) -> Expr:
         line = expr if expr.shape[0] == 1 else expr.T
     else:
         cut = in_order(cluster, expr.layout)
-        line = staged(_RESHAPE, [retile(expr, *cut)], replace(layout, rows=ONE, cols=_flat(*cut)))
+        line = staged(_reshape, [retile(expr, *cut)], replace(layout, rows=ONE, cols=_flat(*cut)))
     if 1 in shape and not layout.sparse:
         return line if shape[0] == 1 else line.T
     layout = _with_blocks_of(line.layout.cols, layout)
     rows, cols = in_order(cluster, layout)
     line = retile(line, ONE, _flat(rows, cols))
-    strips = staged(_RESHAPE, [line], replace(layout, rows=rows, cols=cols))
+    strips = staged(_reshape, [line], replace(layout, rows=rows, cols=cols))
     return retile(strips, layout.rows, layout.cols)

@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from madlinq.ops.blocks import Block
-from madlinq.ops.checking.claims import RECOMPUTE, Move
+from madlinq.ops.checking.claims import Move
 from madlinq.ops.copying import deal, pieces, recut, selected
 from madlinq.ops.operation import stored_op
-from madlinq.ops.tile import Tiles
+from madlinq.ops.tile import Tiles, recomputed
 from madlinq.plan.cluster import Cluster
 from madlinq.plan.layout import TRANSPOSED, Axis, Layout
 from madlinq.plan.planner import Needs, choose
@@ -178,7 +178,7 @@ def _take_diagonal(a: Block) -> Block:
     return a.diagonal()
 
 
-DIAGONAL = Program(_diagonal, Tiles, "map", check=RECOMPUTE, reads_all=lambda _: False)
+DIAGONAL = recomputed("map", reads_all=False)(_diagonal)
 
 
 def diagonal(cluster: Cluster, expr: Expr, offset: int) -> Expr:

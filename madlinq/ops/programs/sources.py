@@ -10,12 +10,11 @@ from typing import Any
 import numpy as np
 
 from madlinq.ops.blocks import Block
-from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.programs.retiling import RETILE
 from madlinq.ops.snapshots import Snapshot
-from madlinq.ops.tile import Tiles
+from madlinq.ops.tile import Tiles, recomputed
 from madlinq.plan.layout import Axis, Layout
-from madlinq.plan.program import Program, Recipe
+from madlinq.plan.program import Recipe
 from madlinq.plan.stage import Expr, Stage, Upload, is_persisted
 from madlinq.plan.tokenize import digest, token
 from madlinq.plan.tracer import Op
@@ -34,8 +33,8 @@ def _generate(layout: Layout, op: Op, params: dict[str, Any], quickest: Layout |
     return A
 
 
-RECEIVE = Program(_receive, Tiles, "map", name="from_array", check=RECOMPUTE)
-GENERATE = Program(_generate, Tiles, "map", check=RECOMPUTE, named_after="op")
+RECEIVE = recomputed("map", "from_array")(_receive)
+GENERATE = recomputed("map", named_after="op")(_generate)
 
 
 def upload(source: Snapshot | Block, rows: Axis, cols: Axis) -> Expr:

@@ -18,16 +18,14 @@ from madlinq.backend import allocator
 from madlinq.ops import blocks, picking
 from madlinq.ops.block_calls import blocks_of, on_blocks
 from madlinq.ops.blocks import Block, Dense
-from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.copying import recut
 from madlinq.ops.exchange import Load, batches, deal, exchange
 from madlinq.ops.operation import stored_op
 from madlinq.ops.programs.places import Counts, Places, by_block, routed, staged, zeros
 from madlinq.ops.programs.retiling import ONE, retile
-from madlinq.ops.tile import Tile, Tiles
+from madlinq.ops.tile import Tile, Tiles, recomputed
 from madlinq.plan.cluster import Cluster
 from madlinq.plan.layout import Axis, Layout
-from madlinq.plan.program import Program
 from madlinq.plan.sparse_tiling import sparse_axes, subdivided
 from madlinq.plan.stage import Expr
 from madlinq.plan.tile_type import TileType
@@ -58,7 +56,7 @@ def take(cluster: Cluster, expr: Expr, indices: Sequence[Expr | Dense], axis: in
 
     def build(counts: Counts, keys: Expr, A: Expr) -> Expr:
         params = {"counts": counts, "places": places, "axis": axis}
-        return staged(_READ if _is_local(counts) else _FETCH, [A, keys], layout, **params)
+        return staged(_read if _is_local(counts) else _fetch, [A, keys], layout, **params)
 
     return routed("take", build, [expr], indices, places, subdivided(cut, 1), layout, cluster)
 
@@ -142,6 +140,7 @@ def _pick(
     return picking.joined(parts, side) if order is None else picking.placed(parts, order, side)
 
 
+@recomputed("map", "take", reads_all=False)
 def _read(
     A: Tiles, keys: Tiles, layout: Layout, counts: Counts, places: Places, axis: int | None
 ) -> Tiles:
@@ -182,6 +181,7 @@ def _wishes(
     return loads, orders
 
 
+@recomputed("light", "take", reads_all=False)
 def _fetch(
     A: Tiles, keys: Tiles, layout: Layout, counts: Counts, places: Places, axis: int | None
 ) -> Tiles:
@@ -243,11 +243,5 @@ def _send(
     return recut(A, layout.rows, layout.cols)
 
 
-def _some(_: object) -> bool:
-    return False
-
-
-_READ = Program(_read, Tiles, "map", name="take", check=RECOMPUTE, reads_all=_some)
-_FETCH = Program(_fetch, Tiles, "light", name="take", check=RECOMPUTE, reads_all=_some)
-_SEND = Program(_send, Tiles, "map", name="put", check=RECOMPUTE, reads_all=_some)
-_SHUFFLE = Program(_send, Tiles, "light", name="scatter", check=RECOMPUTE, reads_all=_some)
+_SEND = recomputed("map", "put", reads_all=False)(_send)
+_SHUFFLE = recomputed("light", "scatter", reads_all=False)(_send)
