@@ -95,30 +95,28 @@ def trsm(a: Array, b: Array, *, left: bool, lower: bool, unit_diagonal: bool = F
 
 def trsv(a: Array, x: Array, *, lower: bool, unit_diagonal: bool = False) -> None:
     """x = a⁻¹ x for one contiguous column. Unlike ``trsm``, it does not first copy the triangle."""
-    dtype = fortran.common_dtype(a, x)
-    if a.shape != (len(x),) * 2 or x.shape[1] != 1 or not x.flags.c_contiguous:
-        raise ValueError(f"trsv cannot apply {a.shape} to {x.shape} with strides {x.strides}")
+    _with_column("trsv", a, x, lower, unit_diagonal)
+
+
+def trmv(a: Array, x: Array, *, lower: bool, unit_diagonal: bool = False) -> Array:
+    """a x for a vector, reading only the lower or the upper triangle of a."""
+    _with_column("trmv", a, (y := x.copy())[:, None], lower, unit_diagonal)
+    return y
+
+
+def _with_column(name: str, a: Array, x: Array, lower: bool, unit_diagonal: bool) -> None:
+    dtype = _square_with(a, x)
     a, (a_at, lda, flipped) = readable(a, x)
-    routine("trsv", dtype, "cccixixi")(
+    routine(name, dtype, "cccixixi")(
         _uplo(lower != flipped), _trans(flipped), b"U" if unit_diagonal else b"N",
         integer(len(x)), a_at, lda, writable(x)[0], integer(1),
     )  # fmt: skip
 
 
-def trmv(a: Array, x: Array, *, lower: bool, unit_diagonal: bool = False) -> Array:
-    """a x for a vector, reading only the lower or the upper triangle of a."""
-    dtype, y = _square_with(a, x), x.copy()
-    a, (a_at, lda, flipped) = readable(a, y)
-    routine("trmv", dtype, "cccixixi")(
-        _uplo(lower != flipped), _trans(flipped), b"U" if unit_diagonal else b"N",
-        integer(len(y)), a_at, lda, y.ctypes.data, integer(1),
-    )  # fmt: skip
-    return y
-
-
 def symv(a: Array, x: Array) -> Array:
     """a x for a vector, reading only the lower triangle of the real symmetric a."""
-    dtype, x, y = _square_with(a, x), x.copy(), np.zeros(len(x), x.dtype)
+    x, y = x.copy(), np.zeros(len(x), x.dtype)
+    dtype = _square_with(a, x[:, None])
     a, (a_at, lda, flipped) = readable(a, y)
     routine("symv", dtype, "cixxixixxi")(
         _uplo(not flipped), integer(len(y)), scalar(1, dtype), a_at, lda,
@@ -128,9 +126,9 @@ def symv(a: Array, x: Array) -> Array:
 
 
 def _square_with(a: Array, x: Array) -> fortran.DType:
-    if a.shape != x.shape * 2:
-        raise ValueError(f"a triangle of shape {a.shape} cannot be applied to {x.shape}")
-    return fortran.common_dtype(a, x[:, None])
+    if a.shape != (len(x),) * 2 or x.shape[1:] != (1,) or not x.flags.c_contiguous:
+        raise ValueError(f"{a.shape} cannot be applied to {x.shape} with strides {x.strides}")
+    return fortran.common_dtype(a, x)
 
 
 def trmm(a: Array, b: Array, *, left: bool, lower: bool) -> None:

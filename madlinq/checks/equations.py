@@ -18,7 +18,7 @@ from madlinq.ops.checking.probes import Part, Role, Unknown
 from madlinq.ops.copying import recut
 from madlinq.ops.operation import stored_op, tile_op
 from madlinq.ops.programs.retiling import ONE
-from madlinq.ops.reductions import tree
+from madlinq.ops.reductions import combine, tree
 from madlinq.ops.tile import Tile, Tiles, recomputed
 from madlinq.plan.layout import Axis, Layout
 from madlinq.plan.symbols import Origin
@@ -94,7 +94,7 @@ def _level(x: Dense, largest: Dense) -> Dense:
 
 
 def added(terms: Sequence[Tile]) -> Tile:
-    return tree(terms, _add_up, FAN_IN)
+    return tree(terms, partial(combine, how=np.add), FAN_IN)
 
 
 def times(M: Tiles, x: Tiles, part: Part, role: Role, guard: bool, pooled: bool = False) -> Tiles:
@@ -126,11 +126,6 @@ def _draw(zero: Dense, seed: int, origin: Origin) -> Dense:
 @stored_op(name="probe", out=lambda m, x, **_: x.fresh(rows=m.rows), blocks=times, any_order=True)
 def _apply(m: Block, x: Dense, part: Part, role: Role, guard: bool, pooled: bool) -> Dense:
     return probes.apply(m, x, part, role, guard, pooled)
-
-
-@tile_op(pure=True, name="probe", blockwise="elements")
-def _add_up(*terms: Dense) -> Dense:
-    return np.asarray(np.add.reduce(terms, dtype=terms[0].dtype))
 
 
 @tile_op(pure=True, name="probe", out=lambda *_, **__: _FINDING)

@@ -50,7 +50,7 @@ COPY = StepCheck(_test_copy)
     overwrites=(0,),
     check=COPY,
 )
-def _copy(x: Block, dtype: np.dtype[Any], sparse: bool) -> Block:
+def copy(x: Block, dtype: np.dtype[Any], sparse: bool) -> Block:
     if blocks.is_zero(x) and not sparse:
         return np.zeros(x.shape, dtype)  # Its pages are never touched unless they are read.
     # `execute` casts the result, and copies it unless the input was given up.
@@ -94,17 +94,6 @@ def extract(*tiles: Block, rows: Ranges, cols: Ranges, form: TileType) -> Block:
             ):
                 out[first:end, left:right] = blocks.dense(part[first - top : end - top])
     return out
-
-
-def copied(tile: Tile, form: TileType) -> Tile:
-    """A newly computed tile with the same entries and exactly this form."""
-    height, width = form.shape
-    result: Tile = (
-        _copy(tile, dtype=form.dtype, sparse=form.sparse)
-        if tile.form.cut == form.cut
-        else extract(tile, rows=(range(height),), cols=(range(width),), form=form)
-    )
-    return result
 
 
 def selected(A: Tiles, rows: range, cols: range, layout: Layout) -> Tiles:

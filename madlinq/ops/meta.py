@@ -18,7 +18,7 @@ import numpy as np
 
 from madlinq.ops import blocks
 from madlinq.ops.dtypes import numeric
-from madlinq.ops.shareable import instructions
+from madlinq.ops.shareable import SCALARS, instructions
 from madlinq.plan.tile_type import TileType
 
 _LIBRARIES = {"numpy", "scipy", "math", "cmath", "operator", "_operator", "itertools"}
@@ -35,19 +35,7 @@ _NAMES_WITH_EFFECTS = {
 }
 """The functions, methods and modules of NumPy and SciPy that use files or global state."""
 _LOOK_UPS = ("LOAD_ATTR", "LOAD_METHOD", "IMPORT_FROM")
-_VALUES = (
-    type(None),
-    int,
-    float,
-    complex,
-    str,
-    bytes,
-    slice,
-    range,
-    np.generic,
-    np.dtype,
-    np.ufunc,
-)
+_VALUES = (*SCALARS, slice, range, np.dtype, np.ufunc)
 _LARGEST_ENTRIES = 1 << 22
 
 

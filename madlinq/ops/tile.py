@@ -32,7 +32,13 @@ class Tile(Symbol, Operators):
     __slots__ = ()
 
     def copied(self, form: TileType) -> Tile:
-        return copying.copied(self, form)
+        height, width = form.shape
+        result: Tile = (
+            copying.copy(self, dtype=form.dtype, sparse=form.sparse)
+            if self.form.cut == form.cut
+            else copying.extract(self, rows=(range(height),), cols=(range(width),), form=form)
+        )
+        return result
 
     def astype(self, dtype: DTypeLike) -> Tile:
         """The entries converted to ``dtype``."""

@@ -12,6 +12,7 @@ import numpy as np
 
 from madlinq.ops import blocks, reductions
 from madlinq.ops.blocks import Block, Dense
+from madlinq.ops.copying import recut
 from madlinq.ops.operation import stored_op, tile_op
 from madlinq.ops.tile import Tiles, recomputed
 from madlinq.plan.layout import TRANSPOSED, Axis, Layout
@@ -47,13 +48,11 @@ def _restored(c: Expr, a: Expr, b: Expr, view: int) -> Expr:
 @recomputed("light", "find_nan", reads_all=False)
 def _search(B: Tiles, layout: Layout) -> Tiles:
     """A row for each row of tiles, true in the columns where that is not finite."""
-    out = Tiles.of(layout)
-    for j in range(B.grid[1]):
-        if not layout.is_empty(0, j):
-            tiles = (B[k, j] for k in range(B.grid[0]))
-            rows = [x.zeroed(_flags_of(x.form)) if x.is_zero else _flagged(x) for x in tiles]
-            out[0, j] = _stacked(*rows)
-    return out
+    flags = Tiles.of(Layout(Axis.regular(B.grid[0], 1, 1), B.cols, _BOOL))
+    for k, j in B.indices():
+        if not (layout.is_empty(0, j) or B[k, j].is_zero):
+            flags[k, j] = _flagged(B[k, j])
+    return recut(flags, layout.rows, layout.cols)
 
 
 def _flags_of(x: TileType) -> TileType:
@@ -72,16 +71,6 @@ def _flagged(x: Block) -> Dense:
     flags = np.zeros(x.shape[1], bool)
     flags[x.tocoo().col[~np.isfinite(x.data)]] = True
     return flags
-
-
-@tile_op(
-    pure=True,
-    name="find_nan",
-    out=lambda *rows: rows[0].fresh(rows=(len(rows),)),
-    blockwise="elements",
-)
-def _stacked(*rows: Dense) -> Dense:
-    return np.concatenate(rows)
 
 
 @recomputed("map", "spread_nan")
