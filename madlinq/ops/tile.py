@@ -145,7 +145,6 @@ class Tiles(Grid[Tile]):
     are the two axes.
     """
 
-    __slots__ = ()
     symbol = Tile
 
     @classmethod

@@ -82,18 +82,15 @@ class Recipe:
         recipe._refuse_if_huge()
         if outputs is not None:
             return recipe
-        trace, returned = recipe._trace()
-        grids = recipe._grids(returned)
+        trace, grids, single = recipe._trace()
         layouts = tuple(grid.layout() for grid in grids)
         results = trace.run(lambda: trace.results(grids, layouts))
-        single = isinstance(returned, Grid)
         return replace(
             recipe, outputs=layouts, fingerprint=_fingerprint(trace, results), single=single
         )
 
     def expand(self) -> Graph:
-        trace, returned = self._trace()
-        grids = self._grids(returned)
+        trace, grids, _ = self._trace()
         if [(g.rows, g.cols) for g in grids] != [(out.rows, out.cols) for out in self.outputs]:
             raise ValueError(
                 f"{self.program.name} returned shapes {[grid.shape for grid in grids]}, which are "
@@ -106,26 +103,25 @@ class Recipe:
                 "a program must depend on its arguments alone"
             )
         # The symbols go before packing starts, to lower the peak of memory.
-        returned, grids, trace.arguments = None, (), []
+        grids, trace.arguments = (), []
         return Graph(trace, results, self.program.in_order)
 
-    def _trace(self) -> tuple[Trace, Any]:
+    def _trace(self) -> tuple[Trace, tuple[Grid[Any], ...], bool]:
+        """The trace, the grids that the program returns, and whether they are no tuple."""
         trace = Trace(self.program.grid_type, [layout for layout, _ in self.inputs], MAX_VERTICES)
         views = [view for _, view in self.inputs]
-        grids = [grid.viewed(view) for grid, view in zip(trace.arguments, views, strict=True)]
+        given = [grid.viewed(view) for grid, view in zip(trace.arguments, views, strict=True)]
         try:
-            return trace, trace.run(lambda: self.program.function(*grids, **self.params))
+            returned = trace.run(lambda: self.program.function(*given, **self.params))
         except TooLarge:
             raise self._too_large(f"over {MAX_VERTICES:,}", 2) from None
-
-    def _grids(self, returned: Any) -> tuple[Grid[Any], ...]:
         grids = tuple(returned) if isinstance(returned, tuple | list) else (returned,)
         if not grids or not all(isinstance(grid, Grid) for grid in grids):
             raise TypeError(
                 f"{self.program.name} must return Tiles or a tuple of them, "
                 f"not {type(returned).__name__}"
             )
-        return grids
+        return trace, grids, isinstance(returned, Grid)
 
     def _axes(self) -> list[Axis]:
         layouts = [layout for layout, _ in self.inputs] + list(self.outputs)

@@ -10,6 +10,7 @@ from itertools import product
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar, cast
 
 import numpy as np
+from msgspec import Struct, structs
 
 from madlinq.plan.layout import CONJUGATED, TRANSPOSED, Axis, Layout
 from madlinq.plan.tile_type import TileType
@@ -96,30 +97,20 @@ class Symbol:
 S = TypeVar("S", bound=Symbol)
 
 
-class Grid(Generic[S]):
+class Grid(Struct, Generic[S], eq=False):
     """The tiles of a matrix (or the blocks of a tile), which a program reads and assigns."""
 
-    __slots__ = ("_make", "_tiles", "cols", "dtype", "least", "rows", "sparse", "trace")
     symbol: ClassVar[type[Symbol]]
 
-    def __init__(
-        self,
-        trace: Trace,
-        rows: Axis,
-        cols: Axis,
-        dtype: np.dtype[Any],
-        sparse: bool,
-        make: Callable[[int, int], tuple[int, TileType]],
-    ) -> None:
-        self.trace = trace
-        self.rows = rows
-        self.cols = cols
-        self.dtype = dtype
-        self.least: np.dtype[Any] = np.dtype(bool)
-        """The narrowest dtype that the matrix may end with, whatever tiles are assigned."""
-        self.sparse = sparse
-        self._make = make
-        self._tiles: dict[Any, S] = {}
+    trace: Trace
+    rows: Axis
+    cols: Axis
+    dtype: np.dtype[Any]
+    sparse: bool
+    _make: Callable[[int, int], tuple[int, TileType]]
+    _tiles: dict[Any, S]
+    least: np.dtype[Any] = np.dtype(bool)
+    """The narrowest dtype that the matrix may end with, whatever tiles are assigned."""
 
     @classmethod
     def stored(cls, trace: Trace, layout: Layout, first_id: int) -> Self:
@@ -133,7 +124,7 @@ class Grid(Generic[S]):
             form = form_of(rows.cuts[i], cols.cuts[j], zero)
             return ZERO if zero else first_id + i * cols.count + j, form
 
-        return cls(trace, rows, cols, dtype, sparse, make)
+        return cls(trace, rows, cols, dtype, sparse, make, {})
 
     def blank(self, layout: Layout) -> Self:
         """A new grid of zero tiles in the same trace."""
@@ -206,10 +197,7 @@ class Grid(Generic[S]):
 
     def copy(self) -> Self:
         """The same tiles in a grid that can be assigned to apart from this one."""
-        other = type(self)(self.trace, self.rows, self.cols, self.dtype, self.sparse, self._make)
-        other._tiles.update(self._tiles)
-        other.least = self.least
-        return other
+        return structs.replace(self, _tiles=self._tiles.copy())
 
     @property
     def T(self) -> Self:
@@ -231,9 +219,7 @@ class Grid(Generic[S]):
             return tile.id, tile.form.viewed(view)
 
         rows, cols = (self.cols, self.rows) if view & TRANSPOSED else (self.rows, self.cols)
-        other = type(self)(self.trace, rows, cols, self.dtype, self.sparse, make)
-        other.least = self.least
-        return other
+        return structs.replace(self, rows=rows, cols=cols, _make=make, _tiles={})
 
     def layout(self) -> Layout:
         """The layout of the matrix that the tiles now make up."""

@@ -46,13 +46,13 @@ class Places:
     """The blocks along one axis of a matrix, or along both if entries are wanted."""
 
     axes: tuple[Axis, ...]
-    first: int
-    """Which of the matrix's axes the first of these is."""
+    axis: int | None
+    """Which of the matrix's axes, if it is just one."""
 
     @classmethod
     def of(cls, layout: Layout, axis: int | None) -> Places:
         axes = subdivided(layout.rows, 1), subdivided(layout.cols, 1)
-        return cls(axes, 0) if axis is None else cls((axes[axis],), axis)
+        return cls(axes if axis is None else (axes[axis],), axis)
 
     @property
     def span(self) -> int:
@@ -65,8 +65,8 @@ class Places:
     def keys(self, *indices: Dense) -> Dense:
         block: Any = 0
         inside: Any = 0
-        for number, (axis, index) in enumerate(zip(self.axes, indices, strict=True), self.first):
-            index = checked(index, number, axis.length)
+        for k, (axis, index) in enumerate(zip(self.axes, indices, strict=True)):
+            index = checked(index, self.axis or k, axis.length)
             if len(axis.runs) <= 2 and axis == Axis.regular(axis.length, *[axis.block or 1] * 2):
                 if len(indices) == 1:
                     return index

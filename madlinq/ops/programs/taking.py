@@ -55,8 +55,8 @@ def take(cluster: Cluster, expr: Expr, indices: Sequence[Expr | Dense], axis: in
         return zeros(layout)
 
     def build(counts: Counts, keys: Expr, A: Expr) -> Expr:
-        params = {"counts": counts, "places": places, "axis": axis}
-        return staged(_read if _is_local(counts) else _fetch, [A, keys], layout, **params)
+        program = _read if _is_local(counts) else _fetch
+        return staged(program, [A, keys], layout, counts=counts, places=places)
 
     return routed("take", build, [expr], indices, places, subdivided(cut, 1), layout, cluster)
 
@@ -76,7 +76,7 @@ def put(
 
     def build(counts: Counts, keys: Expr, A: Expr, V: Expr) -> Expr:
         program = _SEND if _is_local(counts) else _SHUFFLE
-        return staged(program, [A, keys, V], layout, counts=counts, places=places, axis=axis)
+        return staged(program, [A, keys, V], layout, counts=counts, places=places)
 
     return routed("put", build, [expr, value], indices, places, cut, layout, cluster)
 
@@ -141,10 +141,8 @@ def _pick(
 
 
 @recomputed("map", "take", reads_all=False)
-def _read(
-    A: Tiles, keys: Tiles, layout: Layout, counts: Counts, places: Places, axis: int | None
-) -> Tiles:
-    parts, out = blocks_of(A), _in_blocks(Tiles.of(layout))
+def _read(A: Tiles, keys: Tiles, layout: Layout, counts: Counts, places: Places) -> Tiles:
+    parts, out, axis = blocks_of(A), _in_blocks(Tiles.of(layout)), places.axis
     params = {"span": places.span, "stride": A.cols.block, "axis": axis}
     for k, (named, _) in enumerate(counts):
         strips = (_strips(A, block, axis) for block in named.tolist())
@@ -182,10 +180,8 @@ def _wishes(
 
 
 @recomputed("light", "take", reads_all=False)
-def _fetch(
-    A: Tiles, keys: Tiles, layout: Layout, counts: Counts, places: Places, axis: int | None
-) -> Tiles:
-    parts, out = blocks_of(A), _in_blocks(Tiles.of(layout))
+def _fetch(A: Tiles, keys: Tiles, layout: Layout, counts: Counts, places: Places) -> Tiles:
+    parts, out, axis = blocks_of(A), _in_blocks(Tiles.of(layout)), places.axis
     most, side = keys.rows.block, axis or 0
     answer = partial(on_blocks, deal, axis=axis, stride=A.cols.block)
     askers: defaultdict[int, list[tuple[int, int]]] = defaultdict(list)
@@ -218,16 +214,8 @@ def _write(x: Block, *given: Any, pieces: int, axis: int | None, stride: int) ->
     return picking.with_lines(x, *picking.along(axis, at), value)
 
 
-def _send(
-    A: Tiles,
-    keys: Tiles,
-    V: Tiles,
-    layout: Layout,
-    counts: Counts,
-    places: Places,
-    axis: int | None,
-) -> Tiles:
-    A, side = _in_blocks(A), axis or 0
+def _send(A: Tiles, keys: Tiles, V: Tiles, layout: Layout, counts: Counts, places: Places) -> Tiles:
+    A, axis, side = _in_blocks(A), places.axis, places.axis or 0
     values = [[V[at] for at in _strips(V, k, side)] for k in range(V.grid[side])]
     stretched = V.shape[side] == 1
     loads, _ = _wishes(keys, counts, places.span, side, () if stretched else values)
