@@ -22,9 +22,8 @@ from madlinq.plan.tiling import UNDIVIDED_EDGE
 
 _CELL_BYTES = 256 << 10  # A cell stays in the cache while it is copied and hashed.
 _CELL_LINE = 256
-_THIN_CELLS = (
-    4  # Those of a thin matrix are larger, since its blocks are long and never cut across.
-)
+_THIN_CELLS = 4
+"""Those of a thin matrix are larger, since its blocks are long and never cut across."""
 
 
 class _Changed(Exception):
@@ -39,18 +38,13 @@ class _Cells:
         self._height, self._width = _cell_shape(array)
         height, width = array.shape
         corners = product(range(0, height, self._height), range(0, width, self._width))
-        self._digests = self._hash(list(corners))
+        self._digests = {corner: _digest(self._cell(*corner)) for corner in corners}
 
     def _cell(self, top: int, left: int) -> Dense:
         return self._array[top : top + self._height, left : left + self._width]
 
-    def _hash(self, corners: list[tuple[int, int]]) -> dict[tuple[int, int], int]:
-        return {corner: _digest(self._cell(*corner)) for corner in corners}
-
     def read(self, rows: slice, cols: slice, dtype: np.dtype[Any]) -> Dense:
         out = allocator.empty(self._array[rows, cols].shape, dtype)
-        if not out.size:
-            return out
         bands = deque(_overlaps(rows, self._height))
         for strip in strips(into=out):
             while bands and bands[0][2].start < strip.stop:
@@ -72,8 +66,8 @@ class _Cells:
 
     def unchanged(self, rows: slice) -> bool:
         """Whether these rows of a single column are as they were."""
-        corners = [(top, 0) for top, _, _ in _overlaps(rows, self._height)]
-        return self._hash(corners).items() <= self._digests.items()
+        tops = (top for top, _, _ in _overlaps(rows, self._height))
+        return all(_digest(self._cell(top, 0)) == self._digests[top, 0] for top in tops)
 
 
 def _cell_shape(array: Dense) -> tuple[int, int]:

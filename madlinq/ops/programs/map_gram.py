@@ -65,8 +65,6 @@ def map_gram(
     product: Stage, factor: Expr, formula: Formula, operands: Sequence[Expr]
 ) -> Stage | None:
     """A ``product`` whose ``factor`` is a formula of these operands; ``None`` if it is not thin."""
-    if len(set(product.inputs)) < len(product.inputs):
-        return None
     (layout,), side = product.layouts, product.inputs.index(factor)
     tall = [x if k else x.T for k, x in enumerate(product.inputs)]
     plain = all(x.stored.empty == "none" and not x.stored.sparse for x in tall)
