@@ -10,7 +10,6 @@ from madlinq.matrix.calls import call
 from madlinq.matrix.matrix import Matrix, as_matrix
 from madlinq.ops.operation import Operation
 from madlinq.ops.programs.matmul import finished_product
-from madlinq.ops.sparse.stacking import Finish
 
 
 def map_product(op: Operation, a: Any, b: Any, /, *beside: Any, **params: Any) -> Matrix:
@@ -29,7 +28,7 @@ def map_product(op: Operation, a: Any, b: Any, /, *beside: Any, **params: Any) -
             raise ValueError(f"shape {x.shape} does not broadcast to {shape}")
     ids = labels.broadcast([(A.row_labels, B.col_labels), *(x._labels for x in others)], shape)
     made = call(
-        lambda cluster, a, b, *rest: finished_product(a, b, Finish(op, params), rest, cluster),
+        lambda cluster, a, b, *rest: finished_product(a, b, (op, params), rest, cluster),
         *(x._logical for x in (A, B, *others)),
     )
     return Matrix(made, 2, ids)

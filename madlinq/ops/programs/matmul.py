@@ -107,10 +107,10 @@ def finished_product(
     a, b, layout = _planned(a, b, cluster)
     beside = retiled(beside, layout.rows, layout.cols)
     forms = [TileType((1,), (1,), x.dtype, x.sparse) for x in (layout, *(x.stored for x in beside))]
-    form = cast("TileType", finish.op.infer(forms, finish.params))
+    form = cast("TileType", finish[0].infer(forms, finish[1]))
     nnz = min(layout.entries, a.layout.entries + b.layout.entries)  # Finishing is for pruning.
     layout = replace(layout, dtype=form.dtype, sparse=form.sparse, nnz=nnz)
-    params = {**_stacking_params(a, b, cluster), "finish": tuple(finish)}
+    params = {**_stacking_params(a, b, cluster), "finish": finish}
     return Expr(Stage.call(FINISHED, [a, b, *beside], params, [layout]))
 
 

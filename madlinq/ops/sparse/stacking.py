@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -24,25 +24,20 @@ from madlinq.plan.sparse_tiling import ENTRY_BYTES
 from madlinq.plan.symbols import Origin
 from madlinq.plan.tile_type import TileType
 
+Finish = tuple[Operation, dict[str, Any]]
+"""An ``op`` and its ``params``: what to do to each block of a product, in the step that makes it.
 
-class Finish(NamedTuple):
-    """What to do to each block of a product, in the step that makes it.
-
-    ``op(block, *beside, **params)`` gives a block of the same shape, and is told its ``origin`` if
-    it is positional. The matrices ``beside`` the product are broadcast against it.
-    """
-
-    op: Operation
-    params: dict[str, Any]
+``op(block, *beside, **params)`` gives a block of the same shape, and is told its ``origin`` if
+it is positional. The matrices ``beside`` the product are broadcast against it.
+"""
 
 
 def stacked_product(
-    A: Tiles, B: Tiles, *beside: Tiles, depth: int, density: float, finish: Any = None
+    A: Tiles, B: Tiles, *beside: Tiles, depth: int, density: float, finish: Finish | None = None
 ) -> Tiles:
     """``A @ B``, of which the tiles that no pair reaches stay zero.
 
     A step takes up to ``depth`` pairs, and reserves room for a result of this ``density``.
-    ``finish`` is a ``Finish`` as a plain tuple, which has a token.
     """
     C = Tiles.of(Layout(A.rows, B.cols, np.result_type(A.dtype, B.dtype), A.sparse and B.sparse))
     rows = [[j for j in range(B.grid[1]) if not B[k, j].is_zero] for k in range(B.grid[0])]
@@ -61,7 +56,7 @@ def _sum_of(
     pairs: Sequence[tuple[Tile, Tile]],
     c: Tile,
     beside: Sequence[Tile],
-    finish: Any,
+    finish: Finish | None,
     depth: int,
     density: float,
 ) -> Tile:
