@@ -14,6 +14,7 @@ from madlinq.ops import meta, tile_kernels
 from madlinq.ops.arguments import Arguments, bound, captured, entropy, leaves
 from madlinq.ops.checking.claims import RECOMPUTE, CheckOfStep, StepCheck
 from madlinq.ops.operators import Operators
+from madlinq.ops.shareable import is_constant
 from madlinq.ops.tile_kernels import KEPT_AXES, Dtypes, TileKernel, result_types, stretched
 from madlinq.plan.symbols import Grid, S, Symbol
 from madlinq.plan.tile_type import TileType
@@ -169,6 +170,9 @@ class TileOp(Operation):
         adapted = Operation(adapter.run, positional, **settings)
         adapted.builtin = self.builtin
         return adapted
+
+    def _records(self, value: Any) -> bool:
+        return super()._records(value) and (self.builtin or is_constant(value))
 
     def indirect(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         given = (*args, *kwargs.values())

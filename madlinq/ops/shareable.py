@@ -77,6 +77,15 @@ def is_shared(value: Any) -> bool:
     return kind is object or stateful or isinstance(value, _FIXED)
 
 
+def is_constant(value: Any) -> bool:
+    """Whether a program that has passed it on cannot change it afterwards."""
+    if isinstance(value, tuple):
+        return all(map(is_constant, value))
+    if isinstance(value, np.ndarray):
+        return value.flags.owndata and not value.flags.writeable
+    return isinstance(value, (*SCALARS, slice, range)) or is_shared(value)
+
+
 def is_stream(value: Any) -> bool:
     """Copies of a stream would all give the same items."""
     generator = type(value).__module__.startswith("numpy.random.")

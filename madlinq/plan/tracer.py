@@ -62,6 +62,10 @@ class Op(Named):
         """Run the operation's own program over the blocks of its arguments."""
         raise NotImplementedError
 
+    def _records(self, value: Any) -> bool:
+        """Whether a direct call may have this plain value, which it keeps without a copy."""
+        return not isinstance(value, Symbol)
+
     def indirect(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Any other call."""
         raise TypeError(f"{self.name} takes tiles, inside a @madlinq.program")
@@ -84,7 +88,7 @@ class Op(Named):
         key = tuple(parts)
         call = trace.known.get(key) if ids else None
         if call is None:
-            if not ids or any(isinstance(value, Symbol) for value in params.values()):
+            if not (ids and all(map(self._records, params.values()))):
                 return self.indirect(tiles, params)
             call = trace.known[key] = Call(len(trace.calls), self, params, tuple(parts[2:]))
             trace.calls.append(call)

@@ -78,3 +78,18 @@ def test_tokens_tell_lookalikes_apart():
     values = [1, 1.0, True, "1", np.int8(1), 0.0, -0.0, (1,), [1], object(), object()]
     assert len({token(value) for value in values}) == len(values)
     assert token({"a": (1, np.add)}) == token({"a": (1, np.add)})
+
+
+@pytest.mark.parametrize("make", [lambda: [0], dict, lambda: np.zeros(1), lambda: bytearray(1)])
+def test_a_value_that_a_program_changes_is_taken_as_it_was_at_each_call(make):
+    scale = ml.tile_op(lambda x, by: x * by[0], pure=True)
+
+    @ml.program
+    def numbered(A):
+        by = make()
+        for k, index in enumerate(A.indices()):
+            by[0] = k
+            A[index] = scale(A[index], by=by)
+        return A
+
+    assert numbered(ml.ones((2, 2), tile=1)).compute().tolist() == [[0, 1], [2, 3]]
