@@ -27,3 +27,20 @@ def test_a_line_that_is_stretched_gives_its_label_to_no_other():
     A = ml.ones((3, 3)).with_labels(list("abc"), list("xyz"))
     assert ml.map_product(scaled, A, A.T, A[:1] @ A.T).row_labels.tolist() == list("abc")
     assert ml.map_product(scaled, np.eye(3), A, A[:1]).row_labels is None
+
+
+@pytest.mark.parametrize("pure", [False, True])
+def test_what_finishes_a_product_is_taken_as_it_was_at_the_call(pure):
+    shifted = ml.tile_op(lambda block, by: block * by[0] + shift, pure=pure)
+    A, by, shift = ml.ones((2, 2)), [3], 1
+    made = ml.map_product(shifted, A, A, by=by)
+    by[0] = shift = 0
+    assert made.compute().tolist() == [[7, 7], [7, 7]]
+
+
+def test_what_finishes_a_product_may_widen_it_and_draw_random_numbers():
+    A = ml.ones((2, 2), int, tile=1)
+    made = ml.map_product(ml.tile_op(lambda block, rng: block + rng.random()), A, A).compute()
+    assert len(np.unique(made)) == 4 and (made // 1 == 2).all()
+    with pytest.raises(TypeError, match="takes a @madlinq"):
+        ml.map_product(abs, A, A)

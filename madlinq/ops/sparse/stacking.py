@@ -65,7 +65,8 @@ def _sum_of(
         factors = [tile for pair in pairs[first : first + depth] for tile in pair]
         params = {"terms": len(factors) // 2, "depth": depth, "density": density, "sparse": sparse}
         if finish and first + depth >= len(pairs):
-            c = _FINISHED(c, *factors, *beside, finish=finish, **params)
+            op = _FINISHED if finish[0].predictable else _FINISHED_ANYHOW
+            c = op(c, *factors, *beside, finish=finish, **params)
         else:
             c = _STACKED(c, *factors, **params)
     return c
@@ -133,3 +134,4 @@ _product_op = partial(
 )
 _STACKED = _product_op(name="gemm", any_order=True, check=blas_checks.STACKED)(_multiply)
 _FINISHED = _product_op(name="product")(_multiply)
+_FINISHED_ANYHOW = _product_op(name="map_product", repeat="may differ")(_multiply)
