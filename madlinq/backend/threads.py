@@ -5,7 +5,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any
 from weakref import WeakSet
 
 from threadpoolctl import LibController, ThreadpoolController
@@ -15,12 +15,8 @@ import madlinq.backend.capsules  # noqa: F401
 
 __all__ = ["single_threaded"]
 
-
-class _Count(NamedTuple):
-    """One library's number of threads."""
-
-    get: Callable[[], int]
-    set: Callable[[int], Any]
+_Count = tuple[Callable[[], int], Callable[[int], Any]]
+"""What gets one library's number of threads, and what sets it."""
 
 
 class SingleThreaded:
@@ -98,14 +94,14 @@ class SingleThreaded:
         if self._libraries is None:  # The search takes milliseconds.
             found = ThreadpoolController().select(user_api="blas").lib_controllers
             self._libraries = [_count_of(library) for library in found]
-        counts = [library.get() for library in self._libraries]
+        counts = [get() for get, _ in self._libraries]
         if self._former is None:
             self._former = counts
         held = [max(self._lifts.values(), default=1)] * len(counts)
         wanted = held if self._holders else self._former
-        for library, count, due in zip(self._libraries, counts, wanted, strict=True):
+        for (_, set_), count, due in zip(self._libraries, counts, wanted, strict=True):
             if count != due:
-                library.set(due)
+                set_(due)
         if not self._holders:
             self._former = None
 
@@ -120,11 +116,11 @@ def _count_of(library: LibController) -> _Count:
             for suffix in ("", "64_", "_64"):
                 get, set_ = (f"{prefix}openblas_{x}_num_threads{suffix}" for x in ("get", "set"))
                 if hasattr(library.dynlib, set_):
-                    return _Count(
+                    return (
                         ctypes.PYFUNCTYPE(ctypes.c_int)((get, library.dynlib)),
                         ctypes.PYFUNCTYPE(None, ctypes.c_int)((set_, library.dynlib)),
                     )
-    return _Count(library.get_num_threads, library.set_num_threads)
+    return library.get_num_threads, library.set_num_threads
 
 
 single_threaded = SingleThreaded()
