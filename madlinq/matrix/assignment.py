@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-import dis
-import sys
 from collections.abc import Sequence
 from functools import partial
-from types import FrameType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -166,31 +163,3 @@ def written(
     for A, expr in zip(out, exprs, strict=True):
         A._become(expr)
     return out if len(out) > 1 else out[0]
-
-
-class _Probe:
-    references = 0
-
-    def __setitem__(self, key: None, value: None) -> None:
-        _Probe.references = sys.getrefcount(self)
-
-
-_Probe()[None] = None  # How many an object has that nothing but the assignment refers to.
-
-
-def is_temporary(target: object, references: int) -> bool:
-    """For ``__setitem__``: whether nothing could read the target after this assignment."""
-    caller: FrameType | None = sys._getframe(1).f_back
-    if references > _Probe.references or caller is None:
-        return False
-    if dis.opname[caller.f_code.co_code[caller.f_lasti]] not in ("STORE_SUBSCR", "STORE_SLICE"):
-        return False
-    # Since Python 3.14, loading a local variable need not count as a reference.
-    return not any(value is target for value in caller.f_locals.values())
-
-
-def chained() -> ValueError:
-    return ValueError(
-        "this assignment would do nothing, because it writes to a temporary copy; index the "
-        "matrix itself, once: A[i, j] = x, not A[i][j] = x or A.T[j, i] = x"
-    )

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from madlinq.extras import needed_by
-from madlinq.matrix import assignment, keys, masks
+from madlinq.matrix import assignment, keys, masks, temporaries
 
 if TYPE_CHECKING:
     from madlinq.matrix.matrix import Matrix
@@ -25,7 +25,7 @@ class Loc:
 
     def __setitem__(self, key: Any, value: Any) -> None:
         if sys.getrefcount(self._matrix) <= 2:  # Only this object's, and the argument.
-            raise assignment.chained()
+            raise temporaries.lost()
         self._matrix._become(assignment.assigned(self._matrix, self._positions(key), value))
 
     def _positions(self, key: Any) -> tuple[Any, ...]:

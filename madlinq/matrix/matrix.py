@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import math
 import operator
-import sys
 import weakref
 from collections.abc import Iterator
 from functools import partial
@@ -257,12 +256,10 @@ class Matrix(
 
         return self._view(indexing.index(self, key))
 
+    @temporaries.writes_item
     def __setitem__(self, key: Any, value: Any) -> None:
         from madlinq.matrix import assignment
 
-        references = sys.getrefcount(self)
-        if assignment.is_temporary(self, references):
-            raise assignment.chained()
         self._become(assignment.assigned(self, key, value))
 
     @property

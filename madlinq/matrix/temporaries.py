@@ -1,4 +1,4 @@
-"""Refusing a call that writes to a temporary copy, as ``A[0].sort()`` and ``out=A[0]`` would.
+"""Refusing to write to a temporary copy, as ``A[0][1] = x``, ``A[0].sort()`` or ``out=A[0]`` would.
 
 A matrix is temporary if it has no more references than the call itself makes. How many those are
 depends on the versions of Python and NumPy, so they are counted once, in calls on a stand-in.
@@ -6,6 +6,7 @@ depends on the versions of Python and NumPy, so they are counted once, in calls 
 
 from __future__ import annotations
 
+import dis
 import inspect
 import sys
 from collections.abc import Callable, Iterable
@@ -42,13 +43,7 @@ def _guard(targets: Callable[..., Iterable[Any]]) -> Callable[[F], F]:
                 if isinstance(target, _Counted):
                     _of_temporary[targets, target is args[0]] = count
                 elif count <= _of_temporary.get((targets, target is args[0]), 0):
-                    if _named(target):
-                        continue
-                    raise ValueError(
-                        "this call would not change the matrix, because it writes to a temporary "
-                        "copy; assign the result: A[0] = np.sort(A[0]), not A[0].sort(), and "
-                        "A[0] = np.exp(x), not np.exp(x, out=A[0])"
-                    )
+                    _require_named(target)
             return method(*args, **kwargs)
 
         return cast(F, guarded)
@@ -63,10 +58,19 @@ def iterated() -> ValueError:
     )
 
 
-def _named(target: object) -> bool:
+def lost() -> ValueError:
+    return ValueError(
+        "this would not change the matrix, because it writes to a temporary copy; assign to the "
+        "matrix itself: A[i, j] = x, not A[i][j] = x or A.T[j, i] = x; A[0] = np.sort(A[0]), not "
+        "A[0].sort(); and A[0] = np.exp(x), not np.exp(x, out=A[0])"
+    )
+
+
+def _require_named(target: object) -> None:
     """Since Python 3.14, loading a local variable need not count as a reference."""
     caller = sys._getframe(1).f_back
-    return caller is None or any(value is target for value in caller.f_locals.values())
+    if caller and not any(value is target for value in caller.f_locals.values()):
+        raise lost()
 
 
 def _views(*matrices: Any) -> list[Any]:
@@ -76,6 +80,13 @@ def _views(*matrices: Any) -> list[Any]:
 
 def _of_method(self: Any, /, *args: Any, **kwargs: Any) -> list[Any]:
     return [self]
+
+
+def _of_item(self: Any, key: Any, value: Any) -> list[Any]:
+    """Only the statement was counted. A call of ``__setitem__`` makes fewer references."""
+    caller = sys._getframe(1).f_back
+    running = caller and dis.opname[caller.f_code.co_code[caller.f_lasti]]
+    return [self] if running in ("STORE_SUBSCR", "STORE_SLICE") else []
 
 
 def _of_keyword(self: Any, /, *args: Any, out: Any = None, **kwargs: Any) -> list[Any]:
@@ -92,7 +103,7 @@ def _of_function(self: Any, function: Any, types: Any, args: Any, kwargs: Any) -
     return _views(with_named_out(function, args, kwargs)[1].get("out"))
 
 
-writes_self, writes_out = _guard(_of_method), _guard(_of_keyword)
+writes_self, writes_item, writes_out = _guard(_of_method), _guard(_of_item), _guard(_of_keyword)
 ufunc_writes, function_writes = _guard(_of_ufunc), _guard(_of_function)
 
 
@@ -119,13 +130,14 @@ def _nothing(*args: Any, **kwargs: Any) -> None:
 
 class _Counted:
     _is_view = True
-    sort, clip = writes_self(_nothing), writes_out(_nothing)
+    sort, __setitem__, clip = writes_self(_nothing), writes_item(_nothing), writes_out(_nothing)
     __array_ufunc__, __array_function__ = ufunc_writes(_nothing), function_writes(_nothing)
 
 
 def _count(new: Any) -> None:
     """Of the operands of one class, NumPy calls the first. That may be the target, or not."""
     new().sort()
+    new()[0] = 0
     new().clip(out=new())
     np.exp(0, out=new())
     np.exp(new(), out=new())

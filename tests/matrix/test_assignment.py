@@ -88,7 +88,7 @@ def test_values_are_cast_as_numpy_casts_them():
     "statement", ["A[0][1] = 3", "A.T[...] = 0", "A[1:][:1] += 1", "A.T.loc[0] = 1"]
 )
 def test_a_chained_assignment_raises(statement):
-    with pytest.raises(ValueError, match="would do nothing"):
+    with pytest.raises(ValueError, match="temporary copy"):
         exec(statement, {"A": ml.ones((3, 3))})
 
 
