@@ -211,9 +211,6 @@ class Matrix(
         """A matrix that can be assigned to apart from this one. It copies no entries."""
         return self._with(self._logical)
 
-    def __copy__(self) -> Matrix:
-        return self.copy()
-
     def __deepcopy__(self, memo: Any) -> Matrix:
         return self.copy()
 

@@ -50,17 +50,9 @@ class StandardMethods:
             raise TypeError(f"a Matrix of shape {self.shape} and {self.dtype} is not an integer")
         return int(self)
 
-    def __dlpack__(
-        self,
-        *,
-        stream: Any = None,
-        max_version: Any = None,
-        dl_device: Any = None,
-        copy: bool | None = None,
-    ) -> Any:
+    def __dlpack__(self, *, copy: bool | None = None, **options: Any) -> Any:
         if copy is False:
             raise BufferError("a Matrix must be computed, so it cannot be exported without a copy")
-        options = {"stream": stream, "max_version": max_version, "dl_device": dl_device}
         return np.require(np.asarray(self), requirements="W").__dlpack__(**options)
 
     def __dlpack_device__(self) -> tuple[int, int]:

@@ -43,17 +43,8 @@ def full(
     return entrywise(np.full_like, blank, value)
 
 
-def full_like(
-    a: Any,
-    fill_value: Any,
-    dtype: Dtype = None,
-    order: str = "K",
-    subok: bool = True,
-    shape: Any = None,
-    *,
-    device: Any = None,
-) -> Matrix:
-    blank = zeros_like(a, dtype, shape=shape)
+def full_like(a: Any, fill_value: Any, *args: Any, **options: Any) -> Matrix:
+    blank = zeros_like(a, *args, **options)
     return _under_labels(full(blank.shape, fill_value, blank.dtype), blank)
 
 
@@ -79,10 +70,8 @@ def zeros_like(
 empty_like = zeros_like
 
 
-def ones_like(
-    a: Any, dtype: Dtype = None, *args: Any, device: Any = None, **options: Any
-) -> Matrix:
-    blank = zeros_like(a, dtype, *args, **options)
+def ones_like(a: Any, *args: Any, **options: Any) -> Matrix:
+    blank = zeros_like(a, *args, **options)
     return _under_labels(ones(blank.shape, blank.dtype), blank)
 
 

@@ -191,15 +191,8 @@ def histogramdd(
     return counts, edges
 
 
-def histogram2d(
-    x: Any,
-    y: Any,
-    bins: Any = 10,
-    range: Any = None,
-    density: bool | None = None,
-    weights: Any = None,
-) -> tuple[Matrix, Dense, Dense]:
+def histogram2d(x: Any, y: Any, bins: Any = 10, *args: Any, **options: Any) -> tuple[Any, ...]:
     bins = _plain(bins)
     shared = np.iterable(bins) and len(list(bins)) not in (1, 2)
-    counts, edges = histogramdd([x, y], [bins, bins] if shared else bins, range, density, weights)
-    return counts, edges[0], edges[1]
+    counts, edges = histogramdd([x, y], [bins, bins] if shared else bins, *args, **options)
+    return counts, *edges

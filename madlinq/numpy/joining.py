@@ -70,21 +70,14 @@ def column_stack(tup: Iterable[Any]) -> Matrix:
     return concatenate([A if A.ndim == 2 else at_least(2, A).T for A in map(operand, tup)], 1)
 
 
-def stack(
-    arrays: Iterable[Any],
-    axis: int = 0,
-    out: None = None,
-    *,
-    dtype: Any = None,
-    casting: Any = "same_kind",
-) -> Matrix:
+def stack(arrays: Iterable[Any], axis: int = 0, out: None = None, **options: Any) -> Matrix:
     parts = list(map(operand, arrays))
     if len({A.shape for A in parts}) != 1:
         raise ValueError("all input arrays must have the same shape")
     if parts[0].ndim == 2:
         raise third_axis("np.stack", "np.vstack or np.hstack, or a list of matrices")
     key = along(normalize_axis_index(axis, parts[0].ndim + 1), None)
-    return concatenate([A[key] for A in parts], axis, out, dtype=dtype, casting=casting)
+    return concatenate([A[key] for A in parts], axis, out, **options)
 
 
 def block(arrays: Any) -> Matrix:

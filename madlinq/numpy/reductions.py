@@ -14,17 +14,9 @@ from madlinq.numpy.mapping import entrywise, unless, without_nan
 
 
 def _total(ufunc: np.ufunc, skip_nan: bool = False) -> Callable[..., Matrix]:
-    def total(
-        a: Any,
-        axis: Axes = None,
-        dtype: Any = None,
-        out: None = None,
-        keepdims: bool = False,
-        *args: Any,
-        **options: Any,
-    ) -> Matrix:
+    def total(a: Any, axis: Axes = None, *args: Any, **options: Any) -> Matrix:
         A = without_nan(operand(a), ufunc.identity) if skip_nan else operand(a)
-        return ufuncs.reduce(ufunc, A, axis, dtype, out, keepdims, *args, **options)
+        return ufuncs.reduce(ufunc, A, axis, *args, **options)
 
     return total
 
@@ -32,15 +24,8 @@ def _total(ufunc: np.ufunc, skip_nan: bool = False) -> Callable[..., Matrix]:
 def _extreme(ufunc: np.ufunc) -> Callable[..., Matrix]:
     """These have no ``dtype``."""
 
-    def extreme(
-        a: Any,
-        axis: Axes = None,
-        out: None = None,
-        keepdims: bool = False,
-        *args: Any,
-        **options: Any,
-    ) -> Matrix:
-        return ufuncs.reduce(ufunc, operand(a), axis, None, out, keepdims, *args, **options)
+    def extreme(a: Any, axis: Axes = None, *args: Any, **options: Any) -> Matrix:
+        return ufuncs.reduce(ufunc, operand(a), axis, None, *args, **options)
 
     return extreme
 

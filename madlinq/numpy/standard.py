@@ -26,8 +26,7 @@ class _Info:
         return getattr(np.__array_namespace_info__(), name)
 
 
-def __array_namespace_info__() -> _Info:
-    return _Info()
+__array_namespace_info__ = _Info
 
 
 def asarray(
