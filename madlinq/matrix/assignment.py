@@ -38,10 +38,10 @@ def assigned(A: Matrix, key: Any, value: Any) -> LogicalExpr:
         return made
     if (mask := large_mask(A, parts)) is not None:
         kept, found = masks.counted(mask)
-        values = _aligned(V, (sum(found),), (None,))._logical
+        values = aligned(V, (sum(found),), (None,))._logical
         return call(partial(masking.expand, found=found), A._logical, kept._logical, values)
     chosen = keys.selection(A, parts)
-    new = _in_plane(_aligned(V, chosen.shape, chosen.labels), chosen)
+    new = _in_plane(aligned(V, chosen.shape, chosen.labels), chosen)
     if chosen.paired:
         return by_index(put, [A._logical, new], chosen.picks, None)
     return _crossing(A._logical, *chosen.picks, value=new)
@@ -66,7 +66,7 @@ def as_value(A: Matrix, value: Any) -> Matrix:
     return type(A)(made, array.ndim)
 
 
-def _aligned(V: Matrix, shape: tuple[int, ...], ids: Sequence[labels.Labels]) -> Matrix:
+def aligned(V: Matrix, shape: tuple[int, ...], ids: Sequence[labels.Labels]) -> Matrix:
     """The value with as many dimensions as its place has, and seen to fit there."""
     given = V.shape
     while V.ndim > len(shape) and V.shape[0] == 1:
@@ -114,7 +114,7 @@ def _without_counting(A: Matrix, parts: Sequence[Any], V: Matrix) -> LogicalExpr
         return None
     ids = [None if k in axes else A._labels[k] for k in range(len(given))]
     where = A._operand(mask)._logical.viewed(TRANSPOSED * axes[0])
-    return call(masking.overlay, A._logical, where, _aligned(V, shape, ids)._logical)
+    return call(masking.overlay, A._logical, where, aligned(V, shape, ids)._logical)
 
 
 def overlaid(A: Matrix, where: Any, value: Any) -> LogicalExpr:
@@ -124,7 +124,7 @@ def overlaid(A: Matrix, where: Any, value: Any) -> LogicalExpr:
     mask = A._operand(where)
     if mask.dtype != bool:
         raise TypeError(f"where= takes booleans, not {mask.dtype}")
-    given = (_aligned(x, A.shape, A._labels)._logical for x in (mask, as_value(A, value)))
+    given = (aligned(x, A.shape, A._labels)._logical for x in (mask, as_value(A, value)))
     return call(masking.overlay, A._logical, *given)
 
 

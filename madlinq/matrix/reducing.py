@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -92,7 +93,7 @@ def along(
     A: Matrix,
     axis: Axes,
     keepdims: bool,
-    stage: Callable[[Expr, int | None], Expr],
+    stage: Callable[..., Expr],
     eager: Callable[..., Any],
 ) -> Matrix:
     """Reduce ``A`` by ``stage``. If it is empty, NumPy's ``eager`` has the answer or the error."""
@@ -104,7 +105,7 @@ def along(
         value = eager(np.empty(A.shape, A.dtype), axis=axis, keepdims=keepdims)
         return type(A)(*uploaded(value), ids)
     plane_axis = None if len(axes) == A.ndim else axes[0]
-    expr = call(lambda _, x: stage(x, plane_axis), A._logical)
+    expr = call(lambda _, x: stage(x, axis=plane_axis), A._logical)
     turn = TRANSPOSED if plane_axis == 0 and not keepdims else 0
     return type(A)(expr.viewed(turn), len(ids), ids)
 
@@ -121,13 +122,8 @@ def reduce(
     result = numeric(ufunc.reduce(np.zeros(1, A.dtype), dtype=dtype).dtype)
     if axis == ():
         return A.astype(result)
-    return along(
-        A,
-        axis,
-        keepdims,
-        lambda expr, axis: reductions.reduce(expr, ufunc, axis, result),
-        lambda x, **options: ufunc.reduce(x, dtype=result, **options),
-    )
+    stage = partial(reductions.reduce, how=ufunc, dtype=result)
+    return along(A, axis, keepdims, stage, partial(ufunc.reduce, dtype=result))
 
 
 def vector_norm(A: Matrix, order: float, axis: Axes, keepdims: bool) -> Matrix:
@@ -140,25 +136,15 @@ def vector_norm(A: Matrix, order: float, axis: Axes, keepdims: bool) -> Matrix:
         return abs(A).sum(axis, keepdims=keepdims)
     if math.isinf(order):
         return (abs(A).max if order > 0 else abs(A).min)(axis, keepdims=keepdims)
-    return along(
-        A,
-        axis,
-        keepdims,
-        lambda expr, axis: reductions.reduce(expr, float(order), axis, real),
-        lambda x, **options: np.linalg.norm(x, order, **options),
-    )
+    stage = partial(reductions.reduce, how=float(order), dtype=real)
+    return along(A, axis, keepdims, stage, partial(np.linalg.norm, ord=order))
 
 
 def locate(A: Matrix, largest: bool, axis: int | None, out: None, keepdims: bool) -> Matrix:
     _refuse(out)
     axis = axis if axis is None else operator.index(axis)
-    return along(
-        A,
-        axis,
-        keepdims,
-        lambda expr, axis: reductions.locate(expr, largest, axis),
-        np.argmax if largest else np.argmin,
-    )
+    stage = partial(reductions.locate, largest=largest)
+    return along(A, axis, keepdims, stage, np.argmax if largest else np.argmin)
 
 
 def _refuse(out: object) -> None:

@@ -11,6 +11,7 @@ from numpy.typing import DTypeLike
 
 from madlinq import matrix
 from madlinq.matrix import Matrix, labelled, tile_op
+from madlinq.matrix.assignment import aligned
 from madlinq.numpy.arguments import operand, third_axis
 from madlinq.numpy.mapping import entrywise, scalar_or_matrix
 from madlinq.ops import Dense, Origin
@@ -36,10 +37,8 @@ def full(
 ) -> Matrix:
     value = scalar_or_matrix(fill_value)
     blank = zeros(shape, np.result_type(value) if dtype is None else dtype)
-    while np.ndim(value) > blank.ndim and len(value) == 1:
-        value = value[0]
-    if np.broadcast_shapes(np.shape(value), blank.shape) != blank.shape:
-        raise ValueError(f"shape {np.shape(value)} cannot fill shape {blank.shape}")
+    if isinstance(value, Matrix):
+        value = aligned(value, blank.shape, ())
     return entrywise(np.full_like, blank, value)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 from collections.abc import Callable
 from typing import Any
 
@@ -33,14 +34,14 @@ def scalar_or_matrix(x: Any) -> Any:
     return x if isinstance(x, SCALARS) and not isinstance(x, np.flexible) else operand(x)
 
 
-def unless(wrong: Any, A: Any, message: str) -> Matrix:
-    """``A``, but computing it raises ``ValueError`` if any entry of ``wrong`` is true."""
-    return entrywise(_unless, A, wrong, message=message)
+def unless(wrong: Any, A: Any, message: str, error: type[Exception] = ValueError) -> Matrix:
+    """``A``, but computing it raises a built-in ``error`` if any entry of ``wrong`` is true."""
+    return entrywise(_unless, A, wrong, message=message, error=error.__name__)
 
 
-def _unless(x: Dense, wrong: Dense, message: str) -> Dense:
+def _unless(x: Dense, wrong: Dense, message: str, error: str) -> Dense:
     if np.any(wrong):
-        raise ValueError(message)
+        raise getattr(builtins, error)(message)
     return x
 
 

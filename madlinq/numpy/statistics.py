@@ -40,7 +40,7 @@ def _mean(skip_nan: bool) -> Callable[..., Matrix]:
         kind = (np.nanmean if skip_nan else np.mean)(np.ones(1, A.dtype), dtype=dtype).dtype
         if where is True:
             return _moments(A, "mean", axis, keepdims, kind, skips, 0)
-        counted = _counted(A, where, skips)
+        counted = entrywise(_is_counted, A, where, skips)
         total = sum(A, axis, widened(kind), keepdims=keepdims, where=counted)
         return (total / counted.sum(axis, keepdims=keepdims)).astype(kind)
 
@@ -76,7 +76,7 @@ def _spread(statistic: str, skip_nan: bool) -> Callable[..., Matrix]:
                 return operand(numpys(hollow(A), axis, dtype, None, ddof, keepdims)).astype(kind)
         if where is True and mean is None:
             return _moments(A, statistic, axis, keepdims, kind, skips, ddof)
-        counted, A = _counted(A, where, skips), A.astype(widened(floating(A.dtype)))
+        counted, A = entrywise(_is_counted, A, where, skips), A.astype(widened(floating(A.dtype)))
         centre = _mean(False)(A, axis, keepdims=True, where=counted) if mean is None else mean
         squares = sum(abs(A - centre) ** 2, axis, keepdims=keepdims, where=counted)
         freedom = counted.sum(axis, keepdims=keepdims) - ddof
@@ -95,10 +95,6 @@ def _require_kind(deviation: np.dtype[Any], dtype: DTypeLike) -> None:
     """NumPy would drop a fraction or an imaginary part halfway, or square a complex number."""
     if not np.can_cast(deviation, dtype, "same_kind"):
         raise NotImplementedError(f"deviations of {deviation} do not fit in {np.dtype(dtype)}")
-
-
-def _counted(A: Matrix, where: Any, skip_nan: bool) -> Matrix:
-    return entrywise(_is_counted, A, where, skip_nan=skip_nan)
 
 
 def _is_counted(x: Dense, where: Any, skip_nan: bool) -> Any:
@@ -139,8 +135,9 @@ def average(
         kind = np.result_type(floating(A.dtype), W.dtype)
         total = W.sum(axis, widened(kind), keepdims=keepdims)
         weighted = (A.astype(widened(kind)) * W).sum(axis, keepdims=keepdims)
-        made = entrywise(_weighted, weighted, total, total == 0).astype(kind)
-        total = total.astype(kind)
+        problem = "the weights sum to zero, so they cannot be normalised"
+        made = weighted / unless(total == 0, total, problem, ZeroDivisionError)
+        made, total = made.astype(kind), total.astype(kind)
     return (made, entrywise(np.where, True, total, made)) if returned else made
 
 
@@ -155,12 +152,6 @@ def weights_for(A: Matrix, weights: Any, axis: Axes) -> Matrix:
         W = W.T if len(axes) == 2 else W[None, :] if axes[0] else W[:, None]
     labels.broadcast([A._labels, W._labels], A.shape)
     return W
-
-
-def _weighted(weighted: Dense, total: Dense, zero: Dense) -> Any:
-    if zero.any():
-        raise ZeroDivisionError("the weights sum to zero, so they cannot be normalised")
-    return weighted / total
 
 
 def cov(
@@ -212,7 +203,7 @@ def _covariance(X: Matrix, ddof: int, dtype: np.dtype[Any], cluster: Cluster) ->
 def _weighted_covariance(X: Matrix, ddof: int, fweights: Any, aweights: Any) -> Matrix:
     f, a = (np.ones(()) if w is None else _per_sample(w, len(X)) for w in (fweights, aweights))
     if fweights is not None:
-        f = entrywise(_whole, f)
+        f = unless(f != np.round(f), f, "fweights must be whole numbers", TypeError)
     w = operand(f * a)
     total = w.sum()
     freedom = entrywise(np.maximum, total - ddof * (w * a).sum() / total, 0)
@@ -225,12 +216,6 @@ def _per_sample(weights: Any, count: int) -> Matrix:
     if w.shape != (count,):
         raise RuntimeError(f"{count} samples cannot have weights of shape {w.shape}")
     return unless(w < 0, w, "the weights of a covariance cannot be negative")
-
-
-def _whole(w: Dense) -> Dense:
-    if (w != np.round(w)).any():
-        raise TypeError("fweights must be whole numbers")
-    return w
 
 
 def corrcoef(
