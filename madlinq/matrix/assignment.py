@@ -1,8 +1,8 @@
-"""``A[key] = value`` and ``A += B``. They give the matrix a new plan; the old one stays."""
+"""``A[key] = value``, ``A += B`` and ``out=A``. Each gives the matrix a new plan."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +11,6 @@ import numpy as np
 from madlinq.matrix import keys, labels, masks, named
 from madlinq.matrix.broadcasting import stretches
 from madlinq.matrix.calls import call
-from madlinq.matrix.dispatch import is_entrywise
 from madlinq.matrix.indexing import by_index, crossing, is_flag, large_mask
 from madlinq.matrix.keys import Pick, Selection
 from madlinq.ops import blocks, generators
@@ -27,6 +26,11 @@ from madlinq.plan.tiling import as_plane
 
 if TYPE_CHECKING:
     from madlinq.matrix.matrix import Matrix
+
+_BY_ENTRIES = ("clip", "fix", "isneginf", "isposinf", "outer")
+"""Beside the ufuncs, those whose result ``where=`` masks, and that is stretched to fill ``out``."""
+_TOTALS = ("sum", "prod", "mean", "median", "ptp", "trace", "reduce", "accumulate")
+"""How the names end of those that work in the dtype of ``out``, if it is wider."""
 
 
 def assigned(A: Matrix, key: Any, value: Any) -> LogicalExpr:
@@ -128,38 +132,46 @@ def overlaid(A: Matrix, where: Any, value: Any) -> LogicalExpr:
     return call(masking.overlay, A._logical, *given)
 
 
-def result(
-    A: Matrix,
-    made: Matrix,
-    name: str,
-    broadcasts: bool,
-    where: Any = True,
-    casting: Any = "same_kind",
-) -> LogicalExpr:
+def written(function: Any, inputs: Sequence[Any], out: tuple[Any, ...], /, **options: Any) -> Any:
+    """A function, a ufunc or its method, whose results go into ``out``.
+
+    For an ndarray, as in ``w -= step``, it runs a job: others may hold it, and must see it change.
+    """
+    name, casting = function.__name__, options.get("casting", "same_kind")
+    by_entries = not function.signature if isinstance(function, np.ufunc) else name in _BY_ENTRIES
+    where = options.pop("where", True) if by_entries else True
+    if options.get("dtype") is None and name.endswith(_TOTALS):
+        inputs = [_widened(x, out[0].dtype) for x in inputs]
+    made = function(*inputs, **options)
+    pairs = list(zip(out, made if isinstance(made, tuple) else (made,), strict=True))
+    # All are made before any is written, since the inputs may be among them.
+    writes: list[Callable[[], object]] = []
+    for A, x in (pair for pair in pairs if pair[0] is not None):
+        if x.shape != A.shape and not (by_entries and stretches(x.shape, A.shape)):
+            raise ValueError(f"{name} gives shape {x.shape}, which does not fit shape {A.shape}")
+        if isinstance(A, np.ndarray):
+            writes.append(partial(np.copyto, A, np.asarray(x), casting, np.asarray(where)))
+        else:
+            writes.append(partial(A._become, _result(A, A._operand(x), name, where, casting)))
+    for write in writes:
+        write()
+    results = tuple(x if A is None else A for A, x in pairs)
+    return results if len(results) > 1 else results[0]
+
+
+def _result(A: Matrix, made: Matrix, name: str, where: Any, casting: Any) -> LogicalExpr:
     """What ``A`` is after it has been the ``out=`` of a function that gives ``made``."""
     if not np.can_cast(made.dtype, A.dtype, casting):
         raise TypeError(
             f"{name} gives {made.dtype}, which cannot be written into a Matrix of {A.dtype}; "
             "write A = A + B, not A += B"
         )
-    if where is True and made.shape == A.shape:
-        labels.broadcast([A._labels, made._labels], A.shape)
-        return made.astype(A.dtype)._logical
-    if made.ndim > A.ndim or (made.shape != A.shape and not broadcasts):
-        raise ValueError(f"{name} gives shape {made.shape}, which does not fit shape {A.shape}")
-    return overlaid(A, where, made)
+    if where is not True or made.shape != A.shape:
+        return overlaid(A, where, made)
+    labels.broadcast([A._labels, made._labels], A.shape)
+    return made.astype(A.dtype)._logical
 
 
-def written(
-    ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], out: tuple[Matrix, ...], **options: Any
-) -> Any:
-    """A ufunc, or one of its methods, whose results go into the matrices ``out``."""
-    by_entries = is_entrywise(ufunc, method)
-    where = options.pop("where", True) if by_entries else True
-    made = getattr(ufunc, method)(*inputs, **options)
-    each = map(out[0]._operand, made if isinstance(made, tuple) else (made,))
-    how = ufunc.__name__, by_entries, where, options.get("casting", "same_kind")
-    exprs = [result(A, x, *how) for A, x in zip(out, each, strict=True)]
-    for A, expr in zip(out, exprs, strict=True):
-        A._become(expr)
-    return out if len(out) > 1 else out[0]
+def _widened(x: Any, dtype: np.dtype[Any]) -> Any:
+    fits = hasattr(x, "__array_function__") and np.can_cast(x.dtype, dtype)
+    return x.astype(dtype) if fits else x

@@ -73,34 +73,9 @@ def array_function(
 def array_ufunc(
     ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> Any:
-    """A ufunc's method, or a call with keywords. For an ndarray in ``out``, it runs a job."""
-    if "out" in kwargs:
-        return _into_arrays(getattr(ufunc, method), is_entrywise(ufunc, method), inputs, **kwargs)
+    """A ufunc's method, or a call with keywords."""
     ours = getattr(importlib.import_module("madlinq.numpy.ufuncs"), method.strip("_"), None)
     return ours(ufunc, *inputs, **kwargs) if ours else NotImplemented
-
-
-def is_entrywise(ufunc: np.ufunc, method: str) -> bool:
-    """Whether ``where=`` masks the result, and it may be stretched to fill ``out``."""
-    return method in ("__call__", "outer") and not ufunc.signature
-
-
-def _into_arrays(
-    function: Any, by_entries: bool, inputs: tuple[Any, ...], out: tuple[Any, ...], **options: Any
-) -> Any:
-    """As in ``w -= step``, where others may hold the array, and must see it change."""
-    where = np.asarray(options.pop("where", True)) if by_entries else True
-    made = function(*inputs, **options)
-    results = made if isinstance(made, tuple) else (made,)
-    pairs = list(zip(out, results, strict=True))
-    # All are computed before any is written, since the inputs may be among them.
-    values = [(target, np.asarray(x)) for target, x in pairs if target is not None]
-    for target, value in values:
-        if not by_entries and value.shape != target.shape:
-            raise ValueError(f"the result has shape {value.shape}, but out has {target.shape}")
-        np.copyto(target, value, options.get("casting", "same_kind"), where)
-    results = tuple(x if target is None else target for target, x in pairs)
-    return results if len(results) > 1 else results[0]
 
 
 def third_axis(name: str, instead: str) -> ValueError:

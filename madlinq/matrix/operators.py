@@ -15,34 +15,21 @@ from madlinq.ops.operators import Operators
 
 T = TypeVar("T")
 
-_BROADCASTING = ("clip", "fix", "isneginf", "isposinf", "outer")
-"""The functions whose result may be stretched to fill ``out``."""
-_TOTALS = ("sum", "prod", "mean", "median", "ptp", "trace", "reduce", "accumulate")
-"""How the names end of those that work in the dtype of ``out``, if it is wider."""
-
 
 def _in_place(ufunc: np.ufunc) -> Callable[[T, Any], T]:
     def operator(self: Any, other: Any) -> Any:
-        made = self._apply(ufunc, self, other)
         # With no dimensions it stands for a NumPy scalar, which does not change either.
-        if made is NotImplemented or not self.ndim:
-            return made
-        return _overwritten(self, made, ufunc.__name__)
+        if not (self.ndim and _is_operand(other)):
+            return self._apply(ufunc, self, other)
+        return _written(ufunc, (self, other), (self,))
 
     return operator
 
 
-def _overwritten(out: Any, made: Any, name: str) -> Any:
-    from madlinq.matrix import assignment
+def _written(*call: Any, **options: Any) -> Any:
+    from madlinq.matrix.assignment import written
 
-    return out._become(assignment.result(out, made, name, name in _BROADCASTING))
-
-
-def _widened(name: str, args: tuple[Any, ...], out: Any, dtype: Any) -> tuple[Any, ...]:
-    if dtype is not None or not name.endswith(_TOTALS):
-        return args
-    wider = (hasattr(x, "__array_function__") and np.can_cast(x.dtype, out.dtype) for x in args)
-    return tuple(x.astype(out.dtype) if cast else x for x, cast in zip(args, wider, strict=True))
+    return written(*call, **options)
 
 
 class MatrixOperators(Operators):
@@ -80,9 +67,7 @@ class MatrixOperators(Operators):
     def __array_function__(self: Any, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         args, kwargs = temporaries.with_named_out(function, args, kwargs)
         if isinstance(out := kwargs.get("out"), type(self)):
-            args = _widened(function.__name__, args, out, kwargs.get("dtype"))
-            made = self._operand(function(*args, **{**kwargs, "out": None}))
-            return _overwritten(out, made, function.__name__)
+            return _written(function, args, (out,), **{**kwargs, "out": None})
         made = array_function(type(self), function, types, args, kwargs)
         if isinstance(made, Slices):
             raise made.refusal
@@ -96,18 +81,16 @@ class MatrixOperators(Operators):
     def __array_ufunc__(
         self: Any, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any
     ) -> Any:
-        if "out" in kwargs:
-            inputs = _widened(method, inputs, kwargs["out"][0], kwargs.get("dtype"))
-        if all(isinstance(out, MatrixOperators) for out in kwargs.get("out", [None])):
-            from madlinq.matrix import assignment
-
-            lazy = tuple(x if isinstance(x, SCALARS) else self._operand(x) for x in inputs)
-            return assignment.written(ufunc, method, lazy, **kwargs)
         if method == "__call__" and not kwargs and (ufunc is np.matmul or not ufunc.signature):
             return self._apply(ufunc, *inputs)
         if not all(map(_is_operand, inputs)):
             return NotImplemented
-        return array_ufunc(ufunc, method, inputs, kwargs)
+        if (out := kwargs.pop("out", None)) is None:
+            return array_ufunc(ufunc, method, inputs, kwargs)
+        if all(isinstance(x, MatrixOperators) for x in out):
+            inputs = tuple(x if isinstance(x, SCALARS) else self._operand(x) for x in inputs)
+        function = ufunc if method == "__call__" else getattr(ufunc, method)
+        return _written(function, inputs, out, **kwargs)
 
     def _apply(self: Any, ufunc: np.ufunc, *operands: Any) -> Any:
         if not all(map(_is_operand, operands)):

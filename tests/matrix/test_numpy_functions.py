@@ -289,10 +289,14 @@ def test_a_product_or_a_total_is_not_stretched_to_fill_out(call):
     same(lambda A: np.clip(A[0], 0, 1, out=A), x)
 
 
+def test_clip_leaves_the_rest_of_out_as_it_was():
+    same(lambda A, out: np.clip(A, 0, 1, out=out, where=x > 0), x, x + 9)
+
+
 def test_nor_to_fill_an_array():
     A, out = tiled(x[:3, :3]), np.zeros((3, 3))
     for call in (lambda: np.add.reduce(A, out=out), lambda: np.matmul(A, x[0, :3], out=out)):
-        with pytest.raises(ValueError, match=r"out has \(3, 3\)"):
+        with pytest.raises(ValueError, match=r"does not fit shape \(3, 3\)"):
             call()
     assert not out.any()
     np.testing.assert_array_equal(np.add(A[0], 1, out=out), np.tile(x[0, :3] + 1, (3, 1)))
