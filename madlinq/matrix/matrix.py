@@ -55,8 +55,8 @@ class Matrix(
 
     It has NumPy's operators, ufuncs, indexing and assignment. Assigning to it changes no other
     matrix, and no job. Make one with ``from_array``, ``read`` or another constructor. The methods
-    that take ``**options`` run a job on the default client, with those job options. In the
-    reductions, ``out`` must be ``None``.
+    that take ``**options`` run a job on the default client, with those job options. The
+    reductions also take NumPy's ``out``, ``initial`` and ``where``.
     """
 
     __slots__ = ("__weakref__", "_base", "_first", "_iterated", "_labels", "_logical", "_ndim")

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+import inspect
 import math
 import operator
 from collections.abc import Callable
-from functools import partial
-from typing import TYPE_CHECKING, Any
+from functools import partial, wraps
+from typing import TYPE_CHECKING, Any, ParamSpec, cast
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
-from numpy.typing import DTypeLike
 
 from madlinq.matrix.arrays import uploaded
 from madlinq.matrix.calls import call
+from madlinq.matrix.temporaries import writes_out
 from madlinq.ops import reductions
 from madlinq.ops.dtypes import numeric, widened
 from madlinq.plan.layout import TRANSPOSED
@@ -22,65 +23,74 @@ from madlinq.plan.stage import Expr
 if TYPE_CHECKING:
     from madlinq.matrix.matrix import Matrix
 
+P = ParamSpec("P")
 Axes = int | tuple[int, ...] | None
+
+
+def _or_numpys(method: Callable[P, Matrix]) -> Callable[P, Matrix]:
+    """With further arguments, such as ``out`` or ``where``, it is NumPy's function of that name.
+
+    That loads all of ``madlinq.numpy``, which the usual calls should not wait for.
+    """
+    names = inspect.signature(method).parameters.keys()
+
+    @wraps(method)
+    def either(*args: P.args, **kwargs: P.kwargs) -> Matrix:
+        if len(args) < len(names) and kwargs.keys() <= names:  # All but keepdims have a place.
+            return method(*args, **kwargs)
+        return cast("Matrix", getattr(np, method.__name__)(*args, **kwargs))
+
+    return writes_out(either)
 
 
 class ReductionMethods:
     __slots__ = ()
 
-    def sum(
-        self: Any,
-        axis: Axes = None,
-        dtype: DTypeLike | None = None,
-        out: None = None,
-        keepdims: bool = False,
-    ) -> Matrix:
+    @_or_numpys
+    def sum(self: Any, axis: Axes = None, dtype: Any = None, *, keepdims: bool = False) -> Matrix:
         """The sum of the entries, or of those along ``axis``."""
-        return reduce(self, np.add, axis, dtype, out, keepdims)
+        return reduce(self, np.add, axis, keepdims, dtype)
 
-    def mean(
-        self: Any,
-        axis: Axes = None,
-        dtype: DTypeLike | None = None,
-        out: None = None,
-        keepdims: bool = False,
-    ) -> Matrix:
+    @_or_numpys
+    def mean(self: Any, axis: Axes = None, dtype: Any = None, *, keepdims: bool = False) -> Matrix:
         """The mean of the entries, or of those along ``axis``."""
         result = numeric(np.zeros(1, self.dtype).mean(dtype=dtype).dtype)
         count = math.prod(self.shape[k] for k in axes_of(self, axis))
-        return (reduce(self, np.add, axis, widened(result), out, keepdims) / count).astype(result)
+        return (reduce(self, np.add, axis, keepdims, widened(result)) / count).astype(result)
 
-    def min(self: Any, axis: Axes = None, out: None = None, keepdims: bool = False) -> Matrix:
+    @_or_numpys
+    def min(self: Any, axis: Axes = None, *, keepdims: bool = False) -> Matrix:
         """The least entry, or the least along ``axis``."""
-        return reduce(self, np.minimum, axis, None, out, keepdims)
+        return reduce(self, np.minimum, axis, keepdims)
 
-    def max(self: Any, axis: Axes = None, out: None = None, keepdims: bool = False) -> Matrix:
+    @_or_numpys
+    def max(self: Any, axis: Axes = None, *, keepdims: bool = False) -> Matrix:
         """The greatest entry, or the greatest along ``axis``."""
-        return reduce(self, np.maximum, axis, None, out, keepdims)
+        return reduce(self, np.maximum, axis, keepdims)
 
-    def any(self: Any, axis: Axes = None, out: None = None, keepdims: bool = False) -> Matrix:
+    @_or_numpys
+    def any(self: Any, axis: Axes = None, *, keepdims: bool = False) -> Matrix:
         """Whether any entry is non-zero, or any along ``axis``."""
-        return reduce(self, np.logical_or, axis, None, out, keepdims)
+        return reduce(self, np.logical_or, axis, keepdims)
 
-    def all(self: Any, axis: Axes = None, out: None = None, keepdims: bool = False) -> Matrix:
+    @_or_numpys
+    def all(self: Any, axis: Axes = None, *, keepdims: bool = False) -> Matrix:
         """Whether every entry is non-zero, or every one along ``axis``."""
-        return reduce(self, np.logical_and, axis, None, out, keepdims)
+        return reduce(self, np.logical_and, axis, keepdims)
 
-    def argmin(
-        self: Any, axis: int | None = None, out: None = None, keepdims: bool = False
-    ) -> Matrix:
+    @_or_numpys
+    def argmin(self: Any, axis: int | None = None, *, keepdims: bool = False) -> Matrix:
         """The index of the least entry, as in NumPy."""
-        return locate(self, False, axis, out, keepdims)
+        return locate(self, False, axis, keepdims)
 
-    def argmax(
-        self: Any, axis: int | None = None, out: None = None, keepdims: bool = False
-    ) -> Matrix:
+    @_or_numpys
+    def argmax(self: Any, axis: int | None = None, *, keepdims: bool = False) -> Matrix:
         """The index of the greatest entry, as in NumPy."""
-        return locate(self, True, axis, out, keepdims)
+        return locate(self, True, axis, keepdims)
 
     def count_nonzero(self: Any, axis: Axes = None, keepdims: bool = False) -> Matrix:
         """How many entries are not zero, in all or along ``axis``."""
-        return reduce(self.astype(bool), np.add, axis, np.intp, None, keepdims)
+        return reduce(self.astype(bool), np.add, axis, keepdims, np.intp)
 
 
 def axes_of(A: Matrix, axis: Axes) -> tuple[int, ...]:
@@ -110,15 +120,7 @@ def along(
     return type(A)(expr.viewed(turn), len(ids), ids)
 
 
-def reduce(
-    A: Matrix,
-    ufunc: np.ufunc,
-    axis: Axes,
-    dtype: DTypeLike | None = None,
-    out: None = None,
-    keepdims: bool = False,
-) -> Matrix:
-    _refuse(out)
+def reduce(A: Matrix, ufunc: np.ufunc, axis: Axes, keepdims: bool, dtype: Any = None) -> Matrix:
     result = numeric(ufunc.reduce(np.zeros(1, A.dtype), dtype=dtype).dtype)
     if axis == ():
         return A.astype(result)
@@ -140,14 +142,7 @@ def vector_norm(A: Matrix, order: float, axis: Axes, keepdims: bool) -> Matrix:
     return along(A, axis, keepdims, stage, partial(np.linalg.norm, ord=order))
 
 
-def locate(A: Matrix, largest: bool, axis: int | None, out: None, keepdims: bool) -> Matrix:
-    _refuse(out)
+def locate(A: Matrix, largest: bool, axis: int | None, keepdims: bool) -> Matrix:
     axis = axis if axis is None else operator.index(axis)
     stage = partial(reductions.locate, largest=largest)
     return along(A, axis, keepdims, stage, np.argmax if largest else np.argmin)
-
-
-def _refuse(out: object) -> None:
-    # NumPy's functions pass out=None on to the methods, so the methods must take it.
-    if out is not None:
-        raise TypeError("a Matrix is lazy, so out= is not supported")

@@ -31,12 +31,12 @@ _of_temporary: dict[tuple[object, bool], int] = {}
 
 
 def _guard(targets: Callable[..., Iterable[Any]]) -> Callable[[F], F]:
-    """For methods that write to ``targets(*args, **kwargs)``."""
+    """For methods that write to ``targets(method, *args, **kwargs)``."""
 
     def decorate(method: F) -> F:
         @wraps(method)
         def guarded(*args: Any, **kwargs: Any) -> Any:
-            for target in targets(*args, **kwargs):
+            for target in targets(method, *args, **kwargs):
                 # With out=(x,) the caller refers to the tuple, where with out=x it would to x.
                 count = sys.getrefcount(target)
                 count += sys.getrefcount(kwargs["out"]) if targets is _of_ufunc else 0
@@ -78,32 +78,33 @@ def _views(*matrices: Any) -> list[Any]:
     return [A for A in matrices if getattr(A, "_is_view", False)]
 
 
-def _of_method(self: Any, /, *args: Any, **kwargs: Any) -> list[Any]:
+def _of_method(method: Any, self: Any, /, *args: Any, **kwargs: Any) -> list[Any]:
     return [self]
 
 
-def _of_item(self: Any, key: Any, value: Any) -> list[Any]:
+def _of_item(method: Any, self: Any, key: Any, value: Any) -> list[Any]:
     """Only the statement was counted. A call of ``__setitem__`` makes fewer references."""
     caller = sys._getframe(1).f_back
     running = caller and dis.opname[caller.f_code.co_code[caller.f_lasti]]
     return [self] if running in ("STORE_SUBSCR", "STORE_SLICE") else []
 
 
-def _of_keyword(self: Any, /, *args: Any, out: Any = None, **kwargs: Any) -> list[Any]:
-    return _views(out)
+def _of_out(method: Any, /, *args: Any, **kwargs: Any) -> list[Any]:
+    """The method has the parameters of NumPy's function of its name."""
+    return _views(with_named_out(getattr(np, method.__name__, method), args, kwargs)[1].get("out"))
 
 
-def _of_ufunc(self: Any, /, *args: Any, out: tuple[Any, ...] = (), **kwargs: Any) -> list[Any]:
+def _of_ufunc(method: Any, /, *args: Any, out: tuple[Any, ...] = (), **kwargs: Any) -> list[Any]:
     return _views(*out)
 
 
-def _of_function(self: Any, function: Any, types: Any, args: Any, kwargs: Any) -> list[Any]:
+def _of_function(_: Any, self: Any, function: Any, types: Any, args: Any, kwargs: Any) -> list[Any]:
     if function.__name__ in IN_PLACE:
         return _views(*args[:1])
     return _views(with_named_out(function, args, kwargs)[1].get("out"))
 
 
-writes_self, writes_item, writes_out = _guard(_of_method), _guard(_of_item), _guard(_of_keyword)
+writes_self, writes_item, writes_out = _guard(_of_method), _guard(_of_item), _guard(_of_out)
 ufunc_writes, function_writes = _guard(_of_ufunc), _guard(_of_function)
 
 

@@ -35,7 +35,7 @@ def _place(largest: bool, skip_nan: bool = False) -> Callable[..., Matrix]:
         no_out(out)
         A = operand(a)
         B = without_nan(A, -np.inf if largest else np.inf) if skip_nan else A
-        found = (B.argmax if largest else B.argmin)(axis, out, keepdims)
+        found = (B.argmax if largest else B.argmin)(axis, keepdims=keepdims)
         if B is A:
             return found
         missing = entrywise(np.isnan, A).all(axis, keepdims=keepdims)

@@ -36,7 +36,7 @@ def _mean(skip_nan: bool) -> Callable[..., Matrix]:
         no_out(out)
         A, skips = operand(a), skip_nan and operand(a).dtype.kind in "fc"
         if where is True and not (skips and A.size):
-            return A.mean(axis, dtype, out, keepdims)
+            return A.mean(axis, dtype, keepdims=keepdims)
         kind = (np.nanmean if skip_nan else np.mean)(np.ones(1, A.dtype), dtype=dtype).dtype
         if where is True:
             return _moments(A, "mean", axis, keepdims, kind, skips, 0)

@@ -80,7 +80,7 @@ def reduce(
         neutral = start["initial"] if ufunc.identity is None else ufunc.reduce(np.ones(0, kind))
         A = entrywise(np.where, where, A.astype(kind), neutral)
     if ufunc in _IN_ANY_ORDER:
-        made = reducing.reduce(A, ufunc, axis, kind, None, keepdims)
+        made = reducing.reduce(A, ufunc, axis, keepdims, kind)
     elif ufunc.identity is None and start:
         raise TypeError(f"{ufunc.__name__}.reduce of a Matrix takes no initial=")
     else:

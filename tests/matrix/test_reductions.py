@@ -63,6 +63,17 @@ def test_reductions_by_ufunc_stay_lazy(axis):
     assert_same(np.prod(A, axis, initial=2), np.prod(x, axis, initial=2))
 
 
+def test_the_methods_take_what_the_functions_take():
+    x = np.array([[1, 2, 0], [4, -5, 6]])
+    for call in (
+        lambda A: A.sum(0, None, None, True, 7),
+        lambda A: A.mean(1, where=A > 0),
+        lambda A: A.max(0, initial=3),
+        lambda A: A.argmin(0, np.zeros_like(A[0])),
+    ):
+        assert_same(call(ml.from_array(x)), call(x))
+
+
 def test_a_scalar_has_an_axis_0():
     assert_same(ml.from_array(2.0).sum(axis=0), 2.0)
     assert_same(ml.from_array(2.0).argmax(axis=-1), 0)

@@ -20,6 +20,8 @@ CALLS = [
     "np.clip(x, 0, 1, {})",
     "np.cumsum(np.ones(3), out={})",
     "x.clip(0, 1, out={})",
+    "x.clip(0, 1, {})",
+    "A.sum(0, out={})",
     "np.copyto({}, x)",
     "np.putmask({}, x > 1, 7)",
 ]
