@@ -55,6 +55,11 @@ class MatrixOperators(Operators):
     def __rdivmod__(self, other: Any) -> Any:
         return self._apply(np.divmod, other, self)
 
+    def __pow__(self: Any, other: Any) -> Any:
+        if type(other) is int and other == 2 and self.dtype == bool and self.ndim:
+            return self._apply(np.square, self)  # As an ndarray's, which gives int8.
+        return self._apply(np.power, self, other)
+
     def __rmul__(self: Any, other: Any) -> Any:
         if self._ndim and arrays.is_legacy_matrix(other):
             raise TypeError(

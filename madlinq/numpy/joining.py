@@ -34,9 +34,12 @@ def concatenate(
     casting: Any = "same_kind",
 ) -> Matrix:
     no_out(out)
-    parts = [ravel(x) if axis is None else operand(x) for x in arrays]
-    nothing = [np.empty(0, A.dtype) for A in parts]
-    common = np.concatenate(nothing, dtype=dtype, casting=casting).dtype
+    given = list(arrays)
+    parts = [ravel(x) if axis is None else operand(x) for x in given]
+    # Python's numbers give way to the arrays' dtype.
+    pairs = zip(given, parts, strict=True)
+    little = [x if type(x) in (int, float, complex) else np.empty(0, A.dtype) for x, A in pairs]
+    common = np.concatenate(little, None, dtype=dtype, casting=casting).dtype
     ndim = parts[0].ndim
     axis = normalize_axis_index(axis or 0, ndim)
     if len({(A.ndim, *A.shape[:axis], *A.shape[axis + 1 :]) for A in parts}) > 1:
@@ -102,7 +105,7 @@ def block(arrays: Any) -> Matrix:
 
 
 def append(arr: Any, values: Any, axis: int | None = None) -> Matrix:
-    return concatenate([arr, values], axis)
+    return concatenate([operand(arr), operand(values)], axis)
 
 
 def array_split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Matrix]:

@@ -14,7 +14,7 @@ from madlinq.numpy import contraction
 from madlinq.numpy.arguments import no_out, operand
 from madlinq.numpy.creation import zeros
 from madlinq.numpy.kronecker import kronecker
-from madlinq.numpy.manipulation import ravel
+from madlinq.numpy.manipulation import expand_dims, ravel
 
 
 def dot(a: Any, b: Any, out: None = None) -> Matrix:
@@ -81,11 +81,12 @@ def kron(a: Any, b: Any) -> Matrix:
     return operand(kronecker(A.tocsr(), B.tocsr()) if A.sparse or B.sparse else kronecker(A, B))
 
 
-def vecdot(x1: Any, x2: Any, /, *, axis: int = -1) -> Matrix:
+def vecdot(x1: Any, x2: Any, /, *, axis: int = -1, keepdims: bool = False) -> Matrix:
     A, B = (x.T if normalize_axis_index(axis, x.ndim) == 0 else x for x in map(operand, (x1, x2)))
     if A.shape[-1] != B.shape[-1]:
         raise ValueError(f"vectors of lengths {A.shape[-1]} and {B.shape[-1]} have no dot product")
-    return einsum("...i,...i", A.conj(), B)
+    made = einsum("...i,...i", A.conj(), B)
+    return expand_dims(made, axis) if keepdims else made
 
 
 def _matvec(A: Matrix, x: Matrix) -> Matrix:

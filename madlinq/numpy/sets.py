@@ -201,7 +201,8 @@ def isin(
 
 
 def union1d(ar1: Any, ar2: Any) -> Matrix:
-    return operand(unique(np.concatenate([unique(ar1), unique(ar2)])))
+    parts = [x if type(x) in (int, float, complex) else unique(x) for x in (ar1, ar2)]
+    return operand(unique(np.concatenate(parts, None)))
 
 
 def intersect1d(

@@ -46,6 +46,8 @@ def call(
     if ufunc.signature and ufunc is not np.matmul:
         ours = products.GENERALISED.get(ufunc.__name__)
         return ours(*values, **options) if ours else NotImplemented
+    if options.get("axes") == [tuple(range(-np.ndim(x), 0)) for x in (*values, values[0])]:
+        del options["axes"]  # An ndarray's @= names the usual ones.
     if options:
         raise TypeError(f"a ufunc of a Matrix takes no {next(iter(options))}=")
     made = ufunc(*values)

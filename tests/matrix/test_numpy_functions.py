@@ -302,6 +302,21 @@ def test_nor_to_fill_an_array():
     np.testing.assert_array_equal(np.add(A[0], 1, out=out), np.tile(x[0, :3] + 1, (3, 1)))
 
 
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda A: (A > 0) ** 2,
+        lambda A: np.vecdot(A, A[0], keepdims=True),
+        lambda A: np.vecdot(A, A, axis=0, keepdims=True),
+        lambda A: operator.imatmul(x[0].copy(), A.T @ A),
+        lambda A: np.concatenate((A.astype("f4"), 0.1), None),
+        lambda A: np.union1d(A.astype("f4"), 0.1),
+    ],
+)
+def test_corners_of_shapes_and_dtypes(call):
+    same(call, x)
+
+
 def test_an_index_may_be_sparse():
     index = np.array([[2, 0], [0, -1]])
     A, stored = tiled().with_labels(ROWS, COLS), scipy.sparse.csr_array(index)
