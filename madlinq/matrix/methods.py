@@ -75,6 +75,4 @@ class NumPyMethods:
     @writes_self
     def fill(self: Any, value: Any) -> None:
         """Set every entry to ``value``."""
-        from madlinq.matrix.assignment import assigned
-
-        self._become(assigned(self, ..., value))
+        self[...] = value

@@ -25,17 +25,11 @@ def _running(ufunc: np.ufunc, skip_nan: bool = False) -> Callable[..., Matrix]:
 
 def _standard(ufunc: np.ufunc) -> Callable[..., Matrix]:
     def running(
-        x: Any,
-        /,
-        *,
-        axis: int | None = None,
-        dtype: Any = None,
-        out: None = None,
-        include_initial: bool = False,
+        x: Any, /, *, axis: int | None = None, include_initial: bool = False, **options: Any
     ) -> Matrix:
         if axis is None and np.ndim(x) == 2:
             raise ValueError("a running total of two dimensions needs an axis")
-        made = _running(ufunc)(x, axis, dtype, out)
+        made = _running(ufunc)(x, axis, **options)
         if not include_initial:
             return made
         widths = [(int(k == (axis or 0) % made.ndim), 0) for k in range(made.ndim)]

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.linalg import LinAlgError
-from numpy.typing import DTypeLike
 
 from madlinq import client, linalg
 from madlinq.linalg.operands import SlogdetResult
@@ -17,8 +16,11 @@ from madlinq.matrix import Matrix, eye, labelled
 from madlinq.matrix import vector_norm as norm_of_entries
 from madlinq.numpy import diagonals, products
 from madlinq.numpy.arguments import Axes, no_out, operand
+from madlinq.numpy.diagonals import diagonal as diagonal
+from madlinq.numpy.diagonals import trace as trace
 from madlinq.numpy.manipulation import moveaxis
 from madlinq.numpy.mapping import entrywise
+from madlinq.numpy.products import tensordot as tensordot
 from madlinq.numpy.products import vecdot as vecdot
 from madlinq.numpy.standard import matrix_transpose as matrix_transpose
 from madlinq.ops import floating, inexact
@@ -257,15 +259,3 @@ def cross(x1: Any, x2: Any, /, *, axis: int = -1) -> Matrix:
     after, before = (..., [1, 2, 0]), (..., [2, 0, 1])
     A, B = (labelled(x, x.row_labels if x.ndim == 2 else None) for x in (A, B))
     return moveaxis(A[after] * B[before] - A[before] * B[after], -1, axis)
-
-
-def tensordot(x1: Any, x2: Any, /, *, axes: Any = 2) -> Matrix:
-    return products.tensordot(x1, x2, axes)
-
-
-def diagonal(x: Any, /, *, offset: int = 0) -> Matrix:
-    return diagonals.diagonal(x, offset)
-
-
-def trace(x: Any, /, *, offset: int = 0, dtype: DTypeLike | None = None) -> Matrix:
-    return diagonals.trace(x, offset, dtype=dtype)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -16,25 +17,20 @@ def _hollow(shape: tuple[int, ...]) -> Any:
     return np.empty(shape, [])
 
 
-def _turned(function: Any, A: Matrix, *args: Any) -> Matrix:
-    probe = _hollow((1, 2)[: A.ndim])
-    return A.copy() if function(probe, *args).shape == probe.shape else A.T
+def _turning(function: Callable[..., Any]) -> Callable[..., Matrix]:
+    def turned(a: Any, *args: Any, **kwargs: Any) -> Matrix:
+        A = operand(a)
+        probe = _hollow((1, 2)[: A.ndim])
+        return A if function(probe, *args, **kwargs).shape == probe.shape else A.T
+
+    return turned
+
+
+moveaxis, rollaxis, swapaxes = map(_turning, (np.moveaxis, np.rollaxis, np.swapaxes))
 
 
 def transpose(a: Any, axes: Any = None) -> Matrix:
     return operand(a).transpose(axes)
-
-
-def moveaxis(a: Any, source: Any, destination: Any) -> Matrix:
-    return _turned(np.moveaxis, operand(a), source, destination)
-
-
-def rollaxis(a: Any, axis: int, start: int = 0) -> Matrix:
-    return _turned(np.rollaxis, operand(a), axis, start)
-
-
-def swapaxes(a: Any, axis1: int, axis2: int) -> Matrix:
-    return _turned(np.swapaxes, operand(a), axis1, axis2)
 
 
 def flip(m: Any, axis: Axes = None) -> Matrix:
