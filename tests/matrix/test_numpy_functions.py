@@ -111,6 +111,8 @@ def test_near_points_far_from_the_origin(metric):
 
 @pytest.mark.parametrize("rule", ["auto", "doane", "fd", "rice", "scott", "sqrt", "sturges"])
 def test_a_rule_chooses_the_bins_without_a_gather(rule):
+    if rule == "auto" and np.lib.NumpyVersion(np.__version__) < "2.3.0":
+        pytest.skip("this NumPy has an older rule")
     for values, span in ((np.exp(x), None), ((3 * x).astype(np.int8), (-4, 40))):
         counts, edges = np.histogram(ml.from_array(values, tile=12), rule, span)
         expected = np.histogram(values, rule, span)
