@@ -113,12 +113,11 @@ def places(G: Matrix, vertices: Iterable[Any]) -> Dense:
         except TypeError:
             raise TypeError("the graph has no labels, so its vertices are integers") from None
     else:
-        near = np.flatnonzero(np.isin(labels, wanted))
-        known = dict(zip(labels[near].tolist(), near.tolist(), strict=True))
-        if len(known) < len(near):
-            for label, at in zip(labels[near].tolist(), near.tolist(), strict=True):
-                if known[label] != at and label in wanted:
-                    raise ValueError(f"several vertices have the label {label!r}")
+        # Of objects, isin compares each with each, and it takes tuples apart.
+        are_numbers, asked, known = labels.dtype.kind in "iuf", set(wanted), {}
+        for at in np.flatnonzero(np.isin(labels, wanted)) if are_numbers else range(len(labels)):
+            if (label := labels.item(at)) in asked and known.setdefault(label, at) != at:
+                raise ValueError(f"several vertices have the label {label!r}")
     for vertex in wanted:
         if vertex not in known:
             hint = "" if labels is None or not len(labels) else f", such as {labels.item(0)!r}"

@@ -7,6 +7,7 @@ from scipy.sparse import csr_array, kron
 
 import madlinq as ml
 from madlinq.graph import betweenness, bfs, components
+from madlinq.graph.operands import places
 from tests.graph.samples import awkward, digraph, in_order, path
 from tests.planning import limit_blocks
 
@@ -159,6 +160,12 @@ def test_vertices_that_could_be_others_are_refused():
     with pytest.raises(ValueError, match="several vertices have the label 'a'"):
         ml.graph.bfs(G, "a")
     assert ml.graph.bfs(G, "b").compute().tolist() == [-1, -1, 0]
+
+
+def test_labels_may_be_any_objects():
+    ids = np.fromiter([(0, 1), 1, "a"], object)
+    G = ml.from_array(path(3)).with_labels(ids, ids)
+    assert places(G, [(0, 1)]).tolist() == [0] and places(G, ["a", 1]).tolist() == [2, 1]
 
 
 def test_columns_in_another_order_than_the_rows_are_refused():
