@@ -53,7 +53,7 @@ def spans(pattern: str, partition_bytes: int) -> list[Span]:
                 raise files.unreadable(path, "Permission denied")
             stamp = fingerprints.stamp_of(path)
             size = max(stamp.size, 1)
-            step = size if codec(path) else partition_bytes
+            step = size if codec(path) else min(size, partition_bytes)
             whole = os.path.abspath(path)
             found += [Span(whole, stamp, start, start + step) for start in range(0, size, step)]
     return found

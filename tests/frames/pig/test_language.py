@@ -161,7 +161,7 @@ def test_unions_splits_limits_and_a_join_of_three(rows):
     assert rows(script, "--partition-size", 4, a="2\tx\n\ty\n") == wanted.split()
 
 
-@pytest.mark.parametrize("size", [2, 5, 99])
+@pytest.mark.parametrize("size", [2, 5, "1PB"])
 def test_directories_globs_and_line_ends(rows, size):
     Path("logs/old").mkdir(parents=True)
     Path("logs/old/b.gz").write_bytes(gzip.compress(b"5\n"))
