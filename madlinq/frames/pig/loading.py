@@ -13,6 +13,7 @@ import dask.dataframe as dd
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from fsspec.utils import read_block
 
 from madlinq.frames.pig import values
 from madlinq.io import files, fingerprints
@@ -23,12 +24,12 @@ _TYPES |= {50: "bytearray", 55: "chararray"}
 
 
 class Span(NamedTuple):
-    """The lines of a file that start within a range of bytes."""
+    """The lines of a file that follow the line feeds in a range of bytes, or the file's start."""
 
     path: str
     stamp: fingerprints.Stamp
     start: int
-    stop: int
+    size: int
 
 
 def alternatives(pattern: str) -> list[str]:
@@ -55,7 +56,7 @@ def spans(pattern: str, partition_bytes: int) -> list[Span]:
             size = max(stamp.size, 1)
             step = size if codec(path) else min(size, partition_bytes)
             whole = os.path.abspath(path)
-            found += [Span(whole, stamp, start, start + step) for start in range(0, size, step)]
+            found += [Span(whole, stamp, start, step) for start in range(0, size, step)]
     return found
 
 
@@ -115,9 +116,10 @@ def _read(
 
 
 def _lines(span: Span) -> values.Array:
-    with fingerprints.reading_on_node(span.path, span.path, span.stamp):
-        data = _bytes(span)
-    if not span.start:
+    path, stamp, start, size = span
+    with fingerprints.reading_on_node(path, path, stamp), open(path, "rb") as file:
+        data = in_utf8(file).read() if codec(path) else read_block(file, start, size, b"\n")
+    if not start:
         data = data.removeprefix(BOM)
     data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     if not data:
@@ -126,15 +128,4 @@ def _lines(span: Span) -> values.Array:
     try:
         return lines.values.cast(values.TEXT)
     except pa.ArrowInvalid:
-        raise files.unreadable(span.path, "it is not text in UTF-8") from None
-
-
-def _bytes(span: Span) -> bytes:
-    with open(span.path, "rb") as file:
-        if codec(span.path):
-            return bytes(in_utf8(file).read())
-        if span.start:
-            file.seek(span.start - 1)
-            file.readline()
-        data = file.read(max(0, span.stop - file.tell()))
-        return data + file.readline() if data and not data.endswith(b"\n") else data
+        raise files.unreadable(path, "it is not text in UTF-8") from None

@@ -140,7 +140,7 @@ def test_groups(rows):
 
 def test_opposite_infinities_have_no_sum_however_they_are_partitioned(pig):
     script = "A = LOAD 'a' AS x:double; G = GROUP A ALL; S = FOREACH G GENERATE SUM(A.x), AVG(A);"
-    assert pig(script, "--partition-size", 19, a="Infinity\n-Infinity\n1\n").stdout == "(,)\n"
+    assert pig(script, "--partition-size", 18, a="Infinity\n-Infinity\n1\n").stdout == "(,)\n"
 
 
 def test_rows_without_a_schema_keep_their_width(rows):
@@ -158,7 +158,7 @@ def test_unions_splits_limits_and_a_join_of_three(rows):
         J = JOIN A BY k, B BY k, C BY k; F = FILTER J BY A::k == 2; DUMP F;
         L = LIMIT A 2; DUMP L;"""
     wanted = "(,) (,y) (2.0,) (2.0,x) (2,x) (2,x) (,y) (2,x,2.0,2) (2,x) (,y)"
-    assert rows(script, "--partition-size", 4, a="2\tx\n\ty\n") == wanted.split()
+    assert rows(script, "--partition-size", 3, a="2\tx\n\ty\n") == wanted.split()
 
 
 @pytest.mark.parametrize("size", [2, 5, "1PB"])
