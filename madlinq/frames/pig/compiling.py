@@ -37,10 +37,10 @@ def compiled(name: str, text: str, parameters: Mapping[str, str], partition_byte
     try:
         statements = parse(script.text)
         for statement in statements:
-            compiler.statement(statement)
+            compiler.visit(statement)
         assigned = [each.children[0] for each in statements if each.data == "assign"]
         if assigned and not any(compiler.program):
-            compiler.dump(assigned[-1])
+            compiler._dump(assigned[-1])
     except Refusal as refusal:
         raise script.error(refusal.offset, refusal) from None
     return compiler.program
@@ -54,23 +54,17 @@ class _Compiler:
         self._files: dict[str, functions.PythonFile] = {}
         self._targets: list[Path] = []
 
-    def statement(self, node: Node) -> None:
-        match node.data, node.children:
-            case "assign", [alias, operator, _]:
-                make = getattr(self, f"_{operator.data}")
-                self._aliases[str(alias)] = make(str(alias), *operator.children)
-            case "split", [name, *branches]:
-                self._split(name, branches)
-            case "register", [path, language, prefix]:
-                self._register(path, language, str(prefix))
-            case "store", [name, path, storage]:
-                self._store(name, path, storage)
-            case "dump", [name]:
-                self.dump(name)
-            case "explain", [name]:
-                self.program.explained.append((str(name), self._finished(name).frame))
+    def visit(self, node: Node, *given: str) -> Any:
+        """Each statement and each operator has a method with the name of its rule."""
+        return getattr(self, f"_{node.data}")(*given, *node.children)
 
-    def dump(self, name: Node) -> None:
+    def _assign(self, alias: Node, operator: Node, _: Node) -> None:
+        self._aliases[str(alias)] = self.visit(operator, str(alias))
+
+    def _explain(self, name: Node) -> None:
+        self.program.explained.append((str(name), self._finished(name).frame))
+
+    def _dump(self, name: Node) -> None:
         relation = self._finished(name)
         self.program.outputs.append((relation.frame, Dump(relation.fields)))
 
@@ -89,18 +83,17 @@ class _Compiler:
         self._targets.append(target)
         self.program.outputs.append((relation.frame, store))
 
-    def _register(self, path: Node, language: Node, prefix: str) -> None:
+    def _register(self, path: Node, language: Node, prefix: Node) -> None:
         if language not in ("python", "jython", "streaming_python"):
             raise Refusal(language, "only Python files can be registered: write USING python")
         name = unquoted(path)
         try:
-            self._files[prefix] = functions.PythonFile(
-                name, Path(name).read_bytes(), language == "jython"
-            )
-            functions.namespace(self._files[prefix])
+            file = functions.PythonFile(name, Path(name).read_bytes(), language == "jython")
+            functions.namespace(file)
         except (Exception, SystemExit) as error:
             reason = f"cannot register {name}: {type(error).__name__}: {error}"
             raise Refusal(path, reason) from None
+        self._files[str(prefix)] = file
 
     def _load(self, alias: str, path: Node, storage: Node, schema: Node) -> Relation:
         pattern, delimiter, columns = unquoted(path), _delimiter(storage), Columns(f"{alias}.")
@@ -127,7 +120,7 @@ class _Compiler:
     def _filter(self, alias: str, name: Node, condition: Node) -> Relation | Grouping:
         return _where(self._named(name), self._scope(name).condition(condition), alias)
 
-    def _split(self, name: Node, branches: Sequence[Node]) -> None:
+    def _split(self, name: Node, *branches: Node) -> None:
         source, scope, conditions = self._named(name), self._scope(name), list[Term]()
         for number, branch in enumerate(branches):
             alias, detail = branch.children

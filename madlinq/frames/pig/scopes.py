@@ -97,7 +97,7 @@ class Scope:
                 return terms.logic(operator.lower(), self.condition(a), self.condition(b))
             case "inverse", [a]:
                 return terms.inverse(self.condition(a))
-            case "is_null", [a, negated, _]:
+            case "is_null", [a, negated]:
                 return call("boolean", pc.is_valid if negated else pc.is_null, self._term(a))
             case "matches", [a, pattern]:
                 if (text := self._term(a)).type not in (*TEXTS, NULL):

@@ -41,47 +41,35 @@ join: "join"i joined ("," joined)+ ["using"i STRING]
 joined: NAME "by"i (expr | star) [side]
 !side: ("left"i | "right"i | "full"i) "outer"i?
 order: "order"i NAME "by"i key ("," key)*
-key: (field | star) [ASC | DESC]
+!key: (field | star) ["asc"i | "desc"i]
 distinct: "distinct"i NAME
 union: "union"i [ONSCHEMA] NAME ("," NAME)+
 limit: "limit"i NAME NUMBER
 
 ?expr: either | either "?" expr ":" expr -> choice
-?either: both | either OR both -> logic
-?both: negation | both AND negation -> logic
+!?either: both | either "or"i both -> logic
+!?both: negation | both "and"i negation -> logic
 ?negation: test | "not"i negation -> inverse
 ?test: sum
     | sum COMPARISON sum -> comparison
-    | sum "is"i [NOT] NULL -> is_null
+    | sum "is"i [NOT] "null"i -> is_null
     | sum "matches"i STRING -> matches
-?sum: product | sum (PLUS | MINUS) product -> arithmetic
-?product: unary | product (STAR | SLASH | PERCENT) unary -> arithmetic
+!?sum: product | sum ("+" | "-") product -> arithmetic
+!?product: unary | product ("*" | "/" | "%") unary -> arithmetic
 ?unary: postfix | "-" unary -> negative | "(" type ")" unary -> cast
 ?postfix: atom
     | postfix "." field -> member
     | postfix "(" (expr ("," expr)*)? ")" -> call
-?atom: field
-    | (NUMBER | STRING | NULL | TRUE | FALSE) -> constant
+?atom: field | constant
     | "(" expr ")"
     | "(" expr ("," expr)+ ")" -> several
 field: NAME | GROUP | POSITION
+!constant: NUMBER | STRING | "null"i | "true"i | "false"i
 
 ALL: "all"i
-AND: "and"i
-ASC: "asc"i
-DESC: "desc"i
-FALSE: "false"i
 GROUP: "group"i
 NOT: "not"i
-NULL: "null"i
 ONSCHEMA: "onschema"i
-OR: "or"i
-TRUE: "true"i
-PLUS: "+"
-MINUS: "-"
-STAR: "*"
-SLASH: "/"
-PERCENT: "%"
 COMPARISON: /[=!<>]=|[<>]/
 NAME: /[A-Za-z][A-Za-z0-9_]*(::[A-Za-z][A-Za-z0-9_]*)*/
 POSITION: /\$[0-9]{1,9}(?!\w)/
