@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
@@ -26,20 +26,18 @@ class Dump:
         return list(_text(Record("tuple", self.fields), part, ",").to_pylist())
 
 
-@dataclass(frozen=True)
+@dataclass
 class StoreOutput:
     """Writes partitions into a hidden directory, which ``publishing`` renames."""
 
     fields: Sequence[Field]
     target: Path
     delimiter: str
-    staging: Path = field(init=False)
 
     def __post_init__(self) -> None:
         # The directories above the target are made only when there is something to put in them.
         home = next(parent for parent in self.target.parents if os.path.lexists(parent))
-        staging = home / f".{self.target.name[:40]}.{fresh_token()}.tmp"
-        object.__setattr__(self, "staging", staging)
+        self.staging = home / f".{self.target.name[:40]}.{fresh_token()}.tmp"
 
     def check_target(self) -> None:
         if os.path.lexists(self.target):

@@ -58,12 +58,16 @@ def _read_by(readers: Iterable[Term]) -> list[Column]:
     return [part for term in readers for part in term.walk() if isinstance(part, Column)]
 
 
+def _computed(frame: Any, fields: Sequence[Field], purpose: str) -> Relation:
+    columns = Columns()
+    fields = columns.carry(fields)
+    return Relation(columns.made(frame, purpose), fields)
+
+
 def generate(source: Relation, fields: Sequence[Field], alias: str) -> Relation:
     if all(isinstance(leaf.term, Column) for leaf in terms.leaves(fields)):
         return replace(source, fields=fields)
-    columns = Columns()
-    fields = columns.carry(fields)
-    return Relation(columns.made(source.frame, f"fields of {alias}"), fields)
+    return _computed(source.frame, fields, f"fields of {alias}")
 
 
 def where(source: Relation, condition: Term, alias: str) -> Relation:
@@ -76,9 +80,9 @@ def where(source: Relation, condition: Term, alias: str) -> Relation:
 
 
 def distinct(source: Relation, alias: str) -> Relation:
-    columns = Columns()
-    fields = columns.carry(terms.mapped(source.fields, lambda leaf: terms.as_key(leaf.term)))
-    return Relation(columns.made(source.frame, f"rows of {alias}").drop_duplicates(), fields)
+    keys = terms.mapped(source.fields, lambda leaf: terms.as_key(leaf.term))
+    rows = _computed(source.frame, keys, f"rows of {alias}")
+    return Relation(rows.frame.drop_duplicates(), rows.fields)
 
 
 def order(source: Relation, keys: Sequence[tuple[Field, bool]], alias: str) -> Relation:
@@ -105,20 +109,14 @@ def limit(source: Relation, count: int, alias: str) -> Relation:
         # It would then push a projection below that operator, and lose the keys.
         top = map_rows(top, pd.DataFrame.copy, meta=top._meta, name=f"rows of {alias}")
         return Relation(top, source.fields)
-    columns = Columns()
-    fields = columns.carry(source.fields)
-    frame = columns.made(source.frame, f"rows of {alias}")
-    return Relation(frame.head(count, npartitions=-1, compute=False), fields)
+    rows = _computed(source.frame, source.fields, f"rows of {alias}")
+    return Relation(rows.frame.head(count, npartitions=-1, compute=False), rows.fields)
 
 
 def union(sources: Sequence[Relation], alias: str) -> Relation:
     """Of relations whose fields have the same names and types."""
-    frames = []
-    for source in sources:
-        columns = Columns()
-        fields = columns.carry(source.fields)
-        frames.append(columns.made(source.frame, f"rows of {alias}"))
-    return Relation(dd.concat(frames), fields)
+    made = [_computed(each.frame, each.fields, f"rows of {alias}") for each in sources]
+    return Relation(dd.concat([each.frame for each in made]), made[0].fields)
 
 
 def join(sides: Sequence[tuple[str, Relation, Sequence[Term]]], how: Any, alias: str) -> Relation:
