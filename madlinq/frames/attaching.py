@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-import operator as python
-from collections.abc import Callable, Collection, Iterable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Sequence
+from operator import itemgetter
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from dask.task_spec import List, Task, TaskRef
@@ -13,6 +13,7 @@ from dask.task_spec import List, Task, TaskRef
 from madlinq.checks.verdicts import CheckFailed, Inconclusive
 from madlinq.frames.checks.base import Digest, GlobalCheck, LocalCheck, Sample
 from madlinq.frames.checks.keys import key_range
+from madlinq.frames.checks.rowwise import Limit
 from madlinq.frames.checks.values import Part, array
 from madlinq.frames.operators import Graph, Key, Operator, upstream
 
@@ -28,89 +29,64 @@ class Verdict(NamedTuple):
     """Why the check could not tell."""
 
 
-class Attached(NamedTuple):
-    tasks: Graph
-    verdicts: dict[Key, int | None]
-    """The tasks that give a ``Verdict``, and the partition that each is about."""
+Subjects = dict[Key, int | None]
+"""The tasks that give a ``Verdict``, and the partition that each is about."""
 
 
-def attach(
-    graph: Graph, needed: Collection[Key], operator: Operator, name: str, sample: Sample
-) -> Attached:
-    """The tasks of one check. They read no input that the result does not need."""
-    if isinstance(operator.check, LocalCheck):
-        return _local(needed, operator, operator.check, name, sample)
-    if isinstance(operator.check, GlobalCheck):
-        return _global(graph, needed, operator, operator.check, name, sample)
-    return Attached({}, {})
+def attach(graph: Graph, needed: set[Key], op: Operator, name: str, sample: Sample) -> Subjects:
+    """Add the tasks of one check. They read no input that the result does not need."""
+    try:
+        if isinstance(op.check, LocalCheck):
+            return _local(graph, needed, op, name, sample)
+        return _global(graph, _scope(graph, needed, op), op, name, sample)
+    except Inconclusive as doubt:
+        return {_task(graph, (name, 0), Verdict, doubt=str(doubt)).key: None}
 
 
-def _local(
-    needed: Collection[Key], op: Operator, check: LocalCheck, name: str, sample: Sample
-) -> Attached:
-    tasks: Graph = {}
-    verdicts: dict[Key, int | None] = {}
-    for number, output in enumerate(op.outputs):
-        if output not in needed:
-            continue
-        inputs = check.sources(op.inputs, number)
-        if not all(key in needed for key in inputs):
-            return _doubted(name, "its input was optimised away")
-        if type(check).trim is not LocalCheck.trim:
-            trimmed = [(f"trim-{name}", place) for place in range(len(inputs))]
-            tasks |= {
-                t: Task(t, check.trim, TaskRef(k)) for t, k in zip(trimmed, inputs, strict=True)
-            }
-            inputs = trimmed
-        key = (name, number)
-        tasks[key] = Task(key, _compare, check, sample, *map(TaskRef, [output, *inputs]))
-        verdicts[key] = number
-    return Attached(tasks, verdicts)
+def _task(graph: Graph, key: Key, function: Any, *arguments: Any, **options: Any) -> TaskRef:
+    graph[key] = Task(key, function, *arguments, **options)
+    return TaskRef(key)
 
 
-def _global(
-    graph: Graph,
-    needed: Collection[Key],
-    op: Operator,
-    check: GlobalCheck,
-    name: str,
-    sample: Sample,
-) -> Attached:
-    scope = _scope(graph, needed, op)
-    if scope is None:
-        return _doubted(name, "the result needs too little of it")
+def _local(graph: Graph, needed: set[Key], op: Operator, name: str, sample: Sample) -> Subjects:
+    check = cast("LocalCheck", op.check)
+    sources = {n: check.sources(op.inputs, n) for n, key in enumerate(op.outputs) if key in needed}
+    if not all(map(needed.issuperset, sources.values())):
+        raise Inconclusive("its input was optimised away")
+    for number, keys in sources.items():
+        parts = list(map(TaskRef, keys))
+        if isinstance(check, Limit):  # So that no whole partition waits for the output.
+            parts = [_task(graph, (f"trim-{name}", n), check.trim, p) for n, p in enumerate(parts)]
+        _task(graph, (name, number), _compare, check, sample, TaskRef(op.outputs[number]), *parts)
+    return {(name, number): number for number in sources}
+
+
+def _global(graph: Graph, scope: set[Key], op: Operator, name: str, sample: Sample) -> Subjects:
+    check = cast("GlobalCheck", op.check)
     tables = [[keys] for keys in op.inputs] if check.inputs > 1 else [op.inputs]
     wanted = math.ceil(max(map(len, op.inputs)) * sample.share / _PARTITIONS_PER_RANGE)
     ranges = min(wanted, _MOST_RANGES) if check.by_key else 1
     sample = sample._replace(ranges=ranges)
-    tasks: Graph = {}
-    sides: list[list[Key]] = []
+    sides: list[list[TaskRef]] = []
     for side, table in enumerate([*tables, [op.outputs]]):
         sides.append([])
         for number, parts in enumerate(zip(*table, strict=True)):
             if parts[0] in scope:
-                key = (f"digest-{name}", side, number)
-                arguments = (check, sample, side, number, *map(TaskRef, parts))
-                tasks[key] = Task(key, _digest, *arguments)
-                sides[-1].append(key)
+                given = (check, sample, side, number, *map(TaskRef, parts))
+                sides[-1].append(_task(graph, (f"digest-{name}", side, number), _digest, *given))
 
-    def piece(digest: Key, number: int) -> TaskRef:
-        if ranges == 1:
-            return TaskRef(digest)
-        key = (f"range-{name}", *digest[1:], number)
-        tasks[key] = Task(key, python.itemgetter(slice(number, number + 1)), TaskRef(digest))
-        return TaskRef(key)
+    def piece(digest: Any, number: int) -> TaskRef:
+        key, cut = (f"range-{name}", *digest.key[1:], number), slice(number, number + 1)
+        return digest if ranges == 1 else _task(graph, key, itemgetter(cut), digest)
 
-    verdicts: dict[Key, int | None] = {(name, number): None for number in range(ranges)}
-    for key in verdicts:
-        *inputs, output = (List(*(piece(digest, key[1]) for digest in side)) for side in sides)
-        early = (f"condense-{name}", key[1])
-        tasks[early] = Task(early, _condense, check, *inputs)
-        tasks[key] = Task(key, _conclude, check, TaskRef(early), output)
-    return Attached(tasks, verdicts)
+    for number in range(ranges):
+        *inputs, output = (List(*(piece(digest, number) for digest in side)) for side in sides)
+        early = _task(graph, (f"condense-{name}", number), _condense, check, *inputs)
+        _task(graph, (name, number), _conclude, check, early, output)
+    return {(name, number): None for number in range(ranges)}
 
 
-def _scope(graph: Graph, needed: Collection[Key], op: Operator) -> set[Key] | None:
+def _scope(graph: Graph, needed: set[Key], op: Operator) -> set[Key]:
     """Partitions of input and output that account for each other, though a limit skips some."""
     inputs = {key for keys in op.inputs for key in keys}
     used = {key for key in op.outputs if key in needed}
@@ -119,11 +95,9 @@ def _scope(graph: Graph, needed: Collection[Key], op: Operator) -> set[Key] | No
         return inputs | set(op.outputs)
     read_by_others = upstream(graph, set(op.outputs) - used, inputs) & inputs
     apart = any(not read & read_by_others & set(keys) for keys in op.inputs)
-    return read | used if apart and read | read_by_others == inputs else None
-
-
-def _doubted(name: str, doubt: str) -> Attached:
-    return Attached({(name, 0): Task((name, 0), Verdict, doubt=doubt)}, {(name, 0): None})
+    if not apart or read | read_by_others != inputs:
+        raise Inconclusive("the result needs too little of it")
+    return read | used
 
 
 def _guarded(function: Callable[..., Any], *arguments: Any) -> Any:

@@ -86,12 +86,11 @@ class CheckedRun:
     def _with_checks(self, shares: Sequence[float]) -> Graph:
         graph, self._subjects = dict(self.plan.graph), {}
         for number, (op, share) in enumerate(zip(self._operators, shares, strict=True)):
-            if share:
+            if share and op.check:
                 sample = Sample(share, self._seed)
-                tasks, verdicts = attach(graph, self._needed, op, f"check-{number}", sample)
-                graph |= tasks
-                self._accounts |= dict.fromkeys(tasks, _CHECKS)
-                self._subjects |= {key: (number, part) for key, part in verdicts.items()}
+                subjects = attach(graph, self._needed, op, f"check-{number}", sample)
+                self._subjects |= {key: (number, part) for key, part in subjects.items()}
+        self._accounts |= dict.fromkeys(graph.keys() - self.plan.graph.keys(), _CHECKS)
         return graph
 
     def _begin(self, graph: Graph, keys: Sequence[Key]) -> scheduling.GraphRun:
@@ -166,14 +165,11 @@ def _connected(graph: Graph, keys: Sequence[Key], failed: Collection[Key]) -> li
 
     Two runs may order rows differently, so what shares a task cannot be taken from both.
     """
-    links: dict[Key, set[Key]] = {key: set() for key in upstream(graph, keys)}
-    for key in links.keys() & graph.keys():
+    from scipy.cluster.hierarchy import DisjointSet
+
+    tasks = DisjointSet(needed := upstream(graph, keys))
+    for key in needed & graph.keys():
         for other in graph[key].dependencies:
-            links[key].add(other)
-            links[other].add(key)
-    found, waiting = set(failed), list(failed)
-    while waiting:
-        new = links[waiting.pop()] - found
-        found |= new
-        waiting += new
-    return [key for key in keys if key in found]
+            tasks.merge(key, other)
+    spoilt = {tasks[key] for key in failed}
+    return [key for key in keys if tasks[key] in spoilt]

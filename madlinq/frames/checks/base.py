@@ -103,10 +103,6 @@ class LocalCheck(Check):
         """Of the partitions of each input, those that make this partition of the output."""
         return [parts[number if len(parts) > 1 else 0] for parts in inputs]
 
-    def trim(self, part: Part) -> Part:
-        """All that the check needs of an input, if it overrides this."""
-        return part
-
 
 class GlobalCheck(Check):
     """Digests every partition on its own, and then compares the digests.

@@ -148,6 +148,7 @@ class Limit(Stack):
         return list(inputs[0][self.partitions])
 
     def trim(self, part: Part) -> Part:
+        """All that the check needs of an input."""
         start = max(0, len(part) - self.count) if self.from_end else 0
         return _cut(part, slice(start, start + self.count)).copy()
 
