@@ -55,8 +55,8 @@ def _betweenness(G: Matrix, chosen: Dense | None, cluster: Cluster) -> Generator
     )
     total, sources = zeros(len(G)), range(len(G)) if chosen is None else chosen
     for first in range(0, len(sources), batch):
-        level: Matrix | None = _first_level(G, np.array(sources[first : first + batch]))
-        seen = None
+        level: Any = _first_level(G, np.array(sources[first : first + batch]))
+        seen = level.astype(bool)
         rounds: list[list[Matrix]] = []
         while level is not None:
             seen, *found = yield keep(_outwards(G, level, seen, len(rounds)), copies=1)
@@ -77,12 +77,8 @@ def _first_level(G: Matrix, sources: Dense) -> Matrix:
 
 
 @graph_program(axes="ii,si,si")
-def _outwards(G: Tiles, level: Tiles, seen: Tiles | None, rounds: int) -> list[Tiles]:
+def _outwards(G: Tiles, level: Tiles, seen: Tiles, rounds: int) -> list[Tiles]:
     """The vertices seen so far, and the next few levels."""
-    if seen is None:
-        seen = Tiles.zeros((level.rows, level.cols), bool)
-        for at in level.indices():
-            seen[at] = _discover(level[at], seen[at])[1]
     levels = []
     for _ in sweeps(G, rounds):
         level = _times(level, G)
