@@ -10,7 +10,7 @@ from madlinq.frames.releases import require_known
 _load, __dir__, __all__ = lazy.attach_stub(__name__, __file__)
 
 
-def __getattr__(name):
+def __getattr__(name: str) -> object:
     with needed_by(f"frames.{name}"):
         if name in __all__:
             require_known(f"frames.{name}")

@@ -34,7 +34,7 @@ def again(function: Any, work: float = 2, sampled: bool = True) -> Check:
 
 
 def gather(source: Part) -> Check:
-    return rowwise.Stack(Price(2 * _width(source), 2 * _width(source), 0.2))
+    return rowwise.Stack(Price(2 * _width(source), 2 * _width(source), 0.2), None)
 
 
 def union(result: Part) -> Check:
@@ -43,7 +43,7 @@ def union(result: Part) -> Check:
 
 
 def limit(count: int, from_end: bool, partitions: slice) -> Check:
-    return rowwise.Limit(Price(0.1, 0.1), count, from_end, partitions)
+    return rowwise.Limit(Price(0.1, 0.1), None, count, from_end, partitions)
 
 
 def top(
@@ -68,8 +68,6 @@ def sort(source: Part, by: Labels, ascending: Any, na_position: str, ignore_inde
 
 
 def set_index(source: Part, result: Part, key: Hashable) -> Check:
-    if isinstance(key, list):
-        raise Inconclusive("there is no check for an index of several columns")
     before, after = Partitioning([key], _labels(result)), Partitioning([Level(0)], _labels(result))
     return ordering.Sort(_moving(source, before, 100), (before, after), False, Order([True]))
 

@@ -93,14 +93,13 @@ class Recomputed(LocalCheck):
         )
 
 
+@dataclass
 class Stack(LocalCheck):
     """Gathering into one partition. A column that an input lacks is null."""
 
     claim = "the inputs' rows, in order"
-
-    def is_dropped(self, label: Hashable) -> bool:
-        """Whether the operator rightly leaves out this column of an input."""
-        return False
+    labels: Sequence[Hashable] | None
+    """The only columns to keep, or None for all."""
 
     def sources(self, inputs: Sequence[Sequence[T]], number: int) -> list[T]:
         return [part for parts in inputs for part in parts]
@@ -116,7 +115,8 @@ class Stack(LocalCheck):
                     raise Inconclusive("it stacks a series and a frame")
                 if found.ndim == 2 and not found.columns.equals(wanted.columns):
                     absent = wanted.columns[~wanted.columns.isin(found.columns)]
-                    require(all(map(self.is_dropped, absent)), "a column is missing")
+                    lost = [x for x in absent if self.labels is None or x in self.labels]
+                    require(not lost, "a column is missing")
                     shared = found.columns.isin(wanted.columns)
                     filled = columns(found.loc[:, ~shared])
                     require(all(is_null(each).all() for each in filled), "it invents a value")
@@ -126,13 +126,7 @@ class Stack(LocalCheck):
             start += len(source)
 
 
-@dataclass
 class Union(Stack):
-    labels: Sequence[Hashable]
-
-    def is_dropped(self, label: Hashable) -> bool:
-        return label not in self.labels
-
     def sources(self, inputs: Sequence[Sequence[T]], number: int) -> list[T]:
         return [super().sources(inputs, number)[number]]
 

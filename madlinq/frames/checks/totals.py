@@ -53,19 +53,16 @@ class Aggregate:
         if "exact" in own and found.dtype.kind in "iu" and not is_null(found).any():
             require(np.array_equal(_plain(found).astype(np.uint64), own["exact"]), complaint)
             return True
-        with np.errstate(all="ignore"):
-            value = pd.Series(found).to_numpy(np.float64, na_value=np.nan)
-            due, bound = self._due(own)
-            limits = np.finfo(self._float)
-            largest = float(limits.max) / 4
-            judged = own.get("squares", own["magnitude"]) < largest
-            if self.function in ("var", "std"):
-                judged &= (own["magnitude"] ** 2 < largest) | (own["count"] <= self.ddof)
-            if self.function == "std":  # Rounding may take a variance below zero.
-                value = np.where(np.isnan(value) & (due <= bound), due, value * abs(value))
-            right = np.where(
-                np.isnan(due), np.isnan(value), abs(value - due) <= bound + limits.tiny
-            )
+        value = pd.Series(found).to_numpy(np.float64, na_value=np.nan)
+        due, bound = self._due(own)
+        limits = np.finfo(self._float)
+        largest = float(limits.max) / 4
+        judged = own.get("squares", own["magnitude"]) < largest
+        if self.function in ("var", "std"):
+            judged &= (own["magnitude"] ** 2 < largest) | (own["count"] <= self.ddof)
+        if self.function == "std":  # Rounding may take a variance below zero.
+            value = np.where(np.isnan(value) & (due <= bound), due, value * abs(value))
+        right = np.where(np.isnan(due), np.isnan(value), abs(value - due) <= bound + limits.tiny)
         require((right | ~judged).all(), complaint)
         return np.asarray(judged)
 

@@ -107,8 +107,6 @@ def cached_runs(rows: int) -> Iterator[slice]:
 
 
 def same(a: Column, b: Column) -> bool:
-    if len(a) != len(b):
-        return False
     if a.dtype == b.dtype and a.dtype != object:
         if not isinstance(a, np.ndarray):
             if a is b or a.equals(b):

@@ -119,14 +119,12 @@ def parse(text: str) -> list[Node]:
         for word in (token, *before):
             if _UNSUPPORTED.fullmatch(word):
                 raise Refusal(word, f"{word.upper()} is not supported") from None
-        wanted = sorted(map(_spelled, error.accepts or error.expected))
-        hint = f"; expected {' or '.join(wanted)}" if len(wanted) < 5 else ""
+        wanted = error.accepts or error.expected
+        hint = f"; expected {' or '.join(sorted(map(_spelled, wanted)))}" if len(wanted) < 5 else ""
         raise Refusal(token, f"did not expect {str(token)!r}{hint}") from None
 
 
 def _spelled(terminal: str) -> str:
-    if terminal == "$END":
-        return "the end"
     pattern = _parser().get_terminal(terminal).pattern
     return repr(pattern.value.upper()) if pattern.type == "str" else f"a {terminal.lower()}"
 
