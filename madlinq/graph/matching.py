@@ -12,9 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from madlinq.graph.operands import arcs, graph, graph_program
+from madlinq.graph.operands import arcs, graph_program
 from madlinq.graph.splitmix import hashed, key_of
 from madlinq.graph.vectors import INDEX, gather, scatter, vertices
+from madlinq.linalg.operands import planar
 from madlinq.matrix import Matrix, iterative, keep, labelled, ones
 from madlinq.ops import Dense, Origin, Tiles, blocks, tile_op
 from madlinq.ops.blocks import Sparse
@@ -30,7 +31,7 @@ def matching(G: Any, seed: int | None = 0) -> Matrix:
     Entry ``[i, j]``, unless zero, allows the pair. No column is used twice, and no pair can be
     added, so there are at least half as many as there could be. The tiling does not matter.
     """
-    G = graph(G, bipartite=True)
+    G = planar(G)
     if not G.size:
         return labelled(-ones(len(G), INDEX), G.row_labels)
     return labelled(_matching(G, key_of(seed)), G.row_labels)

@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from madlinq import ops
-from madlinq.matrix import Matrix, as_matrix, common_labels, labelled, program
+from madlinq.linalg.operands import require_square
+from madlinq.matrix import Matrix, common_labels, labelled, program
 from madlinq.ops import Block, Cluster, Dense, Origin, Tiles, blocks, tile_op
 from madlinq.ops.sparse.storage import rows_of
 
@@ -21,15 +22,9 @@ graph_program = partial(program, pure=True, single_blocks=True, fills=False)
 """``@program`` for work on tiles of one block each, whose operations need no block programs."""
 
 
-def graph(G: Any, bipartite: bool = False) -> Matrix:
-    """``G`` as a Matrix. Unless it is ``bipartite``, rows and columns must be alike."""
-    matrix = as_matrix(G)
-    square = matrix.ndim == 2 and matrix.shape[0] == matrix.shape[1]
-    if not (square or (bipartite and matrix.ndim == 2)):
-        kind = "a matrix" if bipartite else "a square matrix"
-        raise ValueError(f"a graph is {kind}, but the shape is {matrix.shape}")
-    if bipartite:
-        return matrix
+def graph(G: Any) -> Matrix:
+    """``G`` as a Matrix whose rows and columns are alike."""
+    matrix = require_square(G)
     try:
         labels = common_labels(matrix.row_labels, matrix.col_labels)
     except ValueError as error:

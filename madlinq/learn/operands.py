@@ -4,16 +4,14 @@ from __future__ import annotations
 
 from typing import Any
 
-from madlinq.linalg.operands import prepared
-from madlinq.matrix import Matrix, as_matrix
+from madlinq.linalg.operands import planar, prepared
+from madlinq.matrix import Matrix
 from madlinq.ops import inexact
 
 
 def real_matrix(x: Any, name: str) -> Matrix:
     """``x`` in floating point. Computing with it raises at an entry that is not finite."""
-    A = as_matrix(x)
-    if A.ndim != 2:
-        raise ValueError(f"{name} must have two dimensions, but its shape is {A.shape}")
+    A = planar(x)
     if not A.size:
         raise ValueError(f"{name} has no entries: its shape is {A.shape}")
     if A.dtype.kind == "c":
