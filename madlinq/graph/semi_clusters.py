@@ -19,7 +19,7 @@ from madlinq import counts
 from madlinq.graph.operands import graph_program, in_strips, undirected, weighted
 from madlinq.graph.vectors import INDEX
 from madlinq.matrix import Matrix, iterative, keep, labelled, zeros
-from madlinq.ops import Axis, Cluster, Dense, Layout, Origin, Tiles, TileType, tile_op
+from madlinq.ops import Axis, Cluster, Dense, Layout, Origin, Tiles, tile_op
 from madlinq.ops.blocks import Sparse
 
 _ENTRIES_AT_ONCE = 1 << 19
@@ -71,7 +71,9 @@ def _semi_clusters(G: Matrix, rules: _Rules, iterations: int | None) -> Generato
         told, own = yield keep(_superstep(G, told, own, rules=rules))
         if not (yield (own != old).any()):
             break
-    return _unpack(own, rules=rules)
+    records = own.reshape(-1, rules.size + 2)
+    members = np.nan_to_num(records[:, : rules.size], posinf=-1).astype(INDEX)
+    return members.reshape(len(G), -1), _scores(records, rules).reshape(len(G), -1)
 
 
 @graph_program
@@ -148,22 +150,8 @@ def _enter(table: Dense, row: Dense, records: Dense, rules: _Rules) -> None:
     slots[row[order[best]], place[best]] = records[order[best]]
 
 
-def _scores(records: Dense, rules: _Rules) -> Dense:
+def _scores(records: Any, rules: _Rules) -> Any:
     members = (records[:, : rules.size] < np.inf).sum(axis=1)
     inner, degrees = records[:, rules.size :].T
     score = (inner - rules.boundary * (degrees - 2 * inner)) / (members * (members - 1) / 2)
     return np.where(members == 1, -np.inf, score)
-
-
-@tile_op(
-    pure=True,
-    blockwise="rows",
-    out=lambda own, rules: (
-        TileType(own.rows, (rules.groups * rules.size,), INDEX),
-        TileType(own.rows, (rules.groups,), float),
-    ),
-)
-def _unpack(own: Dense, rules: _Rules) -> tuple[Dense, Dense]:
-    records = own.reshape(-1, rules.size + 2)
-    members = np.nan_to_num(records[:, : rules.size], posinf=-1).astype(INDEX)
-    return members.reshape(len(own), -1), _scores(records, rules).reshape(len(own), -1)
