@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
 from itertools import count
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
@@ -29,17 +30,22 @@ _FEWEST_LINES = 256  # Of a band. With fewer, their sums would be nearly as larg
 _MOST_OBLONG = 3  # Blocks of whole chunks are kept unless a side is so many times the default.
 
 
-class Reader(Protocol):
+@dataclass(frozen=True, eq=False)
+class Reader(ABC):
     """Gets an array's numbers as they are stored, in any process. A vector is one column."""
 
-    @property
-    def grain(self) -> tuple[int, int]:
-        """The least that is worth reading, such as a chunk."""
+    path: str
+    stamp: Any
+    """What the source was like at the call."""
+    grain: tuple[int, int]
+    """The least that is worth reading, such as a chunk."""
 
+    @abstractmethod
     def read(self, rows: range, cols: range) -> Dense: ...
 
     def within(self, rows: range) -> Reader:
-        """One for these rows alone, which is quicker to send."""
+        """One for these rows alone, which may be quicker to send."""
+        return self
 
 
 @dataclass(frozen=True, eq=False)
@@ -158,20 +164,18 @@ _READ = replace(GENERATE, name="read", named_after="")
 """Unlike a generator, this keeps its tiling when the matrix is retiled."""
 
 
-@dataclass(frozen=True)
-class Contiguous:
+def unchunked(path: str, shape: tuple[int, ...]) -> tuple[int, int]:
+    """The grain where there are no chunks. At a URL, each part of a row would take a request."""
+    return 1, (as_plane(shape)[1] or 1) if urls.is_url(path) else 1
+
+
+@dataclass(frozen=True, eq=False)
+class Contiguous(Reader):
     """Rows that lie one after another, from ``start``."""
 
-    path: str
-    stamp: sources.Stamp
     start: int
     dtype: np.dtype[Any]
     shape: tuple[int, ...]
-
-    @property
-    def grain(self) -> tuple[int, int]:
-        """Each part of a row would take a request of its own."""
-        return 1, (as_plane(self.shape)[1] or 1) if urls.is_url(self.path) else 1
 
     def read(self, rows: range, cols: range) -> Dense:
         block, width = np.empty((len(rows), len(cols)), self.dtype), as_plane(self.shape)[1]
@@ -179,9 +183,6 @@ class Contiguous:
         with sources.reopened(self.path, self.stamp) as source:
             read_rows(source, as_bytes(block), offset, width * block.itemsize)
         return block
-
-    def within(self, rows: range) -> Reader:
-        return self
 
 
 def as_bytes(block: Dense) -> Dense:

@@ -15,8 +15,8 @@ from typing import Any
 import numpy as np
 
 from madlinq.errors import InputError
-from madlinq.io import files, sources, urls
-from madlinq.io.arrays import Contiguous, Reader
+from madlinq.io import files, sources
+from madlinq.io.arrays import Contiguous, Reader, unchunked
 from madlinq.ops.blocks import Dense
 from madlinq.plan.tiling import as_plane
 
@@ -58,14 +58,13 @@ def reader(path: str, source: sources.Source, array: Any) -> Reader:
     # Integers of 12 bits, say, need HDF5 to convert them.
     plain = array.id.get_type().equal(h5py.h5t.py_create(array.dtype, logical=True))
     listable = hasattr(array.id, "chunk_iter")  # An h5py that was built on an old HDF5 lacks it.
+    grain = as_plane(array.chunks or unchunked(path, array.shape))
     if plain and listable and array.chunks and pipeline in _PIPELINES:
         fill = np.array(array.fillvalue, array.dtype).view(dtype)
-        chunks = as_plane(array.chunks)
-        return Chunked(path, source.stamp, dtype, chunks, pipeline, fill, _table(source, array))
+        return Chunked(path, source.stamp, grain, dtype, pipeline, fill, _table(source, array))
     if plain and not array.chunks and array.id.get_storage_size() and array.id.get_offset():
-        return Contiguous(path, source.stamp, array.id.get_offset(), dtype, array.shape)
-    whole_rows = 1, as_plane(array.shape)[1] if urls.is_url(path) else 1
-    return Filtered(path, source.stamp, array.name, as_plane(array.chunks or whole_rows))
+        return Contiguous(path, source.stamp, grain, array.id.get_offset(), dtype, array.shape)
+    return Filtered(path, source.stamp, grain, array.name)
 
 
 def _table(source: sources.Source, array: Any) -> Dense:
@@ -85,11 +84,8 @@ def _table(source: sources.Source, array: Any) -> Dense:
 
 
 @dataclass(frozen=True, eq=False)
-class Chunked:
-    path: str
-    stamp: sources.Stamp
+class Chunked(Reader):
     dtype: np.dtype[Any]
-    grain: tuple[int, int]
     pipeline: tuple[int, ...]
     fill: Dense
     table: Dense
@@ -154,15 +150,9 @@ def _fetched(source: sources.Source, chunks: Dense) -> Iterator[tuple[int, int, 
                 yield row, col, skips, buffer[start - first : start - first + size]
 
 
-@dataclass(frozen=True)
-class Filtered:
-    path: str
-    stamp: sources.Stamp
+@dataclass(frozen=True, eq=False)
+class Filtered(Reader):
     key: str
-    grain: tuple[int, int]
-
-    def within(self, rows: range) -> Reader:
-        return self
 
     def read(self, rows: range, cols: range) -> Dense:
         with (

@@ -20,7 +20,7 @@ from numpy.lib import format as npy_format
 
 from madlinq import mounts
 from madlinq.io import files, fingerprints, sources, targets, urls
-from madlinq.io.arrays import Contiguous, Stored, as_bytes, as_matrix, read_rows, runs
+from madlinq.io.arrays import Contiguous, Stored, as_bytes, as_matrix, read_rows, runs, unchunked
 from madlinq.io.layouts import Labelled, Tiling
 from madlinq.io.streaming import Writing, block_writer, cut_into, filled_entries, stream
 from madlinq.ops import blocks
@@ -48,7 +48,8 @@ def read(path: str, tiling: Tiling) -> Labelled:
     layout = tiling.layout(path, shape, dtype)
     # A file in Fortran order holds the transpose in C order.
     fortran = fortran and len(shape) == 2
-    reader = Contiguous(path, stamp, start, dtype, shape[::-1] if fortran else shape)
+    held = shape[::-1] if fortran else shape
+    reader = Contiguous(path, stamp, unchunked(path, held), start, dtype, held)
     array = Stored(path, shape, dtype, reader, transposed=fortran)
     if urls.is_url(path) or mounts.file_system(path) not in mounts.IN_MEMORY:
         return as_matrix(array, tiling)

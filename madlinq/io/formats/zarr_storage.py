@@ -100,7 +100,7 @@ def reader(path: str, metadata: str) -> tuple[Any, Reader]:
         fingerprints.settle(stamp)
         array = library().open_array(store(path), mode="r", zarr_format=version)
     bare = array.metadata.update_attributes({})  # Labels may make them long.
-    return array, Chunks(path, metadata, stamp, bare, as_plane(array.chunks))
+    return array, Chunks(path, stamp, as_plane(array.chunks), metadata, bare)
 
 
 def _contents(path: str) -> Iterator[str]:
@@ -124,12 +124,10 @@ def _keys(array: Any, region: tuple[range, ...]) -> Iterator[str]:
 
 
 @dataclass(frozen=True, eq=False)
-class Chunks:
-    path: str
-    metadata: str
+class Chunks(Reader):
     stamp: fingerprints.Stamp | dict[str, Version]
+    metadata: str
     description: Any
-    grain: tuple[int, int]
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: x for name, x in vars(self).items() if name != "_array"}
