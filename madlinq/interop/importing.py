@@ -66,7 +66,7 @@ def read_frame(
         convert = partial(columns.as_triples, range(len(places)), dtype)
         survey = Surveyed(_FRAME, chosen.to_delayed(), convert)
         return assemble(_FRAME, (), tiling, sides, survey=survey)
-    height = pieces.piece_bytes(tiling.block_limit_bytes) // (8 * len(places))
+    height = pieces.piece_bytes(tiling.cluster) // (8 * len(places))
     slices = (
         Piece(partial(columns.rows_of, table, top, top + height), partial(_blame, top))
         for top in range(0, len(table) or 1, height)

@@ -28,6 +28,7 @@ from madlinq.io import files
 from madlinq.io.pieces import BadRow, Piece, Spool, Survey, look_at
 from madlinq.io.triples import Triples
 from madlinq.node.steps import NotYet, inside_kernel
+from madlinq.plan.cluster import UNLIMITED
 
 _CONNECT_S = 10.0
 _PATIENCE_S = 0.1
@@ -189,7 +190,7 @@ class Surveyed(Survey[Triples]):
     """A survey that Dask makes of its own partitions, so it is run on no pieces."""
 
     def __init__(self, name: str, parts: Sequence[Any], convert: Callable[[Any], Triples]) -> None:
-        super().__init__()
+        super().__init__(UNLIMITED)
         self._compute = partial(computed, name, parts, convert)
 
     def run(self, pieces: Iterable[Piece[Any]], look: Callable[[Triples], Any]) -> Iterator[Any]:

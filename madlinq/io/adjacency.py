@@ -29,7 +29,7 @@ def read_adjacency(
             with Text(file, options.get("encoding")) as text:
                 dialect, start, *_ = sniffing.sniff(text, options, "ragged")
                 text.skip_to(start)
-                size = piece_bytes(tiling.block_limit_bytes)
+                size = piece_bytes(tiling.cluster)
                 parse, blame = partial(_neighbours, dialect), partial(_blame_arc, dialect)
                 for piece in text.pieces(size, parse, blame):
                     yield piece if directed else piece.then(both_ways)

@@ -126,7 +126,8 @@ def _in_bands(array: Stored, layout: Layout, tiling: Tiling) -> Layout | None:
 def _area(layout: Layout, tiling: Tiling, blocks_a_thread: int) -> int:
     """Of the largest block that leaves each thread so many."""
     share = math.prod(layout.shape) // (blocks_a_thread * tiling.cluster.threads)
-    return min(share, tiling.block_limit_bytes // max(8, layout.dtype.itemsize), UNDIVIDED_EDGE**2)
+    most = tiling.cluster.block_bytes // max(8, layout.dtype.itemsize)
+    return min(share, most, UNDIVIDED_EDGE**2)
 
 
 def _enlarged(layout: Layout, tiling: Tiling) -> tuple[int, int]:
@@ -143,7 +144,7 @@ def _whole_grains(
     """A block near the ``aim`` that is made of whole grains, so that each is read once."""
     down, across = map(min, grain, layout.shape)
     height, width = aim
-    if down * across > (most := max(1, tiling.block_limit_bytes // layout.dtype.itemsize)):
+    if down * across > (most := max(1, tiling.cluster.block_bytes // layout.dtype.itemsize)):
         return max(1, most // across), min(across, most)
     area = height * width
 

@@ -47,7 +47,7 @@ def read(
     (total,) = data.shape
     check_starts(starts, own[not by_rows], total)
     starts = starts.astype(np.int64)
-    count = piece_bytes(tiling.block_limit_bytes) // 16
+    count = piece_bytes(tiling.cluster) // 16
     if (chunk := data.reader.grain[0]) < count:
         count -= count % chunk
 
@@ -66,15 +66,9 @@ def read(
 
 
 def _piece(
-    shape: Any,
-    by_rows: bool,
-    first: int,
-    lengths: Dense,
-    span: range,
-    indices: Stored,
-    data: Stored,
+    shape: Any, by_rows: bool, first: int, lengths: Dense, span: range, *arrays: Stored
 ) -> Triples:
     outer = np.repeat(np.arange(first, first + len(lengths)), lengths)
-    inner, values = indices.read(span)[:, 0], data.read(span)[:, 0]
+    inner, values = (array.read(span)[:, 0] for array in arrays)
     i, j = (outer, inner) if by_rows else (inner, outer)
     return triples(shape, i, j, values)

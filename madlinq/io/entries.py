@@ -67,7 +67,7 @@ def _read(
 ) -> Labelled:
     fixed = sides(tiling.shape, labels, graph)
     named = any(isinstance(column, str) for column in columns)
-    table = Table(path, options, piece_bytes(tiling.block_limit_bytes), named=named)
+    table = Table(path, options, piece_bytes(tiling.cluster), named=named)
     head = table.first
     own = head is not None and head.header in (INDEXED, LABELLED)
     if head and head.text and not (head.rows or own):

@@ -45,10 +45,6 @@ class Tiling(NamedTuple):
     cluster: Cluster
     shape: tuple[int, ...] | None = None
 
-    @property
-    def block_limit_bytes(self) -> int:
-        return self.cluster.block_bytes
-
     def layout(self, path: str, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Layout:
         """The layout of an array that a header describes, if it is a matrix of a sane size."""
         if len(shape) > 2:

@@ -49,15 +49,9 @@ _PIECES_A_NODE = 12  # To cut them into blocks, a step may read nine.
 _THREADS = min(os.cpu_count() or 1, 8)
 
 
-def piece_bytes(block_limit_bytes: int | None) -> int:
+def piece_bytes(on: Cluster) -> int:
     """How much to load at once. Buckets grow in number with the pieces, so these are large."""
-    return min(PIECE_BYTES, max(1 << 16, block_limit_bytes or PIECE_BYTES))
-
-
-def kept_bytes(block_limit_bytes: int | None) -> int:
-    """An input that takes no more than this once it is parsed stays with the client."""
-    room = KEPT_BYTES if block_limit_bytes is None else max(PIECE_BYTES, 2 * block_limit_bytes)
-    return min(KEPT_BYTES, room)
+    return min(PIECE_BYTES, max(1 << 16, on.block_bytes))
 
 
 class BadRow(Exception):
@@ -111,7 +105,7 @@ def look_at(look: Callable[[T], U], piece: Piece[T]) -> U:
 
 def end_to_end(runs: Iterable[Dense], dtype: np.dtype[Any]) -> Dense:
     """One flat array, which lies in a temporary file if it is large."""
-    room_bytes = kept_bytes(0) or 1
+    room_bytes = min(KEPT_BYTES, PIECE_BYTES) or 1
     with tempfile.SpooledTemporaryFile(room_bytes) as file:
         for run in runs:
             file.write(run.astype(dtype, copy=False).tobytes())
@@ -142,11 +136,12 @@ class Spool:
 class Survey(Generic[T]):
     """One pass over pieces whose contents have a length and ``nbytes``."""
 
-    def __init__(self, block_limit_bytes: int | None = None) -> None:
+    def __init__(self, on: Cluster) -> None:
         self.heights: list[int] = []
         self.kept: list[T] | None = []
         """The contents of the pieces, unless they were too large."""
-        self._room_bytes = kept_bytes(block_limit_bytes)
+        self._room_bytes = min(KEPT_BYTES, max(PIECE_BYTES, 2 * on.block_bytes))
+        """An input that takes no more than this once it is parsed stays with the client."""
         self._loads: list[Callable[[], T] | None] = []
         self._spool: Spool | None = None
 

@@ -111,7 +111,7 @@ def assemble(
     If ``square``, rows and columns share their labels. ``spelled`` says that the ids come from
     text. ``name`` stands for the input in errors, which count indices from ``base``.
     """
-    survey = survey or Survey(tiling.block_limit_bytes)
+    survey = survey or Survey(tiling.cluster)
     tallies = [ids.IdSet()] * 2 if square else [ids.IdSet(), ids.IdSet()]
     seen: list[list[_Seen]] = []
     dtypes = set()

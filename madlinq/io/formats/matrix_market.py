@@ -46,7 +46,7 @@ def read(path: str, tiling: Tiling, encoding: str | None = None) -> Labelled:
 
 def _pieces(text: Text, header: Header, tiling: Tiling) -> Iterator[Piece[Listed]]:
     parse = partial(matrix_market_text.parse, header)
-    return text.pieces(piece_bytes(tiling.block_limit_bytes), parse, matrix_market_text.blame)
+    return text.pieces(piece_bytes(tiling.cluster), parse, matrix_market_text.blame)
 
 
 def _check_count(path: str, header: Header, count: int) -> None:

@@ -108,7 +108,7 @@ def _sparse(path: str, archive: zipfile.ZipFile, tiling: Tiling) -> Labelled:
         raise ValueError(f"its sparse array has the shape {own}, and a sparse matrix has 2 axes")
     data = _Member(archive, "data")
     shape = tiling.padded(path, own, data.dtype)
-    count = piece_bytes(tiling.block_limit_bytes) // 16
+    count = piece_bytes(tiling.cluster) // 16
 
     def piece(i: Dense, j: Dense, values: Dense) -> Piece[Triples]:
         found = compressed.triples(own, i, j, values)

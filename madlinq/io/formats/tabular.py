@@ -30,7 +30,7 @@ KEYWORDS = (*TextOptions.__annotations__, "dtype")
 
 def read(path: str, tiling: Tiling, dtype: Any = None, **given: Any) -> Labelled:
     options = check_options(given)
-    size = piece_bytes(tiling.block_limit_bytes)
+    size = piece_bytes(tiling.cluster)
     table = Table(path, options, size, dense=True)
     head = table.first
     names = head.header if head else []
@@ -64,7 +64,7 @@ def _extent(table: Table, head: Head) -> tuple[int, ...]:
 def _dense(
     path: str, head: Head, naming: list[int], numbers: list[int], tiling: Tiling, pieces: Pieces
 ) -> Labelled:
-    survey: Survey[Dense] = Survey(tiling.block_limit_bytes)
+    survey: Survey[Dense] = Survey(tiling.cluster)
     labels, dtypes = [], set()
     for columns, again in in_parallel(_loaded, pieces):
         labels += columns.ids[:1] if len(naming) < 2 else [_joined(columns.ids)]
