@@ -20,7 +20,7 @@ from madlinq.io import (
 from madlinq.io.layouts import Labelled, Tiling
 from madlinq.io.pieces import looked, piece_bytes
 from madlinq.io.tables import Column, Head, Pieces, Table
-from madlinq.io.text.fields import Parsed
+from madlinq.io.text.fields import Parsed, Wanted
 from madlinq.io.text.headers import INDEXED, LABELLED
 from madlinq.io.text.options import TextOptions
 from madlinq.io.triples import Side, Triples, assemble, both_ways
@@ -82,7 +82,7 @@ def _read(
         found = arcs if directed else (piece.then(both_ways) for piece in arcs)
         return assemble(path, found, tiling, fixed, square=graph, spelled=table.spelled)
 
-    matrix = table.exactly(read, fields[:2], fields[2:], dtype, _ADJACENCY * graph)
+    matrix = table.exactly(read, Wanted(fields[:2], fields[2:], dtype, advice=_ADJACENCY * graph))
     if not head:
         return matrix
     if "skip" not in options and "header" not in options:
@@ -90,7 +90,7 @@ def _read(
     if table.spelled and not escaped:
         for side, labels in zip(fixed, (matrix.rows, matrix.cols)[: 2 - graph], strict=False):
             if side is None and (spoilt := spoilt_ids.among(labels)):
-                again = table.pieces(fields[:2], (), None)
+                again = table.pieces(Wanted(fields[:2]))
                 list(looked(again, partial(spoilt_ids.refuse, spoilt)))
     if "header" not in options and not own:
         ambiguity.check_repeated_header(head, fields, matrix)

@@ -20,7 +20,7 @@ from madlinq.io import files, ids, urls
 from madlinq.io.pieces import BadRow, Piece
 from madlinq.io.sources import Stamp, reopened
 from madlinq.io.sources import opened as open_source
-from madlinq.io.text.fields import Parsed
+from madlinq.io.text.fields import Parsed, Wanted
 from madlinq.ops.blocks import Dense
 
 _UNNAMED = re.compile(r"__(index_level_\d+|null_dask_index)__").fullmatch
@@ -145,23 +145,20 @@ def _labels(values: Any) -> Any:
     return pa.array(["" if x is None else str(x) for x in values.to_pylist()], ids.TEXT)
 
 
-def _converted(
-    table: Any, start: int, fields: Sequence[tuple[str, Any]], count: int, dtype: Any, dense: bool
-) -> Parsed:
-    """``fields`` has names and sources, of which the first ``count`` are of ids."""
-    found, numbers = [], []
+def _converted(table: Any, start: int, fields: Sequence[tuple[str, Any]], wanted: Wanted) -> Parsed:
+    """``fields`` has names and sources: first those of the ids."""
+    found, numbers, dtype, dense = [], [], wanted.dtype, wanted.dense
     for place, (name, source) in enumerate(fields):
         if isinstance(source, str):
             column = table[source]
+            if place < len(wanted.ids):
+                column = ids.readable(column, table.field(source))
         elif isinstance(source, range):
             run = source[start : start + len(table)]
             column = pa.array(np.arange(run.start, run.stop, run.step))
         else:
             column = pa.repeat(source, len(table))
-        if place < count:
-            column = (
-                ids.readable(column, table.field(source)) if isinstance(source, str) else column
-            )
+        if place < len(wanted.ids):
             found.append(_labels(column) if dense else ids.as_ids(column))
             continue
         numeric = column.type == pa.null() or _kind(column.type) != "text"
@@ -182,19 +179,11 @@ def _blame(path: str, start: int, row: int, cause: str) -> InputError:
     return files.unreadable(path, cause if row < 0 else f"row {start + row + 1}: {cause}")
 
 
-def pieces(
-    schema: Schema,
-    file: Any,
-    id_columns: Sequence[int],
-    number_columns: Sequence[int],
-    dtype: np.dtype[Any] | None,
-    dense: bool,
-    piece_bytes: int,
-) -> Iterator[Piece[Parsed]]:
+def pieces(schema: Schema, file: Any, wanted: Wanted, piece_bytes: int) -> Iterator[Piece[Parsed]]:
     path = schema.path
-    fields = [(schema.names[k], schema.sources[k]) for k in (*id_columns, *number_columns)]
+    fields = [(schema.names[k], schema.sources[k]) for k in (*wanted.ids, *wanted.numbers)]
     names = [source for _, source in fields if isinstance(source, str)]
-    convert = partial(_converted, fields=fields, count=len(id_columns), dtype=dtype, dense=dense)
+    convert = partial(_converted, fields=fields, wanted=wanted)
     stamp, start = file.stamp, 0
     height = max(1, piece_bytes // (8 * max(1, len(fields))))
     sizes = [file.metadata.row_group(k).num_rows for k in range(file.num_row_groups)]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
@@ -15,7 +15,7 @@ from madlinq.io import files, parquet, sources
 from madlinq.io.pieces import Piece
 from madlinq.io.text import sniffing
 from madlinq.io.text.dialect import SPACES
-from madlinq.io.text.fields import Parsed, Parser
+from madlinq.io.text.fields import Parsed, Parser, Wanted
 from madlinq.io.text.headers import LABELLED
 from madlinq.io.text.lines import Text
 from madlinq.io.text.options import TextOptions
@@ -162,53 +162,41 @@ class Table:
         found = sniffing.sniff(text, options, "dense" if self._dense else "list", known)
         return Head(text.path, found.header.fields if found.header else None, found.columns, found)
 
-    def pieces(self, ids: Fields, numbers: Fields, dtype: Any, advice: str = "") -> Pieces:
-        """Of the columns that are these fields in the first part.
-
-        Numbers keep the type that they have in Parquet, unless a ``dtype`` is given.
-        """
+    def pieces(self, wanted: Wanted) -> Pieces:
+        """Of the columns that are these fields in the first part."""
         self.heights = []
         for path in self.paths:
-            for piece in self._part(path, ids, numbers, dtype, advice):
+            for piece in self._part(path, wanted):
                 yield replace(piece, load=piece.then(self._counted).load)
 
-    def exactly(
-        self,
-        read: Callable[[Pieces], T],
-        ids: Fields,
-        numbers: Fields,
-        dtype: Any,
-        advice: str = "",
-    ) -> T:
+    def exactly(self, read: Callable[[Pieces], T], wanted: Wanted) -> T:
         """``read(pieces)``, in doubles by default, but in integers if doubles would round them."""
-        pieces = partial(self.pieces, ids, numbers, advice=advice)
-        if dtype is not None:
-            dtype = np.dtype(dtype)
+        if wanted.dtype is not None:
+            dtype = np.dtype(wanted.dtype)
             if dtype.kind not in "iuf" or dtype.char in "eg":
                 raise TypeError(f"a table is read as integers, float32 or float64, not {dtype}")
-            return read(pieces(dtype))
+            return read(self.pieces(replace(wanted, dtype=dtype)))
         try:
-            return read(piece.then(_watched) for piece in pieces(None))
+            return read(piece.then(_watched) for piece in self.pieces(wanted))
         except Inexact:
             for kind in (np.int64, np.uint64):
                 with suppress(InputError):
-                    return read(pieces(np.dtype(kind)))
-            return read(pieces(None))
+                    return read(self.pieces(replace(wanted, dtype=np.dtype(kind))))
+            return read(self.pieces(wanted))
 
     def _counted(self, columns: Parsed) -> Parsed:
         self.heights.append(len(columns.numbers))
         return columns
 
-    def _part(self, path: str, ids: Fields, numbers: Fields, dtype: Any, advice: str) -> Pieces:
+    def _part(self, path: str, wanted: Wanted) -> Pieces:
         if (first := self.first) is None:
             return
         if parquet.holds(path):
             with parquet.opened(path) as file:
                 head = self._of_parquet(path, file)
                 assert head.schema
-                wanted = _aligned(head, first, ids), _aligned(head, first, numbers)
-                size = self._piece_bytes
-                yield from parquet.pieces(head.schema, file, *wanted, dtype, self._dense, size)
+                wanted = _aligned(head, first, wanted)
+                yield from parquet.pieces(head.schema, file, wanted, self._piece_bytes)
             return
         with Text(path, self._options.get("encoding")) as text:
             head = first if path == first.path else self._of_text(text, first.names or [])
@@ -217,25 +205,21 @@ class Table:
                 head = first
             if not (found := head.text):
                 return
-            ids, numbers = _aligned(head, first, ids), _aligned(head, first, numbers)
+            wanted = replace(_aligned(head, first, wanted), dtype=np.dtype(wanted.dtype))
             decimal, grouped = self._options.get("decimal", ""), True
             if not decimal:
-                decimal, grouped = sniffing.decimal_mark(found, numbers)
+                decimal, grouped = sniffing.decimal_mark(found, wanted.numbers)
             dialect = found.dialect
             if self._dense:
-                gapless = not ids and bool(head.names or dialect.width > 1)
-                dialect = replace(dialect, numeric=frozenset(numbers), gapless=gapless)
+                gapless = not wanted.ids and bool(head.names or dialect.width > 1)
+                dialect = replace(dialect, numeric=frozenset(wanted.numbers), gapless=gapless)
             parser = Parser(
-                dialect,
-                tuple(ids),
-                tuple(numbers),
-                np.dtype(dtype),
-                tuple(head.names or ()),
-                self._dense,
-                tuple(sorted(set(range(dialect.width)) - set(head.columns))),
-                decimal,
-                grouped,
-                advice,
+                **vars(wanted),
+                dialect=dialect,
+                names=head.names or (),
+                blank=sorted(set(range(dialect.width)) - set(head.columns)),
+                decimal=decimal,
+                grouped=grouped,
             )
             size = self._piece_bytes
             if self._dense:  # Small pieces stay in the cache, and keep all threads busy.
@@ -244,7 +228,7 @@ class Table:
             yield from text.pieces(size, parser, parser.blame)
 
 
-def _aligned(head: Head, first: Head, fields: Fields) -> list[int]:
+def _aligned(head: Head, first: Head, wanted: Wanted) -> Wanted:
     """Where a part has these fields of the first part: by name if both have names."""
     if len(head.columns) != len(first.columns):
         cause = f"it has {len(head.columns)} columns, and {first.path} has {len(first.columns)}"
@@ -253,7 +237,11 @@ def _aligned(head: Head, first: Head, fields: Fields) -> list[int]:
     if head.names and first.names and head.header != first.header:
         columns = [head.find(name, ()) for name in first.header]
     places = dict(zip(first.columns + first.index, columns + head.index, strict=False))
-    return [places[k] if k in places else head.find(first.name(k), ()) for k in fields]
+
+    def found(fields: Fields) -> list[int]:
+        return [places[k] if k in places else head.find(first.name(k), ()) for k in fields]
+
+    return replace(wanted, ids=found(wanted.ids), numbers=found(wanted.numbers))
 
 
 def no_rows(path: str) -> InputError:

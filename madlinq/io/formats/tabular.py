@@ -15,8 +15,8 @@ from madlinq.io import ambiguity, column_roles, entries, files, ids, table_write
 from madlinq.io.layouts import Labelled, Tiling
 from madlinq.io.pieces import Piece, Survey, in_parallel, look_at, looked, piece_bytes
 from madlinq.io.streaming import Writing, in_bands
-from madlinq.io.tables import Head, Pieces, Table
-from madlinq.io.text.fields import Parsed
+from madlinq.io.tables import Fields, Head, Pieces, Table
+from madlinq.io.text.fields import Parsed, Wanted
 from madlinq.io.text.headers import INDEXED, LABELLED
 from madlinq.io.text.lines import NOT_TEXT, is_garbled
 from madlinq.io.text.options import TextOptions, check_options
@@ -44,9 +44,8 @@ def read(path: str, tiling: Tiling, dtype: Any = None, **given: Any) -> Labelled
     naming, numbers = column_roles.of_dense(head, options.get("index"))
     if head.text and head.text.header and is_garbled("".join(names)):
         raise head.text.header.fault(NOT_TEXT)
-    matrix = table.exactly(
-        partial(_dense, path, head, naming, numbers, tiling), naming, numbers, dtype
-    )
+    wanted = Wanted(naming, numbers, dtype, dense=True)
+    matrix = table.exactly(partial(_dense, path, head, wanted, tiling), wanted)
     if head.text and "index" not in options and not head.is_own:
         ambiguity.check_totals(path, matrix)
     files.LOG.info("%s", head.describe(labels=naming, numbers=numbers))
@@ -57,21 +56,19 @@ def _extent(table: Table, head: Head) -> tuple[int, ...]:
     def corner(columns: Parsed) -> list[int]:
         return [int(ids.positions(each, 1 << 62).max(initial=-1)) + 1 for each in columns.ids]
 
-    pieces = table.pieces(head.columns[:2], (), None)
+    pieces = table.pieces(Wanted(head.columns[:2]))
     return tuple(np.max([(0, 0), *looked(pieces, corner)], axis=0).tolist())
 
 
-def _dense(
-    path: str, head: Head, naming: list[int], numbers: list[int], tiling: Tiling, pieces: Pieces
-) -> Labelled:
+def _dense(path: str, head: Head, wanted: Wanted, tiling: Tiling, pieces: Pieces) -> Labelled:
     survey: Survey[Dense] = Survey(tiling.cluster)
     labels, dtypes = [], set()
     for columns, again in in_parallel(_loaded, pieces):
-        labels += columns.ids[:1] if len(naming) < 2 else [_joined(columns.ids)]
+        labels += columns.ids[:1] if len(wanted.ids) < 2 else [_joined(columns.ids)]
         dtypes.add(columns.numbers.dtype)
         if len(columns.numbers):
             survey.add(columns.numbers, again)
-    dtype, width = np.result_type(*dtypes), len(numbers)
+    dtype, width = np.result_type(*dtypes), len(wanted.numbers)
     shape: tuple[int, ...] = sum(survey.heights), width
     if width == 1 and tiling.shape is not None and len(tiling.shape) < 2:
         shape = shape[: max(len(tiling.shape), shape[0] != 1)]
@@ -86,7 +83,7 @@ def _dense(
         stacked = survey.stacked(width, layout.dtype, make, tiling.cluster)
         return retiling.retile(stacked, layout.rows, layout.cols)
 
-    rows, cols = _labels(head, ids.joined(labels) if naming else None, numbers)
+    rows, cols = _labels(head, ids.joined(labels) if wanted.ids else None, wanted.numbers)
     return Labelled(planned(tiling), len(shape), rows, cols, anew=planned)
 
 
@@ -100,7 +97,7 @@ def _joined(levels: list[ids.Ids]) -> ids.Ids:
     return pc.binary_join_element_wise(*texts, pa.scalar(", ", ids.TEXT))
 
 
-def _labels(head: Head, rows: ids.Ids | None, numbers: list[int]) -> list[Dense | None]:
+def _labels(head: Head, rows: ids.Ids | None, numbers: Fields) -> list[Dense | None]:
     """Of the rows and of the columns. Where a format must have some, 0, 1, 2 stand for none."""
     names, own = [head.name(k) for k in numbers], head.is_own
     cols = pa.array(names, ids.TEXT) if head.names else None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -47,21 +48,28 @@ class Parsed(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Parser:
-    dialect: Dialect
-    ids: tuple[int, ...]
-    numbers: tuple[int, ...]
-    dtype: np.dtype[Any]
-    names: tuple[str, ...] = ()
+class Wanted:
+    """The fields that a reader takes from a table."""
+
+    ids: Sequence[int]
+    numbers: Sequence[int] = ()
+    dtype: Any = None
+    """Without one, text gives doubles, and Parquet its own types."""
     dense: bool = False
     """Whether numbers may be missing, and ids are labels, which may be any text."""
-    blank: tuple[int, ...] = ()
-    """Fields that are no columns, since the first lines have nothing in them."""
-    decimal: str = "."
-    grouped: bool = False
-    """Whether the other mark may stand between thousands."""
     advice: str = ""
     """What to add if a line has the wrong number of fields."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Parser(Wanted):
+    dialect: Dialect
+    names: Sequence[str]
+    blank: Sequence[int]
+    """Fields that are no columns, since the first lines have nothing in them."""
+    decimal: str
+    grouped: bool
+    """Whether the other mark may stand between thousands."""
 
     def __call__(self, lines: Lines) -> Parsed:
         data, padded = self.dialect.tidied(lines)
@@ -87,8 +95,9 @@ class Parser:
         dialect, has_quotes = self.dialect, b'"' in data
         parsing = {"delimiter": dialect.separator, "newlines_in_values": has_quotes}
         converting = {"null_values": self._missing, "decimal_point": self.decimal}
+        texts = *self.ids, *self.blank
         for kind in (pa.from_numpy_dtype(self.dtype), TEXT):
-            types = dict.fromkeys(self.numbers, kind) | dict.fromkeys(self.ids + self.blank, TEXT)
+            types = dict.fromkeys(self.numbers, kind) | dict.fromkeys(texts, TEXT)
             try:
                 table = records.table(data, dialect.width, types, parsing, **converting)
             except pa.ArrowInvalid as error:
