@@ -30,21 +30,20 @@ _KEYS = {"default": r"c(\.\d+)*", "v2": r"\d+(\.\d+)*"}
 """Zarr's two ways to name chunks."""
 
 
-def _chunked(matrix: Labelled, path: str) -> tuple[Expr, tuple[Any, Any, str]]:
+def _chunked(matrix: Labelled, path: str) -> tuple[Expr, dict[str, Any]]:
     """The matrix in blocks that are chunks, and the shape, chunks and dtype of the array."""
     if matrix.expr.layout.dtype.char in "gG":
         raise files.unwritable(path, f"Zarr has no type {matrix.expr.layout.dtype}; write .npy")
     expr = _regular(matrix.expr)
-    layout = expr.layout
+    layout, ndim = expr.layout, matrix.ndim
     chunks = max(layout.rows.block, 1), max(layout.cols.block, 1)
-    return expr, (layout.shape[: matrix.ndim], chunks[: matrix.ndim], layout.dtype.str)
+    return expr, {"shape": layout.shape[:ndim], "chunks": chunks[:ndim], "dtype": layout.dtype.str}
 
 
-def _metadata(matrix: Labelled, spec: tuple[Any, Any, str], naming: str = "default") -> Any:
-    stored: dict[str, Any] = {}
+def _metadata(matrix: Labelled, spec: Any, naming: str = "default") -> Any:
     labels = zip(LABELS, (matrix.rows, matrix.cols), strict=True)
-    _create(stored, *spec, {key: _as_json(x) for key, x in labels if x is not None}, naming)
-    return stored["zarr.json"]
+    notes = {key: _as_json(x) for key, x in labels if x is not None}
+    return _create(naming, attributes=notes, **spec)[1]["zarr.json"]
 
 
 def write(matrix: Labelled, path: str, temporary: str) -> Writing:
@@ -144,28 +143,16 @@ def _regular(expr: Expr) -> Expr:
     return expr if (rows, cols) == (layout.rows, layout.cols) else cut_into(expr, rows, cols)
 
 
-def _create(
-    stored: dict[str, Any],
-    shape: Any,
-    chunks: Any,
-    dtype: str,
-    attributes: Any = None,
-    naming: str = "default",
-) -> Any:
-    """An array that encodes into ``stored``.
+def _create(naming: str = "default", **spec: Any) -> tuple[Any, dict[str, Any]]:
+    """An array, and the dictionary that it encodes into.
 
     Zarr's own directory store would make the temporary again after it is removed, and never syncs.
     """
-    return library().create_array(
-        stored,
-        shape=shape,
-        chunks=chunks,
-        dtype=dtype,
-        fill_value=0,
-        attributes=attributes,
-        chunk_key_encoding={"name": naming, "separator": "."},
-        config={"write_empty_chunks": True},  # A step that is redone must replace what it wrote.
-    )
+    stored: dict[str, Any] = {}
+    keys = {"name": naming, "separator": "."}
+    config = {"write_empty_chunks": True}  # A step that is redone must replace what it wrote.
+    create = library().create_array
+    return create(stored, fill_value=0, chunk_key_encoding=keys, config=config, **spec), stored
 
 
 def _put(directory: str, key: str, buffer: Any) -> None:
@@ -179,8 +166,7 @@ def _put(directory: str, key: str, buffer: Any) -> None:
 
 
 def _read_back(block: Dense, *, origin: Origin, path: str, temporary: str, spec: Any) -> Any:
-    stored: dict[str, Any] = {}
-    array = _create(stored, *spec)
+    array, stored = _create(**spec)
     chunk = tuple(start // length for start, length in zip(origin, array.chunks, strict=False))
     key = array.metadata.encode_chunk_key(chunk)
     with files.writing_on_node(path), sources.opened(f"{temporary}/{key}") as source:
@@ -190,8 +176,7 @@ def _read_back(block: Dense, *, origin: Origin, path: str, temporary: str, spec:
 
 @partial(block_writer, read_back=_read_back)
 def write_zarr(block: Dense, *, origin: Origin, path: str, temporary: str, spec: Any) -> int:
-    stored: dict[str, Any] = {}
-    array = _create(stored, *spec)
+    array, stored = _create(**spec)
     array[_region(origin, block.shape)[: array.ndim]] = block.reshape(block.shape[: array.ndim])
     del stored["zarr.json"]
     ((key, chunk),) = stored.items()
