@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -91,9 +91,7 @@ def read_array(array: Any, tiling: Tiling) -> Labelled:
         raise files.unreadable(_ARRAY, "its chunks do not line up")
     if any(said != n and said == said for said, n in zip(array.shape, shape, strict=True)):
         raise files.unreadable(_ARRAY, f"its chunks make the shape {shape}, not {array.shape}")
-    layout = tiling.layout(_ARRAY, shape, _dtype(chunks, array.dtype))
-    own = _grid(heights.tolist(), widths.tolist(), layout.dtype)
-    return _joined(_ARRAY, chunks, own, shape, tiling)
+    return _joined(_ARRAY, chunks, (heights.tolist(), widths.tolist()), shape, array.dtype, tiling)
 
 
 def _is_dask(table: Any) -> bool:
@@ -159,11 +157,11 @@ def _dense(
 
     slabs = computed(_FRAME, table.to_delayed(), partial(_agreeing, names, convert), _outline)
     heights = [slab.seen[0][0] for slab in slabs]
-    layout = tiling.layout(_FRAME, (sum(heights), len(places)), _dtype(slabs, slabs[0].seen[1]))
+    grid, shape = (heights, [len(places)]), (sum(heights), len(places))
+    matrix = _joined(_FRAME, slabs, grid, shape, slabs[0].seen[1], tiling)
     filled = [slab for slab, height in zip(slabs, heights, strict=True) if height] or slabs[:1]
     rows = np.concatenate([slab.seen[2] for slab in filled])
-    own = _grid(heights, [len(places)], layout.dtype)
-    return replace(_joined(_FRAME, slabs, own, layout.shape, tiling), rows=rows, cols=every[places])
+    return replace(matrix, rows=rows, cols=every[places])
 
 
 def _agreeing(names: list[Any], convert: Callable[[Any], Slab], part: Any) -> Slab:
@@ -184,32 +182,25 @@ def _outline(slab: Slab) -> tuple[tuple[int, ...], np.dtype[Any], Any]:
     return slab.numbers.shape, slab.numbers.dtype, slab.labels
 
 
-def _dtype(parts: Sequence[Partition], declared: np.dtype[Any]) -> np.dtype[Any]:
-    """What Dask declares may be a guess, so it is the parts that count."""
-    return np.result_type(*{x.seen[1] for x in parts if all(x.seen[0])} or [declared])
-
-
 def _joined(
-    name: str, parts: Sequence[Partition], own: Layout, shape: tuple[int, ...], tiling: Tiling
+    name: str, parts: list[Partition], grid: Any, shape: Any, declared: Any, tiling: Tiling
 ) -> Labelled:
-    """The matrix of a grid of parts, which come row by row."""
-    from madlinq.interop.partitions import travels
-
-    loads = [partial(_copied, x.load, own.dtype) for x in parts if all(x.seen[0])]
+    """The matrix of some parts, which come row by row. ``grid`` has their heights and widths."""
+    parts = [part for part in parts if all(part.seen[0])]
+    # The dtype that Dask has declared may be a guess, so it is the parts that count.
+    dtype = np.result_type(*{part.seen[1] for part in parts} or [declared])
+    rows, cols = (Axis.of((n,) for n in lengths if n) for lengths in grid)
 
     def planned(tiling: Tiling) -> Expr:
-        layout = tiling.layout(name, shape, own.dtype)
-        if not loads:
+        layout = tiling.layout(name, shape, dtype)
+        if not parts:
             return generate(generators.full, layout, value=0)
-        expr = pieces.joined(loads, own, tiling.cluster, travels(parts[0]))
+        loads = [partial(_copied, part.load, layout.dtype) for part in parts]
+        own = Layout(rows, cols, layout.dtype)
+        expr = pieces.joined(loads, own, tiling.cluster, parts[0].travels)
         return retiling.retile(expr, layout.rows, layout.cols)
 
     return Labelled(planned(tiling), len(shape), anew=planned)
-
-
-def _grid(heights: Sequence[int], widths: Sequence[int], dtype: np.dtype[Any]) -> Layout:
-    rows, cols = (Axis.of((n,) for n in lengths if n) for lengths in (heights, widths))
-    return Layout(rows, cols, dtype)
 
 
 def _copied(load: Callable[[], Slab], dtype: np.dtype[Any]) -> Dense:

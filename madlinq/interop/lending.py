@@ -136,12 +136,8 @@ def _awaited(client: Client, A: Plane) -> Any:
     job = client.submit(A, check=0, progress=False, name="to Dask")
     with contextlib.suppress(TimeoutError):
         return job.result(_PATIENCE_S)
-    _make_way()
-    return job.result()
-
-
-def _make_way() -> None:
-    """A lost block may need a partition that Dask must first find a thread to make again."""
+    # A lost block may need a partition that Dask must first find a thread to make again.
     if distributed := sys.modules.get("distributed"):
         with contextlib.suppress(ValueError, AttributeError, KeyError):  # This is no worker's task.
             distributed.secede()
+    return job.result()

@@ -43,6 +43,8 @@ class Partition(NamedTuple):
     load: Callable[[], Any]
     seen: Any
     """What was learnt of it where it was computed."""
+    travels: bool = False
+    """Whether any process can load it."""
 
 
 def computed(
@@ -50,13 +52,12 @@ def computed(
 ) -> list[Partition]:
     """Compute delayed ``parts`` in one graph, and keep what ``convert`` makes of each."""
     client = schedulers.cluster_client(schedulers.current_scheduler())
-    places = [(name, k) for k in range(len(parts))]
     if not client:
         spool, lock = Spool(), threading.Lock()
 
         def keep(k: int, part: Any) -> Partition:
-            content = _blaming(*places[k], convert, part)
-            seen = _blaming(*places[k], look, content)
+            content = _blaming(name, k, convert, part)
+            seen = _blaming(name, k, look, content)
             with lock:
                 return Partition(spool.put(content), seen)
 
@@ -71,13 +72,13 @@ def computed(
     found = client.gather(futures[len(parts) :])
     scheduler_id = client.scheduler_info()["id"]
     held = [
-        Partition(_Held(client.scheduler.address, scheduler_id, *place, digest, future), seen)
-        for place, future, (digest, seen) in zip(places, futures, found, strict=False)
+        (_Held(client.scheduler.address, scheduler_id, name, k, digest, futures[k]), seen)
+        for k, (digest, seen) in enumerate(found)
     ]
     if client.scheduler.address.startswith("inproc"):  # No node can dial these workers.
         spool = Spool()
         return [Partition(spool.put(load()), seen) for load, seen in held]
-    return held
+    return [Partition(load, seen, travels=True) for load, seen in held]
 
 
 def blame(name: str, k: int, row: int, cause: str) -> InputError:
@@ -194,8 +195,8 @@ class Surveyed(Survey[Triples]):
         self._compute = partial(computed, name, parts, convert)
 
     def run(self, pieces: Iterable[Piece[Any]], look: Callable[[Triples], Any]) -> Iterator[Any]:
-        for load, (height, seen) in self._compute(partial(_measured, look)):
-            if height and isinstance(load, _Held):
+        for load, (height, seen), travels in self._compute(partial(_measured, look)):
+            if height and travels:
                 self.refer(height, load)
             elif height:
                 self.add(load(), None)
@@ -204,8 +205,3 @@ class Surveyed(Survey[Triples]):
 
 def _measured(look: Callable[[Triples], Any], content: Triples) -> tuple[int, Any]:
     return len(content), look(content)
-
-
-def travels(partition: Partition) -> bool:
-    """Whether any process can load it."""
-    return isinstance(partition.load, _Held)
