@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+import madlinq as ml
 from madlinq.cli.cluster import cluster
 from madlinq.cli.demo import demo
 from madlinq.cli.jobs import as_command
@@ -29,9 +30,7 @@ app = typer.Typer(
 
 def _print_version(asked: bool) -> None:
     if asked:
-        from importlib.metadata import version
-
-        typer.echo(f"madlinq {version('madlinq')}")
+        typer.echo(f"madlinq {ml.__version__}")
         raise typer.Exit
 
 

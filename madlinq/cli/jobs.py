@@ -6,7 +6,7 @@ import functools
 import inspect
 import math
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, is_dataclass
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -107,13 +107,10 @@ def _reporting(path: str | None) -> Iterator[Callable[[JobReport], object]]:
 def parse_budget(text: str) -> float | str:
     if text == "all":
         return text
-    try:
-        share = float(text)
-    except ValueError:
-        share = math.nan
-    if not 0 <= share < math.inf:
-        raise ValueError(f"--check takes a share such as 0.05, or 'all', not {text!r}")
-    return share
+    with suppress(ValueError):
+        if 0 <= (share := float(text)) < math.inf:
+            return share
+    raise ValueError(f"--check takes a share such as 0.05, or 'all', not {text!r}")
 
 
 def _public(value: Any) -> Any:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import sys
+from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -83,11 +84,9 @@ def _parameter(text: str) -> tuple[str, str]:
 def _size(text: str) -> int:
     from dask.utils import parse_bytes
 
-    try:
+    with suppress(ValueError, OverflowError):
         if (size := parse_bytes(text)) > 0:
             return size
-    except (ValueError, OverflowError):
-        pass
     raise ValueError(f"--partition-size takes a size such as 32MB, not {text!r}")
 
 

@@ -52,9 +52,10 @@ def recommend(
         best = ml.learn.recommend(R, k).compute(**options).tocoo()
     show("ratings", f"{R.shape[1]:,} users, {R.shape[0]:,} items")
     order = np.lexsort((best.row, -best.data, best.col))
+    cols = best.col[order]
     table = {
-        "user": results.named(R.col_labels, best.col[order]),
-        "rank": results.ranks(best.col[order]),
+        "user": results.named(R.col_labels, cols),
+        "rank": np.arange(1, len(cols) + 1) - np.searchsorted(cols, cols),  # For that user.
         "item": results.named(R.row_labels, best.row[order]),
         "score": best.data[order],
     }

@@ -37,13 +37,6 @@ def named(labels: NDArray[Any] | None, places: NDArray[Any]) -> NDArray[Any]:
     return places if labels is None else labels[places]
 
 
-def ranks(groups: NDArray[Any]) -> NDArray[Any]:
-    """The place, from 1, of each row within its group. The groups are sorted."""
-    import numpy as np
-
-    return np.arange(1, len(groups) + 1) - np.searchsorted(groups, groups)
-
-
 def write(path: str, **columns: NDArray[Any]) -> None:
     from madlinq.io import absolute, table_writer, targets
 

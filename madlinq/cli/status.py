@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import Annotated, Any
 
 import typer
@@ -57,78 +57,73 @@ def _print(address: str, overview: dict[str, Any]) -> None:
     show("nodes", f"{len(nodes)}, with {threads} thread(s) and {size(memory)}")
     show("jobs", ", ".join(f"{count} {state}" for state, count in counts.items()))
     _table(
-        ("NODE", "STATE", "CPU", "MEMORY", "ON DISK", "ADDRESS"),
-        [
-            (
-                node["name"],
-                node["state"],
-                f"{node['cores']:.1f} of {node['threads']}",
-                f"{size(node['memory_bytes'])} of {size(node['memory'])}",
-                size(node["disk_bytes"]),
-                node["address"],
-            )
-            for node in nodes
-        ],
+        {
+            "NODE": node["name"],
+            "STATE": node["state"],
+            "CPU": f"{node['cores']:.1f} of {node['threads']}",
+            "MEMORY": f"{size(node['memory_bytes'])} of {size(node['memory'])}",
+            "ON DISK": size(node["disk_bytes"]),
+            "ADDRESS": node["address"],
+        }
+        for node in nodes
     )
     _table(
-        ("JOB", "STATE", "DONE", "TIME", "STEPS", "REDONE", "FAULTS", "NAME"),
-        [
-            (
-                job["id"],
-                "waiting" if job["waiting"] else job["state"],
-                f"{int(100 * job['progress'])}%",
-                _duration(job["seconds"]),
-                *(f"{job[key]:,}" for key in ("steps", "steps_redone", "faults")),
-                job["name"],
-            )
-            for job in overview["jobs"][: counts["running"] + _ENDED_JOBS]
-        ],
+        {
+            "JOB": job["id"],
+            "STATE": "waiting" if job["waiting"] else job["state"],
+            "DONE": f"{int(100 * job['progress'])}%",
+            "TIME": _duration(job["seconds"]),
+            "STEPS": f"{job['steps']:,}",
+            "REDONE": f"{job['steps_redone']:,}",
+            "FAULTS": f"{job['faults']:,}",
+            "NAME": job["name"],
+        }
+        for job in overview["jobs"][: counts["running"] + _ENDED_JOBS]
     )
-    waiting = [(job["id"], job["waiting"]) for job in overview["jobs"] if job["waiting"]]
-    _table(("JOB", "WAITS BECAUSE"), waiting)
+    waiting = [job for job in overview["jobs"] if job["waiting"]]
+    _table({"JOB": job["id"], "WAITS BECAUSE": job["waiting"]} for job in waiting)
     long = [step for step in overview["running"] if step["seconds"] >= _LONG_S]
     _table(
-        ("JOB", "STATE", "FOR", "NODE", "LONG STEP"),
-        [
-            (
-                *(step["job"] or "", "abandoned" if step["abandoned"] else "running"),
-                *(_duration(step["seconds"]), step["node"], step["operation"]),
-            )
-            for step in long[:_LONG_STEPS]
-        ],
+        {
+            "JOB": step["job"] or "",
+            "STATE": "abandoned" if step["abandoned"] else "running",
+            "FOR": _duration(step["seconds"]),
+            "NODE": step["node"],
+            "LONG STEP": step["operation"],
+        }
+        for step in long[:_LONG_STEPS]
     )
     _table(
-        ("STATE", "KIND", "SHAPE", "DTYPE", "SIZE", "COPIES", "PUBLISHED AS"),
-        [
-            (
-                *(each["state"], each["kind"], " × ".join(f"{n:,}" for n in each["shape"]) or "1"),
-                *(
-                    each["dtype"],
-                    size(each["bytes"]),
-                    "?" if each["copies"] is None else each["copies"],
-                    each["name"],
-                ),
-            )
-            for each in overview["published"]
-        ],
+        {
+            "STATE": each["state"],
+            "KIND": each["kind"],
+            "SHAPE": " × ".join(f"{n:,}" for n in each["shape"]) or "1",
+            "DTYPE": each["dtype"],
+            "SIZE": size(each["bytes"]),
+            "COPIES": "?" if each["copies"] is None else each["copies"],
+            "PUBLISHED AS": each["name"],
+        }
+        for each in overview["published"]
     )
     for state in ("returning", "lost"):
         troubled = [x for x in overview["published"] if x["state"] == state and x["trouble"]]
-        _table((state.upper(), "BECAUSE"), [(x["name"], x["trouble"]) for x in troubled])
+        _table({state.upper(): x["name"], "BECAUSE": x["trouble"]} for x in troubled)
     troubles = [event for event in overview["events"] if event["kind"] not in _ROUTINE]
     _table(
-        ("AGO", "TROUBLE", "DETAIL"),
-        [
-            (_duration(-e["time_s"]), e["kind"], ": ".join(filter(None, (e["node"], e["text"]))))
-            for e in troubles[-_EVENTS:]
-        ],
+        {
+            "AGO": _duration(-event["time_s"]),
+            "TROUBLE": event["kind"],
+            "DETAIL": ": ".join(filter(None, (event["node"], event["text"]))),
+        }
+        for event in troubles[-_EVENTS:]
     )
 
 
-def _table(head: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
-    if not rows:
+def _table(rows: Iterable[dict[str, object]]) -> None:
+    """Each row has its cells under their headings."""
+    if not (rows := list(rows)):
         return
-    cells = [[printable(str(cell)) for cell in row] for row in (head, *rows)]
+    cells = [list(rows[0]), *([printable(str(cell)) for cell in row.values()] for row in rows)]
     widths = [min(_CELL, max(map(len, column))) for column in zip(*cells, strict=True)]
     typer.echo()
     for row in cells:
