@@ -4,26 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from madlinq.errors import InputError
 from madlinq.io import files, ids, sources
-from madlinq.io.entries import sides
-from madlinq.io.layouts import Labelled, Tiling
+from madlinq.io.entries import Listing, sides
+from madlinq.io.layouts import Labelled
 from madlinq.io.pieces import Piece, piece_bytes
 from madlinq.io.text import sniffing
 from madlinq.io.text.dialect import Dialect
 from madlinq.io.text.lines import NOT_TEXT, Lines, Text, at_row, is_garbled
-from madlinq.io.text.options import TextOptions
 from madlinq.io.triples import Triples, assemble, both_ways
 
 
-def read_adjacency(
-    path: str, directed: bool, tiling: Tiling, labels: Any, options: TextOptions
-) -> Labelled:
+def read_adjacency(listing: Listing, directed: bool) -> Labelled:
+    path, tiling, labels, _, options = listing
+
     def pieces() -> Iterator[Piece[Triples]]:
         for file in sources.part_files(path):
             with Text(file, options.get("encoding")) as text:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from madlinq.io import (
     ambiguity,
@@ -26,6 +26,16 @@ from madlinq.io.text.options import TextOptions
 from madlinq.io.triples import Side, Triples, assemble, both_ways
 
 _ADJACENCY = "; if each line lists a vertex and then its neighbours, pass adjacency=True"
+
+
+class Listing(NamedTuple):
+    """A list in one file or several, with what the caller says of it."""
+
+    path: str
+    tiling: Tiling
+    labels: Any
+    dtype: Any
+    options: TextOptions
 
 
 def sides(shape: tuple[int, ...] | None, labels: Any, square: bool) -> tuple[Side, Side]:
@@ -55,16 +65,13 @@ def _triples(escaped: bool, columns: Parsed) -> Triples:
 
 
 def _read(
-    path: str,
+    listing: Listing,
     columns: Sequence[Column | None],
     choose: Callable[[Head], list[int]],
-    tiling: Tiling,
-    labels: Any,
-    dtype: Any,
-    options: TextOptions,
     graph: bool = False,
     directed: bool = True,
 ) -> Labelled:
+    path, tiling, labels, dtype, options = listing
     fixed = sides(tiling.shape, labels, graph)
     named = any(isinstance(column, str) for column in columns)
     table = Table(path, options, piece_bytes(tiling.cluster), named=named)
@@ -107,36 +114,21 @@ def _checked(name: str, column: Any) -> Column:
         raise TypeError(f"{name}= takes a column's name or position, not {column!r}") from None
 
 
-def read_entries(
-    path: str,
-    columns: tuple[Column, Column, Column | None],
-    tiling: Tiling,
-    labels: Any,
-    dtype: Any,
-    options: TextOptions,
-) -> Labelled:
+def read_entries(listing: Listing, columns: tuple[Column, Column, Column | None]) -> Labelled:
     names = ("row", "col") if columns[2] is None else ("row", "col", "value")
     wanted = list(map(_checked, names, columns))
-    choose = partial(column_roles.of_entries, wanted=wanted, index=options.get("index"))
-    with sources.steady(path):
-        return _read(path, wanted, choose, tiling, labels, dtype, options)
+    choose = partial(column_roles.of_entries, wanted=wanted, index=listing.options.get("index"))
+    with sources.steady(listing.path):
+        return _read(listing, wanted, choose)
 
 
 def read_edges(
-    path: str,
-    columns: tuple[Column | None, ...],
-    weighted: bool | None,
-    sure: bool,
-    directed: bool,
-    tiling: Tiling,
-    labels: Any,
-    dtype: Any,
-    options: TextOptions,
+    listing: Listing, columns: Sequence[Any], weighted: bool | None, sure: bool, directed: bool
 ) -> Labelled:
     """``columns`` are the source, the target and the weight."""
     named = zip(("source", "target", "weight"), columns, strict=True)
     given = [None if x is None else _checked(name, x) for name, x in named]
-    index = options.get("index")
+    index = listing.options.get("index")
     choose = partial(column_roles.of_edges, given=given, weighted=weighted, index=index, sure=sure)
-    with sources.steady(path):
-        return _read(path, given, choose, tiling, labels, dtype, options, True, directed)
+    with sources.steady(listing.path):
+        return _read(listing, given, choose, True, directed)

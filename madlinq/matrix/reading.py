@@ -99,14 +99,12 @@ def read_edges(
     from madlinq.io.text.options import check_options
 
     tiling, options = tiling_for(tile, block, shape), check_options(options)
+    listing = entries.Listing(io.absolute(path), tiling, labels, dtype, options)
     columns = source, target, weight
     if not adjacency:
-        sure = adjacency is not None
-        found = entries.read_edges(
-            io.absolute(path), columns, weighted, sure, directed, tiling, labels, dtype, options
-        )
+        found = entries.read_edges(listing, columns, weighted, adjacency is not None, directed)
     elif not weighted and columns == (None, None, None):
-        found = read_adjacency(io.absolute(path), directed, tiling, labels, options)
+        found = read_adjacency(listing, directed)
     else:
         raise ValueError("adjacency lists have no weights, and no columns to choose from")
     return as_labelled(found, tiling, dtype)
@@ -136,10 +134,8 @@ def read_entries(
     from madlinq.io.text.options import check_options
 
     tiling, options = tiling_for(tile, block, shape), check_options(options)
-    found = entries.read_entries(
-        io.absolute(path), (row, col, value), tiling, labels, dtype, options
-    )
-    return as_labelled(found, tiling, dtype)
+    listing = entries.Listing(io.absolute(path), tiling, labels, dtype, options)
+    return as_labelled(entries.read_entries(listing, (row, col, value)), tiling, dtype)
 
 
 def tiling_for(tile: Size, block: Size, shape: Shape | None) -> io.Tiling:

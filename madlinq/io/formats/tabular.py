@@ -37,7 +37,7 @@ def read(path: str, tiling: Tiling, dtype: Any = None, **given: Any) -> Labelled
     if head and names in (INDEXED, LABELLED) and "header" not in options:
         if names == INDEXED and tiling.shape is None:
             tiling = tiling._replace(shape=_extent(Table(path, options, size), head))
-        return entries.read_entries(path, (0, 1, 2), tiling, None, dtype, options)
+        return entries.read_entries(entries.Listing(path, tiling, None, dtype, options), (0, 1, 2))
     if not head or not (head.rows or head.schema or head.is_own):
         raise tables.no_rows(path)
     ambiguity.check_decimal_commas(head, options)
