@@ -21,7 +21,7 @@ from madlinq.io.triples import assemble
 from madlinq.ops import generators
 from madlinq.ops.blocks import Dense
 from madlinq.ops.programs import retiling
-from madlinq.ops.programs.sources import generate
+from madlinq.ops.programs.sources import generate, upload
 from madlinq.plan.layout import Axis, Layout
 from madlinq.plan.stage import Expr
 from madlinq.plan.tiling import as_plane
@@ -40,9 +40,7 @@ def read_frame(
     labels: tuple[Any, Any] | None,
     dtype: np.dtype[Any] | None,
     tiling: Tiling,
-    upload: Callable[[Dense], Expr],
 ) -> Labelled:
-    """``upload`` takes the numbers of a dense table that is in memory."""
     table = _as_table(frame)
     if col is None and value is None:
         if labels is not None:
@@ -50,7 +48,7 @@ def read_frame(
                 "a dense table has labels of its own; .loc[labels] puts its rows in another "
                 "order, and .with_labels() renames them where they stand"
             )
-        return _dense(table, row, tiling, dtype, upload)
+        return _dense(table, row, tiling, dtype)
     if row is None or col is None:
         raise ValueError("a list of entries needs both row= and col=")
     wanted = [row, col] if value is None else [row, col, value]
@@ -131,13 +129,7 @@ def _blame(top: int, row: int, cause: str) -> InputError:
     return files.unreadable(_FRAME, cause if row < 0 else f"row {top + row}: {cause}")
 
 
-def _dense(
-    table: Any,
-    row: Hashable,
-    tiling: Tiling,
-    dtype: np.dtype[Any] | None,
-    upload: Callable[[Dense], Expr],
-) -> Labelled:
+def _dense(table: Any, row: Hashable, tiling: Tiling, dtype: np.dtype[Any] | None) -> Labelled:
     names = columns.names_of(table)
     if row is None and isinstance(table, pa.Table):
         stored = (table.schema.pandas_metadata or {}).get("index_columns", [])
@@ -151,8 +143,9 @@ def _dense(
     convert = partial(columns.as_slab, naming, places, dtype)
     if not _is_dask(table):
         (slab,) = pieces.looked([Piece(lambda: table, partial(_blame, 0))], convert)
-        tiling.layout(_FRAME, slab.numbers.shape, slab.numbers.dtype)
-        return Labelled(upload(slab.numbers), 2, slab.labels, every[places])
+        layout = tiling.layout(_FRAME, slab.numbers.shape, slab.numbers.dtype)
+        expr = upload(slab.numbers, layout.rows, layout.cols)
+        return Labelled(expr, 2, slab.labels, every[places])
     from madlinq.interop.partitions import computed
 
     slabs = computed(_FRAME, table.to_delayed(), partial(_agreeing, names, convert), _outline)

@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from madlinq.interop import importing
-from madlinq.matrix.creation import from_array
 from madlinq.matrix.matrix import Matrix
 from madlinq.matrix.reading import as_labelled, tiling_for
 from madlinq.plan.tiling import Size
@@ -34,9 +33,7 @@ def from_frame(
     or by the column that ``row`` names.
     """
     tiling, dtype = tiling_for(tile, block, shape), None if dtype is None else np.dtype(dtype)
-    found = importing.read_frame(
-        frame, row, col, value, labels, dtype, tiling, lambda x: from_array(x, tile, block)._expr
-    )
+    found = importing.read_frame(frame, row, col, value, labels, dtype, tiling)
     return as_labelled(found, tiling, dtype)
 
 
