@@ -89,7 +89,9 @@ def _read(
         found = arcs if directed else (piece.then(both_ways) for piece in arcs)
         return assemble(path, found, tiling, fixed, square=graph, spelled=table.spelled)
 
-    matrix = table.exactly(read, Wanted(fields[:2], fields[2:], dtype, advice=_ADJACENCY * graph))
+    typed = bool(head and head.header == LABELLED and not graph and fixed[0] is fixed[1] is None)
+    wanted = Wanted(fields[:2], fields[2:], dtype, typed=typed, advice=_ADJACENCY * graph)
+    matrix = table.exactly(read, wanted)
     if not head:
         return matrix
     if "skip" not in options and "header" not in options:

@@ -2,6 +2,7 @@
 
 Ids are Arrow arrays of int64, uint64 or text. Text counts as an integer only if it is spelled as
 Python would spell it, so "007" stays apart from "7", and an integer can always become text again.
+The labels of a matrix in Parquet may also be fractions or dates.
 """
 
 from __future__ import annotations
@@ -54,13 +55,19 @@ def as_ids(values: Any) -> Ids:
     if pa.types.is_timestamp(values.type) and values.type.tz:
         values = values.cast(pa.timestamp(values.type.unit, "UTC"))
     try:
-        text = values.cast(TEXT)
+        text = as_text(values)
     except pa.ArrowException:
         raise BadRow(0, f"ids of type {values.type} are neither text nor integers") from None
     is_decimal = pa.types.is_decimal(values.type)
-    if is_decimal or pa.types.is_temporal(values.type):  # One id, whatever its scale or unit.
-        text = pc.replace_substring_regex(text, r"(\.\d*[1-9])0+(Z?)$|\.0+(Z?)$", r"\1\2\3")
     return parsed(pc.replace_substring_regex(text, r"^0\.?E.*", "0")) if is_decimal else text
+
+
+def as_text(values: Any) -> Ids:
+    """One spelling for an id, whatever its scale or unit."""
+    text = values.cast(TEXT)
+    if pa.types.is_decimal(values.type) or pa.types.is_temporal(values.type):
+        text = pc.replace_substring_regex(text, r"(\.\d*[1-9])0+(Z?)$|\.0+(Z?)$", r"\1\2\3")
+    return text.fill_null("") if text.null_count else text
 
 
 def readable(values: Any, field: Any) -> Any:
@@ -118,10 +125,11 @@ def _integers(values: Any) -> Ids | None:
 
 def joined(parts: Sequence[Ids]) -> Ids:
     """Ids end to end, in the narrowest type that holds them all."""
+    parts = [part for part in parts if len(part)]
     if len({part.type for part in parts}) < 2:
         return pa.concat_arrays(parts) if parts else pa.array([], pa.int64())
-    natural = all(part.type != TEXT and (pc.min(part).as_py() or 0) >= 0 for part in parts)
-    return pa.concat_arrays([part.cast(pa.uint64() if natural else TEXT) for part in parts])
+    natural = all(pa.types.is_integer(x.type) and pc.min(x).as_py() >= 0 for x in parts)
+    return pa.concat_arrays([x.cast(pa.uint64()) if natural else as_text(x) for x in parts])
 
 
 def _span(ids: Ids, count: int) -> range:
@@ -133,7 +141,7 @@ def _span(ids: Ids, count: int) -> range:
 
 
 def distinct(ids: Ids) -> Ids:
-    if ids.type == TEXT:
+    if not pa.types.is_integer(ids.type):
         return pc.unique(ids)
     if not (span := _span(ids, len(ids))):
         return pa.array(hashing.unique(ids.to_numpy()))
@@ -176,7 +184,7 @@ def _matching(ids: Ids, kind: Any) -> Ids:
     if kind != TEXT and ids.type == TEXT and (integers := whole(ids)) is not None:
         ids = integers
     if kind in (TEXT, ids.type) or (ids.type == pa.int64() and (pc.min(ids).as_py() or 0) >= 0):
-        return ids.cast(kind)
+        return as_text(ids) if kind == TEXT else ids.cast(kind)
     low = -(1 << 63) if kind == pa.int64() else 0
     texts, held = map(str, ids.to_pylist()), range(low, low + (1 << 64))
     return pa.array([int(x) if _is_plain(x) and int(x) in held else None for x in texts], kind)
@@ -204,7 +212,7 @@ def _looked_up(ids: Ids, labels: Ids) -> Dense:
         table[labels.to_numpy() - span.start] = np.arange(len(labels))
         offsets = (ids.to_numpy() - span.start).view(np.uint64)
         return np.asarray(table.take(np.minimum(offsets, len(span)).view(np.int64)))
-    if labels.type != TEXT and not ids.null_count:
+    if pa.types.is_integer(labels.type) and not ids.null_count:
         wanted, known = ids.to_numpy(), labels.to_numpy()
         if len(known) <= 2 * len(wanted):
             return hashing.index_in(wanted, known)

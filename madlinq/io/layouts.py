@@ -5,7 +5,6 @@ from __future__ import annotations
 import operator
 import sys
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
@@ -92,12 +91,3 @@ def _cut(
     if max(rows.count, 1) * max(cols.count, 1) > MAX_VERTICES:
         raise unreadable(path, f"its shape {shape} has over {MAX_VERTICES:,} tiles")
     return rows, cols
-
-
-def typed(labels: NDArray[Any]) -> NDArray[Any]:
-    """Labels of dtype object as numbers, if one dtype holds them all exactly."""
-    for dtype in (np.int64, np.uint64, float) if labels.dtype == object and len(labels) else ():
-        with suppress(TypeError, ValueError, OverflowError):
-            if ((numbers := labels.astype(dtype)) == labels).all():
-                return numbers
-    return labels

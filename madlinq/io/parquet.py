@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -17,6 +17,7 @@ import pyarrow.parquet as pq
 
 from madlinq.errors import InputError
 from madlinq.io import files, ids, urls
+from madlinq.io.label_types import DTYPES
 from madlinq.io.pieces import BadRow, Piece
 from madlinq.io.sources import Stamp, reopened
 from madlinq.io.sources import opened as open_source
@@ -41,6 +42,8 @@ class Schema:
     index: list[int]
     unplaced: list[int]
     """Columns from folders' names, if nothing says where they stood. They come last."""
+    notes: dict[str, str]
+    """Of the dtypes of its labels."""
 
     @property
     def has_labels(self) -> bool:
@@ -101,7 +104,18 @@ def schema(table: str, path: str, file: Any) -> Schema:
     unplaced = [k for name, k in places.items() if name not in placed]
     names = ["" if _UNNAMED(name) else name for name in sources]
     rows = [places[name] for name in index]
-    return Schema(path, names, kinds, list(sources.values()), columns, rows, unplaced)
+    dtypes = _dtypes(stored)
+    return Schema(path, names, kinds, list(sources.values()), columns, rows, unplaced, dtypes)
+
+
+def _dtypes(stored: Any) -> dict[str, str]:
+    """Those of the labels, as ``write`` notes them, or as pandas notes that of its columns."""
+    match (stored.pandas_metadata or {}).get("column_indexes"):
+        case [{"numpy_type": str(dtype), "pandas_type": kind}] if kind != "datetimetz":
+            if dtype.startswith(("float", "datetime64")):
+                return {DTYPES[1]: dtype}
+    notes = stored.metadata or {}
+    return {key: notes[key.encode()].decode("latin-1") for key in DTYPES if key.encode() in notes}
 
 
 def _folder_value(text: str, kind: str | None) -> Any:
@@ -138,16 +152,23 @@ def as_numbers(column: Any, name: str, dtype: np.dtype[Any] | None = None) -> De
     return numbers
 
 
-def _labels(values: Any) -> Any:
-    """Those of a dense table need not be fit for ids: they may be fractions, or have gaps."""
-    with suppress(BadRow):
+def _ids(values: Any, wanted: Wanted) -> ids.Ids:
+    kind = values.type
+    is_date = pa.types.is_date(kind) or (pa.types.is_timestamp(kind) and not kind.tz)
+    if wanted.typed and (is_date or pa.types.is_floating(kind)):
+        values = values if is_date else values.cast(pa.float64())
+        return values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
+    try:
         return ids.as_ids(values)
+    except BadRow:
+        if not wanted.dense:  # Whose labels need not be fit for ids: they may have gaps.
+            raise
     return pa.array(["" if x is None else str(x) for x in values.to_pylist()], ids.TEXT)
 
 
 def _converted(table: Any, start: int, fields: Sequence[tuple[str, Any]], wanted: Wanted) -> Parsed:
     """``fields`` has names and sources: first those of the ids."""
-    found, numbers, dtype, dense = [], [], wanted.dtype, wanted.dense
+    found, numbers, dtype = [], [], wanted.dtype
     for place, (name, source) in enumerate(fields):
         if isinstance(source, str):
             column = table[source]
@@ -159,10 +180,10 @@ def _converted(table: Any, start: int, fields: Sequence[tuple[str, Any]], wanted
         else:
             column = pa.repeat(source, len(table))
         if place < len(wanted.ids):
-            found.append(_labels(column) if dense else ids.as_ids(column))
+            found.append(_ids(column, wanted))
             continue
         numeric = column.type == pa.null() or _kind(column.type) != "text"
-        if dense and numeric and column.null_count and np.dtype(dtype).kind == "f":
+        if wanted.dense and numeric and column.null_count and np.dtype(dtype).kind == "f":
             if not pa.types.is_floating(column.type):
                 column = column.cast(pa.float64(), safe=False)
             column = column.fill_null(np.nan)

@@ -15,8 +15,9 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 
 from madlinq.io import files
-from madlinq.io.layouts import typed
+from madlinq.io.label_types import typed
 from madlinq.io.pieces import in_parallel
+from madlinq.ops.blocks import Dense
 
 _GROUP_CELLS = 1 << 20  # So that a reader can take one row group at a time.
 _BATCH_CELLS = 1 << 18
@@ -27,10 +28,21 @@ Put = Callable[[Sequence[Any]], None]
 
 def as_column(values: Any) -> Any:
     """An array as Arrow's. Labels that share no type become text."""
+    if isinstance(values, pa.Array):
+        return values
+    if (kind := values.dtype.kind) in "mM":  # Arrow would take a unit such as 10s for s.
+        values = values.astype(f"{kind}8[{np.datetime_data(values.dtype)[0]}]")
     try:
-        return values if isinstance(values, pa.Array) else pa.array(typed(values))
+        return pa.array(typed(values))
     except (pa.ArrowException, OverflowError):
         return pa.array(map(str, values))
+
+
+def as_names(labels: Dense) -> list[str]:
+    """For a header. Dates are spelled as they are in a column."""
+    if labels.dtype.kind == "M":
+        return list(as_column(labels).cast(pa.string()).fill_null("NaT").to_pylist())
+    return list(map(str, labels if labels.dtype.kind == "m" else labels.tolist()))
 
 
 def escaped(text: Any) -> Any:
@@ -53,14 +65,21 @@ def unescaped(labels: Any) -> Any:
 
 
 @contextmanager
-def writing(path: str, temporary: str, names: Sequence[str], header: bool) -> Iterator[Put]:
-    """Fill ``temporary`` in the format that ``path`` ends in. Parquet always has the names."""
+def writing(
+    path: str, temporary: str, names: Sequence[str], header: bool, notes: Any = None
+) -> Iterator[Put]:
+    """Fill ``temporary`` in the format that ``path`` ends in. Parquet always has the names.
+
+    It alone has a place for ``notes``.
+    """
     if path.lower().endswith(".parquet"):
+        if len(set(names)) < len(names):
+            raise files.unwritable(path, "several columns would have the same name; write .npz")
         with ExitStack() as stack:
             writers: list[Any] = []
 
             def put(columns: Sequence[Any]) -> None:
-                table = pa.table(list(map(as_column, columns)), names=list(names))
+                table = pa.table(list(map(as_column, columns)), list(names), metadata=notes or None)
                 if not writers:
                     writers.append(stack.enter_context(pq.ParquetWriter(temporary, table.schema)))
                 writers[0].write_table(table, max(1024, _GROUP_CELLS // max(1, len(names))))

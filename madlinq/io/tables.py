@@ -53,6 +53,10 @@ class Head:
         return self.schema.index if self.schema else []
 
     @property
+    def notes(self) -> dict[str, str]:
+        return self.schema.notes if self.schema else {}
+
+    @property
     def header(self) -> list[str]:
         return [self.names[k] for k in self.columns] if self.names else []
 

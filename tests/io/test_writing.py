@@ -14,6 +14,7 @@ from madlinq import io
 from madlinq.io.formats import npy, zarr_writer
 from madlinq.ops.programs.sources import upload
 from madlinq.plan.layout import Axis
+from tests.io.savings import dense, labels_of
 
 zarr = pytest.importorskip("zarr")
 LOAD = {".npy": np.load, ".zarr": lambda path: zarr.open_array(path)[...], ".mtx": scipy.io.mmread}
@@ -188,3 +189,39 @@ def test_labels_of_dtype_object(tmp_path, suffix):
     if suffix != ".zarr":
         with pytest.raises(ml.InputError, match="would be the same"):
             ml.eye(2).with_labels(None, np.array([1, "1"], object)).write(path)
+
+
+@pytest.mark.parametrize(
+    ("suffix", "sparse"), [(".zarr", False), (".parquet", False), (".parquet", True)]
+)
+def test_floats_and_dates_come_back_as_labels(tmp_path, suffix, sparse):
+    path, values = tmp_path / f"A{suffix}", np.array([[1.0, 2], [3, 4]])
+    dates = np.array(["1960-02-03", "2021-03-05T07:08:09.123456789"], "M8[ns]")
+    for rows, cols in [
+        (np.float32([2.1, 10]), dates),
+        (dates.astype("M8[10s]"), np.array([1, np.nan])),
+        (dates.astype("M8[D]"), dates.astype("M8[Y]")),
+    ]:
+        A = ml.from_array(sp.csr_array(values) if sparse else values)
+        A.with_labels(rows, cols).write(path)
+        back = ml.read(path)
+        np.testing.assert_array_equal(back.row_labels, rows, strict=True)
+        np.testing.assert_array_equal(back.col_labels, cols, strict=True)
+    np.testing.assert_array_equal(dense(back), values)
+
+
+def test_labels_of_pandas_and_of_parts_that_differ(tmp_path):
+    pd = pytest.importorskip("pandas")
+    days = np.array(["2020-01-01", "2020-01-02"], "M8[ns]")
+    pd.DataFrame(np.eye(2), days, days).to_parquet(tmp_path / "a.parquet")
+    assert labels_of(ml.read(tmp_path / "a.parquet")) == [days.tolist()] * 2
+    for name, labels in [("a", np.float32([0.5])), ("b", [0.1])]:
+        ml.ones(1).with_labels(labels).write(tmp_path / f"{name}.parquet")
+    assert ml.read(tmp_path).row_labels.tolist() == [0.5, 0.1]
+
+
+def test_a_table_that_could_not_be_read_is_not_written(tmp_path):
+    with pytest.raises(ml.InputError, match="missing label"):
+        ml.eye(2, sparse=True).with_labels([None, None]).write(tmp_path / "a.csv")
+    with pytest.raises(ml.InputError, match="the same name"):
+        ml.eye(2).with_labels(None, ["a", "a"]).write(tmp_path / "a.parquet")

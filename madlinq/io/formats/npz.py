@@ -18,7 +18,8 @@ import numpy as np
 
 from madlinq.io import compressed, files, sources
 from madlinq.io.formats import npy
-from madlinq.io.layouts import Labelled, Tiling, typed
+from madlinq.io.label_types import LABELS, typed
+from madlinq.io.layouts import Labelled, Tiling
 from madlinq.io.pieces import Piece, end_to_end, piece_bytes
 from madlinq.io.streaming import Writing, in_bands
 from madlinq.io.triples import Triples, assemble
@@ -28,7 +29,6 @@ from madlinq.ops.sparse.storage import index_type
 
 KEYWORDS = ("key",)
 
-_LABELS = ("row_labels", "col_labels")
 _MOST_PACKED = 1100  # Deflate shrinks nothing further.
 
 
@@ -74,7 +74,7 @@ def read(path: str, tiling: Tiling, key: str | None = None) -> Labelled:
 
 def _read(path: str, archive: zipfile.ZipFile, key: str | None, tiling: Tiling) -> Labelled:
     keys = [name[:-4] for name in archive.namelist() if name.endswith(".npy")]
-    arrays = [name for name in keys if name not in _LABELS]
+    arrays = [name for name in keys if name not in LABELS]
     if key is None and {"format", "shape", "data"} <= set(keys):
         matrix = _sparse(path, archive, tiling)
     elif key in keys or (key is None and len(arrays) == 1):
@@ -83,7 +83,7 @@ def _read(path: str, archive: zipfile.ZipFile, key: str | None, tiling: Tiling) 
         raise ValueError(f"it has the arrays {keys[:20]}; choose one with key=")
     rows, cols = (
         _labels(_whole(archive, name), length) if name in keys and key is None else None
-        for name, length in zip(_LABELS, matrix.expr.layout.shape, strict=True)
+        for name, length in zip(LABELS, matrix.expr.layout.shape, strict=True)
     )
     return replace(matrix, rows=rows, cols=cols)
 
@@ -160,7 +160,7 @@ def write(matrix: Labelled, path: str, temporary: str) -> Writing:
         else:
             with _begin(archive, "arr_0", layout.shape[: matrix.ndim], layout.dtype) as member:
                 yield from in_bands(matrix.expr, lambda band, _: member.write(band.tobytes()))
-        for key, labels in zip(_LABELS, (matrix.rows, matrix.cols), strict=True):
+        for key, labels in zip(LABELS, (matrix.rows, matrix.cols), strict=True):
             if labels is not None:
                 labels = typed(labels)
                 _put(archive, key, labels.astype(str) if labels.dtype.kind in "OT" else labels)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from operator import attrgetter
 from typing import Any
@@ -12,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from madlinq.io import ambiguity, column_roles, entries, files, ids, table_writer, tables
+from madlinq.io.label_types import DTYPES, notes_on, restored
 from madlinq.io.layouts import Labelled, Tiling
 from madlinq.io.pieces import Piece, Survey, in_parallel, look_at, looked, piece_bytes
 from madlinq.io.streaming import Writing, in_bands
@@ -37,19 +39,25 @@ def read(path: str, tiling: Tiling, dtype: Any = None, **given: Any) -> Labelled
     if head and names in (INDEXED, LABELLED) and "header" not in options:
         if names == INDEXED and tiling.shape is None:
             tiling = tiling._replace(shape=_extent(Table(path, options, size), head))
-        return entries.read_entries(entries.Listing(path, tiling, None, dtype, options), (0, 1, 2))
+        listing = entries.Listing(path, tiling, None, dtype, options)
+        return _restored(entries.read_entries(listing, (0, 1, 2)), head)
     if not head or not (head.rows or head.schema or head.is_own):
         raise tables.no_rows(path)
     ambiguity.check_decimal_commas(head, options)
     naming, numbers = column_roles.of_dense(head, options.get("index"))
     if head.text and head.text.header and is_garbled("".join(names)):
         raise head.text.header.fault(NOT_TEXT)
-    wanted = Wanted(naming, numbers, dtype, dense=True)
+    wanted = Wanted(naming, numbers, dtype, dense=True, typed=True)
     matrix = table.exactly(partial(_dense, path, head, wanted, tiling), wanted)
     if head.text and "index" not in options and not head.is_own:
         ambiguity.check_totals(path, matrix)
     files.LOG.info("%s", head.describe(labels=naming, numbers=numbers))
-    return matrix
+    return _restored(matrix, head)
+
+
+def _restored(matrix: Labelled, head: Head) -> Labelled:
+    rows, cols = restored(matrix.rows, head.notes, 0), restored(matrix.cols, head.notes, 1)
+    return replace(matrix, rows=rows, cols=cols)
 
 
 def _extent(table: Table, head: Head) -> tuple[int, ...]:
@@ -93,15 +101,14 @@ def _loaded(piece: Piece[Parsed]) -> tuple[Parsed, Callable[[], Dense] | None]:
 
 
 def _joined(levels: list[ids.Ids]) -> ids.Ids:
-    texts = [level.cast(ids.TEXT) for level in levels]
-    return pc.binary_join_element_wise(*texts, pa.scalar(", ", ids.TEXT))
+    return pc.binary_join_element_wise(*map(ids.as_text, levels), pa.scalar(", ", ids.TEXT))
 
 
 def _labels(head: Head, rows: ids.Ids | None, numbers: Fields) -> list[Dense | None]:
     """Of the rows and of the columns. Where a format must have some, 0, 1, 2 stand for none."""
     names, own = [head.name(k) for k in numbers], head.is_own
     cols = pa.array(names, ids.TEXT) if head.names else None
-    cols = ids.parsed(cols) if head.names and all(names) else cols
+    cols = ids.parsed(cols) if head.names and all(names) and DTYPES[1] not in head.notes else cols
     axes = [rows, cols]
     numbered = [x is not None and x.equals(pa.array(np.arange(len(x)))) for x in axes]
     if own or (head.schema and rows is None):
@@ -138,9 +145,9 @@ def _write_rows(matrix: Labelled, path: str, temporary: str) -> Writing:
     width = matrix.expr.layout.shape[1]
     labelled = matrix.rows is not None or matrix.cols is not None
     rows = _arrow(matrix.rows)
-    names = list(map(str, range(width) if matrix.cols is None else matrix.cols.tolist()))
+    names = table_writer.as_names(np.arange(width) if matrix.cols is None else matrix.cols)
     names = [LABELLED[0]] * labelled + (names if matrix.ndim == 2 else ["value"])
-    with table_writer.writing(path, temporary, names, labelled) as put:
+    with table_writer.writing(path, temporary, names, labelled, notes_on(matrix)) as put:
 
         def take(band: Dense, top: int) -> None:
             index = [_taken(rows, np.arange(top, top + len(band)))] if labelled else []
@@ -154,14 +161,17 @@ def _write_entries(matrix: Labelled, path: str, temporary: str) -> Writing:
     layout = matrix.expr.layout
     labelled = matrix.rows is not None or matrix.cols is not None
     labels = _arrow(matrix.rows), _arrow(matrix.cols)
-    for each in labels:
-        if each is not None and (label := ids.repeated(each)) is not None:
+    for each in filter(None, labels):
+        label = ids.repeated(each)
+        if each.null_count or label is not None:
             cause = f"the label {label!r} is repeated, so a list of entries would merge its lines"
+            cause = "a list of entries cannot have a missing label" if each.null_count else cause
             raise files.unwritable(path, f"{cause}; write .npz, or use .with_labels()")
     # With labels every row must be listed; with indices, the last one is enough.
     firsts = [0 if labelled else max(length - 1, 0) for length in layout.shape]
     unseen = [np.ones(n - first, bool) for n, first in zip(layout.shape, firsts, strict=True)]
-    with table_writer.writing(path, temporary, LABELLED if labelled else INDEXED, True) as put:
+    names = LABELLED if labelled else INDEXED
+    with table_writer.writing(path, temporary, names, True, notes_on(matrix)) as put:
 
         def add(i: Dense, j: Dense, values: Dense) -> None:
             for places, first, mask in zip((i, j), firsts, unseen, strict=True):

@@ -12,7 +12,8 @@ import numpy as np
 from madlinq.io import files, groups, remote, sources, targets, urls
 from madlinq.io.arrays import Stored
 from madlinq.io.formats import zarr_storage, zarr_writer
-from madlinq.io.formats.zarr_storage import LABELS, metadata_of
+from madlinq.io.formats.zarr_storage import metadata_of
+from madlinq.io.label_types import LABELS, restored
 from madlinq.io.layouts import Labelled, Tiling
 from madlinq.io.packing import Packing
 from madlinq.ops.blocks import Dense
@@ -70,7 +71,8 @@ class _Hierarchy:
     def labels(self, array: Any) -> list[Dense | None]:
         folder = array.path.rpartition("/")[0]
         array = self._held[array.path]  # As it was when it was stamped.
-        own = list(map(_labels, map(array.attrs.get, LABELS), array.shape))
+        listed = map(_labels, map(array.attrs.get, LABELS), array.shape)
+        own = [restored(labels, array.attrs, axis) for axis, labels in enumerate(listed)]
         names = array.attrs.get("_ARRAY_DIMENSIONS", getattr(array.metadata, "dimension_names", ()))
         return [
             self._coordinates(folder, name, length) if labels is None else labels
@@ -91,7 +93,8 @@ def _labels(listed: Any, length: int) -> Dense | None:
     if not isinstance(listed, list) or len(listed) != length:
         raise ValueError(f"its attributes have labels that do not fit an axis of length {length:,}")
     labels = np.array(listed, object)
-    return np.array(listed) if all(type(x) is int and abs(x) < 2**63 for x in listed) else labels
+    whole = listed and all(type(x) is int and abs(x) < 2**63 for x in listed)
+    return np.array(listed) if whole else labels
 
 
 def check_target(path: str) -> None:

@@ -20,9 +20,6 @@ from madlinq.io.remote import Version
 from madlinq.ops.blocks import Dense
 from madlinq.plan.tiling import as_plane
 
-LABELS = ("row_labels", "col_labels")
-"""The attributes that hold them."""
-
 
 def metadata_of(path: str) -> str | None:
     return next(filter(sources.is_file, (f"{path}/{x}" for x in ("zarr.json", ".zarray"))), None)

@@ -14,7 +14,8 @@ from typing import Any
 import numpy as np
 
 from madlinq.io import files, remote, sources, targets, urls
-from madlinq.io.formats.zarr_storage import LABELS, library, metadata_of
+from madlinq.io.formats.zarr_storage import library, metadata_of
+from madlinq.io.label_types import LABELS, notes_on
 from madlinq.io.layouts import Labelled
 from madlinq.io.streaming import Writing, block_writer, cut_into, stream
 from madlinq.ops.blocks import Dense
@@ -42,7 +43,7 @@ def _chunked(matrix: Labelled, path: str) -> tuple[Expr, dict[str, Any]]:
 
 def _metadata(matrix: Labelled, spec: Any, naming: str = "default") -> Any:
     labels = zip(LABELS, (matrix.rows, matrix.cols), strict=True)
-    notes = {key: _as_json(x) for key, x in labels if x is not None}
+    notes = {key: _as_json(x) for key, x in labels if x is not None} | notes_on(matrix)
     return _create(naming, attributes=notes, **spec)[1]["zarr.json"]
 
 
@@ -124,9 +125,15 @@ def _region(origin: Origin, shape: tuple[int, ...]) -> tuple[slice, ...]:
 
 
 def _as_json(labels: Dense) -> list[Any]:
-    """Integers and text stay as they are. Dates and the like become text."""
-    plain = (labels if labels.dtype.kind in "iuO" else labels.astype(str)).tolist()
-    return [int(x) if isinstance(x, int | np.integer) else str(x) for x in plain]
+    """Numbers that JSON has, and text, stay as they are. Dates, NaN and the like become text."""
+
+    def plain(x: Any) -> Any:
+        if isinstance(x, int | np.integer):
+            return int(x)
+        return x if isinstance(x, float) and math.isfinite(x) else str(x)
+
+    listed = (labels if labels.dtype.kind in "iufO" else labels.astype(str)).tolist()
+    return list(map(plain, listed))
 
 
 def _regular(expr: Expr) -> Expr:

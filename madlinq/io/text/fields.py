@@ -57,6 +57,8 @@ class Wanted:
     """Without one, text gives doubles, and Parquet its own types."""
     dense: bool = False
     """Whether numbers may be missing, and ids are labels, which may be any text."""
+    typed: bool = False
+    """Whether ids may be fractions or dates, where a column has such a type."""
     advice: str = ""
     """What to add if a line has the wrong number of fields."""
 
