@@ -21,6 +21,10 @@ class Side(NamedTuple):
     @property
     def names(self) -> list[str]:
         labels = self.matrix.col_labels if self.axis else self.matrix.row_labels
+        if labels is not None and labels.dtype.kind in "fM":  # As in a file that has them as text.
+            from madlinq.io import ids, table_writer
+
+            return list(ids.as_text(table_writer.as_column(labels)).to_pylist())
         return [] if labels is None else list(map(str, labels.tolist()))
 
     @property

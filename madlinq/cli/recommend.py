@@ -61,5 +61,6 @@ def recommend(
     }
     if output is not None:
         return results.write(output, **table)
-    rows = zip(*(each[:top].tolist() for each in table.values()), strict=True)
+    *named, scores = table.values()
+    rows = zip(*named, scores[:top].tolist(), strict=False)
     results.display(list(table), rows, len(order))

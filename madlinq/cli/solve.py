@@ -169,5 +169,6 @@ def _show_entries(x: ml.Matrix, options: dict[str, Any]) -> None:
     first = first if isinstance(first, np.ndarray) else first.toarray()
     for number, row in enumerate(first.reshape(len(first), -1)):
         entries = "  ".join(f"{entry:< 13.6g}" for entry in row)
-        name = number if x.row_labels is None else repr(x.row_labels.item(number))
+        name = number if x.row_labels is None else x.row_labels[number]
+        name = repr(str(name)) if isinstance(name, str) else name
         show(f"x[{name}]", (entries + " ..." * (corner.shape[1:] != x.shape[1:])).rstrip())

@@ -56,3 +56,11 @@ def test_unrelated_names_are_paired_by_position(madlinq, names):
 def test_printed_unknowns_have_their_labels(madlinq):
     save("sparse.csv", A, ["p", "q", "r"], ["z", "y", "x"])
     assert "x['z']           0.375" in madlinq("solve", "sparse.csv").output
+
+
+@pytest.mark.parametrize("labels", [np.array([1.0, 2]), np.array(["2020", "2021"], "M8[ns]")])
+def test_floats_and_dates_are_compared_with_their_text(madlinq, labels):
+    ml.eye(2).with_labels(labels).write("A.parquet")
+    text = [1, 2] if labels.dtype == float else ["2020-01-01 00:00:00", "2021-01-01 00:00:00"]
+    ml.ones(2).with_labels(text[::-1]).write("b.csv")
+    assert "their labels differ" in madlinq("solve", "A.parquet", "b.csv").stderr
