@@ -25,15 +25,13 @@ import pyarrow as pa
 from madlinq.backend import allocator
 from madlinq.errors import InputError
 from madlinq.ops.blocks import Dense
-from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.copying import as_slice
 from madlinq.ops.copying import pieces as overlaps
 from madlinq.ops.operation import tile_op
 from madlinq.ops.programs.sources import sent, upload
-from madlinq.ops.tile import Tiles
+from madlinq.ops.tile import Tiles, recomputed
 from madlinq.plan.cluster import Cluster
 from madlinq.plan.layout import Axis, Layout
-from madlinq.plan.program import Program
 from madlinq.plan.sparse_tiling import capped
 from madlinq.plan.stage import Expr, Stage
 
@@ -223,7 +221,7 @@ def joined(
     if not travel or sum(aid.nbytes for aid in aids) > on.memory // 4:
         return sent(lambda rows, cols: parts[rows.start, cols.start](*aids), layout)
     inputs = [upload(aid, *map(Axis.whole, aid.shape)) for aid in aids]
-    return Expr(Stage.call(_LOAD, inputs, {"layout": layout, "loads": parts}, [layout]))
+    return Expr(Stage.call(_load, inputs, {"layout": layout, "loads": parts}, [layout]))
 
 
 def _part(load: Callable[..., Dense], rows: slice, cols: slice, *aids: Dense) -> Dense:
@@ -238,11 +236,9 @@ def parse(like: Dense, *aids: Dense, load: Callable[..., Dense]) -> Dense:
     return block
 
 
+@recomputed("map")
 def _load(*aids: Tiles, layout: Layout, loads: Loads) -> Tiles:
     A = Tiles.of(layout)
     for i, j in A.indices():
         A[i, j] = parse(A[i, j], *(aid[0] for aid in aids), load=loads[A[i, j].origin])
     return A
-
-
-_LOAD = Program(_load, Tiles, "map", check=RECOMPUTE)

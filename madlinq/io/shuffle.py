@@ -20,13 +20,11 @@ import numpy as np
 from madlinq.errors import InputError
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Dense, Sparse
-from madlinq.ops.checking.claims import RECOMPUTE
 from madlinq.ops.dtypes import widened
 from madlinq.ops.operation import FLOPS_PER_ENTRY, tile_op
 from madlinq.ops.sparse.storage import index_type
-from madlinq.ops.tile import Tile, Tiles
+from madlinq.ops.tile import Tile, Tiles, recomputed
 from madlinq.plan.layout import Axis, Layout
-from madlinq.plan.program import Program
 from madlinq.plan.stage import Expr, Stage
 from madlinq.plan.tile_type import TileType
 
@@ -142,6 +140,7 @@ def _edges(starts: Dense, tiles: range) -> Dense:
     return starts[tiles.start : tiles.stop + 1]
 
 
+@recomputed("light")
 def _shuffle(
     entries: Tiles, layout: Layout, boxes: Sequence[Box], pattern: bool, name: str
 ) -> Tiles:
@@ -178,9 +177,6 @@ def _shuffle(
     return A
 
 
-_SHUFFLE = Program(_shuffle, Tiles, "light", check=RECOMPUTE)
-
-
 def covering(axis: Axis, low: int, high: int) -> range:
     """The tiles that hold the indices from ``low`` to ``high``."""
     start, stop = np.searchsorted(axis.starts, [low, high], "right").tolist()
@@ -194,4 +190,4 @@ def shuffled(entries: Expr, layout: Layout, boxes: Sequence[Box], pattern: bool,
         empty[rows.start : rows.stop, cols.start : cols.stop] = False
     layout = layout.with_empty(empty)
     params = {"layout": layout, "boxes": list(boxes), "pattern": pattern, "name": name}
-    return Expr(Stage.call(_SHUFFLE, [entries], params, [layout]))
+    return Expr(Stage.call(_shuffle, [entries], params, [layout]))
