@@ -6,11 +6,13 @@ Each pass over it goes by strips that stay in cache, so that it reads memory onc
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
 
-from madlinq.ops import Dense, Layout, Operation, Tile, Tiles, tile_op
+from madlinq.ops import Dense, Layout, Operation, Tile, Tiles
+from madlinq.ops.reductions import combine, tree
 
 Sweep = Literal["rows", "both", "hermitian"]
 """What a pass adds up: the rows, the columns too, or both of a lower triangle."""
@@ -91,18 +93,6 @@ def swept(
 def summed(sums: Tiles, terms: Sequence[list[Tile]]) -> Tiles:
     """Fill a column of tiles, each with the sum of its terms."""
     for i, row in enumerate(terms):
-        while len(row) > 1:
-            row = [*row[_TERMS_A_STEP:], added(*row[:_TERMS_A_STEP])]
         if row:
-            sums[i, 0] = row[0]
+            sums[i, 0] = tree(row, partial(combine, how=np.add), _TERMS_A_STEP)
     return sums
-
-
-@tile_op(pure=True, name="add", blockwise="elements")
-def added(*terms: Dense) -> Dense:
-    return np.asarray(np.add.reduce(terms))
-
-
-@tile_op(pure=True, name="maximum")
-def greatest(*parts: Dense) -> Dense:
-    return np.asarray(np.maximum.reduce(parts))

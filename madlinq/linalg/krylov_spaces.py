@@ -17,10 +17,10 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from madlinq.backend.blas import axpy
 from madlinq.linalg import operator_terms as terms
-from madlinq.linalg.equilibration import added
 from madlinq.linalg.operator_terms import IDENTITY, Term
 from madlinq.matrix import Matrix
 from madlinq.ops import Axis, Dense, Layout, Operation, Tiles, tile_op
+from madlinq.ops.reductions import combine
 
 Vector = Any
 
@@ -148,7 +148,7 @@ class OnTiles(Space):
 
     def dot(self, x: Vector, y: Vector, real: bool = False) -> Vector:
         parts = self.each(_dot, x, y, real=real).tiles
-        return TileColumn([added(*parts)] if len(parts) > 1 else parts)
+        return TileColumn([combine(*parts, how=np.add)] if len(parts) > 1 else parts)
 
 
 def dots(x: Matrix, y: Matrix) -> Matrix:

@@ -13,9 +13,9 @@ from typing import Any
 
 import numpy as np
 
-from madlinq.linalg.equilibration import greatest
 from madlinq.matrix import Matrix, keep, program
 from madlinq.ops import Axis, Dense, Layout, Tiles, TileType, tile_op
+from madlinq.ops.reductions import combine
 
 EPS = 2.0**-52
 _GAIN = 2.0**-37
@@ -99,7 +99,7 @@ def _worst(errors: Dense, goals: Dense) -> Any:
 def _gauges(sums: Tiles, scales: Tiles, X: Tiles, Z: Tiles, R: Tiles) -> Tiles:
     found = Tiles.of(Layout(Axis.whole(_GAUGES), X.cols, sums.dtype))
     parts = (_measured(*(M[i, 0] for M in (sums, scales, X, Z, R))) for i in range(X.grid[0]))
-    found[0, 0] = greatest(*parts)
+    found[0, 0] = combine(*parts, how=np.maximum)
     return found
 
 

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Generator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 
-from madlinq.linalg.equilibration import greatest
 from madlinq.linalg.multifrontal import fronts
 from madlinq.linalg.multifrontal.arrowheads import routed, routes
 from madlinq.linalg.multifrontal.mapping import Mapping
@@ -23,6 +23,7 @@ from madlinq.linalg.refinement import largest, refine
 from madlinq.linalg.triangular_factors import through
 from madlinq.matrix import Matrix, from_array, keep, program
 from madlinq.ops import Axis, Cluster, Dense, Layout, Tiles, tile_op
+from madlinq.ops.reductions import combine
 
 _GOAL, _PASSING = 4, 16
 """Backward errors, in units of ε: one that is refined no more, and one that passes if it stalls."""
@@ -205,6 +206,7 @@ def _backward_errors(
 ) -> Tiles:
     """Of each column: row by row, against its norm both with its scaling and without."""
     errors, rows = Tiles.of(_errors(X)), range(X.grid[0])
+    greatest = partial(combine, how=np.maximum)
     for j in range(X.grid[1]):
         norms = greatest(*(_norms(X[i, j], scales[i]) for i in rows))
         errors[0, j] = greatest(*(_error(R[i, j], B[i, j], sums[i], slack[i], norms) for i in rows))
