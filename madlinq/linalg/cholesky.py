@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from madlinq.linalg.operands import prepared, require_square, require_system, solution
-from madlinq.linalg.rcond import RCOND, entries, largest, reciprocal_condition, warning
+from madlinq.linalg.rcond import RCOND, reciprocal_condition, warning
 from madlinq.linalg.triangular import solves
 from madlinq.matrix import Matrix, give_up, labelled, program
 from madlinq.ops import Equation, Factor, Tiles, inexact, multiply_adds
@@ -43,8 +43,7 @@ def _cho_solve(L: Tiles, B: Tiles) -> Tiles:
 )
 def cho_solve_with_rcond(L: Tiles, B: Tiles, sums: Tiles) -> tuple[Tiles, Tiles]:
     """``X`` and the reciprocal condition number, given the ``column_sums`` of ``L Lᴴ``."""
-    norm = largest(*entries(sums))
-    return _cho_solve(L, B), reciprocal_condition(L, L.H, norm, unit=False)
+    return _cho_solve(L, B), reciprocal_condition(L, sums)
 
 
 def cholesky(

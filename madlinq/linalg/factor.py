@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from madlinq.linalg.cholesky import cholesky
-from madlinq.linalg.lu import lu_factor, require_stable, stable_norm
+from madlinq.linalg.lu import lu_factor
 from madlinq.linalg.operands import (
     Read,
     SlogdetResult,
@@ -18,7 +18,7 @@ from madlinq.linalg.operands import (
     require_system,
     solution,
 )
-from madlinq.linalg.rcond import RCOND, column_sums, entries, largest, reciprocal_condition, warning
+from madlinq.linalg.rcond import RCOND, column_sums, reciprocal_condition, stable_norm, warning
 from madlinq.linalg.spsolve import SparseFactor, suits
 from madlinq.linalg.triangular_factors import Triangles, through
 from madlinq.matrix import Matrix, iterative, keep, ones, program, zeros
@@ -54,8 +54,8 @@ class DenseFactor:
             self._triangles = Triangles(cholesky(A, check_finite=False).with_labels(None))
         L, U, _ = self._triangles
         sums = column_sums(A, U is None)
-        self._rcond = _rcond(L, sums, U) if len(A) else ones((1, 1))
-        self._stable = require_stable(U, sums) if len(A) and U is not None else 1
+        self._rcond = reciprocal_condition(L, sums, U) if len(A) else ones((1, 1))
+        self._stable = _require_stable(U, sums) if len(A) and U is not None else 1
 
     def solve(self, b: Any, trans: int | str = "N", *, check_finite: bool = True) -> Matrix:
         """Solve ``A x = b``, or with ``trans="T"`` or ``"H"`` the transposed system.
@@ -107,11 +107,12 @@ class DenseFactor:
         return self
 
 
-@program(pure=True, name="condition", axes="ii,i,ii", fills=True, out=lambda *_: RCOND)
-def _rcond(L: Tiles, sums: Tiles, U: Tiles | None) -> Tiles:
-    if U is None:
-        return reciprocal_condition(L, L.H, largest(*entries(sums)), unit=False)
-    return reciprocal_condition(L, U, stable_norm(U, sums), unit=True)
+@program(pure=True, name="growth", weight="light", axes="ii,i", reads_all=True, out=(), dtype=float)
+def _require_stable(U: Tiles, sums: Tiles) -> Tiles:
+    """A 1, or an error if ``U`` has grown beside the ``column_sums`` of ``A``."""
+    one = Tiles.of(RCOND)
+    one[0] = stable_norm(sums, U) ** 0  # Even of NaN
+    return one
 
 
 @program(

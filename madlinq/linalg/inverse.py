@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
-from madlinq.linalg.lu import lu_factor, stable_norm
+from madlinq.linalg.lu import check_solution, lu_factor
 from madlinq.linalg.lu_pivots import restored
 from madlinq.linalg.operands import dense_block, require_square
 from madlinq.linalg.rcond import RCOND, column_sums, reciprocal_condition, warning
 from madlinq.linalg.solve import solve
-from madlinq.linalg.triangular import solves
 from madlinq.matrix import Matrix, eye, labelled, planned, program
-from madlinq.ops import Equation, Factor, Tiles, gemm, inexact, trsm
+from madlinq.ops import Equation, Tiles, gemm, inexact, trsm
 from madlinq.ops.dense.triangular import substitute
 
 
@@ -35,8 +34,8 @@ def _by_size(A: Matrix, check_finite: bool) -> Any:
     return _getri(*lu_factor(A, check_finite), identity, column_sums(A, False))[0].T
 
 
-def _check(results: Any, L: Any, U: Any, pivots: Any, P: Any, B: Any, sums: Any) -> Equation:
-    equation = solves(results[0].T, B, Factor(U.H), Factor(L.H), Factor(P.H), triangles=2)
+def _check(results: Any, *operands: Any) -> Equation:
+    equation = check_solution([results[0].T], *operands)
     return equation._replace(flops=equation.flops * 2 / 3)
 
 
@@ -65,4 +64,4 @@ def _getri(
                 B[i, k] = gemm(B[i, m], L[k, m], B[i, k], trans_b="T")
             B[i, k] = trsm(L[k, k], B[i, k], trans="T", unit_diagonal=True)
     X = restored(substitute(U.T, B, left=False, lower=True, unit=False), pivots)
-    return X, reciprocal_condition(L, U, stable_norm(U, sums), unit=True)
+    return X, reciprocal_condition(L, sums, U)

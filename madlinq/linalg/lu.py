@@ -9,29 +9,10 @@ import numpy as np
 from madlinq.linalg.lu_panels import factor_panel, lu_flops
 from madlinq.linalg.lu_pivots import ONE, ROW, exchange_rows, permutation, permuted, pivots_for
 from madlinq.linalg.operands import planar
-from madlinq.linalg.rcond import (
-    NUMBER,
-    RCOND,
-    column_sums,
-    entries,
-    has_grown,
-    reciprocal_condition,
-    warning,
-)
+from madlinq.linalg.rcond import RCOND, reciprocal_condition, warning
 from madlinq.linalg.triangular import solves
 from madlinq.matrix import Matrix, give_up, labelled, program
-from madlinq.ops import (
-    Cluster,
-    Dense,
-    Equation,
-    Factor,
-    Layout,
-    Tile,
-    Tiles,
-    inexact,
-    tile_op,
-    trsm,
-)
+from madlinq.ops import Cluster, Equation, Factor, Layout, Tiles, inexact, trsm
 from madlinq.ops.dense.finite import finite
 from madlinq.ops.dense.triangular import substitute_twice
 
@@ -119,9 +100,7 @@ def lu(
     return labelled(P, A.row_labels), L, labelled(U, None, A.col_labels)
 
 
-def _check_solution(
-    results: Any, L: Any, U: Any, pivots: Any, P: Any, B: Any, sums: Any
-) -> Equation:
+def check_solution(results: Any, L: Any, U: Any, pivots: Any, P: Any, B: Any, *_: Any) -> Equation:
     return solves(results[0], B, Factor(U.H), Factor(L.H), Factor(P.H), triangles=2)
 
 
@@ -133,39 +112,12 @@ def _check_solution(
     single_blocks=True,
     holds=5,
     out=lambda L, U, pivots, P, B, sums: (B, RCOND),
-    check=_check_solution,
+    check=check_solution,
     warning=warning,
 )
 def lu_solve_with_rcond(
     L: Tiles, U: Tiles, pivots: Tiles, P: Tiles, B: Tiles, sums: Tiles
 ) -> tuple[Tiles, Tiles]:
     """``X`` and the reciprocal condition number, from an ``LU`` and ``column_sums(A)``."""
-    norm = stable_norm(U, sums)
     X = substitute_twice(L, U, permuted(B, pivots), (True, False))
-    return X, reciprocal_condition(L, U, norm, unit=True)
-
-
-def stable_norm(U: Tiles, sums: Tiles) -> Tile:
-    """``‖A‖₁`` from its ``column_sums``, or an error if ``U`` has grown."""
-    norm: Tile = _norm_if_stable(*entries(sums), *entries(column_sums(U, False)))
-    return norm
-
-
-@program(pure=True, name="growth", weight="light", axes="ii,i", reads_all=True, out=(), dtype=float)
-def require_stable(U: Tiles, sums: Tiles) -> Tiles:
-    """A 1, or an error if ``U`` has grown beside the ``column_sums`` of ``A``."""
-    one = Tiles.of(RCOND)
-    one[0] = stable_norm(U, sums) ** 0  # Even of NaN
-    return one
-
-
-@tile_op(pure=True, name="norm", out=lambda *_: NUMBER)
-def _norm_if_stable(*sums: Dense) -> Dense:
-    """``‖A‖₁``, from the sums of the columns of ``A`` and then of ``U``."""
-    of_A, of_U = np.split(np.concatenate(sums), 2)
-    if has_grown(of_A, of_U):
-        raise np.linalg.LinAlgError(
-            "the entries of this matrix grow so much in LU that the result would be inaccurate; "
-            "shuffle its columns, or solve it with lstsq, which has no growth"
-        )
-    return np.asarray(of_A.max())
+    return X, reciprocal_condition(L, sums, U)

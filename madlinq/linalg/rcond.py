@@ -53,8 +53,29 @@ def has_grown(of_A: Dense, of_U: Dense) -> bool:
     return bool(np.isfinite(of_A).all() and not (of_U / (_MOST_GROWTH * len(of_A)) <= of_A).all())
 
 
-def reciprocal_condition(L: Tiles, U: Tiles, norm: Tile, unit: bool) -> Tiles:
-    """``1 / (‖A‖₁ ‖A⁻¹‖₁)`` for ``A = P L U``, where ``L`` may have a ``unit`` diagonal."""
+def stable_norm(sums: Tiles, U: Tiles | None) -> Tile:
+    """``‖A‖₁`` from its ``column_sums``, or an error if its factor ``U`` has grown."""
+    of_U = [] if U is None else _entries(column_sums(U, False))
+    norm: Tile = _norm_if_stable(*_entries(sums), *of_U, order=sums.shape[0])
+    return norm
+
+
+@tile_op(pure=True, name="norm", out=lambda *_, order: NUMBER)
+def _norm_if_stable(*sums: Dense, order: int) -> Dense:
+    of_A, of_U = np.split(np.concatenate(sums), [order])
+    if of_U.size and has_grown(of_A, of_U):
+        raise np.linalg.LinAlgError(
+            "the entries of this matrix grow so much in LU that the result would be inaccurate; "
+            "shuffle its columns, or solve it with lstsq, which has no growth"
+        )
+    return np.asarray(of_A.max())
+
+
+@program(pure=True, name="condition", axes="ii,i,ii", fills=True, out=lambda *_: RCOND)
+def reciprocal_condition(L: Tiles, sums: Tiles, U: Tiles | None = None) -> Tiles:
+    """``1 / (‖A‖₁ ‖A⁻¹‖₁)`` from the ``column_sums`` of ``A``, which is ``P L U`` or ``L Lᴴ``."""
+    norm, unit = stable_norm(sums, U), U is not None
+    U = L.H if U is None else U
     x = Tiles.of(Layout(L.rows, ONE, L.dtype))
     for i in range(x.grid[0]):
         x[i] = _start(x[i], norm)
@@ -63,11 +84,11 @@ def reciprocal_condition(L: Tiles, U: Tiles, norm: Tile, unit: bool) -> Tiles:
         x[i] = _signs(x[i], norm)
     # ‖A⁻¹‖₁ ≥ ‖A⁻ᵀ x‖∞ / ‖x‖∞
     x, rcond = substitute_twice(U.T, L.T, x, (False, unit)), Tiles.of(RCOND)
-    rcond[0] = _reciprocal(norm, *entries(x))
+    rcond[0] = _reciprocal(norm, *_entries(x))
     return rcond
 
 
-def entries(x: Tiles) -> list[Tile]:
+def _entries(x: Tiles) -> list[Tile]:
     return [x[i] for i in range(x.grid[0])]
 
 
@@ -133,9 +154,3 @@ def sum_columns(a: Any, hermitian: bool) -> Dense:
         return np.concatenate([abs(strip).sum(axis=0, dtype=float) for strip in strips])
     strips = (a[k : k + lines] for k in range(0, len(a), lines))
     return np.asarray(sum(abs(strip).sum(axis=0, dtype=float) for strip in strips))
-
-
-@tile_op(pure=True, name="norm", out=lambda *_: NUMBER)
-def largest(*sums: Dense) -> Dense:
-    """``‖A‖₁``, from the sums of the columns."""
-    return np.asarray(np.concatenate(sums).max())
