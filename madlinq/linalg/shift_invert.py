@@ -23,7 +23,7 @@ from madlinq.linalg.lanczos import Bases, Goal
 from madlinq.linalg.operator_terms import IDENTITY, Term
 from madlinq.linalg.operators import LinearOperator
 from madlinq.linalg.spsolve import SparseFactor
-from madlinq.linalg.top_k import picker, quickly, search, searched, top_k
+from madlinq.linalg.top_k import quickly, search, searched, top_k
 from madlinq.matrix import Matrix, eye, keep, ones, vector_norm
 from madlinq.ops import Cluster, Dense, inexact
 
@@ -73,7 +73,7 @@ def chosen(w: Matrix, V: Matrix, goal: Goal, part: SpectrumPart) -> tuple[Matrix
         w, V = yield keep((w, V), copies=1)
         values = yield w
         top = np.sort(part.ranked(values)[: goal.k])
-        V = V @ picker(top, V).T
+        V = V[:, top]
         return V, values[top], V
 
     _, w, V = top_k(choose, V, goal, w, V)

@@ -16,8 +16,8 @@ from madlinq.linalg.lanczos import ROUNDING, SPREAD, Bases, Goal
 from madlinq.linalg.lanczos_in_step import StepGoal, basis_size, in_step
 from madlinq.linalg.operators import LinearOperator
 from madlinq.linalg.stalling import Stall
-from madlinq.matrix import Matrix, from_array, iterative, keep, zeros
-from madlinq.ops import Cluster, Dense, blocks, inexact, probes
+from madlinq.matrix import Matrix, iterative, keep, zeros
+from madlinq.ops import Cluster, inexact, probes
 
 Triplets = tuple[Matrix, Matrix, Matrix]
 
@@ -108,38 +108,28 @@ def quickly(
 
 
 def deflated(A: Matrix, goal: Goal, decompose: Callable[..., Any]) -> Triplets:
-    def deflate(A: Matrix) -> Generator[Any, Any, Any]:
-        return _deflate(A, goal, decompose)
-
-    return top_k(deflate, A, goal, A)
-
-
-def _deflate(A: Matrix, goal: Goal, decompose: Callable[..., Any]) -> Generator[Any, Any, Any]:
-    """The same from ``U, values, Vh = decompose(A)``, for a matrix too small for a search.
+    """The top k from ``U, values, Vh = decompose(A)``, for a matrix too small for a search.
 
     That errs by ε times the largest value. But it does set the vectors of the large values apart,
     so the matrix is projected on the rest, and decomposed again. The values descend.
     """
-    U, s, Vh = yield keep(decompose(A), copies=1)
-    values = np.array((yield s))
-    floor = float(np.finfo(A.dtype).eps) ** 2 * float(abs(values).max())
-    rest = np.arange(len(values))
-    while (largest := abs(values[rest]).max()) > floor:
-        rest = rest[abs(values[rest]) < largest / SPREAD]
-        if not (rest < goal.k).any():
-            break
-        pick, others = picker(rest, Vh), ~np.isin(np.arange(len(values)), rest)
-        left, right = U @ pick.T, pick @ Vh
-        X, s, Yh = yield keep(decompose(left.H @ (A @ right.H)), copies=1)
-        values[rest] = yield s
-        U, Vh = U * others + left @ X @ pick, others[:, None] * Vh + pick.T @ Yh @ right
-        U, Vh = yield keep((U, Vh), copies=1)
-    # Two values that were nearly equal may have changed places.
-    top = np.argsort(-values, kind="stable")[: goal.k]
-    return U @ picker(top, Vh).T, values[top], (picker(top, Vh) @ Vh).H
 
+    def deflate(A: Matrix) -> Generator[Any, Any, Any]:
+        U, s, Vh = yield keep(decompose(A), copies=1)
+        values = np.array((yield s))
+        floor = float(np.finfo(A.dtype).eps) ** 2 * float(abs(values).max())
+        rest = np.arange(len(values))
+        while (largest := abs(values[rest]).max()) > floor:
+            rest = rest[abs(values[rest]) < largest / SPREAD]
+            if not (rest < goal.k).any():
+                break
+            left, right = U[:, rest], Vh[rest]
+            X, s, Yh = yield keep(decompose(left.H @ (A @ right.H)), copies=1)
+            values[rest] = yield s
+            U[:, rest], Vh[rest] = left @ X, Yh @ right
+            U, Vh = yield keep((U, Vh), copies=1)
+        # Two values that were nearly equal may have changed places.
+        top = np.argsort(-values, kind="stable")[: goal.k]
+        return U[:, top], values[top], Vh[top].H
 
-def picker(chosen: Dense, X: Matrix) -> Matrix:
-    """The matrix that picks these rows of ``X``."""
-    entries = np.ones(len(chosen), X.dtype), chosen, np.arange(len(chosen) + 1)
-    return from_array(blocks.csr(entries, shape=(len(chosen), len(X))))
+    return top_k(deflate, A, goal, A)

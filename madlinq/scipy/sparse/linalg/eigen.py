@@ -13,7 +13,7 @@ from madlinq.linalg.lobpcg import least_pairs
 from madlinq.linalg.operands import planar, prepared
 from madlinq.linalg.operator_terms import IDENTITY
 from madlinq.linalg.operators import LinearOperator, formed
-from madlinq.matrix import Matrix, iterative, labelled
+from madlinq.matrix import Matrix, as_matrix, iterative, labelled
 from madlinq.ops import Cluster, inexact
 from madlinq.scipy.sparse.linalg.interface import refuse
 
@@ -54,17 +54,12 @@ def eigsh(
     else:
         ends = (k // 2, "SA"), (k - k // 2, "LA")
         (a, X), (b, Y) = (linalg.eigh(A, n, which=names[end], **options) for n, end in ends)
-        left, right = np.split(np.eye(k, dtype=a.dtype), [k // 2])
-        w, V = a @ left + b @ right, X @ left + Y @ right
+        w, V = (as_matrix(np.hstack(parts)) for parts in ((a, b), (X, Y)))
     if return_eigenvectors:
         return w, V
-    return w if sigma is not None or which in ("LA", "BE") else _most_wanted_last(w, which)
-
-
-@iterative(pure=True, out=lambda w, _: w)
-def _most_wanted_last(w: Matrix, which: str) -> Generator[Any, Any, Any]:
-    values = yield w
-    return values[np.argsort({"LM": abs(values), "SM": -abs(values), "SA": -values}[which])]
+    if sigma is not None or which in ("LA", "BE"):
+        return w
+    return w[np.argsort({"LM": abs(w), "SM": -abs(w), "SA": -w}[which])]  # The most wanted last
 
 
 def _options(tol: float, maxiter: int | None, rng: Any) -> dict[str, Any]:
