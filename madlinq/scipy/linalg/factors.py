@@ -11,12 +11,12 @@ from scipy.linalg import LinAlgWarning as LinAlgWarning
 from madlinq import linalg
 from madlinq.linalg import solve_triangular as solve_triangular
 from madlinq.linalg.lu import lu_factor as unpacked_lu
-from madlinq.linalg.lu_pivots import ROW, permutation
-from madlinq.linalg.operands import planar, require_system, solution
+from madlinq.linalg.lu_pivots import ROW
+from madlinq.linalg.operands import planar, prepared, require_system, solution
+from madlinq.linalg.triangular_factors import Triangles, through
 from madlinq.matrix import Matrix, as_matrix, eye, labelled, program, zeros
 from madlinq.numpy import linalg as numpy_linalg
-from madlinq.numpy.mapping import entrywise
-from madlinq.ops import Dense, Layout, Origin, Tiles, inexact, tile_op
+from madlinq.ops import Dense, Origin, Tiles, inexact, tile_op
 from madlinq.scipy.options import require_default
 
 
@@ -76,8 +76,8 @@ def lu_factor(
     packed = _padded(L - eye(len(L), len(U), dtype=L.dtype), A.shape) + _padded(U, A.shape)
     if A.size:
         zero = U.diagonal() == 0
-        place = _reported(((zero.argmax() + 1) * zero.any())[None, None])[0]
-        packed, pivots = (entrywise(_after, x, place) for x in (packed, pivots))
+        place = (zero.argmax() + 1) * zero.any()
+        packed, pivots, _ = _reported(packed, pivots, place[None, None])
     return labelled(packed, A.row_labels, A.col_labels), pivots[:, 0].astype(np.int32)
 
 
@@ -86,29 +86,17 @@ def _singular(place: Dense, _: Any) -> Warning | None:
     return LinAlgWarning(text) if place.item() else None
 
 
-@program(pure=True, name="singular", warning=_singular)
-def _reported(place: Tiles) -> tuple[Tiles, Tiles]:
+@program(pure=True, name="singular", weight="map", axes="..", reads_all=True, warning=_singular)
+def _reported(packed: Tiles, pivots: Tiles, place: Tiles) -> tuple[Tiles, ...]:
     """``place`` is that of the first zero pivot, counted from 1, or else 0."""
-    return place, place
+    return packed, pivots, place
 
 
-def _after(x: Dense, place: Dense) -> Dense:
-    """``x``, in a job that also makes ``place``."""
-    return x
-
-
-@tile_op(pure=True, name="pivots")
+@tile_op(pure=True, name="pivots", blockwise="elements")
 def _vetted(pivots: Dense, count: int, origin: Origin) -> Dense:
     if ((pivots[:, 0] < origin[0] + np.arange(len(pivots))) | (pivots[:, 0] >= count)).any():
         raise ValueError("piv is not from lu_factor, where i <= piv[i] < len(piv)")
     return pivots
-
-
-@program(pure=True, axes="i", single_blocks=True)
-def _permutation(pivots: Tiles) -> Tiles:
-    for k in range(pivots.grid[0]):
-        pivots[k] = _vetted(pivots[k], count=pivots.shape[0])
-    return permutation(pivots, Layout(pivots.rows, pivots.rows, np.dtype(np.float32), sparse=True))
 
 
 def lu_solve(
@@ -124,15 +112,11 @@ def lu_solve(
     (packed, b), pivots = require_system(lu_and_piv[0], b), as_matrix(lu_and_piv[1])
     if pivots.shape != (len(packed),) or (pivots.size and pivots.dtype.kind not in "iu"):
         raise ValueError(f"piv must be {len(packed)} integers, not {pivots.shape} {pivots.dtype}")
-    x = labelled(b).astype(inexact(packed.dtype, b.dtype))
+    x = prepared(labelled(b), inexact(packed.dtype, b.dtype), "b", check_finite)
     if x.size:
-        P = _permutation(pivots[:, None].astype(ROW))
-        x = x if trans else P.T @ x
-        for lower in (False, True) if trans else (True, False):
-            x = linalg.solve_triangular(
-                labelled(packed), x, trans, lower, lower, False, check_finite
-            )
-        x = P @ x if trans else x
+        both = prepared(labelled(packed), x.dtype, "a", check_finite)
+        pivots = _vetted(pivots[:, None].astype(ROW), count=len(both))
+        x = through(Triangles(both, both, pivots).substituted, x, trans)
     return solution(x, packed.T if trans else packed, b)
 
 
