@@ -15,7 +15,7 @@ def spsolve(A: Any, b: Any, permc_spec: str | None = None, use_umfpack: bool = T
 
     A singular matrix raises ``LinAlgError``, where SciPy warns and gives NaN.
     """
-    refuse("spsolve", permc_spec=permc_spec is not None, use_umfpack=not use_umfpack)
+    refuse("spsolve", permc_spec=permc_spec, use_umfpack=not use_umfpack)
     b = as_matrix(b)
     return linalg.solve(A, b[:, 0] if b.shape[1:] == (1,) else b)
 
@@ -29,14 +29,8 @@ def splu(
     options: dict[str, Any] | None = None,
 ) -> Any:
     """Factor ``A`` now. The result has ``shape`` and ``solve(b, trans)``, but no ``L``."""
-    refuse(
-        "splu",
-        permc_spec=permc_spec is not None,
-        diag_pivot_thresh=diag_pivot_thresh is not None,
-        relax=relax is not None,
-        panel_size=panel_size is not None,
-        options=bool(options),
-    )
+    refuse("splu", permc_spec=permc_spec, diag_pivot_thresh=diag_pivot_thresh)
+    refuse("splu", relax=relax, panel_size=panel_size, options=bool(options))
     return linalg.factor(A).persist()
 
 

@@ -43,8 +43,7 @@ def eigsh(
     """
     if which not in (*_WHICH, "BE"):
         raise ValueError(f"which must be one of LM, SM, LA, SA and BE, not {which!r}")
-    unserved = {"v0": v0, "ncv": ncv, "Minv": Minv, "OPinv": OPinv}
-    refuse("eigsh", **{name: x is not None for name, x in unserved.items()}, mode=mode != "normal")
+    refuse("eigsh", v0=v0, ncv=ncv, Minv=Minv, OPinv=OPinv, mode=mode != "normal")
     refuse("eigsh with sigma=", which=sigma is not None and which == "SM")
     k, names = count("k", k), _WHICH if sigma is None else _SHIFTED
     shift = 0 if which == "SM" else sigma
@@ -85,13 +84,7 @@ def svds(
         raise ValueError(f"which must be LM or SM, not {which!r}")
     if return_singular_vectors not in (True, False, "u", "vh"):
         raise ValueError('return_singular_vectors must be True, False, "u" or "vh"')
-    refuse(
-        "svds",
-        ncv=ncv is not None,
-        v0=v0 is not None,
-        solver=solver != "arpack",
-        options=bool(options),
-    )
+    refuse("svds", ncv=ncv, v0=v0, solver=solver != "arpack", options=bool(options))
     A, k = A if isinstance(A, LinearOperator) else planar(A), count("k", k)
     wide, asked = A.shape[0] < A.shape[1], _options(tol, maxiter, rng)
     if which == "LM":
@@ -129,8 +122,8 @@ def lobpcg(
     refuse(
         "lobpcg",
         verbosityLevel=bool(verbosityLevel),
-        retLambdaHistory=retLambdaHistory,
-        retResidualNormsHistory=retResidualNormsHistory,
+        retLambdaHistory=bool(retLambdaHistory),
+        retResidualNormsHistory=bool(retResidualNormsHistory),
         restartControl=restartControl != 20,
     )
     X, Y = planar(X), None if Y is None else planar(Y)
@@ -139,7 +132,7 @@ def lobpcg(
     if Y is not None and len(Y) != n:
         raise ValueError(f"Y has {len(Y)} rows, but X has {n}")
     if n - (0 if Y is None else Y.shape[1]) < 5 * k:
-        refuse("lobpcg of so small a matrix", Y=Y is not None)
+        refuse("lobpcg of so small a matrix", Y=Y)
         w, V = linalg.eigh(
             formed(given["A"]), k, b=given.get("B"), which="largest" if largest else "smallest"
         )

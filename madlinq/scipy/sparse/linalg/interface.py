@@ -4,14 +4,18 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from madlinq import linalg
 from madlinq.linalg.operators import LinearOperator as LinearOperator
 from madlinq.matrix import Matrix, as_matrix
 
 
-def refuse(function: str, **given: bool) -> None:
-    for name in (name for name, is_given in given.items() if is_given):
-        raise NotImplementedError(f"madlinq's {function} cannot serve {name}=; leave it out")
+def refuse(function: str, **options: Any) -> None:
+    """Raise unless each option is ``None`` or ``False``."""
+    for name, x in options.items():
+        if x is not None and x is not False and x is not np.False_:
+            raise NotImplementedError(f"madlinq's {function} cannot serve {name}=; leave it out")
 
 
 def aslinearoperator(A: Any) -> LinearOperator:

@@ -32,7 +32,7 @@ def cg(
     callback: Any = None,
 ) -> tuple[Matrix, int]:
     """``x, info`` for a positive definite ``A``. ``info`` is 0, or the iterations that failed."""
-    refuse("cg", callback=callback is not None)
+    refuse("cg", callback=callback)
     return _solved(CG, A, b, x0, M, Stopping(rtol, atol, maxiter))
 
 
@@ -48,7 +48,7 @@ def bicgstab(
     callback: Any = None,
 ) -> tuple[Matrix, int]:
     """``x, info`` for any square ``A``, as for ``cg``."""
-    refuse("bicgstab", callback=callback is not None)
+    refuse("bicgstab", callback=callback)
     return _solved(BICGSTAB, A, b, x0, M, Stopping(rtol, atol, maxiter))
 
 
@@ -66,7 +66,7 @@ def gmres(
     callback_type: str | None = None,
 ) -> tuple[Matrix, int]:
     """``x, info`` for any square ``A``. ``maxiter`` and ``info`` count restarts."""
-    refuse("gmres", callback=callback is not None, callback_type=callback_type is not None)
+    refuse("gmres", callback=callback, callback_type=callback_type)
     method = restarted(20 if restart is None else restart, np.shape(b))
     most = method.cycle * (10 * len(b) if maxiter is None else maxiter)
     x, info = _solved(method, A, b, x0, M, Stopping(rtol, atol, most))
@@ -88,7 +88,7 @@ def minres(
 ) -> tuple[Matrix, int]:
     """``x, info`` for ``(A − shift I) x = b``. It ends when ``‖r‖ ≤ rtol ‖b‖``, which is stricter
     than SciPy's test."""
-    refuse("minres", callback=callback is not None, show=show, check=check)
+    refuse("minres", callback=callback, show=bool(show), check=bool(check))
     A, n = LinearOperator(A), len(b)
     A = A - shift * eye(n, dtype=A.dtype, sparse=True) if shift else A
     return _solved(MINRES, A, b, x0, M, Stopping(rtol, 0, 5 * n if maxiter is None else maxiter))
@@ -112,7 +112,7 @@ def lsqr(
     ``istop`` is 0 if the start is the answer, 1 for a solution, 2 for a least-squares one, and 7
     if it fell short.
     """
-    refuse("lsqr", conlim=conlim not in (0, 1e8, np.inf), show=show, calc_var=calc_var)
+    refuse("lsqr", conlim=conlim not in (0, 1e8, np.inf), show=bool(show), calc_var=bool(calc_var))
     A, b, start = LinearOperator(A), _vector(b), 0 if x0 is None else _vector(x0)
     n, rest = A.shape[1], b if x0 is None else b - A @ start
     whole, rest = damped(A, rest, damp)
