@@ -50,10 +50,6 @@ class Method:
     least_squares: bool = False
 
     @property
-    def token(self) -> str:
-        return f"{self.name}({self.cycle})"
-
-    @property
     def vectors(self) -> int:
         """About how many it holds at once, and how many passes it makes over one an iteration."""
         return 5 + self.cycle + 2 * sum(kind in "uv" for kind in self.own)
@@ -133,10 +129,6 @@ class _Settings:
     held: int
     count: int
     fresh: bool
-
-    @property
-    def token(self) -> str:
-        return repr((self.method.token, self.outline, self.count, self.fresh))
 
     def results(self, size: Any, x: Any, first: Any) -> list[Any]:
         """The layouts or the types of the results. The first of ``own`` is like ``r``."""

@@ -17,6 +17,7 @@ from madlinq.ops import (
     multiply_adds,
     recut,
     selected,
+    subdivided,
 )
 from madlinq.ops.qr import householder
 
@@ -95,7 +96,7 @@ def _tsqr(A: Tiles, B: Tiles | None, with_q: bool, check_finite: bool) -> list[T
     layouts, (m, n) = _layouts(A, B, with_q), A.shape
     if min([height for cut in A.rows.cuts for height in cut][:-1], default=n) < n:
         A = recut(A, Axis.regular(m, edge := max(A.rows.block, n), edge), A.cols)
-    return _results(*householder.factor_strip(A, check_finite), _split(A.rows), B, layouts)
+    return _results(*householder.factor_strip(A, check_finite), subdivided(A.rows, 1), B, layouts)
 
 
 def _results(
@@ -108,13 +109,8 @@ def _results(
     """From the reflections, which act on tiles of these ``rows``."""
     results = [R]
     if B is not None:
-        C = householder.project(panels, recut(B, rows, _split(B.cols)))
+        C = householder.project(panels, recut(B, rows, subdivided(B.cols, 1)))
         results.append(selected(C, range(R.shape[0]), range(C.shape[1]), layouts[1]))
     elif len(layouts) > 1:
         results.append(householder.form_q(panels, Layout(rows, R.cols, R.dtype)))
     return [recut(X, to.rows, to.cols) for X, to in zip(results, layouts, strict=True)]
-
-
-def _split(axis: Axis) -> Axis:
-    """The axis with a tile for each block."""
-    return Axis.of((length,) for cut in axis.cuts for length in cut)

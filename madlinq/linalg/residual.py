@@ -26,11 +26,7 @@ def head_bits(row_sums: float) -> int:
     return (_EXACT_BITS - math.ceil(math.log2(max(row_sums, 1)))) // 2
 
 
-def _like(A: Layout, scales: Layout, X: Layout, *_: Any, **__: Any) -> Layout:
-    return Layout(X.rows, X.cols, X.dtype)
-
-
-@program(pure=True, name="product", axes="ii,i.,ij", fills=True, out=_like)
+@program(pure=True, name="product", axes="ii,i.,ij", fills=True, out=lambda A, scales, X, *_: X)
 def times(A: Tiles, scales: Tiles, X: Tiles, hermitian: bool) -> Tiles:
     """The scaled ``A`` times ``X``, whose columns are one block."""
     down, across = swept(_times, A, scales, scales, X, X, sweep=_sweep(hermitian), bits=())
@@ -39,7 +35,7 @@ def times(A: Tiles, scales: Tiles, X: Tiles, hermitian: bool) -> Tiles:
     return down
 
 
-@program(pure=True, axes="ii,i.,ij,ij,.j", fills=True, out=_like)
+@program(pure=True, axes="ii,i.,ij,ij,.j", fills=True, out=lambda A, scales, X, *_: X)
 def residual(
     A: Tiles, scales: Tiles, X: Tiles, B: Tiles, size: Tiles, hermitian: bool, bits: tuple[int, ...]
 ) -> Tiles:

@@ -121,15 +121,14 @@ def _ldexp(values: Dense, powers: Dense) -> Any:
     return np.ldexp(values, powers)
 
 
-def _form(entries: int, dtype: np.dtype[np.generic]) -> TileType:
-    return TileType((entries,), (2,), dtype)
-
-
 @tile_op(
     pure=True,
     name="route",
     sparse=True,
-    out=lambda a, *_, counts, **__: (a.fresh(), *(_form(size, a.dtype) for _, size in counts)),
+    out=lambda a, *_, counts, **__: (
+        a.fresh(),
+        *(TileType((n,), (2,), a.dtype) for _, n in counts),
+    ),
 )
 def _split(
     a: csr_array,
@@ -160,11 +159,7 @@ def _split(
     return scaled, *parts
 
 
-@tile_op(
-    pure=True,
-    name="route",
-    out=lambda *parts: _form(sum(x.shape[0] for x in parts), parts[0].dtype),
-)
+@tile_op(pure=True, name="route", out=lambda *xs: xs[0].fresh(rows=(sum(x.shape[0] for x in xs),)))
 def _joined(*parts: Dense) -> Dense:
     bundle = np.concatenate(parts)
     return bundle.take(np.argsort(bundle[:, 0].real), axis=0)

@@ -46,13 +46,6 @@ def _pooled(A: Matrix, B: Matrix) -> Any:
     return np.vstack([labelled(x.astype(float)) for x in (A, B)])
 
 
-def _pairs(A: Tiles, B: Tiles, metric: str, options: dict[str, Any]) -> Tiles:
-    D = A.blank(Layout(A.rows, B.rows, np.dtype(float)))
-    for i, j in D.indices():
-        D[i, j] = _distances(A[i, 0], B[j, 0], metric=metric, options=options)
-    return D
-
-
 @program(
     pure=True,
     axes="ik,jk->ij",
@@ -63,7 +56,10 @@ def _pairs(A: Tiles, B: Tiles, metric: str, options: dict[str, Any]) -> Tiles:
     out=lambda A, B, *_: Layout(A.rows, B.rows, np.dtype(float)),
 )
 def _cdist(A: Tiles, B: Tiles, metric: str, options: dict[str, Any]) -> Tiles:
-    return _pairs(A, B, metric, options)
+    D = A.blank(Layout(A.rows, B.rows, np.dtype(float)))
+    for i, j in D.indices():
+        D[i, j] = _distances(A[i, 0], B[j, 0], metric=metric, options=options)
+    return D
 
 
 @tile_op(
@@ -71,7 +67,7 @@ def _cdist(A: Tiles, B: Tiles, metric: str, options: dict[str, Any]) -> Tiles:
     name="cdist",
     out=lambda a, b, **_: TileType(a.rows, b.rows, float),
     flops=lambda a, b, **_: multiply_adds(a.size * b.shape[0]),
-    blocks=_pairs,
+    blocks=_cdist,
 )
 def _distances(a: Dense, b: Dense, metric: Any, options: dict[str, Any]) -> Dense:
     if metric not in ("euclidean", "sqeuclidean") or options or a.shape[1] < _FEWEST_COLUMNS:
