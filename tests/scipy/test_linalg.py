@@ -37,8 +37,10 @@ def both(name, *args, **options):
     ours, theirs = (x if isinstance(x, tuple) else (x,) for x in (ours, theirs))
     assert isinstance(ours[0], ml.Matrix)
     ours, theirs = ml.compute(*ours), [np.asarray(x) for x in theirs]
-    if name == "lstsq" and theirs[1].size:  # SciPy 1.18 gives the sums of squares a complex type.
-        theirs[1] = theirs[1].real
+    if name == "lstsq" and theirs[1].size:
+        # SciPy 1.18 gives the sums of squares a complex type, and NaN where 1.17 gave none.
+        sums = theirs[1]
+        theirs[1] = np.empty(0, theirs[0].dtype) if np.isnan(sums).all() else sums.real
     assert [(x.shape, x.dtype) for x in ours] == [(x.shape, x.dtype) for x in theirs]
     return ours, theirs
 
