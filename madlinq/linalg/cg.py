@@ -57,8 +57,14 @@ def _loop(on: Space, x: Vector, r: Vector, p: Vector, last_rho: Vector) -> tuple
 @tile_op(pure=True, blockwise="elements")
 def _alpha(rho: Dense, curvature: Dense, going: Dense, suspect: str) -> Dense:
     """``ρ / pᴴ A p``, or zero in a column that has met its goal."""
-    if (going * (np.minimum(rho, curvature) <= 0)).any():
-        raise np.linalg.LinAlgError(f"{suspect} is not positive definite")
+    if (failed := going * (np.minimum(rho, curvature) <= 0) > 0).any():
+        if (np.minimum(rho, curvature)[failed] < 0).any():
+            raise np.linalg.LinAlgError(f"{suspect} is not positive definite")
+        if not ((rho > 0) & (rho < np.finfo(rho.dtype).eps ** 2))[failed].all():
+            raise np.linalg.LinAlgError(
+                f"{suspect} is not positive definite, or has entries too small for {rho.dtype}"
+            )
+        return np.full_like(rho, np.nan)  # An underflow, at which the driver rescales M
     return np.asarray(ratio.kernel(rho, curvature * going))
 
 

@@ -102,6 +102,13 @@ def test_entries_whose_squares_are_out_of_range(solve, dtype, scale, tiled, monk
     np.testing.assert_allclose(found.astype(float) * scale, x, rtol=1e-4 if dtype == "f4" else 1e-6)
 
 
+def test_cg_with_a_preconditioner_whose_squares_underflow():
+    A, x = line(4), np.arange(1.0, 5)
+    np.testing.assert_allclose(cg(A, A @ x, M=np.full(4, 1e-170)).compute(), x, rtol=1e-6)
+    with pytest.raises(np.linalg.LinAlgError, match="A or M is not positive definite"):
+        cg(np.diag([1.0, 0]), [0, 1], M=np.ones(2)).compute()
+
+
 def test_gmres_ends_at_an_overflow():
     with pytest.raises(ml.NotConverged, match="nan after 1 iterations"):
         gmres(line(4) * 1e200, np.ones(4), M=np.full(4, 1e200)).compute()
