@@ -14,27 +14,15 @@ import numpy as np
 from madlinq.linalg.equilibration import summed
 from madlinq.linalg.lu_pivots import ONE
 from madlinq.matrix import program
-from madlinq.ops import (
-    Dense,
-    Layout,
-    Origin,
-    Tile,
-    Tiles,
-    TileType,
-    blocks,
-    probes,
-    recut,
-    tile_op,
-)
+from madlinq.ops import Dense, Layout, Origin, Tile, Tiles, TileType, probes, recut, tile_op
 from madlinq.ops.dense.triangular import substitute_twice
+from madlinq.ops.reductions import reduce_tile
 
 RCOND = Layout(ONE, ONE, np.dtype(float))
 NUMBER = TileType((1,), (1,), float)
 
 _MOST_GROWTH = 100
 """A column of ``U`` may be this times n as large as that of ``A``. Random ones reach about √n."""
-_STRIP = 32
-_STRIP_ENTRIES = 1 << 15
 
 
 def warning(rcond: Dense, x: Any) -> Warning | None:
@@ -145,12 +133,4 @@ def column_sums(A: Tiles, hermitian: bool) -> Tiles:
 def sum_columns(a: Any, hermitian: bool) -> Dense:
     if hermitian:
         return probes.times(abs(a), np.ones(a.shape[0]), "hermitian")
-    if blocks.is_sparse(a):
-        return np.asarray(np.ones(a.shape[0]) @ abs(a), float)
-    # A strip of whatever lies together in memory stays in cache.
-    lines = max(_STRIP, _STRIP_ENTRIES // max(1, a.shape[0 if a.flags.f_contiguous else 1]))
-    if a.flags.f_contiguous:
-        strips = (a[:, k : k + lines] for k in range(0, a.shape[1], lines))
-        return np.concatenate([abs(strip).sum(axis=0, dtype=float) for strip in strips])
-    strips = (a[k : k + lines] for k in range(0, len(a), lines))
-    return np.asarray(sum(abs(strip).sum(axis=0, dtype=float) for strip in strips))
+    return np.ravel(reduce_tile.kernel(a, 1, 0, RCOND.dtype))
