@@ -177,7 +177,7 @@ class SchedulerCore(Core):
         stage = task.stage
         if self.state.stages.get(stage.id) is not stage or not stage.wanted:
             return
-        if stage.spec is not None and stage.spec.recipe is not task.recipe:
+        if stage.spec is not None and stage.spec.recipe is not task.given:
             return  # It was a stand-in.
         if error is None:
             expansion.install(self.state, task, result)

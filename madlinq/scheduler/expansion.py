@@ -42,8 +42,10 @@ class Expand(Task):
     pool = "plan"
     stage: StageState
     round: Round
+    given: Opaque
+    """The stage's recipe when this was asked for."""
     recipe: Opaque
-    """The stage's, when this was asked for."""
+    """What is traced: the same, unless a simulation has swapped in one with a bug."""
     wanted: dict[int, int] | None
     """By name, the blocks needed of each result tile; ``None`` for all."""
     out: dict[int, int]
@@ -118,7 +120,8 @@ def expand_next(
             }
     out = {tile.name: tile.out for tile in known if tile.out}
     small = state.embedded and _is_small(stage.spec.recipe.open())
-    round.expanding = Expand(stage, round, stage.spec.recipe, wanted, out, seal, small, repeats)
+    recipe = stage.spec.recipe
+    round.expanding = Expand(stage, round, recipe, recipe, wanted, out, seal, small, repeats)
     state.outbox.run(round.expanding)
 
 
