@@ -178,15 +178,15 @@ def _pieces_of(
             parts.setdefault(key, []).append(part)
 
     @cache
-    def split(r: K, c: K) -> dict[tuple[range, range], Tile]:
+    def parts_of(r: K, c: K) -> dict[tuple[range, range], Tile]:
         tile, rows, cols = source(r, c), tuple(wanted[0][r]), tuple(wanted[1][c])
         if tile.is_zero:
             parts = [tile.zeroed(form) for form in _split_forms(tile.form, rows, cols)]
         else:
-            parts = _split(tile, rows=rows, cols=cols)
+            parts = split(tile, rows=rows, cols=cols)
         return dict(zip(product(rows, cols), parts, strict=True))
 
-    return lambda r, c: (split(r[0], c[0])[r[1], c[1]], range(len(r[1])), range(len(c[1])))
+    return lambda r, c: (parts_of(r[0], c[0])[r[1], c[1]], range(len(r[1])), range(len(c[1])))
 
 
 def _split_forms(x: TileType, rows: Ranges, cols: Ranges) -> tuple[TileType, ...]:
@@ -206,7 +206,7 @@ def _split_blocks(A: Tiles, rows: Ranges, cols: Ranges) -> list[Tiles]:
 
 
 @stored_op(out=_split_forms, blocks=_split_blocks)
-def _split(x: Block, rows: Ranges, cols: Ranges) -> list[Block]:
+def split(x: Block, rows: Ranges, cols: Ranges) -> list[Block]:
     return [x[as_slice(r), as_slice(c)] for r, c in product(rows, cols)]
 
 

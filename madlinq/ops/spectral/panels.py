@@ -3,33 +3,21 @@
 from __future__ import annotations
 
 import math
-from itertools import pairwise
+from itertools import pairwise, starmap
 from typing import Any
 
 import numpy as np
 
-from madlinq.ops import Dense, Tile, TileType, blocks, tile_op
+from madlinq.ops import Dense, Tile, TileType, blocks, copying, tile_op
 from madlinq.ops.checking.probes import frobenius
 
 Edges = tuple[int, ...]
 
 
-def _split_forms(x: TileType, rows: Edges, cols: Edges = ()) -> tuple[TileType, ...]:
-    return tuple(
-        TileType((bottom - top,), (right - left,), x.dtype)
-        for top, bottom in pairwise(rows)
-        for left, right in pairwise(cols or (0, x.shape[1]))
-    )
-
-
-@tile_op(pure=True, out=_split_forms)
-def split(x: Dense, rows: Edges, cols: Edges = ()) -> list[Dense]:
+def split(x: Tile, rows: Edges, cols: Edges = ()) -> Any:
     """The rectangles between these edges, row by row."""
-    return [
-        x[top:bottom, left:right]
-        for top, bottom in pairwise(rows)
-        for left, right in pairwise(cols or (0, x.shape[1]))
-    ]
+    down, across = (tuple(starmap(range, pairwise(at))) for at in (rows, cols or (0, x.shape[1])))
+    return copying.split(x, rows=down, cols=across)
 
 
 def part(x: Tile, start: int, stop: int, cols: Edges = ()) -> Any:
