@@ -4,7 +4,8 @@ BIN := $(VENV)/bin
 # A version, which uv finds or downloads, or the path of a Python.
 OLDEST_PYTHON ?= 3.11
 NEWEST_PYTHON ?= 3.15
-QUICK := -n 2 --dist worksteal --slice
+# Some tests wait out real deadlines, so two cores have room for three workers.
+QUICK := -n 3 --dist worksteal --slice
 # The tests start hundreds of processes. If Python may not cache bytecode, each compiles anew.
 unexport PYTHONDONTWRITEBYTECODE
 

@@ -51,6 +51,14 @@ def pytest_collection_finish():
     gc.enable()
 
 
+@pytest.fixture(scope="module", autouse=True)
+def _spare_the_collector():
+    """Likewise what a module's tests leave in caches, or each later search would take seconds."""
+    yield
+    gc.collect()
+    gc.freeze()
+
+
 @pytest.fixture(scope="session")
 def shared_data():
     """The public data sets, which are kept beside the repository."""

@@ -18,7 +18,10 @@ from tests.ports import reserve_port
 _PLAIN_COMMAND = re.compile(r"madlinq [^;&|<>$\\]*")
 # For most pages, importing these takes longer than all the rest.
 _FORKS = multiprocessing.get_context("forkserver")
-_FORKS.set_forkserver_preload(["scipy.linalg", "scipy.sparse.linalg", "madlinq.numpy", __name__])
+_OURS = ["client.blocking", "client.embedded", "io.files", "linalg.solve", "matrix.assignment"]
+_FORKS.set_forkserver_preload(
+    ["scipy.linalg", "scipy.sparse.linalg", *(f"madlinq.{x}" for x in _OURS), __name__]
+)
 
 
 def follow(page, folder):
