@@ -20,7 +20,7 @@ from madlinq.io import (
 from madlinq.io.layouts import Labelled, Tiling
 from madlinq.io.pieces import looked, piece_bytes
 from madlinq.io.tables import Column, Head, Pieces, Table
-from madlinq.io.text.fields import Parsed, Wanted
+from madlinq.io.text.fields import FieldChoice, Parsed
 from madlinq.io.text.headers import INDEXED, LABELLED
 from madlinq.io.text.options import TextOptions
 from madlinq.io.triples import Side, Triples, assemble, both_ways
@@ -90,7 +90,7 @@ def _read(
         return assemble(path, found, tiling, fixed, square=graph, spelled=table.spelled)
 
     typed = bool(head and head.header == LABELLED and not graph and fixed[0] is fixed[1] is None)
-    wanted = Wanted(fields[:2], fields[2:], dtype, typed=typed, advice=_ADJACENCY * graph)
+    wanted = FieldChoice(fields[:2], fields[2:], dtype, typed=typed, advice=_ADJACENCY * graph)
     matrix = table.exactly(read, wanted)
     if not head:
         return matrix
@@ -99,7 +99,7 @@ def _read(
     if table.spelled and not escaped:
         for side, labels in zip(fixed, (matrix.rows, matrix.cols)[: 2 - graph], strict=False):
             if side is None and (spoilt := spoilt_ids.among(labels)):
-                again = table.pieces(Wanted(fields[:2]))
+                again = table.pieces(FieldChoice(fields[:2]))
                 list(looked(again, partial(spoilt_ids.refuse, spoilt)))
     if "header" not in options and not own:
         ambiguity.check_repeated_header(head, fields, matrix)

@@ -21,7 +21,7 @@ from madlinq.io.label_types import DTYPES
 from madlinq.io.pieces import BadRow, Piece
 from madlinq.io.sources import Stamp, reopened
 from madlinq.io.sources import opened as open_source
-from madlinq.io.text.fields import Parsed, Wanted
+from madlinq.io.text.fields import FieldChoice, Parsed
 from madlinq.ops.blocks import Dense
 
 _UNNAMED = re.compile(r"__(index_level_\d+|null_dask_index)__").fullmatch
@@ -152,7 +152,7 @@ def as_numbers(column: Any, name: str, dtype: np.dtype[Any] | None = None) -> De
     return numbers
 
 
-def _ids(values: Any, wanted: Wanted) -> ids.Ids:
+def _ids(values: Any, wanted: FieldChoice) -> ids.Ids:
     kind = values.type
     is_date = pa.types.is_date(kind) or (pa.types.is_timestamp(kind) and not kind.tz)
     if wanted.typed and (is_date or pa.types.is_floating(kind)):
@@ -166,7 +166,9 @@ def _ids(values: Any, wanted: Wanted) -> ids.Ids:
     return pa.array(["" if x is None else str(x) for x in values.to_pylist()], ids.TEXT)
 
 
-def _converted(table: Any, start: int, fields: Sequence[tuple[str, Any]], wanted: Wanted) -> Parsed:
+def _converted(
+    table: Any, start: int, fields: Sequence[tuple[str, Any]], wanted: FieldChoice
+) -> Parsed:
     """``fields`` has names and sources: first those of the ids."""
     found, numbers, dtype = [], [], wanted.dtype
     for place, (name, source) in enumerate(fields):
@@ -200,7 +202,9 @@ def _blame(path: str, start: int, row: int, cause: str) -> InputError:
     return files.unreadable(path, cause if row < 0 else f"row {start + row + 1}: {cause}")
 
 
-def pieces(schema: Schema, file: Any, wanted: Wanted, piece_bytes: int) -> Iterator[Piece[Parsed]]:
+def pieces(
+    schema: Schema, file: Any, wanted: FieldChoice, piece_bytes: int
+) -> Iterator[Piece[Parsed]]:
     path = schema.path
     fields = [(schema.names[k], schema.sources[k]) for k in (*wanted.ids, *wanted.numbers)]
     names = [source for _, source in fields if isinstance(source, str)]

@@ -15,7 +15,7 @@ from madlinq.io import files, parquet, sources
 from madlinq.io.pieces import Piece
 from madlinq.io.text import sniffing
 from madlinq.io.text.dialect import SPACES
-from madlinq.io.text.fields import Parsed, Parser, Wanted
+from madlinq.io.text.fields import FieldChoice, Parsed, Parser
 from madlinq.io.text.headers import LABELLED
 from madlinq.io.text.lines import Text
 from madlinq.io.text.options import TextOptions
@@ -166,14 +166,14 @@ class Table:
         found = sniffing.sniff(text, options, "dense" if self._dense else "list", known)
         return Head(text.path, found.header.fields if found.header else None, found.columns, found)
 
-    def pieces(self, wanted: Wanted) -> Pieces:
+    def pieces(self, wanted: FieldChoice) -> Pieces:
         """Of the columns that are these fields in the first part."""
         self.heights = []
         for path in self.paths:
             for piece in self._part(path, wanted):
                 yield replace(piece, load=piece.then(self._counted).load)
 
-    def exactly(self, read: Callable[[Pieces], T], wanted: Wanted) -> T:
+    def exactly(self, read: Callable[[Pieces], T], wanted: FieldChoice) -> T:
         """``read(pieces)``, in doubles by default, but in integers if doubles would round them."""
         if wanted.dtype is not None:
             dtype = np.dtype(wanted.dtype)
@@ -192,7 +192,7 @@ class Table:
         self.heights.append(len(columns.numbers))
         return columns
 
-    def _part(self, path: str, wanted: Wanted) -> Pieces:
+    def _part(self, path: str, wanted: FieldChoice) -> Pieces:
         if (first := self.first) is None:
             return
         if parquet.holds(path):
@@ -232,7 +232,7 @@ class Table:
             yield from text.pieces(size, parser, parser.blame)
 
 
-def _aligned(head: Head, first: Head, wanted: Wanted) -> Wanted:
+def _aligned(head: Head, first: Head, wanted: FieldChoice) -> FieldChoice:
     """Where a part has these fields of the first part: by name if both have names."""
     if len(head.columns) != len(first.columns):
         cause = f"it has {len(head.columns)} columns, and {first.path} has {len(first.columns)}"

@@ -18,7 +18,7 @@ from madlinq.io.layouts import Labelled, Tiling
 from madlinq.io.pieces import Piece, Survey, in_parallel, look_at, looked, piece_bytes
 from madlinq.io.streaming import Writing, in_bands
 from madlinq.io.tables import Fields, Head, Pieces, Table
-from madlinq.io.text.fields import Parsed, Wanted
+from madlinq.io.text.fields import FieldChoice, Parsed
 from madlinq.io.text.headers import INDEXED, LABELLED
 from madlinq.io.text.lines import NOT_TEXT, is_garbled
 from madlinq.io.text.options import TextOptions, check_options
@@ -47,7 +47,7 @@ def read(path: str, tiling: Tiling, dtype: Any = None, **given: Any) -> Labelled
     naming, numbers = column_roles.of_dense(head, options.get("index"))
     if head.text and head.text.header and is_garbled("".join(names)):
         raise head.text.header.fault(NOT_TEXT)
-    wanted = Wanted(naming, numbers, dtype, dense=True, typed=True)
+    wanted = FieldChoice(naming, numbers, dtype, dense=True, typed=True)
     matrix = table.exactly(partial(_dense, path, head, wanted, tiling), wanted)
     if head.text and "index" not in options and not head.is_own:
         ambiguity.check_totals(path, matrix)
@@ -64,11 +64,11 @@ def _extent(table: Table, head: Head) -> tuple[int, ...]:
     def corner(columns: Parsed) -> list[int]:
         return [int(ids.positions(each, 1 << 62).max(initial=-1)) + 1 for each in columns.ids]
 
-    pieces = table.pieces(Wanted(head.columns[:2]))
+    pieces = table.pieces(FieldChoice(head.columns[:2]))
     return tuple(np.max([(0, 0), *looked(pieces, corner)], axis=0).tolist())
 
 
-def _dense(path: str, head: Head, wanted: Wanted, tiling: Tiling, pieces: Pieces) -> Labelled:
+def _dense(path: str, head: Head, wanted: FieldChoice, tiling: Tiling, pieces: Pieces) -> Labelled:
     survey: Survey[Dense] = Survey(tiling.cluster)
     labels, dtypes = [], set()
     for columns, again in in_parallel(_loaded, pieces):

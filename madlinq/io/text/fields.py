@@ -48,7 +48,7 @@ class Parsed(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Wanted:
+class FieldChoice:
     """The fields that a reader takes from a table."""
 
     ids: Sequence[int]
@@ -64,7 +64,7 @@ class Wanted:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Parser(Wanted):
+class Parser(FieldChoice):
     dialect: Dialect
     names: Sequence[str]
     blank: Sequence[int]
