@@ -168,7 +168,8 @@ class Grid(Struct, Generic[S], eq=False):
             if tile.shape != old.shape:
                 raise ValueError(
                     f"cannot assign a tile of shape {tile.shape} to tile {index}, "
-                    f"which has shape {old.shape}"
+                    f"which has shape {old.shape}; if a tile_op made it, note that its result is "
+                    "taken to have its first tile's shape unless it declares out= or like="
                 )
             form = tile.form.fresh(rows=old.form.rows, cols=old.form.cols)
             tile = old.zeroed(form) if tile.is_zero else tile.copied(form)

@@ -168,7 +168,7 @@ def assign_misfit(A):
         (lambda A: bool(A[0, 0]), TypeError, "no value"),
         (lambda A: np.linalg.inv(A[0, 0]), TypeError, "tile_op"),
         (lambda A: A[0, 0] * np.ones(2), TypeError, "as a Matrix"),
-        (assign_misfit, ValueError, "cannot assign"),
+        (assign_misfit, ValueError, "cannot assign.*out= or like="),
     ],
 )
 def test_mistakes_are_reported_at_the_call(function, error, text):
