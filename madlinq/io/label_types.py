@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from contextlib import suppress
+from datetime import date
 from typing import Any
 
 import numpy as np
@@ -22,12 +23,21 @@ DTYPES = ("row_labels_dtype", "col_labels_dtype")
 
 
 def typed(labels: Dense) -> Dense:
-    """Labels of dtype object as numbers, if one dtype holds them all exactly."""
-    for dtype in (np.int64, np.uint64, float) if labels.dtype == object and len(labels) else ():
+    """Labels of dtype object as numbers or dates, if one dtype holds them all exactly."""
+    if labels.dtype != object or not len(labels):
+        return labels
+    dtypes: Any = ["M8"] if _are_dates(labels) else [np.int64, np.uint64, float]
+    for dtype in dtypes:
         with suppress(TypeError, ValueError, OverflowError):
             if ((numbers := labels.astype(dtype)) == labels).all():
                 return numbers
     return labels
+
+
+def _are_dates(labels: Dense) -> bool:
+    """Of the kind that ``datetime64`` has: they may have gaps, but no time zone."""
+    dates = (isinstance(x, date) and not getattr(x, "tzinfo", 0) for x in labels if x is not None)
+    return next(dates, False) and all(dates)
 
 
 def notes_on(matrix: Labelled) -> dict[str, str]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from typing import Any
 
@@ -14,9 +14,9 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet as pq
 
-from madlinq.io import files
+from madlinq.io import files, ids
 from madlinq.io.label_types import typed
-from madlinq.io.pieces import in_parallel
+from madlinq.io.pieces import BadRow, in_parallel
 from madlinq.ops.blocks import Dense
 
 _GROUP_CELLS = 1 << 20  # So that a reader can take one row group at a time.
@@ -32,17 +32,43 @@ def as_column(values: Any) -> Any:
         return values
     if (kind := values.dtype.kind) in "mM":  # Arrow would take a unit such as 10s for s.
         values = values.astype(f"{kind}8[{np.datetime_data(values.dtype)[0]}]")
-    try:
-        return pa.array(typed(values))
-    except (pa.ArrowException, OverflowError):
-        return pa.array(map(str, values))
+    with suppress(pa.ArrowException, OverflowError):
+        column = pa.array(values := typed(values))
+        if values.dtype != object or _holds(column, values):
+            return column
+    return pa.array(map(str, values))
 
 
-def as_names(labels: Dense) -> list[str]:
-    """For a header. Dates are spelled as they are in a column."""
-    if labels.dtype.kind == "M":
-        return list(as_column(labels).cast(pa.string()).fill_null("NaT").to_pylist())
-    return list(map(str, labels if labels.dtype.kind == "m" else labels.tolist()))
+def _holds(column: Any, objects: Dense) -> bool:
+    """Arrow makes lists of tuples, and drops the nanoseconds of pandas' instants."""
+    if pa.types.is_timestamp(column.type) or pa.types.is_date(column.type):
+        return list(map(str, column.to_pylist())) == list(map(str, objects))
+    return not pa.types.is_nested(column.type)
+
+
+def as_names(labels: Dense, path: str) -> list[str]:
+    """For a header. They are spelled as they are read from a column, so that the two axes of a
+    square matrix still agree."""
+    column = as_column(labels)
+    kind = column.type
+    if pa.types.is_temporal(kind) or pa.types.is_decimal(kind) or pa.types.is_boolean(kind):
+        if not _is_parquet(path) or typed(labels).dtype.kind == "M":
+            text = _with_unit(column).cast(pa.string())
+            return list(text.fill_null("NaT" if pa.types.is_temporal(kind) else "None").to_pylist())
+        with suppress(BadRow):
+            labels = ids.as_labels(ids.as_ids(ids.readable(column, pa.field("", kind))))
+    return list(map(str, labels if labels.dtype.kind in "mM" else labels.tolist()))
+
+
+def _with_unit(column: Any) -> Any:
+    """Durations as text, which Arrow would spell as bare counts."""
+    if pa.types.is_duration(column.type):
+        return pa.array(map(str, column.to_numpy(zero_copy_only=False)), pa.string())
+    return column
+
+
+def _is_parquet(path: str) -> bool:
+    return path.lower().endswith(".parquet")
 
 
 def escaped(text: Any) -> Any:
@@ -72,9 +98,10 @@ def writing(
 
     It alone has a place for ``notes``.
     """
-    if path.lower().endswith(".parquet"):
-        if len(set(names)) < len(names):
-            raise files.unwritable(path, "several columns would have the same name; write .npz")
+    if _is_parquet(path):
+        if (name := ids.repeated(pa.array(names, ids.TEXT))) is not None:
+            cause = f"several columns would have the same name, {name!r}; write .npz"
+            raise files.unwritable(path, cause)
         with ExitStack() as stack:
             writers: list[Any] = []
 
@@ -132,5 +159,5 @@ def _spelled(column: Any) -> Any:
     if isinstance(column, np.ndarray) and column.dtype.kind in "bf":
         # Readers take every number as a double, so a float32 is spelled as the double that it is.
         column = column.astype(float if column.dtype.kind == "f" else np.int8, copy=False)
-    column = as_column(column)
+    column = _with_unit(as_column(column))
     return escaped(column) if column.type in (pa.string(), pa.large_string()) else column

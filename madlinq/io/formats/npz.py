@@ -163,7 +163,10 @@ def write(matrix: Labelled, path: str, temporary: str) -> Writing:
         for key, labels in zip(LABELS, (matrix.rows, matrix.cols), strict=True):
             if labels is not None:
                 labels = typed(labels)
-                _put(archive, key, labels.astype(str) if labels.dtype.kind in "OT" else labels)
+                if labels.dtype.kind in "OT":  # astype(str) refuses tuples.
+                    text = [x.decode() if isinstance(x, bytes) else str(x) for x in labels]
+                    labels = np.array(text, str)
+                _put(archive, key, labels)
 
 
 def _write_sparse(matrix: Labelled, archive: zipfile.ZipFile, temporary: str) -> Writing:

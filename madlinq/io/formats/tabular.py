@@ -145,7 +145,7 @@ def _write_rows(matrix: Labelled, path: str, temporary: str) -> Writing:
     width = matrix.expr.layout.shape[1]
     labelled = matrix.rows is not None or matrix.cols is not None
     rows = _arrow(matrix.rows)
-    names = table_writer.as_names(np.arange(width) if matrix.cols is None else matrix.cols)
+    names = table_writer.as_names(np.arange(width) if matrix.cols is None else matrix.cols, path)
     names = [LABELLED[0]] * labelled + (names if matrix.ndim == 2 else ["value"])
     with table_writer.writing(path, temporary, names, labelled, notes_on(matrix)) as put:
 

@@ -132,6 +132,8 @@ def _as_json(labels: Dense) -> list[Any]:
             return int(x)
         return x if isinstance(x, float) and math.isfinite(x) else str(x)
 
+    if labels.dtype.kind == "m":  # astype(str) cuts them off after 21 characters.
+        return list(map(str, labels))
     listed = (labels if labels.dtype.kind in "iufO" else labels.astype(str)).tolist()
     return list(map(plain, listed))
 
