@@ -123,7 +123,8 @@ def deflated(A: Matrix, goal: Goal, decompose: Callable[..., Any]) -> Triplets:
             rest = rest[abs(values[rest]) < largest / SPREAD]
             if not (rest < goal.k).any():
                 break
-            left, right = U[:, rest], Vh[rest]
+            # In the small tiles that A may have, each round would cost as much as the first.
+            left, right = U[:, rest].retile(), Vh[rest].retile()
             X, s, Yh = yield keep(decompose(left.H @ (A @ right.H)), copies=1)
             values[rest] = yield s
             U[:, rest], Vh[rest] = left @ X, Yh @ right
