@@ -149,10 +149,10 @@ def written(function: Any, inputs: Sequence[Any], out: tuple[Any, ...], /, **opt
     for A, x in (pair for pair in pairs if pair[0] is not None):
         if x.shape != A.shape and not (by_entries and stretches(x.shape, A.shape)):
             raise ValueError(f"{name} gives shape {x.shape}, which does not fit shape {A.shape}")
-        if isinstance(A, np.ndarray):
-            writes.append(partial(np.copyto, A, np.asarray(x), casting, np.asarray(where)))
-        else:
+        if hasattr(A, "_become"):
             writes.append(partial(A._become, _result(A, A._operand(x), name, where, casting)))
+        else:
+            writes.append(partial(np.copyto, A, np.asarray(x), casting, np.asarray(where)))
     for write in writes:
         write()
     results = tuple(x if A is None else A for A, x in pairs)

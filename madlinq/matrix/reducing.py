@@ -78,15 +78,15 @@ class ReductionMethods:
         """Whether every entry is non-zero, or every one along ``axis``."""
         return reduce(self, np.logical_and, axis, keepdims)
 
-    @_or_numpys
-    def argmin(self: Any, axis: int | None = None, *, keepdims: bool = False) -> Matrix:
+    @writes_out
+    def argmin(self: Any, axis: Any = None, out: Any = None, keepdims: bool = False) -> Matrix:
         """The index of the least entry, as in NumPy."""
-        return locate(self, False, axis, keepdims)
+        return locate(self, False, axis, out, keepdims)
 
-    @_or_numpys
-    def argmax(self: Any, axis: int | None = None, *, keepdims: bool = False) -> Matrix:
+    @writes_out
+    def argmax(self: Any, axis: Any = None, out: Any = None, keepdims: bool = False) -> Matrix:
         """The index of the greatest entry, as in NumPy."""
-        return locate(self, True, axis, keepdims)
+        return locate(self, True, axis, out, keepdims)
 
     def count_nonzero(self: Any, axis: Axes = None, keepdims: bool = False) -> Matrix:
         """How many entries are not zero, in all or along ``axis``."""
@@ -142,7 +142,10 @@ def vector_norm(A: Matrix, order: float, axis: Axes, keepdims: bool) -> Matrix:
     return along(A, axis, keepdims, stage, partial(np.linalg.norm, ord=order))
 
 
-def locate(A: Matrix, largest: bool, axis: int | None, keepdims: bool) -> Matrix:
+def locate(A: Matrix, largest: bool, axis: int | None, out: Any, keepdims: bool) -> Matrix:
+    function: Any = np.argmax if largest else np.argmin
+    if out is not None:
+        return cast("Matrix", function(A, axis, out, keepdims=keepdims))
     axis = axis if axis is None else operator.index(axis)
     stage = partial(reductions.locate, largest=largest)
-    return along(A, axis, keepdims, stage, np.argmax if largest else np.argmin)
+    return along(A, axis, keepdims, stage, function)

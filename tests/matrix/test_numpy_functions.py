@@ -295,6 +295,11 @@ def test_clip_leaves_the_rest_of_out_as_it_was():
     same(lambda A, out: np.clip(A, 0, 1, out=out, where=x > 0), x, x + 9)
 
 
+def test_out_is_a_matrix_or_an_array():
+    with pytest.raises(TypeError, match="ndarray, not memoryview"):
+        np.add(ml.ones(2), 1, out=np.zeros(2).data)
+
+
 def test_nor_to_fill_an_array():
     A, out = tiled(x[:3, :3]), np.zeros((3, 3))
     for call in (lambda: np.add.reduce(A, out=out), lambda: np.matmul(A, x[0, :3], out=out)):

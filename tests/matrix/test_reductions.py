@@ -72,6 +72,7 @@ def test_the_methods_take_what_the_functions_take():
         lambda A: A.argmin(0, np.zeros_like(A[0])),
     ):
         assert_same(call(ml.from_array(x)), call(x))
+    assert_same(ml.from_array(x).argmax(0, None, True), x.argmax(0, keepdims=True))
 
 
 def test_a_scalar_has_an_axis_0():
