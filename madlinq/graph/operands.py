@@ -109,8 +109,10 @@ def places(G: Matrix, vertices: Iterable[Any]) -> Dense:
             raise TypeError("the graph has no labels, so its vertices are integers") from None
     else:
         # Of objects, isin compares each with each, and it takes tuples apart.
-        are_numbers, asked, known = labels.dtype.kind in "iuf", set(wanted), {}
-        for at in np.flatnonzero(np.isin(labels, wanted)) if are_numbers else range(len(labels)):
+        few_words = len(wanted) < 10 and all(type(x) is str for x in wanted)
+        by_numpy = labels.dtype.kind in ("iufOU" if few_words else "iuf")
+        asked, known = set(wanted), {}
+        for at in np.flatnonzero(np.isin(labels, wanted)) if by_numpy else range(len(labels)):
             if (label := labels.item(at)) in asked and known.setdefault(label, at) != at:
                 raise ValueError(f"several vertices have the label {label!r}")
     for vertex in wanted:
