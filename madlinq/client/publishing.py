@@ -24,7 +24,7 @@ from madlinq.client.stand_ins import Holding, got
 from madlinq.counts import count
 from madlinq.net import messages as m
 from madlinq.net.wire import Opaque
-from madlinq.plan.layout import Layout
+from madlinq.plan.layout import Layout, filled_entries
 from madlinq.plan.logical import LogicalExpr
 from madlinq.plan.stage import Expr, Upload, lineage
 from madlinq.scheduler.catalogue import taken
@@ -96,10 +96,7 @@ def published(session: Session) -> Procedure[dict[str, m.PublishedInfo]]:
 
 def _stored_bytes(layout: Layout) -> int:
     """Empty tiles, as of a triangular factor, take nothing."""
-    if layout.sparse or layout.empty == "none":
-        return layout.stored_bytes
-    heights, widths = np.diff(layout.rows.starts), np.diff(layout.cols.starts)
-    return int(heights @ ~layout.empty_mask() @ widths) * layout.dtype.itemsize
+    return layout.stored_bytes if layout.sparse else filled_entries(layout) * layout.dtype.itemsize
 
 
 def _vetted(name: str) -> str:

@@ -17,7 +17,7 @@ from madlinq.ops.copying import recut
 from madlinq.ops.operation import Operation
 from madlinq.ops.programs.retiling import select, unmoved
 from madlinq.ops.tile import Tiles
-from madlinq.plan.layout import Axis, Layout
+from madlinq.plan.layout import Axis, Layout, filled_entries
 from madlinq.plan.program import Program
 from madlinq.plan.sparse_tiling import ENTRY_BYTES
 from madlinq.plan.stage import Expr, Fetch, Hold, Stage
@@ -72,12 +72,6 @@ _CUT = Program(recut, Tiles, "map", "cut_into_parts", check=unmoved)
 def cut_into(expr: Expr, rows: Axis, cols: Axis) -> Expr:
     """Unlike ``retile``, this is never merged with another change of tiling."""
     return Expr(Stage.call(_CUT, [expr], {"rows": rows, "cols": cols}))
-
-
-def filled_entries(layout: Layout) -> int:
-    """How many entries lie outside the empty tiles, which are never written."""
-    heights, widths = (np.diff(axis.starts) for axis in (layout.rows, layout.cols))
-    return int(heights @ (~layout.empty_mask() @ widths))
 
 
 def stream(

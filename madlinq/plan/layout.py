@@ -206,3 +206,8 @@ class Layout:
     def from_plain(cls, plain: tuple[Any, ...]) -> Layout:
         rows, cols, dtype, sparse, empty = plain
         return cls(Axis(rows), Axis(cols), np.dtype(dtype), sparse, empty)
+
+
+def filled_entries(layout: Layout) -> int:
+    """How many entries lie outside the empty tiles."""
+    return int(np.diff(layout.rows.starts) @ ~layout.empty_mask() @ np.diff(layout.cols.starts))

@@ -22,12 +22,12 @@ from madlinq import mounts
 from madlinq.io import files, fingerprints, sources, targets, urls
 from madlinq.io.arrays import Contiguous, Stored, as_bytes, as_matrix, read_rows, runs, unchunked
 from madlinq.io.layouts import Labelled, Tiling
-from madlinq.io.streaming import Writing, block_writer, cut_into, filled_entries, stream
+from madlinq.io.streaming import Writing, block_writer, cut_into, stream
 from madlinq.ops import blocks
 from madlinq.ops.blocks import Dense
 from madlinq.ops.programs.retiling import retile
 from madlinq.ops.programs.sources import sent
-from madlinq.plan.layout import Axis, Layout
+from madlinq.plan.layout import Axis, Layout, filled_entries
 from madlinq.plan.stage import Expr
 from madlinq.plan.symbols import Origin
 

@@ -28,16 +28,14 @@ def usual(cluster: Cluster, like: Layout, shape: tuple[int, int], copies: float 
     return Layout(*axes, like.dtype, True, nnz=nnz, estimated=like.estimated)
 
 
-def concatenated(*parts: Tiles, layout: Layout, axis: int) -> Tiles:
+@recomputed("map", reads_all=False)
+def _concatenate(*parts: Tiles, layout: Layout, axis: int) -> Tiles:
     def whole(side: Axis, part: int) -> list[tuple[tuple[int, int], range]]:
         return [((part, k), range(sum(cut))) for k, cut in enumerate(side.cuts)]
 
     along = [x for k, A in enumerate(parts) for x in whole(A.cols if axis else A.rows, k)]
     down, across = (whole(layout.rows, 0), along) if axis else (along, whole(layout.cols, 0))
     return gather(lambda r, c: parts[r[0] + c[0]][r[1], c[1]], down, across, Tiles.of(layout))
-
-
-_CONCATENATE = recomputed("map", "concatenate", reads_all=False)(concatenated)
 
 
 def concatenate(cluster: Cluster, *exprs: Expr, axis: int) -> Expr:
@@ -67,7 +65,7 @@ def concatenate(cluster: Cluster, *exprs: Expr, axis: int) -> Expr:
         for expr, side in zip(exprs, sides, strict=True)
         if side.length
     ]
-    return staged(_CONCATENATE, parts, layout, axis=axis)
+    return staged(_concatenate, parts, layout, axis=axis)
 
 
 def in_order(cluster: Cluster, layout: Layout) -> tuple[Axis, Axis]:
