@@ -112,6 +112,9 @@ class Grid(Struct, Generic[S], eq=False):
     least: np.dtype[Any] = np.dtype(bool)
     """The narrowest dtype that the matrix may end with, whatever tiles are assigned."""
 
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.shape} {self.dtype}, grid={self.grid}>"
+
     @classmethod
     def stored(cls, trace: Trace, layout: Layout, first_id: int) -> Self:
         """The tiles of a matrix that exists, numbered from ``first_id``."""
