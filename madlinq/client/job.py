@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import os
 import warnings
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import CancelledError, Future, wait
@@ -23,6 +24,7 @@ from madlinq.plan.logical import LogicalExpr, cut, lower
 from madlinq.plan.stage import Converging, Expr, Fetch, Hold
 
 _CLEAN_UP_S = 2.0
+FORKED = "a forked child must open a client of its own"
 
 
 class Lazy(Protocol):
@@ -99,6 +101,13 @@ class Job:
         self._abort = abort
         self._cancelled = False
         self._warned = False
+        self._pid = os.getpid()
+
+    def _outcome(self) -> Future[Any]:
+        """Its future. In a forked child, one that has not ended never will."""
+        if os.getpid() != self._pid and not self._future.done():
+            raise RuntimeError(FORKED)
+        return self._future
 
     @property
     def progress(self) -> float:
@@ -122,7 +131,7 @@ class Job:
 
     def done(self) -> bool:
         """Whether the job has succeeded, failed or been cancelled."""
-        return self._cancelled or self._future.done()
+        return self._cancelled or self._outcome().done()
 
     def cancel(self) -> bool:
         """Stop the job, unless it has ended; say whether it is cancelled. Other jobs go on.
@@ -130,7 +139,7 @@ class Job:
         A function that is still running about a second later is interrupted, and loses its thread.
         ``result`` raises ``concurrent.futures.CancelledError``.
         """
-        if not self._future.done():
+        if not self._outcome().done():
             self._cancelled = True
             self._abort()
         return self._cancelled
@@ -140,7 +149,7 @@ class Job:
         if steps.inside_kernel():
             raise RuntimeError("a tile operation cannot wait for a job; pass it the matrix instead")
         try:
-            progress.wait(self._future, self._state, timeout)
+            progress.wait(self._outcome(), self._state, timeout)
         except KeyboardInterrupt:
             self.cancel()
             wait([self._future], _CLEAN_UP_S)
@@ -167,7 +176,7 @@ class Job:
             with contextlib.suppress(RuntimeError):  # The loop may have closed meanwhile.
                 ended.get_loop().call_soon_threadsafe(ended.set_result, None)
 
-        self._future.add_done_callback(wake)
+        self._outcome().add_done_callback(wake)
         try:
             await progress.wait_async(ended, self._state)
         except asyncio.CancelledError:

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from madlinq.client.cache import MatrixCache
 from madlinq.client.core import ClientCore
 from madlinq.client.embedded import Embedded
-from madlinq.client.job import Job, Lazy, make_job
+from madlinq.client.job import FORKED, Job, Lazy, make_job
 from madlinq.client.notices import JobEnded
 from madlinq.client.records import JobReport
 from madlinq.client.requests import Question, Replied
@@ -298,7 +298,7 @@ class Session:
 
 def _after_fork() -> None:
     while Session.open:
-        Session.open.popitem()[0].closed = "a forked child must open a client of its own"
+        Session.open.popitem()[0].closed = FORKED
 
 
 os.register_at_fork(after_in_child=_after_fork)

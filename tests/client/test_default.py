@@ -73,21 +73,23 @@ def test_a_client_that_failed_or_closed_is_neither_the_default_nor_kept():
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 def test_a_forked_child_does_not_inherit_the_default():
-    with closing(ml.Client(threads=1)) as client:
+    with closing(ml.Client(threads=1)) as client, closing(ml.Client(nodes=0)) as idle:
+        job = idle.submit(ml.ones(2))
         if not (child := os.fork()):
             status = 1
             try:
                 signal.signal(signal.SIGALRM, signal.SIG_DFL)
                 signal.alarm(30)
                 assert defaults.clients.innermost(ml.Client) is None
-                for call in (client.published, lambda: client.scale(1)):
+                for call in (client.published, lambda: client.scale(1), job.result, job.cancel):
                     with pytest.raises(RuntimeError, match="forked child"):
                         call()
                 client.close()
                 status = 0
             finally:
                 os._exit(status)
-        assert os.waitpid(child, 0)[1] == 0 and current_client() is client
+        assert os.waitpid(child, 0)[1] == 0 and current_client() is idle
+        assert not job.done()
 
 
 def test_a_spill_folder_stays_where_it_was_named(tmp_path, monkeypatch):
