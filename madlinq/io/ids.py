@@ -244,7 +244,7 @@ def given(labels: Any) -> Ids:
         raise ValueError("labels= takes a sequence of integers or one of strings") from None
     if (label := repeated(ids)) is not None:
         raise ValueError(f"labels= has {label!r} more than once")
-    return ids
+    return pa.concat_arrays([ids])  # A copy, for Arrow shares the memory of an ndarray.
 
 
 def repeated(labels: Ids) -> Any:

@@ -12,6 +12,7 @@ import numpy as np
 from madlinq.counts import count
 from madlinq.errors import NotConverged
 from madlinq.learn.operands import real_matrix
+from madlinq.linalg.operands import settled
 from madlinq.linalg.stalling import Stall
 from madlinq.matrix import Matrix, from_array, iterative, keep, labelled, program, random
 from madlinq.ops import Block, Dense, Layout, Tiles, blocks, tile_op
@@ -111,7 +112,7 @@ def kmeans(
         raise ValueError(f"X of shape {X.shape} cannot make {k} clusters")
     if not tol >= 0:
         raise ValueError(f"tol must not be negative, but it is {tol}")
-    centres, nearest = _kmeans(X, k, seed, tol, count("max_iterations", max_iterations))
+    centres, nearest = _kmeans(X, k, settled(seed), tol, count("max_iterations", max_iterations))
     return labelled(centres.astype(X.dtype), None, X.col_labels), labelled(nearest, X.row_labels)
 
 

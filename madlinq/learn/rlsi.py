@@ -9,6 +9,7 @@ import numpy as np
 
 from madlinq.counts import count
 from madlinq.learn.operands import real_matrix
+from madlinq.linalg.operands import settled
 from madlinq.linalg.solve import solve
 from madlinq.linalg.stalling import Stall
 from madlinq.matrix import Matrix, eye, iterative, keep, labelled, random, tile_op, zeros
@@ -102,7 +103,6 @@ def rlsi(
     D = real_matrix(D, "D")
     if not (0 <= l1 < np.inf and 0 <= l2 < np.inf):
         raise ValueError(f"l1 and l2 must be finite and not negative, but they are {l1} and {l2}")
-    U, V = _rlsi(
-        D, count("topics", topics), float(l1), float(l2), count("iterations", iterations), seed
-    )
+    topics, iterations = count("topics", topics), count("iterations", iterations)
+    U, V = _rlsi(D, topics, float(l1), float(l2), iterations, settled(seed))
     return labelled(U, D.row_labels), labelled(V, None, D.col_labels)

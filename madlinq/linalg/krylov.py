@@ -64,7 +64,7 @@ def iterate(
     x0 = None if x0 is None else _columns(_beside(A, as_matrix(x0), "x0", dtype, shape))
     both = A.checked(dtype, "A"), _preconditioner(A, M, dtype)
     rtol, atol, most, strict = limits
-    rtol = None if rtol is None else float(rtol)
+    rtol, atol = None if rtol is None else float(rtol), float(atol)
     if not ((rtol or 0) >= 0 and atol >= 0):
         raise ValueError(f"rtol and atol must not be negative, but they are {rtol} and {atol}")
     most = 10 * n if most is None else counts.count("maxiter", most, least=0)
@@ -74,7 +74,7 @@ def iterate(
     outline = terms.outline(*both)
 
     def algorithm(B: Matrix, x0: Matrix | None, *held: Matrix, cluster: Cluster) -> Any:
-        given, asked = terms.holding(outline, held), Stopping(rtol, float(atol), most, strict)
+        given, asked = terms.holding(outline, held), Stopping(rtol, atol, most, strict)
         return _Descent(Recurrence(method, given[0], given[1], B, n, cluster), asked).run(
             B, x0, n, cluster
         )

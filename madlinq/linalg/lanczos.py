@@ -21,6 +21,7 @@ import numpy as np
 from madlinq.counts import count
 from madlinq.errors import NotConverged
 from madlinq.linalg.gram_schmidt import Basis, WeightedBasis
+from madlinq.linalg.operands import settled
 from madlinq.linalg.operators import LinearOperator
 from madlinq.linalg.stalling import Stall, out_of_reach
 from madlinq.matrix import Matrix, keep
@@ -58,7 +59,7 @@ class Goal(NamedTuple):
             raise ValueError(f"k must be from 0 to {most} for shape {A.shape}, not {k}")
         if tol is not None and not tol > 0:
             raise ValueError(f"tol must be positive, not {tol}")
-        return cls(k, tol, count("maxiter", maxiter), seed)
+        return cls(k, None if tol is None else float(tol), count("maxiter", maxiter), settled(seed))
 
     @property
     def width(self) -> int:

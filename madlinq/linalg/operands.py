@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from madlinq.counts import count
 from madlinq.matrix import Matrix, as_matrix, common_labels, labelled, require_finite, zeros
 
 Read = Literal["all", "lower", "upper"]
@@ -23,6 +24,13 @@ def part_to_read(assume_a: str, lower: bool) -> Read:
     if assume_a not in ("gen", "general"):
         raise ValueError(f"assume_a is 'gen' or 'pos', not {assume_a!r}")
     return "all"
+
+
+def settled(seed: Any) -> int:
+    """A seed that is the same in every job. ``None`` or a generator is drawn from now."""
+    if hasattr(seed, "__index__") and not np.ndim(seed):
+        return count("seed", seed, least=0)
+    return int(np.random.default_rng(seed).integers(2**63))
 
 
 def planar(A: Any) -> Matrix:

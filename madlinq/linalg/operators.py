@@ -15,7 +15,7 @@ from madlinq.linalg import operator_terms as terms
 from madlinq.linalg.matrix_free import unformed
 from madlinq.linalg.operands import planar, prepared
 from madlinq.linalg.operator_terms import Term
-from madlinq.matrix import Matrix, as_matrix, common_labels, eye, labelled, zeros
+from madlinq.matrix import Matrix, as_matrix, bound, common_labels, eye, labelled, zeros
 from madlinq.ops import inexact
 
 Function = Callable[[Matrix], Any]
@@ -98,6 +98,8 @@ class LinearOperator:
                     return kind, prepared(A, dtype, name, check_finite)
                 case "scalar", scale:
                     return "scalar", np.asarray(scale).item()
+                case "function", *both:  # They run in the job, with the values of the call.
+                    return "function", *bound(*both)
             return leaf
 
         return terms.mapped(self.term, cast)

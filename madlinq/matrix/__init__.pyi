@@ -1,5 +1,6 @@
 from .converting import from_dask as from_dask
 from .converting import from_frame as from_frame
+from .creation import bound as bound
 from .creation import eye as eye
 from .creation import from_array as from_array
 from .creation import from_function as from_function

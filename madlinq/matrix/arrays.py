@@ -14,6 +14,7 @@ import numpy as np
 
 from madlinq.matrix.calls import call
 from madlinq.ops import blocks
+from madlinq.ops.arguments import read_only
 from madlinq.ops.dtypes import numeric
 from madlinq.ops.elemwise import SCALARS
 from madlinq.ops.programs.sources import upload
@@ -38,6 +39,7 @@ def uploaded(
     """An expression for the values that ``x`` has now, and its number of dimensions."""
     x = x if type(x) is np.ndarray else _as_array(x)
     dtype, shape = numeric(x.dtype), as_plane(as_shape(x.shape))
+    tile, block = read_only(tile), read_only(block)
     # The size of a sparse array is the number of entries that it stores.
     copied = copy_small and x.size * dtype.itemsize <= _COPIED_BYTES
     x = x.copy() if copied else x

@@ -20,7 +20,8 @@ from madlinq.matrix.arrays import uploaded
 from madlinq.matrix.calls import call
 from madlinq.matrix.matrix import Matrix, labelled
 from madlinq.ops import generators
-from madlinq.ops.arguments import bound
+from madlinq.ops.arguments import bound as bound
+from madlinq.ops.arguments import read_only
 from madlinq.ops.dtypes import numeric, storable_sparse
 from madlinq.ops.programs.sources import generate
 from madlinq.plan.cluster import Cluster
@@ -126,6 +127,7 @@ def random(
         seed = _seed
     if density is not None and not 0 <= density <= 1:
         raise ValueError(f"density must be between 0 and 1, not {density}")
+    density = None if density is None else float(density)
     if numeric(dtype) not in (np.float32, np.float64):
         raise TypeError(f"random makes float32 or float64, not {np.dtype(dtype)}")
     try:
@@ -138,9 +140,7 @@ def random(
         if density is None:
             return generate(generators.uniform, layout, **params)
         layout = replace(layout, empty="none" if density else "all")
-        return generate(
-            generators.scattered, layout, gap_key=gap_key, density=float(density), **params
-        )
+        return generate(generators.scattered, layout, gap_key=gap_key, density=density, **params)
 
     return _source(make, shape, dtype, tile, block, density)
 
@@ -155,6 +155,7 @@ def _source(
 ) -> Matrix:
     """The matrix that ``make`` generates, in the layout that suits the cluster."""
     lengths, entries = as_shape(shape), numeric(dtype)
+    tile, block = read_only(tile), read_only(block)
 
     def build(cluster: Cluster) -> Expr:
         if density is None or len(lengths) != 2:

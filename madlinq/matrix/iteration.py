@@ -15,7 +15,7 @@ from madlinq.backend.threads import single_threaded
 from madlinq.matrix.calls import calls
 from madlinq.matrix.matrix import Matrix, as_matrix
 from madlinq.matrix.results import declared_results
-from madlinq.ops.arguments import Arguments, captured, cluster_parameters, several
+from madlinq.ops.arguments import Arguments, captured, cluster_parameters, read_only, several
 from madlinq.ops.programs.retiling import conform, retile
 from madlinq.plan.cluster import Cluster, planning_for
 from madlinq.plan.layout import Layout
@@ -71,8 +71,9 @@ def iterative(
 
         @wraps(algorithm)
         def start(*args: Any, **kwargs: Any) -> Any:
-            copy, values, named = captured(None if pure else algorithm, args, kwargs)
-            copy = copy or algorithm
+            own = algorithm, read_only(out), read_only(dtype)
+            copies, values, named = captured(None if pure else own, args, kwargs)
+            copy, shapes, dtypes = copies or own
             arguments = Arguments(values, named, asking)
             matrices = arguments.operands(args, kwargs)
             axes = [(x.ndim, () if pure else x._labels) for x in matrices]
@@ -86,8 +87,8 @@ def iterative(
                 nonlocal single
                 given, operands = arguments.on(cluster), wrap(exprs)
                 given.call(copy, operands).close()  # Wrong arguments fail now, not in the job.
-                declared = given.call(out, operands) if callable(out) else out
-                results = declared_results(declared, dtype, [expr.layout for expr in exprs])
+                declared = given.call(shapes, operands) if callable(shapes) else shapes
+                results = declared_results(declared, dtypes, [expr.layout for expr in exprs])
                 ndims[:] = [2 if ndim is None else ndim for _, ndim in results]
                 layouts, single = [layout for layout, _ in results], not several(declared)
 

@@ -22,8 +22,9 @@ def frozen(ids: ArrayLike | None, length: int) -> Labels:
     labels = np.asarray(ids)
     if labels.shape != (length,):
         raise ValueError(f"an axis of length {length} cannot have labels of shape {labels.shape}")
-    # pandas gives read-only views of columns that may still change.
-    if any(isinstance(x, np.ndarray) and x.flags.writeable for x in (labels, labels.base)):
+    # pandas, Polars and Arrow give read-only views of memory that may still change.
+    owner = labels if labels.base is None else labels.base
+    if not (isinstance(owner, np.ndarray) and owner.flags.owndata and not owner.flags.writeable):
         labels = labels.copy()
         if labels.dtype == object and (pandas := sys.modules.get("pandas")):
             labels[pandas.isna(labels)] = None  # Its NA cannot be compared.

@@ -27,6 +27,7 @@ from madlinq.matrix.selecting import SelectionMethods
 from madlinq.matrix.sparse_methods import SparseMethods
 from madlinq.matrix.standard import StandardMethods
 from madlinq.ops import blocks
+from madlinq.ops.arguments import read_only
 from madlinq.ops.dtypes import numeric
 from madlinq.ops.elemwise import Function
 from madlinq.ops.operation import map_over
@@ -234,6 +235,7 @@ class Matrix(
 
     def retile(self, tile: Size = None, block: Size = None) -> Matrix:
         """The same matrix, cut as a constructor would cut it."""
+        tile, block = read_only(tile), read_only(block)
 
         def build(cluster: Cluster, expr: Expr) -> Expr:
             return retiling.retile(expr, *retiling.axes_like(expr.layout, tile, block, cluster))

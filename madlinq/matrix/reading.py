@@ -16,6 +16,7 @@ from numpy.typing import DTypeLike
 from madlinq import client, io
 from madlinq.matrix.calls import call
 from madlinq.matrix.matrix import Matrix, labelled
+from madlinq.ops.arguments import read_only
 from madlinq.ops.programs.retiling import axes_like, retile
 from madlinq.ops.programs.sources import resourced
 from madlinq.plan.cluster import Cluster
@@ -141,7 +142,7 @@ def read_entries(
 def tiling_for(tile: Size, block: Size, shape: Shape | None) -> io.Tiling:
     choose_axes((1, 1), np.dtype(float), tile, block)  # A bad size is not the input's fault.
     wanted = None if shape is None else as_shape(shape)
-    return io.Tiling(tile, block, client.likely_cluster(), wanted)
+    return io.Tiling(read_only(tile), read_only(block), client.likely_cluster(), wanted)
 
 
 def as_labelled(found: io.Labelled, tiling: io.Tiling, dtype: DTypeLike | None = None) -> Matrix:

@@ -144,7 +144,8 @@ def histogram(
     A = _numbers(a)
     edges = histogram_bin_edges(A, bins, range, weights)
     if weights is None:
-        counts = _table(A, how=Histogram(_COUNT, _COUNT, 1, edges), height=len(edges) - 1)[:, 0]
+        how = Histogram(_COUNT, _COUNT, 1, edges.copy())  # The caller may change those it gets.
+        counts = _table(A, how=how, height=len(edges) - 1)[:, 0]
     else:
         counts = _tally(entrywise(_cell, A, edges=[edges]), operand(weights), (len(edges) - 1,))
     return counts / np.diff(edges).astype(float) / counts.sum() if density else counts, edges

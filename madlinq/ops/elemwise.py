@@ -10,6 +10,7 @@ import numpy as np
 
 from madlinq.backend import allocator
 from madlinq.ops import blocks
+from madlinq.ops.arguments import read_only
 from madlinq.ops.blocks import Block, Dense
 from madlinq.ops.dtypes import numeric, storable_sparse
 from madlinq.ops.operation import FLOPS_PER_ENTRY, stored_op
@@ -28,7 +29,7 @@ class Entrywise(Tokenized):
     """
 
     def __init__(self, function: Callable[..., Any], /, **options: Any) -> None:
-        self.function, self.options = function, options
+        self.function, self.options = function, read_only(options)
         self.token = f"{function.__module__}.{function.__name__}{token(options)}"
         self._takes_out = "out" in (getattr(function, "__kwdefaults__", None) or ())
 

@@ -21,7 +21,8 @@ from madlinq.plan.symbols import Grid, Symbol
 from madlinq.plan.tokenize import IMMUTABLE, Tokenized
 
 _PACKAGES = {__name__.partition(".")[0], *sys.stdlib_module_names}
-SCALARS = (type(None), int, float, complex, str, bytes, np.generic)
+SCALARS = (type(None), int, float, complex, str, bytes, np.number, np.bool, np.datetime64)
+"""Not ``np.void``, for a record is a view of its array."""
 _FIXED = (*IMMUTABLE, Symbol, Grid, Stage, LogicalStage, ModuleType, CodeType, np.ufunc)
 METHODS = (FunctionType, classmethod, staticmethod, property)
 

@@ -53,9 +53,9 @@ def token(value: Any, unknown: Callable[[Any], str] = lambda _: fresh_token()) -
         return f"Cluster{(*vars(value).values(),)}"
     if kind is TileType:
         return token(value.__reduce__()[1])
-    if isinstance(value, np.dtype):
+    if isinstance(value, np.dtype) and not value.names:  # Its text leaves out the fields.
         return f"dtype{value.str}"
-    if isinstance(value, np.generic):
+    if isinstance(value, np.generic) and not value.dtype.names:
         return f"{value.dtype.str}{value.tobytes().hex()}"
     if isinstance(value, np.ufunc) and vars(np).get(name := value.__name__) is value:
         return f"np.{name}"
