@@ -26,7 +26,7 @@ from madlinq.ops.operation import Operation
 from madlinq.ops.programs.retiling import arranged, conform
 from madlinq.ops.tile import Tiles
 from madlinq.plan.cluster import Cluster, planning_for
-from madlinq.plan.planner import Needs, choose
+from madlinq.plan.planner import Needs, choose, too_large
 from madlinq.plan.program import MAX_VERTICES, Program, Recipe, Weight
 from madlinq.plan.stage import Expr, Stage
 from madlinq.plan.tracer import TooLarge, Trace, current
@@ -135,22 +135,30 @@ class TileProgram(Program):
         """The results on this cluster, their declared dimensions, and whether there is just one."""
         params = {"arguments": arguments, "cluster": cluster}
         exprs, axes = arranged(operands, needs, cluster)
+
+        def recuts(more: Needs) -> bool:
+            return choose([x.layout for x in operands], more, cluster) != axes
+
         if "fills" not in self._declared and any(expr.stored.sparse for expr in exprs):
             dense = needs._replace(fills=True)
-            if choose([x.layout for x in operands], dense, cluster) != axes and _fills(
-                self, params, exprs
-            ):
-                exprs, _ = arranged(operands, dense, cluster)
+            if recuts(dense) and _fills(self, params, exprs):
+                return self._lower(arguments, operands, dense, cluster)
         if (out := self._declared.get("out")) is None:
             if self.pure and len(exprs) == 1 and _untouched(self, params, exprs[0]):
                 return exprs, [None], True
             stage = Stage.call(self, exprs, params)
-            return stage.exprs(), [None] * len(stage.layouts), cast("Recipe", stage.body).single
-        layouts = [expr.layout for expr in exprs]
-        declared = arguments.call(out, layouts) if callable(out) else out
-        results = declared_results(declared, self._declared.get("dtype"), layouts)
-        stage = Stage.call(self, exprs, params, [layout for layout, _ in results])
-        return stage.exprs(), [ndim for _, ndim in results], not several(declared)
+            ndims: list[int | None] = [None] * len(stage.layouts)
+            single = cast("Recipe", stage.body).single
+        else:
+            layouts = [expr.layout for expr in exprs]
+            declared = arguments.call(out, layouts) if callable(out) else out
+            results = declared_results(declared, self._declared.get("dtype"), layouts)
+            stage = Stage.call(self, exprs, params, [layout for layout, _ in results])
+            ndims, single = [ndim for _, ndim in results], not several(declared)
+        large = too_large(stage.layouts, axes, cluster)
+        if large and recuts(more := needs._replace(results=[*needs.results, *large])):
+            return self._lower(arguments, operands, more, cluster)
+        return stage.exprs(), ndims, single
 
     def _with_matrices(
         self, args: tuple[Any, ...], kwargs: dict[str, Any]

@@ -81,6 +81,15 @@ def choose(layouts: Sequence[Layout], needs: Needs, cluster: Cluster) -> dict[Ha
     return axes
 
 
+def too_large(
+    results: Sequence[Layout], axes: dict[Hashable, Axis], cluster: Cluster
+) -> list[Names]:
+    """The pairs of axes that have met in oversized dense blocks, as a call need not declare."""
+    large = (x for x in results if x.rows.block * x.cols.block * 8 > cluster.block_bytes)
+    cuts = [(x.rows, x.cols) for x in large if not x.sparse]
+    return [(i, j) for cut in cuts for i in axes for j in axes if (axes[i], axes[j]) == cut]
+
+
 def uncut(rows: Axis, cols: Axis, down: bool, across: bool) -> tuple[Axis, Axis]:
     """Axes whose blocks span all the rows if ``down``, and all the columns if ``across``."""
     if down and across:

@@ -54,6 +54,20 @@ def test_every_step_fits(name, early, shrink):
         assert np.array_equal(lazy.compute(), expected)
 
 
+@pytest.mark.parametrize("declared", [{}, {"axes": "ik,kj"}, {"out": (90, 80)}])
+def test_a_program_need_not_declare_which_axes_meet_in_its_result(declared):
+    @ml.program(**declared)
+    def outer(A: ml.Tiles, B: ml.Tiles):
+        C = ml.Tiles.zeros((A.rows, B.cols))
+        for i, j in C.indices():
+            C[i, j] = A[i, 0] @ B[0, j]
+        return C
+
+    a, b = np.arange(90.0)[:, None], np.arange(80.0)[None]
+    with ml.Client(memory="40kB", threads=1):
+        np.testing.assert_array_equal(outer(a, b).compute(), a @ b)
+
+
 def test_many_threads_on_little_memory_do_not_get_tiny_blocks():
     A = ml.ones((100_000, 100_000))
     with small_node(1, threads=64):
