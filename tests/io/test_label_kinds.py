@@ -5,6 +5,8 @@ from decimal import Decimal
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import madlinq as ml
@@ -46,3 +48,23 @@ def test_durations_keep_their_unit(suffix, tmp_path):
     waits = np.array([10**17, 1], "m8[ns]")
     A = read_back(waits, tmp_path / f"a.{suffix}")
     assert A.row_labels.tolist() == [f"{10**17} nanoseconds", "1 nanoseconds"]
+
+
+@pytest.mark.parametrize(
+    ("labels", "names"),
+    [
+        (np.array([0.5, 2]), ["0.5", "2.0"]),
+        (np.array(["2020-01-01", "2020-01-02"], "M8[D]"), ["2020-01-01", "2020-01-02"]),
+        (np.array([1, 2], "M8[ms]"), ["1970-01-01 00:00:00.001", "1970-01-01 00:00:00.002"]),
+        (np.array([1, 2], "M8[ns]"), ["1", "2"]),
+    ],
+)
+def test_the_sides_of_a_square_table_agree_though_it_notes_no_dtypes(tmp_path, labels, names):
+    def read(names):
+        columns = [labels, [1.0, 2.0], [3.0, 4.0]]
+        pq.write_table(pa.table(columns, ["row_label", *names]), tmp_path / "A.parquet")
+        return ml.read(tmp_path / "A.parquet")
+
+    A = read(names)
+    np.testing.assert_array_equal((A @ A).col_labels, labels, strict=True)
+    assert list(map(str, read(names[::-1]).col_labels)) == names[::-1]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from operator import attrgetter
@@ -109,7 +110,7 @@ def _labels(head: Head, rows: ids.Ids | None, numbers: Fields) -> list[Dense | N
     names, own = [head.name(k) for k in numbers], head.is_own
     cols = pa.array(names, ids.TEXT) if head.names else None
     cols = ids.parsed(cols) if head.names and all(names) and DTYPES[1] not in head.notes else cols
-    axes = [rows, cols]
+    axes = [rows, rows if DTYPES[0] not in head.notes and _spell(cols, rows) else cols]
     numbered = [x is not None and x.equals(pa.array(np.arange(len(x)))) for x in axes]
     if own or (head.schema and rows is None):
         if names == ["value"] or (numbered[1] and not (own and numbered[0])):
@@ -119,6 +120,14 @@ def _labels(head: Head, rows: ids.Ids | None, numbers: Fields) -> list[Dense | N
     if own and head.text:
         axes = [None if x is None else table_writer.unescaped(x) for x in axes]
     return [None if x is None else ids.as_labels(x) for x in axes]
+
+
+def _spell(names: ids.Ids | None, rows: ids.Ids | None) -> bool:
+    """Whether the names of the columns are the rows' floats or dates, as in a square matrix."""
+    with suppress(pa.ArrowException):
+        if names and rows and (pa.types.is_floating(rows.type) or pa.types.is_temporal(rows.type)):
+            return bool(names.cast(rows.type).equals(rows))
+    return False
 
 
 def write(matrix: Labelled, path: str, temporary: str) -> Writing:
