@@ -291,10 +291,13 @@ def _logarithms(case, sign, logarithm):
         assert (sign, logarithm) == (0, -np.inf), f"a singular matrix has {sign}, {logarithm}"
         return
     PL, U = scipy.linalg.lu(A, permute_l=True)
-    moved = np.linalg.norm(np.linalg.inv(A).T * (abs(PL) @ abs(U)))
+    weights = np.linalg.inv(A).T
+    moved = np.linalg.norm(weights * (abs(PL) @ abs(U)))
     logs = np.log(abs(extended(U.diagonal())))  # NumPy's running sum of them is itself too far off.
     unit = (moved + abs(logs).sum() + len(A)) * case.eps
-    below("log det", abs(logarithm - logs.sum()) + abs(sign - exact.sign), unit, 4)
+    # The reference's own factors err as much as ours, so that is taken out.
+    right = logs.sum() + (weights * (A - wide(PL) @ wide(U))).sum().real
+    below("log det", abs(logarithm - right) + abs(sign - exact.sign), unit, 4)
 
 
 def slogdet(case):
