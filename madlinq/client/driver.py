@@ -15,7 +15,7 @@ from madlinq.client.checkpoint_policy import is_new, overdue
 from madlinq.client.checkpoints import Checkpoint, Save
 from madlinq.client.gather import Gather
 from madlinq.client.leases import digests_behind, is_held_by, without_leases
-from madlinq.client.sparse_retiling import is_estimated, recounted
+from madlinq.client.sparse_retiling import counts_of, recounted
 from madlinq.client.stand_ins import is_stand_in
 from madlinq.net.core import Task
 from madlinq.net.messages import Digests, StageCall, StageSpec
@@ -71,7 +71,8 @@ def drive(
         if lazy := tuple(filter(nearly_made, stranded)):
             yield from drive(Hold(lazy, 1), cluster, Keeping())
     watched = watched_stages(exprs)
-    gauges = [stage.exprs()[-1] for stage, _ in watched.values()]
+    counts = counts_of(exprs) if isinstance(request, Hold) else {}
+    gauges = [*(stage.exprs()[-1] for stage, _ in watched.values()), *counts.values()]
     cut = isinstance(request, Hold) and overdue(exprs)
     if not (cut or keeping.to_save or (gauges and isinstance(request, Hold))):
         on_last()
@@ -81,8 +82,8 @@ def drive(
         if not cut:
             on_last()
         readings = yield Fetch(readings)
-    if isinstance(request, Hold) and any(map(is_estimated, answer)):
-        answer = yield from recounted(answer, request.copies, cluster)
+        found = dict(zip(counts, readings[len(watched) :], strict=True))
+        answer = yield from recounted(answer, found, request.copies, cluster)
     if cut:
         new = [x for x, asked in zip(answer, exprs, strict=True) if is_new(asked)]
         saved = dict(zip(new, (yield Save(tuple(new))), strict=True))
@@ -91,7 +92,7 @@ def drive(
     if keeping.to_save:
         on_last()
         yield from keeping.save()
-    for (stage, judge), reading in zip(watched.values(), readings, strict=True):
+    for (stage, judge), reading in zip(watched.values(), readings, strict=False):
         if warning := judge(reading, Expr(stage)):
             yield warning, stage.name
     return answer

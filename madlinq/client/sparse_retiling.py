@@ -11,28 +11,36 @@ from dataclasses import replace
 from typing import Any
 
 from madlinq.ops import reductions
+from madlinq.ops.blocks import Dense
 from madlinq.ops.programs.retiling import retile
 from madlinq.plan.cluster import Cluster
 from madlinq.plan.sparse_tiling import refitted
-from madlinq.plan.stage import Expr, Fetch, Hold
+from madlinq.plan.stage import Expr, Hold
 
 _TOO_FEW, _TOO_MANY = 2, 8
 """Tiles stay as they are while their number is within these factors of that which would suit.
 Spare tiles cost only a few steps, and moving the entries takes longer than a product does."""
 
 
-def is_estimated(expr: Expr) -> bool:
-    layout = expr.stored
-    return layout.sparse and layout.estimated and not (layout.rows.chosen or layout.cols.chosen)
+def counts_of(exprs: Sequence[Expr]) -> dict[int, Expr]:
+    """By its place, the entries of each matrix that is only estimated.
+
+    Ask for them in the round that makes it: a later one would verify each block's hash first.
+    """
+    return {
+        place: reductions.count_stored(Expr(x.stage, x.output))
+        for place, x in enumerate(exprs)
+        if x.stored.sparse and x.stored.estimated
+        if not (x.stored.rows.chosen or x.stored.cols.chosen)
+    }
 
 
 def recounted(
-    held: Sequence[Expr], copies: int, cluster: Cluster
-) -> Generator[Fetch | Hold, tuple[Any, ...], tuple[Expr, ...]]:
+    held: Sequence[Expr], counts: dict[int, Dense], copies: int, cluster: Cluster
+) -> Generator[Hold, tuple[Any, ...], tuple[Expr, ...]]:
     """Persisted matrices, which now know their entries and are tiled to suit them."""
-    stored = [Expr(x.stage, x.output) for x in held if is_estimated(x)]
-    counts = yield Fetch(tuple(reductions.count_stored(x) for x in stored))
-    known = {x: _knowing(x, int(count[0, 0])) for x, count in zip(stored, counts, strict=True)}
+    stored = {Expr(held[k].stage, held[k].output): int(n[0, 0]) for k, n in counts.items()}
+    known = {x: _knowing(x, nnz) for x, nnz in stored.items()}
     moved = {}
     for old, new in known.items():
         rows, cols = refitted(new.stored, cluster)
