@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import secrets
 from typing import Any
 
 import numpy as np
@@ -45,12 +44,10 @@ def _finish(op: TileOp, matrices: list[Matrix], params: dict[str, Any]) -> Finis
     """The operation and its values as they stand now, as when it is mapped over a matrix."""
     if not isinstance(op, TileOp):
         raise TypeError(f"map_product takes a @madlinq.tile_op, not {type(op).__name__}")
-    seed = op.adapter.take_seed(params, op.settings.get("seed"))
+    seed = op.adapter.fixed(op.adapter.take_seed(params, op.settings.get("seed")))
     op, _, params = captured(op, (), params)
     if op.direct:
         return op, params
-    if seed is None and op.adapter.takes_rng:
-        seed = (secrets.randbits(128),)
     A, B, *beside = matrices
     forms = [TileType((1,), (1,), np.result_type(A.dtype, B.dtype), A.sparse and B.sparse)]
     forms += [TileType((1,), (1,), x.dtype, x.sparse) for x in beside]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import secrets
 from collections.abc import Sequence
 from typing import Any
 
@@ -34,9 +33,7 @@ def mapped(op: TileOp, args: Sequence[Any], kwargs: dict[str, Any], seed: Seed) 
     ndim = len(ids)
     # A block program passes on blocks of two dimensions, and the function cannot tell.
     flat = ndim == 1 and op.settings.get("blocks") is None
-    if seed is None and op.adapter.takes_rng:
-        seed = (secrets.randbits(128),)
-    params: dict[str, Any] = {"arguments": arguments, "seed": seed, "flat": flat}
+    params: dict[str, Any] = {"arguments": arguments, "seed": op.adapter.fixed(seed), "flat": flat}
 
     def build(cluster: Cluster, *operands: Expr) -> Sequence[Expr]:
         tiled = _tiled(op, operands, arguments, ndim, cluster)

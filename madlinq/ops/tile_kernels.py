@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import operator
+import secrets
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -52,6 +53,10 @@ class TileKernel(Tokenized):
         if min(seeds) < 0:
             raise ValueError(f"a seed is not negative, but this one is {seed}")
         return seeds
+
+    def fixed(self, seed: Seed) -> Seed:
+        """Without a seed, one is drawn now, so that every job makes the same matrix."""
+        return (secrets.randbits(128),) if seed is None and self.takes_rng else seed
 
     def run(
         self,
