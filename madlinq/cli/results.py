@@ -47,7 +47,7 @@ def write(path: str, **columns: NDArray[Any]) -> None:
     ):
         put(list(columns.values()))
     show("written", f"{len(next(iter(columns.values()))):,} rows to {printable(path)}")
-    if not target.lower().endswith(".parquet"):
+    if not table_writer.is_parquet(target):
         risks = (table_writer.at_risk(each) for each in columns.values() if each.dtype.kind != "f")
         if label := next(filter(None, risks), None):
             show("note", f"in a spreadsheet, import the ids as text, or it will change {label}")

@@ -52,7 +52,7 @@ def as_names(labels: Dense, path: str) -> list[str]:
     column = as_column(labels)
     kind = column.type
     if pa.types.is_temporal(kind) or pa.types.is_decimal(kind) or pa.types.is_boolean(kind):
-        if not _is_parquet(path) or typed(labels).dtype.kind == "M":
+        if not is_parquet(path) or typed(labels).dtype.kind == "M":
             text = _with_unit(column).cast(pa.string())
             return list(text.fill_null("NaT" if pa.types.is_temporal(kind) else "None").to_pylist())
         with suppress(BadRow):
@@ -67,7 +67,7 @@ def _with_unit(column: Any) -> Any:
     return column
 
 
-def _is_parquet(path: str) -> bool:
+def is_parquet(path: str) -> bool:
     return path.lower().endswith(".parquet")
 
 
@@ -98,7 +98,7 @@ def writing(
 
     It alone has a place for ``notes``.
     """
-    if _is_parquet(path):
+    if is_parquet(path):
         if (name := ids.repeated(pa.array(names, ids.TEXT))) is not None:
             cause = f"several columns would have the same name, {name!r}; write .npz"
             raise files.unwritable(path, cause)
