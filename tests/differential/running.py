@@ -1,5 +1,6 @@
 """One case: draw it, put it to madlinq and to the reference, and judge what comes back."""
 
+import os
 import shlex
 import tempfile
 import warnings
@@ -19,6 +20,9 @@ from tests.differential.numpy_rows import NUMPY
 from tests.differential.routines import ROUTINES
 from tests.differential.scaling import SHRINK, scaled_down
 
+MEMORY_MB = int(os.environ.get("SWEEP_MEMORY_MB", 0)) or None
+"""A limit for every case that names none. Without it, each seed picks its own."""
+
 KINDS = (LinAlgError, IndexError, TypeError, OverflowError, ValueError, ZeroDivisionError)
 """The errors by which a reference may refuse its input, the narrowest first."""
 
@@ -37,7 +41,7 @@ class Setting:
 
 def check(name, seed, real=False, memory_mb=None, thin=False):
     """Say whether values were compared, not errors. Without ``memory_mb``, the seed picks it."""
-    row = NUMPY.get(name) or ROUTINES[name]
+    row, memory_mb = NUMPY.get(name) or ROUTINES[name], memory_mb or MEMORY_MB
     with tempfile.TemporaryDirectory() as folder, nullcontext() if real else scaled_down():
         d = (ThinDraw if thin else Draw)([zlib.crc32(name.encode()), seed], real, Path(folder))
         drawn_mb = d.pick(None, None, None, 100, 400)

@@ -1,7 +1,5 @@
 """Every public routine beside NumPy and SciPy, in default tilings, on seeded operands."""
 
-import os
-
 import numpy as np
 import pytest
 
@@ -11,9 +9,6 @@ from tests.differential import scaling
 from tests.differential.numpy_rows import NUMPY
 from tests.differential.routines import ROUTINES
 from tests.differential.running import Mismatch, check
-
-MEMORY_MB = int(os.environ.get("SWEEP_MEMORY_MB", 0)) or None
-"""A limit for every case. Without it, each seed picks its own."""
 
 SLOWEST = ("graph.mcl", "learn.kmeans", "learn.rlsi", "linalg.eigh:top")
 SLOW = ("graph", "learn", *(f"linalg.{x}" for x in ("eig", "ls", "norm:", "pinv", "qr", "svd")))
@@ -39,7 +34,7 @@ def sweep(name, seeds, real=False):
     while seed < seeds or not (compared or failures):
         assert seed < seeds + 10, "the reference refuses every draw"
         try:
-            compared |= check(name, seed, real, MEMORY_MB)
+            compared |= check(name, seed, real)
         except Mismatch as mismatch:
             failures.append(str(mismatch))
         seed += 1
