@@ -82,8 +82,8 @@ def drive(
         if not cut:
             on_last()
         readings = yield Fetch(readings)
-        found = dict(zip(counts, readings[len(watched) :], strict=True))
-        answer = yield from recounted(answer, found, request.copies, cluster)
+        counted = dict(zip(counts, readings[len(watched) :], strict=True))
+        answer = yield from recounted(answer, counted, request.copies, cluster)
     if cut:
         new = [x for x, asked in zip(answer, exprs, strict=True) if is_new(asked)]
         saved = dict(zip(new, (yield Save(tuple(new))), strict=True))
