@@ -5,6 +5,7 @@ import pytest
 import scipy.sparse
 
 import madlinq as ml
+from madlinq.checks import steps
 from madlinq.matrix import iterative, keep, planned
 from madlinq.plan.cluster import Cluster
 from madlinq.plan.tiling import choose_axes
@@ -102,6 +103,21 @@ def test_a_sparse_iterate_is_tiled_anew_as_it_fills_and_thins():
     tiles, known, true = zip(*grids, strict=True)
     assert known == true
     assert tiles[0] == 1 == tiles[-1] and tiles[2] > 8
+
+
+def test_counting_a_product_that_is_kept_does_not_verify_its_hashes(monkeypatch):
+    verified, verify = [], steps.verify_inputs
+
+    def spy(inputs, digests):
+        verified.extend(x for x, digest in zip(inputs, digests, strict=False) if digest is not None)
+        verify(inputs, digests)
+
+    monkeypatch.setattr(steps, "verify_inputs", spy)
+    a = scipy.sparse.random_array((300, 300), density=0.01, rng=0)
+    square = (ml.from_array(a) @ a).persist(check=0)
+    assert square._expr.layout.nnz == (a @ a).nnz and not verified
+    square.sum().compute(check=0)
+    assert verified
 
 
 def test_entries_are_moved_only_if_most_tiles_are_spare():
