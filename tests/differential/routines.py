@@ -68,7 +68,7 @@ OPERATORS = {
     "truediv": np.divide,
     "floordiv": np.floor_divide,
     "mod": np.remainder,
-    "pow": np.power,
+    "pow": operator.pow,  # Unlike np.power, it squares booleans as int8.
     "lt": np.less,
     "le": np.less_equal,
     "gt": np.greater,
