@@ -8,8 +8,9 @@ from __future__ import annotations
 
 from collections.abc import Generator, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
+from madlinq.client.leases import Lease
 from madlinq.ops import reductions
 from madlinq.ops.blocks import Dense
 from madlinq.ops.programs.retiling import retile
@@ -53,6 +54,8 @@ def recounted(
 
 
 def _knowing(expr: Expr, nnz: int) -> Expr:
-    layouts = list(expr.stage.layouts)
+    """The lease learns it too, since a matrix that is kept again comes back from there."""
+    layouts, lease = list(expr.stage.layouts), cast(Lease, expr.stage.lease)
     layouts[expr.output] = replace(expr.stored, nnz=nnz, estimated=False)
-    return expr._replace(stage=replace(expr.stage, layouts=tuple(layouts)))
+    lease.bare = replace(lease.bare, layouts=tuple(layouts))
+    return expr._replace(stage=replace(lease.bare, lease=lease))

@@ -120,6 +120,13 @@ def test_counting_a_product_that_is_kept_does_not_verify_its_hashes(monkeypatch)
     assert verified
 
 
+def test_a_matrix_that_is_persisted_again_still_knows_its_entries():
+    a = scipy.sparse.random_array((300, 300), density=0.01, rng=0)
+    kept = ml.from_array(a).prune(0.9).persist()
+    again = kept.persist(), kept.T.persist(), kept.persist().persist()
+    assert [x._expr.layout.nnz for x in again] == [(a.data >= 0.9).sum()] * 3
+
+
 def test_entries_are_moved_only_if_most_tiles_are_spare():
     A = ml.random((3000, 3000), seed=0, density=0.06).persist()
     assert [x.persist().layout.tiles for x in (A, A.prune(0.75), A.prune(0.99))] == [16, 16, 1]
