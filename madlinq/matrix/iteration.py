@@ -20,6 +20,7 @@ from madlinq.ops.programs.retiling import conform, retile
 from madlinq.plan.cluster import Cluster, planning_for
 from madlinq.plan.layout import Layout
 from madlinq.plan.logical import lower
+from madlinq.plan.planner import fitted
 from madlinq.plan.stage import Converging, Expr, Fetch, Hold, Iteration, Phase, Rounds, Stage
 from madlinq.plan.tiling import as_plane
 
@@ -88,14 +89,16 @@ def iterative(
                 given, operands = arguments.on(cluster), wrap(exprs)
                 given.call(copy, operands).close()  # Wrong arguments fail now, not in the job.
                 declared = given.call(shapes, operands) if callable(shapes) else shapes
-                results = declared_results(declared, dtypes, [expr.layout for expr in exprs])
+                had = [expr.layout for expr in exprs]
+                results = declared_results(declared, dtypes, had)
                 ndims[:] = [2 if ndim is None else ndim for _, ndim in results]
-                layouts, single = [layout for layout, _ in results], not several(declared)
+                layouts = [fitted(layout, had, cluster) for layout, _ in results]
+                single = not several(declared)
 
                 def rounds(*inputs: Expr) -> Rounds:
                     returned = yield from _translated(name, given.call(copy, wrap(inputs)), cluster)
                     with planning_for(cluster):
-                        return _fitted(name, (returned,) if single else returned, layouts)
+                        return _as_declared(name, (returned,) if single else returned, layouts)
 
                 shown = preview and partial(_previewed, partial(given.call, preview), wrap, cluster)
                 return Stage.unique(Iteration(name, rounds, shown), exprs, layouts).exprs()
@@ -150,7 +153,7 @@ def _translated(
             answer = answer if isinstance(wanted, tuple) else answer[0]
 
 
-def _fitted(name: str, returned: Any, layouts: Sequence[Layout]) -> tuple[Expr, ...]:
+def _as_declared(name: str, returned: Any, layouts: Sequence[Layout]) -> tuple[Expr, ...]:
     if not isinstance(returned, tuple | list) or len(returned) != len(layouts):
         raise TypeError(f"{name} must return a tuple of {len(layouts)} matrices")
     exprs = []

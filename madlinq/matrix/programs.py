@@ -155,7 +155,11 @@ class TileProgram(Program):
             results = declared_results(declared, self._declared.get("dtype"), layouts)
             stage = Stage.call(self, exprs, params, [layout for layout, _ in results])
             ndims, single = [ndim for _, ndim in results], not several(declared)
-        large = too_large(stage.layouts, axes, cluster)
+        # Where a result is cut like an argument, a declared ``fills`` has the last word.
+        settled = [(x.layout.rows, x.layout.cols) for x in exprs if "fills" in self._declared]
+        large = too_large(
+            [x for x in stage.layouts if (x.rows, x.cols) not in settled], axes, cluster
+        )
         if large and recuts(more := needs._replace(results=[*needs.results, *large])):
             return self._lower(arguments, operands, more, cluster)
         return stage.exprs(), ndims, single

@@ -90,6 +90,15 @@ def too_large(
     return [(i, j) for cut in cuts for i in axes for j in axes if (axes[i], axes[j]) == cut]
 
 
+def fitted(result: Layout, operands: Sequence[Layout], cluster: Cluster) -> Layout:
+    """A result whose axes were borrowed from ``operands``, with dense blocks that fit."""
+    room = _room(operands, Needs(()), result.dtype, cluster)
+    if result.sparse or result.rows.block * result.cols.block <= room:
+        return result
+    rows, cols = _fitted(result.rows, result.cols, (False, False), result.dtype, room, cluster)
+    return result.like(rows=rows, cols=cols)
+
+
 def uncut(rows: Axis, cols: Axis, down: bool, across: bool) -> tuple[Axis, Axis]:
     """Axes whose blocks span all the rows if ``down``, and all the columns if ``across``."""
     if down and across:

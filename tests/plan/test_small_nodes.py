@@ -68,6 +68,28 @@ def test_a_program_need_not_declare_which_axes_meet_in_its_result(declared):
         np.testing.assert_array_equal(outer(a, b).compute(), a @ b)
 
 
+@pytest.mark.parametrize("n", [30, 60], ids=["one run", "several runs"])
+def test_the_planner_leaves_a_sort_the_runs_that_it_counts_on(n):
+    a = scipy.sparse.random_array((10, n), density=0.1, rng=0).astype(bool).astype(float)
+    with ml.Client(memory="40kB", threads=1):
+        found = np.unique(ml.from_array(a), axis=1).compute()
+    np.testing.assert_array_equal(found, np.unique(a.toarray(), axis=1))
+
+
+@pytest.mark.parametrize("sparse", [False, True])
+def test_an_iterations_dense_result_fits_whatever_lent_it_its_axes(sparse):
+    @ml.iterative(out=lambda A, B: (len(A), len(B)))
+    def products(A, B):
+        A = yield ml.keep(A)
+        return A @ B.T + 1
+
+    a = scipy.sparse.eye_array(90, 1) if sparse else np.arange(90.0)[:, None]
+    with ml.Client(memory="40kB", threads=1):
+        np.testing.assert_array_equal(
+            products(*[ml.from_array(a)] * 2), a @ a.T + np.ones((90, 90))
+        )
+
+
 def test_many_threads_on_little_memory_do_not_get_tiny_blocks():
     A = ml.ones((100_000, 100_000))
     with small_node(1, threads=64):
