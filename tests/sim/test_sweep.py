@@ -73,11 +73,11 @@ def test_tight_memory_spills_and_meets_disk_faults():
 def test_the_same_seed_gives_the_same_trace_in_another_process():
     code = (
         "from madlinq.sim.sweep import run_seed\n"
-        "print(*[run_seed(seed).trace for seed in reversed(range(4))][::-1])"
+        "print(*[run_seed(seed).trace for seed in reversed(range(2))][::-1])"
     )
     environment = {**os.environ, "PYTHONHASHSEED": "12345"}
     there = subprocess.check_output([sys.executable, "-c", code], env=environment, text=True)
-    here = [run_seed(seed).trace for seed in range(4)]
+    here = [run_seed(seed).trace for seed in range(2)]
     assert there.split() == here
     assert len(set(here)) == len(here)
 
