@@ -31,8 +31,7 @@ def counts_of(exprs: Sequence[Expr]) -> dict[int, Expr]:
     return {
         place: reductions.count_stored(Expr(x.stage, x.output))
         for place, x in enumerate(exprs)
-        if x.stored.sparse and x.stored.estimated
-        if not (x.stored.rows.chosen or x.stored.cols.chosen)
+        if x.stored.provisional
     }
 
 

@@ -74,10 +74,9 @@ def iterate(
     outline = terms.outline(*both)
 
     def algorithm(B: Matrix, x0: Matrix | None, *held: Matrix, cluster: Cluster) -> Any:
-        given, asked = terms.holding(outline, held), Stopping(rtol, atol, most, strict)
-        return _Descent(Recurrence(method, given[0], given[1], B, n, cluster), asked).run(
-            B, x0, n, cluster
-        )
+        given = yield from terms.counted(terms.holding(outline, held), cluster)
+        on = Recurrence(method, given[0], given[1], B, n, cluster)
+        return (yield from _Descent(on, Stopping(rtol, atol, most, strict)).run(B, x0, n, cluster))
 
     def results(B: Matrix, _: Any, *held: Matrix, cluster: Cluster) -> list[Any]:
         rows, width = zeros((n, B.shape[1]), dtype).layout.rows, B.layout.cols.block

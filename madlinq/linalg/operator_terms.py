@@ -11,7 +11,7 @@ A term is one of these tuples:
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -123,6 +123,12 @@ def _fastest(A: Any) -> Any:
     diagonals = np.zeros((present.sum(), n), A.dtype)
     diagonals[(present.cumsum() - 1)[places], A.indices] = A.data
     return dia_array((diagonals, np.flatnonzero(present) - m), shape=A.shape)
+
+
+def counted(terms: Sequence[Term], cluster: Cluster) -> Generator[Any, Any, Sequence[Term]]:
+    """The terms, ``kept`` if that is what tells their entries, by which a method is chosen."""
+    guessed = any(X.layout.provisional for X in matrices(*terms))
+    return (yield from kept(terms, cluster)) if guessed else terms
 
 
 def kept(terms: Iterable[Term], cluster: Cluster) -> Generator[Any, Any, list[Term]]:

@@ -94,10 +94,10 @@ def _modes(
 ) -> Generator[Any, Any, Any]:
     explicit, smallest = K.term[0] == "matrix", part.which == "smallest"
     goal = goal._replace(by_size=part.which in ("magnitude", "nearest"))
-    if not explicit:
-        K = K.replaced(term=(yield from terms.kept([K.term], cluster))[0])
-        if not (yield from is_hermitian(K.term, K.shape[0], K.dtype)):
-            raise ValueError("A is not symmetric or Hermitian")
+    ready = terms.counted if explicit else terms.kept
+    K = K.replaced(term=(yield from ready([K.term], cluster))[0])
+    if not (explicit or (yield from is_hermitian(K.term, K.shape[0], K.dtype))):
+        raise ValueError("A is not symmetric or Hermitian")
     made = None
     if M is None and smallest and explicit:
         made = _negated((yield from quickly(-K, goal, True, cluster, -_SMALLEST_SPREAD)))

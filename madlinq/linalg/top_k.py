@@ -51,6 +51,7 @@ def search(
     A: LinearOperator, goal: Goal, cluster: Cluster, hermitian: bool = False
 ) -> Generator[Any, Any, Any]:
     """Descending singular values, or ascending eigenvalues, between their vectors."""
+    A = A.replaced(term=(yield from terms.counted([A.term], cluster))[0])
     if made := (yield from quickly(A, goal, hermitian, cluster)):
         return made
     A = A.replaced(term=(yield from terms.kept([A.term], cluster))[0])

@@ -155,11 +155,8 @@ class TileProgram(Program):
             results = declared_results(declared, self._declared.get("dtype"), layouts)
             stage = Stage.call(self, exprs, params, [layout for layout, _ in results])
             ndims, single = [ndim for _, ndim in results], not several(declared)
-        # Where a result is cut like an argument, a declared ``fills`` has the last word.
-        settled = [(x.layout.rows, x.layout.cols) for x in exprs if "fills" in self._declared]
-        large = too_large(
-            [x for x in stage.layouts if (x.rows, x.cols) not in settled], axes, cluster
-        )
+        free = {name: x for name, x in axes.items() if not isinstance(name, tuple)}  # Not ".".
+        large = too_large(stage.layouts, free, cluster)
         if large and recuts(more := needs._replace(results=[*needs.results, *large])):
             return self._lower(arguments, operands, more, cluster)
         return stage.exprs(), ndims, single

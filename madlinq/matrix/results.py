@@ -27,7 +27,7 @@ def declared_results(
         if isinstance(item, Layout):
             results.append((item.like() if any(item is x for x in operands) else item, None))
         elif isinstance(item, Matrix):
-            results.append((replace(item._expr.layout, empty="none"), item.ndim))
+            results.append((replace(item._expr.layout, empty="none", estimated=True), item.ndim))
         else:
             shape = as_shape(item)
             rows, cols = (find_axis(length, operands) for length in as_plane(shape))

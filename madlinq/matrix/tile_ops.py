@@ -43,7 +43,12 @@ def mapped(op: TileOp, args: Sequence[Any], kwargs: dict[str, Any], seed: Seed) 
                 for x in (expr.layout for expr in tiled)
             ]
             params.update(op.dtypes(forms, arguments, flat))
-        return mapping.map_tiles(op.adapted, tiled, params)
+        made = mapping.map_tiles(op.adapted, tiled, params)
+        # Seeded numbers depend on the tiles, and a vector is one line.
+        if op.blockwise in ("rows", "columns") and ndim == 2 and not op.adapter.takes_rng:
+            thinner = mapping.in_strips_for(made, tiled, op.blockwise == "columns", cluster)
+            return made if thinner == tiled else mapping.map_tiles(op.adapted, thinner, params)
+        return made
 
     shows = op.adapter.takes_rng or op.settings.get("blockwise") == "tiles"
     made = calls(build, *exprs, sensitive=shows)

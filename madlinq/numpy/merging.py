@@ -60,7 +60,7 @@ def _merge(*parts: Dense, count: int, order: Ordering, skip: int, length: int) -
     return [x.take(index[0], axis=1) for x in fields]
 
 
-@program(pure=True, name="merge", axes=".j", fills=False, out=lambda *fields, **_: list(fields))
+@program(pure=True, name="merge", axes="..", fills=False, out=lambda *fields, **_: list(fields))
 def _merged(*fields: Tiles, windows: Dense, order: Ordering) -> list[Tiles]:
     """``windows[i, j]`` has where the parts for a block start and end, for each run of a merge."""
     results, starts = [Tiles.zeros(X) for X in fields], fields[0].cols.starts

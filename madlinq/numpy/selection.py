@@ -33,7 +33,7 @@ def _pack(A: Tiles, op: Operation, sizes: Any, **params: Any) -> Tiles:
 
 
 _packed = program(_pack, name="pack", axes="ij", fills=True, **STREAMING)
-_packed_sparse = program(_pack, name="pack", axes="ij", fills=False, **STREAMING)
+_packed_sparse = program(_pack, name="pack", axes="..", fills=False, **STREAMING)
 
 
 def _column(x: Any, size: int, **_: Any) -> Any:

@@ -55,5 +55,5 @@ STREAMING: Any = {"pure": True, "weight": "map", "single_blocks": True, "reads_a
 by_lines = program(_each, name="lines", axes="ij", whole="j", fills=True, holds=6, **STREAMING)
 """For lines that are short enough to be whole."""
 by_blocks = program(_each, name="blocks", axes="ij", fills=True, **STREAMING)
-as_tiled = program(_each, name="runs", axes=".j", fills=False, **STREAMING)
+as_tiled = program(_each, name="runs", axes="..", fills=False, **STREAMING)
 """For matrices whose tiles the caller has chosen."""

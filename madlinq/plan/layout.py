@@ -146,6 +146,11 @@ class Layout:
         return min(size, 8 * sum(self.shape) if self.nnz is None else self.nnz)
 
     @property
+    def provisional(self) -> bool:
+        """Whether its entries are counted when it is persisted, and it may then be tiled anew."""
+        return self.sparse and self.estimated and not (self.rows.chosen or self.cols.chosen)
+
+    @property
     def stored_bytes(self) -> int:
         """About what the entries take, each with its index if the matrix is sparse."""
         return int(self.entries * (self.dtype.itemsize + 4 * self.sparse))

@@ -34,7 +34,8 @@ class Needs(NamedTuple):
 
     operands: Sequence[Names]
     results: Sequence[Names] = ()
-    """The dense results whose axes come from different operands."""
+    """The dense results whose axes come from different operands. In place of a name, a side that
+    the call cuts for itself has its ``Axis``."""
     whole: Collection[Hashable] = ()
     """The axes that a step must have whole."""
     fills: bool = True
@@ -60,10 +61,13 @@ def choose(layouts: Sequence[Layout], needs: Needs, cluster: Cluster) -> dict[Ha
         axes[down], axes[across] = uncut(axes[down], axes[across], *sides)
     dense = [names for x, names in operands if needs.fills or not x.sparse] + [*needs.results]
 
+    own = [side for names in needs.results for side in names if isinstance(side, Axis)]
+    axes.update(zip(own, own, strict=True))
+
     def fit(kept: Collection[Hashable]) -> None:
         for down, across in dense:
             if axes[down].block * axes[across].block > room:
-                fixed = down in kept, across in kept
+                fixed = down in kept or down in own, across in kept or across in own
                 axes[down], axes[across] = _fitted(
                     axes[down], axes[across], fixed, dtype, room, cluster
                 )
@@ -76,26 +80,34 @@ def choose(layouts: Sequence[Layout], needs: Needs, cluster: Cluster) -> dict[Ha
         down, across = needs.operands[0]
         axes[down], axes[across] = _in_panels(axes[down], axes[across], room)
         fit((down, across))
-    if needs.single_blocks or needs.square_diagonal:
-        return {name: subdivided(axis, 1) for name, axis in axes.items()}
-    return axes
+    single = needs.single_blocks or needs.square_diagonal
+    return {name: subdivided(x, 1) if single else x for name, x in axes.items() if name not in own}
 
 
 def too_large(
     results: Sequence[Layout], axes: dict[Hashable, Axis], cluster: Cluster
 ) -> list[Names]:
     """The pairs of axes that have met in oversized dense blocks, as a call need not declare."""
+
+    def names(side: Axis) -> list[Hashable]:
+        return [name for name, axis in axes.items() if axis == side] or [side]
+
     large = (x for x in results if x.rows.block * x.cols.block * 8 > cluster.block_bytes)
-    cuts = [(x.rows, x.cols) for x in large if not x.sparse]
-    return [(i, j) for cut in cuts for i in axes for j in axes if (axes[i], axes[j]) == cut]
+    return [(i, j) for x in large if not x.sparse for i in names(x.rows) for j in names(x.cols)]
 
 
-def fitted(result: Layout, operands: Sequence[Layout], cluster: Cluster) -> Layout:
-    """A result whose axes were borrowed from ``operands``, with dense blocks that fit."""
+def fitted(
+    result: Layout,
+    operands: Sequence[Layout],
+    cluster: Cluster,
+    fixed: tuple[bool, bool] = (False, False),
+) -> Layout:
+    """A result whose axes come from ``operands``, with dense blocks that fit if those that are not
+    ``fixed`` can make them."""
     room = _room(operands, Needs(()), result.dtype, cluster)
     if result.sparse or result.rows.block * result.cols.block <= room:
         return result
-    rows, cols = _fitted(result.rows, result.cols, (False, False), result.dtype, room, cluster)
+    rows, cols = _fitted(result.rows, result.cols, fixed, result.dtype, room, cluster)
     return result.like(rows=rows, cols=cols)
 
 

@@ -110,5 +110,7 @@ def _ours(row, args, setting):
     assert not heard, f"it warns: {heard[0].message} ({heard[0].filename}:{heard[0].lineno})"
     for x, value in zip(lazy, values, strict=True):
         assert (x.shape, x.dtype, x.sparse) == (value.shape, value.dtype, issparse(value))
+        # Or a function that is mapped over it would be given madlinq's tiles as the user's.
+        assert not (x.layout.rows.chosen or x.layout.cols.chosen)
     values = iter(values)
     return tuple(next(values) if isinstance(x, ml.Matrix) else x for x in results)

@@ -127,6 +127,44 @@ def test_a_matrix_that_is_persisted_again_still_knows_its_entries():
     assert [x._expr.layout.nnz for x in again] == [(a.data >= 0.9).sum()] * 3
 
 
+def test_the_tiles_of_a_kept_sort_do_not_pass_for_the_users():
+    centre, v = ml.tile_op(lambda x: x - x.mean()), np.arange(1000.0)
+    with ml.Client(memory="80kB", threads=1):
+        ordered = np.sort(ml.from_array(v[::-1])).persist()
+        assert ordered.layout.tiles > 1
+        np.testing.assert_array_equal(centre(ordered), v - v.mean())
+
+
+def test_one_tile_that_was_asked_for_is_kept_however_it_fills():
+    full = ml.ones((300, 300)).tocsr()
+    assert [x.persist().layout.tiles > 1 for x in (full, full.retile(300))] == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("n", "memory"), [(300, None), pytest.param(1000, "6MB", marks=pytest.mark.soak)]
+)
+def test_a_solver_counts_the_entries_before_it_takes_a_matrix_into_one_step(n, memory):
+    with ml.Client(memory=memory, threads=1):
+        A = ml.from_array(scipy.sparse.eye_array(n, format="csr"))
+        A[np.ones((n, n), bool)] = 1
+        A = A + n * ml.from_array(scipy.sparse.eye_array(n))
+        assert A.layout.entries < 5 * n
+        np.testing.assert_allclose(ml.linalg.cg(A, np.ones(n)), 0.5 / n)
+        np.testing.assert_allclose(ml.linalg.svd(A, 1)[1], 2 * n)
+
+
+def test_an_iterations_sparse_result_is_counted_when_it_is_persisted():
+    @iterative(out=lambda S: S)
+    def fourth_power(S):
+        S = yield keep(S @ S)
+        return (yield keep(S @ S))
+
+    x = scipy.sparse.random_array((600, 600), density=0.01, rng=0)
+    lazy = fourth_power(ml.from_array(x))
+    kept = lazy.persist()
+    assert kept.layout.nnz == (x @ x @ x @ x).nnz and kept.layout.tiles > lazy.layout.tiles
+
+
 def test_entries_are_moved_only_if_most_tiles_are_spare():
     A = ml.random((3000, 3000), seed=0, density=0.06).persist()
     assert [x.persist().layout.tiles for x in (A, A.prune(0.75), A.prune(0.99))] == [16, 16, 1]

@@ -90,6 +90,50 @@ def test_an_iterations_dense_result_fits_whatever_lent_it_its_axes(sparse):
         )
 
 
+def widen(x: ml.Tiles):
+    V = ml.Tiles.zeros((x.rows, ml.ops.Axis.whole(60)))
+    for i, j in V.indices():
+        V[i, j] += x[i, 0]
+    return V
+
+
+by_rows = ml.tile_op(lambda x: x + np.zeros(60), out=lambda x: (x.shape[0], 60), blockwise="rows")
+by_columns = ml.tile_op(
+    lambda x: x + np.zeros((60, 1)), out=lambda x: (60, x.shape[1]), blockwise="columns"
+)
+WIDENING = {
+    "traced": ml.program(widen),
+    "declared": ml.program(widen, out=lambda x: x.like(cols=ml.ops.Axis.whole(60))),
+    "rows": by_rows,
+    "columns": lambda x: by_columns(x.T).T,
+}
+
+
+@pytest.mark.parametrize("name", WIDENING)
+def test_a_result_with_an_axis_of_its_own_fits(name):
+    x = np.arange(400.0)[:, None]
+    with ml.Client(memory="80kB", threads=1):
+        np.testing.assert_array_equal(WIDENING[name](ml.from_array(x)), x + np.zeros(60))
+
+
+def test_a_dense_result_of_sparse_arguments_fits_whatever_fills_says():
+    @ml.program(axes="ij", fills=False)
+    def exponential(A: ml.Tiles):
+        C = ml.Tiles.zeros((A.rows, A.cols))
+        for i, j in C.indices():
+            C[i, j] = np.exp(A[i, j])
+        return C
+
+    with ml.Client(memory="40kB", threads=1):
+        np.testing.assert_array_equal(exponential(scipy.sparse.eye_array(90)), np.exp(np.eye(90)))
+
+
+def test_entries_are_packed_in_the_tiles_in_which_they_were_counted():
+    row = scipy.sparse.csr_array(np.arange(1.0, 6001)[None])
+    with ml.Client(memory="400kB", threads=1):
+        assert np.median(ml.from_array(row, tile=(1, 3000))).item() == 3000.5
+
+
 def test_many_threads_on_little_memory_do_not_get_tiny_blocks():
     A = ml.ones((100_000, 100_000))
     with small_node(1, threads=64):

@@ -15,8 +15,8 @@ from madlinq.ops.programs.elemwise import broadcasting
 from madlinq.ops.programs.retiling import retile
 from madlinq.ops.tile import Tiles, recomputed
 from madlinq.plan.cluster import Cluster
-from madlinq.plan.layout import Axis, Cut, Layout
-from madlinq.plan.planner import choose
+from madlinq.plan.layout import TRANSPOSED, Axis, Cut, Layout
+from madlinq.plan.planner import choose, fitted
 from madlinq.plan.stage import Expr, Stage
 from madlinq.plan.tile_type import TileType
 from madlinq.plan.tiling import UNDIVIDED_EDGE, choose_axes
@@ -56,6 +56,17 @@ def retiled(exprs: Sequence[Expr], rows: Axis, cols: Axis) -> list[Expr]:
         )
         for expr in exprs
     ]
+
+
+def in_strips_for(
+    results: Sequence[Expr], exprs: Sequence[Expr], columns: bool, cluster: Cluster
+) -> list[Expr]:
+    """Operands in strips of rows or ``columns``, thin enough for results with longer lines."""
+    view, had = TRANSPOSED * columns, [x.layout for x in exprs]
+    fits = (fitted(x.viewed(view).layout, had, cluster, (False, True)).rows for x in results)
+    strips = min(fits, key=lambda axis: axis.block)
+    lines = [x.viewed(view) for x in exprs]
+    return [y.viewed(view) for x in lines for y in retiled([x], strips, x.layout.cols)]
 
 
 def as_chosen(name: str, rows: Axis, cols: Axis) -> tuple[Axis, Axis]:

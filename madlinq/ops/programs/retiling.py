@@ -49,7 +49,8 @@ SLICE = Program(selected, Tiles, "map", name="slice", check=_sliced, reads_all=l
 def retile(expr: Expr, rows: Axis, cols: Axis) -> Expr:
     """The same matrix with these axes: itself, if it has them."""
     seen = expr.layout
-    if _suits(seen.rows, rows) and _suits(seen.cols, cols):
+    fixes = seen.provisional and (rows.chosen or cols.chosen)
+    if _suits(seen.rows, rows) and _suits(seen.cols, cols) and not fixes:
         return expr
     if via := _halfway(seen, rows, cols):
         return retile(retile(expr, *via), rows, cols)
@@ -111,7 +112,13 @@ def arranged(
 
 def conform(expr: Expr, layout: Layout) -> Expr:
     """The same matrix, stored exactly as ``layout`` says."""
-    return expr if not expr.view and expr.stored == layout else _stored_as(expr, layout)
+    same = not expr.view and expr.stored == layout and _standing(expr.stored) == _standing(layout)
+    return expr if same else _stored_as(expr, layout)
+
+
+def _standing(layout: Layout) -> tuple[bool, ...]:
+    """What equal layouts may differ in, though it decides whether their tiles may be changed."""
+    return layout.rows.chosen, layout.cols.chosen, layout.provisional
 
 
 def _stored_as(expr: Expr, layout: Layout) -> Expr:
