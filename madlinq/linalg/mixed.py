@@ -135,7 +135,7 @@ def _solved(
     _require(passed and progress.growth * norms[1] < _SINGULAR, "refinement does not converge")
     # A bound on the condition number, though the probe had little of the worst direction.
     spread = np.ptp(np.log2(scales), axis=0).sum()
-    if spread + np.log2(norms[1] * progress.growth * len(A) * 1e4 * EPS) > 0:
+    if norms[1] * progress.growth * len(A) * 1e4 * EPS > 0.5 ** float(spread):
         rcond = progress.shortfall * (yield from system.rcond(scales))
         if found := warning(np.array([[rcond]]), B):
             yield found
