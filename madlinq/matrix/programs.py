@@ -155,7 +155,8 @@ class TileProgram(Program):
             results = declared_results(declared, self._declared.get("dtype"), layouts)
             stage = Stage.call(self, exprs, params, [layout for layout, _ in results])
             ndims, single = [ndim for _, ndim in results], not several(declared)
-        free = {name: x for name, x in axes.items() if not isinstance(name, tuple)}  # Not ".".
+        # What the program has declared as ".", and what the user has chosen, is left alone.
+        free = {k: x for k, x in axes.items() if not (isinstance(k, tuple) or x.chosen)}
         large = too_large(stage.layouts, free, cluster)
         if large and recuts(more := needs._replace(results=[*needs.results, *large])):
             return self._lower(arguments, operands, more, cluster)

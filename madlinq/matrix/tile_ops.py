@@ -76,7 +76,7 @@ def _tiled(
         down = ndim == 1 or (blockwise == "columns" and rows.count > 1)
         across = ndim == 1 or (blockwise == "rows" and cols.count > 1)
     elif not (blockwise or op.settings.get("blocks")):
-        rows, cols = mapping.as_chosen(op.name, rows, cols)
+        rows, cols = mapping.as_chosen(op.name, exprs, rows, cols)
     return mapping.retiled(exprs, *uncut(rows, cols, down, across))
 
 

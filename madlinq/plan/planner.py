@@ -157,8 +157,9 @@ def _strips(cut: Axis, whole: Axis) -> tuple[Axis, Axis]:
     length = whole.length
     block = max(1, cut.block * whole.block // length)
     tile = block * max(1, cut.tile * whole.tile // length // block)
-    down, across = Axis.regular(cut.length, tile, block), Axis.whole(length)
-    return replace(down, chosen=cut.chosen), replace(across, chosen=cut.chosen)
+    down = Axis.regular(cut.length, tile, block)
+    chosen = cut.chosen and whole.count == 1 and down.starts == cut.starts
+    return replace(down, chosen=chosen), replace(Axis.whole(length), chosen=chosen)
 
 
 def _room(layouts: Sequence[Layout], needs: Needs, dtype: np.dtype, cluster: Cluster) -> float:

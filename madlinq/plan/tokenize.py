@@ -46,9 +46,9 @@ def token(value: Any, unknown: Callable[[Any], str] = lambda _: fresh_token()) -
         items = ",".join([f"{token(k, unknown)}:{token(x, unknown)}" for k, x in value.items()])
         return f"{{{items}}}"
     if kind is Layout:
-        return repr(value.plain())
+        return f"{value.plain()}{value.rows.chosen:d}{value.cols.chosen:d}"
     if kind is Axis:
-        return f"Axis{value.runs}"
+        return f"Axis{value.runs}{value.chosen:d}"
     if kind is Cluster:
         return f"Cluster{(*vars(value).values(),)}"
     if kind is TileType:

@@ -127,8 +127,44 @@ def test_a_matrix_that_is_persisted_again_still_knows_its_entries():
     assert [x._expr.layout.nnz for x in again] == [(a.data >= 0.9).sum()] * 3
 
 
+centre = ml.tile_op(lambda x: x - x.mean())
+
+
+def test_strips_that_were_cut_from_the_users_tiles_do_not_pass_for_those():
+    a = np.arange(400.0).reshape(20, 20)
+    sums = ml.tile_op(lambda x: x.cumsum(1), blockwise="rows")(ml.from_array(a, tile=10))
+    np.testing.assert_allclose(centre(sums), a.cumsum(1) - a.cumsum(1).mean())
+
+
+def test_a_cached_twin_does_not_lend_its_choice_of_tiles():
+    with ml.Client(memory="400kB", threads=1):
+        A = ml.random((50, 50), seed=0)
+        B = ml.random((50, 50), seed=0, tile=A.tile)
+        ours, users = A @ A, B @ B
+        assert ours.layout == users.layout and ours.layout.tiles > 1
+        value = users.compute()
+        np.testing.assert_allclose(centre(ours.persist()), value - value.mean(), atol=1e-12)
+
+
+def test_the_users_tiles_outlast_a_partner_a_join_and_a_large_result():
+    a = np.arange(400.0).reshape(20, 20)
+    both = ml.tile_op(lambda x, y: x + y - y.mean())
+    assert both(ml.from_array(scipy.sparse.csr_array(a), tile=10), ml.from_array(a)).tile == (
+        10,
+        10,
+    )
+    assert np.vstack([ml.from_array(a, tile=(20, 10))] * 2).tile == (20, 10)
+
+    @ml.program(single_blocks=True)
+    def wide(A: ml.Tiles):
+        return ml.Tiles.zeros((A.rows, ml.ops.Axis.whole(100)))
+
+    with ml.Client(memory="80kB", threads=1):
+        assert wide(ml.from_array(a, tile=20, block=20)).tile == (20, 100)
+
+
 def test_the_tiles_of_a_kept_sort_do_not_pass_for_the_users():
-    centre, v = ml.tile_op(lambda x: x - x.mean()), np.arange(1000.0)
+    v = np.arange(1000.0)
     with ml.Client(memory="80kB", threads=1):
         ordered = np.sort(ml.from_array(v[::-1])).persist()
         assert ordered.layout.tiles > 1

@@ -226,10 +226,17 @@ def test_a_large_plain_array_is_refused_with_the_remedy():
 
 
 def test_the_tile_that_is_advised_for_whole_rows_does():
-    def run(tile):
-        return rows_first(ml.ones((400, 400), tile=tile, block=tile)).compute()
+    @ml.program(axes="ij", whole="j")
+    def by_strips(A: ml.Tiles):
+        for i in range(A.grid[0]):
+            A[i] = rows_first(A[i])
+        return A
+
+    def run(tile, function=by_strips):
+        return function(ml.ones((400, 400), tile=tile, block=tile)).compute()
 
     with small_node(10):
+        assert not run(300, rows_first).any()  # Mapped, it takes any strips.
         with pytest.raises(ml.JobFailed, match="one step of") as caught:
             run(300)
         assert not run(int(re.search(r"tile=(\d+)", str(caught.value))[1])).any()

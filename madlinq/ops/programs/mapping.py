@@ -69,8 +69,11 @@ def in_strips_for(
     return [y.viewed(view) for x in lines for y in retiled([x], strips, x.layout.cols)]
 
 
-def as_chosen(name: str, rows: Axis, cols: Axis) -> tuple[Axis, Axis]:
-    """Axes that are cut only where the user chose, for a function that may see its whole tile."""
+def as_chosen(name: str, exprs: Sequence[Expr], rows: Axis, cols: Axis) -> tuple[Axis, Axis]:
+    """Axes that are cut just where the user chose, for a function that may see its whole tile."""
+    whole = (x.layout for x in exprs if x.shape == (rows.length, cols.length))
+    if not rows.chosen and (x := next((x for x in whole if x.rows.chosen and x.cols.chosen), None)):
+        return x.rows, x.cols
     if not (rows.hidden or cols.hidden):
         return rows, cols
     # The blocks stay, so that those of the result fit wherever the operand's did.

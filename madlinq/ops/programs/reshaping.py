@@ -57,7 +57,7 @@ def concatenate(cluster: Cluster, *exprs: Expr, axis: int) -> Expr:
         layout = replace(layout, nnz=nnz, estimated=lead.estimated)
     if not layout.tiles:
         return zeros(layout)
-    if (lead.sparse or own.blocks <= 1) and not (own.chosen and own.blocks > 1):
+    if (lead.sparse or own.blocks <= 1) and not (own.chosen and lead.tiles > 1):
         rows, cols = axes_like(layout, None, None, cluster)
         layout = replace(layout, rows=rows, cols=cols)
     parts = [
