@@ -137,9 +137,10 @@ def _choose_block(
 
 def _long_side(lines: int, line_bytes: int, cluster: Cluster) -> int:
     """The vectors that come of a thin matrix are cut as it is, and a short piece is not worth a
-    step. So its blocks grow, as long as they fit a node and each thread has two."""
-    shared = -(-lines // (2 * cluster.threads))
-    return min(shared, _THIN_SIDE, min(cluster.block_bytes // 2, _LONG_BLOCK_BYTES) // line_bytes)
+    step. So its blocks grow, as long as they fit a node. Each thread has as many, two at least."""
+    most = min(_THIN_SIDE, min(cluster.block_bytes // 2, _LONG_BLOCK_BYTES) // line_bytes)
+    each = max(2, -(-lines // (max(most, 1) * cluster.threads)))
+    return -(-lines // (each * cluster.threads))
 
 
 def _even(length: int, most: int) -> int:

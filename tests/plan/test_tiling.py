@@ -3,6 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import madlinq as ml
 from madlinq.plan.cluster import Cluster
 from madlinq.plan.layout import TRANSPOSED, Layout
 from madlinq.plan.tiling import choose_axes
@@ -57,3 +58,9 @@ def test_a_thin_matrix_has_few_blocks_but_enough_for_the_threads_and_the_memory(
     rows, cols = choose_axes((300_000, 100), FLOAT, cluster=cluster)
     assert (rows.blocks, cols.blocks) == (blocks, 1)
     assert choose_axes((100, 300_000), FLOAT, cluster=cluster) == (cols, rows)
+
+
+@pytest.mark.parametrize("threads", [2, 3, 8])
+def test_the_threads_share_a_thin_matrixs_long_blocks_evenly(threads):
+    with ml.Client(threads=threads, memory="16GB"):
+        assert ml.ones((400_000, 256)).layout.rows.blocks % threads == 0
