@@ -134,6 +134,14 @@ def test_entries_are_packed_in_the_tiles_in_which_they_were_counted():
         assert np.median(ml.from_array(row, tile=(1, 3000))).item() == 3000.5
 
 
+def test_sparse_rows_that_outgrow_a_node_are_reshaped_in_pieces():
+    a = scipy.sparse.random_array((2, 6000), density=0.9, rng=0)
+    with ml.Client(memory="45kB", threads=1):
+        for shape in (-1, (3, 4000)):
+            found = np.reshape(ml.from_array(a), shape)
+            np.testing.assert_array_equal(found.toarray(), a.toarray().reshape(shape))
+
+
 def test_many_threads_on_little_memory_do_not_get_tiny_blocks():
     A = ml.ones((100_000, 100_000))
     with small_node(1, threads=64):

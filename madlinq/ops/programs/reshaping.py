@@ -13,7 +13,7 @@ from madlinq.ops.programs.retiling import ONE, axes_like, retile
 from madlinq.ops.tile import Tiles, recomputed
 from madlinq.plan.cluster import Cluster
 from madlinq.plan.layout import Axis, Layout
-from madlinq.plan.sparse_tiling import sparse_axes, subdivided
+from madlinq.plan.sparse_tiling import rescaled, sparse_axes, subdivided
 from madlinq.plan.stage import Expr
 from madlinq.plan.tile_type import TileType
 from madlinq.plan.tiling import choose_axes, default_axis
@@ -74,7 +74,9 @@ def in_order(cluster: Cluster, layout: Layout) -> tuple[Axis, Axis]:
     if height <= 1 or layout.cols.blocks <= 1:
         return subdivided(layout.rows, 1), subdivided(layout.cols, 1)
     if layout.sparse:
-        return subdivided(layout.rows, layout.cols.blocks), Axis.whole(width)
+        # Even one row may hold more than a block did.
+        pieces = rescaled(layout.cols, -(-layout.cols.blocks // layout.rows.block))
+        return subdivided(layout.rows, layout.cols.blocks), pieces
     area = layout.rows.block * layout.cols.block
     area = max(area, choose_axes((height * width, 1), layout.dtype, cluster=cluster)[0].block)
     down, across = max(1, area // width), min(area, width)
